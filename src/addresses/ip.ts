@@ -1,0 +1,76 @@
+import ipaddr from "ipaddr.js";
+
+export type Family = 4 | 6;
+
+/** An inclusive run of addresses. */
+export interface IpRange {
+  first: bigint;
+  last: bigint;
+}
+
+export const familyOf = (address: string): Family => (address.includes(":") ? 6 : 4);
+export const bitsOf = (family: Family): number => (family === 4 ? 32 : 128);
+export const anyAddress = (family: Family): string => (family === 4 ? "0.0.0.0/0" : "::/0");
+
+/** The one spelling of an address, or undefined. Octal, short and zoned forms are refused: tools disagree on them. */
+export function parseIp(text: string): string | undefined {
+  if (!text.includes(":")) return ipaddr.IPv4.isValidFourPartDecimal(text) ? text : undefined;
+  return !text.includes("%") && ipaddr.IPv6.isValid(text) ? ipaddr.IPv6.parse(text).toRFC5952String() : undefined;
+}
+
+/** `ADDRESS/LENGTH` in its one spelling, host bits kept. A bare address gets the full length. */
+export function parsePrefixed(text: string): string | undefined {
+  const [address = "", length, ...rest] = text.split("/");
+  const ip = parseIp(address);
+  if (ip === undefined || rest.length > 0) return undefined;
+  if (length === undefined) return hostCidr(ip);
+  return /^\d{1,3}$/.test(length) && Number(length) <= bitsOf(familyOf(ip)) ? `${ip}/${Number(length)}` : undefined;
+}
+
+export const hostCidr = (ip: string): string => `${ip}/${bitsOf(familyOf(ip))}`;
+export const addressOf = (cidr: string): string => cidr.split("/")[0] as string;
+export const prefixOf = (cidr: string): number => Number(cidr.split("/")[1] ?? bitsOf(familyOf(cidr)));
+
+export const ipToBytes = (ip: string): number[] =>
+  familyOf(ip) === 4 ? ip.split(".").map(Number) : ipaddr.IPv6.parse(ip).toByteArray();
+
+export const ipFromBytes = (bytes: ArrayLike<number>): string =>
+  bytes.length === 4 ? Array.from(bytes).join(".") : new ipaddr.IPv6(Array.from(bytes)).toRFC5952String();
+
+export const ipToNumber = (ip: string): bigint => ipToBytes(ip).reduce((sum, byte) => (sum << 8n) | BigInt(byte), 0n);
+
+export function ipFromNumber(value: bigint, family: Family): string {
+  const length = bitsOf(family) / 8;
+  return ipFromBytes(Array.from({ length }, (_, index) => Number((value >> BigInt(8 * (length - 1 - index))) & 0xffn)));
+}
+
+export const ipToHex = (ip: string): string => Buffer.from(ipToBytes(ip)).toString("hex");
+
+export function rangeOf(cidr: string): IpRange {
+  const hostMask = (1n << BigInt(bitsOf(familyOf(cidr)) - prefixOf(cidr))) - 1n;
+  const first = ipToNumber(addressOf(cidr)) & ~hostMask;
+  return { first, last: first | hostMask };
+}
+
+/** The addresses that a host may hold: not the network's own, nor IPv4's broadcast, unless the subnet is too small to have them. */
+export function hostRangeOf(cidr: string): IpRange {
+  const { first, last } = rangeOf(cidr);
+  if (last - first < 2n) return { first, last };
+  return { first: first + 1n, last: familyOf(cidr) === 4 ? last - 1n : last };
+}
+
+export const inRange = ({ first, last }: IpRange, value: bigint): boolean => first <= value && value <= last;
+
+/** The CIDR with its host bits cleared. */
+export const networkOf = (cidr: string): string =>
+  `${ipFromNumber(rangeOf(cidr).first, familyOf(cidr))}/${prefixOf(cidr)}`;
+
+export const netmaskOf = (cidr: string): string => ipaddr.IPv4.subnetMaskFromPrefixLength(prefixOf(cidr)).toString();
+
+/** Whether `inner`, an address or a CIDR, lies wholly inside `cidr`. */
+export const contains = (cidr: string, inner: string): boolean =>
+  familyOf(cidr) === familyOf(inner) &&
+  prefixOf(inner) >= prefixOf(cidr) &&
+  inRange(rangeOf(cidr), ipToNumber(addressOf(inner)));
+
+export const overlaps = (a: string, b: string): boolean => contains(a, b) || contains(b, a);

@@ -1,0 +1,120 @@
+import { Command, type Interfaces } from "@oclif/core";
+import type { ConfigInput } from "../config/settings.ts";
+import { Engine, type Outcome, type Request } from "../engine/engine.ts";
+import type { HostAccess } from "../engine/host.ts";
+import { NucleonError } from "../errors.ts";
+import type { Locator } from "../model/drafts.ts";
+import type { Node } from "../model/node.ts";
+import { Store } from "../model/store.ts";
+import { plural } from "../util/text.ts";
+import { changeFlags, configInputOf, type FlagToken, jsonFlag, nodeFlags, type OptionFlags } from "./flags.ts";
+import { changesAsJson, describeChanges, print, printJson, printWarning } from "./output.ts";
+import { featuresOf } from "./plugins.ts";
+import { progressFor } from "./progress.ts";
+
+type Parsed<T extends typeof Command> = {
+  args: Interfaces.InferredArgs<T["args"]>;
+  flags: Interfaces.InferredFlags<T["baseFlags"] & T["flags"]>;
+  /** Every argument, for a command that takes any number. */
+  argv: string[];
+};
+
+/** Every command has `--json`. Errors are left to the entry point, which prints them all one way. */
+export abstract class BaseCommand extends Command {
+  static override baseFlags = jsonFlag;
+  protected tokens: FlagToken[] = [];
+  private common: Record<string, unknown> = {};
+
+  protected async input<T extends typeof Command>(command: T): Promise<Parsed<T>> {
+    const { args, flags, argv, raw } = await this.parse(command);
+    this.tokens = raw;
+    this.common = flags;
+    return { args, flags, argv } as Parsed<T>;
+  }
+
+  /** The value of one of the shared flags. */
+  protected shared<K extends keyof typeof changeFlags | "yes">(name: K): Interfaces.InferredFlags<typeof changeFlags & { yes: typeof changeFlags.check }>[K] {
+    return this.common[name] as never;
+  }
+
+  /** Prints a result: the data under `--json`, and otherwise the text. */
+  protected show(data: object, text: () => string): void {
+    if (this.shared("json")) printJson(data);
+    else print(text());
+  }
+
+  protected override async catch(error: Error): Promise<never> {
+    throw error;
+  }
+}
+
+/** A command that reads the node. */
+export abstract class NodeCommand extends BaseCommand {
+  static override baseFlags = nodeFlags;
+  private cached: Engine | undefined;
+
+  protected get engine(): Engine {
+    this.cached ??= new Engine(new Store(this.shared("state-dir")), featuresOf(this.config));
+    return this.cached;
+  }
+
+  protected configInput(optionFlags?: OptionFlags): ConfigInput {
+    return configInputOf(this.tokens, optionFlags);
+  }
+
+  /** Reads the stored state. It needs no switch. */
+  protected stored<T>(use: (node: Node, host: HostAccess) => T | Promise<T>): Promise<T> {
+    return this.engine.inspect({ config: this.configInput() }, false, use);
+  }
+
+  /** Reads the stored state together with what is on the switch. */
+  protected live<T>(use: (node: Node, host: HostAccess) => T | Promise<T>): Promise<T> {
+    return this.engine.inspect({ config: this.configInput() }, true, use);
+  }
+}
+
+export type CommandRequest = Omit<Request, "config"> & { optionFlags?: OptionFlags };
+
+/** Turns the signals that would end the process into a request to stop at the next safe point. */
+export async function withInterruption<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const controller = new AbortController();
+  const signals = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+  const interrupt = (name: string): void => controller.abort(new NucleonError("interrupted", `interrupted by ${name}`));
+  for (const name of signals) process.on(name, interrupt);
+  try {
+    return await work(controller.signal);
+  } finally {
+    for (const name of signals) process.off(name, interrupt);
+  }
+}
+
+/** A command that changes the node. */
+export abstract class ChangeCommand extends NodeCommand {
+  static override baseFlags = changeFlags;
+
+  protected converge({ optionFlags, ...request }: CommandRequest): Promise<Outcome> {
+    const shared = { config: this.configInput(optionFlags), check: this.shared("check"), yes: this.shared("yes"), progress: progressFor(this.shared("json")) };
+    return withInterruption((signal) => this.engine.change({ ...shared, signal, ...request }));
+  }
+
+  protected report({ changed, changes, warnings }: Pick<Outcome, "changed" | "changes" | "warnings">, extra: object = {}): void {
+    const diff = this.shared("diff") ?? false;
+    if (!this.shared("json")) for (const warning of warnings) printWarning(warning);
+    this.show({ changed, changes: changesAsJson(changes, diff), warnings, ...extra }, () => {
+      const count = plural(changes.length, "change");
+      return changed ? `${describeChanges(changes, diff)}\n${this.shared("check") ? `Would make ${count}.` : `Made ${count}.`}` : "Nothing to change.";
+    });
+  }
+
+  protected async change(request: CommandRequest): Promise<void> {
+    this.report(await this.converge(request));
+  }
+}
+
+/** Names the flag behind each field of a resource, so that a message points at what was typed. */
+export const flagLocator =
+  (subject: string, flagOf: Readonly<Record<string, string>>): Locator =>
+  (path) => {
+    const flag = path.map((part) => flagOf[part]).findLast((name) => name !== undefined);
+    return flag ? `${subject} ${flag}` : subject;
+  };

@@ -1,0 +1,64 @@
+import { styleText } from "node:util";
+import type { Change } from "../engine/plan.ts";
+import { describeProblem, type NucleonError } from "../errors.ts";
+import { lines, plural } from "../util/text.ts";
+
+type Style = Parameters<typeof styleText>[0];
+
+export const paint = (style: Style, text: string, stream: NodeJS.WriteStream = process.stdout): string =>
+  stream.isTTY && !process.env.NO_COLOR ? styleText(style, text, { validateStream: false }) : text;
+
+export const print = (text: string): void => void (text === "" || process.stdout.write(`${text}\n`));
+export const printJson = (value: unknown): void => print(JSON.stringify(value, null, process.stdout.isTTY ? 2 : undefined));
+export const printWarning = (message: string): void => void process.stderr.write(`${paint("yellow", "warning:", process.stderr)} ${message}\n`);
+
+export type Cell = string | number | boolean | null | undefined | readonly string[];
+
+const cellText = (cell: Cell): string => (Array.isArray(cell) ? cell.join(", ") : String(cell ?? "")) || "-";
+
+/** Aligned columns under a heading. */
+export function table(headings: readonly string[], rows: readonly (readonly Cell[])[]): string {
+  const texts = [headings.map((heading) => heading.toUpperCase()), ...rows.map((row) => row.map(cellText))];
+  const widths = headings.map((_, column) => texts.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0));
+  const [head = "", ...body] = texts.map((row) => row.map((text, column) => text.padEnd(widths[column] ?? 0)).join("  ").trimEnd());
+  return [paint("bold", head), ...body].join("\n");
+}
+
+const MARKS = { create: ["green", "+"], update: ["yellow", "~"], delete: ["red", "-"] } as const;
+
+const headline = ({ action, kind, id }: Change): string => `${paint(MARKS[action][0], MARKS[action][1])} ${kind} ${id}`;
+
+/** The lines that only one side has. When they differ in order alone, all of them. */
+function detail({ before = "", after = "" }: Change): string[] {
+  const [old, now] = [lines(before), lines(after)];
+  const [inOld, inNow] = [new Set(old), new Set(now)];
+  const [gone, come] = [old.filter((line) => !inNow.has(line)), now.filter((line) => !inOld.has(line))];
+  const isReordered = gone.length + come.length === 0 && before !== after;
+  return [...(isReordered ? old : gone).map((line) => paint("red", `    - ${line}`)), ...(isReordered ? now : come).map((line) => paint("green", `    + ${line}`))];
+}
+
+/** More of one kind than this are counted rather than listed, unless a diff is asked for. */
+const MOST_LISTED = 8;
+
+export function describeChanges(changes: readonly Change[], diff: boolean): string {
+  if (diff) return changes.flatMap((one) => [headline(one), ...detail(one)]).join("\n");
+  return [...Map.groupBy(changes, ({ action, kind }) => `${action} ${kind}`).values()]
+    .flatMap((group) => {
+      const { action, kind } = group[0] as Change;
+      return group.length <= MOST_LISTED ? group.map(headline) : [`${paint(MARKS[action][0], MARKS[action][1])} ${plural(group.length, kind)}`];
+    })
+    .join("\n");
+}
+
+/** Changes as `--json` gives them. */
+export const changesAsJson = (changes: readonly Change[], diff: boolean): Change[] =>
+  diff ? [...changes] : changes.map(({ action, kind, id }) => ({ action, kind, id }));
+
+export const errorAsJson = ({ code, message, hint, problems }: NucleonError): object => ({
+  error: { code, message, hint: hint ?? "", ...(problems.length > 0 && { problems }) },
+});
+
+export function describeError(error: NucleonError): string {
+  const entries = error.problems.length > 0 ? error.problems.map((problem) => ({ message: describeProblem(problem), hint: problem.hint })) : [error];
+  return entries.map(({ message, hint }) => `${paint("red", "error:", process.stderr)} ${message}${hint ? `\n  ${paint("cyan", "hint:", process.stderr)} ${hint}` : ""}`).join("\n");
+}

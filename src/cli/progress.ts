@@ -1,0 +1,21 @@
+import { type Progress, silently } from "../engine/converge.ts";
+
+const withSpinners: Progress = async (tasks) => {
+  if (tasks.length === 0) return;
+  const { Listr, PRESET_TIMER } = await import("listr2");
+  const list = new Listr(tasks.map(({ title, run }) => ({ title, task: run })), {
+    // Ctrl-C is the engine's, which must undo before the process ends.
+    registerSignalListeners: false,
+    rendererOptions: { timer: PRESET_TIMER, showErrorMessage: false },
+  });
+  await list.run();
+};
+
+const asPlainLines: Progress = async (tasks) => {
+  for (const { title, run } of tasks) {
+    process.stderr.write(`${title}\n`);
+    await run();
+  }
+};
+
+export const progressFor = (json: boolean): Progress => (json ? silently : process.stdout.isTTY ? withSpinners : asPlainLines);

@@ -1,0 +1,83 @@
+import { Args, type Command } from "@oclif/core";
+import { stringify } from "yaml";
+import type { ModelEdit } from "../model/edit.ts";
+import type { Node } from "../model/node.ts";
+import { type Collection, type Resource, type ResourceOf, SINGULAR } from "../model/resources.ts";
+import { ChangeCommand, NodeCommand } from "./command.ts";
+import { type Cell, table } from "./output.ts";
+
+/** How one collection appears on the command line. */
+export interface ResourceView<C extends Collection> {
+  collection: C;
+  /** In the singular, as in a sentence. */
+  noun: string;
+  /** A name for the examples. */
+  example: string;
+  columns: Record<string, (resource: ResourceOf[C], node: Node) => Cell>;
+  /** Fields that Neutron's body has and the model does not store. */
+  more?(resource: ResourceOf[C], node: Node): object;
+  /** What goes when it goes. */
+  parts?(resource: ResourceOf[C], edit: ModelEdit): [Collection, Resource][];
+}
+
+const nameArg = (noun: string) => ({ name: Args.string({ description: `The ${noun}'s name or id.`, required: true }) });
+
+const bodyOf = <C extends Collection>(view: ResourceView<C>, resource: ResourceOf[C], node: Node): object => ({ ...resource, ...view.more?.(resource, node) });
+
+export function listCommand<C extends Collection>(view: ResourceView<C>): Command.Class {
+  return class List extends NodeCommand {
+    static override summary = `List every ${view.noun} that this node knows.`;
+    static override examples = ["<%= config.bin %> <%= command.id %>", "<%= config.bin %> <%= command.id %> --json"];
+
+    async run(): Promise<void> {
+      await this.input(List);
+      await this.stored((node) => {
+        const resources = node.cloud[view.collection] as ResourceOf[C][];
+        this.show({ [view.collection]: resources.map((resource) => bodyOf(view, resource, node)) }, () =>
+          table(Object.keys(view.columns), resources.map((resource) => Object.values(view.columns).map((cell) => cell(resource, node)))));
+      });
+    }
+  };
+}
+
+export function showCommand<C extends Collection>(view: ResourceView<C>): Command.Class {
+  return class Show extends NodeCommand {
+    static override summary = `Show all fields of one ${view.noun}.`;
+    static override examples = [`<%= config.bin %> <%= command.id %> ${view.example}`];
+    static override args = nameArg(view.noun);
+
+    async run(): Promise<void> {
+      const { args } = await this.input(Show);
+      await this.stored((node) => {
+        const body = bodyOf(view, node.requireNamed(view.collection, args.name), node);
+        this.show({ [SINGULAR[view.collection]]: body }, () => stringify(body, { aliasDuplicateObjects: false }).trimEnd());
+      });
+    }
+  };
+}
+
+export function removeCommand<C extends Collection>(view: ResourceView<C>): Command.Class {
+  return class Remove extends ChangeCommand {
+    static override summary = `Remove a ${view.noun}, unless something uses it.`;
+    static override examples = [`<%= config.bin %> <%= command.id %> ${view.example}`];
+    static override args = nameArg(view.noun);
+
+    async run(): Promise<void> {
+      const { args } = await this.input(Remove);
+      await this.change({
+        edit: (edit) => {
+          const resource = edit.stored.named(view.collection, args.name);
+          if (resource) edit.remove(view.collection, resource, view.parts?.(resource, edit));
+          else edit.problems.warn(`there is no ${view.noun} ${JSON.stringify(args.name)}`);
+        },
+      });
+    }
+  };
+}
+
+/** `list`, `show` and `remove` under one topic. */
+export const resourceCommands = <C extends Collection>(topic: string, view: ResourceView<C>): Record<string, Command.Class> => ({
+  [`${topic}:list`]: listCommand(view),
+  [`${topic}:show`]: showCommand(view),
+  [`${topic}:remove`]: removeCommand(view),
+});

@@ -1,0 +1,40 @@
+import { as, option } from "./option.ts";
+
+export const TUNNEL_TYPES = ["vxlan", "gre", "geneve"] as const;
+export type TunnelType = (typeof TUNNEL_TYPES)[number];
+
+const physnet = as.matching(/^[\w.-]{1,64}$/, "a physical network's name");
+export const asDomain = as.matching(/^([a-z0-9_]([a-z0-9_-]{0,62})\.?)*$/i, "a DNS name");
+
+/** The options that the core or several features read. A feature declares the rest itself. */
+export const opt = {
+  host: option("DEFAULT.host", as.optional(as.text), "", "This node's name; by default the machine's host name."),
+  statePath: option("DEFAULT.state_path", as.optional(as.path), "", "Where daemons keep their files; by default /var/lib/neutron."),
+  baseMac: option("DEFAULT.base_mac", as.mac, "fa:16:3e:00:00:00", "The prefix of derived MAC addresses."),
+  physnetMtu: option("DEFAULT.global_physnet_mtu", as.integer(576, 65535), "1500", "The underlay's MTU, from which a network's default MTU follows."),
+  agentMode: option("DEFAULT.agent_mode", as.optional(as.oneOf("legacy", "dvr", "dvr_snat", "dvr_no_external")), "", "The node's part in distributed routing; by default it follows from its roles."),
+  externalBridge: option("DEFAULT.external_network_bridge", as.optional(as.device), "", "Plug routers' gateways straight into this bridge."),
+
+  ovsdbConnection: option("ovs.ovsdb_connection", as.optional(as.matching(/^(unix:\/.+|tcp:(\[[0-9a-f:]+\]|[\w.-]+):\d{1,5})$/i, "unix:/PATH or tcp:HOST:PORT")), "", "The switch's database; by default its local socket."),
+  ovsdbTimeout: option("ovs.ovsdb_timeout", as.integer(1, 3600), "30", "Seconds to wait for the switch.", { aliases: ["DEFAULT.ovs_vsctl_timeout"] }),
+  datapathType: option("ovs.datapath_type", as.optional(as.matching(/^[\w-]+$/, "a datapath type, such as system or netdev")), "", "The bridges' datapath; by default that of an existing br-int, or else system."),
+  integrationBridge: option("ovs.integration_bridge", as.device, "br-int", "The bridge that guests plug into.", { aliases: ["DEFAULT.ovs_integration_bridge"] }),
+  tunnelBridge: option("ovs.tunnel_bridge", as.device, "br-tun", "The bridge that holds the tunnels."),
+  intPeerPatchPort: option("ovs.int_peer_patch_port", as.device, "patch-tun", "br-int's port towards br-tun."),
+  tunPeerPatchPort: option("ovs.tun_peer_patch_port", as.device, "patch-int", "br-tun's port towards br-int."),
+  localIp: option("ovs.local_ip", as.optional(as.ip), "", "This node's tunnel endpoint."),
+  bridgeMappings: option("ovs.bridge_mappings", as.mapping(physnet, as.device), "", "PHYSNET:BRIDGE pairs."),
+  uplinks: option("ovs.uplinks", as.mapping(as.device, as.device), "", "BRIDGE:DEVICE pairs: the network card of each physical bridge."),
+
+  rootHelper: option("agent.root_helper", as.command, "", "The prefix for commands when not root, such as sudo.", { aliases: ["DEFAULT.root_helper"] }),
+  forceRoot: option("DEFAULT.ip_lib_force_root", as.boolean, "false", "Send every command through root_helper, reads too, even as root.", { aliases: ["agent.ip_lib_force_root"] }),
+  pipeline: option("agent.pipeline", as.oneOf("standard", "vpc"), "standard", "The set of flow tables."),
+  tunnelTypes: option("agent.tunnel_types", as.list(as.oneOf(...TUNNEL_TYPES)), "", "The tunnels that this node carries."),
+  l2Population: option("agent.l2_population", as.boolean, "false", "Program where each remote port is, instead of learning it."),
+  arpResponder: option("agent.arp_responder", as.boolean, "false", "Answer ARP for remote ports locally; needs l2_population."),
+  distributedRouting: option("agent.enable_distributed_routing", as.boolean, "false", "Route for local guests on this node."),
+  dvrMac: option("agent.dvr_mac", as.optional(as.mac), "", "This node's DVR MAC; by default derived from its name."),
+  dvrBaseMac: option("agent.dvr_base_mac", as.mac, "fa:16:3f:00:00:00", "The prefix of DVR MACs.", { aliases: ["DEFAULT.dvr_base_mac"] }),
+  splitVlan: option("agent.split_vlan", as.integer(2, 4094), "4001", "In the vpc pipeline, local VLANs below this serve tunnel networks."),
+  extensions: option("agent.extensions", as.list(as.text), "", "Agent extensions.", { additive: true }),
+};

@@ -1,0 +1,116 @@
+import { resolve } from "node:path";
+import { messageOf, type Problems } from "../errors.ts";
+import { didYouMean, nearest, quote } from "../util/text.ts";
+import { Config, type Setting } from "./config.ts";
+import { opt } from "./core-options.ts";
+import { HARMLESS_OPTIONS, isKnownForeign, SUPPORTED_EXTENSIONS, unsupportedFeature } from "./foreign-options.ts";
+import { sectionName } from "./ini.ts";
+import { IniFiles, placeOf } from "./ini-files.ts";
+import type { Option } from "./option.ts";
+
+/** One `section.name = value` from a flag or a cloud file. No value returns the option to its default. */
+export interface Assignment {
+  key: string;
+  value: string | undefined;
+  where: () => string;
+}
+
+/** What one run was given, weakest first. */
+export interface ConfigInput {
+  iniFiles?: readonly string[];
+  /** Present when a cloud file is applied, even if it sets nothing. */
+  cloudFile?: readonly Assignment[];
+  flags?: readonly Assignment[];
+}
+
+const splitKey = (key: string): [section: string, name: string] => {
+  const dot = key.indexOf(".");
+  return dot < 0 ? ["DEFAULT", key] : [sectionName(key.slice(0, dot)), key.slice(dot + 1)];
+};
+
+/** Lays what a run was given over what is stored. */
+class Layers {
+  private readonly known = new Map<string, Option>();
+  private readonly places = new Map<string, () => string>();
+
+  constructor(
+    private settings: Setting[],
+    options: readonly Option[],
+    private readonly problems: Problems,
+  ) {
+    for (const option of options) for (const key of [option.key, ...(option.aliases ?? [])]) this.known.set(key, option);
+  }
+
+  forget(origins: readonly string[]): void {
+    this.settings = this.settings.filter(({ origin }) => !origins.includes(origin));
+  }
+
+  private set(option: Option, value: string | undefined, origin: string, where: () => string): void {
+    const fromIni = origin.startsWith("/");
+    if (value !== undefined) {
+      try {
+        option.parse(value);
+      } catch (error) {
+        this.problems.add(where, option.secret ? "is not valid" : messageOf(error), option.description);
+        return;
+      }
+    }
+    const addsUp = (other: Setting): boolean => Boolean(option.additive) && fromIni && other.origin !== origin;
+    this.settings = this.settings.filter((other) => other.key !== option.key || addsUp(other));
+    this.places.set(option.key, where);
+    if (value !== undefined) this.settings.push({ key: option.key, ...(option.secret && fromIni ? {} : { value }), origin });
+  }
+
+  private warnIfUnsupported(section: string, name: string, value: string, where: () => string): void {
+    const extensions = `${section}.${name}` === opt.extensions.key ? value.split(",").map((item) => item.trim()) : [];
+    const features = [
+      unsupportedFeature(section, name, value),
+      ...extensions.filter((item) => item && !SUPPORTED_EXTENSIONS.includes(item)).map((item) => `the extension ${quote(item)}`),
+    ];
+    for (const feature of features) if (feature) this.problems.warn(`${where()}: asks for ${feature}, which is not supported`);
+  }
+
+  readIniFiles(paths: readonly string[]): void {
+    const files = new IniFiles(paths, this.problems);
+    for (const entry of files.entries) {
+      const where = (): string => placeOf(entry);
+      this.warnIfUnsupported(entry.section, entry.name, entry.value, where);
+      const option = this.known.get(`${entry.section}.${entry.name}`);
+      const value = option && files.expand(entry);
+      if (option && value !== undefined) this.set(option, value, resolve(entry.file), where);
+    }
+  }
+
+  assign({ key, value, where }: Assignment, origin: string): void {
+    const [section, name] = splitKey(key);
+    const option = this.known.get(`${section}.${name}`);
+    this.warnIfUnsupported(section, name, value ?? "", where);
+    if (option) this.set(option, value, origin, where);
+    else if (!isKnownForeign(section, name)) {
+      const keys = [...this.known.keys(), ...HARMLESS_OPTIONS];
+      const elsewhere = keys.find((other) => splitKey(other)[1] === name) ?? nearest(`${section}.${name}`, keys);
+      this.problems.add(where, `unknown option ${quote(key)}`, didYouMean(elsewhere ?? key, keys) ?? "`nucleon options` lists them all.");
+    }
+  }
+
+  finish(): Config {
+    const order = (setting: Setting): string => `${setting.key} ${setting.origin}`;
+    return new Config(this.settings.toSorted((a, b) => (order(a) < order(b) ? -1 : 1)), this.places);
+  }
+}
+
+export function layerConfig(stored: readonly Setting[], input: ConfigInput, options: readonly Option[], problems: Problems): Config {
+  const layers = new Layers([...stored], options, problems);
+  // A file that is given again speaks for itself anew: what it no longer says is gone.
+  layers.forget([...(input.iniFiles ?? []).map((path) => resolve(path)), ...(input.cloudFile ? ["file"] : [])]);
+  layers.readIniFiles(input.iniFiles ?? []);
+  for (const assignment of input.cloudFile ?? []) layers.assign(assignment, "file");
+  for (const assignment of input.flags ?? []) layers.assign(assignment, "flag");
+  return layers.finish();
+}
+
+/** The settings that may be written to disk. */
+export function storableSettings(config: Config, options: readonly Option[]): Setting[] {
+  const transient = new Set(options.filter((option) => option.transient).map((option) => option.key));
+  return config.settings.filter(({ key, value }) => value === undefined || !transient.has(key));
+}

@@ -1,0 +1,109 @@
+import { chmodSync, existsSync, mkdirSync, rmdirSync, rmSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { type Change, change, type PlanContext, type Step } from "../engine/plan.ts";
+import { NucleonError } from "../errors.ts";
+import { same } from "../util/collections.ts";
+import { readIfPresent, writeAtomically } from "../util/files.ts";
+import { fingerprint } from "../util/text.ts";
+import type { DaemonFile, DaemonObject } from "./objects.ts";
+import { leadersOf, livesIn, ProcessTable, signal, terminate } from "./processes.ts";
+
+interface DaemonRecord {
+  program: string;
+  folder: string;
+  /** Fingerprints of the files that the process is known to have read. Files alone cannot tell: a run may die between writing and signalling. */
+  loaded?: Record<DaemonFile["onChange"], string>;
+}
+
+const loadedBy = ({ files }: DaemonObject): NonNullable<DaemonRecord["loaded"]> => ({
+  reload: fingerprint(files.filter(({ onChange }) => onChange === "reload")),
+  restart: fingerprint(files.filter(({ onChange }) => onChange === "restart")),
+});
+
+/** Modes are set outright, whatever the caller's umask. */
+function makeFolder(path: string): void {
+  if (existsSync(path)) return;
+  makeFolder(dirname(path));
+  mkdirSync(path, { recursive: true });
+  chmodSync(path, 0o755);
+}
+
+function requireReachable({ folder, argv }: DaemonObject): void {
+  for (let path = folder; path !== "/"; path = dirname(path)) {
+    if (((statSync(path, { throwIfNoEntry: false })?.mode ?? 1) & 1) === 0) {
+      throw new NucleonError("host-failed", `${argv[0]} gives up root, and could then not reach its files below ${path}`, `Run chmod o+x ${path}, or choose another folder with --set DEFAULT.state_path=DIR.`);
+    }
+  }
+}
+
+function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTable): Step[] {
+  const { host: { exec }, ledger, notes } = context;
+  const { id, netns, folder, argv } = daemon;
+  const records = ledger.section<DaemonRecord>("daemons");
+  const record = records[folder] ?? { program: argv[0], folder };
+  records[folder] = record;
+
+  const stale = daemon.files.flatMap((file) => {
+    const before = readIfPresent(join(folder, file.name));
+    return before === file.content ? [] : [{ file, before }];
+  });
+  const loaded = loadedBy(daemon);
+  const needs = (kind: DaemonFile["onChange"]): boolean => record.loaded?.[kind] !== loaded[kind] || stale.some(({ file }) => file.onChange === kind);
+  const processes = table.find(argv[0], folder);
+  const [leader, ...doubles] = leadersOf(processes);
+  const isSound = leader && doubles.length === 0 && same(leader.argv.slice(1), argv.slice(1)) && !notes.newNamespaces.has(netns ?? "") && livesIn(leader, netns);
+  const restart = !isSound || needs("restart");
+  if (!restart && !needs("reload")) return [];
+  if (daemon.dropsRoot) requireReachable(daemon);
+
+  const changes: Change[] = [
+    ...stale.map(({ file, before }) => change("file", join(folder, file.name), file.secret && before !== undefined ? "(hidden)" : before, file.secret ? "(hidden, new)" : file.content)),
+    change("daemon", id, leader && `pid ${leader.pid}`, restart ? argv.join(" ") : "reloaded"),
+  ];
+  const run = async (): Promise<void> => {
+    makeFolder(folder);
+    for (const { file } of stale) writeAtomically(join(folder, file.name), file.content, { mode: file.secret ? 0o600 : 0o644 });
+    if (!restart) await signal(exec, [leader], "HUP");
+    else {
+      await terminate(exec, processes);
+      if (daemon.foreground) exec.detach(argv, { netns, logFile: join(folder, "log") });
+      else await exec.run(argv, { netns });
+    }
+    record.loaded = loaded;
+  };
+  return [{ phase: "daemons", netns, changes, needs: restart ? [argv[0]] : [], run }];
+}
+
+function removeFolder(folder: string): void {
+  rmSync(folder, { recursive: true, force: true });
+  try {
+    rmdirSync(dirname(folder));
+  } catch {
+    // Other daemons still live there.
+  }
+}
+
+export async function planDaemons(context: PlanContext): Promise<Step[]> {
+  const { host, desired, ledger, scope } = context;
+  const records = ledger.section<DaemonRecord>("daemons");
+  const all = desired.all("daemon");
+  const folders = new Set(all.map(({ folder }) => folder));
+  const examined = all.filter(({ netns }) => netns === undefined || scope.namespaces.has(netns));
+  const abandoned = Object.values(records).filter(({ folder }) => !folders.has(folder));
+  if (examined.length + abandoned.length === 0) return [];
+
+  const table = new ProcessTable();
+  const stopping = abandoned.map(({ program, folder }): Step => {
+    const processes = table.find(program, folder);
+    return {
+      phase: "stop",
+      changes: processes.length > 0 || existsSync(folder) ? [change("daemon", `${program} ${folder}`, processes[0] ? `pid ${processes[0].pid}` : "files")] : [],
+      run: async () => {
+        await terminate(host.exec, processes);
+        removeFolder(folder);
+        delete records[folder];
+      },
+    };
+  });
+  return [...stopping, ...examined.flatMap((daemon) => planDaemon(context, daemon, table))];
+}

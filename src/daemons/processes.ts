@@ -1,0 +1,82 @@
+import { readdirSync, statSync } from "node:fs";
+import { basename } from "node:path";
+import { errnoOf, NucleonError } from "../errors.ts";
+import type { Exec } from "../exec/exec.ts";
+import { NETNS_DIR } from "../exec/setns.ts";
+import { readIfPresent } from "../util/files.ts";
+
+export interface Process {
+  pid: number;
+  argv: string[];
+}
+
+const argvOf = (pid: number): string[] => (readIfPresent(`/proc/${pid}/cmdline`) ?? "").split("\0").slice(0, -1);
+const statusField = (pid: number, name: string): string => new RegExp(`^${name}:\\s*(.*)$`, "m").exec(readIfPresent(`/proc/${pid}/status`) ?? "")?.[1] ?? "";
+
+/** What runs, by command line. Pid files are never trusted: they go stale, and pids are reused. */
+export class ProcessTable {
+  private readonly byProgram: Map<string, Process[]>;
+
+  constructor() {
+    const pids = readdirSync("/proc").map(Number).filter((pid) => pid > 0 && pid !== process.pid);
+    this.byProgram = Map.groupBy(pids.map((pid) => ({ pid, argv: argvOf(pid) })), ({ argv }) => basename(argv[0] ?? ""));
+  }
+
+  /** The processes of a program that name a path in the folder. Those of a container or a lab are strangers. */
+  find(program: string, folder: string): Process[] {
+    const inside = `${folder}/`;
+    return (this.byProgram.get(basename(program)) ?? []).filter(
+      ({ pid, argv }) => argv.some((word) => word.startsWith(inside) || word.includes(`=${inside}`)) && !/\s/.test(statusField(pid, "NSpid")),
+    );
+  }
+}
+
+/** Leaves out a daemon's own workers. */
+export const leadersOf = (processes: readonly Process[]): Process[] =>
+  processes.length < 2 ? [...processes] : processes.filter(({ pid }) => !processes.some((other) => String(other.pid) === statusField(pid, "PPid")));
+
+/** False for a process left behind in a namespace that was deleted and made again. */
+export function livesIn({ pid }: Process, netns: string | undefined): boolean {
+  try {
+    return statSync(`/proc/${pid}/ns/net`).ino === statSync(netns ? `${NETNS_DIR}/${netns}` : "/proc/self/ns/net").ino;
+  } catch (error) {
+    // Without root there is no telling.
+    return errnoOf(error) === "EACCES";
+  }
+}
+
+const isAlive = ({ pid, argv }: Process): boolean => argvOf(pid).join("\0") === argv.join("\0");
+
+export async function signal(exec: Exec, processes: readonly Process[], name: "HUP" | "TERM" | "KILL"): Promise<void> {
+  const pids = processes.filter(isAlive).map(({ pid }) => pid);
+  if (pids.length > 0 && !exec.direct) await exec.run(["kill", `-${name}`, ...pids.map(String)], { mayFail: true });
+  for (const pid of exec.direct ? pids : []) {
+    try {
+      process.kill(pid, `SIG${name}`);
+    } catch (error) {
+      if (errnoOf(error) !== "ESRCH") throw error;
+    }
+  }
+}
+
+export async function eventually(condition: () => boolean, timeoutMs: number): Promise<boolean> {
+  const end = performance.now() + timeoutMs;
+  for (let pause = 1; !condition(); pause = Math.min(pause * 2, 50)) {
+    if (performance.now() > end) return false;
+    await Bun.sleep(pause);
+  }
+  return true;
+}
+
+/** A process loses its command line a moment before it closes its sockets. */
+const hasExited = (candidate: Process): boolean =>
+  !isAlive(candidate) && (argvOf(candidate.pid).length > 0 || /^(Z|X|$)/.test(statusField(candidate.pid, "State")));
+
+/** Returns only once they are gone, so that a successor finds their ports free. */
+export async function terminate(exec: Exec, processes: readonly Process[]): Promise<void> {
+  for (const name of ["TERM", "KILL"] as const) {
+    await signal(exec, processes, name);
+    if (await eventually(() => processes.every(hasExited), 3000)) return;
+  }
+  throw new NucleonError("host-failed", `${processes[0]?.argv[0]} (pid ${processes[0]?.pid}) does not end, even when killed`);
+}

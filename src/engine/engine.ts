@@ -1,0 +1,175 @@
+import { Config } from "../config/config.ts";
+import { opt } from "../config/core-options.ts";
+import type { Option } from "../config/option.ts";
+import { describeProblem, messageOf, NucleonError, Problems } from "../errors.ts";
+import { type EditInput, ModelEdit, type Proposal } from "../model/edit.ts";
+import type { Ledger } from "../model/ledger.ts";
+import { emptyModel, type Model, modelChanges } from "../model/model.ts";
+import { Node } from "../model/node.ts";
+import type { Store } from "../model/store.ts";
+import { same } from "../util/collections.ts";
+import { Convergence, changesOf, type Failure, type Progress, type Reach, silently } from "./converge.ts";
+import { activeFeatures, type Feature, render } from "./feature.ts";
+import { type Facts, HostAccess, noFacts } from "./host.ts";
+import type { Desired } from "./objects.ts";
+import type { Change } from "./plan.ts";
+
+export interface Request extends EditInput {
+  /** Changes the model. It runs under the lock. */
+  edit?(edit: ModelEdit): void;
+  /** Gives a whole model to go to, in place of an edit. */
+  replace?(stored: Model): Model;
+  reach?: Reach | ((node: Node) => Reach);
+  /** What was found wrong while the input was read. */
+  problems?: Problems;
+  check?: boolean;
+  starting?: boolean;
+  /** For daemons: what cannot be done is reported and set aside, and nothing is undone. */
+  tolerant?: boolean;
+  progress?: Progress;
+  signal?: AbortSignal;
+}
+
+export interface Outcome {
+  changed: boolean;
+  /** To the stored state, and then to the host. */
+  changes: Change[];
+  hostChanges: Change[];
+  warnings: string[];
+  /** Only when tolerant. */
+  failures: Failure[];
+  node: Node;
+  desired: Desired;
+}
+
+/** The one way in which a node changes: edit the model, render it, compare, apply, verify, and undo on failure. */
+export class Engine {
+  readonly options: readonly Option[];
+
+  constructor(
+    readonly store: Store,
+    readonly features: readonly Feature[],
+  ) {
+    this.options = [...Object.values(opt), ...features.flatMap(({ options = [] }) => options)];
+  }
+
+  /** The node as a proposal would have it. */
+  nodeOf({ model, config, locate }: Proposal, facts: Facts = noFacts(), problems = new Problems(), starting = false): Node {
+    // Daemons give up root, so their files cannot be in the state folder, which only its owner may enter.
+    const statePath = config.get(opt.statePath) ?? (this.store.isRoots ? "/var/lib/neutron" : `${this.store.dir}-daemons`);
+    return new Node(model, { config, facts, problems, statePath, starting, locate });
+  }
+
+  propose(stored: Model, request: Request, problems: Problems): Proposal {
+    const edit = new ModelEdit(request.replace?.(stored) ?? stored, request, this.options, problems);
+    request.edit?.(edit);
+    return edit.propose();
+  }
+
+  /** Lends `use` the stored node and the ways to the host, for reading. With `live`, the node has the host's facts. */
+  inspect<T>(input: EditInput, live: boolean, use: (node: Node, host: HostAccess) => T | Promise<T>): Promise<T> {
+    return this.store.locked("read", async () => {
+      const problems = new Problems();
+      const proposal = this.propose(this.store.model(), input, problems);
+      problems.throwIfAny();
+      const host = new HostAccess(proposal.config);
+      try {
+        return await use(this.nodeOf(proposal, live ? await host.facts(true) : noFacts(), problems), host);
+      } finally {
+        host.close();
+      }
+    });
+  }
+
+  change(request: Request): Promise<Outcome> {
+    return this.store.locked(request.check ? "read" : "write", () => this.changeLocked(request), request.signal);
+  }
+
+  /** As `change`, for a caller that holds the store's lock. */
+  async changeLocked(request: Request): Promise<Outcome> {
+    const problems = request.problems ?? new Problems();
+    const stored = this.store.model();
+    const proposal = this.propose(stored, request, problems);
+    const unseen = this.nodeOf(proposal, noFacts(), problems);
+    for (const feature of activeFeatures(this.features, unseen)) feature.check?.(unseen);
+    problems.throwIfAny();
+
+    const host = new HostAccess(proposal.config);
+    try {
+      return await this.converge(request, stored, proposal, host, problems);
+    } finally {
+      host.close();
+    }
+  }
+
+  private async converge(request: Request, stored: Model, proposal: Proposal, host: HostAccess, problems: Problems): Promise<Outcome> {
+    const { store } = this;
+    const reachOf = (node: Node): Reach => (typeof request.reach === "function" ? request.reach(node) : (request.reach ?? {}));
+    const reach = reachOf(this.nodeOf(proposal));
+    const ledger = store.ledger();
+    const withSwitch = !reach.onlyRuleSets && (proposal.model.switching || "used" in ledger.section("switch"));
+    const features = reach.onlyRuleSets ? this.features.filter(({ standalone }) => standalone) : this.features;
+    const facts = await host.facts(withSwitch).catch((error: unknown) => {
+      // Bad input is the first thing to say, even where the host is out of reach.
+      if (!request.tolerant) render(features, this.nodeOf(proposal, noFacts(), problems));
+      problems.throwIfAny();
+      throw error;
+    });
+
+    const node = this.nodeOf(proposal, facts, problems, request.starting);
+    const desired = render(features, node);
+    if (request.tolerant) for (const problem of problems.errors.splice(0)) problems.warn(describeProblem(problem));
+    problems.throwIfAny();
+    const model = { ...proposal.model, allocations: reach.onlyRuleSets ? stored.allocations : node.allocator.result };
+
+    const convergence = new Convergence({ host, desired, ledger, withSwitch, warn: (message) => problems.warn(message) }, reach);
+    const steps = await convergence.plan(facts, request.check ?? false);
+    const hostChanges = changesOf(steps);
+    const changes = [...modelChanges(stored, model, this.options), ...hostChanges];
+    const modelChanged = changes.length > hostChanges.length || model.switching !== stored.switching;
+    const outcome = { changed: modelChanged || hostChanges.length > 0, changes, hostChanges, warnings: problems.warnings, failures: convergence.failures, node, desired };
+    if (request.check) return outcome;
+
+    request.signal?.throwIfAborted();
+    const { progress = silently, signal, tolerant } = request;
+    // The goal is stored first: whenever this run is killed, the next one knows where it was going.
+    if (withSwitch) ledger.section("switch").used = true;
+    this.saveModel(model);
+    try {
+      await convergence.apply(steps, { progress, signal, tolerant, saveLedger: () => store.writeLedger(ledger) });
+      if (!model.switching && withSwitch) delete ledger.section("switch").used;
+      store.writeLedger(ledger);
+      if (modelChanged && !tolerant) store.write("previous", stored);
+    } catch (error) {
+      const cause = signal?.aborted ? signal.reason : error;
+      if (!tolerant && modelChanged) throw await this.undo(cause, stored, features, { host, ledger, withSwitch }, reach);
+      store.writeLedger(ledger);
+      throw cause;
+    }
+    return outcome;
+  }
+
+  private saveModel(model: Model): void {
+    this.store.write("model", same(model, emptyModel()) ? undefined : model);
+  }
+
+  /** Undoing is converging to the model from before. Returns the error to report. */
+  private async undo(cause: unknown, stored: Model, features: readonly Feature[], target: { host: HostAccess; ledger: Ledger; withSwitch: boolean }, reach: Reach): Promise<unknown> {
+    const { host, ledger, withSwitch } = target;
+    const error = cause instanceof NucleonError ? cause : new NucleonError("host-failed", messageOf(cause));
+    try {
+      this.saveModel(stored);
+      host.forget();
+      const facts = await host.facts(withSwitch);
+      const desired = render(features, this.nodeOf({ model: stored, config: new Config(stored.settings) }, facts));
+      const convergence = new Convergence({ ...target, desired, warn: () => {} }, { ...reach, everything: false });
+      await convergence.apply(await convergence.plan(facts, false), { progress: silently, saveLedger: () => this.store.writeLedger(ledger) });
+      if (!stored.switching && withSwitch) delete ledger.section("switch").used;
+      this.store.writeLedger(ledger);
+      error.message += "\nThe changes were undone.";
+    } catch (failure) {
+      error.message += `\nUndoing the changes failed too (${messageOf(failure)}). Once the cause is gone, \`nucleon apply\` returns the node to its stored state.`;
+    }
+    return error;
+  }
+}

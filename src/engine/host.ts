@@ -1,0 +1,56 @@
+import type { Config } from "../config/config.ts";
+import { opt } from "../config/core-options.ts";
+import { Exec } from "../exec/exec.ts";
+import { IpLib } from "../ip-lib/ip-lib.ts";
+import { emptyNetState, type NetState } from "../ip-lib/state.ts";
+import { IptablesLib } from "../iptables-manager/iptables-lib.ts";
+import { OvsLib } from "../ovs-lib/ovs-lib.ts";
+import { emptySwitchState, type SwitchState } from "../ovs-lib/switch-state.ts";
+
+/** What a renderer may know of the host: which guests are plugged in, and what is there to adopt. */
+export interface Facts {
+  /** False when the host was not looked at. */
+  known: boolean;
+  switch: SwitchState;
+  host: NetState;
+  /** Each namespace's name, and whether it is whole. */
+  namespaces: ReadonlyMap<string, boolean>;
+}
+
+export const noFacts = (): Facts => ({ known: false, switch: emptySwitchState(), host: emptyNetState(), namespaces: new Map() });
+
+/** The ways to the host. Features and commands may read through them; only drivers write. */
+export class HostAccess {
+  readonly exec: Exec;
+  readonly ip: IpLib;
+  readonly ovs: OvsLib;
+  readonly iptables: IptablesLib;
+
+  constructor(private readonly config: Config) {
+    const helper = config.get(opt.rootHelper);
+    const forceRoot = config.get(opt.forceRoot) || helper.some((word) => word.includes("rootwrap-xen-dom0"));
+    this.exec = new Exec(helper, forceRoot);
+    this.ip = new IpLib(this.exec);
+    this.ovs = new OvsLib(this.exec, config.get(opt.ovsdbConnection), config.get(opt.ovsdbTimeout));
+    this.iptables = new IptablesLib(this.exec);
+  }
+
+  async facts(withSwitch: boolean): Promise<Facts> {
+    this.exec.requirePrivilege();
+    const state = withSwitch ? await this.ovs.state() : emptySwitchState();
+    // Routes matter only for a card that is about to become an uplink.
+    const takesUplink = [...this.config.get(opt.uplinks).values()].some((device) => !state.ports.has(device));
+    const host = await this.ip.read(undefined, withSwitch && takesUplink ? "everything" : "addresses");
+    return { known: true, switch: state, host, namespaces: await this.ip.namespaces() };
+  }
+
+  /** Drops what was read, so that the next look is a fresh one. */
+  forget(): void {
+    this.ovs.forget();
+    this.iptables.forget();
+  }
+
+  close(): void {
+    this.ovs.close();
+  }
+}

@@ -1,0 +1,90 @@
+import type { Ledger } from "../model/ledger.ts";
+import type { Facts, HostAccess } from "./host.ts";
+import type { Desired } from "./objects.ts";
+
+export interface Change {
+  action: "create" | "update" | "delete";
+  kind: string;
+  id: string;
+  before?: string;
+  after?: string;
+}
+
+export const change = (kind: string, id: string, before?: string, after?: string): Change => ({
+  action: before === undefined ? "create" : after === undefined ? "delete" : "update",
+  kind,
+  id,
+  before,
+  after,
+});
+
+/** The order of work: nothing carries traffic before its filters stand, and nothing is removed before its successor works. */
+export const PHASES = {
+  stop: "Stop daemons",
+  detach: "Unplug ports",
+  namespaces: "Make namespaces",
+  links: "Make links",
+  "host links": "Set up the host's links",
+  ports: "Set up bridges and ports",
+  sets: "Fill sets and meters",
+  filters: "Write iptables rules",
+  addresses: "Set addresses and routes",
+  flows: "Install flows",
+  open: "Open ports",
+  daemons: "Start daemons",
+  notify: "Tell neighbours, end connections",
+  "prune inside": "Remove unused links",
+  prune: "Remove what is left over",
+} as const;
+
+export type Phase = keyof typeof PHASES;
+
+/** A batch of changes. The steps of one phase run side by side. */
+export interface Step {
+  phase: Phase;
+  /** The namespace that a failure is confined to. */
+  netns?: string;
+  changes: Change[];
+  /** Programs that must be installed. */
+  needs?: readonly string[];
+  run(): Promise<void>;
+}
+
+/** What to compare with the host. The switch and the host's own links always are. */
+export interface Scope {
+  everything: boolean;
+  /** Compare what these own, whether or not it changed. */
+  owners: ReadonlySet<string>;
+  namespaces: ReadonlySet<string>;
+  /** Nothing but the rule sets of `owners`. */
+  only: boolean;
+}
+
+/** What the earlier drivers tell the later ones. */
+export interface Notes {
+  newNamespaces: Set<string>;
+  /** Host links that will be made, perhaps in place of one of the same name. */
+  remadeLinks: Set<string>;
+  /** Bridges whose flow table may be emptied. */
+  resetBridges: Set<string>;
+  /** Port numbers may be different by the time that flows are installed. */
+  portsChange: boolean;
+}
+
+export interface PlanContext {
+  host: HostAccess;
+  facts: Facts;
+  desired: Desired;
+  scope: Scope;
+  /** Claim things while planning: the ledger is saved before the first step runs. Release them in the step that removes them. */
+  ledger: Ledger;
+  notes: Notes;
+  /** The plan will only be shown. */
+  checking: boolean;
+  warn(message: string): void;
+}
+
+/** Compares one kind of object with the host. It changes nothing itself. */
+export type Driver = (context: PlanContext) => Promise<Step[]>;
+
+export const READS_AT_ONCE = 8;

@@ -1,0 +1,62 @@
+import { opt } from "../config/core-options.ts";
+import { veth, withoutIpv6 } from "../ip-lib/objects.ts";
+import type { Node } from "../model/node.ts";
+import type { Network, Port } from "../model/resources.ts";
+import { DEAD_VLAN, type SwitchPortObject } from "../ovs-lib/objects.ts";
+import type { HostObject } from "./objects.ts";
+
+/** Neutron's name for a port's device: a prefix such as `qr-`, and the start of its id. */
+export const deviceName = (prefix: string, id: string): string => `${prefix}${id}`.slice(0, 14);
+
+export const isUp = (port: Port, network: Network): boolean => port.admin_state_up && network.admin_state_up;
+
+/** What puts a port of br-int into its network. The keys are those by which Neutron's agent finds its VLANs again. */
+export function membership(node: Node, port: Port): Pick<SwitchPortObject, "tag" | "otherConfig"> {
+  const network = node.get("networks", port.network_id);
+  const vlan = node.localVlan(network);
+  const segment = network["provider:segmentation_id"];
+  return {
+    tag: isUp(port, network) ? vlan : DEAD_VLAN,
+    otherConfig: {
+      net_uuid: network.id,
+      network_type: network["provider:network_type"],
+      physical_network: network["provider:physical_network"] ?? "None",
+      ...(segment === null ? {} : { segmentation_id: String(segment) }),
+      tag: String(vlan),
+    },
+  };
+}
+
+export interface Plug {
+  netns: string;
+  name: string;
+  port: Port;
+  /** A bridge other than br-int, on which the port has no tag. */
+  bridge?: string;
+}
+
+/**
+ * Joins a namespace to the switch, with the port's MAC and MTU. A new plug is a veth with the same name at both ends:
+ * it is quick to make, and survives a restart of the switch. An internal port that is already there and works, stays.
+ */
+export function* plug(node: Node, { netns, name, port, bridge }: Plug): Iterable<HostObject> {
+  const { mtu } = node.get("networks", port.network_id);
+  const found = node.facts.switch.ports.get(name);
+  // After a restart, the userspace switch makes an internal port's device anew on the host, and the one inside is dead.
+  const adopted = found?.type === "internal" && found.ofport !== undefined && !node.facts.host.links.has(name) && node.facts.namespaces.has(netns);
+  const inside = { netns, name, mac: port.mac_address, mtu };
+  if (adopted) yield { kind: "link", type: "existing", ...inside };
+  else {
+    yield* veth({ name, mtu, arp: false }, { ...inside, softwareChecksums: node.datapathType !== "system" });
+    yield* withoutIpv6(name);
+  }
+  yield {
+    kind: "switch-port",
+    bridge: bridge ?? node.option(opt.integrationBridge),
+    name,
+    tenure: "ours",
+    type: adopted ? "internal" : "",
+    externalIds: { "iface-id": port.id, "iface-status": "active", "attached-mac": port.mac_address },
+    ...(bridge ? {} : membership(node, port)),
+  };
+}

@@ -1,0 +1,156 @@
+import { closeSync, openSync } from "node:fs";
+import { execa } from "execa";
+import { NucleonError } from "../errors.ts";
+import { findProgram, missingPrograms, requirePrograms, searchPath } from "./programs.ts";
+import { insideNamespace } from "./setns.ts";
+
+export type Argv = readonly [string, ...string[]];
+
+export interface RunOptions {
+  netns?: string;
+  input?: string;
+  deadlineMs?: number;
+  /** Any user may run this on the host, so it skips the root helper unless `ip_lib_force_root` is on. */
+  unprivileged?: boolean;
+  /** Return a failure instead of throwing it. */
+  mayFail?: boolean;
+}
+
+export interface RunResult {
+  status: number;
+  stdout: string;
+  stderr: string;
+}
+
+export class CommandError extends NucleonError {
+  constructor(
+    argv: Argv,
+    readonly stderr: string,
+    netns?: string,
+  ) {
+    const denied = /Operation not permitted|Permission denied|must be root|password is required/.test(stderr);
+    const command = argv.join(" ");
+    super(
+      denied ? "no-privilege" : "command-failed",
+      `${command.length > 160 ? `${command.slice(0, 160)}…` : command}${netns ? ` (in ${netns})` : ""}: ${stderr.trim().slice(0, 2000)}`,
+      denied ? NEEDS_ROOT : undefined,
+    );
+  }
+}
+
+export const NEEDS_ROOT = "Run as root, or set a helper: --set agent.root_helper=sudo";
+export const isRoot = (): boolean => process.geteuid?.() === 0;
+
+/** Generous: it is there to catch a child that hangs, not one that is slow. */
+const deadline = (): number => (Number(process.env.NUCLEON_DEADLINE) || 120) * 1000;
+
+const locate = (program: string): string => {
+  const path = findProgram(program);
+  if (path === undefined) throw missingPrograms([program]);
+  return path;
+};
+
+/** The one place that starts a process. */
+export class Exec {
+  private readonly helper: readonly string[];
+
+  constructor(
+    helper: readonly string[] = [],
+    private readonly forceRoot = false,
+  ) {
+    this.helper = forceRoot || !isRoot() ? helper : [];
+  }
+
+  /** True when the host is this process's own, so that system calls can stand in for commands. */
+  get direct(): boolean {
+    return this.helper.length === 0;
+  }
+
+  /** True when even reads must go through the helper, which may lead to another machine. */
+  get remote(): boolean {
+    return this.forceRoot && !this.direct;
+  }
+
+  requirePrivilege(): void {
+    if (this.direct && !isRoot()) throw new NucleonError("no-privilege", "this needs root", NEEDS_ROOT);
+  }
+
+  /** Fails before anything is touched when a program is missing. */
+  require(programs: Iterable<string>): void {
+    if (!this.remote) requirePrograms(programs);
+  }
+
+  private wrap(argv: Argv, { netns, unprivileged }: RunOptions): Argv {
+    if (this.direct || (unprivileged && !netns && !this.forceRoot)) return argv;
+    return [...this.helper, ...(netns ? ["ip", "netns", "exec", netns] : []), ...argv] as unknown as Argv;
+  }
+
+  async run(argv: Argv, options: RunOptions = {}): Promise<RunResult> {
+    const [program, ...args] = this.wrap(argv, options);
+    const timeout = options.deadlineMs ?? deadline();
+    const path = locate(program);
+    // The child is wrapped so that it is not awaited, and so not left running, inside the namespace.
+    const { child } = insideNamespace(this.direct ? options.netns : undefined, () => ({
+      child: execa(path, args, {
+        argv0: program,
+        ...(options.input === undefined ? { stdin: "ignore" } : { input: options.input }),
+        env: { PATH: searchPath(), LC_ALL: "C" },
+        cwd: "/",
+        timeout,
+        forceKillAfterDelay: 1000,
+        maxBuffer: 2 ** 30,
+        stripFinalNewline: false,
+        reject: false,
+        // Ctrl-C is the engine's to handle: it lets a step end, and then undoes it.
+        cleanup: false,
+      }),
+    }));
+    // A grandchild can hold the pipes open after its parent was killed.
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const abandoned = new Promise<undefined>((resolve) => {
+      timer = setTimeout(() => resolve(undefined), timeout + 2000);
+    });
+    const result = await Promise.race([child, abandoned]).finally(() => clearTimeout(timer));
+    if (!result || result.timedOut) throw new CommandError(argv, `no answer within ${timeout / 1000} s`, options.netns);
+    if (result.exitCode === undefined || (result.exitCode !== 0 && !options.mayFail)) {
+      const cause = result.signal ? `ended by ${result.signal}` : (result.originalMessage ?? `exit status ${result.exitCode}`);
+      throw new CommandError(argv, result.stderr || result.stdout || cause, options.netns);
+    }
+    return { status: result.exitCode, stdout: result.stdout, stderr: result.stderr };
+  }
+
+  async output(argv: Argv, options: RunOptions = {}): Promise<string> {
+    return (await this.run(argv, options)).stdout;
+  }
+
+  /** Starts a process in a session of its own, which outlives this one. Returns its pid. */
+  detach(argv: Argv, options: { netns?: string; logFile?: string } = {}): number | undefined {
+    const [program, ...args] = this.wrap(argv, options);
+    const log = openSync(options.logFile ?? "/dev/null", "a", 0o600);
+    try {
+      return insideNamespace(this.direct ? options.netns : undefined, () => {
+        const child = Bun.spawn([locate(program), ...args], {
+          argv0: program,
+          stdio: ["ignore", log, log],
+          env: { ...process.env, PATH: searchPath() },
+          cwd: "/",
+          detached: true,
+        });
+        child.unref();
+        return child.pid;
+      });
+    } finally {
+      closeSync(log);
+    }
+  }
+
+  /** Runs a command on this process's own terminal, with no deadline. Returns its exit status. */
+  async attach(argv: Argv): Promise<number> {
+    const [program, ...args] = this.wrap(argv, {});
+    const result = await execa(locate(program), args, { stdio: "inherit", env: { PATH: searchPath() }, reject: false });
+    return result.exitCode ?? 1;
+  }
+}
+
+/** The command line that runs nucleon itself again. */
+export const selfCommand = (): Argv => (Bun.main.startsWith("/$bunfs/") ? [process.execPath] : [process.execPath, Bun.main]);

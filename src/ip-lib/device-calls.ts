@@ -1,0 +1,56 @@
+import { ptr } from "bun:ffi";
+import { ipToBytes } from "../addresses/ip.ts";
+import { BROADCAST_MAC, macToBytes } from "../addresses/mac.ts";
+import { checked, libc, withSocket } from "../exec/libc.ts";
+import { AF_INET } from "./netlink.ts";
+import type { LinkState } from "./state.ts";
+
+// System calls on one device of the calling thread's namespace. Each saves starting a process.
+
+const AF_PACKET = 17;
+const SOCK_DGRAM = 2;
+const SOCK_RAW = 3;
+const SOL_SOCKET = 1;
+const SO_BINDTODEVICE = 25;
+const SIOCETHTOOL = 0x8946;
+const Ethtool = { GET_TX_CHECKSUM: 0x16, SET_TX_CHECKSUM: 0x17 };
+
+function ethtool(device: string, command: number): number {
+  const value = Buffer.from(new ArrayBuffer(8));
+  value.writeUInt32LE(command);
+  const request = Buffer.alloc(40);
+  request.write(device, 0, 15);
+  request.writeBigUInt64LE(BigInt(ptr(value)), 16);
+  withSocket(AF_INET, SOCK_DGRAM, 0, (fd) => checked(`ethtool on ${device}`, libc().ioctl(fd, SIOCETHTOOL, request)));
+  return value.readUInt32LE(4);
+}
+
+export const offloadsChecksums = (device: string): boolean => ethtool(device, Ethtool.GET_TX_CHECKSUM) !== 0;
+
+export function stopChecksumOffload(device: string): void {
+  ethtool(device, Ethtool.SET_TX_CHECKSUM);
+}
+
+/** Neighbours differ in which form they heed, so each round is a request and a reply. */
+export function sendGratuitousArp({ index, mac }: LinkState, ip: string, rounds: number): void {
+  const [own, address, everyone] = [macToBytes(mac), ipToBytes(ip), macToBytes(BROADCAST_MAC)];
+  const target = Buffer.alloc(20);
+  target.writeUInt16LE(AF_PACKET);
+  target.writeInt32LE(index, 4);
+  withSocket(AF_PACKET, SOCK_RAW, 0, (fd) => {
+    for (let sent = 0; sent < rounds * 2; sent++) {
+      const isReply = sent % 2 === 1;
+      const frame = Buffer.from([...everyone, ...own, 8, 6, 0, 1, 8, 0, 6, 4, 0, isReply ? 2 : 1, ...own, ...address, ...(isReply ? own : everyone), ...address]);
+      // Best effort: a link without carrier has no neighbours to tell.
+      libc().sendto(fd, frame, frame.length, 0, target, target.length);
+    }
+  });
+}
+
+export function sendDatagram(device: string, ip: string, port: number, payload: Buffer): void {
+  const target = Buffer.from([AF_INET, 0, port >> 8, port & 0xff, ...ipToBytes(ip), ...Buffer.alloc(8)]);
+  withSocket(AF_INET, SOCK_DGRAM, 0, (fd) => {
+    checked(`binding to ${device}`, libc().setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, Buffer.from(`${device}\0`), device.length + 1));
+    checked(`sending to ${ip}`, libc().sendto(fd, payload, payload.length, 0, target, target.length));
+  });
+}

@@ -1,0 +1,217 @@
+import { addressOf, familyOf } from "../addresses/ip.ts";
+import { type Change, change, type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
+import { indexBy, mapLimited } from "../util/collections.ts";
+import type { LinkObject, SysctlObject } from "./objects.ts";
+import { idIn, planContents } from "./plan-contents.ts";
+import { creationCommand, deletionCommands, isSound, linkId, newbornState, planLinkSettings, type StateOf, without } from "./plan-links.ts";
+import { emptyNetState, type NetState } from "./state.ts";
+
+/** Inside a namespace of ours, links with Neutron's prefixes are ours too. */
+const OUR_LINKS = /^(tap|ns-|qr-|qg-|sg-|fg-|rfp-|fpr-)/;
+
+/** A link on the host that we made, or how one that we use was found. */
+type LinkRecord = { made: true } | { made: false; up: boolean; master?: string };
+
+type Place = string | undefined;
+
+/** Plans namespaces and everything that `ip` and sysctl can set, for the host and each namespace in scope. */
+class KernelPlan {
+  private readonly steps: Step[] = [];
+  private readonly states = new Map<Place, NetState>();
+  private readonly stateOf: StateOf = (netns) => this.states.get(netns) ?? emptyNetState();
+  /** Links that are to be made, whether or not something of that name is there. */
+  private readonly unsound = new Set<LinkObject>();
+  private readonly places: Place[];
+
+  constructor(private readonly context: PlanContext) {
+    this.places = [undefined, ...context.scope.namespaces];
+  }
+
+  async plan(): Promise<Step[]> {
+    const { host, desired, facts } = this.context;
+    this.states.set(undefined, this.context.facts.host);
+    const present = [...this.context.scope.namespaces].filter((netns) => facts.namespaces.get(netns));
+    await mapLimited(present, READS_AT_ONCE, async (netns) => this.states.set(netns, await host.ip.read(netns)));
+
+    const examined = new Set(this.places);
+    for (const link of this.places.flatMap((place) => desired.inside(place, "link"))) {
+      // A namespace that is out of scope has not changed, so its end of a veth is taken as it was.
+      if (examined.has(link.peer?.netns) && !isSound(link, this.stateOf)) this.unsound.add(link);
+    }
+    this.planNamespaces();
+    this.planLinkCreation();
+    await mapLimited(this.places, READS_AT_ONCE, (place) => this.planInside(place));
+    this.planPruning();
+    return this.steps;
+  }
+
+  private batchStep(phase: Step["phase"], netns: Place, changes: Change[], commands: string[]): void {
+    if (commands.length > 0) this.steps.push({ phase, netns, changes, needs: ["ip"], run: () => this.context.host.ip.batch(netns, commands) });
+  }
+
+  private planNamespaces(): void {
+    const { scope, facts, notes } = this.context;
+    const missing = [...scope.namespaces].filter((netns) => !facts.namespaces.get(netns));
+    for (const netns of missing) notes.newNamespaces.add(netns);
+    this.batchStep(
+      "namespaces",
+      undefined,
+      missing.map((netns) => change("namespace", netns, undefined, netns)),
+      missing.flatMap((netns) => [...(facts.namespaces.has(netns) ? [`netns del ${netns}`] : []), `netns add ${netns}`]),
+    );
+  }
+
+  private planLinkCreation(): void {
+    const { host, notes } = this.context;
+    const links = [...this.unsound];
+    if (links.length === 0) return;
+    const byId = indexBy(links, linkId);
+    const leaders = links.filter((link) => !link.peer || linkId(link) < linkId(link.peer));
+    for (const link of links) if (link.netns === undefined) notes.remadeLinks.add(link.name);
+    const obstructed = links.filter(({ netns, name }) => this.stateOf(netns).links.has(name));
+
+    this.steps.push({
+      phase: "links",
+      needs: ["ip"],
+      changes: links.map((link) => change("link", linkId(link), obstructed.includes(link) ? "broken" : undefined, link.peer ? `veth to ${linkId(link.peer)}` : link.type)),
+      run: async () => {
+        for (const [netns, inTheWay] of Map.groupBy(obstructed, (link) => link.netns)) await this.deleteLinks(netns, inTheWay.map(({ name }) => name));
+        await host.ip.batch(undefined, leaders.map((link) => creationCommand(link, link.peer && byId.get(linkId(link.peer)))));
+      },
+    });
+  }
+
+  /** Looks again first, since a link goes away with its peer or its switch port. */
+  private async deleteLinks(netns: Place, names: readonly string[]): Promise<void> {
+    const { ip } = this.context.host;
+    const { links } = await ip.read(netns, "addresses");
+    await ip.batch(netns, deletionCommands(names.filter((name) => links.has(name))));
+  }
+
+  /** Remembers a host link before it is touched. */
+  private recordLink(link: LinkObject): void {
+    const records = this.context.ledger.section<LinkRecord>("links");
+    const live = this.stateOf(undefined).links.get(link.name);
+    if (link.type !== "existing") records[link.name] = { made: true };
+    else if (live) records[link.name] ??= { made: false, up: live.up, master: link.master && (live.master ?? "") };
+  }
+
+  private async planSysctls(netns: Place, hasNewLinks: boolean): Promise<{ changes: Change[]; settings: SysctlObject[] }> {
+    const { host, desired, notes } = this.context;
+    const wanted = [...indexBy(desired.inside(netns, "sysctl"), ({ key }) => key).values()];
+    const live = notes.newNamespaces.has(netns ?? "") ? new Map<string, string>() : await host.ip.readSysctls(netns, wanted.map(({ key }) => key));
+    const remade = new Set([...this.unsound].filter((link) => link.netns === netns).map(({ name }) => name));
+    const settings = wanted.filter(({ key, value }) =>
+      remade.has(key.split("/")[3] ?? "") || (live.get(key) === undefined ? hasNewLinks : live.get(key) !== value));
+    // A new link's or namespace's own settings are part of making it.
+    const changes = settings.flatMap(({ key, value }) => (live.get(key) === undefined || live.get(key) === value ? [] : [change("sysctl", idIn(netns, key), live.get(key), value)]));
+    return { changes, settings };
+  }
+
+  private async planInside(netns: Place): Promise<void> {
+    const { host, desired, notes } = this.context;
+    const state = this.stateOf(netns);
+    const isNew = netns !== undefined && notes.newNamespaces.has(netns);
+    const links = desired.inside(netns, "link");
+    const remade = new Set(links.filter((link) => this.unsound.has(link)).map(({ name }) => name));
+    const changes: Change[] = [];
+    const commands: string[] = [];
+    const offloading: string[] = [];
+
+    if (netns !== undefined && !state.links.get("lo")?.up) {
+      commands.push("link set dev lo up");
+      if (!isNew) changes.push(change("link", idIn(netns, "lo"), "down", "up"));
+    }
+    for (const link of links) {
+      if (netns === undefined) this.recordLink(link);
+      const isRemade = remade.has(link.name);
+      const live = isRemade ? newbornState(link) : state.links.get(link.name);
+      if (!live) continue;
+      const settings = planLinkSettings(link, live);
+      commands.push(...settings.commands);
+      if (!isRemade) changes.push(...settings.changes);
+      if (link.softwareChecksums && (isRemade || (await host.ip.offloadsChecksums(netns, link.name)))) {
+        offloading.push(link.name);
+        if (!isRemade) changes.push(change("link", linkId(link), "tx checksum offload on", "tx checksum offload off"));
+      }
+    }
+
+    const sysctls = await this.planSysctls(netns, isNew || remade.size > 0);
+    changes.push(...sysctls.changes);
+    if (netns !== undefined) this.planContentsOf(netns, links, remade, changes, commands);
+    if (commands.length + offloading.length + sysctls.settings.length === 0) return;
+    this.steps.push({
+      // The host's links must be ready before the switch takes them.
+      phase: netns === undefined ? "host links" : "addresses",
+      netns,
+      changes,
+      needs: ["ip"],
+      run: async () => {
+        await host.ip.writeSysctls(netns, sysctls.settings);
+        for (const name of offloading) await host.ip.stopChecksumOffload(netns, name);
+        await host.ip.batch(netns, commands);
+      },
+    });
+  }
+
+  private planContentsOf(netns: string, links: readonly LinkObject[], remade: ReadonlySet<string>, changes: Change[], commands: string[]): void {
+    const { host, desired } = this.context;
+    const state = this.stateOf(netns);
+    const stale = [...state.links.keys()].filter((name) => OUR_LINKS.test(name) && !links.some((link) => link.name === name));
+    // What is on a stale link is removed with the rest, since the link itself goes only at the end.
+    const plan = planContents(
+      netns,
+      { addresses: desired.inside(netns, "address"), routes: desired.inside(netns, "route"), rules: desired.inside(netns, "rule"), neighbours: desired.inside(netns, "neighbour") },
+      without(state, remade),
+      commands.length > 0,
+    );
+    changes.push(...plan.changes);
+    commands.push(...plan.commands);
+
+    const announcements = plan.newAddresses.flatMap(({ device, cidr, announce }) =>
+      announce && familyOf(cidr) === 4 ? [{ device, ip: addressOf(cidr), rounds: announce }] : []);
+    if (announcements.length > 0) this.steps.push({ phase: "notify", netns, changes: [], run: async () => host.ip.announce(netns, announcements) });
+    if (stale.length > 0) {
+      this.steps.push({ phase: "prune inside", netns, changes: stale.map((name) => change("link", idIn(netns, name), name)), run: () => this.deleteLinks(netns, stale) });
+    }
+  }
+
+  private planPruning(): void {
+    const { host, desired, ledger, facts } = this.context;
+    const records = ledger.section<LinkRecord>("links");
+    const { links } = this.stateOf(undefined);
+    const wanted = new Set(desired.inside(undefined, "link").map(({ name }) => name));
+    const released = Object.entries(records).filter(([name]) => !wanted.has(name));
+    const doomed = released.filter(([name, record]) => record.made && links.has(name)).map(([name]) => name);
+    const restoring = released.flatMap(([name, record]) => {
+      const live = links.get(name);
+      if (record.made || !live) return [];
+      const master = record.master === undefined || record.master === (live.master ?? "") ? [] : [record.master ? `master ${record.master}` : "nomaster"];
+      const settings = [...master, ...(record.up === live.up ? [] : [record.up ? "up" : "down"])].join(" ");
+      return settings ? [{ name, settings }] : [];
+    });
+
+    const namespaces = ledger.section<string>("namespaces");
+    const abandoned = Object.keys(namespaces).filter((netns) => !desired.namespaces.has(netns));
+    const standing = abandoned.filter((netns) => facts.namespaces.has(netns));
+    if (released.length + abandoned.length === 0) return;
+    this.steps.push({
+      phase: "prune",
+      changes: [
+        ...restoring.map(({ name, settings }) => change("link", name, "in use", settings)),
+        ...doomed.map((name) => change("link", name, name)),
+        ...standing.map((netns) => change("namespace", netns, netns)),
+      ],
+      run: async () => {
+        await host.ip.batch(undefined, restoring.map(({ name, settings }) => `link set dev ${name} ${settings}`));
+        // A namespace takes its links down in the background, which the next run could race with.
+        await this.deleteLinks(undefined, doomed);
+        await host.ip.batch(undefined, standing.map((netns) => `netns del ${netns}`));
+        for (const [name] of released) delete records[name];
+        for (const netns of abandoned) delete namespaces[netns];
+      },
+    });
+  }
+}
+
+export const planKernel = (context: PlanContext): Promise<Step[]> => new KernelPlan(context).plan();

@@ -1,0 +1,97 @@
+import { existsSync, readdirSync, statfsSync, writeFileSync } from "node:fs";
+import { errnoOf } from "../errors.ts";
+import { CommandError, type Exec } from "../exec/exec.ts";
+import { insideNamespace, NETNS_DIR } from "../exec/setns.ts";
+import { readIfPresent } from "../util/files.ts";
+import { asFile, lines } from "../util/text.ts";
+import { offloadsChecksums, sendGratuitousArp, stopChecksumOffload } from "./device-calls.ts";
+import { readByCommand } from "./read-command.ts";
+import { readByNetlink } from "./read-netlink.ts";
+import type { Depth, NetState } from "./state.ts";
+
+const NSFS_MAGIC = 0x6e736673;
+
+/** The kernel's networking. As root it uses system calls where they save a process; through a root helper, commands. */
+export class IpLib {
+  constructor(private readonly exec: Exec) {}
+
+  /** Each namespace's name, and whether it is whole: an interrupted `ip netns add` leaves only an empty file. */
+  async namespaces(): Promise<Map<string, boolean>> {
+    if (this.exec.remote) {
+      const listing = await this.exec.output(["ip", "netns", "list"]);
+      return new Map(lines(listing).map((line) => [line.split(" ")[0] as string, true]));
+    }
+    const names = existsSync(NETNS_DIR) ? readdirSync(NETNS_DIR) : [];
+    return new Map(names.map((name) => [name, statfsSync(`${NETNS_DIR}/${name}`).type === NSFS_MAGIC]));
+  }
+
+  private canCall(netns: string | undefined): boolean {
+    return this.exec.direct || (netns === undefined && !this.exec.remote);
+  }
+
+  async read(netns: string | undefined, depth: Depth = "everything"): Promise<NetState> {
+    return this.canCall(netns) ? insideNamespace(netns, () => readByNetlink(depth)) : readByCommand(this.exec, netns, depth);
+  }
+
+  /** Runs `ip` commands in one process. Their words must be names and addresses that have been checked. */
+  async batch(netns: string | undefined, commands: readonly string[]): Promise<void> {
+    if (commands.length === 0) return;
+    const { status, stderr } = await this.exec.run(["ip", "-force", "-batch", "-"], { netns, input: asFile(commands), mayFail: true });
+    if (status === 0) return;
+    const failed = /^Command failed -:(\d+)$/m.exec(stderr);
+    throw new CommandError(["ip", commands[Number(failed?.[1]) - 1] ?? "-batch"], stderr.slice(0, failed?.index) || "failed", netns);
+  }
+
+  /** The values of the keys that exist. */
+  async readSysctls(netns: string | undefined, keys: readonly string[]): Promise<Map<string, string | undefined>> {
+    if (keys.length === 0) return new Map();
+    if (this.canCall(netns)) return insideNamespace(netns, () => new Map(keys.map((key) => [key, readIfPresent(`/proc/sys/${key}`)?.trim()])));
+    const listing = lines(await this.exec.output(["sysctl", "-e", ...keys], { netns, mayFail: true }));
+    // sysctl prints a key with its dots and slashes swapped.
+    const pathOf = (key: string): string => key.replace(/[./]/g, (mark) => (mark === "." ? "/" : "."));
+    return new Map(listing.map((line) => line.split(" = ")).map(([key = "", value]) => [pathOf(key), value]));
+  }
+
+  /** Skips a key that this kernel lacks, as it does IPv6's when that is turned off. */
+  async writeSysctls(netns: string | undefined, settings: readonly { key: string; value: string }[]): Promise<void> {
+    if (settings.length === 0) return;
+    if (!this.exec.direct) {
+      await this.exec.run(["sysctl", "-e", "-q", "-w", ...settings.map(({ key, value }) => `${key}=${value}`)], { netns });
+      return;
+    }
+    insideNamespace(netns, () => {
+      for (const { key, value } of settings) {
+        try {
+          writeFileSync(`/proc/sys/${key}`, value, { flag: "r+" });
+        } catch (error) {
+          if (errnoOf(error) !== "ENOENT") throw error;
+        }
+      }
+    });
+  }
+
+  async offloadsChecksums(netns: string | undefined, device: string): Promise<boolean> {
+    if (this.canCall(netns)) return insideNamespace(netns, () => offloadsChecksums(device));
+    return /^tx-checksumming: on/m.test(await this.exec.output(["ethtool", "-k", device], { netns }));
+  }
+
+  async stopChecksumOffload(netns: string | undefined, device: string): Promise<void> {
+    if (this.exec.direct) insideNamespace(netns, () => stopChecksumOffload(device));
+    else await this.exec.run(["ethtool", "-K", device, "tx", "off"], { netns });
+  }
+
+  /** Tells the neighbours where addresses now live, and does not wait for anything. */
+  announce(netns: string | undefined, addresses: readonly { device: string; ip: string; rounds: number }[]): void {
+    if (!this.exec.direct) {
+      for (const { device, ip, rounds } of addresses) this.exec.detach(["arping", "-q", "-U", "-c", String(rounds), "-I", device, ip], { netns });
+      return;
+    }
+    insideNamespace(netns, () => {
+      const { links } = readByNetlink("addresses");
+      for (const { device, ip, rounds } of addresses) {
+        const link = links.get(device);
+        if (link) sendGratuitousArp(link, ip, rounds);
+      }
+    });
+  }
+}

@@ -1,0 +1,102 @@
+import type { Family } from "../addresses/ip.ts";
+
+/** Without `netns`, an object is on the host itself. */
+export interface InNamespace {
+  netns?: string;
+}
+
+/** A namespace of ours. Addresses, routes, rules and permanent neighbours that nobody described are removed from it. */
+export interface NamespaceObject {
+  kind: "namespace";
+  netns: string;
+  owner: string;
+}
+
+export interface LinkObject extends InNamespace {
+  kind: "link";
+  name: string;
+  /** An `existing` link is someone else's to make. A `bridge` has no STP and no forward delay. */
+  type: "veth" | "bridge" | "existing";
+  peer?: InNamespace & { name: string };
+  mac?: string;
+  mtu?: number;
+  /** True unless stated. */
+  up?: boolean;
+  arp?: boolean;
+  /** The Linux bridge that the link is a port of. */
+  master?: string;
+  /** The userspace datapath forwards frames as they are, so a sender must finish its own checksums. */
+  softwareChecksums?: boolean;
+}
+
+export interface AddressObject extends InNamespace {
+  kind: "address";
+  device: string;
+  cidr: string;
+  /** How many gratuitous ARPs to send when the address appears. */
+  announce?: number;
+}
+
+export interface RouteObject extends InNamespace {
+  kind: "route";
+  destination: string;
+  /** Several next hops share the traffic. None means directly on `device`. */
+  via?: string[];
+  device?: string;
+  table?: number;
+}
+
+export interface RuleObject extends InNamespace {
+  kind: "rule";
+  family: Family;
+  priority: number;
+  from?: string;
+  to?: string;
+  inDevice?: string;
+  table: number;
+}
+
+export interface NeighbourObject extends InNamespace {
+  kind: "neighbour";
+  device: string;
+  ip: string;
+  mac: string;
+}
+
+export interface SysctlObject extends InNamespace {
+  kind: "sysctl";
+  /** With slashes, since device names may hold dots: `net/ipv4/ip_forward`. */
+  key: string;
+  value: string;
+}
+
+/** Tracked connections. Every field that is given must match. */
+export interface ConnectionFilter {
+  family: Family;
+  zone?: number;
+  protocol?: number;
+  /** These three are addresses or CIDRs. */
+  source?: string;
+  destination?: string;
+  replyDestination?: string;
+}
+
+/** Connections that owe their life to something: they are ended when this object is no longer described. */
+export interface ConnectionsObject extends InNamespace {
+  kind: "connections";
+  id: string;
+  filters: ConnectionFilter[];
+}
+
+type VethEnd = Omit<LinkObject, "kind" | "type" | "peer">;
+
+export const veth = (a: VethEnd, b: VethEnd): LinkObject[] => [
+  { kind: "link", type: "veth", ...a, peer: { name: b.name, netns: b.netns } },
+  { kind: "link", type: "veth", ...b, peer: { name: a.name, netns: a.netns } },
+];
+
+export const sysctls = (netns: string | undefined, values: Record<string, string | number>): SysctlObject[] =>
+  Object.entries(values).map(([key, value]) => ({ kind: "sysctl", netns, key, value: String(value) }));
+
+/** Keeps the host's own IPv6 stack off a link that carries other people's frames. */
+export const withoutIpv6 = (name: string): SysctlObject[] => sysctls(undefined, { [`net/ipv6/conf/${name}/disable_ipv6`]: 1 });

@@ -1,0 +1,168 @@
+import type { Family } from "../addresses/ip.ts";
+import { type Change, change, type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
+import { idIn } from "../ip-lib/plan-contents.ts";
+import { mapLimited, same, unique } from "../util/collections.ts";
+import { fingerprint } from "../util/text.ts";
+import { type Dump, type DumpedChain, tableLines } from "./dump.ts";
+import { type IptablesLib, programsOf } from "./iptables-lib.ts";
+import { type ChainObject, TABLES } from "./objects.ts";
+import { RuleSetEdit, type RuleSetRecord } from "./rule-set.ts";
+import { TableEdit } from "./table-edit.ts";
+
+type Place = string | undefined;
+
+interface Job {
+  key: string;
+  record: RuleSetRecord;
+  objects: ChainObject[];
+  fingerprint: string;
+}
+
+interface FamilyEdit {
+  family: Family;
+  before: Dump;
+  tables: TableEdit[];
+}
+
+const listing = (chain: DumpedChain | undefined): string | undefined =>
+  chain && [...(chain.policy ? [`policy ${chain.policy}`] : []), ...chain.rules.map(({ text }) => text)].join("\n");
+
+function changesOf(netns: Place, { family, tables }: FamilyEdit): Change[] {
+  return tables.flatMap(({ table, before, chains }) =>
+    unique([...before.keys(), ...chains.keys()]).flatMap((name) => {
+      const [old, now] = [listing(before.get(name)), listing(chains.get(name))];
+      return old === now ? [] : [change("chain", idIn(netns, `ipv${family}/${table}/${name}`), old, now)];
+    }));
+}
+
+/** The edit put each rule at a known position, so the dump shows how iptables spells it. */
+async function learnSpelling(iptables: IptablesLib, netns: Place, { family, tables }: FamilyEdit): Promise<void> {
+  const dump = await iptables.read(netns, family);
+  for (const { table, chains } of tables) {
+    for (const [name, { rules }] of chains) {
+      const live = dump.get(table)?.get(name)?.rules ?? [];
+      if (live.length !== rules.length) continue;
+      for (const [index, { added }] of rules.entries()) {
+        const spelled = live[index]?.text;
+        if (!added || spelled === undefined) continue;
+        if (spelled === added.written) delete added.spelling[added.written];
+        else added.spelling[added.written] = spelled;
+      }
+    }
+  }
+}
+
+/** `iptables-restore` is atomic for one table only, so after a failure the tables that did change are put back. */
+async function putBack(iptables: IptablesLib, netns: Place, { family, before, tables }: FamilyEdit): Promise<void> {
+  const now = await iptables.read(netns, family);
+  const content = (dump: Dump, table: string): unknown => [...(dump.get(table) ?? [])].map(([name, chain]) => [name, listing(chain)]);
+  const changed = tables.filter(({ table }) => !same(content(now, table), content(before, table)));
+  if (changed.length > 0) await iptables.restore(netns, family, changed.flatMap(({ table }) => tableLines(table, before.get(table))), "replace");
+}
+
+async function commit(iptables: IptablesLib, netns: Place, edits: readonly FamilyEdit[]): Promise<void> {
+  for (const [index, { family, tables }] of edits.entries()) {
+    try {
+      await iptables.restore(netns, family, tables.flatMap(({ lines }) => lines), "edit");
+    } catch (error) {
+      for (const edit of edits.slice(0, index + 1)) await putBack(iptables, netns, edit);
+      throw error;
+    }
+  }
+  for (const edit of edits) await learnSpelling(iptables, netns, edit);
+}
+
+function forgetUnusedSpellings({ record }: Job, sets: readonly { job: Job; edit: RuleSetEdit }[]): void {
+  for (const [family, spelling] of Object.entries(record.spelling)) {
+    const used = new Set(sets.filter(({ job, edit }) => job.record === record && edit.key.startsWith(family)).flatMap(({ edit }) => edit.written));
+    record.spelling[family] = Object.fromEntries(Object.entries(spelling).filter(([written]) => used.has(written)));
+  }
+}
+
+/** All rule sets of one namespace share one `iptables-restore` for each family. */
+async function planPlace(context: PlanContext, netns: Place, jobs: readonly Job[]): Promise<Step[]> {
+  const { host: { iptables }, ledger, notes } = context;
+  const edits: FamilyEdit[] = [];
+  const sets: { job: Job; edit: RuleSetEdit }[] = [];
+  for (const family of [4, 6] as const) {
+    const concerns = (job: Job, table: string): ChainObject[] | undefined => {
+      const objects = job.objects.filter((object) => object.family === family && object.table === table);
+      return objects.length > 0 || job.record.tables[`${family}/${table}`] ? objects : undefined;
+    };
+    const touched = TABLES.filter((table) => jobs.some((job) => concerns(job, table)));
+    if (touched.length === 0) continue;
+    const before: Dump = notes.newNamespaces.has(netns ?? "") ? new Map() : await iptables.read(netns, family);
+    const tables = touched.map((table) => new TableEdit(table, before.get(table)));
+    for (const table of tables) {
+      for (const job of jobs) {
+        const objects = concerns(job, table.table);
+        if (!objects) continue;
+        const edit = new RuleSetEdit(table, family, job.record, job.record.fingerprint === "");
+        edit.apply(objects);
+        sets.push({ job, edit });
+      }
+    }
+    const changing = tables.filter(({ lines }) => lines.length > 0);
+    if (changing.length > 0) edits.push({ family, before, tables: changing });
+  }
+
+  const settle = (): void => {
+    for (const { job, edit } of sets) {
+      if (Object.keys(edit.after).length > 0) job.record.tables[edit.key] = edit.after;
+      else delete job.record.tables[edit.key];
+    }
+    for (const job of jobs) {
+      job.record.fingerprint = job.fingerprint;
+      forgetUnusedSpellings(job, sets);
+      if (job.objects.length === 0) delete ledger.section("rule-sets")[job.key];
+    }
+  };
+  if (edits.length === 0) {
+    settle();
+    return [];
+  }
+  for (const { job, edit } of sets) job.record.tables[edit.key] = edit.meanwhile;
+  for (const job of jobs) job.record.fingerprint = "";
+
+  // Users' rules may be wrong. One table either commits or not, so a trial is needed only for several, or for a check.
+  if (context.scope.only && (context.checking || edits.flatMap(({ tables }) => tables).length > 1)) {
+    for (const { family, tables } of edits) await iptables.restore(netns, family, tables.flatMap(({ lines }) => lines), "test");
+  }
+  return [{
+    phase: "filters",
+    netns,
+    changes: edits.flatMap((edit) => changesOf(netns, edit)),
+    needs: edits.flatMap(({ family }) => programsOf(family)),
+    run: async () => {
+      await commit(iptables, netns, edits);
+      settle();
+    },
+  }];
+}
+
+export async function planIptables(context: PlanContext): Promise<Step[]> {
+  const { desired, ledger, scope, facts } = context;
+  const records = ledger.section<RuleSetRecord>("rule-sets");
+  const wanted = Map.groupBy(desired.all("chain"), ({ netns, wrap }) => idIn(netns, wrap));
+  const jobs: Job[] = [];
+  for (const key of unique([...wanted.keys(), ...Object.keys(records)])) {
+    const objects = wanted.get(key) ?? [];
+    const { netns, wrap, owner } = (objects[0] ?? records[key]) as RuleSetRecord;
+    if (scope.only && !scope.owners.has(owner)) continue;
+    const isOurs = netns !== undefined && desired.namespaces.has(netns);
+    const isGoing = !scope.only && netns !== undefined && !isOurs && netns in ledger.section("namespaces");
+    if (isGoing || (netns !== undefined && !isOurs && !facts.namespaces.get(netns))) {
+      if (objects.length > 0) context.warn(`${owner} waits for the namespace ${netns}, which does not exist`);
+      delete records[key];
+      continue;
+    }
+    const print = fingerprint(objects);
+    if (!scope.everything && !scope.owners.has(owner) && !scope.namespaces.has(netns ?? "") && records[key]?.fingerprint === print) continue;
+    if (context.notes.newNamespaces.has(netns ?? "")) delete records[key];
+    records[key] ??= { netns, wrap, owner, fingerprint: "new", tables: {}, spelling: {} };
+    records[key].owner = owner;
+    jobs.push({ key, record: records[key], objects, fingerprint: print });
+  }
+  const places = [...Map.groupBy(jobs, ({ record }) => record.netns)];
+  return (await mapLimited(places, READS_AT_ONCE, ([netns, list]) => planPlace(context, netns, list))).flat();
+}

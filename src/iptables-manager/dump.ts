@@ -1,0 +1,59 @@
+export interface DumpedRule {
+  /** As after `-A CHAIN`. */
+  text: string;
+  /** `[packets:bytes]` */
+  counters?: string;
+  line?: number;
+}
+
+export interface DumpedChain {
+  /** Only a built-in chain has one. */
+  policy?: string;
+  counters?: string;
+  rules: DumpedRule[];
+}
+
+export type DumpedTable = Map<string, DumpedChain>;
+export type Dump = Map<string, DumpedTable>;
+
+/** Reads the `iptables-save` format. `refuse` hears of each line that does not belong in it. */
+export function parseDump(text: string, refuse: (line: number, message: string) => void = () => {}): Dump {
+  const dump: Dump = new Map();
+  let table: DumpedTable | undefined;
+  const rows = text.split("\n");
+  for (const [index, raw] of rows.entries()) {
+    const row = raw.trim();
+    const line = index + 1;
+    if (row === "" || row.startsWith("#")) continue;
+    if (row.startsWith("*")) {
+      if (table) refuse(line, "a table starts before the last one's COMMIT");
+      table = dump.get(row.slice(1)) ?? new Map();
+      dump.set(row.slice(1), table);
+    } else if (!table) refuse(line, "stands outside any table");
+    else if (row === "COMMIT") table = undefined;
+    else if (row.startsWith(":")) {
+      const [name = "", policy, counters] = row.slice(1).split(/\s+/);
+      table.set(name, { policy: policy === "-" ? undefined : policy, counters, rules: table.get(name)?.rules ?? [] });
+    } else {
+      const [head, counters, name] = /^(?:(\[\d+:\d+\])\s*)?(?:-A|--append)\s+(\S+)\s*/.exec(row) ?? [];
+      if (head === undefined || name === undefined) refuse(line, "is neither a chain (:NAME) nor a rule (-A NAME)");
+      else {
+        const chain = table.get(name) ?? { rules: [] };
+        table.set(name, chain);
+        chain.rules.push({ text: row.slice(head.length), counters, line });
+      }
+    }
+  }
+  if (table) refuse(rows.length, "the last table has no COMMIT, so the file may be cut off");
+  return dump;
+}
+
+export const appendLine = (chain: string, { text, counters }: DumpedRule): string => `${counters ? `${counters} ` : ""}-A ${chain} ${text}`;
+
+/** A whole table, as `iptables-restore --counters` takes it. */
+export const tableLines = (name: string, table: DumpedTable = new Map()): string[] => [
+  `*${name}`,
+  ...[...table].map(([chain, { policy = "-", counters = "[0:0]" }]) => `:${chain} ${policy} ${counters}`),
+  ...[...table].flatMap(([chain, { rules }]) => rules.map((rule) => appendLine(chain, rule))),
+  "COMMIT",
+];

@@ -1,0 +1,55 @@
+import type { Family } from "../addresses/ip.ts";
+import { NucleonError } from "../errors.ts";
+import { type Argv, CommandError, type Exec } from "../exec/exec.ts";
+import { asFile } from "../util/text.ts";
+import { type Dump, parseDump } from "./dump.ts";
+
+export const programsOf = (family: Family): [save: string, restore: string] =>
+  family === 4 ? ["iptables-save", "iptables-restore"] : ["ip6tables-save", "ip6tables-restore"];
+
+/** iptables would not take one particular rule. */
+export class RuleError extends NucleonError {
+  constructor(
+    readonly family: Family,
+    readonly rule: string,
+    readonly reason: string,
+  ) {
+    super("host-failed", `iptables refused "${rule}": ${reason}`);
+  }
+}
+
+function explain(error: unknown, family: Family, lines: readonly string[]): unknown {
+  if (!(error instanceof CommandError) || error.code !== "command-failed") return error;
+  const line = lines[Number(/line:? (\d+)/.exec(error.stderr)?.[1]) - 1] ?? "";
+  const rule = /^(?:\[\S+\] )?(?:-A \S+|-I \S+ \d+) (.*)$/.exec(line)?.[1];
+  const reason = error.stderr.split("\n").filter((row) => row.trim() !== "" && !/^(Error occurred at|Try `)/.test(row)).join(" ");
+  return rule === undefined ? error : new RuleError(family, rule, reason.replace(/ip6?tables-restore( v[\d.]+ \(\w+\))?:\s*(line \d+:)?\s*/g, ""));
+}
+
+/** `iptables-save` and `iptables-restore`, with whichever back end the host has chosen. */
+export class IptablesLib {
+  private readonly dumps = new Map<string, Promise<Dump>>();
+
+  constructor(private readonly exec: Exec) {}
+
+  /** The tables with their counters, read again only after a change of ours or `forget`. */
+  read(netns: string | undefined, family: Family): Promise<Dump> {
+    const key = `${netns}/${family}`;
+    const dump = this.dumps.get(key) ?? this.exec.output([programsOf(family)[0], "--counters"], { netns }).then((text) => parseDump(text));
+    this.dumps.set(key, dump);
+    return dump;
+  }
+
+  forget(): void {
+    this.dumps.clear();
+  }
+
+  /** `edit` changes tables, `test` only parses, and `replace` writes whole tables. */
+  async restore(netns: string | undefined, family: Family, lines: readonly string[], mode: "edit" | "test" | "replace"): Promise<void> {
+    if (mode !== "test") this.dumps.delete(`${netns}/${family}`);
+    const argv: Argv = [programsOf(family)[1], "--wait", "--counters", ...(mode === "replace" ? [] : ["--noflush"]), ...(mode === "test" ? ["--test"] : [])];
+    await this.exec.run(argv, { netns, input: asFile(lines) }).catch((error: unknown) => {
+      throw explain(error, family, lines);
+    });
+  }
+}

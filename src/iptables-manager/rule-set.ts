@@ -1,0 +1,135 @@
+import type { Family } from "../addresses/ip.ts";
+import { unique } from "../util/collections.ts";
+import { FILTER_TOP, layOut, POSTROUTING_BOTTOM, type WantedChain } from "./layout.ts";
+import { AGENT_WRAPS, BUILT_IN_CHAINS, type ChainObject, isBuiltIn, type RuleSetId, type Table } from "./objects.ts";
+import type { EditedRule, TableEdit } from "./table-edit.ts";
+
+/** What a rule set did to one chain. */
+interface ChainRecord {
+  /** The chain is shared: these rules, as written, are the set's part of it. */
+  rules?: string[];
+  /** Those of them that were there before. */
+  found?: string[];
+  /** The shared chain did not exist before. */
+  made?: boolean;
+  policyBefore?: string;
+}
+
+/** What the ledger keeps of a rule set. */
+export interface RuleSetRecord extends RuleSetId {
+  /** Of the description that was last applied whole; empty while that is in doubt. */
+  fingerprint: string;
+  /** By `family/table`, then by chain. */
+  tables: Record<string, Record<string, ChainRecord>>;
+  /** By family: how `iptables-save` spells each rule that it does not print as it was written. */
+  spelling: Record<string, Record<string, string>>;
+}
+
+/** The rules of `all` that remain after taking one away for each of `taken`. */
+function minus(all: readonly string[], taken: readonly string[]): string[] {
+  const counts = Map.groupBy(taken, (text) => text);
+  return all.filter((text) => counts.get(text)?.pop() === undefined);
+}
+
+const JUNCTIONS = [FILTER_TOP, POSTROUTING_BOTTOM];
+const isJunctionJump = (chain: string, table: Table, rule: string): boolean => isBuiltIn(table, chain) && JUNCTIONS.some((name) => rule === `-j ${name}`);
+
+/** Works one table of one rule set into an edit. */
+export class RuleSetEdit {
+  /** The records as they will be once the edit is made. */
+  readonly after: Record<string, ChainRecord> = {};
+  /** Every rule that the set wants in this table. */
+  written: string[] = [];
+  private readonly before: Record<string, ChainRecord>;
+  private readonly spelling: Record<string, string>;
+
+  constructor(
+    private readonly edit: TableEdit,
+    private readonly family: Family,
+    private readonly record: RuleSetRecord,
+    private readonly interrupted: boolean,
+  ) {
+    this.before = record.tables[this.key] ?? {};
+    record.spelling[family] ??= {};
+    this.spelling = record.spelling[family];
+  }
+
+  get key(): string {
+    return `${this.family}/${this.edit.table}`;
+  }
+
+  /** The records to hold while the edit is under way: all that was ours, and all that will be. */
+  get meanwhile(): Record<string, ChainRecord> {
+    const merged = { ...this.before };
+    for (const [name, after] of Object.entries(this.after)) {
+      const before = this.before[name];
+      merged[name] = { ...after, policyBefore: before?.policyBefore ?? after.policyBefore };
+      if (after.rules) merged[name].rules = [...after.rules, ...minus(before?.rules ?? [], after.rules)];
+    }
+    return merged;
+  }
+
+  private spelled = (written: string): string => (Object.hasOwn(this.spelling, written) ? (this.spelling[written] as string) : written);
+
+  private toRule = (written: string): EditedRule => ({ text: this.spelled(written), added: { written, spelling: this.spelling } });
+
+  apply(objects: readonly ChainObject[]): void {
+    const { edit, record } = this;
+    const layout = objects.length > 0 ? layOut(edit.table, record.wrap, objects) : new Map<string, WantedChain>();
+    this.written = [...layout.values()].flatMap(({ rules }) => rules);
+    const existing = new Set(edit.chains.keys());
+    for (const [name, wanted] of layout) {
+      if (wanted.shared) this.applyShared(name, wanted, existing.has(name) || isBuiltIn(edit.table, name));
+      else {
+        edit.replace(name, wanted.rules.map(this.toRule));
+        this.after[name] = {};
+      }
+    }
+    // Under one of Neutron's wrap names, what its agents left is ours to clear away.
+    const inherited = AGENT_WRAPS.includes(record.wrap) && layout.size > 0 ? [...existing].filter((name) => name.startsWith(`${record.wrap}-`)) : [];
+    const released = unique([...Object.keys(this.before), ...inherited]).filter((name) => !layout.has(name));
+    for (const name of released) this.release(name);
+    if (released.length > 0) this.dropIdleJunctions(layout);
+    for (const name of released) if (!this.before[name]?.rules || this.before[name].made) edit.deleteIfUnused(name);
+  }
+
+  private applyShared(name: string, { rules, policy }: WantedChain, existed: boolean): void {
+    const { edit } = this;
+    const before = this.before[name];
+    const made = before?.made ?? !existed;
+    const live = edit.rulesOf(name).map(({ text }) => text);
+    const present = new Set(live);
+    const found = before?.found ?? rules.filter((rule) => !before && present.has(rule) && !rule.startsWith(`-j ${this.record.wrap}-`));
+
+    // After an interruption, the spelling of what went in is unknown. In a chain that we made, all of it counts as ours.
+    const isAllOurs = made && !JUNCTIONS.includes(name) && (this.interrupted || minus(live, (before?.rules ?? []).map(this.spelled)).length === 0);
+    if (isAllOurs) edit.replace(name, rules.map(this.toRule));
+    else {
+      edit.remove(name, minus(minus(before?.rules ?? [], rules), found).map(this.spelled));
+      edit.include(name, rules.map(this.toRule));
+    }
+
+    const policyBefore = policy && (before?.policyBefore ?? edit.policyOf(name));
+    const target = policy ?? before?.policyBefore;
+    if (target) edit.setPolicy(name, target);
+    this.after[name] = { rules, found, made, policyBefore };
+  }
+
+  private release(name: string): void {
+    const { edit } = this;
+    const { rules, found = [], policyBefore } = this.before[name] ?? {};
+    if (policyBefore) edit.setPolicy(name, policyBefore);
+    if (rules) edit.remove(name, minus(rules, found).filter((rule) => !isJunctionJump(name, edit.table, rule)).map(this.spelled));
+    else if (edit.chains.has(name)) edit.replace(name, []);
+  }
+
+  /** The jumps to a junction serve every wrap name, so they go only with its last user. */
+  private dropIdleJunctions(layout: ReadonlyMap<string, WantedChain>): void {
+    const { edit } = this;
+    for (const junction of JUNCTIONS) {
+      if (layout.has(junction) || !this.before[junction] || edit.chains.get(junction)?.rules.length !== 0) continue;
+      for (const name of BUILT_IN_CHAINS[edit.table]) edit.remove(name, [`-j ${junction}`]);
+      edit.deleteIfUnused(junction);
+    }
+  }
+}

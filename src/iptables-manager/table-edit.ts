@@ -1,0 +1,119 @@
+import { memo } from "../util/collections.ts";
+import { appendLine, type DumpedChain, type DumpedRule, type DumpedTable } from "./dump.ts";
+import { isBuiltIn, type Table } from "./objects.ts";
+import { targetOf } from "./rule-text.ts";
+
+export interface EditedRule extends DumpedRule {
+  /** For a rule that this edit adds: it as it was written, and the record in which to note how iptables spells it. */
+  added?: { written: string; spelling: Record<string, string> };
+}
+
+/** Past this many single edits, writing a chain anew is quicker. */
+const MOST_EDITS = 200;
+
+/** Edits a copy of one live table, and keeps the `iptables-restore` lines that do the same to the real one. */
+export class TableEdit {
+  readonly chains = new Map<string, Omit<DumpedChain, "rules"> & { rules: EditedRule[] }>();
+  private readonly declarations: string[] = [];
+  private readonly edits: string[] = [];
+  private readonly deletions: string[] = [];
+
+  constructor(
+    readonly table: Table,
+    readonly before: DumpedTable = new Map(),
+  ) {
+    for (const [name, chain] of before) this.chains.set(name, { ...chain, rules: [...chain.rules] });
+  }
+
+  get lines(): string[] {
+    const body = [...this.declarations, ...this.edits, ...this.deletions];
+    return body.length === 0 ? [] : [`*${this.table}`, ...body, "COMMIT"];
+  }
+
+  rulesOf(name: string): EditedRule[] {
+    return memo(this.chains, name, () => {
+      if (isBuiltIn(this.table, name)) return { policy: "ACCEPT", rules: [] };
+      this.declarations.push(`:${name} - [0:0]`);
+      return { rules: [] };
+    }).rules;
+  }
+
+  policyOf(name: string): string {
+    return this.chains.get(name)?.policy ?? "ACCEPT";
+  }
+
+  setPolicy(name: string, policy: string): void {
+    if (this.policyOf(name) === policy) return;
+    this.chains.set(name, { rules: this.rulesOf(name), policy });
+    this.edits.push(`-P ${name} ${policy}`);
+  }
+
+  /** Where others also write, a rule is deleted by its text, since positions may shift under us. */
+  private delete(name: string, index: number, byText: boolean): EditedRule {
+    const [rule] = this.rulesOf(name).splice(index, 1) as [EditedRule];
+    this.edits.push(`-D ${name} ${byText ? rule.text : index + 1}`);
+    return rule;
+  }
+
+  private insert(name: string, index: number, rule: EditedRule): void {
+    const rules = this.rulesOf(name);
+    this.edits.push(index === rules.length ? appendLine(name, rule) : `${rule.counters ?? ""} -I ${name} ${index + 1} ${rule.text}`.trimStart());
+    rules.splice(index, 0, rule);
+  }
+
+  /** Deletes one rule for each of the texts. */
+  remove(name: string, texts: readonly string[]): void {
+    for (const text of texts) {
+      const index = this.chains.get(name)?.rules.findIndex((rule) => rule.text === text) ?? -1;
+      if (index >= 0) this.delete(name, index, true);
+    }
+  }
+
+  /** Makes the rules stand in the chain in this order. A missing one goes right after the one before it, or on top. */
+  include(name: string, wanted: readonly EditedRule[], byText = true): void {
+    const rules = this.rulesOf(name);
+    const unclaimed = Map.groupBy(rules, ({ text }) => text);
+    let cursor = 0;
+    for (const rule of wanted) {
+      const present = unclaimed.get(rule.text)?.shift();
+      const ahead = present ? rules.indexOf(present, cursor) : -1;
+      if (ahead >= 0) cursor = ahead + 1;
+      else if (!present) this.insert(name, cursor++, rule);
+      else {
+        const moved = this.delete(name, rules.indexOf(present), byText);
+        this.insert(name, cursor - 1, moved);
+      }
+    }
+  }
+
+  /** Makes the chain hold exactly these rules. Those that stay keep their counters. */
+  replace(name: string, wanted: readonly EditedRule[]): void {
+    const rules = this.rulesOf(name);
+    if (rules.length === wanted.length && rules.every(({ text }, index) => text === wanted[index]?.text)) return;
+    const present = Map.groupBy(rules, ({ text }) => text);
+    const result = wanted.map((rule) => present.get(rule.text)?.shift() ?? rule);
+    const staying = new Set(result);
+    const surplus = [...rules.keys()].filter((index) => !staying.has(rules[index] as EditedRule));
+    const start = this.edits.length;
+    if (surplus.length <= MOST_EDITS) {
+      for (const index of surplus.reverse()) this.delete(name, index, false);
+      this.include(name, wanted, false);
+      if (this.edits.length - start <= MOST_EDITS) return;
+    }
+    this.edits.length = start;
+    this.edits.push(`-F ${name}`);
+    rules.length = 0;
+    for (const rule of result) this.insert(name, rules.length, rule);
+  }
+
+  isReferenced(name: string): boolean {
+    return [...this.chains.values()].some(({ rules }) => rules.some(({ text }) => text.includes(name) && targetOf(text) === name));
+  }
+
+  /** Deletes a chain that is empty and that nothing jumps to. */
+  deleteIfUnused(name: string): void {
+    if (this.chains.get(name)?.rules.length !== 0 || isBuiltIn(this.table, name) || this.isReferenced(name)) return;
+    this.chains.delete(name);
+    this.deletions.push(`-X ${name}`);
+  }
+}

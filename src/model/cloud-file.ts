@@ -1,0 +1,115 @@
+import { opt } from "../config/core-options.ts";
+import { sectionName } from "../config/ini.ts";
+import type { Assignment } from "../config/settings.ts";
+import type { Problems } from "../errors.ts";
+import { isRecord } from "../util/collections.ts";
+import { inputName, readInput } from "../util/files.ts";
+import { didYouMean, quote } from "../util/text.ts";
+import { type Drafts, type Entry, type Locator, parseWith, SCHEMAS } from "./drafts.ts";
+import { type AgentMode, COLLECTIONS, type Collection, DeviceOwner, perCollection, SINGULAR } from "./resources.ts";
+import { configSchema } from "./schema/topology.ts";
+import { type InputDocument, parseDocuments } from "./yaml-input.ts";
+
+/** One or more cloud files, merged and checked field by field. References are not yet followed. */
+export interface CloudFile {
+  drafts: Drafts;
+  config: Assignment[];
+  /** `collection/name` of what had a bad field, so that references to it raise no second complaint. */
+  rejected: Set<string>;
+}
+
+/** Neutron's bodies use the plural for a list, the singular for one resource, and `policies` for QoS. */
+const TOP_LEVEL = new Map<string, { collection: Collection; single: boolean }>([
+  ...COLLECTIONS.map((collection) => [collection, { collection, single: false }] as const),
+  ...COLLECTIONS.map((collection) => [SINGULAR[collection], { collection, single: true }] as const),
+  ["policies", { collection: "qos_policies", single: false }],
+  ["policy", { collection: "qos_policies", single: true }],
+]);
+
+const optionText = (value: unknown): string | undefined => {
+  if (value === null) return undefined;
+  return isRecord(value) ? Object.entries(value).map((pair) => pair.join(":")).join(",") : String(value);
+};
+
+const assignmentsOf = (config: Record<string, Record<string, unknown> | null> | null | undefined, at: Locator): Assignment[] =>
+  Object.entries(config ?? {}).flatMap(([section, options]) =>
+    Object.entries(options ?? {}).map(([name, value]) => ({
+      key: `${sectionName(section)}.${name}`,
+      value: optionText(value),
+      where: () => at(["config", section, name]),
+    })));
+
+/** The options that an entry of `hosts` gives its own node. */
+export function hostAssignments({ draft, at }: Entry<"hosts">): Assignment[] {
+  const fields = [["local_ip", opt.localIp], ["uplinks", opt.uplinks], ["dvr_mac", opt.dvrMac]] as const;
+  return [
+    ...fields.flatMap(([field, { key }]) => (draft[field] ? [{ key, value: optionText(draft[field]), where: () => at([field]) }] : [])),
+    ...assignmentsOf(draft.config, at),
+  ];
+}
+
+function addResource(file: CloudFile, collection: Collection, input: unknown, at: Locator, problems: Problems): void {
+  // The floating IP itself carries this port's address.
+  if (isRecord(input) && input.device_owner === DeviceOwner.FLOATING_IP) return;
+  const draft = parseWith<unknown>(SCHEMAS[collection], input, at, problems);
+  if (draft !== undefined) (file.drafts[collection] as unknown[]).push({ draft, source: "file", at });
+  else if (isRecord(input)) for (const key of [input.id, input.name]) file.rejected.add(`${collection}/${String(key)}`);
+}
+
+function addDocument(file: CloudFile, { data, at }: InputDocument, problems: Problems): void {
+  if (!isRecord(data)) {
+    problems.add(() => at([]), "is not a cloud file", "It must be a mapping with keys such as networks, subnets and ports.");
+    return;
+  }
+  for (const [key, value] of Object.entries(data)) {
+    const known = TOP_LEVEL.get(key);
+    const where = (): string => at([key]);
+    if (key === "config") {
+      file.config.push(...assignmentsOf(parseWith(configSchema, value ?? {}, (path) => at([key, ...path]), problems), at));
+    } else if (known?.single && isRecord(value)) {
+      addResource(file, known.collection, value, (path) => at([key, ...path]), problems);
+    } else if (known && !known.single) {
+      if (value !== null && !Array.isArray(value)) problems.add(where, "is not a list", "Start each entry with a dash.");
+      else for (const [index, item] of (value ?? []).entries()) addResource(file, known.collection, item, (path) => at([key, index, ...path]), problems);
+    } else if (key === "agents") {
+      problems.warn(`${where()}: agents are not resources of a node, and are left out; describe nodes in hosts`);
+    } else if (!/^x-|_links$/.test(key)) {
+      const keys = ["config", ...COLLECTIONS];
+      problems.add(where, `unknown key ${quote(key)}`, didYouMean(key, keys) ?? `The keys are: ${keys.join(", ")}.`);
+    }
+  }
+}
+
+/** Every node must know its peers' endpoints and modes, even where a file gives them as options. */
+function liftHostOptions(file: CloudFile): void {
+  for (const host of file.drafts.hosts) {
+    const own = hostAssignments(host);
+    const last = (list: Assignment[], key: string): string | undefined => list.findLast((item) => item.key === key)?.value;
+    host.draft.local_ip ??= SCHEMAS.hosts.shape.local_ip.safeParse(last(own, opt.localIp.key)).data;
+    host.draft.dvr_mac ??= SCHEMAS.hosts.shape.dvr_mac.safeParse(last(own, opt.dvrMac.key)).data;
+    host.draft.agent_mode = last([...file.config, ...own], opt.agentMode.key) as AgentMode | undefined;
+  }
+}
+
+/** A cloud file from documents that are already parsed. */
+export function cloudFileOf(documents: readonly InputDocument[], problems: Problems): CloudFile {
+  const file: CloudFile = { drafts: perCollection<Drafts>(() => []), config: [], rejected: new Set() };
+  for (const document of documents) addDocument(file, document, problems);
+  liftHostOptions(file);
+  return file;
+}
+
+const isBlank = ({ data }: InputDocument): boolean => data === null || (isRecord(data) && Object.keys(data).length === 0);
+
+/** Reads and merges cloud files. It throws when one cannot be read whole: half a file must never prune. */
+export function readCloudFiles(paths: readonly string[], problems: Problems): CloudFile {
+  const documents = paths.flatMap((path) => {
+    const parsed = parseDocuments(readInput(path), inputName(path), problems);
+    if (parsed?.every(isBlank)) {
+      problems.add(inputName(path), "the file is empty", "To remove everything that nucleon made, use `nucleon teardown`.");
+    }
+    return (parsed ?? []).filter((document) => !isBlank(document));
+  });
+  problems.throwIfAny();
+  return cloudFileOf(documents, problems);
+}

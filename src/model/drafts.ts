@@ -1,0 +1,75 @@
+import type * as z from "zod";
+import type { Problems } from "../errors.ts";
+import { didYouMean, quote } from "../util/text.ts";
+import { type AgentMode, type Cloud, type Collection, labelOf, perCollection, type Resource, type Source } from "./resources.ts";
+import * as services from "./schema/services.ts";
+import * as topology from "./schema/topology.ts";
+
+export const SCHEMAS = {
+  hosts: topology.hostSchema,
+  networks: topology.networkSchema,
+  subnets: topology.subnetSchema,
+  ports: topology.portSchema,
+  routers: topology.routerSchema,
+  floatingips: topology.floatingIpSchema,
+  security_groups: services.securityGroupSchema,
+  security_group_rules: services.securityGroupRuleSchema,
+  address_groups: services.addressGroupSchema,
+  metering_labels: services.meteringLabelSchema,
+  metering_label_rules: services.meteringLabelRuleSchema,
+  qos_policies: services.qosPolicySchema,
+} satisfies Record<Collection, z.ZodType>;
+
+/** A resource as it was written: names may stand for ids, and what can be derived may be missing. */
+export type DraftOf<C extends Collection> = z.output<(typeof SCHEMAS)[C]> &
+  (C extends "hosts" ? { id?: string; agent_mode?: AgentMode } : unknown);
+
+export type Path = readonly (string | number)[];
+
+/** Says where a field of one resource was written. */
+export type Locator = (path: Path) => string;
+
+export interface Entry<C extends Collection> {
+  draft: DraftOf<C>;
+  source: Source;
+  at: Locator;
+  /** The ids of stored resources that this one takes over. */
+  replaces?: string[];
+}
+
+export type Drafts = { [C in Collection]: Entry<C>[] };
+
+export const formatPath = (path: Path): string =>
+  path.map((part, index) => (typeof part === "number" ? `[${part}]` : index === 0 ? part : `.${part}`)).join("");
+
+/** Checks one value against a schema, and reports each issue at its place. */
+export function parseWith<T>(schema: z.ZodType<T>, input: unknown, at: Locator, problems: Problems): T | undefined {
+  const result = schema.safeParse(input);
+  if (result.success) return result.data;
+  for (const issue of result.error.issues) {
+    const path = issue.path as Path;
+    if (issue.code === "unrecognized_keys") {
+      const known = issue.message.split(" ");
+      for (const key of issue.keys) {
+        problems.add(() => at([...path, key]), `unknown field ${quote(key)}`, didYouMean(key, known) ?? `The fields are: ${known.join(", ")}.`);
+      }
+    } else if (issue.code === "invalid_type" && issue.expected === "nonoptional") {
+      problems.add(() => at(path), "is required");
+    } else {
+      problems.add(() => at(path), issue.message, issue.code === "custom" ? issue.params?.hint : undefined);
+    }
+  }
+  return undefined;
+}
+
+export const storedLocator =
+  (collection: Collection, resource: Resource): Locator =>
+  (path) =>
+    `${labelOf(collection, resource)} ${formatPath(path)}`.trim();
+
+/** What was declared of a stored cloud, to be resolved again beside an edit. A resource is a valid draft of itself. */
+export const draftsOf = (cloud: Cloud, keep: (resource: Resource, collection: Collection) => boolean = () => true): Drafts =>
+  perCollection<Drafts>((collection) =>
+    (cloud[collection] as Resource[])
+      .filter((resource) => !("derived" in resource) && keep(resource, collection))
+      .map((resource) => ({ draft: resource, source: resource.source, at: storedLocator(collection, resource) })));

@@ -1,0 +1,150 @@
+import type { Config } from "../config/config.ts";
+import { type Assignment, type ConfigInput, layerConfig, storableSettings } from "../config/settings.ts";
+import type { Option } from "../config/option.ts";
+import { NucleonError, Problems } from "../errors.ts";
+import { withoutUndefined } from "../util/collections.ts";
+import { didYouMean, listSome, quote } from "../util/text.ts";
+import { type CloudFile, hostAssignments } from "./cloud-file.ts";
+import { CloudIndex } from "./cloud-index.ts";
+import { matchHost } from "./derive.ts";
+import { type Drafts, draftsOf, type Entry, type Locator, parseWith, SCHEMAS } from "./drafts.ts";
+import type { Model, Slot } from "./model.ts";
+import { hostNameOf } from "./node.ts";
+import { checkDeletions, withCommandResources } from "./ownership.ts";
+import { type Resolution, resolveCloud } from "./resolve/index.ts";
+import { type Cloud, type Collection, COLLECTIONS, labelOf, type Resource, type ResourceOf } from "./resources.ts";
+
+export interface EditInput {
+  config: ConfigInput;
+  /** Replaces whatever files made before. */
+  file?: CloudFile;
+  /** Large deletions and moved addresses are meant. */
+  yes?: boolean;
+}
+
+export interface Proposal {
+  model: Model;
+  config: Config;
+  locate?: Resolution["locate"];
+}
+
+const mentions = (value: unknown, id: string): boolean =>
+  value === id || (typeof value === "object" && value !== null && Object.values(value).some((item) => mentions(item, id)));
+
+/** The next model in the making. Nothing is stored or touched until the engine takes the proposal. */
+export class ModelEdit {
+  readonly config: Config;
+  /** This node's name. */
+  readonly host: string;
+  readonly stored: CloudIndex;
+  private readonly next: Model;
+  private pending: Drafts | undefined;
+
+  constructor(
+    readonly previous: Model,
+    private readonly input: EditInput,
+    private readonly options: readonly Option[],
+    readonly problems: Problems,
+  ) {
+    this.stored = new CloudIndex(previous.cloud);
+    this.next = { ...previous, slots: { ...previous.slots } };
+    const { file } = input;
+    const layered = (own: readonly Assignment[], into: Problems): Config =>
+      layerConfig(previous.settings, { ...input.config, cloudFile: file && [...file.config, ...own] }, options, into);
+
+    // The host's own options can be added only once its name is known, and the name is an option too.
+    const name = hostNameOf(layered([], new Problems()));
+    const hosts = file?.drafts.hosts.map((entry) => ({ name: entry.draft.name, entry })) ?? [];
+    const self = matchHost(hosts, name);
+    this.config = layered(self ? hostAssignments(self.entry) : [], problems);
+    // A mistake in another host's options is a mistake in the file, wherever it is applied.
+    for (const { entry } of hosts) if (entry !== self?.entry) layerConfig([], { cloudFile: hostAssignments(entry) }, options, problems);
+    this.host = self?.name ?? matchHost(file ? [] : previous.cloud.hosts, name)?.name ?? name;
+
+    if (!file) return;
+    this.requireOwnCloud();
+    this.useSwitch();
+    this.pending = withCommandResources(file.drafts, previous.cloud);
+  }
+
+  /** From now on the node has bridges. */
+  useSwitch(): void {
+    this.next.switching = true;
+  }
+
+  private requireOwnCloud(): void {
+    if (!this.previous.serverDriven) return;
+    throw new NucleonError("in-use", "this node's networks, ports and routers belong to a Neutron server", "Change them through the server's API. `nucleon teardown` frees the node.");
+  }
+
+  /** The resources to be resolved, which a command may change. */
+  get drafts(): Drafts {
+    this.requireOwnCloud();
+    this.useSwitch();
+    this.pending ??= draftsOf(this.previous.cloud);
+    return this.pending;
+  }
+
+  private requireOwn(collection: Collection, resource: Resource): void {
+    this.requireOwnCloud();
+    const label = labelOf(collection, resource);
+    if ("derived" in resource) throw new NucleonError("in-use", `${label} belongs to a router or to DHCP`, "Change the router or the subnet instead.");
+    if (resource.source === "file") throw new NucleonError("in-use", `${label} comes from a cloud file, so a command cannot change it`, "Edit the file, and apply it again.");
+  }
+
+  /** Adds a resource, or changes `existing`: the fields that are given replace its own. */
+  put<C extends Collection>(collection: C, existing: ResourceOf[C] | undefined, fields: Record<string, unknown>, at: Locator): void {
+    if (existing) this.requireOwn(collection, existing);
+    const { source: _, id, ...kept } = (existing ?? {}) as Partial<Resource>;
+    const input = { ...withoutUndefined(kept), ...(collection === "hosts" ? {} : { id }), ...withoutUndefined(fields) };
+    const draft = parseWith<unknown>(SCHEMAS[collection], input, at, this.problems);
+    if (draft === undefined) return;
+    const entries = this.drafts[collection] as Entry<Collection>[];
+    const index = existing ? entries.findIndex((entry) => entry.draft.id === existing.id) : -1;
+    entries[index < 0 ? entries.length : index] = { draft, source: "command", at } as Entry<Collection>;
+  }
+
+  /** Removes a resource and its `parts`, unless something else uses one of them. */
+  remove(collection: Collection, resource: Resource, parts: readonly [Collection, Resource][] = []): void {
+    const leaving = [[collection, resource] as const, ...parts];
+    for (const [kind, one] of leaving) this.requireOwn(kind, one);
+    const { drafts } = this;
+    for (const [kind, { id }] of leaving) Object.assign(drafts, { [kind]: drafts[kind].filter(({ draft }) => draft.id !== id) });
+    const users = COLLECTIONS.flatMap((kind) =>
+      drafts[kind].flatMap(({ draft }) => {
+        const references = { ...draft, id: undefined, name: undefined, description: undefined };
+        return leaving.some(([, { id }]) => mentions(references, id)) ? [labelOf(kind, draft as Resource)] : [];
+      }));
+    if (users.length > 0) throw new NucleonError("in-use", `${labelOf(collection, resource)} is in use by ${listSome(users)}`, "Remove those first.");
+  }
+
+  /** No value removes the record. */
+  setRecord<T>(slot: Slot<T>, id: string, value: T | undefined): void {
+    const records = withoutUndefined({ ...slot.read(this.next), [id]: value });
+    if (Object.keys(records).length > 0) this.next.slots[slot.name] = records;
+    else delete this.next.slots[slot.name];
+  }
+
+  /** Takes a cloud that is already whole, as a server gives it. */
+  takeFromServer(cloud: Cloud): void {
+    Object.assign(this.next, { cloud, serverDriven: true, switching: true });
+  }
+
+  private checkMembership({ hosts }: Cloud): void {
+    const names = hosts.map(({ name }) => name);
+    if (hosts.length === 0 || this.next.serverDriven || matchHost(hosts, this.host)) return;
+    if ([...(this.input.file?.rejected ?? [])].some((key) => key.startsWith("hosts/"))) return;
+    const where = this.input.file?.drafts.hosts[0]?.at([]).replace(/\[0\]$/, "") ?? "--host";
+    this.problems.add(where, `this node, ${quote(this.host)}, is not in hosts`, `${didYouMean(this.host, names) ?? `The hosts are: ${listSome(names)}.`} Say which one it is with --host NAME.`);
+  }
+
+  propose(): Proposal {
+    const { input: { file, yes }, config, problems, previous } = this;
+    const onMove = yes ? "allow" : "refuse";
+    const resolution = this.pending && resolveCloud(this.pending, { config, host: this.host, problems, previous: previous.cloud, onMove: file ? onMove : "keep", rejected: file?.rejected });
+    const cloud = resolution?.cloud ?? this.next.cloud;
+    this.checkMembership(cloud);
+    if (file && !yes && problems.errors.length === 0) checkDeletions(previous.cloud, cloud);
+    return { model: { ...this.next, cloud, settings: storableSettings(config, this.options) }, config, locate: resolution?.locate };
+  }
+}

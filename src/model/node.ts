@@ -1,0 +1,92 @@
+import { hostname } from "node:os";
+import type { Config } from "../config/config.ts";
+import { opt } from "../config/core-options.ts";
+import type { Option } from "../config/option.ts";
+import type { Facts } from "../engine/host.ts";
+import type { Problems } from "../errors.ts";
+import { DEAD_VLAN } from "../ovs-lib/objects.ts";
+import type { PortState } from "../ovs-lib/switch-state.ts";
+import { Allocator } from "./allocator.ts";
+import { type Path, storedLocator } from "./drafts.ts";
+import type { Model } from "./model.ts";
+import { Placement } from "./placement.ts";
+import type { Resolution } from "./resolve/index.ts";
+import { type Collection, isTunnelType, type Network, type Port, type Resource } from "./resources.ts";
+
+export const hostNameOf = (config: Config): string => config.get(opt.host) ?? hostname();
+
+export interface Surroundings {
+  config: Config;
+  facts: Facts;
+  problems: Problems;
+  /** Where daemons keep their files. */
+  statePath: string;
+  /** This run stands for an agent's start: `br setup`, `apply`, or a daemon's first pass. */
+  starting?: boolean;
+  locate?: Resolution["locate"];
+}
+
+/** All that a renderer sees: the model, the options, and a few facts of the host. */
+export class Node extends Placement {
+  readonly allocator: Allocator;
+  readonly config: Config;
+  readonly facts: Facts;
+  readonly integrationBridge: string;
+  private plugged: Map<string | undefined, PortState[]> | undefined;
+
+  constructor(
+    model: Model,
+    readonly surroundings: Surroundings,
+  ) {
+    super(model, hostNameOf(surroundings.config));
+    this.allocator = new Allocator(model.allocations);
+    this.config = surroundings.config;
+    this.facts = surroundings.facts;
+    this.integrationBridge = this.option(opt.integrationBridge);
+  }
+
+  option<T>(option: Option<T>): T {
+    return this.config.get(option);
+  }
+
+  /** Reports a resource that this node cannot carry out. The renderer then leaves it out, and goes on. */
+  refuse(collection: Collection, resource: Resource, path: Path, message: string, hint: string): void {
+    const { problems, locate = storedLocator } = this.surroundings;
+    problems.add(() => locate(collection, resource)(path), message, hint);
+  }
+
+  refuseOption(option: Option, message: string, hint: string): void {
+    this.surroundings.problems.add(this.config.where(option), message, hint);
+  }
+
+  warn(message: string): void {
+    this.surroundings.problems.warn(message);
+  }
+
+  get datapathType(): string {
+    const found = this.facts.switch.bridges.get(this.integrationBridge)?.fields.datapath_type;
+    return this.option(opt.datapathType) ?? String(found ?? "system");
+  }
+
+  /** The interfaces on br-int that stand for a port, by its id or its name. */
+  interfacesFor(port: Port): PortState[] {
+    this.plugged ??= Map.groupBy([...this.facts.switch.ports.values()].filter(({ bridge }) => bridge === this.integrationBridge), ({ portId }) => portId);
+    const byName = port.name !== "" && port.name !== port.id && this.plugged.has(port.name) && this.where("ports", "name", port.name).length === 1;
+    return [...(this.plugged.get(port.id) ?? []), ...(byName ? (this.plugged.get(port.name) ?? []) : [])];
+  }
+
+  /** The tag that stands for a network on this node's bridges. One that its ports already carry is kept. */
+  localVlan(network: Network): number {
+    const ports = (): PortState[] => [...this.facts.switch.ports.values()].filter(({ bridge, tag }) => bridge === this.integrationBridge && tag !== undefined && tag !== DEAD_VLAN);
+    const split = this.option(opt.pipeline) === "vpc" ? this.option(opt.splitVlan) : undefined;
+    const isTunnel = isTunnelType(network["provider:network_type"]);
+    const range = { min: split && !isTunnel ? split : 1, max: split && isTunnel ? split - 1 : DEAD_VLAN - 1 };
+    const vlan = this.allocator.number(
+      { name: "local-vlan", ...range, taken: () => ports().map(({ tag }) => tag as number) },
+      network.id,
+      () => ports().find(({ fields }) => fields["other_config:net_uuid"] === network.id)?.tag,
+    );
+    if (vlan === undefined) this.refuse("networks", network, [], `no local VLAN from ${range.min} to ${range.max} is free on this node`, "Spread the networks over more nodes.");
+    return vlan ?? DEAD_VLAN;
+  }
+}

@@ -1,0 +1,65 @@
+import { memo } from "../util/collections.ts";
+import { CloudIndex } from "./cloud-index.ts";
+import { matchHost } from "./derive.ts";
+import type { Model } from "./model.ts";
+import { DeviceOwner, type Host, isGuestPort, type Network, type Port, type Router } from "./resources.ts";
+
+/** Where things live, as seen from one node. */
+export class Placement extends CloudIndex {
+  /** This node's name, as `hosts` spells it. */
+  readonly name: string;
+  /** Its entry in `hosts`. */
+  readonly self: Host | undefined;
+  readonly peers: readonly Host[];
+  /** There is no `hosts`, so this node does everything. */
+  readonly alone: boolean;
+  private readonly hostSets = new Map<Network | Router, ReadonlySet<string>>();
+  private local: Network[] | undefined;
+
+  constructor(
+    readonly model: Model,
+    hostName: string,
+  ) {
+    super(model.cloud);
+    this.self = matchHost(model.cloud.hosts, hostName);
+    this.name = this.self?.name ?? hostName;
+    this.peers = model.cloud.hosts.filter((host) => host !== this.self);
+    this.alone = model.cloud.hosts.length === 0 && !model.serverDriven;
+  }
+
+  isLocal(port: Port): boolean {
+    return this.alone || port["binding:host_id"] === this.name;
+  }
+
+  /** Whether a central router, or a distributed router's SNAT, is here. */
+  carries(router: Router): boolean {
+    return this.alone || router.host === this.name;
+  }
+
+  /** A distributed router is on every host with a guest or a DHCP server behind it, and on the one with its SNAT. */
+  hostsOfRouter(router: Router): ReadonlySet<string> {
+    return memo(this.hostSets, router, () => {
+      if (this.alone || !router.distributed) return new Set([this.alone ? this.name : router.host]);
+      const served = this.interfacesOf(router).flatMap(({ network_id }) => this.portsOn(network_id)).filter((port) => isGuestPort(port) || port.device_owner === DeviceOwner.DHCP);
+      return new Set([...served.map((port) => port["binding:host_id"]), router.external_gateway_info ? router.host : ""].filter(Boolean));
+    });
+  }
+
+  /** The hosts with a port on the network. Single commands do not tell what other nodes have, so their networks count as everywhere. */
+  hostsOfNetwork(network: Network): ReadonlySet<string> {
+    return memo(this.hostSets, network, () => {
+      if (this.alone || network.source === "command") return new Set([this.name, ...this.peers.map(({ name }) => name)]);
+      const hosts = new Set<string>();
+      for (const port of this.portsOn(network.id)) {
+        const router = port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE ? this.lookup("routers", port.device_id) : undefined;
+        for (const host of router ? this.hostsOfRouter(router) : [port["binding:host_id"]]) if (host) hosts.add(host);
+      }
+      return hosts;
+    });
+  }
+
+  get localNetworks(): readonly Network[] {
+    this.local ??= this.cloud.networks.filter((network) => this.hostsOfNetwork(network).has(this.name));
+    return this.local;
+  }
+}

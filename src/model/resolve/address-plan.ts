@@ -1,0 +1,195 @@
+import { contains, hostRangeOf, type IpRange, inRange, ipFromNumber, ipToNumber, rangeOf } from "../../addresses/ip.ts";
+import { eui64 } from "../../addresses/mac.ts";
+import { memo } from "../../util/collections.ts";
+import type { Path } from "../drafts.ts";
+import { type Cloud, type FixedIp, isAutoAddressed, labelOf, type Network, type Source, type Subnet } from "../resources.ts";
+import type { Placed, Resolver } from "./resolver.ts";
+import { poolRange } from "./subnets.ts";
+
+/** Someone who needs addresses on a network. */
+export interface Claimant extends Placed {
+  /** The id of the port or floating IP, under which its stored addresses are found. */
+  id: string;
+  label: string;
+  source: Source;
+  path: Path;
+  /** The MAC from which a SLAAC address follows, once it is known. */
+  mac?: () => string;
+  /** A service's fixed place: so many addresses from the pool's start or end. */
+  place?: { from: "start" | "end"; offset: number };
+  mayHoldGateway?: boolean;
+}
+
+export type WantedIp = { subnet_id?: string; ip_address?: string };
+
+interface Request {
+  claimant: Claimant;
+  /** The first of these with a free address serves the request. */
+  subnets: Subnet[];
+  result: FixedIp;
+  path: Path;
+}
+
+/** The addresses of one subnet, and who holds them. */
+class Book {
+  readonly holders = new Map<string, string>();
+  readonly hosts: IpRange;
+  private readonly pools: IpRange[];
+  private lowestFree = 0n;
+
+  constructor(private readonly subnet: Subnet) {
+    this.hosts = hostRangeOf(subnet.cidr);
+    this.pools = subnet.allocation_pools.map(poolRange).sort((a, b) => (a.first < b.first ? -1 : 1));
+  }
+
+  private nth(index: bigint, from: "start" | "end"): string | undefined {
+    let rest = index;
+    for (const { first, last } of from === "start" ? this.pools : this.pools.toReversed()) {
+      if (rest <= last - first) return ipFromNumber(from === "start" ? first + rest : last - rest, this.subnet.ip_version);
+      rest -= last - first + 1n;
+    }
+    return undefined;
+  }
+
+  free(place: Claimant["place"]): string | undefined {
+    for (let index = place ? BigInt(place.offset) : this.lowestFree; ; index++) {
+      const ip = this.nth(index, place?.from ?? "start");
+      if (!place) this.lowestFree = index;
+      if (ip === undefined) return place?.offset ? this.free({ ...place, offset: 0 }) : undefined;
+      if (!this.holders.has(ip)) return ip;
+    }
+  }
+}
+
+const storedAddresses = ({ ports, floatingips }: Cloud): Map<string, string[]> =>
+  new Map([
+    ...ports.map((port): [string, string[]] => [port.id, port.fixed_ips.map((ip) => ip.ip_address)]),
+    ...floatingips.map((fip): [string, string[]] => [fip.id, [fip.floating_ip_address]]),
+  ]);
+
+/**
+ * Hands out addresses once every wish is known. The file is served before single commands, so that what it derives
+ * depends on it alone; within each, written addresses come first, then services' fixed places, then the rest in order.
+ */
+export class AddressPlan {
+  private readonly requests: Request[] = [];
+  private readonly books = new Map<Subnet, Book>();
+  private readonly subnetsByNetwork: Map<string, Subnet[]>;
+  private readonly stored: Map<string, string[]>;
+
+  constructor(private readonly resolver: Resolver) {
+    this.subnetsByNetwork = Map.groupBy(resolver.cloud.subnets, (subnet) => subnet.network_id);
+    this.stored = storedAddresses(resolver.options.previous);
+  }
+
+  subnetsOf(networkId: string): Subnet[] {
+    return this.subnetsByNetwork.get(networkId) ?? [];
+  }
+
+  /** The returned address is filled in by `allocate`. */
+  request(claimant: Claimant, subnets: Subnet[], address = "", path = claimant.path): FixedIp {
+    const result = { subnet_id: subnets[0]?.id ?? "", ip_address: address };
+    this.requests.push({ claimant, subnets, result, path });
+    return result;
+  }
+
+  /** A port's `fixed_ips`. Left out, they are one address of each IP version, and one on each SLAAC subnet. */
+  requestAll(claimant: Claimant, network: Network, wanted: readonly WantedIp[] | undefined): FixedIp[] {
+    const subnets = this.subnetsOf(network.id);
+    if (wanted === undefined) {
+      const groups = Map.groupBy(subnets, (subnet) => (isAutoAddressed(subnet) ? subnet : subnet.ip_version));
+      return [...groups.values()].map((group) => this.request(claimant, group));
+    }
+    return wanted.flatMap((item, index) => this.requestOne(claimant, network, item, [...claimant.path, index]) ?? []);
+  }
+
+  requestOne(claimant: Claimant, network: Network, { subnet_id: reference, ip_address: ip }: WantedIp, path: Path): FixedIp | undefined {
+    const { resolver } = this;
+    const named = reference === undefined ? undefined : resolver.find("subnets", reference, claimant, [...path, "subnet_id"]);
+    if (reference !== undefined && !named) return undefined;
+    const owner = labelOf("networks", network);
+    if (named && named.network_id !== network.id) return resolver.refuse(claimant, path, `${labelOf("subnets", named)} is not on ${owner}`, "Name one of that network's subnets.");
+    const offered = named ? [named] : this.subnetsOf(network.id);
+    const fitting = ip === undefined ? offered : offered.filter((subnet) => contains(subnet.cidr, ip));
+    if (fitting.length > 0) return this.request(claimant, fitting, ip, path);
+    if (!named && resolver.lacksSome("subnets")) return undefined;
+    if (offered.length === 0) return resolver.refuse(claimant, path, `${owner} has no subnet`, "Give it one.");
+    return resolver.refuse(claimant, path, `${ip} is outside ${named ? labelOf("subnets", named) : owner}`, `Use an address in ${offered.map(({ cidr }) => cidr).join(" or ")}.`);
+  }
+
+  allocate(): void {
+    const keeping = this.resolver.options.onMove === "keep";
+    for (const request of this.requests) {
+      const [subnet] = request.subnets;
+      if (!request.result.ip_address && subnet && isAutoAddressed(subnet) && request.claimant.mac) {
+        request.result.ip_address = eui64(subnet.cidr, request.claimant.mac());
+      }
+    }
+    const sticky = ({ claimant }: Request): boolean => keeping || claimant.source !== "file";
+    for (const source of ["file", "command"]) {
+      const own = this.requests.filter(({ claimant }) => claimant.source === source);
+      const open = (): Request[] => own.filter(({ result }) => !result.ip_address);
+      for (const request of own) if (request.result.ip_address) this.takeWritten(request);
+      for (const request of open()) if (sticky(request)) this.takeStored(request);
+      for (const request of open()) if (request.claimant.place) this.takeFree(request);
+      for (const request of open()) if (!request.claimant.place) this.takeFree(request);
+    }
+  }
+
+  private book(subnet: Subnet): Book {
+    return memo(this.books, subnet, () => new Book(subnet));
+  }
+
+  private take({ claimant, result }: Request, subnet: Subnet, ip: string): void {
+    this.book(subnet).holders.set(ip, claimant.label);
+    Object.assign(result, { subnet_id: subnet.id, ip_address: ip });
+  }
+
+  private takeWritten(request: Request): void {
+    const { claimant, path, result: { ip_address: ip } } = request;
+    const subnet = request.subnets[0] as Subnet;
+    const book = this.book(subnet);
+    const holder = book.holders.get(ip);
+    const isGateway = ip === subnet.gateway_ip;
+    if (holder) this.resolver.refuse(claimant, path, `${ip} is already used by ${holder}`, "Give one of the two another address.");
+    else if (isGateway && !claimant.mayHoldGateway) this.resolver.refuse(claimant, path, `${ip} is the gateway of ${labelOf("subnets", subnet)}`, "Use another address.");
+    else if (!inRange(isGateway ? rangeOf(subnet.cidr) : book.hosts, ipToNumber(ip))) this.resolver.refuse(claimant, path, `${ip} is not a host address of ${subnet.cidr}`, "Use another address.");
+    else this.take(request, subnet, ip);
+  }
+
+  /** The claimant's stored addresses that could still serve the request, unless it already has them again. */
+  private storedFor({ claimant, subnets }: Request): { subnet: Subnet; ip: string }[] {
+    return (this.stored.get(claimant.id) ?? []).flatMap((ip) => {
+      const subnet = subnets.find(({ cidr, gateway_ip }) => ip !== gateway_ip && contains(cidr, ip));
+      return subnet && this.book(subnet).holders.get(ip) !== claimant.label ? [{ subnet, ip }] : [];
+    });
+  }
+
+  private takeStored(request: Request): void {
+    const stored = this.storedFor(request).find(({ subnet, ip }) => !this.book(subnet).holders.has(ip));
+    if (stored) this.take(request, stored.subnet, stored.ip);
+  }
+
+  private takeFree(request: Request): undefined {
+    const { claimant, subnets, path } = request;
+    for (const subnet of subnets) {
+      const ip = this.book(subnet).free(claimant.place);
+      if (ip === undefined) continue;
+      const isKept = this.stored.get(claimant.id)?.includes(ip);
+      const [before] = isKept || this.resolver.options.onMove === "allow" ? [] : this.storedFor(request);
+      if (before) this.refuseMove(request, before.ip, ip, this.book(before.subnet).holders.get(before.ip));
+      this.take(request, subnet, ip);
+      return;
+    }
+    const names = subnets.map((subnet) => labelOf("subnets", subnet)).join(" and ");
+    return this.resolver.refuse(claimant, path, `no address is left in ${names} for ${claimant.label}`, "Widen allocation_pools, or the subnet.");
+  }
+
+  private refuseMove({ claimant, path }: Request, from: string, to: string, taker: string | undefined): void {
+    const hint =
+      this.resolver.options.onMove === "keep"
+        ? `Give ${taker} another address.`
+        : "Run `nucleon pin FILE` to write the addresses in use into the file, or accept the move with --yes.";
+    this.resolver.refuse(claimant, path, `this edit would move ${claimant.label} from ${from} to ${to}`, hint);
+  }
+}

@@ -1,0 +1,40 @@
+import type { Drafts, Locator } from "../drafts.ts";
+import type { Cloud, Collection, Resource } from "../resources.ts";
+import { AddressPlan } from "./address-plan.ts";
+import { associateFloatingIps, resolveFloatingIps } from "./floating-ips.ts";
+import { resolveHosts } from "./hosts.ts";
+import { resolveNetworks } from "./networks.ts";
+import { assignMacs, checkDeviceNames, resolvePorts } from "./ports.ts";
+import { type ResolveOptions, Resolver } from "./resolver.ts";
+import { checkRouters, resolveRouters } from "./routers.ts";
+import { addDhcpPorts } from "./service-ports.ts";
+import { resolveServices } from "./services.ts";
+import { resolveSubnets } from "./subnets.ts";
+
+export interface Resolution {
+  cloud: Cloud;
+  /** Where a resource was written, for messages. */
+  locate: (collection: Collection, resource: Resource) => Locator;
+}
+
+/** Follows references, derives what was left out, and checks the whole. The cloud is sound only if no problem was added. */
+export function resolveCloud(drafts: Drafts, options: ResolveOptions): Resolution {
+  const resolver = new Resolver(options);
+  resolveHosts(resolver, drafts.hosts);
+  resolveServices(resolver, drafts);
+  resolveNetworks(resolver, drafts.networks);
+  resolveSubnets(resolver, drafts.subnets);
+
+  const addresses = new AddressPlan(resolver);
+  resolvePorts(resolver, addresses, drafts.ports);
+  resolveRouters(resolver, addresses, drafts.routers);
+  addDhcpPorts(resolver, addresses);
+  const floatingIps = resolveFloatingIps(resolver, addresses, drafts.floatingips);
+  assignMacs(resolver);
+  addresses.allocate();
+
+  associateFloatingIps(resolver, floatingIps);
+  checkRouters(resolver);
+  checkDeviceNames(resolver);
+  return { cloud: resolver.cloud, locate: (collection, resource) => resolver.placeOf(collection, resource).at };
+}

@@ -1,0 +1,101 @@
+import { opt } from "../../config/core-options.ts";
+import { indexBy, unique } from "../../util/collections.ts";
+import { deriveMac } from "../derive.ts";
+import type { Entry } from "../drafts.ts";
+import { isGuestPort, isRouterInterface, isRouterPort, labelOf, type Port } from "../resources.ts";
+import type { AddressPlan } from "./address-plan.ts";
+import { findHost } from "./hosts.ts";
+import type { Resolver } from "./resolver.ts";
+
+function checkSecurity(resolver: Resolver, entry: Entry<"ports">, port: Port): void {
+  if (port.port_security_enabled) return;
+  for (const field of ["security_groups", "allowed_address_pairs"] as const) {
+    if (port[field]?.length) resolver.refuse(entry, [field], "cannot be enforced while port_security_enabled is false", "Turn port security on, or remove them.");
+  }
+}
+
+function checkDhcpOptions(resolver: Resolver, entry: Entry<"ports">, { extra_dhcp_opts: options }: Port): void {
+  for (const [index, { opt_name, ip_version }] of options.entries()) {
+    if (options.findIndex((other) => other.opt_name === opt_name && other.ip_version === ip_version) < index) {
+      resolver.refuse(entry, ["extra_dhcp_opts", index], `the option ${opt_name} is given twice`, "Keep one.");
+    }
+  }
+}
+
+export function resolvePorts(resolver: Resolver, addresses: AddressPlan, entries: readonly Entry<"ports">[]): void {
+  for (const entry of entries) {
+    const { draft } = entry;
+    const network = resolver.find("networks", draft.network_id, entry, ["network_id"]);
+    if (!network) {
+      resolver.reject("ports", entry);
+      continue;
+    }
+    const host = draft["binding:host_id"];
+    const port: Port = {
+      ...resolver.identify("ports", entry),
+      network_id: network.id,
+      admin_state_up: draft.admin_state_up,
+      mac_address: draft.mac_address ?? "",
+      fixed_ips: [],
+      device_owner: draft.device_owner,
+      device_id: draft.device_id,
+      "binding:host_id": host ? findHost(resolver, host, entry, ["binding:host_id"]) : "",
+      port_security_enabled: draft.port_security_enabled ?? (isGuestPort(draft) && network.port_security_enabled),
+      security_groups: draft.security_groups && unique(draft.security_groups.flatMap((group, index) => resolver.findId("security_groups", group, entry, ["security_groups", index]) ?? [])),
+      allowed_address_pairs: draft.allowed_address_pairs,
+      extra_dhcp_opts: draft.extra_dhcp_opts,
+      dns_name: draft.dns_name,
+      qos_policy_id: resolver.findId("qos_policies", draft.qos_policy_id, entry, ["qos_policy_id"]),
+    };
+    checkSecurity(resolver, entry, port);
+    checkDhcpOptions(resolver, entry, port);
+    if (!resolver.add("ports", port, entry)) continue;
+    port.fixed_ips = addresses.requestAll(
+      {
+        id: port.id,
+        label: labelOf("ports", port),
+        source: port.source,
+        at: entry.at,
+        path: ["fixed_ips"],
+        mac: () => port.mac_address,
+        // A guest may be its subnet's router.
+        mayHoldGateway: !isRouterPort(port) || isRouterInterface(port),
+      },
+      network,
+      draft.fixed_ips,
+    );
+  }
+}
+
+/** Refuses a MAC that stands twice on a network, and derives the missing ones. */
+export function assignMacs(resolver: Resolver): void {
+  const { ports } = resolver.cloud;
+  const base = resolver.options.config.get(opt.baseMac);
+  const holders = new Map<string, Port>();
+  const slot = (port: Port): string => `${port.network_id}/${port.mac_address}`;
+  for (const port of ports.filter(({ mac_address }) => mac_address)) {
+    const holder = holders.get(slot(port));
+    if (holder) resolver.refuse(resolver.placeOf("ports", port), ["mac_address"], `${port.mac_address} is already used by ${labelOf("ports", holder)}`, "Give each port of a network its own MAC.");
+    else holders.set(slot(port), port);
+  }
+  for (const port of ports.filter(({ mac_address }) => !mac_address)) {
+    for (let attempt = 0; !port.mac_address || holders.has(slot(port)); attempt++) {
+      port.mac_address = deriveMac(base, `${port.id}/${attempt}`);
+    }
+    holders.set(slot(port), port);
+  }
+}
+
+/** Devices are named after the start of an id, so two ids that start alike would claim one device. */
+export function checkDeviceNames(resolver: Resolver): void {
+  for (const collection of ["ports", "routers"] as const) {
+    const resources = resolver.cloud[collection];
+    const first = indexBy(resources.toReversed() as { id: string }[], ({ id }) => id.slice(0, 11));
+    for (const resource of resources) {
+      const other = first.get(resource.id.slice(0, 11));
+      if (other && other !== resource) {
+        resolver.refuse(resolver.placeOf(collection, resource), ["id"], `${resource.id} shares its first 11 characters with ${other.id}, so their devices would have one name`, "Change one of the two ids.");
+      }
+    }
+  }
+}

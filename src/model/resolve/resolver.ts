@@ -1,0 +1,116 @@
+import type { Config } from "../../config/config.ts";
+import type { Problems } from "../../errors.ts";
+import { memo } from "../../util/collections.ts";
+import { didYouMean, quote } from "../../util/text.ts";
+import { deriveId } from "../derive.ts";
+import { type Entry, type Locator, type Path, storedLocator } from "../drafts.ts";
+import { type Cloud, type Collection, emptyCloud, labelOf, type Resource, type ResourceOf, SINGULAR, type Source } from "../resources.ts";
+
+export interface ResolveOptions {
+  config: Config;
+  /** This node's name. */
+  host: string;
+  problems: Problems;
+  /** The cloud as it is stored. */
+  previous: Cloud;
+  /** What to do about a derived address that differs from the stored one. */
+  onMove: "refuse" | "keep" | "allow";
+  rejected?: ReadonlySet<string>;
+}
+
+/** Anything that can say where its fields were written. */
+export interface Placed {
+  at: Locator;
+}
+
+interface Identified extends Placed {
+  draft: { id?: string; name: string; description?: string; project_id?: string; tenant_id?: string };
+  source: Source;
+}
+
+/** The state of one resolution: what is known so far, by id and by name, and where each thing was written. */
+export class Resolver {
+  readonly cloud: Cloud = emptyCloud();
+  private readonly byId = new Map<string, Resource>();
+  private readonly byName = new Map<string, Resource[]>();
+  private readonly locators = new Map<Resource, Locator>();
+  private readonly rejected: Set<string>;
+
+  constructor(readonly options: ResolveOptions) {
+    this.rejected = new Set(options.rejected);
+  }
+
+  refuse({ at }: Placed, path: Path, message: string, hint?: string): undefined {
+    this.options.problems.add(() => at(path), message, hint);
+  }
+
+  placeOf(collection: Collection, resource: Resource): Placed {
+    return { at: this.locators.get(resource) ?? storedLocator(collection, resource) };
+  }
+
+  /** A resource's common fields. Without an id it gets one from its name, or else from `seed`. */
+  identify(collection: Collection, entry: Identified, seed?: string): Resource {
+    const { id, name, description, project_id, tenant_id } = entry.draft;
+    if (!id && !name && !seed) this.refuse(entry, [], "has neither a name nor an id", "Give it a name.");
+    return {
+      id: id ?? deriveId(collection, name || seed || String(this.cloud[collection].length)),
+      name,
+      description,
+      project_id: project_id ?? tenant_id,
+      source: entry.source,
+    };
+  }
+
+  /** Records a resource. False when it repeats one that is already there. */
+  add<C extends Collection>(collection: C, resource: ResourceOf[C], { at, replaces = [] }: Pick<Entry<C>, "at" | "replaces">): boolean {
+    const twin = this.byId.get(`${collection}/${resource.id}`);
+    if (twin) {
+      const first = this.placeOf(collection, twin);
+      this.refuse({ at }, [], `${labelOf(collection, resource)} is declared twice`, `It is also at ${first.at([])}.`);
+      return false;
+    }
+    for (const id of [resource.id, ...replaces]) this.byId.set(`${collection}/${id}`, resource);
+    if (resource.name) memo(this.byName, `${collection}/${resource.name}`, () => []).push(resource);
+    this.locators.set(resource, at);
+    (this.cloud[collection] as Resource[]).push(resource);
+    return true;
+  }
+
+  /** Leaves out an entry whose fault has been reported, and silences complaints about references to it. */
+  reject(collection: Collection, { draft }: Identified): void {
+    for (const key of [draft.id, draft.name]) this.rejected.add(`${collection}/${key}`);
+  }
+
+  /** Whether some entry of the collection was left out, so that what seems to be missing may only be broken. */
+  lacksSome(collection: Collection): boolean {
+    return [...this.rejected].some((key) => key.startsWith(`${collection}/`));
+  }
+
+  get<C extends Collection>(collection: C, id: string): ResourceOf[C] | undefined {
+    return this.byId.get(`${collection}/${id}`) as ResourceOf[C] | undefined;
+  }
+
+  matches<C extends Collection>(collection: C, reference: string): ResourceOf[C][] {
+    const byId = this.get(collection, reference);
+    const byName = this.byName.get(`${collection}/${reference}`) as ResourceOf[C][] | undefined;
+    const found = byId ?? byName ?? this.get(collection, reference.toLowerCase()) ?? [];
+    return Array.isArray(found) ? found : [found];
+  }
+
+  /** Follows a reference, and reports one that leads nowhere. */
+  find<C extends Collection>(collection: C, reference: string, from: Placed, path: Path): ResourceOf[C] | undefined {
+    const [found, ...others] = this.matches(collection, reference);
+    const noun = SINGULAR[collection].replaceAll("_", " ");
+    if (others.length > 0) return this.refuse(from, path, `more than one ${noun} is named ${quote(reference)}`, "Use its id.");
+    if (found || this.rejected.has(`${collection}/${reference}`)) return found;
+    const stored = (this.options.previous[collection] as Resource[]).find(({ id }) => id === reference);
+    if (stored) return this.refuse(from, path, `still uses ${labelOf(collection, stored)}, which would be removed`, "Remove its users first, or keep it.");
+    const names = (this.cloud[collection] as Resource[]).slice(0, 2000).map(({ name }) => name);
+    return this.refuse(from, path, `there is no ${noun} ${quote(reference)}`, didYouMean(reference, names) ?? `Declare the ${noun}, or correct the name.`);
+  }
+
+  /** The id behind an optional reference. */
+  findId(collection: Collection, reference: string | null, from: Placed, path: Path): string | null {
+    return reference === null ? null : (this.find(collection, reference, from, path)?.id ?? null);
+  }
+}

@@ -1,0 +1,148 @@
+import { deriveId } from "../derive.ts";
+import type { Entry } from "../drafts.ts";
+import { DeviceOwner, isRouterInterface, labelOf, nameOf, type Network, type Port, type Router, type Source, type Subnet } from "../resources.ts";
+import type { AddressPlan, Claimant } from "./address-plan.ts";
+import { hostsWithRole } from "./hosts.ts";
+import type { Placed, Resolver } from "./resolver.ts";
+
+// The ports that Neutron's server would make for routers and DHCP. A declared port of the same kind takes their place.
+
+interface ServicePort extends Placed {
+  /** What makes this port the same one in every run. */
+  seed: string[];
+  label: string;
+  source: Source;
+  networkId: string;
+  owner: string;
+  deviceId: string;
+  host: string;
+}
+
+/** Adds the port, and returns it with the claimant that asks for its addresses. */
+export function addServicePort(resolver: Resolver, service: ServicePort): [Port, Claimant] {
+  const { label, source, at } = service;
+  const port: Port = {
+    id: deriveId(service.owner.replace("_distributed", ""), ...service.seed),
+    name: "",
+    source,
+    network_id: service.networkId,
+    admin_state_up: true,
+    mac_address: "",
+    fixed_ips: [],
+    device_owner: service.owner,
+    device_id: service.deviceId,
+    "binding:host_id": service.host,
+    port_security_enabled: false,
+    allowed_address_pairs: [],
+    extra_dhcp_opts: [],
+    qos_policy_id: null,
+    derived: true,
+  };
+  resolver.add("ports", port, { at });
+  return [port, { id: port.id, label, source, at, path: [], mac: () => port.mac_address }];
+}
+
+export const interfaceOwner = (router: Router): string =>
+  router.distributed ? DeviceOwner.DISTRIBUTED_INTERFACE : DeviceOwner.ROUTER_INTERFACE;
+
+const holds = (ports: readonly Port[], subnetId: string): boolean =>
+  ports.some((port) => port.fixed_ips.some((ip) => ip.subnet_id === subnetId));
+
+const ofRouter = (router: Router, { at }: Placed, what: string): Omit<ServicePort, "seed" | "networkId" | "owner"> => ({
+  label: `${what} of ${labelOf("routers", router)}`,
+  source: router.source,
+  deviceId: router.id,
+  host: router.host,
+  at,
+});
+
+/** Returns all of the router's interfaces, declared and derived. */
+export function addInterfacePorts(resolver: Resolver, addresses: AddressPlan, entry: Placed, router: Router, declared: readonly Port[]): Port[] {
+  const interfaces = declared.filter(isRouterInterface);
+  for (const [index, subnetId] of router.interfaces.entries()) {
+    if (holds(interfaces, subnetId)) continue;
+    const subnet = resolver.get("subnets", subnetId) as Subnet;
+    const [port, claimant] = addServicePort(resolver, {
+      ...ofRouter(router, entry, "the interface"),
+      seed: [router.id, subnet.id],
+      networkId: subnet.network_id,
+      owner: interfaceOwner(router),
+      host: router.distributed ? "" : router.host,
+    });
+    port.fixed_ips = [addresses.request({ ...claimant, mayHoldGateway: true }, [subnet], subnet.gateway_ip as string, ["interfaces", index])];
+    interfaces.push(port);
+  }
+  return interfaces;
+}
+
+export function addGatewayPort(resolver: Resolver, addresses: AddressPlan, entry: Entry<"routers">, router: Router, declared: readonly Port[]): void {
+  const info = entry.draft.external_gateway_info;
+  const path = ["external_gateway_info", "network_id"];
+  const network = info && resolver.find("networks", info.network_id, entry, path);
+  if (!info || !network) return;
+  if (!network["router:external"]) resolver.refuse(entry, path, `${labelOf("networks", network)} is not external`, "Set router:external on it.");
+
+  let port = declared.find(({ device_owner, network_id }) => device_owner === DeviceOwner.ROUTER_GATEWAY && network_id === network.id);
+  if (!port) {
+    const [made, claimant] = addServicePort(resolver, {
+      ...ofRouter(router, entry, "the gateway"),
+      seed: [router.id, network.id],
+      networkId: network.id,
+      owner: DeviceOwner.ROUTER_GATEWAY,
+    });
+    const wanted = info.external_fixed_ips?.length ? info.external_fixed_ips : undefined;
+    made.fixed_ips = addresses.requestAll({ ...claimant, path: ["external_gateway_info", "external_fixed_ips"] }, network, wanted);
+    port = made;
+  }
+  router.external_gateway_info = { network_id: network.id, enable_snat: info.enable_snat, external_fixed_ips: port.fixed_ips };
+}
+
+/** A distributed router's SNAT namespace has a leg in each subnet, at the end of its pool. */
+export function addSnatPorts(resolver: Resolver, addresses: AddressPlan, entry: Placed, router: Router, interfaces: readonly Port[], declared: readonly Port[]): void {
+  const legs = declared.filter((port) => port.device_owner === DeviceOwner.ROUTER_SNAT);
+  for (const { subnet_id } of interfaces.flatMap((port) => port.fixed_ips)) {
+    const subnet = resolver.get("subnets", subnet_id);
+    if (!subnet || holds(legs, subnet.id)) continue;
+    const [port, claimant] = addServicePort(resolver, {
+      ...ofRouter(router, entry, "the SNAT port"),
+      seed: [router.id, subnet.id],
+      networkId: subnet.network_id,
+      owner: DeviceOwner.ROUTER_SNAT,
+    });
+    port.fixed_ips = [addresses.request({ ...claimant, place: { from: "end", offset: 0 } }, [subnet])];
+    legs.push(port);
+  }
+}
+
+function addDhcpPort(resolver: Resolver, addresses: AddressPlan, network: Network, subnets: readonly Subnet[], host: string): void {
+  const alone = resolver.cloud.hosts.length === 0;
+  const [port, claimant] = addServicePort(resolver, {
+    ...resolver.placeOf("networks", network),
+    seed: alone ? [network.id] : [network.id, host],
+    label: `the DHCP server of ${nameOf(network)}${alone ? "" : ` on ${host}`}`,
+    source: network.source,
+    networkId: network.id,
+    owner: DeviceOwner.DHCP,
+    deviceId: `dhcp-${network.id}`,
+    host,
+  });
+  port.fixed_ips = subnets.map((subnet) =>
+    addresses.request({ ...claimant, ...resolver.placeOf("subnets", subnet), source: subnet.source, place: { from: "start", offset: 0 } }, [subnet]));
+}
+
+/** Each `dhcp` host serves each network that has a DHCP subnet, from the start of the pool. */
+export function addDhcpPorts(resolver: Resolver, addresses: AddressPlan): void {
+  const hosts = hostsWithRole(resolver, "dhcp");
+  const declared = Map.groupBy(resolver.cloud.ports.filter((port) => port.device_owner === DeviceOwner.DHCP), (port) => port.network_id);
+  for (const network of resolver.cloud.networks) {
+    const subnets = addresses.subnetsOf(network.id).filter((subnet) => subnet.enable_dhcp);
+    const ports = declared.get(network.id) ?? [];
+    if (subnets.length === 0 || (ports.length > 0 && resolver.cloud.hosts.length === 0)) continue;
+    if (hosts.length === 0 && ports.length === 0) resolver.options.problems.warn("no host has the role dhcp, so no guest gets a lease");
+    for (const host of hosts) {
+      const port = ports.find((one) => one["binding:host_id"] === host) ?? ports.find((one) => one["binding:host_id"] === "");
+      if (port) port["binding:host_id"] = host;
+      else addDhcpPort(resolver, addresses, network, subnets, host);
+    }
+  }
+}

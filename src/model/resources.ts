@@ -1,0 +1,230 @@
+import type { Family } from "../addresses/ip.ts";
+import type { TunnelType } from "../config/core-options.ts";
+
+/** Who may change a resource. */
+export type Source = "file" | "command" | "server";
+
+/** Resources have the fields of Neutron's v2.0 API, with every reference an id and every derived value filled in. */
+export interface Resource {
+  id: string;
+  name: string;
+  description?: string;
+  project_id?: string;
+  source: Source;
+}
+
+export type Role = "dhcp" | "l3";
+export type AgentMode = "legacy" | "dvr" | "dvr_snat" | "dvr_no_external";
+
+/** A node of the cloud. Its id is its name. */
+export interface Host extends Resource {
+  local_ip?: string;
+  roles: Role[];
+  dvr_mac?: string;
+  /** Only when the cloud file states it. */
+  agent_mode?: AgentMode;
+}
+
+export type NetworkType = TunnelType | "vlan" | "flat" | "local";
+
+export interface Network extends Resource {
+  admin_state_up: boolean;
+  mtu: number;
+  shared: boolean;
+  port_security_enabled: boolean;
+  qos_policy_id: string | null;
+  dns_domain?: string;
+  "router:external": boolean;
+  "provider:network_type": NetworkType;
+  "provider:physical_network": string | null;
+  "provider:segmentation_id": number | null;
+}
+
+export interface Route {
+  destination: string;
+  nexthop: string;
+}
+
+export type Ipv6Mode = "slaac" | "dhcpv6-stateless" | "dhcpv6-stateful";
+
+export interface Subnet extends Resource {
+  network_id: string;
+  ip_version: Family;
+  cidr: string;
+  gateway_ip: string | null;
+  enable_dhcp: boolean;
+  allocation_pools: { start: string; end: string }[];
+  dns_nameservers: string[];
+  host_routes: Route[];
+  ipv6_ra_mode: Ipv6Mode | null;
+  ipv6_address_mode: Ipv6Mode | null;
+}
+
+export interface FixedIp {
+  subnet_id: string;
+  ip_address: string;
+}
+
+export interface DhcpOption {
+  opt_name: string;
+  opt_value: string;
+  ip_version: Family;
+}
+
+export interface Port extends Resource {
+  network_id: string;
+  admin_state_up: boolean;
+  mac_address: string;
+  fixed_ips: FixedIp[];
+  device_owner: string;
+  device_id: string;
+  "binding:host_id": string;
+  port_security_enabled: boolean;
+  /** Absent: anti-spoofing only. Empty: nothing new in or out. */
+  security_groups?: string[];
+  /** `ip_address` is an address or a CIDR. */
+  allowed_address_pairs: { ip_address: string; mac_address?: string }[];
+  extra_dhcp_opts: DhcpOption[];
+  dns_name?: string;
+  qos_policy_id: string | null;
+  /** Nobody declared it: a router or a DHCP subnet implies it. */
+  derived?: true;
+}
+
+export interface Router extends Resource {
+  admin_state_up: boolean;
+  distributed: boolean;
+  /** Subnets whose gateway address the router holds. Ports that name the router are interfaces too. */
+  interfaces: string[];
+  routes: Route[];
+  external_gateway_info: { network_id: string; enable_snat: boolean; external_fixed_ips: FixedIp[] } | null;
+  /** The host that carries a central router, or a distributed router's SNAT. Empty for none. */
+  host: string;
+}
+
+export interface FloatingIp extends Resource {
+  floating_ip_address: string;
+  floating_network_id: string;
+  port_id: string | null;
+  fixed_ip_address: string | null;
+  router_id: string | null;
+}
+
+export interface SecurityGroup extends Resource {
+  stateful: boolean;
+}
+
+export interface SecurityGroupRule extends Resource {
+  security_group_id: string;
+  direction: "ingress" | "egress";
+  ethertype: "IPv4" | "IPv6";
+  /** A name where the protocol has one, or else its number. */
+  protocol: string | null;
+  /** For ICMP, the type and the code. */
+  port_range_min: number | null;
+  port_range_max: number | null;
+  remote_ip_prefix: string | null;
+  remote_group_id: string | null;
+  remote_address_group_id: string | null;
+}
+
+export interface AddressGroup extends Resource {
+  addresses: string[];
+}
+
+export interface MeteringLabel extends Resource {
+  shared: boolean;
+}
+
+export interface MeteringLabelRule extends Resource {
+  metering_label_id: string;
+  direction: "ingress" | "egress";
+  source_ip_prefix: string | null;
+  destination_ip_prefix: string | null;
+  remote_ip_prefix: string | null;
+  excluded: boolean;
+}
+
+export type QosRule =
+  | { type: "bandwidth_limit"; direction: "ingress" | "egress"; max_kbps: number; max_burst_kbps: number }
+  | { type: "dscp_marking"; dscp_mark: number };
+
+export interface QosPolicy extends Resource {
+  rules: QosRule[];
+}
+
+export interface ResourceOf {
+  hosts: Host;
+  networks: Network;
+  subnets: Subnet;
+  ports: Port;
+  routers: Router;
+  floatingips: FloatingIp;
+  security_groups: SecurityGroup;
+  security_group_rules: SecurityGroupRule;
+  address_groups: AddressGroup;
+  metering_labels: MeteringLabel;
+  metering_label_rules: MeteringLabelRule;
+  qos_policies: QosPolicy;
+}
+
+export type Collection = keyof ResourceOf;
+export type Cloud = { [C in Collection]: ResourceOf[C][] };
+
+export const SINGULAR = {
+  hosts: "host",
+  networks: "network",
+  subnets: "subnet",
+  ports: "port",
+  routers: "router",
+  floatingips: "floatingip",
+  security_groups: "security_group",
+  security_group_rules: "security_group_rule",
+  address_groups: "address_group",
+  metering_labels: "metering_label",
+  metering_label_rules: "metering_label_rule",
+  qos_policies: "qos_policy",
+} as const satisfies Record<Collection, string>;
+
+export const COLLECTIONS = Object.keys(SINGULAR) as Collection[];
+
+/** A record with one value for each collection. The caller vouches for the values' types. */
+export const perCollection = <T extends Record<Collection, unknown>>(make: (collection: Collection) => unknown): T =>
+  Object.fromEntries(COLLECTIONS.map((collection) => [collection, make(collection)])) as T;
+
+export const emptyCloud = (): Cloud => perCollection<Cloud>(() => []);
+
+export const DeviceOwner = {
+  DHCP: "network:dhcp",
+  ROUTER_INTERFACE: "network:router_interface",
+  DISTRIBUTED_INTERFACE: "network:router_interface_distributed",
+  ROUTER_GATEWAY: "network:router_gateway",
+  ROUTER_SNAT: "network:router_centralized_snat",
+  FLOATING_IP: "network:floatingip",
+  FIP_GATEWAY: "network:floatingip_agent_gateway",
+} as const;
+
+interface Owned {
+  device_owner: string;
+}
+
+export const isGuestPort = (port: Owned): boolean => !port.device_owner.startsWith("network:");
+
+export const isRouterInterface = ({ device_owner: owner }: Owned): boolean =>
+  owner === DeviceOwner.ROUTER_INTERFACE || owner === DeviceOwner.DISTRIBUTED_INTERFACE;
+
+export const isRouterPort = (port: Owned): boolean =>
+  isRouterInterface(port) || port.device_owner === DeviceOwner.ROUTER_GATEWAY || port.device_owner === DeviceOwner.ROUTER_SNAT;
+
+export const isTunnelType = (type: NetworkType): type is TunnelType => type === "vxlan" || type === "gre" || type === "geneve";
+
+/** Guests make their own address on such a subnet. */
+export const isAutoAddressed = (subnet: Subnet): boolean =>
+  ["slaac", "dhcpv6-stateless"].includes(subnet.ipv6_address_mode ?? subnet.ipv6_ra_mode ?? "");
+
+/** What a person calls a resource. */
+export const nameOf = (resource: Resource): string =>
+  resource.name || (resource as Partial<FloatingIp>).floating_ip_address || resource.id;
+
+/** "network web": how messages, and the objects that a resource owns, name it. */
+export const labelOf = (collection: Collection, resource: Resource): string => `${SINGULAR[collection]} ${nameOf(resource)}`;

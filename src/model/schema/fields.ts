@@ -1,0 +1,126 @@
+import * as z from "zod";
+import { networkOf, parseIp, parsePrefixed } from "../../addresses/ip.ts";
+import { isUnicastMac, parseMac } from "../../addresses/mac.ts";
+import { isDeviceName, parseBoolean } from "../../config/option.ts";
+import { didYouMean, hasControlCharacter, quote } from "../../util/text.ts";
+
+const shown = (value: unknown): string => {
+  if (typeof value === "string") return quote(value);
+  if (value === null) return "an empty value";
+  return Array.isArray(value) ? "a list" : typeof value === "object" ? "a mapping" : String(value);
+};
+
+/** A scalar field. YAML makes numbers and booleans of bare words, so every scalar is read as its text. */
+export function scalar<T>(
+  expected: string,
+  parse: (text: string) => T | undefined,
+  jsonSchema: Record<string, unknown> = { type: "string" },
+  hint: (text: string) => string | undefined = () => undefined,
+): z.ZodType<T, unknown> {
+  return z
+    .unknown()
+    .transform((input, context) => {
+      const isScalar = ["string", "number", "boolean"].includes(typeof input);
+      const value = isScalar ? parse(String(input)) : undefined;
+      if (value !== undefined) return value;
+      const message = input === undefined ? "is required" : `${shown(input)} is not ${expected}`;
+      context.issues.push({ code: "custom", input, message, params: { hint: (isScalar && hint(String(input))) || `Give ${expected}.` } });
+      return z.NEVER;
+    })
+    .meta(jsonSchema);
+}
+
+export const text = scalar("text of up to 255 characters on one line", (value) =>
+  value.length > 255 || hasControlCharacter(value) ? undefined : value);
+export const freeText = scalar("text", (value) => value);
+export const reference = scalar("a name or an id", (value) => (value === "" || hasControlCharacter(value) ? undefined : value));
+
+/** Ids become names of namespaces, devices and folders. */
+export const id = scalar("an id (letters, digits and dashes, such as a UUID)", (value) =>
+  /^[a-z0-9][\w-]{0,63}$/i.test(value) ? value.toLowerCase() : undefined);
+
+export const hostName = scalar("a host name", (value) => (/^\w[\w.-]{0,252}$/.test(value) ? value : undefined));
+export const dnsName = scalar("a DNS name", (value) =>
+  value.length <= 255 && /^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\.|$))*$/i.test(value) ? value.toLowerCase() : undefined);
+export const device = scalar("a device name of up to 15 characters", (value) => (isDeviceName(value) ? value : undefined));
+export const boolean = scalar("true or false", parseBoolean, { type: "boolean" });
+export const ip = scalar("an IP address", (value) => parseIp(value.trim()));
+
+export const mac = scalar("a unicast MAC address", (value) => {
+  const parsed = parseMac(value.trim());
+  return parsed && isUnicastMac(parsed) ? parsed : undefined;
+});
+
+/** A CIDR. As in Neutron, host bits are cleared. */
+export const cidr = scalar("a CIDR such as 10.0.1.0/24", (value) => {
+  const parsed = value.includes("/") ? parsePrefixed(value.trim()) : undefined;
+  return parsed && networkOf(parsed);
+});
+
+/** A CIDR, or an address that stands for itself alone. */
+export const prefix = scalar("an address or a CIDR", (value) => {
+  const parsed = parsePrefixed(value.trim());
+  return parsed && networkOf(parsed);
+});
+
+export const integer = (min: number, max: number): z.ZodType<number, unknown> =>
+  scalar(
+    `a whole number from ${min} to ${max}`,
+    (value) => (/^\s*-?\d+\s*$/.test(value) && Number(value) >= min && Number(value) <= max ? Number(value) : undefined),
+    { type: "integer", minimum: min, maximum: max },
+  );
+
+export const oneOf = <const T extends string | number>(...choices: T[]): z.ZodType<T, unknown> =>
+  scalar(
+    `one of ${choices.join(", ")}`,
+    (value) => choices.find((choice) => String(choice).toLowerCase() === value.toLowerCase()),
+    { enum: choices },
+    (value) => didYouMean(value, choices.map(String)),
+  );
+
+/** Absent, null and empty all mean none. */
+export const orNull = <T>(field: z.ZodType<T, unknown>): z.ZodType<T | null, unknown> =>
+  z.preprocess((value) => (value === "" ? null : value), field.nullable()).default(null);
+
+/** Absent, null and empty all mean "derive it". */
+export const orDerived = <T>(field: z.ZodType<T, unknown>): z.ZodOptional<z.ZodType<T | undefined, unknown>> =>
+  z.preprocess((value) => (value === "" || value === null ? undefined : value), field.optional()).optional();
+
+/** An empty key is an empty list. */
+export const list = <T>(item: z.ZodType<T, unknown>): z.ZodType<T[], unknown> =>
+  z.preprocess((value) => value ?? [], z.array(item, { error: ({ input }) => `${shown(input)} is not a list` }));
+
+/** A Neutron field that is accepted only while it asks for nothing. */
+export const unsupported = (feature: string, ...harmless: unknown[]): z.ZodType =>
+  z.unknown().refine(
+    (value) => harmless.includes(value) || !value || (typeof value === "object" && Object.keys(value).length === 0),
+    { message: `asks for ${feature}, which is not supported`, params: { hint: "Remove the field." } },
+  );
+
+export const readOnly = (...names: string[]): Record<string, z.ZodType> => Object.fromEntries(names.map((name) => [name, z.unknown()]));
+
+/**
+ * A mapping that refuses unknown keys. The `dropped` fields are checked, and then left out.
+ * The issue for unknown keys carries the known ones as its message, for a suggestion.
+ */
+export function mapping<Shape extends z.ZodRawShape>(shape: Shape, dropped: Record<string, z.ZodType> = {}): z.ZodObject<Shape> {
+  const discarded = Object.entries(dropped).map(([key, field]) => [key, field.transform(() => undefined).optional()]);
+  return z.strictObject(
+    { ...Object.fromEntries(discarded), ...shape },
+    {
+      error: (issue) =>
+        issue.code === "unrecognized_keys" ? Object.keys(shape).join(" ") : `${shown(issue.input)} is not a mapping of fields`,
+    },
+  ) as unknown as z.ZodObject<Shape>;
+}
+
+/** The fields that every resource has. */
+export const identity = {
+  id: orDerived(id),
+  name: z.preprocess((value) => value ?? "", text).default(""),
+  description: orDerived(freeText),
+  project_id: orDerived(text),
+  tenant_id: orDerived(text),
+};
+
+export const bookkeeping = readOnly("status", "created_at", "updated_at", "revision_number", "tags", "standard_attr_id");

@@ -1,0 +1,124 @@
+import { chmodSync, closeSync, existsSync, mkdirSync, openSync, rmSync, statSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { errnoOf, messageOf, NucleonError } from "../errors.ts";
+import { libc } from "../exec/libc.ts";
+import { isRecord } from "../util/collections.ts";
+import { readIfPresent, writeAtomically } from "../util/files.ts";
+import { Ledger } from "./ledger.ts";
+import { emptyModel, type Model } from "./model.ts";
+import { COLLECTIONS } from "./resources.ts";
+
+export const DEFAULT_STATE_DIR = "/var/lib/nucleon";
+
+/** The format of every file in the state folder. A change to it needs a migration in `read`, and a test with the old files. */
+export const STATE_FORMAT = 1;
+
+const LOCK_WAIT_MS = 60_000;
+const Lock = { SHARED: 1, EXCLUSIVE: 2, NON_BLOCKING: 4 };
+
+const isModel = (value: unknown): value is Model =>
+  isRecord(value) && Array.isArray(value.settings) && isRecord(value.allocations) && isRecord(value.slots) && isRecord(value.cloud) &&
+  COLLECTIONS.every((name) => Array.isArray((value.cloud as Record<string, unknown>)[name]));
+
+const isLedger = (value: unknown): value is Record<string, Record<string, unknown>> => isRecord(value) && Object.values(value).every(isRecord);
+
+/** The state folder: versioned files, each replaced whole, under one lock. */
+export class Store {
+  readonly dir: string;
+  /** Each file's text as last read or written, so that an unchanged one is not written again. */
+  private readonly texts = new Map<string, string | undefined>();
+
+  constructor(dir: string) {
+    this.dir = resolve(dir);
+  }
+
+  private unusable(error: unknown): NucleonError {
+    if (errnoOf(error) === "EACCES") {
+      return new NucleonError("no-privilege", `no permission to use the state folder ${this.dir}`, "Run as root, or give a folder of your own with --state-dir and a helper with --set agent.root_helper=sudo.");
+    }
+    return new NucleonError("state-unusable", `cannot use the state folder ${this.dir}: ${messageOf(error)}`, "It must be a folder on a writable file system with free space.");
+  }
+
+  private guarded<T>(work: () => T): T {
+    try {
+      return work();
+    } catch (error) {
+      throw this.unusable(error);
+    }
+  }
+
+  /** Whether root keeps this folder, or will once it is made. */
+  get isRoots(): boolean {
+    return (this.guarded(() => statSync(this.dir, { throwIfNoEntry: false }))?.uid ?? process.geteuid?.()) === 0;
+  }
+
+  /** The lock is on the folder itself, so that a reader creates nothing, and the kernel frees it when its holder dies. */
+  async locked<T>(mode: "read" | "write", work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    if (mode === "write") this.guarded(() => mkdirSync(this.dir, { recursive: true, mode: 0o700 }));
+    else if (!existsSync(this.dir)) return work();
+    const fd = this.guarded(() => openSync(this.dir, "r"));
+    try {
+      const end = performance.now() + LOCK_WAIT_MS;
+      while (libc().flock(fd, (mode === "write" ? Lock.EXCLUSIVE : Lock.SHARED) | Lock.NON_BLOCKING) !== 0) {
+        signal?.throwIfAborted();
+        if (performance.now() > end) throw new NucleonError("busy", `another nucleon command has held ${this.dir} for ${LOCK_WAIT_MS / 1000} s`, "Wait for it to end; `lslocks` shows its process.");
+        await Bun.sleep(10);
+      }
+      return await work();
+    } finally {
+      closeSync(fd);
+    }
+  }
+
+  /** The content of `NAME.json`, or undefined if there is no such file. */
+  read<T>(name: string, isValid: (value: unknown) => value is T): T | undefined {
+    const path = join(this.dir, `${name}.json`);
+    const text = this.guarded(() => readIfPresent(path));
+    this.texts.set(name, text);
+    if (text === undefined) return undefined;
+    const damaged = (): NucleonError =>
+      new NucleonError("state-unusable", `${path} is damaged; nothing was changed`, "Put it back from a backup, or move it away and apply your cloud file again.");
+    let file: unknown;
+    try {
+      file = JSON.parse(text);
+    } catch {
+      throw damaged();
+    }
+    if (isRecord(file) && typeof file.format === "number" && file.format > STATE_FORMAT) {
+      throw new NucleonError("state-unusable", `${path} has format ${file.format}, and this nucleon reads up to ${STATE_FORMAT}`, "Upgrade nucleon.");
+    }
+    if (!isRecord(file) || file.format !== STATE_FORMAT || !isValid(file.content)) throw damaged();
+    return file.content;
+  }
+
+  /** No content removes the file. */
+  write(name: string, content: unknown): void {
+    const path = join(this.dir, `${name}.json`);
+    const text = content === undefined ? undefined : `${JSON.stringify({ format: STATE_FORMAT, content })}\n`;
+    if (this.texts.has(name) && this.texts.get(name) === text) return;
+    this.guarded(() => {
+      if (text === undefined) return rmSync(path, { force: true });
+      chmodSync(this.dir, 0o700);
+      writeAtomically(path, text, { mode: 0o600, durable: true });
+    });
+    this.texts.set(name, text);
+  }
+
+  readModel(name: "model" | "previous" = "model"): Model | undefined {
+    return this.read(name, isModel);
+  }
+
+  /** The stored model, or that of a node with nothing on it. */
+  model(): Model {
+    return this.readModel() ?? emptyModel();
+  }
+
+  ledger(): Ledger {
+    return new Ledger(this.read("ledger", isLedger));
+  }
+
+  writeLedger(ledger: Ledger): void {
+    const content = ledger.toJSON();
+    this.write("ledger", Object.keys(content).length > 0 ? content : undefined);
+  }
+}

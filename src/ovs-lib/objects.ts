@@ -1,0 +1,52 @@
+import type { Flow } from "./flow.ts";
+
+/** A port under this tag passes nothing. */
+export const DEAD_VLAN = 4095;
+
+/** A bridge in secure mode that speaks OpenFlow 1.0 and 1.3. Bridges get their flows in the order in which they are described. */
+export interface BridgeObject {
+  kind: "bridge";
+  name: string;
+  datapathType: string;
+  /** Without one, a controller that is already there stays. */
+  controller?: string;
+  otherConfig?: Record<string, string>;
+  /** Other programs' flows are deleted too. */
+  exclusive?: boolean;
+}
+
+/** A port with one interface. Several objects for one port add up. */
+export interface SwitchPortObject {
+  kind: "switch-port";
+  bridge: string;
+  name: string;
+  /**
+   * `ours`: removed when no longer described, even if it was found there.
+   * `shared`: made if missing; if it was found there, it is put back as it was.
+   * `guest`: someone else plugs and unplugs it; only the fields given here are ours.
+   */
+  tenure: "ours" | "shared" | "guest";
+  /** The interface's type; empty for a plain device. Left out, it is not touched. */
+  type?: string;
+  options?: Record<string, string>;
+  externalIds?: Record<string, string>;
+  /** Further columns of the Interface table. */
+  columns?: Record<string, string | number>;
+  tag?: number;
+  otherConfig?: Record<string, string>;
+}
+
+export interface FlowsObject {
+  kind: "flows";
+  bridge: string;
+  /** What the flows serve, such as "network web". Their cookie is made from it. */
+  owner: string;
+  flows: readonly Flow[];
+}
+
+export const flows = (bridge: string, owner: string, list: Iterable<Flow>): FlowsObject => ({ kind: "flows", bridge, owner, flows: [...list] });
+
+export const patchPair = (bridgeA: string, a: string, bridgeB: string, b: string): SwitchPortObject[] => [
+  { kind: "switch-port", bridge: bridgeA, name: a, tenure: "shared", type: "patch", options: { peer: b } },
+  { kind: "switch-port", bridge: bridgeB, name: b, tenure: "shared", type: "patch", options: { peer: a } },
+];

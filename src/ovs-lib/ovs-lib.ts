@@ -1,0 +1,140 @@
+import { NucleonError } from "../errors.ts";
+import { CommandError, type Exec } from "../exec/exec.ts";
+import { asFile } from "../util/text.ts";
+import { type LiveFlow, parseFlowDump } from "./flow-dump.ts";
+import { OvsdbSocket, START_SWITCH } from "./ovsdb-socket.ts";
+import type { Operation } from "./rows.ts";
+import { decodeSwitch, READ_SWITCH, type SwitchState } from "./switch-state.ts";
+
+export const DATABASE = "Open_vSwitch";
+
+/** The kernel's limit on one argument is 128 kB, and `ovsdb-client` takes a transaction as one. */
+const MAX_ARGUMENT = 100_000;
+
+interface OperationResult {
+  rows?: Record<string, unknown>[];
+  error?: string;
+  details?: string;
+}
+
+export const ovsRunDir = (): string => process.env.OVS_RUNDIR ?? "/var/run/openvswitch";
+
+const notRunning = (detail: string): NucleonError => new NucleonError("switch-unavailable", `ovs-vswitchd is not running, or does not answer (${detail})`, START_SWITCH);
+
+/** Open vSwitch: its database by JSON-RPC, or by `ovsdb-client` under a root helper, and its flows by `ovs-ofctl`. */
+export class OvsLib {
+  readonly address: string;
+  private socket: OvsdbSocket | undefined;
+  private snapshot: Promise<SwitchState> | undefined;
+
+  constructor(
+    private readonly exec: Exec,
+    connection: string | undefined,
+    private readonly timeoutSeconds: number,
+  ) {
+    this.address = connection ?? `unix:${ovsRunDir()}/db.sock`;
+  }
+
+  private async send(operations: readonly Operation[]): Promise<(OperationResult | null)[]> {
+    const params = [DATABASE, ...operations];
+    const deadlineMs = (this.timeoutSeconds + 2) * 1000;
+    if (this.exec.direct) {
+      if (!this.socket || this.socket.closed) this.socket = new OvsdbSocket(this.address);
+      return (await this.socket.call("transact", params, deadlineMs)) as OperationResult[];
+    }
+    try {
+      return JSON.parse(await this.exec.output(["ovsdb-client", "transact", this.address, JSON.stringify(params)], { deadlineMs }));
+    } catch (error) {
+      if (!(error instanceof CommandError && error.code === "command-failed" && error.stderr.includes("failed to connect"))) throw error;
+      throw new NucleonError("switch-unavailable", `Open vSwitch's database does not answer at ${this.address}`, START_SWITCH);
+    }
+  }
+
+  async query(operations: readonly Operation[]): Promise<OperationResult[]> {
+    const results = await this.send(operations);
+    const failure = results.find((result) => result?.error);
+    if (failure?.error === "timed out") throw notRunning("it did not take up a change in time");
+    if (failure) throw new NucleonError("host-failed", `OVSDB refused a transaction: ${failure.error}: ${failure.details ?? ""}`);
+    return results as OperationResult[];
+  }
+
+  /** The database's content, read again only after a change of ours or `forget`. */
+  state(): Promise<SwitchState> {
+    this.snapshot ??= this.query(READ_SWITCH).then(decodeSwitch);
+    return this.snapshot;
+  }
+
+  forget(): void {
+    this.snapshot = undefined;
+  }
+
+  /** Commits the groups of operations, in one transaction where it can, and waits until the switch has acted on them. */
+  async transact(groups: readonly (readonly Operation[])[], seconds = this.timeoutSeconds): Promise<void> {
+    this.forget();
+    let pending: Operation[] = [];
+    let size = 0;
+    for (const group of groups) {
+      const length = this.exec.direct ? 0 : JSON.stringify(group).length;
+      if (size + length > MAX_ARGUMENT) {
+        await this.query(pending);
+        [pending, size] = [[], 0];
+      }
+      pending.push(...group);
+      size += length;
+    }
+    const results = await this.query([
+      ...pending,
+      { op: "mutate", table: DATABASE, where: [], mutations: [["next_cfg", "+=", 1]] },
+      { op: "select", table: DATABASE, where: [], columns: ["next_cfg"] },
+    ]);
+    const awaited = results.at(-1)?.rows?.[0]?.next_cfg;
+    if (awaited === undefined) throw new NucleonError("switch-unavailable", "Open vSwitch's database is empty", "Run: ovs-vsctl --no-wait init");
+    await this.query([{ op: "wait", table: DATABASE, where: [["cur_cfg", "<", awaited]], columns: ["cur_cfg"], until: "==", rows: [], timeout: seconds * 1000 }]);
+    this.forget();
+  }
+
+  /** The database takes changes while the switch is down, so ask the switch itself first. */
+  async requireRunning(): Promise<void> {
+    const { status, stderr } = await this.exec.run(["ovs-appctl", `--timeout=${this.timeoutSeconds}`, "version"], { mayFail: true });
+    if (status !== 0) throw notRunning(stderr.trim().split("\n").at(-1) ?? "");
+  }
+
+  appctl(...args: string[]): Promise<string> {
+    return this.exec.output(["ovs-appctl", `--timeout=${this.timeoutSeconds}`, ...args]);
+  }
+
+  async ofctl(args: readonly string[], input?: string, protocol = "OpenFlow13"): Promise<string> {
+    try {
+      return await this.exec.output(["ovs-ofctl", "-O", protocol, "--no-names", ...args], { input });
+    } catch (error) {
+      if (error instanceof CommandError && error.code === "command-failed" && /is not a bridge or a socket|failed to (open socket|connect)|Connection reset|Broken pipe/.test(error.stderr)) {
+        throw notRunning(error.stderr.trim().split("\n").at(-1) ?? "");
+      }
+      throw error;
+    }
+  }
+
+  async dumpFlows(bridge: string, { counters, filter, protocol }: { counters?: boolean; filter?: string; protocol?: string } = {}): Promise<LiveFlow[]> {
+    const options = [`--timeout=${this.timeoutSeconds}`, ...(counters ? [] : ["--no-stats"])];
+    return parseFlowDump(await this.ofctl([...options, "dump-flows", bridge, ...(filter ? [filter] : [])], undefined, protocol));
+  }
+
+  /** The flows as this version of Open vSwitch would spell them in a dump. No switch is involved. */
+  async respell(specs: readonly string[]): Promise<LiveFlow[]> {
+    return specs.length === 0 ? [] : parseFlowDump(await this.ofctl(["parse-flows", "-"], asFile(specs)));
+  }
+
+  /** Applies `add` and `delete_strict` lines all at once, or not at all. */
+  async bundle(bridge: string, mods: readonly string[]): Promise<void> {
+    if (mods.length > 0) await this.ofctl(["--bundle", "add-flows", bridge, "-"], asFile(mods));
+  }
+
+  /** For a bridge that may not speak a protocol with bundles. */
+  async addFlows(bridge: string, mods: readonly string[], protocol?: string): Promise<void> {
+    if (mods.length > 0) await this.ofctl(["add-flows", bridge, "-"], asFile(mods), protocol);
+  }
+
+  close(): void {
+    this.socket?.close();
+  }
+}

@@ -1,0 +1,207 @@
+import { type Change, change, type Phase, type PlanContext, type Step } from "../engine/plan.ts";
+import { NucleonError } from "../errors.ts";
+import { indexBy, unique } from "../util/collections.ts";
+import { listSome } from "../util/text.ts";
+import { type BridgeObject, DEAD_VLAN, type SwitchPortObject } from "./objects.ts";
+import { DATABASE } from "./ovs-lib.ts";
+import { describeFields, editsFor, type Fields, insertRow, type Operation, prefixed, type Row, tenureOf, updateRow } from "./rows.ts";
+import { type BridgeState, controllerField, type PortState, type SwitchState } from "./switch-state.ts";
+
+const isEmpty = (fields: Fields): boolean => Object.keys(fields).length === 0;
+
+const bridgeFields = (bridge: BridgeObject, live: Row | undefined): Fields => ({
+  fail_mode: "secure",
+  protocols: unique([...((live?.fields.protocols ?? []) as string[]), "OpenFlow10", "OpenFlow13"]).sort(),
+  // An unset type means `system`, and changing it would make the bridge anew.
+  datapath_type: live && !live.fields.datapath_type && bridge.datapathType === "system" ? undefined : bridge.datapathType,
+  ...prefixed("other_config", bridge.otherConfig),
+  ...(bridge.controller && { controller: controllerField([{ target: bridge.controller, inactivity_probe: 120_000, connection_mode: "out-of-band" }]) }),
+});
+
+const portFields = ({ tag, otherConfig }: SwitchPortObject): Fields => ({ ...(tag === undefined ? {} : { tag }), ...prefixed("other_config", otherConfig) });
+
+const interfaceFields = ({ type, options, externalIds, columns }: SwitchPortObject): Fields => ({
+  ...(type === undefined ? {} : { type: type || undefined }),
+  ...prefixed("options", options),
+  ...prefixed("external_ids", externalIds),
+  ...columns,
+});
+
+function mergedPorts(objects: readonly SwitchPortObject[]): Map<string, SwitchPortObject> {
+  const ports = new Map<string, SwitchPortObject>();
+  for (const port of objects) {
+    const first = ports.get(port.name);
+    const joined = (key: "options" | "externalIds" | "otherConfig" | "columns"): object => ({ [key]: { ...first?.[key], ...port[key] } });
+    ports.set(port.name, first ? { ...port, ...first, ...joined("options"), ...joined("externalIds"), ...joined("otherConfig"), ...joined("columns") } : port);
+  }
+  return ports;
+}
+
+const onBridge = (bridge: string, mutation: "insert" | "delete", port: unknown): Operation => ({
+  op: "mutate", table: "Bridge", where: [["name", "==", bridge]], mutations: [["ports", mutation, port]],
+});
+
+/**
+ * Plans bridges and ports as up to three transactions: `detach` clears the way, `ports` makes things and closes ports,
+ * and `open`, after the flows, lets guests in and removes what is left over.
+ */
+class SwitchPlan {
+  private readonly work = new Map<Phase, { changes: Change[]; groups: Operation[][] }>();
+  private readonly state: SwitchState;
+  private readonly bridges: Map<string, BridgeObject>;
+  private readonly ports: Map<string, SwitchPortObject>;
+  private readonly added: string[] = [];
+  private rowCount = 0;
+
+  constructor(private readonly context: PlanContext) {
+    this.state = context.facts.switch;
+    this.bridges = indexBy(context.desired.all("bridge"), ({ name }) => name);
+    this.ports = mergedPorts(context.desired.all("switch-port"));
+  }
+
+  async plan(): Promise<Step[]> {
+    for (const bridge of this.bridges.values()) this.planBridge(bridge, this.state.bridges.get(bridge.name));
+    for (const port of this.ports.values()) this.planPort(port, this.state.ports.get(port.name));
+    for (const port of this.state.ports.values()) if (!this.ports.has(port.name)) this.releasePort(port);
+    for (const bridge of this.state.bridges.values()) if (!this.bridges.has(bridge.name)) this.releaseBridge(bridge);
+    if (this.work.size === 0) return [];
+
+    const { ovs } = this.context.host;
+    await ovs.requireRunning();
+    this.context.notes.portsChange = this.work.has("ports");
+    return [...this.work].map(([phase, { changes, groups }]) => ({
+      phase,
+      changes,
+      run: async () => {
+        await ovs.transact(groups);
+        if (phase === "ports") this.requireOpened(await ovs.state());
+      },
+    }));
+  }
+
+  private add(phase: Phase, operations: Operation[], ...changes: Change[]): void {
+    const work = this.work.get(phase) ?? { changes: [], groups: [] };
+    work.changes.push(...changes);
+    work.groups.push(operations);
+    this.work.set(phase, work);
+  }
+
+  /** The database accepts a port whose device cannot be made; only the row tells. */
+  private requireOpened({ ports }: SwitchState): void {
+    const failed = this.added.flatMap((name) => (ports.get(name)?.ofport ? [] : [`${name} (${ports.get(name)?.error ?? "no reason given"})`]));
+    if (failed.length === 0) return;
+    throw new NucleonError(
+      "host-failed",
+      `Open vSwitch could not open ${listSome(failed)}`,
+      "See ovs-vswitchd's log. Without the kernel's openvswitch module, use --set ovs.datapath_type=netdev.",
+    );
+  }
+
+  private insertPort(name: string, port: Fields, face: Fields): { operations: Operation[]; reference: unknown } {
+    const [portRow, faceRow] = [`row${this.rowCount++}`, `row${this.rowCount++}`];
+    this.added.push(name);
+    return {
+      operations: [insertRow("Interface", faceRow, { name, ...face }), insertRow("Port", portRow, { name, ...port }, { interfaces: ["named-uuid", faceRow] })],
+      reference: ["named-uuid", portRow],
+    };
+  }
+
+  /** Controllers are rows of their own. */
+  private withControllers(all: Fields): { edits: Fields; inserts: Operation[]; raw: Record<string, unknown> } {
+    const { controller, ...edits } = all;
+    if (!("controller" in all)) return { edits, inserts: [], raw: {} };
+    const inserts = (JSON.parse(String(controller ?? "[]")) as Fields[]).map((fields) => insertRow("Controller", `row${this.rowCount++}`, fields));
+    return { edits, inserts, raw: { controller: ["set", inserts.map((insert) => ["named-uuid", insert["uuid-name"]])] } };
+  }
+
+  private updateBridge(phase: Phase, live: BridgeState, all: Fields): void {
+    const { edits, inserts, raw } = this.withControllers(all);
+    this.add(phase, [...inserts, ...updateRow("Bridge", live, edits, raw)], change("bridge", live.name, describeFields(all, live.fields), describeFields(all, all)));
+    if (["fail_mode", "controller", "datapath_type", "protocols"].some((field) => field in all)) this.context.notes.resetBridges.add(live.name);
+  }
+
+  private planBridge(bridge: BridgeObject, live: BridgeState | undefined): void {
+    const all = editsFor(live, bridgeFields(bridge, live));
+    if (live) {
+      if (!isEmpty(all)) this.updateBridge("ports", live, all);
+      return;
+    }
+    const { edits, inserts, raw } = this.withControllers(all);
+    const local = this.insertPort(bridge.name, {}, { type: "internal" });
+    const row = `row${this.rowCount++}`;
+    this.add(
+      "ports",
+      [
+        ...inserts,
+        ...local.operations,
+        insertRow("Bridge", row, { name: bridge.name, ...edits }, { ...raw, ports: local.reference }),
+        { op: "mutate", table: DATABASE, where: [], mutations: [["bridges", "insert", ["named-uuid", row]]] },
+      ],
+      change("bridge", bridge.name, undefined, describeFields(all, all)),
+    );
+  }
+
+  /** The switch holds on to a device that was deleted under it, and owns the device of an internal port. */
+  private mustReplug(port: SwitchPortObject, live: PortState): boolean {
+    const retyped = port.type !== undefined && port.type !== live.type;
+    return live.bridge !== port.bridge || retyped || !live.ofport || this.context.notes.remadeLinks.has(port.name);
+  }
+
+  private planPort(port: SwitchPortObject, live: PortState | undefined): void {
+    if (port.tenure === "guest" && live?.bridge !== port.bridge) return;
+    if (live && (port.tenure === "guest" || !this.mustReplug(port, live))) {
+      this.updatePort(port, live);
+      return;
+    }
+    if (live) this.add("detach", [onBridge(live.bridge, "delete", ["uuid", live.uuid])]);
+    const fields = { ...portFields(port), ...interfaceFields(port) };
+    const { operations, reference } = this.insertPort(port.name, editsFor(undefined, portFields(port)), editsFor(undefined, interfaceFields(port)));
+    const before = live && (live.error ?? `${live.type || "device"} on ${live.bridge}`);
+    this.add("ports", [...operations, onBridge(port.bridge, "insert", reference)], change("switch-port", `${port.bridge}/${port.name}`, before, describeFields(fields, fields)));
+  }
+
+  private updatePort(port: SwitchPortObject, live: PortState): void {
+    const tenure = port.tenure === "ours" ? "created" : undefined;
+    const wantedFace = interfaceFields(port);
+    const edits = editsFor(live, portFields(port), tenure);
+    const faceEdits = editsFor(live.interface, isEmpty(wantedFace) && tenureOf(live.interface) !== "created" ? undefined : wantedFace, tenure);
+    if (isEmpty(edits) && isEmpty(faceEdits)) return;
+
+    const all = { ...edits, ...faceEdits };
+    const described = change("switch-port", `${port.bridge}/${port.name}`, describeFields(all, { ...live.interface.fields, ...live.fields }), describeFields(all, all));
+    const write = (fields: Fields): Operation[] => [...updateRow("Port", live, fields), ...updateRow("Interface", live.interface, faceEdits)];
+    // A port joins a network only once that network's flows and its own filters stand. Until then it is in none.
+    if (!("tag" in edits) || port.tag === undefined || port.tag === DEAD_VLAN) this.add("ports", write(edits), described);
+    else if (live.tag === undefined || live.tag === DEAD_VLAN) this.add("open", write(edits), described);
+    else {
+      this.add("ports", write({ ...edits, tag: DEAD_VLAN }), described);
+      this.add("open", updateRow("Port", live, { tag: port.tag }));
+    }
+  }
+
+  private isDoomed(bridge: string): boolean {
+    return !this.bridges.has(bridge) && tenureOf(this.state.bridges.get(bridge)) === "created";
+  }
+
+  private releasePort(live: PortState): void {
+    const id = `${live.bridge}/${live.name}`;
+    if (tenureOf(live) === "created") {
+      // It goes before its flows: a port with none would fall to the bridge's plain switching.
+      this.add("detach", [onBridge(live.bridge, "delete", ["uuid", live.uuid])], change("switch-port", id, live.type || "device"));
+    } else if (tenureOf(live) === "adopted" && !this.isDoomed(live.bridge)) {
+      const edits = editsFor(live, undefined);
+      const operations = [...updateRow("Port", live, edits), ...updateRow("Interface", live.interface, editsFor(live.interface, undefined))];
+      this.add("open", operations, change("switch-port", id, describeFields(edits, live.fields), describeFields(edits, edits)));
+    }
+  }
+
+  private releaseBridge(live: BridgeState): void {
+    if (tenureOf(live) === "adopted") this.updateBridge("open", live, editsFor(live, undefined));
+    if (tenureOf(live) !== "created") return;
+    const strangers = [...this.state.ports.values()].filter((port) => port.bridge === live.name && port.name !== live.name && tenureOf(port) !== "created" && !this.ports.has(port.name));
+    if (strangers.length > 0) this.context.warn(`removing ${live.name} also unplugs ${listSome(strangers.map(({ name }) => name))}`);
+    this.add("open", [{ op: "mutate", table: DATABASE, where: [], mutations: [["bridges", "delete", ["uuid", live.uuid]]] }], change("bridge", live.name, live.name));
+  }
+}
+
+export const planSwitch = (context: PlanContext): Promise<Step[]> => new SwitchPlan(context).plan();

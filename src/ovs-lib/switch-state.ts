@@ -1,0 +1,71 @@
+import { indexBy } from "../util/collections.ts";
+import { decodeRow, type Operation, type Row } from "./rows.ts";
+
+export interface BridgeState extends Row {
+  name: string;
+}
+
+export interface PortState extends Row {
+  name: string;
+  bridge: string;
+  tag?: number;
+  /** A bond has several interfaces; this is the first. */
+  interface: Row;
+  /** The interface's type; empty for a plain device. */
+  type: string;
+  /** Absent while the switch has not opened the device, or cannot. */
+  ofport?: number;
+  error?: string;
+  /** `external_ids:iface-id`: the Neutron port that the interface stands for. */
+  portId?: string;
+}
+
+export interface SwitchState {
+  bridges: Map<string, BridgeState>;
+  ports: Map<string, PortState>;
+}
+
+export const emptySwitchState = (): SwitchState => ({ bridges: new Map(), ports: new Map() });
+
+const select = (table: string, ...columns: string[]): Operation => ({ op: "select", table, where: [], columns: ["_uuid", ...columns] });
+
+export const READ_SWITCH: Operation[] = [
+  select("Bridge", "name", "ports", "fail_mode", "protocols", "datapath_type", "datapath_id", "controller", "other_config", "external_ids"),
+  select("Port", "name", "interfaces", "tag", "other_config", "external_ids"),
+  select("Interface", "name", "type", "options", "ofport", "error", "mtu_request", "ingress_policing_rate", "ingress_policing_burst", "external_ids"),
+  select("Controller", "target", "inactivity_probe", "connection_mode"),
+];
+
+/** A bridge's controllers as one field, so that they can be compared, recorded and put back like any other. */
+export const controllerField = (controllers: readonly Row["fields"][]): string | undefined =>
+  controllers.length === 0
+    ? undefined
+    : JSON.stringify(controllers.map(({ target, inactivity_probe, connection_mode }) => ({ target, inactivity_probe, connection_mode })));
+
+export function decodeSwitch(results: readonly { rows?: Record<string, unknown>[] }[]): SwitchState {
+  const [bridges, ports, interfaces, controllers] = results.map(({ rows = [] }) => indexBy(rows.map(decodeRow), (row) => row.uuid));
+  const follow = (table: Map<string, Row> | undefined, uuids: unknown): Row[] => ((uuids ?? []) as string[]).flatMap((uuid) => table?.get(uuid) ?? []);
+  const state = emptySwitchState();
+  for (const bridge of bridges?.values() ?? []) {
+    const name = String(bridge.fields.name);
+    const controller = controllerField(follow(controllers, bridge.fields.controller).map(({ fields }) => fields));
+    state.bridges.set(name, { ...bridge, name, fields: { ...bridge.fields, controller } });
+    for (const port of follow(ports, bridge.fields.ports)) {
+      const [first] = follow(interfaces, port.fields.interfaces);
+      if (!first) continue;
+      const { type = "", ofport, error } = first.fields;
+      state.ports.set(String(port.fields.name), {
+        ...port,
+        name: String(port.fields.name),
+        bridge: name,
+        tag: port.fields.tag as number | undefined,
+        interface: first,
+        type: String(type),
+        ofport: Number(ofport) > 0 ? Number(ofport) : undefined,
+        error: error as string | undefined,
+        portId: first.fields["external_ids:iface-id"] as string | undefined,
+      });
+    }
+  }
+  return state;
+}

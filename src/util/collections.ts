@@ -1,0 +1,42 @@
+export const unique = <T>(items: Iterable<T>): T[] => [...new Set(items)];
+
+export const indexBy = <T, K>(items: Iterable<T>, key: (item: T) => K): Map<K, T> => {
+  const index = new Map<K, T>();
+  for (const item of items) index.set(key(item), item);
+  return index;
+};
+
+/** The map's value for the key, made on first use. */
+export function memo<K, V>(map: Map<K, V>, key: K, make: () => V): V {
+  if (!map.has(key)) map.set(key, make());
+  return map.get(key) as V;
+}
+
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** Equality of JSON-like values; a key set to undefined counts as absent. */
+export const same = (a: unknown, b: unknown): boolean => Bun.deepEquals(a, b);
+
+export const withoutUndefined = <T extends object>(record: T): Partial<T> =>
+  Object.fromEntries(Object.entries(record).filter(([, value]) => value !== undefined)) as Partial<T>;
+
+/** Maps with at most `limit` calls in flight. After a failure it starts no more, and waits for those under way. */
+export async function mapLimited<T, R>(items: readonly T[], limit: number, work: (item: T) => Promise<R>): Promise<R[]> {
+  const results: R[] = [];
+  const failures: unknown[] = [];
+  let next = 0;
+  const worker = async (): Promise<void> => {
+    while (next < items.length && failures.length === 0) {
+      const index = next++;
+      try {
+        results[index] = await work(items[index] as T);
+      } catch (error) {
+        failures.push(error);
+      }
+    }
+  };
+  await Promise.all(Array.from({ length: Math.min(limit, items.length) }, worker));
+  if (failures.length > 0) throw failures[0];
+  return results;
+}

@@ -1,0 +1,94 @@
+import { chmodSync, closeSync, fstatSync, fsyncSync, openSync, readFileSync, readSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { errnoOf, invalidInput, messageOf, NucleonError } from "../errors.ts";
+
+export const MAX_INPUT_BYTES = 64 * 1024 * 1024;
+
+export const inputName = (path: string): string => (path === "-" ? "(standard input)" : path);
+
+function readBounded(fd: number, name: string): Buffer {
+  const tooLarge = (): NucleonError =>
+    invalidInput(name, `is larger than the limit of ${MAX_INPUT_BYTES >> 20} MB`, "Check that this is the right file.");
+  if (fstatSync(fd).size > MAX_INPUT_BYTES) throw tooLarge();
+  const chunks: Buffer[] = [];
+  const buffer = Buffer.allocUnsafe(1 << 18);
+  for (let total = 0; total <= MAX_INPUT_BYTES; ) {
+    try {
+      const count = readSync(fd, buffer);
+      if (count === 0) return Buffer.concat(chunks);
+      chunks.push(Buffer.from(buffer.subarray(0, count)));
+      total += count;
+    } catch (error) {
+      // A parent may hand us a pipe in non-blocking mode.
+      if (errnoOf(error) !== "EAGAIN") throw error;
+      Bun.sleepSync(5);
+    }
+  }
+  throw tooLarge();
+}
+
+function decode(bytes: Buffer, name: string): string {
+  const mark = bytes.subarray(0, 2).toString("hex");
+  const encoding = mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8";
+  try {
+    return new TextDecoder(encoding as "utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
+  } catch {
+    const line = bytes.toString("utf8").split("\n").findIndex((text) => text.includes("\ufffd")) + 1;
+    throw invalidInput(`${name}:${line}`, "is not UTF-8 text", "Save the file as UTF-8.");
+  }
+}
+
+const READ_FAILURES: Record<string, string> = {
+  ENOENT: "no such file",
+  EISDIR: "is a folder, not a file",
+  EACCES: "permission denied",
+};
+
+/** A file that a user wrote, or `-` for standard input, as text with no byte order mark and Unix line ends. */
+export function readInput(path: string): string {
+  const name = inputName(path);
+  let fd: number | undefined;
+  try {
+    fd = path === "-" ? 0 : openSync(path, "r");
+    return decode(readBounded(fd, name), name);
+  } catch (error) {
+    if (error instanceof NucleonError) throw error;
+    throw invalidInput(name, READ_FAILURES[errnoOf(error) ?? ""] ?? messageOf(error), "Check the path and its permissions.");
+  } finally {
+    if (fd) closeSync(fd);
+  }
+}
+
+export function readIfPresent(path: string): string | undefined {
+  try {
+    return readFileSync(path, "utf8");
+  } catch (error) {
+    if (["ENOENT", "ESRCH", "ENOTDIR"].includes(errnoOf(error) ?? "")) return undefined;
+    throw error;
+  }
+}
+
+function flush(path: string): void {
+  const fd = openSync(path, "r");
+  try {
+    fsyncSync(fd);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** A reader sees the old content or the new, never a part. With `durable`, that also holds after a power cut. */
+export function writeAtomically(path: string, content: string, { mode = 0o644, durable = false } = {}): void {
+  const draft = `${path}.new`;
+  try {
+    rmSync(draft, { force: true });
+    writeFileSync(draft, content, { mode, flag: "wx" });
+    chmodSync(draft, mode);
+    if (durable) flush(draft);
+    renameSync(draft, path);
+    if (durable) flush(dirname(path));
+  } catch (error) {
+    if (errnoOf(error) === "ENOSPC") rmSync(draft, { force: true });
+    throw error;
+  }
+}

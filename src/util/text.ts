@@ -1,0 +1,37 @@
+import { closest, distance } from "fastest-levenshtein";
+
+/** The candidate that `word` is probably a misspelling of. */
+export function nearest(word: string, candidates: Iterable<string>): string | undefined {
+  const list = [...candidates].filter((candidate) => candidate !== "");
+  if (list.length === 0 || word.length > 300) return undefined;
+  const best = closest(word.toLowerCase(), list);
+  if (distance(word.toLowerCase(), best) <= Math.max(2, word.length / 4)) return best;
+  return word.length < 3 ? undefined : list.find((candidate) => candidate.includes(word));
+}
+
+export function didYouMean(word: string, candidates: Iterable<string>): string | undefined {
+  const match = nearest(word, candidates);
+  return match === undefined ? undefined : `Did you mean "${match}"?`;
+}
+
+/** Users' text inside a message: quoted, on one line, and of bounded length. */
+export const quote = (text: string): string => JSON.stringify(text.length > 120 ? `${text.slice(0, 120)}…` : text);
+
+export const plural = (count: number, noun: string): string =>
+  `${count} ${count === 1 ? noun : noun.replace(/([^aeiou])y$/, "$1ie").replace(/(s|x)$/, "$1e").concat("s")}`;
+
+/** "a, b, c and 4 more". */
+export const listSome = (items: readonly string[], most = 5): string =>
+  items.length <= most ? items.join(", ") : `${items.slice(0, most).join(", ")} and ${items.length - most} more`;
+
+export const hasControlCharacter = (text: string): boolean => /[\p{Cc}\u2028\u2029]/u.test(text);
+
+export const lines = (text: string): string[] => text.split("\n").filter((line) => line !== "");
+
+export const asFile = (rows: readonly string[]): string => rows.map((row) => `${row}\n`).join("");
+
+/** SHA-256 in hex. Derived names and numbers come from it, so it can never change. */
+export const digest = (text: string): string => Bun.CryptoHasher.hash("sha256", text, "hex");
+
+/** A short digest that tells two states apart. */
+export const fingerprint = (value: unknown): string => digest(JSON.stringify(value)).slice(0, 16);
