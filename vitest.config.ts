@@ -5,7 +5,10 @@ export default defineConfig({
   resolve: { alias: { nucleon: fileURLToPath(new URL("src/index.ts", import.meta.url)) } },
   test: {
     projects: [
-      { extends: true, test: { name: "unit", include: ["test/unit/**/*.test.ts"], isolate: false, testTimeout: 60_000 } },
+      {
+        extends: true,
+        test: { name: "unit", include: ["test/unit/**/*.test.ts"], isolate: false, testTimeout: 60_000 },
+      },
       {
         extends: true,
         test: {

@@ -58,7 +58,8 @@ export class Problems {
       return;
     }
     const problem = { where: typeof where === "string" ? where : where(), message, hint };
-    if (!this.errors.some((seen) => seen.where === problem.where && seen.message === message)) this.errors.push(problem);
+    if (!this.errors.some((seen) => seen.where === problem.where && seen.message === message))
+      this.errors.push(problem);
   }
 
   warn(message: string): void {
@@ -68,7 +69,8 @@ export class Problems {
   throwIfAny(): void {
     if (this.errors.length === 0) return;
     const listed = this.unlisted ? [...this.errors, { where: "", message: `and ${this.unlisted} more` }] : this.errors;
-    const hint = listed.find((problem) => problem.hint)?.hint ?? "Correct the input and run again. Nothing was changed.";
+    const hint =
+      listed.find((problem) => problem.hint)?.hint ?? "Correct the input and run again. Nothing was changed.";
     throw new NucleonError("invalid-input", listed.map(describeProblem).join("\n"), hint, listed);
   }
 }

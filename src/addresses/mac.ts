@@ -1,4 +1,4 @@
-import { ipFromBytes, ipToBytes, networkOf, addressOf } from "./ip.ts";
+import { addressOf, ipFromBytes, ipToBytes, networkOf } from "./ip.ts";
 
 export const BROADCAST_MAC = "ff:ff:ff:ff:ff:ff";
 

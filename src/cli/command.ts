@@ -33,7 +33,9 @@ export abstract class BaseCommand extends Command {
   }
 
   /** The value of one of the shared flags. */
-  protected shared<K extends keyof typeof changeFlags | "yes">(name: K): Interfaces.InferredFlags<typeof changeFlags & { yes: typeof changeFlags.check }>[K] {
+  protected shared<K extends keyof typeof changeFlags | "yes">(
+    name: K,
+  ): Interfaces.InferredFlags<typeof changeFlags & { yes: typeof changeFlags.check }>[K] {
     return this.common[name] as never;
   }
 
@@ -93,16 +95,26 @@ export abstract class ChangeCommand extends NodeCommand {
   static override baseFlags = changeFlags;
 
   protected converge({ optionFlags, ...request }: CommandRequest): Promise<Outcome> {
-    const shared = { config: this.configInput(optionFlags), check: this.shared("check"), yes: this.shared("yes"), progress: progressFor(this.shared("json")) };
+    const shared = {
+      config: this.configInput(optionFlags),
+      check: this.shared("check"),
+      yes: this.shared("yes"),
+      progress: progressFor(this.shared("json")),
+    };
     return withInterruption((signal) => this.engine.change({ ...shared, signal, ...request }));
   }
 
-  protected report({ changed, changes, warnings }: Pick<Outcome, "changed" | "changes" | "warnings">, extra: object = {}): void {
+  protected report(
+    { changed, changes, warnings }: Pick<Outcome, "changed" | "changes" | "warnings">,
+    extra: object = {},
+  ): void {
     const diff = this.shared("diff") ?? false;
     if (!this.shared("json")) for (const warning of warnings) printWarning(warning);
     this.show({ changed, changes: changesAsJson(changes, diff), warnings, ...extra }, () => {
       const count = plural(changes.length, "change");
-      return changed ? `${describeChanges(changes, diff)}\n${this.shared("check") ? `Would make ${count}.` : `Made ${count}.`}` : "Nothing to change.";
+      return changed
+        ? `${describeChanges(changes, diff)}\n${this.shared("check") ? `Would make ${count}.` : `Made ${count}.`}`
+        : "Nothing to change.";
     });
   }
 

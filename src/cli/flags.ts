@@ -13,16 +13,31 @@ export const repeatable = (summary: string, helpValue: string, helpGroup?: strin
 
 /** A repeatable flag whose values may also be joined by commas. An empty value gives an empty list. */
 export const listOf = (values: readonly string[] | undefined): string[] | undefined =>
-  values?.flatMap((value) => value.split(",")).map((item) => item.trim()).filter((item) => item !== "");
+  values
+    ?.flatMap((value) => value.split(","))
+    .map((item) => item.trim())
+    .filter((item) => item !== "");
 
 const helpGroup = "NODE";
 
-export const jsonFlag = { json: Flags.boolean({ summary: "Print one JSON document, on failure too.", helpGroup: "OUTPUT" }) };
+export const jsonFlag = {
+  json: Flags.boolean({ summary: "Print one JSON document, on failure too.", helpGroup: "OUTPUT" }),
+};
 
 export const nodeFlags = {
   ...jsonFlag,
-  "state-dir": Flags.string({ summary: "Where the node's state is kept.", helpValue: "DIR", env: "NUCLEON_STATE_DIR", default: DEFAULT_STATE_DIR, helpGroup }),
-  host: Flags.string({ summary: "Which host of the cloud this is; by default the host name.", helpValue: "NAME", helpGroup }),
+  "state-dir": Flags.string({
+    summary: "Where the node's state is kept.",
+    helpValue: "DIR",
+    env: "NUCLEON_STATE_DIR",
+    default: DEFAULT_STATE_DIR,
+    helpGroup,
+  }),
+  host: Flags.string({
+    summary: "Which host of the cloud this is; by default the host name.",
+    helpValue: "NAME",
+    helpGroup,
+  }),
   "config-file": repeatable("One of Neutron's ini files; later ones win.", "FILE", helpGroup),
   "config-dir": repeatable("A folder of *.conf files.", "DIR", helpGroup),
   set: repeatable("Set an option.", "SECTION.OPTION=VALUE", helpGroup),
@@ -35,10 +50,15 @@ export const changeFlags = {
   diff: Flags.boolean({ summary: "Show each change, before and after.", helpGroup: "OUTPUT" }),
 };
 
-export const yesFlag = { yes: Flags.boolean({ char: "y", summary: "Allow a large deletion, or moving a derived address." }) };
+export const yesFlag = {
+  yes: Flags.boolean({ char: "y", summary: "Allow a large deletion, or moving a derived address." }),
+};
 
 /** Options that a command's own flags stand for. A flag that was not given sets nothing. */
-export type OptionFlags = Record<string, [option: Option, value: string | number | boolean | readonly string[] | undefined]>;
+export type OptionFlags = Record<
+  string,
+  [option: Option, value: string | number | boolean | readonly string[] | undefined]
+>;
 
 /** A flag as it stood on the command line. */
 export interface FlagToken {
@@ -48,19 +68,37 @@ export interface FlagToken {
 
 function assignmentOf(text: string): Assignment {
   const split = text.indexOf("=");
-  if (split <= 0) throw invalidInput("--set", `${quote(text)} is not SECTION.OPTION=VALUE`, "For example: --set agent.l2_population=true");
+  if (split <= 0)
+    throw invalidInput(
+      "--set",
+      `${quote(text)} is not SECTION.OPTION=VALUE`,
+      "For example: --set agent.l2_population=true",
+    );
   const key = text.slice(0, split).trim();
   return { key, value: text.slice(split + 1), where: () => `--set ${key}` };
 }
 
 /** The options of one command line. Files, and `--set` and `--unset`, count in the order in which they were given. */
 export function configInputOf(tokens: readonly FlagToken[], optionFlags: OptionFlags = {}): ConfigInput {
-  const given: OptionFlags = { host: [opt.host, tokens.findLast(({ flag }) => flag === "host")?.input], ...optionFlags };
+  const given: OptionFlags = {
+    host: [opt.host, tokens.findLast(({ flag }) => flag === "host")?.input],
+    ...optionFlags,
+  };
   return {
-    iniFiles: tokens.flatMap(({ flag, input }) => (flag === "config-file" ? [input] : flag === "config-dir" ? filesOfConfigDir(input) : [])),
+    iniFiles: tokens.flatMap(({ flag, input }) =>
+      flag === "config-file" ? [input] : flag === "config-dir" ? filesOfConfigDir(input) : [],
+    ),
     flags: [
-      ...Object.entries(given).flatMap(([flag, [{ key }, value]]) => (value === undefined ? [] : [{ key, value: String(value), where: () => `--${flag}` }])),
-      ...tokens.flatMap(({ flag, input }) => (flag === "set" ? [assignmentOf(input)] : flag === "unset" ? [{ key: input, value: undefined, where: () => `--unset ${input}` }] : [])),
+      ...Object.entries(given).flatMap(([flag, [{ key }, value]]) =>
+        value === undefined ? [] : [{ key, value: String(value), where: () => `--${flag}` }],
+      ),
+      ...tokens.flatMap(({ flag, input }) =>
+        flag === "set"
+          ? [assignmentOf(input)]
+          : flag === "unset"
+            ? [{ key: input, value: undefined, where: () => `--unset ${input}` }]
+            : [],
+      ),
     ],
   };
 }

@@ -15,10 +15,19 @@ export async function loadConfig(pjson: PluginSource["pjson"], sources: readonly
 function unknownCommand(config: Config, argv: readonly string[]): NucleonError {
   const firstFlag = argv.findIndex((word) => word.startsWith("-"));
   const words = firstFlag < 0 ? argv : argv.slice(0, firstFlag);
-  if (words.length === 0) return new NucleonError("usage", "the command must come before its flags", "`nucleon --help` lists the commands.");
+  if (words.length === 0)
+    return new NucleonError("usage", "the command must come before its flags", "`nucleon --help` lists the commands.");
   const known = [...config.commandIDs, ...config.topics.map(({ name }) => name)].map((id) => id.replaceAll(":", " "));
-  const hint = [3, 2, 1].map((count) => words.slice(0, count).join(" ")).filter((typed) => !known.includes(typed)).map((typed) => didYouMean(typed, known)).find(Boolean);
-  return new NucleonError("usage", `there is no command ${quote(words.join(" "))}`, hint ?? "`nucleon --help` lists the commands.");
+  const hint = [3, 2, 1]
+    .map((count) => words.slice(0, count).join(" "))
+    .filter((typed) => !known.includes(typed))
+    .map((typed) => didYouMean(typed, known))
+    .find(Boolean);
+  return new NucleonError(
+    "usage",
+    `there is no command ${quote(words.join(" "))}`,
+    hint ?? "`nucleon --help` lists the commands.",
+  );
 }
 
 /** Anything that is neither ours nor oclif's is a fault in nucleon. */
@@ -26,18 +35,28 @@ function explain(error: unknown, config: Config | undefined, argv: readonly stri
   if (error instanceof NucleonError) return error;
   if (error instanceof Errors.CLIError) {
     if (config && /^command .* not found/i.test(error.message)) return unknownCommand(config, argv);
-    const message = Bun.stripANSI(error.message).replace(/\nSee more help with --help$/, "").replace(/^The following errors? occurred:\s*/, "");
+    const message = Bun.stripANSI(error.message)
+      .replace(/\nSee more help with --help$/, "")
+      .replace(/^The following errors? occurred:\s*/, "");
     const { flags = [], parse } = error as { flags?: string[]; parse?: { input?: { flags?: object } } };
     const known = Object.keys(parse?.input?.flags ?? {}).map((name) => `--${name}`);
     const typed = typeof flags[0] === "string" ? flags[0].split("=")[0] : undefined;
-    return new NucleonError("usage", message, (typed && didYouMean(typed, known)) ?? "Add --help to see the command's arguments and flags.");
+    return new NucleonError(
+      "usage",
+      message,
+      (typed && didYouMean(typed, known)) ?? "Add --help to see the command's arguments and flags.",
+    );
   }
   if (process.env.NUCLEON_DEBUG) console.error(error);
   return new NucleonError("internal", messageOf(error), "This is unexpected. Set NUCLEON_DEBUG=1 for a stack trace.");
 }
 
 /** Runs one command line, and sets the exit status. */
-export async function main(argv: readonly string[], pjson: PluginSource["pjson"], sources: readonly PluginSource[]): Promise<void> {
+export async function main(
+  argv: readonly string[],
+  pjson: PluginSource["pjson"],
+  sources: readonly PluginSource[],
+): Promise<void> {
   // A reader that goes away, such as `head` or a lost terminal, must not end a change halfway.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
   let config: Config | undefined;

@@ -9,8 +9,10 @@ export const paint = (style: Style, text: string, stream: NodeJS.WriteStream = p
   stream.isTTY && !process.env.NO_COLOR ? styleText(style, text, { validateStream: false }) : text;
 
 export const print = (text: string): void => void (text === "" || process.stdout.write(`${text}\n`));
-export const printJson = (value: unknown): void => print(JSON.stringify(value, null, process.stdout.isTTY ? 2 : undefined));
-export const printWarning = (message: string): void => void process.stderr.write(`${paint("yellow", "warning:", process.stderr)} ${message}\n`);
+export const printJson = (value: unknown): void =>
+  print(JSON.stringify(value, null, process.stdout.isTTY ? 2 : undefined));
+export const printWarning = (message: string): void =>
+  void process.stderr.write(`${paint("yellow", "warning:", process.stderr)} ${message}\n`);
 
 export type Cell = string | number | boolean | null | undefined | readonly string[];
 
@@ -20,7 +22,12 @@ const cellText = (cell: Cell): string => (Array.isArray(cell) ? cell.join(", ") 
 export function table(headings: readonly string[], rows: readonly (readonly Cell[])[]): string {
   const texts = [headings.map((heading) => heading.toUpperCase()), ...rows.map((row) => row.map(cellText))];
   const widths = headings.map((_, column) => texts.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0));
-  const [head = "", ...body] = texts.map((row) => row.map((text, column) => text.padEnd(widths[column] ?? 0)).join("  ").trimEnd());
+  const [head = "", ...body] = texts.map((row) =>
+    row
+      .map((text, column) => text.padEnd(widths[column] ?? 0))
+      .join("  ")
+      .trimEnd(),
+  );
   return [paint("bold", head), ...body].join("\n");
 }
 
@@ -34,7 +41,10 @@ function detail({ before = "", after = "" }: Change): string[] {
   const [inOld, inNow] = [new Set(old), new Set(now)];
   const [gone, come] = [old.filter((line) => !inNow.has(line)), now.filter((line) => !inOld.has(line))];
   const isReordered = gone.length + come.length === 0 && before !== after;
-  return [...(isReordered ? old : gone).map((line) => paint("red", `    - ${line}`)), ...(isReordered ? now : come).map((line) => paint("green", `    + ${line}`))];
+  return [
+    ...(isReordered ? old : gone).map((line) => paint("red", `    - ${line}`)),
+    ...(isReordered ? now : come).map((line) => paint("green", `    + ${line}`)),
+  ];
 }
 
 /** More of one kind than this are counted rather than listed, unless a diff is asked for. */
@@ -45,7 +55,9 @@ export function describeChanges(changes: readonly Change[], diff: boolean): stri
   return [...Map.groupBy(changes, ({ action, kind }) => `${action} ${kind}`).values()]
     .flatMap((group) => {
       const { action, kind } = group[0] as Change;
-      return group.length <= MOST_LISTED ? group.map(headline) : [`${paint(MARKS[action][0], MARKS[action][1])} ${plural(group.length, kind)}`];
+      return group.length <= MOST_LISTED
+        ? group.map(headline)
+        : [`${paint(MARKS[action][0], MARKS[action][1])} ${plural(group.length, kind)}`];
     })
     .join("\n");
 }
@@ -59,6 +71,14 @@ export const errorAsJson = ({ code, message, hint, problems }: NucleonError): ob
 });
 
 export function describeError(error: NucleonError): string {
-  const entries = error.problems.length > 0 ? error.problems.map((problem) => ({ message: describeProblem(problem), hint: problem.hint })) : [error];
-  return entries.map(({ message, hint }) => `${paint("red", "error:", process.stderr)} ${message}${hint ? `\n  ${paint("cyan", "hint:", process.stderr)} ${hint}` : ""}`).join("\n");
+  const entries =
+    error.problems.length > 0
+      ? error.problems.map((problem) => ({ message: describeProblem(problem), hint: problem.hint }))
+      : [error];
+  return entries
+    .map(
+      ({ message, hint }) =>
+        `${paint("red", "error:", process.stderr)} ${message}${hint ? `\n  ${paint("cyan", "hint:", process.stderr)} ${hint}` : ""}`,
+    )
+    .join("\n");
 }

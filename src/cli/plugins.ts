@@ -20,7 +20,13 @@ export class LoadedPlugin extends Plugin {
 
   constructor({ pjson, module }: PluginSource, isRoot = false) {
     const oclif = { ...pjson.oclif, commands: { strategy: "explicit", target: "./index", identifier: "commands" } };
-    super({ root: `/$bunfs/root/${pjson.name}`, type: "link", isRoot, ignoreManifest: true, pjson: { ...pjson, oclif } as Interfaces.PJSON });
+    super({
+      root: `/$bunfs/root/${pjson.name}`,
+      type: "link",
+      isRoot,
+      ignoreManifest: true,
+      pjson: { ...pjson, oclif } as Interfaces.PJSON,
+    });
     this.features = module.features ?? [];
     // With its cache filled, oclif has no file to look for.
     Object.assign(this, { commandCache: module.commands ?? {} });

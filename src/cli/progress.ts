@@ -3,11 +3,14 @@ import { type Progress, silently } from "../engine/converge.ts";
 const withSpinners: Progress = async (tasks) => {
   if (tasks.length === 0) return;
   const { Listr, PRESET_TIMER } = await import("listr2");
-  const list = new Listr(tasks.map(({ title, run }) => ({ title, task: run })), {
-    // Ctrl-C is the engine's, which must undo before the process ends.
-    registerSignalListeners: false,
-    rendererOptions: { timer: PRESET_TIMER, showErrorMessage: false },
-  });
+  const list = new Listr(
+    tasks.map(({ title, run }) => ({ title, task: run })),
+    {
+      // Ctrl-C is the engine's, which must undo before the process ends.
+      registerSignalListeners: false,
+      rendererOptions: { timer: PRESET_TIMER, showErrorMessage: false },
+    },
+  );
   await list.run();
 };
 
@@ -18,4 +21,5 @@ const asPlainLines: Progress = async (tasks) => {
   }
 };
 
-export const progressFor = (json: boolean): Progress => (json ? silently : process.stdout.isTTY ? withSpinners : asPlainLines);
+export const progressFor = (json: boolean): Progress =>
+  json ? silently : process.stdout.isTTY ? withSpinners : asPlainLines;

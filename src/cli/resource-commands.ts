@@ -22,7 +22,10 @@ export interface ResourceView<C extends Collection> {
 
 const nameArg = (noun: string) => ({ name: Args.string({ description: `The ${noun}'s name or id.`, required: true }) });
 
-const bodyOf = <C extends Collection>(view: ResourceView<C>, resource: ResourceOf[C], node: Node): object => ({ ...resource, ...view.more?.(resource, node) });
+const bodyOf = <C extends Collection>(view: ResourceView<C>, resource: ResourceOf[C], node: Node): object => ({
+  ...resource,
+  ...view.more?.(resource, node),
+});
 
 export function listCommand<C extends Collection>(view: ResourceView<C>): Command.Class {
   return class List extends NodeCommand {
@@ -34,7 +37,11 @@ export function listCommand<C extends Collection>(view: ResourceView<C>): Comman
       await this.stored((node) => {
         const resources = node.cloud[view.collection] as ResourceOf[C][];
         this.show({ [view.collection]: resources.map((resource) => bodyOf(view, resource, node)) }, () =>
-          table(Object.keys(view.columns), resources.map((resource) => Object.values(view.columns).map((cell) => cell(resource, node)))));
+          table(
+            Object.keys(view.columns),
+            resources.map((resource) => Object.values(view.columns).map((cell) => cell(resource, node))),
+          ),
+        );
       });
     }
   };
@@ -50,7 +57,9 @@ export function showCommand<C extends Collection>(view: ResourceView<C>): Comman
       const { args } = await this.input(Show);
       await this.stored((node) => {
         const body = bodyOf(view, node.requireNamed(view.collection, args.name), node);
-        this.show({ [SINGULAR[view.collection]]: body }, () => stringify(body, { aliasDuplicateObjects: false }).trimEnd());
+        this.show({ [SINGULAR[view.collection]]: body }, () =>
+          stringify(body, { aliasDuplicateObjects: false }).trimEnd(),
+        );
       });
     }
   };
@@ -76,7 +85,10 @@ export function removeCommand<C extends Collection>(view: ResourceView<C>): Comm
 }
 
 /** `list`, `show` and `remove` under one topic. */
-export const resourceCommands = <C extends Collection>(topic: string, view: ResourceView<C>): Record<string, Command.Class> => ({
+export const resourceCommands = <C extends Collection>(
+  topic: string,
+  view: ResourceView<C>,
+): Record<string, Command.Class> => ({
   [`${topic}:list`]: listCommand(view),
   [`${topic}:show`]: showCommand(view),
   [`${topic}:remove`]: removeCommand(view),

@@ -30,7 +30,11 @@ export class Config {
       try {
         return option.parse(text);
       } catch (error) {
-        throw invalidInput(this.where(option), option.secret ? "is not valid" : messageOf(error), `Set it again, or use --unset ${option.key}.`);
+        throw invalidInput(
+          this.where(option),
+          option.secret ? "is not valid" : messageOf(error),
+          `Set it again, or use --unset ${option.key}.`,
+        );
       }
     }) as T;
   }

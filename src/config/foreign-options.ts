@@ -14,7 +14,10 @@ const UNSUPPORTED: Record<string, [asks: (value: string) => boolean, feature: st
   policy_bridge: [isSet, "the policy bridge br-ply"],
   cascaded: [isOn, "cascaded clouds"],
   enable_cascading: [isOn, "cascaded clouds"],
-  interface_driver: [(value) => isSet(value) && !/openvswitch|OVSInterfaceDriver/.test(value), "an interface driver other than openvswitch"],
+  interface_driver: [
+    (value) => isSet(value) && !/openvswitch|OVSInterfaceDriver/.test(value),
+    "an interface driver other than openvswitch",
+  ],
   dhcp_driver: [(value) => isSet(value) && !/dnsmasq/i.test(value), "a DHCP server other than dnsmasq"],
 };
 
@@ -24,9 +27,36 @@ export const SUPPORTED_EXTENSIONS = ["qos"];
 
 /** Options of Neutron's agents that tune machinery which nucleon does not have. */
 export const HARMLESS_OPTIONS = [
-  ...["debug", "verbose", "log_file", "log_dir", "use_syslog", "core_plugin", "ovs_use_veth", "num_sync_threads", "handle_internal_only_routers", "gateway_external_network_id"].map((name) => `DEFAULT.${name}`),
-  ...["polling_interval", "minimize_polling", "prevent_arp_spoofing", "root_helper_daemon", "quitting_rpc_timeout", "log_agent_heartbeats", "explicitly_egress_direct"].map((name) => `agent.${name}`),
-  ...["enable_tunneling", "of_interface", "ovsdb_interface", "of_inactivity_probe", "of_connect_timeout", "of_request_timeout", "vhostuser_socket_dir"].map((name) => `ovs.${name}`),
+  ...[
+    "debug",
+    "verbose",
+    "log_file",
+    "log_dir",
+    "use_syslog",
+    "core_plugin",
+    "ovs_use_veth",
+    "num_sync_threads",
+    "handle_internal_only_routers",
+    "gateway_external_network_id",
+  ].map((name) => `DEFAULT.${name}`),
+  ...[
+    "polling_interval",
+    "minimize_polling",
+    "prevent_arp_spoofing",
+    "root_helper_daemon",
+    "quitting_rpc_timeout",
+    "log_agent_heartbeats",
+    "explicitly_egress_direct",
+  ].map((name) => `agent.${name}`),
+  ...[
+    "enable_tunneling",
+    "of_interface",
+    "ovsdb_interface",
+    "of_inactivity_probe",
+    "of_connect_timeout",
+    "of_request_timeout",
+    "vhostuser_socket_dir",
+  ].map((name) => `ovs.${name}`),
 ];
 
 export const isKnownForeign = (section: string, name: string): boolean =>
@@ -34,7 +64,8 @@ export const isKnownForeign = (section: string, name: string): boolean =>
 
 /** The unsupported feature that this assignment asks for, if any. */
 export function unsupportedFeature(section: string, name: string, value: string): string | undefined {
-  if (Object.hasOwn(UNSUPPORTED_SECTIONS, section) && !isOff(value) && isSet(value)) return UNSUPPORTED_SECTIONS[section];
+  if (Object.hasOwn(UNSUPPORTED_SECTIONS, section) && !isOff(value) && isSet(value))
+    return UNSUPPORTED_SECTIONS[section];
   const known = Object.hasOwn(UNSUPPORTED, name) ? UNSUPPORTED[name] : undefined;
   return known?.[0](value) ? known[1] : undefined;
 }

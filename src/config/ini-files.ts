@@ -18,7 +18,10 @@ const builtIn = (name: string): string | undefined =>
 /** The files of a `--config-dir`, in the order in which they apply. */
 export function filesOfConfigDir(dir: string): string[] {
   try {
-    return readdirSync(dir).filter((name) => name.endsWith(".conf")).sort().map((name) => join(dir, name));
+    return readdirSync(dir)
+      .filter((name) => name.endsWith(".conf"))
+      .sort()
+      .map((name) => join(dir, name));
   } catch (error) {
     throw invalidInput(`--config-dir ${dir}`, messageOf(error), "Name a folder of *.conf files.");
   }
@@ -33,14 +36,20 @@ export class IniFiles {
     files: readonly string[],
     private readonly problems: Problems,
   ) {
-    this.entries = files.flatMap((file) => parseIni(readInput(file), file, problems).map((value) => ({ ...value, file })));
+    this.entries = files.flatMap((file) =>
+      parseIni(readInput(file), file, problems).map((value) => ({ ...value, file })),
+    );
     this.last = indexBy(this.entries, ({ section, name }) => `${section}.${name}`);
   }
 
   expand(entry: IniEntry): string | undefined {
     try {
-      return substitute(entry.value, entry.section, (section, name) =>
-        this.last.get(`${section}.${name}`)?.value ?? (section === "DEFAULT" ? builtIn(name) : undefined));
+      return substitute(
+        entry.value,
+        entry.section,
+        (section, name) =>
+          this.last.get(`${section}.${name}`)?.value ?? (section === "DEFAULT" ? builtIn(name) : undefined),
+      );
     } catch (error) {
       this.problems.add(placeOf(entry), messageOf(error), "Correct the value.");
       return undefined;
@@ -51,9 +60,16 @@ export class IniFiles {
 export const placeOf = ({ file, line, section, name }: IniEntry): string => `${file}:${line} [${section}] ${name}`;
 
 /** An option's present value in the file at `path`. `companions` may define its variables. */
-export function rereadIni(option: Option, path: string, companions: readonly string[], problems: Problems): string | undefined {
+export function rereadIni(
+  option: Option,
+  path: string,
+  companions: readonly string[],
+  problems: Problems,
+): string | undefined {
   const files = new IniFiles([...companions.filter((file) => file !== path && existsSync(file)), path], problems);
   const keys = [option.key, ...(option.aliases ?? [])];
-  const entry = files.entries.findLast(({ file, section, name }) => file === path && keys.includes(`${section}.${name}`));
+  const entry = files.entries.findLast(
+    ({ file, section, name }) => file === path && keys.includes(`${section}.${name}`),
+  );
   return entry && files.expand(entry);
 }

@@ -8,7 +8,8 @@ export interface IniValue {
 }
 
 /** oslo.config folds section names to lower case, except the one called DEFAULT. */
-export const sectionName = (text: string): string => (text.toUpperCase() === "DEFAULT" ? "DEFAULT" : text.toLowerCase());
+export const sectionName = (text: string): string =>
+  text.toUpperCase() === "DEFAULT" ? "DEFAULT" : text.toLowerCase();
 
 const unquote = (text: string): string => (/^(["']).*\1$/s.test(text) ? text.slice(1, -1) : text);
 
@@ -40,7 +41,12 @@ export function parseIni(text: string, file: string, problems: Problems): IniVal
     if (split <= 0) refuse("is not an assignment", "Write it as name = value, or start it with #.");
     else if (section === undefined) refuse("an option comes before any section", "Put [DEFAULT] above it.");
     else {
-      open = { section, name: line.slice(0, split).trim(), value: unquote(line.slice(split + 1).trim()), line: index + 1 };
+      open = {
+        section,
+        name: line.slice(0, split).trim(),
+        value: unquote(line.slice(split + 1).trim()),
+        line: index + 1,
+      };
       values.push(open);
     }
   }
@@ -56,14 +62,19 @@ export function substitute(
 ): string {
   if (depth > 8) throw new Error("its $variables refer to each other in a circle");
   let length = value.length;
-  return value.replace(/[\\$]\$|\$\{(?:(\w+)\.)?([a-z_]\w*)\}|\$([a-z_]\w*)/gi, (_, group?: string, braced?: string, bare?: string) => {
-    const name = braced ?? bare;
-    if (name === undefined) return "$";
-    const home = (group ? [sectionName(group)] : [section, "DEFAULT"]).find((place) => lookup(place, name) !== undefined);
-    if (home === undefined) throw new Error("it has a $variable that no option defines; write $$ for a dollar sign");
-    const expanded = substitute(lookup(home, name) as string, home, lookup, depth + 1);
-    length += expanded.length + 1;
-    if (length > 65536) throw new Error("its $variables expand to more than 64 kB");
-    return expanded;
-  });
+  return value.replace(
+    /[\\$]\$|\$\{(?:(\w+)\.)?([a-z_]\w*)\}|\$([a-z_]\w*)/gi,
+    (_, group?: string, braced?: string, bare?: string) => {
+      const name = braced ?? bare;
+      if (name === undefined) return "$";
+      const home = (group ? [sectionName(group)] : [section, "DEFAULT"]).find(
+        (place) => lookup(place, name) !== undefined,
+      );
+      if (home === undefined) throw new Error("it has a $variable that no option defines; write $$ for a dollar sign");
+      const expanded = substitute(lookup(home, name) as string, home, lookup, depth + 1);
+      length += expanded.length + 1;
+      if (length > 65536) throw new Error("its $variables expand to more than 64 kB");
+      return expanded;
+    },
+  );
 }

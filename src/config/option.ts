@@ -27,7 +27,13 @@ export interface Option<T = unknown> extends OptionTraits {
   description: string;
 }
 
-export const option = <T>(key: string, parse: Parser<T>, fallback: string, description: string, traits: OptionTraits = {}): Option<T> => ({
+export const option = <T>(
+  key: string,
+  parse: Parser<T>,
+  fallback: string,
+  description: string,
+  traits: OptionTraits = {},
+): Option<T> => ({
   key,
   parse,
   fallback,
@@ -63,13 +69,19 @@ export const as = {
     const cidr = parsePrefixed(text);
     return cidr && networkOf(cidr);
   }),
-  device: expecting("a device name (up to 15 letters, digits, dots, dashes and underscores)", (text) => (isDeviceName(text) ? text : undefined)),
-  path: expecting("an absolute path", (text) => (text.startsWith("/") && !hasControlCharacter(text) ? text : undefined)),
+  device: expecting("a device name (up to 15 letters, digits, dots, dashes and underscores)", (text) =>
+    isDeviceName(text) ? text : undefined,
+  ),
+  path: expecting("an absolute path", (text) =>
+    text.startsWith("/") && !hasControlCharacter(text) ? text : undefined,
+  ),
   command: expecting("a command with balanced quotes", splitWords),
-  matching: (pattern: RegExp, expected: string): Parser<string> => expecting(expected, (text) => (pattern.test(text) ? text : undefined)),
+  matching: (pattern: RegExp, expected: string): Parser<string> =>
+    expecting(expected, (text) => (pattern.test(text) ? text : undefined)),
   integer: (min: number, max: number): Parser<number> =>
     expecting(`a whole number from ${min} to ${max}`, (text) =>
-      /^[-+]?\d+$/.test(text) && Number(text) >= min && Number(text) <= max ? Number(text) : undefined),
+      /^[-+]?\d+$/.test(text) && Number(text) >= min && Number(text) <= max ? Number(text) : undefined,
+    ),
   oneOf: <const T extends string>(...choices: T[]): Parser<T> =>
     expecting(`one of ${choices.join(", ")}`, (text) => choices.find((choice) => choice === text)),
   /** Empty means unset. */

@@ -38,7 +38,8 @@ class Layers {
     options: readonly Option[],
     private readonly problems: Problems,
   ) {
-    for (const option of options) for (const key of [option.key, ...(option.aliases ?? [])]) this.known.set(key, option);
+    for (const option of options)
+      for (const key of [option.key, ...(option.aliases ?? [])]) this.known.set(key, option);
   }
 
   forget(origins: readonly string[]): void {
@@ -58,16 +59,20 @@ class Layers {
     const addsUp = (other: Setting): boolean => Boolean(option.additive) && fromIni && other.origin !== origin;
     this.settings = this.settings.filter((other) => other.key !== option.key || addsUp(other));
     this.places.set(option.key, where);
-    if (value !== undefined) this.settings.push({ key: option.key, ...(option.secret && fromIni ? {} : { value }), origin });
+    if (value !== undefined)
+      this.settings.push({ key: option.key, ...(option.secret && fromIni ? {} : { value }), origin });
   }
 
   private warnIfUnsupported(section: string, name: string, value: string, where: () => string): void {
     const extensions = `${section}.${name}` === opt.extensions.key ? value.split(",").map((item) => item.trim()) : [];
     const features = [
       unsupportedFeature(section, name, value),
-      ...extensions.filter((item) => item && !SUPPORTED_EXTENSIONS.includes(item)).map((item) => `the extension ${quote(item)}`),
+      ...extensions
+        .filter((item) => item && !SUPPORTED_EXTENSIONS.includes(item))
+        .map((item) => `the extension ${quote(item)}`),
     ];
-    for (const feature of features) if (feature) this.problems.warn(`${where()}: asks for ${feature}, which is not supported`);
+    for (const feature of features)
+      if (feature) this.problems.warn(`${where()}: asks for ${feature}, which is not supported`);
   }
 
   readIniFiles(paths: readonly string[]): void {
@@ -89,17 +94,29 @@ class Layers {
     else if (!isKnownForeign(section, name)) {
       const keys = [...this.known.keys(), ...HARMLESS_OPTIONS];
       const elsewhere = keys.find((other) => splitKey(other)[1] === name) ?? nearest(`${section}.${name}`, keys);
-      this.problems.add(where, `unknown option ${quote(key)}`, didYouMean(elsewhere ?? key, keys) ?? "`nucleon options` lists them all.");
+      this.problems.add(
+        where,
+        `unknown option ${quote(key)}`,
+        didYouMean(elsewhere ?? key, keys) ?? "`nucleon options` lists them all.",
+      );
     }
   }
 
   finish(): Config {
     const order = (setting: Setting): string => `${setting.key} ${setting.origin}`;
-    return new Config(this.settings.toSorted((a, b) => (order(a) < order(b) ? -1 : 1)), this.places);
+    return new Config(
+      this.settings.toSorted((a, b) => (order(a) < order(b) ? -1 : 1)),
+      this.places,
+    );
   }
 }
 
-export function layerConfig(stored: readonly Setting[], input: ConfigInput, options: readonly Option[], problems: Problems): Config {
+export function layerConfig(
+  stored: readonly Setting[],
+  input: ConfigInput,
+  options: readonly Option[],
+  problems: Problems,
+): Config {
   const layers = new Layers([...stored], options, problems);
   // A file that is given again speaks for itself anew: what it no longer says is gone.
   layers.forget([...(input.iniFiles ?? []).map((path) => resolve(path)), ...(input.cloudFile ? ["file"] : [])]);

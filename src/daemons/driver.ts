@@ -31,13 +31,21 @@ function makeFolder(path: string): void {
 function requireReachable({ folder, argv }: DaemonObject): void {
   for (let path = folder; path !== "/"; path = dirname(path)) {
     if (((statSync(path, { throwIfNoEntry: false })?.mode ?? 1) & 1) === 0) {
-      throw new NucleonError("host-failed", `${argv[0]} gives up root, and could then not reach its files below ${path}`, `Run chmod o+x ${path}, or choose another folder with --set DEFAULT.state_path=DIR.`);
+      throw new NucleonError(
+        "host-failed",
+        `${argv[0]} gives up root, and could then not reach its files below ${path}`,
+        `Run chmod o+x ${path}, or choose another folder with --set DEFAULT.state_path=DIR.`,
+      );
     }
   }
 }
 
 function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTable): Step[] {
-  const { host: { exec }, ledger, notes } = context;
+  const {
+    host: { exec },
+    ledger,
+    notes,
+  } = context;
   const { id, netns, folder, argv } = daemon;
   const records = ledger.section<DaemonRecord>("daemons");
   const record = records[folder] ?? { program: argv[0], folder };
@@ -48,21 +56,35 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
     return before === file.content ? [] : [{ file, before }];
   });
   const loaded = loadedBy(daemon);
-  const needs = (kind: DaemonFile["onChange"]): boolean => record.loaded?.[kind] !== loaded[kind] || stale.some(({ file }) => file.onChange === kind);
+  const needs = (kind: DaemonFile["onChange"]): boolean =>
+    record.loaded?.[kind] !== loaded[kind] || stale.some(({ file }) => file.onChange === kind);
   const processes = table.find(argv[0], folder);
   const [leader, ...doubles] = leadersOf(processes);
-  const isSound = leader && doubles.length === 0 && same(leader.argv.slice(1), argv.slice(1)) && !notes.newNamespaces.has(netns ?? "") && livesIn(leader, netns);
+  const isSound =
+    leader &&
+    doubles.length === 0 &&
+    same(leader.argv.slice(1), argv.slice(1)) &&
+    !notes.newNamespaces.has(netns ?? "") &&
+    livesIn(leader, netns);
   const restart = !isSound || needs("restart");
   if (!restart && !needs("reload")) return [];
   if (daemon.dropsRoot) requireReachable(daemon);
 
   const changes: Change[] = [
-    ...stale.map(({ file, before }) => change("file", join(folder, file.name), file.secret && before !== undefined ? "(hidden)" : before, file.secret ? "(hidden, new)" : file.content)),
+    ...stale.map(({ file, before }) =>
+      change(
+        "file",
+        join(folder, file.name),
+        file.secret && before !== undefined ? "(hidden)" : before,
+        file.secret ? "(hidden, new)" : file.content,
+      ),
+    ),
     change("daemon", id, leader && `pid ${leader.pid}`, restart ? argv.join(" ") : "reloaded"),
   ];
   const run = async (): Promise<void> => {
     makeFolder(folder);
-    for (const { file } of stale) writeAtomically(join(folder, file.name), file.content, { mode: file.secret ? 0o600 : 0o644 });
+    for (const { file } of stale)
+      writeAtomically(join(folder, file.name), file.content, { mode: file.secret ? 0o600 : 0o644 });
     if (!restart) await signal(exec, [leader], "HUP");
     else {
       await terminate(exec, processes);
@@ -97,7 +119,10 @@ export async function planDaemons(context: PlanContext): Promise<Step[]> {
     const processes = table.find(program, folder);
     return {
       phase: "stop",
-      changes: processes.length > 0 || existsSync(folder) ? [change("daemon", `${program} ${folder}`, processes[0] ? `pid ${processes[0].pid}` : "files")] : [],
+      changes:
+        processes.length > 0 || existsSync(folder)
+          ? [change("daemon", `${program} ${folder}`, processes[0] ? `pid ${processes[0].pid}` : "files")]
+          : [],
       run: async () => {
         await terminate(host.exec, processes);
         removeFolder(folder);

@@ -34,19 +34,27 @@ function releaseMessage({ ip, mac, clientId }: Lease, server: string): Buffer {
   message.set([1, 1, 6]);
   message.set(ipToBytes(ip), 12);
   message.set(macToBytes(mac), 28);
-  message.set([99, 130, 83, 99, 53, 1, 7, 54, 4, ...ipToBytes(server), ...(clientId ? [61, client.length, ...client] : []), 255], 236);
+  message.set(
+    [99, 130, 83, 99, 53, 1, 7, 54, 4, ...ipToBytes(server), ...(clientId ? [61, client.length, ...client] : []), 255],
+    236,
+  );
   return message;
 }
 
 async function release(exec: Exec, { netns, device }: LeasesObject, lease: Lease, server: string): Promise<void> {
   if (exec.direct) insideNamespace(netns, () => sendDatagram(device, server, 67, releaseMessage(lease, server)));
-  else await exec.run(["dhcp_release", device, lease.ip, lease.mac, ...(lease.clientId ? [lease.clientId] : [])], { netns });
+  else
+    await exec.run(["dhcp_release", device, lease.ip, lease.mac, ...(lease.clientId ? [lease.clientId] : [])], {
+      netns,
+    });
 }
 
 function strayLeases({ file, allowed, servers }: LeasesObject): { lease: Lease; server: string }[] {
   return readLeases(file).flatMap((lease) => {
     const server = servers.find((cidr) => contains(cidr, lease.ip));
-    return server && familyOf(lease.ip) === 4 && allowed[lease.ip] !== lease.mac ? [{ lease, server: addressOf(server) }] : [];
+    return server && familyOf(lease.ip) === 4 && allowed[lease.ip] !== lease.mac
+      ? [{ lease, server: addressOf(server) }]
+      : [];
   });
 }
 
@@ -55,19 +63,21 @@ export async function planLeases({ host: { exec }, desired, scope }: PlanContext
   return desired.all("leases").flatMap((object): Step[] => {
     const strays = scope.namespaces.has(object.netns ?? "") ? strayLeases(object) : [];
     if (strays.length === 0) return [];
-    return [{
-      phase: "notify",
-      netns: object.netns,
-      changes: strays.map(({ lease }) => change("lease", idIn(object.netns, lease.ip), lease.mac)),
-      needs: exec.direct ? [] : ["dhcp_release"],
-      run: async () => {
-        for (const [index, { lease, server }] of strays.entries()) {
-          await release(exec, object, lease, server);
-          // The server's socket holds only so many.
-          if (index % 32 === 31) await Bun.sleep(20);
-        }
-        await eventually(() => strayLeases(object).length === 0, 2000);
+    return [
+      {
+        phase: "notify",
+        netns: object.netns,
+        changes: strays.map(({ lease }) => change("lease", idIn(object.netns, lease.ip), lease.mac)),
+        needs: exec.direct ? [] : ["dhcp_release"],
+        run: async () => {
+          for (const [index, { lease, server }] of strays.entries()) {
+            await release(exec, object, lease, server);
+            // The server's socket holds only so many.
+            if (index % 32 === 31) await Bun.sleep(20);
+          }
+          await eventually(() => strayLeases(object).length === 0, 2000);
+        },
       },
-    }];
+    ];
   });
 }

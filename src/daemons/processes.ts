@@ -11,29 +11,39 @@ export interface Process {
 }
 
 const argvOf = (pid: number): string[] => (readIfPresent(`/proc/${pid}/cmdline`) ?? "").split("\0").slice(0, -1);
-const statusField = (pid: number, name: string): string => new RegExp(`^${name}:\\s*(.*)$`, "m").exec(readIfPresent(`/proc/${pid}/status`) ?? "")?.[1] ?? "";
+const statusField = (pid: number, name: string): string =>
+  new RegExp(`^${name}:\\s*(.*)$`, "m").exec(readIfPresent(`/proc/${pid}/status`) ?? "")?.[1] ?? "";
 
 /** What runs, by command line. Pid files are never trusted: they go stale, and pids are reused. */
 export class ProcessTable {
   private readonly byProgram: Map<string, Process[]>;
 
   constructor() {
-    const pids = readdirSync("/proc").map(Number).filter((pid) => pid > 0 && pid !== process.pid);
-    this.byProgram = Map.groupBy(pids.map((pid) => ({ pid, argv: argvOf(pid) })), ({ argv }) => basename(argv[0] ?? ""));
+    const pids = readdirSync("/proc")
+      .map(Number)
+      .filter((pid) => pid > 0 && pid !== process.pid);
+    this.byProgram = Map.groupBy(
+      pids.map((pid) => ({ pid, argv: argvOf(pid) })),
+      ({ argv }) => basename(argv[0] ?? ""),
+    );
   }
 
   /** The processes of a program that name a path in the folder. Those of a container or a lab are strangers. */
   find(program: string, folder: string): Process[] {
     const inside = `${folder}/`;
     return (this.byProgram.get(basename(program)) ?? []).filter(
-      ({ pid, argv }) => argv.some((word) => word.startsWith(inside) || word.includes(`=${inside}`)) && !/\s/.test(statusField(pid, "NSpid")),
+      ({ pid, argv }) =>
+        argv.some((word) => word.startsWith(inside) || word.includes(`=${inside}`)) &&
+        !/\s/.test(statusField(pid, "NSpid")),
     );
   }
 }
 
 /** Leaves out a daemon's own workers. */
 export const leadersOf = (processes: readonly Process[]): Process[] =>
-  processes.length < 2 ? [...processes] : processes.filter(({ pid }) => !processes.some((other) => String(other.pid) === statusField(pid, "PPid")));
+  processes.length < 2
+    ? [...processes]
+    : processes.filter(({ pid }) => !processes.some((other) => String(other.pid) === statusField(pid, "PPid")));
 
 /** False for a process left behind in a namespace that was deleted and made again. */
 export function livesIn({ pid }: Process, netns: string | undefined): boolean {
@@ -78,5 +88,8 @@ export async function terminate(exec: Exec, processes: readonly Process[]): Prom
     await signal(exec, processes, name);
     if (await eventually(() => processes.every(hasExited), 3000)) return;
   }
-  throw new NucleonError("host-failed", `${processes[0]?.argv[0]} (pid ${processes[0]?.pid}) does not end, even when killed`);
+  throw new NucleonError(
+    "host-failed",
+    `${processes[0]?.argv[0]} (pid ${processes[0]?.pid}) does not end, even when killed`,
+  );
 }

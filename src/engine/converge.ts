@@ -14,7 +14,11 @@ import type { Desired } from "./objects.ts";
 import { type Change, type Driver, PHASES, type Phase, type PlanContext, type Step } from "./plan.ts";
 
 /** Each group plans side by side, and reads the notes of the groups before it. */
-const DRIVERS: Driver[][] = [[planKernel], [planSwitch], [planFlows, planIptables, planDaemons, planLeases, planConnections]];
+const DRIVERS: Driver[][] = [
+  [planKernel],
+  [planSwitch],
+  [planFlows, planIptables, planDaemons, planLeases, planConnections],
+];
 
 const STEPS_AT_ONCE = 6;
 
@@ -71,7 +75,9 @@ export class Convergence {
     private readonly reach: Reach,
   ) {
     const { desired } = target;
-    this.fingerprints = new Map([...desired.namespaces.keys()].map((netns) => [netns, fingerprint(desired.contentsOf(netns))]));
+    this.fingerprints = new Map(
+      [...desired.namespaces.keys()].map((netns) => [netns, fingerprint(desired.contentsOf(netns))]),
+    );
   }
 
   private get applied(): Record<string, string> {
@@ -81,11 +87,19 @@ export class Convergence {
   private namespacesToExamine(reach: Reach, facts: Facts): Set<string> {
     const { desired } = this.target;
     const isDue = (netns: string, owner: string): boolean =>
-      reach.everything || reach.owners?.includes(owner) || reach.namespaces?.includes(netns) || !facts.namespaces.get(netns) || this.applied[netns] !== this.fingerprints.get(netns);
-    const names = new Set([...desired.namespaces].filter(([netns, owner]) => isDue(netns, owner)).map(([netns]) => netns));
-    for (const { name, peer } of desired.inside(undefined, "link")) if (peer?.netns && !facts.host.links.has(name)) names.add(peer.netns);
+      reach.everything ||
+      reach.owners?.includes(owner) ||
+      reach.namespaces?.includes(netns) ||
+      !facts.namespaces.get(netns) ||
+      this.applied[netns] !== this.fingerprints.get(netns);
+    const names = new Set(
+      [...desired.namespaces].filter(([netns, owner]) => isDue(netns, owner)).map(([netns]) => netns),
+    );
+    for (const { name, peer } of desired.inside(undefined, "link"))
+      if (peer?.netns && !facts.host.links.has(name)) names.add(peer.netns);
     // A veth is judged by both of its ends.
-    for (const netns of names) for (const { peer } of desired.inside(netns, "link")) if (peer?.netns) names.add(peer.netns);
+    for (const netns of names)
+      for (const { peer } of desired.inside(netns, "link")) if (peer?.netns) names.add(peer.netns);
     for (const { netns } of this.failures) names.delete(netns);
     return names;
   }
@@ -95,17 +109,25 @@ export class Convergence {
     const only = this.reach.onlyRuleSets ?? false;
     this.examined = only ? new Set() : this.namespacesToExamine(reach, facts);
     const context: PlanContext = {
-      host, facts, desired, ledger, checking, warn,
+      host,
+      facts,
+      desired,
+      ledger,
+      checking,
+      warn,
       scope: { everything: reach.everything ?? false, owners: new Set(reach.owners), namespaces: this.examined, only },
       notes: { newNamespaces: new Set(), remadeLinks: new Set(), resetBridges: new Set(), portsChange: false },
     };
     const steps: Step[] = [];
     for (const group of only ? [[planIptables]] : DRIVERS) {
-      for (const planned of await mapLimited(group, group.length, (driver) => driver(context))) for (const step of planned) steps.push(step);
+      for (const planned of await mapLimited(group, group.length, (driver) => driver(context)))
+        for (const step of planned) steps.push(step);
     }
     host.exec.require(steps.flatMap(({ needs = [] }) => needs));
     const order = Object.keys(PHASES);
-    return steps.filter(({ netns }) => !this.hasFailed(netns)).sort((a, b) => order.indexOf(a.phase) - order.indexOf(b.phase));
+    return steps
+      .filter(({ netns }) => !this.hasFailed(netns))
+      .sort((a, b) => order.indexOf(a.phase) - order.indexOf(b.phase));
   }
 
   private hasFailed(netns: string | undefined): boolean {
@@ -133,7 +155,8 @@ export class Convergence {
         run: async () => void (await mapLimited(batch, STEPS_AT_ONCE, (step) => this.runStep(step, execution))),
       })),
     );
-    for (const netns of this.examined) if (!this.hasFailed(netns)) this.applied[netns] = this.fingerprints.get(netns) as string;
+    for (const netns of this.examined)
+      if (!this.hasFailed(netns)) this.applied[netns] = this.fingerprints.get(netns) as string;
   }
 
   /** Runs the steps, and then reads back what they touched. What did not take is tried once more. */
@@ -144,12 +167,19 @@ export class Convergence {
       const remaining = changesOf(steps);
       if (attempt === 2 && remaining.length > 0) {
         const names = remaining.map(({ action, kind, id }) => `${action} ${kind} ${id}`);
-        throw new NucleonError("host-failed", `the host did not take these changes: ${listSome(names)}`, "Another program may be changing the same things.");
+        throw new NucleonError(
+          "host-failed",
+          `the host did not take these changes: ${listSome(names)}`,
+          "Another program may be changing the same things.",
+        );
       }
       await this.runSteps(steps, attempt === 0 ? execution : { ...execution, progress: silently });
       if (remaining.length === 0) return;
       const namespaces = steps.flatMap(({ netns }) => netns ?? []);
-      steps = await this.plan(await host.facts(withSwitch), false, { owners: this.reach.onlyRuleSets ? this.reach.owners : [], namespaces });
+      steps = await this.plan(await host.facts(withSwitch), false, {
+        owners: this.reach.onlyRuleSets ? this.reach.owners : [],
+        namespaces,
+      });
     }
   }
 }

@@ -54,9 +54,15 @@ export class Engine {
   }
 
   /** The node as a proposal would have it. */
-  nodeOf({ model, config, locate }: Proposal, facts: Facts = noFacts(), problems = new Problems(), starting = false): Node {
+  nodeOf(
+    { model, config, locate }: Proposal,
+    facts: Facts = noFacts(),
+    problems = new Problems(),
+    starting = false,
+  ): Node {
     // Daemons give up root, so their files cannot be in the state folder, which only its owner may enter.
-    const statePath = config.get(opt.statePath) ?? (this.store.isRoots ? "/var/lib/neutron" : `${this.store.dir}-daemons`);
+    const statePath =
+      config.get(opt.statePath) ?? (this.store.isRoots ? "/var/lib/neutron" : `${this.store.dir}-daemons`);
     return new Node(model, { config, facts, problems, statePath, starting, locate });
   }
 
@@ -102,9 +108,16 @@ export class Engine {
     }
   }
 
-  private async converge(request: Request, stored: Model, proposal: Proposal, host: HostAccess, problems: Problems): Promise<Outcome> {
+  private async converge(
+    request: Request,
+    stored: Model,
+    proposal: Proposal,
+    host: HostAccess,
+    problems: Problems,
+  ): Promise<Outcome> {
     const { store } = this;
-    const reachOf = (node: Node): Reach => (typeof request.reach === "function" ? request.reach(node) : (request.reach ?? {}));
+    const reachOf = (node: Node): Reach =>
+      typeof request.reach === "function" ? request.reach(node) : (request.reach ?? {});
     const reach = reachOf(this.nodeOf(proposal));
     const ledger = store.ledger();
     const withSwitch = !reach.onlyRuleSets && (proposal.model.switching || "used" in ledger.section("switch"));
@@ -122,12 +135,23 @@ export class Engine {
     problems.throwIfAny();
     const model = { ...proposal.model, allocations: reach.onlyRuleSets ? stored.allocations : node.allocator.result };
 
-    const convergence = new Convergence({ host, desired, ledger, withSwitch, warn: (message) => problems.warn(message) }, reach);
+    const convergence = new Convergence(
+      { host, desired, ledger, withSwitch, warn: (message) => problems.warn(message) },
+      reach,
+    );
     const steps = await convergence.plan(facts, request.check ?? false);
     const hostChanges = changesOf(steps);
     const changes = [...modelChanges(stored, model, this.options), ...hostChanges];
     const modelChanged = changes.length > hostChanges.length || model.switching !== stored.switching;
-    const outcome = { changed: modelChanged || hostChanges.length > 0, changes, hostChanges, warnings: problems.warnings, failures: convergence.failures, node, desired };
+    const outcome = {
+      changed: modelChanged || hostChanges.length > 0,
+      changes,
+      hostChanges,
+      warnings: problems.warnings,
+      failures: convergence.failures,
+      node,
+      desired,
+    };
     if (request.check) return outcome;
 
     request.signal?.throwIfAborted();
@@ -142,7 +166,8 @@ export class Engine {
       if (modelChanged && !tolerant) store.write("previous", stored);
     } catch (error) {
       const cause = signal?.aborted ? signal.reason : error;
-      if (!tolerant && modelChanged) throw await this.undo(cause, stored, features, { host, ledger, withSwitch }, reach);
+      if (!tolerant && modelChanged)
+        throw await this.undo(cause, stored, features, { host, ledger, withSwitch }, reach);
       store.writeLedger(ledger);
       throw cause;
     }
@@ -154,7 +179,13 @@ export class Engine {
   }
 
   /** Undoing is converging to the model from before. Returns the error to report. */
-  private async undo(cause: unknown, stored: Model, features: readonly Feature[], target: { host: HostAccess; ledger: Ledger; withSwitch: boolean }, reach: Reach): Promise<unknown> {
+  private async undo(
+    cause: unknown,
+    stored: Model,
+    features: readonly Feature[],
+    target: { host: HostAccess; ledger: Ledger; withSwitch: boolean },
+    reach: Reach,
+  ): Promise<unknown> {
     const { host, ledger, withSwitch } = target;
     const error = cause instanceof NucleonError ? cause : new NucleonError("host-failed", messageOf(cause));
     try {
@@ -163,7 +194,10 @@ export class Engine {
       const facts = await host.facts(withSwitch);
       const desired = render(features, this.nodeOf({ model: stored, config: new Config(stored.settings) }, facts));
       const convergence = new Convergence({ ...target, desired, warn: () => {} }, { ...reach, everything: false });
-      await convergence.apply(await convergence.plan(facts, false), { progress: silently, saveLedger: () => this.store.writeLedger(ledger) });
+      await convergence.apply(await convergence.plan(facts, false), {
+        progress: silently,
+        saveLedger: () => this.store.writeLedger(ledger),
+      });
       if (!stored.switching && withSwitch) delete ledger.section("switch").used;
       this.store.writeLedger(ledger);
       error.message += "\nThe changes were undone.";

@@ -17,7 +17,12 @@ export interface Facts {
   namespaces: ReadonlyMap<string, boolean>;
 }
 
-export const noFacts = (): Facts => ({ known: false, switch: emptySwitchState(), host: emptyNetState(), namespaces: new Map() });
+export const noFacts = (): Facts => ({
+  known: false,
+  switch: emptySwitchState(),
+  host: emptyNetState(),
+  namespaces: new Map(),
+});
 
 /** The ways to the host. Features and commands may read through them; only drivers write. */
 export class HostAccess {

@@ -43,7 +43,11 @@ export function* plug(node: Node, { netns, name, port, bridge }: Plug): Iterable
   const { mtu } = node.get("networks", port.network_id);
   const found = node.facts.switch.ports.get(name);
   // After a restart, the userspace switch makes an internal port's device anew on the host, and the one inside is dead.
-  const adopted = found?.type === "internal" && found.ofport !== undefined && !node.facts.host.links.has(name) && node.facts.namespaces.has(netns);
+  const adopted =
+    found?.type === "internal" &&
+    found.ofport !== undefined &&
+    !node.facts.host.links.has(name) &&
+    node.facts.namespaces.has(netns);
   const inside = { netns, name, mac: port.mac_address, mtu };
   if (adopted) yield { kind: "link", type: "existing", ...inside };
   else {

@@ -113,7 +113,9 @@ export class Exec {
     const result = await Promise.race([child, abandoned]).finally(() => clearTimeout(timer));
     if (!result || result.timedOut) throw new CommandError(argv, `no answer within ${timeout / 1000} s`, options.netns);
     if (result.exitCode === undefined || (result.exitCode !== 0 && !options.mayFail)) {
-      const cause = result.signal ? `ended by ${result.signal}` : (result.originalMessage ?? `exit status ${result.exitCode}`);
+      const cause = result.signal
+        ? `ended by ${result.signal}`
+        : (result.originalMessage ?? `exit status ${result.exitCode}`);
       throw new CommandError(argv, result.stderr || result.stdout || cause, options.netns);
     }
     return { status: result.exitCode, stdout: result.stdout, stderr: result.stderr };
@@ -153,4 +155,5 @@ export class Exec {
 }
 
 /** The command line that runs nucleon itself again. */
-export const selfCommand = (): Argv => (Bun.main.startsWith("/$bunfs/") ? [process.execPath] : [process.execPath, Bun.main]);
+export const selfCommand = (): Argv =>
+  Bun.main.startsWith("/$bunfs/") ? [process.execPath] : [process.execPath, Bun.main];

@@ -48,7 +48,9 @@ export function missingPrograms(names: readonly string[]): NucleonError {
   return new NucleonError(
     "missing-program",
     `${names.join(", ")} ${names.length === 1 ? "is" : "are"} not installed, or not on PATH`,
-    packages.length > 0 ? `On Debian or Ubuntu: apt-get install ${packages.join(" ")}` : "Install it, or correct the name.",
+    packages.length > 0
+      ? `On Debian or Ubuntu: apt-get install ${packages.join(" ")}`
+      : "Install it, or correct the name.",
   );
 }
 

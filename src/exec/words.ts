@@ -11,8 +11,11 @@ export function splitWords(text: string): string[] | undefined {
     const word = WORD.exec(trimmed)?.[0];
     if (word === undefined) return undefined;
     words.push(
-      word.replace(PIECE, (_, escaped?: string, double?: string, single?: string) =>
-        escaped ?? single ?? (double ?? "").replace(/\\(["'\\])/g, "$1")),
+      word.replace(
+        PIECE,
+        (_, escaped?: string, double?: string, single?: string) =>
+          escaped ?? single ?? (double ?? "").replace(/\\(["'\\])/g, "$1"),
+      ),
     );
     at += word.length;
     while (/\s/.test(trimmed[at] ?? "")) at++;

@@ -19,7 +19,12 @@ export async function planConnections({ host, desired, ledger, facts }: PlanCont
       changes: lives ? entries.map(([key, { id }]) => change("connections", key, id)) : [],
       needs: lives && !host.exec.direct ? ["conntrack"] : [],
       run: async () => {
-        if (lives) await endConnections(host.exec, netns, entries.flatMap(([, { filters }]) => filters));
+        if (lives)
+          await endConnections(
+            host.exec,
+            netns,
+            entries.flatMap(([, { filters }]) => filters),
+          );
         for (const [key] of entries) delete records[key];
       },
     };

@@ -1,6 +1,6 @@
-import { addressOf, contains, ipFromBytes, prefixOf, bitsOf } from "../addresses/ip.ts";
+import { addressOf, bitsOf, contains, ipFromBytes, prefixOf } from "../addresses/ip.ts";
 import { errnoOf } from "../errors.ts";
-import { CommandError, type Argv, type Exec } from "../exec/exec.ts";
+import { type Argv, CommandError, type Exec } from "../exec/exec.ts";
 import { insideNamespace } from "../exec/setns.ts";
 import { AF_INET, AF_INET6, attribute, attributesOf, NETLINK_NETFILTER, withNetlink } from "./netlink.ts";
 import type { ConnectionFilter } from "./objects.ts";
@@ -37,7 +37,14 @@ function endByNetlink(filters: readonly ConnectionFilter[]): void {
           within(filter.replyDestination, tupleOf(fields[Entry.REPLY]).destination);
         if (!tuple || !ofFamily.some(matches)) continue;
         try {
-          netlink.request(Message.DELETE, Buffer.concat([header, attribute(Entry.ORIGINAL | NESTED, tuple), ...(zone ? [attribute(Entry.ZONE, zone)] : [])]));
+          netlink.request(
+            Message.DELETE,
+            Buffer.concat([
+              header,
+              attribute(Entry.ORIGINAL | NESTED, tuple),
+              ...(zone ? [attribute(Entry.ZONE, zone)] : []),
+            ]),
+          );
         } catch (error) {
           if (errnoOf(error) !== "ENOENT") throw error;
         }
@@ -47,16 +54,33 @@ function endByNetlink(filters: readonly ConnectionFilter[]): void {
 }
 
 async function endByCommand(exec: Exec, netns: string | undefined, filter: ConnectionFilter): Promise<void> {
-  const short = (cidr?: string): string | undefined => (cidr && prefixOf(cidr) === bitsOf(filter.family) ? addressOf(cidr) : cidr);
-  const selectors = { "-w": filter.zone, "-p": filter.protocol, "-s": short(filter.source), "-d": short(filter.destination), "-q": short(filter.replyDestination) };
-  const argv: Argv = ["conntrack", "-D", "-f", `ipv${filter.family}`, ...Object.entries(selectors).flatMap(([flag, value]) => (value === undefined ? [] : [flag, String(value)]))];
+  const short = (cidr?: string): string | undefined =>
+    cidr && prefixOf(cidr) === bitsOf(filter.family) ? addressOf(cidr) : cidr;
+  const selectors = {
+    "-w": filter.zone,
+    "-p": filter.protocol,
+    "-s": short(filter.source),
+    "-d": short(filter.destination),
+    "-q": short(filter.replyDestination),
+  };
+  const argv: Argv = [
+    "conntrack",
+    "-D",
+    "-f",
+    `ipv${filter.family}`,
+    ...Object.entries(selectors).flatMap(([flag, value]) => (value === undefined ? [] : [flag, String(value)])),
+  ];
   const { status, stderr } = await exec.run(argv, { netns, mayFail: true });
   // It also fails when nothing matched.
   if (status !== 0 && !stderr.includes("0 flow entries")) throw new CommandError(argv, stderr, netns);
 }
 
 /** Ends the matching connections. A filter without a zone means zone 0, never all zones. */
-export async function endConnections(exec: Exec, netns: string | undefined, filters: readonly ConnectionFilter[]): Promise<void> {
+export async function endConnections(
+  exec: Exec,
+  netns: string | undefined,
+  filters: readonly ConnectionFilter[],
+): Promise<void> {
   if (exec.direct) return insideNamespace(netns, () => endByNetlink(filters));
   for (const filter of filters) await endByCommand(exec, netns, filter);
 }

@@ -40,7 +40,24 @@ export function sendGratuitousArp({ index, mac }: LinkState, ip: string, rounds:
   withSocket(AF_PACKET, SOCK_RAW, 0, (fd) => {
     for (let sent = 0; sent < rounds * 2; sent++) {
       const isReply = sent % 2 === 1;
-      const frame = Buffer.from([...everyone, ...own, 8, 6, 0, 1, 8, 0, 6, 4, 0, isReply ? 2 : 1, ...own, ...address, ...(isReply ? own : everyone), ...address]);
+      const frame = Buffer.from([
+        ...everyone,
+        ...own,
+        8,
+        6,
+        0,
+        1,
+        8,
+        0,
+        6,
+        4,
+        0,
+        isReply ? 2 : 1,
+        ...own,
+        ...address,
+        ...(isReply ? own : everyone),
+        ...address,
+      ]);
       // Best effort: a link without carrier has no neighbours to tell.
       libc().sendto(fd, frame, frame.length, 0, target, target.length);
     }
@@ -50,7 +67,10 @@ export function sendGratuitousArp({ index, mac }: LinkState, ip: string, rounds:
 export function sendDatagram(device: string, ip: string, port: number, payload: Buffer): void {
   const target = Buffer.from([AF_INET, 0, port >> 8, port & 0xff, ...ipToBytes(ip), ...Buffer.alloc(8)]);
   withSocket(AF_INET, SOCK_DGRAM, 0, (fd) => {
-    checked(`binding to ${device}`, libc().setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, Buffer.from(`${device}\0`), device.length + 1));
+    checked(
+      `binding to ${device}`,
+      libc().setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, Buffer.from(`${device}\0`), device.length + 1),
+    );
     checked(`sending to ${ip}`, libc().sendto(fd, payload, payload.length, 0, target, target.length));
   });
 }

@@ -3,7 +3,16 @@ import { type Change, change, type PlanContext, READS_AT_ONCE, type Step } from 
 import { indexBy, mapLimited } from "../util/collections.ts";
 import type { LinkObject, SysctlObject } from "./objects.ts";
 import { idIn, planContents } from "./plan-contents.ts";
-import { creationCommand, deletionCommands, isSound, linkId, newbornState, planLinkSettings, type StateOf, without } from "./plan-links.ts";
+import {
+  creationCommand,
+  deletionCommands,
+  isSound,
+  linkId,
+  newbornState,
+  planLinkSettings,
+  type StateOf,
+  without,
+} from "./plan-links.ts";
 import { emptyNetState, type NetState } from "./state.ts";
 
 /** Inside a namespace of ours, links with Neutron's prefixes are ours too. */
@@ -46,7 +55,8 @@ class KernelPlan {
   }
 
   private batchStep(phase: Step["phase"], netns: Place, changes: Change[], commands: string[]): void {
-    if (commands.length > 0) this.steps.push({ phase, netns, changes, needs: ["ip"], run: () => this.context.host.ip.batch(netns, commands) });
+    if (commands.length > 0)
+      this.steps.push({ phase, netns, changes, needs: ["ip"], run: () => this.context.host.ip.batch(netns, commands) });
   }
 
   private planNamespaces(): void {
@@ -57,7 +67,10 @@ class KernelPlan {
       "namespaces",
       undefined,
       missing.map((netns) => change("namespace", netns, undefined, netns)),
-      missing.flatMap((netns) => [...(facts.namespaces.has(netns) ? [`netns del ${netns}`] : []), `netns add ${netns}`]),
+      missing.flatMap((netns) => [
+        ...(facts.namespaces.has(netns) ? [`netns del ${netns}`] : []),
+        `netns add ${netns}`,
+      ]),
     );
   }
 
@@ -73,10 +86,24 @@ class KernelPlan {
     this.steps.push({
       phase: "links",
       needs: ["ip"],
-      changes: links.map((link) => change("link", linkId(link), obstructed.includes(link) ? "broken" : undefined, link.peer ? `veth to ${linkId(link.peer)}` : link.type)),
+      changes: links.map((link) =>
+        change(
+          "link",
+          linkId(link),
+          obstructed.includes(link) ? "broken" : undefined,
+          link.peer ? `veth to ${linkId(link.peer)}` : link.type,
+        ),
+      ),
       run: async () => {
-        for (const [netns, inTheWay] of Map.groupBy(obstructed, (link) => link.netns)) await this.deleteLinks(netns, inTheWay.map(({ name }) => name));
-        await host.ip.batch(undefined, leaders.map((link) => creationCommand(link, link.peer && byId.get(linkId(link.peer)))));
+        for (const [netns, inTheWay] of Map.groupBy(obstructed, (link) => link.netns))
+          await this.deleteLinks(
+            netns,
+            inTheWay.map(({ name }) => name),
+          );
+        await host.ip.batch(
+          undefined,
+          leaders.map((link) => creationCommand(link, link.peer && byId.get(linkId(link.peer)))),
+        );
       },
     });
   }
@@ -96,15 +123,29 @@ class KernelPlan {
     else if (live) records[link.name] ??= { made: false, up: live.up, master: link.master && (live.master ?? "") };
   }
 
-  private async planSysctls(netns: Place, hasNewLinks: boolean): Promise<{ changes: Change[]; settings: SysctlObject[] }> {
+  private async planSysctls(
+    netns: Place,
+    hasNewLinks: boolean,
+  ): Promise<{ changes: Change[]; settings: SysctlObject[] }> {
     const { host, desired, notes } = this.context;
     const wanted = [...indexBy(desired.inside(netns, "sysctl"), ({ key }) => key).values()];
-    const live = notes.newNamespaces.has(netns ?? "") ? new Map<string, string>() : await host.ip.readSysctls(netns, wanted.map(({ key }) => key));
+    const live = notes.newNamespaces.has(netns ?? "")
+      ? new Map<string, string>()
+      : await host.ip.readSysctls(
+          netns,
+          wanted.map(({ key }) => key),
+        );
     const remade = new Set([...this.unsound].filter((link) => link.netns === netns).map(({ name }) => name));
-    const settings = wanted.filter(({ key, value }) =>
-      remade.has(key.split("/")[3] ?? "") || (live.get(key) === undefined ? hasNewLinks : live.get(key) !== value));
+    const settings = wanted.filter(
+      ({ key, value }) =>
+        remade.has(key.split("/")[3] ?? "") || (live.get(key) === undefined ? hasNewLinks : live.get(key) !== value),
+    );
     // A new link's or namespace's own settings are part of making it.
-    const changes = settings.flatMap(({ key, value }) => (live.get(key) === undefined || live.get(key) === value ? [] : [change("sysctl", idIn(netns, key), live.get(key), value)]));
+    const changes = settings.flatMap(({ key, value }) =>
+      live.get(key) === undefined || live.get(key) === value
+        ? []
+        : [change("sysctl", idIn(netns, key), live.get(key), value)],
+    );
     return { changes, settings };
   }
 
@@ -154,14 +195,27 @@ class KernelPlan {
     });
   }
 
-  private planContentsOf(netns: string, links: readonly LinkObject[], remade: ReadonlySet<string>, changes: Change[], commands: string[]): void {
+  private planContentsOf(
+    netns: string,
+    links: readonly LinkObject[],
+    remade: ReadonlySet<string>,
+    changes: Change[],
+    commands: string[],
+  ): void {
     const { host, desired } = this.context;
     const state = this.stateOf(netns);
-    const stale = [...state.links.keys()].filter((name) => OUR_LINKS.test(name) && !links.some((link) => link.name === name));
+    const stale = [...state.links.keys()].filter(
+      (name) => OUR_LINKS.test(name) && !links.some((link) => link.name === name),
+    );
     // What is on a stale link is removed with the rest, since the link itself goes only at the end.
     const plan = planContents(
       netns,
-      { addresses: desired.inside(netns, "address"), routes: desired.inside(netns, "route"), rules: desired.inside(netns, "rule"), neighbours: desired.inside(netns, "neighbour") },
+      {
+        addresses: desired.inside(netns, "address"),
+        routes: desired.inside(netns, "route"),
+        rules: desired.inside(netns, "rule"),
+        neighbours: desired.inside(netns, "neighbour"),
+      },
       without(state, remade),
       commands.length > 0,
     );
@@ -169,10 +223,17 @@ class KernelPlan {
     commands.push(...plan.commands);
 
     const announcements = plan.newAddresses.flatMap(({ device, cidr, announce }) =>
-      announce && familyOf(cidr) === 4 ? [{ device, ip: addressOf(cidr), rounds: announce }] : []);
-    if (announcements.length > 0) this.steps.push({ phase: "notify", netns, changes: [], run: async () => host.ip.announce(netns, announcements) });
+      announce && familyOf(cidr) === 4 ? [{ device, ip: addressOf(cidr), rounds: announce }] : [],
+    );
+    if (announcements.length > 0)
+      this.steps.push({ phase: "notify", netns, changes: [], run: async () => host.ip.announce(netns, announcements) });
     if (stale.length > 0) {
-      this.steps.push({ phase: "prune inside", netns, changes: stale.map((name) => change("link", idIn(netns, name), name)), run: () => this.deleteLinks(netns, stale) });
+      this.steps.push({
+        phase: "prune inside",
+        netns,
+        changes: stale.map((name) => change("link", idIn(netns, name), name)),
+        run: () => this.deleteLinks(netns, stale),
+      });
     }
   }
 
@@ -186,7 +247,10 @@ class KernelPlan {
     const restoring = released.flatMap(([name, record]) => {
       const live = links.get(name);
       if (record.made || !live) return [];
-      const master = record.master === undefined || record.master === (live.master ?? "") ? [] : [record.master ? `master ${record.master}` : "nomaster"];
+      const master =
+        record.master === undefined || record.master === (live.master ?? "")
+          ? []
+          : [record.master ? `master ${record.master}` : "nomaster"];
       const settings = [...master, ...(record.up === live.up ? [] : [record.up ? "up" : "down"])].join(" ");
       return settings ? [{ name, settings }] : [];
     });
@@ -203,10 +267,16 @@ class KernelPlan {
         ...standing.map((netns) => change("namespace", netns, netns)),
       ],
       run: async () => {
-        await host.ip.batch(undefined, restoring.map(({ name, settings }) => `link set dev ${name} ${settings}`));
+        await host.ip.batch(
+          undefined,
+          restoring.map(({ name, settings }) => `link set dev ${name} ${settings}`),
+        );
         // A namespace takes its links down in the background, which the next run could race with.
         await this.deleteLinks(undefined, doomed);
-        await host.ip.batch(undefined, standing.map((netns) => `netns del ${netns}`));
+        await host.ip.batch(
+          undefined,
+          standing.map((netns) => `netns del ${netns}`),
+        );
         for (const [name] of released) delete records[name];
         for (const netns of abandoned) delete namespaces[netns];
       },

@@ -30,22 +30,33 @@ export class IpLib {
   }
 
   async read(netns: string | undefined, depth: Depth = "everything"): Promise<NetState> {
-    return this.canCall(netns) ? insideNamespace(netns, () => readByNetlink(depth)) : readByCommand(this.exec, netns, depth);
+    return this.canCall(netns)
+      ? insideNamespace(netns, () => readByNetlink(depth))
+      : readByCommand(this.exec, netns, depth);
   }
 
   /** Runs `ip` commands in one process. Their words must be names and addresses that have been checked. */
   async batch(netns: string | undefined, commands: readonly string[]): Promise<void> {
     if (commands.length === 0) return;
-    const { status, stderr } = await this.exec.run(["ip", "-force", "-batch", "-"], { netns, input: asFile(commands), mayFail: true });
+    const { status, stderr } = await this.exec.run(["ip", "-force", "-batch", "-"], {
+      netns,
+      input: asFile(commands),
+      mayFail: true,
+    });
     if (status === 0) return;
     const failed = /^Command failed -:(\d+)$/m.exec(stderr);
-    throw new CommandError(["ip", commands[Number(failed?.[1]) - 1] ?? "-batch"], stderr.slice(0, failed?.index) || "failed", netns);
+    throw new CommandError(
+      ["ip", commands[Number(failed?.[1]) - 1] ?? "-batch"],
+      stderr.slice(0, failed?.index) || "failed",
+      netns,
+    );
   }
 
   /** The values of the keys that exist. */
   async readSysctls(netns: string | undefined, keys: readonly string[]): Promise<Map<string, string | undefined>> {
     if (keys.length === 0) return new Map();
-    if (this.canCall(netns)) return insideNamespace(netns, () => new Map(keys.map((key) => [key, readIfPresent(`/proc/sys/${key}`)?.trim()])));
+    if (this.canCall(netns))
+      return insideNamespace(netns, () => new Map(keys.map((key) => [key, readIfPresent(`/proc/sys/${key}`)?.trim()])));
     const listing = lines(await this.exec.output(["sysctl", "-e", ...keys], { netns, mayFail: true }));
     // sysctl prints a key with its dots and slashes swapped.
     const pathOf = (key: string): string => key.replace(/[./]/g, (mark) => (mark === "." ? "/" : "."));
@@ -56,7 +67,9 @@ export class IpLib {
   async writeSysctls(netns: string | undefined, settings: readonly { key: string; value: string }[]): Promise<void> {
     if (settings.length === 0) return;
     if (!this.exec.direct) {
-      await this.exec.run(["sysctl", "-e", "-q", "-w", ...settings.map(({ key, value }) => `${key}=${value}`)], { netns });
+      await this.exec.run(["sysctl", "-e", "-q", "-w", ...settings.map(({ key, value }) => `${key}=${value}`)], {
+        netns,
+      });
       return;
     }
     insideNamespace(netns, () => {
@@ -83,7 +96,8 @@ export class IpLib {
   /** Tells the neighbours where addresses now live, and does not wait for anything. */
   announce(netns: string | undefined, addresses: readonly { device: string; ip: string; rounds: number }[]): void {
     if (!this.exec.direct) {
-      for (const { device, ip, rounds } of addresses) this.exec.detach(["arping", "-q", "-U", "-c", String(rounds), "-I", device, ip], { netns });
+      for (const { device, ip, rounds } of addresses)
+        this.exec.detach(["arping", "-q", "-U", "-c", String(rounds), "-I", device, ip], { netns });
       return;
     }
     insideNamespace(netns, () => {

@@ -57,7 +57,9 @@ export class Netlink {
     inbox ??= Buffer.allocUnsafe(1 << 16);
     const bodies: Buffer[] = [];
     for (let consistent = true; ; ) {
-      const received = Buffer.from(inbox.subarray(0, checked("netlink receive", libc().recv(this.fd, inbox, inbox.length, 0))));
+      const received = Buffer.from(
+        inbox.subarray(0, checked("netlink receive", libc().recv(this.fd, inbox, inbox.length, 0))),
+      );
       for (let at = 0; at < received.length; at += aligned(received.readUInt32LE(at))) {
         const kind = received.readUInt16LE(at + 4);
         if (received.readUInt16LE(at + 6) & DUMP_INTERRUPTED) consistent = false;

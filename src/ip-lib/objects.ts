@@ -99,4 +99,5 @@ export const sysctls = (netns: string | undefined, values: Record<string, string
   Object.entries(values).map(([key, value]) => ({ kind: "sysctl", netns, key, value: String(value) }));
 
 /** Keeps the host's own IPv6 stack off a link that carries other people's frames. */
-export const withoutIpv6 = (name: string): SysctlObject[] => sysctls(undefined, { [`net/ipv6/conf/${name}/disable_ipv6`]: 1 });
+export const withoutIpv6 = (name: string): SysctlObject[] =>
+  sysctls(undefined, { [`net/ipv6/conf/${name}/disable_ipv6`]: 1 });

@@ -20,7 +20,8 @@ export interface ContentsPlan {
 
 export const idIn = (netns: string | undefined, name: string): string => (netns ? `${netns}/${name}` : name);
 
-const words = (...parts: (string | number | false | undefined)[]): string => parts.filter((part) => part !== undefined && part !== false).join(" ");
+const words = (...parts: (string | number | false | undefined)[]): string =>
+  parts.filter((part) => part !== undefined && part !== false).join(" ");
 
 type AnyRoute = Pick<RouteState, "destination"> & Partial<RouteState>;
 
@@ -28,14 +29,28 @@ const routeKey = ({ type, destination, table = MAIN_TABLE, metric }: AnyRoute): 
   words(type, destination, table !== MAIN_TABLE && `table ${table}`, metric && `metric ${metric}`);
 
 const routePath = ({ via = [], device }: AnyRoute): string =>
-  via.length > 1 ? via.toSorted().map((hop) => `nexthop via ${hop}`).join(" ") : words(via[0] && `via ${via[0]}`, device && `dev ${device}`);
+  via.length > 1
+    ? via
+        .toSorted()
+        .map((hop) => `nexthop via ${hop}`)
+        .join(" ")
+    : words(via[0] && `via ${via[0]}`, device && `dev ${device}`);
 
 const routeHolds = (wanted: RouteObject, live: RouteState): boolean =>
-  same((wanted.via ?? []).toSorted(), live.via.toSorted()) && (wanted.device === undefined || live.via.length > 1 || wanted.device === live.device);
+  same((wanted.via ?? []).toSorted(), live.via.toSorted()) &&
+  (wanted.device === undefined || live.via.length > 1 || wanted.device === live.device);
 
 /** `from` is always spelled out, since that is how `ip` learns the family. */
 const ruleKey = ({ family, priority, from, to, inDevice, table }: RuleState): string =>
-  words("priority", priority, "from", from ?? anyAddress(family), to && `to ${to}`, inDevice && `iif ${inDevice}`, table > 0 && `table ${table}`);
+  words(
+    "priority",
+    priority,
+    "from",
+    from ?? anyAddress(family),
+    to && `to ${to}`,
+    inDevice && `iif ${inDevice}`,
+    table > 0 && `table ${table}`,
+  );
 
 const addressKey = ({ cidr, device }: { cidr: string; device: string }): string => `${cidr} dev ${device}`;
 const neighbourKey = ({ ip, device }: { ip: string; device: string }): string => `${ip} dev ${device}`;
@@ -53,7 +68,10 @@ export function planContents(netns: string, wanted: Contents, live: NetState, di
   const adds: string[] = [];
 
   const addresses = indexBy(wanted.addresses, addressKey);
-  const liveAddresses = indexBy(live.addresses.filter(({ dynamic }) => !dynamic), addressKey);
+  const liveAddresses = indexBy(
+    live.addresses.filter(({ dynamic }) => !dynamic),
+    addressKey,
+  );
   const newAddresses = [...addresses].filter(([key]) => !liveAddresses.has(key)).map(([, address]) => address);
   for (const address of newAddresses) {
     note("address", addressKey(address), undefined, address.cidr);
@@ -76,7 +94,9 @@ export function planContents(netns: string, wanted: Contents, live: NetState, di
     first.unshift(`route del ${key}`);
   }
   // A next hop must be reachable before a route can name it.
-  for (const [key, route] of [...routes].sort(([, a], [, b]) => Math.sign(a.via?.length ?? 0) - Math.sign(b.via?.length ?? 0))) {
+  for (const [key, route] of [...routes].sort(
+    ([, a], [, b]) => Math.sign(a.via?.length ?? 0) - Math.sign(b.via?.length ?? 0),
+  )) {
     const present = liveRoutes.get(key);
     const holds = present !== undefined && routeHolds(route, present);
     if (!holds) note("route", key, present && routePath(present), routePath(route));

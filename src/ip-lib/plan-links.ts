@@ -28,7 +28,13 @@ export function creationCommand(link: LinkObject, peer: LinkObject | undefined):
 
 /** A link as `creationCommand` leaves it. */
 export const newbornState = (link: LinkObject): LinkState => ({
-  name: link.name, index: 0, type: link.type, mac: link.mac ?? "", mtu: link.mtu ?? 1500, up: false, arp: true,
+  name: link.name,
+  index: 0,
+  type: link.type,
+  mac: link.mac ?? "",
+  mtu: link.mtu ?? 1500,
+  up: false,
+  arp: true,
 });
 
 export interface LinkPlan {
@@ -38,14 +44,18 @@ export interface LinkPlan {
 
 /** Compares the settings of a link that exists. */
 export function planLinkSettings(link: LinkObject, live: LinkState): LinkPlan {
-  const onOff = (value: boolean | undefined, on: string, off: string): string | undefined => (value === undefined ? undefined : value ? on : off);
+  const onOff = (value: boolean | undefined, on: string, off: string): string | undefined =>
+    value === undefined ? undefined : value ? on : off;
   const settings: [before: string | undefined, after: string | undefined][] = [
     [`address ${live.mac}`, link.mac && `address ${link.mac}`],
     [`mtu ${live.mtu}`, link.mtu === undefined ? undefined : `mtu ${link.mtu}`],
     [onOff(live.arp, "arp on", "arp off"), onOff(link.arp, "arp on", "arp off")],
     [live.master ? `master ${live.master}` : "nomaster", link.master && `master ${link.master}`],
     [onOff(live.up, "up", "down"), onOff(link.up ?? true, "up", "down")],
-    ["type bridge with STP or a forward delay", live.delaysForwarding && link.type === "bridge" ? "type bridge stp_state 0 forward_delay 0" : undefined],
+    [
+      "type bridge with STP or a forward delay",
+      live.delaysForwarding && link.type === "bridge" ? "type bridge stp_state 0 forward_delay 0" : undefined,
+    ],
   ];
   const differing = settings.filter(([before, after]) => after !== undefined && before !== after);
   if (differing.length === 0) return { changes: [], commands: [] };
@@ -61,7 +71,9 @@ const DOOMED_GROUP = 0x6e75636c;
 
 /** Deleting a link waits for the kernel to settle; a group waits once for them all. */
 export const deletionCommands = (names: readonly string[]): string[] =>
-  names.length === 0 ? [] : [...names.map((name) => `link set dev ${name} group ${DOOMED_GROUP}`), `link del group ${DOOMED_GROUP}`];
+  names.length === 0
+    ? []
+    : [...names.map((name) => `link set dev ${name} group ${DOOMED_GROUP}`), `link del group ${DOOMED_GROUP}`];
 
 /** The state once the named links are gone, with all that hung on them. */
 export function without(state: NetState, names: ReadonlySet<string>): NetState {

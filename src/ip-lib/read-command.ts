@@ -1,7 +1,16 @@
 import { anyAddress, bitsOf, type Family, parsePrefixed } from "../addresses/ip.ts";
 import type { Exec } from "../exec/exec.ts";
 import { lines } from "../util/text.ts";
-import { type Depth, emptyNetState, isKernelAddress, MAIN_TABLE, type NetState, type RouteState, type RuleState, unusualMetric } from "./state.ts";
+import {
+  type Depth,
+  emptyNetState,
+  isKernelAddress,
+  MAIN_TABLE,
+  type NetState,
+  type RouteState,
+  type RuleState,
+  unusualMetric,
+} from "./state.ts";
 
 interface IpLink {
   ifname: string;
@@ -51,14 +60,28 @@ const routeOf = (family: Family, route: IpRoute): RouteState => ({
 });
 
 function ruleOf(family: Family, rule: IpRule): RuleState {
-  const cidr = (ip?: string, length = bitsOf(family)): string | undefined => (ip && ip !== "all" ? `${ip}/${length}` : undefined);
-  return { family, priority: rule.priority, from: cidr(rule.src, rule.srclen), to: cidr(rule.dst, rule.dstlen), inDevice: rule.iif, table: tableOf(rule.table) };
+  const cidr = (ip?: string, length = bitsOf(family)): string | undefined =>
+    ip && ip !== "all" ? `${ip}/${length}` : undefined;
+  return {
+    family,
+    priority: rule.priority,
+    from: cidr(rule.src, rule.srclen),
+    to: cidr(rule.dst, rule.dstlen),
+    inDevice: rule.iif,
+    table: tableOf(rule.table),
+  };
 }
 
 /** A namespace as `ip` reports it, for when the way to the host is a root helper. */
 export async function readByCommand(exec: Exec, netns: string | undefined, depth: Depth): Promise<NetState> {
   const ask = async (options: string[], questions: string[]): Promise<unknown[]> =>
-    lines(await exec.output(["ip", "-json", "-details", ...options, "-batch", "-"], { netns, input: `${questions.join("\n")}\n`, unprivileged: true })).map((line) => JSON.parse(line));
+    lines(
+      await exec.output(["ip", "-json", "-details", ...options, "-batch", "-"], {
+        netns,
+        input: `${questions.join("\n")}\n`,
+        unprivileged: true,
+      }),
+    ).map((line) => JSON.parse(line));
 
   const state = emptyNetState();
   const [links = []] = (await ask([], ["address show"])) as IpLink[][];
@@ -73,7 +96,8 @@ export async function readByCommand(exec: Exec, netns: string | undefined, depth
       mtu: link.mtu,
       up: link.flags.includes("UP"),
       arp: !link.flags.includes("NOARP"),
-      peerIndex: type === "veth" ? (link.link_index ?? links.find(({ ifname }) => ifname === link.link)?.ifindex) : undefined,
+      peerIndex:
+        type === "veth" ? (link.link_index ?? links.find(({ ifname }) => ifname === link.link)?.ifindex) : undefined,
       master: link.master,
       delaysForwarding: type === "bridge" ? Boolean(data?.forward_delay || data?.stp_state) : undefined,
     });
@@ -85,12 +109,15 @@ export async function readByCommand(exec: Exec, netns: string | undefined, depth
   if (depth === "addresses") return state;
 
   for (const family of [4, 6] as const) {
-    const [routes = [], rules = [], neighbours = []] = (await ask([`-${family}`], ["route show table all", "rule show", "neigh show nud permanent"])) as [
-      IpRoute[]?,
-      IpRule[]?,
-      { dst: string; dev: string; lladdr: string }[]?,
-    ];
-    state.routes.push(...routes.filter(({ protocol }) => protocol !== "kernel" && protocol !== "ra").map((route) => routeOf(family, route)));
+    const [routes = [], rules = [], neighbours = []] = (await ask(
+      [`-${family}`],
+      ["route show table all", "rule show", "neigh show nud permanent"],
+    )) as [IpRoute[]?, IpRule[]?, { dst: string; dev: string; lladdr: string }[]?];
+    state.routes.push(
+      ...routes
+        .filter(({ protocol }) => protocol !== "kernel" && protocol !== "ra")
+        .map((route) => routeOf(family, route)),
+    );
     state.rules.push(...rules.filter(({ protocol }) => protocol !== "kernel").map((rule) => ruleOf(family, rule)));
     state.neighbours.push(...neighbours.map(({ dst, dev, lladdr }) => ({ device: dev, ip: dst, mac: lladdr })));
   }

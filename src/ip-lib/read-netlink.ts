@@ -1,22 +1,60 @@
 import { anyAddress, type Family, ipFromBytes } from "../addresses/ip.ts";
 import { macFromBytes } from "../addresses/mac.ts";
-import { AF_INET, AF_INET6, aligned, attributesOf, NETLINK_ROUTE, type Netlink, textOf, withNetlink } from "./netlink.ts";
-import { type AddressState, type Depth, emptyNetState, isKernelAddress, type LinkState, type NeighbourState, type NetState, type RouteState, type RuleState, unusualMetric } from "./state.ts";
+import {
+  AF_INET,
+  AF_INET6,
+  aligned,
+  attributesOf,
+  NETLINK_ROUTE,
+  type Netlink,
+  textOf,
+  withNetlink,
+} from "./netlink.ts";
+import {
+  type AddressState,
+  type Depth,
+  emptyNetState,
+  isKernelAddress,
+  type LinkState,
+  type NeighbourState,
+  type NetState,
+  type RouteState,
+  type RuleState,
+  unusualMetric,
+} from "./state.ts";
 
 // The numbers are those of the kernel's rtnetlink headers.
 const Get = { LINK: 18, ADDRESS: 22, ROUTE: 26, NEIGHBOUR: 30, RULE: 34 };
 const Link = { MAC: 1, NAME: 3, MTU: 4, PEER: 5, MASTER: 10, INFO: 18, UP: 0x1, NO_ARP: 0x80 };
 const Info = { KIND: 1, DATA: 2, FORWARD_DELAY: 1, STP: 5 };
 const Address = { PEER: 1, LOCAL: 2, PERMANENT: 0x80 };
-const Route = { DESTINATION: 1, DEVICE: 4, GATEWAY: 5, METRIC: 6, MULTIPATH: 9, TABLE: 15, BY_KERNEL: 2, BY_RA: 9, CLONED: 0x200 };
+const Route = {
+  DESTINATION: 1,
+  DEVICE: 4,
+  GATEWAY: 5,
+  METRIC: 6,
+  MULTIPATH: 9,
+  TABLE: 15,
+  BY_KERNEL: 2,
+  BY_RA: 9,
+  CLONED: 0x200,
+};
 const Rule = { TO: 1, FROM: 2, IN_DEVICE: 3, PRIORITY: 6, TABLE: 15, PROTOCOL: 21 };
 const Neighbour = { IP: 1, MAC: 2, PERMANENT: 0x80 };
-const ROUTE_TYPES: Record<number, string> = { 2: "local", 3: "broadcast", 6: "blackhole", 7: "unreachable", 8: "prohibit", 9: "throw" };
+const ROUTE_TYPES: Record<number, string> = {
+  2: "local",
+  3: "broadcast",
+  6: "blackhole",
+  7: "unreachable",
+  8: "prohibit",
+  9: "throw",
+};
 
 type Names = ReadonlyMap<number, string>;
 
 const familyAt = (body: Buffer): Family => (body[0] === AF_INET6 ? 6 : 4);
-const cidrOf = (address: Buffer | undefined, length: number | undefined): string | undefined => address && `${ipFromBytes(address)}/${length}`;
+const cidrOf = (address: Buffer | undefined, length: number | undefined): string | undefined =>
+  address && `${ipFromBytes(address)}/${length}`;
 
 function dumpBothFamilies(netlink: Netlink, type: number, headerLength: number): Buffer[] {
   return netlink.dump(type, Buffer.alloc(headerLength)).filter((body) => body[0] === AF_INET || body[0] === AF_INET6);
@@ -39,7 +77,8 @@ function readLinks(netlink: Netlink): LinkState[] {
       arp: (body.readUInt32LE(8) & Link.NO_ARP) === 0,
       peerIndex: type === "veth" ? fields[Link.PEER]?.readUInt32LE() : undefined,
       master: names.get(fields[Link.MASTER]?.readUInt32LE() ?? 0),
-      delaysForwarding: bridge && Boolean(bridge[Info.FORWARD_DELAY]?.readUInt32LE() || bridge[Info.STP]?.readUInt32LE()),
+      delaysForwarding:
+        bridge && Boolean(bridge[Info.FORWARD_DELAY]?.readUInt32LE() || bridge[Info.STP]?.readUInt32LE()),
     };
   });
 }
@@ -49,7 +88,9 @@ const readAddresses = (netlink: Netlink, names: Names): AddressState[] =>
     const fields = attributesOf(body, 8);
     const cidr = cidrOf(fields[Address.LOCAL] ?? fields[Address.PEER], body[1]);
     if (!cidr || isKernelAddress(cidr)) return [];
-    return [{ device: names.get(body.readUInt32LE(4)) ?? "", cidr, dynamic: (body.readUInt8(2) & Address.PERMANENT) === 0 }];
+    return [
+      { device: names.get(body.readUInt32LE(4)) ?? "", cidr, dynamic: (body.readUInt8(2) & Address.PERMANENT) === 0 },
+    ];
   });
 
 function gatewaysOf(multipath: Buffer): Buffer[] {
@@ -63,7 +104,9 @@ function gatewaysOf(multipath: Buffer): Buffer[] {
 
 const readRoutes = (netlink: Netlink, names: Names): RouteState[] =>
   dumpBothFamilies(netlink, Get.ROUTE, 12)
-    .filter((body) => body[5] !== Route.BY_KERNEL && body[5] !== Route.BY_RA && (body.readUInt32LE(8) & Route.CLONED) === 0)
+    .filter(
+      (body) => body[5] !== Route.BY_KERNEL && body[5] !== Route.BY_RA && (body.readUInt32LE(8) & Route.CLONED) === 0,
+    )
     .map((body) => {
       const fields = attributesOf(body, 12);
       const [multipath, gateway] = [fields[Route.MULTIPATH], fields[Route.GATEWAY]];
@@ -81,14 +124,16 @@ const readRules = (netlink: Netlink): RuleState[] =>
   dumpBothFamilies(netlink, Get.RULE, 12).flatMap((body) => {
     const fields = attributesOf(body, 12);
     if (fields[Rule.PROTOCOL]?.[0] === Route.BY_KERNEL) return [];
-    return [{
-      family: familyAt(body),
-      priority: fields[Rule.PRIORITY]?.readUInt32LE() ?? 0,
-      from: cidrOf(fields[Rule.FROM], body[2]),
-      to: cidrOf(fields[Rule.TO], body[1]),
-      inDevice: textOf(fields[Rule.IN_DEVICE]),
-      table: fields[Rule.TABLE]?.readUInt32LE() ?? body.readUInt8(4),
-    }];
+    return [
+      {
+        family: familyAt(body),
+        priority: fields[Rule.PRIORITY]?.readUInt32LE() ?? 0,
+        from: cidrOf(fields[Rule.FROM], body[2]),
+        to: cidrOf(fields[Rule.TO], body[1]),
+        inDevice: textOf(fields[Rule.IN_DEVICE]),
+        table: fields[Rule.TABLE]?.readUInt32LE() ?? body.readUInt8(4),
+      },
+    ];
   });
 
 const readNeighbours = (netlink: Netlink, names: Names): NeighbourState[] =>
@@ -96,7 +141,11 @@ const readNeighbours = (netlink: Netlink, names: Names): NeighbourState[] =>
     .filter((body) => body.readUInt16LE(8) & Neighbour.PERMANENT)
     .map((body) => {
       const fields = attributesOf(body, 12);
-      return { device: names.get(body.readInt32LE(4)) ?? "", ip: ipFromBytes(fields[Neighbour.IP] ?? []), mac: macFromBytes(fields[Neighbour.MAC] ?? []) };
+      return {
+        device: names.get(body.readInt32LE(4)) ?? "",
+        ip: ipFromBytes(fields[Neighbour.IP] ?? []),
+        mac: macFromBytes(fields[Neighbour.MAC] ?? []),
+      };
     });
 
 /** The calling thread's namespace, asked of the kernel directly. */
@@ -104,7 +153,16 @@ export const readByNetlink = (depth: Depth): NetState =>
   withNetlink(NETLINK_ROUTE, (netlink) => {
     const links = readLinks(netlink);
     const names = new Map(links.map(({ index, name }) => [index, name]));
-    const state = { ...emptyNetState(), links: new Map(links.map((link) => [link.name, link])), addresses: readAddresses(netlink, names) };
+    const state = {
+      ...emptyNetState(),
+      links: new Map(links.map((link) => [link.name, link])),
+      addresses: readAddresses(netlink, names),
+    };
     if (depth === "addresses") return state;
-    return { ...state, routes: readRoutes(netlink, names), rules: readRules(netlink), neighbours: readNeighbours(netlink, names) };
+    return {
+      ...state,
+      routes: readRoutes(netlink, names),
+      rules: readRules(netlink),
+      neighbours: readNeighbours(netlink, names),
+    };
   });

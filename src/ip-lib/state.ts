@@ -63,9 +63,16 @@ export interface NetState {
 /** How much of a namespace to read. A host's routing table can be huge, and is seldom needed. */
 export type Depth = "addresses" | "everything";
 
-export const emptyNetState = (): NetState => ({ links: new Map(), addresses: [], routes: [], rules: [], neighbours: [] });
+export const emptyNetState = (): NetState => ({
+  links: new Map(),
+  addresses: [],
+  routes: [],
+  rules: [],
+  neighbours: [],
+});
 
-export const isKernelAddress = (cidr: string): boolean => cidr === "127.0.0.1/8" || cidr === "::1/128" || /^fe80::(?!a9fe:a9fe\/)/.test(cidr);
+export const isKernelAddress = (cidr: string): boolean =>
+  cidr === "127.0.0.1/8" || cidr === "::1/128" || /^fe80::(?!a9fe:a9fe\/)/.test(cidr);
 
 export const unusualMetric = (family: Family, metric: number | undefined): number | undefined =>
   !metric || (family === 6 && metric === 1024) ? undefined : metric;

@@ -32,7 +32,8 @@ function changesOf(netns: Place, { family, tables }: FamilyEdit): Change[] {
     unique([...before.keys(), ...chains.keys()]).flatMap((name) => {
       const [old, now] = [listing(before.get(name)), listing(chains.get(name))];
       return old === now ? [] : [change("chain", idIn(netns, `ipv${family}/${table}/${name}`), old, now)];
-    }));
+    }),
+  );
 }
 
 /** The edit put each rule at a known position, so the dump shows how iptables spells it. */
@@ -55,15 +56,27 @@ async function learnSpelling(iptables: IptablesLib, netns: Place, { family, tabl
 /** `iptables-restore` is atomic for one table only, so after a failure the tables that did change are put back. */
 async function putBack(iptables: IptablesLib, netns: Place, { family, before, tables }: FamilyEdit): Promise<void> {
   const now = await iptables.read(netns, family);
-  const content = (dump: Dump, table: string): unknown => [...(dump.get(table) ?? [])].map(([name, chain]) => [name, listing(chain)]);
+  const content = (dump: Dump, table: string): unknown =>
+    [...(dump.get(table) ?? [])].map(([name, chain]) => [name, listing(chain)]);
   const changed = tables.filter(({ table }) => !same(content(now, table), content(before, table)));
-  if (changed.length > 0) await iptables.restore(netns, family, changed.flatMap(({ table }) => tableLines(table, before.get(table))), "replace");
+  if (changed.length > 0)
+    await iptables.restore(
+      netns,
+      family,
+      changed.flatMap(({ table }) => tableLines(table, before.get(table))),
+      "replace",
+    );
 }
 
 async function commit(iptables: IptablesLib, netns: Place, edits: readonly FamilyEdit[]): Promise<void> {
   for (const [index, { family, tables }] of edits.entries()) {
     try {
-      await iptables.restore(netns, family, tables.flatMap(({ lines }) => lines), "edit");
+      await iptables.restore(
+        netns,
+        family,
+        tables.flatMap(({ lines }) => lines),
+        "edit",
+      );
     } catch (error) {
       for (const edit of edits.slice(0, index + 1)) await putBack(iptables, netns, edit);
       throw error;
@@ -74,14 +87,22 @@ async function commit(iptables: IptablesLib, netns: Place, edits: readonly Famil
 
 function forgetUnusedSpellings({ record }: Job, sets: readonly { job: Job; edit: RuleSetEdit }[]): void {
   for (const [family, spelling] of Object.entries(record.spelling)) {
-    const used = new Set(sets.filter(({ job, edit }) => job.record === record && edit.key.startsWith(family)).flatMap(({ edit }) => edit.written));
+    const used = new Set(
+      sets
+        .filter(({ job, edit }) => job.record === record && edit.key.startsWith(family))
+        .flatMap(({ edit }) => edit.written),
+    );
     record.spelling[family] = Object.fromEntries(Object.entries(spelling).filter(([written]) => used.has(written)));
   }
 }
 
 /** All rule sets of one namespace share one `iptables-restore` for each family. */
 async function planPlace(context: PlanContext, netns: Place, jobs: readonly Job[]): Promise<Step[]> {
-  const { host: { iptables }, ledger, notes } = context;
+  const {
+    host: { iptables },
+    ledger,
+    notes,
+  } = context;
   const edits: FamilyEdit[] = [];
   const sets: { job: Job; edit: RuleSetEdit }[] = [];
   for (const family of [4, 6] as const) {
@@ -126,18 +147,26 @@ async function planPlace(context: PlanContext, netns: Place, jobs: readonly Job[
 
   // Users' rules may be wrong. One table either commits or not, so a trial is needed only for several, or for a check.
   if (context.scope.only && (context.checking || edits.flatMap(({ tables }) => tables).length > 1)) {
-    for (const { family, tables } of edits) await iptables.restore(netns, family, tables.flatMap(({ lines }) => lines), "test");
+    for (const { family, tables } of edits)
+      await iptables.restore(
+        netns,
+        family,
+        tables.flatMap(({ lines }) => lines),
+        "test",
+      );
   }
-  return [{
-    phase: "filters",
-    netns,
-    changes: edits.flatMap((edit) => changesOf(netns, edit)),
-    needs: edits.flatMap(({ family }) => programsOf(family)),
-    run: async () => {
-      await commit(iptables, netns, edits);
-      settle();
+  return [
+    {
+      phase: "filters",
+      netns,
+      changes: edits.flatMap((edit) => changesOf(netns, edit)),
+      needs: edits.flatMap(({ family }) => programsOf(family)),
+      run: async () => {
+        await commit(iptables, netns, edits);
+        settle();
+      },
     },
-  }];
+  ];
 }
 
 export async function planIptables(context: PlanContext): Promise<Step[]> {
@@ -157,7 +186,13 @@ export async function planIptables(context: PlanContext): Promise<Step[]> {
       continue;
     }
     const print = fingerprint(objects);
-    if (!scope.everything && !scope.owners.has(owner) && !scope.namespaces.has(netns ?? "") && records[key]?.fingerprint === print) continue;
+    if (
+      !scope.everything &&
+      !scope.owners.has(owner) &&
+      !scope.namespaces.has(netns ?? "") &&
+      records[key]?.fingerprint === print
+    )
+      continue;
     if (context.notes.newNamespaces.has(netns ?? "")) delete records[key];
     records[key] ??= { netns, wrap, owner, fingerprint: "new", tables: {}, spelling: {} };
     records[key].owner = owner;

@@ -48,7 +48,8 @@ export function parseDump(text: string, refuse: (line: number, message: string) 
   return dump;
 }
 
-export const appendLine = (chain: string, { text, counters }: DumpedRule): string => `${counters ? `${counters} ` : ""}-A ${chain} ${text}`;
+export const appendLine = (chain: string, { text, counters }: DumpedRule): string =>
+  `${counters ? `${counters} ` : ""}-A ${chain} ${text}`;
 
 /** A whole table, as `iptables-restore --counters` takes it. */
 export const tableLines = (name: string, table: DumpedTable = new Map()): string[] => [

@@ -22,8 +22,13 @@ function explain(error: unknown, family: Family, lines: readonly string[]): unkn
   if (!(error instanceof CommandError) || error.code !== "command-failed") return error;
   const line = lines[Number(/line:? (\d+)/.exec(error.stderr)?.[1]) - 1] ?? "";
   const rule = /^(?:\[\S+\] )?(?:-A \S+|-I \S+ \d+) (.*)$/.exec(line)?.[1];
-  const reason = error.stderr.split("\n").filter((row) => row.trim() !== "" && !/^(Error occurred at|Try `)/.test(row)).join(" ");
-  return rule === undefined ? error : new RuleError(family, rule, reason.replace(/ip6?tables-restore( v[\d.]+ \(\w+\))?:\s*(line \d+:)?\s*/g, ""));
+  const reason = error.stderr
+    .split("\n")
+    .filter((row) => row.trim() !== "" && !/^(Error occurred at|Try `)/.test(row))
+    .join(" ");
+  return rule === undefined
+    ? error
+    : new RuleError(family, rule, reason.replace(/ip6?tables-restore( v[\d.]+ \(\w+\))?:\s*(line \d+:)?\s*/g, ""));
 }
 
 /** `iptables-save` and `iptables-restore`, with whichever back end the host has chosen. */
@@ -35,7 +40,9 @@ export class IptablesLib {
   /** The tables with their counters, read again only after a change of ours or `forget`. */
   read(netns: string | undefined, family: Family): Promise<Dump> {
     const key = `${netns}/${family}`;
-    const dump = this.dumps.get(key) ?? this.exec.output([programsOf(family)[0], "--counters"], { netns }).then((text) => parseDump(text));
+    const dump =
+      this.dumps.get(key) ??
+      this.exec.output([programsOf(family)[0], "--counters"], { netns }).then((text) => parseDump(text));
     this.dumps.set(key, dump);
     return dump;
   }
@@ -45,9 +52,20 @@ export class IptablesLib {
   }
 
   /** `edit` changes tables, `test` only parses, and `replace` writes whole tables. */
-  async restore(netns: string | undefined, family: Family, lines: readonly string[], mode: "edit" | "test" | "replace"): Promise<void> {
+  async restore(
+    netns: string | undefined,
+    family: Family,
+    lines: readonly string[],
+    mode: "edit" | "test" | "replace",
+  ): Promise<void> {
     if (mode !== "test") this.dumps.delete(`${netns}/${family}`);
-    const argv: Argv = [programsOf(family)[1], "--wait", "--counters", ...(mode === "replace" ? [] : ["--noflush"]), ...(mode === "test" ? ["--test"] : [])];
+    const argv: Argv = [
+      programsOf(family)[1],
+      "--wait",
+      "--counters",
+      ...(mode === "replace" ? [] : ["--noflush"]),
+      ...(mode === "test" ? ["--test"] : []),
+    ];
     await this.exec.run(argv, { netns, input: asFile(lines) }).catch((error: unknown) => {
       throw explain(error, family, lines);
     });

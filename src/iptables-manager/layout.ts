@@ -19,7 +19,8 @@ export type TableLayout = Map<string, WantedChain>;
 function frame(table: Table, wrap: string, withNatInput: boolean): TableLayout {
   const layout: TableLayout = new Map();
   const jump = (from: string, to: string): void => {
-    const isOwn = (name: string): boolean => ![FILTER_TOP, POSTROUTING_BOTTOM].includes(name) && !isBuiltIn(table, name);
+    const isOwn = (name: string): boolean =>
+      ![FILTER_TOP, POSTROUTING_BOTTOM].includes(name) && !isBuiltIn(table, name);
     memo(layout, from, () => ({ shared: !isOwn(from), rules: [] })).rules.push(`-j ${to}`);
     memo(layout, to, () => ({ shared: !isOwn(to), rules: [] }));
   };
@@ -28,7 +29,8 @@ function frame(table: Table, wrap: string, withNatInput: boolean): TableLayout {
     jump("OUTPUT", FILTER_TOP);
     jump(FILTER_TOP, `${wrap}-local`);
   }
-  for (const name of BUILT_IN_CHAINS[table]) if (table !== "nat" || name !== "INPUT" || withNatInput) jump(name, `${wrap}-${name}`);
+  for (const name of BUILT_IN_CHAINS[table])
+    if (table !== "nat" || name !== "INPUT" || withNatInput) jump(name, `${wrap}-${name}`);
   if (table === "nat") {
     jump("POSTROUTING", POSTROUTING_BOTTOM);
     jump(POSTROUTING_BOTTOM, `${wrap}-snat`);
@@ -39,7 +41,11 @@ function frame(table: Table, wrap: string, withNatInput: boolean): TableLayout {
 
 /** One table of one rule set, under the chains' real names. */
 export function layOut(table: Table, wrap: string, objects: readonly ChainObject[]): TableLayout {
-  const layout = frame(table, wrap, objects.some(({ name, rules }) => name === "INPUT" && rules.length > 0));
+  const layout = frame(
+    table,
+    wrap,
+    objects.some(({ name, rules }) => name === "INPUT" && rules.length > 0),
+  );
   // A dump of our own work holds the frame's jumps again.
   const framing = new Set([...layout].flatMap(([name, { rules }]) => rules.map((rule) => `${name} ${rule}`)));
   for (const { name, rules, unwrapped, policy } of objects) {

@@ -11,7 +11,8 @@ export const BUILT_IN_CHAINS = {
 export type Table = keyof typeof BUILT_IN_CHAINS;
 export const TABLES = Object.keys(BUILT_IN_CHAINS) as Table[];
 
-export const isBuiltIn = (table: Table, chain: string): boolean => (BUILT_IN_CHAINS[table] as readonly string[]).includes(chain);
+export const isBuiltIn = (table: Table, chain: string): boolean =>
+  (BUILT_IN_CHAINS[table] as readonly string[]).includes(chain);
 
 export const MAX_CHAIN_NAME = 28;
 
@@ -35,9 +36,19 @@ export interface ChainObject extends RuleSetId {
   policy?: string;
 }
 
-export const chains = (set: RuleSetId, family: Family, table: Table, rules: Record<string, readonly string[]>): ChainObject[] =>
+export const chains = (
+  set: RuleSetId,
+  family: Family,
+  table: Table,
+  rules: Record<string, readonly string[]>,
+): ChainObject[] =>
   Object.entries(rules).map(([name, list]) => ({ kind: "chain", ...set, family, table, name, rules: list }));
 
 /** The wrap names of Neutron's agents, which the features use too. */
-export const Wrap = { L3: "neutron-l3-agent", DHCP: "neutron-dhcp-age", METERING: "neutron-meter", FIREWALL: "neutron-openvswi" } as const;
+export const Wrap = {
+  L3: "neutron-l3-agent",
+  DHCP: "neutron-dhcp-age",
+  METERING: "neutron-meter",
+  FIREWALL: "neutron-openvswi",
+} as const;
 export const AGENT_WRAPS: readonly string[] = Object.values(Wrap);

@@ -32,7 +32,8 @@ function minus(all: readonly string[], taken: readonly string[]): string[] {
 }
 
 const JUNCTIONS = [FILTER_TOP, POSTROUTING_BOTTOM];
-const isJunctionJump = (chain: string, table: Table, rule: string): boolean => isBuiltIn(table, chain) && JUNCTIONS.some((name) => rule === `-j ${name}`);
+const isJunctionJump = (chain: string, table: Table, rule: string): boolean =>
+  isBuiltIn(table, chain) && JUNCTIONS.some((name) => rule === `-j ${name}`);
 
 /** Works one table of one rule set into an edit. */
 export class RuleSetEdit {
@@ -69,9 +70,13 @@ export class RuleSetEdit {
     return merged;
   }
 
-  private spelled = (written: string): string => (Object.hasOwn(this.spelling, written) ? (this.spelling[written] as string) : written);
+  private spelled = (written: string): string =>
+    Object.hasOwn(this.spelling, written) ? (this.spelling[written] as string) : written;
 
-  private toRule = (written: string): EditedRule => ({ text: this.spelled(written), added: { written, spelling: this.spelling } });
+  private toRule = (written: string): EditedRule => ({
+    text: this.spelled(written),
+    added: { written, spelling: this.spelling },
+  });
 
   apply(objects: readonly ChainObject[]): void {
     const { edit, record } = this;
@@ -86,7 +91,10 @@ export class RuleSetEdit {
       }
     }
     // Under one of Neutron's wrap names, what its agents left is ours to clear away.
-    const inherited = AGENT_WRAPS.includes(record.wrap) && layout.size > 0 ? [...existing].filter((name) => name.startsWith(`${record.wrap}-`)) : [];
+    const inherited =
+      AGENT_WRAPS.includes(record.wrap) && layout.size > 0
+        ? [...existing].filter((name) => name.startsWith(`${record.wrap}-`))
+        : [];
     const released = unique([...Object.keys(this.before), ...inherited]).filter((name) => !layout.has(name));
     for (const name of released) this.release(name);
     if (released.length > 0) this.dropIdleJunctions(layout);
@@ -99,10 +107,15 @@ export class RuleSetEdit {
     const made = before?.made ?? !existed;
     const live = edit.rulesOf(name).map(({ text }) => text);
     const present = new Set(live);
-    const found = before?.found ?? rules.filter((rule) => !before && present.has(rule) && !rule.startsWith(`-j ${this.record.wrap}-`));
+    const found =
+      before?.found ??
+      rules.filter((rule) => !before && present.has(rule) && !rule.startsWith(`-j ${this.record.wrap}-`));
 
     // After an interruption, the spelling of what went in is unknown. In a chain that we made, all of it counts as ours.
-    const isAllOurs = made && !JUNCTIONS.includes(name) && (this.interrupted || minus(live, (before?.rules ?? []).map(this.spelled)).length === 0);
+    const isAllOurs =
+      made &&
+      !JUNCTIONS.includes(name) &&
+      (this.interrupted || minus(live, (before?.rules ?? []).map(this.spelled)).length === 0);
     if (isAllOurs) edit.replace(name, rules.map(this.toRule));
     else {
       edit.remove(name, minus(minus(before?.rules ?? [], rules), found).map(this.spelled));
@@ -119,7 +132,13 @@ export class RuleSetEdit {
     const { edit } = this;
     const { rules, found = [], policyBefore } = this.before[name] ?? {};
     if (policyBefore) edit.setPolicy(name, policyBefore);
-    if (rules) edit.remove(name, minus(rules, found).filter((rule) => !isJunctionJump(name, edit.table, rule)).map(this.spelled));
+    if (rules)
+      edit.remove(
+        name,
+        minus(rules, found)
+          .filter((rule) => !isJunctionJump(name, edit.table, rule))
+          .map(this.spelled),
+      );
     else if (edit.chains.has(name)) edit.replace(name, []);
   }
 

@@ -5,7 +5,8 @@ const TEXT_OPTIONS = /^--(comment|log-prefix|nflog-prefix|string|hex-string|ulog
 const JUMPS = ["-j", "-g", "--jump", "--goto"];
 
 /** One word as iptables-restore reads it. */
-export const quoteWord = (word: string): string => (/^[^\s"'\\]+$/.test(word) ? word : `"${word.replace(/["'\\]/g, "\\$&")}"`);
+export const quoteWord = (word: string): string =>
+  /^[^\s"'\\]+$/.test(word) ? word : `"${word.replace(/["'\\]/g, "\\$&")}"`;
 
 export const joinWords = (words: readonly string[]): string => words.map(quoteWord).join(" ");
 

@@ -57,7 +57,11 @@ export class TableEdit {
 
   private insert(name: string, index: number, rule: EditedRule): void {
     const rules = this.rulesOf(name);
-    this.edits.push(index === rules.length ? appendLine(name, rule) : `${rule.counters ?? ""} -I ${name} ${index + 1} ${rule.text}`.trimStart());
+    this.edits.push(
+      index === rules.length
+        ? appendLine(name, rule)
+        : `${rule.counters ?? ""} -I ${name} ${index + 1} ${rule.text}`.trimStart(),
+    );
     rules.splice(index, 0, rule);
   }
 
@@ -107,7 +111,9 @@ export class TableEdit {
   }
 
   isReferenced(name: string): boolean {
-    return [...this.chains.values()].some(({ rules }) => rules.some(({ text }) => text.includes(name) && targetOf(text) === name));
+    return [...this.chains.values()].some(({ rules }) =>
+      rules.some(({ text }) => text.includes(name) && targetOf(text) === name),
+    );
   }
 
   /** Deletes a chain that is empty and that nothing jumps to. */

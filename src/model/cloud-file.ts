@@ -28,22 +28,36 @@ const TOP_LEVEL = new Map<string, { collection: Collection; single: boolean }>([
 
 const optionText = (value: unknown): string | undefined => {
   if (value === null) return undefined;
-  return isRecord(value) ? Object.entries(value).map((pair) => pair.join(":")).join(",") : String(value);
+  return isRecord(value)
+    ? Object.entries(value)
+        .map((pair) => pair.join(":"))
+        .join(",")
+    : String(value);
 };
 
-const assignmentsOf = (config: Record<string, Record<string, unknown> | null> | null | undefined, at: Locator): Assignment[] =>
+const assignmentsOf = (
+  config: Record<string, Record<string, unknown> | null> | null | undefined,
+  at: Locator,
+): Assignment[] =>
   Object.entries(config ?? {}).flatMap(([section, options]) =>
     Object.entries(options ?? {}).map(([name, value]) => ({
       key: `${sectionName(section)}.${name}`,
       value: optionText(value),
       where: () => at(["config", section, name]),
-    })));
+    })),
+  );
 
 /** The options that an entry of `hosts` gives its own node. */
 export function hostAssignments({ draft, at }: Entry<"hosts">): Assignment[] {
-  const fields = [["local_ip", opt.localIp], ["uplinks", opt.uplinks], ["dvr_mac", opt.dvrMac]] as const;
+  const fields = [
+    ["local_ip", opt.localIp],
+    ["uplinks", opt.uplinks],
+    ["dvr_mac", opt.dvrMac],
+  ] as const;
   return [
-    ...fields.flatMap(([field, { key }]) => (draft[field] ? [{ key, value: optionText(draft[field]), where: () => at([field]) }] : [])),
+    ...fields.flatMap(([field, { key }]) =>
+      draft[field] ? [{ key, value: optionText(draft[field]), where: () => at([field]) }] : [],
+    ),
     ...assignmentsOf(draft.config, at),
   ];
 }
@@ -58,19 +72,31 @@ function addResource(file: CloudFile, collection: Collection, input: unknown, at
 
 function addDocument(file: CloudFile, { data, at }: InputDocument, problems: Problems): void {
   if (!isRecord(data)) {
-    problems.add(() => at([]), "is not a cloud file", "It must be a mapping with keys such as networks, subnets and ports.");
+    problems.add(
+      () => at([]),
+      "is not a cloud file",
+      "It must be a mapping with keys such as networks, subnets and ports.",
+    );
     return;
   }
   for (const [key, value] of Object.entries(data)) {
     const known = TOP_LEVEL.get(key);
     const where = (): string => at([key]);
     if (key === "config") {
-      file.config.push(...assignmentsOf(parseWith(configSchema, value ?? {}, (path) => at([key, ...path]), problems), at));
+      file.config.push(
+        ...assignmentsOf(
+          parseWith(configSchema, value ?? {}, (path) => at([key, ...path]), problems),
+          at,
+        ),
+      );
     } else if (known?.single && isRecord(value)) {
       addResource(file, known.collection, value, (path) => at([key, ...path]), problems);
     } else if (known && !known.single) {
-      if (value !== null && !Array.isArray(value)) problems.add(where, "is not a list", "Start each entry with a dash.");
-      else for (const [index, item] of (value ?? []).entries()) addResource(file, known.collection, item, (path) => at([key, index, ...path]), problems);
+      if (value !== null && !Array.isArray(value))
+        problems.add(where, "is not a list", "Start each entry with a dash.");
+      else
+        for (const [index, item] of (value ?? []).entries())
+          addResource(file, known.collection, item, (path) => at([key, index, ...path]), problems);
     } else if (key === "agents") {
       problems.warn(`${where()}: agents are not resources of a node, and are left out; describe nodes in hosts`);
     } else if (!/^x-|_links$/.test(key)) {
@@ -84,7 +110,8 @@ function addDocument(file: CloudFile, { data, at }: InputDocument, problems: Pro
 function liftHostOptions(file: CloudFile): void {
   for (const host of file.drafts.hosts) {
     const own = hostAssignments(host);
-    const last = (list: Assignment[], key: string): string | undefined => list.findLast((item) => item.key === key)?.value;
+    const last = (list: Assignment[], key: string): string | undefined =>
+      list.findLast((item) => item.key === key)?.value;
     host.draft.local_ip ??= SCHEMAS.hosts.shape.local_ip.safeParse(last(own, opt.localIp.key)).data;
     host.draft.dvr_mac ??= SCHEMAS.hosts.shape.dvr_mac.safeParse(last(own, opt.dvrMac.key)).data;
     host.draft.agent_mode = last([...file.config, ...own], opt.agentMode.key) as AgentMode | undefined;
@@ -99,14 +126,19 @@ export function cloudFileOf(documents: readonly InputDocument[], problems: Probl
   return file;
 }
 
-const isBlank = ({ data }: InputDocument): boolean => data === null || (isRecord(data) && Object.keys(data).length === 0);
+const isBlank = ({ data }: InputDocument): boolean =>
+  data === null || (isRecord(data) && Object.keys(data).length === 0);
 
 /** Reads and merges cloud files. It throws when one cannot be read whole: half a file must never prune. */
 export function readCloudFiles(paths: readonly string[], problems: Problems): CloudFile {
   const documents = paths.flatMap((path) => {
     const parsed = parseDocuments(readInput(path), inputName(path), problems);
     if (parsed?.every(isBlank)) {
-      problems.add(inputName(path), "the file is empty", "To remove everything that nucleon made, use `nucleon teardown`.");
+      problems.add(
+        inputName(path),
+        "the file is empty",
+        "To remove everything that nucleon made, use `nucleon teardown`.",
+      );
     }
     return (parsed ?? []).filter((document) => !isBlank(document));
   });

@@ -1,7 +1,18 @@
 import { NucleonError } from "../errors.ts";
 import { indexBy, memo } from "../util/collections.ts";
 import { didYouMean, quote } from "../util/text.ts";
-import { type Cloud, type Collection, isRouterInterface, nameOf, type Port, type Resource, type ResourceOf, type Router, SINGULAR, type Subnet } from "./resources.ts";
+import {
+  type Cloud,
+  type Collection,
+  isRouterInterface,
+  nameOf,
+  type Port,
+  type Resource,
+  type ResourceOf,
+  type Router,
+  SINGULAR,
+  type Subnet,
+} from "./resources.ts";
 
 /** A cloud with its look-ups, each built on first use. */
 export class CloudIndex {
@@ -10,29 +21,44 @@ export class CloudIndex {
   constructor(readonly cloud: Cloud) {}
 
   /** The resources whose field has this value. */
-  where<C extends Collection>(collection: C, field: keyof ResourceOf[C] & string, value: string): readonly ResourceOf[C][] {
-    const index = memo(this.indexes, `${collection}/${field}`, () => Map.groupBy(this.cloud[collection] as ResourceOf[C][], (resource) => String(resource[field])));
+  where<C extends Collection>(
+    collection: C,
+    field: keyof ResourceOf[C] & string,
+    value: string,
+  ): readonly ResourceOf[C][] {
+    const index = memo(this.indexes, `${collection}/${field}`, () =>
+      Map.groupBy(this.cloud[collection] as ResourceOf[C][], (resource) => String(resource[field])),
+    );
     return (index.get(value) ?? []) as ResourceOf[C][];
   }
 
   lookup<C extends Collection>(collection: C, id: string | null | undefined): ResourceOf[C] | undefined {
-    const index = memo(this.indexes, collection, () => indexBy(this.cloud[collection] as Resource[], (resource) => resource.id));
+    const index = memo(this.indexes, collection, () =>
+      indexBy(this.cloud[collection] as Resource[], (resource) => resource.id),
+    );
     return index.get(id ?? "") as ResourceOf[C] | undefined;
   }
 
   /** Follows a reference that the model guarantees. */
   get<C extends Collection>(collection: C, id: string): ResourceOf[C] {
     const resource = this.lookup(collection, id);
-    if (!resource) throw new NucleonError("internal", `the model refers to ${SINGULAR[collection]} ${id}, which it does not hold`);
+    if (!resource)
+      throw new NucleonError("internal", `the model refers to ${SINGULAR[collection]} ${id}, which it does not hold`);
     return resource;
   }
 
   /** What a user means by a name, an id, or a floating IP's address. */
   named<C extends Collection>(collection: C, reference: string): ResourceOf[C] | undefined {
     const byId = this.lookup(collection, reference);
-    const isMeant = (resource: Resource): boolean => reference !== "" && [resource.name, nameOf({ ...resource, name: "" })].includes(reference);
+    const isMeant = (resource: Resource): boolean =>
+      reference !== "" && [resource.name, nameOf({ ...resource, name: "" })].includes(reference);
     const found = byId ? [byId] : (this.cloud[collection] as ResourceOf[C][]).filter(isMeant);
-    if (found.length > 1) throw new NucleonError("invalid-input", `more than one ${SINGULAR[collection]} is named ${quote(reference)}`, `Use its id: ${found.map(({ id }) => id).join(", ")}.`);
+    if (found.length > 1)
+      throw new NucleonError(
+        "invalid-input",
+        `more than one ${SINGULAR[collection]} is named ${quote(reference)}`,
+        `Use its id: ${found.map(({ id }) => id).join(", ")}.`,
+      );
     return found[0];
   }
 
@@ -40,7 +66,11 @@ export class CloudIndex {
     const resource = this.named(collection, reference);
     if (resource) return resource;
     const names = (this.cloud[collection] as Resource[]).map(nameOf);
-    throw new NucleonError("not-found", `there is no ${SINGULAR[collection]} ${quote(reference)}`, didYouMean(reference, names) ?? "The `list` command shows what there is.");
+    throw new NucleonError(
+      "not-found",
+      `there is no ${SINGULAR[collection]} ${quote(reference)}`,
+      didYouMean(reference, names) ?? "The `list` command shows what there is.",
+    );
   }
 
   subnetsOf(networkId: string): readonly Subnet[] {
@@ -62,6 +92,8 @@ export class CloudIndex {
 
   /** A port's addresses, each with its subnet's prefix length. */
   cidrsOf(port: Port): string[] {
-    return port.fixed_ips.map(({ subnet_id, ip_address }) => `${ip_address}/${this.get("subnets", subnet_id).cidr.split("/")[1]}`);
+    return port.fixed_ips.map(
+      ({ subnet_id, ip_address }) => `${ip_address}/${this.get("subnets", subnet_id).cidr.split("/")[1]}`,
+    );
   }
 }

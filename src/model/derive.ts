@@ -15,13 +15,17 @@ export function deriveMac(base: string, seed: string): string {
 }
 
 /** A tunnel key in the upper half of the 24 bits, away from the small numbers that people choose. */
-export const deriveSegment = (networkId: string): number => 2 ** 23 + (Number.parseInt(digest(networkId).slice(0, 8), 16) % 2 ** 23);
+export const deriveSegment = (networkId: string): number =>
+  2 ** 23 + (Number.parseInt(digest(networkId).slice(0, 8), 16) % 2 ** 23);
 
 /** Rendezvous hashing: a new candidate takes only its own share, and the order of the list does not matter. */
 export const pickStably = (candidates: readonly string[], seed: string): string | undefined =>
   candidates.length < 2
     ? candidates[0]
-    : candidates.map((name) => `${digest(`${seed}/${name}`)} ${name}`).sort()[0]?.split(" ")[1];
+    : candidates
+        .map((name) => `${digest(`${seed}/${name}`)} ${name}`)
+        .sort()[0]
+        ?.split(" ")[1];
 
 const shortName = (host: string): string => host.split(".")[0] as string;
 
@@ -30,6 +34,8 @@ export function matchHost<T extends { name: string }>(hosts: readonly T[], name:
   const wanted = name.toLowerCase();
   const exact = hosts.find((host) => host.name.toLowerCase() === wanted);
   if (exact) return exact;
-  const close = hosts.filter(({ name: known }) => shortName(known.toLowerCase()) === wanted || known.toLowerCase() === shortName(wanted));
+  const close = hosts.filter(
+    ({ name: known }) => shortName(known.toLowerCase()) === wanted || known.toLowerCase() === shortName(wanted),
+  );
   return close.length === 1 ? close[0] : undefined;
 }

@@ -1,7 +1,15 @@
 import type * as z from "zod";
 import type { Problems } from "../errors.ts";
 import { didYouMean, quote } from "../util/text.ts";
-import { type AgentMode, type Cloud, type Collection, labelOf, perCollection, type Resource, type Source } from "./resources.ts";
+import {
+  type AgentMode,
+  type Cloud,
+  type Collection,
+  labelOf,
+  perCollection,
+  type Resource,
+  type Source,
+} from "./resources.ts";
 import * as services from "./schema/services.ts";
 import * as topology from "./schema/topology.ts";
 
@@ -21,8 +29,9 @@ export const SCHEMAS = {
 } satisfies Record<Collection, z.ZodType>;
 
 /** A resource as it was written: names may stand for ids, and what can be derived may be missing. */
-export type DraftOf<C extends Collection> = z.output<(typeof SCHEMAS)[C]> &
-  (C extends "hosts" ? { id?: string; agent_mode?: AgentMode } : unknown);
+export type DraftOf<C extends Collection> = C extends "hosts"
+  ? z.output<typeof SCHEMAS.hosts> & { id?: string; agent_mode?: AgentMode }
+  : z.output<(typeof SCHEMAS)[C]>;
 
 export type Path = readonly (string | number)[];
 
@@ -51,7 +60,11 @@ export function parseWith<T>(schema: z.ZodType<T>, input: unknown, at: Locator, 
     if (issue.code === "unrecognized_keys") {
       const known = issue.message.split(" ");
       for (const key of issue.keys) {
-        problems.add(() => at([...path, key]), `unknown field ${quote(key)}`, didYouMean(key, known) ?? `The fields are: ${known.join(", ")}.`);
+        problems.add(
+          () => at([...path, key]),
+          `unknown field ${quote(key)}`,
+          didYouMean(key, known) ?? `The fields are: ${known.join(", ")}.`,
+        );
       }
     } else if (issue.code === "invalid_type" && issue.expected === "nonoptional") {
       problems.add(() => at(path), "is required");
@@ -68,8 +81,12 @@ export const storedLocator =
     `${labelOf(collection, resource)} ${formatPath(path)}`.trim();
 
 /** What was declared of a stored cloud, to be resolved again beside an edit. A resource is a valid draft of itself. */
-export const draftsOf = (cloud: Cloud, keep: (resource: Resource, collection: Collection) => boolean = () => true): Drafts =>
+export const draftsOf = (
+  cloud: Cloud,
+  keep: (resource: Resource, collection: Collection) => boolean = () => true,
+): Drafts =>
   perCollection<Drafts>((collection) =>
     (cloud[collection] as Resource[])
       .filter((resource) => !("derived" in resource) && keep(resource, collection))
-      .map((resource) => ({ draft: resource, source: resource.source, at: storedLocator(collection, resource) })));
+      .map((resource) => ({ draft: resource, source: resource.source, at: storedLocator(collection, resource) })),
+  );

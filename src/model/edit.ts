@@ -1,6 +1,6 @@
 import type { Config } from "../config/config.ts";
-import { type Assignment, type ConfigInput, layerConfig, storableSettings } from "../config/settings.ts";
 import type { Option } from "../config/option.ts";
+import { type Assignment, type ConfigInput, layerConfig, storableSettings } from "../config/settings.ts";
 import { NucleonError, Problems } from "../errors.ts";
 import { withoutUndefined } from "../util/collections.ts";
 import { didYouMean, listSome, quote } from "../util/text.ts";
@@ -12,7 +12,7 @@ import type { Model, Slot } from "./model.ts";
 import { hostNameOf } from "./node.ts";
 import { checkDeletions, withCommandResources } from "./ownership.ts";
 import { type Resolution, resolveCloud } from "./resolve/index.ts";
-import { type Cloud, type Collection, COLLECTIONS, labelOf, type Resource, type ResourceOf } from "./resources.ts";
+import { type Cloud, COLLECTIONS, type Collection, labelOf, type Resource, type ResourceOf } from "./resources.ts";
 
 export interface EditInput {
   config: ConfigInput;
@@ -29,7 +29,8 @@ export interface Proposal {
 }
 
 const mentions = (value: unknown, id: string): boolean =>
-  value === id || (typeof value === "object" && value !== null && Object.values(value).some((item) => mentions(item, id)));
+  value === id ||
+  (typeof value === "object" && value !== null && Object.values(value).some((item) => mentions(item, id)));
 
 /** The next model in the making. Nothing is stored or touched until the engine takes the proposal. */
 export class ModelEdit {
@@ -58,7 +59,8 @@ export class ModelEdit {
     const self = matchHost(hosts, name);
     this.config = layered(self ? hostAssignments(self.entry) : [], problems);
     // A mistake in another host's options is a mistake in the file, wherever it is applied.
-    for (const { entry } of hosts) if (entry !== self?.entry) layerConfig([], { cloudFile: hostAssignments(entry) }, options, problems);
+    for (const { entry } of hosts)
+      if (entry !== self?.entry) layerConfig([], { cloudFile: hostAssignments(entry) }, options, problems);
     this.host = self?.name ?? matchHost(file ? [] : previous.cloud.hosts, name)?.name ?? name;
 
     if (!file) return;
@@ -74,7 +76,11 @@ export class ModelEdit {
 
   private requireOwnCloud(): void {
     if (!this.previous.serverDriven) return;
-    throw new NucleonError("in-use", "this node's networks, ports and routers belong to a Neutron server", "Change them through the server's API. `nucleon teardown` frees the node.");
+    throw new NucleonError(
+      "in-use",
+      "this node's networks, ports and routers belong to a Neutron server",
+      "Change them through the server's API. `nucleon teardown` frees the node.",
+    );
   }
 
   /** The resources to be resolved, which a command may change. */
@@ -88,12 +94,27 @@ export class ModelEdit {
   private requireOwn(collection: Collection, resource: Resource): void {
     this.requireOwnCloud();
     const label = labelOf(collection, resource);
-    if ("derived" in resource) throw new NucleonError("in-use", `${label} belongs to a router or to DHCP`, "Change the router or the subnet instead.");
-    if (resource.source === "file") throw new NucleonError("in-use", `${label} comes from a cloud file, so a command cannot change it`, "Edit the file, and apply it again.");
+    if ("derived" in resource)
+      throw new NucleonError(
+        "in-use",
+        `${label} belongs to a router or to DHCP`,
+        "Change the router or the subnet instead.",
+      );
+    if (resource.source === "file")
+      throw new NucleonError(
+        "in-use",
+        `${label} comes from a cloud file, so a command cannot change it`,
+        "Edit the file, and apply it again.",
+      );
   }
 
   /** Adds a resource, or changes `existing`: the fields that are given replace its own. */
-  put<C extends Collection>(collection: C, existing: ResourceOf[C] | undefined, fields: Record<string, unknown>, at: Locator): void {
+  put<C extends Collection>(
+    collection: C,
+    existing: ResourceOf[C] | undefined,
+    fields: Record<string, unknown>,
+    at: Locator,
+  ): void {
     if (existing) this.requireOwn(collection, existing);
     const { source: _, id, ...kept } = (existing ?? {}) as Partial<Resource>;
     const input = { ...withoutUndefined(kept), ...(collection === "hosts" ? {} : { id }), ...withoutUndefined(fields) };
@@ -109,13 +130,22 @@ export class ModelEdit {
     const leaving = [[collection, resource] as const, ...parts];
     for (const [kind, one] of leaving) this.requireOwn(kind, one);
     const { drafts } = this;
-    for (const [kind, { id }] of leaving) Object.assign(drafts, { [kind]: drafts[kind].filter(({ draft }) => draft.id !== id) });
+    for (const [kind, { id }] of leaving)
+      Object.assign(drafts, { [kind]: drafts[kind].filter(({ draft }) => draft.id !== id) });
     const users = COLLECTIONS.flatMap((kind) =>
       drafts[kind].flatMap(({ draft }) => {
         const references = { ...draft, id: undefined, name: undefined, description: undefined };
-        return leaving.some(([, { id }]) => mentions(references, id)) ? [labelOf(kind, draft as Resource)] : [];
-      }));
-    if (users.length > 0) throw new NucleonError("in-use", `${labelOf(collection, resource)} is in use by ${listSome(users)}`, "Remove those first.");
+        return leaving.some(([, { id }]) => mentions(references, id))
+          ? [labelOf(kind, { ...draft, id: draft.id ?? "", source: "command" })]
+          : [];
+      }),
+    );
+    if (users.length > 0)
+      throw new NucleonError(
+        "in-use",
+        `${labelOf(collection, resource)} is in use by ${listSome(users)}`,
+        "Remove those first.",
+      );
   }
 
   /** No value removes the record. */
@@ -135,16 +165,38 @@ export class ModelEdit {
     if (hosts.length === 0 || this.next.serverDriven || matchHost(hosts, this.host)) return;
     if ([...(this.input.file?.rejected ?? [])].some((key) => key.startsWith("hosts/"))) return;
     const where = this.input.file?.drafts.hosts[0]?.at([]).replace(/\[0\]$/, "") ?? "--host";
-    this.problems.add(where, `this node, ${quote(this.host)}, is not in hosts`, `${didYouMean(this.host, names) ?? `The hosts are: ${listSome(names)}.`} Say which one it is with --host NAME.`);
+    this.problems.add(
+      where,
+      `this node, ${quote(this.host)}, is not in hosts`,
+      `${didYouMean(this.host, names) ?? `The hosts are: ${listSome(names)}.`} Say which one it is with --host NAME.`,
+    );
   }
 
   propose(): Proposal {
-    const { input: { file, yes }, config, problems, previous } = this;
+    const {
+      input: { file, yes },
+      config,
+      problems,
+      previous,
+    } = this;
     const onMove = yes ? "allow" : "refuse";
-    const resolution = this.pending && resolveCloud(this.pending, { config, host: this.host, problems, previous: previous.cloud, onMove: file ? onMove : "keep", rejected: file?.rejected });
+    const resolution =
+      this.pending &&
+      resolveCloud(this.pending, {
+        config,
+        host: this.host,
+        problems,
+        previous: previous.cloud,
+        onMove: file ? onMove : "keep",
+        rejected: file?.rejected,
+      });
     const cloud = resolution?.cloud ?? this.next.cloud;
     this.checkMembership(cloud);
     if (file && !yes && problems.errors.length === 0) checkDeletions(previous.cloud, cloud);
-    return { model: { ...this.next, cloud, settings: storableSettings(config, this.options) }, config, locate: resolution?.locate };
+    return {
+      model: { ...this.next, cloud, settings: storableSettings(config, this.options) },
+      config,
+      locate: resolution?.locate,
+    };
   }
 }

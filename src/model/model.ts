@@ -20,7 +20,13 @@ export interface Model {
   slots: Record<string, Record<string, unknown>>;
 }
 
-export const emptyModel = (): Model => ({ switching: false, settings: [], cloud: emptyCloud(), allocations: {}, slots: {} });
+export const emptyModel = (): Model => ({
+  switching: false,
+  settings: [],
+  cloud: emptyCloud(),
+  allocations: {},
+  slots: {},
+});
 
 /** A feature's own place in the model. Its name is the `kind` of the changes to it. */
 export class Slot<T> {
@@ -31,28 +37,50 @@ export class Slot<T> {
   }
 }
 
-function differences<T>(kind: string, before: Map<string, T>, after: Map<string, T>, show: (value: T) => string, name: (value: T, key: string) => string = (_, key) => key): Change[] {
+function differences<T>(
+  kind: string,
+  before: Map<string, T>,
+  after: Map<string, T>,
+  show: (value: T) => string,
+  name: (value: T, key: string) => string = (_, key) => key,
+): Change[] {
   return unique([...before.keys(), ...after.keys()]).flatMap((key) => {
     const [old, now] = [before.get(key), after.get(key)];
     if (old === now || same(old, now)) return [];
-    return [change(kind, name((now ?? old) as T, key), old === undefined ? undefined : show(old), now === undefined ? undefined : show(now))];
+    return [
+      change(
+        kind,
+        name((now ?? old) as T, key),
+        old === undefined ? undefined : show(old),
+        now === undefined ? undefined : show(now),
+      ),
+    ];
   });
 }
 
 const fieldLines = (record: unknown): string =>
-  Object.entries(record as object).filter(([, value]) => value !== undefined).map(([field, value]) => `${field}: ${JSON.stringify(value)}`).join("\n");
+  Object.entries(record as object)
+    .filter(([, value]) => value !== undefined)
+    .map(([field, value]) => `${field}: ${JSON.stringify(value)}`)
+    .join("\n");
 
 /** How the stored state changes, resource by resource. */
 export function modelChanges(before: Model, after: Model, options: readonly Option[]): Change[] {
   const secrets = new Set(options.filter(({ secret }) => secret).map(({ key }) => key));
   const settings = ({ settings }: Model): Map<string, Setting[]> => Map.groupBy(settings, ({ key }) => key);
-  const showSettings = (list: Setting[]): string => list.map(({ key, value, origin }) => `${secrets.has(key) ? "(hidden)" : value} (from ${origin})`).join("\n");
+  const showSettings = (list: Setting[]): string =>
+    list.map(({ key, value, origin }) => `${secrets.has(key) ? "(hidden)" : value} (from ${origin})`).join("\n");
   const resources = (list: readonly Resource[]): Map<string, Resource> => indexBy(list, ({ id }) => id);
   const slot = ({ slots }: Model, name: string): Map<string, unknown> => new Map(Object.entries(slots[name] ?? {}));
   return [
     ...differences("option", settings(before), settings(after), showSettings),
     ...COLLECTIONS.flatMap((name) =>
-      before.cloud[name] === after.cloud[name] ? [] : differences(SINGULAR[name], resources(before.cloud[name]), resources(after.cloud[name]), fieldLines, nameOf)),
-    ...unique([...Object.keys(before.slots), ...Object.keys(after.slots)]).flatMap((name) => differences(name, slot(before, name), slot(after, name), fieldLines)),
+      before.cloud[name] === after.cloud[name]
+        ? []
+        : differences(SINGULAR[name], resources(before.cloud[name]), resources(after.cloud[name]), fieldLines, nameOf),
+    ),
+    ...unique([...Object.keys(before.slots), ...Object.keys(after.slots)]).flatMap((name) =>
+      differences(name, slot(before, name), slot(after, name), fieldLines),
+    ),
   ];
 }

@@ -70,14 +70,24 @@ export class Node extends Placement {
 
   /** The interfaces on br-int that stand for a port, by its id or its name. */
   interfacesFor(port: Port): PortState[] {
-    this.plugged ??= Map.groupBy([...this.facts.switch.ports.values()].filter(({ bridge }) => bridge === this.integrationBridge), ({ portId }) => portId);
-    const byName = port.name !== "" && port.name !== port.id && this.plugged.has(port.name) && this.where("ports", "name", port.name).length === 1;
+    this.plugged ??= Map.groupBy(
+      [...this.facts.switch.ports.values()].filter(({ bridge }) => bridge === this.integrationBridge),
+      ({ portId }) => portId,
+    );
+    const byName =
+      port.name !== "" &&
+      port.name !== port.id &&
+      this.plugged.has(port.name) &&
+      this.where("ports", "name", port.name).length === 1;
     return [...(this.plugged.get(port.id) ?? []), ...(byName ? (this.plugged.get(port.name) ?? []) : [])];
   }
 
   /** The tag that stands for a network on this node's bridges. One that its ports already carry is kept. */
   localVlan(network: Network): number {
-    const ports = (): PortState[] => [...this.facts.switch.ports.values()].filter(({ bridge, tag }) => bridge === this.integrationBridge && tag !== undefined && tag !== DEAD_VLAN);
+    const ports = (): PortState[] =>
+      [...this.facts.switch.ports.values()].filter(
+        ({ bridge, tag }) => bridge === this.integrationBridge && tag !== undefined && tag !== DEAD_VLAN,
+      );
     const split = this.option(opt.pipeline) === "vpc" ? this.option(opt.splitVlan) : undefined;
     const isTunnel = isTunnelType(network["provider:network_type"]);
     const range = { min: split && !isTunnel ? split : 1, max: split && isTunnel ? split - 1 : DEAD_VLAN - 1 };
@@ -86,7 +96,14 @@ export class Node extends Placement {
       network.id,
       () => ports().find(({ fields }) => fields["other_config:net_uuid"] === network.id)?.tag,
     );
-    if (vlan === undefined) this.refuse("networks", network, [], `no local VLAN from ${range.min} to ${range.max} is free on this node`, "Spread the networks over more nodes.");
+    if (vlan === undefined)
+      this.refuse(
+        "networks",
+        network,
+        [],
+        `no local VLAN from ${range.min} to ${range.max} is free on this node`,
+        "Spread the networks over more nodes.",
+      );
     return vlan ?? DEAD_VLAN;
   }
 }

@@ -4,9 +4,15 @@ import { type DraftOf, type Drafts, draftsOf, type Entry } from "./drafts.ts";
 import { type Cloud, type Collection, labelOf, perCollection, type Resource } from "./resources.ts";
 
 /** Whether a file's entry stands for the same thing as a resource that a command made. */
-function isSame(collection: Collection, written: DraftOf<Collection>, stored: DraftOf<Collection>, cloud: Cloud): boolean {
+function isSame(
+  collection: Collection,
+  written: DraftOf<Collection>,
+  stored: DraftOf<Collection>,
+  cloud: Cloud,
+): boolean {
   if (written.id === stored.id || (written.name !== "" && written.name === stored.name)) return true;
-  if ("floating_network_id" in written && "floating_network_id" in stored) return written.floating_ip_address === stored.floating_ip_address;
+  if ("floating_network_id" in written && "floating_network_id" in stored)
+    return written.floating_ip_address === stored.floating_ip_address;
   if (collection !== "subnets" || !("cidr" in written && "cidr" in stored)) return false;
   const network = cloud.networks.find(({ id }) => id === stored.network_id);
   return written.cidr === stored.cidr && [network?.id, network?.name].includes(written.network_id);

@@ -40,18 +40,26 @@ export class Placement extends CloudIndex {
   hostsOfRouter(router: Router): ReadonlySet<string> {
     return memo(this.hostSets, router, () => {
       if (this.alone || !router.distributed) return new Set([this.alone ? this.name : router.host]);
-      const served = this.interfacesOf(router).flatMap(({ network_id }) => this.portsOn(network_id)).filter((port) => isGuestPort(port) || port.device_owner === DeviceOwner.DHCP);
-      return new Set([...served.map((port) => port["binding:host_id"]), router.external_gateway_info ? router.host : ""].filter(Boolean));
+      const served = this.interfacesOf(router)
+        .flatMap(({ network_id }) => this.portsOn(network_id))
+        .filter((port) => isGuestPort(port) || port.device_owner === DeviceOwner.DHCP);
+      return new Set(
+        [...served.map((port) => port["binding:host_id"]), router.external_gateway_info ? router.host : ""].filter(
+          Boolean,
+        ),
+      );
     });
   }
 
   /** The hosts with a port on the network. Single commands do not tell what other nodes have, so their networks count as everywhere. */
   hostsOfNetwork(network: Network): ReadonlySet<string> {
     return memo(this.hostSets, network, () => {
-      if (this.alone || network.source === "command") return new Set([this.name, ...this.peers.map(({ name }) => name)]);
+      if (this.alone || network.source === "command")
+        return new Set([this.name, ...this.peers.map(({ name }) => name)]);
       const hosts = new Set<string>();
       for (const port of this.portsOn(network.id)) {
-        const router = port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE ? this.lookup("routers", port.device_id) : undefined;
+        const router =
+          port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE ? this.lookup("routers", port.device_id) : undefined;
         for (const host of router ? this.hostsOfRouter(router) : [port["binding:host_id"]]) if (host) hosts.add(host);
       }
       return hosts;

@@ -214,9 +214,12 @@ export const isRouterInterface = ({ device_owner: owner }: Owned): boolean =>
   owner === DeviceOwner.ROUTER_INTERFACE || owner === DeviceOwner.DISTRIBUTED_INTERFACE;
 
 export const isRouterPort = (port: Owned): boolean =>
-  isRouterInterface(port) || port.device_owner === DeviceOwner.ROUTER_GATEWAY || port.device_owner === DeviceOwner.ROUTER_SNAT;
+  isRouterInterface(port) ||
+  port.device_owner === DeviceOwner.ROUTER_GATEWAY ||
+  port.device_owner === DeviceOwner.ROUTER_SNAT;
 
-export const isTunnelType = (type: NetworkType): type is TunnelType => type === "vxlan" || type === "gre" || type === "geneve";
+export const isTunnelType = (type: NetworkType): type is TunnelType =>
+  type === "vxlan" || type === "gre" || type === "geneve";
 
 /** Guests make their own address on such a subnet. */
 export const isAutoAddressed = (subnet: Subnet): boolean =>
@@ -227,4 +230,5 @@ export const nameOf = (resource: Resource): string =>
   resource.name || (resource as Partial<FloatingIp>).floating_ip_address || resource.id;
 
 /** "network web": how messages, and the objects that a resource owns, name it. */
-export const labelOf = (collection: Collection, resource: Resource): string => `${SINGULAR[collection]} ${nameOf(resource)}`;
+export const labelOf = (collection: Collection, resource: Resource): string =>
+  `${SINGULAR[collection]} ${nameOf(resource)}`;

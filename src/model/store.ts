@@ -17,10 +17,15 @@ const LOCK_WAIT_MS = 60_000;
 const Lock = { SHARED: 1, EXCLUSIVE: 2, NON_BLOCKING: 4 };
 
 const isModel = (value: unknown): value is Model =>
-  isRecord(value) && Array.isArray(value.settings) && isRecord(value.allocations) && isRecord(value.slots) && isRecord(value.cloud) &&
+  isRecord(value) &&
+  Array.isArray(value.settings) &&
+  isRecord(value.allocations) &&
+  isRecord(value.slots) &&
+  isRecord(value.cloud) &&
   COLLECTIONS.every((name) => Array.isArray((value.cloud as Record<string, unknown>)[name]));
 
-const isLedger = (value: unknown): value is Record<string, Record<string, unknown>> => isRecord(value) && Object.values(value).every(isRecord);
+const isLedger = (value: unknown): value is Record<string, Record<string, unknown>> =>
+  isRecord(value) && Object.values(value).every(isRecord);
 
 /** The state folder: versioned files, each replaced whole, under one lock. */
 export class Store {
@@ -34,9 +39,17 @@ export class Store {
 
   private unusable(error: unknown): NucleonError {
     if (errnoOf(error) === "EACCES") {
-      return new NucleonError("no-privilege", `no permission to use the state folder ${this.dir}`, "Run as root, or give a folder of your own with --state-dir and a helper with --set agent.root_helper=sudo.");
+      return new NucleonError(
+        "no-privilege",
+        `no permission to use the state folder ${this.dir}`,
+        "Run as root, or give a folder of your own with --state-dir and a helper with --set agent.root_helper=sudo.",
+      );
     }
-    return new NucleonError("state-unusable", `cannot use the state folder ${this.dir}: ${messageOf(error)}`, "It must be a folder on a writable file system with free space.");
+    return new NucleonError(
+      "state-unusable",
+      `cannot use the state folder ${this.dir}: ${messageOf(error)}`,
+      "It must be a folder on a writable file system with free space.",
+    );
   }
 
   private guarded<T>(work: () => T): T {
@@ -61,7 +74,12 @@ export class Store {
       const end = performance.now() + LOCK_WAIT_MS;
       while (libc().flock(fd, (mode === "write" ? Lock.EXCLUSIVE : Lock.SHARED) | Lock.NON_BLOCKING) !== 0) {
         signal?.throwIfAborted();
-        if (performance.now() > end) throw new NucleonError("busy", `another nucleon command has held ${this.dir} for ${LOCK_WAIT_MS / 1000} s`, "Wait for it to end; `lslocks` shows its process.");
+        if (performance.now() > end)
+          throw new NucleonError(
+            "busy",
+            `another nucleon command has held ${this.dir} for ${LOCK_WAIT_MS / 1000} s`,
+            "Wait for it to end; `lslocks` shows its process.",
+          );
         await Bun.sleep(10);
       }
       return await work();
@@ -77,7 +95,11 @@ export class Store {
     this.texts.set(name, text);
     if (text === undefined) return undefined;
     const damaged = (): NucleonError =>
-      new NucleonError("state-unusable", `${path} is damaged; nothing was changed`, "Put it back from a backup, or move it away and apply your cloud file again.");
+      new NucleonError(
+        "state-unusable",
+        `${path} is damaged; nothing was changed`,
+        "Put it back from a backup, or move it away and apply your cloud file again.",
+      );
     let file: unknown;
     try {
       file = JSON.parse(text);
@@ -85,7 +107,11 @@ export class Store {
       throw damaged();
     }
     if (isRecord(file) && typeof file.format === "number" && file.format > STATE_FORMAT) {
-      throw new NucleonError("state-unusable", `${path} has format ${file.format}, and this nucleon reads up to ${STATE_FORMAT}`, "Upgrade nucleon.");
+      throw new NucleonError(
+        "state-unusable",
+        `${path} has format ${file.format}, and this nucleon reads up to ${STATE_FORMAT}`,
+        "Upgrade nucleon.",
+      );
     }
     if (!isRecord(file) || file.format !== STATE_FORMAT || !isValid(file.content)) throw damaged();
     return file.content;

@@ -36,7 +36,11 @@ export function parseDocuments(text: string, file: string, problems: Problems): 
     const errors = documents.flatMap((document) => document.errors);
     // Later errors are mostly echoes of the first.
     for (const { pos, message } of errors.slice(0, 3)) {
-      problems.add(position(pos[0]), message, "This is not valid YAML or JSON. Check the indentation and quotes near this line.");
+      problems.add(
+        position(pos[0]),
+        message,
+        "This is not valid YAML or JSON. Check the indentation and quotes near this line.",
+      );
     }
     if (errors.length > 0) return undefined;
     return documents.map((document) => ({

@@ -14,7 +14,10 @@ const PORT = /\{([^{}]+)\}/g;
 const isConjunction = (actions: string): boolean => actions.startsWith("conjunction(");
 
 /** Numbers the ports, and joins flows that are clauses of several conjunctions. Otherwise the first of two twins wins. */
-export function compileFlows(objects: readonly FlowsObject[], ofportOf: (name: string) => number | undefined): WantedFlow[] {
+export function compileFlows(
+  objects: readonly FlowsObject[],
+  ofportOf: (name: string) => number | undefined,
+): WantedFlow[] {
   const compiled = new Map<string, WantedFlow>();
   for (const { owner, flows } of objects) {
     const cookie = cookieOf(owner);
@@ -27,7 +30,15 @@ export function compileFlows(objects: readonly FlowsObject[], ofportOf: (name: s
           pending ||= ofport === undefined;
           return String(ofport ?? whole);
         });
-      const flow: WantedFlow = { cookie, table, match: numbered(match), actions: numbered(actions), expires: false, named: { match, actions }, pending };
+      const flow: WantedFlow = {
+        cookie,
+        table,
+        match: numbered(match),
+        actions: numbered(actions),
+        expires: false,
+        named: { match, actions },
+        pending,
+      };
       const twin = compiled.get(flowKey(flow));
       if (!twin) compiled.set(flowKey(flow), flow);
       else if (isConjunction(twin.actions) && isConjunction(actions) && !twin.actions.includes(actions)) {
@@ -45,7 +56,8 @@ export interface FlowDiff {
   remove: LiveFlow[];
 }
 
-const agree = (a: LiveFlow, b: LiveFlow | undefined): boolean => a.cookie === b?.cookie && a.actions === b.actions && !b.expires;
+const agree = (a: LiveFlow, b: LiveFlow | undefined): boolean =>
+  a.cookie === b?.cookie && a.actions === b.actions && !b.expires;
 
 /**
  * A flow can be spelled in many ways. One that is not in the dump word for word is put to `respell`,
@@ -68,7 +80,8 @@ export async function diffFlows(
   });
 
   const spelled = await respell(doubtful.map(flowSpec));
-  if (spelled.length !== doubtful.length) throw new Error(`ovs-ofctl read ${spelled.length} of ${doubtful.length} flows`);
+  if (spelled.length !== doubtful.length)
+    throw new Error(`ovs-ofctl read ${spelled.length} of ${doubtful.length} flows`);
   const add: FlowDiff["add"] = wanted.filter(({ pending }) => pending).map((flow) => ({ flow }));
   for (const [key, indexes] of Map.groupBy(spelled.keys(), (index) => flowKey(spelled[index] as LiveFlow))) {
     const present = liveByKey.get(key);
@@ -76,6 +89,10 @@ export async function diffFlows(
     if (!holds) add.push({ flow: doubtful[indexes[0] as number] as WantedFlow, replaces: present });
     kept.add(key);
   }
-  const isOursToRemove = ({ cookie }: LiveFlow): boolean => (exclusive ? !isLearnedCookie(cookie) : isOurCookie(cookie));
-  return { add, remove: [...liveByKey].filter(([key, flow]) => !kept.has(key) && isOursToRemove(flow)).map(([, flow]) => flow) };
+  const isOursToRemove = ({ cookie }: LiveFlow): boolean =>
+    exclusive ? !isLearnedCookie(cookie) : isOurCookie(cookie);
+  return {
+    add,
+    remove: [...liveByKey].filter(([key, flow]) => !kept.has(key) && isOursToRemove(flow)).map(([, flow]) => flow),
+  };
 }

@@ -11,7 +11,8 @@ export interface LiveFlow {
   bytes?: number;
 }
 
-const ANNOTATION = /^(cookie|table|duration|n_packets|n_bytes|idle_timeout|hard_timeout|idle_age|hard_age|importance|idle|hard)[=:](.*?),?$/;
+const ANNOTATION =
+  /^(cookie|table|duration|n_packets|n_bytes|idle_timeout|hard_timeout|idle_age|hard_age|importance|idle|hard)[=:](.*?),?$/;
 const FLAG = /^(ADD|send_flow_rem|check_overlap|reset_counts|no_packet_counts|no_byte_counts)$/;
 
 /** One line of `ovs-ofctl dump-flows` or `parse-flows`; undefined for a line that is not a flow. */
@@ -33,10 +34,12 @@ export function parseFlowLine(line: string): LiveFlow | undefined {
   return flow;
 }
 
-export const parseFlowDump = (text: string): LiveFlow[] => text.split("\n").flatMap((line) => parseFlowLine(line) ?? []);
+export const parseFlowDump = (text: string): LiveFlow[] =>
+  text.split("\n").flatMap((line) => parseFlowLine(line) ?? []);
 
 /** What identifies a flow on its bridge, whatever the order of its match's terms. */
 export const flowKey = ({ table, match }: LiveFlow): string => `${table} ${match.split(",").sort().join(",")}`;
 
-export const liveFlowText = ({ table, match, actions }: LiveFlow): string => `table=${table},${match},actions=${actions}`;
+export const liveFlowText = ({ table, match, actions }: LiveFlow): string =>
+  `table=${table},${match},actions=${actions}`;
 export const flowSpec = (flow: LiveFlow): string => `cookie=${flow.cookie},${liveFlowText(flow)}`;

@@ -60,7 +60,8 @@ export const MULTICAST = "01:00:00:00:00:00/01:00:00:00:00:00";
 // Values are spelled as `ovs-ofctl dump-flows` spells them, so that most flows compare equal as plain text.
 
 export const hex = (value: number | bigint): string => (Number(value) === 0 ? "0" : `0x${value.toString(16)}`);
-export const masked = (value: Masked): string => (typeof value === "number" ? hex(value) : `${hex(value[0])}/${hex(value[1])}`);
+export const masked = (value: Masked): string =>
+  typeof value === "number" ? hex(value) : `${hex(value[0])}/${hex(value[1])}`;
 export const portRef = (name: string): string => `{${name}}`;
 
 const network = (field: string, cidr: string): string => {
@@ -68,9 +69,18 @@ const network = (field: string, cidr: string): string => {
   if (length === 0) return "";
   return `${field}=${length === bitsOf(familyOf(cidr)) ? addressOf(cidr) : networkOf(cidr)}`;
 };
-const transport = (field: string) => (port: Masked): string => `${field}=${typeof port === "number" ? port : masked(port)}`;
-const plain = (field: string) => (value: string | number): string => `${field}=${value}`;
-const inHex = (field: string) => (value: Masked): string => `${field}=${masked(value)}`;
+const transport =
+  (field: string) =>
+  (port: Masked): string =>
+    `${field}=${typeof port === "number" ? port : masked(port)}`;
+const plain =
+  (field: string) =>
+  (value: string | number): string =>
+    `${field}=${value}`;
+const inHex =
+  (field: string) =>
+  (value: Masked): string =>
+    `${field}=${masked(value)}`;
 
 const SPELLING: { [K in Exclude<keyof Match, Register>]-?: (value: NonNullable<Match[K]>) => string } = {
   protocol: String,
@@ -80,7 +90,8 @@ const SPELLING: { [K in Exclude<keyof Match, Register>]-?: (value: NonNullable<M
   packetMark: inHex("pkt_mark"),
   tunnelId: inHex("tun_id"),
   tunnelSource: (ip) => network(familyOf(ip) === 4 ? "tun_src" : "tun_ipv6_src", ip),
-  vlan: (vlan) => (vlan === "any" ? "vlan_tci=0x1000/0x1000" : vlan === "none" ? "vlan_tci=0x0000/0x1fff" : `dl_vlan=${vlan}`),
+  vlan: (vlan) =>
+    vlan === "any" ? "vlan_tci=0x1000/0x1000" : vlan === "none" ? "vlan_tci=0x0000/0x1fff" : `dl_vlan=${vlan}`,
   ethSrc: plain("dl_src"),
   ethDst: plain("dl_dst"),
   ipSrc: (cidr) => network(familyOf(cidr) === 4 ? "nw_src" : "ipv6_src", cidr),

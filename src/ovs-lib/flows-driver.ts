@@ -6,18 +6,30 @@ import type { BridgeObject } from "./objects.ts";
 import { tenureOf } from "./rows.ts";
 import type { BridgeState, SwitchState } from "./switch-state.ts";
 
-const isForeign = ({ cookie, expires }: LiveFlow): boolean => !isOurCookie(cookie) && !isLearnedCookie(cookie) && !expires;
+const isForeign = ({ cookie, expires }: LiveFlow): boolean =>
+  !isOurCookie(cookie) && !isLearnedCookie(cookie) && !expires;
 const addition = (flow: LiveFlow): string => `add ${flowSpec(flow)}`;
-const deletion = ({ table, match, cookie }: LiveFlow): string => `delete_strict table=${table},${match},cookie=${cookie}/-1`;
+const deletion = ({ table, match, cookie }: LiveFlow): string =>
+  `delete_strict table=${table},${match},cookie=${cookie}/-1`;
 const bare = (text: string): string => text.replace(/[{}]/g, "");
 
 const changesOf = (bridge: string, { add, remove }: FlowDiff): Change[] => [
-  ...add.map(({ flow: { table, named }, replaces }) => change("flow", `${bridge}/table=${table},${bare(named.match)}`, replaces && `actions=${replaces.actions}`, `actions=${bare(named.actions)}`)),
-  ...remove.map(({ table, match, actions }) => change("flow", `${bridge}/table=${table},${match}`, `actions=${actions}`)),
+  ...add.map(({ flow: { table, named }, replaces }) =>
+    change(
+      "flow",
+      `${bridge}/table=${table},${bare(named.match)}`,
+      replaces && `actions=${replaces.actions}`,
+      `actions=${bare(named.actions)}`,
+    ),
+  ),
+  ...remove.map(({ table, match, actions }) =>
+    change("flow", `${bridge}/table=${table},${match}`, `actions=${actions}`),
+  ),
 ];
 
 /** Other programs' flows that ours took the place of, by bridge. */
-const displacedFlows = ({ ledger }: PlanContext): Record<string, string[]> => ledger.section<string[]>("displaced-flows");
+const displacedFlows = ({ ledger }: PlanContext): Record<string, string[]> =>
+  ledger.section<string[]>("displaced-flows");
 
 async function readFlows({ host }: PlanContext, live: BridgeState | undefined): Promise<LiveFlow[]> {
   const protocols = live?.fields.protocols as string[] | undefined;
@@ -36,14 +48,33 @@ const lostFlows = (before: readonly LiveFlow[], after: readonly LiveFlow[]): Liv
 const isBuiltIn = (flow: LiveFlow, bridge: BridgeState | undefined): boolean =>
   bridge?.fields.fail_mode !== "secure" && flowSpec(flow) === "cookie=0x0,table=0,priority=0,actions=NORMAL";
 
-async function planBridge(context: PlanContext, bridge: BridgeObject): Promise<{ changes: Change[]; run: () => Promise<void> }> {
-  const { host: { ovs }, desired, facts, notes } = context;
+async function planBridge(
+  context: PlanContext,
+  bridge: BridgeObject,
+): Promise<{ changes: Change[]; run: () => Promise<void> }> {
+  const {
+    host: { ovs },
+    desired,
+    facts,
+    notes,
+  } = context;
   const objects = desired.all("flows").filter((object) => object.bridge === bridge.name);
-  const expected = new Set(desired.all("switch-port").filter(({ tenure }) => tenure !== "guest").map(({ name }) => name));
+  const expected = new Set(
+    desired
+      .all("switch-port")
+      .filter(({ tenure }) => tenure !== "guest")
+      .map(({ name }) => name),
+  );
   const compare = (live: readonly LiveFlow[], { ports }: SwitchState): Promise<FlowDiff> => {
     const wanted = compileFlows(objects, (name) => ports.get(name)?.ofport);
     // A guest's interface may have gone since it was seen. Its flows wait for it.
-    const awaited = wanted.filter(({ pending, named }) => !pending || [...`${named.match}${named.actions}`.matchAll(/\{(.+?)\}/g)].every(([, name = ""]) => expected.has(name) || ports.get(name)?.ofport));
+    const awaited = wanted.filter(
+      ({ pending, named }) =>
+        !pending ||
+        [...`${named.match}${named.actions}`.matchAll(/\{(.+?)\}/g)].every(
+          ([, name = ""]) => expected.has(name) || ports.get(name)?.ofport,
+        ),
+    );
     return diffFlows(awaited, live, bridge.exclusive ?? false, (specs) => ovs.respell(specs));
   };
 
@@ -51,7 +82,9 @@ async function planBridge(context: PlanContext, bridge: BridgeObject): Promise<{
   const seen = await readFlows(context, row);
   const planned = await compare(seen, facts.switch);
   if (row && !tenureOf(row) && !bridge.exclusive) {
-    const displaced = planned.add.flatMap(({ replaces }) => (replaces && isForeign(replaces) && !isBuiltIn(replaces, row) ? [flowSpec(replaces)] : []));
+    const displaced = planned.add.flatMap(({ replaces }) =>
+      replaces && isForeign(replaces) && !isBuiltIn(replaces, row) ? [flowSpec(replaces)] : [],
+    );
     if (displaced.length > 0) displacedFlows(context)[bridge.name] ??= displaced;
   }
   return {
@@ -61,7 +94,11 @@ async function planBridge(context: PlanContext, bridge: BridgeObject): Promise<{
       const live = wasReset ? await ovs.dumpFlows(bridge.name) : seen;
       const { add, remove } = notes.portsChange ? await compare(live, await ovs.state()) : planned;
       const lost = wasReset && !bridge.exclusive ? lostFlows(seen, live).filter((flow) => !isBuiltIn(flow, row)) : [];
-      await ovs.bundle(bridge.name, [...remove.map(deletion), ...lost.map(addition), ...add.filter(({ flow }) => !flow.pending).map(({ flow }) => addition(flow))]);
+      await ovs.bundle(bridge.name, [
+        ...remove.map(deletion),
+        ...lost.map(addition),
+        ...add.filter(({ flow }) => !flow.pending).map(({ flow }) => addition(flow)),
+      ]);
     },
   };
 }
@@ -76,11 +113,19 @@ async function planRelease(context: PlanContext, row: BridgeState): Promise<Step
   const restore = async (): Promise<void> => {
     const { fields } = (await ovs.state()).bridges.get(row.name) ?? row;
     const protocol = (fields.protocols as string[] | undefined)?.at(-1);
-    await ovs.addFlows(row.name, [...lostFlows(seen, await ovs.dumpFlows(row.name, { protocol })).map(addition), ...returning], protocol);
+    await ovs.addFlows(
+      row.name,
+      [...lostFlows(seen, await ovs.dumpFlows(row.name, { protocol })).map(addition), ...returning],
+      protocol,
+    );
     delete displaced[row.name];
   };
   return [
-    { phase: "flows", changes: changesOf(row.name, { add: [], remove: ours }), run: () => ovs.bundle(row.name, [...ours.map(deletion), ...returning]) },
+    {
+      phase: "flows",
+      changes: changesOf(row.name, { add: [], remove: ours }),
+      run: () => ovs.bundle(row.name, [...ours.map(deletion), ...returning]),
+    },
     { phase: "notify", changes: [], run: restore },
   ];
 }
@@ -89,7 +134,9 @@ async function planRelease(context: PlanContext, row: BridgeState): Promise<Step
 export async function planFlows(context: PlanContext): Promise<Step[]> {
   const { desired, facts, notes } = context;
   const bridges = desired.all("bridge");
-  const released = [...facts.switch.bridges.values()].filter((row) => tenureOf(row) === "adopted" && !bridges.some(({ name }) => name === row.name));
+  const released = [...facts.switch.bridges.values()].filter(
+    (row) => tenureOf(row) === "adopted" && !bridges.some(({ name }) => name === row.name),
+  );
   const [plans, releases] = await Promise.all([
     Promise.all(bridges.map((bridge) => planBridge(context, bridge))),
     Promise.all(released.map((row) => planRelease(context, row))),

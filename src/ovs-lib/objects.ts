@@ -44,7 +44,12 @@ export interface FlowsObject {
   flows: readonly Flow[];
 }
 
-export const flows = (bridge: string, owner: string, list: Iterable<Flow>): FlowsObject => ({ kind: "flows", bridge, owner, flows: [...list] });
+export const flows = (bridge: string, owner: string, list: Iterable<Flow>): FlowsObject => ({
+  kind: "flows",
+  bridge,
+  owner,
+  flows: [...list],
+});
 
 export const patchPair = (bridgeA: string, a: string, bridgeB: string, b: string): SwitchPortObject[] => [
   { kind: "switch-port", bridge: bridgeA, name: a, tenure: "shared", type: "patch", options: { peer: b } },

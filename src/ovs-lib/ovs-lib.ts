@@ -19,7 +19,8 @@ interface OperationResult {
 
 export const ovsRunDir = (): string => process.env.OVS_RUNDIR ?? "/var/run/openvswitch";
 
-const notRunning = (detail: string): NucleonError => new NucleonError("switch-unavailable", `ovs-vswitchd is not running, or does not answer (${detail})`, START_SWITCH);
+const notRunning = (detail: string): NucleonError =>
+  new NucleonError("switch-unavailable", `ovs-vswitchd is not running, or does not answer (${detail})`, START_SWITCH);
 
 /** Open vSwitch: its database by JSON-RPC, or by `ovsdb-client` under a root helper, and its flows by `ovs-ofctl`. */
 export class OvsLib {
@@ -43,10 +44,23 @@ export class OvsLib {
       return (await this.socket.call("transact", params, deadlineMs)) as OperationResult[];
     }
     try {
-      return JSON.parse(await this.exec.output(["ovsdb-client", "transact", this.address, JSON.stringify(params)], { deadlineMs }));
+      return JSON.parse(
+        await this.exec.output(["ovsdb-client", "transact", this.address, JSON.stringify(params)], { deadlineMs }),
+      );
     } catch (error) {
-      if (!(error instanceof CommandError && error.code === "command-failed" && error.stderr.includes("failed to connect"))) throw error;
-      throw new NucleonError("switch-unavailable", `Open vSwitch's database does not answer at ${this.address}`, START_SWITCH);
+      if (
+        !(
+          error instanceof CommandError &&
+          error.code === "command-failed" &&
+          error.stderr.includes("failed to connect")
+        )
+      )
+        throw error;
+      throw new NucleonError(
+        "switch-unavailable",
+        `Open vSwitch's database does not answer at ${this.address}`,
+        START_SWITCH,
+      );
     }
   }
 
@@ -54,7 +68,8 @@ export class OvsLib {
     const results = await this.send(operations);
     const failure = results.find((result) => result?.error);
     if (failure?.error === "timed out") throw notRunning("it did not take up a change in time");
-    if (failure) throw new NucleonError("host-failed", `OVSDB refused a transaction: ${failure.error}: ${failure.details ?? ""}`);
+    if (failure)
+      throw new NucleonError("host-failed", `OVSDB refused a transaction: ${failure.error}: ${failure.details ?? ""}`);
     return results as OperationResult[];
   }
 
@@ -88,14 +103,27 @@ export class OvsLib {
       { op: "select", table: DATABASE, where: [], columns: ["next_cfg"] },
     ]);
     const awaited = results.at(-1)?.rows?.[0]?.next_cfg;
-    if (awaited === undefined) throw new NucleonError("switch-unavailable", "Open vSwitch's database is empty", "Run: ovs-vsctl --no-wait init");
-    await this.query([{ op: "wait", table: DATABASE, where: [["cur_cfg", "<", awaited]], columns: ["cur_cfg"], until: "==", rows: [], timeout: seconds * 1000 }]);
+    if (awaited === undefined)
+      throw new NucleonError("switch-unavailable", "Open vSwitch's database is empty", "Run: ovs-vsctl --no-wait init");
+    await this.query([
+      {
+        op: "wait",
+        table: DATABASE,
+        where: [["cur_cfg", "<", awaited]],
+        columns: ["cur_cfg"],
+        until: "==",
+        rows: [],
+        timeout: seconds * 1000,
+      },
+    ]);
     this.forget();
   }
 
   /** The database takes changes while the switch is down, so ask the switch itself first. */
   async requireRunning(): Promise<void> {
-    const { status, stderr } = await this.exec.run(["ovs-appctl", `--timeout=${this.timeoutSeconds}`, "version"], { mayFail: true });
+    const { status, stderr } = await this.exec.run(["ovs-appctl", `--timeout=${this.timeoutSeconds}`, "version"], {
+      mayFail: true,
+    });
     if (status !== 0) throw notRunning(stderr.trim().split("\n").at(-1) ?? "");
   }
 
@@ -107,16 +135,25 @@ export class OvsLib {
     try {
       return await this.exec.output(["ovs-ofctl", "-O", protocol, "--no-names", ...args], { input });
     } catch (error) {
-      if (error instanceof CommandError && error.code === "command-failed" && /is not a bridge or a socket|failed to (open socket|connect)|Connection reset|Broken pipe/.test(error.stderr)) {
+      if (
+        error instanceof CommandError &&
+        error.code === "command-failed" &&
+        /is not a bridge or a socket|failed to (open socket|connect)|Connection reset|Broken pipe/.test(error.stderr)
+      ) {
         throw notRunning(error.stderr.trim().split("\n").at(-1) ?? "");
       }
       throw error;
     }
   }
 
-  async dumpFlows(bridge: string, { counters, filter, protocol }: { counters?: boolean; filter?: string; protocol?: string } = {}): Promise<LiveFlow[]> {
+  async dumpFlows(
+    bridge: string,
+    { counters, filter, protocol }: { counters?: boolean; filter?: string; protocol?: string } = {},
+  ): Promise<LiveFlow[]> {
     const options = [`--timeout=${this.timeoutSeconds}`, ...(counters ? [] : ["--no-stats"])];
-    return parseFlowDump(await this.ofctl([...options, "dump-flows", bridge, ...(filter ? [filter] : [])], undefined, protocol));
+    return parseFlowDump(
+      await this.ofctl([...options, "dump-flows", bridge, ...(filter ? [filter] : [])], undefined, protocol),
+    );
   }
 
   /** The flows as this version of Open vSwitch would spell them in a dump. No switch is involved. */

@@ -3,7 +3,8 @@ import { errnoOf, NucleonError } from "../errors.ts";
 import { NEEDS_ROOT } from "../exec/exec.ts";
 import { isRecord } from "../util/collections.ts";
 
-export const START_SWITCH = "Start it (systemctl start openvswitch-switch), or install it (apt-get install openvswitch-switch).";
+export const START_SWITCH =
+  "Start it (systemctl start openvswitch-switch), or install it (apt-get install openvswitch-switch).";
 
 const [QUOTE, BACKSLASH, OPEN, CLOSE] = Buffer.from('"\\{}');
 
@@ -37,7 +38,11 @@ export class MessageSplitter {
 function unreachable(address: string, error: unknown): NucleonError {
   const code = errnoOf(error);
   if (code === "EACCES") return new NucleonError("no-privilege", `no permission to open ${address}`, NEEDS_ROOT);
-  return new NucleonError("switch-unavailable", `Open vSwitch's database does not answer at ${address} (${code ?? error})`, START_SWITCH);
+  return new NucleonError(
+    "switch-unavailable",
+    `Open vSwitch's database does not answer at ${address} (${code ?? error})`,
+    START_SWITCH,
+  );
 }
 
 interface Listener {
@@ -57,7 +62,9 @@ export class OvsdbSocket {
     private readonly listener: Listener = {},
   ) {
     const [, host = "", port] = /^tcp:\[?(.*?)\]?:(\d+)$/i.exec(address) ?? [];
-    this.socket = port ? connect({ host, port: Number(port), noDelay: true }) : connect({ path: address.slice("unix:".length) });
+    this.socket = port
+      ? connect({ host, port: Number(port), noDelay: true })
+      : connect({ path: address.slice("unix:".length) });
     const splitter = new MessageSplitter();
     this.socket.on("data", (chunk: Buffer) => {
       try {
@@ -76,9 +83,13 @@ export class OvsdbSocket {
 
   private receive(message: unknown): void {
     if (!isRecord(message)) return;
-    if (message.method === "echo") this.socket.write(JSON.stringify({ id: message.id, result: message.params, error: null }));
+    if (message.method === "echo")
+      this.socket.write(JSON.stringify({ id: message.id, result: message.params, error: null }));
     else if (message.method) this.listener.onNotification?.(message.params);
-    else if (message.error) this.waiting.get(Number(message.id))?.reject(new NucleonError("host-failed", `OVSDB refused: ${JSON.stringify(message.error)}`));
+    else if (message.error)
+      this.waiting
+        .get(Number(message.id))
+        ?.reject(new NucleonError("host-failed", `OVSDB refused: ${JSON.stringify(message.error)}`));
     else this.waiting.get(Number(message.id))?.resolve(message.result);
   }
 

@@ -25,7 +25,8 @@ const LIST_COLUMNS = new Set(["protocols", "ports", "interfaces", "controller"])
 /** Columns that cannot be empty, with the value that stands for unset. */
 const BLANKS: Fields = { type: "", datapath_type: "", ingress_policing_rate: 0, ingress_policing_burst: 0 };
 
-const atom = (value: unknown): string | number | boolean => (Array.isArray(value) ? value[1] : value);
+const atom = (value: unknown): string | number | boolean =>
+  (Array.isArray(value) ? value[1] : value) as string | number | boolean;
 
 export function decodeRow(raw: Record<string, unknown>): Row {
   const fields: Fields = {};
@@ -60,24 +61,39 @@ function recordOf(row: Row | undefined): Record<string, FieldValue | null> {
 export function editsFor(row: Row | undefined, wanted: Fields | undefined, tenure?: Tenure): Fields {
   const recorded = recordOf(row);
   const mark = tenure ?? tenureOf(row) ?? (row ? "adopted" : "created");
-  const before = (field: string): FieldValue | null => (field in recorded ? recorded[field] : mark === "adopted" ? row?.fields[field] : null) ?? null;
+  const before = (field: string): FieldValue | null =>
+    (field in recorded ? recorded[field] : mark === "adopted" ? row?.fields[field] : null) ?? null;
   const target: Fields = {
     ...Object.fromEntries(Object.entries(recorded).map(([field, value]) => [field, value ?? undefined])),
     ...wanted,
     [MARK]: wanted && mark,
-    [BEFORE]: wanted && JSON.stringify(Object.fromEntries(Object.keys(wanted).sort().map((field) => [field, before(field)]))),
+    [BEFORE]:
+      wanted &&
+      JSON.stringify(
+        Object.fromEntries(
+          Object.keys(wanted)
+            .sort()
+            .map((field) => [field, before(field)]),
+        ),
+      ),
   };
   return Object.fromEntries(Object.entries(target).filter(([field, value]) => !same(value, row?.fields[field])));
 }
 
 /** For a diff: the edited fields with their values in `source`. */
 export const describeFields = (edits: Fields, source: Fields): string =>
-  Object.keys(edits).filter((field) => field !== BEFORE && source[field] !== undefined).map((field) => `${field}=${source[field]}`).join(" ");
+  Object.keys(edits)
+    .filter((field) => field !== BEFORE && source[field] !== undefined)
+    .map((field) => `${field}=${source[field]}`)
+    .join(" ");
 
 const encode = (column: string, value: FieldValue | undefined): unknown =>
   Array.isArray(value) ? ["set", value] : (value ?? BLANKS[column] ?? ["set", []]);
 
-function split(edits: Fields): { columns: Record<string, unknown>; maps: Map<string, [string, FieldValue | undefined][]> } {
+function split(edits: Fields): {
+  columns: Record<string, unknown>;
+  maps: Map<string, [string, FieldValue | undefined][]>;
+} {
   const columns: Record<string, unknown> = {};
   const maps = new Map<string, [string, FieldValue | undefined][]>();
   for (const [field, value] of Object.entries(edits)) {
@@ -90,9 +106,18 @@ function split(edits: Fields): { columns: Record<string, unknown>; maps: Map<str
 
 export const byUuid = (uuid: string): unknown[] => [["_uuid", "==", ["uuid", uuid]]];
 
-export function insertRow(table: string, uuidName: string, edits: Fields, raw: Record<string, unknown> = {}): Operation {
+export function insertRow(
+  table: string,
+  uuidName: string,
+  edits: Fields,
+  raw: Record<string, unknown> = {},
+): Operation {
   const { columns, maps } = split(edits);
-  const row = { ...columns, ...Object.fromEntries([...maps].map(([column, pairs]) => [column, ["map", pairs]])), ...raw };
+  const row = {
+    ...columns,
+    ...Object.fromEntries([...maps].map(([column, pairs]) => [column, ["map", pairs]])),
+    ...raw,
+  };
   return { op: "insert", table, "uuid-name": uuidName, row };
 }
 

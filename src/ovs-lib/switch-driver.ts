@@ -4,7 +4,17 @@ import { indexBy, unique } from "../util/collections.ts";
 import { listSome } from "../util/text.ts";
 import { type BridgeObject, DEAD_VLAN, type SwitchPortObject } from "./objects.ts";
 import { DATABASE } from "./ovs-lib.ts";
-import { describeFields, editsFor, type Fields, insertRow, type Operation, prefixed, type Row, tenureOf, updateRow } from "./rows.ts";
+import {
+  describeFields,
+  editsFor,
+  type Fields,
+  insertRow,
+  type Operation,
+  prefixed,
+  type Row,
+  tenureOf,
+  updateRow,
+} from "./rows.ts";
 import { type BridgeState, controllerField, type PortState, type SwitchState } from "./switch-state.ts";
 
 const isEmpty = (fields: Fields): boolean => Object.keys(fields).length === 0;
@@ -13,12 +23,20 @@ const bridgeFields = (bridge: BridgeObject, live: Row | undefined): Fields => ({
   fail_mode: "secure",
   protocols: unique([...((live?.fields.protocols ?? []) as string[]), "OpenFlow10", "OpenFlow13"]).sort(),
   // An unset type means `system`, and changing it would make the bridge anew.
-  datapath_type: live && !live.fields.datapath_type && bridge.datapathType === "system" ? undefined : bridge.datapathType,
+  datapath_type:
+    live && !live.fields.datapath_type && bridge.datapathType === "system" ? undefined : bridge.datapathType,
   ...prefixed("other_config", bridge.otherConfig),
-  ...(bridge.controller && { controller: controllerField([{ target: bridge.controller, inactivity_probe: 120_000, connection_mode: "out-of-band" }]) }),
+  ...(bridge.controller && {
+    controller: controllerField([
+      { target: bridge.controller, inactivity_probe: 120_000, connection_mode: "out-of-band" },
+    ]),
+  }),
 });
 
-const portFields = ({ tag, otherConfig }: SwitchPortObject): Fields => ({ ...(tag === undefined ? {} : { tag }), ...prefixed("other_config", otherConfig) });
+const portFields = ({ tag, otherConfig }: SwitchPortObject): Fields => ({
+  ...(tag === undefined ? {} : { tag }),
+  ...prefixed("other_config", otherConfig),
+});
 
 const interfaceFields = ({ type, options, externalIds, columns }: SwitchPortObject): Fields => ({
   ...(type === undefined ? {} : { type: type || undefined }),
@@ -31,14 +49,31 @@ function mergedPorts(objects: readonly SwitchPortObject[]): Map<string, SwitchPo
   const ports = new Map<string, SwitchPortObject>();
   for (const port of objects) {
     const first = ports.get(port.name);
-    const joined = (key: "options" | "externalIds" | "otherConfig" | "columns"): object => ({ [key]: { ...first?.[key], ...port[key] } });
-    ports.set(port.name, first ? { ...port, ...first, ...joined("options"), ...joined("externalIds"), ...joined("otherConfig"), ...joined("columns") } : port);
+    const joined = (key: "options" | "externalIds" | "otherConfig" | "columns"): object => ({
+      [key]: { ...first?.[key], ...port[key] },
+    });
+    ports.set(
+      port.name,
+      first
+        ? {
+            ...port,
+            ...first,
+            ...joined("options"),
+            ...joined("externalIds"),
+            ...joined("otherConfig"),
+            ...joined("columns"),
+          }
+        : port,
+    );
   }
   return ports;
 }
 
 const onBridge = (bridge: string, mutation: "insert" | "delete", port: unknown): Operation => ({
-  op: "mutate", table: "Bridge", where: [["name", "==", bridge]], mutations: [["ports", mutation, port]],
+  op: "mutate",
+  table: "Bridge",
+  where: [["name", "==", bridge]],
+  mutations: [["ports", mutation, port]],
 });
 
 /**
@@ -88,7 +123,9 @@ class SwitchPlan {
 
   /** The database accepts a port whose device cannot be made; only the row tells. */
   private requireOpened({ ports }: SwitchState): void {
-    const failed = this.added.flatMap((name) => (ports.get(name)?.ofport ? [] : [`${name} (${ports.get(name)?.error ?? "no reason given"})`]));
+    const failed = this.added.flatMap((name) =>
+      ports.get(name)?.ofport ? [] : [`${name} (${ports.get(name)?.error ?? "no reason given"})`],
+    );
     if (failed.length === 0) return;
     throw new NucleonError(
       "host-failed",
@@ -101,7 +138,10 @@ class SwitchPlan {
     const [portRow, faceRow] = [`row${this.rowCount++}`, `row${this.rowCount++}`];
     this.added.push(name);
     return {
-      operations: [insertRow("Interface", faceRow, { name, ...face }), insertRow("Port", portRow, { name, ...port }, { interfaces: ["named-uuid", faceRow] })],
+      operations: [
+        insertRow("Interface", faceRow, { name, ...face }),
+        insertRow("Port", portRow, { name, ...port }, { interfaces: ["named-uuid", faceRow] }),
+      ],
       reference: ["named-uuid", portRow],
     };
   }
@@ -110,14 +150,25 @@ class SwitchPlan {
   private withControllers(all: Fields): { edits: Fields; inserts: Operation[]; raw: Record<string, unknown> } {
     const { controller, ...edits } = all;
     if (!("controller" in all)) return { edits, inserts: [], raw: {} };
-    const inserts = (JSON.parse(String(controller ?? "[]")) as Fields[]).map((fields) => insertRow("Controller", `row${this.rowCount++}`, fields));
-    return { edits, inserts, raw: { controller: ["set", inserts.map((insert) => ["named-uuid", insert["uuid-name"]])] } };
+    const inserts = (JSON.parse(String(controller ?? "[]")) as Fields[]).map((fields) =>
+      insertRow("Controller", `row${this.rowCount++}`, fields),
+    );
+    return {
+      edits,
+      inserts,
+      raw: { controller: ["set", inserts.map((insert) => ["named-uuid", insert["uuid-name"]])] },
+    };
   }
 
   private updateBridge(phase: Phase, live: BridgeState, all: Fields): void {
     const { edits, inserts, raw } = this.withControllers(all);
-    this.add(phase, [...inserts, ...updateRow("Bridge", live, edits, raw)], change("bridge", live.name, describeFields(all, live.fields), describeFields(all, all)));
-    if (["fail_mode", "controller", "datapath_type", "protocols"].some((field) => field in all)) this.context.notes.resetBridges.add(live.name);
+    this.add(
+      phase,
+      [...inserts, ...updateRow("Bridge", live, edits, raw)],
+      change("bridge", live.name, describeFields(all, live.fields), describeFields(all, all)),
+    );
+    if (["fail_mode", "controller", "datapath_type", "protocols"].some((field) => field in all))
+      this.context.notes.resetBridges.add(live.name);
   }
 
   private planBridge(bridge: BridgeObject, live: BridgeState | undefined): void {
@@ -155,23 +206,44 @@ class SwitchPlan {
     }
     if (live) this.add("detach", [onBridge(live.bridge, "delete", ["uuid", live.uuid])]);
     const fields = { ...portFields(port), ...interfaceFields(port) };
-    const { operations, reference } = this.insertPort(port.name, editsFor(undefined, portFields(port)), editsFor(undefined, interfaceFields(port)));
+    const { operations, reference } = this.insertPort(
+      port.name,
+      editsFor(undefined, portFields(port)),
+      editsFor(undefined, interfaceFields(port)),
+    );
     const before = live && (live.error ?? `${live.type || "device"} on ${live.bridge}`);
-    this.add("ports", [...operations, onBridge(port.bridge, "insert", reference)], change("switch-port", `${port.bridge}/${port.name}`, before, describeFields(fields, fields)));
+    this.add(
+      "ports",
+      [...operations, onBridge(port.bridge, "insert", reference)],
+      change("switch-port", `${port.bridge}/${port.name}`, before, describeFields(fields, fields)),
+    );
   }
 
   private updatePort(port: SwitchPortObject, live: PortState): void {
     const tenure = port.tenure === "ours" ? "created" : undefined;
     const wantedFace = interfaceFields(port);
     const edits = editsFor(live, portFields(port), tenure);
-    const faceEdits = editsFor(live.interface, isEmpty(wantedFace) && tenureOf(live.interface) !== "created" ? undefined : wantedFace, tenure);
+    const faceEdits = editsFor(
+      live.interface,
+      isEmpty(wantedFace) && tenureOf(live.interface) !== "created" ? undefined : wantedFace,
+      tenure,
+    );
     if (isEmpty(edits) && isEmpty(faceEdits)) return;
 
     const all = { ...edits, ...faceEdits };
-    const described = change("switch-port", `${port.bridge}/${port.name}`, describeFields(all, { ...live.interface.fields, ...live.fields }), describeFields(all, all));
-    const write = (fields: Fields): Operation[] => [...updateRow("Port", live, fields), ...updateRow("Interface", live.interface, faceEdits)];
+    const described = change(
+      "switch-port",
+      `${port.bridge}/${port.name}`,
+      describeFields(all, { ...live.interface.fields, ...live.fields }),
+      describeFields(all, all),
+    );
+    const write = (fields: Fields): Operation[] => [
+      ...updateRow("Port", live, fields),
+      ...updateRow("Interface", live.interface, faceEdits),
+    ];
     // A port joins a network only once that network's flows and its own filters stand. Until then it is in none.
-    if (!("tag" in edits) || port.tag === undefined || port.tag === DEAD_VLAN) this.add("ports", write(edits), described);
+    if (!("tag" in edits) || port.tag === undefined || port.tag === DEAD_VLAN)
+      this.add("ports", write(edits), described);
     else if (live.tag === undefined || live.tag === DEAD_VLAN) this.add("open", write(edits), described);
     else {
       this.add("ports", write({ ...edits, tag: DEAD_VLAN }), described);
@@ -187,20 +259,42 @@ class SwitchPlan {
     const id = `${live.bridge}/${live.name}`;
     if (tenureOf(live) === "created") {
       // It goes before its flows: a port with none would fall to the bridge's plain switching.
-      this.add("detach", [onBridge(live.bridge, "delete", ["uuid", live.uuid])], change("switch-port", id, live.type || "device"));
+      this.add(
+        "detach",
+        [onBridge(live.bridge, "delete", ["uuid", live.uuid])],
+        change("switch-port", id, live.type || "device"),
+      );
     } else if (tenureOf(live) === "adopted" && !this.isDoomed(live.bridge)) {
       const edits = editsFor(live, undefined);
-      const operations = [...updateRow("Port", live, edits), ...updateRow("Interface", live.interface, editsFor(live.interface, undefined))];
-      this.add("open", operations, change("switch-port", id, describeFields(edits, live.fields), describeFields(edits, edits)));
+      const operations = [
+        ...updateRow("Port", live, edits),
+        ...updateRow("Interface", live.interface, editsFor(live.interface, undefined)),
+      ];
+      this.add(
+        "open",
+        operations,
+        change("switch-port", id, describeFields(edits, live.fields), describeFields(edits, edits)),
+      );
     }
   }
 
   private releaseBridge(live: BridgeState): void {
     if (tenureOf(live) === "adopted") this.updateBridge("open", live, editsFor(live, undefined));
     if (tenureOf(live) !== "created") return;
-    const strangers = [...this.state.ports.values()].filter((port) => port.bridge === live.name && port.name !== live.name && tenureOf(port) !== "created" && !this.ports.has(port.name));
-    if (strangers.length > 0) this.context.warn(`removing ${live.name} also unplugs ${listSome(strangers.map(({ name }) => name))}`);
-    this.add("open", [{ op: "mutate", table: DATABASE, where: [], mutations: [["bridges", "delete", ["uuid", live.uuid]]] }], change("bridge", live.name, live.name));
+    const strangers = [...this.state.ports.values()].filter(
+      (port) =>
+        port.bridge === live.name &&
+        port.name !== live.name &&
+        tenureOf(port) !== "created" &&
+        !this.ports.has(port.name),
+    );
+    if (strangers.length > 0)
+      this.context.warn(`removing ${live.name} also unplugs ${listSome(strangers.map(({ name }) => name))}`);
+    this.add(
+      "open",
+      [{ op: "mutate", table: DATABASE, where: [], mutations: [["bridges", "delete", ["uuid", live.uuid]]] }],
+      change("bridge", live.name, live.name),
+    );
   }
 }
 

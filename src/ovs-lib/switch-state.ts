@@ -27,12 +27,39 @@ export interface SwitchState {
 
 export const emptySwitchState = (): SwitchState => ({ bridges: new Map(), ports: new Map() });
 
-const select = (table: string, ...columns: string[]): Operation => ({ op: "select", table, where: [], columns: ["_uuid", ...columns] });
+const select = (table: string, ...columns: string[]): Operation => ({
+  op: "select",
+  table,
+  where: [],
+  columns: ["_uuid", ...columns],
+});
 
 export const READ_SWITCH: Operation[] = [
-  select("Bridge", "name", "ports", "fail_mode", "protocols", "datapath_type", "datapath_id", "controller", "other_config", "external_ids"),
+  select(
+    "Bridge",
+    "name",
+    "ports",
+    "fail_mode",
+    "protocols",
+    "datapath_type",
+    "datapath_id",
+    "controller",
+    "other_config",
+    "external_ids",
+  ),
   select("Port", "name", "interfaces", "tag", "other_config", "external_ids"),
-  select("Interface", "name", "type", "options", "ofport", "error", "mtu_request", "ingress_policing_rate", "ingress_policing_burst", "external_ids"),
+  select(
+    "Interface",
+    "name",
+    "type",
+    "options",
+    "ofport",
+    "error",
+    "mtu_request",
+    "ingress_policing_rate",
+    "ingress_policing_burst",
+    "external_ids",
+  ),
   select("Controller", "target", "inactivity_probe", "connection_mode"),
 ];
 
@@ -40,11 +67,20 @@ export const READ_SWITCH: Operation[] = [
 export const controllerField = (controllers: readonly Row["fields"][]): string | undefined =>
   controllers.length === 0
     ? undefined
-    : JSON.stringify(controllers.map(({ target, inactivity_probe, connection_mode }) => ({ target, inactivity_probe, connection_mode })));
+    : JSON.stringify(
+        controllers.map(({ target, inactivity_probe, connection_mode }) => ({
+          target,
+          inactivity_probe,
+          connection_mode,
+        })),
+      );
 
 export function decodeSwitch(results: readonly { rows?: Record<string, unknown>[] }[]): SwitchState {
-  const [bridges, ports, interfaces, controllers] = results.map(({ rows = [] }) => indexBy(rows.map(decodeRow), (row) => row.uuid));
-  const follow = (table: Map<string, Row> | undefined, uuids: unknown): Row[] => ((uuids ?? []) as string[]).flatMap((uuid) => table?.get(uuid) ?? []);
+  const [bridges, ports, interfaces, controllers] = results.map(({ rows = [] }) =>
+    indexBy(rows.map(decodeRow), (row) => row.uuid),
+  );
+  const follow = (table: Map<string, Row> | undefined, uuids: unknown): Row[] =>
+    ((uuids ?? []) as string[]).flatMap((uuid) => table?.get(uuid) ?? []);
   const state = emptySwitchState();
   for (const bridge of bridges?.values() ?? []) {
     const name = String(bridge.fields.name);

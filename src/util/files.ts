@@ -1,4 +1,15 @@
-import { chmodSync, closeSync, fstatSync, fsyncSync, openSync, readFileSync, readSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  closeSync,
+  fstatSync,
+  fsyncSync,
+  openSync,
+  readFileSync,
+  readSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname } from "node:path";
 import { errnoOf, invalidInput, messageOf, NucleonError } from "../errors.ts";
 
@@ -33,7 +44,11 @@ function decode(bytes: Buffer, name: string): string {
   try {
     return new TextDecoder(encoding as "utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
   } catch {
-    const line = bytes.toString("utf8").split("\n").findIndex((text) => text.includes("\ufffd")) + 1;
+    const line =
+      bytes
+        .toString("utf8")
+        .split("\n")
+        .findIndex((text) => text.includes("\ufffd")) + 1;
     throw invalidInput(`${name}:${line}`, "is not UTF-8 text", "Save the file as UTF-8.");
   }
 }
@@ -53,7 +68,11 @@ export function readInput(path: string): string {
     return decode(readBounded(fd, name), name);
   } catch (error) {
     if (error instanceof NucleonError) throw error;
-    throw invalidInput(name, READ_FAILURES[errnoOf(error) ?? ""] ?? messageOf(error), "Check the path and its permissions.");
+    throw invalidInput(
+      name,
+      READ_FAILURES[errnoOf(error) ?? ""] ?? messageOf(error),
+      "Check the path and its permissions.",
+    );
   } finally {
     if (fd) closeSync(fd);
   }

@@ -18,7 +18,14 @@ export function didYouMean(word: string, candidates: Iterable<string>): string |
 export const quote = (text: string): string => JSON.stringify(text.length > 120 ? `${text.slice(0, 120)}…` : text);
 
 export const plural = (count: number, noun: string): string =>
-  `${count} ${count === 1 ? noun : noun.replace(/([^aeiou])y$/, "$1ie").replace(/(s|x)$/, "$1e").concat("s")}`;
+  `${count} ${
+    count === 1
+      ? noun
+      : noun
+          .replace(/([^aeiou])y$/, "$1ie")
+          .replace(/(s|x)$/, "$1e")
+          .concat("s")
+  }`;
 
 /** "a, b, c and 4 more". */
 export const listSome = (items: readonly string[], most = 5): string =>

@@ -2,7 +2,15 @@ import { contains, hostRangeOf, type IpRange, inRange, ipFromNumber, ipToNumber,
 import { eui64 } from "../../addresses/mac.ts";
 import { memo } from "../../util/collections.ts";
 import type { Path } from "../drafts.ts";
-import { type Cloud, type FixedIp, isAutoAddressed, labelOf, type Network, type Source, type Subnet } from "../resources.ts";
+import {
+  type Cloud,
+  type FixedIp,
+  isAutoAddressed,
+  labelOf,
+  type Network,
+  type Source,
+  type Subnet,
+} from "../resources.ts";
 import type { Placed, Resolver } from "./resolver.ts";
 import { poolRange } from "./subnets.ts";
 
@@ -45,7 +53,8 @@ class Book {
   private nth(index: bigint, from: "start" | "end"): string | undefined {
     let rest = index;
     for (const { first, last } of from === "start" ? this.pools : this.pools.toReversed()) {
-      if (rest <= last - first) return ipFromNumber(from === "start" ? first + rest : last - rest, this.subnet.ip_version);
+      if (rest <= last - first)
+        return ipFromNumber(from === "start" ? first + rest : last - rest, this.subnet.ip_version);
       rest -= last - first + 1n;
     }
     return undefined;
@@ -103,18 +112,35 @@ export class AddressPlan {
     return wanted.flatMap((item, index) => this.requestOne(claimant, network, item, [...claimant.path, index]) ?? []);
   }
 
-  requestOne(claimant: Claimant, network: Network, { subnet_id: reference, ip_address: ip }: WantedIp, path: Path): FixedIp | undefined {
+  requestOne(
+    claimant: Claimant,
+    network: Network,
+    { subnet_id: reference, ip_address: ip }: WantedIp,
+    path: Path,
+  ): FixedIp | undefined {
     const { resolver } = this;
-    const named = reference === undefined ? undefined : resolver.find("subnets", reference, claimant, [...path, "subnet_id"]);
+    const named =
+      reference === undefined ? undefined : resolver.find("subnets", reference, claimant, [...path, "subnet_id"]);
     if (reference !== undefined && !named) return undefined;
     const owner = labelOf("networks", network);
-    if (named && named.network_id !== network.id) return resolver.refuse(claimant, path, `${labelOf("subnets", named)} is not on ${owner}`, "Name one of that network's subnets.");
+    if (named && named.network_id !== network.id)
+      return resolver.refuse(
+        claimant,
+        path,
+        `${labelOf("subnets", named)} is not on ${owner}`,
+        "Name one of that network's subnets.",
+      );
     const offered = named ? [named] : this.subnetsOf(network.id);
     const fitting = ip === undefined ? offered : offered.filter((subnet) => contains(subnet.cidr, ip));
     if (fitting.length > 0) return this.request(claimant, fitting, ip, path);
     if (!named && resolver.lacksSome("subnets")) return undefined;
     if (offered.length === 0) return resolver.refuse(claimant, path, `${owner} has no subnet`, "Give it one.");
-    return resolver.refuse(claimant, path, `${ip} is outside ${named ? labelOf("subnets", named) : owner}`, `Use an address in ${offered.map(({ cidr }) => cidr).join(" or ")}.`);
+    return resolver.refuse(
+      claimant,
+      path,
+      `${ip} is outside ${named ? labelOf("subnets", named) : owner}`,
+      `Use an address in ${offered.map(({ cidr }) => cidr).join(" or ")}.`,
+    );
   }
 
   allocate(): void {
@@ -146,14 +172,31 @@ export class AddressPlan {
   }
 
   private takeWritten(request: Request): void {
-    const { claimant, path, result: { ip_address: ip } } = request;
+    const {
+      claimant,
+      path,
+      result: { ip_address: ip },
+    } = request;
     const subnet = request.subnets[0] as Subnet;
     const book = this.book(subnet);
     const holder = book.holders.get(ip);
     const isGateway = ip === subnet.gateway_ip;
-    if (holder) this.resolver.refuse(claimant, path, `${ip} is already used by ${holder}`, "Give one of the two another address.");
-    else if (isGateway && !claimant.mayHoldGateway) this.resolver.refuse(claimant, path, `${ip} is the gateway of ${labelOf("subnets", subnet)}`, "Use another address.");
-    else if (!inRange(isGateway ? rangeOf(subnet.cidr) : book.hosts, ipToNumber(ip))) this.resolver.refuse(claimant, path, `${ip} is not a host address of ${subnet.cidr}`, "Use another address.");
+    if (holder)
+      this.resolver.refuse(
+        claimant,
+        path,
+        `${ip} is already used by ${holder}`,
+        "Give one of the two another address.",
+      );
+    else if (isGateway && !claimant.mayHoldGateway)
+      this.resolver.refuse(
+        claimant,
+        path,
+        `${ip} is the gateway of ${labelOf("subnets", subnet)}`,
+        "Use another address.",
+      );
+    else if (!inRange(isGateway ? rangeOf(subnet.cidr) : book.hosts, ipToNumber(ip)))
+      this.resolver.refuse(claimant, path, `${ip} is not a host address of ${subnet.cidr}`, "Use another address.");
     else this.take(request, subnet, ip);
   }
 
@@ -182,7 +225,12 @@ export class AddressPlan {
       return;
     }
     const names = subnets.map((subnet) => labelOf("subnets", subnet)).join(" and ");
-    return this.resolver.refuse(claimant, path, `no address is left in ${names} for ${claimant.label}`, "Widen allocation_pools, or the subnet.");
+    return this.resolver.refuse(
+      claimant,
+      path,
+      `no address is left in ${names} for ${claimant.label}`,
+      "Widen allocation_pools, or the subnet.",
+    );
   }
 
   private refuseMove({ claimant, path }: Request, from: string, to: string, taker: string | undefined): void {

@@ -1,7 +1,15 @@
 import { familyOf } from "../../addresses/ip.ts";
 import { memo } from "../../util/collections.ts";
 import type { Entry } from "../drafts.ts";
-import { type FixedIp, type FloatingIp, isRouterInterface, labelOf, type Network, type Port, type Router } from "../resources.ts";
+import {
+  type FixedIp,
+  type FloatingIp,
+  isRouterInterface,
+  labelOf,
+  type Network,
+  type Port,
+  type Router,
+} from "../resources.ts";
 import type { AddressPlan } from "./address-plan.ts";
 import type { Resolver } from "./resolver.ts";
 
@@ -11,24 +19,46 @@ export interface PendingFloatingIp {
   address: FixedIp;
 }
 
-function requestAddress(resolver: Resolver, addresses: AddressPlan, entry: Entry<"floatingips">, fip: FloatingIp, network: Network): FixedIp | undefined {
+function requestAddress(
+  resolver: Resolver,
+  addresses: AddressPlan,
+  entry: Entry<"floatingips">,
+  fip: FloatingIp,
+  network: Network,
+): FixedIp | undefined {
   const { floating_ip_address: written, subnet_id } = entry.draft;
   const path = ["floating_ip_address"];
   const claimant = { id: fip.id, label: labelOf("floatingips", fip), source: fip.source, at: entry.at, path };
   const subnets = addresses.subnetsOf(network.id).filter((subnet) => subnet.ip_version === 4);
-  if (written && familyOf(written) === 6) return resolver.refuse(entry, path, "a floating IP is IPv4", "IPv6 addresses are routed, not translated.");
+  if (written && familyOf(written) === 6)
+    return resolver.refuse(entry, path, "a floating IP is IPv4", "IPv6 addresses are routed, not translated.");
   if (written || subnet_id) return addresses.requestOne(claimant, network, { subnet_id, ip_address: written }, path);
   if (subnets.length > 0) return addresses.request(claimant, subnets);
-  return resolver.refuse(entry, ["floating_network_id"], `${labelOf("networks", network)} has no IPv4 subnet`, "Give it one.");
+  return resolver.refuse(
+    entry,
+    ["floating_network_id"],
+    `${labelOf("networks", network)} has no IPv4 subnet`,
+    "Give it one.",
+  );
 }
 
-export function resolveFloatingIps(resolver: Resolver, addresses: AddressPlan, entries: readonly Entry<"floatingips">[]): PendingFloatingIp[] {
+export function resolveFloatingIps(
+  resolver: Resolver,
+  addresses: AddressPlan,
+  entries: readonly Entry<"floatingips">[],
+): PendingFloatingIp[] {
   return entries.flatMap((entry) => {
     const { draft } = entry;
     const network = resolver.find("networks", draft.floating_network_id, entry, ["floating_network_id"]);
     const portId = resolver.findId("ports", draft.port_id, entry, ["port_id"]);
     if (!network) return [];
-    if (!network["router:external"]) resolver.refuse(entry, ["floating_network_id"], `${labelOf("networks", network)} is not external`, "Set router:external on it.");
+    if (!network["router:external"])
+      resolver.refuse(
+        entry,
+        ["floating_network_id"],
+        `${labelOf("networks", network)} is not external`,
+        "Set router:external on it.",
+      );
     const seed = draft.floating_ip_address ?? (portId ? `${portId}/${draft.fixed_ip_address}` : undefined);
     const fip: FloatingIp = {
       ...resolver.identify("floatingips", entry, seed && `${network.id}/${seed}`),
@@ -60,13 +90,26 @@ function routersBySubnet(resolver: Resolver): Map<string, Router[]> {
 
 function fixedIpOf(resolver: Resolver, entry: Entry<"floatingips">, port: Port): FixedIp | undefined {
   const written = entry.draft.fixed_ip_address;
-  const candidates = port.fixed_ips.filter(({ ip_address }) => familyOf(ip_address) === 4 && (written ?? ip_address) === ip_address);
+  const candidates = port.fixed_ips.filter(
+    ({ ip_address }) => familyOf(ip_address) === 4 && (written ?? ip_address) === ip_address,
+  );
   const label = labelOf("ports", port);
   if (candidates.length === 1) return candidates[0];
-  if (candidates.length > 1) return resolver.refuse(entry, ["port_id"], `${label} has several IPv4 addresses`, "Choose one with fixed_ip_address.");
+  if (candidates.length > 1)
+    return resolver.refuse(
+      entry,
+      ["port_id"],
+      `${label} has several IPv4 addresses`,
+      "Choose one with fixed_ip_address.",
+    );
   // The port's own addresses may be what is wrong, and that has been said.
   if (!written && resolver.options.problems.errors.length > 0) return undefined;
-  return resolver.refuse(entry, [written ? "fixed_ip_address" : "port_id"], `${label} has no IPv4 address ${written ?? ""}`.trim(), "A floating IP stands for one of its port's IPv4 addresses.");
+  return resolver.refuse(
+    entry,
+    [written ? "fixed_ip_address" : "port_id"],
+    `${label} has no IPv4 address ${written ?? ""}`.trim(),
+    "A floating IP stands for one of its port's IPv4 addresses.",
+  );
 }
 
 /** Ties each floating IP to an address of its port, and to the router between the two networks. */
@@ -82,15 +125,28 @@ export function associateFloatingIps(resolver: Resolver, pending: readonly Pendi
 
     const slot = `${fip.floating_network_id}/${fixed.subnet_id}/${fixed.ip_address}`;
     const other = taken.get(slot);
-    if (other) resolver.refuse(entry, ["port_id"], `${fixed.ip_address} already has ${labelOf("floatingips", other)}`, "An address has one floating IP on each external network.");
+    if (other)
+      resolver.refuse(
+        entry,
+        ["port_id"],
+        `${fixed.ip_address} already has ${labelOf("floatingips", other)}`,
+        "An address has one floating IP on each external network.",
+      );
     taken.set(slot, fip);
 
-    const between = (routers.get(fixed.subnet_id) ?? []).filter((router) => router.external_gateway_info?.network_id === fip.floating_network_id);
+    const between = (routers.get(fixed.subnet_id) ?? []).filter(
+      (router) => router.external_gateway_info?.network_id === fip.floating_network_id,
+    );
     const named = resolver.matches("routers", entry.draft.router_id ?? "");
     fip.router_id = (between.find((router) => named.includes(router)) ?? between[0])?.id ?? null;
     if (fip.router_id === null && resolver.options.problems.errors.length === 0) {
       const external = labelOf("networks", resolver.get("networks", fip.floating_network_id) as Network);
-      resolver.refuse(entry, ["port_id"], `no router joins the subnet of ${labelOf("ports", port)} to ${external}`, "A router needs an interface on that subnet and its gateway on that network.");
+      resolver.refuse(
+        entry,
+        ["port_id"],
+        `no router joins the subnet of ${labelOf("ports", port)} to ${external}`,
+        "A router needs an interface on that subnet and its gateway on that network.",
+      );
     }
   }
 }

@@ -11,24 +11,40 @@ export function resolveHosts(resolver: Resolver, entries: readonly Entry<"hosts"
   const family = familyOf(entries.find(({ draft }) => draft.local_ip)?.draft.local_ip ?? "");
   for (const entry of entries) {
     const { name, local_ip, roles, dvr_mac, agent_mode } = entry.draft;
-    const host: Host = { id: name, name, source: entry.source, local_ip, roles: unique(roles).sort(), dvr_mac, agent_mode };
+    const host: Host = {
+      id: name,
+      name,
+      source: entry.source,
+      local_ip,
+      roles: unique(roles).sort(),
+      dvr_mac,
+      agent_mode,
+    };
     if (!resolver.add("hosts", host, entry)) continue;
     for (const field of ["local_ip", "dvr_mac"] as const) {
       const value = host[field];
       if (value === undefined) continue;
       const holder = holders.get(value);
-      if (holder) resolver.refuse(entry, [field], `${value} is also the ${field} of host ${holder}`, "Each host needs its own.");
+      if (holder)
+        resolver.refuse(entry, [field], `${value} is also the ${field} of host ${holder}`, "Each host needs its own.");
       holders.set(value, name);
     }
     if (local_ip && familyOf(local_ip) !== family) {
-      resolver.refuse(entry, ["local_ip"], `${local_ip} cannot reach the IPv${family} endpoints of the other hosts`, "Use one IP version for all tunnel endpoints.");
+      resolver.refuse(
+        entry,
+        ["local_ip"],
+        `${local_ip} cannot reach the IPv${family} endpoints of the other hosts`,
+        "Use one IP version for all tunnel endpoints.",
+      );
     }
   }
 }
 
 /** The hosts that have a role. Without `hosts`, this node has them all. */
 export const hostsWithRole = ({ cloud, options }: Resolver, role: Role): string[] =>
-  cloud.hosts.length === 0 ? [options.host] : cloud.hosts.filter(({ roles }) => roles.includes(role)).map(({ name }) => name);
+  cloud.hosts.length === 0
+    ? [options.host]
+    : cloud.hosts.filter(({ roles }) => roles.includes(role)).map(({ name }) => name);
 
 /** A host's name as `hosts` spells it. */
 export function findHost(resolver: Resolver, name: string, from: Placed, path: Path): string {
@@ -36,7 +52,12 @@ export function findHost(resolver: Resolver, name: string, from: Placed, path: P
   const host = resolver.get("hosts", name) ?? matchHost(hosts, name);
   if (!host && hosts.length > 0 && !resolver.lacksSome("hosts")) {
     const names = hosts.map((known) => known.name);
-    resolver.refuse(from, path, `host ${quote(name)} is not in hosts`, didYouMean(name, names) ?? `The hosts are: ${listSome(names)}.`);
+    resolver.refuse(
+      from,
+      path,
+      `host ${quote(name)} is not in hosts`,
+      didYouMean(name, names) ?? `The hosts are: ${listSome(names)}.`,
+    );
   }
   return host?.name ?? name;
 }

@@ -8,7 +8,12 @@ import type { Resolver } from "./resolver.ts";
 const SEGMENT = "provider:segmentation_id";
 const PHYSNET = "provider:physical_network";
 
-export const MAX_SEGMENT: Partial<Record<NetworkType, number>> = { vlan: 4094, vxlan: 2 ** 24 - 1, geneve: 2 ** 24 - 1, gre: 2 ** 32 - 1 };
+export const MAX_SEGMENT: Partial<Record<NetworkType, number>> = {
+  vlan: 4094,
+  vxlan: 2 ** 24 - 1,
+  geneve: 2 ** 24 - 1,
+  gre: 2 ** 32 - 1,
+};
 
 /** Bytes that a tunnel adds over IPv4, as Neutron counts them. */
 export const TUNNEL_OVERHEAD = { vxlan: 50, gre: 42, geneve: 50 } as const;
@@ -30,12 +35,21 @@ function checkProvider(resolver: Resolver, entry: Entry<"networks">, network: Ne
   const segment = network[SEGMENT];
   const most = MAX_SEGMENT[type];
   const physical = type === "vlan" || type === "flat";
-  if (physical && network[PHYSNET] === null) resolver.refuse(entry, [PHYSNET], `a ${type} network needs a physical network`, "Name one from bridge_mappings.");
-  if (!physical && network[PHYSNET] !== null) resolver.refuse(entry, [PHYSNET], `a ${type} network has no physical network`, "Remove the field, or make the type vlan or flat.");
+  if (physical && network[PHYSNET] === null)
+    resolver.refuse(entry, [PHYSNET], `a ${type} network needs a physical network`, "Name one from bridge_mappings.");
+  if (!physical && network[PHYSNET] !== null)
+    resolver.refuse(
+      entry,
+      [PHYSNET],
+      `a ${type} network has no physical network`,
+      "Remove the field, or make the type vlan or flat.",
+    );
   if (most === undefined) {
     if (segment !== null) resolver.refuse(entry, [SEGMENT], `a ${type} network has no segment`, "Remove the field.");
-  } else if (segment === null) resolver.refuse(entry, [SEGMENT], `a ${type} network needs a segment`, `Give its VLAN id, from 1 to ${most}.`);
-  else if (segment > most) resolver.refuse(entry, [SEGMENT], `${segment} is too large for ${type}`, `Use 1 to ${most}.`);
+  } else if (segment === null)
+    resolver.refuse(entry, [SEGMENT], `a ${type} network needs a segment`, `Give its VLAN id, from 1 to ${most}.`);
+  else if (segment > most)
+    resolver.refuse(entry, [SEGMENT], `${segment} is too large for ${type}`, `Use 1 to ${most}.`);
 }
 
 export function resolveNetworks(resolver: Resolver, entries: readonly Entry<"networks">[]): void {
@@ -62,7 +76,13 @@ export function resolveNetworks(resolver: Resolver, entries: readonly Entry<"net
 
     const segment = [type, network[SEGMENT], network[PHYSNET] && `on ${network[PHYSNET]}`].filter(Boolean).join(" ");
     const holder = segments.get(segment);
-    if (holder) resolver.refuse(entry, [type === "flat" ? PHYSNET : SEGMENT], `${segment} is already used by ${labelOf("networks", holder)}`, "Give each network its own segment.");
+    if (holder)
+      resolver.refuse(
+        entry,
+        [type === "flat" ? PHYSNET : SEGMENT],
+        `${segment} is already used by ${labelOf("networks", holder)}`,
+        "Give each network its own segment.",
+      );
     else segments.set(segment, network);
   }
 }

@@ -10,7 +10,13 @@ import type { Resolver } from "./resolver.ts";
 function checkSecurity(resolver: Resolver, entry: Entry<"ports">, port: Port): void {
   if (port.port_security_enabled) return;
   for (const field of ["security_groups", "allowed_address_pairs"] as const) {
-    if (port[field]?.length) resolver.refuse(entry, [field], "cannot be enforced while port_security_enabled is false", "Turn port security on, or remove them.");
+    if (port[field]?.length)
+      resolver.refuse(
+        entry,
+        [field],
+        "cannot be enforced while port_security_enabled is false",
+        "Turn port security on, or remove them.",
+      );
   }
 }
 
@@ -41,7 +47,13 @@ export function resolvePorts(resolver: Resolver, addresses: AddressPlan, entries
       device_id: draft.device_id,
       "binding:host_id": host ? findHost(resolver, host, entry, ["binding:host_id"]) : "",
       port_security_enabled: draft.port_security_enabled ?? (isGuestPort(draft) && network.port_security_enabled),
-      security_groups: draft.security_groups && unique(draft.security_groups.flatMap((group, index) => resolver.findId("security_groups", group, entry, ["security_groups", index]) ?? [])),
+      security_groups:
+        draft.security_groups &&
+        unique(
+          draft.security_groups.flatMap(
+            (group, index) => resolver.findId("security_groups", group, entry, ["security_groups", index]) ?? [],
+          ),
+        ),
       allowed_address_pairs: draft.allowed_address_pairs,
       extra_dhcp_opts: draft.extra_dhcp_opts,
       dns_name: draft.dns_name,
@@ -75,7 +87,13 @@ export function assignMacs(resolver: Resolver): void {
   const slot = (port: Port): string => `${port.network_id}/${port.mac_address}`;
   for (const port of ports.filter(({ mac_address }) => mac_address)) {
     const holder = holders.get(slot(port));
-    if (holder) resolver.refuse(resolver.placeOf("ports", port), ["mac_address"], `${port.mac_address} is already used by ${labelOf("ports", holder)}`, "Give each port of a network its own MAC.");
+    if (holder)
+      resolver.refuse(
+        resolver.placeOf("ports", port),
+        ["mac_address"],
+        `${port.mac_address} is already used by ${labelOf("ports", holder)}`,
+        "Give each port of a network its own MAC.",
+      );
     else holders.set(slot(port), port);
   }
   for (const port of ports.filter(({ mac_address }) => !mac_address)) {
@@ -94,7 +112,12 @@ export function checkDeviceNames(resolver: Resolver): void {
     for (const resource of resources) {
       const other = first.get(resource.id.slice(0, 11));
       if (other && other !== resource) {
-        resolver.refuse(resolver.placeOf(collection, resource), ["id"], `${resource.id} shares its first 11 characters with ${other.id}, so their devices would have one name`, "Change one of the two ids.");
+        resolver.refuse(
+          resolver.placeOf(collection, resource),
+          ["id"],
+          `${resource.id} shares its first 11 characters with ${other.id}, so their devices would have one name`,
+          "Change one of the two ids.",
+        );
       }
     }
   }

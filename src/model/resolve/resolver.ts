@@ -4,7 +4,16 @@ import { memo } from "../../util/collections.ts";
 import { didYouMean, quote } from "../../util/text.ts";
 import { deriveId } from "../derive.ts";
 import { type Entry, type Locator, type Path, storedLocator } from "../drafts.ts";
-import { type Cloud, type Collection, emptyCloud, labelOf, type Resource, type ResourceOf, SINGULAR, type Source } from "../resources.ts";
+import {
+  type Cloud,
+  type Collection,
+  emptyCloud,
+  labelOf,
+  type Resource,
+  type ResourceOf,
+  SINGULAR,
+  type Source,
+} from "../resources.ts";
 
 export interface ResolveOptions {
   config: Config;
@@ -62,7 +71,11 @@ export class Resolver {
   }
 
   /** Records a resource. False when it repeats one that is already there. */
-  add<C extends Collection>(collection: C, resource: ResourceOf[C], { at, replaces = [] }: Pick<Entry<C>, "at" | "replaces">): boolean {
+  add<C extends Collection>(
+    collection: C,
+    resource: ResourceOf[C],
+    { at, replaces = [] }: Pick<Entry<C>, "at" | "replaces">,
+  ): boolean {
     const twin = this.byId.get(`${collection}/${resource.id}`);
     if (twin) {
       const first = this.placeOf(collection, twin);
@@ -101,12 +114,24 @@ export class Resolver {
   find<C extends Collection>(collection: C, reference: string, from: Placed, path: Path): ResourceOf[C] | undefined {
     const [found, ...others] = this.matches(collection, reference);
     const noun = SINGULAR[collection].replaceAll("_", " ");
-    if (others.length > 0) return this.refuse(from, path, `more than one ${noun} is named ${quote(reference)}`, "Use its id.");
+    if (others.length > 0)
+      return this.refuse(from, path, `more than one ${noun} is named ${quote(reference)}`, "Use its id.");
     if (found || this.rejected.has(`${collection}/${reference}`)) return found;
     const stored = (this.options.previous[collection] as Resource[]).find(({ id }) => id === reference);
-    if (stored) return this.refuse(from, path, `still uses ${labelOf(collection, stored)}, which would be removed`, "Remove its users first, or keep it.");
+    if (stored)
+      return this.refuse(
+        from,
+        path,
+        `still uses ${labelOf(collection, stored)}, which would be removed`,
+        "Remove its users first, or keep it.",
+      );
     const names = (this.cloud[collection] as Resource[]).slice(0, 2000).map(({ name }) => name);
-    return this.refuse(from, path, `there is no ${noun} ${quote(reference)}`, didYouMean(reference, names) ?? `Declare the ${noun}, or correct the name.`);
+    return this.refuse(
+      from,
+      path,
+      `there is no ${noun} ${quote(reference)}`,
+      didYouMean(reference, names) ?? `Declare the ${noun}, or correct the name.`,
+    );
   }
 
   /** The id behind an optional reference. */

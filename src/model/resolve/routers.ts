@@ -2,7 +2,15 @@ import { contains, familyOf, overlaps } from "../../addresses/ip.ts";
 import { same, unique } from "../../util/collections.ts";
 import { pickStably } from "../derive.ts";
 import type { Entry } from "../drafts.ts";
-import { DeviceOwner, isRouterInterface, isRouterPort, labelOf, type Port, type Router, type Subnet } from "../resources.ts";
+import {
+  DeviceOwner,
+  isRouterInterface,
+  isRouterPort,
+  labelOf,
+  type Port,
+  type Router,
+  type Subnet,
+} from "../resources.ts";
 import type { AddressPlan } from "./address-plan.ts";
 import { findHost, hostsWithRole } from "./hosts.ts";
 import type { Resolver } from "./resolver.ts";
@@ -12,11 +20,20 @@ import { addGatewayPort, addInterfacePorts, addSnatPorts, interfaceOwner } from 
 function interfaceSubnets(resolver: Resolver, addresses: AddressPlan, entry: Entry<"routers">): string[] {
   const subnets = entry.draft.interfaces.flatMap((reference, index) => {
     const path = ["interfaces", index];
-    const [network, ...others] = resolver.matches("subnets", reference).length > 0 ? [] : resolver.matches("networks", reference);
-    const found = network && others.length === 0 ? addresses.subnetsOf(network.id) : [resolver.find("subnets", reference, entry, path) ?? []].flat();
+    const [network, ...others] =
+      resolver.matches("subnets", reference).length > 0 ? [] : resolver.matches("networks", reference);
+    const found =
+      network && others.length === 0
+        ? addresses.subnetsOf(network.id)
+        : [resolver.find("subnets", reference, entry, path) ?? []].flat();
     const routable = found.filter(({ cidr, gateway_ip }) => gateway_ip !== null && contains(cidr, gateway_ip));
     if (routable.length === 0 && (found.length > 0 || (network && !resolver.lacksSome("subnets")))) {
-      resolver.refuse(entry, path, `${reference} has no gateway address for the router to hold`, "Give the subnet a gateway_ip inside its CIDR.");
+      resolver.refuse(
+        entry,
+        path,
+        `${reference} has no gateway address for the router to hold`,
+        "Give the subnet a gateway_ip inside its CIDR.",
+      );
     }
     return routable;
   });
@@ -29,13 +46,21 @@ function placeRouter(resolver: Resolver, entry: Entry<"routers">, router: Router
   if (resolver.cloud.hosts.length === 0) return resolver.options.host;
   const written = entry.draft.host && findHost(resolver, entry.draft.host, entry, ["host"]);
   if (written && !candidates.includes(written) && resolver.get("hosts", written)) {
-    resolver.refuse(entry, ["host"], `host ${written} does not have the role l3`, "Give it the role, or name another host.");
+    resolver.refuse(
+      entry,
+      ["host"],
+      `host ${written} does not have the role l3`,
+      "Give it the role, or name another host.",
+    );
   }
   const here = entry.source === "command" ? [resolver.options.host] : [];
-  const preferred = [...ports.map((port) => port["binding:host_id"]), ...here].find((host) => candidates.includes(host));
+  const preferred = [...ports.map((port) => port["binding:host_id"]), ...here].find((host) =>
+    candidates.includes(host),
+  );
   const host = written || preferred || pickStably(candidates, router.id);
   const needsOne = !router.distributed || entry.draft.external_gateway_info !== null;
-  if (!host && needsOne && !resolver.lacksSome("hosts")) resolver.refuse(entry, [], `no host can carry ${labelOf("routers", router)}`, "Add l3 to the roles of a host.");
+  if (!host && needsOne && !resolver.lacksSome("hosts"))
+    resolver.refuse(entry, [], `no host can carry ${labelOf("routers", router)}`, "Add l3 to the roles of a host.");
   return host ?? "";
 }
 
@@ -55,7 +80,8 @@ export function resolveRouters(resolver: Resolver, addresses: AddressPlan, entri
   });
 
   const declared = Map.groupBy(resolver.cloud.ports.filter(isRouterPort), (port) =>
-    resolver.find("routers", port.device_id, resolver.placeOf("ports", port), ["device_id"]));
+    resolver.find("routers", port.device_id, resolver.placeOf("ports", port), ["device_id"]),
+  );
 
   for (const { entry, router } of added) {
     const ports = declared.get(router) ?? [];
@@ -67,7 +93,8 @@ export function resolveRouters(resolver: Resolver, addresses: AddressPlan, entri
     }
     const interfaces = addInterfacePorts(resolver, addresses, entry, router, ports);
     addGatewayPort(resolver, addresses, entry, router, ports);
-    if (router.distributed && router.external_gateway_info) addSnatPorts(resolver, addresses, entry, router, interfaces, ports);
+    if (router.distributed && router.external_gateway_info)
+      addSnatPorts(resolver, addresses, entry, router, interfaces, ports);
   }
 }
 
@@ -81,20 +108,32 @@ export function checkRouters(resolver: Resolver): void {
     const attached = ports.flatMap((port): Subnet[] =>
       isRouterInterface(port)
         ? unique(port.fixed_ips.flatMap(({ subnet_id }) => resolver.get("subnets", subnet_id) ?? []))
-        : (subnetsOf.get(port.network_id) ?? []));
+        : (subnetsOf.get(port.network_id) ?? []),
+    );
 
     for (const [index, subnet] of attached.entries()) {
       const clash = attached.slice(0, index).find((other) => overlaps(other.cidr, subnet.cidr));
-      if (clash) resolver.refuse(place, ["interfaces"], `${labelOf("subnets", subnet)} (${subnet.cidr}) overlaps ${labelOf("subnets", clash)} (${clash.cidr}) on one router`, "Use two routers, or renumber one subnet.");
+      if (clash)
+        resolver.refuse(
+          place,
+          ["interfaces"],
+          `${labelOf("subnets", subnet)} (${subnet.cidr}) overlaps ${labelOf("subnets", clash)} (${clash.cidr}) on one router`,
+          "Use two routers, or renumber one subnet.",
+        );
     }
 
     const own = ports.flatMap((port) => port.fixed_ips.map((ip) => ip.ip_address));
     for (const [index, { destination, nexthop }] of router.routes.entries()) {
-      const refuse = (message: string, hint: string): undefined => resolver.refuse(place, ["routes", index], message, hint);
-      if (familyOf(destination) !== familyOf(nexthop)) refuse(`${destination} and ${nexthop} are of different IP versions`, "Use one version within a route.");
-      else if (own.includes(nexthop)) refuse(`the next hop ${nexthop} is the router itself`, "Name the neighbour that leads there.");
-      else if (attached.some(({ cidr }) => cidr === destination)) refuse(`${destination} is attached to the router`, "Remove the route.");
-      else if (!attached.some(({ cidr }) => contains(cidr, nexthop)) && !resolver.lacksSome("subnets")) refuse(`the next hop ${nexthop} is on none of the router's subnets`, "Add an interface on its subnet.");
+      const refuse = (message: string, hint: string): undefined =>
+        resolver.refuse(place, ["routes", index], message, hint);
+      if (familyOf(destination) !== familyOf(nexthop))
+        refuse(`${destination} and ${nexthop} are of different IP versions`, "Use one version within a route.");
+      else if (own.includes(nexthop))
+        refuse(`the next hop ${nexthop} is the router itself`, "Name the neighbour that leads there.");
+      else if (attached.some(({ cidr }) => cidr === destination))
+        refuse(`${destination} is attached to the router`, "Remove the route.");
+      else if (!attached.some(({ cidr }) => contains(cidr, nexthop)) && !resolver.lacksSome("subnets"))
+        refuse(`the next hop ${nexthop} is on none of the router's subnets`, "Add an interface on its subnet.");
     }
   }
 }

@@ -1,6 +1,16 @@
 import { deriveId } from "../derive.ts";
 import type { Entry } from "../drafts.ts";
-import { DeviceOwner, isRouterInterface, labelOf, nameOf, type Network, type Port, type Router, type Source, type Subnet } from "../resources.ts";
+import {
+  DeviceOwner,
+  isRouterInterface,
+  labelOf,
+  type Network,
+  nameOf,
+  type Port,
+  type Router,
+  type Source,
+  type Subnet,
+} from "../resources.ts";
 import type { AddressPlan, Claimant } from "./address-plan.ts";
 import { hostsWithRole } from "./hosts.ts";
 import type { Placed, Resolver } from "./resolver.ts";
@@ -57,7 +67,13 @@ const ofRouter = (router: Router, { at }: Placed, what: string): Omit<ServicePor
 });
 
 /** Returns all of the router's interfaces, declared and derived. */
-export function addInterfacePorts(resolver: Resolver, addresses: AddressPlan, entry: Placed, router: Router, declared: readonly Port[]): Port[] {
+export function addInterfacePorts(
+  resolver: Resolver,
+  addresses: AddressPlan,
+  entry: Placed,
+  router: Router,
+  declared: readonly Port[],
+): Port[] {
   const interfaces = declared.filter(isRouterInterface);
   for (const [index, subnetId] of router.interfaces.entries()) {
     if (holds(interfaces, subnetId)) continue;
@@ -69,20 +85,34 @@ export function addInterfacePorts(resolver: Resolver, addresses: AddressPlan, en
       owner: interfaceOwner(router),
       host: router.distributed ? "" : router.host,
     });
-    port.fixed_ips = [addresses.request({ ...claimant, mayHoldGateway: true }, [subnet], subnet.gateway_ip as string, ["interfaces", index])];
+    port.fixed_ips = [
+      addresses.request({ ...claimant, mayHoldGateway: true }, [subnet], subnet.gateway_ip as string, [
+        "interfaces",
+        index,
+      ]),
+    ];
     interfaces.push(port);
   }
   return interfaces;
 }
 
-export function addGatewayPort(resolver: Resolver, addresses: AddressPlan, entry: Entry<"routers">, router: Router, declared: readonly Port[]): void {
+export function addGatewayPort(
+  resolver: Resolver,
+  addresses: AddressPlan,
+  entry: Entry<"routers">,
+  router: Router,
+  declared: readonly Port[],
+): void {
   const info = entry.draft.external_gateway_info;
   const path = ["external_gateway_info", "network_id"];
   const network = info && resolver.find("networks", info.network_id, entry, path);
   if (!info || !network) return;
-  if (!network["router:external"]) resolver.refuse(entry, path, `${labelOf("networks", network)} is not external`, "Set router:external on it.");
+  if (!network["router:external"])
+    resolver.refuse(entry, path, `${labelOf("networks", network)} is not external`, "Set router:external on it.");
 
-  let port = declared.find(({ device_owner, network_id }) => device_owner === DeviceOwner.ROUTER_GATEWAY && network_id === network.id);
+  let port = declared.find(
+    ({ device_owner, network_id }) => device_owner === DeviceOwner.ROUTER_GATEWAY && network_id === network.id,
+  );
   if (!port) {
     const [made, claimant] = addServicePort(resolver, {
       ...ofRouter(router, entry, "the gateway"),
@@ -91,14 +121,29 @@ export function addGatewayPort(resolver: Resolver, addresses: AddressPlan, entry
       owner: DeviceOwner.ROUTER_GATEWAY,
     });
     const wanted = info.external_fixed_ips?.length ? info.external_fixed_ips : undefined;
-    made.fixed_ips = addresses.requestAll({ ...claimant, path: ["external_gateway_info", "external_fixed_ips"] }, network, wanted);
+    made.fixed_ips = addresses.requestAll(
+      { ...claimant, path: ["external_gateway_info", "external_fixed_ips"] },
+      network,
+      wanted,
+    );
     port = made;
   }
-  router.external_gateway_info = { network_id: network.id, enable_snat: info.enable_snat, external_fixed_ips: port.fixed_ips };
+  router.external_gateway_info = {
+    network_id: network.id,
+    enable_snat: info.enable_snat,
+    external_fixed_ips: port.fixed_ips,
+  };
 }
 
 /** A distributed router's SNAT namespace has a leg in each subnet, at the end of its pool. */
-export function addSnatPorts(resolver: Resolver, addresses: AddressPlan, entry: Placed, router: Router, interfaces: readonly Port[], declared: readonly Port[]): void {
+export function addSnatPorts(
+  resolver: Resolver,
+  addresses: AddressPlan,
+  entry: Placed,
+  router: Router,
+  interfaces: readonly Port[],
+  declared: readonly Port[],
+): void {
   const legs = declared.filter((port) => port.device_owner === DeviceOwner.ROUTER_SNAT);
   for (const { subnet_id } of interfaces.flatMap((port) => port.fixed_ips)) {
     const subnet = resolver.get("subnets", subnet_id);
@@ -114,7 +159,13 @@ export function addSnatPorts(resolver: Resolver, addresses: AddressPlan, entry: 
   }
 }
 
-function addDhcpPort(resolver: Resolver, addresses: AddressPlan, network: Network, subnets: readonly Subnet[], host: string): void {
+function addDhcpPort(
+  resolver: Resolver,
+  addresses: AddressPlan,
+  network: Network,
+  subnets: readonly Subnet[],
+  host: string,
+): void {
   const alone = resolver.cloud.hosts.length === 0;
   const [port, claimant] = addServicePort(resolver, {
     ...resolver.placeOf("networks", network),
@@ -127,20 +178,34 @@ function addDhcpPort(resolver: Resolver, addresses: AddressPlan, network: Networ
     host,
   });
   port.fixed_ips = subnets.map((subnet) =>
-    addresses.request({ ...claimant, ...resolver.placeOf("subnets", subnet), source: subnet.source, place: { from: "start", offset: 0 } }, [subnet]));
+    addresses.request(
+      {
+        ...claimant,
+        ...resolver.placeOf("subnets", subnet),
+        source: subnet.source,
+        place: { from: "start", offset: 0 },
+      },
+      [subnet],
+    ),
+  );
 }
 
 /** Each `dhcp` host serves each network that has a DHCP subnet, from the start of the pool. */
 export function addDhcpPorts(resolver: Resolver, addresses: AddressPlan): void {
   const hosts = hostsWithRole(resolver, "dhcp");
-  const declared = Map.groupBy(resolver.cloud.ports.filter((port) => port.device_owner === DeviceOwner.DHCP), (port) => port.network_id);
+  const declared = Map.groupBy(
+    resolver.cloud.ports.filter((port) => port.device_owner === DeviceOwner.DHCP),
+    (port) => port.network_id,
+  );
   for (const network of resolver.cloud.networks) {
     const subnets = addresses.subnetsOf(network.id).filter((subnet) => subnet.enable_dhcp);
     const ports = declared.get(network.id) ?? [];
     if (subnets.length === 0 || (ports.length > 0 && resolver.cloud.hosts.length === 0)) continue;
-    if (hosts.length === 0 && ports.length === 0) resolver.options.problems.warn("no host has the role dhcp, so no guest gets a lease");
+    if (hosts.length === 0 && ports.length === 0)
+      resolver.options.problems.warn("no host has the role dhcp, so no guest gets a lease");
     for (const host of hosts) {
-      const port = ports.find((one) => one["binding:host_id"] === host) ?? ports.find((one) => one["binding:host_id"] === "");
+      const port =
+        ports.find((one) => one["binding:host_id"] === host) ?? ports.find((one) => one["binding:host_id"] === "");
       if (port) port["binding:host_id"] = host;
       else addDhcpPort(resolver, addresses, network, subnets, host);
     }

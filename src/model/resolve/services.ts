@@ -9,17 +9,36 @@ const REMOTES = ["remote_ip_prefix", "remote_group_id", "remote_address_group_id
 
 function checkRule(resolver: Resolver, entry: Entry<"security_group_rules">, rule: SecurityGroupRule): void {
   const { protocol, port_range_min: min, port_range_max: max, remote_ip_prefix: prefix, ethertype } = rule;
-  const refuse = (field: string, message: string, hint: string): undefined => resolver.refuse(entry, [field], message, hint);
+  const refuse = (field: string, message: string, hint: string): undefined =>
+    resolver.refuse(entry, [field], message, hint);
   const remotes = REMOTES.filter((field) => entry.draft[field] !== null);
-  if (remotes.length > 1) refuse(remotes[1] as string, `contradicts ${remotes[0]}`, "A rule has one remote; write two rules.");
-  if (prefix && `IPv${familyOf(prefix)}` !== ethertype) refuse("remote_ip_prefix", `${prefix} is not ${ethertype}`, `Set ethertype to IPv${familyOf(prefix)}.`);
-  if (protocol === "ipv6-icmp" && ethertype === "IPv4") refuse("protocol", "ipv6-icmp does not exist in IPv4", "Set ethertype to IPv6.");
+  if (remotes.length > 1)
+    refuse(remotes[1] as string, `contradicts ${remotes[0]}`, "A rule has one remote; write two rules.");
+  if (prefix && `IPv${familyOf(prefix)}` !== ethertype)
+    refuse("remote_ip_prefix", `${prefix} is not ${ethertype}`, `Set ethertype to IPv${familyOf(prefix)}.`);
+  if (protocol === "ipv6-icmp" && ethertype === "IPv4")
+    refuse("protocol", "ipv6-icmp does not exist in IPv4", "Set ethertype to IPv6.");
   if (min === null && max === null) return;
   if (protocol === "icmp" || protocol === "ipv6-icmp") {
     if (min === null) refuse("port_range_max", "an ICMP code needs a type", "Give the type as port_range_min.");
-    else if (Math.max(min, max ?? 0) > 255) refuse("port_range_min", "ICMP types and codes end at 255", "port_range_min is the type, and port_range_max the code.");
-  } else if (!WITH_PORTS.includes(protocol ?? "")) refuse("port_range_min", `${protocol ?? "a rule for any protocol"} has no ports`, "Remove the range, or use tcp, udp or sctp.");
-  else if (!min || !max || min > max) refuse("port_range_min", `${min ?? "nothing"} to ${max ?? "nothing"} is not a range of ports`, "Give both ends, from 1 to 65535, the lower first.");
+    else if (Math.max(min, max ?? 0) > 255)
+      refuse(
+        "port_range_min",
+        "ICMP types and codes end at 255",
+        "port_range_min is the type, and port_range_max the code.",
+      );
+  } else if (!WITH_PORTS.includes(protocol ?? ""))
+    refuse(
+      "port_range_min",
+      `${protocol ?? "a rule for any protocol"} has no ports`,
+      "Remove the range, or use tcp, udp or sctp.",
+    );
+  else if (!min || !max || min > max)
+    refuse(
+      "port_range_min",
+      `${min ?? "nothing"} to ${max ?? "nothing"} is not a range of ports`,
+      "Give both ends, from 1 to 65535, the lower first.",
+    );
 }
 
 function resolveRule(resolver: Resolver, entry: Entry<"security_group_rules">): void {
@@ -36,7 +55,9 @@ function resolveRule(resolver: Resolver, entry: Entry<"security_group_rules">): 
     port_range_max: draft.port_range_max,
     remote_ip_prefix: draft.remote_ip_prefix,
     remote_group_id: resolver.findId("security_groups", draft.remote_group_id, entry, ["remote_group_id"]),
-    remote_address_group_id: resolver.findId("address_groups", draft.remote_address_group_id, entry, ["remote_address_group_id"]),
+    remote_address_group_id: resolver.findId("address_groups", draft.remote_address_group_id, entry, [
+      "remote_address_group_id",
+    ]),
   };
   const rule = { ...resolver.identify("security_group_rules", entry, Object.values(fields).join("/")), ...fields };
   checkRule(resolver, entry, rule);
@@ -47,7 +68,11 @@ function resolveRule(resolver: Resolver, entry: Entry<"security_group_rules">): 
 
 function resolveSecurityGroups(resolver: Resolver, drafts: Drafts): void {
   for (const entry of drafts.address_groups) {
-    resolver.add("address_groups", { ...resolver.identify("address_groups", entry), addresses: unique(entry.draft.addresses) }, entry);
+    resolver.add(
+      "address_groups",
+      { ...resolver.identify("address_groups", entry), addresses: unique(entry.draft.addresses) },
+      entry,
+    );
   }
   const nested = drafts.security_groups.flatMap((entry): Entry<"security_group_rules">[] => {
     const group = { ...resolver.identify("security_groups", entry), stateful: entry.draft.stateful };
@@ -63,14 +88,29 @@ function resolveSecurityGroups(resolver: Resolver, drafts: Drafts): void {
 
 function resolveMetering(resolver: Resolver, drafts: Drafts): void {
   for (const entry of drafts.metering_labels) {
-    resolver.add("metering_labels", { ...resolver.identify("metering_labels", entry), shared: entry.draft.shared }, entry);
+    resolver.add(
+      "metering_labels",
+      { ...resolver.identify("metering_labels", entry), shared: entry.draft.shared },
+      entry,
+    );
   }
   for (const entry of drafts.metering_label_rules) {
     const { direction, source_ip_prefix, destination_ip_prefix, remote_ip_prefix, excluded } = entry.draft;
     const labelId = resolver.findId("metering_labels", entry.draft.metering_label_id, entry, ["metering_label_id"]);
     if (labelId === null) continue;
-    const fields = { metering_label_id: labelId, direction, source_ip_prefix, destination_ip_prefix, remote_ip_prefix, excluded };
-    resolver.add("metering_label_rules", { ...resolver.identify("metering_label_rules", entry, Object.values(fields).join("/")), ...fields }, entry);
+    const fields = {
+      metering_label_id: labelId,
+      direction,
+      source_ip_prefix,
+      destination_ip_prefix,
+      remote_ip_prefix,
+      excluded,
+    };
+    resolver.add(
+      "metering_label_rules",
+      { ...resolver.identify("metering_label_rules", entry, Object.values(fields).join("/")), ...fields },
+      entry,
+    );
   }
 }
 

@@ -24,25 +24,37 @@ export function scalar<T>(
       const value = isScalar ? parse(String(input)) : undefined;
       if (value !== undefined) return value;
       const message = input === undefined ? "is required" : `${shown(input)} is not ${expected}`;
-      context.issues.push({ code: "custom", input, message, params: { hint: (isScalar && hint(String(input))) || `Give ${expected}.` } });
+      context.issues.push({
+        code: "custom",
+        input,
+        message,
+        params: { hint: (isScalar && hint(String(input))) || `Give ${expected}.` },
+      });
       return z.NEVER;
     })
     .meta(jsonSchema);
 }
 
 export const text = scalar("text of up to 255 characters on one line", (value) =>
-  value.length > 255 || hasControlCharacter(value) ? undefined : value);
+  value.length > 255 || hasControlCharacter(value) ? undefined : value,
+);
 export const freeText = scalar("text", (value) => value);
-export const reference = scalar("a name or an id", (value) => (value === "" || hasControlCharacter(value) ? undefined : value));
+export const reference = scalar("a name or an id", (value) =>
+  value === "" || hasControlCharacter(value) ? undefined : value,
+);
 
 /** Ids become names of namespaces, devices and folders. */
 export const id = scalar("an id (letters, digits and dashes, such as a UUID)", (value) =>
-  /^[a-z0-9][\w-]{0,63}$/i.test(value) ? value.toLowerCase() : undefined);
+  /^[a-z0-9][\w-]{0,63}$/i.test(value) ? value.toLowerCase() : undefined,
+);
 
 export const hostName = scalar("a host name", (value) => (/^\w[\w.-]{0,252}$/.test(value) ? value : undefined));
 export const dnsName = scalar("a DNS name", (value) =>
-  value.length <= 255 && /^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\.|$))*$/i.test(value) ? value.toLowerCase() : undefined);
-export const device = scalar("a device name of up to 15 characters", (value) => (isDeviceName(value) ? value : undefined));
+  value.length <= 255 && /^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\.|$))*$/i.test(value) ? value.toLowerCase() : undefined,
+);
+export const device = scalar("a device name of up to 15 characters", (value) =>
+  isDeviceName(value) ? value : undefined,
+);
 export const boolean = scalar("true or false", parseBoolean, { type: "boolean" });
 export const ip = scalar("an IP address", (value) => parseIp(value.trim()));
 
@@ -66,7 +78,8 @@ export const prefix = scalar("an address or a CIDR", (value) => {
 export const integer = (min: number, max: number): z.ZodType<number, unknown> =>
   scalar(
     `a whole number from ${min} to ${max}`,
-    (value) => (/^\s*-?\d+\s*$/.test(value) && Number(value) >= min && Number(value) <= max ? Number(value) : undefined),
+    (value) =>
+      /^\s*-?\d+\s*$/.test(value) && Number(value) >= min && Number(value) <= max ? Number(value) : undefined,
     { type: "integer", minimum: min, maximum: max },
   );
 
@@ -92,24 +105,32 @@ export const list = <T>(item: z.ZodType<T, unknown>): z.ZodType<T[], unknown> =>
 
 /** A Neutron field that is accepted only while it asks for nothing. */
 export const unsupported = (feature: string, ...harmless: unknown[]): z.ZodType =>
-  z.unknown().refine(
-    (value) => harmless.includes(value) || !value || (typeof value === "object" && Object.keys(value).length === 0),
-    { message: `asks for ${feature}, which is not supported`, params: { hint: "Remove the field." } },
-  );
+  z
+    .unknown()
+    .refine(
+      (value) => harmless.includes(value) || !value || (typeof value === "object" && Object.keys(value).length === 0),
+      { message: `asks for ${feature}, which is not supported`, params: { hint: "Remove the field." } },
+    );
 
-export const readOnly = (...names: string[]): Record<string, z.ZodType> => Object.fromEntries(names.map((name) => [name, z.unknown()]));
+export const readOnly = (...names: string[]): Record<string, z.ZodType> =>
+  Object.fromEntries(names.map((name) => [name, z.unknown()]));
 
 /**
  * A mapping that refuses unknown keys. The `dropped` fields are checked, and then left out.
  * The issue for unknown keys carries the known ones as its message, for a suggestion.
  */
-export function mapping<Shape extends z.ZodRawShape>(shape: Shape, dropped: Record<string, z.ZodType> = {}): z.ZodObject<Shape> {
+export function mapping<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  dropped: Record<string, z.ZodType> = {},
+): z.ZodObject<Shape> {
   const discarded = Object.entries(dropped).map(([key, field]) => [key, field.transform(() => undefined).optional()]);
   return z.strictObject(
     { ...Object.fromEntries(discarded), ...shape },
     {
       error: (issue) =>
-        issue.code === "unrecognized_keys" ? Object.keys(shape).join(" ") : `${shown(issue.input)} is not a mapping of fields`,
+        issue.code === "unrecognized_keys"
+          ? Object.keys(shape).join(" ")
+          : `${shown(issue.input)} is not a mapping of fields`,
     },
   ) as unknown as z.ZodObject<Shape>;
 }
@@ -123,4 +144,11 @@ export const identity = {
   tenant_id: orDerived(text),
 };
 
-export const bookkeeping = readOnly("status", "created_at", "updated_at", "revision_number", "tags", "standard_attr_id");
+export const bookkeeping = readOnly(
+  "status",
+  "created_at",
+  "updated_at",
+  "revision_number",
+  "tags",
+  "standard_attr_id",
+);

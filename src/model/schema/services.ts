@@ -10,7 +10,12 @@ export const securityGroupRuleSchema = f.mapping(
     security_group_id: f.orDerived(f.reference),
     direction,
     ethertype: f.oneOf("IPv4", "IPv6").default("IPv4"),
-    protocol: z.preprocess((value) => (value === "any" ? null : value), f.orNull(f.scalar("a protocol's name or number", parseProtocol, { type: ["string", "integer"] }))).default(null),
+    protocol: z
+      .preprocess(
+        (value) => (value === "any" ? null : value),
+        f.orNull(f.scalar("a protocol's name or number", parseProtocol, { type: ["string", "integer"] })),
+      )
+      .default(null),
     port_range_min: f.orNull(f.integer(0, 65535)),
     port_range_max: f.orNull(f.integer(0, 65535)),
     remote_ip_prefix: f.orNull(f.prefix),
@@ -21,7 +26,11 @@ export const securityGroupRuleSchema = f.mapping(
 );
 
 export const securityGroupSchema = f.mapping(
-  { ...f.identity, stateful: f.boolean.default(true), security_group_rules: f.list(securityGroupRuleSchema).optional() },
+  {
+    ...f.identity,
+    stateful: f.boolean.default(true),
+    security_group_rules: f.list(securityGroupRuleSchema).optional(),
+  },
   { ...f.bookkeeping, ...f.readOnly("shared") },
 );
 

@@ -3,9 +3,19 @@ import { parseIp, parsePrefixed } from "../../addresses/ip.ts";
 import { hasControlCharacter } from "../../util/text.ts";
 import * as f from "./fields.ts";
 
-const optionValue = z.union([z.string(), z.number(), z.boolean(), z.null(), z.array(z.union([z.string(), z.number()])), z.record(z.string(), z.string())], {
-  error: "is not a value that an option can have",
-});
+const optionValue = z.union(
+  [
+    z.string(),
+    z.number(),
+    z.boolean(),
+    z.null(),
+    z.array(z.union([z.string(), z.number()])),
+    z.record(z.string(), z.string()),
+  ],
+  {
+    error: "is not a value that an option can have",
+  },
+);
 
 /** Sections and options, as in Neutron's ini files. */
 export const configSchema = z.record(
@@ -39,7 +49,15 @@ export const networkSchema = f.mapping(
   },
   {
     ...f.bookkeeping,
-    ...f.readOnly("subnets", "availability_zones", "availability_zone_hints", "ipv4_address_scope", "ipv6_address_scope", "is_default", "l2_adjacency"),
+    ...f.readOnly(
+      "subnets",
+      "availability_zones",
+      "availability_zone_hints",
+      "ipv4_address_scope",
+      "ipv6_address_scope",
+      "is_default",
+      "l2_adjacency",
+    ),
     segments: f.unsupported("a network of several segments"),
     vlan_transparent: f.unsupported("VLAN transparency"),
     qinq: f.unsupported("QinQ"),
@@ -76,15 +94,23 @@ export const subnetSchema = f.mapping(
 const orBareAddress = <T>(schema: z.ZodType<T, unknown>): z.ZodType<T, unknown> =>
   z.preprocess((value) => (typeof value === "string" ? { ip_address: value } : value), schema);
 
-const fixedIps = f.list(orBareAddress(f.mapping({ subnet_id: f.orDerived(f.reference), ip_address: f.orDerived(f.ip) })));
+const fixedIps = f.list(
+  orBareAddress(f.mapping({ subnet_id: f.orDerived(f.reference), ip_address: f.orDerived(f.ip) })),
+);
 
 export const dhcpOptionSchema = f.mapping({
-  opt_name: f.scalar("a DHCP option's name or number", (value) => (/^[a-z0-9][\w-]{0,63}$/i.test(value) ? value.toLowerCase() : undefined)),
-  opt_value: f.scalar("one line of up to 255 bytes", (value) => (Buffer.byteLength(value) > 255 || hasControlCharacter(value) ? undefined : value)),
+  opt_name: f.scalar("a DHCP option's name or number", (value) =>
+    /^[a-z0-9][\w-]{0,63}$/i.test(value) ? value.toLowerCase() : undefined,
+  ),
+  opt_value: f.scalar("one line of up to 255 bytes", (value) =>
+    Buffer.byteLength(value) > 255 || hasControlCharacter(value) ? undefined : value,
+  ),
   ip_version: f.oneOf(4, 6).default(4),
 });
 
-const addressOrCidr = f.scalar("an address or a CIDR", (value) => (value.includes("/") ? parsePrefixed(value) : parseIp(value)));
+const addressOrCidr = f.scalar("an address or a CIDR", (value) =>
+  value.includes("/") ? parsePrefixed(value) : parseIp(value),
+);
 
 export const portSchema = f.mapping(
   {
@@ -98,14 +124,28 @@ export const portSchema = f.mapping(
     "binding:host_id": f.orDerived(f.hostName),
     port_security_enabled: f.orDerived(f.boolean),
     security_groups: f.list(f.reference).optional(),
-    allowed_address_pairs: f.list(orBareAddress(f.mapping({ ip_address: addressOrCidr, mac_address: f.orDerived(f.mac) }))).default([]),
+    allowed_address_pairs: f
+      .list(orBareAddress(f.mapping({ ip_address: addressOrCidr, mac_address: f.orDerived(f.mac) })))
+      .default([]),
     extra_dhcp_opts: f.list(dhcpOptionSchema).default([]),
     dns_name: f.orDerived(f.dnsName),
     qos_policy_id: f.orNull(f.reference),
   },
   {
     ...f.bookkeeping,
-    ...f.readOnly("binding:vif_type", "binding:vif_details", "binding:profile", "qos_network_policy_id", "resource_request", "ip_allocation", "dns_assignment", "dns_domain", "data_plane_status", "propagate_uplink_status", "numa_affinity_policy"),
+    ...f.readOnly(
+      "binding:vif_type",
+      "binding:vif_details",
+      "binding:profile",
+      "qos_network_policy_id",
+      "resource_request",
+      "ip_allocation",
+      "dns_assignment",
+      "dns_domain",
+      "data_plane_status",
+      "propagate_uplink_status",
+      "numa_affinity_policy",
+    ),
     "binding:vnic_type": f.unsupported("a port that is not on the switch (bare metal or SR-IOV)", "normal"),
     trunk_details: f.unsupported("a trunk"),
     device_profile: f.unsupported("a device profile"),

@@ -1,0 +1,11 @@
+import pjson from "../package.json" with { type: "json" };
+
+const argv = process.argv.slice(2);
+
+// Scripts ask for the version often, and it needs none of the rest.
+if (argv.length === 1 && argv[0] === "--version") {
+  console.log(`${pjson.name}/${pjson.version} ${process.platform}-${process.arch}`);
+} else {
+  const [{ main }, { BUILT_IN_PLUGINS }] = await Promise.all([import("../src/cli/main.ts"), import("./plugins.ts")]);
+  await main(argv, pjson, BUILT_IN_PLUGINS);
+}
