@@ -2,7 +2,10 @@ import type { Option } from "../config/option.ts";
 import type { Node } from "../model/node.ts";
 import { Desired, type HostObject } from "./objects.ts";
 
-/** A plugin's part in describing the node. Both functions are pure: they read the node, and report through it. */
+/** A bridge's tables, by the names under which they are shown. */
+export type TableNames = readonly [bridge: string, tables: Readonly<Record<string, number>>];
+
+/** A plugin's part in describing the node. Its functions are pure: they read the node, and report through it. */
 export interface Feature {
   name: string;
   options?: readonly Option[];
@@ -11,6 +14,19 @@ export interface Feature {
   /** Refuses options that contradict each other. It runs before the host is looked at, even when resources are unsound. */
   check?(node: Node): void;
   render(node: Node): Iterable<HostObject>;
+  /** Where two features name one table, the later one wins. */
+  tables?(node: Node): Iterable<TableNames>;
+}
+
+/** Finds the name of a table of a bridge. */
+export function tableNamer(
+  features: readonly Feature[],
+  node: Node,
+): (bridge: string, table: number) => string | undefined {
+  const names = new Map<string, string>();
+  for (const [bridge, tables] of features.flatMap((feature) => [...(feature.tables?.(node) ?? [])]))
+    for (const [name, table] of Object.entries(tables)) names.set(`${bridge}/${table}`, name);
+  return (bridge, table) => names.get(`${bridge}/${table}`);
 }
 
 export const activeFeatures = (features: readonly Feature[], node: Node): Feature[] =>

@@ -15,6 +15,8 @@ export interface Facts {
   host: NetState;
   /** Each namespace's name, and whether it is whole. */
   namespaces: ReadonlyMap<string, boolean>;
+  /** The `fip-` namespaces. Only their links tell which addresses and MACs the routers that share them were given. */
+  shared: ReadonlyMap<string, NetState>;
 }
 
 export const noFacts = (): Facts => ({
@@ -22,6 +24,7 @@ export const noFacts = (): Facts => ({
   switch: emptySwitchState(),
   host: emptyNetState(),
   namespaces: new Map(),
+  shared: new Map(),
 });
 
 /** The ways to the host. Features and commands may read through them; only drivers write. */
@@ -46,7 +49,11 @@ export class HostAccess {
     // Routes matter only for a card that is about to become an uplink.
     const takesUplink = [...this.config.get(opt.uplinks).values()].some((device) => !state.ports.has(device));
     const host = await this.ip.read(undefined, withSwitch && takesUplink ? "everything" : "addresses");
-    return { known: true, switch: state, host, namespaces: await this.ip.namespaces() };
+    const namespaces = await this.ip.namespaces();
+    const shared = new Map<string, NetState>();
+    for (const [netns, isWhole] of namespaces)
+      if (withSwitch && isWhole && netns.startsWith("fip-")) shared.set(netns, await this.ip.read(netns));
+    return { known: true, switch: state, host, namespaces, shared };
   }
 
   /** Drops what was read, so that the next look is a fresh one. */

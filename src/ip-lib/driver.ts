@@ -1,4 +1,3 @@
-import { addressOf, familyOf } from "../addresses/ip.ts";
 import { type Change, change, type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
 import { indexBy, mapLimited } from "../util/collections.ts";
 import type { LinkObject, SysctlObject } from "./objects.ts";
@@ -222,9 +221,7 @@ class KernelPlan {
     changes.push(...plan.changes);
     commands.push(...plan.commands);
 
-    const announcements = plan.newAddresses.flatMap(({ device, cidr, announce }) =>
-      announce && familyOf(cidr) === 4 ? [{ device, ip: addressOf(cidr), rounds: announce }] : [],
-    );
+    const { announcements } = plan;
     if (announcements.length > 0)
       this.steps.push({ phase: "notify", netns, changes: [], run: async () => host.ip.announce(netns, announcements) });
     if (stale.length > 0) {

@@ -44,6 +44,8 @@ export interface RouteObject extends InNamespace {
   via?: string[];
   device?: string;
   table?: number;
+  /** For a host route that `device` answers for by proxy: how many gratuitous ARPs it sends when the route appears. */
+  announce?: { device: string; rounds: number };
 }
 
 export interface RuleObject extends InNamespace {

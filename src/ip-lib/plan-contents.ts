@@ -15,7 +15,8 @@ export interface ContentsPlan {
   changes: Change[];
   /** For `ip -batch`, in order. */
   commands: string[];
-  newAddresses: AddressObject[];
+  /** Addresses that have arrived, of which the neighbours should hear. */
+  announcements: { device: string; ip: string; rounds: number }[];
 }
 
 export const idIn = (netns: string | undefined, name: string): string => (netns ? `${netns}/${name}` : name);
@@ -126,5 +127,11 @@ export function planContents(netns: string, wanted: Contents, live: NetState, di
     note("rule", key, key);
     adds.push(`rule del ${key}`);
   }
-  return { changes, commands: [...first, ...adds], newAddresses };
+  const announcements = [
+    ...newAddresses.map(({ device, cidr, announce }) => ({ device, ip: addressOf(cidr), rounds: announce ?? 0 })),
+    ...[...routes].flatMap(([key, { destination, announce }]) =>
+      announce && !liveRoutes.has(key) ? [{ ...announce, ip: addressOf(destination) }] : [],
+    ),
+  ].filter(({ ip, rounds }) => rounds > 0 && familyOf(ip) === 4);
+  return { changes, commands: [...first, ...adds], announcements };
 }

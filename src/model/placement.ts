@@ -51,6 +51,16 @@ export class Placement extends CloudIndex {
     });
   }
 
+  /** Whether the host has a distributed router with its gateway on the network. */
+  private routesTo(network: Network, host: string): boolean {
+    return this.cloud.routers.some(
+      (router) =>
+        router.distributed &&
+        router.external_gateway_info?.network_id === network.id &&
+        this.hostsOfRouter(router).has(host),
+    );
+  }
+
   /** The hosts with a port on the network. Single commands do not tell what other nodes have, so their networks count as everywhere. */
   hostsOfNetwork(network: Network): ReadonlySet<string> {
     return memo(this.hostSets, network, () => {
@@ -60,6 +70,7 @@ export class Placement extends CloudIndex {
       for (const port of this.portsOn(network.id)) {
         const router =
           port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE ? this.lookup("routers", port.device_id) : undefined;
+        if (port.device_owner === DeviceOwner.FIP_GATEWAY && !this.routesTo(network, port["binding:host_id"])) continue;
         for (const host of router ? this.hostsOfRouter(router) : [port["binding:host_id"]]) if (host) hosts.add(host);
       }
       return hosts;

@@ -26,6 +26,8 @@ export interface Claimant extends Placed {
   /** A service's fixed place: so many addresses from the pool's start or end. */
   place?: { from: "start" | "end"; offset: number };
   mayHoldGateway?: boolean;
+  /** Nothing depends on its address, so an edit may move it. */
+  movable?: boolean;
 }
 
 export type WantedIp = { subnet_id?: string; ip_address?: string };
@@ -219,7 +221,8 @@ export class AddressPlan {
       const ip = this.book(subnet).free(claimant.place);
       if (ip === undefined) continue;
       const isKept = this.stored.get(claimant.id)?.includes(ip);
-      const [before] = isKept || this.resolver.options.onMove === "allow" ? [] : this.storedFor(request);
+      const [before] =
+        isKept || claimant.movable || this.resolver.options.onMove === "allow" ? [] : this.storedFor(request);
       if (before) this.refuseMove(request, before.ip, ip, this.book(before.subnet).holders.get(before.ip));
       this.take(request, subnet, ip);
       return;

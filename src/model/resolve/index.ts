@@ -7,7 +7,7 @@ import { resolveNetworks } from "./networks.ts";
 import { assignMacs, checkDeviceNames, resolvePorts } from "./ports.ts";
 import { type ResolveOptions, Resolver } from "./resolver.ts";
 import { checkRouters, resolveRouters } from "./routers.ts";
-import { addDhcpPorts } from "./service-ports.ts";
+import { addDhcpPorts, addFloatingGatewayPorts } from "./service-ports.ts";
 import { resolveServices } from "./services.ts";
 import { resolveSubnets } from "./subnets.ts";
 
@@ -30,6 +30,7 @@ export function resolveCloud(drafts: Drafts, options: ResolveOptions): Resolutio
   resolveRouters(resolver, addresses, drafts.routers);
   addDhcpPorts(resolver, addresses);
   const floatingIps = resolveFloatingIps(resolver, addresses, drafts.floatingips);
+  addFloatingGatewayPorts(resolver, addresses);
   assignMacs(resolver);
   addresses.allocate();
 

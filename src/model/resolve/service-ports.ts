@@ -1,3 +1,4 @@
+import { opt } from "../../config/core-options.ts";
 import { deriveId } from "../derive.ts";
 import type { Entry } from "../drafts.ts";
 import {
@@ -208,6 +209,45 @@ export function addDhcpPorts(resolver: Resolver, addresses: AddressPlan): void {
         ports.find((one) => one["binding:host_id"] === host) ?? ports.find((one) => one["binding:host_id"] === "");
       if (port) port["binding:host_id"] = host;
       else addDhcpPort(resolver, addresses, network, subnets, host);
+    }
+  }
+}
+
+/** The hosts that may serve floating IPs for their own guests. */
+function hostsWithExternalAccess({ cloud, options }: Resolver): string[] {
+  const hosts =
+    cloud.hosts.length > 0 ? cloud.hosts : [{ name: options.host, agent_mode: options.config.get(opt.agentMode) }];
+  return hosts
+    .filter(({ agent_mode: mode }) => mode !== "legacy" && mode !== "dvr_no_external")
+    .map(({ name }) => name);
+}
+
+/** Each such host has one leg, from the end of the pool, on every network that a distributed router has its gateway on. */
+export function addFloatingGatewayPorts(resolver: Resolver, addresses: AddressPlan): void {
+  const declared = new Set(
+    resolver.cloud.ports
+      .filter((port) => port.device_owner === DeviceOwner.FIP_GATEWAY)
+      .map((port) => `${port.network_id}/${port["binding:host_id"]}`),
+  );
+  const byNetwork = Map.groupBy(
+    resolver.cloud.routers.filter((router) => router.distributed),
+    (router) => resolver.get("networks", router.external_gateway_info?.network_id ?? ""),
+  );
+  for (const [network, routers] of byNetwork) {
+    const subnets = network ? addresses.subnetsOf(network.id).filter((subnet) => subnet.ip_version === 4) : [];
+    if (!network || subnets.length === 0) continue;
+    for (const host of hostsWithExternalAccess(resolver).filter((name) => !declared.has(`${network.id}/${name}`))) {
+      const [port, claimant] = addServicePort(resolver, {
+        ...resolver.placeOf("networks", network),
+        seed: [network.id, host],
+        label: `the floating IP gateway of ${host}`,
+        source: routers.some(({ source }) => source === "file") ? "file" : "command",
+        networkId: network.id,
+        owner: DeviceOwner.FIP_GATEWAY,
+        deviceId: host,
+        host,
+      });
+      port.fixed_ips = [addresses.request({ ...claimant, place: { from: "end", offset: 0 }, movable: true }, subnets)];
     }
   }
 }
