@@ -1,0 +1,24 @@
+import { type AgentMode, type FloatingIp, type Host, type Node, opt } from "nucleon";
+
+export const isDistributing = (node: Node): boolean => node.option(opt.distributedRouting);
+
+/** This node's part in distributed routing. */
+export function agentModeOf(node: Node): AgentMode {
+  const carriesSnat = node.alone || node.self?.roles.includes("l3");
+  return node.option(opt.agentMode) ?? (!isDistributing(node) ? "legacy" : carriesSnat ? "dvr_snat" : "dvr");
+}
+
+const reachesOutside = (mode: Host["agent_mode"]): boolean => mode !== "dvr_no_external" && mode !== "legacy";
+
+export const hasExternalAccess = (node: Node): boolean => reachesOutside(agentModeOf(node));
+
+/**
+ * Where a distributed router's floating IP is translated: on this node, on another guest's node, or with the router's SNAT.
+ * The last serves ports that are on no host, such as a virtual IP's, and guests whose node cannot reach the outside.
+ */
+export function placeOfFloatingIp(node: Node, fip: FloatingIp): "here" | "elsewhere" | "snat" {
+  const port = node.lookup("ports", fip.port_id);
+  if (port && node.isLocal(port)) return hasExternalAccess(node) ? "here" : "snat";
+  const host = port?.["binding:host_id"];
+  return host && reachesOutside(node.lookup("hosts", host)?.agent_mode) ? "elsewhere" : "snat";
+}
