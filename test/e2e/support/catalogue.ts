@@ -4,6 +4,7 @@
 
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { ipToHex } from "nucleon";
 
 export interface Row {
   bridge: string;
@@ -74,11 +75,23 @@ export function flowsOfRow(
 export const uncoveredRows = (rows: readonly Row[], sets: readonly OptionSet[]): Row[] =>
   rows.filter((row) => sets.every((set) => flowsOfRow(row, set).length === 0));
 
+const withPlainActions = (flow: string) =>
+  flow
+    .replace(/goto_table:(\d+)/, "resubmit(,$1)")
+    // `load` would read only the first octet of an address.
+    .replace(/load:(\d+(\.\d+){3})/g, (_, ip: string) => `load:0x${ipToHex(ip)}`)
+    // OpenFlow 1.5 will not decode a write to the 32-bit port field.
+    .replace(/load:(\w+)->OXM_OF_IN_PORT/g, (_, port: string) => `load:${Number(port) & 0xffff}->NXM_OF_IN_PORT`);
+
 /** One spelling for each flow. OpenFlow 1.5 has a single way to set a field, so a trip through it evens out the rest. */
 function respell(flows: readonly string[]): string[] {
-  const input = flows.map((flow) => `${flow.replace(/goto_table:(\d+)/, "resubmit(,$1)")}\n`).join("");
-  const parsed = execFileSync("ovs-ofctl", ["-O", "OpenFlow15", "--no-names", "parse-flows", "-"], { input });
-  return [...parsed.toString().matchAll(/: ADD (.*)$/gm)].map(([, flow = ""]) => flow.replace(/ cookie:\S+/, ""));
+  const input = flows.map((flow) => `${withPlainActions(flow)}\n`).join("");
+  const parsed = execFileSync("ovs-ofctl", ["-O", "OpenFlow15", "--no-names", "parse-flows", "-"], {
+    input,
+  }).toString();
+  const spelled = [...parsed.matchAll(/: ADD (.*)$/gm)].map(([, flow = ""]) => flow.replace(/ cookie:\S+/, ""));
+  if (spelled.length !== flows.length) throw new Error(`ovs-ofctl did not read every flow:\n${parsed}`);
+  return spelled;
 }
 
 export interface Comparison {
