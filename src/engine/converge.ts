@@ -4,8 +4,10 @@ import { NucleonError } from "../errors.ts";
 import { planConnections } from "../ip-lib/connections-driver.ts";
 import { planKernel } from "../ip-lib/driver.ts";
 import { planIptables } from "../iptables-manager/driver.ts";
+import { planIpsets } from "../iptables-manager/ipsets-driver.ts";
 import type { Ledger } from "../model/ledger.ts";
 import { planFlows } from "../ovs-lib/flows-driver.ts";
+import { planMeters } from "../ovs-lib/meters-driver.ts";
 import { planSwitch } from "../ovs-lib/switch-driver.ts";
 import { mapLimited } from "../util/collections.ts";
 import { fingerprint, listSome } from "../util/text.ts";
@@ -17,7 +19,7 @@ import { type Change, type Driver, PHASES, type Phase, type PlanContext, type St
 const DRIVERS: Driver[][] = [
   [planKernel],
   [planSwitch],
-  [planFlows, planIptables, planDaemons, planLeases, planConnections],
+  [planFlows, planMeters, planIpsets, planIptables, planDaemons, planLeases, planConnections],
 ];
 
 const STEPS_AT_ONCE = 6;

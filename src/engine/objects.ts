@@ -1,7 +1,7 @@
 import type { DaemonObject, LeasesObject } from "../daemons/objects.ts";
 import type * as ip from "../ip-lib/objects.ts";
-import type { ChainObject } from "../iptables-manager/objects.ts";
-import type { BridgeObject, FlowsObject, SwitchPortObject } from "../ovs-lib/objects.ts";
+import type { ChainObject, IpsetObject } from "../iptables-manager/objects.ts";
+import type { BridgeObject, FlowsObject, MeterObject, SwitchPortObject } from "../ovs-lib/objects.ts";
 import { memo } from "../util/collections.ts";
 
 /** Everything that a feature can describe. */
@@ -9,6 +9,7 @@ export type HostObject =
   | BridgeObject
   | SwitchPortObject
   | FlowsObject
+  | MeterObject
   | ip.NamespaceObject
   | ip.LinkObject
   | ip.AddressObject
@@ -18,6 +19,7 @@ export type HostObject =
   | ip.SysctlObject
   | ip.ConnectionsObject
   | ChainObject
+  | IpsetObject
   | DaemonObject
   | LeasesObject;
 

@@ -1,4 +1,5 @@
 import { type Change, change, type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
+import { NucleonError } from "../errors.ts";
 import { indexBy, mapLimited } from "../util/collections.ts";
 import type { LinkObject, SysctlObject } from "./objects.ts";
 import { idIn, planContents } from "./plan-contents.ts";
@@ -134,6 +135,13 @@ class KernelPlan {
           netns,
           wanted.map(({ key }) => key),
         );
+    const lacking = wanted.find(({ key, module }) => module && live.get(key) === undefined);
+    if (lacking && !notes.newNamespaces.has(netns ?? ""))
+      throw new NucleonError(
+        "host-failed",
+        `the kernel has no setting ${lacking.key}`,
+        `Load its module: modprobe ${lacking.module}`,
+      );
     const remade = new Set([...this.unsound].filter((link) => link.netns === netns).map(({ name }) => name));
     const settings = wanted.filter(
       ({ key, value }) =>

@@ -70,6 +70,8 @@ export interface SysctlObject extends InNamespace {
   /** With slashes, since device names may hold dots: `net/ipv4/ip_forward`. */
   key: string;
   value: string;
+  /** A key that the kernel lacks is skipped, unless this names the module that must provide it. */
+  module?: string;
 }
 
 /** Tracked connections. Every field that is given must match. */

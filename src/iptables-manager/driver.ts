@@ -157,7 +157,8 @@ async function planPlace(context: PlanContext, netns: Place, jobs: readonly Job[
   }
   return [
     {
-      phase: "filters",
+      // A rule set of the host that only goes away guards its ports until the flows that succeed it stand.
+      phase: netns === undefined && jobs.every(({ objects }) => objects.length === 0) ? "prune inside" : "filters",
       netns,
       changes: edits.flatMap((edit) => changesOf(netns, edit)),
       needs: edits.flatMap(({ family }) => programsOf(family)),

@@ -36,6 +36,16 @@ export interface ChainObject extends RuleSetId {
   policy?: string;
 }
 
+/** A set of networks on the host, which rules can match in one step. */
+export interface IpsetObject {
+  kind: "ipset";
+  /** Up to 31 characters. It must differ between the families. */
+  name: string;
+  family: Family;
+  /** CIDRs without host bits. */
+  members: readonly string[];
+}
+
 export const chains = (
   set: RuleSetId,
   family: Family,

@@ -112,6 +112,8 @@ export interface FloatingIp extends Resource {
 
 export interface SecurityGroup extends Resource {
   stateful: boolean;
+  /** CIDRs of members whose ports this node does not know. Only a server gives them. */
+  member_addresses?: string[];
 }
 
 export interface SecurityGroupRule extends Resource {

@@ -44,6 +44,15 @@ export interface FlowsObject {
   flows: readonly Flow[];
 }
 
+/** An OpenFlow meter: it drops what exceeds its rate, on any datapath. */
+export interface MeterObject {
+  kind: "meter";
+  bridge: string;
+  id: number;
+  kbps: number;
+  burstKbits: number;
+}
+
 export const flows = (bridge: string, owner: string, list: Iterable<Flow>): FlowsObject => ({
   kind: "flows",
   bridge,

@@ -1,0 +1,78 @@
+import { anyAddress, type Family, parsePrefixed } from "../addresses/ip.ts";
+import { type Change, change, type Phase, type PlanContext, type Step } from "../engine/plan.ts";
+import { asFile, lines } from "../util/text.ts";
+import type { IpsetObject } from "./objects.ts";
+
+/** A set of networks cannot hold the whole address space in one entry. */
+const HALVES: Record<Family, string[]> = { 4: ["0.0.0.0/1", "128.0.0.0/1"], 6: ["::/1", "8000::/1"] };
+const MOST_MEMBERS = 2 ** 20;
+
+const entriesOf = ({ family, members }: IpsetObject): Set<string> =>
+  new Set(members.flatMap((cidr) => (cidr === anyAddress(family) ? HALVES[family] : cidr)));
+
+/** Each set's members, from the output of `ipset save`. */
+export function parseIpsets(text: string): Map<string, Set<string>> {
+  const sets = new Map<string, Set<string>>();
+  for (const line of lines(text)) {
+    const [verb, name = "", entry = ""] = line.split(" ");
+    if (verb === "create") sets.set(name, new Set());
+    else if (verb === "add") sets.get(name)?.add(parsePrefixed(entry) ?? entry);
+  }
+  return sets;
+}
+
+/**
+ * Members leave before the rules change, and join after. So at no moment does an old rule admit a new member, nor a
+ * new rule an old one. A set goes last, once no rule names it.
+ */
+export async function planIpsets({ host: { exec }, desired, ledger }: PlanContext): Promise<Step[]> {
+  const records = ledger.section<true>("ipsets");
+  const wanted = desired.all("ipset");
+  const names = new Set(wanted.map(({ name }) => name));
+  const released = Object.keys(records).filter((name) => !names.has(name));
+  if (wanted.length + released.length === 0) return [];
+
+  exec.require(["ipset"]);
+  const live = parseIpsets(await exec.output(["ipset", "save"]));
+  const work: { phase: Phase; change: Change; commands: string[] }[] = [];
+  for (const set of wanted) {
+    const { name, family } = set;
+    const [entries, present] = [entriesOf(set), live.get(name)];
+    records[name] = true;
+    if (!present) {
+      const creation = `create ${name} hash:net family ${family === 4 ? "inet" : "inet6"} maxelem ${MOST_MEMBERS}`;
+      work.push({
+        phase: "sets",
+        change: change("ipset", name, undefined, [...entries].join("\n")),
+        commands: [creation, ...[...entries].map((entry) => `add ${name} ${entry}`)],
+      });
+      continue;
+    }
+    for (const entry of present.difference(entries))
+      work.push({
+        phase: "sets",
+        change: change("ipset-member", `${name}/${entry}`, entry),
+        commands: [`del ${name} ${entry}`],
+      });
+    for (const entry of entries.difference(present))
+      work.push({
+        phase: "flows",
+        change: change("ipset-member", `${name}/${entry}`, undefined, entry),
+        commands: [`add ${name} ${entry}`],
+      });
+  }
+  for (const name of released) {
+    if (live.has(name))
+      work.push({ phase: "prune", change: change("ipset", name, name), commands: [`destroy ${name}`] });
+    else delete records[name];
+  }
+
+  return [...Map.groupBy(work, ({ phase }) => phase)].map(([phase, batch]) => ({
+    phase,
+    changes: batch.map((item) => item.change),
+    run: async () => {
+      await exec.run(["ipset", "-exist", "restore"], { input: asFile(batch.flatMap(({ commands }) => commands)) });
+      if (phase === "prune") for (const name of released) delete records[name];
+    },
+  }));
+}

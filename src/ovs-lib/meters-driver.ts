@@ -1,0 +1,77 @@
+import { type Change, change, type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
+import { mapLimited, unique } from "../util/collections.ts";
+import type { MeterObject } from "./objects.ts";
+
+/** Each meter's settings, by id, as `ovs-ofctl` spells them. */
+type Meters = Map<number, string>;
+
+const settingsOf = ({ kbps, burstKbits }: MeterObject): string =>
+  `kbps burst stats bands= type=drop rate=${kbps} burst_size=${burstKbits}`;
+
+export const parseMeters = (dump: string): Meters =>
+  new Map(
+    dump
+      .split(/\bmeter=/)
+      .slice(1)
+      .map((entry) => {
+        // A long dump comes in several replies, each under a heading of its own.
+        const [id, ...words] = entry
+          .replace(/^OFPST_.*$/gm, "")
+          .trim()
+          .split(/\s+/);
+        return [Number(id), words.join(" ")];
+      }),
+  );
+
+async function planBridge(context: PlanContext, bridge: string): Promise<Step[]> {
+  const {
+    host: { ovs },
+    desired,
+    facts,
+    ledger,
+    notes,
+  } = context;
+  const records = ledger.section<number[]>("meters");
+  const wanted = desired.all("meter").filter((meter) => meter.bridge === bridge);
+  const ids = new Set(wanted.map(({ id }) => id));
+  const released = (records[bridge] ?? []).filter((id) => !ids.has(id));
+  records[bridge] = [...ids, ...released];
+
+  const read = async (): Promise<Meters> => parseMeters(await ovs.ofctl(["dump-meters", bridge]));
+  const protocols = facts.switch.bridges.get(bridge)?.fields.protocols as string[] | undefined;
+  const isReadable = facts.switch.bridges.has(bridge) && (protocols?.includes("OpenFlow13") ?? true);
+  const seen: Meters = isReadable ? await read() : new Map();
+  const staleIn = (live: Meters): MeterObject[] => wanted.filter((meter) => live.get(meter.id) !== settingsOf(meter));
+  const described = (id: number, after?: string): Change => change("meter", `${bridge}/${id}`, seen.get(id), after);
+  const doomed = released.filter((id) => seen.has(id));
+
+  const write = async (): Promise<void> => {
+    const live = notes.resetBridges.has(bridge) ? await read() : seen;
+    await mapLimited(staleIn(live), READS_AT_ONCE, (meter) =>
+      ovs.ofctl([live.has(meter.id) ? "mod-meter" : "add-meter", bridge, `meter=${meter.id} ${settingsOf(meter)}`]),
+    );
+  };
+  const prune = async (): Promise<void> => {
+    if (doomed.length > 0 && (await ovs.state()).bridges.has(bridge))
+      await mapLimited(doomed, READS_AT_ONCE, (id) => ovs.ofctl(["del-meter", bridge, `meter=${id}`]));
+    if (ids.size > 0) records[bridge] = [...ids];
+    else delete records[bridge];
+  };
+
+  const steps: Step[] = [];
+  const changes = staleIn(seen).map((meter) => described(meter.id, settingsOf(meter)));
+  if (changes.length > 0 || (wanted.length > 0 && notes.resetBridges.has(bridge)))
+    steps.push({ phase: "sets", changes, needs: ["ovs-ofctl"], run: write });
+  if (released.length > 0) steps.push({ phase: "prune", changes: doomed.map((id) => described(id)), run: prune });
+  return steps;
+}
+
+/** A meter is made before the flows that use it. It goes after them, since deleting it would take them along. */
+export async function planMeters(context: PlanContext): Promise<Step[]> {
+  const { desired, ledger } = context;
+  const bridges = unique([
+    ...desired.all("meter").map(({ bridge }) => bridge),
+    ...Object.keys(ledger.section("meters")),
+  ]);
+  return (await Promise.all(bridges.map((bridge) => planBridge(context, bridge)))).flat();
+}
