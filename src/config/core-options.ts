@@ -104,6 +104,12 @@ export const opt = {
   dvrBaseMac: option("agent.dvr_base_mac", as.mac, "fa:16:3f:00:00:00", "The prefix of DVR MACs.", {
     aliases: ["DEFAULT.dvr_base_mac"],
   }),
+  vpcV2: option(
+    "agent.enable_vpc_v2",
+    as.boolean,
+    "false",
+    "In the vpc pipeline, distributed routers are flows on br-router instead of namespaces.",
+  ),
   splitVlan: option(
     "agent.split_vlan",
     as.integer(2, 4094),

@@ -11,7 +11,7 @@ import { type Path, storedLocator } from "./drafts.ts";
 import type { Model } from "./model.ts";
 import { Placement } from "./placement.ts";
 import type { Resolution } from "./resolve/index.ts";
-import { type Collection, isTunnelType, type Network, type Port, type Resource } from "./resources.ts";
+import { type Collection, isTunnelType, type Network, type Port, type Resource, type Router } from "./resources.ts";
 
 export const hostNameOf = (config: Config): string => config.get(opt.host) ?? hostname();
 
@@ -61,6 +61,11 @@ export class Node extends Placement {
 
   warn(message: string): void {
     this.surroundings.problems.warn(message);
+  }
+
+  /** Whether the router is flows on br-router. It then has no namespace but the one for its SNAT. */
+  routesByFlows(router: Router): boolean {
+    return router.distributed && this.option(opt.vpcV2);
   }
 
   get datapathType(): string {
