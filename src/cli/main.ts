@@ -51,17 +51,31 @@ function explain(error: unknown, config: Config | undefined, argv: readonly stri
   return new NucleonError("internal", messageOf(error), "This is unexpected. Set NUCLEON_DEBUG=1 for a stack trace.");
 }
 
+/** A command with `static wrapsCommand` takes one argument and then another program's words, whose `--help` is not ours. */
+function withWrappedCommandSetOff(config: Config, argv: readonly string[]): readonly string[] {
+  const command = config.commands.find(
+    ({ id, wrapsCommand }) => wrapsCommand && id.split(":").every((word, at) => argv[at] === word),
+  );
+  if (!command) return argv;
+  const takesValue = (word = ""): boolean => word.startsWith("--") && command.flags[word.slice(2)]?.type === "option";
+  const start = command.id.split(":").length;
+  const end = argv.findIndex((word, at) => at >= start && !word.startsWith("-") && !takesValue(argv[at - 1])) + 1;
+  return end === 0 || argv.slice(0, end + 1).includes("--") ? argv : argv.toSpliced(end, 0, "--");
+}
+
 /** Runs one command line, and sets the exit status. */
 export async function main(
-  argv: readonly string[],
+  typed: readonly string[],
   pjson: PluginSource["pjson"],
   sources: readonly PluginSource[],
 ): Promise<void> {
   // A reader that goes away, such as `head` or a lost terminal, must not end a change halfway.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
   let config: Config | undefined;
+  let argv = typed;
   try {
     config = await loadConfig(pjson, sources);
+    argv = withWrappedCommandSetOff(config, typed);
     await run([...argv], config);
   } catch (thrown) {
     const error = explain(thrown, config, argv);

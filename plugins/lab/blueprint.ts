@@ -1,0 +1,211 @@
+import {
+  anyAddress,
+  type Cloud,
+  CloudIndex,
+  contains,
+  familyOf,
+  hostCidr,
+  isGuestPort,
+  opt,
+  type Port,
+  type Problems,
+  prefixOf,
+  quote,
+  unique,
+} from "nucleon";
+import {
+  bareMachine,
+  FABRIC,
+  GUEST_DEVICE,
+  isLabName,
+  MANAGEMENT_DEVICE,
+  type Machine,
+  NAME_RULE,
+  OUTSIDE,
+  tapOf,
+  UNDERLAY_BRIDGE,
+} from "./machine.ts";
+import type { Rehearsal } from "./rehearsal.ts";
+
+export interface Wishes {
+  /** Plain hosts on the management network. */
+  extraHosts: readonly string[];
+  /** Guests get their addresses from the file, without asking DHCP. */
+  static: boolean;
+  /** Guests start in their nodes. */
+  plugged: boolean;
+}
+
+const DEFAULT_PHYSNET = "physnet1";
+const DEFAULT_UPLINK = "eth-ex";
+const DEFAULT_OUTSIDE_ADDRESS = "203.0.113.1/24";
+/** The first of these that holds no tunnel endpoint is the management network. */
+const MANAGEMENT_PREFIXES = ["192.0.2", "198.18.0", "100.127.0"];
+const FIRST_NODE = 11;
+const FIRST_EXTRA_HOST = 101;
+const MOST_HOSTS = FIRST_EXTRA_HOST - FIRST_NODE;
+/** Room on the wires for tags and tunnel headers. */
+const HEADROOM = 100;
+
+/** Lays out the machines and cables that a cloud file needs. It touches nothing. */
+class Blueprint {
+  private readonly index: CloudIndex;
+  private readonly physnets: string[];
+  private readonly endpoints: string[];
+  private readonly management: string;
+  private readonly mtu: number;
+  private cableCount = 0;
+
+  constructor(
+    private readonly rehearsal: Rehearsal,
+    private readonly wishes: Wishes,
+  ) {
+    const { cloud, nodes } = rehearsal;
+    this.index = new CloudIndex(cloud);
+    const physnets = unique([
+      ...physnetsOf(cloud),
+      ...nodes.flatMap(({ config }) => [...config.get(opt.bridgeMappings).keys()]),
+    ]);
+    this.physnets = physnets.length > 0 ? physnets : [DEFAULT_PHYSNET];
+    this.endpoints = nodes.map(({ config }, at) => config.get(opt.localIp) ?? `198.51.100.${FIRST_NODE + at}`);
+    const isFree = (prefix: string): boolean => !this.endpoints.some((ip) => contains(`${prefix}.0/24`, ip));
+    this.management = MANAGEMENT_PREFIXES.find(isFree) ?? "100.127.255";
+    const largest = Math.max(...nodes.map(({ config }) => config.get(opt.physnetMtu)));
+    this.mtu = Math.min(65535, largest + HEADROOM);
+  }
+
+  private cable(machine: Machine, device: string, to: string, silent = false): void {
+    const far = `${machine.name.slice(0, 9)}-${++this.cableCount}`;
+    machine.cables.push({ device, switch: to, far, mtu: this.mtu, silent });
+  }
+
+  private switchOf(physnet: string | undefined): string {
+    return `provider${Math.max(0, this.physnets.indexOf(physnet ?? ""))}`;
+  }
+
+  private managed(name: string, kind: Machine["kind"], number: number): Machine {
+    const machine = bareMachine(name, kind);
+    this.cable(machine, MANAGEMENT_DEVICE, "management");
+    machine.addresses.push({ device: MANAGEMENT_DEVICE, cidr: `${this.management}.${number}/24` });
+    return machine;
+  }
+
+  private node({ name, config }: Rehearsal["nodes"][number], at: number): Machine {
+    const node = this.managed(name, "node", FIRST_NODE + at);
+    // The userspace datapath sends tunnel packets only from an address on one of its own bridges.
+    this.cable(node, "eth-ul", "underlay", true);
+    node.bridges.push({ name: config.get(opt.integrationBridge), secure: true });
+    node.bridges.push({ name: UNDERLAY_BRIDGE, uplink: "eth-ul" });
+    const endpoint = this.endpoints[at] as string;
+    const cidr = `${endpoint}/${familyOf(endpoint) === 4 ? 24 : 64}`;
+    node.addresses.push({ device: UNDERLAY_BRIDGE, cidr });
+    for (const peer of this.endpoints)
+      if (familyOf(peer) === familyOf(endpoint) && !contains(cidr, peer))
+        node.routes.push({ device: UNDERLAY_BRIDGE, destination: hostCidr(peer) });
+
+    const physnetOf = new Map([...config.get(opt.bridgeMappings)].map(([physnet, bridge]) => [bridge, physnet]));
+    const uplinks = config.get(opt.uplinks);
+    for (const [bridge, device] of uplinks) this.cable(node, device, this.switchOf(physnetOf.get(bridge)), true);
+    if (uplinks.size === 0) this.cable(node, DEFAULT_UPLINK, this.switchOf(undefined), true);
+
+    const port = /^tcp:(?:127\.0\.0\.1|localhost):(\d+)$/i.exec(config.get(opt.ovsdbConnection) ?? "")?.[1];
+    return port ? { ...node, manager: `ptcp:${port}:127.0.0.1` } : node;
+  }
+
+  /** The physical router: it holds each provider subnet's gateway address, unless a port does. */
+  private outside(): Machine {
+    const outside = bareMachine(OUTSIDE, "outside");
+    for (const [at, physnet] of this.physnets.entries()) {
+      const vlans: { device: string; tag: number }[] = [];
+      this.cable(outside, `eth${at}`, this.switchOf(physnet));
+      for (const network of this.index.where("networks", "provider:physical_network", physnet)) {
+        const tag = network["provider:network_type"] === "vlan" ? network["provider:segmentation_id"] : null;
+        const device = tag === null ? `eth${at}` : `eth${at}.${tag}`;
+        if (tag !== null) vlans.push({ device, tag });
+        const held = this.index.portsOn(network.id).flatMap((port) => port.fixed_ips.map((ip) => ip.ip_address));
+        for (const { gateway_ip, cidr } of this.index.subnetsOf(network.id))
+          if (gateway_ip && !held.includes(gateway_ip))
+            outside.addresses.push({ device, cidr: `${gateway_ip}/${prefixOf(cidr)}` });
+      }
+      // Open vSwitch does the tagging, since a kernel may lack 802.1Q.
+      if (vlans.length === 0) continue;
+      this.cable(outside, `trunk${at}`, this.switchOf(physnet), true);
+      outside.bridges.push({ name: `br-trunk${at}`, uplink: `trunk${at}`, vlans });
+    }
+    if (physnetsOf(this.index.cloud).length === 0)
+      outside.addresses.push({ device: "eth0", cidr: DEFAULT_OUTSIDE_ADDRESS });
+    return outside;
+  }
+
+  private guest(port: Port, taken: ReadonlySet<string>): Machine {
+    const isNamed =
+      isLabName(port.name) && !taken.has(port.name) && this.index.where("ports", "name", port.name).length === 1;
+    const guest = bareMachine(isNamed ? port.name : port.id, "guest");
+    const addresses = this.index.cidrsOf(port);
+    let dhcp = false;
+    for (const [at, { subnet_id }] of port.fixed_ips.entries()) {
+      const subnet = this.index.get("subnets", subnet_id);
+      dhcp ||= subnet.enable_dhcp && subnet.ip_version === 4;
+      if (subnet.enable_dhcp && !this.wishes.static) continue;
+      guest.addresses.push({ device: GUEST_DEVICE, cidr: addresses[at] as string });
+      const gateway = subnet.gateway_ip
+        ? [{ destination: anyAddress(subnet.ip_version), nexthop: subnet.gateway_ip }]
+        : [];
+      guest.routes.push(...[...gateway, ...subnet.host_routes].map((route) => ({ ...route, device: GUEST_DEVICE })));
+    }
+    const node = this.index.cloud.hosts.length > 0 ? port["binding:host_id"] : this.rehearsal.nodes[0]?.name;
+    guest.port = {
+      id: port.id,
+      mac: port.mac_address,
+      mtu: this.index.get("networks", port.network_id).mtu,
+      tap: tapOf(port.id),
+      node: (this.wishes.plugged && node) || undefined,
+      addresses,
+      dhcp,
+    };
+    return guest;
+  }
+
+  machines(): Machine[] {
+    const hosts = [
+      bareMachine(FABRIC, "fabric"),
+      ...this.rehearsal.nodes.map((node, at) => this.node(node, at)),
+      ...this.wishes.extraHosts.map((name, at) => this.managed(name, "host", FIRST_EXTRA_HOST + at)),
+      this.outside(),
+    ];
+    const taken = new Set(hosts.map(({ name }) => name));
+    return [...hosts, ...this.index.cloud.ports.filter(isGuestPort).map((port) => this.guest(port, taken))];
+  }
+}
+
+/** External networks come first, so that theirs is the one that a card with no mapping leads to. */
+const physnetsOf = ({ networks }: Cloud): string[] =>
+  networks
+    .toSorted((a, b) => Number(b["router:external"]) - Number(a["router:external"]))
+    .flatMap((network) => network["provider:physical_network"] ?? []);
+
+export function layOut(rehearsal: Rehearsal, wishes: Wishes, problems: Problems): Machine[] {
+  if (Math.max(rehearsal.nodes.length, wishes.extraHosts.length) > MOST_HOSTS) {
+    problems.add("hosts", `a lab holds at most ${MOST_HOSTS} nodes and as many other hosts`, "Rehearse with fewer.");
+    problems.throwIfAny();
+  }
+  const machines = new Blueprint(rehearsal, wishes).machines();
+  for (const [name, { length }] of Map.groupBy(machines, (machine) => machine.name)) {
+    if (!isLabName(name)) problems.add("", `${quote(name)} cannot be the name of a lab machine`, NAME_RULE);
+    else if (length > 1)
+      problems.add(
+        "",
+        `two machines are named ${quote(name)}`,
+        `The lab keeps "${FABRIC}" and "${OUTSIDE}" for itself.`,
+      );
+  }
+  for (const { name, cables } of machines)
+    if (unique(cables.map(({ device }) => device)).length < cables.length)
+      problems.add(
+        `host ${name}`,
+        "an uplink has the name of another card",
+        "The lab keeps mgmt0 and eth-ul for itself.",
+      );
+  problems.throwIfAny();
+  return machines;
+}

@@ -1,0 +1,41 @@
+import { Args } from "@oclif/core";
+import { selfCommand } from "nucleon";
+import { LAB_BIN } from "../lab.ts";
+import { LabCommand } from "../lab-command.ts";
+import { childrenOf, inside, signalPid } from "../seal.ts";
+
+/** nsenter waits for the command but passes no signal on. The terminal's own reach the command by themselves. */
+function forwardSignals(): void {
+  for (const name of ["SIGTERM", "SIGHUP", "SIGINT"] as const)
+    process.on(name, () => {
+      if (name === "SIGINT" && process.stdin.isTTY) return;
+      for (const pid of childrenOf(process.pid).flatMap(childrenOf)) signalPid(pid, name);
+    });
+}
+
+export class Exec extends LabCommand {
+  static override summary = "Run a command on a host or guest of the lab.";
+  static override description =
+    "Everything after the machine's name is the command; with none, you get a shell. It runs in the current folder, and its exit status is this command's.";
+  static override usage = "lab exec [--lab NAME] MACHINE [COMMAND...]";
+  static override examples = [
+    "<%= config.bin %> lab exec n1 nucleon apply cloud.yaml",
+    "<%= config.bin %> lab exec web1 ping -c 3 10.0.2.10",
+  ];
+  static override strict = false;
+  static wrapsCommand = true;
+  static override args = {
+    machine: Args.string({ description: "A host or guest.", required: true, ignoreStdin: true }),
+  };
+
+  async run(): Promise<void> {
+    const { args, flags, argv } = await this.input(Exec);
+    const [, program = process.env.SHELL ?? "sh", ...words] = argv;
+    const lab = this.open(flags.lab);
+    const machine = lab.folder.get(args.machine);
+    process.env.PATH = `${LAB_BIN}:${process.env.PATH ?? "/usr/bin:/bin"}`;
+    const command = [...(program === "nucleon" ? selfCommand() : [program]), ...words];
+    forwardSignals();
+    process.exitCode = await lab.exec.attach(inside(machine, ["env", `--chdir=${process.cwd()}`, "--", ...command]));
+  }
+}

@@ -1,0 +1,65 @@
+import { Flags } from "@oclif/core";
+import { addressOf, BaseCommand, Exec, isRoot, jsonFlag, NucleonError, table } from "nucleon";
+import { Lab } from "./lab.ts";
+import { LabFolder, type Started } from "./lab-folder.ts";
+import { isAlive } from "./seal.ts";
+
+/** These would point a program in the lab at the machine's own switch or state. */
+const LEADING_OUT = /^(OVS_\w+DIR|NUCLEON_STATE_DIR|NOTIFY_SOCKET|XTABLES_LOCKFILE)$/;
+
+export function requireRoot(): void {
+  if (!isRoot()) throw new NucleonError("no-privilege", "a lab needs root", "Run it with sudo.");
+}
+
+const KINDS = ["node", "host", "outside", "guest", "fabric"];
+
+const machineAsJson = (machine: Started) => ({
+  name: machine.name,
+  kind: machine.kind,
+  pid: machine.pid,
+  running: isAlive(machine),
+  addresses: machine.port?.addresses.map((cidr) => ({ device: "eth0", cidr })) ?? machine.addresses,
+  ...(machine.port && {
+    node: machine.port.node ?? null,
+    port_id: machine.port.id,
+    mac_address: machine.port.mac,
+    tap: machine.port.tap,
+  }),
+});
+
+export abstract class LabCommand extends BaseCommand {
+  static override baseFlags = {
+    ...jsonFlag,
+    lab: Flags.string({
+      summary: "Which lab; several can run at once.",
+      helpValue: "NAME",
+      env: "NUCLEON_LAB",
+      default: "default",
+    }),
+  };
+
+  protected open(name: string): Lab {
+    const folder = new LabFolder(name);
+    requireRoot();
+    for (const variable of Object.keys(process.env)) if (LEADING_OUT.test(variable)) delete process.env[variable];
+    return new Lab(new Exec(), folder);
+  }
+
+  /** Prints the lab's machines: under `--json` all of them, and otherwise `text` or a table. */
+  protected showLab({ folder }: Lab, text?: string, extra: object = {}): void {
+    const machines = folder
+      .machines()
+      .toSorted((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind))
+      .map(machineAsJson);
+    const rows = machines.map(({ name, kind, node, addresses, running }) => [
+      name,
+      running ? kind : `${kind} (ended)`,
+      node,
+      addresses.map(({ cidr }) => addressOf(cidr)),
+    ]);
+    this.show(
+      { lab: folder.name, folder: folder.path, machines, ...extra },
+      () => text ?? table(["machine", "kind", "on", "addresses"], rows),
+    );
+  }
+}

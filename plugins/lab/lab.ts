@@ -1,0 +1,220 @@
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { addressOf, asFile, type Exec, familyOf, NucleonError, selfCommand, unique } from "nucleon";
+import type { LabFolder, Started } from "./lab-folder.ts";
+import { FABRIC, GUEST_DEVICE, type GuestPort, MANAGEMENT_DEVICE, type Machine } from "./machine.ts";
+import { destroy, inNetworkOf, inside, isAlive, seal } from "./seal.ts";
+import { Switch } from "./switch.ts";
+
+/** On every machine, this folder holds `nucleon`. */
+export const LAB_BIN = "/run/lab/bin";
+
+export const LAB_PROGRAMS = [
+  ...["unshare", "nsenter", "mount", "sysctl", "ip", "ethtool"],
+  ...["ovsdb-tool", "ovsdb-server", "ovs-vswitchd", "ovs-vsctl", "ovs-appctl"],
+];
+
+/** A host's own disks, and their modes. */
+const DISKS = { nucleon: 0o700, neutron: 0o755 };
+
+/** A new namespace inherits some of these from the machine, and a lab must be the same everywhere. */
+const sysctlsOf = ({ name, kind }: Machine): string[] => [
+  `kernel.hostname=${name}`,
+  `net.ipv4.ip_forward=${Number(kind === "outside")}`,
+  `net.ipv6.conf.all.forwarding=${Number(kind === "outside")}`,
+  "net.ipv4.conf.all.rp_filter=0",
+  "net.ipv4.conf.default.rp_filter=0",
+  "net.ipv6.conf.default.accept_dad=0",
+  ...(kind === "fabric"
+    ? [
+        "net.ipv6.conf.default.disable_ipv6=1",
+        ...["ip", "ip6", "arp"].map((t) => `net.bridge.bridge-nf-call-${t}tables=0`),
+      ]
+    : []),
+];
+
+const withoutIpv6 = (device: string): string => `net/ipv6/conf/${device}/disable_ipv6=1`;
+
+/** Builds and changes a lab's machines. Every command runs inside one of them, never in this machine's own network. */
+export class Lab {
+  constructor(
+    readonly exec: Exec,
+    readonly folder: LabFolder,
+  ) {}
+
+  private async run(machine: Started, ...argv: string[]): Promise<void> {
+    await this.exec.run(inside(machine, argv));
+  }
+
+  async ip(machine: Started, commands: readonly string[]): Promise<void> {
+    if (commands.length > 0)
+      await this.exec.run(inNetworkOf(machine, ["ip", "-batch", "-"]), { input: asFile(commands) });
+  }
+
+  private async sysctl(machine: Started, settings: readonly string[]): Promise<void> {
+    if (settings.length > 0) await this.run(machine, "sysctl", "--quiet", "--ignore", "--write", ...settings);
+  }
+
+  /** The userspace datapath forwards frames as they are: with offload on, ping works and TCP does not. */
+  private computeChecksums(machine: Started, device: string): Promise<void> {
+    return this.run(machine, "ethtool", "--offload", device, "tx", "off");
+  }
+
+  switchOf(machine: Started): Switch {
+    return new Switch(this.exec, this.folder, machine);
+  }
+
+  private async mountDisks(machine: Started): Promise<void> {
+    const mount = (...args: string[]): Promise<void> => this.run(machine, "mount", "--no-mtab", ...args);
+    await mount("--types=sysfs", "sysfs", "/sys");
+    await mount("--types=tmpfs", "--options=mode=755", "--make-shared", "tmpfs", "/run");
+    const root = `/proc/${machine.pid}/root`;
+    for (const path of ["/run/netns", "/run/lock", "/run/openvswitch", LAB_BIN])
+      mkdirSync(`${root}${path}`, { recursive: true });
+    if (selfCommand().length === 1) symlinkSync(process.execPath, `${root}${LAB_BIN}/nucleon`);
+    await mount("--bind", `${this.folder.path}/hosts`, "/etc/hosts");
+    for (const [name, mode] of Object.entries(DISKS)) {
+      const disk = this.folder.fileOf(machine.name, name);
+      for (const path of [disk, `/var/lib/${name}`]) mkdirSync(path, { recursive: true, mode });
+      await mount("--bind", disk, `/var/lib/${name}`);
+    }
+  }
+
+  private async powerOn(wanted: Machine): Promise<Started> {
+    mkdirSync(this.folder.fileOf(wanted.name), { recursive: true });
+    const machine = { ...wanted, ...(await seal(this.exec, this.folder.fileOf(wanted.name, "boot.log"))) };
+    this.folder.save(machine);
+    await this.mountDisks(machine);
+    await this.sysctl(machine, sysctlsOf(machine));
+    return machine;
+  }
+
+  private async connect(machine: Started): Promise<void> {
+    const { cables, pid } = machine;
+    await this.ip(
+      this.folder.get(FABRIC),
+      cables.map(
+        ({ far, mtu, device, switch: to }) =>
+          `link add name ${far} mtu ${mtu} master ${to} up type veth peer name ${device} mtu ${mtu} netns ${pid}`,
+      ),
+    );
+    await this.sysctl(
+      machine,
+      cables.filter(({ silent }) => silent).map(({ device }) => withoutIpv6(device)),
+    );
+    for (const { device } of cables) await this.computeChecksums(machine, device);
+    await this.ip(
+      machine,
+      cables.map(({ device, silent }) => `link set dev ${device} arp ${silent ? "off" : "on"} up`),
+    );
+  }
+
+  /** Gives a machine the addresses and routes of its record. */
+  configure(machine: Started): Promise<void> {
+    const { addresses, routes, bridges } = machine;
+    const vlans = bridges.flatMap((bridge) => bridge.vlans ?? []);
+    const devices = unique(["lo", ...[...addresses, ...vlans].map(({ device }) => device)]);
+    return this.ip(machine, [
+      ...devices.map((device) => `link set dev ${device} up`),
+      ...addresses.map(
+        ({ cidr, device }) => `address replace ${cidr} dev ${device}${familyOf(cidr) === 6 ? " nodad" : ""}`,
+      ),
+      ...routes.map(
+        ({ destination, nexthop, device }) =>
+          `route replace ${destination} dev ${device}${nexthop ? ` via ${nexthop} onlink` : ""}`,
+      ),
+    ]);
+  }
+
+  /** The fabric is the wiring closet: one Linux bridge for each physical network. */
+  async startFabric(machines: readonly Machine[]): Promise<void> {
+    const names = machines.flatMap(({ name, addresses }) =>
+      addresses.filter(({ device }) => device === MANAGEMENT_DEVICE).map(({ cidr }) => `${addressOf(cidr)} ${name}`),
+    );
+    writeFileSync(`${this.folder.path}/hosts`, asFile(["127.0.0.1 localhost", "::1 localhost", ...names]));
+    const fabric = await this.powerOn(machines.find(({ kind }) => kind === "fabric") as Machine);
+    const switches = unique(machines.flatMap(({ cables }) => cables.map((cable) => cable.switch)));
+    await this.ip(
+      fabric,
+      switches.map((name) => `link add name ${name} up type bridge mcast_snooping 0`),
+    );
+  }
+
+  async startHost(wanted: Machine): Promise<void> {
+    const host = await this.powerOn(wanted);
+    await this.connect(host);
+    if (host.bridges.length > 0) await this.switchOf(host).start();
+    await this.configure(host);
+  }
+
+  /** Starts a guest with its tap in the node that its record names, which has yet to `attach` it. */
+  async startGuest(wanted: Machine): Promise<Started> {
+    const guest = await this.powerOn(wanted);
+    const { tap, mac, mtu, node = FABRIC } = portOf(guest);
+    await this.ip(this.folder.get(node), [
+      `link add name ${tap} mtu ${mtu} type veth peer name ${GUEST_DEVICE} address ${mac} mtu ${mtu} netns ${guest.pid}`,
+    ]);
+    await this.computeChecksums(guest, GUEST_DEVICE);
+    await this.ip(guest, [`link set dev ${GUEST_DEVICE} up`]);
+    await this.configure(guest);
+    return guest;
+  }
+
+  /** Plugs taps into the integration bridge, as a hypervisor does. */
+  async attach(node: Started, ports: readonly GuestPort[]): Promise<void> {
+    if (ports.length === 0) return;
+    await this.sysctl(
+      node,
+      ports.map(({ tap }) => withoutIpv6(tap)),
+    );
+    await this.ip(
+      node,
+      ports.map(({ tap }) => `link set dev ${tap} arp off up`),
+    );
+    await this.switchOf(node).vsctl(
+      ports.flatMap(({ tap, id, mac }) => [
+        ["--may-exist", "add-port", node.bridges[0]?.name as string, tap],
+        ...Object.entries({ "iface-id": id, "attached-mac": mac, "iface-status": "active" }).map(([key, value]) => [
+          ...["set", "Interface", tap],
+          `external_ids:${key}=${JSON.stringify(value)}`,
+        ]),
+      ]),
+    );
+  }
+
+  private moveTap({ tap }: GuestPort, from: Started, to: Started): Promise<void> {
+    return this.ip(from, [`link set dev ${tap} netns ${to.pid}`]);
+  }
+
+  /** Moves a guest to a node, or with none unplugs it. It keeps its addresses and connections, as in a live migration. */
+  async move(guest: Started, node: Started | undefined): Promise<void> {
+    const port = portOf(guest);
+    if (port.node !== node?.name) {
+      const from = this.folder.get(port.node ?? FABRIC);
+      if (port.node) await this.switchOf(from).vsctl([["--if-exists", "del-port", port.tap]]);
+      await this.moveTap(port, from, node ?? this.folder.get(FABRIC));
+      this.folder.save({ ...guest, port: { ...port, node: node?.name } });
+    }
+    if (node) await this.attach(node, [port]);
+  }
+
+  /** Cuts a host's power and starts it again. Its disks and its switch's database stay, and its guests wait. */
+  async reboot(host: Started): Promise<void> {
+    if (!isAlive(host))
+      throw new NucleonError("host-failed", `${host.name} has ended`, "Run `nucleon lab down`, then `lab up`.");
+    const fabric = this.folder.get(FABRIC);
+    const ports = this.folder.machines().flatMap(({ port }) => (port?.node === host.name ? [port] : []));
+    for (const port of ports) await this.moveTap(port, host, fabric);
+    // The kernel would remove the cables too, but in its own time.
+    await this.ip(
+      fabric,
+      host.cables.map(({ far }) => `link delete dev ${far}`),
+    );
+    await destroy([host]);
+    await this.startHost(host);
+    const reborn = this.folder.get(host.name);
+    for (const port of ports) await this.moveTap(port, fabric, reborn);
+    await this.attach(reborn, ports);
+  }
+}
+
+export const portOf = (guest: Machine): GuestPort => guest.port as GuestPort;

@@ -1,0 +1,75 @@
+import type { Route } from "nucleon";
+
+/** A network card, and the switch of the fabric that it is cabled to. */
+export interface Cable {
+  device: string;
+  switch: string;
+  /** The name of the cable's other end. */
+  far: string;
+  mtu: number;
+  /** Open vSwitch reads this card, so the kernel must not answer on it. */
+  silent?: boolean;
+}
+
+export interface Address {
+  device: string;
+  cidr: string;
+}
+
+/** A bridge that the lab itself makes in a machine's Open vSwitch. */
+export interface Bridge {
+  name: string;
+  uplink?: string;
+  /** It forwards nothing until somebody gives it flows. */
+  secure?: boolean;
+  vlans?: { device: string; tag: number }[];
+}
+
+/** A guest's one card. The end named `tap` is in its node, or rests in the fabric while it has none. */
+export interface GuestPort {
+  id: string;
+  mac: string;
+  mtu: number;
+  tap: string;
+  node?: string;
+  /** Every address that the cloud file gives the port. */
+  addresses: string[];
+  /** A DHCPv4 server is there to ask. */
+  dhcp: boolean;
+}
+
+/** One sealed machine, as it is wanted. */
+export interface Machine {
+  name: string;
+  kind: "fabric" | "node" | "host" | "outside" | "guest";
+  cables: Cable[];
+  bridges: Bridge[];
+  addresses: Address[];
+  /** With no next hop, the destination is on the link. */
+  routes: (Omit<Route, "nexthop"> & { device: string; nexthop?: string })[];
+  /** Where its switch's database also listens, such as `ptcp:6640:127.0.0.1`. */
+  manager?: string;
+  port?: GuestPort;
+}
+
+export const FABRIC = "fabric";
+export const OUTSIDE = "outside";
+export const MANAGEMENT_DEVICE = "mgmt0";
+export const UNDERLAY_BRIDGE = "br-ul";
+export const GUEST_DEVICE = "eth0";
+
+export const bareMachine = (name: string, kind: Machine["kind"]): Machine => ({
+  name,
+  kind,
+  cables: [],
+  bridges: [],
+  addresses: [],
+  routes: [],
+});
+
+/** It must do as a host name and as a folder's name. */
+export const isLabName = (name: string): boolean => /^\w[\w.-]{0,62}$/.test(name);
+export const NAME_RULE =
+  "Use up to 63 letters, digits, dots, dashes and underscores, and start with a letter or digit.";
+
+export const tapOf = (portId: string): string => `tap${portId.replace(/[^\w-]/g, "_").slice(0, 11)}`;

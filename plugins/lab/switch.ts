@@ -1,0 +1,64 @@
+import { existsSync } from "node:fs";
+import { type Exec, eventually, readIfPresent } from "nucleon";
+import type { LabFolder, Started } from "./lab-folder.ts";
+import type { Bridge } from "./machine.ts";
+import { inside } from "./seal.ts";
+
+const RUN_DIR = "/run/openvswitch";
+
+function bridgeCommands({ name, uplink, secure, vlans = [] }: Bridge): string[][] {
+  return [
+    ["--may-exist", "add-br", name],
+    ["set", "Bridge", name, "datapath_type=netdev", ...(secure ? ["fail_mode=secure"] : [])],
+    ...(uplink ? [["--may-exist", "add-port", name, uplink]] : []),
+    ...vlans.flatMap(({ device, tag }) => [
+      ["--may-exist", "add-port", name, device, `tag=${tag}`],
+      ["set", "Interface", device, "type=internal"],
+    ]),
+  ];
+}
+
+/** One machine's own Open vSwitch. Its database is on the machine's disk, and so outlasts a reboot. */
+export class Switch {
+  constructor(
+    private readonly exec: Exec,
+    private readonly folder: LabFolder,
+    private readonly machine: Started,
+  ) {}
+
+  private async run(...argv: string[]): Promise<void> {
+    await this.exec.run(inside(this.machine, argv));
+  }
+
+  /** One transaction. */
+  vsctl(commands: readonly (readonly string[])[]): Promise<void> {
+    return this.run("ovs-vsctl", "--timeout=100", ...commands.flatMap((command) => ["--", ...command]));
+  }
+
+  private daemon(program: string, ...args: string[]): Promise<void> {
+    const log = `--log-file=${this.folder.fileOf(this.machine.name, `${program}.log`)}`;
+    return this.run(program, ...args, "--pidfile", "--detach", "--no-chdir", "-vconsole:off", "-vsyslog:off", log);
+  }
+
+  async start(): Promise<void> {
+    const database = this.folder.fileOf(this.machine.name, "conf.db");
+    const isNew = !existsSync(database);
+    if (isNew) await this.run("ovsdb-tool", "create", database);
+    const remotes = [`punix:${RUN_DIR}/db.sock`, "db:Open_vSwitch,Open_vSwitch,manager_options"];
+    await this.daemon("ovsdb-server", database, ...remotes.map((remote) => `--remote=${remote}`));
+    await this.run("ovs-vsctl", "--no-wait", "init");
+    await this.daemon("ovs-vswitchd");
+    const { bridges, manager } = this.machine;
+    if (isNew) await this.vsctl([...bridges.flatMap(bridgeCommands), ...(manager ? [["set-manager", manager]] : [])]);
+  }
+
+  /** As an upgrade of the package would: the flows go, and the database stays. */
+  async restart(): Promise<void> {
+    const root = `/proc/${this.machine.pid}/root`;
+    const pid = readIfPresent(`${root}${RUN_DIR}/ovs-vswitchd.pid`)?.trim();
+    const isRunning = (): boolean => readIfPresent(`${root}/proc/${pid}/comm`) === "ovs-vswitchd\n";
+    if (isRunning()) await this.run("ovs-appctl", "exit");
+    await eventually(() => !isRunning(), 60_000);
+    await this.daemon("ovs-vswitchd");
+  }
+}

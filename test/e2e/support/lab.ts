@@ -1,0 +1,131 @@
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { execa } from "execa";
+import { parse, stringify } from "yaml";
+import { BINARY, Machine, type MachineInfo } from "./machine.ts";
+
+export { Background, BINARY, Machine, waitFor } from "./machine.ts";
+
+export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
+export const EXAMPLE = join(ROOT, "examples/cloud.yaml");
+
+/** A fresh copy of the example cloud, to change and pass to `Lab.up` or `lab.apply`. */
+export const exampleCloud = () => parse(readFileSync(EXAMPLE, "utf8"));
+
+/** A cloud file's path, or its content as an object. */
+export type CloudInput = string | object;
+
+export interface LabOptions {
+  apply?: boolean;
+  /** Nodes beside those of the file. */
+  nodes?: string[];
+  /** Plain hosts on the management network. */
+  hosts?: string[];
+  /** Guests get their addresses without DHCP. */
+  static?: boolean;
+  unplugged?: boolean;
+}
+
+export interface GuestOptions {
+  portId?: string;
+  mac?: string;
+  ip?: string | string[];
+  gateway?: string | string[];
+  mtu?: number;
+}
+
+const repeat = (flag: string, values: unknown) => [values ?? []].flat().flatMap((value) => [flag, String(value)]);
+
+let count = 0;
+
+/** A lab of the compiled binary. One serves a whole test file. */
+export class Lab {
+  readonly name = `test-${process.pid}-${++count}`;
+  /** Every machine sees this folder under the same path, and it goes with the lab. */
+  dir = "";
+  private readonly machines = new Map<string, Machine>();
+
+  static async up(cloud?: CloudInput, options: LabOptions = {}): Promise<Lab> {
+    const lab = new Lab();
+    const flags = [
+      ...repeat("--node", options.nodes),
+      ...repeat("--extra-host", options.hosts),
+      ...(options.static ? ["--static"] : []),
+      ...(options.unplugged ? ["--unplugged"] : []),
+    ];
+    const file = cloud === undefined ? [] : [typeof cloud === "string" ? cloud : "-"];
+    await lab.command(["up", ...file, ...flags], typeof cloud === "object" ? stringify(cloud) : "");
+    try {
+      if (options.apply && cloud) await lab.apply(cloud);
+    } catch (error) {
+      await lab.down();
+      throw error;
+    }
+    return lab;
+  }
+
+  /** Runs `nucleon lab …` on this lab, and returns its JSON. */
+  async command(args: string[], input = "") {
+    const { stdout } = await execa(BINARY, ["lab", ...args, "--lab", this.name, "--json"], { input });
+    const result = JSON.parse(stdout);
+    this.dir = result.folder ?? this.dir;
+    for (const info of (result.machines ?? []) as MachineInfo[]) {
+      const known = this.machines.get(info.name);
+      if (known) known.info = info;
+      else this.machines.set(info.name, new Machine(this, info));
+    }
+    return result;
+  }
+
+  /** A node, host or guest; also `outside`, and `fabric`, which holds the wires. */
+  on(name: string): Machine {
+    const machine = this.machines.get(name);
+    if (!machine) throw new Error(`the lab has no ${name}, only ${[...this.machines.keys()].join(", ")}`);
+    return machine;
+  }
+
+  get nodes(): Machine[] {
+    return [...this.machines.values()].filter(({ info }) => info.kind === "node");
+  }
+
+  /** Writes a file, an object as YAML, and returns its path. */
+  file(name: string, content: string | Uint8Array | object): string {
+    const path = join(this.dir, "files", name);
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, typeof content === "string" || content instanceof Uint8Array ? content : stringify(content));
+    return path;
+  }
+
+  /** Applies a cloud on every node, and returns each node's JSON. */
+  apply(cloud: CloudInput, ...flags: string[]) {
+    const path = typeof cloud === "string" ? cloud : this.file("cloud.yaml", cloud);
+    return Promise.all(this.nodes.map((node) => node.nucleon(["apply", path, ...flags])));
+  }
+
+  /** Leases for the guests named, or for all that have DHCP. */
+  async lease(...guests: string[]) {
+    return (await this.command(["lease", ...guests])).leases;
+  }
+
+  /** Moves a guest, or with a `mac` makes a new one. */
+  async plug(guest: string, node: string, { portId, mac, ip, gateway, mtu }: GuestOptions = {}): Promise<Machine> {
+    const flags = Object.entries({ "port-id": portId, mac, ip, gateway, mtu });
+    await this.command([
+      "plug",
+      guest,
+      "--node",
+      node,
+      ...flags.flatMap(([name, value]) => repeat(`--${name}`, value)),
+    ]);
+    return this.on(guest);
+  }
+
+  async unplug(guest: string): Promise<void> {
+    await this.command(["unplug", guest]);
+  }
+
+  async down(): Promise<void> {
+    await this.command(["down"]);
+  }
+}
