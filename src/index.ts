@@ -1,5 +1,6 @@
 // All that a plugin may import, under the name "nucleon".
 
+export * from "./addresses/arp.ts";
 export * from "./addresses/ip.ts";
 export * from "./addresses/mac.ts";
 export * from "./cli/command.ts";

@@ -6,7 +6,9 @@ import { planKernel } from "../ip-lib/driver.ts";
 import { planIptables } from "../iptables-manager/driver.ts";
 import { planIpsets } from "../iptables-manager/ipsets-driver.ts";
 import type { Ledger } from "../model/ledger.ts";
+import { planSwitchCalls } from "../ovs-lib/calls-driver.ts";
 import { planFlows } from "../ovs-lib/flows-driver.ts";
+import { planFrames } from "../ovs-lib/frames-driver.ts";
 import { planMeters } from "../ovs-lib/meters-driver.ts";
 import { planSwitch } from "../ovs-lib/switch-driver.ts";
 import { mapLimited } from "../util/collections.ts";
@@ -19,7 +21,17 @@ import { type Change, type Driver, PHASES, type Phase, type PlanContext, type St
 const DRIVERS: Driver[][] = [
   [planKernel],
   [planSwitch],
-  [planFlows, planMeters, planIpsets, planIptables, planDaemons, planLeases, planConnections],
+  [
+    planFlows,
+    planMeters,
+    planFrames,
+    planSwitchCalls,
+    planIpsets,
+    planIptables,
+    planDaemons,
+    planLeases,
+    planConnections,
+  ],
 ];
 
 const STEPS_AT_ONCE = 6;

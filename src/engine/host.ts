@@ -12,6 +12,8 @@ export interface Facts {
   /** False when the host was not looked at. */
   known: boolean;
   switch: SwitchState;
+  /** What `ovs-appctl` offers. Only the vpc pipeline, which knows a vendor's commands, has it read. */
+  switchCommands: ReadonlySet<string>;
   host: NetState;
   /** Each namespace's name, and whether it is whole. */
   namespaces: ReadonlyMap<string, boolean>;
@@ -22,6 +24,7 @@ export interface Facts {
 export const noFacts = (): Facts => ({
   known: false,
   switch: emptySwitchState(),
+  switchCommands: new Set(),
   host: emptyNetState(),
   namespaces: new Map(),
   shared: new Map(),
@@ -53,7 +56,9 @@ export class HostAccess {
     const shared = new Map<string, NetState>();
     for (const [netns, isWhole] of namespaces)
       if (withSwitch && isWhole && netns.startsWith("fip-")) shared.set(netns, await this.ip.read(netns));
-    return { known: true, switch: state, host, namespaces, shared };
+    const isVpc = withSwitch && this.config.get(opt.pipeline) === "vpc";
+    const switchCommands = isVpc ? await this.ovs.commands() : new Set<string>();
+    return { known: true, switch: state, switchCommands, host, namespaces, shared };
   }
 
   /** Drops what was read, so that the next look is a fresh one. */

@@ -1,7 +1,14 @@
 import type { DaemonObject, LeasesObject } from "../daemons/objects.ts";
 import type * as ip from "../ip-lib/objects.ts";
 import type { ChainObject, IpsetObject } from "../iptables-manager/objects.ts";
-import type { BridgeObject, FlowsObject, MeterObject, SwitchPortObject } from "../ovs-lib/objects.ts";
+import type {
+  BridgeObject,
+  FlowsObject,
+  FrameObject,
+  MeterObject,
+  SwitchCallObject,
+  SwitchPortObject,
+} from "../ovs-lib/objects.ts";
 import { memo } from "../util/collections.ts";
 
 /** Everything that a feature can describe. */
@@ -10,6 +17,8 @@ export type HostObject =
   | SwitchPortObject
   | FlowsObject
   | MeterObject
+  | FrameObject
+  | SwitchCallObject
   | ip.NamespaceObject
   | ip.LinkObject
   | ip.AddressObject

@@ -1,6 +1,6 @@
 import { ptr } from "bun:ffi";
+import { arpFrame } from "../addresses/arp.ts";
 import { ipToBytes } from "../addresses/ip.ts";
-import { BROADCAST_MAC, macToBytes } from "../addresses/mac.ts";
 import { checked, libc, withSocket } from "../exec/libc.ts";
 import { AF_INET } from "./netlink.ts";
 import type { LinkState } from "./state.ts";
@@ -33,31 +33,12 @@ export function stopChecksumOffload(device: string): void {
 
 /** Neighbours differ in which form they heed, so each round is a request and a reply. */
 export function sendGratuitousArp({ index, mac }: LinkState, ip: string, rounds: number): void {
-  const [own, address, everyone] = [macToBytes(mac), ipToBytes(ip), macToBytes(BROADCAST_MAC)];
   const target = Buffer.alloc(20);
   target.writeUInt16LE(AF_PACKET);
   target.writeInt32LE(index, 4);
   withSocket(AF_PACKET, SOCK_RAW, 0, (fd) => {
     for (let sent = 0; sent < rounds * 2; sent++) {
-      const isReply = sent % 2 === 1;
-      const frame = Buffer.from([
-        ...everyone,
-        ...own,
-        8,
-        6,
-        0,
-        1,
-        8,
-        0,
-        6,
-        4,
-        0,
-        isReply ? 2 : 1,
-        ...own,
-        ...address,
-        ...(isReply ? own : everyone),
-        ...address,
-      ]);
+      const frame = arpFrame({ mac, ip, isReply: sent % 2 === 1 });
       // Best effort: a link without carrier has no neighbours to tell.
       libc().sendto(fd, frame, frame.length, 0, target, target.length);
     }

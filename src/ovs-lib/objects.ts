@@ -53,6 +53,25 @@ export interface MeterObject {
   burstKbits: number;
 }
 
+/** A frame that the switch sends out of one of its ports: once, or in every run until it has had its effect. */
+export interface FrameObject {
+  kind: "frame";
+  bridge: string;
+  port: string;
+  /** In hex. */
+  bytes: string;
+  /** Selects the flow that the bridge learns from the answer, as `ovs-ofctl dump-flows` would. */
+  untilFlow?: string;
+}
+
+/** An `ovs-appctl` command that only some switches have, and whose effect ends with the switch's process. */
+export interface SwitchCallObject {
+  kind: "switch-call";
+  args: readonly [command: string, ...string[]];
+  /** The warning for a switch that lacks the command. It is given once. */
+  ifNotOffered: string;
+}
+
 export const flows = (bridge: string, owner: string, list: Iterable<Flow>): FlowsObject => ({
   kind: "flows",
   bridge,

@@ -121,10 +121,15 @@ export class OvsLib {
 
   /** The database takes changes while the switch is down, so ask the switch itself first. */
   async requireRunning(): Promise<void> {
-    const { status, stderr } = await this.exec.run(["ovs-appctl", `--timeout=${this.timeoutSeconds}`, "version"], {
-      mayFail: true,
-    });
+    await this.commands();
+  }
+
+  /** The commands that the switch offers to `ovs-appctl`. */
+  async commands(): Promise<Set<string>> {
+    const argv = ["ovs-appctl", `--timeout=${this.timeoutSeconds}`, "list-commands"] as const;
+    const { status, stdout, stderr } = await this.exec.run(argv, { mayFail: true });
     if (status !== 0) throw notRunning(stderr.trim().split("\n").at(-1) ?? "");
+    return new Set(stdout.match(/(?<=^ +)\S+/gm));
   }
 
   appctl(...args: string[]): Promise<string> {

@@ -1,0 +1,32 @@
+import type { PlanContext, Step } from "../engine/plan.ts";
+import { mapLimited } from "../util/collections.ts";
+import { asFile } from "../util/text.ts";
+import type { FrameObject } from "./objects.ts";
+
+/** Sends the frames that are due, once the flows stand. A frame changes nothing on the node, so none is reported. */
+export async function planFrames({ host: { ovs }, desired, ledger, facts, notes }: PlanContext): Promise<Step[]> {
+  const sent = ledger.section<true>("frames");
+  const frames = desired.all("frame");
+  const wanted = new Set(frames.map(({ bytes }) => bytes));
+  for (const bytes of Object.keys(sent)) if (!wanted.has(bytes)) delete sent[bytes];
+
+  const isDue = async ({ bridge, bytes, untilFlow }: FrameObject): Promise<boolean> => {
+    if (untilFlow === undefined) return !sent[bytes];
+    if (!facts.switch.bridges.has(bridge) || notes.resetBridges.has(bridge)) return true;
+    return (await ovs.dumpFlows(bridge, { filter: untilFlow })).length === 0;
+  };
+  const due = (await mapLimited(frames, 4, async (frame) => ((await isDue(frame)) ? [frame] : []))).flat();
+
+  return [...Map.groupBy(due, ({ bridge }) => bridge)].map(([bridge, batch]) => ({
+    phase: "notify",
+    changes: [],
+    run: async () => {
+      const { ports } = await ovs.state();
+      const commands = batch.map(
+        ({ port, bytes }) => `packet-out in_port=controller,packet=${bytes},actions=output:${ports.get(port)?.ofport}`,
+      );
+      await ovs.ofctl(["bundle", bridge, "-"], asFile(commands));
+      for (const { bytes, untilFlow } of batch) if (untilFlow === undefined) sent[bytes] = true;
+    },
+  }));
+}
