@@ -1,6 +1,23 @@
 import type { PluginSource } from "nucleon";
+import * as br from "../plugins/br/index.ts";
+import brPjson from "../plugins/br/package.json" with { type: "json" };
+import * as dhcp from "../plugins/dhcp/index.ts";
+import dhcpPjson from "../plugins/dhcp/package.json" with { type: "json" };
+import * as l3 from "../plugins/l3/index.ts";
+import l3Pjson from "../plugins/l3/package.json" with { type: "json" };
 import * as lab from "../plugins/lab/index.ts";
 import labPjson from "../plugins/lab/package.json" with { type: "json" };
+import * as net from "../plugins/net/index.ts";
+import netPjson from "../plugins/net/package.json" with { type: "json" };
+import * as node from "../plugins/node/index.ts";
+import nodePjson from "../plugins/node/package.json" with { type: "json" };
 
 /** In the order in which they render. Bridges get their flows in that order too, so `br` is first. */
-export const BUILT_IN_PLUGINS: readonly PluginSource[] = [{ pjson: labPjson, module: lab }];
+export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
+  { pjson: brPjson, module: br },
+  { pjson: netPjson, module: net },
+  { pjson: dhcpPjson, module: dhcp },
+  { pjson: l3Pjson, module: l3 },
+  { pjson: nodePjson, module: node },
+  { pjson: labPjson, module: lab },
+];

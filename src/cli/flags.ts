@@ -18,6 +18,18 @@ export const listOf = (values: readonly string[] | undefined): string[] | undefi
     .map((item) => item.trim())
     .filter((item) => item !== "");
 
+/** The two sides of a flag's value, split at the first separator. */
+export function pairOf(flag: string, text: string, separator: string, form: string): [string, string] {
+  const split = text.indexOf(separator);
+  if (split <= 0) throw invalidInput(flag, `${quote(text)} is not ${form}`, `Write it as ${flag} ${form}.`);
+  return [text.slice(0, split), text.slice(split + 1)];
+}
+
+export function routeOf(flag: string, text: string): { destination: string; nexthop: string } {
+  const [destination, nexthop] = pairOf(flag, text, "=", "CIDR=NEXTHOP");
+  return { destination, nexthop };
+}
+
 const helpGroup = "NODE";
 
 export const jsonFlag = {

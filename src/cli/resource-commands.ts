@@ -20,7 +20,9 @@ export interface ResourceView<C extends Collection> {
   parts?(resource: ResourceOf[C], edit: ModelEdit): [Collection, Resource][];
 }
 
-const nameArg = (noun: string) => ({ name: Args.string({ description: `The ${noun}'s name or id.`, required: true }) });
+const nameArg = (noun: string) => ({
+  name: Args.string({ description: `The ${noun}'s name or id.`, required: true, ignoreStdin: true }),
+});
 
 const bodyOf = <C extends Collection>(view: ResourceView<C>, resource: ResourceOf[C], node: Node): object => ({
   ...resource,

@@ -66,7 +66,8 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
     same(leader.argv.slice(1), argv.slice(1)) &&
     !notes.newNamespaces.has(netns ?? "") &&
     livesIn(leader, netns);
-  const restart = !isSound || needs("restart");
+  // A process that another agent started with the same command line is adopted.
+  const restart = !isSound || (daemon.files.some(({ onChange }) => onChange === "restart") && needs("restart"));
   if (!restart && !needs("reload")) return [];
   if (daemon.dropsRoot) requireReachable(daemon);
 

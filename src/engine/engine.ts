@@ -24,6 +24,8 @@ export interface Request extends EditInput {
   problems?: Problems;
   check?: boolean;
   starting?: boolean;
+  /** The options serve to reach the host this once more, and then nothing stays stored. */
+  last?: boolean;
   /** For daemons: what cannot be done is reported and set aside, and nothing is undone. */
   tolerant?: boolean;
   progress?: Progress;
@@ -141,7 +143,8 @@ export class Engine {
     );
     const steps = await convergence.plan(facts, request.check ?? false);
     const hostChanges = changesOf(steps);
-    const changes = [...modelChanges(stored, model, this.options), ...hostChanges];
+    const goal = request.last ? emptyModel() : model;
+    const changes = [...modelChanges(stored, goal, this.options), ...hostChanges];
     const modelChanged = changes.length > hostChanges.length || model.switching !== stored.switching;
     const outcome = {
       changed: modelChanged || hostChanges.length > 0,
@@ -163,7 +166,8 @@ export class Engine {
       await convergence.apply(steps, { progress, signal, tolerant, saveLedger: () => store.writeLedger(ledger) });
       if (!model.switching && withSwitch) delete ledger.section("switch").used;
       store.writeLedger(ledger);
-      if (modelChanged && !tolerant) store.write("previous", stored);
+      if (request.last) this.saveModel(goal);
+      if (request.last || (modelChanged && !tolerant)) store.write("previous", request.last ? undefined : stored);
     } catch (error) {
       const cause = signal?.aborted ? signal.reason : error;
       if (!tolerant && modelChanged)

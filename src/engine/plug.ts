@@ -1,9 +1,11 @@
+import { anyAddress, contains, hostCidr } from "../addresses/ip.ts";
 import { opt } from "../config/core-options.ts";
 import { veth, withoutIpv6 } from "../ip-lib/objects.ts";
 import type { Node } from "../model/node.ts";
-import type { Network, Port } from "../model/resources.ts";
-import { DEAD_VLAN, type SwitchPortObject } from "../ovs-lib/objects.ts";
+import { labelOf, type Network, type Port } from "../model/resources.ts";
+import { DEAD_VLAN, type FlowsObject, flows, type SwitchPortObject } from "../ovs-lib/objects.ts";
 import type { HostObject } from "./objects.ts";
+import { admitPort, shutPort } from "./stages.ts";
 
 /** Neutron's name for a port's device: a prefix such as `qr-`, and the start of its id. */
 export const deviceName = (prefix: string, id: string): string => `${prefix}${id}`.slice(0, 14);
@@ -25,6 +27,14 @@ export function membership(node: Node, port: Port): Pick<SwitchPortObject, "tag"
       tag: String(vlan),
     },
   };
+}
+
+/** The flow by which a port's packets enter br-int, or are dropped while it is down. */
+export function entrance(node: Node, port: Port, name: string): FlowsObject {
+  const network = node.get("networks", port.network_id);
+  return flows(node.integrationBridge, labelOf("ports", port), [
+    isUp(port, network) ? admitPort(name, node.localVlan(network)) : shutPort(name),
+  ]);
 }
 
 export interface Plug {
@@ -63,4 +73,27 @@ export function* plug(node: Node, { netns, name, port, bridge }: Plug): Iterable
     externalIds: { "iface-id": port.id, "iface-status": "active", "attached-mac": port.mac_address },
     ...(bridge ? {} : membership(node, port)),
   };
+  if (!bridge) yield entrance(node, port, name);
+}
+
+/** A plug with the port's addresses on it. `announce` is how many gratuitous ARPs tell of a new one. */
+export function* attach(node: Node, where: Plug, announce = 0): Iterable<HostObject> {
+  yield* plug(node, where);
+  for (const cidr of node.cidrsOf(where.port))
+    yield { kind: "address", netns: where.netns, device: where.name, cidr, announce };
+}
+
+/** For each IP version, the way out through the gateway of the port's first subnet that has one. */
+export function* defaultRoutes(node: Node, netns: string, device: string, port: Port): Iterable<HostObject> {
+  const subnets = port.fixed_ips.map(({ subnet_id }) => node.get("subnets", subnet_id));
+  const isElsewhere = (ip: string | null): boolean =>
+    ip !== null && !port.fixed_ips.some(({ ip_address }) => ip_address === ip);
+  for (const family of [4, 6] as const) {
+    const subnet = subnets.find(({ ip_version, gateway_ip }) => ip_version === family && isElsewhere(gateway_ip));
+    const gateway = subnet?.gateway_ip;
+    if (!gateway) continue;
+    if (!contains(subnet.cidr, gateway) && !contains("fe80::/10", gateway))
+      yield { kind: "route", netns, destination: hostCidr(gateway), device };
+    yield { kind: "route", netns, destination: anyAddress(family), via: [gateway], device };
+  }
 }

@@ -4,7 +4,7 @@ import { type DraftOf, type Drafts, draftsOf, type Entry } from "./drafts.ts";
 import { type Cloud, type Collection, labelOf, perCollection, type Resource } from "./resources.ts";
 
 /** Whether a file's entry stands for the same thing as a resource that a command made. */
-function isSame(
+export function isSameResource(
   collection: Collection,
   written: DraftOf<Collection>,
   stored: DraftOf<Collection>,
@@ -25,7 +25,9 @@ export function withCommandResources(file: Drafts, stored: Cloud): Drafts {
     const entries = [...file[collection]] as Entry<Collection>[];
     const written = entries.length;
     for (const made of commands[collection] as Entry<Collection>[]) {
-      const index = entries.findIndex(({ draft }, at) => at < written && isSame(collection, draft, made.draft, stored));
+      const index = entries.findIndex(
+        ({ draft }, at) => at < written && isSameResource(collection, draft, made.draft, stored),
+      );
       const heir = entries[index];
       if (heir) entries[index] = { ...heir, replaces: [...(heir.replaces ?? []), made.draft.id as string] };
       else entries.push(made);

@@ -45,9 +45,12 @@ const interfaceFields = ({ type, options, externalIds, columns }: SwitchPortObje
   ...columns,
 });
 
+const TENURES = ["ours", "shared", "guest"];
+
+/** Where two objects for one port disagree, the one with the stronger hold on it wins. */
 function mergedPorts(objects: readonly SwitchPortObject[]): Map<string, SwitchPortObject> {
   const ports = new Map<string, SwitchPortObject>();
-  for (const port of objects) {
+  for (const port of objects.toSorted((a, b) => TENURES.indexOf(a.tenure) - TENURES.indexOf(b.tenure))) {
     const first = ports.get(port.name);
     const joined = (key: "options" | "externalIds" | "otherConfig" | "columns"): object => ({
       [key]: { ...first?.[key], ...port[key] },

@@ -1,0 +1,101 @@
+import {
+  type BridgeObject,
+  digest,
+  flow,
+  flows,
+  type HostObject,
+  NORMAL,
+  type Node,
+  opt,
+  patchPair,
+  veth,
+  withoutIpv6,
+} from "nucleon";
+import { BASE, baseFlows } from "./base-flows.ts";
+import { layoutOf, type PhysicalBridge } from "./layout.ts";
+import { bridgeOptions } from "./options.ts";
+import { Phys } from "./tables.ts";
+import { uplinks } from "./uplinks.ts";
+
+const PINNED_ID = "other_config:datapath-id";
+
+/** Left to itself the switch takes the id from a port's MAC, which two bridges on one card would share. */
+function datapathId(node: Node, name: string): string {
+  const { bridges } = node.facts.switch;
+  const pinned = bridges.get(name)?.fields[PINNED_ID];
+  const isShared = [...bridges.values()].some((other) => other.name !== name && other.fields[PINNED_ID] === pinned);
+  return pinned && !isShared ? String(pinned) : digest(`${node.name}/${name}`).slice(0, 16);
+}
+
+/** A bridge with the node's datapath and controller. */
+export const bridge = (node: Node, name: string): BridgeObject => ({
+  kind: "bridge",
+  name,
+  datapathType: node.datapathType,
+  controller: node.option(bridgeOptions.controller),
+  otherConfig: { "datapath-id": datapathId(node, name) },
+  exclusive: node.surroundings.starting && node.option(bridgeOptions.dropFlowsOnStart),
+});
+
+function* interconnection(node: Node, { name, intPort, phyPort }: PhysicalBridge): Iterable<HostObject> {
+  if (!node.option(bridgeOptions.useVeth)) return yield* patchPair(node.integrationBridge, intPort, name, phyPort);
+  const end = { mtu: node.option(bridgeOptions.vethMtu), arp: false };
+  yield* veth({ name: intPort, ...end }, { name: phyPort, ...end });
+  yield* [intPort, phyPort].flatMap(withoutIpv6);
+  yield { kind: "switch-port", bridge: node.integrationBridge, name: intPort, tenure: "ours", type: "" };
+  yield { kind: "switch-port", bridge: name, name: phyPort, tenure: "ours", type: "" };
+}
+
+export function* renderBridges(node: Node): Iterable<HostObject> {
+  const { integration, tunnel, physical } = layoutOf(node);
+  yield bridge(node, integration);
+  if (tunnel) {
+    yield bridge(node, tunnel.name);
+    yield* patchPair(integration, tunnel.patchTun, tunnel.name, tunnel.patchInt);
+  }
+  for (const one of physical) {
+    yield bridge(node, one.name);
+    yield* interconnection(node, one);
+  }
+  const external = node.option(opt.externalBridge);
+  if (external && !physical.some(({ name }) => name === external)) {
+    yield bridge(node, external);
+    yield flows(external, BASE, [flow(Phys.CLASSIFY, 0, {}, [NORMAL])]);
+  }
+  yield* uplinks(node);
+  if (node.option(opt.pipeline) === "standard") yield* baseFlows(node);
+}
+
+export function checkBridges(node: Node): void {
+  const { integration, tunnel, physical } = layoutOf(node);
+  if (tunnel && !node.option(opt.localIp))
+    node.refuseOption(
+      opt.tunnelTypes,
+      "tunnel_types needs local_ip, which is not set",
+      "Give this node's tunnel endpoint: --local-ip, or local_ip in hosts.",
+    );
+  if (tunnel?.name === integration)
+    node.refuseOption(
+      opt.tunnelBridge,
+      `${integration} is also the integration_bridge`,
+      "Give each bridge its own name.",
+    );
+  const outward = [
+    ...physical.map(({ name }) => [opt.bridgeMappings, name] as const),
+    [opt.externalBridge, node.option(opt.externalBridge)] as const,
+  ];
+  for (const [option, name] of outward)
+    if (name && (name === integration || name === tunnel?.name))
+      node.refuseOption(
+        option,
+        `${name} is the integration or the tunnel bridge`,
+        "Give the physical network a bridge of its own, such as br-ex.",
+      );
+  for (const name of node.option(opt.uplinks).keys())
+    if (!outward.some(([, known]) => known === name))
+      node.refuseOption(
+        opt.uplinks,
+        `${name} has an uplink, but is not in bridge_mappings`,
+        `Map a physical network to it: bridge_mappings = physnet1:${name}`,
+      );
+}

@@ -1,0 +1,50 @@
+import { type Node, opt } from "nucleon";
+
+export interface PhysicalBridge {
+  physnet: string;
+  name: string;
+  /** `int-BRIDGE`, on br-int. */
+  intPort: string;
+  /** `phy-BRIDGE`, on the bridge itself. */
+  phyPort: string;
+}
+
+export interface TunnelBridge {
+  name: string;
+  /** On br-int. */
+  patchTun: string;
+  /** On the bridge itself. */
+  patchInt: string;
+}
+
+/** The node's bridges, and the ports between them. */
+export interface Layout {
+  integration: string;
+  /** Only with `tunnel_types`. */
+  tunnel?: TunnelBridge;
+  physical: PhysicalBridge[];
+}
+
+/** A name that would not fit a device is cut and given a hash, as Neutron does it. */
+function linkName(prefix: string, bridge: string): string {
+  if (prefix.length + bridge.length <= 15) return prefix + bridge;
+  return (prefix + bridge).slice(0, 9) + Bun.CryptoHasher.hash("sha1", bridge, "hex").slice(0, 6);
+}
+
+export const layoutOf = (node: Node): Layout => ({
+  integration: node.integrationBridge,
+  tunnel:
+    node.option(opt.tunnelTypes).length === 0
+      ? undefined
+      : {
+          name: node.option(opt.tunnelBridge),
+          patchTun: node.option(opt.intPeerPatchPort),
+          patchInt: node.option(opt.tunPeerPatchPort),
+        },
+  physical: [...node.option(opt.bridgeMappings)].map(([physnet, name]) => ({
+    physnet,
+    name,
+    intPort: linkName("int-", name),
+    phyPort: linkName("phy-", name),
+  })),
+});

@@ -1,0 +1,28 @@
+import { as, option } from "nucleon";
+
+export const bridgeOptions = {
+  useVeth: option(
+    "ovs.use_veth_interconnection",
+    as.boolean,
+    "false",
+    "Join br-int and the physical bridges with veths instead of patch ports.",
+  ),
+  vethMtu: option("agent.veth_mtu", as.integer(68, 65535), "1600", "The MTU of those veths."),
+  controller: option(
+    "ovs.controller",
+    as.optional(
+      as.matching(
+        /^((tcp|ssl):(\[[0-9a-f:]+\]|[\w.-]+)(:\d{1,5})?|unix:\/[\w./-]+)$/i,
+        "tcp:HOST:PORT, ssl:HOST:PORT or unix:/PATH",
+      ),
+    ),
+    "",
+    "An OpenFlow controller for every bridge. None is needed.",
+  ),
+  dropFlowsOnStart: option(
+    "agent.drop_flows_on_start",
+    as.boolean,
+    "false",
+    "Delete other programs' flows on `br setup`, `apply` and a daemon's start.",
+  ),
+};

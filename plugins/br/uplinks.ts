@@ -1,0 +1,42 @@
+import { type HostObject, type Node, opt, prefixOf, tenureOf } from "nucleon";
+
+type Obstacle = [message: string, hint: string];
+
+/** A card stops serving the host's own stack the moment that a bridge takes it. */
+function whatItCarries({ facts: { host } }: Node, device: string): string | undefined {
+  const address = host.addresses.find((one) => one.device === device);
+  if (address) return `the address ${address.cidr}`;
+  return host.routes.some((route) => route.device === device && prefixOf(route.destination) === 0)
+    ? "the default route"
+    : undefined;
+}
+
+function obstacleTo(node: Node, bridge: string, device: string): Obstacle | undefined {
+  const port = node.facts.switch.ports.get(device);
+  const link = node.facts.host.links.get(device);
+  if (port?.bridge === bridge) return undefined;
+  if (port && tenureOf(port) !== "created")
+    return [`${device} is a port of ${port.bridge}`, `Take it off first: ovs-vsctl del-port ${device}`];
+  if (!link) return [`this node has no device ${device}`, "`ip link` lists the devices."];
+  if (link.master && !port)
+    return [`${device} belongs to ${link.master}`, `Use ${link.master} as the uplink, or free the device.`];
+  const carried = whatItCarries(node, device);
+  return carried === undefined
+    ? undefined
+    : [
+        `${device} carries ${carried}, which would stop working on ${bridge}`,
+        "Use another card, or move its addresses and routes to the bridge with --confirm-timeout SECONDS.",
+      ];
+}
+
+/** The network cards of the physical bridges. */
+export function* uplinks(node: Node): Iterable<HostObject> {
+  for (const [bridge, device] of node.option(opt.uplinks)) {
+    const obstacle = node.facts.known ? obstacleTo(node, bridge, device) : undefined;
+    if (obstacle) node.refuseOption(opt.uplinks, ...obstacle);
+    else {
+      yield { kind: "link", type: "existing", name: device };
+      yield { kind: "switch-port", bridge, name: device, tenure: "shared" };
+    }
+  }
+}

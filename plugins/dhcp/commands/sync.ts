@@ -1,0 +1,50 @@
+import { Args } from "@oclif/core";
+import {
+  ChangeCommand,
+  draftsOf,
+  isRouterPort,
+  labelOf,
+  type ModelEdit,
+  Problems,
+  readCloudFiles,
+  yesFlag,
+} from "nucleon";
+import { dhcpServers, serveAllDhcp } from "../servers.ts";
+
+/** The routers stay as they are stored, whatever the file says of them. */
+function keepRouters({ drafts, previous }: ModelEdit): void {
+  const stored = draftsOf(previous.cloud);
+  drafts.routers = stored.routers;
+  drafts.floatingips = stored.floatingips;
+  drafts.ports = [
+    ...drafts.ports.filter(({ draft }) => !isRouterPort(draft)),
+    ...stored.ports.filter(({ draft }) => isRouterPort(draft)),
+  ];
+}
+
+export class Sync extends ChangeCommand {
+  static override summary = "Serve DHCP here for exactly the networks of a cloud file, or the stored ones.";
+  static override description = "With a file, this is `apply` for everything but its routers and floating IPs.";
+  static override examples = [
+    "<%= config.bin %> <%= command.id %>",
+    "<%= config.bin %> <%= command.id %> cloud.yaml --check",
+  ];
+  static override strict = false;
+  static override args = { file: Args.string({ description: "Cloud files; - is standard input.", ignoreStdin: true }) };
+  static override flags = yesFlag;
+
+  async run(): Promise<void> {
+    const { argv: paths } = await this.input(Sync);
+    const problems = new Problems();
+    const file = paths.length > 0 ? readCloudFiles(paths, problems) : undefined;
+    await this.change({
+      file,
+      problems,
+      reach: (node) => ({ owners: dhcpServers(node).map(({ network }) => labelOf("networks", network)) }),
+      edit: (edit) => {
+        serveAllDhcp(edit);
+        if (file) keepRouters(edit);
+      },
+    });
+  }
+}

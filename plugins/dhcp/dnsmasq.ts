@@ -1,0 +1,95 @@
+import { join } from "node:path";
+import {
+  addressOf,
+  asFile,
+  bitsOf,
+  type DaemonObject,
+  isAutoAddressed,
+  type LeasesObject,
+  labelOf,
+  type Node,
+  netmaskOf,
+  prefixOf,
+  type Subnet,
+} from "nucleon";
+import { clientsOf, domainOf, hostsFile, namesFile, optionsFile, subnetTag } from "./dnsmasq-files.ts";
+import { dhcpOptions } from "./options.ts";
+import type { DhcpServer } from "./servers.ts";
+
+export const leaseFileOf = ({ folder }: DhcpServer): string => join(folder, "leases");
+
+/** `static`: only the guests in the hosts file get an address. */
+function rangeArgument(node: Node, subnet: Subnet): string {
+  const seconds = node.option(dhcpOptions.leaseDuration);
+  const size = subnet.ip_version === 4 ? netmaskOf(subnet.cidr) : prefixOf(subnet.cidr);
+  return `--dhcp-range=set:${subnetTag(subnet)},${addressOf(subnet.cidr)},static,${size},${seconds < 0 ? "infinite" : `${seconds}s`}`;
+}
+
+/** dnsmasq refuses to start with an IPv6 range wider than a /64. */
+function isServable(node: Node, subnet: Subnet): boolean {
+  if (subnet.ip_version === 4) return true;
+  if (isAutoAddressed(subnet)) return (subnet.ipv6_address_mode ?? subnet.ipv6_ra_mode) !== "slaac";
+  if (prefixOf(subnet.cidr) >= 64) return true;
+  node.refuse(
+    "subnets",
+    subnet,
+    ["cidr"],
+    `DHCPv6 cannot serve ${subnet.cidr}, which is wider than a /64`,
+    "Use a /64, or turn enable_dhcp off.",
+  );
+  return false;
+}
+
+/** The arguments are in Neutron's order, so that a dnsmasq which its agent started can go on running. */
+export function dnsmasq(node: Node, server: DhcpServer): DaemonObject {
+  const { network, folder, netns } = server;
+  const ranges = server.subnets.filter((subnet) => isServable(node, subnet));
+  const addresses = ranges.reduce((sum, { cidr, ip_version }) => sum + 2 ** (bitsOf(ip_version) - prefixOf(cidr)), 0);
+  const [renewal, rebinding] = [node.option(dhcpOptions.renewalTime), node.option(dhcpOptions.rebindingTime)];
+  const domain = domainOf(node, server);
+  const args = [
+    "--no-hosts",
+    !node.option(dhcpOptions.localResolv) && "--no-resolv",
+    `--pid-file=${join(folder, "pid")}`,
+    `--dhcp-hostsfile=${join(folder, "host")}`,
+    `--addn-hosts=${join(folder, "addn_hosts")}`,
+    `--dhcp-optsfile=${join(folder, "opts")}`,
+    `--dhcp-leasefile=${leaseFileOf(server)}`,
+    "--dhcp-match=set:ipxe,175",
+    "--dhcp-userclass=set:ipxe6,iPXE",
+    "--local-service",
+    "--bind-dynamic",
+    ...ranges.map((subnet) => rangeArgument(node, subnet)),
+    `--dhcp-option-force=option:mtu,${network.mtu}`,
+    `--dhcp-lease-max=${Math.max(1, Math.min(addresses, node.option(dhcpOptions.leaseMax)))}`,
+    renewal > 0 && `--dhcp-option-force=option:T1,${renewal}s`,
+    rebinding > 0 && `--dhcp-option-force=option:T2,${rebinding}s`,
+    `--conf-file=${node.option(dhcpOptions.configFile) ?? "/dev/null"}`,
+    ...node.option(dhcpOptions.forwarders).map((ip) => `--server=${ip}`),
+    domain !== "" && `--domain=${domain}`,
+    node.option(dhcpOptions.broadcastReply) && "--dhcp-broadcast",
+  ].filter((word) => word !== false);
+  const files = { host: hostsFile(node, server), addn_hosts: namesFile(node, server), opts: optionsFile(node, server) };
+  return {
+    kind: "daemon",
+    id: `dnsmasq of ${labelOf("networks", network)}`,
+    netns,
+    folder,
+    argv: ["dnsmasq", ...args],
+    files: Object.entries(files).map(([name, rows]) => ({ name, content: asFile(rows), onChange: "reload" })),
+    dropsRoot: true,
+  };
+}
+
+export const allowedLeases = (node: Node, server: DhcpServer): LeasesObject => ({
+  kind: "leases",
+  netns: server.netns,
+  device: server.device,
+  file: leaseFileOf(server),
+  servers: node.cidrsOf(server.port),
+  allowed: Object.fromEntries(
+    clientsOf(node, server).flatMap(({ fixed_ips, mac_address }) =>
+      fixed_ips.map(({ ip_address }) => [ip_address, mac_address]),
+    ),
+  ),
+});

@@ -1,0 +1,13 @@
+import type { Feature } from "nucleon";
+import { Leases } from "./commands/leases.ts";
+import { List } from "./commands/list.ts";
+import { Sync } from "./commands/sync.ts";
+import { dhcpOptions } from "./options.ts";
+import { renderDhcp } from "./render.ts";
+
+export * from "./servers.ts";
+export { dhcpOptions };
+
+export const commands = { "dhcp:sync": Sync, "dhcp:list": List, "dhcp:leases": Leases };
+
+export const features: Feature[] = [{ name: "dhcp", options: Object.values(dhcpOptions), render: renderDhcp }];

@@ -1,0 +1,47 @@
+import { as, asDomain, option } from "nucleon";
+
+const seconds = as.integer(0, 2 ** 31 - 1);
+
+export const dhcpOptions = {
+  leaseDuration: option(
+    "DEFAULT.dhcp_lease_duration",
+    as.integer(-1, 2 ** 31 - 1),
+    "86400",
+    "Seconds that a lease lasts; -1 for ever.",
+  ),
+  renewalTime: option(
+    "DEFAULT.dhcp_renewal_time",
+    seconds,
+    "0",
+    "Seconds until a guest renews (T1); 0 for half the lease.",
+  ),
+  rebindingTime: option(
+    "DEFAULT.dhcp_rebinding_time",
+    seconds,
+    "0",
+    "Seconds until a guest asks any server (T2); 0 for 7/8 of the lease.",
+  ),
+  domain: option("DEFAULT.dns_domain", asDomain, "openstacklocal", "The domain of guests' names.", {
+    aliases: ["DEFAULT.dhcp_domain"],
+  }),
+  forwarders: option(
+    "DEFAULT.dnsmasq_dns_servers",
+    as.list(as.ip),
+    "",
+    "Where dnsmasq sends the DNS queries that it cannot answer.",
+  ),
+  localResolv: option(
+    "DEFAULT.dnsmasq_local_resolv",
+    as.boolean,
+    "false",
+    "Forward DNS queries to the servers in the node's resolv.conf.",
+  ),
+  configFile: option("DEFAULT.dnsmasq_config_file", as.optional(as.path), "", "A file of further dnsmasq settings."),
+  leaseMax: option(
+    "DEFAULT.dnsmasq_lease_max",
+    as.integer(1, 2 ** 31 - 1),
+    "16777216",
+    "The most leases on one network.",
+  ),
+  broadcastReply: option("DEFAULT.dhcp_broadcast_reply", as.boolean, "false", "Broadcast DHCP replies."),
+};

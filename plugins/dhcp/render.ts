@@ -1,0 +1,31 @@
+import { attach, chains, defaultRoutes, type HostObject, labelOf, type Node, sysctls, unique, Wrap } from "nucleon";
+import { allowedLeases, dnsmasq } from "./dnsmasq.ts";
+import { type DhcpServer, dhcpServers } from "./servers.ts";
+
+const CLIENT_PORT = { 4: 68, 6: 546 } as const;
+
+/** The kernel's datapath hands a guest packets whose checksum is not filled in yet, and some DHCP clients drop those. */
+function* checksumRules({ netns, subnets }: DhcpServer, owner: string): Iterable<HostObject> {
+  for (const family of unique(subnets.map(({ ip_version }) => ip_version)))
+    yield* chains({ netns, wrap: Wrap.DHCP, owner }, family, "mangle", {
+      POSTROUTING: [`-p udp -m udp --dport ${CLIENT_PORT[family]} -j CHECKSUM --checksum-fill`],
+    });
+}
+
+export function* renderDhcp(node: Node): Iterable<HostObject> {
+  for (const server of dhcpServers(node)) {
+    const { netns, device, port } = server;
+    const owner = labelOf("networks", server.network);
+    yield { kind: "namespace", netns, owner };
+    yield* sysctls(netns, {
+      "net/ipv4/conf/all/promote_secondaries": 1,
+      // Its addresses are all given, and a guest must not be able to give it more.
+      [`net/ipv6/conf/${device}/accept_ra`]: 0,
+    });
+    yield* attach(node, { netns, name: device, port });
+    yield* defaultRoutes(node, netns, device, port);
+    if (node.datapathType === "system") yield* checksumRules(server, owner);
+    yield dnsmasq(node, server);
+    yield allowedLeases(node, server);
+  }
+}

@@ -1,0 +1,93 @@
+import { Args, Flags } from "@oclif/core";
+import {
+  ChangeCommand,
+  flagLocator,
+  invalidInput,
+  listOf,
+  type ModelEdit,
+  type Router,
+  repeatable,
+  routeOf,
+} from "nucleon";
+
+const FLAG_OF = {
+  interfaces: "--interface",
+  external_gateway_info: "--gateway",
+  external_fixed_ips: "--gateway-ip",
+  routes: "--route",
+  distributed: "--distributed",
+  host: "--bind-host",
+  id: "--id",
+};
+
+interface GatewayFlags {
+  gateway?: string;
+  "gateway-ip"?: string[];
+  snat?: boolean;
+}
+
+function gatewayOf(edit: ModelEdit, router: Router | undefined, flags: GatewayFlags): object | null | undefined {
+  const addresses = listOf(flags["gateway-ip"])?.map((ip_address) => ({ ip_address }));
+  const stored = router?.external_gateway_info;
+  const network = flags.gateway ?? stored?.network_id;
+  if (!network || network === "none") {
+    if (addresses === undefined && flags.snat === undefined) return null;
+    throw invalidInput(
+      addresses ? "--gateway-ip" : "--snat",
+      "the router has no gateway",
+      "Give --gateway NETWORK too.",
+    );
+  }
+  const stays = stored && edit.stored.named("networks", network)?.id === stored.network_id;
+  return {
+    network_id: network,
+    enable_snat: flags.snat ?? stored?.enable_snat,
+    external_fixed_ips: addresses ?? (stays ? stored.external_fixed_ips : undefined),
+  };
+}
+
+export class RouterAdd extends ChangeCommand {
+  static override summary = "Add a router, or change one.";
+  static override examples = [
+    "<%= config.bin %> <%= command.id %> edge --interface web --interface db --gateway public --gateway-ip 203.0.113.10",
+    "<%= config.bin %> <%= command.id %> edge --no-snat",
+  ];
+  static override args = {
+    name: Args.string({ description: "The router's name.", required: true, ignoreStdin: true }),
+  };
+  static override flags = {
+    interface: repeatable("A subnet to route for, or a network for all of its subnets.", "NAME"),
+    gateway: Flags.string({ summary: "The external network, or `none`.", helpValue: "NETWORK" }),
+    "gateway-ip": repeatable("The router's address there; by default the next free one.", "IP"),
+    snat: Flags.boolean({ summary: "Translate guests' addresses at the gateway (the default).", allowNo: true }),
+    route: repeatable("An extra route.", "CIDR=NEXTHOP"),
+    distributed: Flags.boolean({ summary: "Route on every node that has a guest behind it.", allowNo: true }),
+    "bind-host": Flags.string({
+      summary: "The host that carries it, or its SNAT; by default this one.",
+      helpValue: "NAME",
+    }),
+    enable: Flags.boolean({ summary: "Set admin_state_up; --no-enable stops the router.", allowNo: true }),
+    id: Flags.string({ summary: "Its id; by default derived from the name.", helpValue: "UUID" }),
+  };
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.input(RouterAdd);
+    await this.change({
+      reach: { owners: [`router ${args.name}`] },
+      edit: (edit) => {
+        const existing = edit.stored.named("routers", args.name);
+        const fields = {
+          name: existing?.name ?? args.name,
+          id: flags.id,
+          interfaces: listOf(flags.interface),
+          external_gateway_info: gatewayOf(edit, existing, flags),
+          routes: listOf(flags.route)?.map((text) => routeOf("--route", text)),
+          distributed: flags.distributed,
+          host: flags["bind-host"],
+          admin_state_up: flags.enable,
+        };
+        edit.put("routers", existing, fields, flagLocator(`router ${args.name}`, FLAG_OF));
+      },
+    });
+  }
+}

@@ -1,0 +1,67 @@
+import { Args } from "@oclif/core";
+import {
+  ChangeCommand,
+  COLLECTIONS,
+  type Collection,
+  deriveId,
+  draftsOf,
+  type Entry,
+  isRouterPort,
+  isSameResource,
+  labelOf,
+  type ModelEdit,
+  Problems,
+  readCloudFiles,
+  yesFlag,
+} from "nucleon";
+import { withholdDhcp } from "../../dhcp/index.ts";
+
+/** These leave with their router or their group, so the file says which of them stay. */
+const PRUNED: readonly Collection[] = ["routers", "floatingips", "security_group_rules", "metering_label_rules"];
+
+/** Whatever is not the routers' stays, even if the file no longer names it; and its new networks get no DHCP. */
+function keepTheRest(edit: ModelEdit): void {
+  const { drafts, previous } = edit;
+  for (const { draft } of drafts.networks) {
+    const id = draft.id ?? deriveId("networks", draft.name);
+    if (!edit.stored.lookup("networks", id)) withholdDhcp(edit, id, draft.name);
+  }
+  const stored = draftsOf(
+    previous.cloud,
+    ({ source }, collection) => source === "file" && !PRUNED.includes(collection),
+  );
+  for (const collection of COLLECTIONS) {
+    const entries = drafts[collection] as Entry<Collection>[];
+    const isNamed = ({ draft }: Entry<Collection>): boolean =>
+      entries.some((written) => isSameResource(collection, written.draft, draft, previous.cloud));
+    const isRouters = ({ draft }: Entry<Collection>): boolean => "device_owner" in draft && isRouterPort(draft);
+    entries.push(
+      ...(stored[collection] as Entry<Collection>[]).filter((entry) => !isRouters(entry) && !isNamed(entry)),
+    );
+  }
+}
+
+export class Sync extends ChangeCommand {
+  static override summary = "Run exactly the routers and floating IPs of a cloud file, or the stored ones.";
+  static override description =
+    "With a file, this is `apply` for its routers and what they need. It removes no network or port, and starts no DHCP.";
+  static override examples = [
+    "<%= config.bin %> <%= command.id %>",
+    "<%= config.bin %> <%= command.id %> cloud.yaml --check",
+  ];
+  static override strict = false;
+  static override args = { file: Args.string({ description: "Cloud files; - is standard input.", ignoreStdin: true }) };
+  static override flags = yesFlag;
+
+  async run(): Promise<void> {
+    const { argv: paths } = await this.input(Sync);
+    const problems = new Problems();
+    const file = paths.length > 0 ? readCloudFiles(paths, problems) : undefined;
+    await this.change({
+      file,
+      problems,
+      reach: (node) => ({ owners: node.cloud.routers.map((router) => labelOf("routers", router)) }),
+      edit: file && keepTheRest,
+    });
+  }
+}

@@ -1,0 +1,64 @@
+// Rules are spelled as `iptables-save` prints them.
+import {
+  chains,
+  type FloatingIp,
+  familyOf,
+  type HostObject,
+  type Node,
+  type Port,
+  type Router,
+  type RuleSetId,
+} from "nucleon";
+
+export type AssociatedFloatingIp = FloatingIp & { fixed_ip_address: string };
+
+export const floatingIpsOf = (node: Node, router: Router): AssociatedFloatingIp[] =>
+  node
+    .where("floatingips", "router_id", router.id)
+    .filter((fip): fip is AssociatedFloatingIp => fip.fixed_ip_address !== null);
+
+/** One-to-one translation. The connections end when the floating IP goes, or turns to another address. */
+export function* floatingIpNat(
+  set: RuleSetId,
+  { floating_ip_address: outer, fixed_ip_address: inner }: AssociatedFloatingIp,
+): Iterable<HostObject> {
+  const inbound = [`-d ${outer}/32 -j DNAT --to-destination ${inner}`];
+  yield* chains(set, 4, "nat", {
+    PREROUTING: inbound,
+    OUTPUT: inbound,
+    "float-snat": [`-s ${inner}/32 -j SNAT --to-source ${outer}`],
+  });
+  yield {
+    kind: "connections",
+    netns: set.netns,
+    id: `${outer} to ${inner}`,
+    filters: [
+      { family: 4, destination: outer },
+      { family: 4, replyDestination: outer },
+    ],
+  };
+}
+
+const FROM_OUTSIDE = "0x2/0xffff";
+
+/** What a gateway translates besides floating IPs. Describe it before them: its mark must be set before they are tried. */
+export function* gatewayNat(set: RuleSetId, device: string, port: Port, enableSnat: boolean): Iterable<HostObject> {
+  const address = port.fixed_ips.find(({ ip_address }) => familyOf(ip_address) === 4)?.ip_address;
+  yield* chains(set, 4, "nat", {
+    PREROUTING: [`-i ${device} -j MARK --set-xmark ${FROM_OUTSIDE}`],
+    // Between the router's own subnets, guests see each other's real addresses.
+    POSTROUTING: [`! -o ${device} -m conntrack ! --ctstate DNAT -j ACCEPT`],
+  });
+  if (address === undefined) return;
+  const asGateway = `-j SNAT --to-source ${address} --random-fully`;
+  // A guest that calls a neighbour's floating IP must get the answer through the router, not straight across the subnet.
+  const hairpin = `-m mark ! --mark ${FROM_OUTSIDE} -m conntrack --ctstate DNAT ${asGateway}`;
+  yield* chains(set, 4, "nat", { snat: enableSnat ? [`-o ${device} ${asGateway}`, hairpin] : [hairpin] });
+  if (enableSnat)
+    yield {
+      kind: "connections",
+      netns: set.netns,
+      id: `SNAT as ${address}`,
+      filters: [{ family: 4, replyDestination: address }],
+    };
+}

@@ -1,0 +1,10 @@
+import { as, option } from "nucleon";
+
+export const routerOptions = {
+  gratuitousArps: option(
+    "DEFAULT.send_arp_for_ha",
+    as.integer(0, 100),
+    "3",
+    "How many gratuitous ARPs announce a router's new address.",
+  ),
+};

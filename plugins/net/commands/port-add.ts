@@ -1,0 +1,86 @@
+import { Args, Flags } from "@oclif/core";
+import { ChangeCommand, flagLocator, listOf, type Port, pairOf, parseIp, repeatable } from "nucleon";
+
+const FLAG_OF = {
+  network_id: "--network",
+  fixed_ips: "--ip",
+  mac_address: "--mac",
+  id: "--id",
+  "binding:host_id": "--bind-host",
+  security_groups: "--security-group",
+  allowed_address_pairs: "--allowed-address",
+  extra_dhcp_opts: "--dhcp-option",
+  dns_name: "--dns-name",
+  qos_policy_id: "--qos-policy",
+};
+
+/** What looks like an address is meant as one, even when it is misspelt. */
+const fixedIpOf = (text: string): object =>
+  parseIp(text) || /^[\d./]+$|:/.test(text) ? { ip_address: text } : { subnet_id: text };
+
+function addressPairOf(text: string): object {
+  const [ip_address, mac_address] = text.split("=");
+  return { ip_address, mac_address };
+}
+
+function dhcpOptionOf(text: string): object {
+  const [name, opt_value] = pairOf("--dhcp-option", text, "=", "NAME=VALUE");
+  return { opt_name: name.replace(/^v6:/, ""), opt_value, ip_version: name.startsWith("v6:") ? 6 : 4 };
+}
+
+export class PortAdd extends ChangeCommand {
+  static override summary = "Add a guest's port on this node, or change one.";
+  static override description =
+    "The guest's interface is the one on br-int whose external_ids:iface-id is the port's name or id.";
+  static override examples = [
+    "<%= config.bin %> <%= command.id %> web1 --network web --ip 10.0.1.10 --mac fa:16:3e:00:01:10",
+    "<%= config.bin %> <%= command.id %> web1 --dhcp-option bootfile-name=pxelinux.0 --dns-name web1",
+  ];
+  static override args = { name: Args.string({ description: "The port's name.", required: true, ignoreStdin: true }) };
+  static override flags = {
+    network: Flags.string({ summary: "Its network.", helpValue: "NAME" }),
+    ip: repeatable("An address, or a subnet to take one from; by default the next free one.", "IP|SUBNET"),
+    mac: Flags.string({ summary: "By default derived from the name.", helpValue: "MAC" }),
+    id: Flags.string({ summary: "Its id; by default derived from the name.", helpValue: "UUID" }),
+    "bind-host": Flags.string({ summary: "The host that has the guest; by default this one.", helpValue: "NAME" }),
+    enable: Flags.boolean({ summary: "Set admin_state_up; --no-enable shuts the port.", allowNo: true }),
+    "port-security": Flags.boolean({ summary: "Enforce anti-spoofing and security groups.", allowNo: true }),
+    "security-group": repeatable("One of its security groups.", "NAME"),
+    "allowed-address": repeatable("Another address that the guest may use.", "CIDR[=MAC]"),
+    "dhcp-option": repeatable("A DHCP option for the guest; v6:NAME for DHCPv6.", "NAME=VALUE"),
+    "dns-name": Flags.string({ summary: "The guest's host name.", helpValue: "NAME" }),
+    "qos-policy": Flags.string({ summary: "Its QoS policy.", helpValue: "NAME" }),
+  };
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.input(PortAdd);
+    await this.change({
+      edit: (edit) => {
+        const existing = edit.stored.named("ports", args.name);
+        const moves =
+          existing && flags.network && edit.stored.named("networks", flags.network)?.id !== existing.network_id;
+        edit.put(
+          "ports",
+          moves ? ({ ...existing, fixed_ips: undefined } as unknown as Port) : existing,
+          {
+            name: existing?.name ?? args.name,
+            id: flags.id,
+            network_id: flags.network,
+            fixed_ips: listOf(flags.ip)?.map(fixedIpOf),
+            mac_address: flags.mac,
+            "binding:host_id": flags["bind-host"] ?? (existing ? undefined : edit.host),
+            admin_state_up: flags.enable,
+            port_security_enabled: flags["port-security"],
+            security_groups: listOf(flags["security-group"]),
+            allowed_address_pairs: listOf(flags["allowed-address"])?.map(addressPairOf),
+            // A comma may be part of an option's value.
+            extra_dhcp_opts: flags["dhcp-option"]?.filter(Boolean).map(dhcpOptionOf),
+            dns_name: flags["dns-name"],
+            qos_policy_id: flags["qos-policy"],
+          },
+          flagLocator(`port ${args.name}`, FLAG_OF),
+        );
+      },
+    });
+  }
+}

@@ -1,0 +1,23 @@
+import { type Feature, resourceCommands } from "nucleon";
+import { NetAdd } from "./commands/net-add.ts";
+import { PortAdd } from "./commands/port-add.ts";
+import { SubnetAdd } from "./commands/subnet-add.ts";
+import { tunnelOptions } from "./options.ts";
+import { renderNetworks } from "./render.ts";
+import { networkView, portView, subnetView } from "./views.ts";
+
+export { type PluggedPort, pluggedPorts } from "./guests.ts";
+export { switchedNetworks } from "./networks.ts";
+export { arpAnswers, endpointsOf, floodedEndpoints, remotePorts, tunnelName } from "./tunnels.ts";
+export { tunnelOptions };
+
+export const commands = {
+  "net:add": NetAdd,
+  ...resourceCommands("net", networkView),
+  "subnet:add": SubnetAdd,
+  ...resourceCommands("subnet", subnetView),
+  "port:add": PortAdd,
+  ...resourceCommands("port", portView),
+};
+
+export const features: Feature[] = [{ name: "net", options: Object.values(tunnelOptions), render: renderNetworks }];

@@ -1,0 +1,40 @@
+import { DeviceOwner, isTunnelType, labelOf, type Network, type Node, opt } from "nucleon";
+
+/** Routers reach such a network through `external_network_bridge`, so br-int has no part in it. */
+const isBypassed = (node: Node, network: Network): boolean =>
+  node.option(opt.externalBridge) !== undefined &&
+  network["router:external"] &&
+  node.portsOn(network.id).every((port) => port.device_owner === DeviceOwner.ROUTER_GATEWAY || !node.isLocal(port));
+
+function isReachable(node: Node, network: Network): boolean {
+  const type = network["provider:network_type"];
+  const physnet = network["provider:physical_network"];
+  const label = labelOf("networks", network);
+  if (isTunnelType(type) && !node.option(opt.tunnelTypes).includes(type)) {
+    node.refuse(
+      "networks",
+      network,
+      ["provider:network_type"],
+      `${label} is ${type}, which is not in this node's tunnel_types`,
+      `Add it: nucleon br setup --tunnel-types ${type} --local-ip IP, or agent.tunnel_types in the file's config.`,
+    );
+    return false;
+  }
+  if (physnet !== null && !node.option(opt.bridgeMappings).has(physnet)) {
+    node.refuse(
+      "networks",
+      network,
+      ["provider:physical_network"],
+      `${label} is on ${physnet}, which is not in this node's bridge_mappings`,
+      `Add it: nucleon br setup --bridge-mappings ${physnet}:BRIDGE, or ovs.bridge_mappings in the file's config.`,
+    );
+    return false;
+  }
+  return true;
+}
+
+/** The networks that this node switches, and that are up. One that it has no way to reach is refused. */
+export const switchedNetworks = (node: Node): Network[] =>
+  node.localNetworks.filter(
+    (network) => !isBypassed(node, network) && isReachable(node, network) && network.admin_state_up,
+  );

@@ -1,0 +1,39 @@
+import {
+  deliver,
+  type FlowsObject,
+  flow,
+  flows,
+  labelOf,
+  type Network,
+  NORMAL,
+  type Node,
+  opt,
+  POP_VLAN,
+  pushVlan,
+  setVlan,
+} from "nucleon";
+import { bridgeOptions, Int, Phys, type PhysicalBridge } from "../br/index.ts";
+
+/** Swaps a flat or VLAN network's local tag for the one on the wire, and back. */
+export function physicalFlows(node: Node, network: Network, { name, intPort, phyPort }: PhysicalBridge): FlowsObject[] {
+  const owner = labelOf("networks", network);
+  const local = node.localVlan(network);
+  const wire = network["provider:segmentation_id"];
+  const passesDvr = node.option(opt.distributedRouting) && node.option(opt.pipeline) === "standard";
+  if (node.option(bridgeOptions.useVeth) && network.mtu > node.option(bridgeOptions.vethMtu))
+    node.warn(`${owner} has an MTU of ${network.mtu}, more than agent.veth_mtu lets through`);
+  return [
+    flows(node.integrationBridge, owner, [
+      flow(Int.CLASSIFY, 3, { inPort: intPort, vlan: wire ?? "none" }, [
+        wire === null ? pushVlan(local) : setVlan(local),
+        ...deliver(local),
+      ]),
+    ]),
+    flows(name, owner, [
+      flow(passesDvr ? Phys.LOCAL_VLAN_TRANSLATION : Phys.CLASSIFY, 4, { inPort: phyPort, vlan: local }, [
+        wire === null ? POP_VLAN : setVlan(wire),
+        NORMAL,
+      ]),
+    ]),
+  ];
+}

@@ -1,0 +1,148 @@
+import {
+  type Action,
+  answerArp,
+  deliver,
+  type Flow,
+  type FlowsObject,
+  familyOf,
+  flow,
+  flows,
+  type HostObject,
+  ipToHex,
+  labelOf,
+  learnTunnelSource,
+  type Network,
+  type Node,
+  opt,
+  output,
+  POP_VLAN,
+  type Port,
+  pushVlan,
+  resubmit,
+  setTunnelId,
+  type TunnelType,
+} from "nucleon";
+import { Int, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
+import { tunnelOptions } from "./options.ts";
+
+const BASE32 = "abcdefghijklmnopqrstuvwxyz234567";
+
+/** Neutron's name for the tunnel to an address: its hex, or for IPv6 the start of its SHA-1 in base 32. */
+export function tunnelName(type: TunnelType, ip: string): string {
+  if (familyOf(ip) === 4) return `${type}-${ipToHex(ip)}`;
+  const hash = BigInt(`0x${Bun.CryptoHasher.hash("sha1", ip, "hex")}`)
+    .toString(32)
+    .padStart(32, "0");
+  return `${type}-${[...hash].map((digit) => BASE32[Number.parseInt(digit, 32)]).join("")}`.slice(0, 15);
+}
+
+/** The other hosts' tunnel endpoints, by host name. */
+export function endpointsOf(node: Node): Map<string, string> {
+  const own = node.option(opt.localIp) ?? "";
+  return new Map(
+    node.peers.flatMap(({ name, local_ip: ip }) =>
+      ip && ip !== own && familyOf(ip) === familyOf(own) ? [[name, ip]] : [],
+    ),
+  );
+}
+
+/** The endpoints that get a network's broadcasts. A server says who has a network only through l2population. */
+export function floodedEndpoints(node: Node, network: Network, endpoints: ReadonlyMap<string, string>): string[] {
+  const isUnknown = node.model.serverDriven && !node.option(opt.l2Population);
+  const hosts = isUnknown ? endpoints.keys() : node.hostsOfNetwork(network);
+  return [...hosts].flatMap((host) => endpoints.get(host) ?? []).sort();
+}
+
+/** A network's ports that are up on other hosts, each with its host's endpoint. */
+export const remotePorts = (
+  node: Node,
+  network: Network,
+  endpoints: ReadonlyMap<string, string>,
+): { port: Port; endpoint: string }[] =>
+  node.portsOn(network.id).flatMap((port) => {
+    const endpoint = endpoints.get(port["binding:host_id"]);
+    return endpoint && port.admin_state_up ? [{ port, endpoint }] : [];
+  });
+
+/** One tunnel of each type to every other host. */
+export function* tunnelPorts(
+  node: Node,
+  bridge: TunnelBridge,
+  endpoints: ReadonlyMap<string, string>,
+): Iterable<HostObject> {
+  const udpPort = node.option(tunnelOptions.vxlanPort);
+  for (const type of node.option(opt.tunnelTypes)) {
+    for (const [host, ip] of endpoints) {
+      const name = tunnelName(type, ip);
+      yield {
+        kind: "switch-port",
+        bridge: bridge.name,
+        name,
+        tenure: "ours",
+        type: type === "gre" && familyOf(ip) === 6 ? "ip6gre" : type,
+        options: {
+          local_ip: node.option(opt.localIp) ?? "",
+          remote_ip: ip,
+          in_key: "flow",
+          out_key: "flow",
+          df_default: String(node.option(tunnelOptions.dontFragment)),
+          // A guest's packet mark must not steer the underlay's routing.
+          egress_pkt_mark: "0",
+          ...(node.option(tunnelOptions.checksum) && { csum: "true" }),
+          ...(type === "vxlan" && udpPort !== 4789 && { dst_port: String(udpPort) }),
+        },
+      };
+      yield flows(bridge.name, `host ${host}`, [flow(Tun.CLASSIFY, 1, { inPort: name }, [resubmit(TUN_TO_LV[type])])]);
+    }
+  }
+}
+
+/** Routed packets arrive under a DVR MAC, from which nothing can be learned. */
+export const knowsRemotePorts = (node: Node): boolean =>
+  node.option(opt.l2Population) || node.option(opt.distributedRouting);
+
+export function* tunnelFlows(
+  node: Node,
+  network: Network,
+  type: TunnelType,
+  bridge: TunnelBridge,
+  endpoints: ReadonlyMap<string, string>,
+): Iterable<FlowsObject> {
+  const vlan = node.localVlan(network);
+  const tunnelId = network["provider:segmentation_id"] as number;
+  const flooded = floodedEndpoints(node, network, endpoints);
+  const sendTo = (ips: readonly string[]): Action[] => [
+    POP_VLAN,
+    setTunnelId(tunnelId),
+    ...ips.map((ip) => output(tunnelName(type, ip))),
+  ];
+  // When any of these changes, what was learned is wrong, and goes with the flow that learned it.
+  const lesson = [network.id, vlan, type, tunnelId, ...flooded].join("/");
+  const next = node.option(opt.distributedRouting) ? Tun.DVR_NOT_LEARN : Tun.LEARN_FROM_TUN;
+
+  const list: Flow[] = [
+    flow(TUN_TO_LV[type], 1, { tunnelId }, [pushVlan(vlan), resubmit(next)]),
+    flow(Tun.LEARN_FROM_TUN, 2, { vlan }, [learnTunnelSource(Tun.UCAST_TO_TUN, lesson), output(bridge.patchInt)]),
+  ];
+  if (flooded.length > 0) list.push(flow(Tun.FLOOD_TO_TUN, 1, { vlan }, sendTo(flooded)));
+  for (const { port, endpoint } of knowsRemotePorts(node) ? remotePorts(node, network, endpoints) : []) {
+    list.push(flow(Tun.UCAST_TO_TUN, 2, { vlan, ethDst: port.mac_address }, sendTo([endpoint])));
+    if (node.option(opt.arpResponder)) list.push(...arpAnswers(port, vlan));
+  }
+  const owner = labelOf("networks", network);
+  yield flows(bridge.name, owner, list);
+  yield flows(node.integrationBridge, owner, [flow(Int.CLASSIFY, 3, { inPort: bridge.patchTun, vlan }, deliver(vlan))]);
+}
+
+/** Answers here for a remote port, so that the request is not flooded. */
+export const arpAnswers = ({ fixed_ips, mac_address }: Port, vlan: number): Flow[] =>
+  fixed_ips
+    .filter(({ ip_address }) => familyOf(ip_address) === 4)
+    .map(({ ip_address }) =>
+      flow(
+        Tun.ARP_RESPONDER,
+        1,
+        { protocol: "arp", vlan, arpOp: 1, arpTargetIp: ip_address },
+        answerArp(ip_address, mac_address),
+      ),
+    );

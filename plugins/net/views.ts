@@ -1,0 +1,65 @@
+import {
+  type Collection,
+  isUp,
+  type ModelEdit,
+  type Node,
+  nameOf,
+  type Port,
+  type Resource,
+  type ResourceView,
+} from "nucleon";
+
+const networkName = ({ network_id }: { network_id: string }, node: Node): string =>
+  nameOf(node.get("networks", network_id));
+
+export const networkView: ResourceView<"networks"> = {
+  collection: "networks",
+  noun: "network",
+  example: "web",
+  columns: {
+    name: nameOf,
+    type: (network) => network["provider:network_type"],
+    physnet: (network) => network["provider:physical_network"],
+    segment: (network) => network["provider:segmentation_id"],
+    "local vlan": ({ id }, node) => node.model.allocations["local-vlan"]?.[id],
+    mtu: ({ mtu }) => mtu,
+    subnets: ({ id }, node) => node.subnetsOf(id).map(({ cidr }) => cidr),
+    source: ({ source }) => source,
+  },
+  more: ({ id, admin_state_up }, node) => ({
+    subnets: node.subnetsOf(id).map((subnet) => subnet.id),
+    status: admin_state_up ? "ACTIVE" : "DOWN",
+  }),
+  parts: ({ id }, edit: ModelEdit) =>
+    edit.stored.subnetsOf(id).map((subnet): [Collection, Resource] => ["subnets", subnet]),
+};
+
+export const subnetView: ResourceView<"subnets"> = {
+  collection: "subnets",
+  noun: "subnet",
+  example: "web-v4",
+  columns: {
+    name: nameOf,
+    network: networkName,
+    cidr: ({ cidr }) => cidr,
+    gateway: ({ gateway_ip }) => gateway_ip,
+    dhcp: ({ enable_dhcp }) => (enable_dhcp ? "yes" : "no"),
+    source: ({ source }) => source,
+  },
+};
+
+export const portView: ResourceView<"ports"> = {
+  collection: "ports",
+  noun: "port",
+  example: "web1",
+  columns: {
+    name: nameOf,
+    network: networkName,
+    mac: ({ mac_address }) => mac_address,
+    addresses: ({ fixed_ips }) => fixed_ips.map(({ ip_address }) => ip_address),
+    host: (port) => port["binding:host_id"],
+    owner: ({ device_owner }) => device_owner,
+    up: (port: Port, node) => (isUp(port, node.get("networks", port.network_id)) ? "yes" : "no"),
+    source: ({ source }) => source,
+  },
+};

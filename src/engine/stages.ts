@@ -1,0 +1,26 @@
+import { DROP, move, resubmit, setRegister } from "../ovs-lib/actions.ts";
+import { type Action, type Flow, flow } from "../ovs-lib/flow.ts";
+
+/**
+ * The tables of br-int that every feature shares. A packet from a local port passes them in this order; one from
+ * elsewhere joins at DELIVER. Each passes on at priority 0, so a feature takes part by adding flows above that.
+ */
+export const Stage = { CLASSIFY: 0, QOS: 40, FROM_PORT: 45, SWITCH: 50, DELIVER: 55, OUTPUT: 58 } as const;
+
+/** The number of the local port that a packet came from, or 0. */
+export const PORT_REGISTER = "reg5";
+/** The local VLAN of a packet's network. Only a packet from another bridge also carries it as a tag. */
+export const NETWORK_REGISTER = "reg6";
+
+/** Hands a packet of the network with this local VLAN to its local ports. */
+export const deliver = (vlan: number): Action[] => [setRegister(NETWORK_REGISTER, vlan), resubmit(Stage.DELIVER)];
+
+export const admitPort = (name: string, vlan: number): Flow =>
+  flow(Stage.CLASSIFY, 9, { inPort: name }, [
+    move("NXM_OF_IN_PORT[]", "NXM_NX_REG5[0..15]"),
+    setRegister(NETWORK_REGISTER, vlan),
+    resubmit(Stage.QOS),
+  ]);
+
+/** The dead VLAN alone would let its ports talk to each other. */
+export const shutPort = (name: string): Flow => flow(Stage.CLASSIFY, 200, { inPort: name }, DROP);
