@@ -21,7 +21,8 @@ const passThrough = (): Flow[] => [
   flow(Stage.QOS, 0, {}, [resubmit(Stage.FROM_PORT)]),
   flow(Stage.FROM_PORT, 0, {}, [resubmit(Stage.SWITCH)]),
   flow(Stage.SWITCH, 0, {}, [resubmit(Stage.DELIVER)]),
-  flow(Stage.DELIVER, 0, {}, [resubmit(Stage.OUTPUT)]),
+  flow(Stage.DELIVER, 0, {}, [resubmit(Stage.QOS_TO_PORT)]),
+  flow(Stage.QOS_TO_PORT, 0, {}, [resubmit(Stage.OUTPUT)]),
   flow(Stage.OUTPUT, 0, {}, [NORMAL]),
 ];
 

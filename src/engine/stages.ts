@@ -5,7 +5,15 @@ import { type Action, type Flow, flow } from "../ovs-lib/flow.ts";
  * The tables of br-int that every feature shares. A packet from a local port passes them in this order; one from
  * elsewhere joins at DELIVER. Each passes on at priority 0, so a feature takes part by adding flows above that.
  */
-export const Stage = { CLASSIFY: 0, QOS: 40, FROM_PORT: 45, SWITCH: 50, DELIVER: 55, OUTPUT: 58 } as const;
+export const Stage = {
+  CLASSIFY: 0,
+  QOS: 40,
+  FROM_PORT: 45,
+  SWITCH: 50,
+  DELIVER: 55,
+  QOS_TO_PORT: 56,
+  OUTPUT: 58,
+} as const;
 
 /** The number of the local port that a packet came from, or 0. */
 export const PORT_REGISTER = "reg5";

@@ -1,5 +1,5 @@
 import { type Change, change, type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
-import { mapLimited, unique } from "../util/collections.ts";
+import { indexBy, mapLimited, unique } from "../util/collections.ts";
 import type { MeterObject } from "./objects.ts";
 
 /** Each meter's settings, by id, as `ovs-ofctl` spells them. */
@@ -32,7 +32,8 @@ async function planBridge(context: PlanContext, bridge: string): Promise<Step[]>
     notes,
   } = context;
   const records = ledger.section<number[]>("meters");
-  const wanted = desired.all("meter").filter((meter) => meter.bridge === bridge);
+  const described = desired.all("meter").filter((meter) => meter.bridge === bridge);
+  const wanted = [...indexBy(described, ({ id }) => id).values()];
   const ids = new Set(wanted.map(({ id }) => id));
   const released = (records[bridge] ?? []).filter((id) => !ids.has(id));
   records[bridge] = [...ids, ...released];
@@ -42,7 +43,7 @@ async function planBridge(context: PlanContext, bridge: string): Promise<Step[]>
   const isReadable = facts.switch.bridges.has(bridge) && (protocols?.includes("OpenFlow13") ?? true);
   const seen: Meters = isReadable ? await read() : new Map();
   const staleIn = (live: Meters): MeterObject[] => wanted.filter((meter) => live.get(meter.id) !== settingsOf(meter));
-  const described = (id: number, after?: string): Change => change("meter", `${bridge}/${id}`, seen.get(id), after);
+  const changeOf = (id: number, after?: string): Change => change("meter", `${bridge}/${id}`, seen.get(id), after);
   const doomed = released.filter((id) => seen.has(id));
 
   const write = async (): Promise<void> => {
@@ -59,10 +60,10 @@ async function planBridge(context: PlanContext, bridge: string): Promise<Step[]>
   };
 
   const steps: Step[] = [];
-  const changes = staleIn(seen).map((meter) => described(meter.id, settingsOf(meter)));
+  const changes = staleIn(seen).map((meter) => changeOf(meter.id, settingsOf(meter)));
   if (changes.length > 0 || (wanted.length > 0 && notes.resetBridges.has(bridge)))
     steps.push({ phase: "sets", changes, needs: ["ovs-ofctl"], run: write });
-  if (released.length > 0) steps.push({ phase: "prune", changes: doomed.map((id) => described(id)), run: prune });
+  if (released.length > 0) steps.push({ phase: "prune", changes: doomed.map((id) => changeOf(id)), run: prune });
   return steps;
 }
 
