@@ -3,6 +3,8 @@ import * as br from "../plugins/br/index.ts";
 import brPjson from "../plugins/br/package.json" with { type: "json" };
 import * as dhcp from "../plugins/dhcp/index.ts";
 import dhcpPjson from "../plugins/dhcp/package.json" with { type: "json" };
+import * as dvr from "../plugins/dvr/index.ts";
+import dvrPjson from "../plugins/dvr/package.json" with { type: "json" };
 import * as l3 from "../plugins/l3/index.ts";
 import l3Pjson from "../plugins/l3/package.json" with { type: "json" };
 import * as lab from "../plugins/lab/index.ts";
@@ -18,6 +20,7 @@ export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
   { pjson: netPjson, module: net },
   { pjson: dhcpPjson, module: dhcp },
   { pjson: l3Pjson, module: l3 },
+  { pjson: dvrPjson, module: dvr },
   { pjson: nodePjson, module: node },
   { pjson: labPjson, module: lab },
 ];

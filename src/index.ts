@@ -5,6 +5,7 @@ export * from "./addresses/ip.ts";
 export * from "./addresses/mac.ts";
 export * from "./cli/command.ts";
 export * from "./cli/flags.ts";
+export * from "./cli/flow-listing.ts";
 export * from "./cli/output.ts";
 export * from "./cli/plugins.ts";
 export * from "./cli/progress.ts";

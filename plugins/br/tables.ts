@@ -27,7 +27,8 @@ export const TUN_TO_LV = { gre: Tun.GRE_TUN_TO_LV, vxlan: Tun.VXLAN_TUN_TO_LV, g
 
 export function* tableNames(node: Node): Iterable<TableNames> {
   const { integration, tunnel, physical } = layoutOf(node);
-  yield [integration, Int];
+  // Table 0 is shown under the name that Neutron gives it.
+  yield [integration, { ...Int, LOCAL_SWITCHING: Int.CLASSIFY }];
   if (tunnel) yield [tunnel.name, Tun];
   for (const { name } of physical) yield [name, Phys];
 }

@@ -1,2 +1,28 @@
-export { dvrMacOf, peerMacsOf } from "./macs.ts";
-export { agentModeOf, hasExternalAccess, isDistributing, placeOfFloatingIp } from "./modes.ts";
+import { type Feature, type HostObject, type Node, opt } from "nucleon";
+import { baseFlows } from "./base-flows.ts";
+import { checkOptions } from "./checks.ts";
+import { Flows } from "./commands/flows.ts";
+import { interfaceFlows } from "./interface-flows.ts";
+import { peerMacsOption } from "./macs.ts";
+import { isDistributing } from "./modes.ts";
+import { renderRouters } from "./routers.ts";
+
+export { fipNamespaceName, floatingDevice } from "./floating.ts";
+export { dvrMacOf, peerMacsOf, peerMacsOption } from "./macs.ts";
+export * from "./modes.ts";
+export { distributedRouters, snatRouters } from "./routers.ts";
+export { snatNamespace, snatNamespaceName, snatPortsOf } from "./snat.ts";
+
+export const commands = { "dvr:flows": Flows };
+
+function* renderFlows(node: Node): Iterable<HostObject> {
+  if (!isDistributing(node) || node.option(opt.pipeline) !== "standard") return;
+  yield* baseFlows(node);
+  yield* interfaceFlows(node);
+}
+
+// Two features, as Neutron has two agents: either may be left to Neutron.
+export const features: Feature[] = [
+  { name: "dvr", options: [peerMacsOption], check: checkOptions, render: renderFlows },
+  { name: "dvr-routers", render: renderRouters },
+];

@@ -1,11 +1,11 @@
-import { type AgentMode, type FloatingIp, type Host, type Node, opt } from "nucleon";
+import { type AgentMode, type FloatingIp, type Host, type Node, opt, type Router } from "nucleon";
 
 export const isDistributing = (node: Node): boolean => node.option(opt.distributedRouting);
 
 /** This node's part in distributed routing. */
 export function agentModeOf(node: Node): AgentMode {
-  const carriesSnat = node.alone || node.self?.roles.includes("l3");
-  return node.option(opt.agentMode) ?? (!isDistributing(node) ? "legacy" : carriesSnat ? "dvr_snat" : "dvr");
+  const hasL3Role = node.alone || node.self?.roles.includes("l3");
+  return node.option(opt.agentMode) ?? (!isDistributing(node) ? "legacy" : hasL3Role ? "dvr_snat" : "dvr");
 }
 
 const reachesOutside = (mode: Host["agent_mode"]): boolean => mode !== "dvr_no_external" && mode !== "legacy";
@@ -22,3 +22,18 @@ export function placeOfFloatingIp(node: Node, fip: FloatingIp): "here" | "elsewh
   const host = port?.["binding:host_id"];
   return host && reachesOutside(node.lookup("hosts", host)?.agent_mode) ? "elsewhere" : "snat";
 }
+
+/** Whether this node has a copy of a distributed router. */
+export const isRoutedHere = (node: Node, router: Router): boolean =>
+  router.distributed &&
+  router.admin_state_up &&
+  isDistributing(node) &&
+  agentModeOf(node) !== "legacy" &&
+  node.hostsOfRouter(router).has(node.name);
+
+/** Whether a distributed router's SNAT namespace is on this node. */
+export const carriesSnat = (node: Node, router: Router): boolean =>
+  isRoutedHere(node, router) &&
+  router.external_gateway_info !== null &&
+  node.carries(router) &&
+  agentModeOf(node) === "dvr_snat";

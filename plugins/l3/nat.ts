@@ -21,11 +21,12 @@ export const floatingIpsOf = (node: Node, router: Router): AssociatedFloatingIp[
 export function* floatingIpNat(
   set: RuleSetId,
   { floating_ip_address: outer, fixed_ip_address: inner }: AssociatedFloatingIp,
+  onlyFromDevice?: string,
 ): Iterable<HostObject> {
-  const inbound = [`-d ${outer}/32 -j DNAT --to-destination ${inner}`];
+  const inbound = [`-d ${outer}/32 ${onlyFromDevice ? `-i ${onlyFromDevice} ` : ""}-j DNAT --to-destination ${inner}`];
   yield* chains(set, 4, "nat", {
     PREROUTING: inbound,
-    OUTPUT: inbound,
+    OUTPUT: onlyFromDevice ? [] : inbound,
     "float-snat": [`-s ${inner}/32 -j SNAT --to-source ${outer}`],
   });
   yield {

@@ -1,10 +1,12 @@
 import { DeviceOwner, isTunnelType, labelOf, type Network, type Node, opt } from "nucleon";
 
+const GATEWAYS: readonly string[] = [DeviceOwner.ROUTER_GATEWAY, DeviceOwner.FIP_GATEWAY];
+
 /** Routers reach such a network through `external_network_bridge`, so br-int has no part in it. */
 const isBypassed = (node: Node, network: Network): boolean =>
   node.option(opt.externalBridge) !== undefined &&
   network["router:external"] &&
-  node.portsOn(network.id).every((port) => port.device_owner === DeviceOwner.ROUTER_GATEWAY || !node.isLocal(port));
+  node.portsOn(network.id).every((port) => GATEWAYS.includes(port.device_owner) || !node.isLocal(port));
 
 function isReachable(node: Node, network: Network): boolean {
   const type = network["provider:network_type"];

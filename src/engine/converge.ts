@@ -111,9 +111,10 @@ export class Convergence {
     );
     for (const { name, peer } of desired.inside(undefined, "link"))
       if (peer?.netns && !facts.host.links.has(name)) names.add(peer.netns);
-    // A veth is judged by both of its ends.
+    // A veth is judged by both of its ends. But a change to one user of a shared namespace is no reason to read them all.
     for (const netns of names)
-      for (const { peer } of desired.inside(netns, "link")) if (peer?.netns) names.add(peer.netns);
+      for (const { name, peer } of desired.inside(netns, "link"))
+        if (peer?.netns && !facts.shared.get(netns)?.links.has(name)) names.add(peer.netns);
     for (const { netns } of this.failures) names.delete(netns);
     return names;
   }

@@ -1,0 +1,187 @@
+// Floating IPs on the guest's own node. All routers of one external network share a `fip-` namespace, which answers
+// ARP for their floating IPs by proxy. A veth joins it to each router, and the router translates.
+import {
+  addressOf,
+  anyAddress,
+  chains,
+  contains,
+  DeviceOwner,
+  deriveMac,
+  deviceName,
+  familyOf,
+  type HostObject,
+  hostCidr,
+  ipFromNumber,
+  ipToNumber,
+  labelOf,
+  type NetState,
+  type Network,
+  type Node,
+  type Port,
+  type RouteObject,
+  type Router,
+  sysctls,
+  veth,
+  Wrap,
+} from "nucleon";
+import {
+  externalLeg,
+  extraRoutes,
+  floatingIpNat,
+  floatingIpsOf,
+  forwardingNamespace,
+  routerNamespaceName,
+  routerOptions,
+} from "../l3/index.ts";
+import { placeOfFloatingIp } from "./modes.ts";
+import { policyNumber } from "./snat.ts";
+
+export const fipNamespaceName = ({ id }: Network): string => `fip-${id}`;
+
+/** A router's end of the veth. Its floating IPs' traffic passes here, and nothing else. */
+export const floatingDevice = ({ id }: Router): string => deviceName("rfp-", id);
+
+/** Each veth has a /31 of this range. */
+const LINK_RANGE = "169.254.64.0/18";
+const FIRST_LINK_ADDRESS = ipToNumber(addressOf(LINK_RANGE));
+const LINK_COUNT = 2 ** 13;
+const FLOATING_TABLE = 16;
+const FLOATING_PRIORITY = 32768;
+
+interface End {
+  netns: string;
+  name: string;
+  ip: string;
+  mac: string;
+}
+
+/** What a `fip-` namespace already holds, by device. It is kept, so that taking a node over loses no packet. */
+class FoundLinks {
+  readonly numbers = new Map<string, number>();
+  readonly peerMacs = new Map<string, string>();
+
+  constructor(readonly state: NetState | undefined) {
+    for (const { device, cidr } of state?.addresses ?? [])
+      if (contains(LINK_RANGE, cidr))
+        this.numbers.set(device, Number((ipToNumber(addressOf(cidr)) - FIRST_LINK_ADDRESS) / 2n));
+    for (const { device, mac } of state?.neighbours ?? []) this.peerMacs.set(device, mac);
+  }
+}
+
+function endsOf(node: Node, router: Router, netns: string, found: FoundLinks): [inner: End, outer: End] | undefined {
+  const name = deviceName("fpr-", router.id);
+  const taken = (): number[] =>
+    [...node.facts.shared.values()].flatMap((one) => [...new FoundLinks(one).numbers.values()]);
+  const pool = { name: "floating-link", min: 0, max: LINK_COUNT - 1, taken };
+  const number = node.allocator.number(pool, router.id, () => found.numbers.get(name));
+  if (number === undefined) {
+    const message = `this node already has ${LINK_COUNT} distributed routers with a gateway`;
+    node.refuse("routers", router, [], message, "Spread their guests over more nodes.");
+    return undefined;
+  }
+  const address = (offset: number): string => ipFromNumber(FIRST_LINK_ADDRESS + BigInt(2 * number + offset), 4);
+  const derived = (device: string): string => deriveMac("fa:16:3e:00:00:00", `${router.id}/${device}`);
+  const inner = { netns: routerNamespaceName(router), name: floatingDevice(router), ip: address(0) };
+  return [
+    { ...inner, mac: found.peerMacs.get(name) ?? derived(inner.name) },
+    { netns, name, ip: address(1), mac: found.state?.links.get(name)?.mac ?? derived(name) },
+  ];
+}
+
+function* wire(a: End, b: End, mtu: number): Iterable<HostObject> {
+  const link = ({ netns, name, mac }: End) => ({ netns, name, mac, mtu });
+  yield* veth(link(a), link(b));
+  for (const [{ netns, name: device, ip }, peer] of [
+    [a, b],
+    [b, a],
+  ] as const) {
+    yield { kind: "address", netns, device, cidr: `${ip}/31` };
+    yield { kind: "neighbour", netns, device, ip: peer.ip, mac: peer.mac };
+  }
+}
+
+/** The router's side: it translates, and sends what its floating IPs' guests say out through the veth. */
+function* translation(node: Node, router: Router, inner: End, outer: End, fgDevice: string): Iterable<HostObject> {
+  const { netns, name: device } = inner;
+  const set = { netns, wrap: Wrap.L3, owner: labelOf("routers", router) };
+  const leaves = (ip: string): HostObject => ({
+    kind: "rule",
+    netns,
+    family: 4,
+    priority: FLOATING_PRIORITY,
+    from: hostCidr(ip),
+    table: FLOATING_TABLE,
+  });
+  yield { kind: "route", netns, destination: anyAddress(4), via: [outer.ip], device, table: FLOATING_TABLE };
+
+  const floatingIps = floatingIpsOf(node, router).filter((fip) => placeOfFloatingIp(node, fip) === "here");
+  // Even with none, this clears away the rules of one that has gone.
+  yield* chains(set, 4, "nat", { POSTROUTING: [`! -o ${device} -m conntrack ! --ctstate DNAT -j ACCEPT`] });
+  // Routes go by source here, so an error such as "too big" gets out only if it is sent from the veth's address.
+  yield* sysctls(netns, { "net/ipv4/icmp_errors_use_inbound_ifaddr": 1 });
+  yield leaves(inner.ip);
+
+  const announce = { device: fgDevice, rounds: node.option(routerOptions.gratuitousArps) };
+  for (const fip of floatingIps) {
+    yield leaves(fip.fixed_ip_address);
+    // A neighbour's call goes round by the outside, or its answer would skip the router.
+    yield* floatingIpNat(set, fip, device);
+    const destination = hostCidr(fip.floating_ip_address);
+    yield { kind: "route", netns: outer.netns, destination, via: [inner.ip], device: outer.name, announce };
+  }
+}
+
+/** Each router has a table of its own there, since its extra routes are not the others'. */
+function* wayOut(
+  node: Node,
+  router: Router,
+  outer: End,
+  port: Port,
+  defaults: readonly RouteObject[],
+): Iterable<HostObject> {
+  const { netns } = outer;
+  const table = policyNumber(outer.ip);
+  const subnets = node.subnetsOf(port.network_id).filter(({ ip_version }) => ip_version === 4);
+  const routes = router.routes.filter(({ nexthop }) => subnets.some(({ cidr }) => contains(cidr, nexthop)));
+  for (const route of [...defaults, ...extraRoutes(netns, { routes })]) yield { ...route, table };
+  yield { kind: "rule", netns, family: 4, priority: table, inDevice: outer.name, table };
+}
+
+const isDefaultRoute = (object: HostObject): object is RouteObject =>
+  object.kind === "route" && object.destination === anyAddress(familyOf(object.destination));
+
+/** The `fip-` namespace of an external network, and the part of each of these routers that uses it. */
+export function* floatingAccess(node: Node, network: Network, routers: readonly Router[]): Iterable<HostObject> {
+  const owner = labelOf("networks", network);
+  const port = node
+    .portsOn(network.id)
+    .find((one) => one.device_owner === DeviceOwner.FIP_GATEWAY && node.isLocal(one));
+  if (!port) {
+    if (routers.some((router) => floatingIpsOf(node, router).some((fip) => placeOfFloatingIp(node, fip) === "here")))
+      node.warn(`the floating IPs of ${owner} wait for this node's gateway port there`);
+    return;
+  }
+
+  const netns = fipNamespaceName(network);
+  const device = deviceName("fg-", port.id);
+  const leg = [...externalLeg(node, netns, device, port)];
+  yield* forwardingNamespace(netns, owner);
+  yield* leg.filter((object) => !isDefaultRoute(object));
+  yield* sysctls(netns, {
+    [`net/ipv4/conf/${device}/proxy_arp`]: 1,
+    [`net/ipv4/neigh/${device}/proxy_delay`]: 0,
+    // For arping, which announces floating IPs under a root helper.
+    "net/ipv4/ip_nonlocal_bind": 1,
+  });
+  yield* chains({ netns, wrap: Wrap.L3, owner }, 4, "raw", { PREROUTING: ["-j CT --notrack"] });
+
+  const found = new FoundLinks(node.facts.shared.get(netns));
+  const defaults = leg.filter(isDefaultRoute).filter(({ destination }) => familyOf(destination) === 4);
+  for (const router of routers) {
+    const ends = endsOf(node, router, netns, found);
+    if (!ends) continue;
+    yield* wire(...ends, network.mtu);
+    yield* translation(node, router, ...ends, device);
+    yield* wayOut(node, router, ends[1], port, defaults);
+  }
+}

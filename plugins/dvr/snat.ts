@@ -1,0 +1,65 @@
+import {
+  addressOf,
+  anyAddress,
+  contains,
+  DeviceOwner,
+  deviceName,
+  familyOf,
+  type HostObject,
+  ipToNumber,
+  labelOf,
+  type Node,
+  type Port,
+  type Router,
+} from "nucleon";
+import { extraRoutes, floatingIpsOf, forwardingNamespace, gateway, routerLeg } from "../l3/index.ts";
+import { placeOfFloatingIp } from "./modes.ts";
+
+export const snatNamespaceName = ({ id }: Router): string => `snat-${id}`;
+
+export const snatPortsOf = (node: Node, router: Router): Port[] => node.routerPorts(router, DeviceOwner.ROUTER_SNAT);
+
+/** The one part of a distributed router that stays central: its gateway, with a leg in each of its subnets. */
+export function* snatNamespace(node: Node, router: Router): Iterable<HostObject> {
+  const netns = snatNamespaceName(router);
+  const floatingIps = floatingIpsOf(node, router).filter((fip) => placeOfFloatingIp(node, fip) === "snat");
+  yield* forwardingNamespace(netns, labelOf("routers", router));
+  for (const port of snatPortsOf(node, router)) yield* routerLeg(node, netns, deviceName("sg-", port.id), port);
+  yield* gateway(node, router, netns, floatingIps);
+  yield* extraRoutes(netns, router);
+}
+
+const LOW_30_BITS = 2 ** 30 - 1;
+/** Rules below this would come before the main table, and the tables are the kernel's. */
+const FIRST_FREE_NUMBER = 32768;
+/** After the rule of any subnet. */
+const BEHIND_GUEST_PRIORITY = 4_000_000_000;
+
+/** Neutron's number for both the table and the rule of an address with its prefix length. */
+export function policyNumber(cidr: string): number {
+  const sum = Bun.hash.crc32(cidr);
+  const number = familyOf(cidr) === 4 ? Number(ipToNumber(addressOf(cidr))) : (sum >>> 30) ^ (sum & LOW_30_BITS);
+  return number < FIRST_FREE_NUMBER ? number + LOW_30_BITS : number;
+}
+
+/** Sends what comes from an interface's subnets, and has no other route, to the SNAT namespace's leg there. */
+export function* towardsSnat(
+  node: Node,
+  router: Router,
+  netns: string,
+  device: string,
+  port: Port,
+): Iterable<HostObject> {
+  const legs = snatPortsOf(node, router).flatMap(({ fixed_ips }) => fixed_ips);
+  for (const from of node.cidrsOf(port)) {
+    const leg = legs.find(({ ip_address }) => contains(from, ip_address));
+    if (!leg) continue;
+    const family = familyOf(from);
+    const table = policyNumber(from);
+    yield { kind: "route", netns, destination: anyAddress(family), via: [leg.ip_address], device, table };
+    yield { kind: "rule", netns, family, priority: table, from, table };
+    for (const { destination, nexthop } of router.routes)
+      if (contains(from, nexthop))
+        yield { kind: "rule", netns, family, priority: BEHIND_GUEST_PRIORITY, from: destination, table };
+  }
+}
