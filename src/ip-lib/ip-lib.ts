@@ -10,6 +10,7 @@ import { readByNetlink } from "./read-netlink.ts";
 import type { Depth, NetState } from "./state.ts";
 
 const NSFS_MAGIC = 0x6e736673;
+const IPV6_RULE = /^rule .* from \S*:/;
 
 /** The kernel's networking. As root it uses system calls where they save a process; through a root helper, commands. */
 export class IpLib {
@@ -37,8 +38,15 @@ export class IpLib {
 
   /** Runs `ip` commands in one process. Their words must be names and addresses that have been checked. */
   async batch(netns: string | undefined, commands: readonly string[]): Promise<void> {
+    // A rule takes its family from the command line alone, so those of IPv6 follow in a second process.
+    const { plain = [], ipv6 = [] } = Object.groupBy(commands, (line) => (IPV6_RULE.test(line) ? "ipv6" : "plain"));
+    await this.runBatch(netns, [], plain);
+    await this.runBatch(netns, ["-6"], ipv6);
+  }
+
+  private async runBatch(netns: string | undefined, options: string[], commands: readonly string[]): Promise<void> {
     if (commands.length === 0) return;
-    const { status, stderr } = await this.exec.run(["ip", "-force", "-batch", "-"], {
+    const { status, stderr } = await this.exec.run(["ip", ...options, "-force", "-batch", "-"], {
       netns,
       input: asFile(commands),
       mayFail: true,

@@ -41,7 +41,7 @@ const routeHolds = (wanted: RouteObject, live: RouteState): boolean =>
   same((wanted.via ?? []).toSorted(), live.via.toSorted()) &&
   (wanted.device === undefined || live.via.length > 1 || wanted.device === live.device);
 
-/** `from` is always spelled out, since that is how `ip` learns the family. */
+/** `from` is always spelled out, since that is what tells the family. */
 const ruleKey = ({ family, priority, from, to, inDevice, table }: RuleState): string =>
   words(
     "priority",
