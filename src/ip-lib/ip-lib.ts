@@ -10,6 +10,9 @@ import { readByNetlink } from "./read-netlink.ts";
 import type { Depth, NetState } from "./state.ts";
 
 const NSFS_MAGIC = 0x6e736673;
+/** A link that an earlier step removed, or whose other end it did, takes all these along. */
+const REMOVAL = /^(address|route|neigh) del /;
+const ALREADY_GONE = /No such (file|process)|Cannot find device/;
 const IPV6_RULE = /^rule .* from \S*:/;
 
 /** The kernel's networking. As root it uses system calls where they save a process; through a root helper, commands. */
@@ -52,12 +55,13 @@ export class IpLib {
       mayFail: true,
     });
     if (status === 0) return;
-    const failed = /^Command failed -:(\d+)$/m.exec(stderr);
-    throw new CommandError(
-      ["ip", commands[Number(failed?.[1]) - 1] ?? "-batch"],
-      stderr.slice(0, failed?.index) || "failed",
-      netns,
-    );
+    const failures = [...stderr.matchAll(/([\s\S]*?)^Command failed -:(\d+)$/gm)].map(([, reason = "", line]) => ({
+      command: commands[Number(line) - 1] ?? "-batch",
+      reason,
+    }));
+    if (failures.length === 0) throw new CommandError(["ip", "-batch"], stderr || "failed", netns);
+    const failure = failures.find(({ command, reason }) => !(REMOVAL.test(command) && ALREADY_GONE.test(reason)));
+    if (failure) throw new CommandError(["ip", failure.command], failure.reason.trim() || "failed", netns);
   }
 
   /** The values of the keys that exist. */
