@@ -1,0 +1,291 @@
+import {
+  type Cloud, type CloudIndex, type Collection, type Config, contains, DeviceOwner, deriveId, familyOf, type Host, isRouterPort, isTunnelType, memo, type Network, type NetworkType, opt, type Port, perCollection, type Resource, type ResourceOf, SINGULAR, type Subnet, TUNNEL_TYPES,
+} from "nucleon";
+import type { Segment } from "../wire/objects.ts";
+import { type KnownPort, portStub } from "../wire/resources.ts";
+import type { KnownFloatingIp, KnownRouter, RouterPort } from "../wire/routers.ts";
+import type { Directory } from "./directory.ts";
+
+const NETWORK_TYPES: readonly string[] = [...TUNNEL_TYPES, "vlan", "flat", "local"];
+
+type Tables = { [C in Collection]: Map<string, ResourceOf[C]> };
+
+/** Joins what the agents know, each from its own answers and of its own age, into one cloud with no loose ends. */
+export class CloudBuilder {
+  readonly servicePorts = new Set<string>();
+  readonly remarks = new Set<string>();
+  private readonly tables = perCollection<Tables>(() => new Map());
+  /** The newest word on each port. */
+  private readonly ports = new Map<string, KnownPort>();
+  /** Only the OVS agent hears when a port's filters change. */
+  private readonly guests = new Map<string, Port>();
+  private readonly boundSegments = new Map<string, Segment>();
+  private readonly dhcpSubnets = new Map<string, readonly Subnet[]>();
+  private readonly routers: KnownRouter[] = [];
+  /** Addresses by network and MAC, of ports that may be known in no other way. */
+  private readonly sightings = new Map<string, Map<string, Set<string>>>();
+  private readonly untouched: ["networks" | "routers", string][] = [];
+
+  constructor(
+    private readonly around: { host: string; config: Config; agents: readonly string[] },
+    private readonly directory: Directory,
+    private readonly stored: CloudIndex,
+  ) {}
+
+  add<C extends Collection>(collection: C, resources: Iterable<ResourceOf[C]>): void {
+    for (const resource of resources) this.tables[collection].set(resource.id, resource);
+  }
+
+  /** Something that an operator should know, for as long as it holds. */
+  remark(text: string): void {
+    this.remarks.add(text);
+  }
+
+  known(id: string): KnownPort | undefined {
+    return this.ports.get(id);
+  }
+
+  update(known: KnownPort): void {
+    if (known.revision > (this.ports.get(known.port.id)?.revision ?? -1)) this.ports.set(known.port.id, known);
+  }
+
+  /** A port whose interface someone else has plugged in here. */
+  plugged(known: KnownPort, segment: Segment | undefined): void {
+    this.update(known);
+    this.guests.set(known.port.id, known.port);
+    if (segment) this.boundSegments.set(known.port.network_id, segment);
+  }
+
+  serveDhcp(own: KnownPort, subnets: readonly Subnet[], ports: Iterable<KnownPort>): void {
+    this.servicePorts.add(own.port.id);
+    this.dhcpSubnets.set(own.port.network_id, subnets);
+    for (const known of ports) if (known.port.device_owner !== DeviceOwner.FLOATING_IP) this.update(known);
+  }
+
+  route(known: KnownRouter, local: readonly RouterPort[]): void {
+    this.routers.push(known);
+    for (const { port } of local) this.servicePorts.add(port.id);
+    for (const port of portsOf(known)) this.update(port);
+    for (const text of known.remarks) this.remark(text);
+  }
+
+  /** A router that another program carries on this node. */
+  foreignRouter(id: string, distributed: boolean): void {
+    const { host } = this.around;
+    const bare = { name: "", source: "server" as const, admin_state_up: true, interfaces: [], routes: [] };
+    this.add("routers", [{ ...bare, id, distributed, external_gateway_info: null, host: distributed ? "" : host, hosts: [host] }]);
+  }
+
+  sighted(networkId: string, mac: string, ips: readonly string[]): void {
+    const known = memo(memo(this.sightings, networkId, () => new Map()), mac, () => new Set<string>());
+    for (const ip of ips) known.add(ip);
+  }
+
+  /** Whatever this node has of a router, or of a network's DHCP server, stays as it was last stored. */
+  leaveAlone(collection: "networks" | "routers", id: string, reason: string): void {
+    this.untouched.push([collection, id]);
+    this.remark(`${SINGULAR[collection]} ${id} is left as it stands: ${reason}`);
+  }
+
+  private isLocal(id: string): boolean {
+    return this.servicePorts.has(id) || this.guests.has(id);
+  }
+
+  /** As the server does when it binds: the first segment that this node can reach. */
+  private segmentOf(id: string, segments: readonly Segment[]): Segment | undefined {
+    const { config } = this.around;
+    const reaches = ({ type, physnet }: Segment): boolean =>
+      physnet ? config.get(opt.bridgeMappings).has(physnet) : config.get(opt.tunnelTypes).some((own) => own === type);
+    const bound = this.boundSegments.get(id);
+    // A network's only segment may be given a new id, of which its ports are not told.
+    const isCurrent = segments.length > 1 || segments[0]?.type !== bound?.type;
+    return (isCurrent ? bound : undefined) ?? segments.find(reaches) ?? segments[0];
+  }
+
+  private addNetwork(id: string, isHere: boolean, isExternal: boolean): void {
+    const known = this.directory.networks.get(id);
+    const segment = known && this.segmentOf(id, known.segments);
+    if (!known || !segment) return;
+    if (!NETWORK_TYPES.includes(segment.type)) return this.remark(`network ${id}: its type ${segment.type} is not supported`);
+    const type = segment.type as NetworkType;
+    const table = isHere && isTunnelType(type) ? this.directory.population?.tables.get(id) : undefined;
+    const others = [...(table?.flooded ?? [])].map((endpoint) => this.hostAt(endpoint));
+    for (const [mac, { ips }] of table?.stations ?? []) this.sighted(id, mac, ips);
+    const network: Network = {
+      ...known.fields,
+      qos_policy_id: this.policy(known.fields.qos_policy_id),
+      "router:external": isExternal,
+      "provider:network_type": type,
+      "provider:physical_network": segment.physnet,
+      "provider:segmentation_id": segment.id,
+      hosts: [...(isHere ? [this.around.host] : []), ...others].sort(),
+    };
+    this.add("networks", [network]);
+    this.add("subnets", this.dhcpSubnets.get(id) ?? known.subnets);
+  }
+
+  private readonly endpoints = new Set<string>();
+
+  private hostAt(endpoint: string): string {
+    this.endpoints.add(endpoint);
+    return this.directory.peers?.nameOf(endpoint) ?? endpoint;
+  }
+
+  private policy(id: string | null): string | null {
+    const known = this.directory.policies?.get(id);
+    if (!known) return null;
+    this.add("qos_policies", [known.policy]);
+    for (const text of known.remarks) this.remark(text);
+    return id;
+  }
+
+  /** A router hears of changes to its subnets, which the directory does not. */
+  private addRouterSubnets(known: KnownRouter): void {
+    for (const { port, subnets, otherSubnets } of portsOf(known)) {
+      const { network_id } = port;
+      for (const outline of this.tables.networks.has(network_id) ? [...subnets, ...otherSubnets] : []) {
+        const present = this.tables.subnets.get(outline.id);
+        if (present && this.dhcpSubnets.has(network_id)) continue;
+        const bare = { name: "", source: "server" as const, enable_dhcp: false, allocation_pools: [], host_routes: [] };
+        const modes = { ip_version: familyOf(outline.cidr), ipv6_address_mode: outline.ipv6_ra_mode };
+        this.add("subnets", [{ ...bare, ...modes, network_id, ...present, ...outline }]);
+      }
+    }
+  }
+
+  /** Nothing may use a subnet that the directory still has and the server has not. */
+  private dropStaleSubnets(): void {
+    const outlines = this.routers.flatMap(portsOf);
+    const covered = new Set(outlines.map(({ port }) => port.network_id));
+    const current = new Set([
+      ...outlines.flatMap(({ subnets, otherSubnets }) => [...subnets, ...otherSubnets].map(({ id }) => id)),
+      ...[...this.guests.values()].flatMap(({ fixed_ips }) => fixed_ips.map(({ subnet_id }) => subnet_id)),
+    ]);
+    for (const { id, network_id } of this.tables.subnets.values())
+      if (covered.has(network_id) && !current.has(id) && !this.dhcpSubnets.has(network_id)) this.tables.subnets.delete(id);
+  }
+
+  private hostOf(port: Port): string {
+    if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE) return "";
+    if (this.isLocal(port.id)) return this.around.host;
+    const station = this.directory.population?.tables.get(port.network_id)?.stations.get(port.mac_address);
+    return station ? this.hostAt(station.endpoint) : "";
+  }
+
+  private addPort(port: Port): void {
+    if (!this.tables.networks.has(port.network_id)) return;
+    const guest = this.guests.get(port.id);
+    this.add("ports", [
+      {
+        ...port,
+        fixed_ips: port.fixed_ips.filter(({ subnet_id }) => this.tables.subnets.has(subnet_id)),
+        "binding:host_id": this.hostOf(port),
+        port_security_enabled: guest?.port_security_enabled ?? false,
+        security_groups: guest?.security_groups,
+        qos_policy_id: this.isLocal(port.id) ? this.policy((guest ?? port).qos_policy_id) : null,
+      },
+    ]);
+  }
+
+  /** A stub for each MAC that no known port has. The DHCP agent knows all ports of its networks, and must be given no other. */
+  private addSightings(): void {
+    const ports = Map.groupBy(this.tables.ports.values(), ({ network_id }) => network_id);
+    const subnets = Map.groupBy(this.tables.subnets.values(), ({ network_id }) => network_id);
+    for (const [networkId, sightings] of this.sightings) {
+      if (this.dhcpSubnets.has(networkId)) continue;
+      const macs = new Set(ports.get(networkId)?.map(({ mac_address }) => mac_address));
+      const taken = new Set(ports.get(networkId)?.flatMap(({ fixed_ips }) => fixed_ips.map((ip) => ip.ip_address)));
+      for (const [mac, ips] of sightings) {
+        if (macs.has(mac)) continue;
+        const fixed_ips = [...ips].sort().flatMap((ip_address) => {
+          const subnet = subnets.get(networkId)?.find(({ cidr }) => contains(cidr, ip_address));
+          return subnet && !taken.has(ip_address) ? [{ subnet_id: subnet.id, ip_address }] : [];
+        });
+        for (const { ip_address } of fixed_ips) taken.add(ip_address);
+        this.addPort({ ...portStub(deriveId("ports", networkId, mac), networkId, mac), fixed_ips });
+      }
+    }
+  }
+
+  private addFloatingIp({ router }: KnownRouter, { fip, target, host, withSnat }: KnownFloatingIp): void {
+    const own = this.around.host;
+    if (target && !this.tables.ports.has(target.id)) this.addPort(target);
+    const port = this.tables.ports.get(fip.port_id ?? "");
+    if (router.distributed && !withSnat) {
+      if (!port || host !== own) return;
+      if (!this.around.agents.includes("ovs")) this.add("ports", [{ ...port, "binding:host_id": own }]);
+      // It waits for its guest. Calling the port local any sooner would let the guest in without its filters.
+      else if (!this.isLocal(port.id)) return;
+    }
+    if (withSnat && port) this.inland.add(port["binding:host_id"]);
+    this.add("floatingips", [{ ...fip, port_id: port?.id ?? null }]);
+  }
+
+  /** Hosts whose guests' floating IPs are translated elsewhere. */
+  private readonly inland = new Set<string>();
+
+  private addRouter(known: KnownRouter): void {
+    const { router } = known;
+    const external = router.external_gateway_info?.network_id;
+    const isWhole = external === undefined || this.tables.networks.has(external);
+    this.add("routers", [isWhole ? router : { ...router, external_gateway_info: null }]);
+    for (const floating of isWhole ? known.floatingIps : []) this.addFloatingIp(known, floating);
+  }
+
+  private carryOver(collection: "networks" | "routers", id: string): void {
+    const { stored, tables } = this;
+    const keep = <C extends Collection>(kind: C, resources: readonly (ResourceOf[C] | undefined)[]): void =>
+      this.add(kind, resources.filter((one): one is ResourceOf[C] => one !== undefined && !tables[kind].has(one.id)));
+    const fips = collection === "routers" ? stored.where("floatingips", "router_id", id) : [];
+    const external = stored.lookup("routers", id)?.external_gateway_info?.network_id ?? "";
+    const ports =
+      collection === "networks"
+        ? stored.portsOn(id)
+        : [
+            ...stored.where("ports", "device_id", id).filter(isRouterPort),
+            ...stored.portsOn(external).filter(({ device_owner }) => device_owner === DeviceOwner.FIP_GATEWAY),
+            ...fips.flatMap(({ port_id }) => stored.lookup("ports", port_id) ?? []),
+          ];
+    keep("routers", [stored.lookup("routers", id)]);
+    keep("floatingips", fips);
+    for (const port of ports) {
+      const host = port.device_owner.startsWith("network:") ? port["binding:host_id"] : "";
+      keep("ports", [{ ...port, "binding:host_id": host, security_groups: undefined, qos_policy_id: null }]);
+      keep("subnets", stored.subnetsOf(port.network_id));
+      keep("networks", [{ ...stored.get("networks", port.network_id), qos_policy_id: null }]);
+    }
+  }
+
+  private addHosts(): void {
+    const { host } = this.around;
+    const self: Host = { id: host, name: host, source: "server", roles: [] };
+    this.add("hosts", [self, ...(this.directory.peers?.hosts(this.endpoints) ?? [])]);
+    for (const name of this.inland) {
+      const peer = name === host ? undefined : this.tables.hosts.get(name);
+      if (peer) this.add("hosts", [{ ...peer, agent_mode: "dvr_no_external" }]);
+    }
+  }
+
+  finish(): Cloud {
+    const here = new Set([...this.ports.values()].flatMap(({ port }) => (this.isLocal(port.id) ? port.network_id : [])));
+    const external = new Set(this.routers.flatMap(({ gateway }) => gateway?.port.network_id ?? []));
+    for (const id of here.union(external)) this.addNetwork(id, here.has(id), external.has(id));
+    for (const router of this.routers) this.addRouterSubnets(router);
+    this.dropStaleSubnets();
+    for (const { port, remarks } of this.ports.values()) {
+      this.addPort(port);
+      if (this.dhcpSubnets.has(port.network_id)) for (const text of remarks) this.remark(text);
+    }
+    for (const router of this.routers) this.addRouter(router);
+    this.addSightings();
+    for (const [collection, id] of this.untouched) this.carryOver(collection, id);
+    this.addHosts();
+    // The order of the server's answers must not show as a change.
+    return perCollection<Cloud>((collection) =>
+      [...(this.tables[collection] as Map<string, Resource>).values()].sort((a, b) => (a.id < b.id ? -1 : 1)),
+    );
+  }
+}
+
+const portsOf = ({ gateway, interfaces, snatPorts, fipGateway }: KnownRouter): RouterPort[] =>
+  [gateway, ...interfaces, ...snatPorts, fipGateway].filter((port) => port !== undefined);

@@ -1,0 +1,32 @@
+import { DeviceOwner } from "nucleon";
+import type { Lane } from "../sync/lanes.ts";
+import type { KnownPort } from "../wire/resources.ts";
+import { Server, type Surroundings, Topic } from "./agent.ts";
+
+/** Tells the server which ports can get their lease. Until then it keeps them DOWN. */
+export class DhcpReadiness {
+  /** The revision of each port that has been dealt with. */
+  private readonly told = new Map<string, number>();
+  private readonly bound: Lane;
+  private readonly unbound: Lane;
+
+  constructor(around: Surroundings) {
+    const tell = (port_ids: string[]): Promise<void> =>
+      new Server(around).tell(Topic.CORE, "1.5", "dhcp_ready_on_ports", { port_ids });
+    this.bound = around.lanes.open("report ports as ready for DHCP", tell, { batch: 16 });
+    // The server sleeps for seconds on each port that has no host yet, so these must hold up no other.
+    this.unbound = around.lanes.open("report a port as ready for DHCP", tell, { batch: 1, parallel: 8 });
+  }
+
+  /** `served` are the ports that dnsmasq now knows, and `announced` those of which a message told. */
+  update(served: readonly KnownPort[], announced: WeakSet<KnownPort>, all: ReadonlySet<string>): void {
+    for (const known of served) {
+      const { port, revision, isActive, isBound } = known;
+      if (this.told.get(port.id) === revision || port.device_owner === DeviceOwner.FLOATING_IP) continue;
+      this.told.set(port.id, revision);
+      const isLive = announced.has(known);
+      if (isLive || !isActive) (isBound ? this.bound : this.unbound).add([port.id], isLive ? "now" : "after live changes");
+    }
+    for (const id of this.told.keys()) if (!all.has(id)) this.told.delete(id);
+  }
+}

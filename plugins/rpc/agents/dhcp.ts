@@ -1,0 +1,252 @@
+import { DeviceOwner, field as f, same, type Subnet, unique } from "nucleon";
+import { z } from "zod";
+import { type Endpoint, isRemote } from "../messaging/transport.ts";
+import { Journal } from "../sync/journal.ts";
+import type { Lane } from "../sync/lanes.ts";
+import { type KnownPort, listOf, portSchema, subnetSchema, label } from "../wire/resources.ts";
+import { type Afterwards, type Agent, type AgentState, hasFailed, onPayload, Server, type Surroundings, Topic } from "./agent.ts";
+import type { CloudBuilder } from "./cloud-builder.ts";
+import { DhcpReadiness } from "./dhcp-ready.ts";
+import type { Directory } from "./directory.ts";
+import { agentOpt } from "./options.ts";
+
+const RESERVED = "reserved_dhcp_port";
+const REMEMBERED_DELETIONS = 10_000;
+
+/** The `device_id` by which the server knows a host's DHCP port. */
+export const dhcpDeviceId = (host: string, networkId: string): string =>
+  `dhcp${Bun.randomUUIDv5(host.split(".")[0] as string, "dns")}-${networkId}`;
+
+const networkInfo = z.object({
+  id: f.id,
+  project_id: label,
+  admin_state_up: f.boolean,
+  subnets: listOf(subnetSchema),
+  non_local_subnets: listOf(z.unknown()),
+  ports: z.array(z.unknown()),
+});
+
+interface HostedNetwork {
+  id: string;
+  projectId: string;
+  isUp: boolean;
+  isRouted: boolean;
+  subnets: Subnet[];
+  ports: Map<string, KnownPort>;
+}
+
+const subnetsToServe = ({ isUp, subnets }: HostedNetwork): string[] =>
+  subnets.filter(({ enable_dhcp }) => isUp && enable_dhcp).map(({ id }) => id).sort();
+
+/** Keeps the networks that the server has put on this node, and a port of its own on each. */
+export class DhcpAgent implements Agent {
+  readonly endpoints: Endpoint[];
+  private readonly networks = new Map<string, HostedNetwork>();
+  /** Networks that the lane must fetch, or give up, before it looks at their ports. */
+  private readonly due = new Map<string, "fetch" | "leave">();
+  private readonly unreadable = new Set<string>();
+  private readonly deletedPorts = new Set<string>();
+  private readonly announced = new WeakSet<KnownPort>();
+  private readonly journal: Journal;
+  private readonly lane: Lane;
+  private readonly server: Server;
+  private readonly readiness: DhcpReadiness;
+
+  constructor(
+    private readonly around: Surroundings,
+    private readonly directory: Directory,
+    private readonly leaseSeconds: number,
+  ) {
+    this.server = new Server(around);
+    this.journal = new Journal(around.changed);
+    this.readiness = new DhcpReadiness(around);
+    this.lane = around.lanes.open("set up DHCP for a network", ([id]) => this.attend(id as string), { batch: 1, parallel: 4 });
+    const onNetwork = onPayload({ network: z.object({ id: f.id }) }, ({ network }) => this.plan(network.id, "fetch"));
+    const onSubnet = onPayload({ subnet: z.object({ network_id: f.id }) }, ({ subnet }) => this.plan(subnet.network_id, "fetch"));
+    const onPort = onPayload({ port: portSchema }, ({ port }) => this.portChanged(port));
+    const methods = {
+      network_create_end: onNetwork,
+      network_update_end: onNetwork,
+      network_delete_end: onPayload({ network_id: f.id }, ({ network_id }) => this.plan(network_id, "leave")),
+      subnet_create_end: onSubnet,
+      subnet_update_end: onSubnet,
+      subnet_delete_end: onPayload({ subnet_id: f.id, network_id: f.id.optional() }, ({ subnet_id, network_id }) => {
+        const holder = [...this.networks.values()].find(({ subnets }) => subnets.some(({ id }) => id === subnet_id));
+        for (const id of unique([holder?.id, network_id])) if (id) this.plan(id, "fetch");
+      }),
+      port_create_end: onPort,
+      port_update_end: onPort,
+      port_delete_end: onPayload({ port_id: f.id }, ({ port_id }) => this.portDeleted(port_id)),
+      agent_updated: () => around.resync("dhcp"),
+    };
+    this.endpoints = [{ topic: "dhcp_agent", host: around.host, methods }];
+  }
+
+  state(): AgentState {
+    const served = [...this.networks.values()].filter((network) => this.ownPort(network));
+    return {
+      agent_type: "DHCP agent",
+      binary: "neutron-dhcp-agent",
+      topic: "dhcp_agent",
+      availability_zone: this.around.config.get(agentOpt.availabilityZone),
+      configurations: {
+        dhcp_driver: "neutron.agent.linux.dhcp.Dnsmasq",
+        dhcp_lease_duration: this.leaseSeconds,
+        networks: served.length,
+        subnets: served.reduce((sum, { subnets }) => sum + subnets.length, 0),
+        ports: served.reduce((sum, { ports }) => sum + ports.size, 0),
+      },
+    };
+  }
+
+  private plan(id: string, task: "fetch" | "leave"): void {
+    this.due.set(id, task);
+    this.lane.add([id]);
+  }
+
+  private putPort(known: KnownPort): void {
+    const { id, network_id } = known.port;
+    this.journal.apply(() => {
+      const ports = this.networks.get(network_id)?.ports;
+      if (!this.deletedPorts.has(id) && known.revision >= (ports?.get(id)?.revision ?? 0)) ports?.set(id, known);
+    });
+  }
+
+  private portChanged(known: KnownPort): void {
+    const { device_owner, network_id } = known.port;
+    this.announced.add(known);
+    this.putPort(known);
+    if (device_owner === DeviceOwner.DHCP) this.lane.add([network_id]);
+  }
+
+  private portDeleted(id: string): void {
+    // The server's workers send in no particular order, so an update may yet follow.
+    this.deletedPorts.add(id);
+    if (this.deletedPorts.size > REMEMBERED_DELETIONS) this.deletedPorts.delete(this.deletedPorts.values().next().value as string);
+    for (const network of this.networks.values()) if (this.ownPort(network)?.port.id === id) this.plan(network.id, "fetch");
+    this.journal.apply(() => {
+      for (const { ports } of this.networks.values()) ports.delete(id);
+    });
+  }
+
+  private ownPort({ id, ports }: HostedNetwork): KnownPort | undefined {
+    const deviceId = dhcpDeviceId(this.around.host, id);
+    return ports.values().find(({ port }) => port.device_id === deviceId && port.device_owner === DeviceOwner.DHCP);
+  }
+
+  /** `asked` are the networks that the answer speaks for; without it, it speaks for all. */
+  private fetch(ask: () => Promise<unknown[]>, asked?: readonly string[]): Promise<void> {
+    return this.journal.fetch(
+      async () => {
+        const { items, unreadable } = this.server.read("network", await ask(), networkInfo);
+        const networks = items.map(
+          ({ id, project_id, admin_state_up, subnets, non_local_subnets, ports }): HostedNetwork => ({
+            id,
+            projectId: project_id,
+            isUp: admin_state_up,
+            isRouted: non_local_subnets.length > 0,
+            subnets,
+            ports: new Map(this.server.read("port", ports, portSchema).items.map((known) => [known.port.id, known])),
+          }),
+        );
+        await this.directory.prepare(networks.flatMap((network) => this.ownPort(network)?.port ?? []));
+        return { networks, unreadable };
+      },
+      ({ networks, unreadable }) => {
+        for (const id of asked ?? [...this.networks.keys(), ...this.unreadable]) this.drop(id);
+        for (const network of networks) this.networks.set(network.id, { ...network, ports: new Map(network.ports) });
+        for (const id of unreadable) this.unreadable.add(id);
+      },
+    );
+  }
+
+  private drop(id: string): void {
+    this.networks.delete(id);
+    this.unreadable.delete(id);
+  }
+
+  async sync(): Promise<void> {
+    const args = { host: this.around.host, enable_dhcp_filter: false };
+    await this.fetch(() => this.server.call(Topic.CORE, "1.1", "get_active_networks_info", args, z.array(z.unknown())));
+    this.lane.add(this.networks.keys(), "after live changes");
+  }
+
+  private async attend(id: string): Promise<void> {
+    const task = this.due.get(id);
+    this.due.delete(id);
+    try {
+      if (task === "leave") return await this.leave(id);
+      if (task === "fetch") {
+        const args = { network_id: id, host: this.around.host, enable_dhcp: null };
+        const ask = () => this.server.call(Topic.CORE, "1.0", "get_network_info", args, z.unknown());
+        await this.fetch(async () => [(await ask()) ?? []].flat(), [id]);
+      }
+      const network = this.networks.get(id);
+      if (network && !this.around.checking) await this.fitPort(network);
+    } catch (error) {
+      if (isRemote(error, "NetworkNotFound")) return this.journal.apply(() => this.drop(id));
+      if (!this.due.has(id)) this.due.set(id, task ?? "fetch");
+      throw error;
+    }
+  }
+
+  private async leave(id: string): Promise<void> {
+    const network = this.networks.get(id);
+    const hadPort = network && this.ownPort(network);
+    this.journal.apply(() => this.drop(id));
+    if (hadPort) await this.release(id);
+  }
+
+  private release(id: string): Promise<void> {
+    const { host } = this.around;
+    return this.server.tell(Topic.CORE, "1.0", "release_dhcp_port", { network_id: id, device_id: dhcpDeviceId(host, id), host });
+  }
+
+  /** Makes this node's port have an address in exactly the subnets with DHCP. A port that another node gave up is used first. */
+  private async fitPort(network: HostedNetwork): Promise<void> {
+    const { host } = this.around;
+    const { id: network_id, projectId, ports, isUp } = network;
+    const wanted = subnetsToServe(network);
+    const own = this.ownPort(network)?.port;
+    if (wanted.length === 0) {
+      if (!own || !isUp) return;
+      await this.release(network_id);
+      return this.portDeleted(own.id);
+    }
+    if (same(wanted, unique(own?.fixed_ips.map(({ subnet_id }) => subnet_id) ?? []).sort())) return;
+
+    const existing = own ?? ports.values().find(({ port }) => port.device_id === RESERVED)?.port;
+    const fixed_ips = wanted.map((subnet_id) => existing?.fixed_ips.find((ip) => ip.subnet_id === subnet_id) ?? { subnet_id });
+    const port = { network_id, device_id: dhcpDeviceId(host, network_id), fixed_ips };
+    const [method, args] = existing
+      ? ["update_dhcp_port", { port_id: existing.id, port: { port } }]
+      : ["create_dhcp_port", { port: { port: { ...port, name: "", admin_state_up: true, project_id: projectId, tenant_id: projectId } } }];
+    const known = await this.server.call(Topic.CORE, "1.1", method, { ...args, host }, portSchema.nullable());
+    if (!known) throw new Error(`network ${network_id} changed while its port was being made`);
+    await this.directory.prepare([known.port]);
+    this.announced.add(known);
+    this.putPort(known);
+  }
+
+  describe(cloud: CloudBuilder): Afterwards {
+    const served: [string, KnownPort[]][] = [];
+    for (const network of this.networks.values()) {
+      const { id, subnets, ports, isRouted } = network;
+      const own = this.ownPort(network);
+      const wanted = subnetsToServe(network);
+      const covers = (subnet: string): boolean => Boolean(own?.port.fixed_ips.some((ip) => ip.subnet_id === subnet));
+      if (own && wanted.some(covers)) cloud.serveDhcp(own, subnets, ports.values());
+      if (wanted.every(covers)) served.push([id, [...ports.values()]]);
+      else if (this.around.checking) cloud.remark(`network ${id}: its DHCP port would first be made or changed on the server, so what it needs is not shown`);
+      if (isRouted) cloud.remark(`network ${id}: is a routed network; DHCP for its other segments, and routes to them, are not supported`);
+    }
+    for (const id of this.unreadable) cloud.leaveAlone("networks", id, "the server's description of it cannot be read");
+    const all = new Set([...this.networks.values()].flatMap(({ ports }) => [...ports.keys()]));
+    return (outcome) =>
+      this.readiness.update(
+        served.flatMap(([id, ports]) => (hasFailed(outcome, `qdhcp-${id}`) ? [] : ports)),
+        this.announced,
+        all,
+      );
+  }
+}

@@ -1,0 +1,220 @@
+import { type AgentMode, field as f, type Outcome, opt, same, unique } from "nucleon";
+import { z } from "zod";
+import { type Endpoint, isRemote } from "../messaging/transport.ts";
+import { Catalog, inBatches } from "../sync/catalog.ts";
+import { Journal } from "../sync/journal.ts";
+import type { Lane } from "../sync/lanes.ts";
+import { portSchema } from "../wire/resources.ts";
+import { type KnownRouter, type RouterPort, routerPortSchema, routerSchema } from "../wire/routers.ts";
+import { type Afterwards, type Agent, type AgentState, hasFailed, on, onPayload, Server, type Surroundings, Topic } from "./agent.ts";
+import type { CloudBuilder } from "./cloud-builder.ts";
+import type { Directory } from "./directory.ts";
+import { agentOpt } from "./options.ts";
+
+const ROUTERS_AT_ONCE = 32;
+
+/** Older servers send whole routers where newer ones send ids. */
+const routerIds = z.array(z.union([f.id, z.object({ id: f.id }).transform(({ id }) => id)]));
+const arpEntry = { arp_table: z.object({ subnet_id: f.id, ip_address: f.ip, mac_address: f.mac }) };
+
+/** Keeps the routers that the server has put on this node. */
+export class L3Agent implements Agent {
+  readonly endpoints: Endpoint[];
+  private readonly routers = new Map<string, KnownRouter>();
+  /** Why each of these routers is left as it stands. */
+  private readonly untouched = new Map<string, string>();
+  /** The MAC behind each address, by subnet. A distributed router cannot learn them by ARP. */
+  private readonly neighbours: Catalog<ReadonlyMap<string, string>>;
+  /** What the server has as the status of each router's floating IPs. */
+  private readonly statuses = new Map<string, Record<string, string>>();
+  private externalNetworks: ReadonlySet<string> = new Set();
+  private readonly journal: Journal;
+  private readonly lane: Lane;
+  private readonly statusLane: Lane;
+  private readonly gatewayLane: Lane;
+  private readonly server: Server;
+  private readonly schema: z.ZodType<KnownRouter, unknown>;
+  private readonly mode: AgentMode;
+
+  constructor(
+    private readonly around: Surroundings,
+    private readonly directory: Directory,
+    mode: AgentMode,
+  ) {
+    const { host, lanes, changed } = around;
+    this.mode = mode;
+    this.server = new Server(around);
+    this.schema = routerSchema(host);
+    this.journal = new Journal(changed);
+    this.neighbours = new Catalog(around, "the ports behind a router", (ids) => this.fetchNeighbours(ids));
+    this.lane = lanes.open("fetch routers", (ids) => this.fetch(ids), { batch: ROUTERS_AT_ONCE, parallel: 2 });
+    this.statusLane = lanes.open("report floating IPs", ([id]) => this.reportStatuses(id as string), { batch: 1, parallel: 2 });
+    this.gatewayLane = lanes.open("give up a floating IP gateway", ([id]) => this.releaseGateway(id as string), { batch: 1 });
+    const methods = {
+      routers_updated: on({ routers: routerIds }, ({ routers }) => this.lane.add(routers)),
+      router_added_to_agent: on({ payload: routerIds }, ({ payload }) => this.lane.add(payload)),
+      router_removed_from_agent: onPayload({ router_id: f.id }, ({ router_id }) => this.lane.add([router_id])),
+      router_deleted: on({ router_id: f.id }, ({ router_id }) => this.journal.apply(() => this.drop(router_id))),
+      fipnamespace_delete_on_ext_net: on({ ext_net_id: f.id }, ({ ext_net_id }) => this.refreshBehind(ext_net_id)),
+      add_arp_entry: onPayload(arpEntry, ({ arp_table: { subnet_id, ip_address, mac_address } }) =>
+        this.neighbours.edit(subnet_id, (table) => new Map(table).set(ip_address, mac_address)),
+      ),
+      del_arp_entry: onPayload(arpEntry, ({ arp_table: { subnet_id, ip_address, mac_address } }) =>
+        this.neighbours.edit(subnet_id, (table) => new Map([...table].filter(([ip, mac]) => ip !== ip_address || mac !== mac_address))),
+      ),
+      agent_updated: () => around.resync("l3"),
+    };
+    this.endpoints = [{ topic: "l3_agent", host, methods }];
+  }
+
+  state(): AgentState {
+    const { config } = this.around;
+    const total = (count: (router: KnownRouter) => number): number => [...this.routers.values()].reduce((sum, one) => sum + count(one), 0);
+    return {
+      agent_type: "L3 agent",
+      binary: "neutron-l3-agent",
+      topic: "l3_agent",
+      availability_zone: config.get(agentOpt.availabilityZone),
+      configurations: {
+        agent_mode: this.mode,
+        handle_internal_only_routers: config.get(agentOpt.internalOnlyRouters),
+        external_network_bridge: config.get(opt.externalBridge),
+        interface_driver: "openvswitch",
+        extensions: [],
+        routers: this.routers.size,
+        ex_gw_ports: total(({ gateway }) => (gateway ? 1 : 0)),
+        interfaces: total(({ interfaces }) => interfaces.length),
+        floating_ips: total(({ floatingIps }) => floatingIps.length),
+      },
+    };
+  }
+
+  private drop(id: string): void {
+    this.routers.delete(id);
+    this.untouched.delete(id);
+  }
+
+  private refreshBehind(networkId: string): void {
+    this.lane.add([...this.routers].flatMap(([id, { gateway }]) => (gateway?.port.network_id === networkId ? id : [])));
+  }
+
+  /** The router's ports that have a device on this node. */
+  private localPorts({ router, gateway, interfaces, snatPorts, fipGateway }: KnownRouter): RouterPort[] {
+    const central = gateway && router.host === this.around.host ? [gateway, ...snatPorts] : [];
+    return [...interfaces, ...central, ...(fipGateway ? [fipGateway] : [])];
+  }
+
+  private async fetchNeighbours(subnets: string[]): Promise<Map<string, Map<string, string>>> {
+    const tables = new Map<string, Map<string, string>>();
+    for (const subnet_id of subnets) {
+      const args = { host: this.around.host, subnet_id };
+      const bodies = await this.server.call(Topic.L3, "1.2", "get_ports_by_subnet", args, z.array(z.unknown()));
+      const entries = this.server.read("port", bodies, portSchema).items.flatMap(({ port }) => [
+        ...port.allowed_address_pairs.flatMap(({ ip_address, mac_address = port.mac_address }) => {
+          const ip = ip_address.replace(/\/(32|128)$/, "");
+          return ip.includes("/") ? [] : [[ip, mac_address] as const];
+        }),
+        ...port.fixed_ips.flatMap((ip) => (ip.subnet_id === subnet_id ? [[ip.ip_address, port.mac_address] as const] : [])),
+      ]);
+      tables.set(subnet_id, new Map(entries));
+    }
+    return tables;
+  }
+
+  private async addFipGateways(routers: readonly KnownRouter[]): Promise<void> {
+    const { host, checking } = this.around;
+    if (checking || (this.mode !== "dvr" && this.mode !== "dvr_snat")) return;
+    const lacking = routers.filter(({ router, gateway, fipGateway }) => router.distributed && gateway && !fipGateway);
+    for (const [network_id, group] of Map.groupBy(lacking, ({ gateway }) => gateway?.port.network_id)) {
+      const port = await this.server.call(Topic.L3, "1.2", "get_agent_gateway_port", { network_id, host }, routerPortSchema.nullable());
+      for (const router of group) router.fipGateway = port ?? undefined;
+    }
+  }
+
+  private async ask(router_ids: string[]): Promise<{ routers: KnownRouter[]; untouched: [string, string][] }> {
+    const args = { host: this.around.host, router_ids };
+    const bodies = await this.server.call(Topic.L3, "1.0", "sync_routers", args, z.array(z.unknown()));
+    const { items, unreadable } = this.server.read("router", bodies, this.schema);
+    const routers = items.filter(({ obstacle }) => !obstacle);
+    await this.addFipGateways(routers);
+    await Promise.all([
+      this.directory.prepare(routers.flatMap((one) => this.localPorts(one)).map(({ port }) => port)),
+      this.directory.networks.ensure(routers.map(({ gateway }) => gateway?.port.network_id ?? null)),
+      this.neighbours.ensure(routers.flatMap(distributedSubnets).map(({ id }) => id)),
+    ]);
+    return {
+      routers,
+      untouched: [
+        ...items.flatMap(({ router, obstacle }): [string, string][] => (obstacle ? [[router.id, `it ${obstacle}, which is not supported`]] : [])),
+        ...unreadable.map((id): [string, string] => [id, "the server's description of it cannot be read"]),
+      ],
+    };
+  }
+
+  /** The server leaves out a router that is not on this node. */
+  private fetch(ids: string[]): Promise<void> {
+    return this.journal.fetch(
+      () => this.ask(ids),
+      ({ routers, untouched }) => {
+        for (const id of ids) this.drop(id);
+        for (const known of routers) this.routers.set(known.router.id, known);
+        for (const [id, reason] of untouched) this.untouched.set(id, reason);
+      },
+    );
+  }
+
+  async sync(): Promise<void> {
+    const { host, checking } = this.around;
+    this.neighbours.refreshAll();
+    const hosted = await this.server.call(Topic.L3, "1.9", "get_router_ids", { host }, z.array(f.id)).catch((error: unknown) => {
+      if (checking && isRemote(error, "AgentNotFoundByTypeHost")) return [];
+      throw error;
+    });
+    for (const ids of inBatches(unique([...hosted, ...this.routers.keys(), ...this.untouched.keys()]), ROUTERS_AT_ONCE))
+      await this.fetch(ids);
+  }
+
+  describe(cloud: CloudBuilder): Afterwards {
+    const routers = [...this.routers.values()];
+    for (const known of routers) {
+      cloud.route(known, this.localPorts(known));
+      for (const { id, networkId } of distributedSubnets(known))
+        for (const [ip, mac] of this.neighbours.get(id) ?? []) cloud.sighted(networkId, mac, [ip]);
+    }
+    for (const [id, reason] of this.untouched) cloud.leaveAlone("routers", id, reason);
+    this.neighbours.keep(routers.flatMap(distributedSubnets));
+    return (outcome) => {
+      for (const known of routers) this.noteStatuses(known, outcome);
+      for (const id of this.statuses.keys()) if (!this.routers.has(id)) this.statuses.delete(id);
+      const used = new Set(routers.flatMap(({ fipGateway }) => fipGateway?.port.network_id ?? []));
+      if (this.untouched.size === 0) this.gatewayLane.add(this.externalNetworks.difference(used));
+      this.externalNetworks = used;
+    };
+  }
+
+  /** A report also turns the router's former floating IPs DOWN, so one is due when any has gone. */
+  private noteStatuses({ router, floatingIps }: KnownRouter, outcome: Outcome): void {
+    const status = hasFailed(outcome, router.id) ? "ERROR" : "ACTIVE";
+    const here = floatingIps.filter(
+      ({ fip, withSnat }) => outcome.node.lookup("floatingips", fip.id) && (!withSnat || router.host === this.around.host),
+    );
+    const now = Object.fromEntries(here.map(({ fip }) => [fip.id, status]));
+    const before = this.statuses.get(router.id) ?? Object.fromEntries(here.map((one) => [one.fip.id, one.status]));
+    this.statuses.set(router.id, now);
+    if (!same(now, before)) this.statusLane.add([router.id]);
+  }
+
+  private reportStatuses(router_id: string): Promise<void> {
+    return this.server.tell(Topic.L3, "1.1", "update_floatingip_statuses", { router_id, fip_statuses: this.statuses.get(router_id) ?? {} });
+  }
+
+  /** The port holds a public address, which a node with no router on that network does not need. */
+  private async releaseGateway(network_id: string): Promise<void> {
+    if (this.externalNetworks.has(network_id)) return;
+    await this.server.tell(Topic.L3, "1.7", "delete_agent_gateway_port", { network_id, host: this.around.host });
+    this.refreshBehind(network_id);
+  }
+}
+
+const distributedSubnets = ({ router, interfaces }: KnownRouter): { id: string; networkId: string }[] =>
+  router.distributed ? interfaces.flatMap(({ port, subnets }) => subnets.map(({ id }) => ({ id, networkId: port.network_id }))) : [];

@@ -1,0 +1,208 @@
+import { DEAD_VLAN, DeviceOwner, field as f, type Node, type Outcome, opt, type Port, type PortState, tenureOf } from "nucleon";
+import { z } from "zod";
+import type { Endpoint } from "../messaging/transport.ts";
+import { inBatches } from "../sync/catalog.ts";
+import { Journal } from "../sync/journal.ts";
+import type { Lane } from "../sync/lanes.ts";
+import { type PulledPort, portObject } from "../wire/objects.ts";
+import { listOf } from "../wire/resources.ts";
+import { type Afterwards, type Agent, type AgentState, broadcast, on, Server, type Surroundings } from "./agent.ts";
+import type { CloudBuilder } from "./cloud-builder.ts";
+import { type Directory, PUSHED } from "./directory.ts";
+import { agentOpt } from "./options.ts";
+import { PortStatus, type Wiring } from "./port-status.ts";
+import { SecurityGroups } from "./security-groups.ts";
+
+/** What the server needs to know of the switch to bind ports to it. */
+export interface SwitchTraits {
+  datapathType: string;
+  capabilities: { datapath_types: string[]; iface_types: string[] };
+  hybridPlug: boolean;
+}
+
+const portIdOf = ({ portId }: PortState): string | undefined => f.id.safeParse(portId).data;
+
+/** The interfaces that others have plugged into br-int, by port. */
+function pluggedInto({ facts, integrationBridge }: Node): Map<string, PortState> {
+  const plugged = new Map<string, PortState>();
+  for (const device of facts.switch.ports.values()) {
+    const id = device.bridge === integrationBridge && tenureOf(device) !== "created" && device.portId && portIdOf(device);
+    if (id) plugged.set(id, device);
+  }
+  return plugged;
+}
+
+/** Finds out what each interface on br-int stands for, and reports it up once it carries traffic. */
+export class OvsAgent implements Agent {
+  readonly endpoints: Endpoint[];
+  private readonly ports = new Map<string, PulledPort>();
+  private plugged: ReadonlyMap<string, PortState>;
+  /** The ports of this node's routers and DHCP servers, which their own agents fetch. */
+  private servicePorts: ReadonlySet<string> = new Set();
+  private readonly formerly: string[];
+  private readonly journal: Journal;
+  private readonly lane: Lane;
+  private readonly groups: SecurityGroups;
+  private readonly status: PortStatus;
+
+  constructor(
+    private readonly around: Surroundings,
+    private readonly directory: Directory,
+    node: Node,
+    private readonly traits: SwitchTraits,
+  ) {
+    const { host, lanes, changed } = around;
+    this.plugged = pluggedInto(node);
+    this.formerly = node.model.serverDriven ? node.cloud.ports.filter((port) => node.isLocal(port)).map(({ id }) => id) : [];
+    this.journal = new Journal(changed);
+    this.lane = lanes.open("fetch ports", (ids) => this.fetch(ids), { parallel: 2 });
+    this.groups = new SecurityGroups(around, () => this.localPorts(this.ports.values()));
+    this.status = new PortStatus(around);
+    const again = on({ port_id: f.id }, ({ port_id }) => this.refresh([port_id]));
+    this.endpoints = [
+      broadcast(host, "port-update", {
+        port_update: on({ port: z.object({ id: f.id, security_groups: listOf(f.id) }) }, ({ port }) => {
+          this.refresh([port.id]);
+          // Its address pairs count as members, and nothing else tells when they change.
+          this.groups.membersChanged(port.security_groups);
+        }),
+      }),
+      broadcast(host, "port-delete", {
+        port_delete: on({ port_id: f.id }, ({ port_id }) => {
+          if (this.matters(port_id)) this.journal.apply(() => this.ports.delete(port_id));
+        }),
+      }),
+      broadcast(host, "network-delete", {
+        network_delete: on({ network_id: f.id }, ({ network_id }) =>
+          this.refresh([...this.ports.values()].flatMap(({ port }) => (port.network_id === network_id ? port.id : []))),
+        ),
+      }),
+      broadcast(host, "binding-activate", { binding_activate: again }),
+      broadcast(host, "binding-deactivate", { binding_deactivate: again }),
+      ...this.groups.endpoints,
+    ];
+  }
+
+  state(): AgentState {
+    const { config } = this.around;
+    const distributed = config.get(opt.distributedRouting);
+    return {
+      agent_type: "Open vSwitch agent",
+      binary: "neutron-openvswitch-agent",
+      topic: "N/A",
+      resource_versions: Object.fromEntries(Object.entries(PUSHED).map(([type, [version]]) => [type, version])),
+      configurations: {
+        bridge_mappings: Object.fromEntries(config.get(opt.bridgeMappings)),
+        integration_bridge: config.get(opt.integrationBridge),
+        tunnel_types: config.get(opt.tunnelTypes),
+        tunneling_ip: config.get(opt.localIp) ?? null,
+        l2_population: config.get(opt.l2Population),
+        arp_responder_enabled: config.get(opt.arpResponder) && config.get(opt.l2Population),
+        enable_distributed_routing: distributed,
+        in_distributed_mode: distributed,
+        extensions: this.directory.policies ? ["qos"] : [],
+        datapath_type: this.traits.datapathType,
+        ovs_capabilities: this.traits.capabilities,
+        ovs_hybrid_plug: this.traits.hybridPlug,
+        vhostuser_socket_dir: config.get(agentOpt.vhostUserDir),
+        baremetal_smartnic: false,
+        devices: this.status.count,
+      },
+    };
+  }
+
+  private matters(id: string): boolean {
+    return this.plugged.has(id) || this.servicePorts.has(id);
+  }
+
+  private refresh(ids: readonly string[]): void {
+    this.lane.add(ids.filter((id) => this.matters(id)));
+  }
+
+  /** A guest's port works only on the host of its active binding. Others, such as an HA router's, wherever they are plugged. */
+  private belongsHere({ port, segments }: PulledPort): boolean {
+    if (!this.plugged.has(port.id) || segments.size === 0) return false;
+    // This node's DHCP agent says which networks it serves; such a port is left over from an earlier one.
+    if (port.device_owner === DeviceOwner.DHCP && this.around.agents.includes("dhcp")) return false;
+    return !port.device_owner.startsWith("compute:") || port["binding:host_id"] === this.around.host;
+  }
+
+  private localPorts(among: Iterable<PulledPort>): Port[] {
+    return [...among].filter((known) => this.belongsHere(known)).map(({ port }) => port);
+  }
+
+  private fetch(ids: string[]): Promise<void> {
+    return this.journal.fetch(
+      async () => {
+        const listing = await new Server(this.around).pull("Port", { id: ids }, portObject);
+        const own = listing.items.filter((known) => this.belongsHere(known) || this.servicePorts.has(known.port.id));
+        const ports = own.map(({ port }) => port);
+        await Promise.all([this.directory.prepare(ports), this.groups.prepare(ports)]);
+        return listing;
+      },
+      ({ items, unreadable }) => {
+        const found = new Map(items.map((known) => [known.port.id, known]));
+        for (const id of ids.filter((one) => !unreadable.includes(one))) {
+          const known = found.get(id);
+          if (!known || !this.matters(id)) this.ports.delete(id);
+          else if (known.revision >= (this.ports.get(id)?.revision ?? 0)) this.ports.set(id, known);
+        }
+      },
+    );
+  }
+
+  async sync(): Promise<void> {
+    this.groups.catalog.refreshAll();
+    for (const ids of inBatches([...new Set([...this.plugged.keys(), ...this.ports.keys()])], 64)) await this.fetch(ids);
+  }
+
+  /** Takes note of what is on the switch. */
+  see(node: Node): void {
+    const before = this.plugged;
+    this.plugged = pluggedInto(node);
+    this.lane.add([...this.plugged.keys()].filter((id) => !before.has(id)));
+    const gone = [...this.ports.keys()].filter((id) => !this.matters(id));
+    if (gone.length > 0) this.journal.apply(() => gone.map((id) => this.ports.delete(id)));
+  }
+
+  describe(cloud: CloudBuilder): Afterwards {
+    const { host, agents } = this.around;
+    const expected: string[] = [];
+    for (const known of this.ports.values()) {
+      const { port, segments, destinations, isTrunked } = known;
+      if (this.belongsHere(known)) {
+        cloud.plugged(known, segments.get(host) ?? [...segments.values()][0]);
+        if (isTrunked) cloud.remark(`port ${port.id}: is part of a trunk, which is not supported; the trunk's bridge is left as it stands`);
+        if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE && !agents.includes("l3"))
+          cloud.foreignRouter(port.device_id, true);
+      } else if (this.servicePorts.has(port.id)) cloud.update(known);
+      else if (destinations.includes(host)) expected.push(port.id);
+    }
+    this.groups.describe(cloud);
+    return (outcome) => {
+      this.servicePorts = cloud.servicePorts;
+      this.see(outcome.node);
+      this.report(outcome, cloud, expected);
+    };
+  }
+
+  private report({ desired, failures, node }: Outcome, cloud: CloudBuilder, expected: readonly string[]): void {
+    const failed = new Set(failures.flatMap(({ netns }) => desired.inside(netns, "link").map(({ name }) => name)));
+    const wired = new Map<string, Wiring>();
+    const unsure = new Set<string>();
+    for (const { name, tag, tenure, externalIds } of desired.all("switch-port")) {
+      const device = node.facts.switch.ports.get(name);
+      const known = cloud.known(externalIds?.["iface-id"] ?? (device && portIdOf(device)) ?? "");
+      if (!known || tag === DEAD_VLAN || (tenure === "guest" && (tag === undefined || !device?.ofport))) continue;
+      const { port, revision, isActive } = known;
+      if (failed.has(name)) unsure.add(port.id);
+      else wired.set(port.id, { device: tenure === "guest" ? `${device?.uuid}` : "", expected: false, revision, isActive });
+    }
+    // Nova waits for this before it moves the guest.
+    for (const id of expected) {
+      const device = this.plugged.get(id)?.uuid;
+      if (device) wired.set(id, { device, expected: true, revision: 0, isActive: false });
+    }
+    this.status.update(wired, unsure, this.formerly);
+  }
+}

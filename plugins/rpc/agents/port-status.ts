@@ -1,0 +1,82 @@
+import { field as f, listSome } from "nucleon";
+import { z } from "zod";
+import type { Lane } from "../sync/lanes.ts";
+import { listOf } from "../wire/resources.ts";
+import { Server, type Surroundings, Topic } from "./agent.ts";
+
+/** A port that is up on this node. */
+export interface Wiring {
+  /** Tells a guest's interface from the next one under the same port. */
+  device: string;
+  /** It is only expected here, at the end of a migration. */
+  expected: boolean;
+  revision: number;
+  /** The server has it as ACTIVE, as of that revision. */
+  isActive: boolean;
+}
+
+const answer = z.object({ failed_devices_up: listOf(f.id), failed_devices_down: listOf(f.id) });
+
+/** Tells the server which ports are up. What it is known to know is not said again, so a restart costs it nothing. */
+export class PortStatus {
+  private wired: ReadonlyMap<string, Wiring> = new Map();
+  private told: Map<string, Wiring | undefined> | undefined;
+  private readonly lane: Lane;
+
+  constructor(private readonly around: Surroundings) {
+    this.lane = around.lanes.open("report the status of ports", (ids) => this.report(ids), { batch: 16 });
+  }
+
+  get count(): number {
+    return this.wired.size;
+  }
+
+  private isNews(id: string): boolean {
+    const [now, before] = [this.wired.get(id), this.told?.get(id)];
+    if (!now || !before) return now !== undefined || Boolean(this.told?.has(id));
+    return now.device !== before.device || now.expected !== before.expected || (!now.isActive && now.revision !== before.revision);
+  }
+
+  /** `formerly` are the ports that were up when the agent last ran; `unsure` those of which this pass tells nothing. */
+  update(wired: Map<string, Wiring>, unsure: ReadonlySet<string>, formerly: readonly string[]): void {
+    const isFirst = !this.told;
+    this.told ??= new Map([
+      ...formerly.filter((id) => !unsure.has(id)).map((id) => [id, undefined] as const),
+      ...[...wired].filter(([, { isActive, expected }]) => isActive && !expected),
+    ]);
+    for (const id of unsure) {
+      const before = this.wired.get(id);
+      if (before) wired.set(id, before);
+    }
+    this.wired = wired;
+    const news = [...new Set([...wired.keys(), ...this.told.keys()])].filter((id) => this.isNews(id));
+    this.lane.add(news, isFirst ? "after live changes" : "now");
+  }
+
+  private async send(up: string[], down: string[]): Promise<string[]> {
+    if (up.length + down.length === 0) return [];
+    const { host } = this.around;
+    // Without refresh_tunnels, the server may fail to tell other nodes to flood to this one.
+    const args = { devices_up: up, devices_down: down, agent_id: `ovs-agent-${host}`, host, refresh_tunnels: true };
+    const failed = await new Server(this.around).call(Topic.CORE, "1.5", "update_device_list", args, answer);
+    return [...failed.failed_devices_up, ...failed.failed_devices_down];
+  }
+
+  private async report(asked: string[]): Promise<void> {
+    const { wired, told = new Map() } = this;
+    const ids = asked.filter((id) => this.isNews(id));
+    const up = ids.filter((id) => wired.has(id));
+    // Nova waits for the port of a rebooted guest to come up, which it can only do from down.
+    const replugged = up.filter((id) => told.get(id) && told.get(id)?.device !== wired.get(id)?.device);
+    for (const id of up) if (!told.has(id)) told.set(id, undefined);
+    await this.send([], replugged);
+    const failed = await this.send(up, ids.filter((id) => !wired.has(id)));
+    for (const id of ids.filter((one) => !failed.includes(one))) {
+      if (wired.has(id)) told.set(id, wired.get(id));
+      else told.delete(id);
+    }
+    // A pass may have ended meanwhile, and judged by what had been told before.
+    this.lane.add(ids.filter((id) => !failed.includes(id) && this.isNews(id)));
+    if (failed.length > 0) throw new Error(`the server failed on ${listSome(failed)}`);
+  }
+}

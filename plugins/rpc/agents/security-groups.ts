@@ -1,0 +1,94 @@
+import { field as f, type Port, unique } from "nucleon";
+import { z } from "zod";
+import type { Endpoint } from "../messaging/transport.ts";
+import { Catalog } from "../sync/catalog.ts";
+import { groupsSchema, type KnownGroup } from "../wire/groups.ts";
+import { broadcast, on, Server, type Surroundings, Topic } from "./agent.ts";
+import type { CloudBuilder } from "./cloud-builder.ts";
+import { pushEndpoints } from "./directory.ts";
+
+const groupsOf = (ports: readonly Port[]): string[] => unique(ports.flatMap((port) => port.security_groups ?? []));
+
+/** The groups of this node's ports, with the addresses behind the groups that their rules name. */
+export class SecurityGroups {
+  readonly catalog: Catalog<KnownGroup>;
+  readonly endpoints: Endpoint[];
+  /** Ports that wait for their groups. */
+  private readonly arriving = new Set<readonly Port[]>();
+
+  constructor(
+    private readonly around: Surroundings,
+    private readonly localPorts: () => Port[],
+  ) {
+    this.catalog = new Catalog(around, "security groups", (ids) => this.fetch(ids));
+    const named = { security_groups: z.array(f.id) };
+    this.endpoints = [
+      broadcast(around.host, "security_group-update", {
+        security_groups_rule_updated: on(named, ({ security_groups }) => this.catalog.refresh(security_groups)),
+        security_groups_member_updated: on(named, ({ security_groups }) => this.membersChanged(security_groups)),
+      }),
+      ...pushEndpoints(around.host, "AddressGroup", (ids) => this.membersChanged(ids)),
+    ];
+  }
+
+  membersChanged(remotes: readonly string[]): void {
+    if (remotes.length === 0) return;
+    // A group that is being fetched may be about to name them.
+    const mayName = (id: string): boolean =>
+      this.catalog.isBusy(id) || remotes.some((remote) => this.catalog.get(id)?.remotes.has(remote));
+    this.catalog.refresh(this.catalog.ids.filter(mayName));
+  }
+
+  /** The server tells of groups only by way of their ports. One port of each is enough, unless it has just left. */
+  private async fetch(ids: string[]): Promise<Map<string, KnownGroup>> {
+    const ports = [...[...this.arriving].flat(), ...this.localPorts()];
+    const found = new Map<string, KnownGroup>();
+    for (const most of [1, ports.length]) {
+      const missing = ids.filter((id) => !found.has(id));
+      const holders = missing.flatMap((id) => ports.filter((port) => port.security_groups?.includes(id)).slice(0, most));
+      if (holders.length === 0) break;
+      const args = { devices: unique(holders.map(({ id }) => id)), call_version: "1.3" };
+      const groups = await new Server(this.around).call(Topic.CORE, "1.3", "security_group_info_for_devices", args, groupsSchema);
+      for (const id of missing) if (groups.has(id)) found.set(id, groups.get(id) as KnownGroup);
+    }
+    return found;
+  }
+
+  /** Fetches the ports' groups. One that no port here was in could not be kept fresh, and is fetched again. */
+  async prepare(ports: readonly Port[]): Promise<void> {
+    const inUse = new Set(groupsOf(this.localPorts()));
+    const ids = groupsOf(ports);
+    this.arriving.add(ports);
+    try {
+      await Promise.all([this.catalog.reload(ids.filter((id) => !inUse.has(id) && this.catalog.get(id))), this.catalog.ensure(ids)]);
+    } finally {
+      this.arriving.delete(ports);
+    }
+  }
+
+  describe(cloud: CloudBuilder): void {
+    const ids = groupsOf(this.localPorts());
+    const addresses = new Map<string, string[]>();
+    const known = ids.map((id) => this.catalog.get(id));
+    for (const [remote, list] of known.flatMap((group) => [...(group?.remotes ?? [])]))
+      addresses.set(remote, [...(addresses.get(remote) ?? []), ...list]);
+    const behind = (id: string): string[] => unique(addresses.get(id) ?? []).sort();
+    const rules = known.flatMap((group) => group?.rules ?? []);
+    const named = (id: string) => ({ id, name: "", source: "server" as const });
+
+    cloud.add("security_group_rules", rules);
+    cloud.add(
+      "security_groups",
+      unique([...ids, ...rules.flatMap((rule) => rule.remote_group_id ?? [])]).map((id) => ({
+        ...named(id),
+        stateful: this.catalog.get(id)?.stateful ?? true,
+        member_addresses: behind(id),
+      })),
+    );
+    cloud.add(
+      "address_groups",
+      unique(rules.flatMap((rule) => rule.remote_address_group_id ?? [])).map((id) => ({ ...named(id), addresses: behind(id) })),
+    );
+    this.catalog.keep(ids.map(named));
+  }
+}

@@ -1,0 +1,99 @@
+import { unique } from "nucleon";
+import { Journal } from "./journal.ts";
+import type { Lane, Lanes } from "./lanes.ts";
+
+/** Long enough for whoever asked for an entry to start using it. */
+const GRACE_MS = 10 * 60_000;
+const BATCH = 64;
+
+export const inBatches = <T>(items: readonly T[], size: number): T[][] =>
+  Array.from({ length: Math.ceil(items.length / size) }, (_, index) => items.slice(index * size, (index + 1) * size));
+
+/** Resources that ports refer to: fetched when first needed, and kept fresh while they are in use. */
+export class Catalog<T> {
+  private readonly entries = new Map<string, T>();
+  private readonly wantedAt = new Map<string, number>();
+  private readonly loading = new Map<string, Promise<void>>();
+  private readonly asked = new Set<string[]>();
+  private readonly journal: Journal;
+  private readonly lane: Lane;
+
+  /** What `fetch` leaves out keeps its last value: it goes only with its last user. */
+  constructor(
+    { lanes, changed }: { lanes: Lanes; changed: () => void },
+    noun: string,
+    private readonly fetch: (ids: string[]) => Promise<Map<string, T>>,
+  ) {
+    this.journal = new Journal(changed);
+    this.lane = lanes.open(`fetch ${noun}`, (ids) => this.load(ids));
+  }
+
+  get(id: string | null): T | undefined {
+    return this.entries.get(id ?? "");
+  }
+
+  get ids(): string[] {
+    return [...this.wantedAt.keys()];
+  }
+
+  isBusy(id: string): boolean {
+    return [...this.asked].some((ids) => ids.includes(id));
+  }
+
+  private load(ids: string[]): Promise<void> {
+    this.asked.add(ids);
+    return this.journal.fetch(
+      () => this.fetch(ids).finally(() => this.asked.delete(ids)),
+      (found) => {
+        for (const [id, entry] of found) if (this.wantedAt.has(id)) this.entries.set(id, entry);
+      },
+    );
+  }
+
+  /** Resolves once the server has been asked about each of them. */
+  async ensure(wanted: Iterable<string | null>): Promise<void> {
+    const ids = unique(wanted).filter((id) => id !== null);
+    for (const id of ids) this.wantedAt.set(id, performance.now());
+    const missing = ids.filter((id) => !this.entries.has(id) && !this.loading.has(id));
+    for (const batch of inBatches(missing, BATCH)) {
+      const load = this.load(batch).finally(() => {
+        for (const id of batch) this.loading.delete(id);
+      });
+      for (const id of batch) this.loading.set(id, load);
+    }
+    await Promise.all(ids.map((id) => this.loading.get(id)));
+  }
+
+  async reload(ids: Iterable<string>): Promise<void> {
+    for (const batch of inBatches(unique(ids), BATCH)) await this.load(batch);
+  }
+
+  /** Fetches again those of them that matter here. */
+  refresh(ids: Iterable<string>): void {
+    this.lane.add([...ids].filter((id) => this.wantedAt.has(id)));
+  }
+
+  refreshAll(): void {
+    this.lane.add(this.ids, "after live changes");
+  }
+
+  /** Replaces an entry as a message says, without asking the server. */
+  edit(id: string, next: (entry: T) => T): void {
+    if (!this.wantedAt.has(id)) return;
+    this.journal.apply(() => {
+      const entry = this.entries.get(id);
+      if (entry) this.entries.set(id, next(entry));
+    });
+  }
+
+  /** Lets go of what has been out of use for a while. */
+  keep(used: Iterable<{ id: string }>): void {
+    const now = performance.now();
+    for (const { id } of used) if (this.wantedAt.has(id)) this.wantedAt.set(id, now);
+    for (const [id, at] of this.wantedAt) {
+      if (now - at < GRACE_MS) continue;
+      this.wantedAt.delete(id);
+      this.entries.delete(id);
+    }
+  }
+}

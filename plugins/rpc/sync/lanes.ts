@@ -1,0 +1,124 @@
+import { messageOf } from "nucleon";
+import { RemoteError } from "../messaging/transport.ts";
+
+const FIRST_PAUSE_MS = 500;
+const LONGEST_PAUSE_MS = 30_000;
+
+export interface LaneLimits {
+  /** Keys in one run of the work. */
+  batch?: number;
+  /** Runs under way at once. No key is ever in two. */
+  parallel?: number;
+}
+
+/** Work to be done for some keys. A key that is added many times while it waits is worked on once; one that fails, again. */
+export class Lane {
+  private readonly urgent = new Set<string>();
+  private readonly patient = new Set<string>();
+  private readonly active = new Set<string>();
+  /** The server refused a batch with these in it, so each goes alone until it succeeds. */
+  private readonly suspects = new Set<string>();
+  private readonly resting = new Map<string, ReturnType<typeof setTimeout>>();
+  private readonly failures = new Map<string, number>();
+  private running = 0;
+
+  constructor(
+    private readonly owner: Lanes,
+    private readonly purpose: string,
+    private readonly work: (keys: string[]) => Promise<void>,
+    private readonly limits: Required<LaneLimits>,
+  ) {}
+
+  add(keys: Iterable<string>, when: "now" | "after live changes" = "now"): void {
+    for (const key of keys) {
+      if (when === "now") this.urgent.add(key);
+      else if (!this.urgent.has(key)) this.patient.add(key);
+    }
+    if (this.urgent.size + this.patient.size > 0) this.owner.track(new Promise(setImmediate).then(() => this.start()));
+  }
+
+  private take(): string[] {
+    for (const queue of [this.urgent, this.patient]) {
+      const keys: string[] = [];
+      for (const key of queue) {
+        if (this.active.has(key)) continue;
+        if (this.suspects.has(key) && keys.length > 0) continue;
+        keys.push(key);
+        if (this.suspects.has(key) || keys.length === this.limits.batch) break;
+      }
+      if (keys.length > 0) return keys;
+    }
+    return [];
+  }
+
+  private start(): void {
+    while (this.running < this.limits.parallel && !this.owner.stopped) {
+      const keys = this.take();
+      if (keys.length === 0) return;
+      this.owner.track(this.run(keys));
+    }
+  }
+
+  private async run(keys: string[]): Promise<void> {
+    this.running++;
+    for (const key of keys) {
+      this.urgent.delete(key);
+      this.patient.delete(key);
+      this.active.add(key);
+      clearTimeout(this.resting.get(key));
+      this.resting.delete(key);
+    }
+    try {
+      await this.work(keys);
+      for (const key of keys) for (const record of [this.suspects, this.failures]) record.delete(key);
+    } catch (error) {
+      this.retry(keys, error);
+    }
+    for (const key of keys) this.active.delete(key);
+    this.running--;
+    this.start();
+  }
+
+  private retry(keys: readonly string[], error: unknown): void {
+    this.owner.failed(this.purpose, error);
+    const jitter = 1 - Math.random() / 4;
+    for (const key of keys) {
+      if (error instanceof RemoteError) this.suspects.add(key);
+      const failures = this.failures.get(key) ?? 0;
+      this.failures.set(key, failures + 1);
+      const pause = Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS) * jitter;
+      this.resting.set(key, setTimeout(() => this.add([key], "after live changes"), pause).unref());
+    }
+  }
+}
+
+/** All of the agents' background work. */
+export class Lanes {
+  stopped = false;
+  private readonly underWay = new Set<Promise<void>>();
+  private firstFailure: unknown;
+
+  constructor(private readonly warn: (message: string) => void) {}
+
+  /** `purpose` completes "cannot ...". */
+  open(purpose: string, work: (keys: string[]) => Promise<void>, limits: LaneLimits = {}): Lane {
+    return new Lane(this, purpose, work, { batch: 64, parallel: 1, ...limits });
+  }
+
+  track(work: Promise<void>): void {
+    this.underWay.add(work);
+    void work.then(() => this.underWay.delete(work));
+  }
+
+  failed(purpose: string, error: unknown): void {
+    if (this.stopped) return;
+    this.firstFailure ??= error;
+    this.warn(`cannot ${purpose}: ${messageOf(error)}`);
+  }
+
+  /** For a run that ends: waits until nothing is under way, and throws if anything failed. */
+  async drain(): Promise<void> {
+    while (this.underWay.size > 0) await Promise.all(this.underWay);
+    if (this.firstFailure) throw this.firstFailure;
+  }
+}

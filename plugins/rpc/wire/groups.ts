@@ -1,0 +1,59 @@
+import { deriveId, field as f, parseProtocol, type SecurityGroupRule } from "nucleon";
+import { z } from "zod";
+import { listOf, or } from "./resources.ts";
+
+export interface KnownGroup {
+  stateful: boolean;
+  rules: SecurityGroupRule[];
+  /** The addresses behind each group and address group that the rules name. */
+  remotes: Map<string, string[]>;
+}
+
+const port = f.orNull(f.integer(0, 65535));
+
+const ruleSchema = z.object({
+  direction: f.oneOf("ingress", "egress"),
+  ethertype: f.oneOf("IPv4", "IPv6"),
+  stateful: or(f.boolean, true),
+  protocol: f.orNull(f.scalar("a protocol", parseProtocol)),
+  port_range_min: port,
+  port_range_max: port,
+  source_ip_prefix: f.orNull(f.prefix),
+  dest_ip_prefix: f.orNull(f.prefix),
+  remote_group_id: f.orNull(f.id),
+  remote_address_group_id: f.orNull(f.id),
+});
+
+function ruleOf(groupId: string, body: z.output<typeof ruleSchema>): SecurityGroupRule {
+  const { stateful: _, source_ip_prefix, dest_ip_prefix, protocol, ...rest } = body;
+  const fields = {
+    ...rest,
+    security_group_id: groupId,
+    protocol: protocol === "icmp" && rest.ethertype === "IPv6" ? "ipv6-icmp" : protocol,
+    remote_ip_prefix: source_ip_prefix ?? dest_ip_prefix,
+  };
+  // This call gives rules without their ids.
+  return { id: deriveId("security_group_rules", JSON.stringify(fields)), name: "", source: "server", ...fields };
+}
+
+/** An address, alone or paired with a MAC. */
+const member = z.preprocess((entry) => (Array.isArray(entry) ? entry[0] : entry), f.prefix);
+
+/** The answer to `security_group_info_for_devices`, by group. */
+export const groupsSchema = z
+  .object({
+    security_groups: z.record(f.id as z.ZodType<string, string>, listOf(ruleSchema)),
+    sg_member_ips: z.record(z.string(), z.record(z.string(), listOf(member))),
+  })
+  .transform(({ security_groups, sg_member_ips }) => {
+    const groups = new Map<string, KnownGroup>();
+    for (const [id, bodies] of Object.entries(security_groups)) {
+      const remotes = bodies.flatMap((rule) => rule.remote_group_id ?? rule.remote_address_group_id ?? []);
+      groups.set(id, {
+        stateful: bodies.every(({ stateful }) => stateful),
+        rules: bodies.map((body) => ruleOf(id, body)),
+        remotes: new Map(remotes.map((remote) => [remote, Object.values(sg_member_ips[remote] ?? {}).flat()])),
+      });
+    }
+    return groups;
+  });

@@ -1,0 +1,146 @@
+import { field as f, isRecord, type Network, type QosPolicy, type QosRule } from "nucleon";
+import { z } from "zod";
+import { identity, type KnownPort, label, listOf, or, portSchema } from "./resources.ts";
+
+// What `bulk_pull` answers with. The server converts each object to the version asked for, so these are the oldest
+// versions that have every field in use, and later releases go on serving them.
+export const OBJECT_VERSIONS = { Port: "1.4", Network: "1.0", Subnet: "1.0", QosPolicy: "1.8", Agent: "1.0" } as const;
+
+/** Takes off the wrapping of versioned objects, and leaves each one's class as `object_name`. */
+export function unwrapped(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(unwrapped);
+  const data = isRecord(value) ? value["versioned_object.data"] : undefined;
+  if (!isRecord(value) || !isRecord(data)) return value;
+  const fields = Object.entries(data).map(([name, item]) => [name, unwrapped(item)]);
+  return { ...Object.fromEntries(fields), object_name: value["versioned_object.name"] };
+}
+
+/** A mapping that may come as JSON text. */
+const embedded = <T>(schema: z.ZodType<T, unknown>): z.ZodType<T, unknown> =>
+  z.preprocess((value) => {
+    try {
+      return (typeof value === "string" ? JSON.parse(value) : value) ?? {};
+    } catch {
+      return {};
+    }
+  }, schema);
+
+export interface Segment {
+  type: string;
+  physnet: string | null;
+  id: number | null;
+}
+
+const segmentSchema = z
+  .object({ network_type: label, physical_network: f.orNull(f.text), segmentation_id: f.orNull(f.integer(0, 2 ** 32 - 1)) })
+  .transform((row): Segment => ({ type: row.network_type, physnet: row.physical_network, id: row.segmentation_id }));
+
+const security = or(z.object({ port_security_enabled: f.boolean }), { port_security_enabled: true });
+
+export interface PulledNetwork {
+  fields: Omit<Network, `provider:${string}` | "router:external">;
+  segments: Segment[];
+}
+
+export const networkObject = z
+  .object({
+    ...identity,
+    admin_state_up: f.boolean,
+    mtu: or(f.integer(0, 65535), 0),
+    shared: or(f.boolean, false),
+    security,
+    qos_policy_id: f.orNull(f.id),
+    dns_domain: f.orDerived(f.dnsName).catch(undefined),
+    segments: listOf(segmentSchema),
+  })
+  .transform(
+    ({ segments, security, mtu, ...fields }): PulledNetwork => ({
+      fields: { ...fields, ...security, mtu: mtu || 1500, source: "server" },
+      segments,
+    }),
+  );
+
+export interface PulledPort extends KnownPort {
+  /** The segment that each of its bindings ends in, by host. */
+  segments: Map<string, Segment>;
+  /** The hosts to which it is being migrated. */
+  destinations: string[];
+  /** The hosts on which it is up. */
+  activeOn: string[];
+  isTrunked: boolean;
+}
+
+const binding = z.object({
+  host: label,
+  status: label,
+  vif_type: label,
+  profile: embedded(z.object({ migrating_to: label })).optional(),
+  vif_details: embedded(z.object({ bridge_name: label })).optional(),
+});
+
+const portParts = z.looseObject({
+  status: label,
+  device_owner: label,
+  bindings: listOf(binding),
+  distributed_bindings: listOf(binding),
+  binding_levels: listOf(z.object({ host: label, level: z.number(), segment: segmentSchema.nullish() })),
+  security,
+  dns: z.object({ dns_name: z.string().nullish() }).nullish(),
+});
+
+export const portObject = portParts.transform((parts, context): PulledPort => {
+  const active = parts.bindings.find(({ status }) => status === "ACTIVE");
+  const body = portSchema.safeParse({
+    ...parts,
+    ...parts.security,
+    ...parts.dns,
+    "binding:host_id": active?.host,
+    "binding:vif_type": active?.vif_type,
+    security_groups: parts.security_group_ids,
+    extra_dhcp_opts: parts.dhcp_options,
+  });
+  if (!body.success) {
+    for (const { path, message } of body.error.issues) context.issues.push({ code: "custom", input: parts, path, message });
+    return z.NEVER;
+  }
+  const levels = parts.binding_levels.sort((a, b) => a.level - b.level);
+  const isUp = parts.status === "ACTIVE" || parts.status === "BUILD";
+  return {
+    ...body.data,
+    segments: new Map(levels.flatMap(({ host, segment }) => (segment ? [[host, segment]] : []))),
+    destinations: parts.bindings.flatMap((one) => (one === active ? one.profile?.migrating_to || [] : one.host)),
+    activeOn: [
+      ...(active?.host && isUp ? [active.host] : []),
+      ...parts.distributed_bindings.filter(({ status }) => status === "ACTIVE").map(({ host }) => host),
+    ],
+    isTrunked: parts.device_owner.startsWith("trunk:") || Boolean(active?.vif_details?.bridge_name.startsWith("tbr-")),
+  };
+});
+
+export interface PulledPolicy {
+  policy: QosPolicy;
+  remarks: string[];
+}
+
+const rate = or(f.integer(0, 2 ** 31 - 1), 0);
+const ruleObject = z.object({
+  object_name: label,
+  direction: or(z.string(), "egress"),
+  max_kbps: rate,
+  max_burst_kbps: rate,
+  dscp_mark: or(f.integer(0, 63), 0),
+});
+
+export const policyObject = z.object({ ...identity, rules: listOf(ruleObject) }).transform(({ rules, ...fields }): PulledPolicy => {
+  const remarks: string[] = [];
+  const supported = rules.flatMap(({ object_name: kind, direction, max_kbps, max_burst_kbps, dscp_mark }): QosRule[] => {
+    if (kind === "QosDscpMarkingRule") return [{ type: "dscp_marking", dscp_mark }];
+    if (kind === "QosBandwidthLimitRule")
+      return [{ type: "bandwidth_limit", direction: direction === "ingress" ? "ingress" : "egress", max_kbps, max_burst_kbps }];
+    remarks.push(`qos_policy ${fields.id}: its ${kind} is not supported, and has no effect here`);
+    return [];
+  });
+  return { policy: { ...fields, source: "server", rules: supported }, remarks };
+});
+
+export const agentObject = z.object({ host: label, configurations: embedded(z.object({ tunneling_ip: f.orNull(f.ip) })) });

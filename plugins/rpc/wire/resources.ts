@@ -1,0 +1,133 @@
+import { DeviceOwner, type DhcpOption, field as f, familyOf, isGuestPort, type Port, parseIp, parsePrefixed, quote, type Subnet } from "nucleon";
+import { z } from "zod";
+
+// The server's resources, in the form of its REST bodies. Unknown fields are ignored, as newer servers add them.
+
+const CONTROL = /[\p{Cc}\u2028\u2029]/gu;
+
+/** Absent and null both mean the fallback. */
+export const or = <T, const F>(schema: z.ZodType<T, unknown>, fallback: F) =>
+  schema.nullish().transform((value) => value ?? fallback);
+
+export const listOf = <T>(item: z.ZodType<T, unknown>) => or(z.array(item), []).transform((list): T[] => [...list]);
+
+/** A project's own words, made fit for one line. */
+export const label = or(z.string(), "").transform((text) => text.replace(CONTROL, " ").slice(0, 255));
+
+export const identity = { id: f.id, name: label, project_id: label };
+
+export const routeSchema = z.object({ destination: f.prefix, nexthop: f.ip });
+
+const ipv6Mode = f.orNull(f.oneOf("slaac", "dhcpv6-stateless", "dhcpv6-stateful"));
+
+export const subnetSchema = z
+  .object({
+    ...identity,
+    network_id: f.id,
+    cidr: f.cidr,
+    gateway_ip: f.orNull(f.ip),
+    enable_dhcp: or(f.boolean, false),
+    allocation_pools: listOf(z.object({ start: f.ip, end: f.ip })),
+    dns_nameservers: listOf(z.preprocess((server) => (server as { address?: unknown })?.address ?? server, f.ip)),
+    host_routes: listOf(routeSchema),
+    ipv6_ra_mode: ipv6Mode,
+    ipv6_address_mode: ipv6Mode,
+  })
+  .transform((subnet): Subnet => ({ ...subnet, ip_version: familyOf(subnet.cidr), source: "server" }));
+
+/** A port as one answer or message described it. */
+export interface KnownPort {
+  /** Its host is the server's word, which may be out of date. */
+  port: Port;
+  revision: number;
+  isActive: boolean;
+  isBound: boolean;
+  /** What could not be taken as it came. */
+  remarks: string[];
+}
+
+const rawOption = z.object({ opt_name: z.string(), opt_value: or(z.string(), ""), ip_version: or(f.oneOf(4, 6), 4) });
+
+function safeOptions(options: z.output<typeof rawOption>[], remark: (text: string) => void): DhcpOption[] {
+  return options.flatMap(({ opt_name: name, opt_value: value, ip_version }) => {
+    if (!/^[a-z0-9][\w-]{0,63}$/i.test(name)) {
+      remark(`the DHCP option ${quote(name)} has a name that is not supported, and is left out`);
+      return [];
+    }
+    const [line = ""] = value.split(CONTROL);
+    if (line !== value) remark(`the DHCP option ${name} is cut at its line break`);
+    return [{ opt_name: name.toLowerCase(), opt_value: line, ip_version }];
+  });
+}
+
+function safeDnsName(given: string, remark: (text: string) => void): string | undefined {
+  const [line = ""] = given.split(CONTROL);
+  const name = f.dnsName.safeParse(line).data;
+  if (name === undefined) remark("its dns_name is not a DNS name, and is left out");
+  else if (line !== given) remark("its dns_name is cut at its line break");
+  return name || undefined;
+}
+
+const addressOrCidr = f.scalar("an address or a CIDR", (text) => (text.includes("/") ? parsePrefixed(text) : parseIp(text)));
+
+export const portSchema = z
+  .object({
+    ...identity,
+    network_id: f.id,
+    mac_address: f.mac,
+    admin_state_up: or(f.boolean, true),
+    status: label,
+    device_owner: label,
+    device_id: label,
+    fixed_ips: listOf(z.object({ subnet_id: f.id, ip_address: f.ip })),
+    "binding:host_id": label,
+    "binding:vif_type": label,
+    port_security_enabled: or(f.boolean, true),
+    security_groups: listOf(f.id),
+    allowed_address_pairs: listOf(z.object({ ip_address: addressOrCidr, mac_address: or(f.mac, undefined) })),
+    extra_dhcp_opts: listOf(rawOption),
+    dns_name: or(z.string(), ""),
+    qos_policy_id: f.orNull(f.id),
+    revision_number: or(z.number(), 0),
+  })
+  .transform(({ status, revision_number, "binding:vif_type": vifType, ...fields }): KnownPort => {
+    const remarks: string[] = [];
+    const remark = (text: string): void => void remarks.push(`port ${fields.id}: ${text}`);
+    // Neutron trusts the ports of its own services.
+    const isFiltered = fields.port_security_enabled && isGuestPort(fields);
+    return {
+      port: {
+        ...fields,
+        source: "server",
+        // The server's order changes from answer to answer.
+        fixed_ips: fields.fixed_ips.sort((a, b) => (a.ip_address < b.ip_address ? -1 : 1)),
+        port_security_enabled: isFiltered,
+        security_groups: isFiltered ? fields.security_groups.sort() : undefined,
+        extra_dhcp_opts: safeOptions(fields.extra_dhcp_opts, remark),
+        dns_name: safeDnsName(fields.dns_name, remark),
+      },
+      revision: revision_number,
+      // A distributed port has one status for each host, and this is not this host's.
+      isActive: status === "ACTIVE" && fields.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE,
+      isBound: vifType !== "unbound",
+      remarks,
+    };
+  });
+
+/** A port of which little more than its MAC is known. */
+export const portStub = (id: string, networkId: string, mac: string): Port => ({
+  id,
+  name: "",
+  source: "server",
+  network_id: networkId,
+  admin_state_up: true,
+  mac_address: mac,
+  fixed_ips: [],
+  device_owner: "",
+  device_id: "",
+  "binding:host_id": "",
+  port_security_enabled: false,
+  allowed_address_pairs: [],
+  extra_dhcp_opts: [],
+  qos_policy_id: null,
+});

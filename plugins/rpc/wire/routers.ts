@@ -1,0 +1,154 @@
+import { contains, type FloatingIp, field as f, isRecord, type Port, type Router, type Subnet } from "nucleon";
+import { z } from "zod";
+import { identity, type KnownPort, label, listOf, or, portSchema, portStub, routeSchema } from "./resources.ts";
+
+/** What a router's answer says of a subnet. */
+export type SubnetOutline = Pick<Subnet, "id" | "cidr" | "gateway_ip" | "dns_nameservers" | "ipv6_ra_mode">;
+
+const outline = z.object({
+  id: f.id,
+  cidr: f.cidr,
+  gateway_ip: f.orNull(f.ip),
+  dns_nameservers: listOf(f.ip),
+  ipv6_ra_mode: f.orNull(f.oneOf("slaac", "dhcpv6-stateless", "dhcpv6-stateful")),
+});
+
+export interface RouterPort extends KnownPort {
+  /** Those that it has addresses in. */
+  subnets: SubnetOutline[];
+  /** The network's others. */
+  otherSubnets: SubnetOutline[];
+  isScoped: boolean;
+}
+
+const portExtras = z.object({
+  subnets: listOf(outline),
+  extra_subnets: listOf(outline),
+  address_scopes: or(z.record(z.string(), z.unknown()), {}),
+});
+
+export const routerPortSchema = z
+  .preprocess((body) => ({ body, extras: body }), z.object({ body: portSchema, extras: portExtras }))
+  .transform(
+    ({ body, extras }): RouterPort => ({
+      ...body,
+      subnets: extras.subnets,
+      otherSubnets: extras.extra_subnets,
+      isScoped: Object.values(extras.address_scopes).some(Boolean),
+    }),
+  );
+
+export interface KnownFloatingIp {
+  fip: FloatingIp;
+  status: string;
+  /** The port that it stands for, as far as the answer tells. */
+  target: Port | undefined;
+  /** Of a distributed router: the host of its port, or that it is translated with the router's SNAT. */
+  host: string;
+  withSnat: boolean;
+}
+
+export interface KnownRouter {
+  router: Router;
+  gateway: RouterPort | undefined;
+  interfaces: RouterPort[];
+  snatPorts: RouterPort[];
+  /** This host's port on the external network, for a distributed router's floating IPs. */
+  fipGateway: RouterPort | undefined;
+  floatingIps: KnownFloatingIp[];
+  /** Why it cannot be carried out at all. */
+  obstacle: string | undefined;
+  remarks: string[];
+}
+
+const floatingIp = z.object({
+  ...identity,
+  floating_ip_address: f.ip,
+  floating_network_id: f.id,
+  port_id: f.orNull(f.id),
+  fixed_ip_address: f.orNull(f.ip),
+  status: label,
+  host: label,
+  dvr_snat_bound: or(f.boolean, false),
+  qos_policy_id: f.orNull(f.id),
+  port_details: z.object({ name: label, mac_address: f.mac, device_owner: label, device_id: label }).nullish(),
+});
+
+function floatingIpOf(body: z.output<typeof floatingIp>, routerId: string, interfaces: readonly RouterPort[]): KnownFloatingIp {
+  const { status, host, dvr_snat_bound, port_details, qos_policy_id: _, ...fields } = body;
+  const { port_id: id, fixed_ip_address: ip } = fields;
+  const [target] = interfaces.flatMap(({ port, subnets }): Port[] => {
+    const subnet = ip && subnets.find(({ cidr }) => contains(cidr, ip));
+    if (!subnet || !id || !port_details) return [];
+    const fixed_ips = [{ subnet_id: subnet.id, ip_address: ip }];
+    return [{ ...portStub(id, port.network_id, port_details.mac_address), ...port_details, fixed_ips }];
+  });
+  return { fip: { ...fields, router_id: routerId, source: "server" }, status, target, host, withSnat: dvr_snat_bound };
+}
+
+const isUsed = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : Boolean(value));
+
+const routerBody = z.looseObject({
+  ...identity,
+  admin_state_up: or(f.boolean, true),
+  distributed: or(f.boolean, false),
+  enable_snat: or(f.boolean, true),
+  routes: listOf(routeSchema),
+  gw_port: or(routerPortSchema, undefined),
+  gw_port_host: label,
+  _interfaces: listOf(routerPortSchema),
+  _snat_router_interfaces: listOf(routerPortSchema),
+  _floatingip_agent_interfaces: listOf(routerPortSchema),
+  _floatingips: listOf(floatingIp),
+});
+
+function obstacleOf(body: z.output<typeof routerBody>): string | undefined {
+  if (body.ha) return "is an HA router";
+  if (body.gw_port?.isScoped || body._interfaces.some(({ isScoped }) => isScoped)) return "uses address scopes";
+  if (isUsed(body.port_forwardings_list) || isUsed(body._pf_floatingips)) return "has port forwardings";
+  return undefined;
+}
+
+function remarksOf(body: z.output<typeof routerBody>): string[] {
+  const gateway = isRecord(body.external_gateway_info) ? body.external_gateway_info : {};
+  const wishes = {
+    "conntrack helpers": body.conntrack_helpers,
+    "an NDP proxy": body.enable_ndp_proxy,
+    "QoS on its gateway": gateway.qos_policy_id,
+    "QoS on a floating IP": body._floatingips.some(({ qos_policy_id }) => qos_policy_id),
+  };
+  return Object.entries(wishes).flatMap(([wish, value]) =>
+    isUsed(value) ? [`router ${body.id}: asks for ${wish}, which is not supported and has no effect here`] : [],
+  );
+}
+
+/** One entry of the answer to `sync_routers`, asked by `host`. */
+export const routerSchema = (host: string): z.ZodType<KnownRouter, unknown> =>
+  routerBody.transform((body): KnownRouter => {
+    const { id, name, project_id, admin_state_up, distributed, routes, enable_snat, gw_port: gateway } = body;
+    const external = gateway?.port.network_id;
+    return {
+      router: {
+        id,
+        name,
+        project_id,
+        source: "server",
+        admin_state_up,
+        distributed,
+        routes,
+        interfaces: [],
+        external_gateway_info: gateway
+          ? { network_id: gateway.port.network_id, enable_snat, external_fixed_ips: gateway.port.fixed_ips }
+          : null,
+        host: distributed ? body.gw_port_host : host,
+        hosts: [host],
+      },
+      gateway,
+      interfaces: body._interfaces,
+      snatPorts: body._snat_router_interfaces,
+      fipGateway: body._floatingip_agent_interfaces.find(({ port }) => port.network_id === external),
+      floatingIps: body._floatingips.map((one) => floatingIpOf(one, id, body._interfaces)),
+      obstacle: obstacleOf(body),
+      remarks: remarksOf(body),
+    };
+  });
