@@ -13,6 +13,8 @@ import * as net from "../plugins/net/index.ts";
 import netPjson from "../plugins/net/package.json" with { type: "json" };
 import * as node from "../plugins/node/index.ts";
 import nodePjson from "../plugins/node/package.json" with { type: "json" };
+import * as rpc from "../plugins/rpc/index.ts";
+import rpcPjson from "../plugins/rpc/package.json" with { type: "json" };
 
 /** In the order in which they render. Bridges get their flows in that order too, so `br` is first. */
 export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
@@ -22,5 +24,6 @@ export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
   { pjson: l3Pjson, module: l3 },
   { pjson: dvrPjson, module: dvr },
   { pjson: nodePjson, module: node },
+  { pjson: rpcPjson, module: rpc },
   { pjson: labPjson, module: lab },
 ];

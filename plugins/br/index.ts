@@ -14,5 +14,12 @@ export { bridgeOptions };
 export const commands = { "br:setup": Setup, "br:list": List };
 
 export const features: Feature[] = [
-  { name: "br", options: Object.values(bridgeOptions), check: checkBridges, render: renderBridges, tables: tableNames },
+  {
+    name: "br",
+    agent: "ovs",
+    options: Object.values(bridgeOptions),
+    check: checkBridges,
+    render: renderBridges,
+    tables: tableNames,
+  },
 ];

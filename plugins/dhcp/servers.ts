@@ -33,7 +33,7 @@ export function serveAllDhcp(edit: ModelEdit): void {
 
 export function dhcpServers(node: Node): DhcpServer[] {
   // Under a server, a DHCP port that is bound here may be another agent's.
-  if (node.model.serverDriven && !node.self?.roles.includes("dhcp")) return [];
+  if (!node.runs("dhcp")) return [];
   const waiting = withheld.read(node.model);
   const ports = node.where("ports", "device_owner", DeviceOwner.DHCP).filter((port) => node.isLocal(port));
   return [...Map.groupBy(ports, ({ network_id }) => network_id)].flatMap(([id, [port]]) => {

@@ -23,6 +23,6 @@ function* renderFlows(node: Node): Iterable<HostObject> {
 
 // Two features, as Neutron has two agents: either may be left to Neutron.
 export const features: Feature[] = [
-  { name: "dvr", options: [peerMacsOption], check: checkOptions, render: renderFlows },
-  { name: "dvr-routers", render: renderRouters },
+  { name: "dvr", agent: "ovs", options: [peerMacsOption], check: checkOptions, render: renderFlows },
+  { name: "dvr-routers", agent: "l3", render: renderRouters },
 ];

@@ -11,10 +11,16 @@ const macOfHost = (node: Node, { name, dvr_mac }: Pick<Host, "name" | "dvr_mac">
   dvr_mac ?? deriveMac(node.option(opt.dvrBaseMac), name.toLowerCase());
 
 /** The MAC under which this node sends what it has routed. */
-export const dvrMacOf = (node: Node): string => node.option(opt.dvrMac) ?? macOfHost(node, node.self ?? node);
+export const dvrMacOf = (node: Node): string =>
+  (node.model.serverDriven ? node.self?.dvr_mac : undefined) ??
+  node.option(opt.dvrMac) ??
+  macOfHost(node, node.self ?? node);
+
+/** A server hands out the MACs, and only to nodes that route. */
+const routingPeers = (node: Node): Host[] => node.peers.filter((host) => host.dvr_mac || !node.model.serverDriven);
 
 export const peerMacsOf = (node: Node): string[] =>
-  unique([...node.peers.map((host) => macOfHost(node, host)), ...node.option(peerMacsOption)]);
+  unique([...routingPeers(node).map((host) => macOfHost(node, host)), ...node.option(peerMacsOption)]);
 
 /** A frame's DVR MAC must tell which node routed it. */
 export function checkMacs(node: Node): void {
@@ -29,7 +35,7 @@ export function checkMacs(node: Node): void {
   }
 
   const holders = new Map([[own, node.name]]);
-  for (const host of node.peers) {
+  for (const host of routingPeers(node)) {
     const mac = macOfHost(node, host);
     const holder = holders.get(mac);
     if (holder) node.refuse("hosts", host, [], `${mac} is also the DVR MAC of ${holder}`, "Give one a dvr_mac.");

@@ -1,9 +1,12 @@
 import { type AgentMode, type FloatingIp, type Host, type Node, opt, type Router } from "nucleon";
 
-export const isDistributing = (node: Node): boolean => node.option(opt.distributedRouting);
+export const isDistributing = (node: Node): boolean =>
+  // The option is the OVS agent's. Without that agent, only the L3 agent's mode tells.
+  node.runs("ovs") ? node.option(opt.distributedRouting) : (node.option(opt.agentMode) ?? "legacy") !== "legacy";
 
 /** This node's part in distributed routing. */
 export function agentModeOf(node: Node): AgentMode {
+  if (node.model.serverDriven && !node.runs("l3")) return isDistributing(node) ? "dvr" : "legacy";
   const hasL3Role = node.alone || node.self?.roles.includes("l3");
   return node.option(opt.agentMode) ?? (!isDistributing(node) ? "legacy" : hasL3Role ? "dvr_snat" : "dvr");
 }

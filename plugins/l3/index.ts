@@ -22,5 +22,5 @@ export const commands = {
 };
 
 export const features: Feature[] = [
-  { name: "l3", options: Object.values(routerOptions), render: renderCentralRouters },
+  { name: "l3", agent: "l3", options: Object.values(routerOptions), render: renderCentralRouters },
 ];

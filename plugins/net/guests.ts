@@ -31,7 +31,7 @@ const claimants = ({ facts, integrationBridge }: Node): PortState[] =>
     .sort((a, b) => (a.name < b.name ? -1 : 1));
 
 function portOf(node: Node, { portId = "" }: PortState): Port | undefined {
-  const [named, namesake] = portId === "" ? [] : node.where("ports", "name", portId);
+  const [named, namesake] = portId === "" || node.model.serverDriven ? [] : node.where("ports", "name", portId);
   return node.lookup("ports", portId.toLowerCase()) ?? (namesake ? undefined : named);
 }
 

@@ -20,4 +20,6 @@ export const commands = {
   ...resourceCommands("port", portView),
 };
 
-export const features: Feature[] = [{ name: "net", options: Object.values(tunnelOptions), render: renderNetworks }];
+export const features: Feature[] = [
+  { name: "net", agent: "ovs", options: Object.values(tunnelOptions), render: renderNetworks },
+];

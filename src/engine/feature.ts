@@ -11,6 +11,8 @@ export interface Feature {
   options?: readonly Option[];
   /** It needs no switch, and so runs on a node that has none. */
   standalone?: boolean;
+  /** The agent of Neutron's whose work it is, such as `ovs`. It rests while `rpc listen` leaves that agent out. */
+  agent?: string;
   /** Refuses options that contradict each other. It runs before the host is looked at, even when resources are unsound. */
   check?(node: Node): void;
   render(node: Node): Iterable<HostObject>;
@@ -30,7 +32,7 @@ export function tableNamer(
 }
 
 export const activeFeatures = (features: readonly Feature[], node: Node): Feature[] =>
-  features.filter((feature) => feature.standalone || node.model.switching);
+  features.filter(({ standalone, agent }) => (standalone || node.model.switching) && (!agent || node.runs(agent)));
 
 export const render = (features: readonly Feature[], node: Node): Desired =>
   new Desired(activeFeatures(features, node).flatMap((feature) => [...feature.render(node)]));

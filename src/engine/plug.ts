@@ -58,6 +58,8 @@ export function* plug(node: Node, { netns, name, port, bridge }: Plug): Iterable
     found.ofport !== undefined &&
     !node.facts.host.links.has(name) &&
     node.facts.namespaces.has(netns);
+  // Where Neutron's own agent runs the switch, it finds the port by its id and gives it its tag.
+  const isSwitchedHere = !bridge && node.runs("ovs");
   const inside = { netns, name, mac: port.mac_address, mtu };
   if (adopted) yield { kind: "link", type: "existing", ...inside };
   else {
@@ -71,9 +73,9 @@ export function* plug(node: Node, { netns, name, port, bridge }: Plug): Iterable
     tenure: "ours",
     type: adopted ? "internal" : "",
     externalIds: { "iface-id": port.id, "iface-status": "active", "attached-mac": port.mac_address },
-    ...(bridge ? {} : membership(node, port)),
+    ...(isSwitchedHere ? membership(node, port) : {}),
   };
-  if (!bridge) yield entrance(node, port, name);
+  if (isSwitchedHere) yield entrance(node, port, name);
 }
 
 /** A plug with the port's addresses on it. `announce` is how many gratuitous ARPs tell of a new one. */

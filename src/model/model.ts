@@ -13,6 +13,8 @@ export interface Model {
   switching: boolean;
   /** A Neutron server says what the cloud is, and where each port lives. */
   serverDriven?: boolean;
+  /** Under a server: those of Neutron's agents whose work nucleon does here. Other programs may do the rest. */
+  agents?: string[];
   settings: Setting[];
   cloud: Cloud;
   allocations: Allocations;

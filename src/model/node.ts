@@ -80,6 +80,8 @@ export class Node extends Placement {
       ({ portId }) => portId,
     );
     const byName =
+      // A server's users choose their ports' names, and could choose another's id.
+      !this.model.serverDriven &&
       port.name !== "" &&
       port.name !== port.id &&
       this.plugged.has(port.name) &&

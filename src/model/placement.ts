@@ -27,6 +27,11 @@ export class Placement extends CloudIndex {
     this.alone = model.cloud.hosts.length === 0 && !model.serverDriven;
   }
 
+  /** False when, under a server, the work of this agent of Neutron's is left to another program. */
+  runs(agent: string): boolean {
+    return this.model.agents?.includes(agent) ?? true;
+  }
+
   isLocal(port: Port): boolean {
     return this.alone || port["binding:host_id"] === this.name;
   }
@@ -39,6 +44,7 @@ export class Placement extends CloudIndex {
   /** A distributed router is on every host with a guest or a DHCP server behind it, and on the one with its SNAT. */
   hostsOfRouter(router: Router): ReadonlySet<string> {
     return memo(this.hostSets, router, () => {
+      if (router.hosts) return new Set(router.hosts);
       if (this.alone || !router.distributed) return new Set([this.alone ? this.name : router.host]);
       const served = this.interfacesOf(router)
         .flatMap(({ network_id }) => this.portsOn(network_id))
@@ -64,6 +70,7 @@ export class Placement extends CloudIndex {
   /** The hosts with a port on the network. Single commands do not tell what other nodes have, so their networks count as everywhere. */
   hostsOfNetwork(network: Network): ReadonlySet<string> {
     return memo(this.hostSets, network, () => {
+      if (network.hosts) return new Set(network.hosts);
       if (this.alone || network.source === "command")
         return new Set([this.name, ...this.peers.map(({ name }) => name)]);
       const hosts = new Set<string>();

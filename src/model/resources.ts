@@ -38,6 +38,8 @@ export interface Network extends Resource {
   "provider:network_type": NetworkType;
   "provider:physical_network": string | null;
   "provider:segmentation_id": number | null;
+  /** The hosts that have it, where a server says so. */
+  hosts?: string[];
 }
 
 export interface Route {
@@ -100,6 +102,8 @@ export interface Router extends Resource {
   external_gateway_info: { network_id: string; enable_snat: boolean; external_fixed_ips: FixedIp[] } | null;
   /** The host that carries a central router, or a distributed router's SNAT. Empty for none. */
   host: string;
+  /** The hosts that have a copy of it, where a server says so. */
+  hosts?: string[];
 }
 
 export interface FloatingIp extends Resource {

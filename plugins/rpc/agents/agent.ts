@@ -64,7 +64,13 @@ export interface Listing<T> {
 export class Server {
   constructor(private readonly around: Surroundings) {}
 
-  async call<T>(topic: string, version: string, method: string, args: Arguments, schema: z.ZodType<T, unknown>): Promise<T> {
+  async call<T>(
+    topic: string,
+    version: string,
+    method: string,
+    args: Arguments,
+    schema: z.ZodType<T, unknown>,
+  ): Promise<T> {
     const answer = await this.around.transport.call({ topic, version }, method, args);
     try {
       return parsed(schema, answer);
@@ -92,7 +98,11 @@ export class Server {
     return listing;
   }
 
-  async pull<T>(type: keyof typeof OBJECT_VERSIONS, filter: Arguments, schema: z.ZodType<T, unknown>): Promise<Listing<T>> {
+  async pull<T>(
+    type: keyof typeof OBJECT_VERSIONS,
+    filter: Arguments,
+    schema: z.ZodType<T, unknown>,
+  ): Promise<Listing<T>> {
     const args = { resource_type: type, version: OBJECT_VERSIONS[type], filter_kwargs: filter };
     const objects = await this.call(Topic.CORE, "1.1", "bulk_pull", args, z.array(z.unknown()));
     return this.read(type, objects.map(unwrapped), schema);
@@ -105,8 +115,10 @@ export const on =
   (args) =>
     void handle(parsed(z.object(shape), args));
 
-export const onPayload = <Shape extends z.ZodRawShape>(shape: Shape, handle: (payload: z.output<z.ZodObject<Shape>>) => void): Handler =>
-  on({ payload: z.object(shape) }, ({ payload }) => handle(payload));
+export const onPayload = <Shape extends z.ZodRawShape>(
+  shape: Shape,
+  handle: (payload: z.output<z.ZodObject<Shape>>) => void,
+): Handler => on({ payload: z.object(shape) }, ({ payload }) => handle(payload));
 
 /** One of the topics on which the server tells all layer 2 agents of a change. */
 export const broadcast = (host: string, subject: string, methods: Endpoint["methods"]): Endpoint => ({

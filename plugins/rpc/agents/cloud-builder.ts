@@ -1,5 +1,25 @@
 import {
-  type Cloud, type CloudIndex, type Collection, type Config, contains, DeviceOwner, deriveId, familyOf, type Host, isRouterPort, isTunnelType, memo, type Network, type NetworkType, opt, type Port, perCollection, type Resource, type ResourceOf, SINGULAR, type Subnet, TUNNEL_TYPES,
+  type Cloud,
+  type CloudIndex,
+  type Collection,
+  type Config,
+  contains,
+  DeviceOwner,
+  deriveId,
+  familyOf,
+  isRouterPort,
+  isTunnelType,
+  memo,
+  type Network,
+  type NetworkType,
+  opt,
+  type Port,
+  perCollection,
+  type Resource,
+  type ResourceOf,
+  SINGULAR,
+  type Subnet,
+  TUNNEL_TYPES,
 } from "nucleon";
 import type { Segment } from "../wire/objects.ts";
 import { type KnownPort, portStub } from "../wire/resources.ts";
@@ -73,11 +93,17 @@ export class CloudBuilder {
   foreignRouter(id: string, distributed: boolean): void {
     const { host } = this.around;
     const bare = { name: "", source: "server" as const, admin_state_up: true, interfaces: [], routes: [] };
-    this.add("routers", [{ ...bare, id, distributed, external_gateway_info: null, host: distributed ? "" : host, hosts: [host] }]);
+    this.add("routers", [
+      { ...bare, id, distributed, external_gateway_info: null, host: distributed ? "" : host, hosts: [host] },
+    ]);
   }
 
   sighted(networkId: string, mac: string, ips: readonly string[]): void {
-    const known = memo(memo(this.sightings, networkId, () => new Map()), mac, () => new Set<string>());
+    const known = memo(
+      memo(this.sightings, networkId, () => new Map()),
+      mac,
+      () => new Set<string>(),
+    );
     for (const ip of ips) known.add(ip);
   }
 
@@ -106,7 +132,8 @@ export class CloudBuilder {
     const known = this.directory.networks.get(id);
     const segment = known && this.segmentOf(id, known.segments);
     if (!known || !segment) return;
-    if (!NETWORK_TYPES.includes(segment.type)) return this.remark(`network ${id}: its type ${segment.type} is not supported`);
+    if (!NETWORK_TYPES.includes(segment.type))
+      return this.remark(`network ${id}: its type ${segment.type} is not supported`);
     const type = segment.type as NetworkType;
     const table = isHere && isTunnelType(type) ? this.directory.population?.tables.get(id) : undefined;
     const others = [...(table?.flooded ?? [])].map((endpoint) => this.hostAt(endpoint));
@@ -162,7 +189,8 @@ export class CloudBuilder {
       ...[...this.guests.values()].flatMap(({ fixed_ips }) => fixed_ips.map(({ subnet_id }) => subnet_id)),
     ]);
     for (const { id, network_id } of this.tables.subnets.values())
-      if (covered.has(network_id) && !current.has(id) && !this.dhcpSubnets.has(network_id)) this.tables.subnets.delete(id);
+      if (covered.has(network_id) && !current.has(id) && !this.dhcpSubnets.has(network_id))
+        this.tables.subnets.delete(id);
   }
 
   private hostOf(port: Port): string {
@@ -235,7 +263,10 @@ export class CloudBuilder {
   private carryOver(collection: "networks" | "routers", id: string): void {
     const { stored, tables } = this;
     const keep = <C extends Collection>(kind: C, resources: readonly (ResourceOf[C] | undefined)[]): void =>
-      this.add(kind, resources.filter((one): one is ResourceOf[C] => one !== undefined && !tables[kind].has(one.id)));
+      this.add(
+        kind,
+        resources.filter((one): one is ResourceOf[C] => one !== undefined && !tables[kind].has(one.id)),
+      );
     const fips = collection === "routers" ? stored.where("floatingips", "router_id", id) : [];
     const external = stored.lookup("routers", id)?.external_gateway_info?.network_id ?? "";
     const ports =
@@ -258,8 +289,9 @@ export class CloudBuilder {
 
   private addHosts(): void {
     const { host } = this.around;
-    const self: Host = { id: host, name: host, source: "server", roles: [] };
-    this.add("hosts", [self, ...(this.directory.peers?.hosts(this.endpoints) ?? [])]);
+    this.add("hosts", this.directory.peers?.hosts(this.endpoints) ?? []);
+    const roles = (["dhcp", "l3"] as const).filter((role) => this.around.agents.includes(role));
+    this.add("hosts", [{ ...this.tables.hosts.get(host), id: host, name: host, source: "server", roles }]);
     for (const name of this.inland) {
       const peer = name === host ? undefined : this.tables.hosts.get(name);
       if (peer) this.add("hosts", [{ ...peer, agent_mode: "dvr_no_external" }]);
@@ -267,7 +299,9 @@ export class CloudBuilder {
   }
 
   finish(): Cloud {
-    const here = new Set([...this.ports.values()].flatMap(({ port }) => (this.isLocal(port.id) ? port.network_id : [])));
+    const here = new Set(
+      [...this.ports.values()].flatMap(({ port }) => (this.isLocal(port.id) ? port.network_id : [])),
+    );
     const external = new Set(this.routers.flatMap(({ gateway }) => gateway?.port.network_id ?? []));
     for (const id of here.union(external)) this.addNetwork(id, here.has(id), external.has(id));
     for (const router of this.routers) this.addRouterSubnets(router);

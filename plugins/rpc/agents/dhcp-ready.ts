@@ -25,7 +25,8 @@ export class DhcpReadiness {
       if (this.told.get(port.id) === revision || port.device_owner === DeviceOwner.FLOATING_IP) continue;
       this.told.set(port.id, revision);
       const isLive = announced.has(known);
-      if (isLive || !isActive) (isBound ? this.bound : this.unbound).add([port.id], isLive ? "now" : "after live changes");
+      if (isLive || !isActive)
+        (isBound ? this.bound : this.unbound).add([port.id], isLive ? "now" : "after live changes");
     }
     for (const id of this.told.keys()) if (!all.has(id)) this.told.delete(id);
   }

@@ -1,10 +1,19 @@
-import { DeviceOwner, field as f, same, type Subnet, unique } from "nucleon";
+import { DeviceOwner, field as f, type Subnet, same, unique } from "nucleon";
 import { z } from "zod";
 import { type Endpoint, isRemote } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import type { Lane } from "../sync/lanes.ts";
-import { type KnownPort, listOf, portSchema, subnetSchema, label } from "../wire/resources.ts";
-import { type Afterwards, type Agent, type AgentState, hasFailed, onPayload, Server, type Surroundings, Topic } from "./agent.ts";
+import { type KnownPort, label, listOf, portSchema, subnetSchema } from "../wire/resources.ts";
+import {
+  type Afterwards,
+  type Agent,
+  type AgentState,
+  hasFailed,
+  onPayload,
+  Server,
+  type Surroundings,
+  Topic,
+} from "./agent.ts";
 import type { CloudBuilder } from "./cloud-builder.ts";
 import { DhcpReadiness } from "./dhcp-ready.ts";
 import type { Directory } from "./directory.ts";
@@ -36,7 +45,10 @@ interface HostedNetwork {
 }
 
 const subnetsToServe = ({ isUp, subnets }: HostedNetwork): string[] =>
-  subnets.filter(({ enable_dhcp }) => isUp && enable_dhcp).map(({ id }) => id).sort();
+  subnets
+    .filter(({ enable_dhcp }) => isUp && enable_dhcp)
+    .map(({ id }) => id)
+    .sort();
 
 /** Keeps the networks that the server has put on this node, and a port of its own on each. */
 export class DhcpAgent implements Agent {
@@ -60,9 +72,14 @@ export class DhcpAgent implements Agent {
     this.server = new Server(around);
     this.journal = new Journal(around.changed);
     this.readiness = new DhcpReadiness(around);
-    this.lane = around.lanes.open("set up DHCP for a network", ([id]) => this.attend(id as string), { batch: 1, parallel: 4 });
+    this.lane = around.lanes.open("set up DHCP for a network", ([id]) => this.attend(id as string), {
+      batch: 1,
+      parallel: 4,
+    });
     const onNetwork = onPayload({ network: z.object({ id: f.id }) }, ({ network }) => this.plan(network.id, "fetch"));
-    const onSubnet = onPayload({ subnet: z.object({ network_id: f.id }) }, ({ subnet }) => this.plan(subnet.network_id, "fetch"));
+    const onSubnet = onPayload({ subnet: z.object({ network_id: f.id }) }, ({ subnet }) =>
+      this.plan(subnet.network_id, "fetch"),
+    );
     const onPort = onPayload({ port: portSchema }, ({ port }) => this.portChanged(port));
     const methods = {
       network_create_end: onNetwork,
@@ -122,8 +139,10 @@ export class DhcpAgent implements Agent {
   private portDeleted(id: string): void {
     // The server's workers send in no particular order, so an update may yet follow.
     this.deletedPorts.add(id);
-    if (this.deletedPorts.size > REMEMBERED_DELETIONS) this.deletedPorts.delete(this.deletedPorts.values().next().value as string);
-    for (const network of this.networks.values()) if (this.ownPort(network)?.port.id === id) this.plan(network.id, "fetch");
+    if (this.deletedPorts.size > REMEMBERED_DELETIONS)
+      this.deletedPorts.delete(this.deletedPorts.values().next().value as string);
+    for (const network of this.networks.values())
+      if (this.ownPort(network)?.port.id === id) this.plan(network.id, "fetch");
     this.journal.apply(() => {
       for (const { ports } of this.networks.values()) ports.delete(id);
     });
@@ -199,7 +218,11 @@ export class DhcpAgent implements Agent {
 
   private release(id: string): Promise<void> {
     const { host } = this.around;
-    return this.server.tell(Topic.CORE, "1.0", "release_dhcp_port", { network_id: id, device_id: dhcpDeviceId(host, id), host });
+    return this.server.tell(Topic.CORE, "1.0", "release_dhcp_port", {
+      network_id: id,
+      device_id: dhcpDeviceId(host, id),
+      host,
+    });
   }
 
   /** Makes this node's port have an address in exactly the subnets with DHCP. A port that another node gave up is used first. */
@@ -216,11 +239,16 @@ export class DhcpAgent implements Agent {
     if (same(wanted, unique(own?.fixed_ips.map(({ subnet_id }) => subnet_id) ?? []).sort())) return;
 
     const existing = own ?? ports.values().find(({ port }) => port.device_id === RESERVED)?.port;
-    const fixed_ips = wanted.map((subnet_id) => existing?.fixed_ips.find((ip) => ip.subnet_id === subnet_id) ?? { subnet_id });
+    const fixed_ips = wanted.map(
+      (subnet_id) => existing?.fixed_ips.find((ip) => ip.subnet_id === subnet_id) ?? { subnet_id },
+    );
     const port = { network_id, device_id: dhcpDeviceId(host, network_id), fixed_ips };
     const [method, args] = existing
       ? ["update_dhcp_port", { port_id: existing.id, port: { port } }]
-      : ["create_dhcp_port", { port: { port: { ...port, name: "", admin_state_up: true, project_id: projectId, tenant_id: projectId } } }];
+      : [
+          "create_dhcp_port",
+          { port: { port: { ...port, name: "", admin_state_up: true, project_id: projectId, tenant_id: projectId } } },
+        ];
     const known = await this.server.call(Topic.CORE, "1.1", method, { ...args, host }, portSchema.nullable());
     if (!known) throw new Error(`network ${network_id} changed while its port was being made`);
     await this.directory.prepare([known.port]);
@@ -237,8 +265,14 @@ export class DhcpAgent implements Agent {
       const covers = (subnet: string): boolean => Boolean(own?.port.fixed_ips.some((ip) => ip.subnet_id === subnet));
       if (own && wanted.some(covers)) cloud.serveDhcp(own, subnets, ports.values());
       if (wanted.every(covers)) served.push([id, [...ports.values()]]);
-      else if (this.around.checking) cloud.remark(`network ${id}: its DHCP port would first be made or changed on the server, so what it needs is not shown`);
-      if (isRouted) cloud.remark(`network ${id}: is a routed network; DHCP for its other segments, and routes to them, are not supported`);
+      else if (this.around.checking)
+        cloud.remark(
+          `network ${id}: its DHCP port would first be made or changed on the server, so what it needs is not shown`,
+        );
+      if (isRouted)
+        cloud.remark(
+          `network ${id}: is a routed network; DHCP for its other segments, and routes to them, are not supported`,
+        );
     }
     for (const id of this.unreadable) cloud.leaveAlone("networks", id, "the server's description of it cannot be read");
     const all = new Set([...this.networks.values()].flatMap(({ ports }) => [...ports.keys()]));

@@ -2,7 +2,14 @@ import { type Cloud, field as f, indexBy, isTunnelType, type NetworkType, opt, t
 import { z } from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Catalog } from "../sync/catalog.ts";
-import { networkObject, OBJECT_VERSIONS, type PulledNetwork, type PulledPolicy, policyObject, unwrapped } from "../wire/objects.ts";
+import {
+  networkObject,
+  OBJECT_VERSIONS,
+  type PulledNetwork,
+  type PulledPolicy,
+  policyObject,
+  unwrapped,
+} from "../wire/objects.ts";
 import { subnetSchema } from "../wire/resources.ts";
 import { broadcast, on, Server, type Surroundings } from "./agent.ts";
 import { L2Population } from "./l2population.ts";
@@ -69,7 +76,9 @@ export class Directory {
     ]);
     await this.policies?.ensure(networks.items.map(({ fields }) => fields.qos_policy_id));
     const byNetwork = Map.groupBy(subnets.items, ({ network_id }) => network_id);
-    return new Map(networks.items.map((one) => [one.fields.id, { ...one, subnets: byNetwork.get(one.fields.id) ?? [] }]));
+    return new Map(
+      networks.items.map((one) => [one.fields.id, { ...one, subnets: byNetwork.get(one.fields.id) ?? [] }]),
+    );
   }
 
   /** Fetches what the ports refer to. An agent takes a port in only after this, so that the model is always whole. */

@@ -66,7 +66,8 @@ export class L2Population {
         remove_fdb_entries: onEntries((network, endpoint, list) => this.edit(network, endpoint, list, [])),
         update_fdb_entries: on({ fdb_entries: moves }, ({ fdb_entries }) => {
           for (const [network, changes] of Object.entries(fdb_entries.chg_ip))
-            for (const [endpoint, { before, after }] of Object.entries(changes)) this.edit(network, endpoint, before, after);
+            for (const [endpoint, { before, after }] of Object.entries(changes))
+              this.edit(network, endpoint, before, after);
         }),
       },
     };

@@ -6,7 +6,17 @@ import { Journal } from "../sync/journal.ts";
 import type { Lane } from "../sync/lanes.ts";
 import { portSchema } from "../wire/resources.ts";
 import { type KnownRouter, type RouterPort, routerPortSchema, routerSchema } from "../wire/routers.ts";
-import { type Afterwards, type Agent, type AgentState, hasFailed, on, onPayload, Server, type Surroundings, Topic } from "./agent.ts";
+import {
+  type Afterwards,
+  type Agent,
+  type AgentState,
+  hasFailed,
+  on,
+  onPayload,
+  Server,
+  type Surroundings,
+  Topic,
+} from "./agent.ts";
 import type { CloudBuilder } from "./cloud-builder.ts";
 import type { Directory } from "./directory.ts";
 import { agentOpt } from "./options.ts";
@@ -48,8 +58,13 @@ export class L3Agent implements Agent {
     this.journal = new Journal(changed);
     this.neighbours = new Catalog(around, "the ports behind a router", (ids) => this.fetchNeighbours(ids));
     this.lane = lanes.open("fetch routers", (ids) => this.fetch(ids), { batch: ROUTERS_AT_ONCE, parallel: 2 });
-    this.statusLane = lanes.open("report floating IPs", ([id]) => this.reportStatuses(id as string), { batch: 1, parallel: 2 });
-    this.gatewayLane = lanes.open("give up a floating IP gateway", ([id]) => this.releaseGateway(id as string), { batch: 1 });
+    this.statusLane = lanes.open("report floating IPs", ([id]) => this.reportStatuses(id as string), {
+      batch: 1,
+      parallel: 2,
+    });
+    this.gatewayLane = lanes.open("give up a floating IP gateway", ([id]) => this.releaseGateway(id as string), {
+      batch: 1,
+    });
     const methods = {
       routers_updated: on({ routers: routerIds }, ({ routers }) => this.lane.add(routers)),
       router_added_to_agent: on({ payload: routerIds }, ({ payload }) => this.lane.add(payload)),
@@ -60,7 +75,10 @@ export class L3Agent implements Agent {
         this.neighbours.edit(subnet_id, (table) => new Map(table).set(ip_address, mac_address)),
       ),
       del_arp_entry: onPayload(arpEntry, ({ arp_table: { subnet_id, ip_address, mac_address } }) =>
-        this.neighbours.edit(subnet_id, (table) => new Map([...table].filter(([ip, mac]) => ip !== ip_address || mac !== mac_address))),
+        this.neighbours.edit(
+          subnet_id,
+          (table) => new Map([...table].filter(([ip, mac]) => ip !== ip_address || mac !== mac_address)),
+        ),
       ),
       agent_updated: () => around.resync("l3"),
     };
@@ -69,7 +87,8 @@ export class L3Agent implements Agent {
 
   state(): AgentState {
     const { config } = this.around;
-    const total = (count: (router: KnownRouter) => number): number => [...this.routers.values()].reduce((sum, one) => sum + count(one), 0);
+    const total = (count: (router: KnownRouter) => number): number =>
+      [...this.routers.values()].reduce((sum, one) => sum + count(one), 0);
     return {
       agent_type: "L3 agent",
       binary: "neutron-l3-agent",
@@ -114,7 +133,9 @@ export class L3Agent implements Agent {
           const ip = ip_address.replace(/\/(32|128)$/, "");
           return ip.includes("/") ? [] : [[ip, mac_address] as const];
         }),
-        ...port.fixed_ips.flatMap((ip) => (ip.subnet_id === subnet_id ? [[ip.ip_address, port.mac_address] as const] : [])),
+        ...port.fixed_ips.flatMap((ip) =>
+          ip.subnet_id === subnet_id ? [[ip.ip_address, port.mac_address] as const] : [],
+        ),
       ]);
       tables.set(subnet_id, new Map(entries));
     }
@@ -126,7 +147,13 @@ export class L3Agent implements Agent {
     if (checking || (this.mode !== "dvr" && this.mode !== "dvr_snat")) return;
     const lacking = routers.filter(({ router, gateway, fipGateway }) => router.distributed && gateway && !fipGateway);
     for (const [network_id, group] of Map.groupBy(lacking, ({ gateway }) => gateway?.port.network_id)) {
-      const port = await this.server.call(Topic.L3, "1.2", "get_agent_gateway_port", { network_id, host }, routerPortSchema.nullable());
+      const port = await this.server.call(
+        Topic.L3,
+        "1.2",
+        "get_agent_gateway_port",
+        { network_id, host },
+        routerPortSchema.nullable(),
+      );
       for (const router of group) router.fipGateway = port ?? undefined;
     }
   }
@@ -145,7 +172,9 @@ export class L3Agent implements Agent {
     return {
       routers,
       untouched: [
-        ...items.flatMap(({ router, obstacle }): [string, string][] => (obstacle ? [[router.id, `it ${obstacle}, which is not supported`]] : [])),
+        ...items.flatMap(({ router, obstacle }): [string, string][] =>
+          obstacle ? [[router.id, `it ${obstacle}, which is not supported`]] : [],
+        ),
         ...unreadable.map((id): [string, string] => [id, "the server's description of it cannot be read"]),
       ],
     };
@@ -166,10 +195,12 @@ export class L3Agent implements Agent {
   async sync(): Promise<void> {
     const { host, checking } = this.around;
     this.neighbours.refreshAll();
-    const hosted = await this.server.call(Topic.L3, "1.9", "get_router_ids", { host }, z.array(f.id)).catch((error: unknown) => {
-      if (checking && isRemote(error, "AgentNotFoundByTypeHost")) return [];
-      throw error;
-    });
+    const hosted = await this.server
+      .call(Topic.L3, "1.9", "get_router_ids", { host }, z.array(f.id))
+      .catch((error: unknown) => {
+        if (checking && isRemote(error, "AgentNotFoundByTypeHost")) return [];
+        throw error;
+      });
     for (const ids of inBatches(unique([...hosted, ...this.routers.keys(), ...this.untouched.keys()]), ROUTERS_AT_ONCE))
       await this.fetch(ids);
   }
@@ -196,7 +227,8 @@ export class L3Agent implements Agent {
   private noteStatuses({ router, floatingIps }: KnownRouter, outcome: Outcome): void {
     const status = hasFailed(outcome, router.id) ? "ERROR" : "ACTIVE";
     const here = floatingIps.filter(
-      ({ fip, withSnat }) => outcome.node.lookup("floatingips", fip.id) && (!withSnat || router.host === this.around.host),
+      ({ fip, withSnat }) =>
+        outcome.node.lookup("floatingips", fip.id) && (!withSnat || router.host === this.around.host),
     );
     const now = Object.fromEntries(here.map(({ fip }) => [fip.id, status]));
     const before = this.statuses.get(router.id) ?? Object.fromEntries(here.map((one) => [one.fip.id, one.status]));
@@ -205,7 +237,10 @@ export class L3Agent implements Agent {
   }
 
   private reportStatuses(router_id: string): Promise<void> {
-    return this.server.tell(Topic.L3, "1.1", "update_floatingip_statuses", { router_id, fip_statuses: this.statuses.get(router_id) ?? {} });
+    return this.server.tell(Topic.L3, "1.1", "update_floatingip_statuses", {
+      router_id,
+      fip_statuses: this.statuses.get(router_id) ?? {},
+    });
   }
 
   /** The port holds a public address, which a node with no router on that network does not need. */
@@ -217,4 +252,6 @@ export class L3Agent implements Agent {
 }
 
 const distributedSubnets = ({ router, interfaces }: KnownRouter): { id: string; networkId: string }[] =>
-  router.distributed ? interfaces.flatMap(({ port, subnets }) => subnets.map(({ id }) => ({ id, networkId: port.network_id }))) : [];
+  router.distributed
+    ? interfaces.flatMap(({ port, subnets }) => subnets.map(({ id }) => ({ id, networkId: port.network_id })))
+    : [];

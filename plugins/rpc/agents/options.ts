@@ -1,14 +1,35 @@
 import { as, option } from "nucleon";
 
 const seconds = (text: string): number => {
-  if (!/^\d+(\.\d+)?$/.test(text.trim()) || Number(text) > 86400) throw new Error(`${JSON.stringify(text)} is not a number of seconds up to 86400`);
+  if (!/^\d+(\.\d+)?$/.test(text.trim()) || Number(text) > 86400)
+    throw new Error(`${JSON.stringify(text)} is not a number of seconds up to 86400`);
   return Number(text);
 };
 
 export const agentOpt = {
-  reportInterval: option("agent.report_interval", seconds, "30", "Seconds between reports to the server; 0 for none after the first."),
-  fullSyncInterval: option("agent.full_sync_interval", seconds, "900", "Seconds between full syncs with the server; 0 for none."),
+  reportInterval: option(
+    "agent.report_interval",
+    seconds,
+    "30",
+    "Seconds between reports to the server; 0 for none after the first.",
+  ),
+  fullSyncInterval: option(
+    "agent.full_sync_interval",
+    seconds,
+    "900",
+    "Seconds between full syncs with the server; 0 for none.",
+  ),
   availabilityZone: option("agent.availability_zone", as.text, "nova", "The zone of this node's DHCP and L3 agents."),
-  internalOnlyRouters: option("DEFAULT.handle_internal_only_routers", as.boolean, "true", "Let the server place routers without a gateway here."),
-  vhostUserDir: option("ovs.vhostuser_socket_dir", as.path, "/var/run/openvswitch", "Where the server tells Nova to put vhost-user sockets."),
+  internalOnlyRouters: option(
+    "DEFAULT.handle_internal_only_routers",
+    as.boolean,
+    "true",
+    "Let the server place routers without a gateway here.",
+  ),
+  vhostUserDir: option(
+    "ovs.vhostuser_socket_dir",
+    as.path,
+    "/var/run/openvswitch",
+    "Where the server tells Nova to put vhost-user sockets.",
+  ),
 };

@@ -1,4 +1,14 @@
-import { DEAD_VLAN, DeviceOwner, field as f, type Node, type Outcome, opt, type Port, type PortState, tenureOf } from "nucleon";
+import {
+  DEAD_VLAN,
+  DeviceOwner,
+  field as f,
+  type Node,
+  type Outcome,
+  opt,
+  type Port,
+  type PortState,
+  tenureOf,
+} from "nucleon";
 import { z } from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { inBatches } from "../sync/catalog.ts";
@@ -26,7 +36,8 @@ const portIdOf = ({ portId }: PortState): string | undefined => f.id.safeParse(p
 function pluggedInto({ facts, integrationBridge }: Node): Map<string, PortState> {
   const plugged = new Map<string, PortState>();
   for (const device of facts.switch.ports.values()) {
-    const id = device.bridge === integrationBridge && tenureOf(device) !== "created" && device.portId && portIdOf(device);
+    const id =
+      device.bridge === integrationBridge && tenureOf(device) !== "created" && device.portId && portIdOf(device);
     if (id) plugged.set(id, device);
   }
   return plugged;
@@ -53,7 +64,9 @@ export class OvsAgent implements Agent {
   ) {
     const { host, lanes, changed } = around;
     this.plugged = pluggedInto(node);
-    this.formerly = node.model.serverDriven ? node.cloud.ports.filter((port) => node.isLocal(port)).map(({ id }) => id) : [];
+    this.formerly = node.model.serverDriven
+      ? node.cloud.ports.filter((port) => node.isLocal(port)).map(({ id }) => id)
+      : [];
     this.journal = new Journal(changed);
     this.lane = lanes.open("fetch ports", (ids) => this.fetch(ids), { parallel: 2 });
     this.groups = new SecurityGroups(around, () => this.localPorts(this.ports.values()));
@@ -153,7 +166,8 @@ export class OvsAgent implements Agent {
 
   async sync(): Promise<void> {
     this.groups.catalog.refreshAll();
-    for (const ids of inBatches([...new Set([...this.plugged.keys(), ...this.ports.keys()])], 64)) await this.fetch(ids);
+    for (const ids of inBatches([...new Set([...this.plugged.keys(), ...this.ports.keys()])], 64))
+      await this.fetch(ids);
   }
 
   /** Takes note of what is on the switch. */
@@ -166,15 +180,16 @@ export class OvsAgent implements Agent {
   }
 
   describe(cloud: CloudBuilder): Afterwards {
-    const { host, agents } = this.around;
+    const { host } = this.around;
     const expected: string[] = [];
     for (const known of this.ports.values()) {
       const { port, segments, destinations, isTrunked } = known;
       if (this.belongsHere(known)) {
         cloud.plugged(known, segments.get(host) ?? [...segments.values()][0]);
-        if (isTrunked) cloud.remark(`port ${port.id}: is part of a trunk, which is not supported; the trunk's bridge is left as it stands`);
-        if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE && !agents.includes("l3"))
-          cloud.foreignRouter(port.device_id, true);
+        if (isTrunked)
+          cloud.remark(
+            `port ${port.id}: is part of a trunk, which is not supported; the trunk's bridge is left as it stands`,
+          );
       } else if (this.servicePorts.has(port.id)) cloud.update(known);
       else if (destinations.includes(host)) expected.push(port.id);
     }
@@ -196,7 +211,13 @@ export class OvsAgent implements Agent {
       if (!known || tag === DEAD_VLAN || (tenure === "guest" && (tag === undefined || !device?.ofport))) continue;
       const { port, revision, isActive } = known;
       if (failed.has(name)) unsure.add(port.id);
-      else wired.set(port.id, { device: tenure === "guest" ? `${device?.uuid}` : "", expected: false, revision, isActive });
+      else
+        wired.set(port.id, {
+          device: tenure === "guest" ? `${device?.uuid}` : "",
+          expected: false,
+          revision,
+          isActive,
+        });
     }
     // Nova waits for this before it moves the guest.
     for (const id of expected) {

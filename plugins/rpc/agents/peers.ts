@@ -29,10 +29,14 @@ export class Peers {
         if (config.get(opt.tunnelTypes).some((type) => type === tunnel_type)) this.journal.apply(() => edit(tunnel_ip));
       });
     this.endpoints = [
-      broadcast(host, "tunnel-update", { tunnel_update: onTunnel((ip) => this.names.set(ip, this.names.get(ip) ?? "")) }),
+      broadcast(host, "tunnel-update", {
+        tunnel_update: onTunnel((ip) => this.names.set(ip, this.names.get(ip) ?? "")),
+      }),
       broadcast(host, "tunnel-delete", { tunnel_delete: onTunnel((ip) => this.names.delete(ip)) }),
       broadcast(host, "dvr-update", {
-        dvr_mac_address_update: on({ dvr_macs: dvrMacs }, ({ dvr_macs }) => this.journal.apply(() => this.takeMacs(dvr_macs))),
+        dvr_mac_address_update: on({ dvr_macs: dvrMacs }, ({ dvr_macs }) =>
+          this.journal.apply(() => this.takeMacs(dvr_macs)),
+        ),
       }),
     ];
   }
@@ -53,10 +57,18 @@ export class Peers {
     }
     const answers = await Promise.all(
       types.map((type) =>
-        this.server.call(Topic.CORE, "1.4", "tunnel_sync", { tunnel_ip: config.get(opt.localIp), tunnel_type: type, host }, tunnels),
+        this.server.call(
+          Topic.CORE,
+          "1.4",
+          "tunnel_sync",
+          { tunnel_ip: config.get(opt.localIp), tunnel_type: type, host },
+          tunnels,
+        ),
       ),
     );
-    return answers.flatMap((answer) => answer.tunnels.map(({ ip_address, host }): [string, string] => [ip_address, host]));
+    return answers.flatMap((answer) =>
+      answer.tunnels.map(({ ip_address, host }): [string, string] => [ip_address, host]),
+    );
   }
 
   private fetchEndpoints(): Promise<void> {

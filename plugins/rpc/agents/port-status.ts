@@ -34,7 +34,11 @@ export class PortStatus {
   private isNews(id: string): boolean {
     const [now, before] = [this.wired.get(id), this.told?.get(id)];
     if (!now || !before) return now !== undefined || Boolean(this.told?.has(id));
-    return now.device !== before.device || now.expected !== before.expected || (!now.isActive && now.revision !== before.revision);
+    return (
+      now.device !== before.device ||
+      now.expected !== before.expected ||
+      (!now.isActive && now.revision !== before.revision)
+    );
   }
 
   /** `formerly` are the ports that were up when the agent last ran; `unsure` those of which this pass tells nothing. */
@@ -70,7 +74,10 @@ export class PortStatus {
     const replugged = up.filter((id) => told.get(id) && told.get(id)?.device !== wired.get(id)?.device);
     for (const id of up) if (!told.has(id)) told.set(id, undefined);
     await this.send([], replugged);
-    const failed = await this.send(up, ids.filter((id) => !wired.has(id)));
+    const failed = await this.send(
+      up,
+      ids.filter((id) => !wired.has(id)),
+    );
     for (const id of ids.filter((one) => !failed.includes(one))) {
       if (wired.has(id)) told.set(id, wired.get(id));
       else told.delete(id);

@@ -45,10 +45,18 @@ export class SecurityGroups {
     const found = new Map<string, KnownGroup>();
     for (const most of [1, ports.length]) {
       const missing = ids.filter((id) => !found.has(id));
-      const holders = missing.flatMap((id) => ports.filter((port) => port.security_groups?.includes(id)).slice(0, most));
+      const holders = missing.flatMap((id) =>
+        ports.filter((port) => port.security_groups?.includes(id)).slice(0, most),
+      );
       if (holders.length === 0) break;
       const args = { devices: unique(holders.map(({ id }) => id)), call_version: "1.3" };
-      const groups = await new Server(this.around).call(Topic.CORE, "1.3", "security_group_info_for_devices", args, groupsSchema);
+      const groups = await new Server(this.around).call(
+        Topic.CORE,
+        "1.3",
+        "security_group_info_for_devices",
+        args,
+        groupsSchema,
+      );
       for (const id of missing) if (groups.has(id)) found.set(id, groups.get(id) as KnownGroup);
     }
     return found;
@@ -60,7 +68,10 @@ export class SecurityGroups {
     const ids = groupsOf(ports);
     this.arriving.add(ports);
     try {
-      await Promise.all([this.catalog.reload(ids.filter((id) => !inUse.has(id) && this.catalog.get(id))), this.catalog.ensure(ids)]);
+      await Promise.all([
+        this.catalog.reload(ids.filter((id) => !inUse.has(id) && this.catalog.get(id))),
+        this.catalog.ensure(ids),
+      ]);
     } finally {
       this.arriving.delete(ports);
     }
@@ -87,7 +98,10 @@ export class SecurityGroups {
     );
     cloud.add(
       "address_groups",
-      unique(rules.flatMap((rule) => rule.remote_address_group_id ?? [])).map((id) => ({ ...named(id), addresses: behind(id) })),
+      unique(rules.flatMap((rule) => rule.remote_address_group_id ?? [])).map((id) => ({
+        ...named(id),
+        addresses: behind(id),
+      })),
     );
     this.catalog.keep(ids.map(named));
   }

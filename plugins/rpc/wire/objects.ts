@@ -32,7 +32,11 @@ export interface Segment {
 }
 
 const segmentSchema = z
-  .object({ network_type: label, physical_network: f.orNull(f.text), segmentation_id: f.orNull(f.integer(0, 2 ** 32 - 1)) })
+  .object({
+    network_type: label,
+    physical_network: f.orNull(f.text),
+    segmentation_id: f.orNull(f.integer(0, 2 ** 32 - 1)),
+  })
   .transform((row): Segment => ({ type: row.network_type, physnet: row.physical_network, id: row.segmentation_id }));
 
 const security = or(z.object({ port_security_enabled: f.boolean }), { port_security_enabled: true });
@@ -100,7 +104,8 @@ export const portObject = portParts.transform((parts, context): PulledPort => {
     extra_dhcp_opts: parts.dhcp_options,
   });
   if (!body.success) {
-    for (const { path, message } of body.error.issues) context.issues.push({ code: "custom", input: parts, path, message });
+    for (const { path, message } of body.error.issues)
+      context.issues.push({ code: "custom", input: parts, path, message });
     return z.NEVER;
   }
   const levels = parts.binding_levels.sort((a, b) => a.level - b.level);
@@ -131,16 +136,30 @@ const ruleObject = z.object({
   dscp_mark: or(f.integer(0, 63), 0),
 });
 
-export const policyObject = z.object({ ...identity, rules: listOf(ruleObject) }).transform(({ rules, ...fields }): PulledPolicy => {
-  const remarks: string[] = [];
-  const supported = rules.flatMap(({ object_name: kind, direction, max_kbps, max_burst_kbps, dscp_mark }): QosRule[] => {
-    if (kind === "QosDscpMarkingRule") return [{ type: "dscp_marking", dscp_mark }];
-    if (kind === "QosBandwidthLimitRule")
-      return [{ type: "bandwidth_limit", direction: direction === "ingress" ? "ingress" : "egress", max_kbps, max_burst_kbps }];
-    remarks.push(`qos_policy ${fields.id}: its ${kind} is not supported, and has no effect here`);
-    return [];
+export const policyObject = z
+  .object({ ...identity, rules: listOf(ruleObject) })
+  .transform(({ rules, ...fields }): PulledPolicy => {
+    const remarks: string[] = [];
+    const supported = rules.flatMap(
+      ({ object_name: kind, direction, max_kbps, max_burst_kbps, dscp_mark }): QosRule[] => {
+        if (kind === "QosDscpMarkingRule") return [{ type: "dscp_marking", dscp_mark }];
+        if (kind === "QosBandwidthLimitRule")
+          return [
+            {
+              type: "bandwidth_limit",
+              direction: direction === "ingress" ? "ingress" : "egress",
+              max_kbps,
+              max_burst_kbps,
+            },
+          ];
+        remarks.push(`qos_policy ${fields.id}: its ${kind} is not supported, and has no effect here`);
+        return [];
+      },
+    );
+    return { policy: { ...fields, source: "server", rules: supported }, remarks };
   });
-  return { policy: { ...fields, source: "server", rules: supported }, remarks };
-});
 
-export const agentObject = z.object({ host: label, configurations: embedded(z.object({ tunneling_ip: f.orNull(f.ip) })) });
+export const agentObject = z.object({
+  host: label,
+  configurations: embedded(z.object({ tunneling_ip: f.orNull(f.ip) })),
+});

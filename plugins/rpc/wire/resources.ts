@@ -1,4 +1,15 @@
-import { DeviceOwner, type DhcpOption, field as f, familyOf, isGuestPort, type Port, parseIp, parsePrefixed, quote, type Subnet } from "nucleon";
+import {
+  DeviceOwner,
+  type DhcpOption,
+  field as f,
+  familyOf,
+  isGuestPort,
+  type Port,
+  parseIp,
+  parsePrefixed,
+  quote,
+  type Subnet,
+} from "nucleon";
 import { z } from "zod";
 
 // The server's resources, in the form of its REST bodies. Unknown fields are ignored, as newer servers add them.
@@ -68,7 +79,9 @@ function safeDnsName(given: string, remark: (text: string) => void): string | un
   return name || undefined;
 }
 
-const addressOrCidr = f.scalar("an address or a CIDR", (text) => (text.includes("/") ? parsePrefixed(text) : parseIp(text)));
+const addressOrCidr = f.scalar("an address or a CIDR", (text) =>
+  text.includes("/") ? parsePrefixed(text) : parseIp(text),
+);
 
 export const portSchema = z
   .object({

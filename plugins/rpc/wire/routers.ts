@@ -74,7 +74,11 @@ const floatingIp = z.object({
   port_details: z.object({ name: label, mac_address: f.mac, device_owner: label, device_id: label }).nullish(),
 });
 
-function floatingIpOf(body: z.output<typeof floatingIp>, routerId: string, interfaces: readonly RouterPort[]): KnownFloatingIp {
+function floatingIpOf(
+  body: z.output<typeof floatingIp>,
+  routerId: string,
+  interfaces: readonly RouterPort[],
+): KnownFloatingIp {
   const { status, host, dvr_snat_bound, port_details, qos_policy_id: _, ...fields } = body;
   const { port_id: id, fixed_ip_address: ip } = fields;
   const [target] = interfaces.flatMap(({ port, subnets }): Port[] => {
