@@ -24,7 +24,6 @@ export const BASE = "base";
 function* integrationFlows(physical: readonly PhysicalBridge[]): Iterable<Flow> {
   yield flow(Int.CLASSIFY, 1, {}, [NORMAL]);
   for (const { intPort } of physical) yield flow(Int.CLASSIFY, 2, { inPort: intPort }, DROP);
-  // Nothing leads here. Its absence tells that the switch has restarted.
   yield flow(Int.CANARY, 0, {}, DROP);
   yield flow(Int.ARP_SPOOF, 0, {}, DROP);
 }

@@ -1,8 +1,14 @@
-import { type Node, Stage, type TableNames } from "nucleon";
+import { CANARY_TABLE, type Node, Stage, type TableNames } from "nucleon";
 import { layoutOf } from "./layout.ts";
 
 /** br-int */
-export const Int = { ...Stage, DVR_TO_SRC_MAC: 1, DVR_TO_SRC_MAC_VLAN: 2, CANARY: 23, ARP_SPOOF: 24 } as const;
+export const Int = {
+  ...Stage,
+  DVR_TO_SRC_MAC: 1,
+  DVR_TO_SRC_MAC_VLAN: 2,
+  CANARY: CANARY_TABLE,
+  ARP_SPOOF: 24,
+} as const;
 
 /** Each physical bridge. */
 export const Phys = { CLASSIFY: 0, DVR_PROCESS_VLAN: 1, LOCAL_VLAN_TRANSLATION: 2, DVR_NOT_LEARN_VLAN: 3 } as const;

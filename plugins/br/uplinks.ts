@@ -1,4 +1,4 @@
-import { type HostObject, type Node, opt, prefixOf, tenureOf } from "nucleon";
+import { familyOf, type HostObject, type Node, opt, prefixOf, tenureOf } from "nucleon";
 
 type Obstacle = [message: string, hint: string];
 
@@ -20,7 +20,15 @@ function obstacleTo(node: Node, bridge: string, device: string): Obstacle | unde
   if (!link) return [`this node has no device ${device}`, "`ip link` lists the devices."];
   if (link.master && !port)
     return [`${device} belongs to ${link.master}`, `Use ${link.master} as the uplink, or free the device.`];
-  const carried = whatItCarries(node, device);
+  const leased = node.facts.host.addresses.find(
+    (one) => one.device === device && one.dynamic && familyOf(one.cidr) === 4,
+  );
+  if (leased)
+    return [
+      `${device} has ${leased.cidr} from DHCP, whose client would stay behind`,
+      `Give the card a fixed address, or have the system run its DHCP client on ${bridge}.`,
+    ];
+  const carried = node.surroundings.mayHandOver?.(device) ? undefined : whatItCarries(node, device);
   return carried === undefined
     ? undefined
     : [
@@ -37,6 +45,7 @@ export function* uplinks(node: Node): Iterable<HostObject> {
     else {
       yield { kind: "link", type: "existing", name: device };
       yield { kind: "switch-port", bridge, name: device, tenure: "shared" };
+      if (node.surroundings.mayHandOver?.(device)) yield { kind: "handover", device, bridge };
     }
   }
 }

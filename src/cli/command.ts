@@ -8,7 +8,7 @@ import type { Node } from "../model/node.ts";
 import { Store } from "../model/store.ts";
 import { plural } from "../util/text.ts";
 import { changeFlags, configInputOf, type FlagToken, jsonFlag, nodeFlags, type OptionFlags } from "./flags.ts";
-import { changesAsJson, describeChanges, print, printJson, printWarning } from "./output.ts";
+import { changesAsJson, describeChanges, describeWait, print, printJson, printWarning } from "./output.ts";
 import { featuresOf } from "./plugins.ts";
 import { progressFor } from "./progress.ts";
 
@@ -99,22 +99,22 @@ export abstract class ChangeCommand extends NodeCommand {
       config: this.configInput(optionFlags),
       check: this.shared("check"),
       yes: this.shared("yes"),
+      confirmTimeout: this.shared("confirm-timeout"),
       progress: progressFor(this.shared("json")),
     };
     return withInterruption((signal) => this.engine.change({ ...shared, signal, ...request }));
   }
 
   protected report(
-    { changed, changes, warnings }: Pick<Outcome, "changed" | "changes" | "warnings">,
+    { changed, changes, warnings, confirmBy }: Pick<Outcome, "changed" | "changes" | "warnings" | "confirmBy">,
     extra: object = {},
   ): void {
     const diff = this.shared("diff") ?? false;
     if (!this.shared("json")) for (const warning of warnings) printWarning(warning);
-    this.show({ changed, changes: changesAsJson(changes, diff), warnings, ...extra }, () => {
-      const count = plural(changes.length, "change");
-      return changed
-        ? `${describeChanges(changes, diff)}\n${this.shared("check") ? `Would make ${count}.` : `Made ${count}.`}`
-        : "Nothing to change.";
+    this.show({ changed, changes: changesAsJson(changes, diff), warnings, confirm_by: confirmBy, ...extra }, () => {
+      const total = `${this.shared("check") ? "Would make" : "Made"} ${plural(changes.length, "change")}.`;
+      const summary = changed ? [describeChanges(changes, diff), total] : ["Nothing to change."];
+      return [...summary, confirmBy && describeWait(confirmBy)].filter(Boolean).join("\n");
     });
   }
 

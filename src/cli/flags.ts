@@ -60,6 +60,13 @@ export const changeFlags = {
   ...nodeFlags,
   check: Flags.boolean({ summary: "Change nothing; report what would change.", helpGroup: "OUTPUT" }),
   diff: Flags.boolean({ summary: "Show each change, before and after.", helpGroup: "OUTPUT" }),
+  "confirm-timeout": Flags.integer({
+    summary: "Undo the change unless `nucleon confirm` follows in time.",
+    helpValue: "SECONDS",
+    min: 1,
+    max: 604800,
+    helpGroup,
+  }),
 };
 
 export const yesFlag = {

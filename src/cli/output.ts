@@ -62,6 +62,9 @@ export function describeChanges(changes: readonly Change[], diff: boolean): stri
     .join("\n");
 }
 
+export const describeWait = (deadline: Date): string =>
+  `Run \`nucleon confirm\` within ${Math.max(0, Math.round((deadline.getTime() - Date.now()) / 1000))} s, or all changes since --confirm-timeout are undone.`;
+
 /** Changes as `--json` gives them. */
 export const changesAsJson = (changes: readonly Change[], diff: boolean): Change[] =>
   diff ? [...changes] : changes.map(({ action, kind, id }) => ({ action, kind, id }));

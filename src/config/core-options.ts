@@ -116,5 +116,11 @@ export const opt = {
     "4001",
     "In the vpc pipeline, local VLANs below this serve tunnel networks.",
   ),
+  driftCheckInterval: option(
+    "agent.drift_check_interval",
+    as.integer(0, 604800),
+    "900",
+    "Seconds between a daemon's comparisons of every object with the host; 0 for never.",
+  ),
   extensions: option("agent.extensions", as.list(as.text), "", "Agent extensions.", { additive: true }),
 };

@@ -3,6 +3,7 @@ import { planLeases } from "../daemons/leases.ts";
 import { NucleonError } from "../errors.ts";
 import { planConnections } from "../ip-lib/connections-driver.ts";
 import { planKernel } from "../ip-lib/driver.ts";
+import { planHandovers } from "../ip-lib/handover-driver.ts";
 import { planIptables } from "../iptables-manager/driver.ts";
 import { planIpsets } from "../iptables-manager/ipsets-driver.ts";
 import type { Ledger } from "../model/ledger.ts";
@@ -20,7 +21,7 @@ import { type Change, type Driver, PHASES, type Phase, type PlanContext, type St
 /** Each group plans side by side, and reads the notes of the groups before it. */
 const DRIVERS: Driver[][] = [
   [planKernel],
-  [planSwitch],
+  [planSwitch, planHandovers],
   [
     planFlows,
     planMeters,

@@ -2,12 +2,15 @@ import { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
 import { describeProblem, messageOf, NucleonError, Problems } from "../errors.ts";
+import { handovers } from "../ip-lib/handover-driver.ts";
 import { type EditInput, ModelEdit, type Proposal } from "../model/edit.ts";
 import type { Ledger } from "../model/ledger.ts";
 import { emptyModel, type Model, modelChanges } from "../model/model.ts";
-import { Node } from "../model/node.ts";
+import { Node, type Surroundings } from "../model/node.ts";
 import type { Store } from "../model/store.ts";
+import type { SwitchState } from "../ovs-lib/switch-state.ts";
 import { same } from "../util/collections.ts";
+import { Confirmation } from "./confirmation.ts";
 import { Convergence, changesOf, type Failure, type Progress, type Reach, silently } from "./converge.ts";
 import { activeFeatures, type Feature, render } from "./feature.ts";
 import { type Facts, HostAccess, noFacts } from "./host.ts";
@@ -28,6 +31,10 @@ export interface Request extends EditInput {
   last?: boolean;
   /** For daemons: what cannot be done is reported and set aside, and nothing is undone. */
   tolerant?: boolean;
+  /** Seconds after which the change is undone, unless it is confirmed. */
+  confirmTimeout?: number;
+  /** This change ends the wait for a confirmation. */
+  settles?: boolean;
   progress?: Progress;
   signal?: AbortSignal;
 }
@@ -42,16 +49,28 @@ export interface Outcome {
   failures: Failure[];
   node: Node;
   desired: Desired;
+  /** The switch as the change left it. */
+  switchLeft: SwitchState;
+  /** When an unconfirmed change will be undone. */
+  confirmBy?: Date;
+}
+
+/** Goes back to an earlier model. The numbers in use stay, so that no two networks share one on the way. */
+export function returnTo(model: Model): Pick<Request, "replace" | "last"> {
+  if (same(model, emptyModel())) return { replace: ({ settings }) => ({ ...model, settings }), last: true };
+  return { replace: ({ allocations }) => ({ ...model, allocations: { ...model.allocations, ...allocations } }) };
 }
 
 /** The one way in which a node changes: edit the model, render it, compare, apply, verify, and undo on failure. */
 export class Engine {
   readonly options: readonly Option[];
+  readonly confirmation: Confirmation;
 
   constructor(
     readonly store: Store,
     readonly features: readonly Feature[],
   ) {
+    this.confirmation = new Confirmation(store);
     this.options = [...Object.values(opt), ...features.flatMap(({ options = [] }) => options)];
   }
 
@@ -60,12 +79,12 @@ export class Engine {
     { model, config, locate }: Proposal,
     facts: Facts = noFacts(),
     problems = new Problems(),
-    starting = false,
+    run: Pick<Surroundings, "starting" | "mayHandOver"> = {},
   ): Node {
     // Daemons give up root, so their files cannot be in the state folder, which only its owner may enter.
     const statePath =
       config.get(opt.statePath) ?? (this.store.isRoots ? "/var/lib/neutron" : `${this.store.dir}-daemons`);
-    return new Node(model, { config, facts, problems, statePath, starting, locate });
+    return new Node(model, { config, facts, problems, statePath, locate, ...run });
   }
 
   propose(stored: Model, request: Request, problems: Problems): Proposal {
@@ -95,6 +114,33 @@ export class Engine {
 
   /** As `change`, for a caller that holds the store's lock. */
   async changeLocked(request: Request): Promise<Outcome> {
+    const { confirmation } = this;
+    if (!request.check && !request.settles) await this.undoIfOverdue();
+    const waiting = confirmation.read();
+    const outcome = await this.carryOut(request);
+    if (request.check) return { ...outcome, confirmBy: waiting && new Date(waiting.deadline) };
+    const armed = confirmation.read();
+    if (request.confirmTimeout && armed) {
+      // The time counts from the end of the change, however long that took.
+      armed.deadline = Date.now() + request.confirmTimeout * 1000;
+      confirmation.write(armed);
+    } else if (request.settles || (!armed && outcome.changed && !request.tolerant)) {
+      confirmation.write(undefined);
+      return outcome;
+    } else if (armed) confirmation.startTimer();
+    return { ...outcome, confirmBy: armed && new Date(armed.deadline) };
+  }
+
+  /** Undoes an unconfirmed change whose time has run out. The caller holds the lock. */
+  async undoIfOverdue(): Promise<boolean> {
+    const waiting = this.confirmation.read();
+    if (!waiting || waiting.deadline > Date.now()) return false;
+    await this.carryOut({ ...returnTo(waiting.model), config: {}, tolerant: true });
+    this.confirmation.markUndone();
+    return true;
+  }
+
+  private async carryOut(request: Request): Promise<Outcome> {
     const problems = request.problems ?? new Problems();
     const stored = this.store.model();
     const proposal = this.propose(stored, request, problems);
@@ -131,9 +177,14 @@ export class Engine {
       throw error;
     });
 
-    const node = this.nodeOf(proposal, facts, problems, request.starting);
+    const node = this.nodeOf(proposal, facts, problems, {
+      starting: request.starting,
+      mayHandOver: (device) =>
+        device in handovers(ledger) || (request.confirmTimeout !== undefined && !facts.switch.ports.has(device)),
+    });
     const desired = render(features, node);
-    if (request.tolerant) for (const problem of problems.errors.splice(0)) problems.warn(describeProblem(problem));
+    if (request.tolerant && !request.file)
+      for (const problem of problems.errors.splice(0)) problems.warn(describeProblem(problem));
     problems.throwIfAny();
     const model = { ...proposal.model, allocations: reach.onlyRuleSets ? stored.allocations : node.allocator.result };
 
@@ -154,6 +205,7 @@ export class Engine {
       failures: convergence.failures,
       node,
       desired,
+      switchLeft: facts.switch,
     };
     if (request.check) return outcome;
 
@@ -161,17 +213,27 @@ export class Engine {
     const { progress = silently, signal, tolerant } = request;
     // The goal is stored first: whenever this run is killed, the next one knows where it was going.
     if (withSwitch) ledger.section("switch").used = true;
+    const waiting = this.confirmation.read();
+    if (request.confirmTimeout && modelChanged)
+      this.confirmation.write({
+        model: waiting?.model ?? stored,
+        deadline: Date.now() + request.confirmTimeout * 1000,
+      });
     this.saveModel(model);
     try {
       await convergence.apply(steps, { progress, signal, tolerant, saveLedger: () => store.writeLedger(ledger) });
       if (!model.switching && withSwitch) delete ledger.section("switch").used;
       store.writeLedger(ledger);
       if (request.last) this.saveModel(goal);
-      if (request.last || (modelChanged && !tolerant)) store.write("previous", request.last ? undefined : stored);
+      if (modelChanged && (!tolerant || request.file)) store.write("previous", stored);
+      if (withSwitch) outcome.switchLeft = await host.ovs.state();
     } catch (error) {
       const cause = signal?.aborted ? signal.reason : error;
-      if (!tolerant && modelChanged)
-        throw await this.undo(cause, stored, features, { host, ledger, withSwitch }, reach);
+      if (!tolerant && modelChanged) {
+        const report = await this.undo(cause, stored, features, { host, ledger, withSwitch }, reach);
+        if (request.confirmTimeout) this.confirmation.write(waiting);
+        throw report;
+      }
       store.writeLedger(ledger);
       throw cause;
     }
@@ -196,7 +258,11 @@ export class Engine {
       this.saveModel(stored);
       host.forget();
       const facts = await host.facts(withSwitch);
-      const desired = render(features, this.nodeOf({ model: stored, config: new Config(stored.settings) }, facts));
+      const run = { mayHandOver: (device: string) => device in handovers(ledger) };
+      const desired = render(
+        features,
+        this.nodeOf({ model: stored, config: new Config(stored.settings) }, facts, undefined, run),
+      );
       const convergence = new Convergence({ ...target, desired, warn: () => {} }, { ...reach, everything: false });
       await convergence.apply(await convergence.plan(facts, false), {
         progress: silently,

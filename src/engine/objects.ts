@@ -26,6 +26,7 @@ export type HostObject =
   | ip.RuleObject
   | ip.NeighbourObject
   | ip.SysctlObject
+  | ip.HandoverObject
   | ip.ConnectionsObject
   | ChainObject
   | IpsetObject

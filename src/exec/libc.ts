@@ -4,6 +4,7 @@ import { constants } from "node:os";
 const open = () =>
   dlopen("libc.so.6", {
     __errno_location: { args: [], returns: "ptr" },
+    fcntl: { args: ["i32", "i32", "i32"], returns: "i32" },
     flock: { args: ["i32", "i32"], returns: "i32" },
     setns: { args: ["i32", "i32"], returns: "i32" },
     socket: { args: ["i32", "i32", "i32"], returns: "i32" },

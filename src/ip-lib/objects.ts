@@ -74,6 +74,13 @@ export interface SysctlObject extends InNamespace {
   module?: string;
 }
 
+/** The addresses and routes of one of the host's cards live on this bridge, for as long as this is described. */
+export interface HandoverObject {
+  kind: "handover";
+  device: string;
+  bridge: string;
+}
+
 /** Tracked connections. Every field that is given must match. */
 export interface ConnectionFilter {
   family: Family;

@@ -26,10 +26,10 @@ const words = (...parts: (string | number | false | undefined)[]): string =>
 
 type AnyRoute = Pick<RouteState, "destination"> & Partial<RouteState>;
 
-const routeKey = ({ type, destination, table = MAIN_TABLE, metric }: AnyRoute): string =>
+export const routeKey = ({ type, destination, table = MAIN_TABLE, metric }: AnyRoute): string =>
   words(type, destination, table !== MAIN_TABLE && `table ${table}`, metric && `metric ${metric}`);
 
-const routePath = ({ via = [], device }: AnyRoute): string =>
+export const routePath = ({ via = [], device }: AnyRoute): string =>
   via.length > 1
     ? via
         .toSorted()

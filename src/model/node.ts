@@ -23,6 +23,8 @@ export interface Surroundings {
   statePath: string;
   /** This run stands for an agent's start: `br setup`, `apply`, or a daemon's first pass. */
   starting?: boolean;
+  /** Whether a card's addresses may move to a bridge: they have before, or a confirm timeout guards the run. */
+  mayHandOver?: (device: string) => boolean;
   locate?: Resolution["locate"];
 }
 

@@ -16,7 +16,7 @@ export const STATE_FORMAT = 1;
 const LOCK_WAIT_MS = 60_000;
 const Lock = { SHARED: 1, EXCLUSIVE: 2, NON_BLOCKING: 4 };
 
-const isModel = (value: unknown): value is Model =>
+export const isModel = (value: unknown): value is Model =>
   isRecord(value) &&
   Array.isArray(value.settings) &&
   isRecord(value.allocations) &&
@@ -86,6 +86,21 @@ export class Store {
     } finally {
       closeSync(fd);
     }
+  }
+
+  /** Two daemons on one node would undo each other's work. Returns the way to give the claim up. */
+  claimDaemon(): () => void {
+    const fd = this.guarded(() => {
+      mkdirSync(this.dir, { recursive: true, mode: 0o700 });
+      return openSync(join(this.dir, "daemon.lock"), "a", 0o600);
+    });
+    if (libc().flock(fd, Lock.EXCLUSIVE | Lock.NON_BLOCKING) === 0) return () => closeSync(fd);
+    closeSync(fd);
+    throw new NucleonError(
+      "busy",
+      `another nucleon daemon already looks after ${this.dir}`,
+      "Stop it first; `lslocks` shows its process.",
+    );
   }
 
   /** The content of `NAME.json`, or undefined if there is no such file. */

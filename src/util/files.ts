@@ -1,5 +1,6 @@
 import {
   chmodSync,
+  chownSync,
   closeSync,
   fstatSync,
   fsyncSync,
@@ -97,11 +98,20 @@ function flush(path: string): void {
 }
 
 /** A reader sees the old content or the new, never a part. With `durable`, that also holds after a power cut. */
-export function writeAtomically(path: string, content: string, { mode = 0o644, durable = false } = {}): void {
+export function writeAtomically(
+  path: string,
+  content: string,
+  {
+    mode = 0o644,
+    durable = false,
+    owner,
+  }: { mode?: number; durable?: boolean; owner?: { uid: number; gid: number } } = {},
+): void {
   const draft = `${path}.new`;
   try {
     rmSync(draft, { force: true });
     writeFileSync(draft, content, { mode, flag: "wx" });
+    if (owner && process.geteuid?.() === 0) chownSync(draft, owner.uid, owner.gid);
     chmodSync(draft, mode);
     if (durable) flush(draft);
     renameSync(draft, path);

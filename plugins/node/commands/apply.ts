@@ -1,6 +1,25 @@
-import { Args } from "@oclif/core";
-import { ChangeCommand, Problems, readCloudFiles, yesFlag } from "nucleon";
+import { Args, Flags } from "@oclif/core";
+import {
+  ChangeCommand,
+  invalidInput,
+  Log,
+  Loop,
+  metricsFlag,
+  Problems,
+  readCloudFiles,
+  runAsDaemon,
+  type Work,
+  type WorkSource,
+  watchFiles,
+  yesFlag,
+} from "nucleon";
 import { serveAllDhcp } from "../../dhcp/index.ts";
+
+function workOf(paths: readonly string[]): Work {
+  if (paths.length === 0) return {};
+  const problems = new Problems();
+  return { file: readCloudFiles(paths, problems), problems, edit: serveAllDhcp };
+}
 
 export class Apply extends ChangeCommand {
   static override summary = "Make this node match a cloud file, or its stored state.";
@@ -9,18 +28,50 @@ export class Apply extends ChangeCommand {
   static override examples = [
     "<%= config.bin %> <%= command.id %> cloud.yaml",
     "<%= config.bin %> <%= command.id %> cloud.yaml --check --diff",
+    "<%= config.bin %> <%= command.id %> cloud.yaml --confirm-timeout 60",
+    "<%= config.bin %> <%= command.id %> cloud.yaml --watch --metrics 127.0.0.1:9180",
     "<%= config.bin %> <%= command.id %>",
   ];
   static override strict = false;
   static override args = {
     file: Args.string({ description: "Cloud files, which are merged; - is standard input.", ignoreStdin: true }),
   };
-  static override flags = yesFlag;
+  static override flags = {
+    ...yesFlag,
+    watch: Flags.boolean({
+      summary: "Keep matching it: new guests, edits of the file, restarts of the switch, dead daemons.",
+      exclusive: ["check", "diff", "confirm-timeout"],
+    }),
+    metrics: { ...metricsFlag.metrics, dependsOn: ["watch"] },
+  };
 
   async run(): Promise<void> {
-    const { argv: paths } = await this.input(Apply);
-    const problems = new Problems();
-    const file = paths.length > 0 ? readCloudFiles(paths, problems) : undefined;
-    await this.change({ file, problems, starting: true, reach: { everything: true }, edit: file && serveAllDhcp });
+    const { argv: paths, flags } = await this.input(Apply);
+    if (flags.watch) await this.watch(paths, flags.yes, flags.metrics);
+    else await this.change({ ...workOf(paths), starting: true, reach: { everything: true } });
+  }
+
+  private async watch(paths: readonly string[], yes: boolean, metrics: string | undefined): Promise<void> {
+    if (paths.includes("-")) throw invalidInput("--watch", "standard input cannot be watched", "Name a file.");
+    const loop = new Loop(this.engine, () => this.configInput(), new Log(this.shared("json")));
+    let isStale = true;
+    // --yes speaks for the file as it is now, not for whatever it becomes.
+    let confirmed = yes;
+    const source: WorkSource = {
+      next: () => {
+        if (!isStale) return undefined;
+        const allowed = confirmed;
+        [isStale, confirmed] = [false, false];
+        return { ...workOf(paths), yes: allowed };
+      },
+      reload: () => {
+        isStale = true;
+      },
+    };
+    const stopWatching = watchFiles(paths, () => {
+      isStale = true;
+      loop.wake("the file changed");
+    });
+    await runAsDaemon(loop, source, metrics).finally(stopWatching);
   }
 }

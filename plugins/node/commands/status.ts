@@ -2,6 +2,7 @@ import {
   changeFlags,
   changesAsJson,
   describeChanges,
+  describeWait,
   isGuestPort,
   isUp,
   type Node,
@@ -119,15 +120,15 @@ export class Status extends NodeCommand {
       tolerant: true,
       reach: { everything: true },
     });
-    const { hostChanges: drift, warnings } = outcome;
+    const { hostChanges: drift, warnings, confirmBy } = outcome;
     const summary = summaryOf(outcome.node, outcome);
     const verdict =
       drift.length === 0
         ? "No drift: the host matches the stored state."
         : `Drift: \`nucleon apply\` would make ${plural(drift.length, "change")}.\n${describeChanges(drift, flags.diff)}`;
     if (!flags.json) for (const warning of warnings) printWarning(warning);
-    this.show({ ...summary, drift: changesAsJson(drift, flags.diff), warnings }, () =>
-      [...describe(summary), verdict].join("\n\n"),
+    this.show({ ...summary, drift: changesAsJson(drift, flags.diff), warnings, confirm_by: confirmBy }, () =>
+      [...describe(summary), verdict, ...(confirmBy ? [describeWait(confirmBy)] : [])].join("\n\n"),
     );
     if (drift.length > 0) process.exitCode = DRIFT_STATUS;
   }

@@ -1,0 +1,53 @@
+import { join } from "node:path";
+import { ProcessTable } from "../daemons/processes.ts";
+import { Exec, selfCommand } from "../exec/exec.ts";
+import type { Model } from "../model/model.ts";
+import { isModel, type Store } from "../model/store.ts";
+import { isRecord } from "../util/collections.ts";
+
+/** A change that will be undone unless someone confirms it. */
+export interface Unconfirmed {
+  /** The state to return to. */
+  model: Model;
+  /** Milliseconds since 1970. */
+  deadline: number;
+}
+
+const isUnconfirmed = (value: unknown): value is Unconfirmed =>
+  isRecord(value) && isModel(value.model) && typeof value.deadline === "number";
+
+/** The record is in the state folder and the timer is a process of its own, so both outlive a lost connection. */
+export class Confirmation {
+  constructor(private readonly store: Store) {}
+
+  read(): Unconfirmed | undefined {
+    return this.store.read("unconfirmed", isUnconfirmed);
+  }
+
+  /** No record means that nothing waits. */
+  write(record: Unconfirmed | undefined): void {
+    this.store.write("unconfirmed", record);
+    this.store.write("undone", undefined);
+    if (record) this.startTimer();
+  }
+
+  /** Kept until the next change, so that a confirmation that comes too late is told so. */
+  markUndone(): void {
+    this.store.write("undone", true);
+    this.store.write("unconfirmed", undefined);
+  }
+
+  wasUndone(): boolean {
+    return this.store.read("undone", (value) => value === true) !== undefined;
+  }
+
+  /** A reboot ends the timer; the first run after it starts another. */
+  startTimer(): void {
+    const { dir } = this.store;
+    const [program, ...script] = selfCommand();
+    if (new ProcessTable().find(program, dir).some(({ argv }) => argv.includes("--when-due"))) return;
+    new Exec().detach([program, ...script, "rollback", "--when-due", `--state-dir=${dir}/`], {
+      logFile: join(dir, "rollback.log"),
+    });
+  }
+}

@@ -1,0 +1,91 @@
+import { familyOf } from "../addresses/ip.ts";
+import { type Change, change, type PlanContext, type Step } from "../engine/plan.ts";
+import type { Ledger } from "../model/ledger.ts";
+import { indexBy } from "../util/collections.ts";
+import { routeKey, routePath } from "./plan-contents.ts";
+import type { NetState, RouteState } from "./state.ts";
+
+/** The addresses and routes of a network card. */
+interface Belongings {
+  addresses: string[];
+  routes: RouteState[];
+}
+
+type HandoverRecord = Belongings & { bridge: string };
+
+/** What was moved from each card to its bridge, and must go back. */
+export const handovers = (ledger: Ledger): Record<string, HandoverRecord> =>
+  ledger.section<HandoverRecord>("handovers");
+
+const belongingsOf = ({ addresses, routes }: NetState, device: string): Belongings => ({
+  addresses: addresses.filter((one) => one.device === device && !one.dynamic).map(({ cidr }) => cidr),
+  routes: routes.filter((route) => route.device === device).sort((a, b) => a.via.length - b.via.length),
+});
+
+/** The commands after which `to` has the belongings and `from` has none of them. */
+function planMove(
+  state: NetState,
+  { addresses, routes }: Belongings,
+  from: string,
+  to: string,
+): { changes: Change[]; commands: string[] } {
+  const [source, target] = [belongingsOf(state, from), belongingsOf(state, to)];
+  const unsettled = addresses.filter((cidr) => source.addresses.includes(cidr) || !target.addresses.includes(cidr));
+  const missing = routes.filter((route) => !target.routes.some((other) => routeKey(other) === routeKey(route)));
+  if (unsettled.length + missing.length === 0 && state.links.get(to)?.up) return { changes: [], commands: [] };
+  return {
+    changes: [
+      ...(state.links.get(to)?.up ? [] : [change("link", to, "down", "up")]),
+      ...unsettled.map((cidr) => change("address", cidr, `dev ${from}`, `dev ${to}`)),
+      ...missing.map((route) => change("route", routeKey(route), `dev ${from}`, `dev ${to}`)),
+    ],
+    commands: [
+      `link set dev ${to} up`,
+      ...addresses.map((cidr) => `address replace ${cidr} dev ${to} ${familyOf(cidr) === 6 ? "nodad" : "broadcast +"}`),
+      // A primary address takes its secondaries along, so it goes last.
+      ...source.addresses
+        .filter((cidr) => addresses.includes(cidr))
+        .toReversed()
+        .map((cidr) => `address del ${cidr} dev ${from}`),
+      ...routes.map((route) => `route replace ${routeKey(route)} ${routePath({ ...route, device: to })}`),
+    ],
+  };
+}
+
+/** Moves an uplink's addresses and routes onto its bridge, and back when it is an uplink no longer. */
+export async function planHandovers({ host: { ip }, desired, ledger }: PlanContext): Promise<Step[]> {
+  const records = handovers(ledger);
+  const wanted = indexBy(desired.all("handover"), ({ device }) => device);
+  if (wanted.size + Object.keys(records).length === 0) return [];
+  const state = await ip.read(undefined);
+  const steps: Step[] = [];
+  const moveStep = (phase: Step["phase"], what: Belongings, from: string, to: string, done?: () => void): void => {
+    const run = async (): Promise<void> => {
+      const now = await ip.read(undefined);
+      if (now.links.has(to)) await ip.batch(undefined, planMove(now, what, from, to).commands);
+      done?.();
+    };
+    const { changes } = planMove(state, what, from, to);
+    if (changes.length > 0 || done)
+      steps.push({ phase, changes: done && !state.links.has(to) ? [] : changes, needs: ["ip"], run });
+  };
+
+  for (const [device, record] of Object.entries(records)) {
+    const next = wanted.get(device);
+    if (next?.bridge === record.bridge) continue;
+    moveStep("host links", record, record.bridge, device, () => {
+      if (next) record.bridge = next.bridge;
+      else delete records[device];
+    });
+    if (next) moveStep("open", record, device, next.bridge);
+  }
+  for (const { device, bridge } of wanted.values()) {
+    if ((records[device]?.bridge ?? bridge) !== bridge) continue;
+    // After a reboot the system has set the card up again, and what it says now is what counts.
+    const found = belongingsOf(state, device);
+    const isHalfMoved = records[device] && belongingsOf(state, bridge).addresses.length > 0;
+    if (found.addresses.length + found.routes.length > 0 && !isHalfMoved) records[device] = { bridge, ...found };
+    if (records[device]) moveStep("open", records[device], device, bridge);
+  }
+  return steps;
+}

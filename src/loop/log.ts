@@ -1,0 +1,32 @@
+import { print } from "../cli/output.ts";
+import { messageOf, NucleonError } from "../errors.ts";
+
+type Level = "info" | "warning" | "error";
+type Details = Record<string, unknown>;
+
+/** What a long-running command says: a line of text for each event, or with `--json` one object a line. */
+export class Log {
+  constructor(private readonly json: boolean) {}
+
+  private write(level: Level, message: string, details: Details): void {
+    const time = new Date().toISOString();
+    // The journal has its own clock.
+    const stamp = process.env.JOURNAL_STREAM ? "" : `${time} `;
+    const hint = details.hint ? ` (${details.hint})` : "";
+    if (this.json) print(JSON.stringify({ time, level, event: "message", message, ...details }));
+    else print(`${stamp}${level === "info" ? "" : `${level}: `}${message.replaceAll("\n", "; ")}${hint}`);
+  }
+
+  info(message: string, details: Details = {}): void {
+    this.write("info", message, details);
+  }
+
+  warn(message: string, details: Details = {}): void {
+    this.write("warning", message, { event: "warning", ...details });
+  }
+
+  error(context: string, error: unknown): void {
+    const known = error instanceof NucleonError ? { code: error.code, hint: error.hint } : { code: "internal" };
+    this.write("error", `${context}: ${messageOf(error)}`, { event: "error", ...known });
+  }
+}

@@ -1,0 +1,244 @@
+import { opt } from "../config/core-options.ts";
+import type { ConfigInput } from "../config/settings.ts";
+import type { Reach } from "../engine/converge.ts";
+import type { Engine, Outcome, Request } from "../engine/engine.ts";
+import { HostAccess } from "../engine/host.ts";
+import { CANARY_TABLE } from "../engine/stages.ts";
+import { messageOf, NucleonError } from "../errors.ts";
+import { isOurCookie } from "../ovs-lib/cookies.ts";
+import { listSome, plural } from "../util/text.ts";
+import { DaemonWatch } from "./daemon-watch.ts";
+import { Health } from "./health.ts";
+import type { Log } from "./log.ts";
+import { guestsPrint, SwitchWatch, switchPrint } from "./switch-watch.ts";
+import { notifySystemd } from "./systemd.ts";
+
+/** An edit of the model, for one pass. */
+export type Work = Pick<Request, "edit" | "file" | "problems" | "yes">;
+
+/** Where a daemon's edits come from. It calls `Loop.wake` when it has one. */
+export interface WorkSource {
+  /** Asked before each pass. Work that fails for the host's sake is run again until newer work replaces it. */
+  next(): Work | undefined;
+  /** After each pass that reached the host. `outcome.node.facts` tells which guests are plugged in. */
+  settled?(outcome: Outcome, work: Work | undefined): void;
+  /** SIGHUP. */
+  reload?(): void;
+}
+
+const TICK_MS = 1000;
+const CANARY_TICKS = 10;
+const RETRY_MS = { first: 50, longest: 30_000 };
+
+const isBadInput = (error: unknown): boolean => error instanceof NucleonError && error.exitStatus === 2;
+
+/** Keeps a node converged. Whatever asks for a pass while one runs is served by the next one, all together. */
+export class Loop {
+  readonly health = new Health();
+  private reasons = new Set<string>(["start"]);
+  private reach: Reach = { everything: true };
+  private work: Work | undefined;
+  private alarm = Promise.withResolvers<void>();
+  private starting = true;
+  private rereadsConfig = true;
+  private switchMayDiffer = false;
+  private retry: { timer?: Timer; ms: number } = { ms: 0 };
+  private said = new Set<string>();
+  private readonly daemons = new DaemonWatch();
+  /** What the last pass saw and left. */
+  private last: { host: HostAccess; bridge: string; guests: string; all: string; driftTicks: number } | undefined;
+  private switchWatch: SwitchWatch | undefined;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly config: () => ConfigInput,
+    readonly log: Log,
+  ) {}
+
+  /** Asks for a pass. */
+  wake(reason: string, { everything, namespaces = [] }: Pick<Reach, "everything" | "namespaces"> = {}): void {
+    this.reasons.add(reason);
+    this.reach = {
+      everything: this.reach.everything || everything,
+      namespaces: [...(this.reach.namespaces ?? []), ...namespaces],
+    };
+    this.alarm.resolve();
+  }
+
+  /** Reads the options again, and compares everything. */
+  reload(): void {
+    this.rereadsConfig = true;
+    this.wake("reload", { everything: true });
+  }
+
+  /** Runs until the signal. The pass under way ends first, and the data plane stays as it is. */
+  async run(source: WorkSource, signal: AbortSignal): Promise<void> {
+    const release = this.engine.store.claimDaemon();
+    signal.addEventListener("abort", () => this.alarm.resolve());
+    let ticks = 0;
+    let due = false;
+    const clock = setInterval(() => {
+      due = true;
+      this.alarm.resolve();
+    }, TICK_MS);
+    try {
+      while (!signal.aborted) {
+        this.alarm = Promise.withResolvers();
+        if (due) await this.tick(++ticks);
+        due = false;
+        if (this.switchMayDiffer && this.reasons.size === 0) await this.compareSwitch();
+        if (this.reasons.size > 0) await this.pass(source);
+        else await this.alarm.promise;
+      }
+    } finally {
+      clearInterval(clock);
+      clearTimeout(this.retry.timer);
+      this.switchWatch?.stop();
+      this.last?.host.close();
+      release();
+    }
+  }
+
+  /** What no event announces. */
+  private async tick(count: number): Promise<void> {
+    notifySystemd("WATCHDOG=1");
+    const { last, switchWatch } = this;
+    if (!last || this.health.problems.has("host")) return;
+    if (last.driftTicks > 0 && count % last.driftTicks === 0) this.wake("drift check", { everything: true });
+    for (const { id, netns } of last.host.exec.remote ? [] : this.daemons.dead())
+      this.wake(`${id} is not running`, { namespaces: netns ? [netns] : [] });
+    if (!switchWatch) return;
+    if (!switchWatch.seesChanges) this.switchMayDiffer = true;
+    if (switchWatch.seesRestarts && count % CANARY_TICKS !== 0) return;
+    const canaries = await last.host.ovs.dumpFlows(last.bridge, { filter: `table=${CANARY_TABLE}` }).catch(() => []);
+    if (!canaries.some(({ cookie }) => isOurCookie(cookie)))
+      this.wake("the switch lost its flows", { everything: true });
+  }
+
+  /** Our own changes come back from the monitor too, and need no pass. */
+  private async compareSwitch(): Promise<void> {
+    this.switchMayDiffer = false;
+    if (!this.last) return;
+    const { host, guests, all } = this.last;
+    host.forget();
+    const state = await host.ovs.state().catch(() => undefined);
+    host.forget();
+    if (!state || guestsPrint(state) !== guests || switchPrint(state) !== all) this.wake("the switch changed");
+  }
+
+  private async pass(source: WorkSource): Promise<void> {
+    const { reach, health } = this;
+    const reason = listSome([...this.reasons], 3);
+    [this.reasons, this.reach] = [new Set(), {}];
+    const began = performance.now();
+    health.passes++;
+    try {
+      const outcome = await this.converge(source, reach);
+      health.lastSeconds = (performance.now() - began) / 1000;
+      this.record(outcome, reason);
+      source.settled?.(outcome, this.work);
+      this.work = undefined;
+    } catch (error) {
+      if (this.starting && isBadInput(error)) throw error;
+      health.failures++;
+      if (health.problems.get("host") !== messageOf(error)) this.log.error(`cannot converge (${reason})`, error);
+      health.problems.set("host", messageOf(error));
+      this.retryLater(reach);
+    }
+    notifySystemd("READY=1", `STATUS=${[...health.problems.values()][0] ?? "converged"}`);
+  }
+
+  /** Bad input is reported and dropped, and the pass goes on with the last good state. */
+  private async converge(source: WorkSource, reach: Reach): Promise<Outcome> {
+    const change = (config: ConfigInput, work?: Work): Promise<Outcome> =>
+      this.engine.change({ ...work, config, reach, tolerant: true, starting: this.starting });
+    try {
+      this.work = source.next() ?? this.work;
+      // A cloud file's options must not win over this run's flags, so the two are always given together.
+      const outcome = await change(this.rereadsConfig || this.work?.file ? this.config() : {}, this.work);
+      if (this.work || this.rereadsConfig) this.health.problems.delete("input");
+      this.rereadsConfig = false;
+      return outcome;
+    } catch (error) {
+      if (!isBadInput(error) || (this.starting && !this.engine.store.readModel())) throw error;
+      this.log.error("keeping the last good state", error);
+      this.health.problems.set("input", messageOf(error));
+      [this.work, this.rereadsConfig] = [undefined, false];
+      return change({});
+    }
+  }
+
+  private retryLater(reach: Reach): void {
+    clearTimeout(this.retry.timer);
+    const ms = Math.min(Math.max(this.retry.ms * 2, RETRY_MS.first), RETRY_MS.longest);
+    this.reach.everything ||= reach.everything;
+    this.retry = { ms, timer: setTimeout(() => this.wake("retry", reach), ms) };
+  }
+
+  private record(outcome: Outcome, reason: string): void {
+    const { health, log } = this;
+    const { changes, hostChanges, failures, warnings, desired } = outcome;
+    const faults = failures.map(({ netns, error }) => `${netns}: ${messageOf(error)}`);
+    for (const text of warnings) if (!this.said.has(text)) log.warn(text);
+    for (const [index, { netns, error }] of failures.entries())
+      if (!this.said.has(faults[index] as string)) log.error(`will retry ${netns}`, error);
+    this.said = new Set([...warnings, ...faults]);
+
+    const milliseconds = Math.round(health.lastSeconds * 1000);
+    if ((changes.length > 0 && failures.length === 0) || this.starting || health.problems.has("host"))
+      log.info(`converged with ${plural(changes.length, "change")} in ${milliseconds} ms (${reason})`, {
+        event: this.starting ? "ready" : "converged",
+        reason,
+        milliseconds,
+        changed: changes.length > 0,
+        changes: changes.map(({ action, kind, id }) => ({ action, kind, id })),
+      });
+    this.starting = false;
+    health.problems.delete("host");
+    health.changes += hostChanges.length;
+    health.namespaces = desired.namespaces.size;
+    health.failingNamespaces = failures.length;
+    if (failures.length > 0) {
+      health.failures++;
+      health.problems.set("namespaces", listSome(faults, 3));
+      this.retryLater({});
+    } else {
+      health.problems.delete("namespaces");
+      health.lastSuccess = Math.round(Date.now() / 1000);
+      clearTimeout(this.retry.timer);
+      this.retry = { ms: 0 };
+    }
+    this.follow(outcome);
+  }
+
+  private follow({ node, desired, failures, switchLeft }: Outcome): void {
+    this.daemons.follow(
+      desired.all("daemon").filter(({ netns }) => !failures.some((failure) => failure.netns === netns)),
+    );
+    const host = new HostAccess(node.config);
+    if (!node.model.switching || host.ovs.address !== this.last?.host.ovs.address) {
+      this.switchWatch?.stop();
+      this.switchWatch = undefined;
+    }
+    this.last?.host.close();
+    this.last = {
+      host,
+      bridge: node.integrationBridge,
+      guests: guestsPrint(node.facts.switch),
+      all: switchPrint(switchLeft),
+      driftTicks: node.option(opt.driftCheckInterval),
+    };
+    if (!node.model.switching) return;
+    this.switchWatch ??= new SwitchWatch(host, {
+      changed: () => {
+        this.switchMayDiffer = true;
+        if (this.health.problems.has("host")) this.wake("the switch changed");
+        this.alarm.resolve();
+      },
+      restarted: () => {
+        this.retry.ms = 0;
+        this.wake("the switch restarted", { everything: true });
+      },
+    });
+  }
+}

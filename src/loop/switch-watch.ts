@@ -1,0 +1,104 @@
+import { connect, type Socket } from "node:net";
+import type { HostAccess } from "../engine/host.ts";
+import { DATABASE, ovsRunDir } from "../ovs-lib/ovs-lib.ts";
+import { OvsdbSocket } from "../ovs-lib/ovsdb-socket.ts";
+import { tenureOf } from "../ovs-lib/rows.ts";
+import type { SwitchState } from "../ovs-lib/switch-state.ts";
+import { readIfPresent } from "../util/files.ts";
+import { fingerprint } from "../util/text.ts";
+
+const MONITORED = {
+  Bridge: { columns: ["name", "ports", "fail_mode", "controller", "protocols"] },
+  Port: { columns: ["name", "tag"] },
+  Interface: { columns: ["name", "ofport", "options", "external_ids"] },
+};
+const RECONNECT_MS = 100;
+
+/** Tells two states of the switch apart. */
+export const switchPrint = ({ bridges, ports }: SwitchState): string =>
+  fingerprint([...bridges.values(), ...ports.values()].sort((a, b) => (a.uuid < b.uuid ? -1 : 1)));
+
+/** The same, for only what others have plugged in. */
+export const guestsPrint = ({ ports }: SwitchState): string =>
+  fingerprint(
+    [...ports.values()]
+      .filter((port) => port.portId !== undefined && tenureOf(port) !== "created")
+      .map(({ uuid, ofport, portId }) => `${uuid} ${ofport} ${portId}`)
+      .sort(),
+  );
+
+interface Listener {
+  /** The database may hold something new. */
+  changed(): void;
+  /** ovs-vswitchd went away, or came back without its flows. */
+  restarted(): void;
+}
+
+/** Follows the switch without polling it: a monitor on its database, and an idle connection to its control socket. */
+export class SwitchWatch {
+  private monitor: OvsdbSocket | undefined;
+  private control: Socket | undefined;
+  private readonly timers = new Set<Timer>();
+  private stopped = false;
+  /** While false, only polling can tell of a restart: the switch is down, elsewhere, or behind a root helper. */
+  seesRestarts = false;
+
+  constructor(
+    private readonly host: HostAccess,
+    private readonly listener: Listener,
+  ) {
+    if (!host.exec.direct) return;
+    this.followDatabase();
+    this.followProcess(false);
+  }
+
+  get seesChanges(): boolean {
+    return this.monitor?.closed === false;
+  }
+
+  private soon(work: () => void): void {
+    if (this.stopped) return;
+    const timer = setTimeout(() => {
+      this.timers.delete(timer);
+      work();
+    }, RECONNECT_MS);
+    this.timers.add(timer);
+  }
+
+  private followDatabase(): void {
+    const { changed } = this.listener;
+    this.monitor = new OvsdbSocket(this.host.ovs.address, {
+      onNotification: changed,
+      onClose: () => this.soon(() => this.followDatabase()),
+    });
+    const requests = Object.entries(MONITORED).map(([table, request]) => [
+      table,
+      { ...request, select: { initial: false } },
+    ]);
+    // A failure closes the socket, which is then opened again.
+    this.monitor.call("monitor", [DATABASE, null, Object.fromEntries(requests)], 30_000).then(changed, () => {});
+  }
+
+  private followProcess(wasAway: boolean): void {
+    const pid = readIfPresent(`${ovsRunDir()}/ovs-vswitchd.pid`)?.trim();
+    this.control = connect({ path: `${ovsRunDir()}/ovs-vswitchd.${pid}.ctl` })
+      .on("connect", () => {
+        this.seesRestarts = true;
+        if (wasAway) this.listener.restarted();
+      })
+      .on("error", () => {})
+      .on("close", () => {
+        if (this.seesRestarts && !this.stopped) this.listener.restarted();
+        this.seesRestarts = false;
+        this.soon(() => this.followProcess(true));
+      })
+      .resume();
+  }
+
+  stop(): void {
+    this.stopped = true;
+    for (const timer of this.timers) clearTimeout(timer);
+    this.monitor?.close();
+    this.control?.destroy();
+  }
+}
