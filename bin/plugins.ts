@@ -5,6 +5,8 @@ import * as dhcp from "../plugins/dhcp/index.ts";
 import dhcpPjson from "../plugins/dhcp/package.json" with { type: "json" };
 import * as dvr from "../plugins/dvr/index.ts";
 import dvrPjson from "../plugins/dvr/package.json" with { type: "json" };
+import * as iptables from "../plugins/iptables/index.ts";
+import iptablesPjson from "../plugins/iptables/package.json" with { type: "json" };
 import * as l3 from "../plugins/l3/index.ts";
 import l3Pjson from "../plugins/l3/package.json" with { type: "json" };
 import * as lab from "../plugins/lab/index.ts";
@@ -23,6 +25,7 @@ export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
   { pjson: dhcpPjson, module: dhcp },
   { pjson: l3Pjson, module: l3 },
   { pjson: dvrPjson, module: dvr },
+  { pjson: iptablesPjson, module: iptables },
   { pjson: nodePjson, module: node },
   { pjson: rpcPjson, module: rpc },
   { pjson: labPjson, module: lab },

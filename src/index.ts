@@ -34,6 +34,7 @@ export * from "./ip-lib/objects.ts";
 export * from "./ip-lib/state.ts";
 export * from "./iptables-manager/dump.ts";
 export * from "./iptables-manager/iptables-lib.ts";
+export * from "./iptables-manager/layout.ts";
 export * from "./iptables-manager/objects.ts";
 export * from "./iptables-manager/rule-text.ts";
 export * from "./loop/file-watch.ts";

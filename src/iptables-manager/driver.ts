@@ -3,9 +3,9 @@ import { type Change, change, type PlanContext, READS_AT_ONCE, type Step } from 
 import { idIn } from "../ip-lib/plan-contents.ts";
 import { mapLimited, same, unique } from "../util/collections.ts";
 import { fingerprint } from "../util/text.ts";
-import { type Dump, type DumpedChain, tableLines } from "./dump.ts";
+import { type Dump, type DumpedChain, type DumpedTable, tableLines } from "./dump.ts";
 import { type IptablesLib, programsOf } from "./iptables-lib.ts";
-import { type ChainObject, TABLES } from "./objects.ts";
+import { BUILT_IN_CHAINS, type ChainObject, TABLES, type Table } from "./objects.ts";
 import { RuleSetEdit, type RuleSetRecord } from "./rule-set.ts";
 import { TableEdit } from "./table-edit.ts";
 
@@ -53,6 +53,10 @@ async function learnSpelling(iptables: IptablesLib, netns: Place, { family, tabl
   }
 }
 
+/** A table that was never used is in no dump. */
+const untouched = (table: Table): DumpedTable =>
+  new Map(BUILT_IN_CHAINS[table].map((name) => [name, { policy: "ACCEPT", rules: [] }]));
+
 /** `iptables-restore` is atomic for one table only, so after a failure the tables that did change are put back. */
 async function putBack(iptables: IptablesLib, netns: Place, { family, before, tables }: FamilyEdit): Promise<void> {
   const now = await iptables.read(netns, family);
@@ -63,7 +67,7 @@ async function putBack(iptables: IptablesLib, netns: Place, { family, before, ta
     await iptables.restore(
       netns,
       family,
-      changed.flatMap(({ table }) => tableLines(table, before.get(table))),
+      changed.flatMap(({ table }) => tableLines(table, before.get(table) ?? untouched(table))),
       "replace",
     );
 }
@@ -97,12 +101,22 @@ function forgetUnusedSpellings({ record }: Job, sets: readonly { job: Job; edit:
 }
 
 /** All rule sets of one namespace share one `iptables-restore` for each family. */
-async function planPlace(context: PlanContext, netns: Place, jobs: readonly Job[]): Promise<Step[]> {
+async function planPlace(
+  context: PlanContext,
+  netns: Place,
+  jobs: readonly Job[],
+  placeRecords: readonly RuleSetRecord[],
+): Promise<Step[]> {
   const {
     host: { iptables },
+    desired,
     ledger,
     notes,
   } = context;
+  const neighbours = {
+    records: placeRecords,
+    policies: desired.inside(netns, "chain").filter(({ policy }) => policy),
+  };
   const edits: FamilyEdit[] = [];
   const sets: { job: Job; edit: RuleSetEdit }[] = [];
   for (const family of [4, 6] as const) {
@@ -118,7 +132,7 @@ async function planPlace(context: PlanContext, netns: Place, jobs: readonly Job[
       for (const job of jobs) {
         const objects = concerns(job, table.table);
         if (!objects) continue;
-        const edit = new RuleSetEdit(table, family, job.record, job.record.fingerprint === "");
+        const edit = new RuleSetEdit(table, family, job.record, job.record.fingerprint === "", neighbours);
         edit.apply(objects);
         sets.push({ job, edit });
       }
@@ -200,5 +214,8 @@ export async function planIptables(context: PlanContext): Promise<Step[]> {
     jobs.push({ key, record: records[key], objects, fingerprint: print });
   }
   const places = [...Map.groupBy(jobs, ({ record }) => record.netns)];
-  return (await mapLimited(places, READS_AT_ONCE, ([netns, list]) => planPlace(context, netns, list))).flat();
+  const recordsAt = Map.groupBy(Object.values(records), ({ netns }) => netns);
+  const plan = ([netns, list]: [Place, Job[]]): Promise<Step[]> =>
+    planPlace(context, netns, list, recordsAt.get(netns) ?? []);
+  return (await mapLimited(places, READS_AT_ONCE, plan)).flat();
 }

@@ -10,6 +10,8 @@ export interface DumpedChain {
   /** Only a built-in chain has one. */
   policy?: string;
   counters?: string;
+  /** Where it is declared. */
+  line?: number;
   rules: DumpedRule[];
 }
 
@@ -33,7 +35,12 @@ export function parseDump(text: string, refuse: (line: number, message: string) 
     else if (row === "COMMIT") table = undefined;
     else if (row.startsWith(":")) {
       const [name = "", policy, counters] = row.slice(1).split(/\s+/);
-      table.set(name, { policy: policy === "-" ? undefined : policy, counters, rules: table.get(name)?.rules ?? [] });
+      table.set(name, {
+        policy: policy === "-" ? undefined : policy,
+        counters,
+        line,
+        rules: table.get(name)?.rules ?? [],
+      });
     } else {
       const [head, counters, name] = /^(?:(\[\d+:\d+\])\s*)?(?:-A|--append)\s+(\S+)\s*/.exec(row) ?? [];
       if (head === undefined || name === undefined) refuse(line, "is neither a chain (:NAME) nor a rule (-A NAME)");
@@ -44,7 +51,8 @@ export function parseDump(text: string, refuse: (line: number, message: string) 
       }
     }
   }
-  if (table) refuse(rows.length, "the last table has no COMMIT, so the file may be cut off");
+  if (table)
+    refuse(rows.findLastIndex((row) => row !== "") + 1, "the last table has no COMMIT, so the file may be cut off");
   return dump;
 }
 
@@ -52,7 +60,7 @@ export const appendLine = (chain: string, { text, counters }: DumpedRule): strin
   `${counters ? `${counters} ` : ""}-A ${chain} ${text}`;
 
 /** A whole table, as `iptables-restore --counters` takes it. */
-export const tableLines = (name: string, table: DumpedTable = new Map()): string[] => [
+export const tableLines = (name: string, table: DumpedTable): string[] => [
   `*${name}`,
   ...[...table].map(([chain, { policy = "-", counters = "[0:0]" }]) => `:${chain} ${policy} ${counters}`),
   ...[...table].flatMap(([chain, { rules }]) => rules.map((rule) => appendLine(chain, rule))),

@@ -11,6 +11,8 @@ export const programsOf = (family: Family): [save: string, restore: string] =>
 export class RuleError extends NucleonError {
   constructor(
     readonly family: Family,
+    readonly table: string,
+    readonly chain: string,
     readonly rule: string,
     readonly reason: string,
   ) {
@@ -20,15 +22,22 @@ export class RuleError extends NucleonError {
 
 function explain(error: unknown, family: Family, lines: readonly string[]): unknown {
   if (!(error instanceof CommandError) || error.code !== "command-failed") return error;
-  const line = lines[Number(/line:? (\d+)/.exec(error.stderr)?.[1]) - 1] ?? "";
-  const rule = /^(?:\[\S+\] )?(?:-A \S+|-I \S+ \d+) (.*)$/.exec(line)?.[1];
+  const index = Number(/line:? (\d+)/.exec(error.stderr)?.[1]) - 1;
+  const table = lines.findLast((line, at) => at <= index && line.startsWith("*"))?.slice(1) ?? "";
+  if (lines[index] === "COMMIT")
+    return new NucleonError(
+      "host-failed",
+      `the kernel refused the IPv${family} ${table} table: ${error.stderr.trim()}`,
+      "A match or target may be missing from the kernel, or not allowed in its chain; `dmesg` names it.",
+    );
+  const [, appendedTo, insertedIn, rule] =
+    /^(?:\[\S+\] )?(?:-A (\S+)|-I (\S+) \d+) (.*)$/.exec(lines[index] ?? "") ?? [];
   const reason = error.stderr
     .split("\n")
     .filter((row) => row.trim() !== "" && !/^(Error occurred at|Try `)/.test(row))
-    .join(" ");
-  return rule === undefined
-    ? error
-    : new RuleError(family, rule, reason.replace(/ip6?tables-restore( v[\d.]+ \(\w+\))?:\s*(line \d+:)?\s*/g, ""));
+    .join(" ")
+    .replace(/ip6?tables[\w-]*( v[\d.]+ \(\w+\))?:\s*(line \d+:)?\s*/g, "");
+  return rule === undefined ? error : new RuleError(family, table, appendedTo ?? insertedIn ?? "", rule, reason.trim());
 }
 
 /** `iptables-save` and `iptables-restore`, with whichever back end the host has chosen. */

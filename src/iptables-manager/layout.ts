@@ -5,6 +5,7 @@ import { wrapTarget } from "./rule-text.ts";
 /** Every wrap name hangs its own chain into these two. */
 export const FILTER_TOP = "neutron-filter-top";
 export const POSTROUTING_BOTTOM = "neutron-postrouting-bottom";
+export const JUNCTIONS: readonly string[] = [FILTER_TOP, POSTROUTING_BOTTOM];
 
 export interface WantedChain {
   /** Others may have rules in it too. */
@@ -19,8 +20,7 @@ export type TableLayout = Map<string, WantedChain>;
 function frame(table: Table, wrap: string, withNatInput: boolean): TableLayout {
   const layout: TableLayout = new Map();
   const jump = (from: string, to: string): void => {
-    const isOwn = (name: string): boolean =>
-      ![FILTER_TOP, POSTROUTING_BOTTOM].includes(name) && !isBuiltIn(table, name);
+    const isOwn = (name: string): boolean => !JUNCTIONS.includes(name) && !isBuiltIn(table, name);
     memo(layout, from, () => ({ shared: !isOwn(from), rules: [] })).rules.push(`-j ${to}`);
     memo(layout, to, () => ({ shared: !isOwn(to), rules: [] }));
   };
@@ -39,24 +39,32 @@ function frame(table: Table, wrap: string, withNatInput: boolean): TableLayout {
   return layout;
 }
 
+/** The chain that holds an object's rules. */
+export const realNameOf = (
+  wrap: string,
+  { table, name, unwrapped }: Pick<ChainObject, "table" | "name" | "unwrapped">,
+): string => (unwrapped && !isBuiltIn(table, name) ? name : `${wrap}-${name}`);
+
 /** One table of one rule set, under the chains' real names. */
 export function layOut(table: Table, wrap: string, objects: readonly ChainObject[]): TableLayout {
-  const layout = frame(
-    table,
-    wrap,
-    objects.some(({ name, rules }) => name === "INPUT" && rules.length > 0),
-  );
+  const hasInput = objects.some((object) => realNameOf(wrap, object) === `${wrap}-INPUT` && object.rules.length > 0);
+  const onlyPolicies = objects.every(({ policy, rules }) => policy && rules.length === 0);
+  const layout: TableLayout = onlyPolicies ? new Map() : frame(table, wrap, hasInput);
   // A dump of our own work holds the frame's jumps again.
-  const framing = new Set([...layout].flatMap(([name, { rules }]) => rules.map((rule) => `${name} ${rule}`)));
+  const framing = new Map([...layout].map(([name, { rules }]) => [name, [...rules]]));
   for (const { name, rules, unwrapped, policy } of objects) {
     const builtIn = isBuiltIn(table, name);
     if (policy) memo(layout, name, () => ({ shared: true, rules: [] })).policy = policy;
     if (builtIn && rules.length === 0) continue;
-    const realName = unwrapped && !builtIn ? name : `${wrap}-${name}`;
-    const chain = memo(layout, realName, () => ({ shared: realName === name, rules: [] }));
+    const realName = realNameOf(wrap, { table, name, unwrapped });
+    const chain = memo(layout, realName, () => ({
+      shared: !realName.startsWith(`${wrap}-`) || JUNCTIONS.includes(realName),
+      rules: [],
+    }));
+    const jumps = framing.get(builtIn ? name : realName);
     for (const rule of rules) {
       const text = wrapTarget(rule, wrap);
-      if (!framing.has(`${builtIn ? name : realName} ${text}`)) chain.rules.push(text);
+      if (!jumps?.includes(text)) chain.rules.push(text);
     }
   }
   return layout;

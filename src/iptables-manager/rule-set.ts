@@ -1,6 +1,6 @@
 import type { Family } from "../addresses/ip.ts";
 import { unique } from "../util/collections.ts";
-import { FILTER_TOP, layOut, POSTROUTING_BOTTOM, type WantedChain } from "./layout.ts";
+import { JUNCTIONS, layOut, type WantedChain } from "./layout.ts";
 import { AGENT_WRAPS, BUILT_IN_CHAINS, type ChainObject, isBuiltIn, type RuleSetId, type Table } from "./objects.ts";
 import type { EditedRule, TableEdit } from "./table-edit.ts";
 
@@ -25,15 +25,29 @@ export interface RuleSetRecord extends RuleSetId {
   spelling: Record<string, Record<string, string>>;
 }
 
-/** The rules of `all` that remain after taking one away for each of `taken`. */
-function minus(all: readonly string[], taken: readonly string[]): string[] {
-  const counts = Map.groupBy(taken, (text) => text);
-  return all.filter((text) => counts.get(text)?.pop() === undefined);
+/** Says yes once for each time that a rule is in the list. */
+function taker(rules: readonly string[]): (rule: string) => boolean {
+  const copies = Map.groupBy(rules, (rule) => rule);
+  return (rule) => copies.get(rule)?.pop() !== undefined;
 }
 
-const JUNCTIONS = [FILTER_TOP, POSTROUTING_BOTTOM];
+/** The rules of `all` that remain after taking one away for each of `taken`. */
+function minus(all: readonly string[], taken: readonly string[]): string[] {
+  const isTaken = taker(taken);
+  return all.filter((rule) => !isTaken(rule));
+}
+
+/** The rules that a set itself put into a shared chain. */
+const addedBy = ({ rules = [], found = [] }: ChainRecord = {}): string[] => minus(rules, found);
+
 const isJunctionJump = (chain: string, table: Table, rule: string): boolean =>
   isBuiltIn(table, chain) && JUNCTIONS.some((name) => rule === `-j ${name}`);
+
+/** The other rule sets of the namespace, which may set the same policies. */
+export interface Neighbours {
+  records: readonly RuleSetRecord[];
+  policies: readonly ChainObject[];
+}
 
 /** Works one table of one rule set into an edit. */
 export class RuleSetEdit {
@@ -49,6 +63,7 @@ export class RuleSetEdit {
     private readonly family: Family,
     private readonly record: RuleSetRecord,
     private readonly interrupted: boolean,
+    private readonly neighbours: Neighbours,
   ) {
     this.before = record.tables[this.key] ?? {};
     record.spelling[family] ??= {};
@@ -65,7 +80,7 @@ export class RuleSetEdit {
     for (const [name, after] of Object.entries(this.after)) {
       const before = this.before[name];
       merged[name] = { ...after, policyBefore: before?.policyBefore ?? after.policyBefore };
-      if (after.rules) merged[name].rules = [...after.rules, ...minus(before?.rules ?? [], after.rules)];
+      if (after.rules) merged[name].rules = [...after.rules, ...minus(addedBy(before), after.rules)];
     }
     return merged;
   }
@@ -101,45 +116,74 @@ export class RuleSetEdit {
     for (const name of released) if (!this.before[name]?.rules || this.before[name].made) edit.deleteIfUnused(name);
   }
 
+  /** After an interruption, the spelling of what went in is unknown. In a chain that we made, all of it counts as ours. */
+  private isAllOurs(name: string, made: boolean | undefined, ours: readonly string[]): boolean {
+    if (!made || JUNCTIONS.includes(name)) return false;
+    return (
+      this.interrupted ||
+      minus(
+        this.edit.rulesOf(name).map(({ text }) => text),
+        ours,
+      ).length === 0
+    );
+  }
+
   private applyShared(name: string, { rules, policy }: WantedChain, existed: boolean): void {
     const { edit } = this;
     const before = this.before[name];
     const made = before?.made ?? !existed;
     const live = edit.rulesOf(name).map(({ text }) => text);
-    const present = new Set(live);
-    const found =
-      before?.found ??
-      rules.filter((rule) => !before && present.has(rule) && !rule.startsWith(`-j ${this.record.wrap}-`));
+    const ours = addedBy(before).map(this.spelled);
+    const isOwnJump = (rule: string): boolean => rule.startsWith(`-j ${this.record.wrap}-`);
+    const [isOurs, isOthers] = [taker(ours), taker(minus(live, ours))];
+    const found = rules.filter(
+      (rule) => !isOwnJump(rule) && !isOurs(this.spelled(rule)) && isOthers(this.spelled(rule)),
+    );
 
-    // After an interruption, the spelling of what went in is unknown. In a chain that we made, all of it counts as ours.
-    const isAllOurs =
-      made &&
-      !JUNCTIONS.includes(name) &&
-      (this.interrupted || minus(live, (before?.rules ?? []).map(this.spelled)).length === 0);
+    const isAllOurs = this.isAllOurs(name, made, ours);
     if (isAllOurs) edit.replace(name, rules.map(this.toRule));
     else {
-      edit.remove(name, minus(minus(before?.rules ?? [], rules), found).map(this.spelled));
+      edit.remove(
+        name,
+        minus(ours, rules.map(this.spelled)).filter((rule) => !isJunctionJump(name, edit.table, rule)),
+      );
       edit.include(name, rules.map(this.toRule));
     }
 
-    const policyBefore = policy && (before?.policyBefore ?? edit.policyOf(name));
-    const target = policy ?? before?.policyBefore;
-    if (target) edit.setPolicy(name, target);
-    this.after[name] = { rules, found, made, policyBefore };
+    const policyBefore = policy && this.originalPolicy(name);
+    if (policy) edit.setPolicy(name, policy);
+    else this.restorePolicy(name);
+    this.after[name] = { rules, found: isAllOurs ? [] : found, made, policyBefore };
+  }
+
+  /** The policy from before any rule set gave one. */
+  private originalPolicy(name: string): string {
+    const recorded = [this.record, ...this.neighbours.records].map(
+      ({ tables }) => tables[this.key]?.[name]?.policyBefore,
+    );
+    return recorded.find(Boolean) ?? this.edit.before.get(name)?.policy ?? "ACCEPT";
+  }
+
+  /** It goes back with the last rule set that gave one. */
+  private restorePolicy(name: string): void {
+    const { edit, family } = this;
+    const policyBefore = this.before[name]?.policyBefore;
+    const isHeld = this.neighbours.policies.some(
+      (one) => one.family === family && one.table === edit.table && one.name === name,
+    );
+    if (policyBefore && !isHeld) edit.setPolicy(name, policyBefore);
   }
 
   private release(name: string): void {
     const { edit } = this;
-    const { rules, found = [], policyBefore } = this.before[name] ?? {};
-    if (policyBefore) edit.setPolicy(name, policyBefore);
-    if (rules)
-      edit.remove(
-        name,
-        minus(rules, found)
-          .filter((rule) => !isJunctionJump(name, edit.table, rule))
-          .map(this.spelled),
-      );
-    else if (edit.chains.has(name)) edit.replace(name, []);
+    const { rules, made } = this.before[name] ?? {};
+    this.restorePolicy(name);
+    if (!edit.chains.has(name)) return;
+    const ours = addedBy(this.before[name])
+      .filter((rule) => !isJunctionJump(name, edit.table, rule))
+      .map(this.spelled);
+    if (!rules || this.isAllOurs(name, made, ours)) edit.replace(name, []);
+    else edit.remove(name, ours);
   }
 
   /** The jumps to a junction serve every wrap name, so they go only with its last user. */

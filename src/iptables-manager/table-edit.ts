@@ -79,13 +79,20 @@ export class TableEdit {
     const unclaimed = Map.groupBy(rules, ({ text }) => text);
     let cursor = 0;
     for (const rule of wanted) {
-      const present = unclaimed.get(rule.text)?.shift();
-      const ahead = present ? rules.indexOf(present, cursor) : -1;
-      if (ahead >= 0) cursor = ahead + 1;
-      else if (!present) this.insert(name, cursor++, rule);
+      const copies = unclaimed.get(rule.text) ?? [];
+      if (copies.length === 0) {
+        this.insert(name, cursor++, rule);
+        continue;
+      }
+      let ahead = cursor;
+      while (ahead < rules.length && rules[ahead]?.text !== rule.text) ahead++;
+      const present = (rules[ahead] ?? copies[0]) as EditedRule;
+      copies.splice(copies.indexOf(present), 1);
+      if (ahead < rules.length) cursor = ahead + 1;
       else {
-        const moved = this.delete(name, rules.indexOf(present), byText);
-        this.insert(name, cursor - 1, moved);
+        // By its text, iptables deletes the first copy of a rule.
+        const isFirst = byText && rules.find(({ text }) => text === rule.text) === present;
+        this.insert(name, cursor - 1, this.delete(name, rules.indexOf(present), isFirst));
       }
     }
   }

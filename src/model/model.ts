@@ -60,10 +60,25 @@ function differences<T>(
   });
 }
 
-const fieldLines = (record: unknown): string =>
+/** A list with more items than this gets a line for each, so that a diff shows only those that changed. */
+const MOST_ON_A_LINE = 4;
+
+const holdsLongList = (value: unknown): value is object =>
+  typeof value === "object" &&
+  value !== null &&
+  ((Array.isArray(value) && value.length > MOST_ON_A_LINE) || Object.values(value).some(holdsLongList));
+
+function linesOf(label: string, value: unknown): string {
+  if (!holdsLongList(value)) return `${label}: ${JSON.stringify(value)}`;
+  return Array.isArray(value)
+    ? value.map((item) => linesOf(`${label}[]`, item)).join("\n")
+    : fieldLines(value, `${label}.`);
+}
+
+const fieldLines = (record: unknown, prefix = ""): string =>
   Object.entries(record as object)
     .filter(([, value]) => value !== undefined)
-    .map(([field, value]) => `${field}: ${JSON.stringify(value)}`)
+    .map(([field, value]) => linesOf(`${prefix}${field}`, value))
     .join("\n");
 
 /** How the stored state changes, resource by resource. */
