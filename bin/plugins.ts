@@ -17,6 +17,8 @@ import * as node from "../plugins/node/index.ts";
 import nodePjson from "../plugins/node/package.json" with { type: "json" };
 import * as rpc from "../plugins/rpc/index.ts";
 import rpcPjson from "../plugins/rpc/package.json" with { type: "json" };
+import * as vpc from "../plugins/vpc/index.ts";
+import vpcPjson from "../plugins/vpc/package.json" with { type: "json" };
 
 /** In the order in which they render. Bridges get their flows in that order too, so `br` is first. */
 export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
@@ -26,6 +28,7 @@ export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
   { pjson: l3Pjson, module: l3 },
   { pjson: dvrPjson, module: dvr },
   { pjson: iptablesPjson, module: iptables },
+  { pjson: vpcPjson, module: vpc },
   { pjson: nodePjson, module: node },
   { pjson: rpcPjson, module: rpc },
   { pjson: labPjson, module: lab },

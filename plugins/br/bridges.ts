@@ -13,6 +13,7 @@ import {
 } from "nucleon";
 import { BASE, baseFlows } from "./base-flows.ts";
 import { layoutOf, type PhysicalBridge } from "./layout.ts";
+import { checkLinuxBridge, throughLinuxBridge } from "./linux-bridge.ts";
 import { bridgeOptions } from "./options.ts";
 import { Phys } from "./tables.ts";
 import { uplinks } from "./uplinks.ts";
@@ -27,17 +28,26 @@ function datapathId(node: Node, name: string): string {
   return pinned && !isShared ? String(pinned) : digest(`${node.name}/${name}`).slice(0, 16);
 }
 
+/** A vendor's DPDK switch follows its flow tables only when it is told to. */
+const isVendorDatapath = (node: Node): boolean =>
+  node.datapathType !== "system" && [...node.facts.switchCommands].some((command) => command.startsWith("dpif-dpdk/"));
+
 /** A bridge with the node's datapath and controller. */
 export const bridge = (node: Node, name: string): BridgeObject => ({
   kind: "bridge",
   name,
   datapathType: node.datapathType,
   controller: node.option(bridgeOptions.controller),
-  otherConfig: { "datapath-id": datapathId(node, name) },
+  otherConfig: {
+    "datapath-id": datapathId(node, name),
+    ...(isVendorDatapath(node) && { fwd_mode: "openflow" }),
+  },
   exclusive: node.surroundings.starting && node.option(bridgeOptions.dropFlowsOnStart),
 });
 
-function* interconnection(node: Node, { name, intPort, phyPort }: PhysicalBridge): Iterable<HostObject> {
+function* interconnection(node: Node, physical: PhysicalBridge): Iterable<HostObject> {
+  const { name, intPort, phyPort } = physical;
+  if (node.option(bridgeOptions.useLinuxBridge)) return yield* throughLinuxBridge(node, physical);
   if (!node.option(bridgeOptions.useVeth)) return yield* patchPair(node.integrationBridge, intPort, name, phyPort);
   const end = { mtu: node.option(bridgeOptions.vethMtu), arp: false };
   yield* veth({ name: intPort, ...end }, { name: phyPort, ...end });
@@ -68,6 +78,7 @@ export function* renderBridges(node: Node): Iterable<HostObject> {
 
 export function checkBridges(node: Node): void {
   const { integration, tunnel, physical } = layoutOf(node);
+  checkLinuxBridge(node);
   if (tunnel && !node.option(opt.localIp))
     node.refuseOption(
       opt.tunnelTypes,

@@ -7,7 +7,13 @@ export const bridgeOptions = {
     "false",
     "Join br-int and the physical bridges with veths instead of patch ports.",
   ),
-  vethMtu: option("agent.veth_mtu", as.integer(68, 65535), "1600", "The MTU of those veths."),
+  useLinuxBridge: option(
+    "ovs.use_dpdk_linux_bridge",
+    as.boolean,
+    "false",
+    "With a DPDK datapath, join them with internal ports on the Linux bridge br_dpdk_linux.",
+  ),
+  vethMtu: option("agent.veth_mtu", as.integer(68, 65535), "1600", "The MTU of those veths or internal ports."),
   controller: option(
     "ovs.controller",
     as.optional(

@@ -4,6 +4,7 @@ import {
   type Match,
   type Network,
   type Node,
+  opt,
   POP_VLAN,
   pushVlan,
   resubmit,
@@ -50,7 +51,8 @@ export function crossingOf(node: Node, { tunnel, physical }: Layout, network: Ne
       bridge: bridge.name,
       outTable: Phys.DVR_PROCESS_VLAN,
       goOn: resubmit(Phys.LOCAL_VLAN_TRANSLATION),
-      inTable: Int.DVR_TO_SRC_MAC_VLAN,
+      // The vpc pipeline has another use for table 2.
+      inTable: node.option(opt.pipeline) === "vpc" ? Int.DVR_TO_SRC_MAC : Int.DVR_TO_SRC_MAC_VLAN,
       arrival: { inPort: bridge.intPort, vlan: wire ?? "none" },
       retag: [wire === null ? pushVlan(vlan) : setVlan(vlan)],
       untag: wire === null ? [] : [POP_VLAN],

@@ -7,6 +7,7 @@ import { peerMacsOption } from "./macs.ts";
 import { isDistributing } from "./modes.ts";
 import { renderRouters } from "./routers.ts";
 
+export { crossingOf } from "./crossing.ts";
 export { fipNamespaceName, floatingDevice } from "./floating.ts";
 export { dvrMacOf, peerMacsOf, peerMacsOption } from "./macs.ts";
 export * from "./modes.ts";
@@ -16,8 +17,8 @@ export { snatNamespace, snatNamespaceName, snatPortsOf } from "./snat.ts";
 export const commands = { "dvr:flows": Flows };
 
 function* renderFlows(node: Node): Iterable<HostObject> {
-  if (!isDistributing(node) || node.option(opt.pipeline) !== "standard") return;
-  yield* baseFlows(node);
+  if (!isDistributing(node) || node.option(opt.vpcV2)) return;
+  if (node.option(opt.pipeline) === "standard") yield* baseFlows(node);
   yield* interfaceFlows(node);
 }
 

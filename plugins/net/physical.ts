@@ -19,7 +19,7 @@ export function physicalFlows(node: Node, network: Network, { name, intPort, phy
   const owner = labelOf("networks", network);
   const local = node.localVlan(network);
   const wire = network["provider:segmentation_id"];
-  const passesDvr = node.option(opt.distributedRouting) && node.option(opt.pipeline) === "standard";
+  const passesDvr = node.option(opt.distributedRouting) && !node.option(opt.vpcV2);
   if (node.option(bridgeOptions.useVeth) && network.mtu > node.option(bridgeOptions.vethMtu))
     node.warn(`${owner} has an MTU of ${network.mtu}, more than agent.veth_mtu lets through`);
   return [

@@ -272,9 +272,13 @@ class KernelPlan {
         ...standing.map((netns) => change("namespace", netns, netns)),
       ],
       run: async () => {
+        // An internal port's device has gone with its port.
+        const left = restoring.length > 0 ? (await host.ip.read(undefined, "addresses")).links : links;
         await host.ip.batch(
           undefined,
-          restoring.map(({ name, settings }) => `link set dev ${name} ${settings}`),
+          restoring
+            .filter(({ name }) => left.has(name))
+            .map(({ name, settings }) => `link set dev ${name} ${settings}`),
         );
         // A namespace takes its links down in the background, which the next run could race with.
         await this.deleteLinks(undefined, doomed);

@@ -30,7 +30,7 @@ export const setVlan = (vlan: number): Action => setField("vlan_vid", VLAN_PRESE
 export const pushVlan = (vlan: number): Action => action(`push_vlan:0x8100,${setVlan(vlan)}`);
 
 /** Turns an ARP request into the answer, and sends it back where it came from. */
-export const answerArp = (ip: string, mac: string): Action[] => [
+export const answerArp = (ip: string, mac: string, back = IN_PORT): Action[] => [
   move("NXM_OF_ETH_SRC[]", "NXM_OF_ETH_DST[]"),
   setEthSrc(mac),
   setField("arp_op", 2),
@@ -38,7 +38,7 @@ export const answerArp = (ip: string, mac: string): Action[] => [
   move("NXM_OF_ARP_SPA[]", "NXM_OF_ARP_TPA[]"),
   setField("arp_sha", mac),
   setField("arp_spa", ip),
-  IN_PORT,
+  back,
 ];
 
 /**

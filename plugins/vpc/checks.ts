@@ -1,0 +1,124 @@
+import { familyOf, labelOf, type Node, type Option, opt, overlaps, type Router, type Subnet } from "nucleon";
+import { layoutOf } from "../br/index.ts";
+import { vendorOf } from "./dvr-macs.ts";
+import { vpcOptions } from "./options.ts";
+import { ipv4SubnetsOf } from "./routers.ts";
+import { ROUTER_BRIDGE } from "./tables.ts";
+import { hasIpv6Underlay } from "./tunnel-ports.ts";
+
+const { inatEnat, singleTunnel, l2GatewayIp, bum, offlineSwitch, ifpV6, ipv6, inatMac, enatMac } = vpcOptions;
+
+const nameOfOption = ({ key }: Option): string => key.slice(key.indexOf(".") + 1);
+
+function warnOfIdle(node: Node, options: readonly Option[], reason: string): void {
+  for (const option of options) if (node.option(option)) node.warn(`${nameOfOption(option)} has no effect ${reason}`);
+}
+
+function checkV2(node: Node): void {
+  const refuse = (message: string, hint: string): void => node.refuseOption(opt.vpcV2, message, hint);
+  if (node.model.serverDriven)
+    refuse("enable_vpc_v2 does not work with `rpc listen`", "Turn it off, or describe the cloud in a file.");
+
+  const { integration, tunnel, physical } = layoutOf(node);
+  if (
+    [integration, tunnel?.name, node.option(opt.externalBridge), ...physical.map(({ name }) => name)].includes(
+      ROUTER_BRIDGE,
+    )
+  )
+    refuse(
+      `enable_vpc_v2 needs ${ROUTER_BRIDGE}, which is the name of another of this node's bridges`,
+      "Rename that bridge.",
+    );
+
+  if (
+    node.option(opt.distributedRouting) &&
+    vendorOf(node.option(opt.dvrBaseMac)) === vendorOf(node.option(opt.baseMac))
+  )
+    node.refuseOption(
+      opt.dvrBaseMac,
+      "dvr_base_mac starts with the same three octets as base_mac, and enable_vpc_v2 tells routed frames by them",
+      "Give one of the two another prefix.",
+    );
+
+  for (const option of [inatEnat, l2GatewayIp])
+    if (node.option<unknown>(option) && hasIpv6Underlay(node))
+      node.refuseOption(
+        option,
+        `${nameOfOption(option)} needs an IPv4 local_ip`,
+        "The gateways have IPv4 endpoints only.",
+      );
+}
+
+/** Options that contradict each other. */
+export function checkOptions(node: Node): void {
+  if (node.option(opt.pipeline) !== "vpc") {
+    if (node.option(opt.vpcV2))
+      node.refuseOption(
+        opt.vpcV2,
+        "enable_vpc_v2 needs pipeline = vpc, but the pipeline is standard",
+        "Set agent.pipeline=vpc, or turn enable_vpc_v2 off.",
+      );
+    warnOfIdle(
+      node,
+      [inatEnat, singleTunnel, l2GatewayIp, bum, offlineSwitch, ifpV6, ipv6],
+      "in the standard pipeline",
+    );
+    return;
+  }
+  if (!node.option(opt.tunnelTypes).includes("vxlan"))
+    node.refuseOption(
+      opt.pipeline,
+      "pipeline = vpc needs vxlan in tunnel_types",
+      "Add it: nucleon br setup --tunnel-types vxlan --local-ip IP, or agent.tunnel_types in the file's config.",
+    );
+  if (node.option(inatMac) === node.option(enatMac))
+    node.refuseOption(enatMac, "enat_vtep_mac is the same as inat_vtep_mac", "Give each NAT gateway its own MAC.");
+  if (node.option(opt.vpcV2)) checkV2(node);
+  else warnOfIdle(node, [singleTunnel, l2GatewayIp], "without enable_vpc_v2");
+}
+
+function refuseIpv6(node: Node, router: Router, attached: readonly Subnet[]): void {
+  const label = labelOf("routers", router);
+  const hint = "Make the router central, or route IPv6 with a central router of its own.";
+  const reason = "with enable_vpc_v2 a distributed router routes IPv4 only";
+  for (const subnet of attached)
+    if (subnet.ip_version === 6)
+      node.refuse(
+        "routers",
+        router,
+        ["interfaces"],
+        `${label} is on the IPv6 ${labelOf("subnets", subnet)}, but ${reason}`,
+        hint,
+      );
+  for (const [index, { destination }] of router.routes.entries())
+    if (familyOf(destination) === 6)
+      node.refuse("routers", router, ["routes", index], `${destination} is IPv6, but ${reason}`, hint);
+}
+
+function warnIfIsolated(node: Node, subnet: Subnet, options: readonly Option<string[]>[]): void {
+  for (const option of options) {
+    const range = node.option(option).find((cidr) => overlaps(cidr, subnet.cidr));
+    if (range)
+      node.warn(
+        `${labelOf("subnets", subnet)} (${subnet.cidr}) overlaps ${range} of ${nameOfOption(option)}, so ${ROUTER_BRIDGE} drops what is routed there`,
+      );
+  }
+}
+
+/** What br-router cannot carry. Every node says so, whether or not the router is on it. */
+export function checkRouters(node: Node): void {
+  const { systemCidrs, tenantCidrs, podCidrs } = vpcOptions;
+  const external = new Set<string>();
+  for (const router of node.cloud.routers) {
+    if (!node.routesByFlows(router)) continue;
+    const attached = node
+      .interfacesOf(router)
+      .flatMap(({ fixed_ips }) => fixed_ips.map(({ subnet_id }) => node.get("subnets", subnet_id)));
+    refuseIpv6(node, router, attached);
+    for (const subnet of attached) warnIfIsolated(node, subnet, [systemCidrs]);
+    if (router.external_gateway_info) external.add(router.external_gateway_info.network_id);
+  }
+  for (const networkId of external)
+    for (const subnet of ipv4SubnetsOf(node, networkId))
+      warnIfIsolated(node, subnet, [systemCidrs, tenantCidrs, podCidrs]);
+}

@@ -1,0 +1,196 @@
+// Floating IPs on their guest's node, and br-router's side of each external network.
+import {
+  type Action,
+  type Arp,
+  action,
+  answerArp,
+  arpFrame,
+  BROADCAST_MAC,
+  contains,
+  DeviceOwner,
+  digest,
+  type FloatingIp,
+  type Flow,
+  type FrameObject,
+  flow,
+  flows,
+  type HostObject,
+  labelOf,
+  type Match,
+  type Node,
+  output,
+  type Port,
+  resubmit,
+  setEthDst,
+  setEthSrc,
+  setField,
+  setRegister,
+  setVlan,
+} from "nucleon";
+import { placeOfFloatingIp } from "../dvr/index.ts";
+import { knownNeighbour, learnedNeighbour, learnNeighbour, overhearArp, toNextHop } from "./neighbours.ts";
+import { type FlowRouter, ipv4Of, type Translation, type Uplink } from "./routers.ts";
+import {
+  asNumber,
+  FALLBACK_HOP,
+  FORGET_IN_PORT,
+  NEXT_HOP,
+  NEXT_HOP_IS_DESTINATION,
+  RESPONDER_MAC,
+  ROUTER_BRIDGE,
+  ROUTER_INT,
+  ROUTER_REGISTER,
+  SNAT_HOP,
+  RouterTable as Table,
+} from "./tables.ts";
+
+/** The upper half of the conntrack zones. A new pairing gets another zone, and so meets no connection of the old one. */
+const zoneOf = ({ floating, fixed }: Translation): number =>
+  0x8000 | Number.parseInt(digest(`${floating}/${fixed}`).slice(0, 4), 16);
+
+/**
+ * The flows write the address themselves, so no state decides where a packet goes. Conntrack only adds what flows
+ * cannot do: it translates the packet that an ICMP error quotes. Fragments pass it by, and are not put together.
+ */
+function* translate(
+  table: number,
+  match: Match,
+  zone: number,
+  nat: string,
+  before: Action[],
+  after: Action[],
+): Iterable<Flow> {
+  const track = action(`ct(commit,zone=${zone},nat(${nat}))`);
+  yield flow(table, 21, { ...match, fragment: "no" }, [...before, track, ...after]);
+  yield flow(table, 20, match, [...before, ...after]);
+}
+
+/** A guest asks for its router now and then. A copy of the question, rewritten, keeps the external gateway's MAC fresh. */
+const askGatewayAlong = ({ floating, fixed, leg, uplink: { port, vlan } }: Translation, gateway: string): Flow => {
+  const question = [
+    setEthSrc(port.mac_address),
+    setEthDst(BROADCAST_MAC),
+    setVlan(vlan),
+    setField("arp_sha", port.mac_address),
+    setField("arp_spa", floating),
+    setField("arp_tpa", gateway),
+    output(ROUTER_INT),
+  ];
+  const match: Match = { protocol: "arp", vlan: leg.vlan, ethDst: RESPONDER_MAC, arpOp: 1, arpSenderIp: fixed };
+  return flow(Table.ASK_GATEWAY, 1, match, [action(`clone(${question.join(",")})`)]);
+};
+
+function* translationFlows({ number }: FlowRouter, one: Translation): Iterable<Flow> {
+  const { floating, fixed, gateway } = one;
+  const { vlan, port } = one.uplink;
+  const zone = zoneOf(one);
+
+  const outbound: Match = { protocol: "ip", [ROUTER_REGISTER]: number, vlan: "any", ipSrc: fixed };
+  yield* translate(
+    Table.V2_FIP,
+    outbound,
+    zone,
+    `src=${floating}`,
+    [resubmit(Table.METER_OUT)],
+    [
+      setField("ip_src", floating),
+      setEthSrc(port.mac_address),
+      setVlan(vlan),
+      setRegister(FALLBACK_HOP, gateway ? asNumber(gateway) : 0),
+      resubmit(Table.V2_FG),
+    ],
+  );
+  yield* translate(
+    Table.V2_FG_INGRESS,
+    { protocol: "ip", vlan, ipDst: floating },
+    zone,
+    `dst=${fixed}`,
+    [],
+    [
+      setField("ip_dst", fixed),
+      setRegister(ROUTER_REGISTER, number),
+      resubmit(Table.METER_IN),
+      resubmit(Table.V2_ROUTING),
+    ],
+  );
+
+  const question: Match = { protocol: "arp", vlan, arpOp: 1, arpTargetIp: floating };
+  yield flow(Table.V2_GW_INGRESS, 10, question, answerArp(floating, port.mac_address, output(ROUTER_INT)));
+  // From one of this node's floating IPs to another, a packet turns round here.
+  yield flow(Table.V2_ARP, 20, toNextHop(vlan, floating), [
+    ...([NEXT_HOP, FALLBACK_HOP, SNAT_HOP] as const).map((register) => setRegister(register, 0)),
+    resubmit(Table.V2_FG_INGRESS),
+  ]);
+  if (gateway) yield askGatewayAlong(one, gateway);
+}
+
+/** The port under whose MAC a floating IP is to be found. */
+function holderOf(node: Node, fip: FloatingIp): Port | undefined {
+  const router = node.lookup("routers", fip.router_id);
+  if (!router) return undefined;
+  if (!router.distributed || placeOfFloatingIp(node, fip) === "snat")
+    return node.routerPorts(router, DeviceOwner.ROUTER_GATEWAY)[0];
+  return node
+    .where("ports", "device_owner", DeviceOwner.FIP_GATEWAY)
+    .find(
+      (port) =>
+        port.network_id === fip.floating_network_id &&
+        port["binding:host_id"] === node.lookup("ports", fip.port_id)?.["binding:host_id"],
+    );
+}
+
+function* uplinkFlows(node: Node, { port, network, vlan, subnets }: Uplink): Iterable<Flow> {
+  yield flow(Table.V2_PRIMARY, 3, { protocol: "ip", inPort: ROUTER_INT, vlan, ethDst: port.mac_address }, [
+    FORGET_IN_PORT,
+    resubmit(Table.LEARN_NEIGHBOUR),
+    resubmit(Table.V2_FG_INGRESS),
+  ]);
+  for (const { cidr } of subnets) {
+    yield flow(Table.V2_FG, 2, { protocol: "ip", [NEXT_HOP]: 0, vlan, ipDst: cidr }, [
+      NEXT_HOP_IS_DESTINATION,
+      resubmit(Table.V2_ARP),
+    ]);
+    yield overhearArp(network, vlan, cidr);
+    yield flow(Table.LEARN_NEIGHBOUR, 1, { protocol: "ip", vlan, ipSrc: cidr }, [
+      learnNeighbour(network, vlan, "NXM_OF_IP_SRC[]", "NXM_OF_ETH_SRC[]"),
+    ]);
+  }
+
+  for (const other of node.portsOn(network.id))
+    if (other !== port && other.device_owner !== DeviceOwner.FLOATING_IP && other["binding:host_id"] !== "")
+      for (const ip of ipv4Of(other)) yield knownNeighbour(vlan, ip, other.mac_address);
+  for (const fip of node.where("floatingips", "floating_network_id", network.id)) {
+    const holder = holderOf(node, fip);
+    if (holder && holder !== port) yield knownNeighbour(vlan, fip.floating_ip_address, holder.mac_address);
+  }
+}
+
+const arpFrom = ({ floating, uplink: { port, vlan } }: Translation, arp: Partial<Arp>): FrameObject => ({
+  kind: "frame",
+  bridge: ROUTER_BRIDGE,
+  port: ROUTER_INT,
+  bytes: arpFrame({ mac: port.mac_address, ip: floating, vlan, ...arp }).toString("hex"),
+});
+
+export function* floatingIps(node: Node, routers: readonly FlowRouter[]): Iterable<HostObject> {
+  const uplinks = new Set<Uplink>();
+  const questions = new Map<string, FrameObject>();
+  for (const router of routers) {
+    for (const one of router.translations) {
+      const { network, vlan, subnets } = one.uplink;
+      uplinks.add(one.uplink);
+      yield flows(ROUTER_BRIDGE, one.owner, translationFlows(router, one));
+      // Neighbours differ in which form of announcement they heed.
+      for (const isReply of [false, true]) yield arpFrom(one, { isReply });
+
+      for (const target of [one.gateway, ...router.router.routes.map(({ nexthop }) => nexthop)]) {
+        if (!target || !subnets.some(({ cidr }) => contains(cidr, target))) continue;
+        const untilFlow = learnedNeighbour(network, vlan, target);
+        if (!questions.has(untilFlow)) questions.set(untilFlow, { ...arpFrom(one, { target }), untilFlow });
+      }
+    }
+  }
+  for (const uplink of uplinks)
+    yield flows(ROUTER_BRIDGE, labelOf("networks", uplink.network), uplinkFlows(node, uplink));
+  yield* questions.values();
+}

@@ -1,0 +1,28 @@
+import { type Feature, type Node, opt, type TableNames } from "nucleon";
+import { checkOptions } from "./checks.ts";
+import { vpcOptions } from "./options.ts";
+import { renderPipeline } from "./render.ts";
+import { ROUTER_BRIDGE, RouterTable, VpcInt, VpcTun } from "./tables.ts";
+
+export { flowRouters, routerNumber } from "./routers.ts";
+export { ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable } from "./tables.ts";
+
+const tables = (node: Node): TableNames[] =>
+  node.option(opt.pipeline) === "vpc"
+    ? [
+        [node.integrationBridge, VpcInt],
+        [node.option(opt.tunnelBridge), VpcTun],
+        [ROUTER_BRIDGE, RouterTable],
+      ]
+    : [];
+
+export const features: Feature[] = [
+  {
+    name: "vpc",
+    agent: "ovs",
+    options: Object.values(vpcOptions),
+    check: checkOptions,
+    render: renderPipeline,
+    tables,
+  },
+];

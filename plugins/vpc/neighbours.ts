@@ -1,0 +1,110 @@
+// Next hops' MACs. Flows cannot turn a packet into a question, so br-router is told what the cloud knows, and overhears the rest.
+import {
+  type Action,
+  action,
+  addressOf,
+  contains,
+  DECREMENT_TTL,
+  DeviceOwner,
+  type Flow,
+  flow,
+  hex,
+  isGuestPort,
+  learnedCookie,
+  type Match,
+  memo,
+  type Network,
+  type Node,
+  networkOf,
+  type Port,
+  prefixOf,
+  resubmit,
+  setEthDst,
+  setEthSrc,
+  unique,
+} from "nucleon";
+import { dvrMacOf } from "../dvr/index.ts";
+import { hasRoamingAddresses, ipv4Of, ipv4SubnetsOf } from "./routers.ts";
+import { asNumber, NEXT_HOP, NEXT_HOP_FIELD, RouterTable as Table } from "./tables.ts";
+
+/** In V2_VIP. What was heard beats a guess, and a guess by an address pair adds its prefix length. */
+const Priority = { UNBOUND_PORT: 5, ADDRESS_PAIR: 10, HEARD: 100 } as const;
+
+/** More addresses than this are not learned on one network, so that no tenant can fill the table. */
+const MOST_LEARNED = 4096;
+
+export const toNextHop = (vlan: number, ip: string): Match => ({ protocol: "ip", vlan, [NEXT_HOP]: asNumber(ip) });
+
+export const knownNeighbour = (vlan: number, ip: string, mac: string, first: readonly Action[] = []): Flow =>
+  flow(Table.V2_ARP, 10, toNextHop(vlan, ip), [...first, setEthDst(mac), resubmit(Table.V2_EGRESS)]);
+
+const lessonCookie = (network: Network, vlan: number): string => learnedCookie(`neighbours/${network.id}/${vlan}`);
+
+/** Selects what was learned of one address. */
+export const learnedNeighbour = (network: Network, vlan: number, ip: string): string =>
+  `table=${Table.V2_VIP},cookie=${lessonCookie(network, vlan)}/-1,${NEXT_HOP}=${hex(asNumber(ip))}`;
+
+/** Nothing could ask again for what had expired, so an entry stays until the address is heard from elsewhere. */
+export const learnNeighbour = (network: Network, vlan: number, ipField: string, macField: string, limit = 0): Action =>
+  action(
+    `learn(${[
+      `table=${Table.V2_VIP},priority=${Priority.HEARD},delete_learned,cookie=${lessonCookie(network, vlan)}`,
+      ...(limit > 0 ? [`limit=${limit}`] : []),
+      `NXM_OF_VLAN_TCI[0..11],${NEXT_HOP_FIELD}=${ipField},load:${macField}->NXM_OF_ETH_DST[]`,
+    ].join(",")})`,
+  );
+
+export const overhearArp = (network: Network, vlan: number, cidr: string, limit?: number): Flow =>
+  flow(Table.LEARN_NEIGHBOUR, 1, { protocol: "arp", vlan, arpSenderIp: cidr }, [
+    learnNeighbour(network, vlan, "NXM_OF_ARP_SPA[]", "NXM_NX_ARP_SHA[]", limit),
+  ]);
+
+/** Until a virtual IP has been heard from, each port that may hold it gets a copy. */
+function* addressPairs(node: Node, network: Network, vlan: number): Iterable<Flow> {
+  const holders = new Map<string, string[]>();
+  for (const port of node.portsOn(network.id))
+    for (const { ip_address, mac_address = port.mac_address } of port.allowed_address_pairs) {
+      // A wider pair is a permission to forward, not a claim to every address.
+      const isInside = ipv4SubnetsOf(node, network.id).some(({ cidr }) => contains(cidr, ip_address));
+      if (isInside && port.admin_state_up)
+        memo(holders, networkOf(`${addressOf(ip_address)}/${prefixOf(ip_address)}`), () => []).push(mac_address);
+    }
+  for (const [cidr, macs] of holders) {
+    const mask = 2 ** 32 - 2 ** (32 - prefixOf(cidr));
+    const copies = unique(macs).flatMap((mac) => [action(`clone(${resubmit(Table.V2_EGRESS)})`), setEthDst(mac)]);
+    yield flow(
+      Table.V2_VIP,
+      Priority.ADDRESS_PAIR + prefixOf(cidr),
+      { vlan, [NEXT_HOP]: [asNumber(addressOf(cidr)), mask] },
+      copies.slice(1),
+    );
+  }
+}
+
+/** A port that only reserves its address. Without `hosts` no port is bound, so there the test is whether it is plugged in. */
+const isUnbound = (node: Node, port: Port): boolean =>
+  isGuestPort(port) && (node.alone ? node.interfacesFor(port).length === 0 : port["binding:host_id"] === "");
+
+/** The next hops on a network that routers have interfaces on. `routersHere` are the interfaces on this br-router. */
+export function* neighbourFlows(node: Node, network: Network, routersHere: readonly Port[]): Iterable<Flow> {
+  const vlan = node.localVlan(network);
+  // An interface's MAC is on many nodes at once, and must not be learned on the way to another.
+  const asThisNode = network["router:external"] ? [] : [setEthSrc(dvrMacOf(node))];
+  for (const port of node.portsOn(network.id)) {
+    if (!port.admin_state_up || port.device_owner === DeviceOwner.FLOATING_IP) continue;
+    const mac = port.mac_address;
+    for (const ip of ipv4Of(port)) {
+      if (isUnbound(node, port)) yield flow(Table.V2_VIP, Priority.UNBOUND_PORT, toNextHop(vlan, ip), [setEthDst(mac)]);
+      else if (!routersHere.includes(port)) yield knownNeighbour(vlan, ip, mac, node.isLocal(port) ? [] : asThisNode);
+      else if (routersHere.length > 1)
+        yield flow(Table.V2_ARP, 10, toNextHop(vlan, ip), [
+          setEthDst(mac),
+          DECREMENT_TTL,
+          resubmit(Table.V2_GW_EGRESS),
+        ]);
+    }
+  }
+  if (!hasRoamingAddresses(node, network)) return;
+  yield* addressPairs(node, network, vlan);
+  for (const { cidr } of ipv4SubnetsOf(node, network.id)) yield overhearArp(network, vlan, cidr, MOST_LEARNED);
+}

@@ -1,0 +1,78 @@
+import { flows, type HostObject, labelOf, type Node, opt, patchPair, unique } from "nucleon";
+import { BASE, bridge, type Layout, layoutOf, type TunnelBridge } from "../br/index.ts";
+import { switchedNetworks } from "../net/index.ts";
+import { baseFlows } from "./base-flows.ts";
+import { checkRouters } from "./checks.ts";
+import { physicalDvrFlows } from "./dvr-macs.ts";
+import { floatingIps } from "./floating-ips.ts";
+import { neighbourFlows } from "./neighbours.ts";
+import { routerBaseFlows, routerStages } from "./router-base.ts";
+import { describeRouters } from "./routers.ts";
+import { routerFlows } from "./routes.ts";
+import { diversion, physicalEgress, routedNetworkFlows, routerTraffic, tunnelIngress } from "./switching.ts";
+import { INT_ROUTER, ROUTER_BRIDGE, ROUTER_INT } from "./tables.ts";
+import { tunnelFlows } from "./tunnel-flows.ts";
+import { tunnelPorts } from "./tunnel-ports.ts";
+import { vendorCalls } from "./vendor.ts";
+
+function* routing(node: Node, layout: Layout, tunnel: TunnelBridge): Iterable<HostObject> {
+  const { integration } = layout;
+  yield bridge(node, ROUTER_BRIDGE);
+  yield* patchPair(integration, INT_ROUTER, ROUTER_BRIDGE, ROUTER_INT);
+  yield flows(ROUTER_BRIDGE, BASE, routerBaseFlows(node));
+
+  checkRouters(node);
+  const routers = describeRouters(node);
+  if (routers.length === 0) return;
+  yield flows(integration, BASE, routerTraffic(node, tunnel));
+  yield flows(ROUTER_BRIDGE, BASE, routerStages(node));
+
+  for (const router of routers) {
+    yield flows(
+      integration,
+      router.owner,
+      router.legs.flatMap((leg) => [...diversion(leg)]),
+    );
+    yield flows(ROUTER_BRIDGE, router.owner, routerFlows(node, router));
+  }
+  for (const [network, legs] of Map.groupBy(
+    routers.flatMap(({ legs }) => legs),
+    ({ network }) => network,
+  )) {
+    const owner = labelOf("networks", network);
+    yield flows(integration, owner, routedNetworkFlows(node, layout, network, legs));
+    yield flows(
+      ROUTER_BRIDGE,
+      owner,
+      neighbourFlows(
+        node,
+        network,
+        legs.map(({ port }) => port),
+      ),
+    );
+  }
+
+  yield* floatingIps(node, routers);
+  for (const { network, vlan } of unique(
+    routers.flatMap(({ translations }) => translations.map(({ uplink }) => uplink)),
+  ))
+    if (network["provider:physical_network"] !== null)
+      yield flows(integration, labelOf("networks", network), [physicalEgress(vlan)]);
+}
+
+export function* renderPipeline(node: Node): Iterable<HostObject> {
+  const layout = layoutOf(node);
+  const { tunnel } = layout;
+  if (node.option(opt.pipeline) !== "vpc" || !tunnel) return;
+  yield* tunnelPorts(node, tunnel);
+  yield* baseFlows(node, layout, tunnel);
+  yield* vendorCalls(node);
+
+  const networks = switchedNetworks(node);
+  if (networks.length > 0) {
+    yield* tunnelFlows(node, tunnel, networks);
+    yield flows(layout.integration, BASE, tunnelIngress(node, tunnel));
+  }
+  if (node.option(opt.vpcV2)) yield* routing(node, layout, tunnel);
+  else if (node.option(opt.distributedRouting)) yield* physicalDvrFlows(node, layout, networks);
+}

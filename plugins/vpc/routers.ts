@@ -1,0 +1,148 @@
+// The routers that br-router carries, as the flows need to see them.
+import {
+  contains,
+  DeviceOwner,
+  familyOf,
+  isGuestPort,
+  labelOf,
+  type Network,
+  type Node,
+  type Port,
+  pickStably,
+  type Router,
+  type Subnet,
+} from "nucleon";
+import { placeOfFloatingIp } from "../dvr/index.ts";
+import { switchedNetworks } from "../net/index.ts";
+import { l2GatewayOf } from "./appliances.ts";
+
+/** A router's interface. */
+export interface Leg {
+  port: Port;
+  network: Network;
+  vlan: number;
+  addresses: { ip: string; subnet: Subnet }[];
+  /** The address of the router's SNAT namespace on this network. */
+  snatHop?: string;
+}
+
+/** This node's side of an external network. All of its floating IPs there share the port's MAC. */
+export interface Uplink {
+  port: Port;
+  network: Network;
+  vlan: number;
+  subnets: Subnet[];
+}
+
+export interface Translation {
+  owner: string;
+  floating: string;
+  fixed: string;
+  /** Where the fixed address is. */
+  leg: Leg;
+  uplink: Uplink;
+  /** The gateway of the floating address's subnet. */
+  gateway: string | null;
+}
+
+export interface FlowRouter {
+  router: Router;
+  owner: string;
+  number: number;
+  legs: Leg[];
+  translations: Translation[];
+}
+
+const ROUTER_NUMBERS = { name: "router-number", min: 1, max: 2 ** 31 - 1 };
+
+/** What stands for the router in br-router's first register. */
+export const routerNumber = (node: Node, router: Router): number =>
+  node.allocator.number(ROUTER_NUMBERS, router.id) as number;
+
+/** The routers whose flows are on this node's br-router. */
+export const flowRouters = (node: Node): Router[] =>
+  node.cloud.routers.filter(
+    (router) => node.routesByFlows(router) && router.admin_state_up && node.hostsOfRouter(router).has(node.name),
+  );
+
+/** Of all the hosts that have the router, the one that serves those who are on none of them. */
+export function homeOf(node: Node, router: Router): string | undefined {
+  const hosts = node.hostsOfRouter(router);
+  return hosts.has(router.host) ? router.host : pickStably([...hosts], router.id);
+}
+
+/** Whether the network reaches machines that are no ports of the cloud, or none that this node knows. */
+export const hasOutsiders = (node: Node, network: Network): boolean =>
+  network["provider:physical_network"] !== null || network.source === "command" || l2GatewayOf(node) !== undefined;
+
+/** Whether an address on the network may be at a MAC that the cloud does not state. */
+export const hasRoamingAddresses = (node: Node, network: Network): boolean =>
+  hasOutsiders(node, network) ||
+  node
+    .portsOn(network.id)
+    .some((port) => port.allowed_address_pairs.length > 0 || (isGuestPort(port) && !port.port_security_enabled));
+
+export const ipv4SubnetsOf = (node: Node, networkId: string): Subnet[] =>
+  node.subnetsOf(networkId).filter(({ ip_version }) => ip_version === 4);
+
+export const ipv4Of = ({ fixed_ips }: Port): string[] =>
+  fixed_ips.map(({ ip_address }) => ip_address).filter((ip) => familyOf(ip) === 4);
+
+function legsOf(node: Node, router: Router, switched: ReadonlySet<Network>): Leg[] {
+  const snatAddresses = node.routerPorts(router, DeviceOwner.ROUTER_SNAT).flatMap((port) => port.fixed_ips);
+  return node.interfacesOf(router).flatMap((port) => {
+    const network = node.get("networks", port.network_id);
+    const addresses = port.fixed_ips
+      .map(({ ip_address, subnet_id }) => ({ ip: ip_address, subnet: node.get("subnets", subnet_id) }))
+      .filter(({ subnet }) => subnet.ip_version === 4);
+    if (!port.admin_state_up || !switched.has(network) || addresses.length === 0) return [];
+    const snatHop = snatAddresses.find(({ subnet_id }) => subnet_id === addresses[0]?.subnet.id)?.ip_address;
+    return [{ port, network, vlan: node.localVlan(network), addresses, snatHop }];
+  });
+}
+
+function uplinksOf(node: Node, switched: ReadonlySet<Network>): Map<string, Uplink> {
+  const uplinks = new Map<string, Uplink>();
+  for (const port of node.where("ports", "device_owner", DeviceOwner.FIP_GATEWAY)) {
+    const network = node.get("networks", port.network_id);
+    if (node.isLocal(port) && switched.has(network))
+      uplinks.set(network.id, {
+        port,
+        network,
+        vlan: node.localVlan(network),
+        subnets: ipv4SubnetsOf(node, network.id),
+      });
+  }
+  return uplinks;
+}
+
+function translationsOf(
+  node: Node,
+  router: Router,
+  legs: readonly Leg[],
+  uplinks: ReadonlyMap<string, Uplink>,
+): Translation[] {
+  return node.where("floatingips", "router_id", router.id).flatMap((fip) => {
+    const { floating_ip_address: floating, fixed_ip_address: fixed } = fip;
+    const leg = legs.find(({ network }) => network.id === node.lookup("ports", fip.port_id)?.network_id);
+    const uplink = uplinks.get(fip.floating_network_id);
+    if (!fixed || !leg || !uplink || placeOfFloatingIp(node, fip) !== "here") return [];
+    const gateway = uplink.subnets.find(({ cidr }) => contains(cidr, floating))?.gateway_ip ?? null;
+    return [{ owner: labelOf("floatingips", fip), floating, fixed, leg, uplink, gateway }];
+  });
+}
+
+export function describeRouters(node: Node): FlowRouter[] {
+  const switched = new Set(switchedNetworks(node));
+  const uplinks = uplinksOf(node, switched);
+  return flowRouters(node).map((router) => {
+    const legs = legsOf(node, router, switched);
+    return {
+      router,
+      owner: labelOf("routers", router),
+      number: routerNumber(node, router),
+      legs,
+      translations: translationsOf(node, router, legs, uplinks),
+    };
+  });
+}

@@ -1,0 +1,133 @@
+// br-int's part: what goes to br-router, and how routed packets reach local ports.
+import {
+  type Action,
+  DeviceOwner,
+  deliver,
+  deviceName,
+  type Flow,
+  flow,
+  isRouterInterface,
+  isUp,
+  move,
+  NETWORK_REGISTER,
+  type Network,
+  type Node,
+  opt,
+  output,
+  POP_VLAN,
+  type Port,
+  pushVlan,
+  resubmit,
+  Stage,
+  setEthDst,
+  setEthSrc,
+  setRegister,
+} from "nucleon";
+import { Int, type Layout, type TunnelBridge } from "../br/index.ts";
+import { crossingOf, dvrMacOf } from "../dvr/index.ts";
+import { peerSources } from "./dvr-macs.ts";
+import { hasOutsiders, type Leg } from "./routers.ts";
+import { INT_ROUTER, RESPONDER_MAC, VpcInt } from "./tables.ts";
+
+/** 1 for a packet that a br-router has sent. Its receiver's own frames may never pass NORMAL, which then could only flood. */
+const ROUTED = "reg3";
+
+const TAGGED = { vlan: "any" } as const;
+const DELIVER_BY_TAG: Action[] = [move("NXM_OF_VLAN_TCI[0..11]", "NXM_NX_REG6[0..11]"), resubmit(Stage.DELIVER)];
+const DELIVER_ROUTED: Action[] = [setRegister(ROUTED, 1), ...DELIVER_BY_TAG];
+
+/** The base flows of these tables end in NORMAL or in a tunnel. The ones here lie above them, and lead past the firewall. */
+export function* tunnelIngress(node: Node, { patchTun }: TunnelBridge): Iterable<Flow> {
+  if (!node.option(opt.vpcV2)) return yield flow(Int.CLASSIFY, 3, { inPort: patchTun, ...TAGGED }, DELIVER_BY_TAG);
+  yield flow(Int.CLASSIFY, 3, { inPort: patchTun }, [resubmit(VpcInt.V2_TUN_INGRESS)]);
+  yield flow(VpcInt.V2_TUN_INGRESS, 10, TAGGED, DELIVER_BY_TAG);
+  if (!node.option(opt.distributedRouting)) return;
+  for (const ethSrc of peerSources(node))
+    yield flow(VpcInt.V2_TUN_INGRESS, 20, { ethSrc }, [resubmit(Int.DVR_TO_SRC_MAC)]);
+  yield flow(Int.DVR_TO_SRC_MAC, 2, TAGGED, DELIVER_ROUTED);
+}
+
+export function* routerTraffic(node: Node, { patchTun }: TunnelBridge): Iterable<Flow> {
+  yield flow(Stage.SWITCH, 1, {}, [resubmit(VpcInt.V2_LOCAL_SWITCHING)]);
+  yield flow(VpcInt.V2_LOCAL_SWITCHING, 1, {}, [resubmit(Stage.DELIVER)]);
+  yield flow(Int.CLASSIFY, 3, { inPort: INT_ROUTER }, [resubmit(VpcInt.V2_LOCAL_SWITCHING)]);
+  yield flow(VpcInt.V2_ROUTER_INGRESS, 8, { ethSrc: dvrMacOf(node) }, [output(patchTun)]);
+  yield flow(VpcInt.V2_ROUTER_INGRESS, 5, TAGGED, DELIVER_ROUTED);
+}
+
+/** Takes a local port's frames for the interface, and its questions for the interface's addresses, to br-router. */
+export function* diversion({ port, vlan, addresses }: Leg): Iterable<Flow> {
+  const fromLocalPort = { [NETWORK_REGISTER]: vlan, vlan: "none" } as const;
+  const toRouter = [pushVlan(vlan), output(INT_ROUTER)];
+  yield flow(VpcInt.V2_LOCAL_SWITCHING, 50, { ...fromLocalPort, ethDst: port.mac_address }, toRouter);
+  for (const { ip } of addresses)
+    yield flow(VpcInt.V2_LOCAL_SWITCHING, 51, { protocol: "arp", ...fromLocalPort, arpOp: 1, arpTargetIp: ip }, [
+      setEthDst(RESPONDER_MAC),
+      ...toRouter,
+    ]);
+}
+
+/** A physical network has no L2 gateway, whatever a MAC on it looks like. */
+export const physicalEgress = (vlan: number): Flow => flow(VpcInt.V2_ROUTER_INGRESS, 21, { vlan }, DELIVER_ROUTED);
+
+const SERVICE_DEVICES: Readonly<Record<string, string>> = {
+  [DeviceOwner.DHCP]: "tap",
+  [DeviceOwner.ROUTER_SNAT]: "sg-",
+  [DeviceOwner.ROUTER_INTERFACE]: "qr-",
+};
+
+function deviceOf(node: Node, port: Port): string | undefined {
+  const prefix = SERVICE_DEVICES[port.device_owner];
+  if (prefix) return deviceName(prefix, port.id);
+  const [device, twin] = node.interfacesFor(port);
+  return twin ? undefined : device?.name;
+}
+
+/** How routed packets leave this node for a network, and arrive in it. */
+export function* routedNetworkFlows(
+  node: Node,
+  layout: Layout,
+  network: Network,
+  legs: readonly Leg[],
+): Iterable<Flow> {
+  const vlan = node.localVlan(network);
+  const ports = node.portsOn(network.id);
+
+  const asRoutedHere = ({ port }: Leg): Action[] => [
+    setEthSrc(port.mac_address),
+    setRegister(ROUTED, 1),
+    ...deliver(vlan),
+  ];
+  for (const [index, leg] of legs.entries()) {
+    if (index === 0) yield flow(Int.DVR_TO_SRC_MAC, 10, { vlan }, asRoutedHere(leg));
+    else
+      for (const { subnet } of leg.addresses.filter(({ ip, subnet }) => ip === subnet.gateway_ip))
+        yield flow(Int.DVR_TO_SRC_MAC, 11, { protocol: "ip", vlan, ipDst: subnet.cidr }, asRoutedHere(leg));
+    // Other nodes send a frame for the interface only on behalf of a router, or of a machine outside the cloud.
+    if (hasOutsiders(node, network) || ports.filter(isRouterInterface).length > 1)
+      yield flow(Stage.OUTPUT, 20, { [NETWORK_REGISTER]: vlan, ...TAGGED, ethDst: leg.port.mac_address }, [
+        output(INT_ROUTER),
+      ]);
+  }
+
+  const crossing = network["provider:physical_network"] === null ? undefined : crossingOf(node, layout, network);
+  if (crossing) {
+    const { arrival, retag } = crossing;
+    yield physicalEgress(vlan);
+    yield flow(VpcInt.V2_ROUTER_INGRESS, 22, { vlan, ethSrc: dvrMacOf(node) }, [output(arrival.inPort as string)]);
+    for (const ethSrc of peerSources(node))
+      yield flow(Int.CLASSIFY, 4, { ...arrival, ethSrc }, [...retag, resubmit(Int.DVR_TO_SRC_MAC)]);
+  }
+
+  for (const port of ports) {
+    const ethDst = port.mac_address;
+    const device = node.isLocal(port) && isUp(port, network) ? deviceOf(node, port) : undefined;
+    if (!device) continue;
+    yield flow(Stage.OUTPUT, 10, { [ROUTED]: 1, [NETWORK_REGISTER]: vlan, ...TAGGED, ethDst }, [
+      POP_VLAN,
+      output(device),
+    ]);
+    // It only looks like a host behind the L2 gateway.
+    if (ethDst.startsWith("fa:00:")) yield flow(VpcInt.V2_ROUTER_INGRESS, 21, { vlan, ethDst }, DELIVER_ROUTED);
+  }
+}

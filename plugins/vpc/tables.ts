@@ -1,0 +1,79 @@
+import { action, ipToNumber, load, type Match, move } from "nucleon";
+
+export const ROUTER_BRIDGE = "br-router";
+/** The patch pair: on br-int, and on br-router. */
+export const INT_ROUTER = "int-router";
+export const ROUTER_INT = "router-int";
+
+/** The tables of br-int that only this pipeline has. */
+export const VpcInt = {
+  DVR_NO_FLOOD: 2,
+  DVR_L2: 30,
+  DVR_L3: 31,
+  DVR_DVR: 32,
+  DVR_ARP: 33,
+  V2_LOCAL_SWITCHING: 60,
+  V2_ROUTER_INGRESS: 61,
+  V2_TUN_INGRESS: 62,
+  V2_FG_ARP_REQUEST: 63,
+  V2_FG_ARP_RESPONDER: 64,
+  V2_IFP_TAG: 65,
+  V2_IFP_L2: 66,
+} as const;
+
+/** The tables of br-tun that only this pipeline has. */
+export const VpcTun = { KEY_TO_LV: 7, LV_TO_KEY: 23, UCAST_TO_INT: 28, QR_ARP_RESPONDER: 29 } as const;
+
+/** br-router. The two METER tables are subroutines: a flow there counts, and the packet goes on. */
+export const RouterTable = {
+  V2_PRIMARY: 0,
+  V2_GW_EGRESS: 1,
+  V2_FG_INGRESS: 2,
+  V2_GW_INGRESS: 3,
+  V2_ROUTING: 4,
+  V2_DEFAULT_ROUTING: 5,
+  V2_FIP: 6,
+  V2_FG: 7,
+  V2_ARP: 8,
+  V2_VIP: 9,
+  V2_EGRESS: 10,
+  MULTIPATH: 11,
+  LEARN_NEIGHBOUR: 12,
+  ASK_GATEWAY: 13,
+  METER_OUT: 20,
+  METER_IN: 21,
+} as const;
+
+// What br-router knows of a packet. Its tag is the network that it came from, and then the one that it is going to.
+
+/** The router's number. */
+export const ROUTER_REGISTER = "reg0";
+/** The next hop's address. */
+export const NEXT_HOP = "reg1";
+export const NEXT_HOP_FIELD = "NXM_NX_REG1[]";
+/** The external gateway's address, for a next hop whose MAC is not known. */
+export const FALLBACK_HOP = "reg2";
+export const FALLBACK_HOP_FIELD = "NXM_NX_REG2[]";
+/** The address of the SNAT namespace on the subnet that the packet came from, or 0. */
+export const SNAT_HOP = "reg3";
+export const SNAT_HOP_FIELD = "NXM_NX_REG3[]";
+/** Which of a route's next hops the connection takes. */
+export const PATH = "reg4";
+export const PATH_FIELD = "NXM_NX_REG4[]";
+
+export const NEXT_HOP_IS_DESTINATION = move("NXM_OF_IP_DST[]", NEXT_HOP_FIELD);
+
+/** br-router has one port, and a packet may leave by the port that it came in on only under another name. */
+export const FORGET_IN_PORT = load(0xfffffffe, "OXM_OF_IN_PORT[]");
+
+/** Ends a packet's way through this bridge, even from inside a subroutine. */
+export const EXIT = action("exit");
+
+/** A frame to this MAC is a question for br-router. It never leaves the node. */
+export const RESPONDER_MAC = "fa:fa:fa:fa:fa:01";
+
+/** The hosts behind the L2 gateway. */
+export const BEHIND_L2_GATEWAY: Match = { ethDst: "fa:00:00:00:00:00/ff:ff:00:00:00:00" };
+
+/** An IPv4 address as a register holds it. */
+export const asNumber = (ip: string): number => Number(ipToNumber(ip));

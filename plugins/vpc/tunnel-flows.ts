@@ -1,0 +1,153 @@
+// What br-tun holds for networks and their ports.
+import {
+  type Action,
+  DeviceOwner,
+  type Flow,
+  type FlowsObject,
+  flow,
+  flows,
+  isTunnelType,
+  labelOf,
+  memo,
+  move,
+  type Network,
+  type Node,
+  opt,
+  output,
+  POP_VLAN,
+  pushVlan,
+  resubmit,
+  setField,
+  setRegister,
+  setTunnelId,
+  type TunnelType,
+  unique,
+} from "nucleon";
+import { BASE, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
+import { arpAnswers, endpointsOf, floodedEndpoints, remotePorts } from "../net/index.ts";
+import { l2GatewayOf, natGateways } from "./appliances.ts";
+import { peerSources } from "./dvr-macs.ts";
+import { vpcOptions } from "./options.ts";
+import { homeOf } from "./routers.ts";
+import { BEHIND_L2_GATEWAY, EXIT, VpcTun } from "./tables.ts";
+import { hasIpv6Underlay, learnEndpoint, vtpOf } from "./tunnel-ports.ts";
+
+/** The table by which a packet came in, and so its tunnel's type. */
+const TYPE = "reg0";
+/** 1 once the source MAC holds the network's key. */
+const KEYED = "reg1";
+
+/** A flow-based port takes packets from any address. Only the cloud's hosts and appliances get further. */
+function* admission(node: Node, endpoints: ReadonlyMap<string, string>): Iterable<[owner: string, Flow]> {
+  const admit = (type: TunnelType, tunnelSource: string): Flow =>
+    flow(TUN_TO_LV[type], 1, { tunnelSource }, [setRegister(TYPE, TUN_TO_LV[type]), resubmit(VpcTun.KEY_TO_LV)]);
+  for (const type of node.option(opt.tunnelTypes)) {
+    const isInBase = type === "vxlan" && node.option(opt.vpcV2);
+    if (!isInBase) yield [BASE, flow(Tun.CLASSIFY, 2, { inPort: vtpOf(type) }, [resubmit(TUN_TO_LV[type])])];
+    for (const [host, ip] of endpoints) yield [`host ${host}`, admit(type, ip)];
+  }
+  for (const ip of [...natGateways(node).map((gateway) => gateway.ip), l2GatewayOf(node)])
+    if (ip) yield [BASE, admit("vxlan", ip)];
+}
+
+/** The appliances' base flows know no network. These give them its key first, so that no guest can choose it. */
+function* keysForAppliances(node: Node, { patchInt }: TunnelBridge): Iterable<Flow> {
+  const findKey = resubmit(VpcTun.LV_TO_KEY);
+  for (const { mac } of natGateways(node))
+    yield flow(Tun.CLASSIFY, 101, { inPort: patchInt, vlan: "any", ethDst: mac }, [
+      findKey,
+      POP_VLAN,
+      resubmit(Tun.CLASSIFY),
+    ]);
+  if (l2GatewayOf(node) && node.option(opt.distributedRouting))
+    yield flow(Tun.UCAST_TO_TUN, 5, { [KEYED]: 0, vlan: "any", ...BEHIND_L2_GATEWAY }, [
+      findKey,
+      move("NXM_NX_TUN_ID[0..23]", "NXM_OF_ETH_SRC[0..23]"),
+      setRegister(KEYED, 1),
+      resubmit(Tun.UCAST_TO_TUN),
+    ]);
+}
+
+/** A DVR MAC sends in every network, so it is not learned. Only a router's namespace ever asks for an answer to it. */
+function* dvrMacFlows(node: Node, { patchInt }: TunnelBridge): Iterable<Flow> {
+  for (const macs of peerSources(node)) {
+    if (node.option(vpcOptions.offlineSwitch)) yield flow(Tun.DVR_NOT_LEARN, 3, { ethSrc: macs }, [output(patchInt)]);
+    if (node.option(vpcOptions.bum) && !node.option(opt.vpcV2))
+      yield flow(Tun.UCAST_TO_TUN, 3, { ethDst: macs }, [resubmit(Tun.FLOOD_TO_TUN)]);
+  }
+}
+
+function keyForAppliances(node: Node, network: Network): Flow {
+  const isVxlan = network["provider:network_type"] === "vxlan";
+  return flow(VpcTun.LV_TO_KEY, 1, { vlan: node.localVlan(network) }, [
+    isVxlan ? setTunnelId(network["provider:segmentation_id"] as number) : EXIT,
+  ]);
+}
+
+/** The endpoints behind each MAC of a network. An address pair's MAC may be at any of its holders. */
+function remoteMacs(node: Node, network: Network, endpoints: ReadonlyMap<string, string>): Map<string, string[]> {
+  const macs = new Map<string, string[]>();
+  for (const { port, endpoint } of remotePorts(node, network, endpoints))
+    for (const mac of [port.mac_address, ...port.allowed_address_pairs.flatMap((pair) => pair.mac_address ?? [])])
+      memo(macs, mac, () => []).push(endpoint);
+
+  for (const port of node.portsOn(network.id)) {
+    const router = port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE && node.lookup("routers", port.device_id);
+    if (!router || !node.routesByFlows(router) || node.hostsOfRouter(router).has(node.name)) continue;
+    const endpoint = endpoints.get(homeOf(node, router) ?? "");
+    if (endpoint) macs.set(port.mac_address, [endpoint]);
+  }
+  return macs;
+}
+
+function* networkFlows(
+  node: Node,
+  network: Network,
+  type: TunnelType,
+  { patchInt }: TunnelBridge,
+  endpoints: ReadonlyMap<string, string>,
+): Iterable<Flow> {
+  const vlan = node.localVlan(network);
+  const tunnelId = network["provider:segmentation_id"] as number;
+  const destination = hasIpv6Underlay(node) ? "tun_ipv6_dst" : "tun_dst";
+  const sendTo = (ips: readonly string[]): Action[] => [
+    POP_VLAN,
+    setTunnelId(tunnelId),
+    ...unique(ips).flatMap((ip) => [setField(destination, ip), output(vtpOf(type))]),
+  ];
+  const l2Gateway = type === "vxlan" ? l2GatewayOf(node) : undefined;
+  const flooded = [...floodedEndpoints(node, network, endpoints), ...(l2Gateway ? [l2Gateway] : [])];
+  const learns = node.option(vpcOptions.offlineSwitch);
+
+  const untilLearning = learns ? resubmit(Tun.LEARN_FROM_TUN) : output(patchInt);
+  const onward = node.option(opt.distributedRouting) ? resubmit(Tun.DVR_NOT_LEARN) : untilLearning;
+  yield flow(VpcTun.KEY_TO_LV, 1, { [TYPE]: TUN_TO_LV[type], tunnelId }, [pushVlan(vlan), onward]);
+  // When any of these changes, what was learned is wrong, and goes with the flow that learned it.
+  if (learns) {
+    const lesson = [network.id, vlan, type, tunnelId, ...flooded].join("/");
+    yield flow(Tun.LEARN_FROM_TUN, 2, { vlan }, [learnEndpoint(node, lesson), output(patchInt)]);
+  }
+
+  if (flooded.length > 0) yield flow(Tun.FLOOD_TO_TUN, 1, { vlan }, sendTo(flooded));
+  for (const [ethDst, ips] of remoteMacs(node, network, endpoints))
+    yield flow(Tun.UCAST_TO_TUN, 10, { vlan, ethDst }, sendTo(ips));
+  if (node.option(opt.arpResponder))
+    for (const { port } of remotePorts(node, network, endpoints)) yield* arpAnswers(port, vlan);
+}
+
+export function* tunnelFlows(node: Node, bridge: TunnelBridge, networks: readonly Network[]): Iterable<FlowsObject> {
+  const endpoints = endpointsOf(node);
+  for (const [owner, one] of admission(node, endpoints)) yield flows(bridge.name, owner, [one]);
+  const keying = flows(bridge.name, BASE, keysForAppliances(node, bridge));
+  yield keying;
+
+  if (node.option(opt.distributedRouting)) yield flows(bridge.name, BASE, dvrMacFlows(node, bridge));
+
+  for (const network of networks) {
+    const type = network["provider:network_type"];
+    yield flows(bridge.name, labelOf("networks", network), [
+      ...(keying.flows.length > 0 ? [keyForAppliances(node, network)] : []),
+      ...(isTunnelType(type) ? networkFlows(node, network, type, bridge, endpoints) : []),
+    ]);
+  }
+}

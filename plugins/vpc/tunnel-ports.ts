@@ -1,0 +1,53 @@
+import {
+  type Action,
+  familyOf,
+  learnTunnelSource,
+  type Node,
+  opt,
+  type SwitchPortObject,
+  type TunnelType,
+} from "nucleon";
+import { Tun, type TunnelBridge } from "../br/index.ts";
+import { tunnelName, tunnelOptions } from "../net/index.ts";
+import { l2GatewayOf } from "./appliances.ts";
+import { vpcOptions } from "./options.ts";
+
+/** The one port of a tunnel type. Each packet says where it is going. */
+export const vtpOf = (type: TunnelType): string => `${type}-vtp`;
+
+export const VXLAN_VTP = vtpOf("vxlan");
+
+export const hasIpv6Underlay = (node: Node): boolean => familyOf(node.option(opt.localIp) ?? "") === 6;
+
+export function l2GatewayPort(node: Node): { name: string; ip: string } | undefined {
+  const ip = l2GatewayOf(node);
+  return ip && !node.option(vpcOptions.singleTunnel) ? { name: tunnelName("vxlan", ip), ip } : undefined;
+}
+
+/** Learns a source's tunnel, and since the port does not imply it, its endpoint. */
+export function learnEndpoint(node: Node, lesson: string): Action {
+  const field = hasIpv6Underlay(node) ? "NXM_NX_TUN_IPV6" : "NXM_NX_TUN_IPV4";
+  return learnTunnelSource(Tun.UCAST_TO_TUN, `vpc/${lesson}`, [`load:${field}_SRC[]->${field}_DST[]`]);
+}
+
+export function* tunnelPorts(node: Node, bridge: TunnelBridge): Iterable<SwitchPortObject> {
+  const udpPort = node.option(tunnelOptions.vxlanPort);
+  const port = (name: string, type: TunnelType, remote: string): SwitchPortObject => ({
+    kind: "switch-port",
+    bridge: bridge.name,
+    name,
+    tenure: "ours",
+    type: type === "gre" && hasIpv6Underlay(node) ? "ip6gre" : type,
+    options: {
+      local_ip: node.option(opt.localIp) ?? "",
+      remote_ip: remote,
+      key: "flow",
+      csum: "true",
+      df_default: String(node.option(tunnelOptions.dontFragment)),
+      ...(type === "vxlan" && udpPort !== 4789 && { dst_port: String(udpPort) }),
+    },
+  });
+  for (const type of node.option(opt.tunnelTypes)) yield port(vtpOf(type), type, "flow");
+  const gateway = l2GatewayPort(node);
+  if (gateway) yield port(gateway.name, "vxlan", gateway.ip);
+}
