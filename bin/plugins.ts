@@ -5,6 +5,8 @@ import * as dhcp from "../plugins/dhcp/index.ts";
 import dhcpPjson from "../plugins/dhcp/package.json" with { type: "json" };
 import * as dvr from "../plugins/dvr/index.ts";
 import dvrPjson from "../plugins/dvr/package.json" with { type: "json" };
+import * as firewall from "../plugins/firewall/index.ts";
+import firewallPjson from "../plugins/firewall/package.json" with { type: "json" };
 import * as iptables from "../plugins/iptables/index.ts";
 import iptablesPjson from "../plugins/iptables/package.json" with { type: "json" };
 import * as l3 from "../plugins/l3/index.ts";
@@ -15,6 +17,8 @@ import * as net from "../plugins/net/index.ts";
 import netPjson from "../plugins/net/package.json" with { type: "json" };
 import * as node from "../plugins/node/index.ts";
 import nodePjson from "../plugins/node/package.json" with { type: "json" };
+import * as qos from "../plugins/qos/index.ts";
+import qosPjson from "../plugins/qos/package.json" with { type: "json" };
 import * as rpc from "../plugins/rpc/index.ts";
 import rpcPjson from "../plugins/rpc/package.json" with { type: "json" };
 import * as vpc from "../plugins/vpc/index.ts";
@@ -29,6 +33,8 @@ export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
   { pjson: dvrPjson, module: dvr },
   { pjson: iptablesPjson, module: iptables },
   { pjson: vpcPjson, module: vpc },
+  { pjson: firewallPjson, module: firewall },
+  { pjson: qosPjson, module: qos },
   { pjson: nodePjson, module: node },
   { pjson: rpcPjson, module: rpc },
   { pjson: labPjson, module: lab },

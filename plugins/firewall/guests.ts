@@ -1,0 +1,95 @@
+import {
+  hostCidr,
+  isUp,
+  labelOf,
+  linkLocalOf,
+  type Node,
+  nameOf,
+  networkOf,
+  type Port,
+  type SecurityGroup,
+  unique,
+} from "nucleon";
+import { type PluggedPort, pluggedPorts } from "../net/index.ts";
+
+/** A MAC that a guest may send from, with the addresses that it may use under it. */
+export interface Identity {
+  mac: string;
+  cidrs: string[];
+}
+
+/** What is asked of a port's filter. */
+export interface Filter {
+  groups: SecurityGroup[];
+  stateful: boolean;
+}
+
+/** A plugged port that is up. */
+export interface Guest extends PluggedPort {
+  label: string;
+  ofport: number;
+  vlan: number;
+  identities: Identity[];
+  /** Absent when the port has no security groups to enforce. */
+  filter?: Filter;
+}
+
+export function identitiesOf({ mac_address: own, fixed_ips, allowed_address_pairs: pairs }: Port): Identity[] {
+  return unique([own, ...pairs.map(({ mac_address = own }) => mac_address)]).map((mac) => ({
+    mac,
+    cidrs: unique([
+      ...(mac === own ? fixed_ips.map(({ ip_address }) => hostCidr(ip_address)) : []),
+      ...pairs.filter(({ mac_address = own }) => mac_address === mac).map(({ ip_address }) => networkOf(ip_address)),
+      hostCidr(linkLocalOf(mac)),
+    ]),
+  }));
+}
+
+const groupsOf = (node: Node, port: Port): SecurityGroup[] =>
+  (port.security_groups ?? []).flatMap((id) => node.lookup("security_groups", id) ?? []);
+
+const isMixed = (groups: readonly SecurityGroup[]): boolean =>
+  groups.some(({ stateful }) => stateful !== groups[0]?.stateful);
+
+export function refuseMixedGroups(node: Node): void {
+  for (const port of node.cloud.ports) {
+    const groups = groupsOf(node, port);
+    if (!isMixed(groups)) continue;
+    const stateless = groups.filter(({ stateful }) => !stateful).map(nameOf);
+    node.refuse(
+      "ports",
+      port,
+      ["security_groups"],
+      `mixes stateful groups with stateless ones (${stateless.join(", ")})`,
+      "A port's traffic is either tracked or not: give all of its groups the same value of stateful.",
+    );
+  }
+}
+
+/** A port whose groups were refused is closed. */
+export function filterOf(node: Node, port: Port): Filter | undefined {
+  if (!port.port_security_enabled || port.security_groups === undefined) return undefined;
+  const groups = groupsOf(node, port);
+  return isMixed(groups) ? { groups: [], stateful: true } : { groups, stateful: groups[0]?.stateful ?? true };
+}
+
+export const guestsOf = (node: Node): Guest[] =>
+  pluggedPorts(node).flatMap((plugged) => {
+    const { port, network, device } = plugged;
+    if (device.ofport === undefined || !isUp(port, network)) return [];
+    return {
+      ...plugged,
+      label: labelOf("ports", port),
+      ofport: device.ofport,
+      vlan: node.localVlan(network),
+      identities: identitiesOf(port),
+      filter: filterOf(node, port),
+    };
+  });
+
+export const groupsUsedBy = (guests: readonly Guest[]): SecurityGroup[] =>
+  unique(guests.flatMap(({ filter }) => filter?.groups ?? []));
+
+/** A number that stands for a group in flows and in the names of chains. */
+export const groupNumber = (node: Node, group: SecurityGroup): number =>
+  node.allocator.number({ name: "security-group", min: 1, max: 2 ** 24 }, group.id) as number;

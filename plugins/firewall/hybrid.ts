@@ -1,0 +1,190 @@
+// Security groups in iptables, on the Linux bridge that the hypervisor puts before br-int: tap - qbr - qvb - qvo.
+import {
+  type ChainObject,
+  chains,
+  digest,
+  type Family,
+  familyOf,
+  type HostObject,
+  type IpsetObject,
+  type Node,
+  type SecurityGroup,
+  unique,
+  Wrap,
+} from "nucleon";
+import { ALWAYS_ALLOWED, type ControlPacket } from "./control-traffic.ts";
+import { type Guest, groupNumber, groupsUsedBy } from "./guests.ts";
+import { firewallOptions } from "./options.ts";
+import { type Direction, IpProtocol, icmpOf, type Members, type Permit, type Permits } from "./permits.ts";
+
+/** A guest behind a Linux bridge. */
+export interface BridgedGuest extends Guest {
+  bridge: string;
+  /** The bridge's port towards br-int. Rules name it, so the guest's own device may have any name. */
+  uplink: string;
+}
+
+type Chains = Record<string, string[]>;
+
+const RULE_SET = { wrap: Wrap.FIREWALL, owner: "firewall" };
+/** Zones up to 4096 are the local VLANs of the openvswitch driver. */
+const ZONES = { name: "conntrack-zone", min: 4097, max: 65535 };
+/** The ICMP requests that the tracker pairs with a reply, and the reply's type. */
+const ICMP_REPLIES: Record<Family, Record<number, number>> = {
+  4: { 8: 0, 13: 14, 15: 16, 17: 18 },
+  6: { 128: 129, 139: 140 },
+};
+
+export function behindBridge(node: Node, guest: Guest): BridgedGuest | undefined {
+  const { links } = node.facts.host;
+  const uplink = /^qvo[\w.-]+$/.test(guest.device.name) ? guest.device.name.replace("qvo", "qvb") : "";
+  const bridge = links.get(links.get(uplink)?.master ?? "");
+  return bridge?.type === "bridge" && /^[\w.-]+$/.test(bridge.name)
+    ? { ...guest, bridge: bridge.name, uplink }
+    : undefined;
+}
+
+const words = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join(" ");
+
+const icmpMatch = (family: Family, type: number, code?: number): string =>
+  `${family === 4 ? "-m icmp --icmp-type" : "-m icmp6 --icmpv6-type"} ${type}${code === undefined ? "" : `/${code}`}`;
+
+/** To iptables, ICMP type 255 means any type, so it is matched by its bytes. */
+const typeMatch = (family: Family, type: number, code?: number): string =>
+  family === 4 && type === 255
+    ? `-m u32 --u32 "4&0x1fff=0&&0>>22&0x3c@0>>16=${0xff00 + (code ?? 0)}:${0xff00 + (code ?? 0xff)}"`
+    : icmpMatch(family, type, code);
+
+const acceptControl = ({ protocol, sourcePort, port, icmpType }: ControlPacket): string =>
+  `-p ${protocol} ${icmpType === undefined ? `-m udp --sport ${sourcePort} --dport ${port}` : icmpMatch(6, icmpType)} -j ACCEPT`;
+
+function portMatch(protocol: number | undefined, side: "s" | "d", [min, max]: readonly [number, number]): string {
+  const range = min === max ? `${min}` : `${min}:${max}`;
+  if (protocol === IpProtocol.TCP) return `-m tcp --${side}port ${range}`;
+  return protocol === IpProtocol.UDP ? `-m udp --${side}port ${range}` : `-m multiport --${side}ports ${range}`;
+}
+
+/** It starts as Neutron's names do. The digest keeps apart ids that start alike. */
+const setName = ({ family, id, key }: Members): string => `NIPv${family}${id.slice(0, 13)}-${digest(key).slice(0, 12)}`;
+
+/** The rules that accept a permit's requests, or their replies. */
+function acceptRules(permit: Permit, isReply: boolean, withSets: boolean): string[] {
+  const { direction, family, protocol, ports, icmp, prefix, members } = permit;
+  const type = icmp && (isReply ? ICMP_REPLIES[family][icmp.type] : icmp.type);
+  if (icmp && type === undefined) return [];
+  const service = words(
+    protocol !== undefined && `-p ${protocol}`,
+    ports && portMatch(protocol, isReply ? "s" : "d", ports),
+    type !== undefined && typeMatch(family, type, icmp?.code),
+  );
+  const fromRemote = (direction === "ingress") !== isReply;
+  if (members && withSets)
+    return [words(service, `-m set --match-set ${setName(members)} ${fromRemote ? "src" : "dst"} -j ACCEPT`)];
+  return (members?.cidrs ?? [prefix]).map((cidr) =>
+    words(cidr && `${fromRemote ? "-s" : "-d"} ${cidr}`, service, "-j ACCEPT"),
+  );
+}
+
+const groupChain = (node: Node, group: SecurityGroup, direction: Direction): string =>
+  `g${groupNumber(node, group)}${direction[0]}`;
+
+/**
+ * A reply is put to the rules that allow its request, mirrored. So a connection ends, both ways, with the restore that
+ * removes its rule. Flushing it instead would let the next packet from the guest open it again, as an egress one.
+ */
+function groupChains(node: Node, group: SecurityGroup, permits: readonly Permit[]): Chains {
+  const rules = (direction: Direction, isReply: boolean): string[] =>
+    unique(
+      permits
+        .filter((permit) => permit.direction === direction)
+        .flatMap((permit) => acceptRules(permit, isReply, node.option(firewallOptions.ipsets))),
+    );
+  const [ingress, egress] = [groupChain(node, group, "ingress"), groupChain(node, group, "egress")];
+  return {
+    [ingress]: [`-m conntrack --ctdir REPLY -g $${egress}r`, ...rules("ingress", false)],
+    [egress]: [`-m conntrack --ctdir REPLY -g $${ingress}r`, ...rules("egress", false)],
+    [`${ingress}r`]: rules("ingress", true),
+    [`${egress}r`]: rules("egress", true),
+  };
+}
+
+/** What is settled before any group is asked. */
+const commonRules = (family: Family, direction: Direction): string[] => [
+  ...ALWAYS_ALLOWED[direction].filter((kind) => kind.family === family).map(acceptControl),
+  "-m conntrack --ctstate RELATED -j ACCEPT",
+  // The tracker knows only a few ICMP types, and a rule may name any.
+  `! -p ${icmpOf(family)} -m conntrack --ctstate INVALID -j DROP`,
+];
+
+/** Neutron's chains are named after ten characters of a port's id. Where those do not tell guests apart, a digest does. */
+function chainSuffixes(guests: readonly BridgedGuest[]): Map<BridgedGuest, string> {
+  return new Map(
+    [...Map.groupBy(guests, ({ port }) => port.id.slice(0, 10))].flatMap(([start, alike]) =>
+      alike.map(
+        (guest) =>
+          [guest, alike.length === 1 && start.length === 10 ? start : digest(guest.uplink).slice(0, 10)] as const,
+      ),
+    ),
+  );
+}
+
+function guestChains(node: Node, guest: BridgedGuest, suffix: string, family: Family): Chains {
+  const groups = (direction: Direction): string[] =>
+    (guest.filter?.groups ?? []).map((group) => `-j $${groupChain(node, group, direction)}`);
+  const own = unique(guest.identities.flatMap(({ cidrs }) => cidrs)).filter((cidr) => familyOf(cidr) === family);
+  return {
+    [`i${suffix}`]: ["-j $ingress", ...groups("ingress"), "-j DROP"],
+    [`o${suffix}`]: ["-j $egress", `-j $s${suffix}`, ...groups("egress"), "-j DROP"],
+    // br-int drops a forged source too, but only after it has made a connection here.
+    [`s${suffix}`]: [...own.map((cidr) => `-s ${cidr} -j RETURN`), "-j DROP"],
+  };
+}
+
+function* filterTable(node: Node, guests: readonly BridgedGuest[], family: Family): Iterable<ChainObject> {
+  const forward: string[] = [];
+  for (const [guest, suffix] of chainSuffixes(guests)) {
+    const { filter, uplink } = guest;
+    forward.push(
+      `-m physdev --physdev-in ${uplink} --physdev-is-bridged -j ${filter ? `$i${suffix}` : "ACCEPT"}`,
+      `-m physdev --physdev-out ${uplink} --physdev-is-bridged -j ${filter ? `$o${suffix}` : "ACCEPT"}`,
+    );
+    if (filter) yield* chains(RULE_SET, family, "filter", guestChains(node, guest, suffix, family));
+  }
+  yield* chains(RULE_SET, family, "filter", {
+    // A bridge whose port is unknown, or on its way out, is closed; and no guest reaches or is routed by the host.
+    FORWARD: [...forward, "-i qbr+ -j DROP"],
+    INPUT: ["-i qbr+ -j DROP"],
+    ingress: commonRules(family, "ingress"),
+    egress: commonRules(family, "egress"),
+  });
+}
+
+/** Each port has a zone of its own: tenants reuse addresses, and two guests of one node must not share an entry. */
+const zoneRule = (node: Node, { bridge, filter, uplink }: BridgedGuest): string =>
+  `-i ${bridge} -j CT ${filter?.stateful ? `--zone ${node.allocator.number(ZONES, uplink)}` : "--notrack"}`;
+
+export function* hybridFirewall(node: Node, guests: readonly BridgedGuest[], permits: Permits): Iterable<HostObject> {
+  if (guests.length === 0) return;
+  const groups = groupsUsedBy(guests).map((group) => ({ group, all: permits.of(group, "iptables_hybrid") }));
+  if (node.option(firewallOptions.ipsets))
+    for (const set of unique(groups.flatMap(({ all }) => all.flatMap(({ members }) => members ?? []))))
+      yield { kind: "ipset", name: setName(set), family: set.family, members: set.cidrs } satisfies IpsetObject;
+
+  for (const family of [4, 6] as const) {
+    const key = `net/bridge/bridge-nf-call-${family === 4 ? "iptables" : "ip6tables"}`;
+    yield { kind: "sysctl", key, value: "1", module: "br_netfilter" };
+    yield* chains(RULE_SET, family, "raw", { PREROUTING: guests.map((guest) => zoneRule(node, guest)) });
+    yield* filterTable(node, guests, family);
+    for (const { group, all } of groups)
+      yield* chains(
+        RULE_SET,
+        family,
+        "filter",
+        groupChains(
+          node,
+          group,
+          all.filter((permit) => permit.family === family),
+        ),
+      );
+  }
+}

@@ -1,0 +1,29 @@
+import { type Feature, listCommand, showCommand } from "nucleon";
+import { Fw } from "./openflow/layout.ts";
+import { firewallOptions } from "./options.ts";
+import { renderFirewall } from "./render.ts";
+import { addressGroupView, groupView, ruleView } from "./views.ts";
+
+export { type Decision, decide, type Probe } from "./decide.ts";
+export { type FirewallDriver, firewallDriverOf } from "./options.ts";
+export { firewallOptions };
+
+export const commands = {
+  "firewall:list": listCommand(groupView),
+  "firewall:show": showCommand(groupView),
+  "firewall:rule:list": listCommand(ruleView),
+  "firewall:rule:show": showCommand(ruleView),
+  "firewall:address-group:list": listCommand(addressGroupView),
+  "firewall:address-group:show": showCommand(addressGroupView),
+};
+
+const TABLE_NAMES = Object.fromEntries(Object.entries(Fw).map(([name, table]) => [`FIREWALL_${name}`, table]));
+
+export const features: Feature[] = [
+  {
+    name: "firewall",
+    options: Object.values(firewallOptions),
+    tables: (node) => [[node.integrationBridge, TABLE_NAMES]],
+    render: renderFirewall,
+  },
+];

@@ -1,0 +1,66 @@
+import { type Action, type Family, type Masked, type Match, setRegister } from "nucleon";
+import type { ControlPacket } from "../control-traffic.ts";
+import type { Guest } from "../guests.ts";
+import { IpProtocol } from "../permits.ts";
+
+/** The firewall's tables on br-int, in the order in which a packet meets them. */
+export const Fw = {
+  SOURCE: 70,
+  UNADDRESSED: 71,
+  SENT: 72,
+  FRAGMENT: 73,
+  TRACK: 74,
+  STATE: 75,
+  SERVICE: 76,
+  GROUPS: 77,
+  OPEN_RULES: 78,
+  REMOTE_RULES: 79,
+  VERDICT: 80,
+  COMMIT: 81,
+  ACCEPT: 82,
+} as const;
+
+/** The group whose rules are being tried. */
+export const GROUP = "reg7";
+/** What the connection asks for: its protocol in bits 16 to 23, and below that its port, or its ICMP type and code. */
+export const SERVICE = "reg8";
+/** The number of the port whose filter is at work, in the low 16 bits, and the flags above it. */
+export const SUBJECT = "reg9";
+export const SUBJECT_PORT = "NXM_NX_REG9[0..15]";
+
+export const Flag = {
+  /** The port has security groups. */
+  FILTERED: 1 << 16,
+  STATEFUL: 1 << 17,
+  /** The packet comes from the port. */
+  LEAVING: 1 << 18,
+  /** The port's egress rules decide: the packet is a request that leaves, or a reply that arrives. */
+  EGRESS: 1 << 19,
+  /** The connection tracker has placed the packet. */
+  TRACKED: 1 << 20,
+  REPLY: 1 << 21,
+  ALLOWED: 1 << 22,
+  /** The packet is one of several copies, and goes to this port alone. */
+  COPY: 1 << 23,
+} as const;
+
+/** Matches the flags of `on` being set, and those of `off` being clear. */
+export const flags = (on: number, off = 0): { [SUBJECT]: Masked } => ({ [SUBJECT]: [on, on | off] });
+export const setFlags = (on: number, off = 0): Action => setRegister(SUBJECT, [on, on | off]);
+
+/** Makes a guest the one whose filter is at work. */
+export const takeUp = ({ ofport, filter }: Guest, more = 0): Action =>
+  setRegister(SUBJECT, ofport | more | (filter ? Flag.FILTERED : 0) | (filter?.stateful ? Flag.STATEFUL : 0));
+
+export const ipOf = (family: Family): "ip" | "ipv6" => (family === 4 ? "ip" : "ipv6");
+export const IP_PROTOCOLS = ["ip", "ipv6"] as const;
+
+/** A hypervisor announces a guest that has moved with RARP. */
+export const RARP = 0x8035;
+
+export const matchOf = ({ family, protocol, sourcePort, port, icmpType }: ControlPacket): Match => ({
+  protocol: protocol === IpProtocol.ICMPV6 ? "icmp6" : family === 4 ? "udp" : "udp6",
+  srcPort: sourcePort,
+  dstPort: port,
+  icmpType,
+});

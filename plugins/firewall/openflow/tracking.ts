@@ -1,0 +1,67 @@
+// Every packet of a connection is put to the rules that would allow its first one. So a connection ends, both ways,
+// with the bundle that removes its rule, and nothing has to be flushed.
+import { type Action, action, DROP, type Flow, flow, NETWORK_REGISTER, resubmit, Stage } from "nucleon";
+import type { Guest } from "../guests.ts";
+import { Flag, Fw, flags, IP_PROTOCOLS, SUBJECT_PORT, setFlags } from "./layout.ts";
+
+/** The zone and the marks are those of Neutron's driver, so that either can take connections over from the other. */
+const ZONE = "zone=NXM_NX_REG6[0..15]";
+const Mark = { LIVE: 0, ENDED: 1 } as const;
+
+const commit = (mark: number): Action => action(`ct(commit,${ZONE},exec(set_field:${mark}->ct_mark))`);
+const JUDGE = [resubmit(Fw.SERVICE), resubmit(Fw.GROUPS), resubmit(Fw.VERDICT)];
+const ACCEPT = [resubmit(Fw.ACCEPT)];
+
+function* stateFlows(): Iterable<Flow> {
+  // The tracker knows only a few ICMP types, and a rule may name any.
+  for (const protocol of ["icmp", "icmp6"] as const) yield flow(Fw.STATE, 50, { protocol, ctState: "+inv+trk" }, JUDGE);
+  yield flow(Fw.STATE, 40, { ctState: "+inv+trk" }, DROP);
+  yield flow(Fw.STATE, 31, { ctState: "+rel+trk", ctMark: Mark.ENDED }, DROP);
+  yield flow(Fw.STATE, 30, { ctState: "+rel+trk" }, ACCEPT);
+
+  const reply = Flag.TRACKED | Flag.REPLY;
+  yield flow(Fw.STATE, 20, { ctState: "+rpl+trk", ...flags(Flag.LEAVING) }, [setFlags(reply, Flag.EGRESS), ...JUDGE]);
+  yield flow(Fw.STATE, 20, { ctState: "+rpl+trk", ...flags(0, Flag.LEAVING) }, [
+    setFlags(reply | Flag.EGRESS),
+    ...JUDGE,
+  ]);
+  yield flow(Fw.STATE, 10, { ctState: "+trk" }, [setFlags(Flag.TRACKED), ...JUDGE]);
+  yield flow(Fw.STATE, 0, {}, DROP);
+}
+
+function* verdictFlows(): Iterable<Flow> {
+  const allowed = flags(Flag.ALLOWED | Flag.TRACKED);
+  yield flow(Fw.VERDICT, 31, { ...allowed, ctState: "+new+trk" }, [resubmit(Fw.COMMIT)]);
+  yield flow(Fw.VERDICT, 30, { ...allowed, ctMark: Mark.ENDED }, [resubmit(Fw.COMMIT)]);
+  yield flow(Fw.VERDICT, 20, flags(Flag.ALLOWED), ACCEPT);
+  for (const protocol of IP_PROTOCOLS) {
+    yield flow(
+      Fw.VERDICT,
+      10,
+      { protocol, ...flags(Flag.TRACKED, Flag.COPY), ctState: "+est+trk", ctMark: Mark.LIVE },
+      [commit(Mark.ENDED)],
+    );
+    yield flow(Fw.COMMIT, 0, { protocol }, [commit(Mark.LIVE), ...ACCEPT]);
+  }
+  yield flow(Fw.VERDICT, 0, {}, DROP);
+}
+
+export function* trackingFlows(): Iterable<Flow> {
+  for (const protocol of IP_PROTOCOLS) {
+    yield flow(Fw.TRACK, 20, { protocol, ...flags(Flag.STATEFUL) }, [action(`ct(table=${Fw.STATE},${ZONE})`)]);
+    yield flow(Fw.TRACK, 10, { protocol }, JUDGE);
+  }
+  yield flow(Fw.TRACK, 0, {}, DROP);
+  yield* stateFlows();
+  yield* verdictFlows();
+  yield flow(Fw.ACCEPT, 20, flags(Flag.LEAVING), [resubmit(Stage.SWITCH)]);
+  yield flow(Fw.ACCEPT, 10, flags(Flag.COPY), [action(`output:${SUBJECT_PORT}`)]);
+  yield flow(Fw.ACCEPT, 0, {}, [resubmit(Stage.QOS_TO_PORT)]);
+}
+
+/**
+ * Two guests of one node share a connection's entry, so it is left to the receiver to make. One that the sender made
+ * for a refused packet would turn the receiver's own requests into replies.
+ */
+export const leaveCommitTo = ({ vlan }: Guest, mac: string): Flow =>
+  flow(Fw.COMMIT, 10, { ...flags(Flag.LEAVING), [NETWORK_REGISTER]: vlan, ethDst: mac }, ACCEPT);

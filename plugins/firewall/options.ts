@@ -1,0 +1,48 @@
+import { as, type Config, option, type Parser } from "nucleon";
+
+export type FirewallDriver = "openvswitch" | "iptables_hybrid" | "noop";
+
+const CLASS_NAMES = new Map<string, FirewallDriver>([
+  ["neutron.agent.linux.openvswitch_firewall.OVSFirewallDriver", "openvswitch"],
+  ["neutron.agent.linux.openvswitch_firewall.firewall.OVSFirewallDriver", "openvswitch"],
+  ["neutron.agent.linux.iptables_firewall.OVSHybridIptablesFirewallDriver", "iptables_hybrid"],
+  ["neutron.agent.firewall.NoopFirewallDriver", "noop"],
+]);
+
+const asDriver: Parser<FirewallDriver> = (text) =>
+  CLASS_NAMES.get(text.trim().replace(":", ".")) ?? as.oneOf("openvswitch", "iptables_hybrid", "noop")(text);
+
+/** Letting these through unseen would undo the filter: IPv4, ARP, IPv6 and the VLAN tags. */
+const FILTERED_ETHERTYPES = [0x0800, 0x0806, 0x86dd, 0x8100, 0x88a8];
+
+const asEthertype: Parser<number> = (text) => {
+  const ethertype = Number(as.matching(/^0x[0-9a-f]{3,4}$/i, "an EtherType in hex, such as 0x4008")(text));
+  if (FILTERED_ETHERTYPES.includes(ethertype))
+    throw new Error(`${text} would carry IP or ARP past the security groups`);
+  return ethertype;
+};
+
+export const firewallOptions = {
+  driver: option(
+    "securitygroup.firewall_driver",
+    as.optional(asDriver),
+    "openvswitch",
+    "What enforces security groups: openvswitch, iptables_hybrid or noop.",
+  ),
+  enabled: option("securitygroup.enable_security_group", as.boolean, "true", "False is the same as the noop driver."),
+  ipsets: option(
+    "securitygroup.enable_ipset",
+    as.boolean,
+    "true",
+    "With iptables_hybrid, keep a group's members in an ipset, not in a rule each.",
+  ),
+  ethertypes: option(
+    "securitygroup.permitted_ethertypes",
+    as.list(asEthertype),
+    "",
+    "EtherTypes other than IP and ARP that the openvswitch driver lets through.",
+  ),
+};
+
+export const firewallDriverOf = (config: Config): FirewallDriver =>
+  config.get(firewallOptions.enabled) ? (config.get(firewallOptions.driver) ?? "openvswitch") : "noop";

@@ -1,0 +1,139 @@
+import {
+  type Family,
+  familyOf,
+  hostCidr,
+  labelOf,
+  memo,
+  type Node,
+  networkOf,
+  type Port,
+  PROTOCOL_NUMBERS,
+  prefixOf,
+  protocolNumber,
+  type SecurityGroup,
+  type SecurityGroupRule,
+  unique,
+} from "nucleon";
+import type { FirewallDriver } from "./options.ts";
+
+export type Direction = SecurityGroupRule["direction"];
+
+export const IpProtocol = { ICMP: 1, TCP: 6, UDP: 17, ICMPV6: 58, SCTP: 132 } as const;
+
+/** The addresses of one family in a security group or an address group. */
+export interface Members {
+  /** Tells the set from every other, in every run. */
+  key: string;
+  id: string;
+  label: string;
+  family: Family;
+  cidrs: string[];
+}
+
+/** A rule in the terms that the drivers share. What is absent matches everything. */
+export interface Permit {
+  rule: SecurityGroupRule;
+  direction: Direction;
+  family: Family;
+  protocol?: number;
+  ports?: readonly [min: number, max: number];
+  icmp?: { type: number; code?: number };
+  prefix?: string;
+  members?: Members;
+}
+
+export const icmpOf = (family: Family): number => (family === 4 ? IpProtocol.ICMP : IpProtocol.ICMPV6);
+
+const addressesOf = ({ fixed_ips, allowed_address_pairs }: Port): string[] => [
+  ...fixed_ips.map(({ ip_address }) => hostCidr(ip_address)),
+  ...allowed_address_pairs.map(({ ip_address }) => networkOf(ip_address)),
+];
+
+const EXTENSION_HEADERS = ["hopopt", "ipv6-route", "ipv6-frag", "ipv6-opts", "ah"];
+
+/** Why a driver cannot enforce a rule as it is written. */
+function obstacleTo(rule: SecurityGroupRule, driver: FirewallDriver): [message: string, hint: string] | undefined {
+  const { protocol, ethertype, port_range_min: min } = rule;
+  if (protocol === null) return undefined;
+  if (PROTOCOL_NUMBERS[protocol] === 0)
+    return ["protocol 0 cannot be matched on its own", "Leave the protocol out to allow all of them."];
+  if (ethertype === "IPv6" && EXTENSION_HEADERS.includes(protocol))
+    return [
+      `${protocol} is an IPv6 extension header, and filters see only the protocol behind it`,
+      "Allow the protocol that follows the header.",
+    ];
+  if (min !== null && driver === "openvswitch" && (protocol === "dccp" || protocol === "udplite"))
+    return [
+      `Open vSwitch cannot match the ports of ${protocol}`,
+      "Allow the whole protocol, or use the iptables_hybrid driver.",
+    ];
+  return undefined;
+}
+
+/** The security groups of a cloud, with their members worked out once. */
+export class Permits {
+  private readonly sets = new Map<string, Members>();
+  private portsByGroup: Map<string, Port[]> | undefined;
+
+  constructor(private readonly node: Node) {}
+
+  portsIn(group: SecurityGroup): readonly Port[] {
+    if (!this.portsByGroup) {
+      this.portsByGroup = new Map();
+      for (const port of this.node.cloud.ports)
+        for (const id of port.security_groups ?? []) memo(this.portsByGroup, id, () => []).push(port);
+    }
+    return this.portsByGroup.get(group.id) ?? [];
+  }
+
+  addressesIn(group: SecurityGroup): string[] {
+    return unique([...this.portsIn(group).flatMap(addressesOf), ...(group.member_addresses ?? [])]);
+  }
+
+  /** A remote that the model does not hold has no members. */
+  private membersOf(rule: SecurityGroupRule, family: Family): Members | undefined {
+    const id = rule.remote_group_id ?? rule.remote_address_group_id;
+    if (id === null) return undefined;
+    const collection = rule.remote_group_id === null ? "address_groups" : "security_groups";
+    const key = `${collection}/${id}/${family}`;
+    return memo(this.sets, key, () => {
+      const remote = this.node.lookup(collection, id);
+      const all = !remote ? [] : "addresses" in remote ? remote.addresses : this.addressesIn(remote);
+      const label = remote ? labelOf(collection, remote) : id;
+      return { key, id, label, family, cidrs: all.filter((cidr) => familyOf(cidr) === family) };
+    });
+  }
+
+  private permitOf(rule: SecurityGroupRule): Permit {
+    const { direction, port_range_min: min, port_range_max: max, remote_ip_prefix: prefix } = rule;
+    const family = rule.ethertype === "IPv4" ? 4 : 6;
+    const written = rule.protocol === null ? undefined : protocolNumber(rule.protocol);
+    const protocol = written === IpProtocol.ICMP ? icmpOf(family) : written;
+    const isIcmp = protocol === icmpOf(family);
+    return {
+      rule,
+      direction,
+      family,
+      protocol,
+      ports: min === null || isIcmp ? undefined : [min, max ?? min],
+      icmp: min !== null && isIcmp ? { type: min, code: max ?? undefined } : undefined,
+      prefix: prefix !== null && prefixOf(prefix) > 0 ? prefix : undefined,
+      members: this.membersOf(rule, family),
+    };
+  }
+
+  /** A group's rules, without those that the driver cannot enforce. */
+  of(group: SecurityGroup, driver: FirewallDriver): Permit[] {
+    return this.node
+      .where("security_group_rules", "security_group_id", group.id)
+      .filter((rule) => !obstacleTo(rule, driver))
+      .map((rule) => this.permitOf(rule));
+  }
+}
+
+export function refuseUnenforceable(node: Node, rules: readonly SecurityGroupRule[], driver: FirewallDriver): void {
+  for (const rule of rules) {
+    const obstacle = obstacleTo(rule, driver);
+    if (obstacle) node.refuse("security_group_rules", rule, ["protocol"], ...obstacle);
+  }
+}

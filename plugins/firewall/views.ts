@@ -1,0 +1,45 @@
+import { type Node, nameOf, type ResourceView, type SecurityGroup, type SecurityGroupRule } from "nucleon";
+import { describeRemote, describeService } from "./describe.ts";
+import { Permits } from "./permits.ts";
+
+const rulesOf = ({ id }: SecurityGroup, node: Node): readonly SecurityGroupRule[] =>
+  node.where("security_group_rules", "security_group_id", id);
+
+export const groupView: ResourceView<"security_groups"> = {
+  collection: "security_groups",
+  noun: "security group",
+  example: "web",
+  columns: {
+    name: nameOf,
+    stateful: ({ stateful }) => (stateful ? "yes" : "no"),
+    rules: (group, node) => rulesOf(group, node).length,
+    "local ports": (group, node) => new Permits(node).portsIn(group).filter((port) => node.isLocal(port)).length,
+    addresses: (group, node) => new Permits(node).addressesIn(group).length,
+    source: ({ source }) => source,
+  },
+  more: (group, node) => ({
+    security_group_rules: rulesOf(group, node),
+    member_addresses: new Permits(node).addressesIn(group),
+  }),
+};
+
+export const ruleView: ResourceView<"security_group_rules"> = {
+  collection: "security_group_rules",
+  noun: "security group rule",
+  example: "ssh",
+  columns: {
+    group: ({ security_group_id }, node) => nameOf(node.get("security_groups", security_group_id)),
+    direction: ({ direction }) => direction,
+    ethertype: ({ ethertype }) => ethertype,
+    allows: describeService,
+    remote: (rule, node) => describeRemote(node, rule),
+    rule: nameOf,
+  },
+};
+
+export const addressGroupView: ResourceView<"address_groups"> = {
+  collection: "address_groups",
+  noun: "address group",
+  example: "offices",
+  columns: { name: nameOf, addresses: ({ addresses }) => addresses, source: ({ source }) => source },
+};

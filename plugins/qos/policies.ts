@@ -1,0 +1,58 @@
+import { isGuestPort, labelOf, type Node, type Port, type QosPolicy, type QosRule } from "nucleon";
+
+export type Limit = Extract<QosRule, { type: "bandwidth_limit" }>;
+
+/** An Ethernet header and a VLAN tag. */
+const FRAMING_BYTES = 18;
+
+/** A port's own policy takes the place of its network's, which is for guests alone. */
+export function policyOf(node: Node, port: Port): QosPolicy | undefined {
+  const inherited = isGuestPort(port) ? node.get("networks", port.network_id).qos_policy_id : null;
+  return node.lookup("qos_policies", port.qos_policy_id ?? inherited);
+}
+
+/** As in Neutron, a rate of 0 is no limit. */
+export const isLimit = (rule: QosRule): rule is Limit => rule.type === "bandwidth_limit" && rule.max_kbps > 0;
+
+const frameKbits = (mtu: number): number => Math.ceil(((mtu + FRAMING_BYTES) * 8) / 1000);
+
+/** TCP pauses for 200 ms after a run of losses. A quarter of a second's worth lets it make that up, and little more. */
+export const burstOf = ({ max_kbps, max_burst_kbps }: Limit, mtu: number): number =>
+  max_burst_kbps || Math.max(Math.ceil(max_kbps / 4), 4 * frameKbits(mtu));
+
+const kindOf = (rule: QosRule): string => (rule.type === "dscp_marking" ? "DSCP mark" : `${rule.direction} limit`);
+
+/** A policy's rules. Of two that contradict each other, the second is refused. */
+export function soundRules(node: Node, policy: QosPolicy): QosRule[] {
+  return policy.rules.filter((rule, index) => {
+    if (policy.rules.findIndex((other) => kindOf(other) === kindOf(rule)) === index) return true;
+    node.refuse("qos_policies", policy, ["rules", index], `is a second ${kindOf(rule)} in one policy`, "Keep one.");
+    return false;
+  });
+}
+
+/** Refuses what a port's policy asks for and cannot have. */
+export function checkPort(node: Node, port: Port): void {
+  const policy = policyOf(node, port);
+  if (!policy) return;
+  if (!isGuestPort(port))
+    node.refuse(
+      "ports",
+      port,
+      ["qos_policy_id"],
+      `asks for QoS on a ${port.device_owner} port, which is not supported`,
+      "Give the policy to the guests' ports, or to their network.",
+    );
+  const network = node.get("networks", port.network_id);
+  const least = frameKbits(network.mtu);
+  for (const [index, rule] of policy.rules.entries()) {
+    if (isLimit(rule) && burstOf(rule, network.mtu) < least)
+      node.refuse(
+        "qos_policies",
+        policy,
+        ["rules", index, "max_burst_kbps"],
+        `${rule.max_burst_kbps} kbit is less than one full frame of ${labelOf("networks", network)}, so none would pass`,
+        `Give at least ${least}, or 0 for a burst that suits the rate.`,
+      );
+  }
+}

@@ -1,0 +1,81 @@
+import {
+  type Action,
+  action,
+  type Flow,
+  flow,
+  flows,
+  type HostObject,
+  isUp,
+  labelOf,
+  type MeterObject,
+  NETWORK_REGISTER,
+  type Node,
+  type QosRule,
+  resubmit,
+  Stage,
+  setField,
+  unique,
+} from "nucleon";
+import { type PluggedPort, pluggedPorts } from "../net/index.ts";
+import { burstOf, checkPort, isLimit, type Limit, policyOf, soundRules } from "./policies.ts";
+
+/** Other programs number their meters from 1, and the smallest datapath has 65536. */
+const METERS = { name: "meter", min: 0x8000, max: 0xffff };
+
+function meterFor(node: Node, { port, network }: PluggedPort, limit: Limit): MeterObject {
+  const id = node.allocator.number(METERS, `${port.id}/${limit.direction}`) as number;
+  return {
+    kind: "meter",
+    bridge: node.integrationBridge,
+    id,
+    kbps: limit.max_kbps,
+    burstKbits: burstOf(limit, network.mtu),
+  };
+}
+
+const through = (meter: MeterObject | undefined): Action[] => (meter ? [action(`meter:${meter.id}`)] : []);
+
+function* egressFlows(inPort: string, meter: MeterObject | undefined, dscp: number | undefined): Iterable<Flow> {
+  const next = resubmit(Stage.FROM_PORT);
+  if (meter) yield flow(Stage.QOS, 10, { inPort }, [...through(meter), next]);
+  if (dscp === undefined) return;
+  for (const protocol of ["ip", "ipv6"] as const)
+    yield flow(Stage.QOS, 20, { inPort, protocol }, [...through(meter), setField("ip_dscp", dscp), next]);
+}
+
+/** This stage follows the security groups, so what they refuse takes none of a guest's bandwidth. */
+function ingressFlows(node: Node, { port, network }: PluggedPort, meter: MeterObject): Flow[] {
+  const macs = unique([
+    port.mac_address,
+    ...port.allowed_address_pairs.flatMap(({ mac_address }) => mac_address ?? []),
+  ]);
+  return macs.map((ethDst) =>
+    flow(Stage.QOS_TO_PORT, 10, { [NETWORK_REGISTER]: node.localVlan(network), ethDst }, [
+      ...through(meter),
+      resubmit(Stage.OUTPUT),
+    ]),
+  );
+}
+
+function* portQos(node: Node, plugged: PluggedPort, rules: readonly QosRule[]): Iterable<HostObject> {
+  const [egress, ingress] = (["egress", "ingress"] as const).map((direction) => {
+    const limit = rules.filter(isLimit).find((rule) => rule.direction === direction);
+    return limit && meterFor(node, plugged, limit);
+  });
+  const dscp = rules.find((rule) => rule.type === "dscp_marking")?.dscp_mark;
+  yield* [egress, ingress].filter((meter) => meter !== undefined);
+  yield flows(node.integrationBridge, labelOf("ports", plugged.port), [
+    ...egressFlows(plugged.device.name, egress, dscp),
+    ...(ingress ? ingressFlows(node, plugged, ingress) : []),
+  ]);
+}
+
+export function* renderQos(node: Node): Iterable<HostObject> {
+  if (node.cloud.qos_policies.length === 0) return;
+  const rulesOf = new Map(node.cloud.qos_policies.map((policy) => [policy, soundRules(node, policy)]));
+  for (const port of node.cloud.ports) checkPort(node, port);
+  for (const plugged of pluggedPorts(node)) {
+    const policy = policyOf(node, plugged.port);
+    if (policy && isUp(plugged.port, plugged.network)) yield* portQos(node, plugged, rulesOf.get(policy) ?? []);
+  }
+}
