@@ -9,10 +9,11 @@ import {
   deviceName,
   type Family,
   type Flow,
-  type FlowsObject,
   familyOf,
   flow,
   flows,
+  type HostObject,
+  introduction,
   isGuestPort,
   labelOf,
   linkLocalOf,
@@ -139,7 +140,7 @@ const keptHome = ({ vlan, outTable }: Crossing, gateway: Copy, present: readonly
 const holdsGateway = (node: Node, { port }: Copy): boolean =>
   port.fixed_ips.some(({ subnet_id, ip_address }) => node.lookup("subnets", subnet_id)?.gateway_ip === ip_address);
 
-export function* interfaceFlows(node: Node): Iterable<FlowsObject> {
+export function* interfaceFlows(node: Node): Iterable<HostObject> {
   const layout = layoutOf(node);
   const dvrMac = dvrMacOf(node);
   let usesTunnels = false;
@@ -158,6 +159,7 @@ export function* interfaceFlows(node: Node): Iterable<FlowsObject> {
     for (const copy of copies) {
       yield flows(crossing.bridge, ownerOf(copy), outward(crossing, copy, dvrMac));
       yield flows(layout.integration, ownerOf(copy), fromStrayCopy(crossing, copy));
+      yield introduction(node, copy.port, copy.device);
     }
     yield flows(crossing.bridge, ownerOf(gateway), keptHome(crossing, gateway, present));
     yield flows(layout.integration, ownerOf(gateway), [

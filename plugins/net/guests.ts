@@ -4,6 +4,7 @@ import {
   entrance,
   flows,
   type HostObject,
+  introduction,
   labelOf,
   membership,
   type Network,
@@ -70,6 +71,7 @@ export function* guestPorts(node: Node): Iterable<HostObject> {
         ...membership(node, port),
       };
       yield entrance(node, port, device.name);
+      yield introduction(node, port, device.name);
     }
   }
 }

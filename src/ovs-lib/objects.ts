@@ -60,6 +60,8 @@ export interface FrameObject {
   port: string;
   /** In hex. */
   bytes: string;
+  /** It goes the other way: the bridge switches it as if it had come in by the port. */
+  inbound?: boolean;
   /** Selects the flow that the bridge learns from the answer, as `ovs-ofctl dump-flows` would. */
   untilFlow?: string;
 }
