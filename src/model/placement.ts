@@ -2,7 +2,20 @@ import { memo } from "../util/collections.ts";
 import { CloudIndex } from "./cloud-index.ts";
 import { matchHost } from "./derive.ts";
 import type { Model } from "./model.ts";
-import { DeviceOwner, type Host, isGuestPort, type Network, type Port, type Router } from "./resources.ts";
+import {
+  DeviceOwner,
+  type Host,
+  isGuestPort,
+  isRouterInterface,
+  type Network,
+  type Port,
+  type Router,
+} from "./resources.ts";
+
+const SERVED_BY_ROUTERS: readonly string[] = [DeviceOwner.DHCP, DeviceOwner.ROUTER_INTERFACE];
+
+const routesThrough = ({ routes }: Router, { fixed_ips }: Port): boolean =>
+  routes.some(({ nexthop }) => fixed_ips.some(({ ip_address }) => ip_address === nexthop));
 
 /** Where things live, as seen from one node. */
 export class Placement extends CloudIndex {
@@ -41,19 +54,26 @@ export class Placement extends CloudIndex {
     return this.alone || router.host === this.name;
   }
 
-  /** A distributed router is on every host with a guest or a DHCP server behind it, and on the one with its SNAT. */
+  /** A distributed router is on every host with a guest, a DHCP server or a central router behind it, and on the one with its SNAT. */
   hostsOfRouter(router: Router): ReadonlySet<string> {
     return memo(this.hostSets, router, () => {
       if (router.hosts) return new Set(router.hosts);
       if (this.alone || !router.distributed) return new Set([this.alone ? this.name : router.host]);
-      const served = this.interfacesOf(router)
-        .flatMap(({ network_id }) => this.portsOn(network_id))
-        .filter((port) => isGuestPort(port) || port.device_owner === DeviceOwner.DHCP);
-      return new Set(
-        [...served.map((port) => port["binding:host_id"]), router.external_gateway_info ? router.host : ""].filter(
-          Boolean,
-        ),
-      );
+      const hosts = new Set<string>();
+      // A packet passes all distributed routers of its way on one host, so this one follows those that route through it.
+      const chain = new Set([router]);
+      for (const one of chain) {
+        if (one.external_gateway_info) hosts.add(one.host);
+        for (const own of this.interfacesOf(one)) {
+          for (const port of this.portsOn(own.network_id)) {
+            if (isGuestPort(port) || SERVED_BY_ROUTERS.includes(port.device_owner)) hosts.add(port["binding:host_id"]);
+            const neighbour = isRouterInterface(port) ? this.lookup("routers", port.device_id) : undefined;
+            if (neighbour?.distributed && routesThrough(neighbour, own)) chain.add(neighbour);
+          }
+        }
+      }
+      hosts.delete("");
+      return hosts;
     });
   }
 
