@@ -51,8 +51,6 @@ export interface Match extends Partial<Record<Register, Masked>> {
   ctState?: string;
   ctZone?: number;
   ctMark?: Masked;
-  /** The protocol of the connection, which a later fragment may not show. */
-  ctProtocol?: number;
   conjunctionId?: number;
 }
 
@@ -116,7 +114,6 @@ const SPELLING: { [K in Exclude<keyof Match, Register>]-?: (value: NonNullable<M
   ctState: plain("ct_state"),
   ctZone: plain("ct_zone"),
   ctMark: inHex("ct_mark"),
-  ctProtocol: plain("ct_nw_proto"),
   conjunctionId: plain("conj_id"),
 };
 

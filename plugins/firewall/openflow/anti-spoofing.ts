@@ -12,7 +12,7 @@ import {
 } from "../control-traffic.ts";
 import type { Guest } from "../guests.ts";
 import { Flag, Fw, flags, IP_PROTOCOLS, ipOf, matchOf, RARP, SERVICE, takeUp } from "./layout.ts";
-import { serviceMatches } from "./services.ts";
+import { serviceMasks } from "./services.ts";
 
 /** What the switch reports for a neighbour message that names no link-layer address. */
 const NO_MAC = "00:00:00:00:00:00";
@@ -60,7 +60,7 @@ function* fragmentFlows(): Iterable<Flow> {
     yield flow(Fw.SENT, 40, { protocol, fragment: "first" }, [resubmit(Fw.SERVICE), resubmit(Fw.FRAGMENT)]);
   for (const { family, protocol, port, icmpType } of [...NEVER_SENT, ...NEIGHBOUR_DISCOVERY]) {
     const detail = port === undefined ? { icmp: { type: icmpType as number } } : { ports: [port, port] as const };
-    for (const service of serviceMatches({ protocol, ...detail }))
+    for (const service of serviceMasks({ protocol, ...detail }))
       yield flow(Fw.FRAGMENT, 10, { protocol: ipOf(family), [SERVICE]: service }, DROP);
   }
   yield flow(Fw.FRAGMENT, 0, {}, [resubmit(Fw.TRACK)]);

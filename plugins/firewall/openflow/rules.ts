@@ -17,7 +17,7 @@ import {
 import { type Guest, groupNumber } from "../guests.ts";
 import type { Direction, Members, Permit, Permits } from "../permits.ts";
 import { Flag, Fw, flags, GROUP, ipOf, SERVICE, SUBJECT, setFlags } from "./layout.ts";
-import { serviceMatches } from "./services.ts";
+import { allowedServices } from "./services.ts";
 
 const ALLOW = [setFlags(Flag.ALLOWED)];
 const conjunction = (id: number, clause: 1 | 2): Action[] => [action(`conjunction(${id},${clause}/2)`)];
@@ -70,7 +70,7 @@ export function* groupFlows(node: Node, groups: readonly SecurityGroup[], permit
     return id;
   };
   const flowsOf = (group: SecurityGroup, permit: Permit): Flow[] =>
-    serviceMatches(permit).map((service) => {
+    allowedServices(permit).map((service) => {
       const { direction, family, prefix, members } = permit;
       const match: Match = {
         protocol: ipOf(family),

@@ -1,6 +1,6 @@
 // Rules match a register, not the packet's ports, so that one flow serves a request, its reply and their fragments.
-import { type Action, type Flow, flow, type Masked, type Match, move, setRegister } from "nucleon";
-import { IpProtocol, type Permit } from "../permits.ts";
+import { type Action, type Flow, flow, type Masked, move, setRegister } from "nucleon";
+import type { Permit } from "../permits.ts";
 import { Flag, Fw, flags, IP_PROTOCOLS, SERVICE } from "./layout.ts";
 
 /** The fewest values and masks that cover a range of 16-bit numbers. */
@@ -15,20 +15,31 @@ export function masksOf(min: number, max: number): [value: number, mask: number]
   return masks;
 }
 
-/** The values of the service register that a rule allows. Undefined stands for all. */
-export function serviceMatches({
-  protocol,
-  ports,
-  icmp,
-}: Pick<Permit, "protocol" | "ports" | "icmp">): (Masked | undefined)[] {
-  if (protocol === undefined) return [undefined];
+/** Set for a fragment other than the first, which has no ports to show. */
+const LATER_FRAGMENT = 1 << 24;
+
+type Service = Pick<Permit, "protocol" | "ports" | "icmp">;
+
+/** The values of the service register that stand for a protocol and its ports. */
+export function serviceMasks({ protocol = 0, ports, icmp }: Service): Masked[] {
   const [min, max] = icmp
     ? [(icmp.type << 8) | (icmp.code ?? 0), (icmp.type << 8) | (icmp.code ?? 0xff)]
     : (ports ?? [0, 0xffff]);
   return masksOf(min, max).map(([value, mask]) => [(protocol << 16) | value, 0xff0000 | mask]);
 }
 
-const protocolFrom = (field: string): Action[] => [setRegister(SERVICE, 0), move(`${field}[]`, "NXM_NX_REG8[16..23]")];
+/** What a rule allows; undefined stands for all. Later fragments go by protocol: the first one decides on the whole. */
+export function allowedServices(service: Service): (Masked | undefined)[] {
+  const { protocol, ports, icmp } = service;
+  if (protocol === undefined) return [undefined];
+  const later: Masked = [LATER_FRAGMENT | (protocol << 16), LATER_FRAGMENT | 0xff0000];
+  return [...serviceMasks(service), ...(ports || icmp ? [later] : [])];
+}
+
+const protocolFrom = (field: string, rest = 0): Action[] => [
+  setRegister(SERVICE, rest),
+  move(`${field}[]`, "NXM_NX_REG8[16..23]"),
+];
 const portFrom = (field: string): Action => move(`${field}[]`, "NXM_NX_REG8[0..15]");
 const icmpFrom = (type: string, code: string): Action[] => [
   move(type, "NXM_NX_REG8[8..15]"),
@@ -54,23 +65,26 @@ function* fromPacket(): Iterable<Flow> {
     ...own,
     ...icmpFrom("NXM_NX_ICMPV6_TYPE[]", "NXM_NX_ICMPV6_CODE[]"),
   ]);
-  for (const protocol of IP_PROTOCOLS) yield flow(Fw.SERVICE, 10, { protocol }, own);
+  for (const protocol of IP_PROTOCOLS) {
+    yield flow(Fw.SERVICE, 40, { protocol, fragment: "later" }, protocolFrom("NXM_OF_IP_PROTO", LATER_FRAGMENT));
+    yield flow(Fw.SERVICE, 10, { protocol }, own);
+  }
 }
 
-/** Only the tracker knows a later fragment's ports, and which ICMP request a reply answers. */
+/** Only the tracker knows the protocol of a later IPv6 fragment, and which ICMP request a reply answers. */
 function* fromConnection(): Iterable<Flow> {
-  const tracked = protocolFrom("NXM_NX_CT_NW_PROTO");
-  const icmp = [...tracked, ...icmpFrom("NXM_NX_CT_TP_SRC[0..7]", "NXM_NX_CT_TP_DST[0..7]")];
-  for (const [protocol, ctProtocol] of [
-    ["ip", IpProtocol.ICMP],
-    ["ipv6", IpProtocol.ICMPV6],
-  ] as const) {
-    const valid: Match = { protocol, ctState: "-inv+trk" };
-    const fragment: Match = { ...valid, ...flags(Flag.TRACKED), fragment: "yes" };
-    yield flow(Fw.SERVICE, 50, { ...valid, ...flags(Flag.REPLY), ctProtocol }, icmp);
-    yield flow(Fw.SERVICE, 40, { ...fragment, ctProtocol }, icmp);
-    yield flow(Fw.SERVICE, 30, fragment, [...tracked, portFrom("NXM_NX_CT_TP_DST")]);
-  }
+  const ctState = "-inv+trk";
+  yield flow(
+    Fw.SERVICE,
+    50,
+    { protocol: "ipv6", ctState, ...flags(Flag.TRACKED), fragment: "later" },
+    protocolFrom("NXM_NX_CT_NW_PROTO", LATER_FRAGMENT),
+  );
+  for (const protocol of ["icmp", "icmp6"] as const)
+    yield flow(Fw.SERVICE, 30, { protocol, ctState, ...flags(Flag.REPLY) }, [
+      ...protocolFrom("NXM_OF_IP_PROTO"),
+      ...icmpFrom("NXM_NX_CT_TP_SRC[0..7]", "NXM_NX_CT_TP_DST[0..7]"),
+    ]);
 }
 
 export const serviceFlows = (): Flow[] => [...fromConnection(), ...fromPacket()];
