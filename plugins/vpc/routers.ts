@@ -53,11 +53,25 @@ export interface FlowRouter {
   translations: Translation[];
 }
 
-const ROUTER_NUMBERS = { name: "router-number", min: 1, max: 2 ** 31 - 1 };
+const numberings = new WeakMap<Node, Map<string, number>>();
+
+/** A number never leaves br-router, whose flows change in one step. So it follows from the ids, and is not stored. */
+function numberRouters(routers: readonly Router[]): Map<string, number> {
+  const taken = new Set([0]);
+  const numbered = routers.map(({ id }): [string, number] => {
+    let number = Bun.hash.crc32(id);
+    while (taken.has(number)) number = (number + 1) % 2 ** 32;
+    taken.add(number);
+    return [id, number];
+  });
+  return new Map(numbered);
+}
 
 /** What stands for the router in br-router's first register. */
-export const routerNumber = (node: Node, router: Router): number =>
-  node.allocator.number(ROUTER_NUMBERS, router.id) as number;
+export function routerNumber(node: Node, { id }: Router): number {
+  if (!numberings.has(node)) numberings.set(node, numberRouters(node.cloud.routers));
+  return numberings.get(node)?.get(id) as number;
+}
 
 /** The routers whose flows are on this node's br-router. */
 export const flowRouters = (node: Node): Router[] =>

@@ -41,8 +41,8 @@ async function switchOf(host: Machine) {
   }
   for (const [name, bridge] of Object.entries(bridges)) {
     bridge.ports = (await host.run(["ovs-vsctl", "list-ports", name])).split("\n");
-    // Learned flows come and go with traffic, and they alone expire.
-    const lasting = (await host.flows(name)).filter((flow) => !/_timeout=/.test(flow.split(" actions=")[0]));
+    // Learned flows come and go with traffic.
+    const lasting = (await host.flows(name)).filter((flow) => !/_timeout=|cookie=0x6e76/.test(flow.split(" actions=")[0]));
     bridge.flows = lasting.map((flow) => withVlanNames(flow, networks)).sort();
   }
   return { bridges, ports, interfaces };
