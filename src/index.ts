@@ -19,6 +19,7 @@ export * from "./daemons/leases.ts";
 export * from "./daemons/objects.ts";
 export * from "./daemons/processes.ts";
 export * from "./engine/converge.ts";
+export * from "./engine/counters.ts";
 export * from "./engine/engine.ts";
 export * from "./engine/feature.ts";
 export * from "./engine/host.ts";

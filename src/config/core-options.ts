@@ -1,3 +1,4 @@
+import { parseIp } from "../addresses/ip.ts";
 import { as, option } from "./option.ts";
 
 export const TUNNEL_TYPES = ["vxlan", "gre", "geneve"] as const;
@@ -35,6 +36,13 @@ export const opt = {
     "Plug routers' gateways straight into this bridge.",
   ),
 
+  novaMetadataHost: option(
+    "DEFAULT.nova_metadata_host",
+    as.optional((text) => parseIp(text.trim()) ?? as.matching(/^\w[\w.-]{0,252}$/, "an address or a host name")(text)),
+    "",
+    "Nova's metadata server. Without one, a node that no Neutron server drives offers no metadata.",
+    { aliases: ["DEFAULT.nova_metadata_ip"] },
+  ),
   ovsdbConnection: option(
     "ovs.ovsdb_connection",
     as.optional(as.matching(/^(unix:\/.+|tcp:(\[[0-9a-f:]+\]|[\w.-]+):\d{1,5})$/i, "unix:/PATH or tcp:HOST:PORT")),

@@ -11,6 +11,7 @@ import { leadersOf, livesIn, ProcessTable, signal, terminate } from "./processes
 interface DaemonRecord {
   program: string;
   folder: string;
+  endsSilently?: boolean;
   /** Fingerprints of the files that the process is known to have read. Files alone cannot tell: a run may die between writing and signalling. */
   loaded?: Record<DaemonFile["onChange"], string>;
 }
@@ -48,7 +49,7 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
   } = context;
   const { id, netns, folder, argv } = daemon;
   const records = ledger.section<DaemonRecord>("daemons");
-  const record = records[folder] ?? { program: argv[0], folder };
+  const record = { ...records[folder], program: argv[0], folder, endsSilently: daemon.endsSilently };
   records[folder] = record;
 
   const stale = daemon.files.flatMap((file) => {
@@ -88,13 +89,25 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
       writeAtomically(join(folder, file.name), file.content, { mode: file.secret ? 0o600 : 0o644 });
     if (!restart) await signal(exec, [leader], "HUP");
     else {
-      await terminate(exec, processes);
+      await terminate(exec, processes, daemon.endsSilently);
       if (daemon.foreground) exec.detach(argv, { netns, logFile: join(folder, "log") });
       else await exec.run(argv, { netns });
     }
     record.loaded = loaded;
   };
   return [{ phase: "daemons", netns, changes, needs: restart ? [argv[0]] : [], run }];
+}
+
+function planSuccession({ host }: PlanContext, daemon: DaemonObject, table: ProcessTable): Step[] {
+  const { argv, netns, succeeds, endsSilently } = daemon;
+  const processes = succeeds ? table.naming(argv[0], succeeds[0]) : [];
+  if (!succeeds || !processes[0]) return [];
+  const run = async (): Promise<void> => {
+    await terminate(host.exec, processes, endsSilently);
+    for (const file of succeeds) rmSync(file, { force: true });
+  };
+  const changes = [change("daemon", `${argv[0]} ${succeeds[0]}`, `pid ${processes[0].pid}`)];
+  return [{ phase: "notify", netns, changes, run }];
 }
 
 function removeFolder(folder: string): void {
@@ -116,7 +129,7 @@ export async function planDaemons(context: PlanContext): Promise<Step[]> {
   if (examined.length + abandoned.length === 0) return [];
 
   const table = new ProcessTable();
-  const stopping = abandoned.map(({ program, folder }): Step => {
+  const stopping = abandoned.map(({ program, folder, endsSilently }): Step => {
     const processes = table.find(program, folder);
     return {
       phase: "stop",
@@ -125,11 +138,14 @@ export async function planDaemons(context: PlanContext): Promise<Step[]> {
           ? [change("daemon", `${program} ${folder}`, processes[0] ? `pid ${processes[0].pid}` : "files")]
           : [],
       run: async () => {
-        await terminate(host.exec, processes);
+        await terminate(host.exec, processes, endsSilently);
         removeFolder(folder);
         delete records[folder];
       },
     };
   });
-  return [...stopping, ...examined.flatMap((daemon) => planDaemon(context, daemon, table))];
+  return [
+    ...stopping,
+    ...examined.flatMap((daemon) => [...planDaemon(context, daemon, table), ...planSuccession(context, daemon, table)]),
+  ];
 }

@@ -41,6 +41,31 @@ function releaseMessage({ ip, mac, clientId }: Lease, server: string): Buffer {
   return message;
 }
 
+const ALL_DHCPV6_SERVERS = "ff02::1:2";
+const Dhcpv6 = { RELEASE: 8, CLIENT_ID: 1, SERVER_ID: 2, ASSOCIATION: 3, ADDRESS: 5 };
+
+/** The same for DHCPv6 (RFC 8415). */
+function releaseMessage6({ ip, mac: association, clientId = "" }: Lease, serverId: string): Buffer {
+  const option = (code: number, body: number[]): number[] => [0, code, 0, body.length, ...body];
+  const times = [...Buffer.alloc(8)];
+  const number = Buffer.alloc(4);
+  number.writeUInt32BE(Number(association));
+  return Buffer.from([
+    ...[Dhcpv6.RELEASE, 0, 0, 1],
+    ...option(Dhcpv6.CLIENT_ID, macToBytes(clientId)),
+    ...option(Dhcpv6.SERVER_ID, macToBytes(serverId)),
+    ...option(Dhcpv6.ASSOCIATION, [...number, ...times, ...option(Dhcpv6.ADDRESS, [...ipToBytes(ip), ...times])]),
+  ]);
+}
+
+async function release6(exec: Exec, { netns, device, file }: LeasesObject, lease: Lease): Promise<void> {
+  const serverId = /^duid (\S+)$/m.exec(readIfPresent(file) ?? "")?.[1] ?? "";
+  const ids = ["--client-id", lease.clientId ?? "", "--server-id", serverId, "--iaid", lease.mac];
+  if (exec.direct)
+    insideNamespace(netns, () => sendDatagram(device, ALL_DHCPV6_SERVERS, 547, releaseMessage6(lease, serverId)));
+  else await exec.run(["dhcp_release6", "--iface", device, "--ip", lease.ip, ...ids], { netns });
+}
+
 async function release(exec: Exec, { netns, device }: LeasesObject, lease: Lease, server: string): Promise<void> {
   if (exec.direct) insideNamespace(netns, () => sendDatagram(device, server, 67, releaseMessage(lease, server)));
   else
@@ -49,33 +74,54 @@ async function release(exec: Exec, { netns, device }: LeasesObject, lease: Lease
     });
 }
 
-function strayLeases({ file, allowed, servers }: LeasesObject): { lease: Lease; server: string }[] {
+/** By address: the MAC that was last allowed each IPv6 address, since such a lease does not name one. */
+type Holders = Readonly<Record<string, string>>;
+
+function strayLeases({ file, allowed, servers }: LeasesObject, holders: Holders): { lease: Lease; server: string }[] {
   return readLeases(file).flatMap((lease) => {
     const server = servers.find((cidr) => contains(cidr, lease.ip));
-    return server && familyOf(lease.ip) === 4 && allowed[lease.ip] !== lease.mac
-      ? [{ lease, server: addressOf(server) }]
-      : [];
+    const due = allowed[lease.ip];
+    const holder = familyOf(lease.ip) === 4 ? lease.mac : (holders[lease.ip] ?? due);
+    // A temporary address, marked by a letter, was the client's own choice.
+    const isStray = !lease.mac.startsWith("T") && (due === undefined || due !== holder);
+    return server && isStray ? [{ lease, server: addressOf(server) }] : [];
   });
 }
 
 /** dnsmasq refuses an address to its new holder while the old one's lease runs. */
-export async function planLeases({ host: { exec }, desired, scope }: PlanContext): Promise<Step[]> {
+export async function planLeases({ host: { exec }, desired, scope, ledger }: PlanContext): Promise<Step[]> {
+  const records = ledger.section<Holders>("lease-holders");
+  const files = new Set(desired.all("leases").map(({ file }) => file));
+  for (const file of Object.keys(records)) if (!files.has(file)) delete records[file];
+
   return desired.all("leases").flatMap((object): Step[] => {
-    const strays = scope.namespaces.has(object.netns ?? "") ? strayLeases(object) : [];
-    if (strays.length === 0) return [];
+    if (!scope.namespaces.has(object.netns ?? "")) return [];
+    const holders = records[object.file] ?? {};
+    const noteHolders = (): void => {
+      const entries = Object.entries(object.allowed).filter(([ip]) => familyOf(ip) === 6);
+      if (entries.length > 0) records[object.file] = Object.fromEntries(entries);
+      else delete records[object.file];
+    };
+    const strays = strayLeases(object, holders);
+    if (strays.length === 0) {
+      noteHolders();
+      return [];
+    }
     return [
       {
         phase: "notify",
         netns: object.netns,
         changes: strays.map(({ lease }) => change("lease", idIn(object.netns, lease.ip), lease.mac)),
-        needs: exec.direct ? [] : ["dhcp_release"],
+        needs: exec.direct
+          ? []
+          : strays.map(({ server }) => (familyOf(server) === 4 ? "dhcp_release" : "dhcp_release6")),
         run: async () => {
           for (const [index, { lease, server }] of strays.entries()) {
-            await release(exec, object, lease, server);
+            await (familyOf(server) === 4 ? release(exec, object, lease, server) : release6(exec, object, lease));
             // The server's socket holds only so many.
             if (index % 32 === 31) await Bun.sleep(20);
           }
-          await eventually(() => strayLeases(object).length === 0, 2000);
+          if (await eventually(() => strayLeases(object, holders).length === 0, 2000)) noteHolders();
         },
       },
     ];

@@ -22,9 +22,13 @@ export interface DaemonObject extends InNamespace {
   files: readonly DaemonFile[];
   /** It gives up root and then reads its files again, so everyone must be able to reach the folder. */
   dropsRoot?: boolean;
+  /** It is killed outright, since what it says when asked to end would undo its successor's work. */
+  endsSilently?: boolean;
+  /** The files of Neutron's process for the same job, of which its command line names the first. It ends once ours runs. */
+  succeeds?: readonly [string, ...string[]];
 }
 
-/** The IPv4 leases that a dnsmasq may hold. Any other is released. */
+/** The leases that a dnsmasq may hold. Any other is released. */
 export interface LeasesObject extends InNamespace {
   kind: "leases";
   device: string;

@@ -30,10 +30,14 @@ export class ProcessTable {
 
   /** The processes of a program that name a path in the folder. Those of a container or a lab are strangers. */
   find(program: string, folder: string): Process[] {
-    const inside = `${folder}/`;
+    return this.naming(program, `${folder}/`);
+  }
+
+  /** As `find`, for any path that starts like this. */
+  naming(program: string, path: string): Process[] {
     return (this.byProgram.get(basename(program)) ?? []).filter(
       ({ pid, argv }) =>
-        argv.some((word) => word.startsWith(inside) || word.includes(`=${inside}`)) &&
+        argv.some((word) => word.startsWith(path) || word.includes(`=${path}`)) &&
         !/\s/.test(statusField(pid, "NSpid")),
     );
   }
@@ -83,8 +87,8 @@ const hasExited = (candidate: Process): boolean =>
   !isAlive(candidate) && (argvOf(candidate.pid).length > 0 || /^(Z|X|$)/.test(statusField(candidate.pid, "State")));
 
 /** Returns only once they are gone, so that a successor finds their ports free. */
-export async function terminate(exec: Exec, processes: readonly Process[]): Promise<void> {
-  for (const name of ["TERM", "KILL"] as const) {
+export async function terminate(exec: Exec, processes: readonly Process[], outright = false): Promise<void> {
+  for (const name of outright ? (["KILL"] as const) : (["TERM", "KILL"] as const)) {
     await signal(exec, processes, name);
     if (await eventually(() => processes.every(hasExited), 3000)) return;
   }

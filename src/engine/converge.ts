@@ -14,6 +14,7 @@ import { planMeters } from "../ovs-lib/meters-driver.ts";
 import { planSwitch } from "../ovs-lib/switch-driver.ts";
 import { mapLimited } from "../util/collections.ts";
 import { fingerprint, listSome } from "../util/text.ts";
+import { planCounters } from "./counters.ts";
 import type { Facts, HostAccess } from "./host.ts";
 import type { Desired } from "./objects.ts";
 import { type Change, type Driver, PHASES, type Phase, type PlanContext, type Step } from "./plan.ts";
@@ -32,6 +33,7 @@ const DRIVERS: Driver[][] = [
     planDaemons,
     planLeases,
     planConnections,
+    planCounters,
   ],
 ];
 

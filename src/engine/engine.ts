@@ -84,7 +84,7 @@ export class Engine {
     // Daemons give up root, so their files cannot be in the state folder, which only its owner may enter.
     const statePath =
       config.get(opt.statePath) ?? (this.store.isRoots ? "/var/lib/neutron" : `${this.store.dir}-daemons`);
-    return new Node(model, { config, facts, problems, statePath, locate, ...run });
+    return new Node(model, { config, facts, problems, statePath, stateDir: this.store.dir, locate, ...run });
   }
 
   propose(stored: Model, request: Request, problems: Problems): Proposal {

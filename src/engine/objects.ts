@@ -10,6 +10,7 @@ import type {
   SwitchPortObject,
 } from "../ovs-lib/objects.ts";
 import { memo } from "../util/collections.ts";
+import type { CounterObject } from "./counters.ts";
 
 /** Everything that a feature can describe. */
 export type HostObject =
@@ -30,6 +31,7 @@ export type HostObject =
   | ip.ConnectionsObject
   | ChainObject
   | IpsetObject
+  | CounterObject
   | DaemonObject
   | LeasesObject;
 

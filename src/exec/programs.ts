@@ -20,6 +20,7 @@ export const PACKAGE_OF: Readonly<Record<string, string>> = {
   conntrack: "conntrack",
   dnsmasq: "dnsmasq-base",
   dhcp_release: "dnsmasq-utils",
+  dhcp_release6: "dnsmasq-utils",
   radvd: "radvd",
   haproxy: "haproxy",
   arping: "iputils-arping",

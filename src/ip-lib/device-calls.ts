@@ -1,8 +1,8 @@
 import { ptr } from "bun:ffi";
 import { arpFrame } from "../addresses/arp.ts";
-import { ipToBytes } from "../addresses/ip.ts";
+import { familyOf, ipToBytes } from "../addresses/ip.ts";
 import { checked, libc, withSocket } from "../exec/libc.ts";
-import { AF_INET } from "./netlink.ts";
+import { AF_INET, AF_INET6 } from "./netlink.ts";
 import type { LinkState } from "./state.ts";
 
 // System calls on one device of the calling thread's namespace. Each saves starting a process.
@@ -46,8 +46,9 @@ export function sendGratuitousArp({ index, mac }: LinkState, ip: string, rounds:
 }
 
 export function sendDatagram(device: string, ip: string, port: number, payload: Buffer): void {
-  const target = Buffer.from([AF_INET, 0, port >> 8, port & 0xff, ...ipToBytes(ip), ...Buffer.alloc(8)]);
-  withSocket(AF_INET, SOCK_DGRAM, 0, (fd) => {
+  const [domain, flowLabel] = familyOf(ip) === 4 ? [AF_INET, []] : [AF_INET6, [0, 0, 0, 0]];
+  const target = Buffer.from([domain, 0, port >> 8, port & 0xff, ...flowLabel, ...ipToBytes(ip), ...Buffer.alloc(8)]);
+  withSocket(domain, SOCK_DGRAM, 0, (fd) => {
     checked(
       `binding to ${device}`,
       libc().setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, Buffer.from(`${device}\0`), device.length + 1),

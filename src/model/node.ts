@@ -21,6 +21,8 @@ export interface Surroundings {
   problems: Problems;
   /** Where daemons keep their files. */
   statePath: string;
+  /** The state folder, for a daemon that reads it. */
+  stateDir: string;
   /** This run stands for an agent's start: `br setup`, `apply`, or a daemon's first pass. */
   starting?: boolean;
   /** Whether a card's addresses may move to a bridge: they have before, or a confirm timeout guards the run. */
@@ -68,6 +70,11 @@ export class Node extends Placement {
   /** Whether the router is flows on br-router. It then has no namespace but the one for its SNAT. */
   routesByFlows(router: Router): boolean {
     return router.distributed && this.option(opt.vpcV2);
+  }
+
+  /** Whether guests are offered the metadata service. Under a server, another program may be the one that knows Nova. */
+  get offersMetadata(): boolean {
+    return Boolean(this.model.serverDriven) || this.option(opt.novaMetadataHost) !== undefined;
   }
 
   get datapathType(): string {
