@@ -5,6 +5,7 @@ import type { FlowsObject } from "./objects.ts";
 
 /** A flow to install: with port numbers for the switch, and with port names for people. */
 export interface WantedFlow extends LiveFlow {
+  key: string;
   named: { match: string; actions: string };
   /** It names a port that has no number yet. */
   pending: boolean;
@@ -25,22 +26,17 @@ export function compileFlows(
       const match = `priority=${priority}${terms && `,${terms}`}`;
       let pending = false;
       const numbered = (text: string): string =>
-        text.replace(PORT, (whole, name: string) => {
-          const ofport = ofportOf(name);
-          pending ||= ofport === undefined;
-          return String(ofport ?? whole);
-        });
-      const flow: WantedFlow = {
-        cookie,
-        table,
-        match: numbered(match),
-        actions: numbered(actions),
-        expires: false,
-        named: { match, actions },
-        pending,
-      };
-      const twin = compiled.get(flowKey(flow));
-      if (!twin) compiled.set(flowKey(flow), flow);
+        !text.includes("{")
+          ? text
+          : text.replace(PORT, (whole, name: string) => {
+              const ofport = ofportOf(name);
+              pending ||= ofport === undefined;
+              return String(ofport ?? whole);
+            });
+      const live: LiveFlow = { cookie, table, match: numbered(match), actions: numbered(actions), expires: false };
+      const key = flowKey(live);
+      const twin = compiled.get(key);
+      if (!twin) compiled.set(key, Object.assign(live, { key, named: { match, actions }, pending }));
       else if (isConjunction(twin.actions) && isConjunction(actions) && !twin.actions.includes(actions)) {
         twin.actions += `,${actions}`;
         twin.named.actions = twin.actions;
@@ -73,7 +69,7 @@ export async function diffFlows(
   const liveByKey = indexBy(live, flowKey);
   const kept = new Set<string>();
   const doubtful = wanted.filter((flow) => {
-    const key = flowKey(flow);
+    const { key } = flow;
     if (flow.pending || !agree(flow, liveByKey.get(key))) return !flow.pending;
     kept.add(key);
     return false;
