@@ -131,10 +131,7 @@ test("with dvr_no_external, floating IPs are served by the SNAT node", async () 
   expect(await on("web2").tcp(OUTSIDE, 80)).toBe(FLOATING);
 });
 
-test.each([
-  ["central", false, [["qrouter"], [], []]],
-  ["distributed again", true, [["fip", "qrouter", "snat"], ["fip", "qrouter"], ["qrouter"]]],
-])("the router can become %s", async (_, distributed, namespaces) => {
+async function expectRouting(distributed: boolean, namespaces: string[][]) {
   cloud.routers[0].distributed = distributed;
   await lab.apply(cloud);
   expect(await Promise.all(["n1", "n2", "n3"].map(kindsOfNamespace))).toEqual(namespaces);
@@ -142,7 +139,19 @@ test.each([
   expect(await on("web1").tcp("2001:db8:3::10", 80)).toBe("2001:db8:1::10");
   expect(await on("db1").tcp(OUTSIDE, 80)).toBe(SNAT);
   expect(await on("outside").tcp(FLOATING, 80)).toBe(OUTSIDE);
+}
+
+test("the router can become central", () => expectRouting(false, [["qrouter"], [], []]));
+
+test("DVR is turned off and on under traffic without loss", async () => {
+  const pings = await Promise.all([on("db1").startPing("10.0.3.10"), on("outside").startPing(FLOATING)]);
+  for (const command of ["dvr flows --off", "dvr flows"])
+    await Promise.all(lab.nodes.map((node) => node.nucleon(command)));
+  for (const ping of pings) expect((await ping.stop()).lost).toBe(0);
 });
+
+test("the router can become distributed again", () =>
+  expectRouting(true, [["fip", "qrouter", "snat"], ["fip", "qrouter"], ["qrouter"]]));
 
 test("a host that leaves takes its flows with it, and the others lose no packet", async () => {
   const routed = async () => (await on("n2").flows("br-tun")).filter((flow) => /table=9.*dl_src/.test(flow));
