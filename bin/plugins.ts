@@ -9,10 +9,16 @@ import * as firewall from "../plugins/firewall/index.ts";
 import firewallPjson from "../plugins/firewall/package.json" with { type: "json" };
 import * as iptables from "../plugins/iptables/index.ts";
 import iptablesPjson from "../plugins/iptables/package.json" with { type: "json" };
+import * as ipv6 from "../plugins/ipv6/index.ts";
+import ipv6Pjson from "../plugins/ipv6/package.json" with { type: "json" };
 import * as l3 from "../plugins/l3/index.ts";
 import l3Pjson from "../plugins/l3/package.json" with { type: "json" };
 import * as lab from "../plugins/lab/index.ts";
 import labPjson from "../plugins/lab/package.json" with { type: "json" };
+import * as metadata from "../plugins/metadata/index.ts";
+import metadataPjson from "../plugins/metadata/package.json" with { type: "json" };
+import * as metering from "../plugins/metering/index.ts";
+import meteringPjson from "../plugins/metering/package.json" with { type: "json" };
 import * as net from "../plugins/net/index.ts";
 import netPjson from "../plugins/net/package.json" with { type: "json" };
 import * as node from "../plugins/node/index.ts";
@@ -35,6 +41,9 @@ export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
   { pjson: vpcPjson, module: vpc },
   { pjson: firewallPjson, module: firewall },
   { pjson: qosPjson, module: qos },
+  { pjson: ipv6Pjson, module: ipv6 },
+  { pjson: metadataPjson, module: metadata },
+  { pjson: meteringPjson, module: metering },
   { pjson: nodePjson, module: node },
   { pjson: rpcPjson, module: rpc },
   { pjson: labPjson, module: lab },

@@ -49,6 +49,7 @@ export * from "./model/cloud-index.ts";
 export * from "./model/derive.ts";
 export * from "./model/drafts.ts";
 export * from "./model/edit.ts";
+export type { Ledger } from "./model/ledger.ts";
 export * from "./model/model.ts";
 export * from "./model/node.ts";
 export { isSameResource } from "./model/ownership.ts";

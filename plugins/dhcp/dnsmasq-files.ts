@@ -23,6 +23,7 @@ import {
   optionNames,
   quoted,
 } from "./extra-options.ts";
+import { metadataRoutes } from "./metadata.ts";
 import { dhcpOptions } from "./options.ts";
 import type { DhcpServer } from "./servers.ts";
 
@@ -78,19 +79,20 @@ const ON_LINK = "0.0.0.0";
 const isDefault = ({ destination }: Route): boolean => prefixOf(destination) === 0;
 
 /** A client that gets routes ignores the router option (RFC 3442), so the default route is among them. */
-function routesOf(node: Node, subnet: Subnet, gateway: string | null): Route[] {
+function routesOf(node: Node, server: DhcpServer, subnet: Subnet, gateway: string | null): Route[] {
   const neighbours = node.subnetsOf(subnet.network_id).filter((other) => other !== subnet && other.ip_version === 4);
   const routes = [
     ...(gateway && !contains(subnet.cidr, gateway) ? [{ destination: `${gateway}/32`, nexthop: ON_LINK }] : []),
     ...neighbours.map(({ cidr }) => ({ destination: cidr, nexthop: ON_LINK })),
+    ...metadataRoutes(node, server, subnet),
     ...subnet.host_routes.filter((route) => !isDefault(route)),
   ];
   return routes.length > 0 && gateway ? [...routes, { destination: "0.0.0.0/0", nexthop: gateway }] : routes;
 }
 
-function routingOptions(node: Node, subnet: Subnet): [name: string, value: string][] {
+function routingOptions(node: Node, server: DhcpServer, subnet: Subnet): [name: string, value: string][] {
   const gateway = subnet.host_routes.find(isDefault)?.nexthop ?? subnet.gateway_ip;
-  const routes = routesOf(node, subnet, gateway);
+  const routes = routesOf(node, server, subnet, gateway);
   const bytes = routes.reduce((sum, { destination }) => sum + 5 + Math.ceil(prefixOf(destination) / 8), 0);
   if (bytes > 255)
     node.refuse(
@@ -120,7 +122,7 @@ function subnetLines(node: Node, server: DhcpServer, subnet: Subnet): string[] {
   const domain = domainOf(node, server);
   const options: [name: string, value: string][] = [
     ["dns-server", nameServersOf(node, subnet).map(addressText).join(",")],
-    ...(subnet.ip_version === 4 ? routingOptions(node, subnet) : []),
+    ...(subnet.ip_version === 4 ? routingOptions(node, server, subnet) : []),
   ];
   if (subnet.ip_version === 6 && domain) options.push(["domain-search", domain]);
   return options.map(([name, value]) => optionLine(subnetTag(subnet), subnet.ip_version, name, value));

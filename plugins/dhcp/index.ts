@@ -5,6 +5,7 @@ import { Sync } from "./commands/sync.ts";
 import { dhcpOptions } from "./options.ts";
 import { renderDhcp } from "./render.ts";
 
+export { METADATA_IP, proxiesMetadata } from "./metadata.ts";
 export * from "./servers.ts";
 export { dhcpOptions };
 

@@ -43,5 +43,12 @@ export const dhcpOptions = {
     "16777216",
     "The most leases on one network.",
   ),
+  isolatedMetadata: option(
+    "DEFAULT.enable_isolated_metadata",
+    as.boolean,
+    "false",
+    "Offer metadata beside the DHCP server of a subnet that has no router.",
+  ),
+  forceMetadata: option("DEFAULT.force_metadata", as.boolean, "false", "Offer metadata beside every DHCP server."),
   broadcastReply: option("DEFAULT.dhcp_broadcast_reply", as.boolean, "false", "Broadcast DHCP replies."),
 };

@@ -39,7 +39,7 @@ import { policyNumber } from "./snat.ts";
 export const fipNamespaceName = ({ id }: Network): string => `fip-${id}`;
 
 /** A router's end of the veth. Its floating IPs' traffic passes here, and nothing else. */
-export const floatingDevice = ({ id }: Router): string => deviceName("rfp-", id);
+export const floatingDevice = ({ id }: Pick<Router, "id">): string => deviceName("rfp-", id);
 
 /** Each veth has a /31 of this range. */
 const LINK_RANGE = "169.254.64.0/18";

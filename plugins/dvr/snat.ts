@@ -15,7 +15,7 @@ import {
 import { extraRoutes, floatingIpsOf, forwardingNamespace, gateway, routerLeg } from "../l3/index.ts";
 import { placeOfFloatingIp } from "./modes.ts";
 
-export const snatNamespaceName = ({ id }: Router): string => `snat-${id}`;
+export const snatNamespaceName = ({ id }: Pick<Router, "id">): string => `snat-${id}`;
 
 export const snatPortsOf = (node: Node, router: Router): Port[] => node.routerPorts(router, DeviceOwner.ROUTER_SNAT);
 

@@ -13,7 +13,7 @@ import {
 } from "nucleon";
 import { routerOptions } from "./options.ts";
 
-export const routerNamespaceName = ({ id }: Router): string => `qrouter-${id}`;
+export const routerNamespaceName = ({ id }: Pick<Router, "id">): string => `qrouter-${id}`;
 
 /** A namespace that forwards, and answers ARP only for the address of the link that was asked. */
 export function* forwardingNamespace(netns: string, owner: string): Iterable<HostObject> {

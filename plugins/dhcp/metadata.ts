@@ -1,0 +1,35 @@
+// How a subnet's guests reach the metadata address: through their router, or through their DHCP server.
+import { isRouterInterface, type Node, type Port, type Route, type Subnet } from "nucleon";
+import { dhcpOptions } from "./options.ts";
+import type { DhcpServer } from "./servers.ts";
+
+export const METADATA_IP = { 4: "169.254.169.254", 6: "fe80::a9fe:a9fe" } as const;
+
+function gatewayInterfaceOf(node: Node, { id, network_id, gateway_ip }: Subnet): Port | undefined {
+  const holdsGateway = ({ fixed_ips }: Port): boolean =>
+    fixed_ips.some(({ subnet_id, ip_address }) => subnet_id === id && ip_address === gateway_ip);
+  return node.portsOn(network_id).find((port) => isRouterInterface(port) && holdsGateway(port));
+}
+
+function isProxiedByDhcp(node: Node, subnet: Subnet): boolean {
+  if (node.option(dhcpOptions.forceMetadata)) return true;
+  const gateway = gatewayInterfaceOf(node, subnet);
+  if (!gateway) return node.option(dhcpOptions.isolatedMetadata);
+  const router = node.lookup("routers", gateway.device_id);
+  // Such a router has no namespace to hold a proxy.
+  return router !== undefined && node.routesByFlows(router);
+}
+
+/** Whether the server's namespace holds a metadata proxy. */
+export const proxiesMetadata = (node: Node, { subnets }: DhcpServer): boolean =>
+  node.offersMetadata && subnets.some((subnet) => isProxiedByDhcp(node, subnet));
+
+/** Even through the gateway it needs a route: some guests take all of 169.254.0.0/16 to be on their link. */
+export function metadataRoutes(node: Node, { port }: DhcpServer, subnet: Subnet): Route[] {
+  const destination = `${METADATA_IP[4]}/32`;
+  if (!node.offersMetadata || subnet.host_routes.some((route) => route.destination === destination)) return [];
+  const nexthop = isProxiedByDhcp(node, subnet)
+    ? port.fixed_ips.find(({ subnet_id }) => subnet_id === subnet.id)?.ip_address
+    : gatewayInterfaceOf(node, subnet) && subnet.gateway_ip;
+  return nexthop ? [{ destination, nexthop }] : [];
+}

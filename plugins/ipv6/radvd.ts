@@ -1,0 +1,93 @@
+import { join } from "node:path";
+import {
+  asFile,
+  type DaemonObject,
+  deviceName,
+  type Ipv6Mode,
+  isAutoAddressed,
+  labelOf,
+  linkLocalOf,
+  type Node,
+  type Port,
+  type Router,
+  type Subnet,
+  unique,
+} from "nucleon";
+import { routerNamespaceName } from "../l3/index.ts";
+import { ipv6Options } from "./options.ts";
+
+/** Either of the two fields says how guests get addresses. Where both are given, they agree. */
+export const modeOf = (subnet: Subnet): Ipv6Mode | null => subnet.ipv6_ra_mode ?? subnet.ipv6_address_mode;
+
+export const ipv6SubnetsOf = (node: Node, { fixed_ips }: Port): Subnet[] =>
+  unique(fixed_ips.map(({ subnet_id }) => node.get("subnets", subnet_id))).filter(({ ip_version }) => ip_version === 6);
+
+export const ipv6InterfacesOf = (node: Node, router: Router): Port[] =>
+  node.interfacesOf(router).filter((port) => ipv6SubnetsOf(node, port).length > 0);
+
+export const holds = ({ fixed_ips }: Port, ip: string | null): boolean =>
+  fixed_ips.some(({ ip_address }) => ip_address === ip);
+
+/** radvd's limit for one option. */
+const MOST_NAME_SERVERS = 3;
+
+function interfaceBlock(node: Node, port: Port): string[] {
+  const subnets = ipv6SubnetsOf(node, port);
+  const modes = subnets.map(modeOf);
+  const others = node.portsOn(port.network_id).filter((other) => other !== port);
+  const isSecondRouter = subnets.every(({ gateway_ip }) => others.some((other) => holds(other, gateway_ip)));
+  const nameServers = unique(subnets.flatMap((subnet) => (modeOf(subnet) ? subnet.dns_nameservers : [])))
+    .filter((ip) => ip !== "::")
+    .slice(0, MOST_NAME_SERVERS);
+  const longest = node.option(ipv6Options.longestPause);
+  const settings = [
+    "AdvSendAdvert on",
+    // Its device may be made anew under it.
+    "IgnoreIfMissing on",
+    `MinRtrAdvInterval ${node.option(ipv6Options.shortestPause)}`,
+    `MaxRtrAdvInterval ${longest}`,
+    `AdvLinkMTU ${node.get("networks", port.network_id).mtu}`,
+    isSecondRouter && "AdvDefaultLifetime 0",
+    modes.includes("dhcpv6-stateful") && "AdvManagedFlag on",
+    modes.some((mode) => mode?.startsWith("dhcpv6")) && "AdvOtherConfigFlag on",
+    // The device may hold the metadata address too, which is no router's own.
+    `AdvRASrcAddress { ${linkLocalOf(port.mac_address)}; }`,
+    ...subnets
+      .filter(modeOf)
+      .map(
+        (subnet) => `prefix ${subnet.cidr} { AdvOnLink on; AdvAutonomous ${isAutoAddressed(subnet) ? "on" : "off"}; }`,
+      ),
+    ...subnets
+      .flatMap(({ host_routes }) => host_routes)
+      .filter(({ nexthop }) => holds(port, nexthop))
+      .map(({ destination }) => `route ${destination} { }`),
+    // One lost advertisement must not cost a guest its name servers.
+    nameServers.length > 0 && `RDNSS ${nameServers.join(" ")} { AdvRDNSSLifetime ${3 * longest}; }`,
+  ].filter((setting) => setting !== false);
+  return [`interface ${deviceName("qr-", port.id)} {`, ...settings.map((setting) => `  ${setting};`), "};"];
+}
+
+export const folderOf = (node: Node, { id }: Router): string => join(node.surroundings.statePath, "radvd", id);
+
+export function radvd(node: Node, router: Router): DaemonObject {
+  const { statePath } = node.surroundings;
+  const folder = folderOf(node, router);
+  const user = node.option(ipv6Options.user) ?? "nobody";
+  const content = asFile(ipv6InterfacesOf(node, router).flatMap((port) => interfaceBlock(node, port)));
+  const neutronsFolder = node.option(ipv6Options.neutronsFolder) ?? join(statePath, "ra");
+  return {
+    kind: "daemon",
+    id: `radvd of ${labelOf("routers", router)}`,
+    netns: routerNamespaceName(router),
+    folder,
+    argv: ["radvd", "-C", join(folder, "radvd.conf"), "-p", join(folder, "pid"), "-m", "syslog", "-u", user],
+    files: [{ name: "radvd.conf", content, onChange: "reload" }],
+    dropsRoot: user !== "root",
+    // Its farewell takes away the guests' default route, even when the router has only moved or restarted.
+    endsSilently: true,
+    succeeds: [
+      join(neutronsFolder, `${router.id}.radvd.conf`),
+      join(statePath, "external/pids", `${router.id}.pid.radvd`),
+    ],
+  };
+}

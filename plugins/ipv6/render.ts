@@ -1,0 +1,53 @@
+import {
+  anyAddress,
+  type HostObject,
+  isRouterInterface,
+  labelOf,
+  type Node,
+  type Router,
+  type Subnet,
+  sysctls,
+} from "nucleon";
+import { distributedRouters, snatNamespaceName, snatRouters } from "../dvr/index.ts";
+import { centralRouters, gatewayDevice, gatewayPortOf, routerNamespaceName } from "../l3/index.ts";
+import { ipv6Options } from "./options.ts";
+import { holds, ipv6InterfacesOf, ipv6SubnetsOf, radvd } from "./radvd.ts";
+
+/** The routers that run radvd on this node. */
+export const advertisingRouters = (node: Node): Router[] =>
+  [...centralRouters(node), ...distributedRouters(node)].filter((router) => ipv6InterfacesOf(node, router).length > 0);
+
+const Advertisements = { IGNORE: 0, HEED_WHILE_FORWARDING: 2 };
+
+/** Where the external network names no IPv6 gateway, the option does, or else the upstream router's advertisements. */
+function* upstream(node: Node, router: Router, netns: string): Iterable<HostObject> {
+  const port = gatewayPortOf(node, router);
+  if (!port || ipv6InterfacesOf(node, router).length === 0) return;
+  const device = gatewayDevice(port);
+  const destination = anyAddress(6);
+  const hasDefault =
+    ipv6SubnetsOf(node, port).some(({ gateway_ip }) => gateway_ip !== null) ||
+    router.routes.some((route) => route.destination === destination);
+  const gateway = node.option(ipv6Options.gateway);
+  const heed = hasDefault || gateway ? Advertisements.IGNORE : Advertisements.HEED_WHILE_FORWARDING;
+  yield* sysctls(netns, { [`net/ipv6/conf/${device}/accept_ra`]: heed });
+  if (gateway && !hasDefault) yield { kind: "route", netns, destination, via: [gateway], device };
+}
+
+/** DHCPv6 carries no routes, and an advertisement can only name its own sender as the next hop. */
+function warnOfLostRoutes(node: Node, subnet: Subnet): void {
+  const interfaces = node.portsOn(subnet.network_id).filter(isRouterInterface);
+  for (const { destination, nexthop } of subnet.host_routes)
+    if (!interfaces.some((port) => holds(port, nexthop)))
+      node.warn(
+        `${labelOf("subnets", subnet)}: guests are not told of the route to ${destination}, since ${nexthop} is no router's interface`,
+      );
+}
+
+export function* renderIpv6(node: Node): Iterable<HostObject> {
+  for (const router of advertisingRouters(node)) yield radvd(node, router);
+  for (const router of centralRouters(node)) yield* upstream(node, router, routerNamespaceName(router));
+  for (const router of snatRouters(node)) yield* upstream(node, router, snatNamespaceName(router));
+  if (!node.model.serverDriven)
+    for (const subnet of node.cloud.subnets) if (subnet.ip_version === 6) warnOfLostRoutes(node, subnet);
+}

@@ -1,0 +1,52 @@
+import { join } from "node:path";
+import { asFile, type HostObject, type Node, opt, STATE_FORMAT, selfCommand } from "nucleon";
+import { dhcpOptions } from "../dhcp/index.ts";
+import { agentSettings, metadataOptions } from "./options.ts";
+import { allProxies } from "./proxies.ts";
+
+export const agentFolder = (node: Node): string => join(node.surroundings.statePath, "metadata", "agent");
+
+/** haproxy's limit, which is below the kernel's. */
+const LONGEST_SOCKET_PATH = 97;
+
+export function checkOptions(node: Node): void {
+  const { clientCertificate, clientKey, socket } = metadataOptions;
+  if (!node.offersMetadata) {
+    for (const option of [dhcpOptions.isolatedMetadata, dhcpOptions.forceMetadata])
+      if (node.option(option)) node.warn(`${option.key} does nothing without ${opt.novaMetadataHost.key}`);
+    return;
+  }
+  if (Buffer.byteLength(agentSettings(node).socket) > LONGEST_SOCKET_PATH)
+    node.refuseOption(socket, `a socket's path ends at ${LONGEST_SOCKET_PATH} bytes`, "Choose a shorter one.");
+  const [given, ...others] = [clientCertificate, clientKey].filter((option) => node.option(option));
+  if (given && others.length === 0)
+    node.refuseOption(
+      given,
+      "is only half of a client certificate",
+      "Set both nova_client_cert and nova_client_priv_key.",
+    );
+}
+
+/** Under a server the agent is part of `rpc listen`, or Neutron's own. */
+export function* renderAgent(node: Node): Iterable<HostObject> {
+  if (node.model.serverDriven || allProxies(node).length === 0) return;
+  const folder = agentFolder(node);
+  const { socket, user, group } = agentSettings(node);
+  const mode = node.option(metadataOptions.socketMode);
+  // All that it reads only as it starts. Ports, Nova's address and the secret come from the stored state.
+  const start = asFile([`socket ${socket}`, `access ${user}:${group} ${mode}`, `format ${STATE_FORMAT}`]);
+  yield {
+    kind: "daemon",
+    id: "metadata agent",
+    folder,
+    argv: [
+      ...selfCommand(),
+      "metadata",
+      "serve",
+      `--state-dir=${node.surroundings.stateDir}`,
+      `--pid-file=${join(folder, "pid")}`,
+    ],
+    foreground: true,
+    files: [{ name: "started-with", content: start, onChange: "restart" }],
+  };
+}

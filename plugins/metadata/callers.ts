@@ -1,0 +1,48 @@
+import { type CloudIndex, contains, ipFromBytes, ipToBytes, isGuestPort, macFromBytes, parseIp, unique } from "nucleon";
+import { PLACE_HEADER } from "./proxies.ts";
+
+/** Who asks, as a proxy tells it. It has either a router or a network. */
+export interface Caller {
+  routerId?: string;
+  networkId?: string;
+  ip: string;
+  /** Given when the address is link-local. No port lists such an address, so the port is to be found by this MAC. */
+  mac?: string;
+}
+
+export interface Instance {
+  id: string;
+  projectId: string;
+}
+
+/** Undefined unless exactly one port fits. It throws when it cannot tell. */
+export type FindInstance = (caller: Caller) => Instance | undefined | Promise<Instance | undefined>;
+
+/** The MAC that a link-local address was made from, if it was. */
+function macBehind(ip: string): string | undefined {
+  const [a = 0, b = 0, c = 0, high, low, ...rest] = ipToBytes(ip).slice(8);
+  const isMade = contains("fe80::/64", ip) && high === 0xff && low === 0xfe;
+  return isMade ? macFromBytes([a ^ 2, b, c, ...rest]) : undefined;
+}
+
+export function callerOf(headers: Headers): Caller | undefined {
+  const [routerId, networkId] = [PLACE_HEADER.router, PLACE_HEADER.network].map(
+    (name) => headers.get(name) ?? undefined,
+  );
+  // Neutron's own proxy adds the address after any that the guest sent, and writes IPv4 as mapped IPv6.
+  const written = parseIp(headers.get("X-Forwarded-For")?.split(",").at(-1)?.trim() ?? "");
+  if (written === undefined || (routerId === undefined) === (networkId === undefined)) return undefined;
+  const ip = contains("::ffff:0:0/96", written) ? ipFromBytes(ipToBytes(written).slice(12)) : written;
+  return { routerId, networkId, ip, mac: macBehind(ip) };
+}
+
+/** A port that names no instance stands for itself. */
+export function instanceIn(cloud: CloudIndex, { routerId, networkId = "", ip, mac }: Caller): Instance | undefined {
+  const router = cloud.lookup("routers", routerId);
+  const networks = router ? cloud.interfacesOf(router).map(({ network_id }) => network_id) : [networkId];
+  const [port, rival] = unique(networks)
+    .flatMap((id) => cloud.portsOn(id))
+    .filter((one) => (mac ? one.mac_address === mac : one.fixed_ips.some(({ ip_address }) => ip_address === ip)));
+  if (!port || rival || !isGuestPort(port)) return undefined;
+  return { id: port.device_id || port.id, projectId: port.project_id ?? "" };
+}

@@ -1,0 +1,25 @@
+import type { Feature } from "nucleon";
+import { checkOptions, renderAgent } from "./agent-daemon.ts";
+import { List, Show } from "./commands/list.ts";
+import { Serve } from "./commands/serve.ts";
+import { metadataOptions } from "./options.ts";
+import { renderNetworkProxies, renderRouterProxies } from "./proxies.ts";
+
+export * from "./agent.ts";
+export type { Caller, FindInstance, Instance } from "./callers.ts";
+export * from "./options.ts";
+
+export const commands = { "metadata:list": List, "metadata:show": Show, "metadata:serve": Serve };
+
+// Three features, as three of Neutron's agents share this work: any of them may be left to Neutron.
+export const features: Feature[] = [
+  {
+    name: "metadata",
+    agent: "metadata",
+    options: Object.values(metadataOptions),
+    check: checkOptions,
+    render: renderAgent,
+  },
+  { name: "metadata-routers", agent: "l3", render: renderRouterProxies },
+  { name: "metadata-networks", agent: "dhcp", render: renderNetworkProxies },
+];

@@ -1,0 +1,46 @@
+import { createHmac } from "node:crypto";
+import { type Config, familyOf, opt } from "nucleon";
+import type { Instance } from "./callers.ts";
+import { metadataOptions } from "./options.ts";
+
+/** Shorter than the proxies' patience, so that the guest hears the reason. */
+const DEADLINE_MS = 30_000;
+
+export function novaOrigin(config: Config): string {
+  const host = config.get(opt.novaMetadataHost) ?? "127.0.0.1";
+  const protocol = config.get(metadataOptions.novaProtocol);
+  return `${protocol}://${familyOf(host) === 6 ? `[${host}]` : host}:${config.get(metadataOptions.novaPort)}`;
+}
+
+function tlsOf(config: Config): Bun.TLSOptions {
+  const [ca, cert, key] = [metadataOptions.authority, metadataOptions.clientCertificate, metadataOptions.clientKey]
+    .map((option) => config.get(option))
+    .map((path) => (path === undefined ? undefined : Bun.file(path)));
+  return { ca, cert, key, rejectUnauthorized: !config.get(metadataOptions.insecure) };
+}
+
+/** A header is bytes, and these are UTF-8. */
+const asHeader = (text: string): string => Buffer.from(text).toString("latin1");
+
+/** Passes on the method, the path and the body. Of the guest's own headers, none goes along. */
+export async function askNova(config: Config, request: Request, ip: string, instance: Instance): Promise<Response> {
+  const { pathname, search } = new URL(request.url);
+  const origin = novaOrigin(config);
+  const signature = createHmac("sha256", config.get(metadataOptions.secret)).update(instance.id).digest("hex");
+  const answer = await fetch(`${origin}${pathname}${search}`, {
+    method: request.method,
+    body: request.body && (await request.arrayBuffer()),
+    headers: {
+      "X-Forwarded-For": ip,
+      "X-Instance-ID": asHeader(instance.id),
+      "X-Tenant-ID": asHeader(instance.projectId),
+      "X-Instance-ID-Signature": signature,
+    },
+    // The signature is for Nova alone.
+    redirect: "manual",
+    signal: AbortSignal.timeout(DEADLINE_MS),
+    ...(origin.startsWith("https:") && { tls: tlsOf(config) }),
+  });
+  const headers = { "Content-Type": answer.headers.get("Content-Type") ?? "application/octet-stream" };
+  return new Response(await answer.arrayBuffer(), { status: answer.status, headers });
+}

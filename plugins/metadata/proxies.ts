@@ -1,0 +1,157 @@
+// One small haproxy in each namespace says where a request came from, and hands it to the node's one agent.
+import { join } from "node:path";
+import {
+  asFile,
+  chains,
+  type DaemonObject,
+  deviceName,
+  type Family,
+  familyOf,
+  type HostObject,
+  hostCidr,
+  labelOf,
+  type Network,
+  type Node,
+  type Port,
+  type Router,
+  Wrap,
+} from "nucleon";
+import { dhcpServers, METADATA_IP, proxiesMetadata } from "../dhcp/index.ts";
+import { distributedRouters } from "../dvr/index.ts";
+import { centralRouters, routerNamespaceName } from "../l3/index.ts";
+import { agentSettings, metadataOptions } from "./options.ts";
+
+export const PLACE_HEADER = { router: "X-Neutron-Router-ID", network: "X-Neutron-Network-ID" } as const;
+
+export interface MetadataProxy {
+  serves: keyof typeof PLACE_HEADER;
+  resource: Router | Network;
+  owner: string;
+  netns: string;
+  port: number;
+  /** The devices with an IPv6 subnet. They hold the link-local metadata address. */
+  ipv6Devices: string[];
+}
+
+const hasIpv6 = ({ fixed_ips }: Port): boolean => fixed_ips.some(({ ip_address }) => familyOf(ip_address) === 6);
+
+export const familiesOf = ({ ipv6Devices }: MetadataProxy): Family[] => (ipv6Devices.length > 0 ? [4, 6] : [4]);
+
+export const folderOf = (node: Node, { serves, resource }: MetadataProxy): string =>
+  join(node.surroundings.statePath, "metadata", `${serves}-${resource.id}`);
+
+export function routerProxies(node: Node): MetadataProxy[] {
+  if (!node.offersMetadata || !node.option(metadataOptions.inRouters)) return [];
+  return [...centralRouters(node), ...distributedRouters(node)].map((router) => ({
+    serves: "router",
+    resource: router,
+    owner: labelOf("routers", router),
+    netns: routerNamespaceName(router),
+    port: node.option(metadataOptions.routerPort),
+    ipv6Devices: node
+      .interfacesOf(router)
+      .filter(hasIpv6)
+      .map(({ id }) => deviceName("qr-", id)),
+  }));
+}
+
+export const networkProxies = (node: Node): (MetadataProxy & { device: string })[] =>
+  dhcpServers(node)
+    .filter((server) => proxiesMetadata(node, server))
+    .map(({ network, netns, device, port }) => ({
+      serves: "network",
+      resource: network,
+      owner: labelOf("networks", network),
+      netns,
+      device,
+      port: 80,
+      ipv6Devices: hasIpv6(port) ? [device] : [],
+    }));
+
+export const allProxies = (node: Node): MetadataProxy[] => [...routerProxies(node), ...networkProxies(node)];
+
+/** haproxy gives no meaning to anything between single quotes. */
+const quoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
+
+const isNumber = (text: string): boolean => /^\d+$/.test(text);
+
+function configuration(node: Node, proxy: MetadataProxy): string {
+  const { socket, user, group } = agentSettings(node);
+  const section = (heading: string, settings: string[]): string[] => [heading, ...settings.map((line) => `  ${line}`)];
+  return asFile([
+    ...section("global", [
+      `${isNumber(user) ? "uid" : "user"} ${user}`,
+      `${isNumber(group) ? "gid" : "group"} ${group}`,
+      // Memory goes by threads and connections.
+      "nbthread 1",
+      "maxconn 1024",
+    ]),
+    ...section("listen metadata", [
+      "mode http",
+      ...familiesOf(proxy).map(
+        (family) => `bind ${family === 4 ? `0.0.0.0:${proxy.port}` : `:::${proxy.port} v6only`}`,
+      ),
+      // A router has its filter rules for this.
+      ...(proxy.serves === "network"
+        ? [`tcp-request connection reject unless { dst ${Object.values(METADATA_IP).join(" ")} }`]
+        : []),
+      "option http-server-close",
+      "retries 3",
+      ...["http-request", "http-keep-alive", "connect", "client"].map((wait) => `timeout ${wait} 30s`),
+      "timeout server 32s",
+      "http-request del-header X-Neutron- -m beg",
+      `http-request set-header ${PLACE_HEADER[proxy.serves]} ${quoted(proxy.resource.id)}`,
+      "http-request set-header X-Forwarded-For %[src]",
+      `server agent ${quoted(`unix@${socket}`)}`,
+    ]),
+  ]);
+}
+
+function haproxy(node: Node, proxy: MetadataProxy): DaemonObject {
+  const { statePath } = node.surroundings;
+  const { id } = proxy.resource;
+  const folder = folderOf(node, proxy);
+  return {
+    kind: "daemon",
+    id: `metadata proxy of ${proxy.owner}`,
+    netns: proxy.netns,
+    folder,
+    argv: ["haproxy", "-D", "-f", join(folder, "haproxy.cfg")],
+    files: [{ name: "haproxy.cfg", content: configuration(node, proxy), onChange: "restart" }],
+    succeeds: [
+      join(statePath, "ns-metadata-proxy", `${id}.conf`),
+      join(statePath, "external/pids", `${id}.pid.haproxy`),
+    ],
+  };
+}
+
+function* running(node: Node, proxy: MetadataProxy): Iterable<HostObject> {
+  for (const device of proxy.ipv6Devices)
+    yield { kind: "address", netns: proxy.netns, device, cidr: `${METADATA_IP[6]}/64` };
+  yield haproxy(node, proxy);
+}
+
+/** Only what a guest sent to the metadata address reaches the proxy's port: nothing from outside does. */
+export function* renderRouterProxies(node: Node): Iterable<HostObject> {
+  for (const proxy of routerProxies(node)) {
+    const { netns, owner, port } = proxy;
+    const set = { netns, owner, wrap: Wrap.L3 };
+    for (const family of familiesOf(proxy)) {
+      const ip = METADATA_IP[family];
+      yield* chains(set, family, "nat", {
+        PREROUTING: [`-d ${hostCidr(ip)} -i qr-+ -p tcp -m tcp --dport 80 -j REDIRECT --to-ports ${port}`],
+      });
+      yield* chains(set, family, "filter", {
+        INPUT: [`-p tcp -m tcp --dport ${port} -m conntrack ! --ctorigdst ${ip} -j DROP`],
+      });
+    }
+    yield* running(node, proxy);
+  }
+}
+
+export function* renderNetworkProxies(node: Node): Iterable<HostObject> {
+  for (const proxy of networkProxies(node)) {
+    yield { kind: "address", netns: proxy.netns, device: proxy.device, cidr: hostCidr(METADATA_IP[4]) };
+    yield* running(node, proxy);
+  }
+}

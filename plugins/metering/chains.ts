@@ -1,0 +1,69 @@
+// Each label has two chains under Neutron's names. One picks packets; the other counts them, and never changes.
+import {
+  chains,
+  type Family,
+  type HostObject,
+  indexBy,
+  MAX_CHAIN_NAME,
+  type MeteringLabel,
+  type Node,
+  prefixOf,
+  unique,
+  Wrap,
+} from "nucleon";
+import type { MeteringPoint } from "./points.ts";
+import { type Selector, selectorsOf } from "./rules.ts";
+
+const ID_LENGTH = MAX_CHAIN_NAME - `${Wrap.METERING}-l-`.length;
+
+const picking = ({ id }: MeteringLabel): string => `r-${id.slice(0, ID_LENGTH)}`;
+const counting = ({ id }: MeteringLabel): string => `l-${id.slice(0, ID_LENGTH)}`;
+
+export const countingChain = (label: MeteringLabel): string => `${Wrap.METERING}-${counting(label)}`;
+
+export function checkChainNames(node: Node): void {
+  const labels = node.cloud.metering_labels;
+  const first = indexBy(labels.toReversed(), counting);
+  for (const label of labels) {
+    const other = first.get(counting(label));
+    if (other && other !== label)
+      node.refuse(
+        "metering_labels",
+        label,
+        ["id"],
+        `${label.id} shares its first ${ID_LENGTH} characters with ${other.id}, so the two would count as one`,
+        "Change one of the two ids.",
+      );
+  }
+}
+
+/** After a goto, a packet does not come back to the label's other rules: it counts once, however many fit. */
+function ruleText(
+  label: MeteringLabel,
+  device: string,
+  { direction, source, destination, excluded }: Selector,
+): string {
+  const prefix = (flag: string, cidr?: string): string[] => (cidr && prefixOf(cidr) > 0 ? [flag, cidr] : []);
+  return [
+    ...prefix("-s", source),
+    ...prefix("-d", destination),
+    `${direction === "egress" ? "-o" : "-i"} ${device}`,
+    excluded ? "-j RETURN" : `-g ${countingChain(label)}`,
+  ].join(" ");
+}
+
+export function* chainsAt(
+  node: Node,
+  { router, labels, netns, device }: MeteringPoint,
+  family: Family,
+): Iterable<HostObject> {
+  const set = { netns, wrap: Wrap.METERING, owner: `router ${router.name}` };
+  for (const label of labels)
+    yield* chains(set, family, "filter", {
+      FORWARD: [`-j $${picking(label)}`],
+      [picking(label)]: device
+        ? unique(selectorsOf(node, label, family).map((one) => ruleText(label, device, one)))
+        : [],
+      [counting(label)]: [""],
+    });
+}

@@ -1,0 +1,96 @@
+import {
+  type Count,
+  type CounterSource,
+  type HostAccess,
+  type HostObject,
+  keptCount,
+  type Ledger,
+  type MeteringLabel,
+  mapLimited,
+  messageOf,
+  type Node,
+  nameOf,
+  READS_AT_ONCE,
+  readCounter,
+  sumOf,
+} from "nucleon";
+import { flowRouters } from "../vpc/index.ts";
+import { chainsAt, countingChain } from "./chains.ts";
+import { flowCounter, meterFlows } from "./flows.ts";
+import { labelsOf, type MeteringPoint, meteringPoints } from "./points.ts";
+
+export interface Counter {
+  label: MeteringLabel;
+  router: MeteringPoint["router"];
+  source: CounterSource;
+}
+
+const countersOf = (node: Node): Counter[] => [
+  ...meteringPoints(node).flatMap(({ router, labels, netns, families }) =>
+    labels.flatMap((label) =>
+      families.map((family) => ({ label, router, source: { netns, family, chain: countingChain(label) } })),
+    ),
+  ),
+  ...flowRouters(node).flatMap((router) =>
+    labelsOf(node, router).map((label) => ({
+      label,
+      router: { id: router.id, name: nameOf(router) },
+      source: flowCounter(node, router, label),
+    })),
+  ),
+];
+
+export function* renderMetering(node: Node): Iterable<HostObject> {
+  if (node.cloud.metering_labels.length === 0) return;
+  for (const point of meteringPoints(node)) for (const family of point.families) yield* chainsAt(node, point, family);
+  yield* meterFlows(node);
+  for (const { id } of node.cloud.metering_labels) yield { kind: "counter", total: id };
+  for (const { label, source } of countersOf(node)) yield { kind: "counter", total: label.id, source };
+}
+
+export interface RouterReading extends Count {
+  id: string;
+  name: string;
+}
+
+/** A label's total on this node. It includes what was counted by routers that have since left. */
+export interface LabelReading extends Count {
+  label: MeteringLabel;
+  routers: RouterReading[];
+  /** A sentence for each counter that could not be read. The total lacks these. */
+  missing: string[];
+}
+
+const placeOf = (source: CounterSource): string =>
+  "bridge" in source ? `its flow on ${source.bridge}` : `its IPv${source.family} chain in ${source.netns}`;
+
+/** Reads every counter of these labels, and resets none. One that is missing hides no other. */
+export async function readMeters(
+  node: Node,
+  host: HostAccess,
+  ledger: Ledger,
+  labels: readonly MeteringLabel[] = node.cloud.metering_labels,
+): Promise<LabelReading[]> {
+  const wanted = new Set(labels);
+  const counters = countersOf(node).filter(({ label }) => wanted.has(label));
+  if (counters.length > 0) host.exec.requirePrivilege();
+  const results = await mapLimited(counters, READS_AT_ONCE, async (counter) => {
+    try {
+      const count = await readCounter(host, counter.source);
+      return { ...counter, count, fault: count ? undefined : "is missing" };
+    } catch (error) {
+      return { ...counter, count: undefined, fault: `cannot be read (${messageOf(error)})` };
+    }
+  });
+  const byLabel = Map.groupBy(results, ({ label }) => label);
+  return labels.map((label) => {
+    const own = byLabel.get(label) ?? [];
+    const routers = [...Map.groupBy(own, ({ router }) => router.id)].map(([id, parts]) => ({
+      id,
+      name: parts[0]?.router.name ?? id,
+      ...sumOf(parts.flatMap(({ count }) => count ?? [])),
+    }));
+    const missing = own.flatMap(({ source, fault }) => (fault ? `${placeOf(source)} ${fault}` : []));
+    return { label, ...sumOf([...routers, keptCount(ledger, label.id)]), routers, missing };
+  });
+}

@@ -1,0 +1,49 @@
+import { type Family, familyOf, type MeteringLabel, type MeteringLabelRule, type Node, unique } from "nucleon";
+
+/** A rule as it meets packets: inside the router, where guests still have their own addresses. */
+export interface Selector {
+  direction: MeteringLabelRule["direction"];
+  source?: string;
+  destination?: string;
+  excluded: boolean;
+}
+
+export const rulesOf = (node: Node, { id }: MeteringLabel): readonly MeteringLabelRule[] =>
+  node.where("metering_label_rules", "metering_label_id", id);
+
+/** Despite its name, Neutron holds `remote_ip_prefix` against the guest's side. */
+function selectorOf(rule: MeteringLabelRule): Selector {
+  const { direction, excluded, remote_ip_prefix: guests } = rule;
+  return {
+    direction,
+    excluded,
+    source: rule.source_ip_prefix ?? (direction === "egress" ? guests : null) ?? undefined,
+    destination: rule.destination_ip_prefix ?? (direction === "ingress" ? guests : null) ?? undefined,
+  };
+}
+
+const familiesOf = ({ source, destination }: Selector): Family[] =>
+  unique([source, destination].flatMap((cidr) => (cidr ? familyOf(cidr) : [])));
+
+/** A label's rules for one IP version, exclusions first. A rule without a prefix is for both. */
+export const selectorsOf = (node: Node, label: MeteringLabel, family: Family): Selector[] =>
+  rulesOf(node, label)
+    .map(selectorOf)
+    .filter((selector) => familiesOf(selector).every((own) => own === family))
+    .sort((a, b) => Number(b.excluded) - Number(a.excluded));
+
+export function checkRules(node: Node): void {
+  for (const rule of node.cloud.metering_label_rules) {
+    const { source_ip_prefix: source, destination_ip_prefix: destination } = rule;
+    const refuse = (field: string, message: string, hint: string): void =>
+      node.refuse("metering_label_rules", rule, [field], message, hint);
+    if (rule.remote_ip_prefix && (source || destination))
+      refuse("remote_ip_prefix", "cannot stand beside a source or a destination prefix", "Use those two alone.");
+    else if (familiesOf(selectorOf(rule)).length > 1)
+      refuse(
+        "destination_ip_prefix",
+        `no packet goes from ${source} to ${destination}`,
+        "Use one IP version within a rule.",
+      );
+  }
+}
