@@ -25,6 +25,7 @@ const MOST_BYTES = 8000;
 const MOST_EXPANSIONS = 10_000;
 
 const SHORT_OPTION = /^-[sdpiojgmf46]$/;
+const MAY_HOLD_ATTACHED_VALUE = /[="'\\]|(^|\s)-\w\S/;
 const WITH_ATTACHED_VALUE = /^(-[sdpiojgm]|--[\w-]+=)(.+)$/;
 
 /** These act on tables or on iptables itself. */
@@ -43,15 +44,14 @@ const ADDRESS_OPTION = /^--ct(orig|repl)(src|dst)$/;
 const FAMILY_OPTIONS: Record<string, Family | undefined> = { "-4": 4, "--ipv4": 4, "-6": 6, "--ipv6": 6 };
 
 function checkAddress(text: string, family: Family): void {
-  const [address = "", mask = "", ...rest] = text.split("/");
   if (text === "0/0") return;
-  const hasNetmask = rest.length === 0 && parseIp(address) && parseIp(mask);
-  if (!hasNetmask && parsePrefixed(text) === undefined)
+  const hasNetmask = (parts = text.split("/")): boolean => parts.length === 2 && parts.every(parseIp);
+  if (!parseIp(text) && !parsePrefixed(text) && !hasNetmask())
     throw new BadRule(
       `${quote(text)} is not an address or a CIDR`,
       "Write it out in full. A host name will not do: it would be looked up just once, and may stand for several.",
     );
-  if (familyOf(address) !== family)
+  if (familyOf(text) !== family)
     throw new BadRule(`${text} is not an IPv${family} address`, "Each IP version has rules of its own.");
 }
 
@@ -78,14 +78,15 @@ export function expandRule(text: string, family: Family): string[] {
       `a rule cannot start with ${quote(words[0] as string)}`,
       "Write only what follows `iptables -A CHAIN`.",
     );
-  detachValues(words);
+  if (MAY_HOLD_ATTACHED_VALUE.test(text)) detachValues(words);
 
   const lists: [at: number, addresses: string[]][] = [];
   const dropped: number[] = [];
   const positions = optionPositions(words);
   if (positions.some((at) => FAMILY_OPTIONS[words[at] as string] === (family === 4 ? 6 : 4))) return [];
   for (const at of positions) {
-    const [option, value = ""] = [words[at] as string, words[at + 1]];
+    const option = words[at] as string;
+    const value = words[at + 1] ?? "";
     if (COMMAND_OPTIONS.has(option) || !(SHORT_OPTION.test(option) || /^--\w/.test(option)))
       throw new BadRule(`${quote(option)} is not part of a rule`, "Write only what follows `iptables -A CHAIN`.");
     if (FAMILY_OPTIONS[option]) dropped.push(at);

@@ -12,9 +12,12 @@ export const familyOf = (address: string): Family => (address.includes(":") ? 6 
 export const bitsOf = (family: Family): number => (family === 4 ? 32 : 128);
 export const anyAddress = (family: Family): string => (family === 4 ? "0.0.0.0/0" : "::/0");
 
+/** Large files hold tens of thousands of addresses, and ipaddr.js would build an object to judge each. */
+const FOUR_PART_DECIMAL = /^(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.(?!$)|$)){4}$/;
+
 /** The one spelling of an address, or undefined. Octal, short and zoned forms are refused: tools disagree on them. */
 export function parseIp(text: string): string | undefined {
-  if (!text.includes(":")) return ipaddr.IPv4.isValidFourPartDecimal(text) ? text : undefined;
+  if (!text.includes(":")) return FOUR_PART_DECIMAL.test(text) ? text : undefined;
   return !text.includes("%") && ipaddr.IPv6.isValid(text) ? ipaddr.IPv6.parse(text).toRFC5952String() : undefined;
 }
 

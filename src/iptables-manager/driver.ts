@@ -5,7 +5,7 @@ import { mapLimited, same, unique } from "../util/collections.ts";
 import { fingerprint } from "../util/text.ts";
 import { type Dump, type DumpedChain, type DumpedTable, tableLines } from "./dump.ts";
 import { type IptablesLib, programsOf } from "./iptables-lib.ts";
-import { BUILT_IN_CHAINS, type ChainObject, TABLES, type Table } from "./objects.ts";
+import { AGENT_WRAPS, BUILT_IN_CHAINS, type ChainObject, TABLES, type Table } from "./objects.ts";
 import { RuleSetEdit, type RuleSetRecord } from "./rule-set.ts";
 import { TableEdit } from "./table-edit.ts";
 
@@ -23,6 +23,13 @@ interface FamilyEdit {
   before: Dump;
   tables: TableEdit[];
 }
+
+/** Tables commit one by one. Filter is first, since its rules may drop what mangle's no longer mark. */
+const COMMIT_ORDER = TABLES.toReversed();
+
+/** One of Neutron's agents may have been here, and written to tables that we have no use for. */
+const takesOver = ({ record, objects }: Job): boolean =>
+  objects.length > 0 && AGENT_WRAPS.includes(record.wrap) && ["new", ""].includes(record.fingerprint);
 
 const listing = (chain: DumpedChain | undefined): string | undefined =>
   chain && [...(chain.policy ? [`policy ${chain.policy}`] : []), ...chain.rules.map(({ text }) => text)].join("\n");
@@ -96,7 +103,7 @@ function forgetUnusedSpellings({ record }: Job, sets: readonly { job: Job; edit:
         .filter(({ job, edit }) => job.record === record && edit.key.startsWith(family))
         .flatMap(({ edit }) => edit.written),
     );
-    record.spelling[family] = Object.fromEntries(Object.entries(spelling).filter(([written]) => used.has(written)));
+    for (const written of Object.keys(spelling)) if (!used.has(written)) delete spelling[written];
   }
 }
 
@@ -117,23 +124,25 @@ async function planPlace(
     records: placeRecords,
     policies: desired.inside(netns, "chain").filter(({ policy }) => policy),
   };
+  const isNew = notes.newNamespaces.has(netns ?? "");
   const edits: FamilyEdit[] = [];
   const sets: { job: Job; edit: RuleSetEdit }[] = [];
   for (const family of [4, 6] as const) {
     const concerns = (job: Job, table: string): ChainObject[] | undefined => {
       const objects = job.objects.filter((object) => object.family === family && object.table === table);
-      return objects.length > 0 || job.record.tables[`${family}/${table}`] ? objects : undefined;
+      const isDue = objects.length > 0 || job.record.tables[`${family}/${table}`] || (!isNew && takesOver(job));
+      return isDue ? objects : undefined;
     };
-    const touched = TABLES.filter((table) => jobs.some((job) => concerns(job, table)));
+    const touched = COMMIT_ORDER.filter((table) => jobs.some((job) => concerns(job, table)));
     if (touched.length === 0) continue;
-    const before: Dump = notes.newNamespaces.has(netns ?? "") ? new Map() : await iptables.read(netns, family);
+    const before: Dump = isNew ? new Map() : await iptables.read(netns, family);
     const tables = touched.map((table) => new TableEdit(table, before.get(table)));
     for (const table of tables) {
       for (const job of jobs) {
         const objects = concerns(job, table.table);
         if (!objects) continue;
         const edit = new RuleSetEdit(table, family, job.record, job.record.fingerprint === "", neighbours);
-        edit.apply(objects);
+        edit.apply(objects, job.objects.length > 0);
         sets.push({ job, edit });
       }
     }

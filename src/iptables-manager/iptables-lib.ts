@@ -3,6 +3,7 @@ import { NucleonError } from "../errors.ts";
 import { type Argv, CommandError, type Exec } from "../exec/exec.ts";
 import { asFile } from "../util/text.ts";
 import { type Dump, parseDump } from "./dump.ts";
+import { targetOf } from "./rule-text.ts";
 
 export const programsOf = (family: Family): [save: string, restore: string] =>
   family === 4 ? ["iptables-save", "iptables-restore"] : ["ip6tables-save", "ip6tables-restore"];
@@ -22,7 +23,11 @@ export class RuleError extends NucleonError {
 
 function explain(error: unknown, family: Family, lines: readonly string[]): unknown {
   if (!(error instanceof CommandError) || error.code !== "command-failed") return error;
-  const index = Number(/line:? (\d+)/.exec(error.stderr)?.[1]) - 1;
+  const reported = Number(/line:? (\d+)/.exec(error.stderr)?.[1]) - 1;
+  // The nft back end misses a chain only when it commits.
+  const missing = /Chain '(.*)' does not exist/.exec(error.stderr)?.[1];
+  const jump = missing ? lines.findLastIndex((line, at) => at <= reported && targetOf(line) === missing) : -1;
+  const index = jump < 0 ? reported : jump;
   const table = lines.findLast((line, at) => at <= index && line.startsWith("*"))?.slice(1) ?? "";
   if (lines[index] === "COMMIT")
     return new NucleonError(

@@ -93,7 +93,8 @@ export class RuleSetEdit {
     added: { written, spelling: this.spelling },
   });
 
-  apply(objects: readonly ChainObject[]): void {
+  /** `isWanted` says that the set has chains, if only in other tables. */
+  apply(objects: readonly ChainObject[], isWanted: boolean): void {
     const { edit, record } = this;
     const layout = objects.length > 0 ? layOut(edit.table, record.wrap, objects) : new Map<string, WantedChain>();
     this.written = [...layout.values()].flatMap(({ rules }) => rules);
@@ -107,7 +108,7 @@ export class RuleSetEdit {
     }
     // Under one of Neutron's wrap names, what its agents left is ours to clear away.
     const inherited =
-      AGENT_WRAPS.includes(record.wrap) && layout.size > 0
+      AGENT_WRAPS.includes(record.wrap) && isWanted
         ? [...existing].filter((name) => name.startsWith(`${record.wrap}-`))
         : [];
     const released = unique([...Object.keys(this.before), ...inherited]).filter((name) => !layout.has(name));

@@ -15,7 +15,8 @@ export const optionPositions = (words: readonly string[]): number[] => {
   const positions: number[] = [];
   for (let at = 0; at < words.length; at++) {
     const word = words[at] as string;
-    if (word.startsWith("-")) positions.push(at);
+    if (!word.startsWith("-")) continue;
+    positions.push(at);
     if (TEXT_OPTIONS.test(word)) at++;
   }
   return positions;

@@ -60,16 +60,12 @@ function differences<T>(
   });
 }
 
-/** A list with more items than this gets a line for each, so that a diff shows only those that changed. */
-const MOST_ON_A_LINE = 4;
-
-const holdsLongList = (value: unknown): value is object =>
-  typeof value === "object" &&
-  value !== null &&
-  ((Array.isArray(value) && value.length > MOST_ON_A_LINE) || Object.values(value).some(holdsLongList));
+/** A longer value gets a line for each of its parts, so that a diff shows only those that changed. */
+const LONGEST_VALUE = 160;
 
 function linesOf(label: string, value: unknown): string {
-  if (!holdsLongList(value)) return `${label}: ${JSON.stringify(value)}`;
+  const text = JSON.stringify(value);
+  if (typeof value !== "object" || text.length <= LONGEST_VALUE) return `${label}: ${text}`;
   return Array.isArray(value)
     ? value.map((item) => linesOf(`${label}[]`, item)).join("\n")
     : fieldLines(value, `${label}.`);

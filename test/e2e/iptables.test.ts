@@ -175,6 +175,10 @@ describe.each(["nft", "legacy"])("with the %s back end", (backEnd) => {
       const { status, error } = await tables.attempt(fileWith("-p tcp --dport 99999"), ...flags);
       expect([status, error.message]).toEqual([2, expect.stringMatching(/^\(standard input\):10:9 .*99999/)]);
     }
+    expect(await tables.attempt({ ipv4: { filter: { INPUT: ["-j ssh"], ssh: [] } } })).toMatchObject({
+      status: 2,
+      error: { hint: expect.stringContaining("write $ssh") },
+    });
     // This one parses, and only the kernel refuses it.
     expect((await tables.attempt(fileWith("-j MASQUERADE"))).status).toBe(backEnd === "nft" ? 2 : 1);
     expect(await tables.contents()).toEqual(before);
@@ -265,4 +269,41 @@ test("a namespace that is not there is an error, and rule sets return after a re
   expect((await client.snapshot()).host.iptables).toEqual(before.host.iptables);
   await client.nucleon("teardown --yes");
   expect((await client.snapshot()).host.iptables).toEqual({ ipv4: {}, ipv6: {} });
+});
+
+test("a router's rule set clears what another agent left under its wrap name, in every table", async () => {
+  const n1 = lab.on("n1");
+  const netns = "qrouter-r1";
+  const left = (table: string, rule: string) =>
+    dumpOf(
+      table,
+      ":neutron-l3-agent-scope -",
+      "-A FORWARD -j neutron-l3-agent-scope",
+      `-A neutron-l3-agent-scope ${rule}`,
+      "-A FORWARD -p sctp",
+    );
+  await n1.run(["ip", "netns", "add", netns]);
+  for (const program of ["iptables-restore", "ip6tables-restore"])
+    await n1.run(program, {
+      netns,
+      input: left("mangle", "-j MARK --set-mark 1") + left("filter", "-m mark ! --mark 1 -j DROP"),
+    });
+  const cloud = {
+    config: { ovs: { bridge_mappings: "physnet1:br-ex" } },
+    networks: [
+      {
+        name: "public",
+        "provider:network_type": "flat",
+        "provider:physical_network": "physnet1",
+        "router:external": true,
+      },
+    ],
+    subnets: [{ network_id: "public", name: "v4", cidr: "203.0.113.0/24", enable_dhcp: false }],
+    routers: [{ id: "r1", external_gateway_info: { network_id: "public" } }],
+  };
+  await lab.apply(cloud);
+  const rules = await n1.sh("iptables-save; ip6tables-save", { netns });
+  expect(rules).not.toContain("-A neutron-l3-agent-scope");
+  expect(rules.match(/-p sctp/g)).toHaveLength(4);
+  expect(await lab.apply(cloud)).toMatchObject([{ changed: false }]);
 });
