@@ -10,13 +10,14 @@ import {
   patchPair,
   veth,
   withoutIpv6,
+  withoutUndefined,
 } from "nucleon";
 import { BASE, baseFlows } from "./base-flows.ts";
 import { layoutOf, type PhysicalBridge } from "./layout.ts";
 import { checkLinuxBridge, throughLinuxBridge } from "./linux-bridge.ts";
 import { bridgeOptions } from "./options.ts";
 import { Phys } from "./tables.ts";
-import { uplinks } from "./uplinks.ts";
+import { inheritedMac, uplinks } from "./uplinks.ts";
 
 const PINNED_ID = "other_config:datapath-id";
 
@@ -40,6 +41,7 @@ export const bridge = (node: Node, name: string): BridgeObject => ({
   controller: node.option(bridgeOptions.controller),
   otherConfig: {
     "datapath-id": datapathId(node, name),
+    ...withoutUndefined({ hwaddr: inheritedMac(node, name) }),
     ...(isVendorDatapath(node) && { fwd_mode: "openflow" }),
   },
   exclusive: node.surroundings.starting && node.option(bridgeOptions.dropFlowsOnStart),

@@ -28,13 +28,19 @@ function obstacleTo(node: Node, bridge: string, device: string): Obstacle | unde
       `${device} has ${leased.cidr} from DHCP, whose client would stay behind`,
       `Give the card a fixed address, or have the system run its DHCP client on ${bridge}.`,
     ];
-  const carried = node.surroundings.mayHandOver?.(device) ? undefined : whatItCarries(node, device);
+  const carried = node.surroundings.handsOver?.(device) ? undefined : whatItCarries(node, device);
   return carried === undefined
     ? undefined
     : [
         `${device} carries ${carried}, which would stop working on ${bridge}`,
         "Use another card, or move its addresses and routes to the bridge with --confirm-timeout SECONDS.",
       ];
+}
+
+/** A bridge that has its card's addresses has its MAC too, so that no neighbour has anything to learn. */
+export function inheritedMac(node: Node, bridge: string): string | undefined {
+  const device = node.option(opt.uplinks).get(bridge);
+  return device && node.surroundings.handsOver?.(device) ? node.facts.host.links.get(device)?.mac : undefined;
 }
 
 /** The network cards of the physical bridges. */
@@ -45,7 +51,7 @@ export function* uplinks(node: Node): Iterable<HostObject> {
     else {
       yield { kind: "link", type: "existing", name: device };
       yield { kind: "switch-port", bridge, name: device, tenure: "shared" };
-      if (node.surroundings.mayHandOver?.(device)) yield { kind: "handover", device, bridge };
+      if (node.surroundings.handsOver?.(device)) yield { kind: "handover", device, bridge };
     }
   }
 }

@@ -28,7 +28,7 @@ import { dhcpOptions } from "./options.ts";
 import type { DhcpServer } from "./servers.ts";
 
 export const subnetTag = ({ id }: Subnet): string => `subnet-${id}`;
-const portTag = ({ id }: Port): string => `port-${id}`;
+export const portTag = ({ id }: Port): string => `port-${id}`;
 
 export const domainOf = (node: Node, { network }: DhcpServer): string =>
   (network.dns_domain || node.option(dhcpOptions.domain)).replace(/\.$/, "");
@@ -49,16 +49,14 @@ function hostLines(port: Port, { subnets }: DhcpServer, domain: string): string[
   const [ipv4] = on(({ ip_version }) => ip_version === 4);
   const ipv6 = on((subnet) => subnet.ip_version === 6 && !isAutoAddressed(subnet)).map(({ ip_address }) => ip_address);
   const id = port.extra_dhcp_opts.find(isClientId)?.opt_value;
-  const tag = port.extra_dhcp_opts.length > 0 ? `set:${portTag(port)}` : undefined;
-  const line = (...words: (string | undefined)[]): string =>
-    [port.mac_address, ...words, tag].filter(Boolean).join(",");
+  const line = (...words: (string | undefined)[]): string => [port.mac_address, ...words].filter(Boolean).join(",");
   const lines: string[] = [];
   if (ipv4)
     lines.push(
       line(id && `id:${isHexBytes(id) ? id : quoted(id)}`, fullName(port, ipv4.ip_address, domain), ipv4.ip_address),
     );
   if (ipv6[0]) lines.push(line("tag:dhcpv6", fullName(port, ipv6[0], domain), ...ipv6.map(addressText)));
-  return lines.length === 0 && tag ? [line()] : lines;
+  return lines;
 }
 
 export const hostsFile = (node: Node, server: DhcpServer): string[] =>

@@ -12,7 +12,7 @@ import {
   prefixOf,
   type Subnet,
 } from "nucleon";
-import { clientsOf, domainOf, hostsFile, namesFile, optionsFile, subnetTag } from "./dnsmasq-files.ts";
+import { clientsOf, domainOf, hostsFile, namesFile, optionsFile, portTag, subnetTag } from "./dnsmasq-files.ts";
 import { dhcpOptions } from "./options.ts";
 import type { DhcpServer } from "./servers.ts";
 
@@ -68,6 +68,10 @@ export function dnsmasq(node: Node, server: DhcpServer): DaemonObject {
     ...node.option(dhcpOptions.forwarders).map((ip) => `--server=${ip}`),
     domain !== "" && `--domain=${domain}`,
     node.option(dhcpOptions.broadcastReply) && "--dhcp-broadcast",
+    // In the hosts file these tags would need no restart, but there dnsmasq 2.86 to 2.90 crashes on the next SIGHUP.
+    ...clientsOf(node, server).map(
+      (port) => port.extra_dhcp_opts.length > 0 && `--dhcp-mac=set:${portTag(port)},${port.mac_address}`,
+    ),
   ].filter((word) => word !== false);
   const files = { host: hostsFile(node, server), addn_hosts: namesFile(node, server), opts: optionsFile(node, server) };
   return {

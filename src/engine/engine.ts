@@ -2,7 +2,7 @@ import { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
 import { describeProblem, messageOf, NucleonError, Problems } from "../errors.ts";
-import { handovers } from "../ip-lib/handover-driver.ts";
+import { handsOver } from "../ip-lib/handover-driver.ts";
 import { type EditInput, ModelEdit, type Proposal } from "../model/edit.ts";
 import type { Ledger } from "../model/ledger.ts";
 import { emptyModel, type Model, modelChanges } from "../model/model.ts";
@@ -79,7 +79,7 @@ export class Engine {
     { model, config, locate }: Proposal,
     facts: Facts = noFacts(),
     problems = new Problems(),
-    run: Pick<Surroundings, "starting" | "mayHandOver"> = {},
+    run: Pick<Surroundings, "starting" | "handsOver"> = {},
   ): Node {
     // Daemons give up root, so their files cannot be in the state folder, which only its owner may enter.
     const statePath =
@@ -179,8 +179,7 @@ export class Engine {
 
     const node = this.nodeOf(proposal, facts, problems, {
       starting: request.starting,
-      mayHandOver: (device) =>
-        device in handovers(ledger) || (request.confirmTimeout !== undefined && !facts.switch.ports.has(device)),
+      handsOver: handsOver(ledger, facts, request.confirmTimeout !== undefined),
     });
     const desired = render(features, node);
     if (request.tolerant && !request.file)
@@ -258,7 +257,7 @@ export class Engine {
       this.saveModel(stored);
       host.forget();
       const facts = await host.facts(withSwitch);
-      const run = { mayHandOver: (device: string) => device in handovers(ledger) };
+      const run = { handsOver: handsOver(ledger, facts, false) };
       const desired = render(
         features,
         this.nodeOf({ model: stored, config: new Config(stored.settings) }, facts, undefined, run),

@@ -1,4 +1,5 @@
 import { familyOf } from "../addresses/ip.ts";
+import type { Facts } from "../engine/host.ts";
 import { type Change, change, type PlanContext, type Step } from "../engine/plan.ts";
 import type { Ledger } from "../model/ledger.ts";
 import { indexBy } from "../util/collections.ts";
@@ -14,8 +15,14 @@ interface Belongings {
 type HandoverRecord = Belongings & { bridge: string };
 
 /** What was moved from each card to its bridge, and must go back. */
-export const handovers = (ledger: Ledger): Record<string, HandoverRecord> =>
-  ledger.section<HandoverRecord>("handovers");
+const handovers = (ledger: Ledger): Record<string, HandoverRecord> => ledger.section<HandoverRecord>("handovers");
+
+/** A card's addresses start to move only while a confirm timeout guards the run; from then on they stay moved. */
+export const handsOver =
+  (ledger: Ledger, { host, switch: { ports } }: Facts, guarded: boolean) =>
+  (device: string): boolean =>
+    device in handovers(ledger) ||
+    (guarded && !ports.has(device) && [...host.addresses, ...host.routes].some((one) => one.device === device));
 
 const belongingsOf = ({ addresses, routes }: NetState, device: string): Belongings => ({
   addresses: addresses.filter((one) => one.device === device && !one.dynamic).map(({ cidr }) => cidr),
@@ -85,7 +92,8 @@ export async function planHandovers({ host: { ip }, desired, ledger }: PlanConte
     const found = belongingsOf(state, device);
     const isHalfMoved = records[device] && belongingsOf(state, bridge).addresses.length > 0;
     if (found.addresses.length + found.routes.length > 0 && !isHalfMoved) records[device] = { bridge, ...found };
-    if (records[device]) moveStep("open", records[device], device, bridge);
+    records[device] ??= { bridge, ...found };
+    moveStep("open", records[device], device, bridge);
   }
   return steps;
 }

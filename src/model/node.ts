@@ -25,8 +25,8 @@ export interface Surroundings {
   stateDir: string;
   /** This run stands for an agent's start: `br setup`, `apply`, or a daemon's first pass. */
   starting?: boolean;
-  /** Whether a card's addresses may move to a bridge: they have before, or a confirm timeout guards the run. */
-  mayHandOver?: (device: string) => boolean;
+  /** Whether a card's addresses live on its bridge, or move there in this run. */
+  handsOver?: (device: string) => boolean;
   locate?: Resolution["locate"];
 }
 

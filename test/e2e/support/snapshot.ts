@@ -42,7 +42,9 @@ async function switchOf(host: Machine) {
   for (const [name, bridge] of Object.entries(bridges)) {
     bridge.ports = (await host.run(["ovs-vsctl", "list-ports", name])).split("\n");
     // Learned flows come and go with traffic.
-    const lasting = (await host.flows(name)).filter((flow) => !/_timeout=|cookie=0x6e76/.test(flow.split(" actions=")[0]));
+    const lasting = (await host.flows(name)).filter(
+      (flow) => !/_timeout=|cookie=0x6e76/.test(flow.split(" actions=")[0]),
+    );
     bridge.flows = lasting.map((flow) => withVlanNames(flow, networks)).sort();
   }
   return { bridges, ports, interfaces };
@@ -85,7 +87,8 @@ async function namespaceOf(host: Machine, netns?: string) {
         .map(({ ifname, mtu, flags, address, addr_info }) => [
           ifname,
           {
-            mtu,
+            // The switch sizes a bridge's own device by whichever ports it had first.
+            mtu: ifname.startsWith("br-") ? undefined : mtu,
             up: flags.includes("UP"),
             mac: address?.startsWith("fa:16:3") ? address : undefined,
             addresses: addr_info
