@@ -22,6 +22,7 @@ const TABLE_NAMES = Object.fromEntries(Object.entries(Fw).map(([name, table]) =>
 export const features: Feature[] = [
   {
     name: "firewall",
+    agent: "ovs",
     options: Object.values(firewallOptions),
     tables: (node) => [[node.integrationBridge, TABLE_NAMES]],
     render: renderFirewall,

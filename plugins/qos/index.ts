@@ -4,4 +4,4 @@ import { policyView } from "./views.ts";
 
 export const commands = { "qos:list": listCommand(policyView), "qos:show": showCommand(policyView) };
 
-export const features: Feature[] = [{ name: "qos", render: renderQos }];
+export const features: Feature[] = [{ name: "qos", agent: "ovs", render: renderQos }];
