@@ -1,6 +1,8 @@
 import pjson from "../package.json" with { type: "json" };
 
-const argv = process.argv.slice(2);
+const typed = process.argv.slice(2);
+// Ansible runs a binary module with one word: the path of the file "args" in its temporary folder.
+const argv = typed.length === 1 && typed[0]?.endsWith("/args") ? ["ansible", "module", "nucleon", ...typed] : typed;
 
 // Scripts ask for the version often, and it needs none of the rest.
 if (argv.length === 1 && argv[0] === "--version") {

@@ -1,4 +1,6 @@
 import type { PluginSource } from "nucleon";
+import * as ansible from "../plugins/ansible/index.ts";
+import ansiblePjson from "../plugins/ansible/package.json" with { type: "json" };
 import * as br from "../plugins/br/index.ts";
 import brPjson from "../plugins/br/package.json" with { type: "json" };
 import * as dhcp from "../plugins/dhcp/index.ts";
@@ -46,5 +48,6 @@ export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
   { pjson: meteringPjson, module: metering },
   { pjson: nodePjson, module: node },
   { pjson: rpcPjson, module: rpc },
+  { pjson: ansiblePjson, module: ansible },
   { pjson: labPjson, module: lab },
 ];

@@ -1,0 +1,85 @@
+import type { Config } from "@oclif/core";
+import { PACKAGE_OF, unique } from "nucleon";
+import { stringify } from "yaml";
+import unit from "../../../packaging/nucleon.service" with { type: "text" };
+import { loadCommand } from "../module/call.ts";
+import { COLLECTION, FACTS_MODULE, MODULES } from "../modules.ts";
+import connection from "./files/lab-connection.py" with { type: "text" };
+import launcher from "./files/module.sh" with { type: "text" };
+import handlers from "./files/role-handlers.yml" with { type: "text" };
+import tasks from "./files/role-tasks.yml" with { type: "text" };
+import { AUTHOR, factsPage, modulePage } from "./pages.ts";
+
+const MARK = "# Written by `nucleon ansible install`, which overwrites any change.";
+
+export const isGenerated = (text: string): boolean => text.split("\n", 2).includes(MARK);
+
+const marked = (text: string): string => text.replace(/^(#!.*\n)?/, (shebang) => `${shebang}${MARK}\n`);
+
+/** Ansible reads YAML 1.1, in which more words need quotes. */
+export const yamlFile = (data: object): string =>
+  marked(stringify(data, { version: "1.1", lineWidth: 120, aliasDuplicateObjects: false }));
+
+/** Only the lab runs busybox. */
+const nodePackages = (): string[] =>
+  unique(Object.values(PACKAGE_OF))
+    .filter((name) => name !== "busybox")
+    .sort();
+
+function roleFiles(): [string, string][] {
+  const variables: [name: string, type: string, fallback: unknown, description: string][] = [
+    ["binary", "str", process.execPath, "The binary on the controller. Empty leaves the node's own in place."],
+    ["path", "str", "/usr/local/bin/nucleon", "Where the binary is on the node."],
+    ["packages", "list", nodePackages(), "The packages to install. The default has Debian's and Ubuntu's names."],
+    ["apt_cache_seconds", "int", 86400, "Update apt's lists if they are older than this. 0 leaves them alone."],
+    ["cloud", "raw", "", "A cloud file's content to apply, as a mapping or as text."],
+    ["service", "bool", true, "Whether the service runs, now and at boot."],
+    [
+      "service_args",
+      "list",
+      [],
+      "More words for C(nucleon apply --watch), such as a file on the node or C(--metrics).",
+    ],
+    ["unit_path", "str", "/etc/systemd/system/nucleon.service", "Where the unit goes."],
+    ["environment_path", "str", "/etc/default/nucleon", "Where the service's arguments go."],
+  ];
+  const options = variables.map(([name, type, fallback, description]) => [
+    `nucleon_${name}`,
+    { type, ...(type === "list" && { elements: "str" }), default: fallback, description },
+  ]);
+  const summary = "Install nucleon, the packages that it needs, and its service";
+  const template = unit
+    .replaceAll("/usr/bin/nucleon", "{{ nucleon_path }}")
+    .replaceAll("/etc/default/nucleon", "{{ nucleon_environment_path }}");
+  return [
+    ["defaults/main.yml", yamlFile(Object.fromEntries(variables.map(([name, , value]) => [`nucleon_${name}`, value])))],
+    [
+      "meta/argument_specs.yml",
+      yamlFile({ argument_specs: { main: { short_description: summary, options: Object.fromEntries(options) } } }),
+    ],
+    ["tasks/main.yml", marked(tasks)],
+    ["handlers/main.yml", marked(handlers)],
+    ["templates/nucleon.service.j2", marked(template)],
+  ];
+}
+
+/** Every file of the collection, by its path in it. */
+export async function collectionFiles(config: Config): Promise<Map<string, string>> {
+  const pages = new Map([[FACTS_MODULE, factsPage()]]);
+  for (const [name, spec] of Object.entries(MODULES))
+    pages.set(name, modulePage(name, spec, await loadCommand(config, spec.command)));
+  const [namespace, name] = COLLECTION.split(".");
+  const { version, pjson } = config;
+  const galaxy = { namespace, name, version, description: pjson.description, license: [pjson.license] };
+  return new Map([
+    ["galaxy.yml", yamlFile({ ...galaxy, authors: [AUTHOR], readme: "README.md" })],
+    ["README.md", `${MARK}\n\n\`ansible-doc -l ${COLLECTION}\` lists the modules.\n`],
+    ["meta/runtime.yml", yamlFile({ requires_ansible: ">=2.14", action_groups: { all: [...pages.keys()] } })],
+    ["plugins/connection/lab.py", marked(connection)],
+    ...[...pages].flatMap(([module, page]): [string, string][] => [
+      [`plugins/modules/${module}.sh`, marked(launcher.replace("@MODULE@", module))],
+      [`plugins/modules/${module}.yml`, yamlFile(page)],
+    ]),
+    ...roleFiles().map(([path, content]): [string, string] => [`roles/node/${path}`, content]),
+  ]);
+}

@@ -1,0 +1,33 @@
+import { type Command, type Config, Errors } from "@oclif/core";
+import { type BaseCommand, NucleonError } from "nucleon";
+
+export type Answer = Record<string, unknown>;
+
+export const loadCommand = (config: Config, id: string): Promise<Command.Class> =>
+  config.findCommand(id, { must: true }).load();
+
+/**
+ * Runs a command, and returns what `--json` would print, with its exit status.
+ * It runs in this process, so that no secret among its words shows in the process list.
+ */
+export async function call(
+  config: Config,
+  command: Command.Class,
+  argv: readonly string[],
+): Promise<{ answer: Answer; status: number }> {
+  let answer: Answer = {};
+  class Silent extends (command as unknown as typeof BaseCommand & (new (argv: string[], config: Config) => Command)) {
+    protected override show(data: object): void {
+      answer = data as Answer;
+    }
+  }
+  try {
+    await new Silent(["--json", ...argv], config).run();
+    return { answer, status: Number(process.exitCode ?? 0) };
+  } catch (error) {
+    if (!(error instanceof Errors.CLIError)) throw error;
+    throw new NucleonError("usage", Bun.stripANSI(error.message).replace(/\s*See more help with --help$/, ""));
+  } finally {
+    process.exitCode = 0;
+  }
+}

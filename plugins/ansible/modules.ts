@@ -1,0 +1,54 @@
+/** A module of the collection. Its options and its page come from the command. */
+export interface ModuleSpec {
+  /** The command's id. */
+  command: string;
+  /** What `state: absent` runs: another command, or this one with a switch. */
+  absent?: { command: string; flag?: string };
+  /** The command whose answer joins the result, and the key that it gives. */
+  returns?: { command: string; key: string };
+}
+
+const resource = (topic: string, key: string): ModuleSpec => ({
+  command: `${topic}:add`,
+  absent: { command: `${topic}:remove` },
+  returns: { command: `${topic}:show`, key },
+});
+
+export const MODULES: Readonly<Record<string, ModuleSpec>> = {
+  apply: { command: "apply" },
+  bridges: { command: "br:setup" },
+  dvr: { command: "dvr:flows", absent: { command: "dvr:flows", flag: "off" } },
+  host: resource("host", "host"),
+  network: resource("net", "network"),
+  subnet: resource("subnet", "subnet"),
+  port: resource("port", "port"),
+  dhcp: { command: "dhcp:sync" },
+  l3: { command: "l3:sync" },
+  router: resource("l3:router", "router"),
+  route: { command: "l3:route:add", absent: { command: "l3:route:remove" } },
+  floating_ip: resource("l3:fip", "floatingip"),
+  iptables: { command: "iptables:apply", absent: { command: "iptables:remove" } },
+  confirm: { command: "confirm" },
+  rollback: { command: "rollback" },
+  teardown: { command: "teardown" },
+};
+
+export const COLLECTION = "nucleon.net";
+export const FACTS_MODULE = "facts";
+/** The binary itself, which takes the name of a command as one more option. */
+export const BINARY_MODULE = "nucleon";
+
+/** The commands behind the facts, by the key under which their answers appear. */
+export const FACTS: Readonly<Record<string, string>> = {
+  status: "status",
+  options: "options",
+  bridges: "br:list",
+  hosts: "host:list",
+  networks: "net:list",
+  subnets: "subnet:list",
+  ports: "port:list",
+  routers: "l3:router:list",
+  floatingips: "l3:fip:list",
+  leases: "dhcp:leases",
+  rule_sets: "iptables:show",
+};
