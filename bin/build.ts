@@ -15,6 +15,11 @@ const withoutGlobbing: BunPlugin = {
   },
 };
 
+/** The runtime loses its command-line tools, and these. The tests run the trimmed binary, as it is shipped. */
+const trim = {
+  remove: ["archive", "bundler", "html-rewriter", "image", "markdown", "redis", "s3", "shell", "test", "webview"],
+};
+
 export async function compile(outfile: string, target: Partial<Bun.CompileBuildOptions> = {}): Promise<void> {
   await Bun.build({
     entrypoints: [join(root, "bin/nucleon.ts")],
@@ -26,7 +31,7 @@ export async function compile(outfile: string, target: Partial<Bun.CompileBuildO
     define: { __dirname: '"/$bunfs/root"' },
     plugins: [withoutGlobbing],
     // Otherwise the binary would run whatever the working directory's bunfig.toml and .env say.
-    compile: { outfile, autoloadDotenv: false, autoloadBunfig: false, ...target },
+    compile: { outfile, autoloadDotenv: false, autoloadBunfig: false, ...{ trim }, ...target },
   });
 }
 

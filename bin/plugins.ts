@@ -29,6 +29,8 @@ import * as qos from "../plugins/qos/index.ts";
 import qosPjson from "../plugins/qos/package.json" with { type: "json" };
 import * as rpc from "../plugins/rpc/index.ts";
 import rpcPjson from "../plugins/rpc/package.json" with { type: "json" };
+import * as tooling from "../plugins/tooling/index.ts";
+import toolingPjson from "../plugins/tooling/package.json" with { type: "json" };
 import * as vpc from "../plugins/vpc/index.ts";
 import vpcPjson from "../plugins/vpc/package.json" with { type: "json" };
 
@@ -50,4 +52,5 @@ export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
   { pjson: rpcPjson, module: rpc },
   { pjson: ansiblePjson, module: ansible },
   { pjson: labPjson, module: lab },
+  { pjson: toolingPjson, module: tooling },
 ];

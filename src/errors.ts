@@ -6,6 +6,7 @@ const EXIT_STATUS = {
   "in-use": 2,
   "needs-confirmation": 2,
   "missing-program": 1,
+  "bad-plugin": 1,
   "no-privilege": 1,
   "switch-unavailable": 1,
   "command-failed": 1,

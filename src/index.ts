@@ -61,6 +61,7 @@ export type { ResolveOptions } from "./model/resolve/resolver.ts";
 export * from "./model/resolve/subnets.ts";
 export * from "./model/resources.ts";
 export * as field from "./model/schema/fields.ts";
+export { configSchema } from "./model/schema/topology.ts";
 export * from "./model/store.ts";
 export * from "./model/yaml-input.ts";
 export * from "./ovs-lib/actions.ts";

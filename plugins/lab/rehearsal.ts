@@ -8,6 +8,7 @@ import {
   type Feature,
   ModelEdit,
   opt,
+  optionsOf,
   type Problems,
   quote,
   readCloudFiles,
@@ -42,7 +43,7 @@ export function readRehearsal(
   problems: Problems,
 ): Rehearsal {
   const file: CloudFile = paths.length > 0 ? readCloudFiles(paths, problems) : cloudFileOf([], problems);
-  const options = [...Object.values(opt), ...features.flatMap((feature) => feature.options ?? [])];
+  const options = optionsOf(features);
   const names = [...file.drafts.hosts.map(({ draft }) => draft.name), ...otherNodes];
   const nodes = (names.length > 0 ? names : ["n1"]).map((name) => {
     const flags = [{ key: opt.host.key, value: name, where: () => "--node" }];

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { Config, Errors, run, settings } from "@oclif/core";
 import { messageOf, NucleonError } from "../errors.ts";
 import { didYouMean, quote } from "../util/text.ts";
@@ -10,6 +11,13 @@ export async function loadConfig(pjson: PluginSource["pjson"], sources: readonly
   const plugins = [root, ...sources.map((source) => new LoadedPlugin(source))];
   await Promise.all(plugins.map((plugin) => plugin.load()));
   return Config.load({ root: root.root, plugins: new Map(plugins.map((plugin) => [plugin.name, plugin])) });
+}
+
+const PLUGINS_DIR = "/etc/nucleon/plugins";
+
+async function outsidePlugins(pjson: PluginSource["pjson"], builtIn: readonly PluginSource[]): Promise<PluginSource[]> {
+  const folders = process.env.NUCLEON_PLUGINS?.split(":").filter(Boolean) ?? [PLUGINS_DIR].filter(existsSync);
+  return folders.length === 0 ? [] : (await import("./outside-plugins.ts")).loadOutsidePlugins(folders, pjson, builtIn);
 }
 
 function unknownCommand(config: Config, argv: readonly string[]): NucleonError {
@@ -74,7 +82,7 @@ export async function main(
   let config: Config | undefined;
   let argv = typed;
   try {
-    config = await loadConfig(pjson, sources);
+    config = await loadConfig(pjson, [...sources, ...(await outsidePlugins(pjson, sources))]);
     argv = withWrappedCommandSetOff(config, typed);
     await run([...argv], config);
   } catch (thrown) {

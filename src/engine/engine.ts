@@ -12,7 +12,7 @@ import type { SwitchState } from "../ovs-lib/switch-state.ts";
 import { same } from "../util/collections.ts";
 import { Confirmation } from "./confirmation.ts";
 import { Convergence, changesOf, type Failure, type Progress, type Reach, silently } from "./converge.ts";
-import { activeFeatures, type Feature, render } from "./feature.ts";
+import { activeFeatures, type Feature, optionsOf, render } from "./feature.ts";
 import { type Facts, HostAccess, noFacts } from "./host.ts";
 import type { Desired } from "./objects.ts";
 import type { Change } from "./plan.ts";
@@ -71,7 +71,7 @@ export class Engine {
     readonly features: readonly Feature[],
   ) {
     this.confirmation = new Confirmation(store);
-    this.options = [...Object.values(opt), ...features.flatMap(({ options = [] }) => options)];
+    this.options = optionsOf(features);
   }
 
   /** The node as a proposal would have it. */

@@ -1,3 +1,4 @@
+import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
 import type { Node } from "../model/node.ts";
 import { Desired, type HostObject } from "./objects.ts";
@@ -30,6 +31,12 @@ export function tableNamer(
     for (const [name, table] of Object.entries(tables)) names.set(`${bridge}/${table}`, name);
   return (bridge, table) => names.get(`${bridge}/${table}`);
 }
+
+/** The core's options, and those of the features. */
+export const optionsOf = (features: readonly Feature[]): Option[] => [
+  ...Object.values(opt),
+  ...features.flatMap(({ options = [] }) => options),
+];
 
 export const activeFeatures = (features: readonly Feature[], node: Node): Feature[] =>
   features.filter(({ standalone, agent }) => (standalone || node.model.switching) && (!agent || node.runs(agent)));

@@ -1,5 +1,5 @@
 import type { Command, Config } from "@oclif/core";
-import { didYouMean, featuresOf, invalidInput, NodeCommand, NucleonError, opt, quote, unique } from "nucleon";
+import { didYouMean, featuresOf, invalidInput, NodeCommand, NucleonError, optionsOf, quote, unique } from "nucleon";
 import { BINARY_MODULE, COLLECTION, FACTS, FACTS_MODULE, MODULES, type ModuleSpec } from "../modules.ts";
 import {
   commandParameters,
@@ -40,7 +40,7 @@ export class Task {
   /** The result for Ansible, whatever comes of it. */
   async run(name: string): Promise<Answer> {
     const result = await this.dispatch(name).catch(failure);
-    const options = [...Object.values(opt), ...featuresOf(this.config).flatMap((feature) => feature.options ?? [])];
+    const options = optionsOf(featuresOf(this.config));
     return { ...result, ...invocationOf(this.values, options) };
   }
 

@@ -1,0 +1,71 @@
+import { Args, Flags } from "@oclif/core";
+import { ChangeCommand, DROP, type Feature, familyOf, field, flow, invalidInput, NodeCommand, Slot, Stage, table } from "nucleon";
+
+/** By CIDR. It is stored with the rest of the node's state. */
+const BLOCKS = new Slot<{ reason: string }>("block");
+
+/** Above the flows that let a port's packets in. */
+const PRIORITY = 150;
+
+const blocklist: Feature = {
+  name: "blocklist",
+  *render(node) {
+    for (const cidr of Object.keys(BLOCKS.read(node.model))) {
+      const protocol = familyOf(cidr) === 4 ? "ip" : "ipv6";
+      const flows = [{ ipSrc: cidr }, { ipDst: cidr }].map((match) => flow(Stage.CLASSIFY, PRIORITY, { protocol, ...match }, DROP));
+      yield { kind: "flows", bridge: node.integrationBridge, owner: `block ${cidr}`, flows };
+    }
+  },
+};
+
+const args = { cidr: Args.string({ description: "An address or a CIDR.", required: true, ignoreStdin: true }) };
+
+function parseCidr(text: string): string {
+  const cidr = field.prefix.safeParse(text).data;
+  if (!cidr || cidr.endsWith("/0")) throw invalidInput(text, "cannot be blocked", "Give an address or a CIDR other than /0.");
+  return cidr;
+}
+
+class Add extends ChangeCommand {
+  static override summary = "Drop all packets to and from an address on br-int.";
+  static override examples = ["<%= config.bin %> block add 203.0.113.66 --reason 'port scans'"];
+  static override args = args;
+  static override flags = { reason: Flags.string({ summary: "A note for the list.", default: "" }) };
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.input(Add);
+    const cidr = parseCidr(args.cidr);
+    await this.change({
+      edit(edit) {
+        edit.useSwitch();
+        edit.setRecord(BLOCKS, cidr, { reason: flags.reason });
+      },
+    });
+  }
+}
+
+class Remove extends ChangeCommand {
+  static override summary = "Let an address through again.";
+  static override examples = ["<%= config.bin %> block remove 203.0.113.66"];
+  static override args = args;
+
+  async run(): Promise<void> {
+    const cidr = parseCidr((await this.input(Remove)).args.cidr);
+    await this.change({ edit: (edit) => edit.setRecord(BLOCKS, cidr, undefined) });
+  }
+}
+
+class List extends NodeCommand {
+  static override summary = "List what is blocked.";
+  static override examples = ["<%= config.bin %> block list"];
+
+  async run(): Promise<void> {
+    await this.input(List);
+    const stored = await this.stored((node) => BLOCKS.read(node.model));
+    const blocks = Object.entries(stored).map(([cidr, { reason }]) => ({ cidr, reason }));
+    this.show({ blocks }, () => table(["cidr", "reason"], blocks.map(Object.values)));
+  }
+}
+
+export const commands = { "block:add": Add, "block:remove": Remove, "block:list": List };
+export const features = [blocklist];

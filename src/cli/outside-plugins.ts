@@ -1,0 +1,143 @@
+import { lstatSync, readdirSync, readFileSync, realpathSync, type Stats, statSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import * as z from "zod";
+import { errnoOf, messageOf, NucleonError } from "../errors.ts";
+import type { PluginModule, PluginSource } from "./plugins.ts";
+
+const manifestSchema = z.object({
+  name: z.string().min(1),
+  version: z.string().default("0.0.0"),
+  main: z.string().default("./index"),
+  engines: z.object({ nucleon: z.string().optional() }).optional(),
+  oclif: z.object({ topics: z.record(z.string(), z.object({ description: z.string() })).optional() }).optional(),
+});
+
+const SOMEONE_ELSE_WRITES = 0o022;
+const STICKY = 0o1000;
+
+const refusal = (path: string, message: string, hint: string): NucleonError =>
+  new NucleonError("bad-plugin", `${path}: ${message}`, hint);
+
+/** In a sticky folder such as /tmp, others can add entries but not replace ours. That will do above a plugin. */
+function requireSafe(path: string, { uid, mode }: Stats, isAbove: boolean): void {
+  const why = "A plugin runs with nucleon's privileges.";
+  if (uid !== 0 && uid !== process.geteuid?.())
+    throw refusal(path, `belongs to user ${uid}, so no plugin is loaded from there`, `${why} Give it to root.`);
+  if (mode & SOMEONE_ELSE_WRITES && !(isAbove && mode & STICKY))
+    throw refusal(path, "others can write to it, so no plugin is loaded from there", `${why} Use chmod go-w.`);
+}
+
+function requireSafeWayTo(path: string): void {
+  for (let above = dirname(path), below = path; above !== below; below = above, above = dirname(above)) {
+    requireSafe(above, statSync(above), true);
+    // Imports are looked for there.
+    const modules = statSync(join(above, "node_modules"), { throwIfNoEntry: false });
+    if (modules) requireSafe(join(above, "node_modules"), modules, false);
+  }
+}
+
+/** Nobody but root and this user may be able to change the tree, nor where its links lead. */
+function requireSafeTree(path: string, seen: Set<string>): void {
+  if (seen.has(path)) return;
+  seen.add(path);
+  const stats = lstatSync(path);
+  if (stats.isSymbolicLink()) {
+    const target = realpathSync(path);
+    requireSafeWayTo(target);
+    requireSafeTree(target, seen);
+    return;
+  }
+  requireSafe(path, stats, false);
+  if (stats.isDirectory()) for (const name of readdirSync(path)) requireSafeTree(join(path, name), seen);
+}
+
+function pluginsIn(typed: string): string[] {
+  try {
+    const folder = realpathSync(typed);
+    for (const path of [resolve(typed), folder]) requireSafeWayTo(path);
+    requireSafeTree(folder, new Set());
+    const names = readdirSync(folder).sort();
+    if (names.includes("package.json")) return [folder];
+    return names
+      .filter((name) => !name.startsWith(".") && name !== "node_modules")
+      .map((name) => join(folder, name))
+      .filter((path) => statSync(path).isDirectory());
+  } catch (error) {
+    if (error instanceof NucleonError) throw error;
+    const message =
+      errnoOf(error) === "ENOENT" ? `${(error as { path?: string }).path} does not exist` : messageOf(error);
+    throw refusal(
+      typed,
+      message,
+      "Plugins are read from /etc/nucleon/plugins, or from the folders in NUCLEON_PLUGINS.",
+    );
+  }
+}
+
+/** The binary has no node_modules, so it lends a plugin its own modules. */
+async function lendModules(builtIn: readonly PluginSource[]): Promise<void> {
+  const modules = [
+    ["nucleon", await import("../index.ts")],
+    ["@oclif/core", await import("@oclif/core")],
+    ...builtIn.map(({ pjson, module }) => [pjson.name.replace(/^@/, ""), module] as const),
+  ] as const;
+  Bun.plugin({
+    name: "nucleon",
+    setup(build) {
+      for (const [name, exports] of modules) build.module(name, () => ({ exports: { ...exports }, loader: "object" }));
+    },
+  });
+}
+
+const namesOf = ({ pjson, module: { commands = {}, features = [] } }: PluginSource): string[] => [
+  `the name ${pjson.name}`,
+  ...Object.keys(commands).map((id) => `the command ${id.replaceAll(":", " ")}`),
+  ...features.map(({ name }) => `the feature ${name}`),
+  ...features.flatMap(({ options = [] }) => options.map(({ key }) => `the option ${key}`)),
+];
+
+function requireShape({ commands = {}, features = [] }: PluginModule): void {
+  if (!Object.values(commands).every((command) => typeof command?.run === "function"))
+    throw new Error("`commands` must map ids to command classes");
+  if (!Array.isArray(features) || !features.every((feature) => typeof feature?.render === "function"))
+    throw new Error("`features` must be a list of features, each with a render function");
+  if (Object.keys(commands).length + features.length === 0) throw new Error("it exports neither commands nor features");
+}
+
+async function load(folder: string, version: string): Promise<PluginSource> {
+  const manifest = manifestSchema.safeParse(JSON.parse(readFileSync(join(folder, "package.json"), "utf8")));
+  if (!manifest.success) throw new Error(`package.json: ${z.prettifyError(manifest.error).replace(/\s+/g, " ")}`);
+  const { main, engines, ...pjson } = manifest.data;
+  if (engines?.nucleon && !Bun.semver.satisfies(version, engines.nucleon))
+    throw new Error(`it is for nucleon ${engines.nucleon}, and this is ${version}`);
+  const entry = join(folder, main);
+  if (!entry.startsWith(`${folder}/`)) throw new Error("its main file is outside its folder");
+  const module: PluginModule = await import(entry);
+  requireShape(module);
+  return { pjson, module };
+}
+
+/**
+ * Loads the plugins of these folders. One that fails stops every command: going on without it would remove from the
+ * host all that it had described.
+ */
+export async function loadOutsidePlugins(
+  folders: readonly string[],
+  root: PluginSource["pjson"],
+  builtIn: readonly PluginSource[],
+): Promise<PluginSource[]> {
+  const found = [...new Set(folders.flatMap(pluginsIn))];
+  if (found.length > 0) await lendModules(builtIn);
+  const taken = new Set([...builtIn, { pjson: root, module: {} }].flatMap(namesOf));
+  const sources: PluginSource[] = [];
+  for (const folder of found) {
+    const source = await load(folder, root.version).catch((error: unknown) => {
+      throw refusal(folder, `the plugin cannot be loaded: ${messageOf(error)}`, "Mend it, or move it away.");
+    });
+    const clash = namesOf(source).find((name) => taken.has(name));
+    if (clash) throw refusal(folder, `${clash} is already taken`, "A plugin can add, but not replace. Rename it.");
+    for (const name of namesOf(source)) taken.add(name);
+    sources.push(source);
+  }
+  return sources;
+}
