@@ -1,5 +1,6 @@
 import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments } from "yaml";
 import { messageOf, type Problems } from "../errors.ts";
+import { isRecord } from "../util/collections.ts";
 import { formatPath, type Locator, type Path } from "./drafts.ts";
 
 /** One YAML or JSON document: its data, and the way back from a field to its line. */
@@ -24,8 +25,7 @@ function offsetOf(document: Document, path: Path): number {
   return offset;
 }
 
-/** The documents of a file. Undefined when its syntax is broken, which has then been reported. */
-export function parseDocuments(text: string, file: string, problems: Problems): InputDocument[] | undefined {
+function parseWithPositions(text: string, file: string, problems: Problems): InputDocument[] | undefined {
   const lineCounter = new LineCounter();
   const position = (offset: number): string => {
     const { line, col } = lineCounter.linePos(offset);
@@ -51,4 +51,43 @@ export function parseDocuments(text: string, file: string, problems: Problems): 
     problems.add(file, messageOf(error), "This is not valid YAML or JSON.");
     return undefined;
   }
+}
+
+/** Below this, the library takes no time worth saving. */
+const LARGE_FILE = 64 * 1024;
+/** Anchors, aliases, merges, tags, block scalars, directives, explicit keys and further documents. */
+const BEYOND_PLAIN = /(^|[\s[{,])[&*!|>%?]|<<|\n(---|\.\.\.)/;
+const KEY_END = /:(?=\s|$)|["']:/g;
+
+function countKeys(value: unknown): number {
+  if (typeof value !== "object" || value === null) return 0;
+  const items = Object.values(value);
+  return items.reduce((sum: number, item) => sum + countKeys(item), Array.isArray(value) ? 0 : items.length);
+}
+
+/**
+ * The runtime's own parser is sixty times as fast as the library, but tells no positions and lets a key stand twice.
+ * So it serves only for plain mappings, lists and scalars, and only if every key of the text is in the result.
+ */
+export function parsePlain(text: string): unknown {
+  const content = text.replace(/^ *#.*\n/gm, "");
+  if (BEYOND_PLAIN.test(content)) return undefined;
+  try {
+    const data = Bun.YAML.parse(text);
+    return isRecord(data) && countKeys(data) === content.match(KEY_END)?.length ? data : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The documents of a file. Undefined when its syntax is broken, which has then been reported. */
+export function parseDocuments(text: string, file: string, problems: Problems): InputDocument[] | undefined {
+  const data = text.length < LARGE_FILE ? undefined : parsePlain(text);
+  if (data === undefined) return parseWithPositions(text, file, problems);
+  let positioned: InputDocument[] | undefined;
+  const at: Locator = (path) => {
+    positioned ??= parseWithPositions(text, file, problems) ?? [];
+    return positioned[0]?.at(path) ?? `${file} ${formatPath(path)}`.trim();
+  };
+  return [{ data, at }];
 }

@@ -1,4 +1,4 @@
-import { indexBy } from "../util/collections.ts";
+import { indexBy, memo } from "../util/collections.ts";
 import { cookieOf, isLearnedCookie, isOurCookie } from "./cookies.ts";
 import { flowKey, flowSpec, type LiveFlow } from "./flow-dump.ts";
 import type { FlowsObject } from "./objects.ts";
@@ -20,8 +20,9 @@ export function compileFlows(
   ofportOf: (name: string) => number | undefined,
 ): WantedFlow[] {
   const compiled = new Map<string, WantedFlow>();
+  const cookies = new Map<string, string>();
   for (const { owner, flows } of objects) {
-    const cookie = cookieOf(owner);
+    const cookie = memo(cookies, owner, () => cookieOf(owner));
     for (const { table, priority, match: terms, actions } of flows) {
       const match = `priority=${priority}${terms && `,${terms}`}`;
       let pending = false;
@@ -55,6 +56,10 @@ export interface FlowDiff {
 const agree = (a: LiveFlow, b: LiveFlow | undefined): boolean =>
   a.cookie === b?.cookie && a.actions === b.actions && !b.expires;
 
+/** A table and a priority, which have only one spelling. */
+const rankOf = ({ table, match }: LiveFlow): number =>
+  table * 2 ** 16 + Number.parseInt(match.slice("priority=".length), 10);
+
 /**
  * A flow can be spelled in many ways. One that is not in the dump word for word is put to `respell`,
  * which is Open vSwitch's own parser, before it counts as missing.
@@ -65,20 +70,20 @@ export async function diffFlows(
   exclusive: boolean,
   respell: (specs: string[]) => Promise<LiveFlow[]>,
 ): Promise<FlowDiff> {
-  if (live.length === 0) return { add: wanted.map((flow) => ({ flow })), remove: [] };
   const liveByKey = indexBy(live, flowKey);
   const kept = new Set<string>();
-  const doubtful = wanted.filter((flow) => {
-    const { key } = flow;
-    if (flow.pending || !agree(flow, liveByKey.get(key))) return !flow.pending;
-    kept.add(key);
-    return false;
-  });
+  const occupied = new Set(live.map(rankOf));
+  const add: FlowDiff["add"] = [];
+  const doubtful: WantedFlow[] = [];
+  for (const flow of wanted) {
+    if (!flow.pending && agree(flow, liveByKey.get(flow.key))) kept.add(flow.key);
+    else if (flow.pending || !occupied.has(rankOf(flow))) add.push({ flow });
+    else doubtful.push(flow);
+  }
 
   const spelled = await respell(doubtful.map(flowSpec));
   if (spelled.length !== doubtful.length)
     throw new Error(`ovs-ofctl read ${spelled.length} of ${doubtful.length} flows`);
-  const add: FlowDiff["add"] = wanted.filter(({ pending }) => pending).map((flow) => ({ flow }));
   for (const [key, indexes] of Map.groupBy(spelled.keys(), (index) => flowKey(spelled[index] as LiveFlow))) {
     const present = liveByKey.get(key);
     const holds = kept.has(key) || indexes.some((index) => agree(spelled[index] as LiveFlow, present));

@@ -43,3 +43,18 @@ export const flowKey = ({ table, match }: LiveFlow): string => `${table} ${match
 export const liveFlowText = ({ table, match, actions }: LiveFlow): string =>
   `table=${table},${match},actions=${actions}`;
 export const flowSpec = (flow: LiveFlow): string => `cookie=${flow.cookie},${liveFlowText(flow)}`;
+
+const JUMP = /resubmit\([^,()]*,(\d+)|goto_table:(\d+)|table=(\d+)/g;
+
+/** The tables that a packet can get to. Undefined when a group decides, whose buckets a dump does not show. */
+export function reachableTables(flows: readonly LiveFlow[]): Set<number> | undefined {
+  const byTable = Map.groupBy(flows, ({ table }) => table);
+  const reached = new Set([0]);
+  for (const table of reached) {
+    for (const { actions } of byTable.get(table) ?? []) {
+      if (actions.includes("group:")) return undefined;
+      for (const [, ...targets] of actions.matchAll(JUMP)) reached.add(Number(targets.find(Boolean)));
+    }
+  }
+  return reached;
+}

@@ -1,10 +1,15 @@
 import { type Change, change, type PlanContext, type Step } from "../engine/plan.ts";
+import { mapLimited } from "../util/collections.ts";
 import { isLearnedCookie, isOurCookie } from "./cookies.ts";
 import { compileFlows, diffFlows, type FlowDiff } from "./flow-diff.ts";
-import { flowKey, flowSpec, type LiveFlow } from "./flow-dump.ts";
+import { flowKey, flowSpec, type LiveFlow, reachableTables } from "./flow-dump.ts";
 import type { BridgeObject } from "./objects.ts";
 import { tenureOf } from "./rows.ts";
 import type { BridgeState, SwitchState } from "./switch-state.ts";
+
+/** Of more new flows than this, those for tables that are not yet in use go ahead of their bridge's bundle. */
+const MOST_IN_ONE_GO = 1000;
+const MOST_CONNECTIONS = 24;
 
 const isForeign = ({ cookie, expires }: LiveFlow): boolean =>
   !isOurCookie(cookie) && !isLearnedCookie(cookie) && !expires;
@@ -48,10 +53,18 @@ const lostFlows = (before: readonly LiveFlow[], after: readonly LiveFlow[]): Liv
 const isBuiltIn = (flow: LiveFlow, bridge: BridgeState | undefined): boolean =>
   bridge?.fields.fail_mode !== "secure" && flowSpec(flow) === "cookie=0x0,table=0,priority=0,actions=NORMAL";
 
+/** One bridge's work, as it stands once the ports have their numbers. */
+interface Mods {
+  bridge: string;
+  /** Additions that no packet can meet before the rest is in. */
+  unseen: string[];
+  rest: string[];
+}
+
 async function planBridge(
   context: PlanContext,
   bridge: BridgeObject,
-): Promise<{ changes: Change[]; run: () => Promise<void> }> {
+): Promise<{ changes: Change[]; mods: () => Promise<Mods> }> {
   const {
     host: { ovs },
     desired,
@@ -89,18 +102,36 @@ async function planBridge(
   }
   return {
     changes: changesOf(bridge.name, planned),
-    run: async () => {
+    mods: async () => {
       const wasReset = notes.resetBridges.has(bridge.name);
       const live = wasReset ? await ovs.dumpFlows(bridge.name) : seen;
       const { add, remove } = notes.portsChange ? await compare(live, await ovs.state()) : planned;
       const lost = wasReset && !bridge.exclusive ? lostFlows(seen, live).filter((flow) => !isBuiltIn(flow, row)) : [];
-      await ovs.bundle(bridge.name, [
-        ...remove.map(deletion),
-        ...lost.map(addition),
-        ...add.filter(({ flow }) => !flow.pending).map(({ flow }) => addition(flow)),
-      ]);
+      const ready = add.filter(({ flow }) => !flow.pending).map(({ flow }) => flow);
+      const inUse = ready.length > MOST_IN_ONE_GO ? reachableTables(live) : undefined;
+      const { unseen = [], rest = [] } = Object.groupBy(ready, ({ table }) =>
+        (inUse?.has(table) ?? true) ? "rest" : "unseen",
+      );
+      return {
+        bridge: bridge.name,
+        unseen: unseen.map(addition),
+        rest: [...remove.map(deletion), ...lost.map(addition), ...rest.map(addition)],
+      };
     },
   };
+}
+
+/** The switch reads fifty messages of each connection, and then polls every port. So with many ports, more connections are faster. */
+async function preload({ host: { ovs } }: PlanContext, all: readonly Mods[]): Promise<void> {
+  const total = all.reduce((sum, { unseen }) => sum + unseen.length, 0);
+  const size = Math.max(MOST_IN_ONE_GO, Math.ceil(total / MOST_CONNECTIONS));
+  const batches = all.flatMap(({ bridge, unseen }) =>
+    Array.from({ length: Math.ceil(unseen.length / size) }, (_, index) => ({
+      bridge,
+      mods: unseen.slice(index * size, (index + 1) * size),
+    })),
+  );
+  await mapLimited(batches, batches.length, ({ bridge, mods }) => ovs.bundle(bridge, mods));
 }
 
 /** A bridge that was found, and is given back: our flows go, and the ones that it had return. */
@@ -144,7 +175,9 @@ export async function planFlows(context: PlanContext): Promise<Step[]> {
   const changes = plans.flatMap((plan) => plan.changes);
   if (changes.length === 0 && !notes.portsChange) return releases.flat();
   const run = async (): Promise<void> => {
-    for (const plan of plans) await plan.run();
+    const all = await mapLimited(plans, plans.length, (plan) => plan.mods());
+    await preload(context, all);
+    for (const { bridge, rest } of all) await context.host.ovs.bundle(bridge, rest);
   };
   return [{ phase: "flows", changes, needs: ["ovs-ofctl"], run }, ...releases.flat()];
 }
