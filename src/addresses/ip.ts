@@ -40,9 +40,14 @@ export const ipToBytes = (ip: string): number[] =>
 export const ipFromBytes = (bytes: ArrayLike<number>): string =>
   bytes.length === 4 ? Array.from(bytes).join(".") : new ipaddr.IPv6(Array.from(bytes)).toRFC5952String();
 
-export const ipToNumber = (ip: string): bigint => ipToBytes(ip).reduce((sum, byte) => (sum << 8n) | BigInt(byte), 0n);
+export const ipToNumber = (ip: string): bigint =>
+  familyOf(ip) === 4
+    ? BigInt(ip.split(".").reduce((sum, octet) => sum * 256 + Number(octet), 0))
+    : BigInt(`0x${ipToHex(ip)}`);
 
 export function ipFromNumber(value: bigint, family: Family): string {
+  const low = Number(value & 0xffffffffn);
+  if (family === 4) return `${low >>> 24}.${(low >>> 16) & 255}.${(low >>> 8) & 255}.${low & 255}`;
   const length = bitsOf(family) / 8;
   return ipFromBytes(Array.from({ length }, (_, index) => Number((value >> BigInt(8 * (length - 1 - index))) & 0xffn)));
 }

@@ -6,6 +6,7 @@ import type { Facts } from "../engine/host.ts";
 import type { Problems } from "../errors.ts";
 import { DEAD_VLAN } from "../ovs-lib/objects.ts";
 import type { PortState } from "../ovs-lib/switch-state.ts";
+import { memo } from "../util/collections.ts";
 import { Allocator } from "./allocator.ts";
 import { type Path, storedLocator } from "./drafts.ts";
 import type { Model } from "./model.ts";
@@ -37,6 +38,8 @@ export class Node extends Placement {
   readonly facts: Facts;
   readonly integrationBridge: string;
   private plugged: Map<string | undefined, PortState[]> | undefined;
+  private tagged: PortState[] | undefined;
+  private readonly vlans = new Map<string, number>();
 
   constructor(
     model: Model,
@@ -100,17 +103,21 @@ export class Node extends Placement {
 
   /** The tag that stands for a network on this node's bridges. One that its ports already carry is kept. */
   localVlan(network: Network): number {
-    const ports = (): PortState[] =>
-      [...this.facts.switch.ports.values()].filter(
-        ({ bridge, tag }) => bridge === this.integrationBridge && tag !== undefined && tag !== DEAD_VLAN,
-      );
+    return memo(this.vlans, network.id, () => this.allocateVlan(network));
+  }
+
+  private allocateVlan(network: Network): number {
+    this.tagged ??= [...this.facts.switch.ports.values()].filter(
+      ({ bridge, tag }) => bridge === this.integrationBridge && tag !== undefined && tag !== DEAD_VLAN,
+    );
+    const ports = this.tagged;
     const split = this.option(opt.pipeline) === "vpc" ? this.option(opt.splitVlan) : undefined;
     const isTunnel = isTunnelType(network["provider:network_type"]);
     const range = { min: split && !isTunnel ? split : 1, max: split && isTunnel ? split - 1 : DEAD_VLAN - 1 };
     const vlan = this.allocator.number(
-      { name: "local-vlan", ...range, taken: () => ports().map(({ tag }) => tag as number) },
+      { name: "local-vlan", ...range, taken: () => ports.map(({ tag }) => tag as number) },
       network.id,
-      () => ports().find(({ fields }) => fields["other_config:net_uuid"] === network.id)?.tag,
+      () => ports.find(({ fields }) => fields["other_config:net_uuid"] === network.id)?.tag,
     );
     if (vlan === undefined)
       this.refuse(

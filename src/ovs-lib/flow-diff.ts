@@ -14,33 +14,55 @@ export interface WantedFlow extends LiveFlow {
 const PORT = /\{([^{}]+)\}/g;
 const isConjunction = (actions: string): boolean => actions.startsWith("conjunction(");
 
+type OfportOf = (name: string) => number | undefined;
+
+/** A run compiles its flows up to three times. An object's stay as they were while its ports keep their numbers. */
+const compilations = new WeakMap<FlowsObject, { ofports: Map<string, number | undefined>; flows: WantedFlow[] }>();
+
+function compileObject(object: FlowsObject, ofportOf: OfportOf): WantedFlow[] {
+  const earlier = compilations.get(object);
+  if (earlier && [...earlier.ofports].every(([name, ofport]) => ofportOf(name) === ofport)) return earlier.flows;
+
+  const cookie = earlier?.flows[0]?.cookie ?? cookieOf(object.owner);
+  const ofports = new Map<string, number | undefined>();
+  let pending = false;
+  const number = (whole: string, name: string): string => {
+    const ofport = memo(ofports, name, () => ofportOf(name));
+    pending ||= ofport === undefined;
+    return String(ofport ?? whole);
+  };
+  const numbered = (text: string): string => (text.includes("{") ? text.replace(PORT, number) : text);
+
+  const flows = object.flows.map(({ table, priority, match: terms, actions }) => {
+    const named = { match: `priority=${priority}${terms && `,${terms}`}`, actions };
+    pending = false;
+    const flow = {
+      cookie,
+      table,
+      match: numbered(named.match),
+      actions: numbered(actions),
+      expires: false,
+      named,
+      pending,
+      key: "",
+    };
+    flow.key = flowKey(flow);
+    return flow;
+  });
+  compilations.set(object, { ofports, flows });
+  return flows;
+}
+
 /** Numbers the ports, and joins flows that are clauses of several conjunctions. Otherwise the first of two twins wins. */
-export function compileFlows(
-  objects: readonly FlowsObject[],
-  ofportOf: (name: string) => number | undefined,
-): WantedFlow[] {
+export function compileFlows(objects: readonly FlowsObject[], ofportOf: OfportOf): WantedFlow[] {
   const compiled = new Map<string, WantedFlow>();
-  const cookies = new Map<string, string>();
-  for (const { owner, flows } of objects) {
-    const cookie = memo(cookies, owner, () => cookieOf(owner));
-    for (const { table, priority, match: terms, actions } of flows) {
-      const match = `priority=${priority}${terms && `,${terms}`}`;
-      let pending = false;
-      const numbered = (text: string): string =>
-        !text.includes("{")
-          ? text
-          : text.replace(PORT, (whole, name: string) => {
-              const ofport = ofportOf(name);
-              pending ||= ofport === undefined;
-              return String(ofport ?? whole);
-            });
-      const live: LiveFlow = { cookie, table, match: numbered(match), actions: numbered(actions), expires: false };
-      const key = flowKey(live);
-      const twin = compiled.get(key);
-      if (!twin) compiled.set(key, Object.assign(live, { key, named: { match, actions }, pending }));
-      else if (isConjunction(twin.actions) && isConjunction(actions) && !twin.actions.includes(actions)) {
-        twin.actions += `,${actions}`;
-        twin.named.actions = twin.actions;
+  for (const object of objects) {
+    for (const flow of compileObject(object, ofportOf)) {
+      const twin = compiled.get(flow.key);
+      if (!twin) compiled.set(flow.key, flow);
+      else if (isConjunction(twin.actions) && isConjunction(flow.actions) && !twin.actions.includes(flow.actions)) {
+        const actions = `${twin.actions},${flow.actions}`;
+        compiled.set(flow.key, { ...twin, actions, named: { ...twin.named, actions } });
       }
     }
   }
