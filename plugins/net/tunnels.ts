@@ -117,7 +117,7 @@ export function* tunnelFlows(
     ...ips.map((ip) => output(tunnelName(type, ip))),
   ];
   // When any of these changes, what was learned is wrong, and goes with the flow that learned it.
-  const lesson = [network.id, vlan, type, tunnelId, ...flooded].join("/");
+  const lesson = [network.id, type, tunnelId, ...flooded].join("/");
   const next = node.option(opt.distributedRouting) ? Tun.DVR_NOT_LEARN : Tun.LEARN_FROM_TUN;
 
   const list: Flow[] = [

@@ -1,5 +1,5 @@
 import { type Config, isRecord, messageOf, type Outcome } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import { parsed } from "../messaging/envelope.ts";
 import type { MessagingLog } from "../messaging/rabbit.ts";
 import type { Arguments, Endpoint, Handler, Transport } from "../messaging/transport.ts";

@@ -1,5 +1,5 @@
 import { DeviceOwner, field as f, type Subnet, same, unique } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import { type Endpoint, isRemote } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import type { Lane } from "../sync/lanes.ts";

@@ -1,5 +1,5 @@
 import { type Cloud, field as f, indexBy, isTunnelType, type NetworkType, opt, type Port, type Subnet } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Catalog } from "../sync/catalog.ts";
 import {

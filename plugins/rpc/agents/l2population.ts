@@ -1,5 +1,5 @@
 import { DeviceOwner, field as f, opt, unique } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Catalog } from "../sync/catalog.ts";
 import { portObject } from "../wire/objects.ts";

@@ -1,5 +1,5 @@
 import { type AgentMode, field as f, type Outcome, opt, same, unique } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import { type Endpoint, isRemote } from "../messaging/transport.ts";
 import { Catalog, inBatches } from "../sync/catalog.ts";
 import { Journal } from "../sync/journal.ts";

@@ -9,7 +9,7 @@ import {
   type PortState,
   tenureOf,
 } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { inBatches } from "../sync/catalog.ts";
 import { Journal } from "../sync/journal.ts";

@@ -1,5 +1,5 @@
 import { field as f, type Host, opt } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import { agentObject } from "../wire/objects.ts";

@@ -1,5 +1,5 @@
 import { field as f, listSome } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import type { Lane } from "../sync/lanes.ts";
 import { listOf } from "../wire/resources.ts";
 import { Server, type Surroundings, Topic } from "./agent.ts";

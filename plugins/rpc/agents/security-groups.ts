@@ -1,5 +1,5 @@
 import { field as f, type Port, unique } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Catalog } from "../sync/catalog.ts";
 import { groupsSchema, type KnownGroup } from "../wire/groups.ts";

@@ -1,5 +1,5 @@
 import { isRecord, messageOf } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import { type Arguments, type Notification, RemoteError, type RpcRequest } from "./transport.ts";
 
 const CONTEXT = "_context_";

@@ -1,5 +1,5 @@
 import { deriveId, field as f, parseProtocol, type SecurityGroupRule } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import { listOf, or } from "./resources.ts";
 
 export interface KnownGroup {

@@ -1,5 +1,5 @@
 import { field as f, isRecord, type Network, type QosPolicy, type QosRule } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import { identity, type KnownPort, label, listOf, or, portSchema } from "./resources.ts";
 
 // What `bulk_pull` answers with. The server converts each object to the version asked for, so these are the oldest

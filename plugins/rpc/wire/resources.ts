@@ -10,7 +10,7 @@ import {
   quote,
   type Subnet,
 } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 
 // The server's resources, in the form of its REST bodies. Unknown fields are ignored, as newer servers add them.
 

@@ -1,5 +1,5 @@
 import { contains, type FloatingIp, field as f, isRecord, type Port, type Router, type Subnet } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import { identity, type KnownPort, label, listOf, or, portSchema, portStub, routeSchema } from "./resources.ts";
 
 /** What a router's answer says of a subnet. */

@@ -78,13 +78,11 @@ export const randomCloud = fc
             : null,
         };
       }),
-      floatingips: tenants
-        .filter(floats)
-        .map(({ name }, index) => ({
-          floating_network_id: "public",
-          floating_ip_address: `203.0.113.${100 + index}`,
-          port_id: `${name}1`,
-        })),
+      floatingips: tenants.filter(floats).map(({ name }, index) => ({
+        floating_network_id: "public",
+        floating_ip_address: `203.0.113.${100 + index}`,
+        port_id: `${name}1`,
+      })),
     };
   });
 

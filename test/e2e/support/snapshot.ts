@@ -26,6 +26,7 @@ function withVlanNames(flow: string, networks: Map<number, string>): string {
   return flow
     .replace(/(?<=dl_vlan=|mod_vlan_vid:)\d+/g, (text) => name(Number(text), text))
     .replace(/(?<=set_field:)\d+(?=->vlan_vid)|(?<=vlan_tci=)0x\w+/g, (text) => name(Number(text) & 0xfff, text))
+    .replace(/(?<=set_field:)0x\w+(?=->reg6)|(?<=reg6=)0x\w+/g, (text) => name(Number(text), text))
     .replace(/(?:output:[^,]+,)+output:[^,]+$/, (outputs) => outputs.split(",").sort().join(","));
 }
 

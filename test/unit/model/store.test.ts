@@ -1,0 +1,40 @@
+import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { emptyModel, STATE_FORMAT, Store } from "nucleon";
+import { afterEach, beforeEach, expect, test } from "vitest";
+
+let dir: string;
+beforeEach(() => void (dir = mkdtempSync(join(tmpdir(), "nucleon-store-"))));
+afterEach(() => rmSync(dir, { recursive: true }));
+
+test("what is written is read back, and no content removes the file", () => {
+  const model = { ...emptyModel(), switching: true };
+  new Store(dir).write("model", model);
+  expect(new Store(dir).model()).toEqual(model);
+  new Store(dir).write("model", undefined);
+  expect(readdirSync(dir)).toEqual([]);
+});
+
+test.each([
+  ['{"format":1,"content":{"swi', "is damaged"],
+  ['{"format":1,"content":[]}', "is damaged"],
+  ["", "is damaged"],
+  [JSON.stringify({ format: STATE_FORMAT + 1, content: {} }), "reads up to"],
+])("the state file %j is never taken for an empty node", (text, complaint) => {
+  writeFileSync(join(dir, "model.json"), text);
+  expect(() => new Store(dir).model()).toThrow(complaint);
+});
+
+test("writers take turns", async () => {
+  const events: string[] = [];
+  const write = () =>
+    new Store(dir).locked("write", async () => {
+      events.push("in");
+      await sleep(20);
+      events.push("out");
+    });
+  await Promise.all([write(), write(), write()]);
+  expect(events.join(" ")).toBe("in out in out in out");
+});

@@ -1,0 +1,34 @@
+import { type ConfigInput, cloudFileOf, Engine, emptyModel, Problems, parseDocuments, render, Store } from "nucleon";
+import { stringify } from "yaml";
+import { BUILT_IN_PLUGINS } from "../../../bin/plugins.ts";
+
+export const engine = new Engine(
+  new Store("/nonexistent"),
+  BUILT_IN_PLUGINS.flatMap(({ module }) => module.features ?? []),
+);
+
+/** What a node makes of a cloud file, with no host at hand. */
+export function describeNode(
+  cloud: string | object,
+  { stored = emptyModel(), host = "n1", yes = false, config = {} as ConfigInput } = {},
+) {
+  const problems = new Problems();
+  const documents = parseDocuments(typeof cloud === "string" ? cloud : stringify(cloud), "cloud.yaml", problems) ?? [];
+  const flags = [{ key: "host", value: host, where: () => "--host" }, ...(config.flags ?? [])];
+  const proposal = engine.propose(
+    stored,
+    { config: { ...config, flags }, file: cloudFileOf(documents, problems), yes },
+    problems,
+  );
+  const node = engine.nodeOf(proposal, undefined, problems);
+  for (const feature of engine.features) feature.check?.(node);
+  const desired = render(problems.errors.length > 0 ? [] : engine.features, node);
+  const model = { ...proposal.model, allocations: node.allocator.result };
+  return {
+    node,
+    model,
+    desired,
+    warnings: problems.warnings,
+    errors: problems.errors.map(({ where, message }) => `${where}: ${message}`),
+  };
+}
