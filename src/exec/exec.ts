@@ -146,10 +146,15 @@ export class Exec {
     }
   }
 
-  /** Runs a command on this process's own terminal, with no deadline. Returns its exit status. */
-  async attach(argv: Argv): Promise<number> {
+  /** Runs a command on this process's own terminal, with no deadline; the signal ends it. Returns its exit status. */
+  async attach(argv: Argv, cancelSignal?: AbortSignal): Promise<number> {
     const [program, ...args] = this.wrap(argv, {});
-    const result = await execa(locate(program), args, { stdio: "inherit", env: { PATH: searchPath() }, reject: false });
+    const result = await execa(locate(program), args, {
+      stdio: "inherit",
+      env: { PATH: searchPath() },
+      reject: false,
+      cancelSignal,
+    });
     return result.exitCode ?? 1;
   }
 }

@@ -228,7 +228,7 @@ export const isTunnelType = (type: NetworkType): type is TunnelType =>
   type === "vxlan" || type === "gre" || type === "geneve";
 
 /** Guests make their own address on such a subnet. */
-export const isAutoAddressed = (subnet: Subnet): boolean =>
+export const isAutoAddressed = (subnet: Pick<Subnet, "ipv6_address_mode" | "ipv6_ra_mode">): boolean =>
   ["slaac", "dhcpv6-stateless"].includes(subnet.ipv6_address_mode ?? subnet.ipv6_ra_mode ?? "");
 
 /** What a person calls a resource. */
