@@ -13,6 +13,7 @@ import {
   quote,
   unique,
 } from "nucleon";
+import { firewallDriverOf } from "../firewall/index.ts";
 import {
   bareMachine,
   FABRIC,
@@ -96,6 +97,7 @@ class Blueprint {
     this.cable(node, "eth-ul", "underlay", true);
     node.bridges.push({ name: config.get(opt.integrationBridge), secure: true });
     node.bridges.push({ name: UNDERLAY_BRIDGE, uplink: "eth-ul" });
+    if (firewallDriverOf(config) === "iptables_hybrid") node.hybrid = true;
     const endpoint = this.endpoints[at] as string;
     const cidr = `${endpoint}/${familyOf(endpoint) === 4 ? 24 : 64}`;
     node.addresses.push({ device: UNDERLAY_BRIDGE, cidr });

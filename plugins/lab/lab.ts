@@ -1,5 +1,6 @@
-import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { addressOf, asFile, type Exec, familyOf, NucleonError, selfCommand, unique } from "nucleon";
+import { hybridLinksOf, hybridPlugCommands, hybridUnplugCommands } from "./hybrid-plug.ts";
 import type { LabFolder, Started } from "./lab-folder.ts";
 import { FABRIC, GUEST_DEVICE, type GuestPort, MANAGEMENT_DEVICE, type Machine } from "./machine.ts";
 import { destroy, inNetworkOf, inside, isAlive, seal } from "./seal.ts";
@@ -33,6 +34,9 @@ const sysctlsOf = ({ name, kind }: Machine): string[] => [
 ];
 
 const withoutIpv6 = (device: string): string => `net/ipv6/conf/${device}/disable_ipv6=1`;
+
+/** A guest's device on its node's switch. */
+const switchDeviceOf = (node: Machine, tap: string): string => (node.hybrid ? hybridLinksOf(tap).qvo : tap);
 
 /** Builds and changes a lab's machines. Every command runs inside one of them, never in this machine's own network. */
 export class Lab {
@@ -170,11 +174,18 @@ export class Lab {
       node,
       ports.map(({ tap }) => `link set dev ${tap} arp off up`),
     );
+    const lacksBridge = ({ tap }: GuestPort): boolean =>
+      !existsSync(`/proc/${node.pid}/root/sys/class/net/${hybridLinksOf(tap).qbr}`);
+    if (node.hybrid)
+      await this.ip(
+        node,
+        ports.filter(lacksBridge).flatMap(({ tap, mtu }) => hybridPlugCommands(tap, mtu)),
+      );
     await this.switchOf(node).vsctl(
       ports.flatMap(({ tap, id, mac }) => [
-        ["--may-exist", "add-port", node.bridges[0]?.name as string, tap],
+        ["--may-exist", "add-port", node.bridges[0]?.name as string, switchDeviceOf(node, tap)],
         ...Object.entries({ "iface-id": id, "attached-mac": mac, "iface-status": "active" }).map(([key, value]) => [
-          ...["set", "Interface", tap],
+          ...["set", "Interface", switchDeviceOf(node, tap)],
           `external_ids:${key}=${JSON.stringify(value)}`,
         ]),
       ]),
@@ -190,7 +201,8 @@ export class Lab {
     const port = portOf(guest);
     if (port.node !== node?.name) {
       const from = this.folder.get(port.node ?? FABRIC);
-      if (port.node) await this.switchOf(from).vsctl([["--if-exists", "del-port", port.tap]]);
+      if (port.node) await this.switchOf(from).vsctl([["--if-exists", "del-port", switchDeviceOf(from, port.tap)]]);
+      if (from.hybrid) await this.ip(from, hybridUnplugCommands(port.tap));
       await this.moveTap(port, from, node ?? this.folder.get(FABRIC));
       this.folder.save({ ...guest, port: { ...port, node: node?.name } });
     }

@@ -49,6 +49,8 @@ export interface Machine {
   routes: (Omit<Route, "nexthop"> & { device: string; nexthop?: string })[];
   /** Where its switch's database also listens, such as `ptcp:6640:127.0.0.1`. */
   manager?: string;
+  /** Its guests are plugged in behind Linux bridges. */
+  hybrid?: boolean;
   port?: GuestPort;
 }
 

@@ -1,6 +1,7 @@
 import { type Change, change, type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
 import { indexBy, mapLimited, unique } from "../util/collections.ts";
 import type { MeterObject } from "./objects.ts";
+import type { BridgeState } from "./switch-state.ts";
 
 /** Each meter's settings, by id, as `ovs-ofctl` spells them. */
 type Meters = Map<number, string>;
@@ -23,6 +24,10 @@ export const parseMeters = (dump: string): Meters =>
       }),
   );
 
+/** Meters came with OpenFlow 1.3. A bridge that names no protocols speaks them all. */
+const canMeter = (bridge: BridgeState | undefined): boolean =>
+  bridge !== undefined && ((bridge.fields.protocols as string[] | undefined)?.includes("OpenFlow13") ?? true);
+
 async function planBridge(context: PlanContext, bridge: string): Promise<Step[]> {
   const {
     host: { ovs },
@@ -39,9 +44,7 @@ async function planBridge(context: PlanContext, bridge: string): Promise<Step[]>
   records[bridge] = [...ids, ...released];
 
   const read = async (): Promise<Meters> => parseMeters(await ovs.ofctl(["dump-meters", bridge]));
-  const protocols = facts.switch.bridges.get(bridge)?.fields.protocols as string[] | undefined;
-  const isReadable = facts.switch.bridges.has(bridge) && (protocols?.includes("OpenFlow13") ?? true);
-  const seen: Meters = isReadable ? await read() : new Map();
+  const seen: Meters = canMeter(facts.switch.bridges.get(bridge)) ? await read() : new Map();
   const staleIn = (live: Meters): MeterObject[] => wanted.filter((meter) => live.get(meter.id) !== settingsOf(meter));
   const changeOf = (id: number, after?: string): Change => change("meter", `${bridge}/${id}`, seen.get(id), after);
   const doomed = released.filter((id) => seen.has(id));
@@ -53,7 +56,7 @@ async function planBridge(context: PlanContext, bridge: string): Promise<Step[]>
     );
   };
   const prune = async (): Promise<void> => {
-    if (doomed.length > 0 && (await ovs.state()).bridges.has(bridge))
+    if (doomed.length > 0 && canMeter((await ovs.state()).bridges.get(bridge)))
       await mapLimited(doomed, READS_AT_ONCE, (id) => ovs.ofctl(["del-meter", bridge, `meter=${id}`]));
     if (ids.size > 0) records[bridge] = [...ids];
     else delete records[bridge];

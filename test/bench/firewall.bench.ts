@@ -1,4 +1,4 @@
-import { bridgeCommands } from "../e2e/firewall/cloud.ts";
+import { hybridPlugCommands } from "../../plugins/lab/hybrid-plug.ts";
 import type { Lab } from "../e2e/support/lab.ts";
 import { type Benchmark, median, type Row, timeOn, withLab } from "./measure.ts";
 
@@ -38,7 +38,7 @@ const cloudOf = (firewall_driver: string, members: number) => ({
 async function plugGuests(lab: Lab, hybrid: boolean): Promise<void> {
   const links = upTo(LOCAL).flatMap((index) => [
     `link add tap${index} type veth peer name vm${index}`,
-    ...(hybrid ? bridgeCommands(`tap${index}`) : []),
+    ...(hybrid ? hybridPlugCommands(`tap${index}`) : []),
   ]);
   await lab.on("n1").run("ip -batch -", { input: links.join("\n") });
   const ports = upTo(LOCAL).map((index) => {

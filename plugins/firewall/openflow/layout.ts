@@ -3,21 +3,21 @@ import type { ControlPacket } from "../control-traffic.ts";
 import type { Guest } from "../guests.ts";
 import { IpProtocol } from "../permits.ts";
 
-/** The firewall's tables on br-int, in the order in which a packet meets them. */
+/** The firewall's tables on br-int, in the order in which a packet meets them. Neutron's driver has 71 to 94. */
 export const Fw = {
-  SOURCE: 70,
-  UNADDRESSED: 71,
-  SENT: 72,
-  FRAGMENT: 73,
-  TRACK: 74,
-  STATE: 75,
-  SERVICE: 76,
-  GROUPS: 77,
-  OPEN_RULES: 78,
-  REMOTE_RULES: 79,
-  VERDICT: 80,
-  COMMIT: 81,
-  ACCEPT: 82,
+  SOURCE: 100,
+  UNADDRESSED: 101,
+  SENT: 102,
+  FRAGMENT: 103,
+  TRACK: 104,
+  STATE: 105,
+  SERVICE: 106,
+  GROUPS: 107,
+  OPEN_RULES: 108,
+  REMOTE_RULES: 109,
+  VERDICT: 110,
+  COMMIT: 111,
+  ACCEPT: 112,
 } as const;
 
 /** The group whose rules are being tried. */

@@ -1,5 +1,3 @@
-import type { Lab } from "../support/lab.ts";
-
 /** The last part of each guest's MAC and addresses. */
 export const GUESTS = { server: 10, member: 11, bare: 12, open: 13, closed: 14, stateless: 15, standby: 16, far: 17 };
 export type GuestName = keyof typeof GUESTS;
@@ -78,23 +76,3 @@ export const cloudFor = (firewall_driver: string) => ({
     port("far", { security_groups: ["clients"] }),
   ],
 });
-
-/** For `ip -batch`: what a hypervisor makes for the hybrid driver, tap - qbr - qvb - qvo. */
-export function bridgeCommands(tap: string): string[] {
-  const [qbr, qvb, qvo] = ["qbr", "qvb", "qvo"].map((prefix) => prefix + tap.slice(3));
-  return [
-    `link add ${qbr} type bridge forward_delay 0 ageing_time 0 mcast_snooping 0`,
-    `link add ${qvb} master ${qbr} type veth peer name ${qvo}`,
-    `link set ${tap} master ${qbr}`,
-    ...[qbr, qvb, qvo].flatMap((link) => [`link set ${link} addrgenmode none`, `link set ${link} arp off up`]),
-  ];
-}
-
-/** Takes a guest off br-int, and plugs it in again behind a Linux bridge. */
-export async function plugThroughBridge(lab: Lab, guest: string): Promise<void> {
-  const { tap = "", node, port_id } = lab.on(guest).info;
-  const [host, qvo] = [lab.on(node as string), tap.replace("tap", "qvo")];
-  await host.run(`ovs-vsctl del-port ${tap}`);
-  await host.run("ip -batch -", { input: bridgeCommands(tap).join("\n") });
-  await host.run(`ovs-vsctl add-port br-int ${qvo} -- set Interface ${qvo} external_ids:iface-id=${port_id}`);
-}

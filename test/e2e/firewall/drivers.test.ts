@@ -3,7 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Wire } from "../support/frames.ts";
 import { Lab } from "../support/lab.ts";
 import { CASES, type Fields, packetOf, tcp, udp } from "./cases.ts";
-import { cloudFor, GUESTS, type GuestName, ipOf, plugThroughBridge } from "./cloud.ts";
+import { cloudFor, GUESTS, type GuestName, ipOf } from "./cloud.ts";
 import { reference, resourcesOf, scenario } from "./random-rules.ts";
 
 const NAMES = Object.keys(GUESTS) as GuestName[];
@@ -27,21 +27,17 @@ function withoutRules(driver: string, ...names: string[]) {
   return cloud;
 }
 
-beforeAll(async () => {
-  lab = await Lab.up(cloudFor("openvswitch"), { static: true });
-  for (const name of NAMES) wires[name] = await Wire.of(lab.on(name));
-  await lab.on("server").listen(80);
-});
-
-afterAll(async () => {
-  for (const wire of Object.values(wires)) wire.close();
-  await lab?.down();
-});
-
 describe.each(["openvswitch", "iptables_hybrid"])("%s", (driver) => {
   beforeAll(async () => {
-    if (driver === "iptables_hybrid") await Promise.all(NAMES.map((name) => plugThroughBridge(lab, name)));
+    lab = await Lab.up(cloudFor(driver), { static: true });
+    for (const name of NAMES) wires[name] = await Wire.of(lab.on(name));
+    await lab.on("server").listen(80);
     for (const { warnings } of await lab.apply(cloudFor(driver))) expect(warnings).toEqual([]);
+  });
+
+  afterAll(async () => {
+    for (const name of NAMES) wires[name]?.close();
+    await lab?.down();
   });
 
   test("the table of allowed and denied packets", async () => {
@@ -102,7 +98,7 @@ describe.each(["openvswitch", "iptables_hybrid"])("%s", (driver) => {
   });
 
   test("no port is open, and nothing allowed is lost, while rules and drivers change", async () => {
-    const other = driver === "openvswitch" ? driver : "openvswitch";
+    const other = driver === "openvswitch" ? "iptables_hybrid" : "openvswitch";
     let changing = true;
     const changes = (async () => {
       for (const cloud of [withoutRules(driver, "http", "dns"), cloudFor(other), cloudFor(driver)])
@@ -112,6 +108,23 @@ describe.each(["openvswitch", "iptables_hybrid"])("%s", (driver) => {
     while (changing) outcomes.add(String(await arrive("bare", "server", [tcp(81), udp(5353)])));
     await changes;
     expect([...outcomes]).toEqual(["false,true"]);
+  });
+
+  test("a guest takes its filter to another node, and the rules come back after a reboot", async () => {
+    const verdicts = () => arrive("bare", "server", [tcp(80), tcp(81)]);
+    const moved = cloudFor(driver);
+    moved.ports[0]["binding:host_id"] = "n2";
+    await lab.plug("server", "n2");
+    await lab.apply(moved);
+    // The switches learn where it went.
+    await arrive("server", "bare", []);
+    expect(await verdicts()).toEqual([true, false]);
+
+    await lab.plug("server", "n1");
+    await lab.apply(cloudFor(driver));
+    await lab.on("n1").reboot();
+    await lab.on("n1").nucleon("apply");
+    expect(await verdicts()).toEqual([true, false]);
   });
 
   test("random rule sets agree with the reference evaluator", async () => {
@@ -147,13 +160,13 @@ describe.each(["openvswitch", "iptables_hybrid"])("%s", (driver) => {
     await fc.assert(property, { seed: 4, numRuns: 8, endOnFailure: true });
     expect(Math.min(verdicts.true, verdicts.false)).toBeGreaterThan(200);
   });
-});
 
-test("noop filters nothing, says so, and leaves no rule or set behind", async () => {
-  const n1 = lab.on("n1");
-  const { warnings } = await applyOnN1(cloudFor("neutron.agent.firewall.NoopFirewallDriver"));
-  expect(warnings).toEqual([expect.stringContaining("nothing enforces the security groups")]);
-  await n1.run("ovs-appctl revalidator/wait");
-  expect(await arrive("bare", "closed", [tcp(81), udp(9, { src: "10.9.9.9" })])).toEqual([true, true]);
-  expect(await n1.sh("iptables-save; ip6tables-save; ipset save")).not.toMatch(/neutron-openvswi|NIPv/);
+  test("noop filters nothing, says so, and leaves no rule or set behind", async () => {
+    const n1 = lab.on("n1");
+    const { warnings } = await applyOnN1(cloudFor("neutron.agent.firewall.NoopFirewallDriver"));
+    expect(warnings).toEqual([expect.stringContaining("nothing enforces the security groups")]);
+    await n1.run("ovs-appctl revalidator/wait");
+    expect(await arrive("bare", "closed", [tcp(81), udp(9, { src: "10.9.9.9" })])).toEqual([true, true]);
+    expect(await n1.sh("iptables-save; ip6tables-save; ipset save")).not.toMatch(/neutron-openvswi|NIPv/);
+  });
 });

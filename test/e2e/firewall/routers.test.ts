@@ -1,7 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { Wire } from "../support/frames.ts";
 import { exampleCloud, Lab } from "../support/lab.ts";
-import { plugThroughBridge } from "./cloud.ts";
 
 const [WEB1, WEB2, DB1, FLOATING, OUTSIDE] = ["10.0.1.10", "10.0.1.11", "10.0.2.10", "203.0.113.20", "203.0.113.1"];
 
@@ -85,8 +84,8 @@ async function multicastArrivals(): Promise<boolean[]> {
 }
 
 beforeAll(async () => {
-  lab = await Lab.up(cloudWith("central", "openvswitch"), { static: true });
-  await Promise.all(["web1", "web2", "db1"].map((guest) => plugThroughBridge(lab, guest)));
+  // Both drivers work on guests that are plugged in behind Linux bridges.
+  lab = await Lab.up(cloudWith("central", "iptables_hybrid"), { static: true });
   await Promise.all(["web2", "db1", "outside"].flatMap((name) => [80, 5432].map((port) => lab.on(name).listen(port))));
 });
 afterAll(() => lab?.down());
