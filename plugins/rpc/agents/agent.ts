@@ -37,6 +37,7 @@ export interface Agent {
   /** Fetches everything. When it fails, what was known stays. */
   sync(): Promise<void>;
   describe(cloud: CloudBuilder): Afterwards | undefined;
+  stop?(): void;
 }
 
 export interface Surroundings {

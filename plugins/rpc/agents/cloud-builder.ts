@@ -17,6 +17,7 @@ import {
   perCollection,
   type Resource,
   type ResourceOf,
+  type Router,
   SINGULAR,
   type Subnet,
   TUNNEL_TYPES,
@@ -44,6 +45,9 @@ export class CloudBuilder {
   private readonly routers: KnownRouter[] = [];
   /** Addresses by network and MAC, of ports that may be known in no other way. */
   private readonly sightings = new Map<string, Map<string, Set<string>>>();
+  private readonly endpoints = new Set<string>();
+  /** Hosts whose guests' floating IPs are translated elsewhere. */
+  private readonly inland = new Set<string>();
   private readonly untouched: ["networks" | "routers", string][] = [];
 
   constructor(
@@ -90,12 +94,19 @@ export class CloudBuilder {
   }
 
   /** A router that another program carries on this node. */
-  foreignRouter(id: string, distributed: boolean): void {
-    const { host } = this.around;
-    const bare = { name: "", source: "server" as const, admin_state_up: true, interfaces: [], routes: [] };
-    this.add("routers", [
-      { ...bare, id, distributed, external_gateway_info: null, host: distributed ? "" : host, hosts: [host] },
-    ]);
+  foreignRouter(fields: Pick<Router, "id" | "name" | "project_id" | "distributed">, gateway: KnownPort): void {
+    const { network_id, fixed_ips, "binding:host_id": host } = gateway.port;
+    const router: Router = {
+      ...fields,
+      source: "server",
+      admin_state_up: true,
+      interfaces: [],
+      routes: [],
+      external_gateway_info: { network_id, enable_snat: true, external_fixed_ips: fixed_ips },
+      host,
+      hosts: [this.around.host],
+    };
+    this.route({ router, gateway: { ...gateway, subnets: [], otherSubnets: [], isScoped: false }, interfaces: [], snatPorts: [], floatingIps: [], remarks: [] }, []);
   }
 
   sighted(networkId: string, mac: string, ips: readonly string[]): void {
@@ -132,8 +143,10 @@ export class CloudBuilder {
     const known = this.directory.networks.get(id);
     const segment = known && this.segmentOf(id, known.segments);
     if (!known || !segment) return;
-    if (!NETWORK_TYPES.includes(segment.type))
-      return this.remark(`network ${id}: its type ${segment.type} is not supported`);
+    if (!NETWORK_TYPES.includes(segment.type)) {
+      this.remark(`network ${id}: its type ${segment.type} is not supported`);
+      return;
+    }
     const type = segment.type as NetworkType;
     const table = isHere && isTunnelType(type) ? this.directory.population?.tables.get(id) : undefined;
     const others = [...(table?.flooded ?? [])].map((endpoint) => this.hostAt(endpoint));
@@ -150,8 +163,6 @@ export class CloudBuilder {
     this.add("networks", [network]);
     this.add("subnets", this.dhcpSubnets.get(id) ?? known.subnets);
   }
-
-  private readonly endpoints = new Set<string>();
 
   private hostAt(endpoint: string): string {
     this.endpoints.add(endpoint);
@@ -182,7 +193,7 @@ export class CloudBuilder {
 
   /** Nothing may use a subnet that the directory still has and the server has not. */
   private dropStaleSubnets(): void {
-    const outlines = this.routers.flatMap(portsOf);
+    const outlines = this.routers.flatMap(portsOf).filter(({ subnets }) => subnets.length > 0);
     const covered = new Set(outlines.map(({ port }) => port.network_id));
     const current = new Set([
       ...outlines.flatMap(({ subnets, otherSubnets }) => [...subnets, ...otherSubnets].map(({ id }) => id)),
@@ -248,9 +259,6 @@ export class CloudBuilder {
     if (withSnat && port) this.inland.add(port["binding:host_id"]);
     this.add("floatingips", [{ ...fip, port_id: port?.id ?? null }]);
   }
-
-  /** Hosts whose guests' floating IPs are translated elsewhere. */
-  private readonly inland = new Set<string>();
 
   private addRouter(known: KnownRouter): void {
     const { router } = known;

@@ -54,10 +54,10 @@ export interface KnownRouter {
   interfaces: RouterPort[];
   snatPorts: RouterPort[];
   /** This host's port on the external network, for a distributed router's floating IPs. */
-  fipGateway: RouterPort | undefined;
+  fipGateway?: RouterPort;
   floatingIps: KnownFloatingIp[];
   /** Why it cannot be carried out at all. */
-  obstacle: string | undefined;
+  obstacle?: string;
   remarks: string[];
 }
 

@@ -1,0 +1,152 @@
+import { type Cloud, type CloudIndex, hostNameOf, type ModelEdit, type Node, opt, same } from "nucleon";
+import { dhcpOptions } from "../../dhcp/index.ts";
+import type { MessagingLog } from "../messaging/rabbit.ts";
+import type { Transport } from "../messaging/transport.ts";
+import { type Lane, Lanes } from "../sync/lanes.ts";
+import type { Afterwards, Agent, AgentName, Surroundings } from "./agent.ts";
+import { CloudBuilder } from "./cloud-builder.ts";
+import { DhcpAgent } from "./dhcp.ts";
+import { Directory } from "./directory.ts";
+import { L3Agent } from "./l3.ts";
+import { MetadataAgent } from "./metadata.ts";
+import { MeteringAgent } from "./metering.ts";
+import { agentOpt } from "./options.ts";
+import { OvsAgent, type SwitchTraits } from "./ovs.ts";
+import { takeRemarks } from "./remarks.ts";
+import { Reports } from "./reports.ts";
+
+export interface TeamSetup {
+  names: readonly AgentName[];
+  transport: Transport;
+  log: MessagingLog;
+  checking: boolean;
+  /** The node as it is found, with the facts of its switch. */
+  node: Node;
+  traits: SwitchTraits;
+}
+
+/** All that the agents know at one moment. */
+export interface Snapshot {
+  content: { cloud: Cloud; remarks: string[] };
+  equals(other: Snapshot): boolean;
+  edit(edit: ModelEdit): void;
+  /** For when the host has been made to match. It may run more than once. */
+  afterwards: Afterwards;
+}
+
+/** A node's agents, as one source of edits to the model. */
+export class Team {
+  /** Asks for a pass. */
+  onChange: () => void = () => {};
+  /** Hears after each report whether the server took it, and if not, why. */
+  onContact: (problem?: string) => void = () => {};
+  private readonly agents = new Map<AgentName, Agent>();
+  private readonly around: Surroundings;
+  private readonly directory: Directory;
+  private readonly reports: Reports;
+  private readonly syncs: Lane;
+  private readonly unsynced: Set<string>;
+  private readonly synced = Promise.withResolvers<void>();
+  private readonly timers: ReturnType<typeof setInterval>[] = [];
+
+  constructor({ names, transport, log, checking, node, traits }: TeamSetup) {
+    const { config } = node;
+    const lanes = new Lanes((message) => log.warn(message));
+    const around: Surroundings = {
+      host: hostNameOf(config),
+      config,
+      agents: names,
+      transport,
+      log,
+      lanes,
+      checking,
+      changed: () => this.onChange(),
+      resync: (name) => this.syncs.add([name]),
+    };
+    const directory = new Directory(around);
+    const make: Record<AgentName, () => Agent> = {
+      ovs: () => new OvsAgent(around, directory, node, traits),
+      dhcp: () => new DhcpAgent(around, directory, config.get(dhcpOptions.leaseDuration)),
+      l3: () => new L3Agent(around, directory, config.get(opt.agentMode) ?? "legacy"),
+      metering: () => new MeteringAgent(around, directory),
+      metadata: () => new MetadataAgent(around),
+    };
+    for (const name of names) this.agents.set(name, make[name]());
+    this.around = around;
+    this.directory = directory;
+    this.reports = new Reports(around, this.agents, (problem) => this.onContact(problem));
+    this.unsynced = new Set(names);
+    this.syncs = lanes.open("sync with the server", ([name]) => this.sync(name as AgentName), { batch: 1, parallel: names.length });
+  }
+
+  private async sync(name: AgentName): Promise<void> {
+    const { checking, agents, log } = this.around;
+    if (!checking) await this.reports.introduce(name);
+    await Promise.all([this.agents.get(name)?.sync(), name === agents[0] && this.directory.sync()]);
+    log.info(`the ${name} agent is in sync with the server`);
+    this.unsynced.delete(name);
+    if (this.unsynced.size === 0) this.synced.resolve();
+  }
+
+  /** Listens on the agents' topics. Done before the first sync, it leaves no moment in which a change is missed. */
+  async subscribe(): Promise<void> {
+    const { transport } = this.around;
+    for (const { endpoints } of [this.directory, ...this.agents.values()]) for (const endpoint of endpoints) await transport.serve(endpoint);
+    transport.onRecovery(() => this.resync());
+  }
+
+  /** Syncs, and from then on reports and syncs at intervals. Resolves once every agent knows all that it must. */
+  start(): Promise<void> {
+    const { config } = this.around;
+    this.every(config.get(agentOpt.reportInterval), () => this.reports.beat());
+    // Nodes that started together must not go on asking together.
+    this.every(config.get(agentOpt.fullSyncInterval) * (1 - Math.random() / 5), () => this.resync());
+    this.resync();
+    return this.synced.promise;
+  }
+
+  private every(seconds: number, work: () => void): void {
+    if (seconds > 0) this.timers.push(setInterval(work, seconds * 1000));
+  }
+
+  /** For a run that ends. Any failure is thrown. */
+  async syncOnce(): Promise<void> {
+    this.resync();
+    await this.drain();
+  }
+
+  drain(): Promise<void> {
+    return this.around.lanes.drain();
+  }
+
+  resync(): void {
+    this.syncs.add(this.around.agents);
+  }
+
+  /** `stored` supplies what must be left as it stands. */
+  snapshot(stored: CloudIndex): Snapshot {
+    const builder = new CloudBuilder(this.around, this.directory, stored);
+    const followUps = [...this.agents.values()].map((agent) => agent.describe(builder));
+    const content = { cloud: builder.finish(), remarks: [...builder.remarks].sort() };
+    this.directory.keep(content.cloud);
+    return {
+      content,
+      equals: (other) => same(content, other.content),
+      edit: (edit) => {
+        edit.takeFromServer(content.cloud, this.around.agents);
+        takeRemarks(edit, content.remarks);
+      },
+      afterwards: (outcome) => {
+        // SIGHUP reads the options again, and the next report tells of them.
+        this.around.config = outcome.node.config;
+        for (const followUp of followUps) followUp?.(outcome);
+      },
+    };
+  }
+
+  stop(): void {
+    this.around.lanes.stopped = true;
+    for (const timer of this.timers) clearInterval(timer);
+    for (const agent of this.agents.values()) agent.stop?.();
+  }
+}
