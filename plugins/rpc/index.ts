@@ -17,4 +17,13 @@ export * from "./messaging/transport.ts";
 
 export const commands = { "rpc:listen": Listen, "rpc:call": Call, "rpc:cast": Cast };
 
-export const features: Feature[] = [{ name: "rpc", options: [...Object.values(messagingOpt), ...Object.values(agentOpt)], render: (node) => { warnOfRemarks(node); return []; } }];
+export const features: Feature[] = [
+  {
+    name: "rpc",
+    options: [...Object.values(messagingOpt), ...Object.values(agentOpt)],
+    render: (node) => {
+      warnOfRemarks(node);
+      return [];
+    },
+  },
+];

@@ -18,12 +18,15 @@ export type Work = Pick<Request, "edit" | "file" | "problems" | "yes">;
 
 /** Where a daemon's edits come from. It calls `Loop.wake` when it has one. */
 export interface WorkSource {
+  /** Runs once this is the node's only daemon. The first pass waits for it, however long it takes. */
+  prepare?(signal: AbortSignal): Promise<void>;
   /** Asked before each pass. Work that fails for the host's sake is run again until newer work replaces it. */
   next(): Work | undefined;
   /** After each pass that reached the host. `outcome.node.facts` tells which guests are plugged in. */
   settled?(outcome: Outcome, work: Work | undefined): void;
   /** SIGHUP. */
   reload?(): void;
+  close?(): void;
 }
 
 const TICK_MS = 1000;
@@ -82,6 +85,7 @@ export class Loop {
       this.alarm.resolve();
     }, TICK_MS);
     try {
+      await this.prepare(source, signal);
       while (!signal.aborted) {
         this.alarm = Promise.withResolvers();
         if (due) await this.tick(++ticks);
@@ -91,11 +95,26 @@ export class Loop {
         else await this.alarm.promise;
       }
     } finally {
+      source.close?.();
       clearInterval(clock);
       clearTimeout(this.retry.timer);
       this.switchWatch?.stop();
       this.last?.host.close();
       release();
+    }
+  }
+
+  private async prepare(source: WorkSource, signal: AbortSignal): Promise<void> {
+    const preparing = source.prepare?.(signal).then(() => true);
+    // A peer that is down must not look to systemd like a daemon that hangs.
+    while (preparing && !signal.aborted) {
+      this.alarm = Promise.withResolvers();
+      if (await Promise.race([preparing, this.alarm.promise])) return;
+      notifySystemd(
+        "WATCHDOG=1",
+        "EXTEND_TIMEOUT_USEC=30000000",
+        `STATUS=${[...this.health.problems.values()].at(-1)}`,
+      );
     }
   }
 

@@ -106,7 +106,17 @@ export class CloudBuilder {
       host,
       hosts: [this.around.host],
     };
-    this.route({ router, gateway: { ...gateway, subnets: [], otherSubnets: [], isScoped: false }, interfaces: [], snatPorts: [], floatingIps: [], remarks: [] }, []);
+    this.route(
+      {
+        router,
+        gateway: { ...gateway, subnets: [], otherSubnets: [], isScoped: false },
+        interfaces: [],
+        snatPorts: [],
+        floatingIps: [],
+        remarks: [],
+      },
+      [],
+    );
   }
 
   sighted(networkId: string, mac: string, ips: readonly string[]): void {

@@ -79,7 +79,13 @@ export class MeteringAgent implements Agent {
     const server = new Server(this.around);
     return this.journal.fetch(
       async () => {
-        const routers = await server.call(Topic.METERING, "1.0", "get_sync_data_metering", { host }, listOf(meteredRouter));
+        const routers = await server.call(
+          Topic.METERING,
+          "1.0",
+          "get_sync_data_metering",
+          { host },
+          listOf(meteredRouter),
+        );
         const id = agents.includes("l3") ? [] : routers.flatMap(({ gw_port_id }) => gw_port_id ?? []);
         const gateways = id.length > 0 ? (await server.pull("Port", { id }, portObject)).items : [];
         await this.directory.networks.ensure(gateways.map(({ port }) => port.network_id));
@@ -97,9 +103,16 @@ export class MeteringAgent implements Agent {
       const gateway = this.gateways.get(gw_port_id ?? "");
       if (gateway) cloud.foreignRouter({ id, name, project_id, distributed }, gateway);
       for (const { rules, ...fields } of labels) {
-        const label: MeteringLabel = { ...fields, project_id: fields.shared ? undefined : project_id, source: "server" };
+        const label: MeteringLabel = {
+          ...fields,
+          project_id: fields.shared ? undefined : project_id,
+          source: "server",
+        };
         cloud.add("metering_labels", [label]);
-        cloud.add("metering_label_rules", rules.map((one): MeteringLabelRule => ({ ...one, name: "", source: "server" })));
+        cloud.add(
+          "metering_label_rules",
+          rules.map((one): MeteringLabelRule => ({ ...one, name: "", source: "server" })),
+        );
       }
     }
     return (outcome) => this.follow(outcome);

@@ -1,7 +1,19 @@
 import {
-  activeFeatures, type ConfigInput, DATABASE, type Engine, type HostAccess, type Loop, type Node, NucleonError, type Outcome, opt, type Work, type WorkSource,
+  activeFeatures,
+  type ConfigInput,
+  DATABASE,
+  type Engine,
+  type HostAccess,
+  type Loop,
+  type Node,
+  NucleonError,
+  type Outcome,
+  opt,
+  type Work,
+  type WorkSource,
 } from "nucleon";
 import { z } from "zod";
+import { firewallDriverOf } from "../../firewall/index.ts";
 import type { MessagingLog } from "../messaging/rabbit.ts";
 import type { Transport } from "../messaging/transport.ts";
 import type { AgentName } from "./agent.ts";
@@ -18,15 +30,20 @@ export interface AgentsSetup {
 }
 
 /** A set of one is written as its item alone. */
-const ovsdbSet = z.union([z.tuple([z.literal("set"), z.array(z.string())]).transform(([, items]) => items), z.string().transform((one) => [one])]);
+const ovsdbSet = z.union([
+  z.tuple([z.literal("set"), z.array(z.string())]).transform(([, items]) => items),
+  z.string().transform((one) => [one]),
+]);
 
 async function traitsOf(node: Node, host: HostAccess): Promise<SwitchTraits> {
-  const [result] = await host.ovs.query([{ op: "select", table: DATABASE, where: [], columns: ["datapath_types", "iface_types"] }]);
+  const [result] = await host.ovs.query([
+    { op: "select", table: DATABASE, where: [], columns: ["datapath_types", "iface_types"] },
+  ]);
   const list = ovsdbSet.catch([]);
   return {
     datapathType: node.datapathType,
     capabilities: z.object({ datapath_types: list, iface_types: list }).parse(result?.rows?.[0] ?? {}),
-    hybridPlug: false,
+    hybridPlug: firewallDriverOf(node.config) === "iptables_hybrid",
   };
 }
 
@@ -42,8 +59,17 @@ function checkNode(found: Node, { engine, agents, yes }: AgentsSetup): void {
   const driven = { ...model, switching: true, serverDriven: true, agents: [...agents] };
   const node = engine.nodeOf({ model: driven, config }, undefined, surroundings.problems);
   for (const feature of activeFeatures(engine.features, node)) feature.check?.(node);
-  if (agents.includes("l3") && agents.includes("ovs") && !config.get(opt.distributedRouting) && (config.get(opt.agentMode) ?? "legacy") !== "legacy")
-    node.refuseOption(opt.agentMode, "asks for distributed routers, but enable_distributed_routing is off", "Turn it on, or make the mode legacy.");
+  if (
+    agents.includes("l3") &&
+    agents.includes("ovs") &&
+    !config.get(opt.distributedRouting) &&
+    (config.get(opt.agentMode) ?? "legacy") !== "legacy"
+  )
+    node.refuseOption(
+      opt.agentMode,
+      "asks for distributed routers, but enable_distributed_routing is off",
+      "Turn it on, or make the mode legacy.",
+    );
   surroundings.problems.throwIfAny();
 }
 
@@ -51,8 +77,10 @@ function checkNode(found: Node, { engine, agents, yes }: AgentsSetup): void {
 export async function assembleTeam(setup: AgentsSetup, log: MessagingLog, checking = false): Promise<Team> {
   const { engine, config, agents: names, transport } = setup;
   await engine.inspect({ config }, false, (node) => checkNode(node, setup));
-  return engine.inspect({ config }, true, async (node, host) =>
-    new Team({ names, transport, log, checking, node, traits: await traitsOf(node, host) }),
+  return engine.inspect(
+    { config },
+    true,
+    async (node, host) => new Team({ names, transport, log, checking, node, traits: await traitsOf(node, host) }),
   );
 }
 

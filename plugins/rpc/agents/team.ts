@@ -76,7 +76,10 @@ export class Team {
     this.directory = directory;
     this.reports = new Reports(around, this.agents, (problem) => this.onContact(problem));
     this.unsynced = new Set(names);
-    this.syncs = lanes.open("sync with the server", ([name]) => this.sync(name as AgentName), { batch: 1, parallel: names.length });
+    this.syncs = lanes.open("sync with the server", ([name]) => this.sync(name as AgentName), {
+      batch: 1,
+      parallel: names.length,
+    });
   }
 
   private async sync(name: AgentName): Promise<void> {
@@ -91,7 +94,8 @@ export class Team {
   /** Listens on the agents' topics. Done before the first sync, it leaves no moment in which a change is missed. */
   async subscribe(): Promise<void> {
     const { transport } = this.around;
-    for (const { endpoints } of [this.directory, ...this.agents.values()]) for (const endpoint of endpoints) await transport.serve(endpoint);
+    for (const { endpoints } of [this.directory, ...this.agents.values()])
+      for (const endpoint of endpoints) await transport.serve(endpoint);
     transport.onRecovery(() => this.resync());
   }
 

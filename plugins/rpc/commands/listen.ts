@@ -1,5 +1,18 @@
 import { Flags } from "@oclif/core";
-import { ChangeCommand, didYouMean, invalidInput, Log, Loop, listOf, metricsFlag, type Outcome, printWarning, quote, repeatable, runAsDaemon } from "nucleon";
+import {
+  ChangeCommand,
+  didYouMean,
+  invalidInput,
+  Log,
+  Loop,
+  listOf,
+  metricsFlag,
+  type Outcome,
+  printWarning,
+  quote,
+  repeatable,
+  runAsDaemon,
+} from "nucleon";
 import { AGENT_NAMES, type AgentName } from "../agents/agent.ts";
 import { AgentSource, type AgentsSetup, assembleTeam } from "../agents/source.ts";
 import { brokerSettings } from "../messaging/options.ts";
@@ -10,7 +23,8 @@ export function agentNamesOf(flag: string, values: readonly string[] | undefined
   const names = listOf(values) ?? [];
   const unknown = names.find((name) => !AGENT_NAMES.some((known) => known === name));
   const choices = `The agents are: ${AGENT_NAMES.join(", ")}.`;
-  if (unknown !== undefined) throw invalidInput(flag, `there is no agent ${quote(unknown)}`, didYouMean(unknown, AGENT_NAMES) ?? choices);
+  if (unknown !== undefined)
+    throw invalidInput(flag, `there is no agent ${quote(unknown)}`, didYouMean(unknown, AGENT_NAMES) ?? choices);
   if (names.length === 0) throw invalidInput(flag, "names no agent", choices);
   return AGENT_NAMES.filter((name) => names.includes(name));
 }
@@ -28,7 +42,12 @@ export class Listen extends ChangeCommand {
   ];
   static override flags = {
     yes: Flags.boolean({ char: "y", summary: "Let the server's resources replace those that files or commands made." }),
-    agents: { ...repeatable(`The agents to stand in for: any of ${AGENT_NAMES.join(", ")}. By default those of the last run, or ovs.`, "LIST") },
+    agents: {
+      ...repeatable(
+        `The agents to stand in for: any of ${AGENT_NAMES.join(", ")}. By default those of the last run, or ovs.`,
+        "LIST",
+      ),
+    },
     once: Flags.boolean({ summary: "Sync, report, and exit.", exclusive: ["check"] }),
     metrics: { ...metricsFlag.metrics, exclusive: ["check", "once"] },
   };
@@ -36,9 +55,14 @@ export class Listen extends ChangeCommand {
   async run(): Promise<void> {
     const { flags } = await this.input(Listen);
     if (flags["confirm-timeout"] !== undefined)
-      throw invalidInput("--confirm-timeout", "a server's changes cannot be taken back here", "Use --check --diff to see them first.");
+      throw invalidInput(
+        "--confirm-timeout",
+        "a server's changes cannot be taken back here",
+        "Use --check --diff to see them first.",
+      );
     const isDaemon = !flags.check && !flags.once;
-    if (isDaemon && flags.diff) throw invalidInput("--diff", "needs --check or --once", "Add --check to change nothing.");
+    if (isDaemon && flags.diff)
+      throw invalidInput("--diff", "needs --check or --once", "Add --check to change nothing.");
     const { config, model } = await this.stored((node) => node);
     const agents = agentNamesOf("--agents", flags.agents ?? model.agents ?? ["ovs"]);
     const log = new Log(flags.json);
@@ -64,7 +88,12 @@ export class Listen extends ChangeCommand {
       await team.syncOnce();
       for (let isStale = true; isStale && outcomes.length < MOST_PASSES; ) {
         const snapshot = await this.stored((node) => team.snapshot(node));
-        const outcome = await this.converge({ edit: snapshot.edit, tolerant: true, starting: outcomes.length === 0, reach: { everything: true } });
+        const outcome = await this.converge({
+          edit: snapshot.edit,
+          tolerant: true,
+          starting: outcomes.length === 0,
+          reach: { everything: true },
+        });
         outcomes.push(outcome);
         if (check) break;
         snapshot.afterwards(outcome);
@@ -77,6 +106,10 @@ export class Listen extends ChangeCommand {
     }
     const { warnings, failures } = outcomes.at(-1) as Outcome;
     if (failures[0]) throw failures[0].error;
-    this.report({ changed: outcomes.some(({ changed }) => changed), changes: outcomes.flatMap(({ changes }) => changes), warnings });
+    this.report({
+      changed: outcomes.some(({ changed }) => changed),
+      changes: outcomes.flatMap(({ changes }) => changes),
+      warnings,
+    });
   }
 }

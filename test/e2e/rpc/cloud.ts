@@ -81,7 +81,11 @@ export class TestCloud {
     await this.make("routers", "router", { name: "router", distributed, external_gateway_info });
     for (const subnet of ["red-v4", "blue-v4"])
       await this.neutron.api("PUT", `routers/${id.router}/add_router_interface`, { subnet_id: id[subnet] });
-    await this.make("floatingips", "fip", { floating_network_id: id.public, port_id: id.b, floating_ip_address: FLOATING });
+    await this.make("floatingips", "fip", {
+      floating_network_id: id.public,
+      port_id: id.b,
+      floating_ip_address: FLOATING,
+    });
   }
 
   async removeRouter(): Promise<void> {
@@ -94,10 +98,16 @@ export class TestCloud {
 
   async build(distributed: boolean): Promise<void> {
     const { id, lab } = this;
-    await this.publicNetwork("203.0.113.0/24", { allocation_pools: [{ start: "203.0.113.100", end: "203.0.113.250" }] });
+    await this.publicNetwork("203.0.113.0/24", {
+      allocation_pools: [{ start: "203.0.113.100", end: "203.0.113.250" }],
+    });
     await this.network("red", "10.0.1.0/24", {}, { allocation_pools: [{ start: "10.0.1.100", end: "10.0.1.250" }] });
     await this.network("blue", "10.0.2.0/24", {}, { allocation_pools: [{ start: "10.0.2.100", end: "10.0.2.250" }] });
-    await this.network("green", "10.0.3.0/24", { "provider:network_type": "vlan", "provider:segmentation_id": 103, ...PROVIDER });
+    await this.network("green", "10.0.3.0/24", {
+      "provider:network_type": "vlan",
+      "provider:segmentation_id": 103,
+      ...PROVIDER,
+    });
     await this.make("security-groups", "web", { name: "web" });
     await this.allow("icmp", { protocol: "icmp" });
     await this.allow("http", { protocol: "tcp", port_range_min: 80, port_range_max: 80 });
@@ -114,7 +124,11 @@ export class TestCloud {
   }
 
   async becomes(collection: string, name: string, status: string): Promise<void> {
-    await waitFor(async () => (await this.neutron.show(collection, this.id[name])).status === status, `${name} to be ${status}`, 90);
+    await waitFor(
+      async () => (await this.neutron.show(collection, this.id[name])).status === status,
+      `${name} to be ${status}`,
+      90,
+    );
   }
 
   async aliveAgents(): Promise<string[]> {
@@ -145,7 +159,9 @@ export class TestCloud {
       "floating IP, outbound": on("b").tcp(OUTSIDE, 80, patient),
       "floating IP, inbound": on("outside").tcp(FLOATING, 80, patient),
     };
-    expect(Object.fromEntries(await Promise.all(Object.entries(seen).map(async ([what, result]) => [what, await result])))).toEqual({
+    expect(
+      Object.fromEntries(await Promise.all(Object.entries(seen).map(async ([what, result]) => [what, await result]))),
+    ).toEqual({
       "across VXLAN": true,
       "across VLAN": true,
       "routed, on one node": true,
