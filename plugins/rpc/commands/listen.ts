@@ -42,14 +42,12 @@ export class Listen extends ChangeCommand {
   ];
   static override flags = {
     yes: Flags.boolean({ char: "y", summary: "Let the server's resources replace those that files or commands made." }),
-    agents: {
-      ...repeatable(
-        `The agents to stand in for: any of ${AGENT_NAMES.join(", ")}. By default those of the last run, or ovs.`,
-        "LIST",
-      ),
-    },
+    agents: repeatable(
+      `The agents to stand in for: any of ${AGENT_NAMES.join(", ")}. By default those of the last run, or ovs.`,
+      "LIST",
+    ),
     once: Flags.boolean({ summary: "Sync, report, and exit.", exclusive: ["check"] }),
-    metrics: { ...metricsFlag.metrics, exclusive: ["check", "once"] },
+    metrics: { ...metricsFlag.metrics, exclusive: ["check", "once"] } as typeof metricsFlag.metrics,
   };
 
   async run(): Promise<void> {
