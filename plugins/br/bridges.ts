@@ -44,7 +44,8 @@ export const bridge = (node: Node, name: string): BridgeObject => ({
     ...withoutUndefined({ hwaddr: inheritedMac(node, name) }),
     ...(isVendorDatapath(node) && { fwd_mode: "openflow" }),
   },
-  exclusive: node.surroundings.starting && node.option(bridgeOptions.dropFlowsOnStart),
+  // Under a server, the flows that are found are those of Neutron's agent, which at its own start clears the bridge too.
+  exclusive: node.surroundings.starting && (node.model.serverDriven || node.option(bridgeOptions.dropFlowsOnStart)),
 });
 
 function* interconnection(node: Node, physical: PhysicalBridge): Iterable<HostObject> {

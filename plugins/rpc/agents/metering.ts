@@ -1,5 +1,5 @@
 import { field as f, indexBy, type MeteringLabel, type MeteringLabelRule, type Outcome, same } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import type { Lane } from "../sync/lanes.ts";

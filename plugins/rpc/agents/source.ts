@@ -12,7 +12,7 @@ import {
   type Work,
   type WorkSource,
 } from "nucleon";
-import { z } from "zod";
+import * as z from "zod";
 import { firewallDriverOf } from "../../firewall/index.ts";
 import type { MessagingLog } from "../messaging/rabbit.ts";
 import type { Transport } from "../messaging/transport.ts";
