@@ -29,6 +29,8 @@ import * as qos from "../plugins/qos/index.ts";
 import qosPjson from "../plugins/qos/package.json" with { type: "json" };
 import * as rpc from "../plugins/rpc/index.ts";
 import rpcPjson from "../plugins/rpc/package.json" with { type: "json" };
+import * as server from "../plugins/server/index.ts";
+import serverPjson from "../plugins/server/package.json" with { type: "json" };
 import * as tooling from "../plugins/tooling/index.ts";
 import toolingPjson from "../plugins/tooling/package.json" with { type: "json" };
 import * as vpc from "../plugins/vpc/index.ts";
@@ -50,6 +52,7 @@ export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
   { pjson: meteringPjson, module: metering },
   { pjson: nodePjson, module: node },
   { pjson: rpcPjson, module: rpc },
+  { pjson: serverPjson, module: server },
   { pjson: ansiblePjson, module: ansible },
   { pjson: labPjson, module: lab },
   { pjson: toolingPjson, module: tooling },

@@ -1,0 +1,87 @@
+import { sql } from "kysely";
+import { DeviceOwner, field, SCHEMAS } from "nucleon";
+import * as z from "zod";
+import type { Context } from "../api/context.ts";
+import { conflict } from "../api/errors.ts";
+import { newStandard, pick, present, presentOne } from "../api/resource.ts";
+import { AgentType } from "../resources/liveness.ts";
+import { addPort, removePort, savePort } from "../resources/port-store.ts";
+import { ports } from "../resources/ports.ts";
+import { RESERVED_DHCP_PORT, scheduleWaiting } from "../resources/scheduling.ts";
+import { subnets } from "../resources/subnets.ts";
+import type { Network } from "../storage/tables.ts";
+import { allOf, is } from "../storage/transaction.ts";
+import { type Calls, host, ids, reads, writes } from "./call.ts";
+
+/** A disabled agent serves nothing, though its networks stay assigned to it. */
+const servedBy = ({ db }: Context, where: string, id?: string): Promise<Network[]> =>
+  db.all(
+    "networks",
+    allOf([
+      ...(id ? [is("id", id)] : []),
+      sql`id in (select network_id from dhcp_bindings join agents on agents.id = agent_id where host = ${where} and agents.admin_state_up)`,
+    ]),
+  );
+
+async function infoOf(context: Context, network: Network): Promise<object> {
+  const where = { network_id: network.id };
+  return {
+    ...pick(network, "id", "project_id", "admin_state_up", "mtu"),
+    tenant_id: network.project_id,
+    subnets: await present(context, subnets, await context.db.all("subnets", where)),
+    non_local_subnets: [],
+    ports: await present(context, ports, await context.db.all("ports", where)),
+  };
+}
+
+const port = z.object({
+  port: z.object({ network_id: field.id, device_id: field.text, fixed_ips: SCHEMAS.ports.shape.fixed_ips }),
+});
+
+export const dhcpCalls: Calls = {
+  get_active_networks_info: writes({ host }, async (context, args) => {
+    await scheduleWaiting(context, AgentType.DHCP);
+    const answer = [];
+    for (const network of await servedBy(context, args.host)) answer.push(await infoOf(context, network));
+    return answer;
+  }),
+
+  /** Null for a network that has gone, or has left the host: an old message must not bring it back. */
+  get_network_info: reads({ host, network_id: field.id }, async (context, args) => {
+    const [network] = await servedBy(context, args.host, args.network_id);
+    return network && infoOf(context, network);
+  }),
+
+  create_dhcp_port: writes({ host, port }, async (context, args) => {
+    const { network_id, device_id } = args.port.port;
+    const [network] = await servedBy(context, args.host, network_id);
+    if (!network) return null;
+    const fields = { ...args.port.port, device_owner: DeviceOwner.DHCP, "binding:host_id": args.host };
+    // The answer to an earlier attempt may have been lost.
+    const made = await context.db.first("ports", { network_id, device_id, device_owner: DeviceOwner.DHCP });
+    return presentOne(
+      context,
+      ports,
+      await (made ? savePort(context, made, fields) : addPort(context, newStandard(network.project_id), fields)),
+    );
+  }),
+
+  update_dhcp_port: writes({ host, port_id: field.id, port }, async (context, args) => {
+    const { network_id, ...fields } = args.port.port;
+    const found = await context.db.first("ports", { id: args.port_id, network_id, device_owner: DeviceOwner.DHCP });
+    if (!found || (await servedBy(context, args.host, network_id)).length === 0) return null;
+    if (![RESERVED_DHCP_PORT, fields.device_id].includes(found.device_id))
+      throw conflict("DhcpPortInUse", `Another agent has taken port ${found.id}.`);
+    return presentOne(context, ports, await savePort(context, found, { ...fields, "binding:host_id": args.host }));
+  }),
+
+  release_dhcp_port: writes({ network_id: field.id, device_id: field.text }, async (context, where) => {
+    for (const own of await context.db.all("ports", { ...where, device_owner: DeviceOwner.DHCP }))
+      await removePort(context, own);
+  }),
+
+  dhcp_ready_on_ports: writes({ port_ids: ids }, async (context, { port_ids }) => {
+    for (const waiting of await context.db.all("ports", { id: port_ids, awaits_dhcp: true }))
+      await savePort(context, waiting, { awaits_dhcp: false });
+  }),
+};

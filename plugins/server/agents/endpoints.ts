@@ -1,0 +1,32 @@
+import { type Endpoint, type Handler, parsed, RemoteError, Topic } from "../../rpc/index.ts";
+import { SYSTEM } from "../api/context.ts";
+import { ApiError } from "../api/errors.ts";
+import type { Service } from "../service.ts";
+import type { Call, Calls } from "./call.ts";
+import { dhcpCalls } from "./dhcp-calls.ts";
+import { reportCalls } from "./reports.ts";
+import { meteringCalls, routerCalls } from "./router-calls.ts";
+import { switchCalls } from "./switch-calls.ts";
+
+/** The server's side of the agents' protocol. Without a service plugin its tables are empty, and so are its answers. */
+export function endpointsOf(service: Service, host: string): Endpoint[] {
+  const handlerOf =
+    ({ access, args, answer }: Call<unknown>): Handler =>
+    (given) => {
+      const checked = parsed(args, given);
+      return service[access](SYSTEM, (context) => answer(context, checked)).catch((error: unknown) => {
+        throw error instanceof ApiError ? new RemoteError(error.type, error.message) : error;
+      });
+    };
+  const topics: Record<string, Calls> = {
+    [Topic.REPORTS]: reportCalls,
+    [Topic.CORE]: { ...switchCalls, ...dhcpCalls },
+    [Topic.L3]: routerCalls,
+    [Topic.METERING]: meteringCalls,
+  };
+  return Object.entries(topics).map(([topic, calls]) => ({
+    topic,
+    host,
+    methods: Object.fromEntries(Object.entries(calls).map(([name, call]) => [name, handlerOf(call)])),
+  }));
+}

@@ -1,0 +1,94 @@
+import { DeviceOwner, indexBy, isTunnelType, same, unique } from "nucleon";
+import { tunnelTypesOf } from "../resources/binding.ts";
+import { AgentType } from "../resources/liveness.ts";
+import { SEGMENT, TYPE } from "../resources/segments.ts";
+import type { Agent, Port } from "../storage/tables.ts";
+import { allOf, type Transaction } from "../storage/transaction.ts";
+import { latestOf, type News, versionsOf } from "./news.ts";
+
+type Entry = [mac: string, ip: string];
+
+/** "Send this network's broadcasts to that endpoint." */
+const FLOOD: Entry = ["00:00:00:00:00:00", "0.0.0.0"];
+
+export const activeOn = (port: Port | undefined): string[] => (port?.status === "ACTIVE" ? port.wired_on : []);
+
+export function endpointOf(agent: Agent | undefined): string | undefined {
+  const ip = agent?.agent_type === AgentType.OVS ? agent.configurations.tunneling_ip : undefined;
+  return typeof ip === "string" ? ip : undefined;
+}
+
+const tunnelsOf = (agent: Agent | undefined): object[] => {
+  const tunnel_ip = endpointOf(agent);
+  return agent && tunnel_ip ? tunnelTypesOf(agent).map((tunnel_type) => ({ tunnel_ip, tunnel_type })) : [];
+};
+
+export function announceTunnels(news: News): void {
+  for (const { before, after } of news.changes("agents")) {
+    if (same(tunnelsOf(before), tunnelsOf(after))) continue;
+    for (const tunnel of tunnelsOf(before)) news.toSwitches("tunnel-delete", "1.0", "tunnel_delete", { ...tunnel });
+    for (const tunnel of tunnelsOf(after)) news.toSwitches("tunnel-update", "1.0", "tunnel_update", { ...tunnel });
+  }
+}
+
+/** A distributed interface is on many hosts with one MAC, so nothing is ever sent to it through a tunnel. */
+const entriesOf = (port: Port | undefined, host: string): Entry[] =>
+  port && activeOn(port).includes(host) && port.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE
+    ? port.fixed_ips.map(({ ip_address }) => [port.mac_address, ip_address])
+    : [];
+
+const distributedOn = (db: Transaction, host: string, scope: { network_id?: string } = {}) =>
+  allOf([
+    db.matching<"ports">({ ...scope, status: "ACTIVE", device_owner: DeviceOwner.DISTRIBUTED_INTERFACE }),
+    db.holds("wired_on", host),
+  ]);
+
+const hasActivePort = async (db: Transaction, network_id: string, host: string): Promise<boolean> =>
+  Boolean(
+    (await db.first("ports", { network_id, "binding:host_id": host, status: "ACTIVE" })) ??
+      (await db.first("ports", distributedOn(db, host, { network_id }))),
+  );
+
+/** Tells every switch behind which tunnel endpoint each active port is. */
+export async function announceForwarding(news: News): Promise<void> {
+  const { db } = news.context;
+  const send = async (
+    verb: "add" | "remove",
+    port: Port,
+    endpoint: string | undefined,
+    entries: Entry[],
+  ): Promise<void> => {
+    const id = port.network_id;
+    const network = await news.once(`network ${id}`, () => db.find("networks", id));
+    if (!network || !isTunnelType(network[TYPE]) || !endpoint || entries.length === 0) return;
+    const fdb_entries = {
+      [id]: { segment_id: network[SEGMENT], network_type: network[TYPE], ports: { [endpoint]: entries } },
+    };
+    news.toSwitches("l2population-update", "1.0", `${verb}_fdb_entries`, { fdb_entries });
+  };
+
+  for (const change of news.changes("agents").filter(({ before, after }) => endpointOf(before) !== endpointOf(after))) {
+    const { host } = latestOf(change);
+    for (const port of [
+      ...(await db.all("ports", { "binding:host_id": host, status: "ACTIVE" })),
+      ...(await db.all("ports", distributedOn(db, host))),
+    ]) {
+      await send("remove", port, endpointOf(change.before), [FLOOD, ...entriesOf(port, host)]);
+      await send("add", port, endpointOf(change.after), [FLOOD, ...entriesOf(port, host)]);
+    }
+  }
+
+  const switches = indexBy(news.agents.filter(endpointOf), ({ host }) => host);
+  for (const change of news.changes("ports")) {
+    const port = latestOf(change);
+    for (const host of unique(versionsOf(change).flatMap(activeOn))) {
+      const [was, is] = [activeOn(change.before).includes(host), activeOn(change.after).includes(host)];
+      const [old, now] = [entriesOf(change.before, host), entriesOf(change.after, host)];
+      const only = (these: Entry[], others: Entry[]): Entry[] =>
+        these.filter((entry) => !others.some((other) => same(entry, other)));
+      const isLast = !is && !(await hasActivePort(db, port.network_id, host));
+      await send("add", port, endpointOf(switches.get(host)), [...(was ? [] : [FLOOD]), ...only(now, old)]);
+      await send("remove", port, endpointOf(switches.get(host)), [...(isLast ? [FLOOD] : []), ...only(old, now)]);
+    }
+  }
+}

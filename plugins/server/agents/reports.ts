@@ -1,0 +1,60 @@
+import { field, same } from "nucleon";
+import * as z from "zod";
+import type { Context } from "../api/context.ts";
+import { AgentType, isAlive } from "../resources/liveness.ts";
+import { savePort } from "../resources/port-store.ts";
+import { scheduleWaiting } from "../resources/scheduling.ts";
+import type { Agent } from "../storage/tables.ts";
+import { type Calls, host, reads, writes } from "./call.ts";
+
+const state = z.object({
+  agent_type: field.text,
+  binary: field.text,
+  topic: field.text,
+  host,
+  availability_zone: field.orNull(field.text),
+  configurations: z.record(z.string(), z.unknown()).default({}),
+  start_flag: z.boolean().nullish(),
+});
+
+/** Gives an agent that has come, come back or changed whatever has waited for one like it. */
+async function welcome(context: Context, agent: Agent): Promise<void> {
+  await scheduleWaiting(context, agent.agent_type);
+  if (agent.agent_type !== AgentType.OVS) return;
+  for (const port of await context.db.all("ports", {
+    "binding:host_id": agent.host,
+    "binding:vif_type": "binding_failed",
+  }))
+    await savePort(context, port, {});
+}
+
+export const reportCalls: Calls = {
+  /** Liveness goes by the server's clock, so a node's may be wrong. */
+  report_state: writes({ agent_state: z.object({ agent_state: state }) }, async (context, args) => {
+    const { db, config } = context;
+    const { start_flag, ...reported } = args.agent_state.agent_state;
+    const now = new Date().toISOString();
+    const known = await db.first("agents", { agent_type: reported.agent_type, host: reported.host });
+    const verdict = !known ? "new" : isAlive(config, known) ? "alive" : "revived";
+    const agent = known
+      ? await db.update("agents", known, {
+          ...reported,
+          heartbeat_timestamp: now,
+          started_at: start_flag ? now : undefined,
+        })
+      : await db.insert("agents", {
+          ...reported,
+          id: crypto.randomUUID(),
+          admin_state_up: true,
+          description: null,
+          created_at: now,
+          started_at: now,
+          heartbeat_timestamp: now,
+        });
+    const reach = ({ configurations: all }: Agent): unknown => [all.bridge_mappings, all.tunnel_types, all.agent_mode];
+    if (!known || verdict === "revived" || start_flag || !same(reach(known), reach(agent)))
+      await welcome(context, agent);
+    return verdict;
+  }),
+  has_alive_neutron_server: reads({}, async () => true),
+};

@@ -1,0 +1,175 @@
+import { sql } from "kysely";
+import { DeviceOwner, field, isRouterInterface, prefixOf, unique } from "nucleon";
+import * as z from "zod";
+import type { Context } from "../api/context.ts";
+import { newStandard, pick, present, presentOne } from "../api/resource.ts";
+import { onSubnet } from "../resources/addresses.ts";
+import { floatingIps } from "../resources/floating-ips.ts";
+import { AgentType } from "../resources/liveness.ts";
+import { meteringLabelRules } from "../resources/metering.ts";
+import { addPort, removePort } from "../resources/port-store.ts";
+import { ports } from "../resources/ports.ts";
+import { hostsOf, isServed, portsOf } from "../resources/router-ports.ts";
+import { routers } from "../resources/routers.ts";
+import { scheduleWaiting } from "../resources/scheduling.ts";
+import type { Agent, Port, Router, Subnet } from "../storage/tables.ts";
+import { anyOf, is, type Transaction } from "../storage/transaction.ts";
+import { type Calls, host, ids, reads, writes } from "./call.ts";
+
+const agentOn = (db: Transaction, where: string): Promise<Agent | undefined> =>
+  db.first("agents", { agent_type: AgentType.L3, host: where, admin_state_up: true });
+
+const modeOf = (agent: Agent | undefined): string => String(agent?.configurations.agent_mode ?? "legacy");
+
+async function routersOf(db: Transaction, agent: Agent | undefined, only?: string[]): Promise<Router[]> {
+  if (!agent) return [];
+  const drawnHere = sql<boolean>`id in (select device_id from ports where device_owner = ${DeviceOwner.DISTRIBUTED_INTERFACE}
+    and network_id in (select network_id from ports where "binding:host_id" = ${agent.host} and ${isServed}))`;
+  if (!only)
+    return db.all("routers", anyOf([is("agent_id", agent.id), ...(modeOf(agent) === "legacy" ? [] : [drawnHere])]));
+  const here = [];
+  for (const router of await db.all("routers", { id: only }))
+    if (
+      router.agent_id === agent.id ||
+      (modeOf(agent) !== "legacy" && (await hostsOf(db, router, agent.host)).length > 0)
+    )
+      here.push(router);
+  return here;
+}
+
+async function routerPortBody(context: Context, port: Port): Promise<object> {
+  const subnets = await context.db.all("subnets", { network_id: port.network_id });
+  const holds = ({ id }: Subnet): boolean => port.fixed_ips.some(({ subnet_id }) => subnet_id === id);
+  const outline = (subnet: Subnet): object =>
+    pick(subnet, "id", "cidr", "gateway_ip", "dns_nameservers", "ipv6_ra_mode");
+  return {
+    ...(await presentOne(context, ports, port)),
+    fixed_ips: port.fixed_ips.map((ip) => ({
+      ...ip,
+      prefixlen: prefixOf((subnets.find(({ id }) => id === ip.subnet_id) as Subnet).cidr),
+    })),
+    subnets: subnets.filter(holds).map(outline),
+    extra_subnets: subnets.filter((subnet) => !holds(subnet)).map(outline),
+    mtu: (await context.db.get("networks", port.network_id)).mtu,
+  };
+}
+
+/** A distributed router translates on its port's host, or with its SNAT when that host has no way out. */
+async function floatingIpBodies(context: Context, router: Router, agent: Agent): Promise<object[]> {
+  const { db } = context;
+  const bodies = await present(context, floatingIps, await db.all("floatingips", { router_id: router.id }));
+  if (!router.distributed) return bodies;
+  const here = [];
+  for (const body of bodies) {
+    const where = (await db.get("ports", body.port_id as string))["binding:host_id"];
+    const isLocal = ["dvr", "dvr_snat"].includes(
+      modeOf(await db.first("agents", { agent_type: AgentType.L3, host: where })),
+    );
+    if (isLocal && where === agent.host) here.push({ ...body, host: where });
+    else if (!isLocal && (router.agent_id === agent.id || where === agent.host))
+      here.push({ ...body, host: where, dvr_snat_bound: true });
+  }
+  return here;
+}
+
+const fipGatewayOf = ({ id }: Agent, network_id: string) => ({
+  network_id,
+  device_id: id,
+  device_owner: DeviceOwner.FIP_GATEWAY,
+});
+
+async function routerBody(context: Context, router: Router, agent: Agent): Promise<object> {
+  const { db } = context;
+  const own = await portsOf(db, router);
+  const gateway = own.find(({ id }) => id === router.gw_port_id);
+  const bodies = (list: Port[]): Promise<object[]> => Array.fromAsync(list, (port) => routerPortBody(context, port));
+  return {
+    ...(await presentOne(context, routers, router)),
+    ...pick(router, "gw_port_id", "enable_snat"),
+    gw_port: gateway && (await routerPortBody(context, gateway)),
+    gw_port_host: (await db.find("agents", router.agent_id))?.host,
+    _interfaces: await bodies(own.filter(isRouterInterface)),
+    _snat_router_interfaces: await bodies(own.filter((port) => port.device_owner === DeviceOwner.ROUTER_SNAT)),
+    _floatingip_agent_interfaces: await bodies(
+      gateway && router.distributed ? await db.all("ports", fipGatewayOf(agent, gateway.network_id)) : [],
+    ),
+    _floatingips: await floatingIpBodies(context, router, agent),
+  };
+}
+
+export const routerCalls: Calls = {
+  get_router_ids: writes({ host }, async (context, args) => {
+    await scheduleWaiting(context, AgentType.L3);
+    return (await routersOf(context.db, await agentOn(context.db, args.host))).map(({ id }) => id);
+  }),
+
+  sync_routers: reads({ host, router_ids: ids.unwrap().optional() }, async (context, args) => {
+    const agent = await agentOn(context.db, args.host);
+    const hosted = await routersOf(context.db, agent, args.router_ids?.length ? args.router_ids : undefined);
+    return Array.fromAsync(hosted, (router) => routerBody(context, router, agent as Agent));
+  }),
+
+  update_floatingip_statuses: writes(
+    { router_id: field.id, fip_statuses: z.record(z.string(), field.oneOf("ACTIVE", "DOWN", "ERROR")) },
+    async ({ db }, args) => {
+      for (const floatingIp of await db.all("floatingips", {
+        id: Object.keys(args.fip_statuses),
+        router_id: args.router_id,
+      }))
+        await db.update("floatingips", floatingIp, { status: args.fip_statuses[floatingIp.id] });
+    },
+  ),
+
+  get_ports_by_subnet: reads({ subnet_id: field.id }, async (context, { subnet_id }) =>
+    present(context, ports, await context.db.all("ports", onSubnet(subnet_id))),
+  ),
+
+  get_agent_gateway_port: writes({ host, network_id: field.id }, async (context, args) => {
+    const { db } = context;
+    const agent = await agentOn(db, args.host);
+    if (!agent || !(await db.first("ports", { network_id: args.network_id, device_owner: DeviceOwner.ROUTER_GATEWAY })))
+      return null;
+    const fields = fipGatewayOf(agent, args.network_id);
+    const port =
+      (await db.first("ports", fields)) ??
+      (await addPort(context, newStandard(""), { ...fields, "binding:host_id": args.host }));
+    return routerPortBody(context, port);
+  }),
+
+  delete_agent_gateway_port: writes({ host, network_id: field.id }, async (context, args) => {
+    const where = { network_id: args.network_id, device_owner: DeviceOwner.FIP_GATEWAY, "binding:host_id": args.host };
+    for (const port of await context.db.all("ports", where)) await removePort(context, port);
+  }),
+};
+
+export const meteringCalls: Calls = {
+  get_sync_data_metering: reads({ host }, async (context, args) => {
+    const { db } = context;
+    const hosted = await routersOf(db, await agentOn(db, args.host));
+    const labels = await db.all(
+      "metering_labels",
+      anyOf([is("shared", true), db.among("project_id", unique(hosted.map((router) => router.project_id)))]),
+    );
+    const rules = await present(
+      context,
+      meteringLabelRules,
+      await db.all("metering_label_rules", { metering_label_id: labels.map(({ id }) => id) }),
+    );
+    return hosted.flatMap((router) => {
+      const _metering_labels = labels
+        .filter(({ shared, project_id }) => shared || project_id === router.project_id)
+        .map((label) => ({
+          ...pick(label, "id", "name", "shared"),
+          rules: rules.filter((rule) => rule.metering_label_id === label.id),
+        }));
+      return _metering_labels.length > 0
+        ? [
+            {
+              ...pick(router, "id", "name", "project_id", "admin_state_up", "status", "gw_port_id", "distributed"),
+              _metering_labels,
+            },
+          ]
+        : [];
+    });
+  }),
+};

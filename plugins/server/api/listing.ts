@@ -1,0 +1,143 @@
+import { sql } from "kysely";
+import { didYouMean, quote } from "nucleon";
+import { serverOpt } from "../options.ts";
+import { isJsonColumn } from "../storage/tables.ts";
+import { allOf, anyOf, type Condition, is, timestamp } from "../storage/transaction.ts";
+import { type Attribute, enabled, parse } from "./attributes.ts";
+import { type Context, isAdmin } from "./context.ts";
+import { badRequest, invalid, malformed } from "./errors.ts";
+import { lookUp, pluralOf, present, type ResourceType, type View, visible } from "./resource.ts";
+
+const CONTROLS = ["fields", "limit", "marker", "page_reverse", "sort_key", "sort_dir", "verbose"];
+const MOST_PARAMETERS = 500;
+
+type SortKey = { column: string; ascending: boolean };
+
+/** The attributes that this caller may filter and sort by. */
+const columnsOf = (context: Context, { attributes }: ResourceType): Map<string, Attribute> =>
+  new Map(
+    Object.entries(enabled(context.config, attributes)).filter(
+      ([name, { computed, hidden, admin }]) =>
+        !computed && !hidden && !isJsonColumn(name) && (admin !== "see" || isAdmin(context)),
+    ),
+  );
+
+const columnOf = (name: string): string => (name === "tenant_id" ? "project_id" : name);
+
+function commonFilters({ db }: Context, { attributes }: ResourceType): Record<string, (values: string[]) => Condition> {
+  const tags = (values: string[]): Condition[] =>
+    values.flatMap((value) => value.split(",")).map((tag) => db.holds("tags", tag));
+  const since = ([text = ""]: string[]): Condition => {
+    const time = Date.parse(/T[\d:.]+$/.test(text) ? `${text}Z` : text);
+    if (Number.isNaN(time)) throw invalid(`changed_since: ${quote(text)} is not a time in ISO 8601.`);
+    return sql`updated_at >= ${timestamp(time)}`;
+  };
+  return {
+    ...("updated_at" in attributes && { changed_since: since }),
+    ...("tags" in attributes && {
+      tags: (values) => allOf(tags(values)),
+      "tags-any": (values) => anyOf(tags(values)),
+      "not-tags": (values) => sql`not ${allOf(tags(values))}`,
+      "not-tags-any": (values) => sql`not ${anyOf(tags(values))}`,
+    }),
+  };
+}
+
+/** A value that the attribute cannot have matches nothing: clients try a name as an id, and the other way round. */
+function equalsAny(column: string, { schema, invalid }: Attribute, texts: string[]): Condition {
+  const isFlag = typeof schema.safeParse("true").data === "boolean";
+  const values = texts.flatMap((text) => {
+    const value = isFlag ? parse(schema, text, column, invalid) : schema.safeParse(text).data;
+    return value === undefined ? [] : [value];
+  });
+  return anyOf(values.map((value) => is(column, value)));
+}
+
+function conditionsOf(context: Context, type: ResourceType, query: URLSearchParams): Condition[] {
+  const columns = columnsOf(context, type);
+  const special = new Map(Object.entries(commonFilters(context, type)));
+  for (const [name, filter] of Object.entries(type.filters ?? {}))
+    special.set(name, (values) => filter(context, values));
+  return [...new Set(query.keys())]
+    .filter((name) => !CONTROLS.includes(name))
+    .map((name) => {
+      const [filter, attribute] = [special.get(name), columns.get(columnOf(name))];
+      if (filter) return filter(query.getAll(name));
+      if (attribute) return equalsAny(columnOf(name), attribute, query.getAll(name));
+      const hint = didYouMean(name, [...columns.keys(), ...special.keys()]) ?? "";
+      throw malformed(`You cannot filter ${pluralOf(type)} by ${quote(name)}. ${hint}`.trim());
+    });
+}
+
+function sortKeysOf(context: Context, type: ResourceType, query: URLSearchParams): SortKey[] {
+  const [keys, directions] = [query.getAll("sort_key"), query.getAll("sort_dir")];
+  if (keys.length !== directions.length) throw malformed("Each sort_key needs one sort_dir.");
+  const sortKeys = keys.map((key, index) => {
+    const direction = directions[index] as string;
+    if (!columnsOf(context, type).has(columnOf(key)))
+      throw malformed(`You cannot sort ${pluralOf(type)} by ${quote(key)}.`);
+    if (!["asc", "desc"].includes(direction)) throw malformed(`sort_dir is asc or desc, not ${quote(direction)}.`);
+    return { column: columnOf(key), ascending: direction === "asc" };
+  });
+  return [...sortKeys, { column: "id", ascending: true }].filter(
+    ({ column }, index, all) => all.findIndex((other) => other.column === column) === index,
+  );
+}
+
+/** Null sorts before every value. An id is never null, and saying nothing lets its index serve. */
+const orderOf = ({ column, ascending }: SortKey) =>
+  sql`${sql.ref(column)} ${sql.raw(ascending ? "asc" : "desc")} ${sql.raw(column === "id" ? "" : ascending ? "nulls first" : "nulls last")}`;
+
+/** The rows that sort after the marker. */
+function beyond(marker: View, keys: readonly SortKey[]): Condition {
+  const past = ({ column, ascending }: SortKey): Condition => {
+    const [name, value] = [sql.ref(column), marker[column]];
+    if (value === null) return ascending ? sql`${name} is not null` : sql`false`;
+    return ascending ? sql`${name} > ${value}` : sql`(${name} < ${value} or ${name} is null)`;
+  };
+  return anyOf(
+    keys.map((key, index) =>
+      allOf([...keys.slice(0, index).map(({ column }) => is(column, marker[column])), past(key)]),
+    ),
+  );
+}
+
+function limitOf({ config }: Context, query: URLSearchParams): number | undefined {
+  const text = query.get("limit") ?? "0";
+  if (!/^\d{1,9}$/.test(text)) throw badRequest("BadRequest", `limit is a whole number from 0 up, not ${quote(text)}.`);
+  const limits = [Number(text), config.get(serverOpt.pageLimit)].filter((limit) => limit > 0);
+  return limits.length > 0 ? Math.min(...limits) : undefined;
+}
+
+function link(url: URL, rel: "next" | "previous", marker: string | undefined): View {
+  const target = new URL(url);
+  for (const name of ["marker", "page_reverse"]) target.searchParams.delete(name);
+  if (marker) target.searchParams.set("marker", marker);
+  if (rel === "previous") target.searchParams.set("page_reverse", "True");
+  return { rel, href: target.href };
+}
+
+/** The body of a listing: filtered, sorted and cut to a page by the database. */
+export async function list(context: Context, type: ResourceType, url: URL, ...scope: Condition[]): Promise<View> {
+  const query = url.searchParams;
+  if ([...query.values()].flatMap((value) => value.split(",")).length > MOST_PARAMETERS)
+    throw malformed(`The query has more than ${MOST_PARAMETERS} values.`);
+  const conditions = [visible(context, type), ...scope, ...conditionsOf(context, type, query)];
+  const limit = limitOf(context, query);
+  const isBackwards = limit !== undefined && query.get("page_reverse")?.toLowerCase() === "true";
+  const keys = sortKeysOf(context, type, query).map((key) => ({ ...key, ascending: key.ascending !== isBackwards }));
+  const marker = query.get("marker");
+  if (marker) conditions.push(beyond({ ...(await lookUp(context, type, marker)) }, keys));
+
+  const rows = await context.db.select(type.table, allOf(conditions), { order: keys.map(orderOf), limit });
+  if (isBackwards) rows.reverse();
+  const isFull = rows.length === limit;
+  const links = [
+    ...(isFull || isBackwards ? [link(url, "next", rows.at(-1)?.id)] : []),
+    ...(isFull || !isBackwards ? [link(url, "previous", rows[0]?.id)] : []),
+  ];
+  return {
+    [pluralOf(type)]: await present(context, type, rows, query.getAll("fields").filter(Boolean)),
+    ...(limit !== undefined && { [`${pluralOf(type)}_links`]: links }),
+  };
+}

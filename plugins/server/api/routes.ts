@@ -1,0 +1,224 @@
+import { field, isRecord, quote, unique } from "nucleon";
+import { requireRoom } from "../resources/quotas.ts";
+import type { Rows, Standard, Table } from "../storage/tables.ts";
+import { type Condition, is } from "../storage/transaction.ts";
+import { distinct, enabled, parse, readValues, text } from "./attributes.ts";
+import { type Context, isAdmin, owns, requireAdmin } from "./context.ts";
+import { ApiError, forbidden, malformed, notFound } from "./errors.ts";
+import { list } from "./listing.ts";
+import {
+  lookUp,
+  lookUpOwn,
+  newStandard,
+  nounOf,
+  pluralOf,
+  present,
+  presentOne,
+  type ResourceType,
+} from "./resource.ts";
+
+export interface ApiRequest {
+  url: URL;
+  /** A parameter of the route's path. */
+  param(name: string): string;
+  body: unknown;
+  /** The revision that `If-Match` asks for. */
+  revision?: number;
+}
+
+export interface Route {
+  method: "GET" | "POST" | "PUT" | "DELETE";
+  /** Below /v2.0. */
+  path: string;
+  /** Of success, where it is not the method's usual one. */
+  status?: 201 | 204;
+  /** A GET that needs a write transaction. */
+  writes?: boolean;
+  /** Returns the reply's body, if it has one. */
+  handle(context: Context, request: ApiRequest): Promise<object | undefined>;
+}
+
+/** The core plugin, or one of `service_plugins`. */
+export interface ApiPlugin {
+  /** Its extensions' aliases, and what each stands for. */
+  extensions: Record<string, string>;
+  resources: readonly ResourceType[];
+  routes: readonly Route[];
+}
+
+/** The value under the body's one key. */
+export function unwrap(body: unknown, key: string): unknown {
+  if (!isRecord(body) || body[key] === undefined)
+    throw malformed(`The body must be a JSON object with the key "${key}".`);
+  const other = Object.keys(body).find((name) => name !== key);
+  if (other !== undefined) throw malformed(`The body has ${quote(other)} beside "${key}".`);
+  return body[key];
+}
+
+function projectOf(context: Context, { project_id, tenant_id }: Record<string, unknown>): string {
+  const [project = context.caller.project_id, ...others] = unique(
+    [project_id, tenant_id].filter((id) => id !== undefined),
+  );
+  if (others.length > 0) throw malformed("project_id and tenant_id differ, and they are two names of one attribute.");
+  if (!owns(context, { project_id: project }))
+    throw malformed("Only an admin may create something for another project.");
+  return project as string;
+}
+
+/** Makes one resource from a request's attributes. `preset` holds what no request can give: its id, or its parent. */
+export async function create<T extends Table>(
+  context: Context,
+  type: ResourceType<T>,
+  body: unknown,
+  preset: { id?: string; [column: string]: unknown } = {},
+): Promise<Rows[T]> {
+  const values = readValues(context, enabled(context.config, type.attributes), body, "create");
+  const standard = newStandard(projectOf(context, values), values.description as string | undefined, preset.id);
+  if (!type.create) throw new Error(`${type.table} cannot be created`);
+  return context.db.latest(type.table, await type.create(context, { ...values, ...preset }, standard));
+}
+
+function requireRevision(row: object, { revision }: ApiRequest): void {
+  const present = (row as Partial<Standard>).revision_number;
+  if (revision !== undefined && revision !== present)
+    throw new ApiError(
+      412,
+      "RevisionNumberConstraintFailed",
+      `If-Match asks for revision ${revision}, and it is ${present}.`,
+    );
+}
+
+function resourceRoutes(type: ResourceType): Route[] {
+  const { path, singular, parent } = type;
+  const parentColumn = /:(\w+)/.exec(path)?.[1] ?? "";
+  const scope = async (context: Context, { param }: ApiRequest): Promise<Condition[]> =>
+    parent ? [is(parentColumn, (await lookUp(context, parent, param(parentColumn))).id)] : [];
+  const mayWrite = (context: Context): void => {
+    if (type.adminWrites) requireAdmin(context, `change ${pluralOf(type).replaceAll("_", " ")}`);
+  };
+
+  const index: Route["handle"] = async (context, request) => {
+    await type.beforeList?.(context);
+    return list(context, type, request.url, ...(await scope(context, request)));
+  };
+
+  const show: Route["handle"] = async (context, request) => {
+    const row = await lookUp(context, type, request.param("id"), ...(await scope(context, request)));
+    return {
+      [singular]: await presentOne(context, type, row, request.url.searchParams.getAll("fields").filter(Boolean)),
+    };
+  };
+
+  const add: Route["handle"] = async (context, request) => {
+    mayWrite(context);
+    await scope(context, request);
+    const isBulk = isRecord(request.body) && pluralOf(type) in request.body;
+    const bodies = isBulk ? unwrap(request.body, pluralOf(type)) : [unwrap(request.body, singular)];
+    if (!Array.isArray(bodies) || bodies.length === 0)
+      throw malformed(`${pluralOf(type)} must be a list with something in it.`);
+    const rows = [];
+    for (const body of bodies) {
+      const fields = isBulk && isRecord(body) && singular in body ? unwrap(body, singular) : body;
+      rows.push(await create(context, type, fields, parent && { [parentColumn]: request.param(parentColumn) }));
+    }
+    if (type.quota) await requireRoom(context, type.quota);
+    const views = await present(
+      context,
+      type,
+      rows.map((row) => context.db.latest(type.table, row)),
+    );
+    return isBulk ? { [pluralOf(type)]: views } : { [singular]: views[0] };
+  };
+
+  const change: Route["handle"] = async (context, request) => {
+    const row = await lookUpOwn(context, type, request.param("id"), ...(await scope(context, request)));
+    mayWrite(context);
+    const values = readValues(
+      context,
+      enabled(context.config, type.attributes),
+      unwrap(request.body, singular),
+      "update",
+    );
+    if (!type.update) throw malformed(`A ${nounOf(type)} cannot change. Make a new one, and delete this one.`);
+    requireRevision(row, request);
+    await type.update(context, row, values);
+    return { [singular]: await presentOne(context, type, context.db.latest(type.table, row)) };
+  };
+
+  const remove: Route["handle"] = async (context, request) => {
+    const row = await lookUp(context, type, request.param("id"), ...(await scope(context, request)));
+    mayWrite(context);
+    if (!owns(context, row) && !(await type.mayRemove?.(context, row)))
+      throw forbidden(`The ${nounOf(type)} ${row.id} belongs to another project.`);
+    requireRevision(row, request);
+    await type.remove(context, row);
+    return undefined;
+  };
+
+  return [
+    { method: "GET", path, handle: index, writes: type.beforeList !== undefined },
+    ...(type.create ? [{ method: "POST", path, handle: add } as const] : []),
+    { method: "GET", path: `${path}/:id`, handle: show },
+    { method: "PUT", path: `${path}/:id`, handle: change },
+    { method: "DELETE", path: `${path}/:id`, handle: remove },
+  ];
+}
+
+const MOST_TAGS = 50;
+export const tagList = distinct(field.list(text.refine((tag) => tag !== "", "is empty"))).refine(
+  (tags) => tags.length <= MOST_TAGS,
+  `has more than ${MOST_TAGS} entries`,
+);
+
+function tagRoutes(type: ResourceType): Route[] {
+  const path = `${type.path}/:id/tags`;
+  const read = async (context: Context, { param }: ApiRequest): Promise<string[]> =>
+    ((await lookUp(context, type, param("id"))) as Standard).tags;
+  const edit = async (
+    context: Context,
+    { param }: ApiRequest,
+    next: (tags: string[]) => unknown,
+  ): Promise<string[]> => {
+    const row = await lookUpOwn(context, type, param("id"));
+    if (type.adminWrites && !isAdmin(context)) throw forbidden(`Only an admin may tag a ${nounOf(type)}.`);
+    const tags = parse(tagList, next((row as Standard).tags), "tags", "InvalidInput").sort();
+    await context.db.update(type.table, row, { tags });
+    return tags;
+  };
+  const without = (tags: string[], { param }: ApiRequest): string[] => {
+    if (!tags.includes(param("tag")))
+      throw notFound("TagNotFound", `The ${nounOf(type)} has no tag ${quote(param("tag"))}.`);
+    return tags.filter((tag) => tag !== param("tag"));
+  };
+  const editing =
+    (next: (tags: string[], request: ApiRequest) => string[]): Route["handle"] =>
+    async (context, request) =>
+      void (await edit(context, request, (tags) => next(tags, request)));
+  return [
+    { method: "GET", path, handle: async (context, request) => ({ tags: await read(context, request) }) },
+    {
+      method: "PUT",
+      path,
+      handle: async (context, request) => ({ tags: await edit(context, request, () => unwrap(request.body, "tags")) }),
+    },
+    { method: "DELETE", path, handle: editing(() => []) },
+    {
+      method: "GET",
+      path: `${path}/:tag`,
+      status: 204,
+      handle: async (context, request) => void without(await read(context, request), request),
+    },
+    {
+      method: "PUT",
+      path: `${path}/:tag`,
+      status: 201,
+      handle: editing((tags, { param }) => unique([...tags, param("tag")])),
+    },
+    { method: "DELETE", path: `${path}/:tag`, handle: editing(without) },
+  ];
+}
+
+export const routesOf = ({ resources, routes }: ApiPlugin): Route[] => [
+  ...routes,
+  ...resources.flatMap((type) => [...resourceRoutes(type), ...("tags" in type.attributes ? tagRoutes(type) : [])]),
+];

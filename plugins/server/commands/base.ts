@@ -1,0 +1,49 @@
+import {
+  ChangeCommand,
+  type Config,
+  type ConfigInput,
+  changeFlags,
+  layerConfig,
+  nodeFlags,
+  Problems,
+  printWarning,
+} from "nucleon";
+import { type Context, SYSTEM } from "../api/context.ts";
+import { checkOptions, SERVER_OPTIONS } from "../options.ts";
+
+export const checkFlag = { check: changeFlags.check };
+
+/** The server's code is loaded only by a command that uses it, so that every other command starts without it. */
+export abstract class ServerCommand extends ChangeCommand {
+  static override baseFlags = nodeFlags as typeof changeFlags;
+
+  /** Only what this run is given counts. Unlike a node, the server stores no options. */
+  protected serverConfig(input: ConfigInput = this.configInput()): Config {
+    const problems = new Problems();
+    const config = layerConfig([], input, [...this.engine.options, ...SERVER_OPTIONS], problems);
+    problems.throwIfAny();
+    for (const warning of problems.warnings) printWarning(warning);
+    checkOptions(config);
+    return config;
+  }
+
+  /** One transaction. It may run beside a server. */
+  protected async transact<T>(
+    access: "read" | "write",
+    work: (context: Context) => Promise<T>,
+    config = this.serverConfig(),
+  ): Promise<T> {
+    const { openService } = await import("../open.ts");
+    const isTrial = this.shared("check");
+    const service = await openService(
+      config,
+      this.shared("state-dir"),
+      access === "read" ? "fail" : isTrial ? "pretend" : "create",
+    );
+    try {
+      return await service[isTrial ? "rehearse" : access](SYSTEM, work);
+    } finally {
+      await service.database.close();
+    }
+  }
+}

@@ -1,0 +1,101 @@
+import { Flags } from "@oclif/core";
+import {
+  type Config,
+  type ConfigInput,
+  Log,
+  Loop,
+  listenAddressOf,
+  metricsFlag,
+  type Node,
+  opt,
+  repeatable,
+  runAsDaemon,
+} from "nucleon";
+import { AGENT_NAMES, AgentSource, agentNamesOf, messagingOpt } from "../../rpc/index.ts";
+import { SERVER_OPTIONS, serverOpt } from "../options.ts";
+import { ServerCommand } from "./base.ts";
+
+const isServersOwn = (key: string): boolean =>
+  SERVER_OPTIONS.some((option) =>
+    [option.key, option.key.replace("DEFAULT.", "")].some((name) => name.toLowerCase() === key.toLowerCase()),
+  );
+
+/** A lone node without tunnels could bind no VXLAN network, so there a network is local unless it says otherwise. */
+function tenantTypesFor(config: Config, node: Node): string | undefined {
+  if (config.isSet(serverOpt.tenantTypes) || config.isSet(messagingOpt.transportUrl)) return undefined;
+  return node.option(opt.tunnelTypes)[0] ?? "local";
+}
+
+const withAgents = <F>(flag: F): F => ({ ...flag, dependsOn: ["with-agents"] });
+
+export class Serve extends ServerCommand {
+  static override summary = "Serve Neutron's v2.0 API.";
+  static override description =
+    "The first start prints a clouds.yaml with an admin token. With --with-agents this process also does the work on this node. With a transport_url it drives `rpc listen` on other nodes.";
+  static override examples = [
+    "<%= config.bin %> <%= command.id %> --with-agents --set ovs.bridge_mappings=physnet1:br-ex",
+    "<%= config.bin %> <%= command.id %> --config-file neutron.conf --listen 0.0.0.0:9696 --tls-cert api.pem --tls-key api.key",
+  ];
+  static override flags = {
+    listen: Flags.string({ summary: "The API's address; by default 127.0.0.1:9696.", helpValue: "[HOST:]PORT" }),
+    "tls-cert": Flags.string({ summary: "Serve HTTPS with this certificate chain.", helpValue: "FILE" }),
+    "tls-key": Flags.string({ summary: "The certificate's key.", helpValue: "FILE" }),
+    "with-agents": Flags.boolean({ summary: "Run this node's agents in the same process." }),
+    agents: withAgents(repeatable(`Which of them: any of ${AGENT_NAMES.join(", ")}. By default all.`, "LIST")),
+    yes: Flags.boolean({
+      char: "y",
+      summary: "Let the server's resources replace those that files or commands made here.",
+      dependsOn: ["with-agents"],
+    }),
+    metrics: withAgents(metricsFlag.metrics),
+    worker: Flags.string({ hidden: true }),
+  };
+
+  async run(): Promise<void> {
+    const { flags } = await this.input(Serve);
+    const address = flags.listen === undefined ? undefined : listenAddressOf("--listen", flags.listen);
+    const given = this.configInput();
+    const withDefaults = (tenantTypes: string | undefined, port?: string): Config => {
+      const input = this.configInput({
+        listen: [serverOpt.bindHost, address?.host],
+        "listen's port": [serverOpt.bindPort, address?.port],
+        "tls-cert": [serverOpt.certFile, flags["tls-cert"]],
+        "tls-key": [serverOpt.keyFile, flags["tls-key"]],
+        "with-agents": [serverOpt.tenantTypes, tenantTypes],
+      });
+      const ofParent =
+        port === undefined ? [] : [{ key: serverOpt.bindPort.key, value: port, where: () => "--worker" }];
+      return this.serverConfig({ ...input, flags: [...(input.flags ?? []), ...ofParent] });
+    };
+    const nodeInput: ConfigInput = { ...given, flags: given.flags?.filter(({ key }) => !isServersOwn(key)) };
+    const { runServer, runWorker } = await import("../run.ts");
+    const setup = { stateDir: flags["state-dir"], log: new Log(flags.json), json: flags.json };
+
+    if (flags.worker !== undefined) {
+      const [parent, port, tenantTypes] = flags.worker.split(":");
+      return runWorker({ ...setup, config: withDefaults(tenantTypes || undefined, port) }, Number(parent));
+    }
+
+    let config = withDefaults(undefined);
+    const agents = flags["with-agents"] ? agentNamesOf("--agents", flags.agents ?? AGENT_NAMES) : undefined;
+    const tenantTypes =
+      agents && (await this.engine.inspect({ config: nodeInput }, true, (node) => tenantTypesFor(config, node)));
+    if (tenantTypes) config = withDefaults(tenantTypes);
+    await runServer({
+      ...setup,
+      config,
+      workerArguments: (port) => ["server", ...this.argv, "--worker", `${process.pid}:${port}:${tenantTypes ?? ""}`],
+      runAgents:
+        agents &&
+        ((transport, connected) => {
+          const { engine } = this;
+          const loop = new Loop(engine, () => nodeInput, setup.log);
+          return runAsDaemon(
+            loop,
+            new AgentSource(loop, { engine, config: nodeInput, agents, transport, yes: flags.yes }, () => connected),
+            flags.metrics,
+          );
+        }),
+    });
+  }
+}

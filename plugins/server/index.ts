@@ -1,0 +1,13 @@
+import { Serve } from "./commands/serve.ts";
+import { AddToken, ListTokens, RemoveToken, ShowToken } from "./commands/tokens.ts";
+import { Export, Import } from "./commands/transfer.ts";
+
+export const commands = {
+  server: Serve,
+  "server:export": Export,
+  "server:import": Import,
+  "server:token:add": AddToken,
+  "server:token:list": ListTokens,
+  "server:token:remove": RemoveToken,
+  "server:token:show": ShowToken,
+};

@@ -1,0 +1,74 @@
+import { hostname } from "node:os";
+import { createSecureContext } from "node:tls";
+import { type Config, errnoOf, invalidInput, type Log, messageOf, NucleonError, readInput } from "nucleon";
+import { createApp } from "./api/app.ts";
+import { serverOpt } from "./options.ts";
+import { pluginsOf } from "./resources/plugins.ts";
+import type { Service } from "./service.ts";
+
+export interface Tls {
+  cert: string;
+  key: string;
+}
+
+export interface Listener {
+  port: number;
+  /** Where clients find it. */
+  url: string;
+  /** Answers the requests under way first. */
+  stop(): Promise<void>;
+}
+
+/** The key may be in the certificate's file. */
+export function tlsOf(config: Config): Tls | undefined {
+  const [certFile, keyFile] = [config.get(serverOpt.certFile), config.get(serverOpt.keyFile)];
+  if (!(config.get(serverOpt.useTls) ?? Boolean(certFile ?? keyFile))) return undefined;
+  if (!certFile) throw invalidInput(serverOpt.certFile.key, "is not set, and TLS needs it", "Give --tls-cert FILE.");
+  const tls = { cert: readInput(certFile), key: readInput(keyFile ?? certFile) };
+  try {
+    createSecureContext(tls);
+  } catch (error) {
+    throw invalidInput(
+      config.where(serverOpt.certFile),
+      `the certificate and key cannot be used: ${messageOf(error)}`,
+      "Give both in PEM, the key without a passphrase.",
+    );
+  }
+  return tls;
+}
+
+export function urlOf(config: Config, isTls: boolean, port = config.get(serverOpt.bindPort)): string {
+  const bound = config.get(serverOpt.bindHost);
+  const host = ["0.0.0.0", "::"].includes(bound) ? hostname() : bound.includes(":") ? `[${bound}]` : bound;
+  return `${isTls ? "https" : "http"}://${host}:${port}`;
+}
+
+export function listen(service: Service, tls: Tls | undefined, log: Log): Listener {
+  const { config } = service;
+  const [host, port] = [config.get(serverOpt.bindHost), config.get(serverOpt.bindPort)];
+  try {
+    const server = Bun.serve({
+      hostname: host,
+      port,
+      tls,
+      fetch: createApp(service, pluginsOf(config), (message) => log.warn(message)).fetch,
+      development: false,
+      reusePort: config.get(serverOpt.workers) > 1,
+      idleTimeout: 120,
+      // The API has its own limit, and unlike this one it names the cause.
+      maxRequestBodySize: Number.MAX_SAFE_INTEGER,
+    });
+    return {
+      port: server.port as number,
+      url: urlOf(config, tls !== undefined, server.port),
+      stop: () => server.stop(),
+    };
+  } catch (error) {
+    const isTaken = errnoOf(error) === "EADDRINUSE";
+    throw new NucleonError(
+      isTaken ? "busy" : "host-failed",
+      `cannot listen on ${host}:${port}: ${messageOf(error)}`,
+      "Give a free port of one of this machine's addresses with --listen.",
+    );
+  }
+}

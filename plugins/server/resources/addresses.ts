@@ -1,0 +1,185 @@
+import { sql } from "kysely";
+import {
+  contains,
+  DeviceOwner,
+  eui64,
+  type FixedIp,
+  hostRangeOf,
+  type IpRange,
+  inRange,
+  ipFromNumber,
+  ipToNumber,
+  isAutoAddressed,
+  isRouterInterface,
+  poolRange,
+  rangeOf,
+} from "nucleon";
+import type { Context } from "../api/context.ts";
+import { badRequest, conflict, invalid, notFound } from "../api/errors.ts";
+import type { Port, Subnet } from "../storage/tables.ts";
+import type { Condition, Transaction } from "../storage/transaction.ts";
+
+export type WantedIp = Partial<FixedIp>;
+type Holder = Pick<Port, "id" | "network_id" | "mac_address" | "device_owner">;
+
+const ordinalOf = (value: bigint): string => value.toString(16).padStart(32, "0");
+const numberOf = ({ ordinal }: { ordinal: string }): bigint => BigInt(`0x${ordinal}`);
+const keyOf = ({ subnet_id, ip_address }: FixedIp): string => `${subnet_id}/${ip_address}`;
+
+/** The ports that have an address of the subnet, or this very one. */
+export const onSubnet = (subnetId: string, ip?: string): Condition =>
+  sql`id in (select port_id from ip_allocations where subnet_id = ${subnetId} ${ip ? sql`and ordinal = ${ordinalOf(ipToNumber(ip))}` : sql``})`;
+
+const isAssignable = ({ cidr, ip_version }: Subnet, ip: string): boolean =>
+  contains(cidr, ip) && inRange(ip_version === 4 ? hostRangeOf(cidr) : rangeOf(cidr), ipToNumber(ip));
+
+/** Walks the index in growing strides, so that the cost follows the run of taken addresses and not the subnet's size. */
+async function firstFree(
+  db: Transaction,
+  subnetId: string,
+  { first, last }: IpRange,
+  skipped: ReadonlySet<bigint>,
+): Promise<bigint | undefined> {
+  for (let from = first, stride = 4n; from <= last; from += stride, stride = stride < 4096n ? stride * 4n : stride) {
+    const to = from + stride - 1n < last ? from + stride - 1n : last;
+    const rows = await db.query
+      .selectFrom("ip_allocations")
+      .select("ordinal")
+      .where("subnet_id", "=", subnetId)
+      .where("ordinal", ">=", ordinalOf(from))
+      .where("ordinal", "<=", ordinalOf(to))
+      .execute();
+    const taken = new Set(rows.map(numberOf));
+    for (let value = from; value <= to; value++) if (!taken.has(value) && !skipped.has(value)) return value;
+  }
+  return undefined;
+}
+
+/** Goes round the pools from the address last handed out, so one that was just freed is the last to be used again. */
+async function nextFree(db: Transaction, subnet: Subnet, chosen: readonly FixedIp[]): Promise<FixedIp | undefined> {
+  const subnet_id = subnet.id;
+  const cursor = await db.query
+    .selectFrom("ip_cursors")
+    .select("ordinal")
+    .where("subnet_id", "=", subnet_id)
+    .executeTakeFirst();
+  const start = cursor ? numberOf(cursor) + 1n : 0n;
+  const pools = subnet.allocation_pools.map(poolRange).sort((a, b) => (a.first < b.first ? -1 : 1));
+  const ahead = pools.map(({ first, last }) => ({ first: first > start ? first : start, last }));
+  const behind = pools.map(({ first, last }) => ({ first, last: last < start ? last : start - 1n }));
+  const skipped = new Set(chosen.filter((ip) => ip.subnet_id === subnet_id).map((ip) => ipToNumber(ip.ip_address)));
+  for (const range of [...ahead, ...behind]) {
+    const value = await firstFree(db, subnet_id, range, skipped);
+    if (value === undefined) continue;
+    const ordinal = ordinalOf(value);
+    await db.query
+      .insertInto("ip_cursors")
+      .values({ subnet_id, ordinal })
+      .onConflict((clash) => clash.column("subnet_id").doUpdateSet({ ordinal }))
+      .execute();
+    return { subnet_id, ip_address: ipFromNumber(value, subnet.ip_version) };
+  }
+  return undefined;
+}
+
+export async function freeAddress(
+  db: Transaction,
+  subnets: readonly Subnet[],
+  chosen: readonly FixedIp[] = [],
+): Promise<FixedIp> {
+  for (const subnet of subnets) {
+    const address = await nextFree(db, subnet, chosen);
+    if (address) return address;
+  }
+  throw conflict(
+    "IpAddressGenerationFailure",
+    `No address is free in ${subnets.map(({ id }) => `subnet ${id}`).join(" or ")}.`,
+  );
+}
+
+async function subnetFor(
+  db: Transaction,
+  subnets: readonly Subnet[],
+  { subnet_id, ip_address }: WantedIp,
+): Promise<Subnet> {
+  if (subnet_id === undefined) {
+    if (ip_address === undefined) throw invalid("Each entry of fixed_ips needs a subnet_id or an ip_address.");
+    const subnet = subnets.find((one) => isAssignable(one, ip_address));
+    if (!subnet)
+      throw badRequest("InvalidIpForNetwork", `${ip_address} is not a host address of any subnet of the network.`);
+    return subnet;
+  }
+  const subnet = subnets.find(({ id }) => id === subnet_id);
+  if (!subnet && (await db.find("subnets", subnet_id))) throw invalid(`Subnet ${subnet_id} is on another network.`);
+  if (!subnet) throw notFound("SubnetNotFound", `There is no subnet ${subnet_id}.`);
+  if (ip_address !== undefined && !isAssignable(subnet, ip_address))
+    throw badRequest("InvalidIpForSubnet", `${ip_address} is not a host address of subnet ${subnet_id}.`);
+  return subnet;
+}
+
+const automatic = ({ id, cidr }: Subnet, { mac_address }: Holder): FixedIp => ({
+  subnet_id: id,
+  ip_address: eui64(cidr, mac_address),
+});
+
+/** With nothing asked for: an address of each IP version, and one of each subnet on which guests make their own. */
+async function usualAddresses(db: Transaction, port: Holder, subnets: readonly Subnet[]): Promise<FixedIp[]> {
+  const chosen: FixedIp[] = [];
+  for (const version of [4, 6]) {
+    const candidates = subnets.filter((subnet) => subnet.ip_version === version && !isAutoAddressed(subnet));
+    if (candidates.length > 0) chosen.push(await freeAddress(db, candidates));
+  }
+  return [...chosen, ...subnets.filter(isAutoAddressed).map((subnet) => automatic(subnet, port))];
+}
+
+/** The addresses for a port that asks for `wanted` and has `held`. Saving the port is what claims them. */
+export async function chooseAddresses(
+  { db }: Context,
+  port: Holder,
+  wanted: readonly WantedIp[] | undefined,
+  held: readonly FixedIp[] = [],
+): Promise<FixedIp[]> {
+  const subnets = await db.all("subnets", { network_id: port.network_id });
+  if (!wanted) return usualAddresses(db, port, subnets);
+  const follows = (subnet: Subnet): boolean => isAutoAddressed(subnet) && !isRouterInterface(port);
+  const isHeld = (subnet: Subnet, ip?: string): boolean =>
+    held.some((one) => one.subnet_id === subnet.id && (ip ?? one.ip_address) === one.ip_address);
+
+  const chosen: FixedIp[] = [];
+  const open: Subnet[] = [];
+  const own = new Set(
+    port.device_owner === DeviceOwner.DHCP ? [] : subnets.filter((subnet) => follows(subnet) && isHeld(subnet)),
+  );
+  for (const entry of wanted) {
+    const [subnet, ip] = [await subnetFor(db, subnets, entry), entry.ip_address];
+    if (follows(subnet)) {
+      if (ip !== undefined && ip !== automatic(subnet, port).ip_address && !isHeld(subnet, ip))
+        throw badRequest(
+          "AllocationOnAutoAddressSubnet",
+          `On subnet ${subnet.id} an address follows from the MAC, so it cannot be ${ip}.`,
+        );
+      own.add(subnet);
+    } else if (ip === undefined) open.push(subnet);
+    else chosen.push({ subnet_id: subnet.id, ip_address: ip });
+  }
+  if (new Set(chosen.map(keyOf)).size < chosen.length) throw invalid("fixed_ips has the same address twice.");
+  for (const subnet of open) {
+    const kept = held.find((ip) => ip.subnet_id === subnet.id && !chosen.some((other) => keyOf(other) === keyOf(ip)));
+    chosen.push(kept ?? (await freeAddress(db, [subnet], chosen)));
+  }
+  return [...chosen, ...[...own].map((subnet) => automatic(subnet, port))];
+}
+
+/** Makes the table of allocations say what the port's row says. */
+export async function claimAddresses(db: Transaction, { id, fixed_ips }: Port, isNew: boolean): Promise<void> {
+  if (!isNew) await db.query.deleteFrom("ip_allocations").where("port_id", "=", id).execute();
+  for (const { subnet_id, ip_address } of fixed_ips) {
+    const claimed = await db.query
+      .insertInto("ip_allocations")
+      .values({ subnet_id, ip_address, ordinal: ordinalOf(ipToNumber(ip_address)), port_id: id })
+      .onConflict((clash) => clash.doNothing())
+      .returning("port_id")
+      .executeTakeFirst();
+    if (!claimed) throw conflict("IpAddressAlreadyAllocated", `${ip_address} is taken in subnet ${subnet_id}.`);
+  }
+}

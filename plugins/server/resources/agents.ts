@@ -1,0 +1,200 @@
+import { sql } from "kysely";
+import { DeviceOwner, field } from "nucleon";
+import { computed, constant, flag, identified, mutable, parse, prose, readOnly, uuid } from "../api/attributes.ts";
+import { type Context, requireAdmin } from "../api/context.ts";
+import { conflict, notFound } from "../api/errors.ts";
+import { list } from "../api/listing.ts";
+import { lookUp, pick, resource } from "../api/resource.ts";
+import { type ApiRequest, type Route, unwrap } from "../api/routes.ts";
+import { serverOpt } from "../options.ts";
+import type { Agent } from "../storage/tables.ts";
+import { anyOf, is } from "../storage/transaction.ts";
+import { AGENT, NETWORK, ROUTER } from "./kinds.ts";
+import { AgentType, isAlive } from "./liveness.ts";
+import { networks } from "./networks.ts";
+import { removePort } from "./port-store.ts";
+import { routers } from "./routers.ts";
+import { canCarry, hostNetwork, hostRouter, scheduleWaiting, unhostNetwork } from "./scheduling.ts";
+
+/** Unlike every other time in the API. */
+const withSpace = (time: string): string => time.slice(0, 19).replace("T", " ");
+
+export const agents = resource({
+  ...AGENT,
+  path: "agents",
+  adminWrites: true,
+  attributes: {
+    ...identified,
+    agent_type: readOnly(),
+    binary: readOnly(),
+    topic: readOnly(),
+    host: readOnly(),
+    admin_state_up: flag(field.boolean),
+    description: mutable(prose.nullable()),
+    availability_zone: readOnly(),
+    configurations: readOnly(),
+    created_at: readOnly(),
+    started_at: readOnly(),
+    heartbeat_timestamp: readOnly(),
+    alive: computed(),
+    resources_synced: constant(null),
+  },
+  filters: {
+    alive({ config }, values) {
+      const isRecent = sql<boolean>`heartbeat_timestamp > ${new Date(Date.now() - config.get(serverOpt.agentDownTime) * 1000).toISOString()}`;
+      return anyOf(
+        values.map((value) => (parse(field.boolean, value, "alive", "InvalidInput") ? isRecent : sql`not ${isRecent}`)),
+      );
+    },
+  },
+  compute:
+    async ({ config }) =>
+    (agent) => ({
+      alive: isAlive(config, agent),
+      created_at: withSpace(agent.created_at),
+      started_at: withSpace(agent.started_at),
+      heartbeat_timestamp: withSpace(agent.heartbeat_timestamp),
+    }),
+
+  async update(context, agent, values) {
+    await context.db.update("agents", agent, pick(values, "admin_state_up", "description"));
+    if (values.admin_state_up) await scheduleWaiting(context, agent.agent_type);
+  },
+
+  async remove(context, agent) {
+    const { db } = context;
+    for (const binding of await db.all("dhcp_bindings", { agent_id: agent.id })) await unhostNetwork(context, binding);
+    for (const router of await db.all("routers", { agent_id: agent.id })) await hostRouter(context, router, undefined);
+    for (const port of await db.all("ports", { device_id: agent.id, device_owner: DeviceOwner.FIP_GATEWAY }))
+      await removePort(context, port);
+    if (agent.agent_type === AgentType.OVS) await db.deleteAll("dvr_macs", { id: agent.host });
+    await db.delete("agents", agent);
+    await scheduleWaiting(context, agent.agent_type);
+  },
+});
+
+const forAdmins = (routes: Route[]): Route[] =>
+  routes.map((route) => ({
+    ...route,
+    handle(context, request) {
+      requireAdmin(context, "see or change where agents work");
+      return route.handle(context, request);
+    },
+  }));
+
+const agentIn = (context: Context, { param }: ApiRequest): Promise<Agent> => lookUp(context, AGENT, param("id"));
+const idIn = ({ body }: ApiRequest, key: string): string => parse(uuid, unwrap(body, key), key);
+
+export const dhcpSchedulerRoutes = forAdmins([
+  {
+    method: "GET",
+    path: "agents/:id/dhcp-networks",
+    handle: async (context, request) =>
+      list(
+        context,
+        networks,
+        request.url,
+        sql`id in (select network_id from dhcp_bindings where agent_id = ${(await agentIn(context, request)).id})`,
+      ),
+  },
+  {
+    method: "GET",
+    path: "networks/:id/dhcp-agents",
+    handle: async (context, { url, param }) =>
+      list(
+        context,
+        agents,
+        url,
+        sql`id in (select agent_id from dhcp_bindings where network_id = ${(await lookUp(context, NETWORK, param("id"))).id})`,
+      ),
+  },
+  {
+    method: "POST",
+    path: "agents/:id/dhcp-networks",
+    async handle(context, request) {
+      const network = await lookUp(context, NETWORK, idIn(request, "network_id"));
+      const agent = await agentIn(context, request);
+      if (agent.agent_type !== AgentType.DHCP || !agent.admin_state_up)
+        throw notFound("InvalidDHCPAgent", "The agent is not an enabled DHCP agent.");
+      if (await context.db.first("dhcp_bindings", { network_id: network.id, agent_id: agent.id }))
+        throw conflict("NetworkHostedByDHCPAgent", "The agent serves the network already.");
+      await hostNetwork(context, network.id, agent);
+      return {};
+    },
+  },
+  {
+    method: "DELETE",
+    path: "agents/:id/dhcp-networks/:network",
+    async handle(context, request) {
+      const binding = await context.db.first("dhcp_bindings", {
+        network_id: request.param("network"),
+        agent_id: (await agentIn(context, request)).id,
+      });
+      if (!binding) throw conflict("NetworkNotHostedByDhcpAgent", "The agent does not serve the network.");
+      await unhostNetwork(context, binding);
+      return undefined;
+    },
+  },
+]);
+
+export const l3SchedulerRoutes = forAdmins([
+  {
+    method: "GET",
+    path: "agents/:id/l3-routers",
+    handle: async (context, request) =>
+      list(context, routers, request.url, is("agent_id", (await agentIn(context, request)).id)),
+  },
+  {
+    method: "GET",
+    path: "routers/:id/l3-agents",
+    handle: async (context, { url, param }) =>
+      list(context, agents, url, is("id", (await lookUp(context, ROUTER, param("id"))).agent_id)),
+  },
+  {
+    method: "POST",
+    path: "agents/:id/l3-routers",
+    async handle(context, request) {
+      const router = await lookUp(context, ROUTER, idIn(request, "router_id"));
+      const agent = await agentIn(context, request);
+      if (agent.agent_type !== AgentType.L3 || !agent.admin_state_up)
+        throw notFound("InvalidL3Agent", "The agent is not an enabled L3 agent.");
+      if (!canCarry(agent, router))
+        throw conflict(
+          "RouterL3AgentMismatch",
+          `An agent in the mode ${agent.configurations.agent_mode} cannot carry this router.`,
+        );
+      if (router.agent_id !== null && router.agent_id !== agent.id)
+        throw conflict("RouterHostedByL3Agent", `Agent ${router.agent_id} carries the router. Remove it there first.`);
+      await hostRouter(context, router, agent);
+      return {};
+    },
+  },
+  {
+    method: "DELETE",
+    path: "agents/:id/l3-routers/:router",
+    async handle(context, request) {
+      const agent = await agentIn(context, request);
+      const router = await lookUp(context, ROUTER, request.param("router"));
+      if (router.agent_id === agent.id) await hostRouter(context, router, undefined);
+      return undefined;
+    },
+  },
+]);
+
+export const zoneRoute: Route = {
+  method: "GET",
+  path: "availability_zones",
+  async handle({ db }) {
+    const zoned = (await db.all("agents", { agent_type: [AgentType.DHCP, AgentType.L3] })).filter(
+      (agent) => agent.availability_zone,
+    );
+    const groups = Map.groupBy(zoned, (agent) => `${agent.agent_type} ${agent.availability_zone}`);
+    return {
+      availability_zones: [...groups.values()].map((group) => ({
+        name: group[0]?.availability_zone,
+        resource: group[0]?.agent_type === AgentType.DHCP ? "network" : "router",
+        state: group.some((agent) => agent.admin_state_up) ? "available" : "unavailable",
+      })),
+    };
+  },
+};

@@ -1,0 +1,44 @@
+import { DeviceOwner, isRecord, isTunnelType } from "nucleon";
+import type { Context } from "../api/context.ts";
+import type { Agent, Network, Port } from "../storage/tables.ts";
+import { AgentType, isAlive } from "./liveness.ts";
+import { PHYSNET, TYPE } from "./segments.ts";
+
+type Binding = Pick<Port, "binding:vif_type" | "binding:vif_details">;
+
+const without = (type: Binding["binding:vif_type"]): Binding => ({
+  "binding:vif_type": type,
+  "binding:vif_details": {},
+});
+export const UNBOUND = without("unbound");
+
+export const tunnelTypesOf = ({ configurations: { tunnel_types } }: Agent): unknown[] =>
+  Array.isArray(tunnel_types) ? tunnel_types : [];
+
+function reaches(agent: Agent, network: Network): boolean {
+  const [type, mappings] = [network[TYPE], agent.configurations.bridge_mappings];
+  if (isTunnelType(type)) return tunnelTypesOf(agent).includes(type);
+  return type === "local" || (isRecord(mappings) && Object.hasOwn(mappings, network[PHYSNET] ?? ""));
+}
+
+/** A port binds where a live switch reaches its network. */
+export async function bindingOf({ db, config }: Context, port: Port): Promise<Binding> {
+  const host = port["binding:host_id"];
+  if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE) return without("distributed");
+  if (host === "") return UNBOUND;
+  const agent = await db.first("agents", { agent_type: AgentType.OVS, host });
+  if (!agent || !isAlive(config, agent) || !reaches(agent, await db.get("networks", port.network_id)))
+    return without("binding_failed");
+  const { ovs_hybrid_plug = false, datapath_type = "system", integration_bridge = "br-int" } = agent.configurations;
+  return {
+    "binding:vif_type": "ovs",
+    "binding:vif_details": {
+      connectivity: "l2",
+      port_filter: true,
+      ovs_hybrid_plug,
+      datapath_type,
+      bridge_name: integration_bridge,
+      bound_drivers: { 0: "openvswitch" },
+    },
+  };
+}

@@ -1,0 +1,143 @@
+import { DeviceOwner, type FixedIp, familyOf, field, indexBy, SCHEMAS } from "nucleon";
+import { computed, fixed, mutable, owned, readOnly, revised, unsupported, uuid } from "../api/attributes.ts";
+import type { Context } from "../api/context.ts";
+import { badRequest, conflict, notFound } from "../api/errors.ts";
+import { lookUp, lookUpOwn, newStandard, pick, resource } from "../api/resource.ts";
+import type { FloatingIp, Port } from "../storage/tables.ts";
+import type { Transaction } from "../storage/transaction.ts";
+import { freeAddress } from "./addresses.ts";
+import { FLOATING_IP, NETWORK, PORT } from "./kinds.ts";
+import { addPort, removePort } from "./port-store.ts";
+import { INTERFACE_OWNERS } from "./router-ports.ts";
+
+type Association = Pick<FloatingIp, "port_id" | "fixed_ip_address" | "router_id">;
+
+const { shape } = SCHEMAS.floatingips;
+const refusal = (message: string): Error => badRequest("BadRequest", message);
+
+function fixedIpOf(port: Port, asked: string | null): FixedIp {
+  const [address, ...others] = port.fixed_ips.filter(
+    ({ ip_address }) => familyOf(ip_address) === 4 && (asked ?? ip_address) === ip_address,
+  );
+  if (!address) throw refusal(`Port ${port.id} has no IPv4 address${asked ? ` ${asked}` : ""}.`);
+  if (others.length > 0) throw refusal(`Port ${port.id} has several IPv4 addresses. Choose one with fixed_ip_address.`);
+  return address;
+}
+
+/** Of the routers between the subnet and the external network, the one that guests use as their gateway. */
+async function routerBetween(db: Transaction, subnetId: string, externalId: string): Promise<string> {
+  const { network_id, gateway_ip } = await db.get("subnets", subnetId);
+  const candidates = [];
+  for (const port of await db.all("ports", { network_id, device_owner: INTERFACE_OWNERS })) {
+    const address = port.fixed_ips.find(({ subnet_id }) => subnet_id === subnetId);
+    const router = address && (await db.find("routers", port.device_id));
+    if (router && (await db.find("ports", router.gw_port_id))?.network_id === externalId)
+      candidates.push({ id: router.id, isGateway: address.ip_address === gateway_ip });
+  }
+  const router = candidates.find(({ isGateway }) => isGateway) ?? candidates[0];
+  if (!router)
+    throw notFound(
+      "ExternalGatewayForFloatingIPNotFound",
+      `No router joins subnet ${subnetId} to network ${externalId}.`,
+    );
+  return router.id;
+}
+
+async function associate(
+  context: Context,
+  floatingIp: Pick<FloatingIp, "id" | "project_id" | "floating_network_id">,
+  portId: string | null,
+  asked: string | null,
+): Promise<Association> {
+  const { db } = context;
+  const { floating_network_id } = floatingIp;
+  if (portId === null) {
+    if (asked !== null) throw refusal("fixed_ip_address needs a port_id.");
+    return { port_id: null, fixed_ip_address: null, router_id: null };
+  }
+  const port = await lookUpOwn(context, PORT, portId);
+  const { subnet_id, ip_address } = fixedIpOf(port, asked);
+  const router_id = await routerBetween(db, subnet_id, floating_network_id);
+  const rival = await db.first("floatingips", { port_id: port.id, fixed_ip_address: ip_address, floating_network_id });
+  if (rival && rival.id !== floatingIp.id)
+    throw conflict(
+      "FloatingIPPortAlreadyAssociated",
+      `${ip_address} already has the floating IP ${rival.floating_ip_address}.`,
+    );
+  return { port_id: port.id, fixed_ip_address: ip_address, router_id };
+}
+
+export const floatingIps = resource({
+  ...FLOATING_IP,
+  path: "floatingips",
+  quota: "floatingip",
+  attributes: {
+    ...owned,
+    ...revised,
+    tags: readOnly(),
+    status: readOnly(),
+    floating_network_id: fixed(uuid),
+    floating_ip_address: fixed(shape.floating_ip_address, { admin: "set" }),
+    subnet_id: fixed(field.orDerived(uuid), { hidden: true }),
+    port_id: mutable(field.orNull(uuid)),
+    fixed_ip_address: mutable(shape.fixed_ip_address),
+    router_id: readOnly(),
+    port_details: computed(),
+    qos_policy_id: unsupported("QoS on a floating IP", { constant: null, plugin: "qos" }),
+    dns_name: unsupported("DNS integration"),
+    dns_domain: unsupported("DNS integration"),
+  },
+
+  async compute({ db }, rows) {
+    const ports = indexBy(await db.all("ports", { id: rows.flatMap((row) => row.port_id ?? []) }), ({ id }) => id);
+    return ({ port_id }) => {
+      const port = ports.get(port_id ?? "");
+      return {
+        port_details: port
+          ? pick(port, "name", "network_id", "mac_address", "admin_state_up", "status", "device_id", "device_owner")
+          : null,
+      };
+    };
+  },
+
+  async create(context, values, base) {
+    const { db } = context;
+    const { floating_network_id: network_id, floating_ip_address: ip_address, subnet_id } = values;
+    if (!(await lookUp(context, NETWORK, network_id))["router:external"])
+      throw refusal(`Network ${network_id} is not external.`);
+    const subnets = await db.all("subnets", { network_id, ip_version: 4 });
+    if (subnets.length === 0) throw refusal(`Network ${network_id} has no IPv4 subnet.`);
+    const port = await addPort(context, newStandard(""), {
+      network_id,
+      fixed_ips: [ip_address || subnet_id ? { ip_address, subnet_id } : await freeAddress(db, subnets)],
+      device_owner: DeviceOwner.FLOATING_IP,
+      device_id: base.id,
+    });
+    const floating_ip_address = port.fixed_ips[0]?.ip_address as string;
+    if (familyOf(floating_ip_address) !== 4) throw refusal("A floating IP is IPv4.");
+    const floatingIp = { ...base, floating_network_id: network_id, floating_ip_address, floating_port_id: port.id };
+    return db.insert("floatingips", {
+      ...floatingIp,
+      ...(await associate(context, floatingIp, values.port_id, values.fixed_ip_address)),
+      status: "DOWN",
+    });
+  },
+
+  async update(context, floatingIp, values) {
+    const { port_id = floatingIp.port_id } = values;
+    const { fixed_ip_address = port_id === floatingIp.port_id ? floatingIp.fixed_ip_address : null } = values;
+    const isMoved = port_id !== floatingIp.port_id || fixed_ip_address !== floatingIp.fixed_ip_address;
+    await context.db.update("floatingips", floatingIp, {
+      description: values.description,
+      ...(isMoved && {
+        ...(await associate(context, floatingIp, port_id, fixed_ip_address)),
+        ...(port_id === null && { status: "DOWN" }),
+      }),
+    });
+  },
+
+  async remove(context, floatingIp) {
+    await context.db.delete("floatingips", floatingIp);
+    await removePort(context, await context.db.get("ports", floatingIp.floating_port_id));
+  },
+});

@@ -1,0 +1,148 @@
+import { sql } from "kysely";
+import { DeviceOwner, field, opt, SCHEMAS, unique } from "nucleon";
+import { computed, constant, flag, mutable, readOnly, standard, unsupported, uuid } from "../api/attributes.ts";
+import type { Context } from "../api/context.ts";
+import { conflict, invalid } from "../api/errors.ts";
+import { lookUp, pick, resource } from "../api/resource.ts";
+import type { Network } from "../storage/tables.ts";
+import { allOf, is } from "../storage/transaction.ts";
+import { NETWORK, QOS_POLICY } from "./kinds.ts";
+import { removePort } from "./port-store.ts";
+import { defaultGroupOf } from "./security-groups.ts";
+import { largestMtu, PHYSNET, reserveSegment, SEGMENT, TYPE } from "./segments.ts";
+
+const { shape } = SCHEMAS.networks;
+export const IPV6_LEAST_MTU = 1280;
+
+/** Ports that agents make for themselves, and that go with their network. */
+export const AGENTS_OWN: readonly string[] = [DeviceOwner.DHCP, DeviceOwner.FIP_GATEWAY];
+
+export const qosPolicyId = mutable(field.orNull(uuid), { plugin: "qos" });
+
+export async function requirePolicy(context: Context, id: string | null | undefined): Promise<void> {
+  if (id) await lookUp(context, QOS_POLICY, id);
+}
+
+async function checkNetwork({ db, config }: Context, network: Network, before?: Network): Promise<void> {
+  const { id, mtu } = network;
+  const largest = largestMtu(config, network[TYPE]);
+  if (mtu !== before?.mtu && mtu > largest)
+    throw invalid(`An mtu of ${mtu} does not fit: a ${network[TYPE]} network carries up to ${largest}.`);
+  if (mtu < IPV6_LEAST_MTU && (await db.first("subnets", { network_id: id, ip_version: 6 })))
+    throw conflict(
+      "NetworkMTUSubnetConflict",
+      `The network has an IPv6 subnet, which needs an mtu of ${IPV6_LEAST_MTU}.`,
+    );
+  const rival = network.is_default && (await db.first("networks", allOf([is("is_default", true), sql`id <> ${id}`])));
+  if (rival) throw conflict("DefaultExternalNetworkExists", `Network ${rival.id} is the default already.`);
+}
+
+async function checkStillUsable({ db }: Context, network: Network, before: Network): Promise<void> {
+  const network_id = network.id;
+  const owners = [DeviceOwner.ROUTER_GATEWAY, DeviceOwner.FLOATING_IP];
+  if (
+    before["router:external"] &&
+    !network["router:external"] &&
+    (await db.first("ports", { network_id, device_owner: owners }))
+  )
+    throw conflict("ExternalNetworkInUse", "Routers or floating IPs use the network, so it must stay external.");
+  const isForeign = sql<boolean>`project_id not in ('', ${network.project_id})`;
+  if (before.shared && !network.shared && (await db.first("ports", allOf([is("network_id", network_id), isForeign]))))
+    throw conflict("InvalidSharedSetting", "Other projects have ports on the network, so it must stay shared.");
+}
+
+export const networks = resource({
+  ...NETWORK,
+  path: "networks",
+  quota: "network",
+  attributes: {
+    ...standard,
+    admin_state_up: flag(shape.admin_state_up),
+    status: readOnly(),
+    subnets: computed(),
+    mtu: mutable(shape.mtu, { invalid: "InvalidInput" }),
+    shared: flag(shape.shared, { admin: "set" }),
+    port_security_enabled: flag(shape.port_security_enabled),
+    qos_policy_id: qosPolicyId,
+    "router:external": flag(shape["router:external"], { admin: "set" }),
+    is_default: flag(field.boolean.default(false), { admin: "set" }),
+    [TYPE]: mutable(shape[TYPE], { admin: "see", invalid: "InvalidInput" }),
+    [PHYSNET]: mutable(shape[PHYSNET], { admin: "see" }),
+    [SEGMENT]: mutable(shape[SEGMENT], { admin: "see", invalid: "InvalidInput" }),
+    availability_zones: computed(),
+    availability_zone_hints: unsupported("scheduling by availability zone", { constant: [] }),
+    ipv4_address_scope: constant(null),
+    ipv6_address_scope: constant(null),
+    segments: unsupported("a network of several segments"),
+    vlan_transparent: unsupported("VLAN transparency"),
+    dns_domain: unsupported("DNS integration"),
+  },
+
+  async compute({ db }, rows) {
+    const ofThese = db.among(
+      "network_id",
+      rows.map(({ id }) => id),
+    );
+    const subnets = await db.query
+      .selectFrom("subnets")
+      .select(["id", "network_id"])
+      .where(ofThese)
+      .orderBy("id")
+      .execute();
+    const zones = await db.query
+      .selectFrom("dhcp_bindings")
+      .innerJoin("agents", "agents.id", "agent_id")
+      .select(["network_id", "availability_zone"])
+      .where(ofThese)
+      .execute();
+    const subnetsOf = Map.groupBy(subnets, (subnet) => subnet.network_id);
+    const zonesOf = Map.groupBy(zones, (zone) => zone.network_id);
+    return (network) => ({
+      subnets: (subnetsOf.get(network.id) ?? []).map(({ id }) => id),
+      availability_zones: unique((zonesOf.get(network.id) ?? []).flatMap((zone) => zone.availability_zone ?? [])),
+      is_default: network["router:external"] ? network.is_default : undefined,
+    });
+  },
+
+  async create(context, values, base) {
+    const { db, config } = context;
+    await requirePolicy(context, values.qos_policy_id);
+    await defaultGroupOf(context, base.project_id);
+    const provider = await reserveSegment(context, values[TYPE], values[PHYSNET], values[SEGMENT]);
+    const defaultPolicy = await db.first("qos_policies", { project_id: base.project_id, is_default: true });
+    const network: Network = {
+      ...base,
+      ...pick(values, "name", "admin_state_up", "shared", "port_security_enabled", "router:external", "is_default"),
+      ...provider,
+      status: "ACTIVE",
+      mtu: values.mtu ?? Math.min(largestMtu(config, provider[TYPE]), config.get(opt.physnetMtu)),
+      qos_policy_id: values.qos_policy_id ?? defaultPolicy?.id ?? null,
+    };
+    await checkNetwork(context, network);
+    return db.insert("networks", network);
+  },
+
+  async update(context, before, values) {
+    for (const name of [TYPE, PHYSNET, SEGMENT] as const)
+      if (values[name] !== undefined && values[name] !== before[name])
+        throw invalid(`${name} cannot change after creation.`);
+    await requirePolicy(context, values.qos_policy_id);
+    const network = await context.db.update("networks", before, {
+      ...pick(values, "name", "description", "admin_state_up", "mtu", "shared", "port_security_enabled"),
+      ...pick(values, "qos_policy_id", "router:external", "is_default"),
+    });
+    await checkNetwork(context, network, before);
+    await checkStillUsable(context, network, before);
+  },
+
+  async remove(context, network) {
+    const { db } = context;
+    const network_id = network.id;
+    const user = await db.first("ports", allOf([is("network_id", network_id), db.outside("device_owner", AGENTS_OWN)]));
+    if (user) throw conflict("NetworkInUse", `Port ${user.id} is still on the network. Delete its ports first.`);
+    for (const port of await db.all("ports", { network_id })) await removePort(context, port);
+    await db.deleteAll("subnets", { network_id });
+    await db.deleteAll("dhcp_bindings", { network_id });
+    await db.delete("networks", network);
+  },
+});

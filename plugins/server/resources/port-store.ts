@@ -1,0 +1,131 @@
+import { sql } from "kysely";
+import { DeviceOwner, deriveMac, isGuestPort, opt, same, withoutUndefined } from "nucleon";
+import type { Context } from "../api/context.ts";
+import { ApiError, conflict } from "../api/errors.ts";
+import type { Port, Standard } from "../storage/tables.ts";
+import type { Transaction } from "../storage/transaction.ts";
+import { chooseAddresses, claimAddresses, type WantedIp } from "./addresses.ts";
+import { bindingOf, UNBOUND } from "./binding.ts";
+
+// Every port is made, changed and removed here, whoever asks: a client, a router or an agent.
+
+const MAC_ATTEMPTS = 64;
+
+export type PortFields = Partial<Omit<Port, "fixed_ips">> & { fixed_ips?: readonly WantedIp[] };
+
+export async function freeMac(base: string, isTaken: (mac: string) => Promise<unknown>): Promise<string> {
+  for (let attempt = 0; attempt < MAC_ATTEMPTS; attempt++) {
+    const mac = deriveMac(base, crypto.randomUUID());
+    if (!(await isTaken(mac))) return mac;
+  }
+  throw new ApiError(503, "MacAddressGenerationFailure", `No MAC address is free under ${base}.`);
+}
+
+export const freePortMac = ({ db, config }: Context): Promise<string> =>
+  freeMac(config.get(opt.baseMac), (mac_address) => db.first("ports", { mac_address }));
+
+/** A node names devices after an id's first 11 characters, so no two may share them. */
+export async function distinctId(db: Transaction, table: "ports" | "routers", id: string): Promise<string> {
+  const start = id.slice(0, 11);
+  return (await db.first(table, sql<boolean>`id >= ${start} and id < ${`${start}~`}`))
+    ? distinctId(db, table, crypto.randomUUID())
+    : id;
+}
+
+async function requireFreeMac(db: Transaction, network_id: string, mac_address: string): Promise<void> {
+  if (await db.first("ports", { mac_address, network_id }))
+    throw conflict("MacAddressInUse", `${mac_address} is taken on network ${network_id}.`);
+}
+
+function statusOf(port: Port): Port["status"] {
+  if (port.device_owner === DeviceOwner.FLOATING_IP) return "N/A";
+  return port.admin_state_up && port.wired_on.length > 0 && !port.awaits_dhcp ? "ACTIVE" : "DOWN";
+}
+
+async function joinGroups({ query }: Transaction, { id, security_groups }: Port, isNew: boolean): Promise<void> {
+  if (!isNew) await query.deleteFrom("port_security_groups").where("port_id", "=", id).execute();
+  for (const security_group_id of security_groups)
+    await query.insertInto("port_security_groups").values({ port_id: id, security_group_id }).execute();
+}
+
+/** A guest that boots before its DHCP server knows it would get no lease. */
+async function needsLease(db: Transaction, port: Port): Promise<boolean> {
+  if (!isGuestPort(port) || !(await db.first("dhcp_bindings", { network_id: port.network_id }))) return false;
+  return Boolean(await db.first("subnets", { id: port.fixed_ips.map((ip) => ip.subnet_id), enable_dhcp: true }));
+}
+
+export async function addPort(
+  context: Context,
+  base: Standard,
+  { fixed_ips, ...fields }: PortFields & { network_id: string },
+): Promise<Port> {
+  const { db } = context;
+  if (fields.mac_address) await requireFreeMac(db, fields.network_id, fields.mac_address);
+  const port: Port = {
+    ...base,
+    name: "",
+    admin_state_up: true,
+    status: "DOWN",
+    fixed_ips: [],
+    device_owner: "",
+    device_id: "",
+    port_security_enabled: false,
+    security_groups: [],
+    allowed_address_pairs: [],
+    extra_dhcp_opts: [],
+    qos_policy_id: null,
+    "binding:host_id": "",
+    "binding:vnic_type": "normal",
+    "binding:profile": {},
+    ...UNBOUND,
+    wired_on: [],
+    awaits_dhcp: false,
+    ...withoutUndefined(fields),
+    id: await distinctId(db, "ports", base.id),
+    network_id: fields.network_id,
+    mac_address: fields.mac_address ?? (await freePortMac(context)),
+  };
+  port.fixed_ips = await chooseAddresses(context, port, fixed_ips);
+  port.awaits_dhcp = await needsLease(db, port);
+  await db.insert("ports", Object.assign(port, await bindingOf(context, port), { status: statusOf(port) }));
+  await claimAddresses(db, port, true);
+  await joinGroups(db, port, true);
+  return port;
+}
+
+/** Changes the given fields, and with them the port's addresses, binding and status. */
+export async function savePort(context: Context, row: Port, { fixed_ips, ...fields }: PortFields): Promise<Port> {
+  const { db } = context;
+  const before = db.latest("ports", row);
+  const port = { ...before, ...withoutUndefined(fields) };
+  const differs = (...names: (keyof Port)[]): boolean => names.some((name) => !same(port[name], before[name]));
+  if (differs("mac_address")) await requireFreeMac(db, port.network_id, port.mac_address);
+  if (fixed_ips || differs("mac_address"))
+    port.fixed_ips = await chooseAddresses(context, port, fixed_ips ?? before.fixed_ips, before.fixed_ips);
+  const isMoved =
+    differs("binding:host_id") ||
+    (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE) !== (before["binding:vif_type"] === "distributed");
+  if (isMoved) port.wired_on = [];
+  if (isMoved || port["binding:vif_type"] === "binding_failed") Object.assign(port, await bindingOf(context, port));
+  if (port.awaits_dhcp) port.awaits_dhcp = await needsLease(db, port);
+  if (differs("fixed_ips")) await claimAddresses(db, port, false);
+  if (differs("security_groups")) await joinGroups(db, port, false);
+  return db.update("ports", before, { ...port, status: statusOf(port) });
+}
+
+/** Unlike a request for fewer addresses, this also drops those that follow from the MAC. */
+export async function leaveSubnet({ db }: Context, port: Port, subnetId: string): Promise<void> {
+  const fixed_ips = port.fixed_ips.filter(({ subnet_id }) => subnet_id !== subnetId);
+  await claimAddresses(db, await db.update("ports", port, { fixed_ips }), false);
+}
+
+export async function removePort({ db }: Context, port: Port): Promise<void> {
+  for (const floatingIp of await db.all("floatingips", { port_id: port.id }))
+    await db.update("floatingips", floatingIp, {
+      port_id: null,
+      fixed_ip_address: null,
+      router_id: null,
+      status: "DOWN",
+    });
+  await db.delete("ports", port);
+}

@@ -1,0 +1,264 @@
+import { sql } from "kysely";
+import {
+  DeviceOwner,
+  type DhcpOption,
+  field,
+  indexBy,
+  isGuestPort,
+  isRecord,
+  isRouterPort,
+  parseIp,
+  quote,
+  SCHEMAS,
+  same,
+  unique,
+} from "nucleon";
+import * as z from "zod";
+import {
+  computed,
+  constant,
+  distinct,
+  fixed,
+  flag,
+  mutable,
+  parse,
+  readOnly,
+  standard,
+  text,
+  unsupported,
+  uuid,
+  type Values,
+} from "../api/attributes.ts";
+import { type Context, isAdmin, owns } from "../api/context.ts";
+import { ApiError, badRequest, conflict, forbidden, malformed } from "../api/errors.ts";
+import { lookUp, pick, resource } from "../api/resource.ts";
+import type { Network, Port } from "../storage/tables.ts";
+import { allOf, type Condition } from "../storage/transaction.ts";
+import { NETWORK, PORT, SECURITY_GROUP } from "./kinds.ts";
+import { qosPolicyId, requirePolicy } from "./networks.ts";
+import { addPort, freePortMac, type PortFields, removePort, savePort } from "./port-store.ts";
+import { scheduleNetwork } from "./scheduling.ts";
+import { defaultGroupOf } from "./security-groups.ts";
+
+const { shape } = SCHEMAS.ports;
+const MOST_PAIRS = 10;
+const MOST_PROFILE_CHARACTERS = 4095;
+
+const profile = z.preprocess(
+  (value) => value ?? {},
+  z
+    .custom<Record<string, unknown>>(isRecord, "is not a JSON object")
+    .refine(
+      (value) => JSON.stringify(value).length <= MOST_PROFILE_CHARACTERS,
+      `is longer than ${MOST_PROFILE_CHARACTERS} characters`,
+    ),
+);
+
+const lacksAddress = (pairs: unknown): boolean =>
+  Array.isArray(pairs) && pairs.some((pair) => isRecord(pair) && !pair.ip_address);
+
+const attributes = {
+  ...standard,
+  network_id: fixed(uuid),
+  admin_state_up: flag(shape.admin_state_up),
+  status: readOnly(),
+  /** Null asks for a new one. */
+  mac_address: mutable(field.mac.nullish()),
+  fixed_ips: mutable(distinct(shape.fixed_ips)),
+  device_owner: mutable(text.default("")),
+  device_id: mutable(text.default("")),
+  port_security_enabled: flag(shape.port_security_enabled),
+  security_groups: mutable(field.list(uuid).optional(), { invalid: "InvalidInput" }),
+  allowed_address_pairs: mutable(shape.allowed_address_pairs, {
+    invalid: (pairs) => (lacksAddress(pairs) ? "AllowedAddressPairsMissingIP" : "InvalidInput"),
+  }),
+  /** An update adds to the options, and a null value removes one. */
+  extra_dhcp_opts: mutable(field.list(z.unknown()).default([])),
+  qos_policy_id: qosPolicyId,
+  qos_network_policy_id: computed({ plugin: "qos" }),
+  resource_request: constant(null, { plugin: "qos", admin: "see" }),
+  "binding:host_id": mutable(shape["binding:host_id"].transform((host) => host ?? "").default(""), { admin: "see" }),
+  "binding:vnic_type": mutable(field.oneOf("normal").default("normal")),
+  "binding:profile": mutable(profile.default({}), { admin: "see" }),
+  "binding:vif_type": readOnly(undefined, { admin: "see" }),
+  "binding:vif_details": readOnly(undefined, { admin: "see" }),
+  dns_name: unsupported("DNS integration"),
+  device_profile: unsupported("a device profile"),
+  numa_affinity_policy: unsupported("NUMA affinity"),
+};
+
+type Asked = Partial<Values<typeof attributes>>;
+
+/** On a network that is only shared with it, a project cannot choose who it appears to be. */
+function checkGuestRights(context: Context, network: Network, asked: Asked, before?: Port): void {
+  if (owns(context, network)) return;
+  const isNewAddress = ({ ip_address }: { ip_address?: string }): boolean =>
+    ip_address !== undefined && !before?.fixed_ips.some((held) => held.ip_address === ip_address);
+  const refused = Object.entries({
+    "a MAC address": Boolean(asked.mac_address),
+    "an IP address": asked.fixed_ips?.some(isNewAddress),
+    "a device_owner of the network's own": !isGuestPort({ device_owner: asked.device_owner ?? "" }),
+    port_security_enabled: asked.port_security_enabled !== undefined,
+    allowed_address_pairs: Boolean(asked.allowed_address_pairs?.length),
+  }).find(([, isAsked]) => isAsked);
+  if (refused) throw forbidden(`Only the network's project may choose ${refused[0]}.`);
+}
+
+/** The router or floating IP that the port is a part of. */
+async function keeperOf({ db }: Context, port: Pick<Port, "device_owner" | "device_id">): Promise<string | undefined> {
+  if (isRouterPort(port) && (await db.find("routers", port.device_id))) return `router ${port.device_id}`;
+  if (port.device_owner === DeviceOwner.FLOATING_IP && (await db.find("floatingips", port.device_id)))
+    return `floating IP ${port.device_id}`;
+  return undefined;
+}
+
+async function refuseClaimOfKeeper(context: Context, port: Pick<Port, "device_owner" | "device_id">): Promise<void> {
+  const keeper = await keeperOf(context, port);
+  if (keeper) throw conflict("DeviceIDNotOwnedByTenant", `Only ${keeper} itself can make a port its own.`);
+}
+
+function pairsOf(asked: NonNullable<Asked["allowed_address_pairs"]>, mac: string): Port["allowed_address_pairs"] {
+  if (asked.length > MOST_PAIRS)
+    throw badRequest("AllowedAddressPairExhausted", `A port has up to ${MOST_PAIRS} address pairs.`);
+  const pairs = asked.map(({ ip_address, mac_address = mac }) => ({ ip_address, mac_address }));
+  if (unique(pairs.map((pair) => JSON.stringify(pair))).length < pairs.length)
+    throw badRequest("DuplicateAddressPairInRequest", "allowed_address_pairs has the same pair twice.");
+  return pairs;
+}
+
+function optionsOf(asked: readonly unknown[], held: readonly DhcpOption[]): DhcpOption[] {
+  const removes = (option: unknown): option is object => isRecord(option) && option.opt_value === null;
+  const given = parse(
+    shape.extra_dhcp_opts,
+    asked.map((option) => (removes(option) ? { ...option, opt_value: "" } : option)),
+    "extra_dhcp_opts",
+    "InvalidInput",
+  );
+  const keyOf = ({ opt_name, ip_version }: DhcpOption): string => `${ip_version} ${opt_name}`;
+  const options = indexBy([...held, ...given], keyOf);
+  for (const [index, option] of given.entries()) if (removes(asked[index])) options.delete(keyOf(option));
+  return [...options.values()];
+}
+
+async function groupsOf(context: Context, ids: readonly string[]): Promise<string[]> {
+  const groups = [];
+  for (const id of unique(ids)) groups.push(await lookUp(context, SECURITY_GROUP, id));
+  if (unique(groups.map(({ stateful }) => stateful)).length > 1)
+    throw conflict("SecurityGroupConflict", "A port cannot have both stateful and stateless security groups.");
+  return groups.map(({ id }) => id).sort();
+}
+
+/** The fields that creating and changing a port have in common. */
+async function fieldsOf(context: Context, asked: Asked, before?: Port): Promise<PortFields> {
+  await requirePolicy(context, asked.qos_policy_id);
+  const kept = asked.mac_address === undefined ? before?.mac_address : asked.mac_address;
+  const mac_address = kept ?? (await freePortMac(context));
+  return {
+    ...pick(asked, "name", "description", "admin_state_up", "fixed_ips", "device_owner", "device_id", "qos_policy_id"),
+    ...pick(asked, "port_security_enabled", "binding:host_id", "binding:profile"),
+    mac_address,
+    security_groups: asked.security_groups && (await groupsOf(context, asked.security_groups)),
+    allowed_address_pairs: asked.allowed_address_pairs && pairsOf(asked.allowed_address_pairs, mac_address),
+    extra_dhcp_opts: asked.extra_dhcp_opts && optionsOf(asked.extra_dhcp_opts, before?.extra_dhcp_opts ?? []),
+  };
+}
+
+function checkSecurity(port: Port, asked: Asked): void {
+  if (port.port_security_enabled) return;
+  if (port.allowed_address_pairs.length > 0)
+    throw conflict("AddressPairAndPortSecurityRequired", "Address pairs need port_security_enabled.");
+  if (asked.security_groups?.length)
+    throw badRequest("PortSecurityAndIPRequiredForSecurityGroups", "Security groups need port_security_enabled.");
+  if (port.security_groups.length > 0)
+    throw conflict(
+      "PortSecurityPortHasSecurityGroup",
+      "The port has security groups. Remove them to turn port security off.",
+    );
+}
+
+async function checkChange(context: Context, port: Port, before: Port): Promise<void> {
+  const differs = (...names: (keyof Port)[]): boolean => names.some((name) => !same(port[name], before[name]));
+  if (differs("mac_address") && before["binding:vif_type"] === "ovs")
+    throw conflict("PortBound", "The port is bound to a host, so its MAC address cannot change.");
+  const keeper = await keeperOf(context, before);
+  if (keeper && differs("fixed_ips", "mac_address", "device_owner", "device_id", "binding:host_id"))
+    throw badRequest("BadRequest", `The port is a part of ${keeper}, which sets its addresses, owner and host.`);
+  if (!keeper) await refuseClaimOfKeeper(context, port);
+  for (const { id, fixed_ip_address } of await context.db.all("floatingips", { port_id: port.id }))
+    if (!port.fixed_ips.some(({ ip_address }) => ip_address === fixed_ip_address))
+      throw badRequest("BadRequest", `Floating IP ${id} stands for ${fixed_ip_address}, so the port must keep it.`);
+}
+
+/** `fixed_ips=ip_address=10.0.0.5`. Different keys must hold for one address; values of one key are alternatives. */
+export function withAddress({ db }: Context, terms: string[]): Condition {
+  const byKey = Map.groupBy(terms, (term) => term.split("=")[0] as string);
+  const conditions = [...byKey].map(([key, group]): Condition => {
+    const values = group.map((term) => term.slice(key.length + 1));
+    if (key === "subnet_id") return db.among(key, values);
+    if (key === "ip_address")
+      return db.among(
+        key,
+        values.map((value) => parseIp(value) ?? value),
+      );
+    if (key !== "ip_address_substr")
+      throw malformed(`fixed_ips is filtered by ip_address, ip_address_substr or subnet_id, not ${quote(key)}.`);
+    return sql`(${sql.join(
+      values.map((value) => sql`replace(ip_address, ${value.toLowerCase()}, '') <> ip_address`),
+      sql` or `,
+    )})`;
+  });
+  return sql`id in (select port_id from ip_allocations where ${allOf(conditions)})`;
+}
+
+export const inGroups = ({ db }: Pick<Context, "db">, ids: readonly string[]): Condition =>
+  sql`id in (select port_id from port_security_groups where ${db.among("security_group_id", ids)})`;
+
+export const ports = resource({
+  ...PORT,
+  path: "ports",
+  quota: "port",
+  attributes,
+  filters: { fixed_ips: withAddress, security_groups: inGroups },
+
+  async compute({ db }, rows) {
+    const networks = indexBy(
+      await db.all("networks", { id: unique(rows.map((port) => port.network_id)) }),
+      ({ id }) => id,
+    );
+    return ({ network_id }) => ({ qos_network_policy_id: networks.get(network_id)?.qos_policy_id });
+  },
+
+  async create(context, asked, base) {
+    const network = await lookUp(context, NETWORK, asked.network_id);
+    if (!owns(context, network) && !network.shared)
+      throw new ApiError(403, "HTTPForbidden", "The network is not shared, so only its project may put a port on it.");
+    checkGuestRights(context, network, asked);
+    await refuseClaimOfKeeper(context, asked);
+    const fields = await fieldsOf(context, asked);
+    fields.port_security_enabled ??= isGuestPort(asked) && network.port_security_enabled;
+    if (fields.port_security_enabled && isGuestPort(asked))
+      fields.security_groups ??= [(await defaultGroupOf(context, base.project_id)).id];
+    if (!(await context.db.first("dhcp_bindings", { network_id: network.id })))
+      await scheduleNetwork(context, network.id);
+    const port = await addPort(context, base, { ...fields, network_id: network.id });
+    checkSecurity(port, asked);
+    return port;
+  },
+
+  async update(context, before, asked) {
+    if (asked.mac_address !== undefined && !isAdmin(context))
+      throw forbidden("Only an admin may change a MAC address.");
+    checkGuestRights(context, await context.db.get("networks", before.network_id), asked, before);
+    const port = await savePort(context, before, await fieldsOf(context, asked, before));
+    checkSecurity(port, asked);
+    await checkChange(context, port, before);
+  },
+
+  mayRemove: async (context, port) => owns(context, await context.db.get("networks", port.network_id)),
+
+  async remove(context, port) {
+    const keeper = await keeperOf(context, port);
+    if (keeper) throw conflict("ServicePortInUse", `The port is a part of ${keeper}. Remove it there.`);
+    await removePort(context, port);
+  },
+});

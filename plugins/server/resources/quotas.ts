@@ -1,0 +1,132 @@
+import { sql } from "kysely";
+import { field, memo, quote } from "nucleon";
+import * as z from "zod";
+import { parse } from "../api/attributes.ts";
+import { type Context, owns, requireAdmin } from "../api/context.ts";
+import { conflict, forbidden } from "../api/errors.ts";
+import type { ApiRequest, Route } from "../api/routes.ts";
+import { type Limited, QUOTA_DEFAULTS, quotaOpt } from "../options.ts";
+import type { Transaction } from "../storage/transaction.ts";
+
+type Amounts = Record<Limited, number>;
+
+const LIMITED = Object.keys(QUOTA_DEFAULTS) as Limited[];
+const perResource = <T>(value: (resource: Limited) => T): Record<Limited, T> =>
+  Object.fromEntries(LIMITED.map((resource) => [resource, value(resource)])) as Record<Limited, T>;
+
+const defaults = ({ config }: Context): Amounts => perResource((resource) => config.get(quotaOpt[resource]));
+
+async function limitsOf(context: Context, project: string): Promise<Amounts> {
+  const own = await context.db.query.selectFrom("quotas").selectAll().where("project_id", "=", project).execute();
+  return { ...defaults(context), ...Object.fromEntries(own.map(({ resource, most }) => [resource, most])) };
+}
+
+async function usageOf({ query }: Transaction, project: string): Promise<Amounts> {
+  const rows = await query.selectFrom("usage").selectAll().where("project_id", "=", project).execute();
+  return perResource((name) => rows.find(({ resource }) => resource === name)?.used ?? 0);
+}
+
+/** How many more of a resource each project has than when the transaction began. */
+function growth(db: Transaction, resource: Limited): Map<string, number> {
+  const grown = new Map<string, number>();
+  for (const { before, after } of db.changes(`${resource}s`)) {
+    const project = (before ?? after)?.project_id as string;
+    if (!before || !after) grown.set(project, memo(grown, project, () => 0) + (after ? 1 : -1));
+  }
+  return grown;
+}
+
+/** Keeps running totals, so that a check costs the same however much a project has. It ends each write. */
+export async function countUsage(db: Transaction): Promise<void> {
+  for (const resource of LIMITED)
+    for (const [project_id, used] of growth(db, resource))
+      await db.query
+        .insertInto("usage")
+        .values({ project_id, resource, used })
+        .onConflict((clash) =>
+          clash.columns(["project_id", "resource"]).doUpdateSet({ used: sql`usage.used + excluded.used` }),
+        )
+        .execute();
+}
+
+/** Refuses a transaction that has taken a project past its limit. */
+export async function requireRoom(context: Context, resource: Limited): Promise<void> {
+  for (const [project, more] of growth(context.db, resource)) {
+    const most = (await limitsOf(context, project))[resource];
+    if (most >= 0 && (await usageOf(context.db, project))[resource] + more > most)
+      throw conflict(
+        "OverQuota",
+        `This would exceed the ${resource} quota of project ${quote(project)}, which is ${most}.`,
+      );
+  }
+}
+
+const update = field.mapping({
+  quota: field.mapping(
+    perResource(() => field.integer(-1, 2 ** 31 - 1).optional()),
+    { force: z.unknown() },
+  ),
+});
+
+function projectIn(context: Context, { param }: ApiRequest): string {
+  if (!owns(context, { project_id: param("id") })) throw forbidden("Only an admin may see another project's quotas.");
+  return param("id");
+}
+
+const details: Route["handle"] = async (context, request) => {
+  const project = projectIn(context, request);
+  const [limits, used] = [await limitsOf(context, project), await usageOf(context.db, project)];
+  return { quota: perResource((resource) => ({ limit: limits[resource], used: used[resource], reserved: 0 })) };
+};
+
+const index: Route["handle"] = async (context) => {
+  requireAdmin(context, "list quotas");
+  const quotas = [];
+  for (const { project_id } of await context.db.query
+    .selectFrom("quotas")
+    .select("project_id")
+    .distinct()
+    .orderBy("project_id")
+    .execute())
+    quotas.push({ ...(await limitsOf(context, project_id)), project_id, tenant_id: project_id });
+  return { quotas };
+};
+
+const set: Route["handle"] = async (context, { param, body }) => {
+  requireAdmin(context, "set quotas");
+  const { quota } = parse(update, body, "body");
+  for (const resource of LIMITED) {
+    const most = quota[resource];
+    if (most === undefined) continue;
+    await context.db.query
+      .insertInto("quotas")
+      .values({ project_id: parse(field.text, param("id"), "project"), resource, most })
+      .onConflict((clash) => clash.columns(["project_id", "resource"]).doUpdateSet({ most }))
+      .execute();
+  }
+  return { quota: await limitsOf(context, param("id")) };
+};
+
+const reset: Route["handle"] = async (context, { param }) => {
+  requireAdmin(context, "reset quotas");
+  await context.db.query.deleteFrom("quotas").where("project_id", "=", param("id")).execute();
+  return undefined;
+};
+
+export const quotaRoutes: Route[] = [
+  { method: "GET", path: "quotas", handle: index },
+  {
+    method: "GET",
+    path: "quotas/tenant",
+    handle: async ({ caller }) => ({ tenant: { tenant_id: caller.project_id } }),
+  },
+  {
+    method: "GET",
+    path: "quotas/:id",
+    handle: async (context, request) => ({ quota: await limitsOf(context, projectIn(context, request)) }),
+  },
+  { method: "GET", path: "quotas/:id/default", handle: async (context) => ({ quota: defaults(context) }) },
+  { method: "GET", path: "quotas/:id/details", handle: details },
+  { method: "PUT", path: "quotas/:id", handle: set },
+  { method: "DELETE", path: "quotas/:id", handle: reset },
+];

@@ -1,0 +1,63 @@
+import { DeviceOwner, field, isRecord, SCHEMAS } from "nucleon";
+import * as z from "zod";
+import { uuid } from "../api/attributes.ts";
+import { type Context, requireAdmin } from "../api/context.ts";
+import { badRequest, conflict } from "../api/errors.ts";
+import { lookUp, newStandard } from "../api/resource.ts";
+import type { Port, Router } from "../storage/tables.ts";
+import { NETWORK } from "./kinds.ts";
+import { addPort, removePort, savePort } from "./port-store.ts";
+import { refuseOverlap } from "./router-ports.ts";
+
+/** Null and `{}` both mean none. */
+export const gatewayInfo = z.preprocess(
+  (value) => (isRecord(value) && Object.keys(value).length === 0 ? null : value),
+  field.orNull(
+    field.mapping(
+      { network_id: uuid, enable_snat: field.boolean.optional(), external_fixed_ips: SCHEMAS.ports.shape.fixed_ips },
+      { qos_policy_id: field.unsupported("QoS on a router's gateway") },
+    ),
+  ),
+);
+
+async function removeGateway(context: Context, router: Router, port: Port): Promise<void> {
+  const { db } = context;
+  const { network_id } = port;
+  const floatingIp = await db.first("floatingips", { router_id: router.id });
+  if (floatingIp)
+    throw conflict(
+      "RouterExternalGatewayInUseByFloatingIp",
+      `Floating IP ${floatingIp.id} needs the router's gateway.`,
+    );
+  await db.update("routers", router, { gw_port_id: null });
+  await removePort(context, port);
+  if (await db.first("ports", { network_id, device_owner: DeviceOwner.ROUTER_GATEWAY })) return;
+  for (const idle of await db.all("ports", { network_id, device_owner: DeviceOwner.FIP_GATEWAY }))
+    await removePort(context, idle);
+}
+
+/** A gateway on the same network keeps its port, and so its MAC address. */
+export async function setGateway(context: Context, router: Router, info: z.output<typeof gatewayInfo>): Promise<void> {
+  const { db } = context;
+  const fixed_ips = info?.external_fixed_ips?.length ? info.external_fixed_ips : undefined;
+  if (info?.enable_snat !== undefined) requireAdmin(context, "set enable_snat");
+  if (fixed_ips) requireAdmin(context, "set external_fixed_ips");
+  const network = info && (await lookUp(context, NETWORK, info.network_id));
+  if (network && !network["router:external"]) throw badRequest("BadRequest", `Network ${network.id} is not external.`);
+
+  const present = await db.find("ports", router.gw_port_id);
+  if (present && present.network_id !== network?.id) await removeGateway(context, router, present);
+  if (!info || !network) return;
+  const network_id = network.id;
+  let port = present?.network_id === network_id ? await savePort(context, present, { fixed_ips }) : undefined;
+  if (!port) {
+    await refuseOverlap(db, db.latest("routers", router), await db.all("subnets", { network_id }));
+    port = await addPort(context, newStandard(""), {
+      network_id,
+      fixed_ips,
+      device_owner: DeviceOwner.ROUTER_GATEWAY,
+      device_id: router.id,
+    });
+  }
+  await db.update("routers", router, { gw_port_id: port.id, enable_snat: info.enable_snat ?? true });
+}

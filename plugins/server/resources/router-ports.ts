@@ -1,0 +1,120 @@
+import { sql } from "kysely";
+import {
+  contains,
+  DeviceOwner,
+  familyOf,
+  isRouterInterface,
+  isRouterPort,
+  overlaps,
+  type Route,
+  unique,
+} from "nucleon";
+import type { Context } from "../api/context.ts";
+import { badRequest } from "../api/errors.ts";
+import { newStandard } from "../api/resource.ts";
+import type { Port, Router, Subnet } from "../storage/tables.ts";
+import type { Condition, Transaction } from "../storage/transaction.ts";
+import { addPort, removePort, savePort } from "./port-store.ts";
+
+export const INTERFACE_OWNERS = [DeviceOwner.ROUTER_INTERFACE, DeviceOwner.DISTRIBUTED_INTERFACE];
+
+export const interfaceOwner = (router: Router): string =>
+  router.distributed ? DeviceOwner.DISTRIBUTED_INTERFACE : DeviceOwner.ROUTER_INTERFACE;
+
+export const portsOf = async (db: Transaction, { id }: Router): Promise<Port[]> =>
+  (await db.all("ports", { device_id: id })).filter(isRouterPort);
+
+export const interfacesOf = async (db: Transaction, router: Router): Promise<Port[]> =>
+  (await portsOf(db, router)).filter(isRouterInterface);
+
+export const subnetIdsOf = (ports: readonly Port[]): string[] =>
+  unique(ports.flatMap((port) => port.fixed_ips.map((ip) => ip.subnet_id)));
+
+/** Its interfaces' subnets, and all of its gateway's network. */
+export async function attachedSubnets(db: Transaction, router: Router): Promise<Subnet[]> {
+  const gateway = await db.find("ports", router.gw_port_id);
+  return [
+    ...(await db.all("subnets", { id: subnetIdsOf(await interfacesOf(db, router)) })),
+    ...(gateway ? await db.all("subnets", { network_id: gateway.network_id }) : []),
+  ];
+}
+
+export async function refuseOverlap(db: Transaction, router: Router, added: readonly Subnet[]): Promise<void> {
+  const attached = await attachedSubnets(db, router);
+  for (const { id, cidr } of added) {
+    const clash = attached.find((other) => overlaps(other.cidr, cidr));
+    if (clash?.id === id) throw badRequest("BadRequest", `The router is on subnet ${id} already.`);
+    if (clash)
+      throw badRequest("BadRequest", `${cidr} overlaps subnet ${clash.id} (${clash.cidr}), which the router is on.`);
+  }
+}
+
+/** The first of the router's routes that cannot work, and why. */
+export async function faultOfRoutes(db: Transaction, router: Router): Promise<string | undefined> {
+  if (router.routes.length === 0) return undefined;
+  const attached = await attachedSubnets(db, router);
+  const own = (await portsOf(db, router)).flatMap((port) => port.fixed_ips.map((ip) => ip.ip_address));
+  const faultOf = ({ destination, nexthop }: Route): string | undefined => {
+    const route = `The route to ${destination} by ${nexthop}`;
+    if (familyOf(destination) !== familyOf(nexthop)) return `${route} mixes IP versions.`;
+    if (own.includes(nexthop)) return `${route} leads to the router itself.`;
+    if (attached.some(({ cidr }) => cidr === destination)) return `${route} is for a subnet that the router is on.`;
+    return attached.some(({ cidr }) => contains(cidr, nexthop))
+      ? undefined
+      : `${route} needs a subnet of the router that holds its next hop.`;
+  };
+  return router.routes.map(faultOf).find(Boolean);
+}
+
+/** A distributed router with a gateway has one SNAT leg in each of its subnets. */
+async function settleSnatPorts(context: Context, router: Router): Promise<void> {
+  const ports = await portsOf(context.db, router);
+  const legs = ports.filter((port) => port.device_owner === DeviceOwner.ROUTER_SNAT);
+  const wanted = router.distributed && router.gw_port_id ? subnetIdsOf(ports.filter(isRouterInterface)) : [];
+  for (const leg of legs) if (!subnetIdsOf([leg]).some((id) => wanted.includes(id))) await removePort(context, leg);
+  for (const subnet_id of wanted.filter((id) => !subnetIdsOf(legs).includes(id))) {
+    const { network_id } = await context.db.get("subnets", subnet_id);
+    await addPort(context, newStandard(""), {
+      network_id,
+      fixed_ips: [{ subnet_id }],
+      device_owner: DeviceOwner.ROUTER_SNAT,
+      device_id: router.id,
+    });
+  }
+}
+
+/** Makes the router's ports follow from the router: which there are, their owner and their host. */
+export async function settlePorts(context: Context, router: Router): Promise<void> {
+  const { db } = context;
+  await settleSnatPorts(context, router);
+  const host = (await db.find("agents", router.agent_id))?.host ?? "";
+  for (const port of await portsOf(db, router)) {
+    const isInterface = isRouterInterface(port);
+    await savePort(context, port, {
+      device_owner: isInterface ? interfaceOwner(router) : undefined,
+      "binding:host_id": isInterface && router.distributed ? "" : host,
+    });
+  }
+}
+
+/** The ports that draw a distributed router to their host: guests and DHCP servers. */
+export const isServed: Condition = sql`(substr(device_owner, 1, 8) <> 'network:' or device_owner = ${DeviceOwner.DHCP})`;
+
+/** Where a router runs: on its agent's host, and if it is distributed, wherever it serves a port. `only` narrows the search. */
+export async function hostsOf(db: Transaction, router: Router, only?: string): Promise<string[]> {
+  const hosts = [(await db.find("agents", router.agent_id))?.host ?? ""];
+  if (router.distributed) {
+    const networks = unique((await interfacesOf(db, router)).map((port) => port.network_id));
+    const served = db.query
+      .selectFrom("ports")
+      .select("binding:host_id")
+      .where(db.among("network_id", networks))
+      .where(isServed);
+    const rows = await (only === undefined
+      ? served.distinct()
+      : served.where("binding:host_id", "=", only).limit(1)
+    ).execute();
+    hosts.push(...rows.map((row) => row["binding:host_id"]));
+  }
+  return unique(hosts).filter((host) => host !== "" && (only ?? host) === host);
+}

@@ -1,0 +1,136 @@
+import { field, indexBy, SCHEMAS, type Route as StaticRoute, same } from "nucleon";
+import { computed, distinct, flag, mutable, parse, readOnly, standard, unsupported } from "../api/attributes.ts";
+import type { Context } from "../api/context.ts";
+import { badRequest, conflict } from "../api/errors.ts";
+import { lookUpOwn, pick, presentOne, resource } from "../api/resource.ts";
+import { type Route, unwrap } from "../api/routes.ts";
+import { serverOpt } from "../options.ts";
+import type { Router } from "../storage/tables.ts";
+import { ROUTER } from "./kinds.ts";
+import { distinctId } from "./port-store.ts";
+import { gatewayInfo, setGateway } from "./router-gateway.ts";
+import { faultOfRoutes, interfacesOf, settlePorts } from "./router-ports.ts";
+import { scheduleRouter } from "./scheduling.ts";
+
+const { shape } = SCHEMAS.routers;
+const MOST_ROUTES = 30;
+
+export async function setRoutes({ db }: Context, router: Router, routes: StaticRoute[]): Promise<Router> {
+  if (routes.length > MOST_ROUTES) throw badRequest("RoutesExhausted", `A router has up to ${MOST_ROUTES} routes.`);
+  const changed = await db.update("routers", router, { routes });
+  const fault = await faultOfRoutes(db, changed);
+  if (fault) throw badRequest("InvalidRoutes", fault);
+  return changed;
+}
+
+/** Ends each change to what a router is attached to. */
+export async function settleRouter(context: Context, row: Router): Promise<void> {
+  const router = context.db.latest("routers", row);
+  const fault = await faultOfRoutes(context.db, router);
+  if (fault) throw conflict("RouterInterfaceInUseByRoute", `${fault} Remove the route first.`);
+  await scheduleRouter(context, router);
+}
+
+export const routers = resource({
+  ...ROUTER,
+  path: "routers",
+  quota: "router",
+  attributes: {
+    ...standard,
+    admin_state_up: flag(shape.admin_state_up),
+    status: readOnly(),
+    external_gateway_info: mutable(gatewayInfo, { computed: true }),
+    routes: mutable(distinct(shape.routes)),
+    distributed: flag(field.boolean.nullish(), { admin: "see" }),
+    ha: unsupported("an HA router", { constant: false, admin: "see" }),
+    flavor_id: unsupported("a router flavor", { constant: null }),
+    availability_zones: computed(),
+    availability_zone_hints: unsupported("scheduling by availability zone", { constant: [] }),
+  },
+
+  async compute({ db }, rows) {
+    const gateways = indexBy(
+      await db.all("ports", { id: rows.flatMap((router) => router.gw_port_id ?? []) }),
+      ({ id }) => id,
+    );
+    const agents = indexBy(
+      await db.all("agents", { id: rows.flatMap((router) => router.agent_id ?? []) }),
+      ({ id }) => id,
+    );
+    return ({ gw_port_id, enable_snat, agent_id }) => {
+      const port = gateways.get(gw_port_id ?? "");
+      return {
+        external_gateway_info: port
+          ? { network_id: port.network_id, external_fixed_ips: port.fixed_ips, enable_snat }
+          : null,
+        availability_zones: [agents.get(agent_id ?? "")?.availability_zone ?? []].flat(),
+      };
+    };
+  },
+
+  async create(context, values, base) {
+    const { db, config } = context;
+    const router = await db.insert("routers", {
+      ...base,
+      ...pick(values, "name", "admin_state_up"),
+      id: await distinctId(db, "routers", base.id),
+      status: "ACTIVE",
+      distributed: values.distributed ?? config.get(serverOpt.distributed),
+      routes: [],
+      gw_port_id: null,
+      enable_snat: true,
+      agent_id: null,
+    });
+    await setGateway(context, router, values.external_gateway_info);
+    await setRoutes(context, router, values.routes);
+    await settleRouter(context, router);
+    return router;
+  },
+
+  async update(context, router, values) {
+    const distributed = values.distributed ?? router.distributed;
+    if (distributed !== router.distributed && router.admin_state_up)
+      throw badRequest(
+        "BadRequest",
+        "A router changes between central and distributed only while admin_state_up is false.",
+      );
+    await context.db.update("routers", router, {
+      ...pick(values, "name", "description", "admin_state_up"),
+      distributed,
+    });
+    if (values.external_gateway_info !== undefined) await setGateway(context, router, values.external_gateway_info);
+    if (values.routes) await setRoutes(context, router, values.routes);
+    await settleRouter(context, router);
+  },
+
+  async remove(context, router) {
+    const [port] = await interfacesOf(context.db, router);
+    if (port) throw conflict("RouterInUse", `The router still has the interface ${port.id}.`);
+    await setGateway(context, router, null);
+    await settlePorts(context, context.db.latest("routers", router));
+    await context.db.delete("routers", router);
+  },
+});
+
+const lacks =
+  (routes: readonly StaticRoute[]) =>
+  (route: StaticRoute): boolean =>
+    !routes.some((other) => same(other, route));
+
+/** Unlike an update, these let several clients share one router's routes. */
+const editingRoutes = (action: string, edit: (held: StaticRoute[], given: StaticRoute[]) => StaticRoute[]): Route => ({
+  method: "PUT",
+  path: `routers/:id/${action}`,
+  async handle(context, { param, body }) {
+    const router = await lookUpOwn(context, ROUTER, param("id"));
+    const { routes } = parse(field.mapping({ routes: distinct(shape.routes) }), unwrap(body, "router"), "router");
+    return {
+      router: await presentOne(context, routers, await setRoutes(context, router, edit(router.routes, routes))),
+    };
+  },
+});
+
+export const extraRouteRoutes: Route[] = [
+  editingRoutes("add_extraroutes", (held, given) => [...held, ...given.filter(lacks(held))]),
+  editingRoutes("remove_extraroutes", (held, given) => held.filter(lacks(given))),
+];

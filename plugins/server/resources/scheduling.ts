@@ -1,0 +1,120 @@
+import { sql } from "kysely";
+import { DeviceOwner } from "nucleon";
+import type { Context } from "../api/context.ts";
+import { serverOpt } from "../options.ts";
+import type { Agent, Router, Rows } from "../storage/tables.ts";
+import { AgentType, availableAgents, isAlive } from "./liveness.ts";
+import { savePort } from "./port-store.ts";
+import { settlePorts } from "./router-ports.ts";
+
+/** A DHCP port that waits for the network's next agent, so that the server's address stays the same. */
+export const RESERVED_DHCP_PORT = "reserved_dhcp_port";
+
+async function byLoad({ db }: Context, agents: readonly Agent[], table: "dhcp_bindings" | "routers"): Promise<Agent[]> {
+  if (agents.length < 2) return [...agents];
+  const counts = await db.query
+    .selectFrom(table)
+    .select(["agent_id", sql<number>`cast(count(*) as integer)`.as("load")])
+    .groupBy("agent_id")
+    .execute();
+  const loadOf = ({ id }: Agent): number => counts.find(({ agent_id }) => agent_id === id)?.load ?? 0;
+  return agents.toSorted((a, b) => loadOf(a) - loadOf(b));
+}
+
+export const hostNetwork = ({ db }: Context, network_id: string, agent: Agent): Promise<unknown> =>
+  db.insert("dhcp_bindings", { id: `${network_id}/${agent.id}`, network_id, agent_id: agent.id });
+
+/** Ports stop waiting for a DHCP server that their subnet no longer has. */
+async function releaseWaitingPorts(context: Context, network_id: string): Promise<void> {
+  for (const port of await context.db.all("ports", { network_id, awaits_dhcp: true }))
+    await savePort(context, port, {});
+}
+
+export async function unhostNetwork(context: Context, binding: Rows["dhcp_bindings"]): Promise<void> {
+  const { db } = context;
+  const { network_id } = binding;
+  const { host } = await db.get("agents", binding.agent_id);
+  await db.delete("dhcp_bindings", binding);
+  for (const port of await db.all("ports", { network_id, device_owner: DeviceOwner.DHCP, "binding:host_id": host }))
+    await savePort(context, port, { device_id: RESERVED_DHCP_PORT, "binding:host_id": "" });
+  await releaseWaitingPorts(context, network_id);
+}
+
+const unusedAgents = async (context: Context, bindings: readonly Rows["dhcp_bindings"][]): Promise<Agent[]> =>
+  byLoad(
+    context,
+    (await availableAgents(context, AgentType.DHCP)).filter(
+      ({ id }) => !bindings.some(({ agent_id }) => agent_id === id),
+    ),
+    "dhcp_bindings",
+  );
+
+/** Gives a network with a DHCP subnet its number of agents, the least busy first. */
+export async function scheduleNetwork(context: Context, network_id: string): Promise<void> {
+  const { db, config } = context;
+  const bindings = await db.all("dhcp_bindings", { network_id });
+  const lacking = config.get(serverOpt.dhcpAgents) - bindings.length;
+  if (db.changes("subnets").some(({ before, after }) => before?.enable_dhcp && !after?.enable_dhcp))
+    await releaseWaitingPorts(context, network_id);
+  if (lacking <= 0 || !(await db.first("subnets", { network_id, enable_dhcp: true }))) return;
+  for (const agent of (await unusedAgents(context, bindings)).slice(0, lacking))
+    await hostNetwork(context, network_id, agent);
+}
+
+export const canCarry = ({ agent_type, configurations: { agent_mode = "legacy" } }: Agent, router: Router): boolean =>
+  agent_type === AgentType.L3 && (agent_mode === "dvr_snat" || (agent_mode === "legacy" && !router.distributed));
+
+export async function hostRouter(context: Context, router: Router, agent: Agent | undefined): Promise<void> {
+  await settlePorts(context, await context.db.update("routers", router, { agent_id: agent?.id ?? null }));
+}
+
+async function carrierFor(context: Context, router: Router): Promise<Agent | undefined> {
+  const able = (await availableAgents(context, AgentType.L3)).filter((agent) => canCarry(agent, router));
+  return (await byLoad(context, able, "routers"))[0];
+}
+
+/** A router stays with an agent that can carry it, and otherwise goes to the least busy one. */
+export async function scheduleRouter(context: Context, router: Router): Promise<void> {
+  const present = await context.db.find("agents", router.agent_id);
+  await hostRouter(context, router, present && canCarry(present, router) ? present : await carrierFor(context, router));
+}
+
+/** Places the work that no agent of this type could take so far. */
+export async function scheduleWaiting(context: Context, agentType: string): Promise<void> {
+  const { db, config } = context;
+  if (agentType === AgentType.L3)
+    for (const router of await db.all("routers", { agent_id: null })) await scheduleRouter(context, router);
+  if (agentType !== AgentType.DHCP) return;
+  const isShort = sql<boolean>`id in (select network_id from subnets where enable_dhcp)
+    and (select count(*) from dhcp_bindings where network_id = networks.id) < ${config.get(serverOpt.dhcpAgents)}`;
+  for (const { id } of await db.all("networks", isShort)) await scheduleNetwork(context, id);
+}
+
+const deadAgents = async ({ db, config }: Context): Promise<string[]> =>
+  (await db.all("agents", { admin_state_up: true })).filter((agent) => !isAlive(config, agent)).map(({ id }) => id);
+
+export async function hasStrandedWork(context: Context): Promise<boolean> {
+  const where = { agent_id: await deadAgents(context) };
+  return Boolean((await context.db.first("dhcp_bindings", where)) ?? (await context.db.first("routers", where)));
+}
+
+/** Moves work off dead agents. What has nowhere to go stays: its agent may come back. */
+export async function failOver(context: Context): Promise<void> {
+  const { db, config } = context;
+  const deadOf = async (type: string, isOn: boolean): Promise<string[]> =>
+    isOn && (await availableAgents(context, type)).length > 0 ? deadAgents(context) : [];
+  for (const binding of await db.all("dhcp_bindings", {
+    agent_id: await deadOf(AgentType.DHCP, config.get(serverOpt.dhcpFailover)),
+  })) {
+    const [successor] = await unusedAgents(context, await db.all("dhcp_bindings", { network_id: binding.network_id }));
+    if (!successor) continue;
+    await hostNetwork(context, binding.network_id, successor);
+    await unhostNetwork(context, binding);
+  }
+  for (const router of await db.all("routers", {
+    agent_id: await deadOf(AgentType.L3, config.get(serverOpt.l3Failover)),
+  })) {
+    const successor = await carrierFor(context, router);
+    if (successor) await hostRouter(context, router, successor);
+  }
+}

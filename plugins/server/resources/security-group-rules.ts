@@ -1,0 +1,137 @@
+import { anyAddress, familyOf, field, networkOf, parsePrefixed, parseProtocol, protocolNumber, SCHEMAS } from "nucleon";
+import { computed, fixed, owned, revised, uuid } from "../api/attributes.ts";
+import { badRequest, conflict } from "../api/errors.ts";
+import { lookUp, lookUpOwn, pick, resource } from "../api/resource.ts";
+import type { SecurityGroupRule } from "../storage/tables.ts";
+import { ADDRESS_GROUP, SECURITY_GROUP, SECURITY_GROUP_RULE } from "./kinds.ts";
+
+const { shape } = SCHEMAS.security_group_rules;
+const WITH_PORTS = ["tcp", "udp", "sctp", "dccp", "udplite"];
+const ICMP = ["icmp", "ipv6-icmp"];
+
+/** A number stays a number, and a prefix keeps its host bits: clients compare what they get with what they sent. */
+const protocol = field.scalar("a protocol's name or number", (text) =>
+  /^\d+$/.test(text) ? parseProtocol(text) && String(Number(text)) : parseProtocol(text),
+);
+const prefix = field.scalar("an address or a CIDR", parsePrefixed);
+
+const nameOf = ({ protocol }: SecurityGroupRule): string | undefined =>
+  protocol === null ? undefined : parseProtocol(protocol);
+
+function checkPorts(rule: SecurityGroupRule): void {
+  const [name, min, max] = [nameOf(rule), rule.port_range_min, rule.port_range_max];
+  if (min === null && max === null) return;
+  if (name === undefined)
+    throw badRequest("SecurityGroupProtocolRequiredWithPorts", "A range of ports needs a protocol.");
+  if (ICMP.includes(name)) {
+    if (Math.max(min ?? 0, max ?? 0) > 255)
+      throw badRequest("SecurityGroupInvalidIcmpValue", "ICMP types and codes end at 255.");
+    if (min === null)
+      throw badRequest(
+        "SecurityGroupMissingIcmpType",
+        "An ICMP code in port_range_max needs a type in port_range_min.",
+      );
+  } else if (!WITH_PORTS.includes(name))
+    throw badRequest("SecurityGroupInvalidProtocolForPort", `The protocol ${name} has no ports.`);
+  else if (min === 0 || max === 0) throw badRequest("SecurityGroupInvalidPortValue", "Ports start at 1.");
+  else if (min === null || max === null || min > max)
+    throw badRequest("SecurityGroupInvalidPortRange", "A range of ports needs both ends, the lower one first.");
+}
+
+function checkRule(rule: SecurityGroupRule): void {
+  const { ethertype, remote_ip_prefix: prefix } = rule;
+  if (ethertype === "IPv4" && nameOf(rule)?.startsWith("ipv6-"))
+    throw badRequest(
+      "SecurityGroupEthertypeConflictWithProtocol",
+      `The protocol ${nameOf(rule)} needs the ethertype IPv6.`,
+    );
+  checkPorts(rule);
+  if ([prefix, rule.remote_group_id, rule.remote_address_group_id].filter(Boolean).length > 1)
+    throw badRequest(
+      "SecurityGroupMultipleRemoteEntites",
+      "A rule has one remote: a prefix, a group or an address group.",
+    );
+  if (prefix && `IPv${familyOf(prefix)}` !== ethertype)
+    throw badRequest("SecurityGroupRuleParameterConflict", `${prefix} is not ${ethertype}, as ethertype says.`);
+}
+
+function normalised(rule: SecurityGroupRule): SecurityGroupRule {
+  const isIcmp6 = rule.ethertype === "IPv6" && nameOf(rule) === "icmp";
+  const isEveryPort = rule.port_range_min === 1 && rule.port_range_max === 65535;
+  return {
+    ...rule,
+    ...(isIcmp6 && { protocol: rule.protocol === "icmp" ? "ipv6-icmp" : String(protocolNumber("ipv6-icmp")) }),
+    ...(isEveryPort && { port_range_min: null, port_range_max: null }),
+  };
+}
+
+/** Equal for two rules that let the same traffic pass. */
+const meaningOf = (rule: SecurityGroupRule): string =>
+  [
+    ...Object.values(
+      pick(
+        rule,
+        "direction",
+        "ethertype",
+        "port_range_min",
+        "port_range_max",
+        "remote_group_id",
+        "remote_address_group_id",
+      ),
+    ),
+    nameOf(rule),
+    networkOf(rule.remote_ip_prefix ?? anyAddress(rule.ethertype === "IPv4" ? 4 : 6)),
+  ].join();
+
+export const securityGroupRules = resource({
+  ...SECURITY_GROUP_RULE,
+  path: "security-group-rules",
+  quota: "security_group_rule",
+  attributes: {
+    ...owned,
+    ...revised,
+    security_group_id: fixed(uuid),
+    direction: fixed(shape.direction),
+    ethertype: fixed(shape.ethertype, { invalid: "SecurityGroupRuleInvalidEtherType" }),
+    protocol: fixed(field.orNull(protocol), { invalid: "SecurityGroupRuleInvalidProtocol" }),
+    port_range_min: fixed(shape.port_range_min, { invalid: "SecurityGroupInvalidPortValue" }),
+    port_range_max: fixed(shape.port_range_max, { invalid: "SecurityGroupInvalidPortValue" }),
+    remote_ip_prefix: fixed(field.orNull(prefix), { invalid: "InvalidCIDR" }),
+    normalized_cidr: computed(),
+    remote_group_id: fixed(shape.remote_group_id),
+    remote_address_group_id: fixed(shape.remote_address_group_id),
+  },
+  compute:
+    async () =>
+    ({ remote_ip_prefix: prefix }) => ({ normalized_cidr: prefix && networkOf(prefix) }),
+
+  async create(context, values, base) {
+    const { db } = context;
+    const asked: SecurityGroupRule = {
+      ...base,
+      ...pick(values, "security_group_id", "direction", "ethertype", "protocol", "port_range_min", "port_range_max"),
+      ...pick(values, "remote_ip_prefix", "remote_group_id", "remote_address_group_id"),
+    };
+    checkRule(asked);
+    const rule = normalised(asked);
+    const group = await lookUpOwn(context, SECURITY_GROUP, rule.security_group_id);
+    if (rule.remote_group_id) await lookUp(context, SECURITY_GROUP, rule.remote_group_id);
+    if (rule.remote_address_group_id) await lookUp(context, ADDRESS_GROUP, rule.remote_address_group_id);
+    const alike = await db.all(
+      "security_group_rules",
+      pick(rule, "security_group_id", "direction", "ethertype", "port_range_min"),
+    );
+    const twin = alike.find((other) => meaningOf(other) === meaningOf(rule));
+    if (twin) throw conflict("SecurityGroupRuleExists", `The group has such a rule, with the id ${twin.id}.`);
+    await db.touch("security_groups", group.id);
+    return db.insert("security_group_rules", rule);
+  },
+
+  // Whoever sees a rule owns it or its group.
+  mayRemove: async () => true,
+
+  async remove({ db }, rule) {
+    await db.delete("security_group_rules", rule);
+    await db.touch("security_groups", rule.security_group_id);
+  },
+});

@@ -1,0 +1,206 @@
+import { sql } from "kysely";
+import {
+  addressOf,
+  bitsOf,
+  contains,
+  DeviceOwner,
+  defaultGateway,
+  defaultPools,
+  familyOf,
+  field,
+  hostRangeOf,
+  inRange,
+  ipToNumber,
+  isAutoAddressed,
+  isRouterInterface,
+  isRouterPort,
+  overlaps,
+  poolRange,
+  prefixOf,
+  SCHEMAS,
+} from "nucleon";
+import { distinct, fixed, flag, mutable, parse, standard, unsupported, uuid } from "../api/attributes.ts";
+import type { Context } from "../api/context.ts";
+import { badRequest, conflict, invalid } from "../api/errors.ts";
+import { lookUpOwn, pick, resource } from "../api/resource.ts";
+import type { Port, Subnet } from "../storage/tables.ts";
+import { anyOf } from "../storage/transaction.ts";
+import { onSubnet } from "./addresses.ts";
+import { NETWORK, SUBNET } from "./kinds.ts";
+import { AGENTS_OWN, IPV6_LEAST_MTU } from "./networks.ts";
+import { leaveSubnet, removePort, savePort } from "./port-store.ts";
+import { scheduleNetwork } from "./scheduling.ts";
+
+const { shape } = SCHEMAS.subnets;
+const MOST_NAMESERVERS = 5;
+const MOST_HOST_ROUTES = 20;
+const RESERVED = ["224.0.0.0/4", "127.0.0.0/8", "0.0.0.0/8", "ff00::/8"];
+
+function checkAddresses(subnet: Subnet): void {
+  const { cidr, ip_version, gateway_ip, dns_nameservers, host_routes } = subnet;
+  if (dns_nameservers.length > MOST_NAMESERVERS)
+    throw badRequest("DNSNameServersExhausted", `A subnet has up to ${MOST_NAMESERVERS} name servers.`);
+  if (host_routes.length > MOST_HOST_ROUTES)
+    throw badRequest("HostRoutesExhausted", `A subnet has up to ${MOST_HOST_ROUTES} host routes.`);
+  const foreign = [
+    cidr,
+    gateway_ip ?? cidr,
+    ...dns_nameservers,
+    ...host_routes.flatMap(({ destination, nexthop }) => [destination, nexthop]),
+  ].find((address) => familyOf(address) !== ip_version);
+  if (foreign) throw invalid(`${foreign} is not IPv${ip_version}, as ip_version says.`);
+  if (RESERVED.some((range) => overlaps(range, cidr)))
+    throw invalid(`${cidr} takes in multicast, loopback or reserved addresses.`);
+  if (subnet.enable_dhcp && prefixOf(cidr) > bitsOf(ip_version) - 2) throw invalid(`${cidr} is too small for DHCP.`);
+  if (
+    ip_version === 4 &&
+    gateway_ip &&
+    contains(cidr, gateway_ip) &&
+    !inRange(hostRangeOf(cidr), ipToNumber(gateway_ip))
+  )
+    throw invalid(`The gateway ${gateway_ip} is not a host address of ${cidr}.`);
+}
+
+function checkModes(subnet: Subnet): void {
+  const { ipv6_ra_mode: advertised, ipv6_address_mode: addressed } = subnet;
+  if (!advertised && !addressed) return;
+  if (subnet.ip_version === 4) throw invalid("Only an IPv6 subnet has ipv6_ra_mode and ipv6_address_mode.");
+  if (advertised && addressed && advertised !== addressed)
+    throw invalid("ipv6_ra_mode and ipv6_address_mode must agree when both are set.");
+  if (!subnet.enable_dhcp) throw invalid("ipv6_ra_mode and ipv6_address_mode need enable_dhcp.");
+  if (isAutoAddressed(subnet) && prefixOf(subnet.cidr) !== 64) throw invalid(`${addressed ?? advertised} needs a /64.`);
+}
+
+function checkPools({ cidr, gateway_ip, allocation_pools }: Subnet): void {
+  const pools = allocation_pools
+    .map((pool) => ({ ...pool, ...poolRange(pool) }))
+    .sort((a, b) => (a.first < b.first ? -1 : 1));
+  for (const [index, pool] of pools.entries()) {
+    const name = `The pool from ${pool.start} to ${pool.end}`;
+    if (pool.first > pool.last) throw badRequest("InvalidAllocationPool", `${name} runs backwards.`);
+    if (![pool.start, pool.end].every((ip) => contains(cidr, ip) && inRange(hostRangeOf(cidr), ipToNumber(ip))))
+      throw badRequest("OutOfBoundsAllocationPool", `${name} leaves the host addresses of ${cidr}.`);
+    if (pool.first <= (pools[index - 1]?.last ?? -1n))
+      throw conflict("OverlappingAllocationPools", `${name} overlaps another.`);
+    if (gateway_ip && inRange(pool, ipToNumber(gateway_ip)))
+      throw conflict("GatewayConflictWithAllocationPools", `${name} holds the gateway ${gateway_ip}.`);
+  }
+}
+
+function checkSubnet(subnet: Subnet): void {
+  checkAddresses(subnet);
+  checkModes(subnet);
+  checkPools(subnet);
+}
+
+/** Guests give themselves an address on such a subnet whether or not they were asked to. */
+async function addAutomaticAddresses(context: Context, { id, network_id }: Subnet): Promise<void> {
+  for (const port of await context.db.all("ports", { network_id })) {
+    if (isRouterPort(port) || port.device_owner === DeviceOwner.FLOATING_IP) continue;
+    await savePort(context, port, { fixed_ips: [...port.fixed_ips, { subnet_id: id }] });
+  }
+}
+
+export const subnets = resource({
+  ...SUBNET,
+  path: "subnets",
+  quota: "subnet",
+  attributes: {
+    ...standard,
+    network_id: fixed(uuid),
+    ip_version: fixed(field.oneOf(4, 6)),
+    cidr: fixed(shape.cidr.optional(), { invalid: "InvalidInput" }),
+    gateway_ip: mutable(shape.gateway_ip),
+    enable_dhcp: flag(shape.enable_dhcp),
+    allocation_pools: mutable(shape.allocation_pools),
+    dns_nameservers: mutable(distinct(shape.dns_nameservers)),
+    host_routes: mutable(distinct(shape.host_routes)),
+    ipv6_ra_mode: fixed(shape.ipv6_ra_mode),
+    ipv6_address_mode: fixed(shape.ipv6_address_mode),
+    subnetpool_id: unsupported("a subnet pool", { constant: null }),
+    use_default_subnetpool: unsupported("a subnet pool"),
+    prefixlen: unsupported("a subnet pool", { invalid: "BadRequest" }),
+    service_types: unsupported("a service subnet", { constant: [] }),
+    segment_id: unsupported("a routed provider network"),
+  },
+  filters: {
+    shared: (_, values) =>
+      anyOf(
+        values.map(
+          (value) =>
+            sql`network_id in (select id from networks where shared = ${parse(field.boolean, value, "shared", "InvalidInput")})`,
+        ),
+      ),
+  },
+
+  async create(context, values, base) {
+    const { db } = context;
+    const { cidr, network_id } = values;
+    if (!cidr) throw badRequest("BadRequest", "A subnet needs a cidr.");
+    const network = await lookUpOwn(context, NETWORK, network_id);
+    // In IPv6 Neutron takes the subnet-router anycast address.
+    const usualGateway = familyOf(cidr) === 6 ? addressOf(cidr) : defaultGateway(cidr);
+    const gateway_ip = values.gateway_ip === undefined ? usualGateway : values.gateway_ip;
+    const subnet: Subnet = {
+      ...base,
+      ...pick(values, "name", "network_id", "ip_version", "enable_dhcp", "dns_nameservers", "host_routes"),
+      ...pick(values, "ipv6_ra_mode", "ipv6_address_mode"),
+      cidr,
+      gateway_ip,
+      allocation_pools: values.allocation_pools ?? defaultPools(cidr, gateway_ip),
+    };
+    checkSubnet(subnet);
+    const clash = (await db.all("subnets", { network_id })).find((other) => overlaps(other.cidr, cidr));
+    if (clash) throw invalid(`${cidr} overlaps subnet ${clash.id} (${clash.cidr}) of the same network.`);
+    if (subnet.ip_version === 6 && network.mtu < IPV6_LEAST_MTU)
+      throw conflict(
+        "NetworkMTUSubnetConflict",
+        `IPv6 needs an mtu of ${IPV6_LEAST_MTU}, and the network has ${network.mtu}.`,
+      );
+    await db.insert("subnets", subnet);
+    await db.touch("networks", network_id);
+    if (isAutoAddressed(subnet)) await addAutomaticAddresses(context, subnet);
+    await scheduleNetwork(context, network_id);
+    return subnet;
+  },
+
+  async update(context, before, values) {
+    const { db } = context;
+    const subnet = await db.update("subnets", before, {
+      ...pick(
+        values,
+        "name",
+        "description",
+        "gateway_ip",
+        "enable_dhcp",
+        "allocation_pools",
+        "dns_nameservers",
+        "host_routes",
+      ),
+    });
+    if (before.gateway_ip && subnet.gateway_ip !== before.gateway_ip) {
+      const holder = await db.first("ports", onSubnet(subnet.id, before.gateway_ip));
+      if (holder && isRouterInterface(holder))
+        throw conflict("GatewayIpInUse", `Router ${holder.device_id} holds the gateway ${before.gateway_ip}.`);
+    }
+    checkSubnet(subnet);
+    await scheduleNetwork(context, subnet.network_id);
+  },
+
+  async remove(context, subnet) {
+    const { db } = context;
+    const ports = await db.all("ports", onSubnet(subnet.id));
+    const yields = (port: Port): boolean =>
+      AGENTS_OWN.includes(port.device_owner) || (isAutoAddressed(subnet) && !isRouterInterface(port));
+    const user = ports.find((port) => !yields(port));
+    if (user) throw conflict("SubnetInUse", `Port ${user.id} still has an address of the subnet.`);
+    for (const port of ports) {
+      const isLeftEmpty = port.fixed_ips.every(({ subnet_id }) => subnet_id === subnet.id);
+      if (isLeftEmpty && AGENTS_OWN.includes(port.device_owner)) await removePort(context, port);
+      else await leaveSubnet(context, port, subnet.id);
+    }
+    await db.delete("subnets", subnet);
+    await db.touch("networks", subnet.network_id);
+    await scheduleNetwork(context, subnet.network_id);
+  },
+});

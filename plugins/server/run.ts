@@ -1,0 +1,142 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  type Argv,
+  type Config,
+  contains,
+  Exec,
+  invalidInput,
+  type Log,
+  notifySystemd,
+  parseIp,
+  print,
+  selfCommand,
+} from "nucleon";
+import { stringify } from "yaml";
+import { brokerSettings, MemoryTransport, messagingOpt, RabbitTransport, type Transport } from "../rpc/index.ts";
+import { Dispatcher } from "./agents/dispatcher.ts";
+import { cloudsOf, rememberUrl } from "./clouds.ts";
+import { listen, tlsOf } from "./listener.ts";
+import { databaseOf, openService } from "./open.ts";
+import { serverOpt } from "./options.ts";
+import type { Service } from "./service.ts";
+import { firstToken } from "./tokens.ts";
+
+export interface ServerSetup {
+  config: Config;
+  stateDir: string;
+  log: Log;
+  json: boolean;
+  /** The arguments that make a worker on this port. */
+  workerArguments(port: number): string[];
+  /** Runs this node's agents until the process is told to stop. `connected` resolves once messages flow. */
+  runAgents?(transport: Transport, connected: Promise<void>): Promise<void>;
+}
+
+/** Requests under way get this long at a stop. */
+const GRACE_MS = 10_000;
+
+const isLoopback = (host: string): boolean =>
+  host === "localhost" || ["127.0.0.0/8", "::1/128"].some((range) => parseIp(host) && contains(range, host));
+
+function stopSignal(): AbortController {
+  const controller = new AbortController();
+  const stop = (): void => controller.abort();
+  // A lost terminal must not end the API.
+  process
+    .on("SIGTERM", stop)
+    .on("SIGINT", stop)
+    .on("SIGHUP", () => {});
+  return controller;
+}
+
+const aborted = (signal: AbortSignal): Promise<unknown> =>
+  new Promise((resolve) => (signal.aborted ? resolve(undefined) : signal.addEventListener("abort", resolve)));
+const withinGrace = (work: Promise<unknown>): Promise<unknown> =>
+  Promise.race([work, sleep(GRACE_MS, undefined, { ref: false })]);
+
+async function keepWorker(argv: Argv, signal: AbortSignal, log: Log): Promise<void> {
+  while (!signal.aborted) {
+    const status = await new Exec().attach(argv, signal);
+    if (signal.aborted) return;
+    log.warn(`an API worker ended with status ${status}; starting another`);
+    await sleep(1000, undefined, { signal }).catch(() => {});
+  }
+}
+
+/** Comes after listening: a start that fails must not use up the one showing of the token. */
+async function announce(service: Service, url: string, { config, log, json }: ServerSetup): Promise<void> {
+  const isOpen = config.get(serverOpt.auth) === "noauth";
+  const token = await service.database.write(async (db) => {
+    await rememberUrl(db, url);
+    return isOpen ? undefined : firstToken(db);
+  });
+  if (token) {
+    const clouds = cloudsOf(url, token);
+    log.info("made the token admin, which is shown only now; save this as ~/.config/openstack/clouds.yaml:", {
+      event: "token",
+      token,
+      ...clouds,
+    });
+    if (!json) print(`\n${stringify(clouds)}`);
+  }
+  if (isOpen) log.warn(`auth_strategy is noauth: whoever reaches ${url} is an admin`);
+  else if (url.startsWith("http:") && !isLoopback(config.get(serverOpt.bindHost)))
+    log.warn("without TLS, tokens cross the network in the clear", { hint: "Give --tls-cert and --tls-key." });
+  log.info(`serving the API at ${url} from ${service.database.backend.label}`, { event: "listening", url });
+}
+
+function transportOf({ config, log, runAgents }: ServerSetup): Transport | undefined {
+  if (config.get(messagingOpt.transportUrl)) return new RabbitTransport(brokerSettings(config), log);
+  if (!runAgents) log.info("there is no transport_url and no --with-agents, so no port will be bound");
+  return runAgents && new MemoryTransport((message) => log.warn(message));
+}
+
+export async function runServer(setup: ServerSetup): Promise<void> {
+  const { config, stateDir, log, runAgents } = setup;
+  const workers = config.get(serverOpt.workers);
+  if (workers > 1 && "sqlite" in databaseOf(config, stateDir))
+    throw invalidInput(
+      config.where(serverOpt.workers),
+      "several workers need PostgreSQL",
+      "Set [database] connection, or leave api_workers at 1.",
+    );
+  const tls = tlsOf(config);
+  const transport = transportOf(setup);
+  const stop = stopSignal();
+  await using undo = new AsyncDisposableStack();
+
+  const service = await openService(config, stateDir, "create");
+  undo.defer(() => service.database.close());
+  const listener = listen(service, tls, log);
+  if (transport) {
+    const dispatcher = new Dispatcher(service, transport, (message) => log.warn(message));
+    undo.defer(() => transport.close());
+    undo.defer(() => dispatcher.stop());
+    await dispatcher.start();
+  }
+  const argv = [...selfCommand(), ...setup.workerArguments(listener.port)] as unknown as Argv;
+  const helpers = Array.from({ length: Math.max(workers - 1, 0) }, () => keepWorker(argv, stop.signal, log));
+  undo.defer(async () => {
+    stop.abort();
+    await withinGrace(Promise.all([listener.stop(), ...helpers]));
+  });
+
+  await announce(service, listener.url, setup);
+  const connected = transport instanceof RabbitTransport ? transport.keepConnecting() : Promise.resolve();
+  notifySystemd("READY=1");
+  await (runAgents && transport ? runAgents(transport, connected) : aborted(stop.signal));
+}
+
+/** Serves the API beside its parent, which alone talks to agents. It ends when its parent does. */
+export async function runWorker(
+  { config, stateDir, log }: Pick<ServerSetup, "config" | "stateDir" | "log">,
+  parent: number,
+): Promise<void> {
+  const { signal } = stopSignal();
+  const service = await openService(config, stateDir, "fail");
+  const listener = listen(service, tlsOf(config), log);
+  log.info("an API worker is ready", { event: "worker", pid: process.pid });
+  while (!signal.aborted && process.ppid === parent) await sleep(250, undefined, { signal }).catch(() => {});
+  await withinGrace(listener.stop());
+  await service.database.close();
+}

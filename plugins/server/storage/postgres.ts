@@ -1,0 +1,60 @@
+import { SQL } from "bun";
+import { PostgresAdapter, PostgresIntrospector, PostgresQueryCompiler, sql } from "kysely";
+import { type Backend, Connection, driverOf } from "./backend.ts";
+
+/** Advisory locks, shared by every server of one database. */
+const Lock = { WRITE: 0x6e75_6301, ALONE: 0x6e75_6302 };
+
+/** Takes SQLAlchemy's form too: `postgresql+psycopg2://USER@/NAME?host=/run/postgresql`. */
+function connect(text: string): [pool: SQL, label: string] {
+  const url = new URL(
+    text.replace(/^[^:]+:\/\/([^/]*@)?(?=\/)/, "postgres://$1localhost").replace(/^[^:]+/, "postgres"),
+  );
+  const folder = url.searchParams.get("host");
+  url.searchParams.delete("host");
+  const pool = new SQL({
+    url,
+    ...(folder && { path: `${folder}/.s.PGSQL.${url.port || 5432}` }),
+    max: 6,
+    connectionTimeout: 10,
+    // A server that hangs or vanishes must not keep the others waiting for its lock.
+    connection: { idle_in_transaction_session_timeout: "60s", lock_timeout: "90s", synchronous_commit: "on" },
+  });
+  return [pool, `postgresql://${folder ? "" : url.host}${url.pathname}`];
+}
+
+export function postgresBackend(url: string): Backend {
+  const [pool, label] = connect(url);
+  const driver = driverOf({
+    async acquire() {
+      const reserved = await pool.reserve();
+      return new Connection(
+        (text, parameters) => reserved.unsafe(text, parameters),
+        () => reserved.release(),
+      );
+    },
+    close: () => pool.close({ timeout: 5 }),
+    begin: {
+      read: ["begin isolation level repeatable read read only"],
+      write: [`begin isolation level read committed; select pg_advisory_xact_lock(${Lock.WRITE})`],
+    },
+  });
+
+  return {
+    label,
+    dialect: {
+      createDriver: () => driver,
+      createAdapter: () => new PostgresAdapter(),
+      createQueryCompiler: () => new PostgresQueryCompiler(),
+      createIntrospector: (db) => new PostgresIntrospector(db),
+    },
+    types: { text: 'text collate "C"', serialKey: "bigint generated always as identity primary key" },
+    itemsOf: (list) => sql`select jsonb_array_elements_text(cast(cast(${list} as text) as jsonb))`,
+    alone: (work) =>
+      pool.begin(async (holder) => {
+        const [{ held }] = await holder.unsafe(`select pg_try_advisory_xact_lock(${Lock.ALONE}) as held`);
+        if (held) await work();
+      }),
+    bell: { ring: sql`notify outbox`, listen: (listener) => pool.listen("outbox", listener) },
+  };
+}

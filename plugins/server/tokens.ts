@@ -1,0 +1,56 @@
+import { randomBytes } from "node:crypto";
+import { digest } from "nucleon";
+import type { Caller } from "./api/context.ts";
+import { ApiError } from "./api/errors.ts";
+import { serverOpt } from "./options.ts";
+import type { Service } from "./service.ts";
+import type { Token } from "./storage/tables.ts";
+import { type Transaction, timestamp } from "./storage/transaction.ts";
+
+export const ADMIN: Caller = { project_id: "admin", role: "admin" };
+
+/** A secret has 256 random bits, so a fast hash with no salt is enough. */
+function newSecret(): { secret: string; hash: string } {
+  const secret = `nucleon_${randomBytes(32).toString("base64url")}`;
+  return { secret, hash: digest(secret) };
+}
+
+export async function authenticate({ config, database }: Service, secret: string | undefined): Promise<Caller> {
+  if (config.get(serverOpt.auth) === "noauth") return ADMIN;
+  const token = secret && (await database.read((db) => db.first("tokens", { hash: digest(secret) })));
+  if (token) return token;
+  throw new ApiError(
+    401,
+    "HTTPUnauthorized",
+    secret ? "The token is not known here." : "The request has no X-Auth-Token header.",
+  );
+}
+
+/** Makes a token or changes one. The secret is returned only when it is new. */
+export async function putToken(
+  db: Transaction,
+  id: string,
+  { project_id, role }: Partial<Caller>,
+  rotate = false,
+): Promise<{ before?: Token; after: Token; secret?: string }> {
+  const before = await db.find("tokens", id);
+  const { secret, hash } = newSecret();
+  if (!before) {
+    const token = { id, hash, project_id: project_id ?? id, role: role ?? "member", created_at: timestamp() };
+    return { after: await db.insert("tokens", token), secret };
+  }
+  const after = await db.update("tokens", before, { project_id, role, hash: rotate ? hash : undefined });
+  return { before, after, secret: rotate ? secret : undefined };
+}
+
+/** The admin's secret, once in a database's life: a token that was removed does not come back at a restart. */
+export async function firstToken(db: Transaction): Promise<string | undefined> {
+  const isFirst = await db.query
+    .insertInto("facts")
+    .values({ name: "first token", value: timestamp() })
+    .onConflict((clash) => clash.doNothing())
+    .returning("name")
+    .executeTakeFirst();
+  if (!isFirst || (await db.find("tokens", "admin"))) return undefined;
+  return (await putToken(db, "admin", ADMIN)).secret;
+}
