@@ -9,6 +9,8 @@ import * as dvr from "../plugins/dvr/index.ts";
 import dvrPjson from "../plugins/dvr/package.json" with { type: "json" };
 import * as firewall from "../plugins/firewall/index.ts";
 import firewallPjson from "../plugins/firewall/package.json" with { type: "json" };
+import * as inspect from "../plugins/inspect/index.ts";
+import inspectPjson from "../plugins/inspect/package.json" with { type: "json" };
 import * as iptables from "../plugins/iptables/index.ts";
 import iptablesPjson from "../plugins/iptables/package.json" with { type: "json" };
 import * as ipv6 from "../plugins/ipv6/index.ts";
@@ -55,5 +57,6 @@ export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
   { pjson: serverPjson, module: server },
   { pjson: ansiblePjson, module: ansible },
   { pjson: labPjson, module: lab },
+  { pjson: inspectPjson, module: inspect },
   { pjson: toolingPjson, module: tooling },
 ];

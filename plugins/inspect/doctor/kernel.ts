@@ -1,0 +1,75 @@
+import { existsSync } from "node:fs";
+import { release } from "node:os";
+import { readIfPresent } from "nucleon";
+import { ailing, type Finding, healthy, type Patient } from "./finding.ts";
+import { isOlder, versionIn } from "./programs.ts";
+
+const OLDEST = "4.19";
+
+/** Loaded, built in, or there to be loaded. */
+function hasModule(name: string): boolean {
+  const lists = ["modules.builtin", "modules.dep"].map((file) => readIfPresent(`/lib/modules/${release()}/${file}`));
+  return existsSync(`/sys/module/${name}`) || lists.some((list) => list?.includes(`/${name}.ko`));
+}
+
+/** Security groups on Linux bridges. */
+export const filtersOnBridges = ({ desired }: Patient): boolean =>
+  desired.inside(undefined, "chain").some(({ rules }) => rules.some((rule) => rule.includes("--physdev")));
+
+export function* checkKernel(patient: Patient): Iterable<Finding> {
+  const { node, desired } = patient;
+  const feature = (subject: string, isThere: boolean, isNeeded: boolean, loss: string, cure: string): Finding =>
+    isThere
+      ? healthy({ check: "kernel", subject }, "is there")
+      : ailing({ check: "kernel", subject }, isNeeded, `is missing, so ${loss}`, cure);
+
+  const version = versionIn(release()) ?? release();
+  const topic = { check: "kernel", subject: "version" } as const;
+  yield isOlder(version, OLDEST)
+    ? ailing(topic, true, `${version} is older than ${OLDEST}`, "Upgrade the kernel.")
+    : healthy(topic, release());
+  yield feature(
+    "network namespaces",
+    existsSync("/proc/self/ns/net"),
+    true,
+    "there can be no DHCP or router",
+    "Use a kernel with CONFIG_NET_NS.",
+  );
+
+  if (node.datapathType === "system")
+    yield feature(
+      "openvswitch",
+      hasModule("openvswitch"),
+      true,
+      "the system datapath cannot run",
+      "Install the kernel's modules, or use the userspace datapath: nucleon br setup --datapath-type netdev",
+    );
+  else
+    yield feature(
+      "tun",
+      existsSync("/dev/net/tun"),
+      true,
+      "the userspace datapath cannot make bridges",
+      "modprobe tun",
+    );
+
+  const translates = desired.all("chain").some(({ table }) => table === "nat");
+  const tracks = existsSync("/proc/sys/net/netfilter/nf_conntrack_max") || hasModule("nf_conntrack");
+  yield feature("nf_conntrack", tracks, translates, "routers cannot translate addresses", "modprobe nf_conntrack");
+  const usesIpv6 = node.localNetworks.some(({ id }) => node.subnetsOf(id).some(({ ip_version }) => ip_version === 6));
+  yield feature(
+    "IPv6",
+    existsSync("/proc/sys/net/ipv6"),
+    usesIpv6,
+    "IPv6 subnets cannot be served",
+    "Boot without ipv6.disable=1.",
+  );
+  if (filtersOnBridges(patient))
+    yield feature(
+      "br_netfilter",
+      existsSync("/proc/sys/net/bridge"),
+      true,
+      "the hybrid firewall sees no packet",
+      "modprobe br_netfilter",
+    );
+}

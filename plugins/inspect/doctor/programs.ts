@@ -1,0 +1,72 @@
+import { type Argv, type Exec, findProgram, PACKAGE_OF, unique } from "nucleon";
+import { ailing, type Finding, healthy, type Patient } from "./finding.ts";
+
+interface Program {
+  /** What cannot be done without it. */
+  purpose: string;
+  /** The argument that makes it say its version, and the oldest that has what nucleon uses. */
+  version?: [argument: string, oldest: string];
+}
+
+const PROGRAMS: Readonly<Record<string, Program>> = {
+  ip: { purpose: "namespaces and links", version: ["-V", "5.0"] },
+  "ovs-ofctl": { purpose: "flows", version: ["--version", "2.14"] },
+  "ovs-appctl": { purpose: "bridges and traces" },
+  "iptables-restore": { purpose: "routers and rule sets", version: ["--version", "1.8"] },
+  "ip6tables-restore": { purpose: "IPv6 rules" },
+  dnsmasq: { purpose: "DHCP", version: ["--version", "2.80"] },
+  radvd: { purpose: "IPv6 router advertisements" },
+  haproxy: { purpose: "metadata", version: ["-v", "1.8"] },
+  ipset: { purpose: "the hybrid firewall" },
+};
+
+/** What stands in for system calls when the way to the host is a root helper. */
+const THROUGH_HELPER = ["ovsdb-client", "sysctl", "arping", "conntrack", "ethtool", "dhcp_release", "kill"];
+
+function neededBy({ node, desired }: Patient): string[] {
+  return [
+    "ip",
+    // A node that has nothing yet is about to get bridges.
+    ...(node.model.switching || desired.all("chain").length === 0 ? ["ovs-ofctl", "ovs-appctl"] : []),
+    ...desired.all("chain").map(({ family }) => (family === 4 ? "iptables-restore" : "ip6tables-restore")),
+    ...desired.all("ipset").map(() => "ipset"),
+    ...desired.all("daemon").map(({ argv }) => argv[0]),
+  ];
+}
+
+export const versionIn = (text: string): string | undefined => /(?<![\d.])\d+(\.\d+)+/.exec(text)?.[0];
+
+export const isOlder = (version: string, than: string): boolean =>
+  version.localeCompare(than, "en", { numeric: true }) < 0;
+
+async function examine(exec: Exec, name: string, { purpose, version }: Program, isNeeded: boolean): Promise<Finding> {
+  const topic = { check: "program", subject: name } as const;
+  const source = PACKAGE_OF[name] ?? name;
+  const path = findProgram(name);
+  if (!path)
+    return ailing(topic, isNeeded, `is not installed; it is needed for ${purpose}`, `apt-get install ${source}`);
+  if (!version) return healthy(topic, path);
+
+  const argv: Argv = [name, version[0]];
+  const { status, stdout, stderr } = await exec.run(argv, { unprivileged: true, mayFail: true, deadlineMs: 10_000 });
+  const found = versionIn(stdout.split("\n")[0] ?? "");
+  if (status !== 0 || !found)
+    return ailing(
+      topic,
+      false,
+      `${path} does not tell its version: ${(stderr || stdout).trim().split("\n")[0]}`,
+      `apt-get install --reinstall ${source}`,
+    );
+  return isOlder(found, version[1])
+    ? ailing(topic, isNeeded, `version ${found} is older than ${version[1]}`, `Upgrade ${source}.`)
+    : healthy(topic, `${path}, version ${found}`);
+}
+
+export function checkPrograms(patient: Patient, exec: Exec): Promise<Finding[]> {
+  const needed = new Set(neededBy(patient));
+  const names = unique([...Object.keys(PROGRAMS), ...needed, ...(exec.direct ? [] : THROUGH_HELPER)]);
+  const purposeOf = (name: string): Program => ({
+    purpose: needed.has(name) ? "this node" : "work through root_helper",
+  });
+  return Promise.all(names.map((name) => examine(exec, name, PROGRAMS[name] ?? purposeOf(name), needed.has(name))));
+}

@@ -1,0 +1,85 @@
+import {
+  cookieOf,
+  type Desired,
+  type Feature,
+  indexBy,
+  isLearnedCookie,
+  isOurCookie,
+  type ListedFlow,
+  type LiveFlow,
+  type Node,
+  type Port,
+  type PortState,
+  render,
+  type TableNamer,
+  tableNamer,
+} from "nucleon";
+
+/** Puts names to the numbers that the switch and the kernel speak in. */
+export class Legend {
+  readonly desired: Desired;
+  readonly tableName: TableNamer;
+  private readonly owners: Map<string, string>;
+  private readonly byNumber: Map<string, PortState>;
+  private readonly byDevice = new Map<string, Port>();
+  private readonly insideEnds: Map<string, string | undefined>;
+
+  constructor(
+    readonly node: Node,
+    features: readonly Feature[],
+  ) {
+    this.desired = render(features, node);
+    this.tableName = tableNamer(features, node);
+    this.owners = new Map(this.desired.all("flows").map(({ owner }) => [cookieOf(owner), owner]));
+    this.byNumber = indexBy(node.facts.switch.ports.values(), ({ bridge, ofport }) => `${bridge}/${ofport}`);
+    for (const port of node.cloud.ports) for (const { name } of node.interfacesFor(port)) this.byDevice.set(name, port);
+    const inside = this.desired.all("link").filter(({ netns }) => netns !== undefined);
+    this.insideEnds = new Map(inside.map(({ name, netns }) => [name, netns]));
+  }
+
+  /** What a flow serves; null for another program's. */
+  ownerOf(cookie: string): string | null {
+    if (isLearnedCookie(cookie)) return "learned";
+    return this.owners.get(cookie) ?? (isOurCookie(cookie) ? "stale" : null);
+  }
+
+  deviceAt(bridge: string, ofport: number | string): PortState | undefined {
+    return this.byNumber.get(`${bridge}/${ofport}`);
+  }
+
+  /** The port of the cloud that a device on br-int stands for. */
+  portOf(device: string): Port | undefined {
+    return this.byDevice.get(device);
+  }
+
+  /** The namespace that a device on the switch leads into. */
+  namespaceOf(device: string): string | undefined {
+    return this.insideEnds.get(device);
+  }
+
+  /** The host behind a tunnel endpoint. */
+  hostAt(ip: string): string | undefined {
+    return this.node.where("hosts", "local_ip", ip)[0]?.name;
+  }
+
+  withPortNames(bridge: string, text: string): string {
+    return text.replace(
+      /(?<=\bin_port=|\boutput:)\d+\b|(?<=set_field:)\d+(?=->in_port)|(?<=resubmit\()\d+(?=,)/g,
+      (ofport) => this.deviceAt(bridge, ofport)?.name ?? ofport,
+    );
+  }
+
+  list(bridge: string, { cookie, table, match, actions, packets, bytes }: LiveFlow): ListedFlow {
+    const [, priority, terms = ""] = /^priority=(\d+),?(.*)$/.exec(match) ?? [];
+    return {
+      bridge,
+      table,
+      priority: Number(priority),
+      match: this.withPortNames(bridge, terms),
+      actions: this.withPortNames(bridge, actions),
+      owner: this.ownerOf(cookie),
+      packets,
+      bytes,
+    };
+  }
+}

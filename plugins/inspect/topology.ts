@@ -1,0 +1,111 @@
+import { DEAD_VLAN, isGuestPort, labelOf, nameOf, opt, type PortState, tenureOf } from "nucleon";
+import type { Legend } from "./legend.ts";
+
+/** A box in the drawing. */
+export interface Element {
+  id: string;
+  kind: "bridge" | "namespace" | "guest" | "host" | "device";
+  name: string;
+  details: string[];
+}
+
+/** A line between two boxes, named after the device at its `from` end. */
+export interface Link {
+  from: string;
+  to: string;
+  device: string;
+  /** The device at the other end, where that has another name. */
+  peer?: string;
+  details: string[];
+}
+
+export interface Topology {
+  host: string;
+  elements: Element[];
+  links: Link[];
+}
+
+const element = (kind: Element["kind"], name: string, ...details: (string | false | undefined)[]): Element => ({
+  id: `${kind}/${name}`,
+  kind,
+  name,
+  details: details.filter((detail): detail is string => Boolean(detail)),
+});
+
+const byName = (a: { name: string }, b: { name: string }): number => (a.name < b.name ? -1 : 1);
+const optionOf = (device: PortState, name: string): string | undefined =>
+  device.interface.fields[`options:${name}`] as string | undefined;
+
+/** The switch port at the other end of a patch or a veth. */
+function peerOf({ node: { facts } }: Legend, device: PortState): PortState | undefined {
+  if (device.type === "patch") return facts.switch.ports.get(optionOf(device, "peer") ?? "");
+  const link = facts.host.links.get(device.name);
+  if (link?.type !== "veth") return undefined;
+  const peer = [...facts.host.links.values()].find(
+    ({ index, peerIndex }) => index === link.peerIndex && peerIndex === link.index && index !== link.index,
+  );
+  // An index counts within its own namespace, so a guest's veth may seem to pair with a stranger.
+  return peer && device.portId === undefined ? facts.switch.ports.get(peer.name) : undefined;
+}
+
+const namespaceElement = ({ desired, node }: Legend, netns: string): Element =>
+  element("namespace", netns, desired.namespaces.get(netns), !node.facts.namespaces.get(netns) && "missing");
+
+function farEnd(legend: Legend, device: PortState): Element {
+  const netns = legend.namespaceOf(device.name);
+  const port = legend.portOf(device.name);
+  const endpoint = optionOf(device, "remote_ip");
+  if (netns) return namespaceElement(legend, netns);
+  if (port && isGuestPort(port)) return element("guest", nameOf(port));
+  if (endpoint === "flow") return element("host", "any host");
+  if (endpoint) return element("host", legend.hostAt(endpoint) ?? endpoint, legend.hostAt(endpoint) && endpoint);
+  const isUplink = [...legend.node.option(opt.uplinks).values()].includes(device.name);
+  return element("device", device.name, isUplink && "uplink");
+}
+
+function detailsOf(legend: Legend, device: PortState): string[] {
+  const port = legend.portOf(device.name);
+  const network = legend.node.lookup("networks", port?.network_id);
+  return [
+    ...(network ? [labelOf("networks", network)] : []),
+    ...(port?.fixed_ips.map(({ ip_address }) => ip_address) ?? []),
+    ...(device.tag === undefined ? [] : [device.tag === DEAD_VLAN ? "shut" : `tag ${device.tag}`]),
+    ...(device.ofport ? [] : [`broken: ${device.error ?? "the switch has not opened it"}`]),
+  ];
+}
+
+/** The node as it is: its bridges, and what each of their ports leads to. */
+export function topologyOf(legend: Legend): Topology {
+  const { node, desired } = legend;
+  const { bridges, ports } = node.facts.switch;
+  const elements = new Map<string, Element>();
+  const links: Link[] = [];
+  const add = (one: Element): string => elements.set(one.id, elements.get(one.id) ?? one) && one.id;
+
+  const order = [...desired.all("bridge"), ...[...bridges.values()].sort(byName)];
+  for (const bridge of order.flatMap(({ name }) => bridges.get(name) ?? []))
+    add(element("bridge", bridge.name, !tenureOf(bridge) && "not ours"));
+  for (const device of [...ports.values()].sort(byName).filter(({ name, bridge }) => name !== bridge)) {
+    const peer = peerOf(legend, device);
+    if (peer && links.some((link) => link.device === peer.name)) continue;
+    const to = peer ? `bridge/${peer.bridge}` : add(farEnd(legend, device));
+    links.push({
+      from: `bridge/${device.bridge}`,
+      to,
+      device: device.name,
+      peer: peer?.name,
+      details: detailsOf(legend, device),
+    });
+  }
+  for (const netns of desired.namespaces.keys()) add(namespaceElement(legend, netns));
+  for (const { netns, name, peer } of desired.all("link"))
+    if (netns && peer?.netns && netns > peer.netns)
+      links.push({
+        from: `namespace/${netns}`,
+        to: `namespace/${peer.netns}`,
+        device: name,
+        peer: peer.name,
+        details: [],
+      });
+  return { host: node.name, elements: [...elements.values()], links };
+}
