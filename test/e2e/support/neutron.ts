@@ -1,6 +1,7 @@
 // Debian's Neutron and RabbitMQ on a host of the lab. `bin/setup --tests` installs them.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { ApiClient } from "./api.ts";
 import { type Background, type Lab, type Machine, waitFor } from "./lab.ts";
 
 export type Ini = Record<string, Record<string, string | number | boolean>>;
@@ -75,14 +76,10 @@ export class Broker {
 export type PythonAgent = "openvswitch" | "dhcp" | "l3" | "metering";
 export type RoutingMode = "legacy" | "dvr" | "dvr_snat";
 
-/** The singular under which a body wraps a resource of this collection. */
-const singularOf = (collection: string): string =>
-  (collection.split("/").at(-1) as string).replaceAll("-", "_").replace(/ies$/, "ys").slice(0, -1);
-
 const QUOTAS = ["network", "subnet", "port", "router", "floatingip", "security_group", "security_group_rule"];
 
 /** neutron-server with MariaDB and a broker. It has ML2 with VXLAN, VLAN 100 to 199 and flat on physnet1, and no authentication. */
-export class Neutron {
+export class Neutron extends ApiClient {
   readonly broker: Broker;
   server!: Background;
 
@@ -91,6 +88,7 @@ export class Neutron {
     readonly host: Machine,
     private readonly overrides: Ini,
   ) {
+    super();
     this.broker = new Broker(lab, host);
   }
 
@@ -171,11 +169,10 @@ export class Neutron {
     await whileRunning(
       this.server,
       "neutron-server",
-      async () => (await accepts(this.host, 9696)) && this.api("GET", "networks"),
+      async () => (await accepts(this.host, 9696)) && (await this.request("GET", "networks")).status < 500,
     );
   }
 
-  /** One request below /v2.0/, whatever comes of it. A string is sent as it is. */
   async request(method: string, path: string, body?: unknown) {
     const data = body === undefined ? [] : ["-H", "Content-Type: application/json", "--data-binary", "@-"];
     const argv = [
@@ -193,25 +190,6 @@ export class Neutron {
     const output = await this.host.run(argv, { input: typeof body === "string" ? body : JSON.stringify(body) });
     const text = output.slice(0, -4);
     return { status: Number(output.slice(-3)), body: /^\s*[{[]/.test(text) ? JSON.parse(text) : text };
-  }
-
-  /** A request that must succeed. */
-  async api(method: string, path: string, body?: unknown) {
-    const answer = await this.request(method, path, body);
-    if (answer.status >= 300) throw new Error(`${method} ${path}: ${answer.status} ${JSON.stringify(answer.body)}`);
-    return answer.body;
-  }
-
-  async create(collection: string, fields: object) {
-    return (await this.api("POST", collection, { [singularOf(collection)]: fields }))[singularOf(collection)];
-  }
-
-  async show(collection: string, id: string) {
-    return (await this.api("GET", `${collection}/${id}`))[singularOf(collection)];
-  }
-
-  async update(collection: string, id: string, fields: object) {
-    return (await this.api("PUT", `${collection}/${id}`, { [singularOf(collection)]: fields }))[singularOf(collection)];
   }
 
   openstack(...args: string[]): Promise<string> {
