@@ -14,6 +14,9 @@ const argvOf = (pid: number): string[] => (readIfPresent(`/proc/${pid}/cmdline`)
 const statusField = (pid: number, name: string): string =>
   new RegExp(`^${name}:\\s*(.*)$`, "m").exec(readIfPresent(`/proc/${pid}/status`) ?? "")?.[1] ?? "";
 
+/** nucleon's own file goes by many names: `nucleon-linux-x64` in a release, `AnsiballZ_nucleon` under Ansible. */
+const programOf = (path: string): string => basename(path).replace(/.*nucleon.*/, "nucleon");
+
 /** What runs, by command line. Pid files are never trusted: they go stale, and pids are reused. */
 export class ProcessTable {
   private readonly byProgram: Map<string, Process[]>;
@@ -24,7 +27,7 @@ export class ProcessTable {
       .filter((pid) => pid > 0 && pid !== process.pid);
     this.byProgram = Map.groupBy(
       pids.map((pid) => ({ pid, argv: argvOf(pid) })),
-      ({ argv }) => basename(argv[0] ?? ""),
+      ({ argv }) => programOf(argv[0] ?? ""),
     );
   }
 
@@ -35,7 +38,7 @@ export class ProcessTable {
 
   /** As `find`, for any path that starts like this. */
   naming(program: string, path: string): Process[] {
-    return (this.byProgram.get(basename(program)) ?? []).filter(
+    return (this.byProgram.get(programOf(program)) ?? []).filter(
       ({ pid, argv }) =>
         argv.some((word) => word.startsWith(path) || word.includes(`=${path}`)) &&
         !/\s/.test(statusField(pid, "NSpid")),
