@@ -25,7 +25,9 @@ function unknownCommand(config: Config, argv: readonly string[]): NucleonError {
   const words = firstFlag < 0 ? argv : argv.slice(0, firstFlag);
   if (words.length === 0)
     return new NucleonError("usage", "the command must come before its flags", "`nucleon --help` lists the commands.");
-  const known = [...config.commandIDs, ...config.topics.map(({ name }) => name)].map((id) => id.replaceAll(":", " "));
+  const known = [...config.commandIDs, ...config.topics.map(({ name }) => name)]
+    .filter((id) => !config.findCommand(id)?.hidden)
+    .map((id) => id.replaceAll(":", " "));
   const hint = [3, 2, 1]
     .map((count) => words.slice(0, count).join(" "))
     .filter((typed) => !known.includes(typed))
@@ -83,7 +85,7 @@ export async function main(
   let argv = typed;
   try {
     config = await loadConfig(pjson, [...sources, ...(await outsidePlugins(pjson, sources))]);
-    argv = withWrappedCommandSetOff(config, typed);
+    argv = typed[0] === "help" ? [...typed.slice(1), "--help"] : withWrappedCommandSetOff(config, typed);
     await run([...argv], config);
   } catch (thrown) {
     const error = explain(thrown, config, argv);
