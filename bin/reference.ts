@@ -1,6 +1,8 @@
-// Writes the pages of docs/ that come from the definitions of commands and options. With --check, only compares them.
+// npm run docs [-- --check] [FOLDER] writes the pages that come from the definitions of commands and options.
+// With --check, it only compares them. The folder is docs/ unless one is named.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { parseArgs } from "node:util";
 import type { Command, Config } from "@oclif/core";
 import { changeFlags, featuresOf, optionsOf, readIfPresent } from "nucleon";
 import pjson from "../package.json" with { type: "json" };
@@ -118,15 +120,14 @@ function optionsPage(config: Config): string {
   );
 }
 
+const { values, positionals } = parseArgs({ options: { check: { type: "boolean" } }, allowPositionals: true });
+const [folder = join(import.meta.dir, "../docs")] = positionals;
 const config = await loadConfig(pjson, BUILT_IN_PLUGINS);
-for (const [name, text] of Object.entries({
-  "docs/commands.md": commandsPage(config),
-  "docs/options.md": optionsPage(config),
-})) {
-  const path = join(import.meta.dir, "..", name);
-  if (!process.argv.includes("--check")) writeFileSync(path, text);
+for (const [name, text] of Object.entries({ "commands.md": commandsPage(config), "options.md": optionsPage(config) })) {
+  const path = join(folder, name);
+  if (!values.check) writeFileSync(path, text);
   else if (readIfPresent(path) !== text) {
-    console.error(`${name} is stale. Run: npm run docs`);
+    console.error(`${path} is stale. Run: npm run docs`);
     process.exitCode = 1;
   }
 }

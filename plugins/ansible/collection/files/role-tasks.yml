@@ -36,11 +36,14 @@
   register: nucleon_unit_result
   notify: Restart nucleon
 
+# The file's other lines belong to the other units.
 - name: Set the service's arguments
-  ansible.builtin.copy:
-    content: |
+  ansible.builtin.lineinfile:
+    regexp: ^NUCLEON_ARGS=
+    line: >-
       NUCLEON_ARGS={{ nucleon_service_args | map("to_json", ensure_ascii=false) | join(" ") | to_json(ensure_ascii=false) | replace("$", "\\$") }}
-    dest: "{{ nucleon_environment_path }}"
+    path: "{{ nucleon_environment_path }}"
+    create: true
     mode: "0600"
   diff: false
   notify: Restart nucleon
