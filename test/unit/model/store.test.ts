@@ -6,7 +6,9 @@ import { emptyModel, STATE_FORMAT, Store } from "nucleon";
 import { afterEach, beforeEach, expect, test } from "vitest";
 
 let dir: string;
-beforeEach(() => void (dir = mkdtempSync(join(tmpdir(), "nucleon-store-"))));
+beforeEach(() => {
+  dir = mkdtempSync(join(tmpdir(), "nucleon-store-"));
+});
 afterEach(() => rmSync(dir, { recursive: true }));
 
 test("what is written is read back, and no content removes the file", () => {

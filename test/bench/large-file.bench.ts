@@ -1,0 +1,48 @@
+import { type Benchmark, median, withLab } from "./measure.ts";
+
+const range = (count: number) => Array.from({ length: count }, (_, index) => index);
+
+/** 200 hosts, and 100 networks of 200 ports. Every host has one port on each network, so n1 needs them all. */
+export const largeCloud = () => ({
+  config: { agent: { tunnel_types: "vxlan" } },
+  hosts: range(200).map((i) => ({
+    name: `n${i + 1}`,
+    local_ip: `198.51.100.${i + 11}`,
+    roles: i === 1 ? ["dhcp"] : [],
+  })),
+  networks: range(100).map((i) => ({ name: `net${i}`, "provider:segmentation_id": i + 1 })),
+  subnets: range(100).map((i) => ({ network_id: `net${i}`, cidr: `10.0.${i}.0/24` })),
+  ports: range(20_000).map((i) => ({
+    name: `vm${i}`,
+    network_id: `net${Math.floor(i / 200)}`,
+    mac_address: `fa:16:3e:00:${(0x10000 + i).toString(16).replace(/.(..)(..)/, "$1:$2")}`,
+    fixed_ips: [{ ip_address: `10.0.${Math.floor(i / 200)}.${10 + (i % 200)}` }],
+    "binding:host_id": `n${(i % 200) + 1}`,
+  })),
+});
+
+export default (async () =>
+  withLab(undefined, {}, async (lab) => {
+    const n1 = lab.on("n1");
+    const guests = range(100).map((i) => `vm${i * 200}`);
+    await n1.run("ip -batch -", {
+      input: guests.map((name) => `link add ${name} up type veth peer name in-${name}\n`).join(""),
+    });
+    await n1.run(
+      `ovs-vsctl ${guests.map((name) => `-- add-port br-int ${name} -- set Interface ${name} external_ids:iface-id=${name}`).join(" ")}`,
+    );
+    const path = lab.file("large.yaml", largeCloud());
+    let megabytes = 0;
+    const ours = await median(3, async () => {
+      await n1.nucleon("teardown --yes");
+      const report = lab.file("time", "");
+      await n1.run(["busybox", "time", "-f", "%e %M", "-o", report, "nucleon", "apply", path]);
+      const [seconds, kilobytes] = (await Bun.file(report).text()).split(" ").map(Number);
+      megabytes = Math.max(megabytes, kilobytes / 1024);
+      return seconds * 1000;
+    });
+    return [
+      { work: "A cloud file of 200 hosts and 20,000 ports, 100 of them here", ours, target: { value: 3000 } },
+      { work: "Its peak memory", ours: megabytes, unit: "MB", target: { value: 400 } },
+    ];
+  })) satisfies Benchmark;
