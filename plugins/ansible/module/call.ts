@@ -1,7 +1,10 @@
 import { type Command, type Config, Errors } from "@oclif/core";
-import { type BaseCommand, NucleonError } from "nucleon";
+import { NucleonError } from "nucleon";
 
 export type Answer = Record<string, unknown>;
+
+/** Every command gives its result through `show`. */
+type Showing = new (argv: string[], config: Config) => { run(): Promise<unknown>; show(data: object): void };
 
 export const loadCommand = (config: Config, id: string): Promise<Command.Class> =>
   config.findCommand(id, { must: true }).load();
@@ -16,8 +19,8 @@ export async function call(
   argv: readonly string[],
 ): Promise<{ answer: Answer; status: number }> {
   let answer: Answer = {};
-  class Silent extends (command as unknown as typeof BaseCommand & (new (argv: string[], config: Config) => Command)) {
-    protected override show(data: object): void {
+  class Silent extends (command as unknown as Showing) {
+    override show(data: object): void {
       answer = data as Answer;
     }
   }
