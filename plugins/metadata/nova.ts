@@ -38,6 +38,7 @@ export async function askNova(config: Config, request: Request, ip: string, inst
     },
     // The signature is for Nova alone.
     redirect: "manual",
+    proxy: false,
     signal: AbortSignal.timeout(DEADLINE_MS),
     ...(origin.startsWith("https:") && { tls: tlsOf(config) }),
   });
