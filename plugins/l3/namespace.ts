@@ -28,8 +28,11 @@ export function* forwardingNamespace(netns: string, owner: string): Iterable<Hos
 }
 
 /** A port of the router, with its addresses, which are announced. */
-export const routerLeg = (node: Node, netns: string, name: string, port: Port, bridge?: string): Iterable<HostObject> =>
-  attach(node, { netns, name, port, bridge }, node.option(routerOptions.gratuitousArps));
+export function* routerLeg(node: Node, netns: string, name: string, port: Port, bridge?: string): Iterable<HostObject> {
+  // Another node's copy of the router has the same link-local address. Taken for a duplicate, it would silence radvd.
+  yield* sysctls(netns, { [`net/ipv6/conf/${name}/accept_dad`]: 0 });
+  yield* attach(node, { netns, name, port, bridge }, node.option(routerOptions.gratuitousArps));
+}
 
 export const gatewayDevice = (port: Port): string => deviceName("qg-", port.id);
 
