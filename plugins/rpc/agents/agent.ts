@@ -37,6 +37,8 @@ export interface Agent {
   /** Fetches everything. When it fails, what was known stays. */
   sync(): Promise<void>;
   describe(cloud: CloudBuilder): Afterwards | undefined;
+  /** Only a daemon calls it. */
+  start?(): void;
   stop?(): void;
 }
 
@@ -45,6 +47,7 @@ export interface Surroundings {
   config: Config;
   agents: readonly AgentName[];
   transport: Transport;
+  notifications: Transport;
   log: MessagingLog;
   lanes: Lanes;
   /** Ask only what changes nothing on the server. */

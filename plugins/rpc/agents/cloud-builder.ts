@@ -17,11 +17,11 @@ import {
   perCollection,
   type Resource,
   type ResourceOf,
-  type Router,
   SINGULAR,
   type Subnet,
   TUNNEL_TYPES,
 } from "nucleon";
+import type { MeteredRouter } from "../../metering/index.ts";
 import type { Segment } from "../wire/objects.ts";
 import { type KnownPort, portStub } from "../wire/resources.ts";
 import type { KnownFloatingIp, KnownRouter, RouterPort } from "../wire/routers.ts";
@@ -35,6 +35,7 @@ type Tables = { [C in Collection]: Map<string, ResourceOf[C]> };
 export class CloudBuilder {
   readonly servicePorts = new Set<string>();
   readonly remarks = new Set<string>();
+  readonly metered: Record<string, MeteredRouter> = {};
   private readonly tables = perCollection<Tables>(() => new Map());
   /** The newest word on each port. */
   private readonly ports = new Map<string, KnownPort>();
@@ -93,30 +94,8 @@ export class CloudBuilder {
     for (const text of known.remarks) this.remark(text);
   }
 
-  /** A router that another program carries on this node. */
-  foreignRouter(fields: Pick<Router, "id" | "name" | "project_id" | "distributed">, gateway: KnownPort): void {
-    const { network_id, fixed_ips, "binding:host_id": host } = gateway.port;
-    const router: Router = {
-      ...fields,
-      source: "server",
-      admin_state_up: true,
-      interfaces: [],
-      routes: [],
-      external_gateway_info: { network_id, enable_snat: true, external_fixed_ips: fixed_ips },
-      host,
-      hosts: [this.around.host],
-    };
-    this.route(
-      {
-        router,
-        gateway: { ...gateway, subnets: [], otherSubnets: [], isScoped: false },
-        interfaces: [],
-        snatPorts: [],
-        floatingIps: [],
-        remarks: [],
-      },
-      [],
-    );
+  routes(routerId: string): boolean {
+    return this.routers.some(({ router }) => router.id === routerId);
   }
 
   sighted(networkId: string, mac: string, ips: readonly string[]): void {

@@ -1,11 +1,129 @@
-import type { Agent, AgentState, Surroundings } from "./agent.ts";
+import { DeviceOwner, isGuestPort, type Node, opt, type Port, unique } from "nucleon";
+import * as z from "zod";
+import {
+  agentSettings,
+  type Caller,
+  type Instance,
+  metadataOptions,
+  type MetadataAgent as Service,
+  startMetadataAgent,
+} from "../../metadata/index.ts";
+import type { Arguments } from "../messaging/transport.ts";
+import type { Lane } from "../sync/lanes.ts";
+import { portSchema } from "../wire/resources.ts";
+import { type Afterwards, type Agent, type AgentState, Server, type Surroundings, Topic } from "./agent.ts";
 
+/** A booting guest asks dozens of times in a row. No address passes to another instance as quickly as this. */
+const REMEMBERED_MS = 2000;
+const QUIET_MS = 10_000;
+
+const INTERFACE_OWNERS = [
+  DeviceOwner.ROUTER_INTERFACE,
+  DeviceOwner.DISTRIBUTED_INTERFACE,
+  "network:ha_router_replicated_interface",
+];
+
+/** Answers the node's metadata proxies, whoever runs them. Only the server knows every guest behind a router, so it is asked. */
 export class MetadataAgent implements Agent {
   readonly endpoints = [];
-  constructor(readonly around: Surroundings) {}
-  state(): AgentState {
-    return { agent_type: "Metadata agent", binary: "neutron-metadata-agent", topic: "N/A", configurations: {} };
+  private readonly recent = new Map<string, Promise<Instance | undefined>>();
+  private readonly lane: Lane;
+  private service: Service | undefined;
+  /** What the service has read as it started. */
+  private startedWith: string | undefined;
+  private isRunning = false;
+  private quietUntil = 0;
+
+  constructor(
+    private readonly around: Surroundings,
+    private node: Node,
+  ) {
+    this.lane = around.lanes.open("serve metadata", () => this.serve());
   }
+
+  state(): AgentState {
+    const { config } = this.around;
+    return {
+      agent_type: "Metadata agent",
+      binary: "neutron-metadata-agent",
+      topic: "N/A",
+      configurations: {
+        metadata_proxy_socket: agentSettings(this.node).socket,
+        nova_metadata_host: config.get(opt.novaMetadataHost) ?? "127.0.0.1",
+        nova_metadata_port: config.get(metadataOptions.novaPort),
+      },
+    };
+  }
+
+  private async ports(filters: Arguments): Promise<Port[]> {
+    const answer = await new Server(this.around).call(Topic.CORE, "1.0", "get_ports", { filters }, z.array(portSchema));
+    return answer.map(({ port }) => port);
+  }
+
+  private async ask({ routerId, networkId, ip, mac }: Caller): Promise<Instance | undefined> {
+    const interfaces = routerId ? await this.ports({ device_id: [routerId], device_owner: INTERFACE_OWNERS }) : [];
+    const networks = networkId ? [networkId] : unique(interfaces.map(({ network_id }) => network_id));
+    // To the server, an empty list is no filter at all.
+    if (networks.length === 0) return undefined;
+    const [port, rival] = await this.ports({
+      network_id: networks,
+      ...(mac ? { mac_address: [mac] } : { fixed_ips: { ip_address: [ip] } }),
+    });
+    if (!port || rival || !isGuestPort(port)) return undefined;
+    return { id: port.device_id || port.id, projectId: port.project_id ?? "" };
+  }
+
+  findInstance(caller: Caller): Promise<Instance | undefined> {
+    const key = JSON.stringify(caller);
+    const known = this.recent.get(key);
+    if (known) return known;
+    const answer = this.ask(caller);
+    const forget = (): void => void this.recent.delete(key);
+    this.recent.set(key, answer);
+    answer.then(() => setTimeout(forget, REMEMBERED_MS).unref(), forget);
+    return answer;
+  }
+
+  /** A guest that asks in a loop must not fill the log. */
+  private warn(message: string): void {
+    if (performance.now() < this.quietUntil) return;
+    this.quietUntil = performance.now() + QUIET_MS;
+    this.around.log.warn(message);
+  }
+
+  private get socketSettings(): string {
+    const { socket, user, group, config } = agentSettings(this.node);
+    return JSON.stringify([socket, user, group, config.get(metadataOptions.socketMode)]);
+  }
+
+  private async serve(): Promise<void> {
+    const { service: former, socketSettings } = this;
+    if (socketSettings === this.startedWith) return;
+    this.service = await startMetadataAgent({
+      settings: () => agentSettings(this.node),
+      findInstance: (caller) => this.findInstance(caller),
+      warn: (message) => this.warn(message),
+    });
+    this.startedWith = socketSettings;
+    await former?.stop();
+    if (!this.isRunning) await this.service.stop();
+  }
+
   async sync(): Promise<void> {}
-  describe(): undefined {}
+
+  describe(): Afterwards {
+    return ({ node }) => {
+      this.node = node;
+      if (this.isRunning) this.lane.add(["socket"]);
+    };
+  }
+
+  start(): void {
+    this.isRunning = true;
+  }
+
+  stop(): void {
+    this.isRunning = false;
+    void this.service?.stop();
+  }
 }

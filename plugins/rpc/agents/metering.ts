@@ -1,15 +1,15 @@
-import { field as f, indexBy, type MeteringLabel, type MeteringLabelRule, type Outcome, same } from "nucleon";
+import { field as f, indexBy, type MeteringLabel, type MeteringLabelRule, type Outcome, opt, same } from "nucleon";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import type { Lane } from "../sync/lanes.ts";
-import { type PulledPort, portObject } from "../wire/objects.ts";
 import { identity, label, listOf, or } from "../wire/resources.ts";
 import { type Afterwards, type Agent, type AgentState, Server, type Surroundings, Topic } from "./agent.ts";
 import type { CloudBuilder } from "./cloud-builder.ts";
-import type { Directory } from "./directory.ts";
+import type { MeterReports } from "./meter-reports.ts";
+import { agentOpt } from "./options.ts";
 
-/** No message tells of a project's first router. Unless this node's own L3 agent sees it come, only asking does. */
+/** No message tells of a new router, nor tells a distributed router's copies of a new label. */
 const ASK_AGAIN_MS = 60_000;
 
 const NOTIFICATIONS = [
@@ -44,25 +44,26 @@ type MeteredRouter = z.output<typeof meteredRouter>;
 /** Keeps the labels of this node's routers, and sends what they count. */
 export class MeteringAgent implements Agent {
   readonly endpoints: Endpoint[];
-  private routers: MeteredRouter[] = [];
-  /** The gateways of routers that Neutron's own L3 agent carries. */
-  private gateways = new Map<string, PulledPort>();
-  private routerIds: string[] | undefined;
+  private routers = new Map<string, MeteredRouter>();
+  /** The routers that the last pass found on this node. */
+  private present: string[] | undefined;
   private readonly journal: Journal;
   private readonly lane: Lane;
-  private readonly timer: Timer | undefined;
+  private readonly reportLane: Lane;
+  private readonly timers: Timer[] = [];
 
   constructor(
     private readonly around: Surroundings,
-    private readonly directory: Directory,
+    reports: MeterReports,
   ) {
     this.journal = new Journal(around.changed);
     this.lane = around.lanes.open("fetch metering labels", () => this.sync());
+    this.reportLane = around.lanes.open("send l3.meter", () =>
+      reports.send((id) => this.routers.get(id)?.project_id ?? ""),
+    );
     // Each message tells only a part, and the whole is one small answer.
-    const again = (): void => this.lane.add(["all"]);
-    const methods = Object.fromEntries(NOTIFICATIONS.map((name) => [name, again]));
+    const methods = Object.fromEntries(NOTIFICATIONS.map((name) => [name, () => this.lane.add(["all"])]));
     this.endpoints = [{ topic: "metering_agent", host: around.host, methods }];
-    if (!around.agents.includes("l3")) this.timer = setInterval(again, ASK_AGAIN_MS).unref();
   }
 
   state(): AgentState {
@@ -70,38 +71,36 @@ export class MeteringAgent implements Agent {
       agent_type: "Metering agent",
       binary: "neutron-metering-agent",
       topic: "metering_agent",
-      configurations: { metering_driver: "iptables" },
+      configurations: { metering_driver: "iptables", report_interval: this.around.config.get(agentOpt.meterInterval) },
     };
   }
 
+  /** The server counts a distributed router as only its SNAT host's, though floating IPs leave from every copy. */
+  private get hasCopies(): boolean {
+    const { agents, config } = this.around;
+    return agents.includes("l3") && (config.get(opt.agentMode) ?? "legacy") !== "legacy";
+  }
+
   sync(): Promise<void> {
-    const { host, agents } = this.around;
     const server = new Server(this.around);
+    const args = this.hasCopies ? {} : { host: this.around.host };
     return this.journal.fetch(
       async () => {
-        const routers = await server.call(
-          Topic.METERING,
-          "1.0",
-          "get_sync_data_metering",
-          { host },
-          listOf(meteredRouter),
-        );
-        const id = agents.includes("l3") ? [] : routers.flatMap(({ gw_port_id }) => gw_port_id ?? []);
-        const gateways = id.length > 0 ? (await server.pull("Port", { id }, portObject)).items : [];
-        await this.directory.networks.ensure(gateways.map(({ port }) => port.network_id));
-        return { routers, gateways };
+        const bodies = await server.call(Topic.METERING, "1.0", "get_sync_data_metering", args, listOf(z.unknown()));
+        return server.read("the labels of router", bodies, meteredRouter);
       },
-      ({ routers, gateways }) => {
-        this.routers = routers;
-        this.gateways = indexBy(gateways, ({ port }) => port.id);
+      ({ items, unreadable }) => {
+        const kept = unreadable.flatMap((id) => this.routers.get(id) ?? []);
+        this.routers = indexBy([...items, ...kept], ({ id }) => id);
       },
     );
   }
 
   describe(cloud: CloudBuilder): Afterwards {
-    for (const { id, name, project_id, distributed, gw_port_id, _metering_labels: labels } of this.routers) {
-      const gateway = this.gateways.get(gw_port_id ?? "");
-      if (gateway) cloud.foreignRouter({ id, name, project_id, distributed }, gateway);
+    for (const router of this.routers.values()) {
+      const { id, name, project_id, distributed, gw_port_id, _metering_labels: labels } = router;
+      if (this.around.agents.includes("l3") && !cloud.routes(id)) continue;
+      cloud.metered[id] = { name, distributed, gw_port_id, labels: labels.map((one) => one.id).sort() };
       for (const { rules, ...fields } of labels) {
         const label: MeteringLabel = {
           ...fields,
@@ -119,12 +118,22 @@ export class MeteringAgent implements Agent {
   }
 
   private follow({ node }: Outcome): void {
-    const ids = node.cloud.routers.map(({ id }) => id);
-    if (this.routerIds && !same(ids, this.routerIds)) this.lane.add(["all"]);
-    this.routerIds = ids;
+    const present = this.around.agents.includes("l3")
+      ? node.cloud.routers.map(({ id }) => id)
+      : [...node.facts.namespaces.keys()].filter((name) => name.startsWith("qrouter-")).sort();
+    if (this.present && !same(present, this.present)) this.lane.add(["all"]);
+    this.present = present;
+  }
+
+  start(): void {
+    const { agents, config } = this.around;
+    const every = (ms: number, lane: Lane): void =>
+      void this.timers.push(setInterval(() => this.present && lane.add(["all"]), ms));
+    if (this.hasCopies || !agents.includes("l3")) every(ASK_AGAIN_MS, this.lane);
+    if (config.get(agentOpt.meterInterval) > 0) every(config.get(agentOpt.meterInterval) * 1000, this.reportLane);
   }
 
   stop(): void {
-    clearInterval(this.timer);
+    for (const timer of this.timers) clearInterval(timer);
   }
 }

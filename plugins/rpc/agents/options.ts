@@ -26,6 +26,21 @@ export const agentOpt = {
     "true",
     "Let the server place routers without a gateway here.",
   ),
+  meterInterval: option("DEFAULT.report_interval", seconds, "300", "Seconds between l3.meter notifications."),
+  notificationDrivers: option(
+    "oslo_messaging_notifications.driver",
+    as.list(as.text),
+    "",
+    "With messagingv2 or messaging, l3.meter notifications are sent.",
+    { additive: true, aliases: ["DEFAULT.notification_driver"] },
+  ),
+  notificationTopics: option(
+    "oslo_messaging_notifications.topics",
+    as.list(as.matching(/^[\w.-]{1,200}$/, "a topic")),
+    "notifications",
+    "The topics that notifications go to.",
+    { aliases: ["DEFAULT.notification_topics"] },
+  ),
   vhostUserDir: option(
     "ovs.vhostuser_socket_dir",
     as.path,

@@ -1,13 +1,23 @@
-import { fingerprint, type ModelEdit, type Node, Slot } from "nucleon";
+import { fingerprint, type ModelEdit, type Node, opt, quote, Slot, same } from "nucleon";
 
 /** What the server asks for and this node does not do. It is stored, so that `status` names it too. */
 const unsupported = new Slot<{ message: string }>("unsupported");
 
-export function takeRemarks(edit: ModelEdit, remarks: Iterable<string>): void {
-  for (const id of Object.keys(unsupported.read(edit.previous))) edit.setRecord(unsupported, id, undefined);
-  for (const message of remarks) edit.setRecord(unsupported, fingerprint(message), { message });
+/** Replaces all that a slot holds. */
+export function takeRecords<T>(edit: ModelEdit, slot: Slot<T>, records: Readonly<Record<string, T>>): void {
+  const before = slot.read(edit.previous);
+  for (const id of Object.keys(before)) if (!(id in records)) edit.setRecord(slot, id, undefined);
+  for (const [id, record] of Object.entries(records)) if (!same(before[id], record)) edit.setRecord(slot, id, record);
 }
 
+export const takeRemarks = (edit: ModelEdit, remarks: readonly string[]): void =>
+  takeRecords(edit, unsupported, Object.fromEntries(remarks.map((message) => [fingerprint(message), { message }])));
+
 export function warnOfRemarks(node: Node): void {
+  if (!node.model.serverDriven) return;
   for (const { message } of Object.values(unsupported.read(node.model))) node.warn(message);
+  // In the words that reading the ini file has for it, so that it is said once.
+  for (const name of node.option(opt.extensions))
+    if (name !== "qos")
+      node.warn(`${node.config.where(opt.extensions)}: asks for the extension ${quote(name)}, which is not supported`);
 }

@@ -25,6 +25,8 @@ export interface AgentsSetup {
   config: ConfigInput;
   agents: readonly AgentName[];
   transport: Transport;
+  /** For `l3.meter`, if it goes to other brokers. */
+  notifications?: Transport;
   /** Let the server's resources replace those that files or commands made. */
   yes?: boolean;
 }
@@ -75,12 +77,12 @@ function checkNode(found: Node, { engine, agents, yes }: AgentsSetup): void {
 
 /** Looks at the node, and makes its agents. Nothing is sent yet. */
 export async function assembleTeam(setup: AgentsSetup, log: MessagingLog, checking = false): Promise<Team> {
-  const { engine, config, agents: names, transport } = setup;
+  const { engine, config, agents: names } = setup;
   await engine.inspect({ config }, false, (node) => checkNode(node, setup));
   return engine.inspect(
     { config },
     true,
-    async (node, host) => new Team({ names, transport, log, checking, node, traits: await traitsOf(node, host) }),
+    async (node, host) => new Team({ ...setup, names, log, checking, node, traits: await traitsOf(node, host) }),
   );
 }
 

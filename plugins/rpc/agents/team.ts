@@ -1,5 +1,6 @@
-import { type Cloud, type CloudIndex, hostNameOf, type ModelEdit, type Node, opt, same } from "nucleon";
+import { type Cloud, type CloudIndex, type Engine, hostNameOf, type ModelEdit, type Node, opt, same } from "nucleon";
 import { dhcpOptions } from "../../dhcp/index.ts";
+import { type MeteredRouter, meteredRouters } from "../../metering/index.ts";
 import type { MessagingLog } from "../messaging/rabbit.ts";
 import type { Transport } from "../messaging/transport.ts";
 import { type Lane, Lanes } from "../sync/lanes.ts";
@@ -9,15 +10,18 @@ import { DhcpAgent } from "./dhcp.ts";
 import { Directory } from "./directory.ts";
 import { L3Agent } from "./l3.ts";
 import { MetadataAgent } from "./metadata.ts";
+import { MeterReports } from "./meter-reports.ts";
 import { MeteringAgent } from "./metering.ts";
 import { agentOpt } from "./options.ts";
 import { OvsAgent, type SwitchTraits } from "./ovs.ts";
-import { takeRemarks } from "./remarks.ts";
+import { takeRecords, takeRemarks } from "./remarks.ts";
 import { Reports } from "./reports.ts";
 
 export interface TeamSetup {
   names: readonly AgentName[];
+  engine: Engine;
   transport: Transport;
+  notifications?: Transport;
   log: MessagingLog;
   checking: boolean;
   /** The node as it is found, with the facts of its switch. */
@@ -27,7 +31,7 @@ export interface TeamSetup {
 
 /** All that the agents know at one moment. */
 export interface Snapshot {
-  content: { cloud: Cloud; remarks: string[] };
+  content: { cloud: Cloud; remarks: string[]; metered: Record<string, MeteredRouter> };
   equals(other: Snapshot): boolean;
   edit(edit: ModelEdit): void;
   /** For when the host has been made to match. It may run more than once. */
@@ -49,7 +53,7 @@ export class Team {
   private readonly synced = Promise.withResolvers<void>();
   private readonly timers: ReturnType<typeof setInterval>[] = [];
 
-  constructor({ names, transport, log, checking, node, traits }: TeamSetup) {
+  constructor({ names, engine, transport, notifications = transport, log, checking, node, traits }: TeamSetup) {
     const { config } = node;
     const lanes = new Lanes((message) => log.warn(message));
     const around: Surroundings = {
@@ -57,6 +61,7 @@ export class Team {
       config,
       agents: names,
       transport,
+      notifications,
       log,
       lanes,
       checking,
@@ -68,8 +73,8 @@ export class Team {
       ovs: () => new OvsAgent(around, directory, node, traits),
       dhcp: () => new DhcpAgent(around, directory, config.get(dhcpOptions.leaseDuration)),
       l3: () => new L3Agent(around, directory, config.get(opt.agentMode) ?? "legacy"),
-      metering: () => new MeteringAgent(around, directory),
-      metadata: () => new MetadataAgent(around),
+      metering: () => new MeteringAgent(around, new MeterReports(around, engine, Boolean(node.model.serverDriven))),
+      metadata: () => new MetadataAgent(around, node),
     };
     for (const name of names) this.agents.set(name, make[name]());
     this.around = around;
@@ -105,6 +110,7 @@ export class Team {
     this.every(config.get(agentOpt.reportInterval), () => this.reports.beat());
     // Nodes that started together must not go on asking together.
     this.every(config.get(agentOpt.fullSyncInterval) * (1 - Math.random() / 5), () => this.resync());
+    for (const agent of this.agents.values()) agent.start?.();
     this.resync();
     return this.synced.promise;
   }
@@ -131,7 +137,7 @@ export class Team {
   snapshot(stored: CloudIndex): Snapshot {
     const builder = new CloudBuilder(this.around, this.directory, stored);
     const followUps = [...this.agents.values()].map((agent) => agent.describe(builder));
-    const content = { cloud: builder.finish(), remarks: [...builder.remarks].sort() };
+    const content = { cloud: builder.finish(), remarks: [...builder.remarks].sort(), metered: builder.metered };
     this.directory.keep(content.cloud);
     return {
       content,
@@ -139,6 +145,7 @@ export class Team {
       edit: (edit) => {
         edit.takeFromServer(content.cloud, this.around.agents);
         takeRemarks(edit, content.remarks);
+        takeRecords(edit, meteredRouters, content.metered);
       },
       afterwards: (outcome) => {
         // SIGHUP reads the options again, and the next report tells of them.

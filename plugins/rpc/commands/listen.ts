@@ -15,7 +15,7 @@ import {
 } from "nucleon";
 import { AGENT_NAMES, type AgentName } from "../agents/agent.ts";
 import { AgentSource, type AgentsSetup, assembleTeam } from "../agents/source.ts";
-import { brokerSettings } from "../messaging/options.ts";
+import { brokerSettings, messagingOpt } from "../messaging/options.ts";
 import { type MessagingLog, RabbitTransport } from "../messaging/rabbit.ts";
 
 /** The names in a flag's values, in the order of `AGENT_NAMES`. */
@@ -66,14 +66,24 @@ export class Listen extends ChangeCommand {
     const log = new Log(flags.json);
     const messages: MessagingLog = isDaemon ? log : { info: () => {}, warn: printWarning };
     const transport = new RabbitTransport(brokerSettings(config), messages);
-    const setup = { engine: this.engine, config: this.configInput(), agents, transport, yes: flags.yes || flags.check };
+    const { notificationUrl } = messagingOpt;
+    const notifications =
+      isDaemon && agents.includes("metering") && config.get(notificationUrl)
+        ? new RabbitTransport(brokerSettings(config, notificationUrl), messages)
+        : undefined;
+    const yes = flags.yes || flags.check;
+    const setup = { engine: this.engine, config: this.configInput(), agents, transport, notifications, yes };
+    const connect = (): Promise<void> => {
+      void notifications?.keepConnecting();
+      return transport.keepConnecting();
+    };
     try {
       if (isDaemon) {
         const loop = new Loop(this.engine, () => this.configInput(), log);
-        await runAsDaemon(loop, new AgentSource(loop, setup, () => transport.keepConnecting()), flags.metrics);
+        await runAsDaemon(loop, new AgentSource(loop, setup, connect), flags.metrics);
       } else await this.once(setup, transport, messages, flags.check);
     } finally {
-      await transport.close();
+      await Promise.all([transport.close(), notifications?.close()]);
     }
   }
 
