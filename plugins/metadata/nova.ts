@@ -22,12 +22,14 @@ function tlsOf(config: Config): Bun.TLSOptions {
 /** A header is bytes, and these are UTF-8. */
 const asHeader = (text: string): string => Buffer.from(text).toString("latin1");
 
+/** The path and the query. A URL parser would not do: the guest may name no host, or one with an IPv6 zone. */
+const targetOf = ({ url }: Request): string => url.replace(/^(\w+:\/\/[^/]*)?\/?/, "/");
+
 /** Passes on the method, the path and the body. Of the guest's own headers, none goes along. */
 export async function askNova(config: Config, request: Request, ip: string, instance: Instance): Promise<Response> {
-  const { pathname, search } = new URL(request.url);
   const origin = novaOrigin(config);
   const signature = createHmac("sha256", config.get(metadataOptions.secret)).update(instance.id).digest("hex");
-  const answer = await fetch(`${origin}${pathname}${search}`, {
+  const answer = await fetch(`${origin}${targetOf(request)}`, {
     method: request.method,
     body: request.body && (await request.arrayBuffer()),
     headers: {
