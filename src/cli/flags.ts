@@ -87,10 +87,11 @@ export interface FlagToken {
 
 function assignmentOf(text: string): Assignment {
   const split = text.indexOf("=");
+  // What follows a mistyped separator may be a secret.
   if (split <= 0)
     throw invalidInput(
       "--set",
-      `${quote(text)} is not SECTION.OPTION=VALUE`,
+      `${quote(text.replace(/([^\w.-]).+/s, "$1…"))} is not SECTION.OPTION=VALUE`,
       "For example: --set agent.l2_population=true",
     );
   const key = text.slice(0, split).trim();
