@@ -41,7 +41,7 @@
   ansible.builtin.lineinfile:
     regexp: ^NUCLEON_ARGS=
     line: >-
-      NUCLEON_ARGS={{ nucleon_service_args | map("to_json", ensure_ascii=false) | join(" ") | to_json(ensure_ascii=false) | replace("$", "\\$") }}
+      NUCLEON_ARGS={{ nucleon_service_args | map("to_json", ensure_ascii=false) | join(" ") | quote }}
     path: "{{ nucleon_environment_path }}"
     create: true
     mode: "0600"
