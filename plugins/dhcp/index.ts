@@ -5,7 +5,7 @@ import { Sync } from "./commands/sync.ts";
 import { dhcpOptions } from "./options.ts";
 import { renderDhcp } from "./render.ts";
 
-export { METADATA_IP, proxiesMetadata } from "./metadata.ts";
+export { METADATA_IP, metadataRoutes, proxiesMetadata } from "./metadata.ts";
 export * from "./servers.ts";
 export { dhcpOptions };
 

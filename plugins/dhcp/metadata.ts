@@ -25,7 +25,7 @@ export const proxiesMetadata = (node: Node, { subnets }: DhcpServer): boolean =>
   node.offersMetadata && subnets.some((subnet) => isProxiedByDhcp(node, subnet));
 
 /** Even through the gateway it needs a route: some guests take all of 169.254.0.0/16 to be on their link. */
-export function metadataRoutes(node: Node, { port }: DhcpServer, subnet: Subnet): Route[] {
+export function metadataRoutes(node: Node, { port }: Pick<DhcpServer, "port">, subnet: Subnet): Route[] {
   const destination = `${METADATA_IP[4]}/32`;
   if (!node.offersMetadata || subnet.host_routes.some((route) => route.destination === destination)) return [];
   const nexthop = isProxiedByDhcp(node, subnet)

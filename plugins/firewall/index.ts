@@ -5,7 +5,10 @@ import { renderFirewall } from "./render.ts";
 import { addressGroupView, groupView, ruleView } from "./views.ts";
 
 export { type Decision, decide, type Probe } from "./decide.ts";
+export { filterOf, identitiesOf } from "./guests.ts";
+export { Fw, SUBJECT } from "./openflow/layout.ts";
 export { type FirewallDriver, firewallDriverOf } from "./options.ts";
+export { IpProtocol } from "./permits.ts";
 export { firewallOptions };
 
 export const commands = {

@@ -125,7 +125,7 @@ function* translationFlows({ number }: FlowRouter, one: Translation): Iterable<F
 }
 
 /** The port under whose MAC a floating IP is to be found. */
-function holderOf(node: Node, fip: FloatingIp): Port | undefined {
+export function floatingIpHolder(node: Node, fip: FloatingIp): Port | undefined {
   const router = node.lookup("routers", fip.router_id);
   if (!router) return undefined;
   if (!router.distributed || placeOfFloatingIp(node, fip) === "snat")
@@ -160,7 +160,7 @@ function* uplinkFlows(node: Node, { port, network, vlan, subnets }: Uplink): Ite
     if (other !== port && other.device_owner !== DeviceOwner.FLOATING_IP && other["binding:host_id"] !== "")
       for (const ip of ipv4Of(other)) yield knownNeighbour(vlan, ip, other.mac_address);
   for (const fip of node.where("floatingips", "floating_network_id", network.id)) {
-    const holder = holderOf(node, fip);
+    const holder = floatingIpHolder(node, fip);
     if (holder && holder !== port) yield knownNeighbour(vlan, fip.floating_ip_address, holder.mac_address);
   }
 }
