@@ -5,7 +5,7 @@ import { renderPipeline } from "./render.ts";
 import { ROUTER_BRIDGE, RouterTable, VpcInt, VpcTun } from "./tables.ts";
 
 export { floatingIpHolder } from "./floating-ips.ts";
-export { flowRouters, routerNumber } from "./routers.ts";
+export { flowRouters, hasOutsiders, routerNumber } from "./routers.ts";
 export { ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable } from "./tables.ts";
 
 const tables = (node: Node): TableNames[] =>
