@@ -1,5 +1,6 @@
 import {
   anyAddress,
+  chains,
   type HostObject,
   isRouterInterface,
   labelOf,
@@ -7,6 +8,7 @@ import {
   type Router,
   type Subnet,
   sysctls,
+  Wrap,
 } from "nucleon";
 import { distributedRouters, snatNamespaceName, snatRouters } from "../dvr/index.ts";
 import { centralRouters, gatewayDevice, gatewayPortOf, routerNamespaceName } from "../l3/index.ts";
@@ -34,6 +36,15 @@ function* upstream(node: Node, router: Router, netns: string): Iterable<HostObje
   if (gateway && !hasDefault) yield { kind: "route", netns, destination, via: [gateway], device };
 }
 
+/**
+ * The way out leads back over the guest's own link, to the SNAT namespace. A guest that was redirected there would lose
+ * the outside when the router becomes central. IPv6 has no sysctl for this.
+ */
+function withoutRedirects(router: Router): Iterable<HostObject> {
+  const set = { netns: routerNamespaceName(router), owner: labelOf("routers", router), wrap: Wrap.L3 };
+  return chains(set, 6, "filter", { OUTPUT: ["-p ipv6-icmp -m icmp6 --icmpv6-type 137 -j DROP"] });
+}
+
 /** DHCPv6 carries no routes, and an advertisement can only name its own sender as the next hop. */
 function warnOfLostRoutes(node: Node, subnet: Subnet): void {
   const interfaces = node.portsOn(subnet.network_id).filter(isRouterInterface);
@@ -45,7 +56,10 @@ function warnOfLostRoutes(node: Node, subnet: Subnet): void {
 }
 
 export function* renderIpv6(node: Node): Iterable<HostObject> {
-  for (const router of advertisingRouters(node)) yield radvd(node, router);
+  for (const router of advertisingRouters(node)) {
+    yield radvd(node, router);
+    if (router.distributed && gatewayPortOf(node, router)) yield* withoutRedirects(router);
+  }
   for (const router of centralRouters(node)) yield* upstream(node, router, routerNamespaceName(router));
   for (const router of snatRouters(node)) yield* upstream(node, router, snatNamespaceName(router));
   if (!node.model.serverDriven)
