@@ -1,4 +1,14 @@
-import { type ConfigInput, cloudFileOf, Engine, emptyModel, Problems, parseDocuments, render, Store } from "nucleon";
+import {
+  type ConfigInput,
+  cloudFileOf,
+  Engine,
+  emptyModel,
+  noFacts,
+  Problems,
+  parseDocuments,
+  render,
+  Store,
+} from "nucleon";
 import { stringify } from "yaml";
 import { BUILT_IN_PLUGINS } from "../../../bin/plugins.ts";
 
@@ -10,7 +20,7 @@ export const engine = new Engine(
 /** What a node makes of a cloud file, with no host at hand. */
 export function describeNode(
   cloud: string | object,
-  { stored = emptyModel(), host = "n1", yes = false, config = {} as ConfigInput } = {},
+  { stored = emptyModel(), host = "n1", yes = false, config = {} as ConfigInput, facts = noFacts() } = {},
 ) {
   const problems = new Problems();
   const documents = parseDocuments(typeof cloud === "string" ? cloud : stringify(cloud), "cloud.yaml", problems) ?? [];
@@ -20,7 +30,7 @@ export function describeNode(
     { config: { ...config, flags }, file: cloudFileOf(documents, problems), yes },
     problems,
   );
-  const node = engine.nodeOf(proposal, undefined, problems);
+  const node = engine.nodeOf(proposal, facts, problems);
   for (const feature of engine.features) feature.check?.(node);
   const desired = render(problems.errors.length > 0 ? [] : engine.features, node);
   const model = { ...proposal.model, allocations: node.allocator.result };
