@@ -1,5 +1,5 @@
 import { indexBy, paint } from "nucleon";
-import type { Element, Link, Topology } from "./topology.ts";
+import { ANY_HOST, type Element, type Link, type Topology } from "./topology.ts";
 
 const inBrackets = (details: readonly string[]): string => (details.length > 0 ? ` (${details.join(", ")})` : "");
 
@@ -18,7 +18,8 @@ function asTree({ host, elements, links }: Topology): string {
   const describe = ({ device, to, details }: Link): string => {
     const far = byId.get(to) as Element;
     if (far.kind === "device") return device + paint("dim", inBrackets([...far.details, ...details]));
-    const name = far.kind === "guest" || far.kind === "host" ? `${far.kind} ${far.name}` : far.name;
+    const isBare = far.name === ANY_HOST || (far.kind !== "guest" && far.kind !== "host");
+    const name = isBare ? far.name : `${far.kind} ${far.name}`;
     return `${device} → ${name}${paint("dim", inBrackets(far.kind === "host" ? [...far.details, ...details] : details))}`;
   };
   const branch = (at: number, all: readonly unknown[]): string => (at === all.length - 1 ? "└── " : "├── ");

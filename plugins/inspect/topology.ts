@@ -25,6 +25,9 @@ export interface Topology {
   links: Link[];
 }
 
+/** The far end of a tunnel port whose packets each say where they go. */
+export const ANY_HOST = "any host";
+
 const element = (kind: Element["kind"], name: string, ...details: (string | false | undefined)[]): Element => ({
   id: `${kind}/${name}`,
   kind,
@@ -57,7 +60,7 @@ function farEnd(legend: Legend, device: PortState): Element {
   const endpoint = optionOf(device, "remote_ip");
   if (netns) return namespaceElement(legend, netns);
   if (port && isGuestPort(port)) return element("guest", nameOf(port));
-  if (endpoint === "flow") return element("host", "any host");
+  if (endpoint === "flow") return element("host", ANY_HOST);
   if (endpoint) return element("host", legend.hostAt(endpoint) ?? endpoint, legend.hostAt(endpoint) && endpoint);
   const isUplink = [...legend.node.option(opt.uplinks).values()].includes(device.name);
   return element("device", device.name, isUplink && "uplink");

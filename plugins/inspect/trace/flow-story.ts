@@ -1,0 +1,183 @@
+// Tells what a packet's way through the flow tables means.
+import { labelOf, type Port, Stage, withTableNames } from "nucleon";
+import { Fw, SUBJECT } from "../../firewall/index.ts";
+import { ROUTER_BRIDGE, RouterTable } from "../../vpc/index.ts";
+import { DRIFT, dropped, type Ending, type Journey } from "./journey.ts";
+import type { Packet } from "./packet.ts";
+import { type Direction, forgery, judge } from "./security.ts";
+import { isFork, type Lookup, type Pass } from "./switch-report.ts";
+
+const ROUTING: readonly number[] = [RouterTable.V2_ROUTING, RouterTable.V2_DEFAULT_ROUTING, RouterTable.MULTIPATH];
+const ANTI_SPOOFING: readonly number[] = [Fw.SOURCE, Fw.UNADDRESSED];
+
+/** The value that a lookup's actions give to a field. */
+const assigned = ({ actions }: Lookup, fields: string): string | undefined =>
+  new RegExp(`set_field:([^,]+)->(?:${fields})(,|$)`).exec(actions.join(","))?.[1];
+
+const drops = (lookup: Lookup): boolean => !lookup.flow || (lookup.actions.includes("drop") && !isFork(lookup));
+
+const dotted = (register: string): string => [24, 16, 8, 0].map((bits) => (Number(register) >>> bits) & 255).join(".");
+
+export class FlowStory {
+  /** Set when a router on br-router answers the packet itself. */
+  answered: Ending | undefined;
+  flooded = false;
+  /** The ports whose filters refused the packet, and why. */
+  readonly refusals = new Map<Port, string>();
+  private readonly lookups: Lookup[] = [];
+  private subject: Port | undefined;
+  private direction: Direction = "egress";
+  private router = "the router";
+
+  constructor(
+    private readonly journey: Journey,
+    /** As the flows have left it. */
+    public packet: Packet,
+    passes: readonly Pass[],
+  ) {
+    for (const { fields, lookups, recirculation } of passes) {
+      const field = (name: string): string | undefined => fields.get(`nw_${name}`) ?? fields.get(`ipv6_${name}`);
+      this.packet = { ...this.packet, src: field("src") ?? packet.src, dst: field("dst") ?? packet.dst };
+      if (recirculation) this.resume(fields, lookups[0]?.bridge ?? "");
+      for (const lookup of lookups) {
+        this.read(lookup);
+        if (this.answered) return;
+      }
+    }
+  }
+
+  private portAt(ofport: number): Port | undefined {
+    const { legend, node } = this.journey;
+    return legend.portOf(legend.deviceAt(node.integrationBridge, ofport)?.name ?? "");
+  }
+
+  private resume(fields: ReadonlyMap<string, string>, place: string): void {
+    this.subject = this.portAt(Number(fields.get(SUBJECT)) & 0xffff);
+    const text = `conntrack, zone ${fields.get("ct_zone") ?? 0}: a new connection`;
+    this.journey.add({ place, kind: "conntrack", text });
+  }
+
+  private ownerOf({ flow }: Lookup): string | null {
+    return flow ? this.journey.legend.ownerOf(flow.cookie) : null;
+  }
+
+  private nameOf({ bridge, table }: Lookup): string {
+    return `table ${table} ${this.journey.legend.tableName(bridge, table) ?? ""}`.trimEnd();
+  }
+
+  private shown(lookup: Lookup): { match: string; actions: string; text: string } {
+    const { legend } = this.journey;
+    const { bridge, flow } = lookup;
+    const match = legend.withPortNames(bridge, flow?.match ?? "");
+    const all = lookup.actions.filter((action) => action !== "drop" || !isFork(lookup));
+    const actions = legend.withPortNames(bridge, all.join(","));
+    const named = withTableNames(bridge, actions, legend.tableName);
+    const text = flow ? `priority=${flow.priority}${match && `,${match}`} actions=${named}` : "no flow matches";
+    return { match, actions, text };
+  }
+
+  private read(lookup: Lookup): void {
+    const { journey } = this;
+    const { bridge: place, table, flow, remarks } = lookup;
+    const owner = this.ownerOf(lookup);
+    const table_name = journey.legend.tableName(place, table) ?? null;
+    const priority = flow?.priority ?? null;
+    this.lookups.push(lookup);
+    journey.add({ place, kind: "table", table, table_name, priority, owner, ...this.shown(lookup) });
+
+    if (owner && place === journey.node.integrationBridge) this.readFirewall(lookup);
+    if (owner && place === ROUTER_BRIDGE) this.readRouter(lookup, owner);
+    for (const [field, key] of [
+      ["source", "src"],
+      ["destination", "dst"],
+    ] as const) {
+      const address = assigned(lookup, `ip_${key}|ipv6_${key}`) ?? this.packet[key];
+      journey.translate(place, field, this.packet[key], address, owner ?? "another program's flow");
+      this.packet = { ...this.packet, [key]: address };
+    }
+    const dstMac = assigned(lookup, "eth_dst");
+    if (dstMac) this.packet = { ...this.packet, dstMac };
+    if (remarks.some((remark) => remark.endsWith("flooding"))) {
+      this.flooded = true;
+      journey.add({ place, kind: "switching", text: "the destination's MAC is not learned, so it is flooded" });
+    }
+  }
+
+  private readFirewall(lookup: Lookup): void {
+    const { bridge: place, table, actions } = lookup;
+    const subject = assigned(lookup, SUBJECT);
+    if (subject) this.subject = this.portAt(Number(subject) & 0xffff);
+    if (table === Stage.FROM_PORT) this.direction = "egress";
+    if (table === Stage.DELIVER) this.direction = "ingress";
+    const { subject: port, direction } = this;
+    const isForbidden = table === Fw.SENT && drops(lookup);
+    if (!port || !(table === Fw.VERDICT || isForbidden)) return;
+    const allowed = actions.some((action) => action.startsWith("resubmit"));
+    const why = judge(this.journey, { place, port, direction, allowed }, this.packet);
+    if (why) this.refusals.set(port, why);
+  }
+
+  private readRouter(lookup: Lookup, owner: string): void {
+    const { bridge: place, table, flow } = lookup;
+    if (table === RouterTable.V2_GW_INGRESS && assigned(lookup, "icmp_type") !== undefined)
+      this.answered = { verdict: "delivered", why: `${this.router} answers it`, packet: this.packet };
+    if (!owner.startsWith("router ")) return;
+    if (table === RouterTable.V2_GW_EGRESS) {
+      this.router = owner;
+      const router = owner.slice("router ".length);
+      this.journey.add({ place, kind: "router", router, text: `${owner}, distributed, in flows` });
+    }
+    if (!ROUTING.includes(table) || lookup.actions.some((action) => action.startsWith("multipath"))) return;
+    const destination = /nw_dst=([^,]+)/.exec(flow?.match ?? "")?.[1] ?? "default";
+    const hop = assigned(lookup, "reg1");
+    const via = hop && hop !== "0xffffffff" ? dotted(hop) : null;
+    this.journey.add({
+      place,
+      kind: "route",
+      destination,
+      via,
+      text: `route ${destination}${via ? ` via ${via}` : ""}`,
+    });
+  }
+
+  private routerFault({ table, flow }: Lookup): string | undefined {
+    const { dst } = this.packet;
+    const range = /(?:nw|ipv6)_dst=([^,]+)/.exec(flow?.match ?? "")?.[1];
+    if (range) return `${this.router} forwards nothing to ${range}, a range that the node's options reserve`;
+    if (table === RouterTable.V2_DEFAULT_ROUTING) return `${this.router} has no route to ${dst}`;
+    if (table === RouterTable.V2_GW_INGRESS) return `${this.router} is made of flows, and answers only pings`;
+    return table === RouterTable.V2_EGRESS ? `${this.router} knows no MAC for its next hop to ${dst}` : undefined;
+  }
+
+  private ourFault(lookup: Lookup): string | undefined {
+    const { bridge, table } = lookup;
+    if (bridge === ROUTER_BRIDGE) return this.flooded ? undefined : this.routerFault(lookup);
+    const isForged = bridge === this.journey.node.integrationBridge && ANTI_SPOOFING.includes(table);
+    return isForged && this.subject ? forgery(this.subject, this.packet) : undefined;
+  }
+
+  /** What the switch said of the last lookups, such as that a tunnel has no route. */
+  remarked(pattern: RegExp): string[] {
+    return this.lookups.flatMap(({ remarks }) => remarks.filter((remark) => pattern.test(remark)));
+  }
+
+  /** Why the packet did not come out where it should have. `meantFor` is the port with its destination MAC. */
+  loss(meantFor: Port | undefined): Ending {
+    const { packet } = this;
+    const refused = (meantFor && this.refusals.get(meantFor)) ?? [...this.refusals.values()][0];
+    if (refused) return dropped(packet, refused);
+
+    const foreign = this.lookups.findLast((one) => one.flow && drops(one) && this.ownerOf(one) === null);
+    const last = foreign ?? this.lookups.at(-1);
+    if (!last) return dropped(packet, "the switch does not look at it");
+    const where = `${last.bridge}, ${this.nameOf(last)}`;
+    const flow = this.shown(last).text;
+    if (foreign) return dropped(packet, `another program's flow drops it in ${where} (${flow})`);
+    if (!last.flow) return dropped(packet, `no flow matches it in ${where}; ${DRIFT}`);
+    const fault = drops(last) ? this.ourFault(last) : undefined;
+    if (fault) return dropped(packet, fault);
+    if (this.flooded)
+      return dropped(packet, `it is flooded, and no copy gets to ${meantFor ? labelOf("ports", meantFor) : "a taker"}`);
+    return dropped(packet, `it ends in ${where} (${last.remarks.at(-1) ?? flow})`);
+  }
+}

@@ -1,0 +1,133 @@
+// One passage through a router's or a DHCP server's namespace. The kernel is asked for the route.
+import { type Argv, familyOf, type NetState, nameOf } from "nucleon";
+import * as z from "zod";
+import { DRIFT, dropped, type Ending, type Hop, isEnding, type Journey } from "./journey.ts";
+import { FORWARD, INPUT, Netfilter, PREROUTING } from "./netfilter.ts";
+import { addressTo } from "./owners.ts";
+import { type Packet, protocolNumberOf, serviceOf, UNKNOWN_MAC } from "./packet.ts";
+import type { Filtered } from "./rule-match.ts";
+
+const routes = z.array(
+  z.object({
+    type: z.string().optional(),
+    dst: z.string(),
+    gateway: z.string().optional(),
+    dev: z.string().optional(),
+    table: z.string().optional(),
+  }),
+);
+const neighbours = z.array(z.object({ lladdr: z.string().optional(), state: z.array(z.string()).default([]) }));
+
+type Route = z.infer<typeof routes>[number];
+
+const ROLES: Readonly<Record<string, string>> = {
+  snat: "the SNAT of",
+  fip: "the floating IPs of",
+  qdhcp: "the DHCP server of",
+};
+
+class Passage {
+  /** "router edge", "the SNAT of router edge". */
+  private readonly who: string;
+
+  constructor(
+    private readonly journey: Journey,
+    private readonly netns: string,
+    private readonly state: NetState,
+  ) {
+    const owner = journey.legend.desired.namespaces.get(netns);
+    this.who = owner ? [ROLES[netns.split("-")[0] as string], owner].filter(Boolean).join(" ") : `namespace ${netns}`;
+  }
+
+  private run(argv: Argv) {
+    return this.journey.host.exec.run(argv, { netns: this.netns, mayFail: true });
+  }
+
+  /** With `fibmatch` the kernel names the route; without it, the next hop that this packet gets among several. */
+  private async route({ packet, inDevice, mark }: Filtered): Promise<Route | Ending> {
+    const { src, dst, protocol, srcPort, dstPort } = packet;
+    const ports = protocol === "icmp" ? [] : ["sport", `${srcPort}`, "dport", `${dstPort}`];
+    const selectors = ["from", src, "iif", inDevice, "mark", `${mark}`, "ipproto", `${protocolNumberOf(packet)}`];
+    const get: Argv = ["ip", "-json", "route", "get", dst, ...selectors, ...ports];
+    const key = familyOf(dst) === 4 ? `net/ipv4/conf/${inDevice}/forwarding` : "net/ipv6/conf/all/forwarding";
+    const [chosen, matched, sysctls] = await Promise.all([
+      this.run(get),
+      this.run([...get, "fibmatch"]),
+      this.journey.host.ip.readSysctls(this.netns, [key]),
+    ]);
+    const [hop, entry] = [chosen, matched].map(({ status, stdout }) =>
+      status === 0 ? routes.parse(JSON.parse(stdout))[0] : undefined,
+    );
+    if (hop?.type !== "local" && sysctls.get(key) === "0")
+      return dropped(packet, `${this.who} does not forward packets`);
+    if (hop && hop.type !== "unreachable") return { ...hop, dst: entry?.dst ?? hop.dst };
+    const answer = chosen.stderr.trim().replace("RTNETLINK answers: ", "");
+    if (hop || /unreachable|No route/.test(answer)) return dropped(packet, `${this.who} has no route to ${dst}`);
+    const cause = "a blackhole or prohibit route, or a source that fails the reverse path check";
+    return dropped(packet, `${this.who} will not route it (${answer}: ${cause})`);
+  }
+
+  private async takeIn(filter: Netfilter): Promise<Ending> {
+    const refused = await filter.pass(INPUT);
+    if (refused) return refused;
+    const { packet } = filter.state;
+    if (packet.protocol === "icmp") return { verdict: "delivered", why: `${this.who} answers it`, packet };
+    const { status, stdout } = await this.run(["ss", "-Hln", `--${packet.protocol}`, `sport = :${packet.dstPort}`]);
+    return status === 0 && stdout.trim() === ""
+      ? { verdict: "unanswered", why: `nothing listens on ${serviceOf(packet)} in ${this.who}`, packet }
+      : { verdict: "delivered", why: `${this.who} takes it on ${serviceOf(packet)}`, packet };
+  }
+
+  private async sendOut(device: string, ip: string, packet: Packet): Promise<Hop | Ending> {
+    const { journey, netns } = this;
+    const { legend, node } = journey;
+    const { stdout } = await this.run(["ip", "-json", "neighbour", "show", "to", ip, "dev", device]);
+    const [entry] = neighbours.parse(JSON.parse(stdout || "[]"));
+    const network = node.lookup("networks", legend.portOf(device)?.network_id);
+    const sent = { ...packet, srcMac: this.state.links.get(device)?.mac ?? packet.srcMac, ttl: packet.ttl - 1 };
+    const framed = addressTo(journey, { place: netns, network, ip, cached: entry?.lladdr }, sent);
+    if (isEnding(framed)) return framed;
+    if (framed.dstMac === UNKNOWN_MAC && entry?.state.includes("FAILED"))
+      return dropped(packet, `${ip} did not answer when ${this.who} last asked for its MAC`);
+
+    const peer = legend.desired.inside(netns, "link").find(({ name }) => name === device)?.peer;
+    if (peer?.netns) return { into: "namespace", netns: peer.netns, device: peer.name, packet: framed };
+    if (node.facts.switch.ports.has(device)) return { into: "switch", device, packet: framed };
+    return { verdict: "unknown", why: `it leaves ${this.who} by ${device}, which is not on the switch`, packet };
+  }
+
+  private introduce(device: string): void {
+    const { journey, netns: place } = this;
+    const router = journey.node.lookup("routers", place.replace(/^(qrouter|snat)-/, ""));
+    const text = `${this.who}${router ? `, ${router.distributed ? "distributed" : "central"}` : ""}, in by ${device}`;
+    journey.add(
+      router ? { place, kind: "router", router: nameOf(router), text } : { place, kind: "device", device, text },
+    );
+  }
+
+  async follow(device: string, arriving: Packet): Promise<Hop | Ending> {
+    const { journey, netns: place, state } = this;
+    const link = state.links.get(device);
+    if (!link?.up) return dropped(arriving, `${device} of ${this.who} is ${link ? "down" : "missing"}; ${DRIFT}`);
+    this.introduce(device);
+    const filter = await Netfilter.of(journey, { netns: place, place, inDevice: device }, arriving, state.addresses);
+    const route = (await filter.pass(PREROUTING)) ?? (await this.route(filter.state));
+    if (isEnding(route)) return route;
+    if (route.type === "local") return this.takeIn(filter);
+
+    const { dst: destination, gateway, dev = "", table } = route;
+    const text = `route ${destination}${gateway ? ` via ${gateway}` : ""} dev ${dev}${table ? ` table ${table}` : ""}`;
+    journey.add({ place, kind: "route", destination, via: gateway ?? null, text });
+    if (arriving.ttl <= 1) return dropped(arriving, `its TTL runs out in ${this.who}: the routes form a loop`);
+    filter.state.outDevice = dev;
+    return (await filter.pass(FORWARD)) ?? this.sendOut(dev, gateway ?? filter.state.packet.dst, filter.state.packet);
+  }
+}
+
+export async function throughNamespace(
+  journey: Journey,
+  { netns, device, packet }: Hop & { into: "namespace" },
+): Promise<Hop | Ending> {
+  if (!journey.node.facts.namespaces.get(netns)) return dropped(packet, `the namespace ${netns} is missing; ${DRIFT}`);
+  return new Passage(journey, netns, await journey.host.ip.read(netns, "addresses")).follow(device, packet);
+}

@@ -1,0 +1,151 @@
+// Puts a packet through the live iptables rules of a namespace, without sending it.
+import { addressOf, type Dump, familyOf, parseIp, type Table } from "nucleon";
+import { dropped, type Ending, type Journey } from "./journey.ts";
+import type { Packet } from "./packet.ts";
+import { type Filtered, fits, maskedOf, parseRule, type Rule } from "./rule-match.ts";
+
+export type Hook = readonly [table: Table, chain: string];
+
+/** Targets after which the packet goes on to the next rule, with nothing changed that matters to its way. */
+const BYSTANDERS = ["LOG", "NFLOG", "TRACE", "AUDIT", "TCPMSS", "CHECKSUM", "DSCP", "TOS", "CLASSIFY", "CONNMARK"];
+const TRANSLATIONS = ["DNAT", "SNAT", "MASQUERADE", "REDIRECT"];
+
+/** The rule that ended a packet's way through a built-in chain. */
+interface Ruling {
+  chain: string;
+  text: string;
+  rule: Rule;
+  /** What could not be worked out. */
+  obstacle?: string;
+}
+
+/** The first address and port of `ADDRESS[-ADDRESS][:PORT[-PORT]]`; IPv6 is in brackets when a port follows. */
+function translationOf(text: string): { ip?: string; port?: number } {
+  const [, address = text, port] = /^\[(.*)\](?::(\d+))?/.exec(text) ?? /^([\d.-]*)(?::(\d+)[\d-]*)?$/.exec(text) ?? [];
+  return { ip: parseIp(address.split("-")[0] as string), port: port ? Number(port) : undefined };
+}
+
+export class Netfilter {
+  /** Every chain that the packet was put to. */
+  readonly visited: string[] = [];
+  /** The chain of the rule that dropped it. */
+  droppedIn: string | undefined;
+
+  constructor(
+    private readonly journey: Pick<Journey, "add" | "translate">,
+    private readonly place: string,
+    private readonly dump: Dump,
+    readonly state: Filtered,
+    /** The address that a device has in the packet's family. */
+    private readonly addressOn: (device?: string) => string | undefined = () => undefined,
+  ) {}
+
+  static async of(
+    journey: Journey,
+    { netns, place, ...devices }: { netns?: string; place: string } & Pick<Filtered, "inDevice" | "bridged">,
+    packet: Packet,
+    addresses: readonly { device: string; cidr: string }[],
+  ): Promise<Netfilter> {
+    const { exec, iptables } = journey.host;
+    const family = familyOf(packet.dst);
+    const own = addresses.filter(({ cidr }) => familyOf(cidr) === family);
+    const inSet = async (name: string, ip: string): Promise<boolean | undefined> => {
+      const { status, stderr } = await exec.run(["ipset", "test", name, ip], { netns, mayFail: true });
+      return status === 0 || (stderr.includes("is NOT in set") ? false : undefined);
+    };
+    const ownAddresses = own.map(({ cidr }) => cidr);
+    const state = { packet, original: packet, ...devices, mark: 0, isTracked: true, ownAddresses, inSet };
+    const addressOn = (device?: string): string | undefined =>
+      own.filter((one) => one.device === device).map(({ cidr }) => addressOf(cidr))[0];
+    return new Netfilter(journey, place, await iptables.read(netns, family), state, addressOn);
+  }
+
+  /** True when the packet goes on to the next rule. */
+  private passesOn({ target = "", settings }: Rule): boolean {
+    const { state } = this;
+    if (target === "NOTRACK" || settings.has("--notrack")) state.isTracked = false;
+    if (target === "MARK") {
+      const [value, mask] = maskedOf(settings.get("--set-xmark") ?? "0/0");
+      state.mark = ((state.mark & ~mask) ^ value) >>> 0;
+    }
+    return ["MARK", "CT", "NOTRACK"].includes(target);
+  }
+
+  private async walk(table: Table, chain: string): Promise<Ruling | undefined> {
+    const chains = this.dump.get(table);
+    this.visited.push(chain);
+    for (const { text } of chains?.get(chain)?.rules ?? []) {
+      const rule = parseRule(text);
+      const { target } = rule;
+      if (target === undefined || BYSTANDERS.includes(target)) continue;
+      const fit = await fits(rule, this.state);
+      if (fit === false) continue;
+      if (fit !== true) return { chain, text, rule, obstacle: fit };
+      if (target === "RETURN") return undefined;
+      if (chains?.has(target)) {
+        const ruling = await this.walk(table, target);
+        if (ruling || rule.isGoto) return ruling;
+      } else if (!this.passesOn(rule)) return { chain, text, rule };
+    }
+    return undefined;
+  }
+
+  private translate({ target, settings }: Rule, chain: string): void {
+    const { state } = this;
+    const { packet } = state;
+    const isSource = target === "SNAT" || target === "MASQUERADE";
+    const given = translationOf(settings.get(isSource ? "--to-source" : "--to-destination") ?? "");
+    const implied = target?.endsWith("NAT") ? undefined : this.addressOn(isSource ? state.outDevice : state.inDevice);
+    const [ip, port] = [given.ip ?? implied, given.port ?? Number.parseInt(settings.get("--to-ports") ?? "", 10)];
+    state.packet = isSource
+      ? { ...packet, src: ip ?? packet.src, srcPort: port || packet.srcPort }
+      : { ...packet, dst: ip ?? packet.dst, dstPort: port || packet.dstPort };
+    const withPort = (address: string, number: number): string => (port ? `${address} port ${number}` : address);
+    const end = (one: Packet): string => (isSource ? withPort(one.src, one.srcPort) : withPort(one.dst, one.dstPort));
+    const field = isSource ? "source" : "destination";
+    this.journey.translate(this.place, field, end(packet), end(state.packet), `${target} in ${chain}`);
+  }
+
+  /** Undefined when the packet gets through all of these. */
+  async pass(hooks: readonly Hook[]): Promise<Ending | undefined> {
+    const { place, state } = this;
+    for (const [table, builtIn] of hooks) {
+      if (table === "nat" && !state.isTracked) continue;
+      const ruling = await this.walk(table, builtIn);
+      if (!ruling && this.dump.get(table)?.get(builtIn)?.policy === "DROP")
+        return dropped(state.packet, `the policy of ${table} ${builtIn} drops it in ${place}`);
+      if (!ruling) continue;
+
+      const { chain, text, rule, obstacle } = ruling;
+      const target = rule.target as string;
+      const shown = `${table} ${chain}: ${text}`;
+      if (!obstacle && TRANSLATIONS.includes(target)) this.translate(rule, chain);
+      else if (table !== "nat" || target !== "ACCEPT")
+        this.journey.add({ place, kind: "iptables", table, chain, rule: text, text: `iptables ${shown}` });
+      if (obstacle || !["ACCEPT", "DROP", "REJECT", ...TRANSLATIONS].includes(target)) {
+        const why = `${obstacle ?? target} cannot be worked out, in a rule in ${place} (${shown})`;
+        return { verdict: "unknown", why, packet: state.packet };
+      }
+      if (target !== "DROP" && target !== "REJECT") continue;
+      this.droppedIn = chain;
+      return dropped(state.packet, `an iptables rule ${target.toLowerCase()}s it in ${place} (${shown})`);
+    }
+    return undefined;
+  }
+}
+
+export const PREROUTING: readonly Hook[] = [
+  ["raw", "PREROUTING"],
+  ["mangle", "PREROUTING"],
+  ["nat", "PREROUTING"],
+];
+export const INPUT: readonly Hook[] = [
+  ["mangle", "INPUT"],
+  ["filter", "INPUT"],
+];
+export const FORWARD: readonly Hook[] = [
+  ["mangle", "FORWARD"],
+  ["filter", "FORWARD"],
+  ["mangle", "POSTROUTING"],
+  ["nat", "POSTROUTING"],
+];
