@@ -51,11 +51,9 @@ function explain(error: unknown, config: Config | undefined, argv: readonly stri
     const { flags = [], parse } = error as { flags?: string[]; parse?: { input?: { flags?: object } } };
     const known = Object.keys(parse?.input?.flags ?? {}).map((name) => `--${name}`);
     const typed = typeof flags[0] === "string" ? flags[0].split("=")[0] : undefined;
-    return new NucleonError(
-      "usage",
-      message,
-      (typed && didYouMean(typed, known)) ?? "Add --help to see the command's arguments and flags.",
-    );
+    const [, value, choices = ""] = /^Expected (?:--[\w-]+=)?(.*) to be one of: (.*)/.exec(message) ?? [];
+    const hint = value ? didYouMean(value, choices.split(", ")) : typed && didYouMean(typed, known);
+    return new NucleonError("usage", message, hint ?? "Add --help to see the command's arguments and flags.");
   }
   if (process.env.NUCLEON_DEBUG) console.error(error);
   return new NucleonError("internal", messageOf(error), "This is unexpected. Set NUCLEON_DEBUG=1 for a stack trace.");
