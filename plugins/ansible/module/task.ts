@@ -55,8 +55,12 @@ export class Task {
     );
   }
 
-  private async execute(command: Command.Class, values: Values, more: readonly string[] = []): Promise<Answer> {
-    const parameters = commandParameters(command);
+  private async execute(
+    command: Command.Class,
+    values: Values,
+    parameters = commandParameters(command),
+    more: readonly string[] = [],
+  ): Promise<Answer> {
     const flags = flagsOf(command);
     const modes = [this.check && flags.check && "--check", this.diff && flags.diff && "--diff"];
     return withContentAsFile(values, async (withFile, withoutFile) => {
@@ -80,7 +84,7 @@ export class Task {
     const command = await loadCommand(this.config, spec.command);
     const parameters = moduleParameters(spec, command);
     this.values = valuesOf(this.given, parameters);
-    if (spec.absent && this.values.state === "absent") return this.remove(spec.absent);
+    if (spec.absent && this.values.state === "absent") return this.remove(spec.absent, parameters);
     const result = await this.execute(command, this.values);
     if (!spec.returns || (this.check && result.changed)) return result;
     const shown = await this.read(spec.returns.command, parameters);
@@ -88,13 +92,18 @@ export class Task {
   }
 
   /** What is gone already is what the task asked for, and no cause for a warning. */
-  private async remove({ command, flag }: NonNullable<ModuleSpec["absent"]>): Promise<Answer> {
+  private async remove(
+    { command: id, flag }: NonNullable<ModuleSpec["absent"]>,
+    parameters: readonly Parameter[],
+  ): Promise<Answer> {
+    const command = await loadCommand(this.config, id);
+    // The two commands take the same arguments, though not always under the same names.
+    const own = parameters.filter(({ argument }) => argument);
+    const renamed = commandParameters(command).map((one) =>
+      one.argument ? { ...one, name: own.shift()?.name ?? one.name } : one,
+    );
     try {
-      const result = await this.execute(
-        await loadCommand(this.config, command),
-        this.values,
-        flag ? [`--${flag}`] : [],
-      );
+      const result = await this.execute(command, this.values, renamed, flag ? [`--${flag}`] : []);
       return {
         ...result,
         warnings: (result.warnings as string[]).filter((text) => !/^there is no |has no route/.test(text)),
