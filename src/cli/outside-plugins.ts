@@ -1,7 +1,11 @@
-import { lstatSync, readdirSync, readFileSync, realpathSync, type Stats, statSync } from "node:fs";
+import { lstatSync, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import * as z from "zod";
+import type { Feature } from "../engine/feature.ts";
+import type { Kind } from "../engine/objects.ts";
 import { errnoOf, messageOf, NucleonError } from "../errors.ts";
+import { readInput } from "../util/files.ts";
+import { didYouMean, quote } from "../util/text.ts";
 import type { PluginModule, PluginSource } from "./plugins.ts";
 
 const manifestSchema = z.object({
@@ -99,22 +103,71 @@ const namesOf = ({ pjson, module: { commands = {}, features = [] } }: PluginSour
 function requireShape({ commands = {}, features = [] }: PluginModule): void {
   if (!Object.values(commands).every((command) => typeof command?.run === "function"))
     throw new Error("`commands` must map ids to command classes");
-  if (!Array.isArray(features) || !features.every((feature) => typeof feature?.render === "function"))
-    throw new Error("`features` must be a list of features, each with a render function");
+  if (!Array.isArray(features) || !features.every((one) => one?.name && typeof one.render === "function"))
+    throw new Error("`features` must be a list of features, each with a name and a render function");
   if (Object.keys(commands).length + features.length === 0) throw new Error("it exports neither commands nor features");
 }
 
+const KINDS = Object.keys({
+  bridge: 0,
+  "switch-port": 0,
+  flows: 0,
+  meter: 0,
+  frame: 0,
+  "switch-call": 0,
+  namespace: 0,
+  link: 0,
+  address: 0,
+  route: 0,
+  rule: 0,
+  neighbour: 0,
+  sysctl: 0,
+  handover: 0,
+  connections: 0,
+  chain: 0,
+  ipset: 0,
+  counter: 0,
+  daemon: 0,
+  leases: 0,
+} satisfies Record<Kind, 0>);
+
+/** No compiler has seen a plugin, and an object that no driver knows would be dropped in silence. */
+const withCheckedKinds = (feature: Feature, folder: string): Feature => ({
+  ...feature,
+  *render(node) {
+    for (const object of feature.render(node)) {
+      const kind = String(object?.kind);
+      if (!KINDS.includes(kind))
+        throw refusal(
+          folder,
+          `the feature ${feature.name} describes an object of the unknown kind ${quote(kind)}`,
+          didYouMean(kind, KINDS) ?? `The kinds are: ${KINDS.join(", ")}.`,
+        );
+      yield object;
+    }
+  },
+});
+
+function readManifest(folder: string): z.infer<typeof manifestSchema> {
+  try {
+    return manifestSchema.parse(JSON.parse(readInput(join(folder, "package.json"))));
+  } catch (error) {
+    if (error instanceof NucleonError) throw error;
+    const cause = error instanceof z.ZodError ? z.prettifyError(error).replace(/\s+/g, " ") : messageOf(error);
+    throw new Error(`package.json: ${cause}`);
+  }
+}
+
 async function load(folder: string, version: string): Promise<PluginSource> {
-  const manifest = manifestSchema.safeParse(JSON.parse(readFileSync(join(folder, "package.json"), "utf8")));
-  if (!manifest.success) throw new Error(`package.json: ${z.prettifyError(manifest.error).replace(/\s+/g, " ")}`);
-  const { main, engines, ...pjson } = manifest.data;
+  const { main, engines, ...pjson } = readManifest(folder);
   if (engines?.nucleon && !Bun.semver.satisfies(version, engines.nucleon))
     throw new Error(`it is for nucleon ${engines.nucleon}, and this is ${version}`);
   const entry = join(folder, main);
   if (!entry.startsWith(`${folder}/`)) throw new Error("its main file is outside its folder");
   const module: PluginModule = await import(entry);
   requireShape(module);
-  return { pjson, module };
+  const features = module.features?.map((feature) => withCheckedKinds(feature, folder));
+  return { pjson, module: { commands: module.commands, features } };
 }
 
 /**

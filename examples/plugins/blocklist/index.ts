@@ -1,5 +1,19 @@
 import { Args, Flags } from "@oclif/core";
-import { ChangeCommand, DROP, type Feature, familyOf, field, flow, invalidInput, NodeCommand, Slot, Stage, table } from "nucleon";
+import {
+  ChangeCommand,
+  DROP,
+  type Feature,
+  familyOf,
+  flow,
+  flows,
+  invalidInput,
+  NodeCommand,
+  networkOf,
+  parsePrefixed,
+  Slot,
+  Stage,
+  table,
+} from "nucleon";
 
 /** By CIDR. It is stored with the rest of the node's state. */
 const BLOCKS = new Slot<{ reason: string }>("block");
@@ -12,8 +26,10 @@ const blocklist: Feature = {
   *render(node) {
     for (const cidr of Object.keys(BLOCKS.read(node.model))) {
       const protocol = familyOf(cidr) === 4 ? "ip" : "ipv6";
-      const flows = [{ ipSrc: cidr }, { ipDst: cidr }].map((match) => flow(Stage.CLASSIFY, PRIORITY, { protocol, ...match }, DROP));
-      yield { kind: "flows", bridge: node.integrationBridge, owner: `block ${cidr}`, flows };
+      const drops = [{ ipSrc: cidr }, { ipDst: cidr }].map((match) =>
+        flow(Stage.CLASSIFY, PRIORITY, { protocol, ...match }, DROP),
+      );
+      yield flows(node.integrationBridge, `block ${cidr}`, drops);
     }
   },
 };
@@ -21,9 +37,10 @@ const blocklist: Feature = {
 const args = { cidr: Args.string({ description: "An address or a CIDR.", required: true, ignoreStdin: true }) };
 
 function parseCidr(text: string): string {
-  const cidr = field.prefix.safeParse(text).data;
-  if (!cidr || cidr.endsWith("/0")) throw invalidInput(text, "cannot be blocked", "Give an address or a CIDR other than /0.");
-  return cidr;
+  const cidr = parsePrefixed(text);
+  if (!cidr || cidr.endsWith("/0"))
+    throw invalidInput(text, "cannot be blocked", "Give an address or a CIDR other than /0.");
+  return networkOf(cidr);
 }
 
 class Add extends ChangeCommand {
