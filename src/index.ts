@@ -20,6 +20,7 @@ export * from "./daemons/objects.ts";
 export * from "./daemons/processes.ts";
 export * from "./engine/converge.ts";
 export * from "./engine/counters.ts";
+export * from "./engine/disown.ts";
 export * from "./engine/engine.ts";
 export * from "./engine/feature.ts";
 export * from "./engine/host.ts";

@@ -4,6 +4,7 @@ import { Show } from "./commands/show.ts";
 import { ruleSets } from "./rule-sets.ts";
 
 export { ruleFileSchema } from "./rule-file.ts";
+export { RULE_SETS } from "./rule-sets.ts";
 
 export const commands = { "iptables:apply": Apply, "iptables:show": Show, "iptables:remove": Remove };
 export const features = [ruleSets];

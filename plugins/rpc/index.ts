@@ -2,6 +2,7 @@ import type { Feature } from "nucleon";
 import { agentOpt } from "./agents/options.ts";
 import { warnOfRemarks } from "./agents/remarks.ts";
 import { Listen } from "./commands/listen.ts";
+import { Release } from "./commands/release.ts";
 import { Call, Cast } from "./commands/send.ts";
 import { messagingOpt } from "./messaging/options.ts";
 
@@ -15,7 +16,7 @@ export * from "./messaging/options.ts";
 export * from "./messaging/rabbit.ts";
 export * from "./messaging/transport.ts";
 
-export const commands = { "rpc:listen": Listen, "rpc:call": Call, "rpc:cast": Cast };
+export const commands = { "rpc:listen": Listen, "rpc:release": Release, "rpc:call": Call, "rpc:cast": Cast };
 
 export const features: Feature[] = [
   {

@@ -12,6 +12,7 @@ const UNSUPPORTED: Record<string, [asks: (value: string) => boolean, feature: st
   enable_metadata_network: [isOn, "a dedicated metadata network"],
   igmp_snooping_enable: [isOn, "IGMP snooping"],
   policy_bridge: [isSet, "the policy bridge br-ply"],
+  granular_traffic_data: [isOn, "metering notifications by router and project"],
   cascaded: [isOn, "cascaded clouds"],
   enable_cascading: [isOn, "cascaded clouds"],
   interface_driver: [

@@ -16,7 +16,7 @@ export interface Mark {
   earlier: Count;
 }
 
-const STATE_FILE = "metering";
+export const MARKS_FILE = "metering";
 const isMarks = (value: unknown): value is Record<string, Mark> =>
   isRecord(value) && Object.values(value).every((mark) => isRecord(mark) && isRecord(mark.routers));
 
@@ -72,7 +72,7 @@ export class MeterReports {
     const readings = await this.engine.inspect({ config: {} }, true, (node, access) =>
       readMeters(node, access, store.ledger()),
     );
-    const stored = (this.trustsMarks && store.read(STATE_FILE, isMarks)) || {};
+    const stored = (this.trustsMarks && store.read(MARKS_FILE, isMarks)) || {};
     const marks = Object.fromEntries(
       Object.entries(stored).filter(([id]) => readings.some((one) => one.label.id === id)),
     );
@@ -94,7 +94,7 @@ export class MeterReports {
         marks[label_id] = { time, ...next };
       }
     } finally {
-      store.write(STATE_FILE, Object.keys(marks).length > 0 ? marks : undefined);
+      store.write(MARKS_FILE, Object.keys(marks).length > 0 ? marks : undefined);
       this.trustsMarks = true;
     }
   }

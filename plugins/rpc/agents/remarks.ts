@@ -16,6 +16,8 @@ export const takeRemarks = (edit: ModelEdit, remarks: readonly string[]): void =
 export function warnOfRemarks(node: Node): void {
   if (!node.model.serverDriven) return;
   for (const { message } of Object.values(unsupported.read(node.model))) node.warn(message);
+  for (const name of node.runs("ovs") ? node.facts.switch.bridges.keys() : [])
+    if (name.startsWith("tbr-")) node.warn(`bridge ${name} is left as it stands: trunks are not supported`);
   // In the words that reading the ini file has for it, so that it is said once.
   for (const name of node.option(opt.extensions))
     if (name !== "qos")

@@ -32,13 +32,12 @@ export class TestCloud {
   ) {}
 
   listenCommand(node: Machine, agents: string): string[] {
-    const files = agents.split(",").filter((agent) => agent !== "metadata");
-    return ["rpc", "listen", "--agents", agents, ...this.neutron.configFlags(node, files)];
+    return ["rpc", "listen", "--agents", agents, ...this.neutron.configFlags(node, agents.split(","))];
   }
 
   async listen(node: Machine, agents: string, ...flags: string[]): Promise<Background> {
     const daemon = node.spawn(["nucleon", ...this.listenCommand(node, agents), ...flags]);
-    await daemon.waitForOutput(/ready/i, 120);
+    await daemon.waitForOutput(/converged with/, 120);
     return daemon;
   }
 

@@ -80,6 +80,7 @@ const QUOTAS = ["network", "subnet", "port", "router", "floatingip", "security_g
 
 /** neutron-server with MariaDB and a broker. It has ML2 with VXLAN, VLAN 100 to 199 and flat on physnet1, and no authentication. */
 export class Neutron extends ApiClient {
+  static readonly METADATA_SECRET = "s3cret-of-nova";
   readonly broker: Broker;
   server!: Background;
 
@@ -221,6 +222,9 @@ export class Neutron extends ApiClient {
       "dhcp_agent.ini": [{ DEFAULT: plugging }],
       // Each gratuitous ARP holds one of privsep's threads for seconds.
       "l3_agent.ini": [{ DEFAULT: { ...plugging, agent_mode: mode }, privsep: { thread_pool_size: 64 } }],
+      "metadata_agent.ini": [
+        { DEFAULT: { nova_metadata_host: this.host.ip, metadata_proxy_shared_secret: Neutron.METADATA_SECRET } },
+      ],
       "metering_agent.ini": [
         {
           DEFAULT: { ...plugging, driver: "iptables", measure_interval: 1, report_interval: 2 },
