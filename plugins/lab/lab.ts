@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { addressOf, asFile, type Exec, familyOf, NucleonError, selfCommand, unique } from "nucleon";
+import { addressOf, asFile, deriveMac, type Exec, familyOf, NucleonError, selfCommand, unique } from "nucleon";
 import { hybridLinksOf, hybridPlugCommands, hybridUnplugCommands } from "./hybrid-plug.ts";
 import type { LabFolder, Started } from "./lab-folder.ts";
 import { FABRIC, GUEST_DEVICE, type GuestPort, MANAGEMENT_DEVICE, type Machine } from "./machine.ts";
@@ -94,11 +94,13 @@ export class Lab {
 
   private async connect(machine: Started): Promise<void> {
     const { cables, pid } = machine;
+    // A card has the same MAC after a reboot.
+    const burntIn = (device: string): string => deriveMac("02:00:00:00:00:00", `${machine.name}/${device}`);
     await this.ip(
       this.folder.get(FABRIC),
       cables.map(
         ({ far, mtu, device, switch: to }) =>
-          `link add name ${far} mtu ${mtu} master ${to} up type veth peer name ${device} mtu ${mtu} netns ${pid}`,
+          `link add name ${far} mtu ${mtu} master ${to} up type veth peer name ${device} address ${burntIn(device)} mtu ${mtu} netns ${pid}`,
       ),
     );
     await this.sysctl(

@@ -91,7 +91,7 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
     else {
       await terminate(exec, processes, daemon.endsSilently);
       if (daemon.foreground) exec.detach(argv, { netns, logFile: join(folder, "log") });
-      else await exec.run(argv, { netns });
+      else await exec.run(argv, { netns, startsDaemon: true });
     }
     record.loaded = loaded;
   };

@@ -148,7 +148,7 @@ export class Engine {
     for (const feature of activeFeatures(this.features, unseen)) feature.check?.(unseen);
     problems.throwIfAny();
 
-    const host = new HostAccess(proposal.config);
+    const host = new HostAccess(proposal.config, this.store.writeLock);
     try {
       return await this.converge(request, stored, proposal, host, problems);
     } finally {
@@ -218,24 +218,45 @@ export class Engine {
         model: waiting?.model ?? stored,
         deadline: Date.now() + request.confirmTimeout * 1000,
       });
-    this.saveModel(model);
+    // A full or read-only disk may stop a change, but must not stop the node from being put right.
+    const ifPossible = (write: () => void): void => {
+      try {
+        write();
+      } catch (error) {
+        problems.warn(messageOf(error));
+      }
+    };
+    const beforehand = modelChanged ? (write: () => void) => write() : ifPossible;
+    beforehand(() => {
+      store.settlePrevious(true);
+      if (modelChanged && (!tolerant || request.file)) store.proposePrevious();
+      try {
+        this.saveModel(model);
+      } catch (error) {
+        store.settlePrevious(false);
+        throw error;
+      }
+    });
     try {
-      await convergence.apply(steps, { progress, signal, tolerant, saveLedger: () => store.writeLedger(ledger) });
+      const saveLedger = (): void => beforehand(() => store.writeLedger(ledger));
+      await convergence.apply(steps, { progress, signal, tolerant, saveLedger });
       if (!model.switching && withSwitch) delete ledger.section("switch").used;
-      store.writeLedger(ledger);
       if (request.last) this.saveModel(goal);
-      if (modelChanged && (!tolerant || request.file)) store.write("previous", stored);
       if (withSwitch) outcome.switchLeft = await host.ovs.state();
     } catch (error) {
       const cause = signal?.aborted ? signal.reason : error;
-      if (!tolerant && modelChanged) {
-        const report = await this.undo(cause, stored, features, { host, ledger, withSwitch }, reach);
-        if (request.confirmTimeout) this.confirmation.write(waiting);
-        throw report;
+      if (tolerant || !modelChanged) {
+        ifPossible(() => store.writeLedger(ledger));
+        throw cause;
       }
-      store.writeLedger(ledger);
-      throw cause;
+      const report = await this.undo(cause, stored, features, { host, ledger, withSwitch }, reach);
+      if (request.confirmTimeout) this.confirmation.write(waiting);
+      throw report;
     }
+    ifPossible(() => {
+      store.settlePrevious(true);
+      store.writeLedger(ledger);
+    });
     return outcome;
   }
 
@@ -255,6 +276,7 @@ export class Engine {
     const error = cause instanceof NucleonError ? cause : new NucleonError("host-failed", messageOf(cause));
     try {
       this.saveModel(stored);
+      this.store.settlePrevious(false);
       host.forget();
       const facts = await host.facts(withSwitch);
       const run = { handsOver: handsOver(ledger, facts, false) };

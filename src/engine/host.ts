@@ -37,10 +37,13 @@ export class HostAccess {
   readonly ovs: OvsLib;
   readonly iptables: IptablesLib;
 
-  constructor(private readonly config: Config) {
+  constructor(
+    private readonly config: Config,
+    lock?: number,
+  ) {
     const helper = config.get(opt.rootHelper);
     const forceRoot = config.get(opt.forceRoot) || helper.some((word) => word.includes("rootwrap-xen-dom0"));
-    this.exec = new Exec(helper, forceRoot);
+    this.exec = new Exec(helper, forceRoot, lock);
     this.ip = new IpLib(this.exec);
     this.ovs = new OvsLib(this.exec, config.get(opt.ovsdbConnection), config.get(opt.ovsdbTimeout));
     this.iptables = new IptablesLib(this.exec);

@@ -1,6 +1,7 @@
 import { closeSync, openSync } from "node:fs";
 import { execa } from "execa";
 import { NucleonError } from "../errors.ts";
+import { MemoryFile } from "./memory-file.ts";
 import { findProgram, missingPrograms, requirePrograms, searchPath } from "./programs.ts";
 import { insideNamespace } from "./setns.ts";
 
@@ -14,6 +15,8 @@ export interface RunOptions {
   unprivileged?: boolean;
   /** Return a failure instead of throwing it. */
   mayFail?: boolean;
+  /** It leaves a process behind, which must not keep the node locked. */
+  startsDaemon?: boolean;
 }
 
 export interface RunResult {
@@ -54,9 +57,11 @@ const locate = (program: string): string => {
 export class Exec {
   private readonly helper: readonly string[];
 
+  /** Children share `lock`, the descriptor of the node's lock: if this process is killed, the next run waits for them. */
   constructor(
     helper: readonly string[] = [],
     private readonly forceRoot = false,
+    private readonly lock?: number,
   ) {
     this.helper = forceRoot || !isRoot() ? helper : [];
   }
@@ -89,36 +94,40 @@ export class Exec {
     const [program, ...args] = this.wrap(argv, options);
     const timeout = options.deadlineMs ?? deadline();
     const path = locate(program);
+    using input = new MemoryFile(options.input);
+    using output = new MemoryFile();
+    using errors = new MemoryFile();
+    const lock = options.startsDaemon || this.lock === undefined ? [] : [this.lock];
     // The child is wrapped so that it is not awaited, and so not left running, inside the namespace.
     const { child } = insideNamespace(this.direct ? options.netns : undefined, () => ({
       child: execa(path, args, {
         argv0: program,
-        ...(options.input === undefined ? { stdin: "ignore" } : { input: options.input }),
+        // execa takes any descriptor, though its types know only the first few.
+        stdio: [input.fd, output.fd, errors.fd, ...lock] as [0, 1, 2],
         env: { PATH: searchPath(), LC_ALL: "C" },
         cwd: "/",
         timeout,
         forceKillAfterDelay: 1000,
-        maxBuffer: 2 ** 30,
-        stripFinalNewline: false,
         reject: false,
         // Ctrl-C is the engine's to handle: it lets a step end, and then undoes it.
         cleanup: false,
       }),
     }));
-    // A grandchild can hold the pipes open after its parent was killed.
+    // A child that is stuck in the kernel, or that a helper runs as another user, may outlast even SIGKILL.
     let timer: ReturnType<typeof setTimeout> | undefined;
     const abandoned = new Promise<undefined>((resolve) => {
       timer = setTimeout(() => resolve(undefined), timeout + 2000);
     });
     const result = await Promise.race([child, abandoned]).finally(() => clearTimeout(timer));
     if (!result || result.timedOut) throw new CommandError(argv, `no answer within ${timeout / 1000} s`, options.netns);
+    const [stdout, stderr] = [output.text(), errors.text()];
     if (result.exitCode === undefined || (result.exitCode !== 0 && !options.mayFail)) {
       const cause = result.signal
         ? `ended by ${result.signal}`
         : (result.originalMessage ?? `exit status ${result.exitCode}`);
-      throw new CommandError(argv, result.stderr || result.stdout || cause, options.netns);
+      throw new CommandError(argv, stderr || stdout || cause, options.netns);
     }
-    return { status: result.exitCode, stdout: result.stdout, stderr: result.stderr };
+    return { status: result.exitCode, stdout, stderr };
   }
 
   async output(argv: Argv, options: RunOptions = {}): Promise<string> {

@@ -31,6 +31,7 @@ export interface WorkSource {
 
 const TICK_MS = 1000;
 const CANARY_TICKS = 10;
+const DISK_TICKS = 3;
 const RETRY_MS = { first: 50, longest: 30_000 };
 
 const isBadInput = (error: unknown): boolean => error instanceof NucleonError && error.exitStatus === 2;
@@ -41,6 +42,8 @@ export class Loop {
   private reasons = new Set<string>(["start"]);
   private reach: Reach = { everything: true };
   private work: Work | undefined;
+  /** Work that waits for the disk. Meanwhile guests are still wired in, and a restarted switch is refilled. */
+  private held: Work | undefined;
   private alarm = Promise.withResolvers<void>();
   private starting = true;
   private rereadsConfig = true;
@@ -123,6 +126,7 @@ export class Loop {
     notifySystemd("WATCHDOG=1");
     const { last, switchWatch } = this;
     if (!last || this.health.problems.has("host")) return;
+    if (this.held && count % DISK_TICKS === 0) this.wake("retry");
     if (last.driftTicks > 0 && count % last.driftTicks === 0) this.wake("drift check", { everything: true });
     for (const { id, netns } of last.host.exec.remote ? [] : this.daemons.dead())
       this.wake(`${id} is not running`, { namespaces: netns ? [netns] : [] });
@@ -172,13 +176,22 @@ export class Loop {
     const change = (config: ConfigInput, work?: Work): Promise<Outcome> =>
       this.engine.change({ ...work, config, reach, tolerant: true, starting: this.starting });
     try {
-      this.work = source.next() ?? this.work;
+      this.work = source.next() ?? this.work ?? this.held;
+      this.held = undefined;
       // A cloud file's options must not win over this run's flags, so the two are always given together.
       const outcome = await change(this.rereadsConfig || this.work?.file ? this.config() : {}, this.work);
       if (this.work || this.rereadsConfig) this.health.problems.delete("input");
+      this.health.problems.delete("disk");
       this.rereadsConfig = false;
       return outcome;
     } catch (error) {
+      if (error instanceof NucleonError && error.code === "state-unusable" && this.work) {
+        const outcome = await change({});
+        if (!this.health.problems.has("disk")) this.log.error("holding a change that cannot be stored", error);
+        this.health.problems.set("disk", error.message);
+        [this.held, this.work] = [this.work, undefined];
+        return outcome;
+      }
       if (!isBadInput(error) || (this.starting && !this.engine.store.readModel())) throw error;
       this.log.error("keeping the last good state", error);
       this.health.problems.set("input", messageOf(error));

@@ -1,4 +1,15 @@
-import { chmodSync, closeSync, existsSync, mkdirSync, openSync, rmSync, statSync } from "node:fs";
+import {
+  chmodSync,
+  closeSync,
+  constants,
+  existsSync,
+  linkSync,
+  mkdirSync,
+  openSync,
+  renameSync,
+  rmSync,
+  statSync,
+} from "node:fs";
 import { join, resolve } from "node:path";
 import { errnoOf, messageOf, NucleonError } from "../errors.ts";
 import { libc } from "../exec/libc.ts";
@@ -14,7 +25,7 @@ export const DEFAULT_STATE_DIR = "/var/lib/nucleon";
 export const STATE_FORMAT = 1;
 
 const LOCK_WAIT_MS = 60_000;
-const Lock = { SHARED: 1, EXCLUSIVE: 2, NON_BLOCKING: 4 };
+const Lock = { SHARED: 1, EXCLUSIVE: 2, NON_BLOCKING: 4, RELEASE: 8 };
 
 export const isModel = (value: unknown): value is Model =>
   isRecord(value) &&
@@ -30,6 +41,8 @@ const isLedger = (value: unknown): value is Record<string, Record<string, unknow
 /** The state folder: versioned files, each replaced whole, under one lock. */
 export class Store {
   readonly dir: string;
+  /** The descriptor by which this process holds the lock for a change, while it does. */
+  writeLock: number | undefined;
   /** Each file's text as last read or written, so that an unchanged one is not written again. */
   private readonly texts = new Map<string, string | undefined>();
 
@@ -82,8 +95,12 @@ export class Store {
           );
         await Bun.sleep(10);
       }
+      if (mode === "write") this.writeLock = fd;
       return await work();
     } finally {
+      if (this.writeLock === fd) this.writeLock = undefined;
+      // Closing alone would leave the lock with a child that hangs.
+      libc().flock(fd, Lock.RELEASE);
       closeSync(fd);
     }
   }
@@ -92,7 +109,8 @@ export class Store {
   claimDaemon(): () => void {
     const fd = this.guarded(() => {
       mkdirSync(this.dir, { recursive: true, mode: 0o700 });
-      return openSync(join(this.dir, "daemon.lock"), "a", 0o600);
+      // Opened for reading, one that is there can be locked on a read-only disk too.
+      return openSync(join(this.dir, "daemon.lock"), constants.O_RDONLY | constants.O_CREAT, 0o600);
     });
     if (libc().flock(fd, Lock.EXCLUSIVE | Lock.NON_BLOCKING) === 0) return () => closeSync(fd);
     closeSync(fd);
@@ -136,7 +154,7 @@ export class Store {
   write(name: string, content: unknown): void {
     const path = join(this.dir, `${name}.json`);
     const text = content === undefined ? undefined : `${JSON.stringify({ format: STATE_FORMAT, content })}\n`;
-    if (this.texts.has(name) && this.texts.get(name) === text) return;
+    if (text === undefined ? !existsSync(path) : this.texts.get(name) === text) return;
     this.guarded(() => {
       if (text === undefined) return rmSync(path, { force: true });
       chmodSync(this.dir, 0o700);
@@ -152,6 +170,25 @@ export class Store {
   /** The stored model, or that of a node with nothing on it. */
   model(): Model {
     return this.readModel() ?? emptyModel();
+  }
+
+  /** Keeps the stored model, which is about to be replaced. A run that is killed leaves it for the next to settle. */
+  proposePrevious(): void {
+    const path = join(this.dir, "model.json");
+    this.texts.delete("outgoing");
+    if (existsSync(path)) this.guarded(() => linkSync(path, join(this.dir, "outgoing.json")));
+    else this.write("outgoing", emptyModel());
+  }
+
+  /** The model that was kept becomes the one to roll back to, unless the change that replaced it did not stay. */
+  settlePrevious(changeStays: boolean): void {
+    const path = join(this.dir, "outgoing.json");
+    if (!existsSync(path)) return;
+    this.guarded(() => {
+      if (changeStays) renameSync(path, join(this.dir, "previous.json"));
+      // Renaming a file onto another name of itself leaves both.
+      rmSync(path, { force: true });
+    });
   }
 
   ledger(): Ledger {

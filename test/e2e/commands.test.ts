@@ -15,7 +15,7 @@ const CLOUD = [
   "net add public --type flat --physnet physnet1 --external --cidr 203.0.113.0/24 --no-dhcp",
   "port add web1 --network web --ip 10.0.1.10 --mac fa:16:3e:00:01:10 --bind-host n1",
   "port add web2 --network web --ip 10.0.1.11 --mac FA:16:3E:00:01:11 --bind-host n2",
-  "port add db1 --network db --ip 10.0.2.10 --mac fa:16:3e:00:02:10 --bind-host n2",
+  "port add db1 --network db --ip 10.0.2.10 --mac fa:16:3e:00:02:10 --bind-host n2 --allowed-address 192.168.7.0/24",
 ];
 const ON_N1 = [
   setUp("198.51.100.11"),

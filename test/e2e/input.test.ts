@@ -6,13 +6,6 @@ let lab: Lab;
 let n1: Machine;
 let untouched: unknown;
 
-/** A folder to put first on PATH, in which `name` is this script. */
-async function standIn(name: string, script: string) {
-  const path = lab.file(`path-${name}/${name}`, `#!/bin/sh\n${script}\n`);
-  await n1.run(["chmod", "+x", path]);
-  return { env: { PATH: `${path.slice(0, -name.length)}:/run/lab/bin:/usr/bin:/usr/sbin` } };
-}
-
 beforeAll(async () => {
   lab = await Lab.up(EXAMPLE, { static: true });
   n1 = lab.on("n1");
@@ -92,7 +85,7 @@ test("a missing program, a stopped switch and a lack of privilege are named, wit
 });
 
 test("a change that fails halfway is undone", async () => {
-  const broken = await standIn("dnsmasq", "echo out of luck >&2; exit 1");
+  const broken = lab.standIn("dnsmasq", "echo out of luck >&2; exit 1");
   expect(await n1.tryNucleon(["apply", EXAMPLE], broken)).toMatchObject({
     status: 1,
     error: { message: expect.stringMatching(/out of luck.*undone/s) },
@@ -101,7 +94,7 @@ test("a change that fails halfway is undone", async () => {
 });
 
 test("Ctrl-C undoes the change under way", async () => {
-  const slow = await standIn("iptables-restore", 'touch /run/reached; sleep 1; exec /usr/sbin/iptables-restore "$@"');
+  const slow = lab.standIn("iptables-restore", 'touch /run/reached; sleep 1; exec /usr/sbin/iptables-restore "$@"');
   const run = n1.spawn(["nucleon", "apply", EXAMPLE, "--json"], slow);
   await waitFor(async () => (await n1.try("test -e /run/reached")).status === 0);
   expect(await run.stop("SIGINT")).toBe(1);
@@ -114,7 +107,7 @@ test("through a root helper and OVSDB by TCP, the node comes out the same", asyn
   const direct = await n1.snapshot();
   await n1.nucleon("teardown --yes");
 
-  const path = await standIn("neutron-rootwrap-xen-dom0", 'echo "$*" >>/run/helped; exec "$@"');
+  const path = lab.standIn("neutron-rootwrap-xen-dom0", 'echo "$*" >>/run/helped; exec "$@"');
   await n1.run("ovs-appctl -t ovsdb-server ovsdb-server/add-remote ptcp:6640:127.0.0.1");
   const ini = lab.file(
     "agent.ini",

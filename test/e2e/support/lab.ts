@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { execa } from "execa";
@@ -95,6 +95,13 @@ export class Lab {
     mkdirSync(dirname(path), { recursive: true });
     writeFileSync(path, typeof content === "string" || content instanceof Uint8Array ? content : stringify(content));
     return path;
+  }
+
+  /** The options of a command for which the program `name` is this script. */
+  standIn(name: string, script: string) {
+    const path = this.file(`path-${name}/${name}`, `#!/bin/sh\n${script}\n`);
+    chmodSync(path, 0o755);
+    return { env: { PATH: `${dirname(path)}:/run/lab/bin:/usr/bin:/usr/sbin` } };
   }
 
   /** Applies a cloud on every node, and returns each node's JSON. */

@@ -90,11 +90,11 @@ export class Background {
       throw new Error(`${pattern} was not printed; ${this.running ? "running" : "ended"}, with:\n${all()}`);
   }
 
-  /** nsenter passes no signal on, so it goes to nsenter's child. */
-  async signal(name: NodeJS.Signals): Promise<void> {
+  /** nsenter passes no signal on, so it goes to nsenter's child. Under `setsid`, that leads a group of its own. */
+  async signal(name: NodeJS.Signals, wholeGroup = false): Promise<void> {
     const targets = () => (this.running ? childrenOf(this.child.pid as number) : []);
     await waitFor(() => !this.running || targets().length > 0, "the process to start");
-    for (const pid of targets()) signalPid(pid, name);
+    for (const pid of targets()) signalPid(wholeGroup ? -pid : pid, name);
   }
 
   async stop(name: NodeJS.Signals = "SIGTERM"): Promise<number | undefined> {

@@ -1,0 +1,113 @@
+import { readFileSync, truncateSync } from "node:fs";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { type Background, EXAMPLE, type Lab, type Machine, waitFor } from "../support/lab.ts";
+import { busyLab, cloudWithTenants, unnoticed } from "./bystanders.ts";
+
+const STATE = "/var/lib/nucleon";
+/** The way into each fault, and the way out. */
+const DISK_FAULTS = {
+  full: [`cat /dev/zero >${STATE}/filler || true`, `rm ${STATE}/filler`],
+  "read-only": [`mount -o remount,bind,ro ${STATE}`, `mount -o remount,bind,rw ${STATE}`],
+};
+
+let lab: Lab;
+let n1: Machine;
+
+const hasNoDrift = async () => (await n1.tryNucleon("status")).status === 0;
+const routers = async () => (await n1.nucleon("l3 router list")).routers.length;
+
+beforeAll(async () => {
+  lab = await busyLab();
+  n1 = lab.on("n1");
+  await n1.sh(
+    `cp -a ${STATE} /run/state; mount -t tmpfs -o size=1m,mode=700 small ${STATE}; cp -a /run/state/. ${STATE}`,
+  );
+});
+afterAll(() => lab?.down());
+
+test.each(Object.entries(DISK_FAULTS))("a %s state folder stops a change, but not a repair", async (_, [into, out]) => {
+  const before = await n1.snapshot();
+  await n1.sh(into);
+  await unnoticed(lab, async () => {
+    expect(await n1.tryNucleon("net add more --cidr 10.0.9.0/24")).toMatchObject({
+      status: 1,
+      error: { code: "state-unusable", message: expect.stringMatching(/ENOSPC|EROFS/) },
+    });
+  });
+  expect(await n1.snapshot()).toEqual(before);
+
+  await n1.run(`ip netns delete qrouter-${(await n1.nucleon("l3 router show edge")).router.id}`);
+  expect((await n1.nucleon("apply")).warnings).toEqual([expect.stringContaining("cannot use the state folder")]);
+  expect(await n1.snapshot()).toEqual(before);
+  await n1.sh(out);
+  expect((await n1.nucleon("apply")).changed).toBe(false);
+});
+
+test.each(["model", "ledger"])(
+  "a cut-off %s.json is named and deletes nothing; the hint's cure works",
+  async (name) => {
+    const before = await n1.snapshot();
+    const path = `${STATE}/${name}.json`;
+    await unnoticed(lab, async () => {
+      truncateSync(n1.path(path), readFileSync(n1.path(path)).length >> 1);
+      for (const command of [["apply"], ["apply", EXAMPLE], ["teardown", "--yes"]])
+        expect(await n1.tryNucleon(command)).toMatchObject({
+          status: 1,
+          error: { code: "state-unusable", message: expect.stringContaining(path) },
+        });
+      await n1.run(["mv", path, "/run"]);
+      await n1.nucleon(["apply", EXAMPLE]);
+    });
+    expect(await n1.snapshot()).toEqual(before);
+  },
+);
+
+describe("under apply --watch", () => {
+  let daemon: Background;
+  const write = (...tenants: number[]) => lab.file("watched.yaml", cloudWithTenants(tenants));
+
+  beforeAll(async () => {
+    daemon = n1.spawn(["nucleon", "apply", write(), "--watch", "--json"]);
+    await daemon.waitForOutput('"ready"');
+  });
+
+  test("a killed dnsmasq comes back and gives leases", async () => {
+    await unnoticed(lab, async () => {
+      for (const { pid } of (await n1.nucleon("dhcp list")).networks) await n1.run(`kill -9 ${pid}`);
+      await waitFor(hasNoDrift);
+    });
+    expect(await lab.on("web2").lease()).toBeDefined();
+  });
+
+  test("an edit made while ovsdb-server is down is applied once it is back", async () => {
+    await unnoticed(lab, async () => {
+      await n1.sh(
+        `pid=$(cat /run/openvswitch/ovsdb-server.pid); cp /proc/$pid/cmdline /run/ovsdb-command; kill -9 $pid`,
+      );
+      write(1);
+      await daemon.waitForOutput("switch-unavailable");
+      await n1.sh("xargs -0 env </run/ovsdb-command");
+      await waitFor(async () => (await routers()) === 2 && (await hasNoDrift()));
+    });
+  });
+
+  test("after a killed ovs-vswitchd is back, so is the traffic, and a TCP stream goes on", async () => {
+    const stream = await lab.on("web1").stream("203.0.113.1", 80);
+    await n1.sh("kill -9 $(cat /run/openvswitch/ovs-vswitchd.pid)");
+    await n1.restartSwitch();
+    expect([await stream.echoes(60), await lab.on("web1").ping("10.0.2.10")]).toEqual([true, true]);
+    await waitFor(hasNoDrift);
+  });
+
+  test("on a full disk an edit is held, a restarted switch is still refilled, and the edit follows later", async () => {
+    const [into, out] = DISK_FAULTS.full;
+    await n1.sh(into);
+    write(1, 2);
+    await daemon.waitForOutput("holding a change");
+    await n1.restartSwitch();
+    expect([await lab.on("web1").ping("10.0.2.10"), await routers()]).toEqual([true, 2]);
+    await n1.sh(out);
+    await waitFor(async () => (await routers()) === 3 && (await hasNoDrift()));
+    expect(await daemon.stop()).toBe(0);
+  });
+});
