@@ -87,7 +87,6 @@ async function announce(service: Service, url: string, { config, log, json }: Se
 
 function transportOf({ config, log, runAgents }: ServerSetup): Transport | undefined {
   if (config.get(messagingOpt.transportUrl)) return new RabbitTransport(brokerSettings(config), log);
-  if (!runAgents) log.info("there is no transport_url and no --with-agents, so no port will be bound");
   return runAgents && new MemoryTransport((message) => log.warn(message));
 }
 
@@ -113,7 +112,7 @@ export async function runServer(setup: ServerSetup): Promise<void> {
     undo.defer(() => transport.close());
     undo.defer(() => dispatcher.stop());
     await dispatcher.start();
-  }
+  } else log.info("there is no transport_url and no --with-agents, so no port will be bound");
   const argv = [...selfCommand(), ...setup.workerArguments(listener.port)] as unknown as Argv;
   const helpers = Array.from({ length: Math.max(workers - 1, 0) }, () => keepWorker(argv, stop.signal, log));
   undo.defer(async () => {

@@ -104,7 +104,7 @@ export function createApp(
       // The whole body is here before the transaction starts, so a slow client holds up nobody.
       const request = requestOf(exchange, method === "GET" ? undefined : await exchange.req.arrayBuffer());
       const body = await service[writes ? "write" : "read"](caller, (context) => handle(context, request));
-      return body === undefined ? new Response(null, { status }) : Response.json(body, { status });
+      return status === 204 ? new Response(null, { status }) : Response.json(body ?? null, { status });
     });
   }
   for (const [path, group] of Map.groupBy(routes, (route) => route.path)) {

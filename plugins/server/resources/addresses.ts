@@ -10,6 +10,7 @@ import {
   ipFromNumber,
   ipToNumber,
   isAutoAddressed,
+  isGuestPort,
   isRouterInterface,
   poolRange,
   rangeOf,
@@ -132,24 +133,25 @@ async function usualAddresses(db: Transaction, port: Holder, subnets: readonly S
   return [...chosen, ...subnets.filter(isAutoAddressed).map((subnet) => automatic(subnet, port))];
 }
 
-/** The addresses for a port that asks for `wanted` and has `held`. Saving the port is what claims them. */
+/** The addresses for a port that asks for `wanted` and, unless it is new, has `held`. Saving the port is what claims them. */
 export async function chooseAddresses(
   { db }: Context,
   port: Holder,
   wanted: readonly WantedIp[] | undefined,
-  held: readonly FixedIp[] = [],
+  held?: readonly FixedIp[],
 ): Promise<FixedIp[]> {
   const subnets = await db.all("subnets", { network_id: port.network_id });
   if (!wanted) return usualAddresses(db, port, subnets);
   const follows = (subnet: Subnet): boolean => isAutoAddressed(subnet) && !isRouterInterface(port);
   const isHeld = (subnet: Subnet, ip?: string): boolean =>
-    held.some((one) => one.subnet_id === subnet.id && (ip ?? one.ip_address) === one.ip_address);
+    Boolean(held?.some((one) => one.subnet_id === subnet.id && (ip ?? one.ip_address) === one.ip_address));
+  // A guest gives itself an address on such a subnet, whether or not it asked for one.
+  const keeps = (subnet: Subnet): boolean =>
+    held ? port.device_owner !== DeviceOwner.DHCP && isHeld(subnet) : isGuestPort(port);
 
   const chosen: FixedIp[] = [];
   const open: Subnet[] = [];
-  const own = new Set(
-    port.device_owner === DeviceOwner.DHCP ? [] : subnets.filter((subnet) => follows(subnet) && isHeld(subnet)),
-  );
+  const own = new Set(subnets.filter((subnet) => follows(subnet) && keeps(subnet)));
   for (const entry of wanted) {
     const [subnet, ip] = [await subnetFor(db, subnets, entry), entry.ip_address];
     if (follows(subnet)) {
@@ -164,7 +166,7 @@ export async function chooseAddresses(
   }
   if (new Set(chosen.map(keyOf)).size < chosen.length) throw invalid("fixed_ips has the same address twice.");
   for (const subnet of open) {
-    const kept = held.find((ip) => ip.subnet_id === subnet.id && !chosen.some((other) => keyOf(other) === keyOf(ip)));
+    const kept = held?.find((ip) => ip.subnet_id === subnet.id && !chosen.some((other) => keyOf(other) === keyOf(ip)));
     chosen.push(kept ?? (await freeAddress(db, [subnet], chosen)));
   }
   return [...chosen, ...[...own].map((subnet) => automatic(subnet, port))];

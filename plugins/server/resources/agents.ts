@@ -119,7 +119,7 @@ export const dhcpSchedulerRoutes = forAdmins([
       if (await context.db.first("dhcp_bindings", { network_id: network.id, agent_id: agent.id }))
         throw conflict("NetworkHostedByDHCPAgent", "The agent serves the network already.");
       await hostNetwork(context, network.id, agent);
-      return {};
+      return undefined;
     },
   },
   {
@@ -166,7 +166,7 @@ export const l3SchedulerRoutes = forAdmins([
       if (router.agent_id !== null && router.agent_id !== agent.id)
         throw conflict("RouterHostedByL3Agent", `Agent ${router.agent_id} carries the router. Remove it there first.`);
       await hostRouter(context, router, agent);
-      return {};
+      return undefined;
     },
   },
   {

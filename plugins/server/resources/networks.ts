@@ -97,10 +97,12 @@ export const networks = resource({
       .execute();
     const subnetsOf = Map.groupBy(subnets, (subnet) => subnet.network_id);
     const zonesOf = Map.groupBy(zones, (zone) => zone.network_id);
+    const created = new Set(db.changes("networks").flatMap(({ id, before }) => (before ? [] : id)));
     return (network) => ({
       subnets: (subnetsOf.get(network.id) ?? []).map(({ id }) => id),
       availability_zones: unique((zonesOf.get(network.id) ?? []).flatMap((zone) => zone.availability_zone ?? [])),
-      is_default: network["router:external"] ? network.is_default : undefined,
+      // As in Neutron, an internal network has it only in the reply to its creation.
+      is_default: network["router:external"] || created.has(network.id) ? network.is_default : undefined,
     });
   },
 
