@@ -97,6 +97,13 @@ export class Background {
     for (const pid of targets()) signalPid(wholeGroup ? -pid : pid, name);
   }
 
+  /** Kills it together with its workers. */
+  async crash(): Promise<void> {
+    const below = (pid: number): number[] => childrenOf(pid).flatMap((child) => [child, ...below(child)]);
+    for (const pid of below(this.child.pid as number)) signalPid(pid, "SIGKILL");
+    await this.exited;
+  }
+
   async stop(name: NodeJS.Signals = "SIGTERM"): Promise<number | undefined> {
     await this.signal(name);
     return this.exited;
