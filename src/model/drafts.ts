@@ -5,6 +5,7 @@ import {
   type AgentMode,
   type Cloud,
   type Collection,
+  isAutoAddressed,
   labelOf,
   perCollection,
   type Resource,
@@ -12,6 +13,7 @@ import {
 } from "./resources.ts";
 import * as services from "./schema/services.ts";
 import * as topology from "./schema/topology.ts";
+import { withoutImpliedAddresses } from "./slaac.ts";
 
 export const SCHEMAS = {
   hosts: topology.hostSchema,
@@ -81,12 +83,16 @@ export const storedLocator =
     `${labelOf(collection, resource)} ${formatPath(path)}`.trim();
 
 /** What was declared of a stored cloud, to be resolved again beside an edit. A resource is a valid draft of itself. */
-export const draftsOf = (
+export function draftsOf(
   cloud: Cloud,
   keep: (resource: Resource, collection: Collection) => boolean = () => true,
-): Drafts =>
-  perCollection<Drafts>((collection) =>
-    (cloud[collection] as Resource[])
+): Drafts {
+  const automatic = Map.groupBy(cloud.subnets.filter(isAutoAddressed), ({ network_id }) => network_id);
+  const ports = cloud.ports.map((port) => withoutImpliedAddresses(port, automatic.get(port.network_id) ?? []));
+  const declared = { ...cloud, ports };
+  return perCollection<Drafts>((collection) =>
+    (declared[collection] as Resource[])
       .filter((resource) => !("derived" in resource) && keep(resource, collection))
       .map((resource) => ({ draft: resource, source: resource.source, at: storedLocator(collection, resource) })),
   );
+}

@@ -12,7 +12,16 @@ import type { Model, Slot } from "./model.ts";
 import { hostNameOf } from "./node.ts";
 import { checkDeletions, withCommandResources } from "./ownership.ts";
 import { type Resolution, resolveCloud } from "./resolve/index.ts";
-import { type Cloud, COLLECTIONS, type Collection, labelOf, type Resource, type ResourceOf } from "./resources.ts";
+import {
+  type Cloud,
+  COLLECTIONS,
+  type Collection,
+  labelOf,
+  type Port,
+  type Resource,
+  type ResourceOf,
+} from "./resources.ts";
+import { withoutImpliedAddresses } from "./slaac.ts";
 
 export interface EditInput {
   config: ConfigInput;
@@ -116,7 +125,11 @@ export class ModelEdit {
     at: Locator,
   ): void {
     if (existing) this.requireOwn(collection, existing);
-    const { source: _, id, ...kept } = (existing ?? {}) as Partial<Resource>;
+    const declared =
+      existing && collection === "ports"
+        ? withoutImpliedAddresses(existing as Port, this.previous.cloud.subnets)
+        : existing;
+    const { source: _, id, ...kept } = (declared ?? {}) as Partial<Resource>;
     const input = { ...withoutUndefined(kept), ...(collection === "hosts" ? {} : { id }), ...withoutUndefined(fields) };
     const draft = parseWith<unknown>(SCHEMAS[collection], input, at, this.problems);
     if (draft === undefined) return;

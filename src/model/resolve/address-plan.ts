@@ -108,10 +108,22 @@ export class AddressPlan {
   requestAll(claimant: Claimant, network: Network, wanted: readonly WantedIp[] | undefined): FixedIp[] {
     const subnets = this.subnetsOf(network.id);
     if (wanted === undefined) {
-      const groups = Map.groupBy(subnets, (subnet) => (isAutoAddressed(subnet) ? subnet : subnet.ip_version));
-      return [...groups.values()].map((group) => this.request(claimant, group));
+      const groups = Map.groupBy(
+        subnets.filter((subnet) => !isAutoAddressed(subnet)),
+        ({ ip_version }) => ip_version,
+      );
+      const chosen = [...groups.values()].map((group) => this.request(claimant, group));
+      return this.withAutomatic(claimant, network, chosen);
     }
     return wanted.flatMap((item, index) => this.requestOne(claimant, network, item, [...claimant.path, index]) ?? []);
+  }
+
+  /** Adds an address on each SLAAC subnet that has none yet. */
+  withAutomatic(claimant: Claimant, network: Network, addresses: readonly FixedIp[]): FixedIp[] {
+    const lacking = this.subnetsOf(network.id).filter(
+      (subnet) => isAutoAddressed(subnet) && !addresses.some(({ subnet_id }) => subnet_id === subnet.id),
+    );
+    return [...addresses, ...lacking.map((subnet) => this.request(claimant, [subnet]))];
   }
 
   requestOne(

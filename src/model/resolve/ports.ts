@@ -3,7 +3,7 @@ import { indexBy, unique } from "../../util/collections.ts";
 import { deriveMac } from "../derive.ts";
 import type { Entry } from "../drafts.ts";
 import { isGuestPort, isRouterInterface, isRouterPort, labelOf, type Port } from "../resources.ts";
-import type { AddressPlan } from "./address-plan.ts";
+import type { AddressPlan, Claimant } from "./address-plan.ts";
 import { findHost } from "./hosts.ts";
 import type { Resolver } from "./resolver.ts";
 
@@ -62,20 +62,19 @@ export function resolvePorts(resolver: Resolver, addresses: AddressPlan, entries
     checkSecurity(resolver, entry, port);
     checkDhcpOptions(resolver, entry, port);
     if (!resolver.add("ports", port, entry)) continue;
-    port.fixed_ips = addresses.requestAll(
-      {
-        id: port.id,
-        label: labelOf("ports", port),
-        source: port.source,
-        at: entry.at,
-        path: ["fixed_ips"],
-        mac: () => port.mac_address,
-        // A guest may be its subnet's router.
-        mayHoldGateway: !isRouterPort(port) || isRouterInterface(port),
-      },
-      network,
-      draft.fixed_ips,
-    );
+    const claimant: Claimant = {
+      id: port.id,
+      label: labelOf("ports", port),
+      source: port.source,
+      at: entry.at,
+      path: ["fixed_ips"],
+      mac: () => port.mac_address,
+      // A guest may be its subnet's router.
+      mayHoldGateway: !isRouterPort(port) || isRouterInterface(port),
+    };
+    const asked = addresses.requestAll(claimant, network, draft.fixed_ips);
+    // A guest makes its SLAAC addresses whether or not its port names them.
+    port.fixed_ips = isGuestPort(port) ? addresses.withAutomatic(claimant, network, asked) : asked;
   }
 }
 
