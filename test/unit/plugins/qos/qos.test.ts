@@ -1,0 +1,50 @@
+import { expect, test } from "vitest";
+import { describeNode } from "../../support/cloud.ts";
+import { plugged } from "../../support/plugged.ts";
+
+const limit = (max_kbps: number, more: object = {}) => ({ type: "bandwidth_limit", max_kbps, ...more });
+const mark = (dscp_mark: number) => ({ type: "dscp_marking", dscp_mark });
+
+/** Two guests on a network that has the policy. */
+function under(rules: object[], second: object = {}) {
+  const cloud = {
+    qos_policies: [{ name: "policy", rules }, { name: "exempt" }],
+    networks: [{ name: "net", mtu: 1500, qos_policy_id: "policy" }],
+    subnets: [{ network_id: "net", cidr: "10.0.0.0/24" }],
+    ports: [
+      { name: "a", network_id: "net" },
+      { name: "b", network_id: "net", ...second },
+    ],
+  };
+  const { desired, errors } = describeNode(cloud, { facts: plugged("a", "b") });
+  return { errors, meters: desired.all("meter") };
+}
+
+test("a network's limit is each guest's own, and none of the DHCP server's", () => {
+  const { meters } = under([limit(1000), limit(2000, { direction: "ingress" })]);
+  expect(meters.map(({ kbps }) => kbps)).toEqual([1000, 2000, 1000, 2000]);
+  expect(new Set(meters.map(({ id }) => id)).size).toBe(4);
+});
+
+test("an empty policy exempts a port, and a rate of 0 is no limit", () => {
+  expect(under([limit(1000)], { qos_policy_id: "exempt" }).meters).toHaveLength(1);
+  expect(under([limit(0)]).meters).toEqual([]);
+});
+
+test.each([
+  [limit(10_000), 2500],
+  [limit(8), 52],
+  [limit(10_000, { max_burst_kbps: 13 }), 13],
+])("the burst of %j is %i kbit", (rule, kbits) => {
+  expect(under([rule]).meters[0]?.burstKbits).toBe(kbits);
+});
+
+test.each([
+  [[limit(1), limit(2)], "a second egress limit"],
+  [[mark(8), mark(10)], "a second DSCP mark"],
+  [[mark(64)], "from 0 to 63"],
+  [[limit(1000, { max_burst_kbps: 12 })], "less than one full frame"],
+  [[{ type: "minimum_bandwidth", min_kbps: 1 }], "not a supported rule"],
+])("the rules %j are refused, once", (rules, reason) => {
+  expect(under(rules).errors).toEqual([expect.stringContaining(reason)]);
+});
