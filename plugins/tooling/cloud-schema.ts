@@ -35,7 +35,7 @@ export function cloudSchema(options: readonly Option[]): JsonSchema {
   const reference = (name: string): JsonSchema => ({ $ref: `#/definitions/${name}` });
   const orEmpty = (schema: JsonSchema): JsonSchema => ({ anyOf: [schema, { type: "null" }] });
   Object.assign(definitions.host?.properties as JsonSchema, { config: orEmpty(reference("config")) });
-  const lists = COLLECTIONS.map((name) => [name, orEmpty({ type: "array", items: reference(SINGULAR[name]) })]);
+  const lists = COLLECTIONS.map((name) => [name, { type: ["array", "null"], items: reference(SINGULAR[name]) }]);
   return {
     $schema: "http://json-schema.org/draft-07/schema#",
     title: "nucleon cloud file",

@@ -139,7 +139,7 @@ export function mapping<Shape extends z.ZodRawShape>(
 export const identity = {
   id: orDerived(id),
   name: z.preprocess((value) => value ?? "", text).default(""),
-  description: orDerived(freeText),
+  description: orDerived(freeText).meta({ type: ["string", "null"] }),
   project_id: orDerived(text),
   tenant_id: orDerived(text),
 };

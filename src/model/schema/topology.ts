@@ -92,7 +92,9 @@ export const subnetSchema = f.mapping(
 
 /** A bare address is short for `{ ip_address: … }`. */
 const orBareAddress = <T>(schema: z.ZodType<T, unknown>): z.ZodType<T, unknown> =>
-  z.preprocess((value) => (typeof value === "string" ? { ip_address: value } : value), schema);
+  z
+    .preprocess((value) => (typeof value === "string" ? { ip_address: value } : value), schema)
+    .meta({ type: ["object", "string"] });
 
 const fixedIps = f.list(
   orBareAddress(f.mapping({ subnet_id: f.orDerived(f.reference), ip_address: f.orDerived(f.ip) })),
