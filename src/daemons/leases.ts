@@ -58,8 +58,7 @@ function releaseMessage6({ ip, mac: association, clientId = "" }: Lease, serverI
   ]);
 }
 
-async function release6(exec: Exec, { netns, device, file }: LeasesObject, lease: Lease): Promise<void> {
-  const serverId = /^duid (\S+)$/m.exec(readIfPresent(file) ?? "")?.[1] ?? "";
+async function release6(exec: Exec, { netns, device }: LeasesObject, lease: Lease, serverId: string): Promise<void> {
   const ids = ["--client-id", lease.clientId ?? "", "--server-id", serverId, "--iaid", lease.mac];
   if (exec.direct)
     insideNamespace(netns, () => sendDatagram(device, ALL_DHCPV6_SERVERS, 547, releaseMessage6(lease, serverId)));
@@ -107,6 +106,8 @@ export async function planLeases({ host: { exec }, desired, scope, ledger }: Pla
       noteHolders();
       return [];
     }
+    // It is read now, since the reload that comes first makes dnsmasq empty the file for a moment.
+    const serverId = /^duid (\S+)$/m.exec(readIfPresent(object.file) ?? "")?.[1] ?? "";
     return [
       {
         phase: "notify",
@@ -117,7 +118,9 @@ export async function planLeases({ host: { exec }, desired, scope, ledger }: Pla
           : strays.map(({ server }) => (familyOf(server) === 4 ? "dhcp_release" : "dhcp_release6")),
         run: async () => {
           for (const [index, { lease, server }] of strays.entries()) {
-            await (familyOf(server) === 4 ? release(exec, object, lease, server) : release6(exec, object, lease));
+            await (familyOf(server) === 4
+              ? release(exec, object, lease, server)
+              : release6(exec, object, lease, serverId));
             // The server's socket holds only so many.
             if (index % 32 === 31) await Bun.sleep(20);
           }
