@@ -29,6 +29,13 @@ import type { Directory } from "./directory.ts";
 
 const NETWORK_TYPES: readonly string[] = [...TUNNEL_TYPES, "vlan", "flat", "local"];
 
+function flawOf({ type, physnet, id }: Segment): string | undefined {
+  if (!NETWORK_TYPES.includes(type)) return `its type ${type} is not supported`;
+  if ((type === "vlan" || type === "flat") && !physnet) return "its segment has no physical network";
+  const highest = { vlan: 4094, vxlan: 2 ** 24 - 1, geneve: 2 ** 24 - 1, gre: 2 ** 32 - 1 }[type];
+  return highest && (id === null || id > highest) ? `its segment has no id that ${type} can carry` : undefined;
+}
+
 type Tables = { [C in Collection]: Map<string, ResourceOf[C]> };
 
 /** Joins what the agents know, each from its own answers and of its own age, into one cloud with no loose ends. */
@@ -95,7 +102,8 @@ export class CloudBuilder {
   }
 
   routes(routerId: string): boolean {
-    return this.routers.some(({ router }) => router.id === routerId);
+    const isKept = this.stored.lookup("routers", routerId) && this.untouched.some(([, id]) => id === routerId);
+    return Boolean(isKept) || this.routers.some(({ router }) => router.id === routerId);
   }
 
   sighted(networkId: string, mac: string, ips: readonly string[]): void {
@@ -132,8 +140,9 @@ export class CloudBuilder {
     const known = this.directory.networks.get(id);
     const segment = known && this.segmentOf(id, known.segments);
     if (!known || !segment) return;
-    if (!NETWORK_TYPES.includes(segment.type)) {
-      this.remark(`network ${id}: its type ${segment.type} is not supported`);
+    const flaw = flawOf(segment);
+    if (flaw) {
+      this.remark(`network ${id}: ${flaw}`);
       return;
     }
     const type = segment.type as NetworkType;
@@ -305,7 +314,8 @@ export class CloudBuilder {
     this.dropStaleSubnets();
     for (const { port, remarks } of this.ports.values()) {
       this.addPort(port);
-      if (this.dhcpSubnets.has(port.network_id)) for (const text of remarks) this.remark(text);
+      if (this.dhcpSubnets.has(port.network_id) || this.guests.has(port.id))
+        for (const text of remarks) this.remark(text);
     }
     for (const router of this.routers) this.addRouter(router);
     this.addSightings();

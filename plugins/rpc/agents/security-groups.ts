@@ -79,6 +79,9 @@ export class SecurityGroups {
 
   describe(cloud: CloudBuilder): void {
     const ids = groupsOf(this.localPorts());
+    for (const id of ids)
+      if (this.catalog.get(id)?.isWhole === false)
+        cloud.remark(`security_group ${id}: a rule cannot be read, and allows nothing here`);
     const addresses = new Map<string, string[]>();
     const known = ids.map((id) => this.catalog.get(id));
     for (const [remote, list] of known.flatMap((group) => [...(group?.remotes ?? [])]))

@@ -3,6 +3,8 @@ import * as z from "zod";
 import { listOf, or } from "./resources.ts";
 
 export interface KnownGroup {
+  /** Every rule could be read. */
+  isWhole: boolean;
   stateful: boolean;
   rules: SecurityGroupRule[];
   /** The addresses behind each group and address group that the rules name. */
@@ -15,7 +17,7 @@ const ruleSchema = z.object({
   direction: f.oneOf("ingress", "egress"),
   ethertype: f.oneOf("IPv4", "IPv6"),
   stateful: or(f.boolean, true),
-  protocol: f.orNull(f.scalar("a protocol", parseProtocol)),
+  protocol: z.preprocess((name) => (name === "ip" ? null : name), f.orNull(f.scalar("a protocol", parseProtocol))),
   port_range_min: port,
   port_range_max: port,
   source_ip_prefix: f.orNull(f.prefix),
@@ -42,14 +44,17 @@ const member = z.preprocess((entry) => (Array.isArray(entry) ? entry[0] : entry)
 /** The answer to `security_group_info_for_devices`, by group. */
 export const groupsSchema = z
   .object({
-    security_groups: z.record(f.id as z.ZodType<string, string>, listOf(ruleSchema)),
+    security_groups: z.record(f.id as z.ZodType<string, string>, listOf(ruleSchema.optional().catch(undefined))),
     sg_member_ips: z.record(z.string(), z.record(z.string(), listOf(member))),
   })
   .transform(({ security_groups, sg_member_ips }) => {
     const groups = new Map<string, KnownGroup>();
-    for (const [id, bodies] of Object.entries(security_groups)) {
+    for (const [id, all] of Object.entries(security_groups)) {
+      // Rules only allow, so one that is left out opens nothing.
+      const bodies = all.filter((body) => body !== undefined);
       const remotes = bodies.flatMap((rule) => rule.remote_group_id ?? rule.remote_address_group_id ?? []);
       groups.set(id, {
+        isWhole: bodies.length === all.length,
         stateful: bodies.every(({ stateful }) => stateful),
         rules: bodies.map((body) => ruleOf(id, body)),
         remotes: new Map(remotes.map((remote) => [remote, Object.values(sg_member_ips[remote] ?? {}).flat()])),

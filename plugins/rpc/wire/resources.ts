@@ -83,6 +83,8 @@ const addressOrCidr = f.scalar("an address or a CIDR", (text) =>
   text.includes("/") ? parsePrefixed(text) : parseIp(text),
 );
 
+const addressPair = z.object({ ip_address: addressOrCidr, mac_address: or(f.mac, undefined) });
+
 export const portSchema = z
   .object({
     ...identity,
@@ -97,7 +99,7 @@ export const portSchema = z
     "binding:vif_type": label,
     port_security_enabled: or(f.boolean, true),
     security_groups: listOf(f.id),
-    allowed_address_pairs: listOf(z.object({ ip_address: addressOrCidr, mac_address: or(f.mac, undefined) })),
+    allowed_address_pairs: listOf(addressPair.optional().catch(undefined)),
     extra_dhcp_opts: listOf(rawOption),
     dns_name: or(z.string(), ""),
     qos_policy_id: f.orNull(f.id),
@@ -106,6 +108,9 @@ export const portSchema = z
   .transform(({ status, revision_number, "binding:vif_type": vifType, ...fields }): KnownPort => {
     const remarks: string[] = [];
     const remark = (text: string): void => void remarks.push(`port ${fields.id}: ${text}`);
+    const pairs = fields.allowed_address_pairs.filter((pair) => pair !== undefined);
+    if (pairs.length < fields.allowed_address_pairs.length)
+      remark("an allowed address pair is left out, as it is not an address with a unicast MAC");
     // Neutron trusts the ports of its own services.
     const isFiltered = fields.port_security_enabled && isGuestPort(fields);
     return {
@@ -114,6 +119,7 @@ export const portSchema = z
         source: "server",
         // The server's order changes from answer to answer.
         fixed_ips: fields.fixed_ips.sort((a, b) => (a.ip_address < b.ip_address ? -1 : 1)),
+        allowed_address_pairs: pairs,
         port_security_enabled: isFiltered,
         security_groups: isFiltered ? fields.security_groups.sort() : undefined,
         extra_dhcp_opts: safeOptions(fields.extra_dhcp_opts, remark),

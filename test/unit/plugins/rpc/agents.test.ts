@@ -1,0 +1,223 @@
+import * as fc from "fast-check";
+import { expect, test } from "vitest";
+import { MetadataAgent } from "../../../../plugins/rpc/agents/metadata.ts";
+import { Lanes } from "../../../../plugins/rpc/sync/lanes.ts";
+import { SEEDED } from "../../support/mangle.ts";
+import { agentsOf, answers, portBody, versioned } from "./server.ts";
+
+const addressOf = ({ cloud }, id: string) => cloud.ports.find((port) => port.id === id)?.fixed_ips[0].ip_address;
+const fail = () => {
+  throw new Error("the database is away");
+};
+
+test("the agents' answers make one cloud", async () => {
+  const { first, log } = await agentsOf();
+  expect(log).toEqual([]);
+  expect(first.cloud.ports.map((port) => `${port.id} ${port["binding:host_id"]}`)).toEqual([
+    "dhcp n1",
+    "far n2",
+    "inner n1",
+    "near n1",
+  ]);
+  expect([...first.desired.namespaces.keys()].sort()).toEqual(["qdhcp-net", "qrouter-router"]);
+  expect(first.desired.all("meter")).toHaveLength(1);
+  expect(first.desired.all("counter").some(({ source }) => source)).toBe(true);
+});
+
+test("a stale revision is dropped, and so is an update that follows the deletion", async () => {
+  const { send, pass } = await agentsOf();
+  const update = (last: number, revision_number: number) =>
+    send("dhcp_agent", "port_update_end", { payload: { port: portBody("new", last, { revision_number }) } });
+  await update(30, 7);
+  await update(20, 6);
+  expect(addressOf(await pass(), "new")).toBe("10.0.0.30");
+  await send("dhcp_agent", "port_delete_end", { payload: { port_id: "new" } });
+  await update(40, 8);
+  expect(addressOf(await pass(), "new")).toBeUndefined();
+});
+
+test("a burst of messages costs one call", async () => {
+  const { send, pass, calls } = await agentsOf();
+  calls.length = 0;
+  for (let turn = 0; turn < 50; turn++) {
+    void send("l3_agent", "routers_updated", { routers: ["router"] });
+    void send("metering_agent", "update_metering_label_rules", { routers: [] });
+  }
+  await pass();
+  expect(calls.toSorted()).toEqual(["get_sync_data_metering", "sync_routers"]);
+});
+
+test("a sync deletes nothing, whichever of its calls fails or gets nonsense", async () => {
+  for (const name of Object.keys(answers()))
+    for (const bad of [fail, "nonsense"]) {
+      const { team, table, pass, first } = await agentsOf();
+      table[name] = bad;
+      team.resync();
+      expect((await pass()).cloud, name).toEqual(first.cloud);
+      team.stop();
+    }
+});
+
+test.each([
+  ["is an HA router", { ha: true }],
+  ["has port forwardings", { port_forwardings_list: [{}] }],
+  ["cannot be read", { routes: 7 }],
+])("a router that %s is named, and stays as it was", async (reason, fields) => {
+  const { send, table, pass, first } = await agentsOf();
+  table.sync_routers = [{ ...answers().sync_routers[0], _interfaces: [], ...fields }];
+  await send("l3_agent", "routers_updated", { routers: ["router"] });
+  const { desired, warnings } = await pass();
+  expect(warnings).toEqual([expect.stringContaining(reason)]);
+  expect(desired.contentsOf("qrouter-router")).toEqual(first.desired.contentsOf("qrouter-router"));
+});
+
+test("a line break in a DHCP option is cut, and a QoS rule that has no effect is named", async () => {
+  const QosPolicy = [versioned("QosPolicy", { id: "policy", rules: [versioned("QosMinimumBandwidthRule", {})] })];
+  const { send, pass } = await agentsOf({ ...answers(), QosPolicy });
+  const extra_dhcp_opts = [{ opt_name: "tftp-server", opt_value: "boot\ndhcp-script=/bin/sh" }];
+  await send("dhcp_agent", "port_create_end", { payload: { port: portBody("new", 30, { extra_dhcp_opts }) } });
+  const { desired, warnings } = await pass();
+  expect(JSON.stringify(desired.all("daemon"))).not.toContain("dhcp-script");
+  expect(warnings.join()).toMatch(/cut at its line break.*QosMinimumBandwidthRule|QosMinimumBandwidthRule.*cut at/);
+});
+
+test("after a migration, the old host's farewell does not undo the new host's greeting", async () => {
+  const { send, pass } = await agentsOf();
+  const entries = (endpoint: string) => ({
+    fdb_entries: { net: { ports: { [endpoint]: [["fa:16:3e:00:00:11", "10.0.0.11"]] } } },
+  });
+  await send("q-agent-notifier-l2population-update", "add_fdb_entries", entries("192.0.2.3"));
+  await send("q-agent-notifier-l2population-update", "remove_fdb_entries", entries("192.0.2.2"));
+  expect((await pass()).node.get("ports", "far")["binding:host_id"]).toBe("192.0.2.3");
+});
+
+test("a check makes no call that reports or enrols", async () => {
+  const table = answers();
+  table.get_active_networks_info[0].ports.shift();
+  const { calls, first } = await agentsOf(table, true);
+  expect([...new Set(calls)].sort()).toEqual([
+    "bulk_pull",
+    "get_active_networks_info",
+    "get_router_ids",
+    "get_sync_data_metering",
+    "security_group_info_for_devices",
+    "sync_routers",
+  ]);
+  expect(first.warnings).toEqual([expect.stringContaining("its DHCP port would first be made")]);
+});
+
+test("metadata names an instance only when exactly one guest behind the router has the address", async () => {
+  const { transport, table, first } = await agentsOf();
+  const find = (interfaces: object[], ports: object[]) => {
+    table.get_ports = ({ filters }) => (filters.device_id ? interfaces : ports);
+    const around = { transport, lanes: new Lanes(() => {}) };
+    return new MetadataAgent(around as never, first.node).findInstance({ routerId: "router", ip: "10.0.0.10" });
+  };
+  const [inner, guest] = [portBody("inner", 1), portBody("near", 10)];
+  expect(await find([inner], [guest])).toEqual({ id: "vm-near", projectId: "project" });
+  expect(await find([], [guest])).toBeUndefined();
+  expect(await find([inner], [guest, portBody("twin", 10)])).toBeUndefined();
+  expect(await find([inner], [{ ...guest, device_owner: "network:dhcp" }])).toBeUndefined();
+});
+
+const pathsOf = (value: unknown): string[][] =>
+  typeof value === "object" && value !== null
+    ? Object.entries(value).flatMap(([key, item]) => [[key], ...pathsOf(item).map((path) => [key, ...path])])
+    : [];
+
+const ODD = [
+  undefined,
+  null,
+  "",
+  0,
+  -1,
+  2 ** 40,
+  true,
+  [],
+  {},
+  "a\nb",
+  "../x",
+  "::1",
+  "0.0.0.0/0",
+  "fd00::/64",
+  "net",
+  "far",
+];
+
+/** The sample with a few of its parts replaced. */
+const spoiled = <T>(sample: () => T) =>
+  fc
+    .array(fc.tuple(fc.constantFrom(...pathsOf(sample())), fc.oneof(fc.constantFrom(...ODD), fc.jsonValue())), {
+      minLength: 1,
+      maxLength: 3,
+    })
+    .map((edits) => {
+      const copy = JSON.parse(JSON.stringify(sample()));
+      for (const [path, value] of edits) {
+        const parent = path.slice(0, -1).reduce((part, key) => part?.[key], copy);
+        if (typeof parent === "object" && parent !== null) parent[path.at(-1)] = structuredClone(value);
+      }
+      return copy as T;
+    });
+
+const CRASH = /is not a function|is not an object|is not iterable|undefined is not|null is not|Cannot read/;
+const LONG_ENOUGH = { timeout: 3_600_000 };
+
+test("a spoiled answer gets a clear complaint, and the node can still be described", LONG_ENOUGH, async () => {
+  await fc.assert(
+    fc.asyncProperty(spoiled(answers), async (table) => {
+      const { team, log, first } = await agentsOf(table);
+      team.stop();
+      expect(log.join()).not.toMatch(CRASH);
+      expect(first.desired.all("bridge")).not.toEqual([]);
+    }),
+    SEEDED,
+  );
+});
+
+const messages = () => ({
+  port_update_end: { payload: { port: portBody("new", 30, { extra_dhcp_opts: [{ opt_name: "a", opt_value: "b" }] }) } },
+  subnet_delete_end: { payload: { subnet_id: "other", network_id: "other" } },
+  routers_updated: { routers: ["router"] },
+  add_arp_entry: {
+    payload: { arp_table: { subnet_id: "sub", ip_address: "10.0.0.9", mac_address: "fa:16:3e:00:00:09" } },
+  },
+  add_fdb_entries: { fdb_entries: { net: { ports: { "192.0.2.3": [["fa:16:3e:00:00:12", "10.0.0.12"]] } } } },
+  update_fdb_entries: {
+    fdb_entries: { chg_ip: { net: { "192.0.2.2": { after: [["fa:16:3e:00:00:11", "10.0.0.13"]] } } } },
+  },
+  tunnel_update: { tunnel_ip: "192.0.2.4", tunnel_type: "vxlan" },
+  port_update: { port: { id: "near", security_groups: ["group"] } },
+  push: { resource_list: [versioned("QosPolicy", { id: "policy" })] },
+});
+
+const TOPICS = [
+  ...["dhcp_agent", "l3_agent", "neutron-vo-QosPolicy-1.10"],
+  ...["l2population", "tunnel", "port"].map((subject) => `q-agent-notifier-${subject}-update`),
+];
+
+test("a spoiled message is dropped with a clear complaint, and takes nothing away", LONG_ENOUGH, async () => {
+  await fc.assert(
+    fc.asyncProperty(spoiled(messages), async (sent) => {
+      const { team, send, pass, log, first } = await agentsOf();
+      for (const [method, args] of Object.entries(sent))
+        for (const topic of TOPICS) await send(topic, method, args ?? {});
+      const { desired } = await pass();
+      team.stop();
+      expect(log.join()).not.toMatch(CRASH);
+      expect(desired.namespaces.has("qrouter-router")).toBe(first.desired.namespaces.has("qrouter-router"));
+    }),
+    SEEDED,
+  );
+});
+
+test("a project's unusable rule or address pair is named, and the rest of its port works", async () => {
+  const table = answers();
+  table.security_group_info_for_devices.security_groups.group[0].protocol = "carrier-pigeon";
+  table.Port[0]["versioned_object.data"].allowed_address_pairs[0].mac_address = "03:bf:0a:00:00:80";
+  table.get_active_networks_info = [];
+  const { cloud, warnings, node } = (await agentsOf(table)).first;
+  expect(warnings.toSorted()).toEqual([expect.stringContaining("address pair"), expect.stringContaining("a rule")]);
+  expect(cloud.security_group_rules).toHaveLength(1);
+  expect(node.get("ports", "near")).toMatchObject({ "binding:host_id": "n1", allowed_address_pairs: [] });
+});

@@ -1,0 +1,114 @@
+import * as fc from "fast-check";
+import { Config } from "nucleon";
+import { expect, test } from "vitest";
+import { decodeReply, decodeRequest, encodeReply, encodeRequest } from "../../../../plugins/rpc/messaging/envelope.ts";
+import { brokerSettings, parseTransportUrl } from "../../../../plugins/rpc/messaging/options.ts";
+import { dispatch, RemoteError } from "../../../../plugins/rpc/messaging/transport.ts";
+import { mangled, SEEDED } from "../../support/mangle.ts";
+
+const json = fc.jsonValue().map((value) => JSON.parse(JSON.stringify(value)));
+const record = fc.dictionary(fc.stringMatching(/^[a-z]\w{0,8}$/), json, { noNullPrototype: true });
+const BACK = { id: "1f", queue: "reply_1f" };
+
+/** A parser either gives a value, or says in one line of its own what is wrong. */
+function expectClear(parse: () => unknown, pattern: RegExp): void {
+  try {
+    parse();
+  } catch (error) {
+    expect(error.constructor).toBe(Error);
+    expect(error.message).toMatch(pattern);
+  }
+}
+
+test("a request and a reply come back as they were sent", () => {
+  fc.assert(
+    fc.property(fc.string(), record, record, json, (method, args, context, result) => {
+      const request = { method, args, context, version: "1.4" };
+      expect(decodeRequest(encodeRequest(request, BACK))).toMatchObject({ request, back: BACK });
+      expect(decodeReply(encodeReply({ id: "1f", ending: true, result }))).toEqual({ id: "1f", ending: true, result });
+    }),
+    SEEDED,
+  );
+});
+
+test("a remote error keeps its class and arguments", () => {
+  const failure = new RemoteError("NetworkNotFound", "gone", "neutron_lib.exceptions", { net_id: "n" });
+  expect(decodeReply(encodeReply({ id: "1f", ending: true, failure })).failure).toMatchObject({
+    exception: "NetworkNotFound",
+    kwargs: { net_id: "n" },
+  });
+});
+
+test("mangled and random messages get a clear error, which quotes no token", () => {
+  const request = encodeRequest(
+    { method: "m", args: { a: [1] }, version: "1.0", context: { auth_token: "t0ken" } },
+    BACK,
+  );
+  const reply = encodeReply({ id: "1f", ending: true, failure: new RemoteError("KeyError", "t0ken") });
+  const inner = json.map((value) => JSON.stringify({ "oslo.version": "2.0", "oslo.message": JSON.stringify(value) }));
+  const bodies = fc.oneof(mangled(String(request)), mangled(String(reply)), inner, fc.json(), fc.uint8Array());
+  fc.assert(
+    fc.property(bodies, (body) => {
+      for (const decode of [decodeRequest, decodeReply])
+        expectClear(() => decode(Buffer.from(body)), /^(?!.*t0ken)(it is not|its envelope|\S+ is malformed).*$/);
+    }),
+    SEEDED,
+  );
+});
+
+test("transport_url gives back any users, passwords and hosts", () => {
+  const word = fc.string({ unit: "grapheme", minLength: 1 });
+  const hostname = fc.oneof(fc.domain(), fc.ipV4(), fc.ipV6());
+  const broker = fc.record({ username: word, password: word, hostname, port: fc.integer({ min: 1, max: 65535 }) });
+  fc.assert(
+    fc.property(fc.array(broker, { minLength: 1, maxLength: 4 }), word, (brokers, vhost) => {
+      const hosts = brokers.map(({ username, password, hostname, port }) => {
+        const place = hostname.includes(":") ? `[${hostname}]` : hostname;
+        return `${encodeURIComponent(username)}:${encodeURIComponent(password)}@${place}:${port}`;
+      });
+      expect(parseTransportUrl(`rabbit://${hosts}/${encodeURIComponent(vhost)}`)).toMatchObject({ brokers, vhost });
+    }),
+    SEEDED,
+  );
+});
+
+test("a mangled transport_url gets an error that shows none of it", () => {
+  fc.assert(
+    fc.property(mangled("rabbit://user:hunter2@one:5672,user:hunter2@[fd00::2]/vhost?ssl=1"), (url) =>
+      expectClear(() => parseTransportUrl(url), /^it is not of the form rabbit:\/\/USER\S+$/),
+    ),
+    SEEDED,
+  );
+});
+
+test("options in the URL win over the section's, and queue kinds exclude each other", () => {
+  const settingsOf = (query: string, options: Record<string, string>) =>
+    brokerSettings(
+      new Config([
+        { key: "DEFAULT.transport_url", value: `rabbit://host/${query}`, origin: "flag" },
+        ...Object.entries(options).map(([name, value]) => ({
+          key: `oslo_messaging_rabbit.${name}`,
+          value,
+          origin: "flag",
+        })),
+      ]),
+    );
+  expect(settingsOf("?ssl=0", { ssl: "true" })).toMatchObject({ tls: undefined, vhost: "/" });
+  expect(settingsOf("", { rabbit_quorum_queue: "true" }).topics).toEqual({
+    durable: true,
+    autoDelete: false,
+    arguments: { "x-queue-type": "quorum" },
+  });
+  expect(() => settingsOf("?rabbit_ha_queues=1", { rabbit_quorum_queue: "true" })).toThrow("contradicts");
+});
+
+test("an endpoint takes its own major version up to its minor one, and only its own methods", async () => {
+  const endpoint = { topic: "t", host: "h", version: "1.3", methods: { ping: () => "pong" } };
+  const ask = (method: string, version: string) =>
+    dispatch(endpoint, { method, version, args: {}, context: {} }).catch((error) => error.exception);
+  expect(await Promise.all(["1.0", "1.3", "1.4", "2.0", "x"].map((version) => ask("ping", version)))).toEqual([
+    ...["pong", "pong"],
+    ...Array(3).fill("UnsupportedVersion"),
+  ]);
+  expect(await ask("constructor", "1.0")).toBe("NoSuchMethod");
+});

@@ -1,0 +1,154 @@
+// The agents of a node n1, and a server that answers from a table.
+import { Config, emptyModel, noFacts, Problems, render } from "nucleon";
+import { Team } from "../../../../plugins/rpc/agents/team.ts";
+import { AGENT_NAMES, dhcpDeviceId, MemoryTransport, Topic } from "../../../../plugins/rpc/index.ts";
+import { engine } from "../../support/cloud.ts";
+
+export const portBody = (id: string, last: number, fields: object = {}) => ({
+  id,
+  network_id: "net",
+  project_id: "project",
+  mac_address: `fa:16:3e:00:00:${String(last).padStart(2, "0")}`,
+  fixed_ips: [{ subnet_id: "sub", ip_address: `10.0.0.${last}` }],
+  device_owner: "compute:nova",
+  device_id: `vm-${id}`,
+  status: "ACTIVE",
+  revision_number: 5,
+  ...fields,
+});
+
+export const versioned = (name: string, data: object) => ({
+  "versioned_object.name": name,
+  "versioned_object.data": data,
+});
+
+const SEGMENT = versioned("NetworkSegment", { network_type: "vxlan", segmentation_id: 77 });
+const SUBNET = { id: "sub", network_id: "net", cidr: "10.0.0.0/24", gateway_ip: "10.0.0.1", enable_dhcp: true };
+
+const boundPort = (id: string, last: number, host: string) =>
+  versioned("Port", {
+    ...portBody(id, last),
+    security_group_ids: ["group"],
+    qos_policy_id: "policy",
+    allowed_address_pairs: [{ ip_address: "10.0.0.128/25", mac_address: "fa:16:3e:00:01:01" }],
+    bindings: [versioned("PortBinding", { host, status: "ACTIVE", vif_type: "ovs", profile: "{}" })],
+    binding_levels: [versioned("PortBindingLevel", { host, level: 0, segment: SEGMENT })],
+  });
+
+/** By method, or for `bulk_pull` by type. */
+export const answers = () => ({
+  report_state: "alive",
+  tunnel_sync: { tunnels: [{ ip_address: "192.0.2.2", host: "n2" }] },
+  Agent: [versioned("Agent", { host: "n2", configurations: '{"tunneling_ip": "192.0.2.2"}' })],
+  Network: [versioned("Network", { id: "net", admin_state_up: true, mtu: 1450, segments: [SEGMENT] })],
+  Subnet: [versioned("Subnet", SUBNET)],
+  Port: [boundPort("near", 10, "n1"), boundPort("far", 11, "n2")],
+  QosPolicy: [
+    versioned("QosPolicy", { id: "policy", rules: [versioned("QosBandwidthLimitRule", { max_kbps: 1000 })] }),
+  ],
+  security_group_info_for_devices: {
+    security_groups: {
+      group: [
+        { direction: "ingress", ethertype: "IPv4", protocol: "tcp", port_range_min: 22, port_range_max: 23 },
+        { direction: "ingress", ethertype: "IPv4", remote_group_id: "group" },
+      ],
+    },
+    sg_member_ips: { group: { IPv4: [["10.0.0.11", null]] } },
+  },
+  get_active_networks_info: [
+    {
+      id: "net",
+      admin_state_up: true,
+      subnets: [SUBNET],
+      ports: [
+        portBody("dhcp", 2, { device_owner: "network:dhcp", device_id: dhcpDeviceId("n1", "net") }),
+        portBody("near", 10, { extra_dhcp_opts: [{ opt_name: "mtu", opt_value: "1400" }], dns_name: "near" }),
+        portBody("far", 11),
+      ],
+    },
+  ],
+  get_router_ids: ["router"],
+  sync_routers: [
+    {
+      id: "router",
+      routes: [{ destination: "10.9.0.0/16", nexthop: "10.0.0.10" }],
+      _interfaces: [
+        portBody("inner", 1, { device_owner: "network:router_interface", device_id: "router", subnets: [SUBNET] }),
+      ],
+    },
+  ],
+  get_sync_data_metering: [
+    {
+      id: "router",
+      _metering_labels: [
+        {
+          id: "label",
+          rules: [{ id: "rule", metering_label_id: "label", direction: "egress", source_ip_prefix: "10.0.0.0/24" }],
+        },
+      ],
+    },
+  ],
+});
+
+const OPTIONS = {
+  "DEFAULT.host": "n1",
+  "ovs.local_ip": "192.0.2.1",
+  "agent.tunnel_types": "vxlan",
+  "agent.l2_population": "true",
+  "agent.extensions": "qos",
+  "securitygroup.firewall_driver": "openvswitch",
+};
+
+const OTHER_CALLS = [
+  "bulk_pull",
+  "get_network_info",
+  "get_ports",
+  "create_dhcp_port",
+  "update_dhcp_port",
+  "release_dhcp_port",
+];
+
+/** An answer may be a function of the call's arguments. */
+export async function agentsOf(table: Record<string, unknown> = answers(), checking = false) {
+  const log: string[] = [];
+  const calls: string[] = [];
+  const transport = new MemoryTransport((line) => log.push(line));
+  const answer = (args, { method }) => {
+    calls.push(method);
+    const entry = table[args.resource_type ?? method];
+    return typeof entry === "function" ? entry(args) : entry;
+  };
+  const methods = Object.fromEntries([...Object.keys(table), ...OTHER_CALLS].map((name) => [name, answer]));
+  for (const topic of Object.values(Topic)) await transport.serve({ topic, host: "ctl", methods });
+
+  const settings = Object.entries(OPTIONS).map(([key, value]) => ({ key, value, origin: "flag" }));
+  const facts = noFacts();
+  const tap = { name: "tap", uuid: "tap", bridge: "br-int", portId: "near", ofport: 3, type: "", fields: {} };
+  facts.switch = { ...facts.switch, ports: new Map([["tap", tap as never]]) };
+  let node = engine.nodeOf({ model: { ...emptyModel(), settings }, config: new Config(settings) }, facts);
+  const team = new Team({
+    names: AGENT_NAMES,
+    engine,
+    transport,
+    log: { info: () => {}, warn: (line) => log.push(line) },
+    checking,
+    node,
+    traits: { datapathType: "system", capabilities: { datapath_types: [], iface_types: [] }, hybridPlug: false },
+  });
+  await team.subscribe();
+
+  /** Does what a pass does, short of the host. */
+  async function pass() {
+    for (let turn = 0; turn < 2; turn++) {
+      await new Promise(setImmediate);
+      await team.drain().catch(() => {});
+    }
+    const problems = new Problems();
+    const { edit } = team.snapshot(node);
+    node = engine.nodeOf(engine.propose(node.model, { config: {}, edit }, problems), facts, problems);
+    return { node, cloud: node.cloud, desired: render(engine.features, node), warnings: problems.warnings };
+  }
+  const send = (topic: string, method: string, args) => transport.cast({ topic, fanout: true }, method, args);
+  team.resync();
+  return { team, transport, table, calls, log, pass, send, first: await pass() };
+}
