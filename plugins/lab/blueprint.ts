@@ -4,7 +4,6 @@ import {
   CloudIndex,
   contains,
   familyOf,
-  hostCidr,
   isGuestPort,
   opt,
   type Port,
@@ -99,11 +98,11 @@ class Blueprint {
     node.bridges.push({ name: UNDERLAY_BRIDGE, uplink: "eth-ul" });
     if (firewallDriverOf(config) === "iptables_hybrid") node.hybrid = true;
     const endpoint = this.endpoints[at] as string;
-    const cidr = `${endpoint}/${familyOf(endpoint) === 4 ? 24 : 64}`;
-    node.addresses.push({ device: UNDERLAY_BRIDGE, cidr });
-    for (const peer of this.endpoints)
-      if (familyOf(peer) === familyOf(endpoint) && !contains(cidr, peer))
-        node.routes.push({ device: UNDERLAY_BRIDGE, destination: hostCidr(peer) });
+    // The underlay has no router, so its prefix is wide enough for every endpoint.
+    const peers = this.endpoints.filter((peer) => familyOf(peer) === familyOf(endpoint));
+    let length = familyOf(endpoint) === 4 ? 24 : 64;
+    while (!peers.every((peer) => contains(`${endpoint}/${length}`, peer))) length--;
+    node.addresses.push({ device: UNDERLAY_BRIDGE, cidr: `${endpoint}/${length}` });
 
     const physnetOf = new Map([...config.get(opt.bridgeMappings)].map(([physnet, bridge]) => [bridge, physnet]));
     const uplinks = config.get(opt.uplinks);

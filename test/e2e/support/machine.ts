@@ -207,6 +207,9 @@ export class Machine {
 
   /** Pings every 10 ms, from the first answer until `stop`. An echo counts as lost when a later one was answered. */
   async startPing(ip: string, options: RunOptions = {}) {
+    // The userspace datapath reads the kernel's routes anew whenever a port is added, even by a bare `ovs-vsctl`, and
+    // meanwhile caches flows that drop tunnel packets. Without that cache, a loss can only be ours.
+    for (const node of this.lab.nodes) await node.run("ovs-vsctl set Open_vSwitch . other_config:flow-limit=0");
     const ping = this.spawn(["ping", "-n", "-i0.01", ip], options);
     const answered = () => [...ping.stdout.matchAll(/bytes from .* icmp_seq=(\d+)/g)].map((match) => Number(match[1]));
     await ping.waitForOutput("bytes from");
