@@ -68,6 +68,27 @@ describe.each(["openvswitch", "iptables_hybrid"])("%s", (driver) => {
     }
   });
 
+  test("permitted_ethertypes and enable_ipset do their work, each under its own driver", async () => {
+    const cloud = cloudFor(driver);
+    Object.assign(cloud.config.securitygroup, { permitted_ethertypes: "0x88b5", enable_ipset: false });
+    await applyOnN1(cloud);
+    await lab.on("n1").run("ovs-appctl revalidator/wait");
+    const frames = [{ ethertype: 0x88b5 }, { ethertype: 0x88b6 }];
+    expect(await arrive("member", "server", frames)).toEqual([true, driver === "iptables_hybrid"]);
+    const fromOffices = ["192.0.2.127", "192.0.2.128"].map((src) => tcp(22, { src }));
+    expect(await arrive("open", "server", fromOffices)).toEqual([true, false]);
+    expect(await lab.on("n1").run("ipset save")).toBe("");
+    await applyOnN1(cloudFor(driver));
+  });
+
+  test("a port's rules hold when its guest is plugged the other driver's way", async () => {
+    const other = cloudFor(driver === "openvswitch" ? "iptables_hybrid" : "openvswitch");
+    const { warnings } = await applyOnN1(other);
+    expect(warnings).toEqual(driver === "openvswitch" ? [expect.stringContaining("no qbr bridge stands before")] : []);
+    expect(await arrive("bare", "server", [tcp(80), tcp(81)])).toEqual([true, false]);
+    await applyOnN1(cloudFor(driver));
+  });
+
   test("removing a rule ends its connections both ways, and no others", async () => {
     const stream = await lab.on("far").stream(ipOf("server"), 80);
     const reply = udp(7100, { sourcePort: 53 });
