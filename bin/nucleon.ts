@@ -8,6 +8,6 @@ const argv = typed.length === 1 && typed[0]?.endsWith("/args") ? ["ansible", "mo
 if (argv.length === 1 && argv[0] === "--version") {
   console.log(`${pjson.name}/${pjson.version} ${process.platform}-${process.arch}`);
 } else {
-  const [{ main }, { BUILT_IN_PLUGINS }] = await Promise.all([import("../src/cli/main.ts"), import("./plugins.ts")]);
-  await main(argv, pjson, BUILT_IN_PLUGINS);
+  const [{ main }, { builtInPlugins }] = await Promise.all([import("../src/cli/main.ts"), import("./plugins.ts")]);
+  await main(argv, pjson, builtInPlugins);
 }

@@ -1,5 +1,4 @@
-import type { PluginSource } from "nucleon";
-import * as ansible from "../plugins/ansible/index.ts";
+import type { PluginModule, PluginSource } from "nucleon";
 import ansiblePjson from "../plugins/ansible/package.json" with { type: "json" };
 import * as br from "../plugins/br/index.ts";
 import brPjson from "../plugins/br/package.json" with { type: "json" };
@@ -9,7 +8,6 @@ import * as dvr from "../plugins/dvr/index.ts";
 import dvrPjson from "../plugins/dvr/package.json" with { type: "json" };
 import * as firewall from "../plugins/firewall/index.ts";
 import firewallPjson from "../plugins/firewall/package.json" with { type: "json" };
-import * as inspect from "../plugins/inspect/index.ts";
 import inspectPjson from "../plugins/inspect/package.json" with { type: "json" };
 import * as iptables from "../plugins/iptables/index.ts";
 import iptablesPjson from "../plugins/iptables/package.json" with { type: "json" };
@@ -17,7 +15,6 @@ import * as ipv6 from "../plugins/ipv6/index.ts";
 import ipv6Pjson from "../plugins/ipv6/package.json" with { type: "json" };
 import * as l3 from "../plugins/l3/index.ts";
 import l3Pjson from "../plugins/l3/package.json" with { type: "json" };
-import * as lab from "../plugins/lab/index.ts";
 import labPjson from "../plugins/lab/package.json" with { type: "json" };
 import * as metadata from "../plugins/metadata/index.ts";
 import metadataPjson from "../plugins/metadata/package.json" with { type: "json" };
@@ -29,17 +26,15 @@ import * as node from "../plugins/node/index.ts";
 import nodePjson from "../plugins/node/package.json" with { type: "json" };
 import * as qos from "../plugins/qos/index.ts";
 import qosPjson from "../plugins/qos/package.json" with { type: "json" };
-import * as rpc from "../plugins/rpc/index.ts";
+import * as rpcFeatures from "../plugins/rpc/features.ts";
 import rpcPjson from "../plugins/rpc/package.json" with { type: "json" };
-import * as server from "../plugins/server/index.ts";
 import serverPjson from "../plugins/server/package.json" with { type: "json" };
-import * as tooling from "../plugins/tooling/index.ts";
 import toolingPjson from "../plugins/tooling/package.json" with { type: "json" };
 import * as vpc from "../plugins/vpc/index.ts";
 import vpcPjson from "../plugins/vpc/package.json" with { type: "json" };
 
 /** In the order in which they render. Bridges get their flows in that order too, so `br` is first. */
-export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
+const ALWAYS_LOADED: readonly PluginSource[] = [
   { pjson: brPjson, module: br },
   { pjson: netPjson, module: net },
   { pjson: dhcpPjson, module: dhcp },
@@ -53,10 +48,39 @@ export const BUILT_IN_PLUGINS: readonly PluginSource[] = [
   { pjson: metadataPjson, module: metadata },
   { pjson: meteringPjson, module: metering },
   { pjson: nodePjson, module: node },
-  { pjson: rpcPjson, module: rpc },
-  { pjson: serverPjson, module: server },
-  { pjson: ansiblePjson, module: ansible },
-  { pjson: labPjson, module: lab },
-  { pjson: inspectPjson, module: inspect },
-  { pjson: toolingPjson, module: tooling },
 ];
+
+interface OnDemand {
+  pjson: PluginSource["pjson"];
+  /** The first words of its commands. Without any, it works with all other plugins' commands, and needs them loaded. */
+  words: readonly string[];
+  load(): Promise<PluginModule>;
+  /** What every command needs of it. */
+  meanwhile?: PluginModule;
+}
+
+const ON_DEMAND: readonly OnDemand[] = [
+  { pjson: rpcPjson, words: ["rpc"], load: () => import("../plugins/rpc/index.ts"), meanwhile: rpcFeatures },
+  { pjson: serverPjson, words: ["server"], load: () => import("../plugins/server/index.ts") },
+  { pjson: ansiblePjson, words: [], load: () => import("../plugins/ansible/index.ts") },
+  { pjson: labPjson, words: ["lab"], load: () => import("../plugins/lab/index.ts") },
+  {
+    pjson: inspectPjson,
+    words: ["trace", "flows", "topology", "doctor"],
+    load: () => import("../plugins/inspect/index.ts"),
+  },
+  { pjson: toolingPjson, words: [], load: () => import("../plugins/tooling/index.ts") },
+];
+
+/** The plugins that a command with this first word needs; for any other word, or none, all of them. */
+export async function builtInPlugins(word = ""): Promise<PluginSource[]> {
+  const known = [
+    ...ALWAYS_LOADED.flatMap(({ module }) => Object.keys(module.commands ?? {}).map((id) => id.split(":")[0])),
+    ...ON_DEMAND.flatMap(({ words }) => words),
+  ];
+  const others = ON_DEMAND.map(async ({ pjson, words, load, meanwhile }): Promise<PluginSource[]> => {
+    const module = words.includes(word) || !known.includes(word) ? await load() : meanwhile;
+    return module ? [{ pjson, module }] : [];
+  });
+  return [...ALWAYS_LOADED, ...(await Promise.all(others)).flat()];
+}

@@ -7,7 +7,7 @@ import type { Command, Config } from "@oclif/core";
 import { changeFlags, featuresOf, optionsOf, readIfPresent } from "nucleon";
 import pjson from "../package.json" with { type: "json" };
 import { loadConfig } from "../src/cli/main.ts";
-import { BUILT_IN_PLUGINS } from "./plugins.ts";
+import { builtInPlugins } from "./plugins.ts";
 
 type Flag = Command.Flag.Cached;
 
@@ -122,7 +122,7 @@ function optionsPage(config: Config): string {
 
 const { values, positionals } = parseArgs({ options: { check: { type: "boolean" } }, allowPositionals: true });
 const [folder = join(import.meta.dir, "../docs")] = positionals;
-const config = await loadConfig(pjson, BUILT_IN_PLUGINS);
+const config = await loadConfig(pjson, await builtInPlugins());
 for (const [name, text] of Object.entries({ "commands.md": commandsPage(config), "options.md": optionsPage(config) })) {
   const path = join(folder, name);
   if (!values.check) writeFileSync(path, text);

@@ -1,15 +1,12 @@
-import type { Feature } from "nucleon";
-import { agentOpt } from "./agents/options.ts";
-import { warnOfRemarks } from "./agents/remarks.ts";
 import { Listen } from "./commands/listen.ts";
 import { Release } from "./commands/release.ts";
 import { Call, Cast } from "./commands/send.ts";
-import { messagingOpt } from "./messaging/options.ts";
 
 export { AGENT_NAMES, type AgentName, Topic } from "./agents/agent.ts";
 export { dhcpDeviceId } from "./agents/dhcp.ts";
 export { AgentSource, type AgentsSetup } from "./agents/source.ts";
 export { agentNamesOf } from "./commands/listen.ts";
+export { features } from "./features.ts";
 export { parsed, pythonTime } from "./messaging/envelope.ts";
 export * from "./messaging/memory.ts";
 export * from "./messaging/options.ts";
@@ -17,14 +14,3 @@ export * from "./messaging/rabbit.ts";
 export * from "./messaging/transport.ts";
 
 export const commands = { "rpc:listen": Listen, "rpc:release": Release, "rpc:call": Call, "rpc:cast": Cast };
-
-export const features: Feature[] = [
-  {
-    name: "rpc",
-    options: [...Object.values(messagingOpt), ...Object.values(agentOpt)],
-    render: (node) => {
-      warnOfRemarks(node);
-      return [];
-    },
-  },
-];

@@ -15,9 +15,18 @@ export async function loadConfig(pjson: PluginSource["pjson"], sources: readonly
 
 const PLUGINS_DIR = "/etc/nucleon/plugins";
 
-async function outsidePlugins(pjson: PluginSource["pjson"], builtIn: readonly PluginSource[]): Promise<PluginSource[]> {
+/** The built-in plugins that a command with this first word needs, or without one all of them. */
+type BuiltIn = (word?: string) => Promise<PluginSource[]>;
+
+async function pluginsFor(
+  word: string | undefined,
+  pjson: PluginSource["pjson"],
+  builtIn: BuiltIn,
+): Promise<PluginSource[]> {
   const folders = process.env.NUCLEON_PLUGINS?.split(":").filter(Boolean) ?? [PLUGINS_DIR].filter(existsSync);
-  return folders.length === 0 ? [] : (await import("./outside-plugins.ts")).loadOutsidePlugins(folders, pjson, builtIn);
+  if (folders.length === 0) return builtIn(word);
+  const [all, { loadOutsidePlugins }] = await Promise.all([builtIn(), import("./outside-plugins.ts")]);
+  return [...all, ...(await loadOutsidePlugins(folders, pjson, all))];
 }
 
 function unknownCommand(config: Config, argv: readonly string[]): NucleonError {
@@ -72,17 +81,13 @@ function withWrappedCommandSetOff(config: Config, argv: readonly string[]): read
 }
 
 /** Runs one command line, and sets the exit status. */
-export async function main(
-  typed: readonly string[],
-  pjson: PluginSource["pjson"],
-  sources: readonly PluginSource[],
-): Promise<void> {
+export async function main(typed: readonly string[], pjson: PluginSource["pjson"], builtIn: BuiltIn): Promise<void> {
   // A reader that goes away, such as `head` or a lost terminal, must not end a change halfway.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
   let config: Config | undefined;
   let argv = typed;
   try {
-    config = await loadConfig(pjson, [...sources, ...(await outsidePlugins(pjson, sources))]);
+    config = await loadConfig(pjson, await pluginsFor(typed[0], pjson, builtIn));
     argv = typed[0] === "help" ? [...typed.slice(1), "--help"] : withWrappedCommandSetOff(config, typed);
     await run([...argv], config);
   } catch (thrown) {

@@ -15,7 +15,7 @@ import * as services from "./schema/services.ts";
 import * as topology from "./schema/topology.ts";
 import { withoutImpliedAddresses } from "./slaac.ts";
 
-export const SCHEMAS = {
+const BUILDERS = {
   hosts: topology.hostSchema,
   networks: topology.networkSchema,
   subnets: topology.subnetSchema,
@@ -28,7 +28,13 @@ export const SCHEMAS = {
   metering_labels: services.meteringLabelSchema,
   metering_label_rules: services.meteringLabelRuleSchema,
   qos_policies: services.qosPolicySchema,
-} satisfies Record<Collection, z.ZodType>;
+} satisfies Record<Collection, () => z.ZodType>;
+
+/** Each is built when it is first used, since building them all takes longer than most commands do. */
+export const SCHEMAS = Object.defineProperties(
+  {} as { readonly [C in Collection]: ReturnType<(typeof BUILDERS)[C]> },
+  Object.fromEntries(Object.entries(BUILDERS).map(([name, get]) => [name, { get, enumerable: true }])),
+);
 
 /** A resource as it was written: names may stand for ids, and what can be derived may be missing. */
 export type DraftOf<C extends Collection> = C extends "hosts"

@@ -12,6 +12,12 @@ export function memo<K, V>(map: Map<K, V>, key: K, make: () => V): V {
   return map.get(key) as V;
 }
 
+/** A function that makes its value on the first call. */
+export function once<T>(make: () => T): () => T {
+  let value: T | undefined;
+  return () => (value ??= make());
+}
+
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 

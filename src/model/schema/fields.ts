@@ -112,8 +112,12 @@ export const unsupported = (feature: string, ...harmless: unknown[]): z.ZodType 
       { message: `asks for ${feature}, which is not supported`, params: { hint: "Remove the field." } },
     );
 
+const anything = z.unknown();
+const discarding = (field: z.ZodType): z.ZodType => field.transform(() => undefined).optional();
+const ignored = discarding(anything);
+
 export const readOnly = (...names: string[]): Record<string, z.ZodType> =>
-  Object.fromEntries(names.map((name) => [name, z.unknown()]));
+  Object.fromEntries(names.map((name) => [name, anything]));
 
 /**
  * A mapping that refuses unknown keys. The `dropped` fields are checked, and then left out.
@@ -123,7 +127,10 @@ export function mapping<Shape extends z.ZodRawShape>(
   shape: Shape,
   dropped: Record<string, z.ZodType> = {},
 ): z.ZodObject<Shape> {
-  const discarded = Object.entries(dropped).map(([key, field]) => [key, field.transform(() => undefined).optional()]);
+  const discarded = Object.entries(dropped).map(([key, field]) => [
+    key,
+    field === anything ? ignored : discarding(field),
+  ]);
   return z.strictObject(
     { ...Object.fromEntries(discarded), ...shape },
     {

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { parseIp, parsePrefixed } from "../../addresses/ip.ts";
+import { once } from "../../util/collections.ts";
 import { hasControlCharacter } from "../../util/text.ts";
 import * as f from "./fields.ts";
 
@@ -24,70 +25,76 @@ export const configSchema = z.record(
   { error: "is not a mapping of sections" },
 );
 
-export const hostSchema = f.mapping({
-  name: f.hostName,
-  local_ip: f.orDerived(f.ip),
-  uplinks: z.record(z.string(), f.device, { error: "is not a mapping of bridges to devices" }).nullish(),
-  roles: f.list(f.oneOf("dhcp", "l3")).default([]),
-  dvr_mac: f.orDerived(f.mac),
-  config: configSchema.nullish(),
-});
-
-export const networkSchema = f.mapping(
-  {
-    ...f.identity,
-    admin_state_up: f.boolean.default(true),
-    mtu: f.orDerived(f.integer(68, 65535)),
-    shared: f.boolean.default(false),
-    port_security_enabled: f.boolean.default(true),
-    qos_policy_id: f.orNull(f.reference),
-    dns_domain: f.orDerived(f.dnsName),
-    "router:external": f.boolean.default(false),
-    "provider:network_type": f.orDerived(f.oneOf("vxlan", "gre", "geneve", "vlan", "flat", "local")),
-    "provider:physical_network": f.orNull(f.text),
-    "provider:segmentation_id": f.orNull(f.integer(1, 2 ** 32 - 1)),
-  },
-  {
-    ...f.bookkeeping,
-    ...f.readOnly(
-      "subnets",
-      "availability_zones",
-      "availability_zone_hints",
-      "ipv4_address_scope",
-      "ipv6_address_scope",
-      "is_default",
-      "l2_adjacency",
-    ),
-    segments: f.unsupported("a network of several segments"),
-    vlan_transparent: f.unsupported("VLAN transparency"),
-    qinq: f.unsupported("QinQ"),
-  },
+export const hostSchema = once(() =>
+  f.mapping({
+    name: f.hostName,
+    local_ip: f.orDerived(f.ip),
+    uplinks: z.record(z.string(), f.device, { error: "is not a mapping of bridges to devices" }).nullish(),
+    roles: f.list(f.oneOf("dhcp", "l3")).default([]),
+    dvr_mac: f.orDerived(f.mac),
+    config: configSchema.nullish(),
+  }),
 );
 
-export const routeSchema = f.mapping({ destination: f.prefix, nexthop: f.ip });
+export const networkSchema = once(() =>
+  f.mapping(
+    {
+      ...f.identity,
+      admin_state_up: f.boolean.default(true),
+      mtu: f.orDerived(f.integer(68, 65535)),
+      shared: f.boolean.default(false),
+      port_security_enabled: f.boolean.default(true),
+      qos_policy_id: f.orNull(f.reference),
+      dns_domain: f.orDerived(f.dnsName),
+      "router:external": f.boolean.default(false),
+      "provider:network_type": f.orDerived(f.oneOf("vxlan", "gre", "geneve", "vlan", "flat", "local")),
+      "provider:physical_network": f.orNull(f.text),
+      "provider:segmentation_id": f.orNull(f.integer(1, 2 ** 32 - 1)),
+    },
+    {
+      ...f.bookkeeping,
+      ...f.readOnly(
+        "subnets",
+        "availability_zones",
+        "availability_zone_hints",
+        "ipv4_address_scope",
+        "ipv6_address_scope",
+        "is_default",
+        "l2_adjacency",
+      ),
+      segments: f.unsupported("a network of several segments"),
+      vlan_transparent: f.unsupported("VLAN transparency"),
+      qinq: f.unsupported("QinQ"),
+    },
+  ),
+);
+
+const routeSchema = f.mapping({ destination: f.prefix, nexthop: f.ip });
 const ipv6Mode = f.orNull(f.oneOf("slaac", "dhcpv6-stateless", "dhcpv6-stateful"));
 
-export const subnetSchema = f.mapping(
-  {
-    ...f.identity,
-    network_id: f.reference,
-    ip_version: f.orDerived(f.oneOf(4, 6)),
-    cidr: f.cidr,
-    gateway_ip: f.ip.nullable().optional(),
-    enable_dhcp: f.boolean.default(true),
-    allocation_pools: f.list(f.mapping({ start: f.ip, end: f.ip })).optional(),
-    dns_nameservers: f.list(f.ip).default([]),
-    host_routes: f.list(routeSchema).default([]),
-    ipv6_ra_mode: ipv6Mode,
-    ipv6_address_mode: ipv6Mode,
-  },
-  {
-    ...f.bookkeeping,
-    ...f.readOnly("subnetpool_id", "router:external"),
-    service_types: f.unsupported("service subnets"),
-    segment_id: f.unsupported("routed provider networks"),
-    dns_publish_fixed_ip: f.unsupported("external DNS"),
-  },
+export const subnetSchema = once(() =>
+  f.mapping(
+    {
+      ...f.identity,
+      network_id: f.reference,
+      ip_version: f.orDerived(f.oneOf(4, 6)),
+      cidr: f.cidr,
+      gateway_ip: f.ip.nullable().optional(),
+      enable_dhcp: f.boolean.default(true),
+      allocation_pools: f.list(f.mapping({ start: f.ip, end: f.ip })).optional(),
+      dns_nameservers: f.list(f.ip).default([]),
+      host_routes: f.list(routeSchema).default([]),
+      ipv6_ra_mode: ipv6Mode,
+      ipv6_address_mode: ipv6Mode,
+    },
+    {
+      ...f.bookkeeping,
+      ...f.readOnly("subnetpool_id", "router:external"),
+      service_types: f.unsupported("service subnets"),
+      segment_id: f.unsupported("routed provider networks"),
+      dns_publish_fixed_ip: f.unsupported("external DNS"),
+    },
+  ),
 );
 
 /** A bare address is short for `{ ip_address: … }`. */
@@ -96,103 +103,111 @@ const orBareAddress = <T>(schema: z.ZodType<T, unknown>): z.ZodType<T, unknown> 
     .preprocess((value) => (typeof value === "string" ? { ip_address: value } : value), schema)
     .meta({ type: ["object", "string"] });
 
-const fixedIps = f.list(
-  orBareAddress(f.mapping({ subnet_id: f.orDerived(f.reference), ip_address: f.orDerived(f.ip) })),
+const fixedIps = once(() =>
+  f.list(orBareAddress(f.mapping({ subnet_id: f.orDerived(f.reference), ip_address: f.orDerived(f.ip) }))),
 );
 
-export const dhcpOptionSchema = f.mapping({
-  opt_name: f.scalar("a DHCP option's name or number", (value) =>
-    /^[a-z0-9][\w-]{0,63}$/i.test(value) ? value.toLowerCase() : undefined,
-  ),
-  opt_value: f.scalar("one line of up to 255 bytes", (value) =>
-    Buffer.byteLength(value) > 255 || hasControlCharacter(value) ? undefined : value,
-  ),
-  ip_version: f.oneOf(4, 6).default(4),
-});
+const dhcpOptionSchema = once(() =>
+  f.mapping({
+    opt_name: f.scalar("a DHCP option's name or number", (value) =>
+      /^[a-z0-9][\w-]{0,63}$/i.test(value) ? value.toLowerCase() : undefined,
+    ),
+    opt_value: f.scalar("one line of up to 255 bytes", (value) =>
+      Buffer.byteLength(value) > 255 || hasControlCharacter(value) ? undefined : value,
+    ),
+    ip_version: f.oneOf(4, 6).default(4),
+  }),
+);
 
 const addressOrCidr = f.scalar("an address or a CIDR", (value) =>
   value.includes("/") ? parsePrefixed(value) : parseIp(value),
 );
 
-export const portSchema = f.mapping(
-  {
-    ...f.identity,
-    network_id: f.reference,
-    admin_state_up: f.boolean.default(true),
-    mac_address: f.orDerived(f.mac),
-    fixed_ips: fixedIps.optional(),
-    device_owner: f.text.default(""),
-    device_id: f.text.default(""),
-    "binding:host_id": f.orDerived(f.hostName),
-    port_security_enabled: f.orDerived(f.boolean),
-    security_groups: f.list(f.reference).optional(),
-    allowed_address_pairs: f
-      .list(orBareAddress(f.mapping({ ip_address: addressOrCidr, mac_address: f.orDerived(f.mac) })))
-      .default([]),
-    extra_dhcp_opts: f.list(dhcpOptionSchema).default([]),
-    dns_name: f.orDerived(f.dnsName),
-    qos_policy_id: f.orNull(f.reference),
-  },
-  {
-    ...f.bookkeeping,
-    ...f.readOnly(
-      "binding:vif_type",
-      "binding:vif_details",
-      "binding:profile",
-      "qos_network_policy_id",
-      "resource_request",
-      "ip_allocation",
-      "dns_assignment",
-      "dns_domain",
-      "data_plane_status",
-      "propagate_uplink_status",
-      "numa_affinity_policy",
-    ),
-    "binding:vnic_type": f.unsupported("a port that is not on the switch (bare metal or SR-IOV)", "normal"),
-    trunk_details: f.unsupported("a trunk"),
-    device_profile: f.unsupported("a device profile"),
-  },
-);
-
-export const routerSchema = f.mapping(
-  {
-    ...f.identity,
-    admin_state_up: f.boolean.default(true),
-    distributed: f.boolean.default(false),
-    interfaces: f.list(f.reference).default([]),
-    routes: f.list(routeSchema).default([]),
-    external_gateway_info: f.orNull(
-      f.mapping(
-        { network_id: f.reference, enable_snat: f.boolean.default(true), external_fixed_ips: fixedIps.optional() },
-        { qos_policy_id: f.unsupported("QoS on a router's gateway") },
+export const portSchema = once(() =>
+  f.mapping(
+    {
+      ...f.identity,
+      network_id: f.reference,
+      admin_state_up: f.boolean.default(true),
+      mac_address: f.orDerived(f.mac),
+      fixed_ips: fixedIps().optional(),
+      device_owner: f.text.default(""),
+      device_id: f.text.default(""),
+      "binding:host_id": f.orDerived(f.hostName),
+      port_security_enabled: f.orDerived(f.boolean),
+      security_groups: f.list(f.reference).optional(),
+      allowed_address_pairs: f
+        .list(orBareAddress(f.mapping({ ip_address: addressOrCidr, mac_address: f.orDerived(f.mac) })))
+        .default([]),
+      extra_dhcp_opts: f.list(dhcpOptionSchema()).default([]),
+      dns_name: f.orDerived(f.dnsName),
+      qos_policy_id: f.orNull(f.reference),
+    },
+    {
+      ...f.bookkeeping,
+      ...f.readOnly(
+        "binding:vif_type",
+        "binding:vif_details",
+        "binding:profile",
+        "qos_network_policy_id",
+        "resource_request",
+        "ip_allocation",
+        "dns_assignment",
+        "dns_domain",
+        "data_plane_status",
+        "propagate_uplink_status",
+        "numa_affinity_policy",
       ),
-    ),
-    host: f.orDerived(f.hostName),
-  },
-  {
-    ...f.bookkeeping,
-    ...f.readOnly("availability_zones", "availability_zone_hints"),
-    ha: f.unsupported("an HA router"),
-    flavor_id: f.unsupported("a router flavor"),
-    conntrack_helpers: f.unsupported("conntrack helpers"),
-    enable_ndp_proxy: f.unsupported("an NDP proxy"),
-  },
+      "binding:vnic_type": f.unsupported("a port that is not on the switch (bare metal or SR-IOV)", "normal"),
+      trunk_details: f.unsupported("a trunk"),
+      device_profile: f.unsupported("a device profile"),
+    },
+  ),
 );
 
-export const floatingIpSchema = f.mapping(
-  {
-    ...f.identity,
-    floating_ip_address: f.orDerived(f.ip),
-    floating_network_id: f.reference,
-    subnet_id: f.orDerived(f.reference),
-    port_id: f.orNull(f.reference),
-    fixed_ip_address: f.orNull(f.ip),
-    router_id: f.orNull(f.reference),
-  },
-  {
-    ...f.bookkeeping,
-    ...f.readOnly("port_details", "qos_network_policy_id", "dns_name", "dns_domain"),
-    qos_policy_id: f.unsupported("QoS on a floating IP"),
-    port_forwardings: f.unsupported("port forwarding"),
-  },
+export const routerSchema = once(() =>
+  f.mapping(
+    {
+      ...f.identity,
+      admin_state_up: f.boolean.default(true),
+      distributed: f.boolean.default(false),
+      interfaces: f.list(f.reference).default([]),
+      routes: f.list(routeSchema).default([]),
+      external_gateway_info: f.orNull(
+        f.mapping(
+          { network_id: f.reference, enable_snat: f.boolean.default(true), external_fixed_ips: fixedIps().optional() },
+          { qos_policy_id: f.unsupported("QoS on a router's gateway") },
+        ),
+      ),
+      host: f.orDerived(f.hostName),
+    },
+    {
+      ...f.bookkeeping,
+      ...f.readOnly("availability_zones", "availability_zone_hints"),
+      ha: f.unsupported("an HA router"),
+      flavor_id: f.unsupported("a router flavor"),
+      conntrack_helpers: f.unsupported("conntrack helpers"),
+      enable_ndp_proxy: f.unsupported("an NDP proxy"),
+    },
+  ),
+);
+
+export const floatingIpSchema = once(() =>
+  f.mapping(
+    {
+      ...f.identity,
+      floating_ip_address: f.orDerived(f.ip),
+      floating_network_id: f.reference,
+      subnet_id: f.orDerived(f.reference),
+      port_id: f.orNull(f.reference),
+      fixed_ip_address: f.orNull(f.ip),
+      router_id: f.orNull(f.reference),
+    },
+    {
+      ...f.bookkeeping,
+      ...f.readOnly("port_details", "qos_network_policy_id", "dns_name", "dns_domain"),
+      qos_policy_id: f.unsupported("QoS on a floating IP"),
+      port_forwardings: f.unsupported("port forwarding"),
+    },
+  ),
 );

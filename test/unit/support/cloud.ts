@@ -10,11 +10,11 @@ import {
   Store,
 } from "nucleon";
 import { stringify } from "yaml";
-import { BUILT_IN_PLUGINS } from "../../../bin/plugins.ts";
+import { builtInPlugins } from "../../../bin/plugins.ts";
 
 export const engine = new Engine(
   new Store("/nonexistent"),
-  BUILT_IN_PLUGINS.flatMap(({ module }) => module.features ?? []),
+  (await builtInPlugins("apply")).flatMap(({ module }) => module.features ?? []),
 );
 
 /** What a node makes of a cloud file, with no host at hand. */

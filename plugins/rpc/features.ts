@@ -1,0 +1,16 @@
+// Every command loads this, so it imports nothing of the agents or of messaging but their options.
+import type { Feature } from "nucleon";
+import { agentOpt } from "./agents/options.ts";
+import { warnOfRemarks } from "./agents/remarks.ts";
+import { messagingOpt } from "./messaging/options.ts";
+
+export const features: Feature[] = [
+  {
+    name: "rpc",
+    options: [...Object.values(messagingOpt), ...Object.values(agentOpt)],
+    render: (node) => {
+      warnOfRemarks(node);
+      return [];
+    },
+  },
+];
