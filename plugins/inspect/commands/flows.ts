@@ -33,17 +33,17 @@ function bridgesToShow({ node, desired }: Legend, name: string | undefined): Bri
 
 function inTable(list: readonly ListedFlow[], typed: string, legend: Legend): ListedFlow[] {
   if (/^\d+$/.test(typed)) return list.filter(({ table }) => table === Number(typed));
-  const nameOf = ({ bridge, table }: ListedFlow): string => legend.tableName(bridge, table) ?? "";
-  const found = list.filter((one) => nameOf(one) === typed.toUpperCase());
-  if (found.length === 0) throw notFound("table with flows named", typed, unique(list.map(nameOf)).filter(Boolean));
-  return found;
+  const nameOf = ({ bridge, table }: ListedFlow): string => legend.tableName(bridge, table)?.toLowerCase() ?? "";
+  const found = list.filter((one) => nameOf(one) === typed.toLowerCase());
+  if (found.length > 0) return found;
+  throw notFound("table with flows named", typed, unique(list.map(nameOf)).filter(Boolean));
 }
 
 /** An owner is "port web1"; its name alone will do. */
 function ownedBy(list: readonly ListedFlow[], typed: string): ListedFlow[] {
   const found = list.filter(({ owner }) => owner === typed || owner?.endsWith(` ${typed}`));
-  if (found.length === 0) throw notFound("owner of flows", typed, unique(list.flatMap(({ owner }) => owner ?? [])));
-  return found;
+  if (found.length > 0) return found;
+  throw notFound("owner of flows", typed, unique(list.flatMap(({ owner }) => owner?.replace(/^\S+ /, "") ?? [])));
 }
 
 export class Flows extends NodeCommand {

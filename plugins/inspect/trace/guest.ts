@@ -5,7 +5,7 @@ import { dropped, type Ending, type Hop, type Journey } from "./journey.ts";
 import { FORWARD, Netfilter, PREROUTING } from "./netfilter.ts";
 import { describePort } from "./owners.ts";
 import { type Packet, probeOf } from "./packet.ts";
-import { type Direction, forgery, grounds, judge } from "./security.ts";
+import { type Direction, forgery, grounds, isFinalStop, judge } from "./security.ts";
 
 const GUEST_CHAIN = new RegExp(`^${Wrap.FIREWALL}-[io][0-9a-f-]{10}$`);
 const SOURCE_CHAIN = `${Wrap.FIREWALL}-s`;
@@ -56,6 +56,8 @@ export async function intoGuest(journey: Journey, { device, packet }: Hop): Prom
   // No filter stood in the way. That is worth a line, whether or not one should have.
   if (!wasJudged && isGuestPort(port))
     judge(journey, { place: label, port, direction: "ingress", allowed: true }, packet);
+  if (isGuestPort(port) && !isFinalStop(port, packet) && !journey.answerRefused)
+    return { verdict: "unknown", why: `${label} takes it as its next hop, and the rest is up to that guest`, packet };
   const reason = stored.allowed ? grounds(stored) : "though the stored rules forbid it";
   return { verdict: "delivered", why: `${label} takes it${isGuestPort(port) ? ` ${reason}` : ""}`, packet };
 }

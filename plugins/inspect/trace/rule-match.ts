@@ -107,7 +107,7 @@ const TESTS: Readonly<Record<string, Test>> = {
   "--icmp-type": isEcho,
   "--icmpv6-type": isEcho,
   // The firewall's own use of u32 picks ICMP type 255.
-  "--u32": (test) => (/@0x10=0xff|>>0x10=0xff/.test(test) ? false : undefined),
+  "--u32": (test) => (test.includes("@0x0>>0x10=0xff") ? false : undefined),
   "--state": hasState,
   "--ctstate": hasState,
   "--ctdir": (direction, { isTracked }) => isTracked && direction === "ORIGINAL",

@@ -1,5 +1,5 @@
-import { labelOf, type Node, nameOf, type Port } from "nucleon";
-import { type Decision, decide, filterOf } from "../../firewall/index.ts";
+import { contains, labelOf, type Node, nameOf, type Port } from "nucleon";
+import { type Decision, decide, filterOf, firewallDriverOf, identitiesOf } from "../../firewall/index.ts";
 import { DRIFT, type Journey } from "./journey.ts";
 import { type Packet, probeOf, replyTo } from "./packet.ts";
 
@@ -14,8 +14,15 @@ export const grounds = ({ rule, reason }: Decision): string => `${rule ? "under"
 export const forgery = (port: Port, { src }: Packet): string =>
   `anti-spoofing drops it, as ${src} is not an address of ${labelOf("ports", port)}`;
 
-/** A stateless filter judges the answer as a packet in its own right. */
+/** False when the guest is only the packet's next hop. */
+export const isFinalStop = (port: Port, { dst }: Packet): boolean =>
+  identitiesOf(port).some(({ cidrs }) => cidrs.some((cidr) => contains(cidr, dst)));
+
+/** Anti-spoofing sees the answer's source, and a stateless filter judges it as a packet in its own right. */
 export function refusedAnswer(node: Node, port: Port, direction: Direction, packet: Packet): string | undefined {
+  const isGuarded = port.port_security_enabled && firewallDriverOf(node.config) !== "noop";
+  if (direction === "ingress" && isGuarded && !isFinalStop(port, packet))
+    return `${labelOf("ports", port)} may not answer from ${packet.dst}, which is not among its allowed_address_pairs`;
   if (filterOf(node, port)?.stateful !== false) return undefined;
   const back = direction === "egress" ? "ingress" : "egress";
   const { allowed, reason } = decide(node, port, back, replyTo(probeOf(packet, direction)));

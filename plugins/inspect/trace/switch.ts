@@ -1,5 +1,5 @@
 // One passage through Open vSwitch, over as many bridges as patch ports join.
-import { isGuestPort, labelOf, opt, type Port, type PortState } from "nucleon";
+import { isGuestPort, labelOf, listSome, opt, type Port, type PortState } from "nucleon";
 import { layoutOf } from "../../br/index.ts";
 import { decide } from "../../firewall/index.ts";
 import { type Exit, exitsOf, parseDatapathPorts } from "./datapath.ts";
@@ -7,7 +7,7 @@ import { FlowStory } from "./flow-story.ts";
 import { type Crossing, dropped, type Ending, type Hop, type Journey } from "./journey.ts";
 import { absenceOf, addresseeOf, answersTo, describePort, isHere } from "./owners.ts";
 import { flowFields, type Packet, probeOf, type Tunnel, UNKNOWN_MAC } from "./packet.ts";
-import { grounds, refusal, refusedAnswer } from "./security.ts";
+import { grounds, isFinalStop, refusal, refusedAnswer } from "./security.ts";
 import { type Pass, parseSwitchReport } from "./switch-report.ts";
 
 const NO_NEIGHBOUR = /neighbor cache miss for (\S+)/;
@@ -48,7 +48,8 @@ function outlook({ node }: Journey, port: Port | undefined, packet: Packet) {
   const label = labelOf("ports", port);
   if (!allowed) return { expected: "dropped", more: `, where ${refusal(port, "ingress", reason)}` } as const;
   if (unanswered) return { expected: "unanswered", more: `, where its answer is refused: ${unanswered}` } as const;
-  return { expected: "delivered", more: `, where ${label} should take it ${grounds(decision)}` } as const;
+  const expected = isFinalStop(port, packet) ? "delivered" : null;
+  return { expected, more: `, where ${label} should take it ${grounds(decision)}` } as const;
 }
 
 function leave(journey: Journey, packet: Packet, why: string, host: string | undefined, crossing: Crossing): Ending {
@@ -139,12 +140,16 @@ export async function throughSwitch(journey: Journey, hop: Hop & { into: "switch
   if (absence) return dropped(packet, absence);
   const isLocal = port !== undefined && isHere(node, port) && exits.every(({ tunnel }) => !tunnel || story.flooded);
   const target = port?.["binding:host_id"] || undefined;
+  const endpoints = exits.flatMap(({ tunnel }) => (tunnel ? (legend.hostAt(tunnel.remote) ?? tunnel.remote) : []));
+  if (!port && endpoints.length > 1)
+    return { verdict: "leaves", why: `in a flood to ${listSome(endpoints)}, as no known port has its MAC`, packet };
+  const isFlood = story.flooded || endpoints.length > 1;
   for (const exit of exits) {
     const { tunnel } = exit;
     const [linked, physnet] = [linkedPort(journey, exit, entry), physnetOf(journey, exit, passes)];
     if (linked && (!isLocal || linked.device.startsWith("int-"))) return linked;
     if (isLocal || linked) continue;
-    if (tunnel && (!story.flooded || !target || legend.hostAt(tunnel.remote) === target))
+    if (tunnel && (!isFlood || !target || legend.hostAt(tunnel.remote) === target))
       return byTunnel(journey, tunnel, exit.packet);
     if (physnet && node.facts.switch.ports.get(exit.device ?? "")?.type !== "internal")
       return byWire(journey, exit, physnet, port);
