@@ -58,6 +58,15 @@ function checkNode(found: Node, { engine, agents, yes }: AgentsSetup): void {
       "this node has networks or routers from files or commands, and the server's would replace them",
       "Run again with --yes, or remove them first with `nucleon teardown`.",
     );
+  const dropped = ["ovs", "dhcp", "l3"].filter(
+    (name) => model.agents?.includes(name) && !agents.includes(name as AgentName),
+  );
+  if (dropped.length > 0 && !yes)
+    throw new NucleonError(
+      "needs-confirmation",
+      `leaving out ${dropped.join(" and ")} removes what nucleon has set up for it on this node`,
+      "To leave that to Neutron's agent, run `nucleon rpc release` first. Otherwise run again with --yes.",
+    );
   const driven = { ...model, switching: true, serverDriven: true, agents: [...agents] };
   const node = engine.nodeOf({ model: driven, config }, undefined, surroundings.problems);
   for (const feature of activeFeatures(engine.features, node)) feature.check?.(node);

@@ -41,7 +41,10 @@ export class Listen extends ChangeCommand {
     "<%= config.bin %> <%= command.id %> --agents ovs,dhcp,l3 --config-dir /etc/neutron/agents.d --check --diff",
   ];
   static override flags = {
-    yes: Flags.boolean({ char: "y", summary: "Let the server's resources replace those that files or commands made." }),
+    yes: Flags.boolean({
+      char: "y",
+      summary: "Remove what files, commands, or an agent that is now left out have made.",
+    }),
     agents: repeatable(
       `The agents to stand in for: any of ${AGENT_NAMES.join(", ")}. By default those of the last run, or ovs.`,
       "LIST",

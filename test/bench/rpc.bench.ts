@@ -1,0 +1,71 @@
+// An idle `rpc listen` with 200 routers. Its server is nucleon's, since neutron-server would need an hour for the changes.
+import { mapLimited } from "nucleon";
+import { LabServer, set } from "../e2e/server/server.ts";
+import { waitFor } from "../e2e/support/lab.ts";
+import { Broker } from "../e2e/support/neutron.ts";
+import { addRouters, allServed, Processes } from "./agent-costs.ts";
+import { type Benchmark, withLab } from "./measure.ts";
+
+const ROUTERS = 200;
+const CHANGES = 10_000;
+/** Two reports to the server, and six looks at the canary flow. */
+const IDLE_SECONDS = 60;
+
+const QUOTAS = ["network", "subnet", "port", "router", "floatingip"].map((name) => [`quotas.quota_${name}`, -1]);
+
+export default (() =>
+  withLab(undefined, { nodes: ["n1"], hosts: ["ctl"] }, async (lab) => {
+    const node = lab.on("n1");
+    const { url: transport_url } = await new Broker(lab, lab.on("ctl")).start();
+    const { admin } = await (
+      await LabServer.on(lab, "ctl", ...set({ transport_url, ...Object.fromEntries(QUOTAS) }))
+    ).start();
+    const ports = await addRouters(admin, ROUTERS);
+    const options = {
+      transport_url,
+      "ovs.datapath_type": "netdev",
+      "ovs.local_ip": "198.51.100.11",
+      "ovs.bridge_mappings": "physnet1:br-ex",
+      "agent.tunnel_types": "vxlan",
+      "agent.l2_population": true,
+    };
+    await node.run("ovs-vsctl add-br br-ex -- set Bridge br-ex datapath_type=netdev");
+    const daemon = node.spawn(["nucleon", "rpc", "listen", "--agents", "ovs,dhcp,l3", ...set(options)]);
+    await daemon.waitForOutput("converged with", 1800);
+    await allServed(admin, node, ROUTERS);
+    const listener = new Processes(node, (name) => name === "nucleon");
+
+    const rest = async () => {
+      await listener.becomeQuiet();
+      await Bun.sleep(15_000);
+      const before = listener.cpuSeconds;
+      await Bun.sleep(IDLE_SECONDS * 1000);
+      return {
+        load: ((listener.cpuSeconds - before) / IDLE_SECONDS) * 100,
+        memory: listener.mebibytes("Rss") * 1.048576,
+      };
+    };
+    const first = await rest();
+
+    // Each change gives a port another DHCP option, which its dnsmasq must read.
+    const rounds = CHANGES / ROUTERS;
+    for (let round = 1; round <= rounds; round++) {
+      const extra_dhcp_opts = [{ opt_name: "bootfile-name", opt_value: `round-${round}-image` }];
+      await mapLimited(ports, 4, (id) => admin.update("ports", id, { extra_dhcp_opts }));
+      const served = () => node.sh(`grep -l round-${round}-image /var/lib/neutron/dhcp/*/opts | wc -l`);
+      await waitFor(async () => Number(await served()) === ROUTERS, `round ${round}`, 600);
+    }
+    const last = await rest();
+    const work = `Idle rpc listen, ${ROUTERS} routers`;
+    return [
+      { work: `${work}: memory`, ours: first.memory, unit: "MB", target: { value: 100 } },
+      { work: `${work}: CPU`, ours: Math.max(first.load, last.load), unit: "% of a core", target: { value: 0.5 } },
+      {
+        work: `${work}: memory after ${CHANGES.toLocaleString("en")} changes`,
+        ours: last.memory,
+        unit: "MB",
+        yardstick: { name: "before them", value: first.memory },
+        target: { ratio: 1.1 },
+      },
+    ];
+  })) satisfies Benchmark;

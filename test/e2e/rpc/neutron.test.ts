@@ -1,0 +1,30 @@
+// `rpc listen` against Debian's neutron-server. The server takes long to start, so the parts share one, in this order.
+import { afterAll, afterEach, beforeAll, describe } from "vitest";
+import { Lab } from "../support/lab.ts";
+import { Neutron } from "../support/neutron.ts";
+import { limitTests, ovsTests, serviceTests } from "./changes.ts";
+import { faultTests } from "./faults.ts";
+import { Site } from "./site.ts";
+import { centralTests, distributedTests } from "./succession.ts";
+
+let lab: Lab;
+let site: Site;
+
+beforeAll(async () => {
+  lab = await Lab.up(undefined, { nodes: ["n1", "n2"], hosts: ["ctl"] });
+  site = new Site(lab, await Neutron.start(lab));
+}, 600_000);
+afterAll(() => lab?.down());
+
+afterEach(({ task }) => {
+  if (task.result?.state !== "fail") return;
+  for (const [node, { stdout, stderr }] of Object.entries(site.daemon))
+    console.error(`${node}:\n${stdout.replace(/,"changes".*/g, "").slice(-3000)}${stderr}`);
+});
+
+describe("central routers", () => centralTests(() => site));
+describe("the OVS agent", () => ovsTests(() => site));
+describe("DHCP, L3, metering and metadata", () => serviceTests(() => site));
+describe("limits", () => limitTests(() => site));
+describe("faults", () => faultTests(() => site));
+describe("distributed routers", () => distributedTests(() => site));

@@ -1,0 +1,148 @@
+// The test cloud together with whichever agents run its nodes just now.
+import { fileURLToPath } from "node:url";
+import { expect } from "vitest";
+import { type Background, type Machine, waitFor } from "../support/lab.ts";
+import type { PythonAgent } from "../support/neutron.ts";
+import { FLOATING, GUESTS, OUTSIDE, TestCloud } from "./cloud.ts";
+
+export const ALL_AGENTS = "ovs,dhcp,l3,metering,metadata";
+
+const PATHS = {
+  vxlan: ["a", GUESTS.b.ip],
+  vlan: ["e", GUESTS.f.ip],
+  routed: ["a", GUESTS.c.ip],
+  snat: ["c", OUTSIDE],
+  floating: ["outside", FLOATING],
+};
+
+/** What Neutron's agents log once they have gone over the whole node. */
+const SYNCED = {
+  openvswitch: "Cleaning stale br-tun flows",
+  dhcp: "Synchronizing state complete",
+  l3: "Finished a router update",
+  metering: "Loading Metering driver",
+};
+
+const NOVA = `Bun.serve({ port: 8775, fetch: ({ url, headers }) => Response.json({ url, ...headers.toJSON() }) });
+console.log("ready");`;
+
+export async function startPeer(host: Machine, config: string, mode: "serve" | "collect", topic: string) {
+  const script = fileURLToPath(new URL("peer.py", import.meta.url));
+  const peer = host.spawn(["/usr/bin/python3", "-B", script, config, mode, topic]);
+  await peer.waitForOutput('"ready"', 120);
+  return peer;
+}
+
+export class Site extends TestCloud {
+  /** `rpc listen`, by node. */
+  readonly daemon: Record<string, Background> = {};
+  private readonly agents: Record<string, string> = {};
+  private readonly python = new Map<PythonAgent, Background>();
+
+  on(name: string): Machine {
+    return this.lab.on(name);
+  }
+
+  /** Starts `rpc listen`, by default with the agents that it last had there. A silent broker is given up within seconds. */
+  spawn(node: string, agents = this.agents[node]): Background {
+    this.agents[node] = agents;
+    const tuning = ["heartbeat_timeout_threshold=6", "rabbit_interval_max=1"].map(
+      (one) => `oslo_messaging_rabbit.${one}`,
+    );
+    const flags = [...tuning, "agent.report_interval=5"].flatMap((setting) => ["--set", setting]);
+    const command = this.listenCommand(this.on(node), agents);
+    this.daemon[node] = this.on(node).spawn(["nucleon", ...command, ...flags, "--metrics", "9180", "--json"]);
+    return this.daemon[node];
+  }
+
+  async start(node: string, agents?: string): Promise<Background> {
+    await this.spawn(node, agents).waitForOutput('"event":"ready"', 180);
+    return this.daemon[node];
+  }
+
+  /** Neutron's own agents only ever run on n1. */
+  startPython(...agents: PythonAgent[]): void {
+    for (const agent of agents) this.python.set(agent, this.neutron.startPythonAgents(this.on("n1"), [agent])[0]);
+  }
+
+  async pythonSynced(...agents: PythonAgent[]): Promise<void> {
+    for (const agent of agents) await this.python.get(agent)?.waitForOutput(SYNCED[agent], 240);
+  }
+
+  /** With their helpers; the daemons that they started are no longer their children. */
+  async stopPython(...agents: PythonAgent[]): Promise<void> {
+    await Promise.all(agents.map((agent) => this.python.get(agent)?.crash()));
+  }
+
+  /** What a stand-in for Nova sees of a guest's request, in which it claims to be another. */
+  async askNova(guest: string) {
+    const nova = this.neutron.host.spawn([process.execPath, "--eval", NOVA]);
+    await nova.waitForOutput("ready");
+    const curl = ["curl", "-sSfm20", "--noproxy", "*", "-H", `X-Forwarded-For: ${GUESTS.a.ip}`];
+    const ask = () => this.on(guest).run([...curl, "http://169.254.169.254/latest/meta-data"]);
+    return JSON.parse(await waitFor(ask).finally(() => nova.stop()));
+  }
+
+  async agent(host: string, kind: string) {
+    return (await this.neutron.list(`agents?host=${host}&binary=neutron-${kind}-agent`))[0];
+  }
+
+  async portsAreUp(): Promise<void> {
+    const waiting = () => this.neutron.list("ports?status=DOWN&status=BUILD&fields=device_owner");
+    await expect.poll(waiting, { timeout: 120_000, interval: 500 }).toEqual([]);
+  }
+
+  async health(node: string): Promise<string> {
+    return this.on(node).run("curl -s --noproxy * http://127.0.0.1:9180/healthz");
+  }
+
+  async settled(node: string): Promise<void> {
+    await waitFor(async () => (await this.health(node)) === "ok", `${node} to be healthy`, 120);
+    await waitFor(() => this.on(node).run("nucleon status"), `${node} to have no drift`);
+  }
+
+  /** Pings every 10 ms on each path, and holds TCP streams through the security group, a floating IP and SNAT. */
+  async startTraffic() {
+    const pings = await Promise.all(Object.values(PATHS).map(([from, to]) => this.on(from).startPing(to)));
+    const streams = await Promise.all([
+      this.on("outside").stream(FLOATING, 80),
+      this.on("d").stream(GUESTS.b.ip, 81),
+      this.on("a").stream(OUTSIDE, 80),
+    ]);
+    return async () => {
+      const results = await Promise.all(pings.map((ping) => ping.stop()));
+      const open = await Promise.all(streams.map((stream) => stream.echoes()));
+      await Promise.all(streams.map((stream) => stream.close()));
+      return { lost: Object.fromEntries(Object.keys(PATHS).map((path, at) => [path, results[at].lost])), open };
+    };
+  }
+
+  async withoutLoss(work: () => Promise<unknown>): Promise<void> {
+    const stop = await this.startTraffic();
+    const [done] = await Promise.allSettled([work()]);
+    const traffic = stop();
+    if (done.status === "rejected") await traffic.finally(() => Promise.reject(done.reason));
+    expect(await traffic).toEqual({
+      lost: Object.fromEntries(Object.keys(PATHS).map((path) => [path, 0])),
+      open: [true, true, true],
+    });
+  }
+
+  /** Whether nothing from `from` gets to the port any more. */
+  async closes(from: string, ip: string, port: number): Promise<void> {
+    await waitFor(async () => !(await this.on(from).tcp(ip, port, { seconds: 1 })), `${ip}:${port} to close`);
+  }
+
+  async namespaces(node: string): Promise<string[]> {
+    return (await this.on(node).run("ls /run/netns")).split("\n").filter(Boolean);
+  }
+
+  async hasNamespace(node: string, name: string, wanted = true): Promise<void> {
+    const what = `${name} to ${wanted ? "appear on" : "leave"} ${node}`;
+    await waitFor(async () => (await this.namespaces(node)).includes(name) === wanted, what, 120);
+  }
+
+  async labelPackets(node: string): Promise<number> {
+    return (await this.on(node).nucleon(["meter", "show", this.id.label])).metering_label.packets;
+  }
+}
