@@ -76,6 +76,8 @@ function convert({ type, form }: Parameter, value: unknown): Value {
 
 function checked(parameter: Parameter, given: unknown): Value {
   const value = convert(parameter, given);
+  // With no file, a command keeps the stored state, and an empty variable would pass for success.
+  if (parameter.argument === "file" && Array.isArray(value) && value.length === 0) throw new BadValue("names no file");
   const { choices } = parameter;
   const stranger = choices && [value].flat().find((item) => !choices.includes(String(item)));
   if (stranger !== undefined) throw new BadValue(`${quote(String(stranger))} is not one of: ${choices?.join(", ")}`);
