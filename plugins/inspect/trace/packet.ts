@@ -64,7 +64,7 @@ export function flowFields(packet: Packet): string[] {
     ...(vlan === undefined ? [] : [`dl_vlan=${vlan}`]),
     `dl_src=${srcMac},dl_dst=${dstMac},${prefix}_src=${src},${prefix}_dst=${dst},nw_ttl=${ttl}`,
     protocol === "icmp"
-      ? `icmp_type=${echoTypeOf(packet)},icmp_code=0`
+      ? `${isIpv6(packet) ? "icmpv6" : "icmp"}_type=${echoTypeOf(packet)}`
       : `${protocol}_src=${srcPort},${protocol}_dst=${dstPort}`,
     ...(protocol === "tcp" ? ["tcp_flags=syn"] : []),
   ];

@@ -8,8 +8,8 @@ export type Direction = "ingress" | "egress";
 export const refusal = (port: Port, direction: Direction, reason: string): string =>
   `it may not ${direction === "egress" ? "leave" : "enter"} ${labelOf("ports", port)}, as ${reason}`;
 
-/** "under rule … of security group web", "as port security is off". */
-export const grounds = ({ rule, reason }: Decision): string => `${rule ? "under" : "as"} ${reason}`;
+/** "under rule … of security group web", "because port security is off". */
+export const grounds = ({ rule, reason }: Decision): string => `${rule ? "under" : "because"} ${reason}`;
 
 export const forgery = (port: Port, { src }: Packet): string =>
   `anti-spoofing drops it, as ${src} is not an address of ${labelOf("ports", port)}`;

@@ -44,6 +44,7 @@ const CASES: Case[] = [
   ["web1", FLOATING, "tcp 80", true, `as ${SNAT}: port web2 takes it under rule http `],
   ["outside", FLOATING, "tcp 80", true, "port web2 takes it under rule http "],
   ["web1", "2001:db8:1::11", "tcp 80", true, "rule http6"],
+  ["web1", "2001:db8:1::11", "icmp", false, "may not enter port web2"],
   ["web1", DB1, "tcp 80", false, "may not enter port db1, as no ingress rule of security group db allows it"],
   ["web2", DB1, "udp 515", false, "may not enter port db1"],
   ["web2", DB1, "icmp", false, "may not enter port db1"],
@@ -55,6 +56,7 @@ const CASES: Case[] = [
 ];
 const ROUTED_IPV6: Case[] = [
   ["web1", "2001:db8:2::10", "tcp 5432", true, "rule postgres6"],
+  ["web2", "2001:db8:2::1", "icmp", true, "router edge answers it"],
   ["web2", "2001:db8:2::10", "tcp 80", false, "may not enter port db1"],
 ];
 
