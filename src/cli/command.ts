@@ -26,7 +26,9 @@ export abstract class BaseCommand extends Command {
   private common: Record<string, unknown> = {};
 
   protected async input<T extends typeof Command>(command: T): Promise<Parsed<T>> {
-    const { args, flags, argv, raw } = await this.parse(command);
+    const { args, flags, raw } = await this.parse(command);
+    // oclif's own list is sorted by where each word first stands, which moves a word that is repeated.
+    const argv = raw.filter(({ type }) => type === "arg").map(({ input }) => input);
     this.tokens = raw;
     this.common = flags;
     return { args, flags, argv } as Parsed<T>;

@@ -42,6 +42,7 @@ describe("a lab", () => {
   test("exec hands over the command's flags, folder and exit status", async () => {
     const exec = (...words: string[]) => nucleon("lab", "exec", "--lab", lab.name, ...words);
     expect((await exec("web1", "echo", "--help", "--json", "-h", "$x")).stdout).toBe("--help --json -h $x");
+    expect((await exec("n1", "echo", "a", "b", "a", "n1", "b")).stdout).toBe("a b a n1 b");
     expect((await exec("n1", "--", "pwd")).stdout).toBe(process.cwd());
     expect((await exec("n1", "sh", "-c", "nucleon --version; exit 7")).exitCode).toBe(7);
     expect(await exec("n3", "true")).toMatchObject({ exitCode: 2, stderr: expect.stringContaining('no machine "n3"') });
