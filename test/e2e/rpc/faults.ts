@@ -46,6 +46,13 @@ async function removeExtras({ neutron, id }: Site): Promise<void> {
   await neutron.api("DELETE", `networks/${id.extra}`);
 }
 
+/** Adds or deletes the rules that cut both nodes off from the controller. */
+async function partition(site: Site, verb: "-A" | "-D"): Promise<void> {
+  const nodes = `${site.on("n1").ip},${site.on("n2").ip}`;
+  for (const rule of [`INPUT -s ${nodes}`, `OUTPUT -d ${nodes}`])
+    await site.neutron.host.run(`iptables ${verb} ${rule} -j DROP`);
+}
+
 /** Returns the way to wait for a line that is logged from now on. */
 const notices = (site: Site, node: string, text: string) => {
   const from = site.daemon[node].stdout.length;
@@ -95,18 +102,14 @@ export function faultTests(site: () => Site): void {
   });
 
   underTraffic("changes that a node missed while it was cut off from the broker arrive", async (site) => {
-    const ctl = site.neutron.host;
-    const partition = async (verb: string) => {
-      for (const node of ["n1", "n2"]) await ctl.run(`iptables ${verb} INPUT -s ${site.on(node).ip} -j DROP`);
-    };
     for (const delay of moments(1, 3000)) {
       const noticed = ["n1", "n2"].map((node) => notices(site, node, "lost the broker"));
-      await partition("-A");
+      await partition(site, "-A");
       await addExtras(site);
       for (const wait of noticed) await wait();
       await sleep(delay);
       expect(await site.health("n1")).toContain("server: ");
-      await partition("-D");
+      await partition(site, "-D");
       await extrasArrive(site);
       await removeExtras(site);
     }
@@ -115,11 +118,11 @@ export function faultTests(site: () => Site): void {
   underTraffic("changes whose messages died with the broker arrive, and nothing is deleted", async (site) => {
     const { broker } = site.neutron;
     for (const delay of moments(1, 3000)) {
-      // Frozen, the nodes cannot take the messages before the broker dies, and a new one has no queues.
-      for (const node of ["n1", "n2"]) await site.daemon[node].signal("SIGSTOP");
+      // The messages cannot get out before the broker dies, and a new one has no queues.
+      await partition(site, "-A");
       await addExtras(site);
       await broker.kill();
-      await site.daemon.n1.signal("SIGCONT");
+      await partition(site, "-D");
       // This one starts with no broker at all.
       await site.daemon.n2.stop("SIGKILL");
       await site.spawn("n2").waitForOutput("cannot use the broker");
