@@ -1,11 +1,15 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { FACTS, FACTS_MODULE, MODULES } from "../../../plugins/ansible/modules.ts";
 import { Lab, type Machine } from "../support/lab.ts";
 import { Controller } from "./controller.ts";
 
+// Ansible starts a dozen processes for each task.
+vi.setConfig({ testTimeout: 600_000 });
+
 let lab: Lab;
 let n1: Machine;
 let ansible: Controller;
+let firstBridges: string;
 
 const RULES = { wrap_name: "web", ipv4: { filter: { INPUT: ["-p tcp --dport 23 -j DROP"] } } };
 const NOTE = `a, "b" $c --check`;
@@ -41,6 +45,7 @@ beforeAll(async () => {
   lab = await Lab.up({ hosts: [{ name: "n1", local_ip: "198.51.100.11" }] });
   n1 = lab.on("n1");
   ansible = await Controller.of(lab);
+  firstBridges = await n1.run("ovs-vsctl list-br");
 });
 afterAll(() => lab?.down());
 
@@ -181,5 +186,5 @@ test("state=absent removes each thing, and then changes nothing and warns of not
   expect([changedOf(second), failuresOf(second)]).toEqual([["host", "teardown"], []]);
   expect(second.results.slice(0, -1).flatMap(({ warnings = [] }) => warnings)).toEqual([]);
   expect(second.bare.ansible_facts.nucleon.networks).toEqual([]);
-  expect(await n1.run("ovs-vsctl list-br")).toBe("br-ul");
+  expect(await n1.run("ovs-vsctl list-br")).toBe(firstBridges);
 });

@@ -1,11 +1,14 @@
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { BINARY, EXAMPLE, exampleCloud, Lab, ROOT, waitFor } from "../support/lab.ts";
 import { keepSystemFilesPrivate } from "../support/private-files.ts";
 import { Controller } from "./controller.ts";
 
 const PLAYBOOK = join(ROOT, "examples/playbook.yaml");
+
+// Ansible starts a dozen processes for each task.
+vi.setConfig({ testTimeout: 600_000 });
 
 let lab: Lab;
 let ansible: Controller;
