@@ -22,7 +22,8 @@ const CORE_PLUGIN: ApiPlugin = {
     "address-group": "Address groups",
     agent: "Agents",
     "allowed-address-pairs": "Address pairs on ports",
-    availability_zone: "Agents' availability zones",
+    // The openstack client looks this one up by its name.
+    availability_zone: "Availability Zone",
     binding: "Port binding",
     dhcp_agent_scheduler: "DHCP scheduler",
     "empty-string-filtering": "Filtering by empty text",
