@@ -119,7 +119,7 @@ export class LocalServer extends Server implements AsyncDisposable {
   }
 
   override launch(...flags: string[]): void {
-    super.launch("--listen", "127.0.0.1:0", ...flags);
+    super.launch(...(flags.includes("--listen") ? flags : ["--listen", "0", ...flags]));
   }
 
   async stop(signal: NodeJS.Signals = "SIGTERM") {

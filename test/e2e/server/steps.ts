@@ -1,0 +1,5 @@
+import { agents } from "./agent-steps.ts";
+import { networks, ports, subnets } from "./core-steps.ts";
+import { meteringAndQos, projects, routers, securityGroups } from "./service-steps.ts";
+
+export const STEPS = [networks, subnets, ports, securityGroups, routers, meteringAndQos, projects, agents].flat();
