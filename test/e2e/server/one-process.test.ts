@@ -1,0 +1,90 @@
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { Lab, waitFor } from "../support/lab.ts";
+import { SEED } from "../support/seed.ts";
+import { allActive, buildExample, expectLeases, expectPackets, nodeOptions, openstack } from "./example.ts";
+import { expectToOutlastKills } from "./kills.ts";
+import { LabServer } from "./server.ts";
+
+let lab: Lab;
+let server: LabServer;
+let flags: string[];
+let client: ReturnType<typeof openstack>;
+
+beforeAll(async () => {
+  lab = await Lab.up();
+  flags = ["--with-agents", ...nodeOptions(lab, "n1")];
+  server = await (await LabServer.on(lab, "n1")).start(...flags);
+  client = openstack(lab, server);
+  await server.daemon.waitForOutput('"event":"ready"');
+});
+afterAll(() => lab?.down());
+
+test("by default it listens on loopback alone", async () => {
+  expect((await server.host.run("ss -Hltn sport = :9696")).split(/\s+/)[3]).toBe("127.0.0.1:9696");
+});
+
+test("the openstack client builds the example cloud, and its packets flow", { timeout: 600_000 }, async () => {
+  await buildExample(lab, server, { web1: "n1", web2: "n1", db1: "n1" });
+  await allActive(server);
+  await expectLeases(lab);
+  await expectPackets(lab);
+  const listed = await client(
+    "network agent list -f value -c Alive",
+    "availability zone list --network -f value -c 'Zone Name'",
+    "floating ip list --router edge -f value -c 'Fixed IP Address'",
+  );
+  expect(listed.trim().split("\n")).toEqual([...Array(5).fill("True"), "nova", "nova", "10.0.1.11"]);
+});
+
+test("changes to rules, address groups and ports reach the switch", async () => {
+  const { admin } = server;
+  const [outside, web1] = [lab.on("outside"), lab.on("web1")];
+  const [group] = await admin.list("security-groups?name=default");
+  const office = await admin.create("address-groups", { addresses: ["192.0.2.0/24"] });
+  const rule = await admin.create("security-group-rules", {
+    security_group_id: group.id,
+    direction: "ingress",
+    protocol: "icmp",
+    remote_address_group_id: office.id,
+  });
+  expect(await outside.cannotPing("203.0.113.20")).toBe(true);
+  await admin.api("PUT", `address-groups/${office.id}/add_addresses`, { addresses: ["203.0.113.1/32"] });
+  expect(await outside.ping("203.0.113.20")).toBe(true);
+  await admin.api("DELETE", `security-group-rules/${rule.id}`);
+  await waitFor(() => outside.cannotPing("203.0.113.20", { seconds: 1 }));
+
+  const [port] = await admin.list("ports?name=db1");
+  expect((await admin.update("ports", port.id, { admin_state_up: false })).status).toBe("DOWN");
+  await waitFor(() => web1.cannotPing("10.0.2.10", { seconds: 1 }));
+  await admin.update("ports", port.id, { admin_state_up: true });
+  await allActive(server);
+  expect(await web1.ping("10.0.2.10")).toBe(true);
+});
+
+test(`kill -9 at random points loses no packet and leaks nothing (seed ${SEED})`, { timeout: 3_600_000 }, () =>
+  expectToOutlastKills(lab, server, ...flags),
+);
+
+test("a full disk fails writes, and nothing else", async () => {
+  await server.host.sh("mkdir /run/small; mount -t tmpfs -o size=2m none /run/small");
+  const small = await LabServer.on(lab, "n1", "--state-dir", "/run/small");
+  await server.stop();
+  await small.start();
+  await small.admin.create("networks", { name: "before" });
+  await server.host.try("dd if=/dev/zero of=/run/small/filler bs=4k");
+  expect(await small.admin.verdict("POST", "networks", { network: {} })).toBe("500 HTTPInternalServerError");
+  await small.daemon.waitForOutput("disk is full");
+  expect(await small.admin.list("networks")).toMatchObject([{ name: "before" }]);
+  await server.host.run("rm /run/small/filler");
+  expect(await small.admin.verdict("POST", "networks", { network: {} })).toBe("201");
+  expect(await small.stop()).toBe(0);
+});
+
+test("with the server gone, apply runs the same cloud from its export", async () => {
+  const file = `${lab.dir}/exported.yaml`;
+  expect((await server.command("export", file)).status).toBe(0);
+  await server.host.nucleon("teardown --yes");
+  await server.host.nucleon(["apply", file, "--set", "ovs.uplinks=br-ex:eth-ex"]);
+  await expectLeases(lab);
+  await expectPackets(lab);
+});

@@ -1,0 +1,101 @@
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { type Background, Lab, waitFor } from "../support/lab.ts";
+import { Broker } from "../support/neutron.ts";
+import { SEED } from "../support/seed.ts";
+import { allActive, buildExample, expectLeases, expectPackets, nodeOptions } from "./example.ts";
+import { expectToOutlastKills } from "./kills.ts";
+import { withPostgres } from "./postgres.ts";
+import { LabServer, set } from "./server.ts";
+
+const postgres = withPostgres();
+const daemons: Record<string, Background> = {};
+let lab: Lab;
+let broker: Broker;
+let server: LabServer;
+
+async function listen(node: string, agents: string, options: object = {}): Promise<void> {
+  await daemons[node]?.stop();
+  const all = { transport_url: broker.url, "agent.l2_population": true, "agent.report_interval": 1, ...options };
+  const flags = ["--json", "--agents", agents, ...nodeOptions(lab, node), ...set(all)];
+  daemons[node] = lab.on(node).spawn(["nucleon", "rpc", "listen", ...flags]);
+  await daemons[node].waitForOutput('"event":"ready"');
+}
+
+const namespacesOf = async (node: string) => (await lab.on(node).run("ls /run/netns")).match(/^[a-z]+/gm) ?? [];
+
+beforeAll(async () => {
+  lab = await Lab.up(undefined, { nodes: ["n1", "n2"], hosts: ["ctl", "mq"] });
+  broker = await new Broker(lab, lab.on("mq")).start();
+  const options = { transport_url: broker.url, "database.connection": await postgres().database(), api_workers: 2 };
+  server = await (await LabServer.on(lab, "ctl", ...set(options))).start();
+  await Promise.all([listen("n1", "ovs,dhcp,l3"), listen("n2", "ovs")]);
+});
+afterAll(() => lab?.down());
+
+test("the openstack client builds the example cloud, and its packets flow", { timeout: 600_000 }, async () => {
+  await buildExample(lab, server, { web1: "n1", web2: "n2", db1: "n2" });
+  await allActive(server);
+  await expectLeases(lab);
+  await expectPackets(lab);
+});
+
+test("agents hear of a change that was committed, and not yet sent, when the server was killed", async () => {
+  const outside = lab.on("outside");
+  const syncs = () => daemons.n2.events.filter(({ message }) => message.includes("in sync")).length;
+  const [before, [group]] = [syncs(), await server.admin.list("security-groups?name=default")];
+  await lab.on("web2").listen(81);
+
+  await server.stop();
+  await server.host.run(`ip route add blackhole ${broker.host.ip}`);
+  await server.start();
+  const ports = { protocol: "tcp", port_range_min: 81, port_range_max: 81 };
+  await server.admin.create("security-group-rules", { security_group_id: group.id, direction: "ingress", ...ports });
+  await server.stop("SIGKILL");
+  expect(await outside.tcp("203.0.113.20", 81, { seconds: 1 })).toBeUndefined();
+
+  await server.host.run(`ip route del blackhole ${broker.host.ip}`);
+  await server.start();
+  expect(await outside.tcp("203.0.113.20", 81, { seconds: 60 })).toBe("203.0.113.1");
+  expect(syncs()).toBe(before);
+});
+
+test(`kill -9 at random points loses no packet and leaks nothing (seed ${SEED})`, { timeout: 3_600_000 }, () =>
+  expectToOutlastKills(lab, server),
+);
+
+test("networks and routers move off a node that has died, and keep their addresses", async () => {
+  const addresses = async () =>
+    (await server.admin.list("ports")).map(({ id, mac_address, fixed_ips }) => [id, mac_address, fixed_ips]);
+  const before = await addresses();
+  await listen("n2", "ovs,dhcp,l3");
+  await server.stop();
+  await server.start(...set({ agent_down_time: 4 }));
+  expect(await namespacesOf("n2")).toEqual([]);
+
+  await lab.on("n1").reboot();
+  await expect.poll(() => namespacesOf("n2"), { timeout: 90_000 }).toEqual(["qdhcp", "qdhcp", "qrouter"]);
+  await lab.lease("db1");
+  expect(await lab.on("db1").tcp("203.0.113.1", 80, { seconds: 60 })).toBe("203.0.113.10");
+  expect(await addresses()).toEqual(before);
+
+  await server.stop();
+  await server.start();
+  await listen("n1", "ovs,dhcp,l3");
+  await waitFor(async () => (await namespacesOf("n1")).length === 0);
+  await expectPackets(lab);
+});
+
+test("a router becomes distributed, and follows its guests", async () => {
+  const distributed = (agent_mode: string) => ({ agent_mode, "agent.enable_distributed_routing": true });
+  await listen("n1", "ovs,dhcp,l3", distributed("dvr"));
+  await listen("n2", "ovs,dhcp,l3", distributed("dvr_snat"));
+  const [{ id }] = await server.admin.list("routers");
+  for (const fields of [{ admin_state_up: false }, { distributed: true }, { admin_state_up: true }])
+    await server.admin.update("routers", id, fields);
+  await expect.poll(() => namespacesOf("n1"), { timeout: 60_000 }).toContain("qrouter");
+  await expect
+    .poll(() => namespacesOf("n2"), { timeout: 60_000 })
+    .toEqual(["fip", "qdhcp", "qdhcp", "qrouter", "snat"]);
+  await allActive(server);
+  await expectPackets(lab);
+});
