@@ -194,7 +194,7 @@ export class Convergence {
       await this.runSteps(steps, attempt === 0 ? execution : { ...execution, progress: silently });
       if (remaining.length === 0) return;
       const namespaces = steps.flatMap(({ netns }) => netns ?? []);
-      steps = await this.plan(await host.facts(withSwitch), false, {
+      steps = await this.plan(await host.factsForPlan(withSwitch), false, {
         owners: this.reach.onlyRuleSets ? this.reach.owners : [],
         namespaces,
       });

@@ -8,6 +8,7 @@ import type { Ledger } from "../model/ledger.ts";
 import { emptyModel, type Model, modelChanges } from "../model/model.ts";
 import { Node, type Surroundings } from "../model/node.ts";
 import type { Store } from "../model/store.ts";
+import type { Replica } from "../ovs-lib/replica.ts";
 import type { SwitchState } from "../ovs-lib/switch-state.ts";
 import { same } from "../util/collections.ts";
 import { Confirmation } from "./confirmation.ts";
@@ -35,6 +36,8 @@ export interface Request extends EditInput {
   confirmTimeout?: number;
   /** This change ends the wait for a confirmation. */
   settles?: boolean;
+  /** A daemon's copy of the switch's database, which saves reading that anew. */
+  replica?: Replica;
   progress?: Progress;
   signal?: AbortSignal;
 }
@@ -148,7 +151,7 @@ export class Engine {
     for (const feature of activeFeatures(this.features, unseen)) feature.check?.(unseen);
     problems.throwIfAny();
 
-    const host = new HostAccess(proposal.config, this.store.writeLock);
+    const host = new HostAccess(proposal.config, { lock: this.store.writeLock, replica: request.replica });
     try {
       return await this.converge(request, stored, proposal, host, problems);
     } finally {
@@ -170,7 +173,7 @@ export class Engine {
     const ledger = store.ledger();
     const withSwitch = !reach.onlyRuleSets && (proposal.model.switching || "used" in ledger.section("switch"));
     const features = reach.onlyRuleSets ? this.features.filter(({ standalone }) => standalone) : this.features;
-    const facts = await host.facts(withSwitch).catch((error: unknown) => {
+    const facts = await host.factsForPlan(withSwitch).catch((error: unknown) => {
       // Bad input is the first thing to say, even where the host is out of reach.
       if (!request.tolerant) render(features, this.nodeOf(proposal, noFacts(), problems));
       problems.throwIfAny();

@@ -5,6 +5,8 @@ import { IpLib } from "../ip-lib/ip-lib.ts";
 import { emptyNetState, type NetState } from "../ip-lib/state.ts";
 import { IptablesLib } from "../iptables-manager/iptables-lib.ts";
 import { OvsLib } from "../ovs-lib/ovs-lib.ts";
+import type { Replica } from "../ovs-lib/replica.ts";
+import { tenureOf } from "../ovs-lib/rows.ts";
 import { emptySwitchState, type SwitchState } from "../ovs-lib/switch-state.ts";
 
 /** What a renderer may know of the host: which guests are plugged in, and what is there to adopt. */
@@ -39,19 +41,20 @@ export class HostAccess {
 
   constructor(
     private readonly config: Config,
-    lock?: number,
+    { lock, replica }: { lock?: number; replica?: Replica } = {},
   ) {
     const helper = config.get(opt.rootHelper);
     const forceRoot = config.get(opt.forceRoot) || helper.some((word) => word.includes("rootwrap-xen-dom0"));
     this.exec = new Exec(helper, forceRoot, lock);
     this.ip = new IpLib(this.exec);
-    this.ovs = new OvsLib(this.exec, config.get(opt.ovsdbConnection), config.get(opt.ovsdbTimeout));
+    this.ovs = new OvsLib(this.exec, config.get(opt.ovsdbConnection), config.get(opt.ovsdbTimeout), replica);
     this.iptables = new IptablesLib(this.exec);
   }
 
-  async facts(withSwitch: boolean): Promise<Facts> {
+  async facts(withSwitch: boolean, meanwhile?: (state: SwitchState) => void): Promise<Facts> {
     this.exec.requirePrivilege();
     const state = withSwitch ? await this.ovs.state() : emptySwitchState();
+    meanwhile?.(state);
     // Routes matter only for a card that is about to become an uplink.
     const takesUplink = [...this.config.get(opt.uplinks).values()].some((device) => !state.ports.has(device));
     const host = await this.ip.read(undefined, withSwitch && takesUplink ? "everything" : "addresses");
@@ -62,6 +65,13 @@ export class HostAccess {
     const isVpc = withSwitch && this.config.get(opt.pipeline) === "vpc";
     const switchCommands = isVpc ? await this.ovs.commands() : new Set<string>();
     return { known: true, switch: state, switchCommands, host, namespaces, shared };
+  }
+
+  /** The facts for a plan, which goes on to compare the flows of our bridges. */
+  factsForPlan(withSwitch: boolean): Promise<Facts> {
+    return this.facts(withSwitch, ({ bridges }) => {
+      for (const bridge of bridges.values()) if (tenureOf(bridge)) this.ovs.dumpEarly(bridge.name);
+    });
   }
 
   /** Drops what was read, so that the next look is a fresh one. */

@@ -24,7 +24,7 @@ export const PHASES = {
   detach: "Unplug ports",
   namespaces: "Make namespaces",
   links: "Make links",
-  "host links": "Set up the host's links",
+  "ready links": "Set up links",
   ports: "Set up bridges and ports",
   sets: "Fill sets and meters",
   filters: "Write iptables rules",

@@ -78,7 +78,10 @@ export function* plug(node: Node, { netns, name, port, bridge }: Plug): Iterable
   const inside = { netns, name, mac: port.mac_address, mtu };
   if (adopted) yield { kind: "link", type: "existing", ...inside };
   else {
-    yield* veth({ name, mtu, arp: false }, { ...inside, softwareChecksums: node.datapathType !== "system" });
+    yield* veth(
+      { name, mtu, arp: false, promiscuous: true },
+      { ...inside, softwareChecksums: node.datapathType !== "system" },
+    );
     yield* withoutIpv6(name);
   }
   yield {

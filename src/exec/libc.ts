@@ -41,9 +41,12 @@ export function checked(call: string, result: number): number {
 
 const SOCK_CLOEXEC = 0x80000;
 
-/** Lends `use` a socket of the calling thread's network namespace. */
+/** A socket of the calling thread's network namespace. */
+export const openSocket = (domain: number, type: number, protocol: number): number =>
+  checked("socket", libc().socket(domain, type | SOCK_CLOEXEC, protocol));
+
 export function withSocket<T>(domain: number, type: number, protocol: number, use: (fd: number) => T): T {
-  const fd = checked("socket", libc().socket(domain, type | SOCK_CLOEXEC, protocol));
+  const fd = openSocket(domain, type, protocol);
   try {
     return use(fd);
   } finally {

@@ -1,7 +1,8 @@
 import { ptr } from "bun:ffi";
+import { close } from "node:fs";
 import { arpFrame } from "../addresses/arp.ts";
 import { familyOf, ipToBytes } from "../addresses/ip.ts";
-import { checked, libc, withSocket } from "../exec/libc.ts";
+import { checked, libc, openSocket, withSocket } from "../exec/libc.ts";
 import { AF_INET, AF_INET6 } from "./netlink.ts";
 import type { LinkState } from "./state.ts";
 
@@ -32,17 +33,20 @@ export function stopChecksumOffload(device: string): void {
 }
 
 /** Neighbours differ in which form they heed, so each round is a request and a reply. */
-export function sendGratuitousArp({ index, mac }: LinkState, ip: string, rounds: number): void {
-  const target = Buffer.alloc(20);
-  target.writeUInt16LE(AF_PACKET);
-  target.writeInt32LE(index, 4);
-  withSocket(AF_PACKET, SOCK_RAW, 0, (fd) => {
+export function sendGratuitousArps(addresses: readonly { link: LinkState; ip: string; rounds: number }[]): void {
+  const fd = openSocket(AF_PACKET, SOCK_RAW, 0);
+  for (const { link, ip, rounds } of addresses) {
+    const target = Buffer.alloc(20);
+    target.writeUInt16LE(AF_PACKET);
+    target.writeInt32LE(link.index, 4);
     for (let sent = 0; sent < rounds * 2; sent++) {
-      const frame = arpFrame({ mac, ip, isReply: sent % 2 === 1 });
+      const frame = arpFrame({ mac: link.mac, ip, isReply: sent % 2 === 1 });
       // Best effort: a link without carrier has no neighbours to tell.
       libc().sendto(fd, frame, frame.length, 0, target, target.length);
     }
-  });
+  }
+  // Closing a packet socket waits some 10 ms for the kernel to settle, so another thread does it.
+  close(fd, () => {});
 }
 
 export function sendDatagram(device: string, ip: string, port: number, payload: Buffer): void {

@@ -23,6 +23,9 @@ type LinkRecord = { made: true } | { made: false; up: boolean; master?: string }
 
 type Place = string | undefined;
 
+/** The device in a key such as `net/ipv6/conf/DEVICE/disable_ipv6`. */
+const deviceOf = (key: string): string => key.split("/")[3] ?? "";
+
 /** Plans namespaces and everything that `ip` and sysctl can set, for the host and each namespace in scope. */
 class KernelPlan {
   private readonly steps: Step[] = [];
@@ -127,8 +130,16 @@ class KernelPlan {
     netns: Place,
     hasNewLinks: boolean,
   ): Promise<{ changes: Change[]; settings: SysctlObject[] }> {
-    const { host, desired, notes } = this.context;
-    const wanted = [...indexBy(desired.inside(netns, "sysctl"), ({ key }) => key).values()];
+    const { host, desired, notes, scope } = this.context;
+    // The near end of a veth is looked at with its far end, so that the work follows the change.
+    const unchanged = new Set(
+      desired
+        .inside(netns, "link")
+        .flatMap(({ name, peer }) => (peer?.netns && !scope.namespaces.has(peer.netns) ? name : [])),
+    );
+    const wanted = [...indexBy(desired.inside(netns, "sysctl"), ({ key }) => key).values()].filter(
+      ({ key }) => !unchanged.has(deviceOf(key)),
+    );
     const live = notes.newNamespaces.has(netns ?? "")
       ? new Map<string, string>()
       : await host.ip.readSysctls(
@@ -145,7 +156,7 @@ class KernelPlan {
     const remade = new Set([...this.unsound].filter((link) => link.netns === netns).map(({ name }) => name));
     const settings = wanted.filter(
       ({ key, value }) =>
-        remade.has(key.split("/")[3] ?? "") || (live.get(key) === undefined ? hasNewLinks : live.get(key) !== value),
+        remade.has(deviceOf(key)) || (live.get(key) === undefined ? hasNewLinks : live.get(key) !== value),
     );
     // A new link's or namespace's own settings are part of making it.
     const changes = settings.flatMap(({ key, value }) =>
@@ -187,10 +198,11 @@ class KernelPlan {
     const sysctls = await this.planSysctls(netns, isNew || remade.size > 0);
     changes.push(...sysctls.changes);
     if (netns !== undefined) this.planContentsOf(netns, links, remade, changes, commands);
+    const isOnlyNew = isNew && links.every(({ type }) => type !== "existing");
     if (commands.length + offloading.length + sysctls.settings.length === 0) return;
     this.steps.push({
-      // The host's links must be ready before the switch takes them.
-      phase: netns === undefined ? "host links" : "addresses",
+      // The switch reconfigures itself whenever a link changes, so what is new is made ready before the switch takes it.
+      phase: netns === undefined || isOnlyNew ? "ready links" : "addresses",
       netns,
       changes,
       needs: ["ip"],

@@ -80,7 +80,7 @@ export async function planHandovers({ host: { ip }, desired, ledger }: PlanConte
   for (const [device, record] of Object.entries(records)) {
     const next = wanted.get(device);
     if (next?.bridge === record.bridge) continue;
-    moveStep("host links", record, record.bridge, device, () => {
+    moveStep("ready links", record, record.bridge, device, () => {
       if (next) record.bridge = next.bridge;
       else delete records[device];
     });

@@ -4,7 +4,7 @@ import { CommandError, type Exec } from "../exec/exec.ts";
 import { insideNamespace, NETNS_DIR } from "../exec/setns.ts";
 import { readIfPresent } from "../util/files.ts";
 import { asFile, lines } from "../util/text.ts";
-import { offloadsChecksums, sendGratuitousArp, stopChecksumOffload } from "./device-calls.ts";
+import { offloadsChecksums, sendGratuitousArps, stopChecksumOffload } from "./device-calls.ts";
 import { readByCommand } from "./read-command.ts";
 import { readByNetlink } from "./read-netlink.ts";
 import type { Depth, NetState } from "./state.ts";
@@ -114,10 +114,12 @@ export class IpLib {
     }
     insideNamespace(netns, () => {
       const { links } = readByNetlink("addresses");
-      for (const { device, ip, rounds } of addresses) {
-        const link = links.get(device);
-        if (link) sendGratuitousArp(link, ip, rounds);
-      }
+      sendGratuitousArps(
+        addresses.flatMap((address) => {
+          const link = links.get(address.device);
+          return link ? [{ ...address, link }] : [];
+        }),
+      );
     });
   }
 }

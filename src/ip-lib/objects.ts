@@ -23,6 +23,8 @@ export interface LinkObject extends InNamespace {
   /** True unless stated. */
   up?: boolean;
   arp?: boolean;
+  /** Set as the link is made. Left to the switch, it would be one more change for the switch to react to. */
+  promiscuous?: boolean;
   /** The Linux bridge that the link is a port of. */
   master?: string;
   /** The userspace datapath forwards frames as they are, so a sender must finish its own checksums. */

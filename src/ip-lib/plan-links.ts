@@ -17,8 +17,10 @@ export function isSound(link: LinkObject, stateOf: StateOf): boolean {
   return peer?.type === "veth" && live.peerIndex === peer.index && peer.peerIndex === live.index;
 }
 
-const birthOptions = ({ mac, mtu, netns }: LinkObject): string =>
-  [mac && `address ${mac}`, mtu && `mtu ${mtu}`, netns && `netns ${netns}`].filter(Boolean).join(" ");
+const birthOptions = ({ mac, mtu, promiscuous, netns }: LinkObject): string =>
+  [mac && `address ${mac}`, mtu && `mtu ${mtu}`, promiscuous && "promisc on", netns && `netns ${netns}`]
+    .filter(Boolean)
+    .join(" ");
 
 /** Each end is made where it belongs: moving a link into a namespace costs forty times as much. */
 export function creationCommand(link: LinkObject, peer: LinkObject | undefined): string {

@@ -178,10 +178,11 @@ async function planPlace(
         "test",
       );
   }
+  // A rule set of the host that only goes away guards its ports until the flows that succeed it stand.
+  const isLeavingHost = netns === undefined && jobs.every(({ objects }) => objects.length === 0);
   return [
     {
-      // A rule set of the host that only goes away guards its ports until the flows that succeed it stand.
-      phase: netns === undefined && jobs.every(({ objects }) => objects.length === 0) ? "prune inside" : "filters",
+      phase: isLeavingHost ? "prune inside" : isNew ? "links" : "filters",
       netns,
       changes: edits.flatMap((edit) => changesOf(netns, edit)),
       needs: edits.flatMap(({ family }) => programsOf(family)),

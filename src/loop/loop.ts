@@ -1,3 +1,4 @@
+import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import type { ConfigInput } from "../config/settings.ts";
 import type { Reach } from "../engine/converge.ts";
@@ -52,7 +53,9 @@ export class Loop {
   private said = new Set<string>();
   private readonly daemons = new DaemonWatch();
   /** What the last pass saw and left. */
-  private last: { host: HostAccess; bridge: string; guests: string; all: string; driftTicks: number } | undefined;
+  private last:
+    | { host: HostAccess; config: Config; bridge: string; guests: string; all: string; driftTicks: number }
+    | undefined;
   private switchWatch: SwitchWatch | undefined;
 
   constructor(
@@ -142,10 +145,10 @@ export class Loop {
   private async compareSwitch(): Promise<void> {
     this.switchMayDiffer = false;
     if (!this.last) return;
-    const { host, guests, all } = this.last;
-    host.forget();
+    const { config, guests, all } = this.last;
+    const host = new HostAccess(config, { replica: this.switchWatch?.replica });
     const state = await host.ovs.state().catch(() => undefined);
-    host.forget();
+    host.close();
     if (!state || guestsPrint(state) !== guests || switchPrint(state) !== all) this.wake("the switch changed");
   }
 
@@ -174,7 +177,14 @@ export class Loop {
   /** Bad input is reported and dropped, and the pass goes on with the last good state. */
   private async converge(source: WorkSource, reach: Reach): Promise<Outcome> {
     const change = (config: ConfigInput, work?: Work): Promise<Outcome> =>
-      this.engine.change({ ...work, config, reach, tolerant: true, starting: this.starting });
+      this.engine.change({
+        ...work,
+        config,
+        reach,
+        tolerant: true,
+        starting: this.starting,
+        replica: this.switchWatch?.replica,
+      });
     try {
       this.work = source.next() ?? this.work ?? this.held;
       this.held = undefined;
@@ -255,6 +265,7 @@ export class Loop {
     this.last?.host.close();
     this.last = {
       host,
+      config: node.config,
       bridge: node.integrationBridge,
       guests: guestsPrint(node.facts.switch),
       all: switchPrint(switchLeft),

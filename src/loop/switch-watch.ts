@@ -1,18 +1,14 @@
 import { connect, type Socket } from "node:net";
 import type { HostAccess } from "../engine/host.ts";
-import { DATABASE, ovsRunDir } from "../ovs-lib/ovs-lib.ts";
-import { OvsdbSocket } from "../ovs-lib/ovsdb-socket.ts";
+import { ovsRunDir } from "../ovs-lib/ovs-lib.ts";
+import { Replica } from "../ovs-lib/replica.ts";
 import { tenureOf } from "../ovs-lib/rows.ts";
 import type { SwitchState } from "../ovs-lib/switch-state.ts";
 import { readIfPresent } from "../util/files.ts";
 import { fingerprint } from "../util/text.ts";
 
-const MONITORED = {
-  Bridge: { columns: ["name", "ports", "fail_mode", "controller", "protocols"] },
-  Port: { columns: ["name", "tag"] },
-  Interface: { columns: ["name", "ofport", "options", "external_ids"] },
-};
 const RECONNECT_MS = 100;
+const PATIENCE_MS = 30_000;
 
 /** Tells two states of the switch apart. */
 export const switchPrint = ({ bridges, ports }: SwitchState): string =>
@@ -36,7 +32,7 @@ interface Listener {
 
 /** Follows the switch without polling it: a monitor on its database, and an idle connection to its control socket. */
 export class SwitchWatch {
-  private monitor: OvsdbSocket | undefined;
+  replica: Replica | undefined;
   private control: Socket | undefined;
   private readonly timers = new Set<Timer>();
   private stopped = false;
@@ -53,7 +49,7 @@ export class SwitchWatch {
   }
 
   get seesChanges(): boolean {
-    return this.monitor?.closed === false;
+    return this.replica?.socket.closed === false;
   }
 
   private soon(work: () => void): void {
@@ -67,16 +63,12 @@ export class SwitchWatch {
 
   private followDatabase(): void {
     const { changed } = this.listener;
-    this.monitor = new OvsdbSocket(this.host.ovs.address, {
-      onNotification: changed,
-      onClose: () => this.soon(() => this.followDatabase()),
+    this.replica = new Replica(this.host.ovs.address, {
+      changed,
+      closed: () => this.soon(() => this.followDatabase()),
     });
-    const requests = Object.entries(MONITORED).map(([table, request]) => [
-      table,
-      { ...request, select: { initial: false } },
-    ]);
     // A failure closes the socket, which is then opened again.
-    this.monitor.call("monitor", [DATABASE, null, Object.fromEntries(requests)], 30_000).then(changed, () => {});
+    this.replica.state(PATIENCE_MS).then(changed, () => {});
   }
 
   private followProcess(wasAway: boolean): void {
@@ -98,7 +90,7 @@ export class SwitchWatch {
   stop(): void {
     this.stopped = true;
     for (const timer of this.timers) clearTimeout(timer);
-    this.monitor?.close();
+    this.replica?.socket.close();
     this.control?.destroy();
   }
 }

@@ -85,24 +85,25 @@ const rankOf = ({ table, match }: LiveFlow): number =>
 /**
  * A flow can be spelled in many ways. One that is not in the dump word for word is put to `respell`,
  * which is Open vSwitch's own parser, before it counts as missing.
+ * With `mayRepeat`, a flow may be added although it is there as another wanted flow's twin, which saves asking.
  */
 export async function diffFlows(
   wanted: readonly WantedFlow[],
   live: readonly LiveFlow[],
   exclusive: boolean,
   respell: (specs: string[]) => Promise<LiveFlow[]>,
+  mayRepeat = false,
 ): Promise<FlowDiff> {
   const liveByKey = indexBy(live, flowKey);
-  const kept = new Set<string>();
-  const occupied = new Set(live.map(rankOf));
+  const isThere = (flow: WantedFlow): boolean => !flow.pending && agree(flow, liveByKey.get(flow.key));
+  const kept = new Set(wanted.filter(isThere).map(({ key }) => key));
+  const occupied = new Set([...liveByKey].flatMap(([key, flow]) => (mayRepeat && kept.has(key) ? [] : rankOf(flow))));
   const add: FlowDiff["add"] = [];
   const doubtful: WantedFlow[] = [];
-  for (const flow of wanted) {
-    if (!flow.pending && agree(flow, liveByKey.get(flow.key))) kept.add(flow.key);
-    else if (flow.pending || !occupied.has(rankOf(flow))) add.push({ flow });
+  for (const flow of wanted.filter(({ key }) => !kept.has(key))) {
+    if (flow.pending || !occupied.has(rankOf(flow))) add.push({ flow });
     else doubtful.push(flow);
   }
-
   const spelled = await respell(doubtful.map(flowSpec));
   if (spelled.length !== doubtful.length)
     throw new Error(`ovs-ofctl read ${spelled.length} of ${doubtful.length} flows`);

@@ -39,7 +39,7 @@ const displacedFlows = ({ ledger }: PlanContext): Record<string, string[]> =>
 async function readFlows({ host }: PlanContext, live: BridgeState | undefined): Promise<LiveFlow[]> {
   const protocols = live?.fields.protocols as string[] | undefined;
   if (!live) return [];
-  if (!protocols || protocols.includes("OpenFlow13")) return host.ovs.dumpFlows(live.name);
+  if (!protocols || protocols.includes("OpenFlow13")) return host.ovs.allFlows(live.name);
   return host.ovs.dumpFlows(live.name, { protocol: protocols[0] });
 }
 
@@ -78,7 +78,7 @@ async function planBridge(
       .filter(({ tenure }) => tenure !== "guest")
       .map(({ name }) => name),
   );
-  const compare = (live: readonly LiveFlow[], { ports }: SwitchState): Promise<FlowDiff> => {
+  const compare = (live: readonly LiveFlow[], { ports }: SwitchState, mayRepeat = false): Promise<FlowDiff> => {
     const wanted = compileFlows(objects, (name) => ports.get(name)?.ofport);
     // A guest's interface may have gone since it was seen. Its flows wait for it.
     const awaited = wanted.filter(
@@ -88,7 +88,7 @@ async function planBridge(
           ([, name = ""]) => expected.has(name) || ports.get(name)?.ofport,
         ),
     );
-    return diffFlows(awaited, live, bridge.exclusive ?? false, (specs) => ovs.respell(specs));
+    return diffFlows(awaited, live, bridge.exclusive ?? false, (specs) => ovs.respell(specs), mayRepeat);
   };
 
   const row = facts.switch.bridges.get(bridge.name);
@@ -105,7 +105,7 @@ async function planBridge(
     mods: async () => {
       const wasReset = notes.resetBridges.has(bridge.name);
       const live = wasReset ? await ovs.dumpFlows(bridge.name) : seen;
-      const { add, remove } = notes.portsChange ? await compare(live, await ovs.state()) : planned;
+      const { add, remove } = notes.portsChange ? await compare(live, await ovs.state(), true) : planned;
       const lost = wasReset && !bridge.exclusive ? lostFlows(seen, live).filter((flow) => !isBuiltIn(flow, row)) : [];
       const ready = add.filter(({ flow }) => !flow.pending).map(({ flow }) => flow);
       const inUse = ready.length > MOST_IN_ONE_GO ? reachableTables(live) : undefined;

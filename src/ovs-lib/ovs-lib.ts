@@ -1,12 +1,12 @@
 import { NucleonError } from "../errors.ts";
 import { CommandError, type Exec } from "../exec/exec.ts";
+import { readIfPresent } from "../util/files.ts";
 import { asFile } from "../util/text.ts";
 import { type LiveFlow, parseFlowDump } from "./flow-dump.ts";
-import { OvsdbSocket, START_SWITCH } from "./ovsdb-socket.ts";
-import type { Operation } from "./rows.ts";
-import { decodeSwitch, READ_SWITCH, type SwitchState } from "./switch-state.ts";
-
-export const DATABASE = "Open_vSwitch";
+import { START_SWITCH } from "./ovsdb-socket.ts";
+import { Replica } from "./replica.ts";
+import { DATABASE, decodeRow, type Operation } from "./rows.ts";
+import { emptyTables, SWITCH_COLUMNS, type SwitchState, switchStateOf } from "./switch-state.ts";
 
 /** The kernel's limit on one argument is 128 kB, and `ovsdb-client` takes a transaction as one. */
 const MAX_ARGUMENT = 100_000;
@@ -25,24 +25,34 @@ const notRunning = (detail: string): NucleonError =>
 /** Open vSwitch: its database by JSON-RPC, or by `ovsdb-client` under a root helper, and its flows by `ovs-ofctl`. */
 export class OvsLib {
   readonly address: string;
-  private socket: OvsdbSocket | undefined;
+  private own: Replica | undefined;
   private snapshot: Promise<SwitchState> | undefined;
+  private readonly early = new Map<string, Promise<LiveFlow[]>>();
 
   constructor(
     private readonly exec: Exec,
     connection: string | undefined,
     private readonly timeoutSeconds: number,
+    /** A daemon's, which outlasts this run. */
+    private readonly lent?: Replica,
   ) {
     this.address = connection ?? `unix:${ovsRunDir()}/db.sock`;
   }
 
+  private get deadlineMs(): number {
+    return (this.timeoutSeconds + 2) * 1000;
+  }
+
+  private get replica(): Replica {
+    if (this.lent?.address === this.address && !this.lent.socket.closed) return this.lent;
+    if (!this.own || this.own.socket.closed) this.own = new Replica(this.address);
+    return this.own;
+  }
+
   private async send(operations: readonly Operation[]): Promise<(OperationResult | null)[]> {
     const params = [DATABASE, ...operations];
-    const deadlineMs = (this.timeoutSeconds + 2) * 1000;
-    if (this.exec.direct) {
-      if (!this.socket || this.socket.closed) this.socket = new OvsdbSocket(this.address);
-      return (await this.socket.call("transact", params, deadlineMs)) as OperationResult[];
-    }
+    const { deadlineMs } = this;
+    if (this.exec.direct) return (await this.replica.socket.call("transact", params, deadlineMs)) as OperationResult[];
     try {
       return JSON.parse(
         await this.exec.output(["ovsdb-client", "transact", this.address, JSON.stringify(params)], { deadlineMs }),
@@ -75,12 +85,28 @@ export class OvsLib {
 
   /** The database's content, read again only after a change of ours or `forget`. */
   state(): Promise<SwitchState> {
-    this.snapshot ??= this.query(READ_SWITCH).then(decodeSwitch);
+    this.snapshot ??= this.exec.direct ? this.replica.state(this.deadlineMs) : this.select();
     return this.snapshot;
+  }
+
+  private async select(): Promise<SwitchState> {
+    const tables = emptyTables();
+    const results = await this.query(
+      Object.entries(SWITCH_COLUMNS).map(([table, columns]) => ({
+        op: "select",
+        table,
+        where: [],
+        columns: ["_uuid", ...columns],
+      })),
+    );
+    for (const [index, table] of Object.values(tables).entries())
+      for (const row of (results[index]?.rows ?? []).map(decodeRow)) table.set(row.uuid, row);
+    return switchStateOf(tables);
   }
 
   forget(): void {
     this.snapshot = undefined;
+    this.early.clear();
   }
 
   /** Commits the groups of operations, in one transaction where it can, and waits until the switch has acted on them. */
@@ -119,9 +145,10 @@ export class OvsLib {
     this.forget();
   }
 
-  /** The database takes changes while the switch is down, so ask the switch itself first. */
+  /** The database takes changes while the switch is down, so look for the switch itself first. */
   async requireRunning(): Promise<void> {
-    await this.commands();
+    const pid = this.exec.remote ? undefined : readIfPresent(`${ovsRunDir()}/ovs-vswitchd.pid`)?.trim();
+    if (!pid || !readIfPresent(`/proc/${pid}/cmdline`)?.includes("ovs-vswitchd")) await this.commands();
   }
 
   /** The commands that the switch offers to `ovs-appctl`. */
@@ -151,6 +178,20 @@ export class OvsLib {
     }
   }
 
+  /** Has the switch start on a bridge's whole dump, so that it works while the node is rendered. */
+  dumpEarly(bridge: string): void {
+    const dump = this.dumpFlows(bridge);
+    dump.catch(() => {});
+    this.early.set(bridge, dump);
+  }
+
+  /** All of a bridge's flows. The first call after `dumpEarly` gets that dump. */
+  allFlows(bridge: string): Promise<LiveFlow[]> {
+    const dump = this.early.get(bridge) ?? this.dumpFlows(bridge);
+    this.early.delete(bridge);
+    return dump;
+  }
+
   async dumpFlows(
     bridge: string,
     { counters, filter, protocol }: { counters?: boolean; filter?: string; protocol?: string } = {},
@@ -177,6 +218,6 @@ export class OvsLib {
   }
 
   close(): void {
-    this.socket?.close();
+    this.own?.socket.close();
   }
 }

@@ -53,7 +53,7 @@ interface Listener {
 /** A connection to ovsdb-server (RFC 7047), at `unix:PATH` or `tcp:HOST:PORT`. */
 export class OvsdbSocket {
   private readonly socket: Socket;
-  private readonly waiting = new Map<number, PromiseWithResolvers<unknown>>();
+  private readonly waiting = new Map<number, Pick<PromiseWithResolvers<unknown>, "resolve" | "reject">>();
   private nextId = 1;
   private failure: NucleonError | undefined;
 
@@ -101,12 +101,18 @@ export class OvsdbSocket {
     this.listener.onClose?.();
   }
 
-  async call(method: string, params: unknown[], deadlineMs: number): Promise<unknown> {
+  /** `read` is given the reply at once, before any notification that follows it. */
+  async call(
+    method: string,
+    params: unknown[],
+    deadlineMs: number,
+    read = (result: unknown): unknown => result,
+  ): Promise<unknown> {
     if (this.failure) throw this.failure;
     const id = this.nextId++;
     const reply = Promise.withResolvers<unknown>();
     const timer = setTimeout(() => this.fail(`no reply within ${deadlineMs / 1000} s`), deadlineMs);
-    this.waiting.set(id, reply);
+    this.waiting.set(id, { resolve: (result) => reply.resolve(read(result)), reject: reply.reject });
     this.socket.write(JSON.stringify({ id, method, params }));
     try {
       return await reply.promise;

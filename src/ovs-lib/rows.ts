@@ -2,6 +2,8 @@ import { same } from "../util/collections.ts";
 
 // A row is seen as flat fields: `fail_mode` for a column, and `external_ids:iface-id` for one key of a map.
 
+export const DATABASE = "Open_vSwitch";
+
 export type FieldValue = string | number | boolean | string[];
 export type Fields = Record<string, FieldValue | undefined>;
 export type Operation = Record<string, unknown>;

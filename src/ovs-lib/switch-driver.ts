@@ -3,8 +3,8 @@ import { NucleonError } from "../errors.ts";
 import { indexBy, unique } from "../util/collections.ts";
 import { listSome } from "../util/text.ts";
 import { type BridgeObject, DEAD_VLAN, type SwitchPortObject } from "./objects.ts";
-import { DATABASE } from "./ovs-lib.ts";
 import {
+  DATABASE,
   describeFields,
   editsFor,
   type Fields,

@@ -1,5 +1,4 @@
-import { indexBy } from "../util/collections.ts";
-import { decodeRow, type Operation, type Row } from "./rows.ts";
+import type { Row } from "./rows.ts";
 
 export interface BridgeState extends Row {
   name: string;
@@ -27,16 +26,8 @@ export interface SwitchState {
 
 export const emptySwitchState = (): SwitchState => ({ bridges: new Map(), ports: new Map() });
 
-const select = (table: string, ...columns: string[]): Operation => ({
-  op: "select",
-  table,
-  where: [],
-  columns: ["_uuid", ...columns],
-});
-
-export const READ_SWITCH: Operation[] = [
-  select(
-    "Bridge",
+export const SWITCH_COLUMNS = {
+  Bridge: [
     "name",
     "ports",
     "fail_mode",
@@ -46,10 +37,9 @@ export const READ_SWITCH: Operation[] = [
     "controller",
     "other_config",
     "external_ids",
-  ),
-  select("Port", "name", "interfaces", "tag", "other_config", "external_ids"),
-  select(
-    "Interface",
+  ],
+  Port: ["name", "interfaces", "tag", "other_config", "external_ids"],
+  Interface: [
     "name",
     "type",
     "options",
@@ -59,9 +49,19 @@ export const READ_SWITCH: Operation[] = [
     "ingress_policing_rate",
     "ingress_policing_burst",
     "external_ids",
-  ),
-  select("Controller", "target", "inactivity_probe", "connection_mode"),
-];
+  ],
+  Controller: ["target", "inactivity_probe", "connection_mode"],
+};
+export type SwitchTable = keyof typeof SWITCH_COLUMNS;
+/** Each table's rows, by UUID. */
+export type SwitchTables = Record<SwitchTable, Map<string, Row>>;
+
+export const emptyTables = (): SwitchTables => ({
+  Bridge: new Map(),
+  Port: new Map(),
+  Interface: new Map(),
+  Controller: new Map(),
+});
 
 /** A bridge's controllers as one field, so that they can be compared, recorded and put back like any other. */
 export const controllerField = (controllers: readonly Row["fields"][]): string | undefined =>
@@ -75,14 +75,16 @@ export const controllerField = (controllers: readonly Row["fields"][]): string |
         })),
       );
 
-export function decodeSwitch(results: readonly { rows?: Record<string, unknown>[] }[]): SwitchState {
-  const [bridges, ports, interfaces, controllers] = results.map(({ rows = [] }) =>
-    indexBy(rows.map(decodeRow), (row) => row.uuid),
-  );
-  const follow = (table: Map<string, Row> | undefined, uuids: unknown): Row[] =>
-    ((uuids ?? []) as string[]).flatMap((uuid) => table?.get(uuid) ?? []);
+export function switchStateOf({
+  Bridge: bridges,
+  Port: ports,
+  Interface: interfaces,
+  Controller: controllers,
+}: SwitchTables): SwitchState {
+  const follow = (table: Map<string, Row>, uuids: unknown): Row[] =>
+    ((uuids ?? []) as string[]).flatMap((uuid) => table.get(uuid) ?? []);
   const state = emptySwitchState();
-  for (const bridge of bridges?.values() ?? []) {
+  for (const bridge of bridges.values()) {
     const name = String(bridge.fields.name);
     const controller = controllerField(follow(controllers, bridge.fields.controller).map(({ fields }) => fields));
     state.bridges.set(name, { ...bridge, name, fields: { ...bridge.fields, controller } });
