@@ -2,13 +2,13 @@ import { Parser } from "@oclif/core";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { BUILT_IN_PLUGINS } from "../../../../bin/plugins.ts";
+import { builtInPlugins } from "../../../../bin/plugins.ts";
 import { modulePage } from "../../../../plugins/ansible/collection/pages.ts";
 import { argvOf, valuesOf } from "../../../../plugins/ansible/module/values.ts";
 import { MODULES } from "../../../../plugins/ansible/modules.ts";
 import { commandParameters, flagsOf, inOptionTerms, moduleParameters } from "../../../../plugins/ansible/parameters.ts";
 
-const commands = Object.assign({}, ...BUILT_IN_PLUGINS.map(({ module }) => module.commands));
+const commands = Object.assign({}, ...(await builtInPlugins()).map(({ module }) => module.commands));
 const commandOf = (module: string) => commands[MODULES[module].command];
 const parametersOf = (module: string) => moduleParameters(MODULES[module], commandOf(module));
 

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { BUILT_IN_PLUGINS } from "../../../../bin/plugins.ts";
+import { builtInPlugins } from "../../../../bin/plugins.ts";
 import pjson from "../../../../package.json" with { type: "json" };
 import { candidatesFor } from "../../../../plugins/tooling/candidates.ts";
 import { loadConfig } from "../../../../src/cli/main.ts";
 
-const config = await loadConfig(pjson, BUILT_IN_PLUGINS);
+const config = await loadConfig(pjson, await builtInPlugins());
 
 test.each([
   ["l3 rou", ["route", "router"]],
