@@ -2,6 +2,8 @@ import { Serve } from "./commands/serve.ts";
 import { AddToken, ListTokens, RemoveToken, ShowToken } from "./commands/tokens.ts";
 import { Export, Import } from "./commands/transfer.ts";
 
+export { SERVER_OPTIONS } from "./options.ts";
+
 export const commands = {
   server: Serve,
   "server:export": Export,

@@ -101,7 +101,7 @@ export const serverOpt = {
     "DEFAULT.agent_down_time",
     count,
     "75",
-    "Seconds of silence after which an agent counts as dead.",
+    "Seconds of silence after which an agent counts as dead; more than twice its report_interval.",
   ),
   dhcpAgents: option("DEFAULT.dhcp_agents_per_network", count, "1", "How many DHCP agents serve a network."),
   dhcpFailover: option(

@@ -1,23 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hostNameOf, messageOf } from "nucleon";
 import type { Transport } from "../../rpc/index.ts";
-import { SYSTEM } from "../api/context.ts";
-import { serverOpt } from "../options.ts";
-import { isAlive } from "../resources/liveness.ts";
-import { failOver, hasStrandedWork } from "../resources/scheduling.ts";
 import type { Service } from "../service.ts";
 import { endpointsOf } from "./endpoints.ts";
 import { Courier } from "./outbox.ts";
+import { Vigil } from "./vigil.ts";
 
 const TICK_MS = 1000;
 
 /** Looks after the agents: answers their calls, tells them the news, and moves work off the dead. */
 export class Dispatcher {
   private readonly courier: Courier;
+  private readonly vigil: Vigil;
   private timer: Timer | undefined;
   private watching: Promise<void> | undefined;
-  /** Since when some agent has been alive without a break. */
-  private hearingSince = Date.now();
+  private problem: string | undefined;
 
   constructor(
     private readonly service: Service,
@@ -25,6 +22,7 @@ export class Dispatcher {
     private readonly warn: (message: string) => void,
   ) {
     this.courier = new Courier(service.database, transport, warn);
+    this.vigil = new Vigil(service);
   }
 
   async start(): Promise<void> {
@@ -41,20 +39,13 @@ export class Dispatcher {
     service.onNews();
   }
 
-  /**
-   * When the server, its database or the broker was away, every agent looks dead, and the first to report again
-   * would be handed everyone's work. So all get the time to report before any is given up.
-   */
   private async watch(): Promise<void> {
-    const { service } = this;
     try {
-      const agents = await service.database.read((db) => db.all("agents"));
-      if (!agents.some((agent) => isAlive(service.config, agent))) this.hearingSince = Date.now();
-      if (Date.now() - this.hearingSince < service.config.get(serverOpt.agentDownTime) * 1000) return;
-      if (await service.read(SYSTEM, hasStrandedWork)) await service.write(SYSTEM, failOver);
+      await this.vigil.look();
+      this.problem = undefined;
     } catch (error) {
-      if (Date.now() - this.hearingSince > 2 * TICK_MS) this.warn(`cannot look for dead agents: ${messageOf(error)}`);
-      this.hearingSince = Date.now();
+      if (this.problem !== messageOf(error)) this.warn(`cannot look for dead agents: ${messageOf(error)}`);
+      this.problem = messageOf(error);
     }
   }
 

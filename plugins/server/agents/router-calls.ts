@@ -143,9 +143,10 @@ export const routerCalls: Calls = {
 };
 
 export const meteringCalls: Calls = {
-  get_sync_data_metering: reads({ host }, async (context, args) => {
+  /** Without a host, of all routers. */
+  get_sync_data_metering: reads({ host: host.optional() }, async (context, args) => {
     const { db } = context;
-    const hosted = await routersOf(db, await agentOn(db, args.host));
+    const hosted = await (args.host ? routersOf(db, await agentOn(db, args.host)) : db.all("routers"));
     const labels = await db.all(
       "metering_labels",
       anyOf([is("shared", true), db.among("project_id", unique(hosted.map((router) => router.project_id)))]),

@@ -1,5 +1,6 @@
 import { Flags } from "@oclif/core";
 import {
+  type Assignment,
   type Config,
   type ConfigInput,
   Log,
@@ -25,6 +26,12 @@ function tenantTypesFor(config: Config, node: Node): string | undefined {
   if (config.isSet(serverOpt.tenantTypes) || config.isSet(messagingOpt.transportUrl)) return undefined;
   return node.option(opt.tunnelTypes)[0] ?? "local";
 }
+
+/** A policy that the API has accepted must not be ignored by the same process's own agents. */
+const extensionsFor = (config: Config, node: Node): Assignment[] =>
+  config.get(serverOpt.servicePlugins).includes("qos") && !node.config.isSet(opt.extensions)
+    ? [{ key: opt.extensions.key, value: "qos", where: () => "--with-agents" }]
+    : [];
 
 const withAgents = <F>(flag: F): F => ({ ...flag, dependsOn: ["with-agents"] });
 
@@ -78,9 +85,10 @@ export class Serve extends ServerCommand {
 
     let config = withDefaults(undefined);
     const agents = flags["with-agents"] ? agentNamesOf("--agents", flags.agents ?? AGENT_NAMES) : undefined;
-    const tenantTypes =
-      agents && (await this.engine.inspect({ config: nodeInput }, true, (node) => tenantTypesFor(config, node)));
+    const node = agents && (await this.engine.inspect({ config: nodeInput }, true, (found) => found));
+    const tenantTypes = node && tenantTypesFor(config, node);
     if (tenantTypes) config = withDefaults(tenantTypes);
+    if (node) nodeInput.flags = [...extensionsFor(config, node), ...(nodeInput.flags ?? [])];
     await runServer({
       ...setup,
       config,

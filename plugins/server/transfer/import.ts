@@ -243,8 +243,11 @@ export async function importCloud(
     if (present) await securityGroups.remove(context, present);
     return db.insert("security_groups", { ...base, ...pick(group, "name", "stateful") });
   });
-  await importer.add("security_group_rules", async (rule) =>
+  await importer.add("security_group_rules", async (rule, written) =>
     importer.request(securityGroupRules, rule, {
+      // The API keeps these as they were spelled, and clients compare them with what they once sent.
+      protocol: rule.protocol && (written.protocol ?? rule.protocol),
+      remote_ip_prefix: rule.remote_ip_prefix && (written.remote_ip_prefix ?? rule.remote_ip_prefix),
       project_id: rule.project_id ?? (await db.get("security_groups", rule.security_group_id)).project_id,
     }),
   );

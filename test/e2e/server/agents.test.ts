@@ -3,9 +3,10 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Log, layerConfig, Problems } from "nucleon";
-import { afterEach, expect, test } from "vitest";
+import { afterEach, expect, test, vi } from "vitest";
 import { MemoryTransport, Topic } from "../../../plugins/rpc/index.ts";
 import { Dispatcher } from "../../../plugins/server/agents/dispatcher.ts";
+import { Vigil } from "../../../plugins/server/agents/vigil.ts";
 import { SYSTEM } from "../../../plugins/server/api/context.ts";
 import { listen } from "../../../plugins/server/listener.ts";
 import { openService } from "../../../plugins/server/open.ts";
@@ -28,7 +29,10 @@ class Ear extends MemoryTransport {
 }
 
 let undo: AsyncDisposableStack;
-afterEach(() => undo.disposeAsync());
+afterEach(() => {
+  vi.useRealTimers();
+  return undo.disposeAsync();
+});
 
 onEachDatabase((connection) => {
   async function start(options: object = {}) {
@@ -44,6 +48,7 @@ onEachDatabase((connection) => {
     const outbox = () => service.database.read(({ query }) => query.selectFrom("outbox").selectAll().execute());
     return {
       admin,
+      service,
       ear,
       outbox,
       call: (method: string, args: object, topic: string = Topic.CORE) => ear.call({ topic }, method, args),
@@ -158,6 +163,49 @@ onEachDatabase((connection) => {
     });
     expect(await call("get_active_networks_info", { host: "n1" })).toEqual([]);
     expect(await call("sync_routers", { host: "n1", router_ids: [router.id] }, Topic.L3)).toEqual([]);
+  });
+
+  test("an outage that silences every agent moves nothing, and one agent's silence does", async () => {
+    vi.useFakeTimers({ toFake: ["Date", "setInterval", "clearInterval"] });
+    const { admin, service, report, hostsOf } = await start();
+    const vigil = new Vigil(service);
+    await report(l3State("n1"));
+    const { id } = await admin.create("routers", {});
+    /** Each turn is 15 s, and ends with a report from its host. */
+    const carrierAfter = async (...turns: (string | undefined)[]) => {
+      for (const host of turns) {
+        vi.setSystemTime(Date.now() + 15_000);
+        await vigil.look();
+        if (host) await report(l3State(host));
+        await vigil.look();
+      }
+      return (await hostsOf(`routers/${id}/l3-agents`)).join();
+    };
+    expect(await carrierAfter("n1", "n2", "n1", "n2", "n1", "n2")).toBe("n1");
+    for (const length of [3, 4, 20]) expect(await carrierAfter(...Array(length), "n2", "n1", "n2")).toBe("n1");
+    expect(await carrierAfter("n2", "n2", "n2", "n2", "n2")).toBe("n2");
+  });
+
+  test("the metering and metadata agents find their routers' labels and ports", async () => {
+    const { admin, report, call } = await start();
+    await report(l3State("n1"));
+    const router = await admin.create("routers", { project_id: "a" });
+    await admin.create("routers", { project_id: "b" });
+    const label = await admin.create("metering/metering-labels", { project_id: "a" });
+    const metered = [{ id: router.id, _metering_labels: [{ id: label.id }] }];
+    for (const [args, answer] of [
+      [{}, metered],
+      [{ host: "n1" }, metered],
+      [{ host: "n2" }, []],
+    ])
+      expect(await call("get_sync_data_metering", args, Topic.METERING)).toMatchObject(answer);
+
+    const twins = [];
+    for (const { network_id } of [await admin.network("10.0.0.0/24"), await admin.network("10.0.0.0/24")])
+      twins.push(await admin.create("ports", { network_id, fixed_ips: [{ ip_address: "10.0.0.9" }] }));
+    const [{ id, network_id, mac_address }] = twins;
+    for (const filter of [{ fixed_ips: { ip_address: ["10.0.0.9"] } }, { mac_address: [mac_address] }])
+      expect(await call("get_ports", { filters: { network_id: [network_id], ...filter } })).toMatchObject([{ id }]);
   });
 
   test("with failover off, only an admin moves work", async () => {

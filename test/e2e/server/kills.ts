@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as fc from "fast-check";
 import { expect } from "vitest";
+import { unnoticed } from "../faults/bystanders.ts";
 import { type Lab, waitFor } from "../support/lab.ts";
 import { LONG, SEED } from "../support/seed.ts";
 import { allActive, expectPackets } from "./example.ts";
@@ -46,18 +47,9 @@ const unlessCutOff = (work: Promise<unknown>) =>
     (error) => (error.code ? undefined : error),
   );
 
-/** Kills the example cloud's server while it makes things, while it removes them, and while it starts. */
-export async function expectToOutlastKills(lab: Lab, server: LabServer, ...flags: string[]): Promise<void> {
-  const snapshots = () => Promise.all(lab.nodes.map((node) => node.snapshot()));
-  const before = await snapshots();
-  const ping = await lab.on("web1").startPing("10.0.2.10");
-  const stream = await lab.on("outside").stream("203.0.113.20", 80);
-  const killAfter = async (ms: number) => {
-    await sleep(ms);
-    await server.stop("SIGKILL");
-    expect(await stream.echoes()).toBe(true);
-  };
-
+/** Kills the server while it makes things, while it starts, and while it removes them. */
+async function killRepeatedly(server: LabServer, flags: string[]): Promise<void> {
+  const killAfter = (ms: number) => sleep(ms).then(() => server.stop("SIGKILL"));
   for (const { afterMs, atStartMs } of fc.sample(fc.noBias(round), { seed: SEED, numRuns: LONG ? 30 : 2 })) {
     const made: string[] = [];
     const making = unlessCutOff(churn(server.admin, made));
@@ -80,10 +72,15 @@ export async function expectToOutlastKills(lab: Lab, server: LabServer, ...flags
     await server.start(...flags);
     await clear(server.admin);
   }
+}
 
-  await expect.poll(snapshots, { timeout: 90_000, interval: 500 }).toEqual(before);
-  expect((await ping.stop()).lost).toBe(0);
-  expect(await stream.echoes()).toBe(true);
-  await stream.close();
+/** The lab has the example cloud at work. */
+export async function expectToOutlastKills(lab: Lab, server: LabServer, ...flags: string[]): Promise<void> {
+  const snapshots = () => Promise.all(lab.nodes.map((node) => node.snapshot()));
+  const before = await snapshots();
+  await unnoticed(lab, async () => {
+    await killRepeatedly(server, flags);
+    await expect.poll(snapshots, { timeout: 90_000, interval: 500 }).toEqual(before);
+  });
   await expectPackets(lab);
 }

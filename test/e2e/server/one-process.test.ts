@@ -30,10 +30,15 @@ test("the openstack client builds the example cloud, and its packets flow", { ti
   await expectPackets(lab);
   const listed = await client(
     "network agent list -f value -c Alive",
-    "availability zone list --network -f value -c 'Zone Name'",
-    "floating ip list --router edge -f value -c 'Fixed IP Address'",
+    "availability zone list --network -f value",
+    "floating ip list --router edge -f value",
   );
-  expect(listed.trim().split("\n")).toEqual([...Array(5).fill("True"), "nova", "nova", "10.0.1.11"]);
+  expect(listed.trim().split("\n")).toEqual([
+    ...Array(5).fill("True"),
+    "nova available",
+    "nova available",
+    expect.stringContaining("203.0.113.20 10.0.1.11"),
+  ]);
 });
 
 test("changes to rules, address groups and ports reach the switch", async () => {
@@ -59,6 +64,26 @@ test("changes to rules, address groups and ports reach the switch", async () => 
   await admin.update("ports", port.id, { admin_state_up: true });
   await allActive(server);
   expect(await web1.ping("10.0.2.10")).toBe(true);
+});
+
+test("a metering label counts, and a QoS policy marks", async () => {
+  const { admin } = server;
+  const { id: metering_label_id } = await admin.create("metering/metering-labels", { name: "out" });
+  const counted = { metering_label_id, direction: "egress", destination_ip_prefix: "203.0.113.0/24" };
+  await admin.create("metering/metering-label-rules", counted);
+  const [port] = await admin.list("ports?name=web1");
+  const { id: qos_policy_id } = await admin.create("qos/policies", {});
+  await admin.update("ports", port.id, { qos_policy_id });
+  await admin.create(`qos/policies/${qos_policy_id}/dscp_marking_rules`, { dscp_mark: 26 });
+
+  const capture = lab.on("outside").spawn(["tcpdump", "-ni", "eth0", "-c1", "icmp and ip[1] >> 2 = 26"]);
+  await waitFor(async () => {
+    await lab.on("web1").ping("203.0.113.1");
+    return !capture.running && (await server.host.nucleon("meter show")).metering_labels[0].packets > 0;
+  });
+  expect(capture.stdout).toContain("203.0.113.10 > 203.0.113.1");
+  await admin.api("DELETE", `metering/metering-labels/${metering_label_id}`);
+  await waitFor(async () => !JSON.stringify(await server.host.snapshot()).includes("neutron-meter-l-"));
 });
 
 test(`kill -9 at random points loses no packet and leaks nothing (seed ${SEED})`, { timeout: 3_600_000 }, () =>

@@ -69,7 +69,7 @@ test("networks and routers move off a node that has died, and keep their address
   const before = await addresses();
   await listen("n2", "ovs,dhcp,l3");
   await server.stop();
-  await server.start(...set({ agent_down_time: 4 }));
+  await server.start(...set({ agent_down_time: 6 }));
   expect(await namespacesOf("n2")).toEqual([]);
 
   await lab.on("n1").reboot();
@@ -87,7 +87,7 @@ test("networks and routers move off a node that has died, and keep their address
 
 test("a router becomes distributed, and follows its guests", async () => {
   const distributed = (agent_mode: string) => ({ agent_mode, "agent.enable_distributed_routing": true });
-  await listen("n1", "ovs,dhcp,l3", distributed("dvr"));
+  await listen("n1", "ovs,dhcp,l3,metering", distributed("dvr"));
   await listen("n2", "ovs,dhcp,l3", distributed("dvr_snat"));
   const [{ id }] = await server.admin.list("routers");
   for (const fields of [{ admin_state_up: false }, { distributed: true }, { admin_state_up: true }])

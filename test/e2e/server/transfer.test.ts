@@ -1,0 +1,126 @@
+import { Database } from "bun:sqlite";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { SQL } from "bun";
+import { expect, test } from "vitest";
+import { parse, stringify } from "yaml";
+import { describeNode } from "../../unit/support/cloud.ts";
+import { EXAMPLE, exampleCloud, ROOT } from "../support/lab.ts";
+import { agents } from "./agent-steps.ts";
+import { converse } from "./conversation.ts";
+import { SAME_OPTIONS } from "./peer.ts";
+import { onEachDatabase } from "./postgres.ts";
+import { LocalServer, set } from "./server.ts";
+import { STEPS } from "./steps.ts";
+
+const FIXTURES = join(ROOT, "test/fixtures/server");
+
+/** A cloud file keeps no QoS rule's id, and importing one sets addresses aside for DHCP servers that are yet to come. */
+function comparable(path: string) {
+  const cloud = parse(readFileSync(path, "utf8"));
+  for (const policy of cloud.qos_policies ?? [])
+    policy.rules = policy.rules?.map(({ id, ...rule }) => JSON.stringify(rule)).sort();
+  return { ...cloud, ports: cloud.ports.filter((port) => port.device_owner !== "network:dhcp") };
+}
+
+async function exported(server: LocalServer): Promise<string> {
+  const file = join(server.dir, "exported.yaml");
+  expect(await server.command("export", file)).toEqual({ file, status: 0 });
+  return file;
+}
+
+onEachDatabase((connection) => {
+  const fresh = async (options: object = {}) =>
+    new LocalServer(...set({ "database.connection": await connection(), ...options }));
+
+  async function expectToSurviveTransfer(from: LocalServer, options: object = {}): Promise<void> {
+    await using to = await fresh(options);
+    const file = await exported(from);
+    expect(await to.command("import", file)).toMatchObject({ status: 0 });
+    expect(comparable(await exported(to))).toEqual(comparable(file));
+  }
+
+  test("import gives resources the ids, MACs and addresses that apply gives them", async () => {
+    await using server = await (await fresh()).start();
+    const planned = await server.command("import", EXAMPLE, "--check");
+    expect(await server.admin.list("networks")).toEqual([]);
+    expect(await server.command("import", EXAMPLE)).toEqual(planned);
+    expect(planned.changes).toContainEqual({ action: "create", kind: "network", id: "web" });
+    const outline = (ports) => ports.map((port) => [port.id, port.mac_address, port.fixed_ips[0].ip_address]).sort();
+    const served = (await server.admin.list("ports")).filter((port) => port.device_owner !== "network:floatingip");
+    expect(outline(served)).toEqual(outline(describeNode(exampleCloud()).model.cloud.ports));
+  });
+
+  test("an import that fails says where, and leaves nothing", async () => {
+    await using server = await (await fresh()).start();
+    const cloud = exampleCloud();
+    cloud.ports[2].allowed_address_pairs = Array.from({ length: 11 }, (_, n) => ({ ip_address: `10.0.2.${n + 30}` }));
+    const file = join(server.dir, "bad.yaml");
+    writeFileSync(file, stringify(cloud));
+    expect(await server.command("import", file)).toMatchObject({
+      status: 2,
+      error: { message: expect.stringMatching(/bad\.yaml:\d+.*ports\[2\].*address pairs/) },
+    });
+    expect(await server.admin.list("networks")).toEqual([]);
+    await server.command("import", EXAMPLE);
+    expect((await server.command("import", EXAMPLE)).error.message).toContain("already has network");
+  });
+
+  test("a file with every kind of resource survives export and import", async () => {
+    await using server = await fresh();
+    expect(await server.command("import", join(FIXTURES, "cloud.yaml"))).toMatchObject({ status: 0 });
+    await expectToSurviveTransfer(server);
+  });
+
+  test("so does all that the differential test's requests leave behind", async () => {
+    await using server = await (await fresh(SAME_OPTIONS)).start();
+    const steps = STEPS.filter((step) => !agents.includes(step) && !step.member);
+    await converse(steps, ({ method, path, body }) => server.admin.request(method, path, body));
+    await expectToSurviveTransfer(server, SAME_OPTIONS);
+  });
+
+  // The dumps stand for what the first release stored, and never change.
+  test("a database of layout 1 opens with all that is in it, and one of a later layout is refused", async () => {
+    const url = await connection();
+    await using server = new LocalServer(...set({ "database.connection": url }));
+    const execute = async (text: string) => {
+      if (!url) {
+        using file = new Database(join(server.dir, "server.sqlite"));
+        return void file.run(text);
+      }
+      const [, database, folder] = /\/(\w+)\?host=(.*)/.exec(url);
+      await using sql = new SQL({
+        adapter: "postgres",
+        username: "nucleon",
+        database,
+        path: `${folder}/.s.PGSQL.5432`,
+      });
+      await sql.unsafe(text);
+    };
+    await execute(readFileSync(join(FIXTURES, `layout-1.${url ? "postgres" : "sqlite"}.sql`), "utf8"));
+    expect(comparable(await exported(server))).toMatchObject(comparable(join(FIXTURES, "layout-1.yaml")));
+
+    server.token = "the token of layout 1";
+    const { admin } = await server.start();
+    const [{ network_id }] = await admin.list("ports?name=web1");
+    const taken = { port: { network_id, fixed_ips: [{ ip_address: "10.0.1.10" }] } };
+    expect(await admin.verdict("POST", "ports", taken)).toBe("409 IpAddressAlreadyAllocated");
+    expect(await admin.verdict("POST", "ports", { port: { network_id } })).toBe("201");
+    await server.stop();
+
+    await execute("insert into layouts select max(version) + 1 from layouts");
+    expect((await server.command("export")).error).toMatchObject({ code: "state-unusable", hint: "Upgrade nucleon." });
+  });
+});
+
+test("a command that only looks makes no database, and a damaged one is left as it is", async () => {
+  await using server = new LocalServer();
+  const file = join(server.dir, "server.sqlite");
+  expect(await server.command("export")).toMatchObject({ status: 2, error: { code: "not-found" } });
+  expect(await server.command("import", EXAMPLE, "--check")).toMatchObject({ changed: true });
+  expect(existsSync(file)).toBe(false);
+  const damaged = "not a database\n".repeat(100);
+  writeFileSync(file, damaged);
+  expect(await server.command("--listen", "0")).toMatchObject({ status: 1, error: { code: "state-unusable" } });
+  expect(readFileSync(file, "utf8")).toBe(damaged);
+});
