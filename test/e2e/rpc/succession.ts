@@ -154,7 +154,7 @@ export function distributedTests(site: () => Site): void {
     await site().pythonSynced("dhcp", "l3");
     await n1.nucleon("rpc release");
     expect((await stop()).open).toEqual([true, true, true]);
-    expect(await n1.sh("ls /var/lib/nucleon/*.json; ovsdb-client dump | grep nucleon; true")).toBe("");
+    expect(await n1.sh(`find /var/lib/nucleon -name "*.json"; ovsdb-client dump | grep nucleon || true`)).toBe("");
     expect(await n1.run("pgrep -ax haproxy")).toMatch(/^.*ns-metadata-proxy.*$/);
     expect(await n1.nucleon("rpc release")).toMatchObject({ changed: false });
     await site().check();
