@@ -9,7 +9,12 @@ export const asDomain = as.matching(/^([a-z0-9_]([a-z0-9_-]{0,62})\.?)*$/i, "a D
 
 /** The options that the core or several features read. A feature declares the rest itself. */
 export const opt = {
-  host: option("DEFAULT.host", as.optional(as.text), "", "This node's name; by default the machine's host name."),
+  host: option(
+    "DEFAULT.host",
+    as.optional(as.matching(/^[^\s\p{Cc}]{1,255}$/u, "a host name")),
+    "",
+    "This node's name; by default the machine's host name.",
+  ),
   statePath: option(
     "DEFAULT.state_path",
     as.optional(as.path),
@@ -54,7 +59,7 @@ export const opt = {
   }),
   datapathType: option(
     "ovs.datapath_type",
-    as.optional(as.matching(/^[\w-]+$/, "a datapath type, such as system or netdev")),
+    as.optional((text) => as.matching(/^[\w-]+$/, "a datapath type, such as system or netdev")(text.toLowerCase())),
     "",
     "The bridges' datapath; by default that of an existing br-int, or else system.",
   ),

@@ -83,7 +83,9 @@ export const as = {
       /^[-+]?\d+$/.test(text) && Number(text) >= min && Number(text) <= max ? Number(text) : undefined,
     ),
   oneOf: <const T extends string>(...choices: T[]): Parser<T> =>
-    expecting(`one of ${choices.join(", ")}`, (text) => choices.find((choice) => choice === text)),
+    expecting(`one of ${choices.join(", ")}`, (text) =>
+      choices.find((choice) => choice.toLowerCase() === text.toLowerCase()),
+    ),
   /** Empty means unset. */
   optional:
     <T>(parse: Parser<T>): Parser<T | undefined> =>

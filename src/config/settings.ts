@@ -81,6 +81,10 @@ class Layers {
       const where = (): string => placeOf(entry);
       this.warnIfUnsupported(entry.section, entry.name, entry.value, where);
       const option = this.known.get(`${entry.section}.${entry.name}`);
+      if (!option && this.known.has(`${entry.section}.${entry.name.toLowerCase()}`))
+        this.problems.warn(`${where()}: is ignored, since an option's name must be in lower case`);
+      if (option && !option.secret && /\s[#;]/.test(entry.value))
+        this.problems.warn(`${where()}: the comment is part of the value; give it a line of its own`);
       const value = option && files.expand(entry);
       if (option && value !== undefined) this.set(option, value, resolve(entry.file), where);
     }

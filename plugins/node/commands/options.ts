@@ -1,5 +1,5 @@
 import { Flags } from "@oclif/core";
-import { NodeCommand, table } from "nucleon";
+import { NodeCommand, printWarning, table } from "nucleon";
 
 export class Options extends NodeCommand {
   static override summary = "List every option with its value here, and what set it.";
@@ -11,7 +11,9 @@ export class Options extends NodeCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.input(Options);
-    await this.stored(({ config }) => {
+    await this.stored(({ config, surroundings }) => {
+      const { warnings } = surroundings.problems;
+      if (!flags.json) for (const warning of warnings) printWarning(warning);
       const options = this.engine.options
         .filter((option) => !flags.changed || config.isSet(option))
         .toSorted((a, b) => (a.key < b.key ? -1 : 1))
@@ -21,7 +23,7 @@ export class Options extends NodeCommand {
           const origin = settings.map((setting) => setting.origin).join(", ") || "default";
           return { name: key, value: settings.length > 0 ? given : fallback, origin, default: fallback, description };
         });
-      this.show({ options }, () =>
+      this.show({ options, warnings }, () =>
         table(
           ["option", "value", "from", "meaning"],
           options.map((one) => [one.name, one.value, one.origin, one.description]),

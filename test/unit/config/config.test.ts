@@ -109,3 +109,20 @@ test("a mangled ini file gives values or problems with a line, and never a crash
     SEEDED,
   );
 });
+
+test("what oslo.config would silently read otherwise than it was meant gets a warning", () => {
+  const { config, warnings } = layered({
+    iniFiles: [
+      ini(
+        "typed.ini",
+        "[DEFAULT]\nstate_path = /srv # fast disk\n[ovs]\nLOCAL_IP = 192.0.2.1\ndatapath_type = NetDev\n",
+      ),
+    ],
+  });
+  expect([config.get(opt.statePath), config.get(opt.localIp), config.get(opt.datapathType)]).toEqual([
+    "/srv # fast disk",
+    undefined,
+    "netdev",
+  ]);
+  expect(warnings).toEqual([expect.stringMatching(/:2 .*comment is part/), expect.stringMatching(/:4 .*lower case/)]);
+});
