@@ -6,6 +6,9 @@ import { serverOpt } from "./options.ts";
 import { pluginsOf } from "./resources/plugins.ts";
 import type { Service } from "./service.ts";
 
+/** Left to itself, the runtime lets the garbage of a steady stream of requests grow to the size of all the rest. */
+const COLLECT_EVERY = 40;
+
 export interface Tls {
   cert: string;
   key: string;
@@ -46,12 +49,17 @@ export function urlOf(config: Config, isTls: boolean, port = config.get(serverOp
 export function listen(service: Service, tls: Tls | undefined, log: Log): Listener {
   const { config } = service;
   const [host, port] = [config.get(serverOpt.bindHost), config.get(serverOpt.bindPort)];
+  const app = createApp(service, pluginsOf(config), (message) => log.warn(message));
+  let requests = 0;
   try {
     const server = Bun.serve({
       hostname: host,
       port,
       tls,
-      fetch: createApp(service, pluginsOf(config), (message) => log.warn(message)).fetch,
+      fetch(request) {
+        if (++requests % COLLECT_EVERY === 0) Bun.gc(false);
+        return app.fetch(request);
+      },
       development: false,
       reusePort: config.get(serverOpt.workers) > 1,
       idleTimeout: 120,
