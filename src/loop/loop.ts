@@ -31,6 +31,8 @@ export interface WorkSource {
 }
 
 const TICK_MS = 1000;
+/** The runtime would keep what a burst of passes needed for as long as nothing else happens. */
+const TIDY_TICKS = 12;
 const CANARY_TICKS = 10;
 const DISK_TICKS = 3;
 const RETRY_MS = { first: 50, longest: 30_000 };
@@ -47,6 +49,7 @@ export class Loop {
   private held: Work | undefined;
   private alarm = Promise.withResolvers<void>();
   private starting = true;
+  private idleTicks = 0;
   private rereadsConfig = true;
   private switchMayDiffer = false;
   private retry: { timer?: Timer; ms: number } = { ms: 0 };
@@ -127,6 +130,10 @@ export class Loop {
   /** What no event announces. */
   private async tick(count: number): Promise<void> {
     notifySystemd("WATCHDOG=1");
+    if (++this.idleTicks === TIDY_TICKS) {
+      Bun.gc(true);
+      Bun.shrink();
+    }
     const { last, switchWatch } = this;
     if (!last || this.health.problems.has("host")) return;
     if (this.held && count % DISK_TICKS === 0) this.wake("retry");
@@ -158,6 +165,7 @@ export class Loop {
     [this.reasons, this.reach] = [new Set(), {}];
     const began = performance.now();
     health.passes++;
+    this.idleTicks = 0;
     try {
       const outcome = await this.converge(source, reach);
       health.lastSeconds = (performance.now() - began) / 1000;

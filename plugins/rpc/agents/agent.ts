@@ -1,4 +1,4 @@
-import { type Config, isRecord, messageOf, type Outcome } from "nucleon";
+import { type Config, Desired, isRecord, messageOf, type Outcome } from "nucleon";
 import * as z from "zod";
 import { parsed } from "../messaging/envelope.ts";
 import type { MessagingLog } from "../messaging/rabbit.ts";
@@ -27,8 +27,17 @@ export interface AgentState {
   resource_versions?: Record<string, string>;
 }
 
+/** The part of a pass's outcome that agents judge by. It is kept until the next pass, and the whole is large. */
+export type Achievement = Pick<Outcome, "node" | "failures" | "desired">;
+
+export const achievementOf = ({ node, failures, desired }: Outcome): Achievement => ({
+  node,
+  failures,
+  desired: new Desired([...desired.all("switch-port"), ...(failures.length > 0 ? desired.all("link") : [])]),
+});
+
 /** Tells the server what a pass achieved. */
-export type Afterwards = (outcome: Outcome) => void;
+export type Afterwards = (outcome: Achievement) => void;
 
 /** One of Neutron's agents. It keeps what the server says; the engine does the rest. */
 export interface Agent {
@@ -132,5 +141,5 @@ export const broadcast = (host: string, subject: string, methods: Endpoint["meth
   methods,
 });
 
-export const hasFailed = ({ failures }: Outcome, suffix: string): boolean =>
+export const hasFailed = ({ failures }: Achievement, suffix: string): boolean =>
   failures.some(({ netns }) => netns.endsWith(suffix));

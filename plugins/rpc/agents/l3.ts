@@ -1,4 +1,4 @@
-import { type AgentMode, field as f, type Outcome, opt, same, unique } from "nucleon";
+import { type AgentMode, field as f, opt, same, unique } from "nucleon";
 import * as z from "zod";
 import { type Endpoint, isRemote } from "../messaging/transport.ts";
 import { Catalog, inBatches } from "../sync/catalog.ts";
@@ -7,6 +7,7 @@ import type { Lane } from "../sync/lanes.ts";
 import { portSchema } from "../wire/resources.ts";
 import { type KnownRouter, type RouterPort, routerPortSchema, routerSchema } from "../wire/routers.ts";
 import {
+  type Achievement,
   type Afterwards,
   type Agent,
   type AgentState,
@@ -224,7 +225,7 @@ export class L3Agent implements Agent {
   }
 
   /** A report also turns the router's former floating IPs DOWN, so one is due when any has gone. */
-  private noteStatuses({ router, floatingIps }: KnownRouter, outcome: Outcome): void {
+  private noteStatuses({ router, floatingIps }: KnownRouter, outcome: Achievement): void {
     const status = hasFailed(outcome, router.id) ? "ERROR" : "ACTIVE";
     const here = floatingIps.filter(
       ({ fip, withSnat }) =>

@@ -1,10 +1,18 @@
-import { field as f, indexBy, type MeteringLabel, type MeteringLabelRule, type Outcome, opt, same } from "nucleon";
+import { field as f, indexBy, type MeteringLabel, type MeteringLabelRule, opt, same } from "nucleon";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import type { Lane } from "../sync/lanes.ts";
 import { identity, label, listOf, or } from "../wire/resources.ts";
-import { type Afterwards, type Agent, type AgentState, Server, type Surroundings, Topic } from "./agent.ts";
+import {
+  type Achievement,
+  type Afterwards,
+  type Agent,
+  type AgentState,
+  Server,
+  type Surroundings,
+  Topic,
+} from "./agent.ts";
 import type { CloudBuilder } from "./cloud-builder.ts";
 import type { MeterReports } from "./meter-reports.ts";
 import { agentOpt } from "./options.ts";
@@ -117,7 +125,7 @@ export class MeteringAgent implements Agent {
     return (outcome) => this.follow(outcome);
   }
 
-  private follow({ node }: Outcome): void {
+  private follow({ node }: Achievement): void {
     const present = this.around.agents.includes("l3")
       ? node.cloud.routers.map(({ id }) => id)
       : [...node.facts.namespaces.keys()].filter((name) => name.startsWith("qrouter-")).sort();

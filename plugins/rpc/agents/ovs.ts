@@ -1,14 +1,4 @@
-import {
-  DEAD_VLAN,
-  DeviceOwner,
-  field as f,
-  type Node,
-  type Outcome,
-  opt,
-  type Port,
-  type PortState,
-  tenureOf,
-} from "nucleon";
+import { DEAD_VLAN, DeviceOwner, field as f, type Node, opt, type Port, type PortState, tenureOf } from "nucleon";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { inBatches } from "../sync/catalog.ts";
@@ -16,7 +6,16 @@ import { Journal } from "../sync/journal.ts";
 import type { Lane } from "../sync/lanes.ts";
 import { type PulledPort, portObject } from "../wire/objects.ts";
 import { listOf } from "../wire/resources.ts";
-import { type Afterwards, type Agent, type AgentState, broadcast, on, Server, type Surroundings } from "./agent.ts";
+import {
+  type Achievement,
+  type Afterwards,
+  type Agent,
+  type AgentState,
+  broadcast,
+  on,
+  Server,
+  type Surroundings,
+} from "./agent.ts";
 import type { CloudBuilder } from "./cloud-builder.ts";
 import { type Directory, PUSHED } from "./directory.ts";
 import { agentOpt } from "./options.ts";
@@ -201,7 +200,7 @@ export class OvsAgent implements Agent {
     };
   }
 
-  private report({ desired, failures, node }: Outcome, cloud: CloudBuilder, expected: readonly string[]): void {
+  private report({ desired, failures, node }: Achievement, cloud: CloudBuilder, expected: readonly string[]): void {
     const failed = new Set(failures.flatMap(({ netns }) => desired.inside(netns, "link").map(({ name }) => name)));
     const wired = new Map<string, Wiring>();
     const unsure = new Set<string>();

@@ -16,7 +16,7 @@ import * as z from "zod";
 import { firewallDriverOf } from "../../firewall/index.ts";
 import type { MessagingLog } from "../messaging/rabbit.ts";
 import type { Transport } from "../messaging/transport.ts";
-import type { AgentName } from "./agent.ts";
+import { type Achievement, type AgentName, achievementOf } from "./agent.ts";
 import type { SwitchTraits } from "./ovs.ts";
 import { type Snapshot, Team } from "./team.ts";
 
@@ -103,7 +103,7 @@ export class AgentSource implements WorkSource {
   private team: Team | undefined;
   private latest: Snapshot | undefined;
   /** The last pass, unless another is due or under way. */
-  private outcome: Outcome | undefined;
+  private outcome: Achievement | undefined;
   private isStale = true;
   private timer: Timer | undefined;
 
@@ -161,8 +161,8 @@ export class AgentSource implements WorkSource {
   }
 
   settled(outcome: Outcome): void {
-    this.outcome = outcome;
-    this.latest?.afterwards(outcome);
+    this.outcome = achievementOf(outcome);
+    this.latest?.afterwards(this.outcome);
     if (this.isStale) this.changed();
   }
 

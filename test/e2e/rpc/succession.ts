@@ -14,7 +14,8 @@ async function identityOf(site: Site) {
     namespaces: await n1.sh("stat -c '%n %i' /run/netns/*"),
     ports: await n1.sh("ovs-vsctl -f csv --columns=_uuid,name,tag list Port | grep -E 'tap|qr-|qg-|sg-|fg-' | sort"),
     dnsmasq: await n1.run("pgrep -x dnsmasq"),
-    leases: await n1.sh("cat /var/lib/neutron/dhcp/*/leases"),
+    // The guests'. Neutron's agent also writes leases for router ports, which never ask for one.
+    leases: await n1.sh("grep -h ' 10.0...2. ' /var/lib/neutron/dhcp/*/leases"),
   };
 }
 
