@@ -4,8 +4,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import type { Command, Config } from "@oclif/core";
-import { changeFlags, featuresOf, optionsOf, readIfPresent } from "nucleon";
+import { changeFlags, featuresOf, type Option, optionsOf, readIfPresent } from "nucleon";
 import pjson from "../package.json" with { type: "json" };
+import { SERVER_OPTIONS } from "../plugins/server/index.ts";
 import { loadConfig } from "../src/cli/main.ts";
 import { builtInPlugins } from "./plugins.ts";
 
@@ -100,7 +101,8 @@ function commandsPage(config: Config): string {
 }
 
 function optionsPage(config: Config): string {
-  const options = optionsOf(featuresOf(config)).toSorted(byText(({ key }) => key));
+  const byKey = byText(({ key }: Option) => key);
+  const options = optionsOf(featuresOf(config)).toSorted(byKey);
   const sections = Map.groupBy(options, ({ key }) => key.slice(0, key.indexOf(".")));
   return page(
     NOTICE,
@@ -117,6 +119,16 @@ function optionsPage(config: Config): string {
         ]),
       ),
     ]),
+    "## The server",
+    "Only [`nucleon server`](server.md) reads these, from ini files and `--set`. They are not stored.",
+    table(
+      ["Option", "Default", "Meaning"],
+      SERVER_OPTIONS.toSorted(byKey).map(({ key, fallback, description }) => [
+        code(key),
+        fallback && code(fallback),
+        prose(description),
+      ]),
+    ),
   );
 }
 
