@@ -1,4 +1,5 @@
-import { type Benchmark, median, withLab } from "./measure.ts";
+import { BINARY } from "../e2e/support/lab.ts";
+import { type Benchmark, median, timeOn, withLab } from "./measure.ts";
 
 const range = (count: number) => Array.from({ length: count }, (_, index) => index);
 
@@ -32,17 +33,18 @@ export default (async () =>
       `ovs-vsctl ${guests.map((name) => `-- add-port br-int ${name} -- set Interface ${name} external_ids:iface-id=${name}`).join(" ")}`,
     );
     const path = lab.file("large.yaml", largeCloud());
-    let megabytes = 0;
     const ours = await median(3, async () => {
       await n1.nucleon("teardown --yes");
-      const report = lab.file("time", "");
-      await n1.run(["busybox", "time", "-f", "%e %M", "-o", report, "nucleon", "apply", path]);
-      const [seconds, kilobytes] = (await Bun.file(report).text()).split(" ").map(Number);
-      megabytes = Math.max(megabytes, kilobytes / 1024);
-      return seconds * 1000;
+      return timeOn(n1, ["nucleon", "apply", path]);
     });
+    // The kernel reports the largest of a process and its descendants.
+    const again = Bun.spawnSync([BINARY, "lab", "exec", "--lab", lab.name, "n1", "nucleon", "apply", path]);
+    await n1.nucleon("teardown --yes");
+    const first = Bun.spawnSync([BINARY, "lab", "exec", "--lab", lab.name, "n1", "nucleon", "apply", path]);
+    if (!first.success || !again.success) throw new Error(`apply failed: ${first.stderr}${again.stderr}`);
+    const megabytes = Math.max(first.resourceUsage.maxRSS, again.resourceUsage.maxRSS) / 2 ** 20;
     return [
       { work: "A cloud file of 200 hosts and 20,000 ports, 100 of them here", ours, target: { value: 3000 } },
-      { work: "Its peak memory", ours: megabytes, unit: "MB", target: { value: 400 } },
+      { work: "Its peak memory, cold or again", ours: megabytes, unit: "MB", target: { value: 400 } },
     ];
   })) satisfies Benchmark;
