@@ -52,6 +52,7 @@ export class Loop {
   private idleTicks = 0;
   private rereadsConfig = true;
   private switchMayDiffer = false;
+  private comparesNext = false;
   private retry: { timer?: Timer; ms: number } = { ms: 0 };
   private said = new Set<string>();
   private readonly daemons = new DaemonWatch();
@@ -81,6 +82,12 @@ export class Loop {
   reload(): void {
     this.rereadsConfig = true;
     this.wake("reload", { everything: true });
+  }
+
+  /** Traffic waits for the flows, so they go in first, and the namespaces are compared in the pass after that. */
+  private refill(reason: string): void {
+    this.comparesNext = true;
+    this.wake(reason);
   }
 
   /** Runs until the signal. The pass under way ends first, and the data plane stays as it is. */
@@ -144,8 +151,7 @@ export class Loop {
     if (!switchWatch.seesChanges) this.switchMayDiffer = true;
     if (switchWatch.seesRestarts && count % CANARY_TICKS !== 0) return;
     const canaries = await last.host.ovs.dumpFlows(last.bridge, { filter: `table=${CANARY_TABLE}` }).catch(() => []);
-    if (!canaries.some(({ cookie }) => isOurCookie(cookie)))
-      this.wake("the switch lost its flows", { everything: true });
+    if (!canaries.some(({ cookie }) => isOurCookie(cookie))) this.refill("the switch lost its flows");
   }
 
   /** Our own changes come back from the monitor too, and need no pass. */
@@ -162,6 +168,7 @@ export class Loop {
   private async pass(source: WorkSource): Promise<void> {
     const { reach, health } = this;
     const reason = listSome([...this.reasons], 3);
+    const { comparesNext } = this;
     [this.reasons, this.reach] = [new Set(), {}];
     const began = performance.now();
     health.passes++;
@@ -172,6 +179,10 @@ export class Loop {
       this.record(outcome, reason);
       source.settled?.(outcome, this.work);
       this.work = undefined;
+      if (comparesNext && this.reasons.size === 0) {
+        this.comparesNext = false;
+        this.wake("after the switch's restart", { everything: true });
+      }
     } catch (error) {
       if (this.starting && isBadInput(error)) throw error;
       health.failures++;
@@ -288,7 +299,7 @@ export class Loop {
       },
       restarted: () => {
         this.retry.ms = 0;
-        this.wake("the switch restarted", { everything: true });
+        this.refill("the switch restarted");
       },
     });
   }

@@ -1,20 +1,10 @@
 import { renameSync } from "node:fs";
-import type { Background, Lab } from "../e2e/support/lab.ts";
+import type { Background, Lab, Machine } from "../e2e/support/lab.ts";
+import { afterRestart, guestWiredIn, reaction, watching } from "./daemon.ts";
 import { floor, requireDhcpServers, routersCloud } from "./floor.ts";
-import { type Benchmark, median, milliseconds, type Row, timeOn, withLab } from "./measure.ts";
+import { type Benchmark, median, type Row, timeOn, withLab } from "./measure.ts";
 
 const ROUTERS = 200;
-
-/** From the start of `act` until the daemon says that it has converged. */
-const reaction = (daemon: Background, act: () => unknown): Promise<number> => {
-  const passes = () => daemon.stdout.split('"event":"converged"').length;
-  const before = passes();
-  return milliseconds(async () => {
-    await act();
-    while (passes() === before && daemon.running) await Bun.sleep(2);
-    if (!daemon.running) throw new Error(`the daemon ended: ${daemon.stdout}${daemon.stderr}`);
-  });
-};
 
 /** The cloud with spare networks, `added` of which have a router. */
 function cloudWith(added: number) {
@@ -28,26 +18,39 @@ function cloudWith(added: number) {
   return cloud;
 }
 
-async function throughWatch(lab: Lab, path: string): Promise<Row[]> {
+/** What the switch takes to accept a router's two links, their ports and a bundle on each of two bridges. */
+async function bareRouter(node: Machine, run: number): Promise<number> {
+  await Bun.sleep(1000);
+  const [a, b] = [`bare-a${run}`, `bare-b${run}`];
+  const script = [
+    `printf 'link add %s up promisc on type veth peer name in-%s\\n' ${a} ${a} ${b} ${b} | ip -batch -`,
+    `ovs-vsctl add-port br-int ${a} -- add-port br-int ${b}`,
+    ...["br-int", "br-tun"].map(
+      (bridge) => `ovs-ofctl -O OpenFlow13 --bundle add-flow ${bridge} table=200,reg0=${run},actions=drop`,
+    ),
+  ];
+  return timeOn(node, ["sh", "-ec", script.join("\n")]);
+}
+
+async function throughWatch(lab: Lab, path: string, daemon: Background, switchAlone: Row["yardstick"]): Promise<Row[]> {
   const n1 = lab.on("n1");
-  const daemon = n1.spawn(["nucleon", "apply", path, "--watch", "--json"]);
-  await daemon.waitForOutput('"ready"');
-  const rested = (measure: (run: number) => Promise<number>) =>
-    median(5, (run) => Bun.sleep(1000).then(() => measure(run)));
-  const router = await rested((run) => {
+  const router = await median(5, (run) => {
     const draft = lab.file("draft.yaml", cloudWith(run + 1));
     return reaction(daemon, () => renameSync(draft, path));
   });
-  const guest = await rested(async (run) => {
-    await n1.sh(`ip link add vm${run} up type veth peer name in${run}; sleep 1`);
-    return reaction(daemon, () =>
-      n1.run(`ovs-vsctl --no-wait add-port br-int vm${run} -- set Interface vm${run} external_ids:iface-id=vm${run}`),
-    );
-  });
-  await daemon.stop();
   return [
-    { work: "One router added through apply --watch on that node", ours: router, target: { value: 150 } },
-    { work: "A guest wired in by apply --watch on that node", ours: guest },
+    {
+      work: "One router added through apply --watch on that node",
+      ours: router,
+      yardstick: switchAlone,
+      target: { value: 150 },
+    },
+    { work: "A guest wired in by apply --watch on that node", ours: await guestWiredIn(n1, daemon) },
+    {
+      work: "Traffic back after the switch is, on that node",
+      ours: await afterRestart(n1, "router0", "10.0.0.2"),
+      target: { value: 1000 },
+    },
   ];
 }
 
@@ -62,10 +65,7 @@ export default (async () => {
     const added = await median(5, (run) =>
       timeOn(n1, `nucleon l3 router add more${run} --interface spare${5 + run} --gateway public`.split(" ")),
     );
-    const switchAlone = await median(5, async (run) => {
-      await n1.run(`ip link add bare${run} up type veth peer name in-bare${run}`);
-      return timeOn(n1, ["ovs-vsctl", "add-port", "br-int", `bare${run}`]);
-    });
+    const switchAlone = { name: "its ports and flows alone", value: await median(5, (run) => bareRouter(n1, run)) };
     return [
       {
         work: `Cold apply: ${ROUTERS} routers with DHCP, gateway and floating IP`,
@@ -77,10 +77,10 @@ export default (async () => {
       {
         work: "l3 router add on that node",
         ours: added,
-        yardstick: { name: "ovs-vsctl add-port", value: switchAlone },
+        yardstick: switchAlone,
         target: { value: 300 },
       },
-      ...(await throughWatch(lab, path)),
+      ...(await watching(n1, path, (daemon) => throughWatch(lab, path, daemon, switchAlone))),
     ];
   });
 }) satisfies Benchmark;
