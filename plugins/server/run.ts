@@ -2,10 +2,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import {
   type Argv,
   type Config,
+  claimFile,
   contains,
   Exec,
   invalidInput,
   type Log,
+  NucleonError,
   notifySystemd,
   parseIp,
   print,
@@ -90,10 +92,22 @@ function transportOf({ config, log, runAgents }: ServerSetup): Transport | undef
   return runAgents && new MemoryTransport((message) => log.warn(message));
 }
 
+/** A second server would take messages out of the outbox that the first one's agents must hear. */
+function claimDatabase(path: string): () => void {
+  const release = claimFile(`${path}.lock`);
+  if (release) return release;
+  throw new NucleonError(
+    "busy",
+    `another server already uses ${path}`,
+    "Stop it first; `lslocks` shows its process. Several servers need PostgreSQL.",
+  );
+}
+
 export async function runServer(setup: ServerSetup): Promise<void> {
   const { config, stateDir, log, runAgents } = setup;
   const workers = config.get(serverOpt.workers);
-  if (workers > 1 && "sqlite" in databaseOf(config, stateDir))
+  const address = databaseOf(config, stateDir);
+  if (workers > 1 && "sqlite" in address)
     throw invalidInput(
       config.where(serverOpt.workers),
       "several workers need PostgreSQL",
@@ -106,6 +120,7 @@ export async function runServer(setup: ServerSetup): Promise<void> {
 
   const service = await openService(config, stateDir, "create");
   undo.defer(() => service.database.close());
+  if ("sqlite" in address) undo.defer(claimDatabase(address.sqlite));
   const listener = listen(service, tls, log);
   if (transport) {
     const dispatcher = new Dispatcher(service, transport, (message) => log.warn(message));

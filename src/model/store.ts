@@ -38,6 +38,15 @@ export const isModel = (value: unknown): value is Model =>
 const isLedger = (value: unknown): value is Record<string, Record<string, unknown>> =>
   isRecord(value) && Object.values(value).every(isRecord);
 
+/** Holds a lock file until the returned function is called, or the process ends. Undefined if another process holds it. */
+export function claimFile(path: string): (() => void) | undefined {
+  // Opened for reading, one that is there can be locked on a read-only disk too.
+  const fd = openSync(path, constants.O_RDONLY | constants.O_CREAT, 0o600);
+  if (libc().flock(fd, Lock.EXCLUSIVE | Lock.NON_BLOCKING) === 0) return () => closeSync(fd);
+  closeSync(fd);
+  return undefined;
+}
+
 /** The state folder: versioned files, each replaced whole, under one lock. */
 export class Store {
   readonly dir: string;
@@ -107,13 +116,11 @@ export class Store {
 
   /** Two daemons on one node would undo each other's work. Returns the way to give the claim up. */
   claimDaemon(): () => void {
-    const fd = this.guarded(() => {
+    const release = this.guarded(() => {
       mkdirSync(this.dir, { recursive: true, mode: 0o700 });
-      // Opened for reading, one that is there can be locked on a read-only disk too.
-      return openSync(join(this.dir, "daemon.lock"), constants.O_RDONLY | constants.O_CREAT, 0o600);
+      return claimFile(join(this.dir, "daemon.lock"));
     });
-    if (libc().flock(fd, Lock.EXCLUSIVE | Lock.NON_BLOCKING) === 0) return () => closeSync(fd);
-    closeSync(fd);
+    if (release) return release;
     throw new NucleonError(
       "busy",
       `another nucleon daemon already looks after ${this.dir}`,

@@ -224,6 +224,10 @@ describe("starting", () => {
       [set({ "ml2_type_vxlan.vni_ranges": "9:1" }), "invalid-input", "backwards"],
     ] as const)
       expect((await server.command(...flags)).error).toMatchObject({ code, message: expect.stringContaining(cause) });
+    expect((await other.command("--listen", "0")).error).toMatchObject({
+      code: "busy",
+      message: expect.stringContaining("another server"),
+    });
     // A start that failed has not used up the one showing of the token.
     expect((await server.start()).token).not.toBe("");
   });

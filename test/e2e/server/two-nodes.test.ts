@@ -99,3 +99,19 @@ test("a router becomes distributed, and follows its guests", async () => {
   await allActive(server);
   await expectPackets(lab);
 });
+
+test("a second server, which also runs its node's agents, carries on without the first", async () => {
+  await daemons.n1.stop();
+  const second = await LabServer.on(lab, "n1", ...server.shared);
+  second.token = server.token;
+  await second.start("--with-agents");
+  await second.daemon.waitForOutput('"event":"ready"');
+  const [group] = await server.admin.list("security-groups?name=default");
+  await lab.on("web1").listen(82);
+  await server.admin.create("security-group-rules", { security_group_id: group.id, direction: "ingress" });
+  await server.stop("SIGKILL");
+
+  const [[port], [floating]] = [await second.admin.list("ports?name=web1"), await second.admin.list("floatingips")];
+  await second.admin.update("floatingips", floating.id, { port_id: port.id });
+  expect(await lab.on("outside").tcp("203.0.113.20", 82, { seconds: 60 })).toBe("203.0.113.1");
+});
