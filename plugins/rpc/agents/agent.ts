@@ -1,6 +1,7 @@
 import { type Config, Desired, isRecord, messageOf, type Outcome } from "nucleon";
 import * as z from "zod";
 import { parsed } from "../messaging/envelope.ts";
+import type { Patience } from "../messaging/patience.ts";
 import type { MessagingLog } from "../messaging/rabbit.ts";
 import type { Arguments, Endpoint, Handler, Transport } from "../messaging/transport.ts";
 import type { Lanes } from "../sync/lanes.ts";
@@ -59,6 +60,7 @@ export interface Surroundings {
   notifications: Transport;
   log: MessagingLog;
   lanes: Lanes;
+  patience: Patience;
   /** Ask only what changes nothing on the server. */
   checking: boolean;
   /** Asks for a pass. */
@@ -84,7 +86,7 @@ export class Server {
     args: Arguments,
     schema: z.ZodType<T, unknown>,
   ): Promise<T> {
-    const answer = await this.around.transport.call({ topic, version }, method, args);
+    const answer = await this.around.patience.call({ topic, version }, method, args);
     try {
       return parsed(schema, answer);
     } catch (error) {
@@ -93,7 +95,7 @@ export class Server {
   }
 
   async tell(topic: string, version: string, method: string, args: Arguments): Promise<void> {
-    await this.around.transport.call({ topic, version }, method, args);
+    await this.around.patience.call({ topic, version }, method, args);
   }
 
   /** One bad item stays one bad item. */
@@ -123,10 +125,13 @@ export class Server {
 }
 
 /** A handler that sees only arguments of the right shape. */
-export const on =
-  <Shape extends z.ZodRawShape>(shape: Shape, handle: (args: z.output<z.ZodObject<Shape>>) => void): Handler =>
-  (args) =>
-    void handle(parsed(z.object(shape), args));
+export function on<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  handle: (args: z.output<z.ZodObject<Shape>>) => void,
+): Handler {
+  const schema = z.object(shape);
+  return (args) => void handle(parsed(schema, args));
+}
 
 export const onPayload = <Shape extends z.ZodRawShape>(
   shape: Shape,

@@ -1,6 +1,6 @@
 import { type AgentMode, field as f, opt, same, unique } from "nucleon";
 import * as z from "zod";
-import { type Endpoint, isRemote } from "../messaging/transport.ts";
+import { type Endpoint, isRemote, RemoteError } from "../messaging/transport.ts";
 import { Catalog, inBatches } from "../sync/catalog.ts";
 import { Journal } from "../sync/journal.ts";
 import type { Lane } from "../sync/lanes.ts";
@@ -202,8 +202,26 @@ export class L3Agent implements Agent {
         if (checking && isRemote(error, "AgentNotFoundByTypeHost")) return [];
         throw error;
       });
-    for (const ids of inBatches(unique([...hosted, ...this.routers.keys(), ...this.untouched.keys()]), ROUTERS_AT_ONCE))
+    const all = unique([...hosted, ...this.routers.keys(), ...this.untouched.keys()]);
+    const refused = new Map<string, RemoteError>();
+    for (const ids of inBatches(all, ROUTERS_AT_ONCE)) await this.fetchAround(ids, refused);
+    // Then the fault is the server's, and nothing is known.
+    if (refused.size > 0 && refused.size === all.length) throw refused.values().next().value;
+    for (const id of refused.keys())
+      if (!this.routers.has(id)) this.untouched.set(id, "the server fails to describe it");
+    this.around.changed();
+    if (!checking) this.lane.add(refused.keys(), "after live changes");
+  }
+
+  /** A router over which the server stumbles must not keep the others from this node. */
+  private async fetchAround(ids: string[], refused: Map<string, RemoteError>): Promise<void> {
+    try {
       await this.fetch(ids);
+    } catch (error) {
+      if (!(error instanceof RemoteError)) throw error;
+      if (ids.length === 1) refused.set(ids[0] as string, error);
+      else for (const half of inBatches(ids, Math.ceil(ids.length / 2))) await this.fetchAround(half, refused);
+    }
   }
 
   describe(cloud: CloudBuilder): Afterwards {

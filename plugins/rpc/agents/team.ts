@@ -1,6 +1,7 @@
 import { type Cloud, type CloudIndex, type Engine, hostNameOf, type ModelEdit, type Node, opt, same } from "nucleon";
 import { dhcpOptions } from "../../dhcp/index.ts";
 import { type MeteredRouter, meteredRouters } from "../../metering/index.ts";
+import { Patience } from "../messaging/patience.ts";
 import type { MessagingLog } from "../messaging/rabbit.ts";
 import type { Transport } from "../messaging/transport.ts";
 import { type Lane, Lanes } from "../sync/lanes.ts";
@@ -64,6 +65,7 @@ export class Team {
       notifications,
       log,
       lanes,
+      patience: new Patience(transport, config),
       checking,
       changed: () => this.onChange(),
       resync: (name) => this.syncs.add([name]),

@@ -60,6 +60,12 @@ export const messagingOpt = {
   transportUrl: secretUrl("DEFAULT.transport_url", `The message brokers, as ${URL_FORM}.`),
   exchange: option("DEFAULT.control_exchange", as.text, "neutron", "The exchange that carries Neutron's topics."),
   responseTimeout: option("DEFAULT.rpc_response_timeout", as.integer(1, 86400), "60", "Seconds to wait for a reply."),
+  longestTimeout: option(
+    "DEFAULT.rpc_response_max_timeout",
+    as.integer(1, 86400),
+    "600",
+    "Seconds up to which the wait for a method's reply doubles after each timeout.",
+  ),
   notificationUrl: secretUrl(
     "oslo_messaging_notifications.transport_url",
     "Brokers for notifications, if they differ from DEFAULT.transport_url.",

@@ -18,9 +18,9 @@ import {
   type Arguments,
   dispatch,
   type Endpoint,
+  NoReply,
   type Notification,
   nobodyListens,
-  noReply,
   type RpcRequest,
   type Transport,
 } from "./transport.ts";
@@ -162,7 +162,7 @@ export class RabbitTransport implements Transport {
     const body = encodeRequest(requestOf(address, method, args), { id, queue: this.replyQueue });
     return this.within(
       timeoutMs,
-      () => noReply(address, method, timeoutMs),
+      () => new NoReply(address, method, timeoutMs),
       id,
       address,
       (session) => session.send(address, body, { id, timeoutMs }),

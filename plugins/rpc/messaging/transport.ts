@@ -68,12 +68,15 @@ export class RemoteError extends NucleonError {
 export const isRemote = (error: unknown, ...exceptions: string[]): error is RemoteError =>
   error instanceof RemoteError && exceptions.includes(error.exception);
 
-export const noReply = ({ topic }: Address, method: string, timeoutMs: number): NucleonError =>
-  new NucleonError(
-    "peer-failed",
-    `no reply to ${method} on ${topic} within ${timeoutMs / 1000} s`,
-    "Check that the server runs, or raise DEFAULT.rpc_response_timeout.",
-  );
+export class NoReply extends NucleonError {
+  constructor({ topic }: Address, method: string, timeoutMs: number) {
+    super(
+      "peer-failed",
+      `no reply to ${method} on ${topic} within ${timeoutMs / 1000} s`,
+      "Check that the server runs, or raise DEFAULT.rpc_response_timeout.",
+    );
+  }
+}
 
 export const routingKey = ({ topic, host }: Address): string => (host ? `${topic}.${host}` : topic);
 

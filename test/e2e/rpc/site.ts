@@ -49,7 +49,10 @@ export class Site extends TestCloud {
     const tuning = ["heartbeat_timeout_threshold=6", "rabbit_interval_max=1"].map(
       (one) => `oslo_messaging_rabbit.${one}`,
     );
-    const flags = [...tuning, "agent.report_interval=5"].flatMap((setting) => ["--set", setting]);
+    const flags = [...tuning, "agent.report_interval=5", "rpc_response_timeout=20"].flatMap((setting) => [
+      "--set",
+      setting,
+    ]);
     const command = this.listenCommand(this.on(node), agents);
     this.daemon[node] = this.on(node).spawn(["nucleon", ...command, ...flags, "--metrics", "9180", "--json"]);
     return this.daemon[node];

@@ -71,6 +71,15 @@ test.each([
   expect(desired.contentsOf("qrouter-router")).toEqual(first.desired.contentsOf("qrouter-router"));
 });
 
+test("a router over which the server stumbles keeps no other from the node", async () => {
+  const sync_routers = ({ router_ids }) =>
+    router_ids.includes("bad") ? fail() : answers().sync_routers.filter(({ id }) => router_ids.includes(id));
+  const { first, team } = await agentsOf({ ...answers(), get_router_ids: ["gone", "bad", "router"], sync_routers });
+  team.stop();
+  expect(first.cloud.routers.map(({ id }) => id)).toEqual(["router"]);
+  expect(first.warnings).toEqual([expect.stringContaining("router bad is left as it stands")]);
+});
+
 test("a line break in a DHCP option is cut, and a QoS rule that has no effect is named", async () => {
   const QosPolicy = [versioned("QosPolicy", { id: "policy", rules: [versioned("QosMinimumBandwidthRule", {})] })];
   const { send, pass } = await agentsOf({ ...answers(), QosPolicy });
@@ -110,7 +119,7 @@ test("metadata names an instance only when exactly one guest behind the router h
   const { transport, table, first } = await agentsOf();
   const find = (interfaces: object[], ports: object[]) => {
     table.get_ports = ({ filters }) => (filters.device_id ? interfaces : ports);
-    const around = { transport, lanes: new Lanes(() => {}) };
+    const around = { patience: transport, lanes: new Lanes(() => {}) };
     return new MetadataAgent(around as never, first.node).findInstance({ routerId: "router", ip: "10.0.0.10" });
   };
   const [inner, guest] = [portBody("inner", 1), portBody("near", 10)];

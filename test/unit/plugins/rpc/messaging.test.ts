@@ -3,7 +3,8 @@ import { Config } from "nucleon";
 import { expect, test } from "vitest";
 import { decodeReply, decodeRequest, encodeReply, encodeRequest } from "../../../../plugins/rpc/messaging/envelope.ts";
 import { brokerSettings, parseTransportUrl } from "../../../../plugins/rpc/messaging/options.ts";
-import { dispatch, RemoteError } from "../../../../plugins/rpc/messaging/transport.ts";
+import { Patience } from "../../../../plugins/rpc/messaging/patience.ts";
+import { dispatch, NoReply, RemoteError } from "../../../../plugins/rpc/messaging/transport.ts";
 import { mangled, SEEDED } from "../../support/mangle.ts";
 
 const json = fc.jsonValue().map((value) => JSON.parse(JSON.stringify(value)));
@@ -111,4 +112,14 @@ test("an endpoint takes its own major version up to its minor one, and only its 
     ...Array(3).fill("UnsupportedVersion"),
   ]);
   expect(await ask("constructor", "1.0")).toBe("NoSuchMethod");
+});
+
+test("a method that timed out gets twice as long, up to a limit, until it is quick again", async () => {
+  const waits: number[] = [];
+  const call = async (address, method, _, timeoutMs = 60_000) => {
+    if (waits.push(timeoutMs / 1000) < 6) throw new NoReply(address, method, timeoutMs);
+  };
+  const patience = new Patience({ call }, new Config([]));
+  for (let turn = 0; turn < 7; turn++) await patience.call({ topic: "t" }, "sync", {}).catch(() => {});
+  expect(waits).toEqual([60, 120, 240, 480, 600, 600, 60]);
 });

@@ -1,0 +1,32 @@
+import type { Config } from "nucleon";
+import { messagingOpt } from "./options.ts";
+import { type Address, type Arguments, NoReply, type Transport } from "./transport.ts";
+
+/** A large node's sync may take the server longer than the timeout, every time. So a method that timed out gets twice as long. */
+export class Patience {
+  private readonly extendedMs = new Map<string, number>();
+  private readonly usualMs: number;
+  private readonly longestMs: number;
+
+  constructor(
+    private readonly transport: Pick<Transport, "call">,
+    config: Config,
+  ) {
+    this.usualMs = config.get(messagingOpt.responseTimeout) * 1000;
+    this.longestMs = Math.max(config.get(messagingOpt.longestTimeout) * 1000, this.usualMs);
+  }
+
+  async call(address: Address, method: string, args: Arguments): Promise<unknown> {
+    const timeoutMs = this.extendedMs.get(method);
+    const began = performance.now();
+    try {
+      const result = await this.transport.call(address, method, args, timeoutMs);
+      if (performance.now() - began < this.usualMs / 2) this.extendedMs.delete(method);
+      return result;
+    } catch (error) {
+      if (error instanceof NoReply)
+        this.extendedMs.set(method, Math.min((timeoutMs ?? this.usualMs) * 2, this.longestMs));
+      throw error;
+    }
+  }
+}
