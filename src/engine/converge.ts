@@ -156,7 +156,7 @@ export class Convergence {
     signal?.throwIfAborted();
     if (this.hasFailed(step.netns)) return;
     try {
-      await step.run();
+      await step.run((netns) => this.hasFailed(netns));
     } catch (error) {
       if (!tolerant || step.netns === undefined) throw error;
       this.failures.push({ netns: step.netns, error });
@@ -177,11 +177,26 @@ export class Convergence {
       if (!this.hasFailed(netns)) this.applied[netns] = this.fingerprints.get(netns) as string;
   }
 
-  /** Runs the steps, and then reads back what they touched. What did not take is tried once more. */
   async apply(planned: readonly Step[], execution: Execution): Promise<void> {
+    const announcements: Step[] = [];
+    const announce = async (): Promise<void> => {
+      for (const step of announcements) await this.runStep(step, execution);
+    };
+    await this.applyAndVerify(planned, execution, announcements).catch(async (error: unknown) => {
+      // A daemon undoes nothing, so the addresses that did arrive are here to stay.
+      if (execution.tolerant) await announce().catch(() => {});
+      throw error;
+    });
+    await announce();
+  }
+
+  /** Runs the steps, and then reads back what they touched. What did not take is tried once more. */
+  private async applyAndVerify(planned: readonly Step[], execution: Execution, announcements: Step[]): Promise<void> {
     const { host, withSwitch } = this.target;
     let steps = planned;
     for (let attempt = 0; ; attempt++) {
+      announcements.push(...steps.filter(({ phase }) => phase === "announce"));
+      steps = steps.filter(({ phase }) => phase !== "announce");
       const remaining = changesOf(steps);
       if (attempt === 2 && remaining.length > 0) {
         const names = remaining.map(({ action, kind, id }) => `${action} ${kind} ${id}`);

@@ -35,6 +35,8 @@ export const PHASES = {
   notify: "Tell neighbours, end connections",
   "prune inside": "Remove unused links",
   prune: "Remove what is left over",
+  /** After the rest has been read back, which would otherwise wait behind a flood of broadcasts. */
+  announce: "Announce new addresses",
 } as const;
 
 export type Phase = keyof typeof PHASES;
@@ -47,7 +49,8 @@ export interface Step {
   changes: Change[];
   /** Programs that must be installed. */
   needs?: readonly string[];
-  run(): Promise<void>;
+  /** A step that serves many namespaces leaves out those that have failed. */
+  run(failed?: (netns: string) => boolean): Promise<void>;
 }
 
 /** What to compare with the host. The switch and the host's own links always are. */

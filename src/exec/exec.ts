@@ -135,14 +135,14 @@ export class Exec {
   }
 
   /** Starts a process in a session of its own, which outlives this one. Returns its pid. */
-  detach(argv: Argv, options: { netns?: string; logFile?: string } = {}): number | undefined {
+  detach(argv: Argv, options: { netns?: string; logFile?: string; descriptors?: number[] } = {}): number | undefined {
     const [program, ...args] = this.wrap(argv, options);
     const log = openSync(options.logFile ?? "/dev/null", "a", 0o600);
     try {
       return insideNamespace(this.direct ? options.netns : undefined, () => {
         const child = Bun.spawn([locate(program), ...args], {
           argv0: program,
-          stdio: ["ignore", log, log],
+          stdio: ["ignore", log, log, ...(options.descriptors ?? [])],
           env: { ...process.env, PATH: searchPath() },
           cwd: "/",
           detached: true,

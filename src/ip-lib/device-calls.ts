@@ -1,5 +1,4 @@
 import { ptr } from "bun:ffi";
-import { close } from "node:fs";
 import { arpFrame } from "../addresses/arp.ts";
 import { familyOf, ipToBytes } from "../addresses/ip.ts";
 import { checked, libc, openSocket, withSocket } from "../exec/libc.ts";
@@ -32,8 +31,8 @@ export function stopChecksumOffload(device: string): void {
   ethtool(device, Ethtool.SET_TX_CHECKSUM);
 }
 
-/** Neighbours differ in which form they heed, so each round is a request and a reply. */
-export function sendGratuitousArps(addresses: readonly { link: LinkState; ip: string; rounds: number }[]): void {
+/** Neighbours differ in which form they heed, so each round is a request and a reply. Returns the open socket. */
+export function sendGratuitousArps(addresses: readonly { link: LinkState; ip: string; rounds: number }[]): number {
   const fd = openSocket(AF_PACKET, SOCK_RAW, 0);
   for (const { link, ip, rounds } of addresses) {
     const target = Buffer.alloc(20);
@@ -45,8 +44,7 @@ export function sendGratuitousArps(addresses: readonly { link: LinkState; ip: st
       libc().sendto(fd, frame, frame.length, 0, target, target.length);
     }
   }
-  // Closing a packet socket waits some 10 ms for the kernel to settle, so another thread does it.
-  close(fd, () => {});
+  return fd;
 }
 
 export function sendDatagram(device: string, ip: string, port: number, payload: Buffer): void {

@@ -2,7 +2,7 @@ import { type Change, change, type PlanContext, READS_AT_ONCE, type Step } from 
 import { NucleonError } from "../errors.ts";
 import { indexBy, mapLimited } from "../util/collections.ts";
 import type { LinkObject, SysctlObject } from "./objects.ts";
-import { idIn, planContents } from "./plan-contents.ts";
+import { type Announcement, idIn, planContents } from "./plan-contents.ts";
 import {
   creationCommand,
   deletionCommands,
@@ -33,6 +33,7 @@ class KernelPlan {
   private readonly stateOf: StateOf = (netns) => this.states.get(netns) ?? emptyNetState();
   /** Links that are to be made, whether or not something of that name is there. */
   private readonly unsound = new Set<LinkObject>();
+  private readonly announcements = new Map<string, Announcement[]>();
   private readonly places: Place[];
 
   constructor(private readonly context: PlanContext) {
@@ -54,6 +55,12 @@ class KernelPlan {
     this.planLinkCreation();
     await mapLimited(this.places, READS_AT_ONCE, (place) => this.planInside(place));
     this.planPruning();
+    if (this.announcements.size > 0)
+      this.steps.push({
+        phase: "announce",
+        changes: [],
+        run: async (failed) => host.ip.announce(new Map([...this.announcements].filter(([netns]) => !failed?.(netns)))),
+      });
     return this.steps;
   }
 
@@ -221,7 +228,7 @@ class KernelPlan {
     changes: Change[],
     commands: string[],
   ): void {
-    const { host, desired } = this.context;
+    const { desired } = this.context;
     const state = this.stateOf(netns);
     const stale = [...state.links.keys()].filter(
       (name) => OUR_LINKS.test(name) && !links.some((link) => link.name === name),
@@ -241,9 +248,7 @@ class KernelPlan {
     changes.push(...plan.changes);
     commands.push(...plan.commands);
 
-    const { announcements } = plan;
-    if (announcements.length > 0)
-      this.steps.push({ phase: "notify", netns, changes: [], run: async () => host.ip.announce(netns, announcements) });
+    if (plan.announcements.length > 0) this.announcements.set(netns, plan.announcements);
     if (stale.length > 0) {
       this.steps.push({
         phase: "prune inside",

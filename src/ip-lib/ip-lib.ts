@@ -1,10 +1,11 @@
-import { existsSync, readdirSync, statfsSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, readdirSync, statfsSync, writeFileSync } from "node:fs";
 import { errnoOf } from "../errors.ts";
 import { CommandError, type Exec } from "../exec/exec.ts";
 import { insideNamespace, NETNS_DIR } from "../exec/setns.ts";
 import { readIfPresent } from "../util/files.ts";
 import { asFile, lines } from "../util/text.ts";
 import { offloadsChecksums, sendGratuitousArps, stopChecksumOffload } from "./device-calls.ts";
+import type { Announcement } from "./plan-contents.ts";
 import { readByCommand } from "./read-command.ts";
 import { readByNetlink } from "./read-netlink.ts";
 import type { Depth, NetState } from "./state.ts";
@@ -106,20 +107,28 @@ export class IpLib {
   }
 
   /** Tells the neighbours where addresses now live, and does not wait for anything. */
-  announce(netns: string | undefined, addresses: readonly { device: string; ip: string; rounds: number }[]): void {
+  announce(byNamespace: ReadonlyMap<string, readonly Announcement[]>): void {
     if (!this.exec.direct) {
-      for (const { device, ip, rounds } of addresses)
-        this.exec.detach(["arping", "-q", "-U", "-c", String(rounds), "-I", device, ip], { netns });
+      for (const [netns, addresses] of byNamespace)
+        for (const { device, ip, rounds } of addresses)
+          this.exec.detach(["arping", "-q", "-U", "-c", String(rounds), "-I", device, ip], { netns });
       return;
     }
-    insideNamespace(netns, () => {
-      const { links } = readByNetlink("addresses");
-      sendGratuitousArps(
-        addresses.flatMap((address) => {
-          const link = links.get(address.device);
-          return link ? [{ ...address, link }] : [];
-        }),
-      );
-    });
+    const sockets: number[] = [];
+    try {
+      for (const [netns, addresses] of byNamespace)
+        insideNamespace(netns, () => {
+          const { links } = readByNetlink("addresses");
+          const linked = addresses.flatMap((address) => {
+            const link = links.get(address.device);
+            return link ? [{ ...address, link }] : [];
+          });
+          sockets.push(sendGratuitousArps(linked));
+        });
+      // The last to close a packet socket waits some 10 ms for the kernel to settle, so let that be another process.
+      if (sockets.length > 0) this.exec.detach(["sleep", "0.2"], { descriptors: sockets });
+    } finally {
+      for (const fd of sockets) closeSync(fd);
+    }
   }
 }

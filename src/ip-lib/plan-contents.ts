@@ -11,12 +11,18 @@ export interface Contents {
   neighbours: readonly NeighbourObject[];
 }
 
+export interface Announcement {
+  device: string;
+  ip: string;
+  rounds: number;
+}
+
 export interface ContentsPlan {
   changes: Change[];
   /** For `ip -batch`, in order. */
   commands: string[];
   /** Addresses that have arrived, of which the neighbours should hear. */
-  announcements: { device: string; ip: string; rounds: number }[];
+  announcements: Announcement[];
 }
 
 export const idIn = (netns: string | undefined, name: string): string => (netns ? `${netns}/${name}` : name);
