@@ -156,7 +156,8 @@ export function serviceTests(site: () => Site): void {
     await waitFor(() => total("pkts") >= 7);
     await site().daemon.n1.stop();
     await send();
-    await site().start("n1");
+    await site().start("n1", undefined, [`oslo_messaging_notifications.transport_url=${neutron.broker.url}`]);
+    await waitFor(() => site().daemon.n1.stdout.split("connected to the broker").length > 2, "a second connection");
     await waitFor(() => total("pkts") >= 14 && reports().at(-1).pkts === 0);
     expect([total("pkts"), total("bytes")]).toEqual([14, 1400]);
     const { project_id } = await neutron.show("routers", id.router);

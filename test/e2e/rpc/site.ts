@@ -15,6 +15,14 @@ const PATHS = {
   floating: ["outside", FLOATING],
 };
 
+/** A silent broker or server is given up within seconds. */
+const TUNING = [
+  "oslo_messaging_rabbit.heartbeat_timeout_threshold=6",
+  "oslo_messaging_rabbit.rabbit_interval_max=1",
+  "agent.report_interval=5",
+  "rpc_response_timeout=20",
+];
+
 /** What Neutron's agents log once they have gone over the whole node. */
 const SYNCED = {
   openvswitch: "Cleaning stale br-tun flows",
@@ -43,23 +51,17 @@ export class Site extends TestCloud {
     return this.lab.on(name);
   }
 
-  /** Starts `rpc listen`, by default with the agents that it last had there. A silent broker is given up within seconds. */
-  spawn(node: string, agents = this.agents[node]): Background {
+  /** Starts `rpc listen`, by default with the agents that it last had there. */
+  spawn(node: string, agents = this.agents[node], settings: string[] = []): Background {
     this.agents[node] = agents;
-    const tuning = ["heartbeat_timeout_threshold=6", "rabbit_interval_max=1"].map(
-      (one) => `oslo_messaging_rabbit.${one}`,
-    );
-    const flags = [...tuning, "agent.report_interval=5", "rpc_response_timeout=20"].flatMap((setting) => [
-      "--set",
-      setting,
-    ]);
+    const flags = [...TUNING, ...settings].flatMap((setting) => ["--set", setting]);
     const command = this.listenCommand(this.on(node), agents);
     this.daemon[node] = this.on(node).spawn(["nucleon", ...command, ...flags, "--metrics", "9180", "--json"]);
     return this.daemon[node];
   }
 
-  async start(node: string, agents?: string): Promise<Background> {
-    await this.spawn(node, agents).waitForOutput('"event":"ready"', 180);
+  async start(node: string, agents?: string, settings?: string[]): Promise<Background> {
+    await this.spawn(node, agents, settings).waitForOutput('"event":"ready"', 180);
     return this.daemon[node];
   }
 

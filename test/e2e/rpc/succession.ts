@@ -131,12 +131,17 @@ export function distributedTests(site: () => Site): void {
 
   test("giving the switch back keeps connections open, and nucleon routes on Neutron's switch", SLOW, async () => {
     const n1 = site().on("n1");
+    const rules = site().lab.file("rules.yaml", { wrap_name: "own", ipv4: { filter: { INPUT: ["-p sctp -j DROP"] } } });
+    await n1.nucleon(["iptables", "apply", rules]);
     const stop = await site().startTraffic();
     await site().daemon.n1.stop();
     expect((await n1.tryNucleon("rpc release")).error.message).toContain("still forwards by nucleon's flows");
     site().startPython("openvswitch");
     await site().pythonSynced("openvswitch");
     await waitFor(() => n1.nucleon("rpc release"), "the release");
+    // A rule set is the operator's own, and stays nucleon's.
+    expect(await n1.nucleon(["iptables", "remove", rules])).toMatchObject({ changed: true });
+    expect(await n1.run("iptables-save")).not.toContain("own-INPUT");
     expect((await n1.flows("br-int")).filter((flow) => flow.includes("cookie=0x6e7"))).toEqual([]);
     await site().start("n1", "dhcp,l3");
     await site().settled("n1");
