@@ -15,7 +15,13 @@ let server: LabServer;
 
 async function listen(node: string, agents: string, options: object = {}): Promise<void> {
   await daemons[node]?.stop();
-  const all = { transport_url: broker.url, "agent.l2_population": true, "agent.report_interval": 1, ...options };
+  const all = {
+    transport_url: broker.url,
+    "agent.l2_population": true,
+    "agent.report_interval": 1,
+    rpc_response_timeout: 5,
+    ...options,
+  };
   const flags = ["--json", "--agents", agents, ...nodeOptions(lab, node), ...set(all)];
   daemons[node] = lab.on(node).spawn(["nucleon", "rpc", "listen", ...flags]);
   await daemons[node].waitForOutput('"event":"ready"');
@@ -104,7 +110,7 @@ test("a second server, which also runs its node's agents, carries on without the
   await daemons.n1.stop();
   const second = await LabServer.on(lab, "n1", ...server.shared);
   second.token = server.token;
-  await second.start("--with-agents");
+  await second.start("--with-agents", ...set({ rpc_response_timeout: 5 }));
   await second.daemon.waitForOutput('"event":"ready"');
   const [group] = await server.admin.list("security-groups?name=default");
   await lab.on("web1").listen(82);
