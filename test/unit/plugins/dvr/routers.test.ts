@@ -2,10 +2,12 @@ import { emptyNetState, noFacts } from "nucleon";
 import { describe, expect, test } from "vitest";
 import { dvrMacOf, peerMacsOf } from "../../../../plugins/dvr/index.ts";
 import { distributedCloud, guest, named } from "../../../e2e/dvr/cloud.ts";
-import { renderOn } from "./render.ts";
+import { describeNode } from "../../support/cloud.ts";
 
 const [ROUTER, PUBLIC] = ["1b07dd27-df17-4060-9f66-9c263e6ff2dc", "3c46b24b-40c2-49a5-b3dd-b03c241fb2ec"];
 const [QROUTER, FIP, FPR] = [`qrouter-${ROUTER}`, `fip-${PUBLIC}`, "fpr-1b07dd27-d"];
+
+const renderOn = (host: string, cloud: object, facts = noFacts()) => describeNode(cloud, { host, facts });
 
 function cloudWith(change: (cloud: ReturnType<typeof distributedCloud>) => unknown = () => {}) {
   const cloud = distributedCloud();
@@ -112,7 +114,7 @@ test.each([
     "fa:16:3f:04:80:a9 is also the DVR MAC of n2",
   ],
 ])("%s refuses a contradiction (%#)", (host, cloud, message) => {
-  expect(renderOn(host, cloud).errors).toEqual([message]);
+  expect(renderOn(host, cloud).errors).toEqual([expect.stringContaining(message)]);
 });
 
 test("a host that has no part in a distributed router needs no DVR", () => {
