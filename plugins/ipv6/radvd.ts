@@ -31,7 +31,10 @@ export const holds = ({ fixed_ips }: Port, ip: string | null): boolean =>
 /** radvd's limit for one option. */
 const MOST_NAME_SERVERS = 3;
 
-function interfaceBlock(node: Node, port: Port): string[] {
+/** The longest that RFC 4861 allows a default route, in seconds. */
+const LONGEST_LIFETIME = 9000;
+
+function interfaceBlock(node: Node, router: Router, port: Port): string[] {
   const subnets = ipv6SubnetsOf(node, port);
   const modes = subnets.map(modeOf);
   const others = node.portsOn(port.network_id).filter((other) => other !== port);
@@ -40,6 +43,8 @@ function interfaceBlock(node: Node, port: Port): string[] {
     .filter((ip) => ip !== "::")
     .slice(0, MOST_NAME_SERVERS);
   const longest = node.option(ipv6Options.longestPause);
+  // Flows go on routing while the one host that advertises them is away.
+  const lifetime = node.routesByFlows(router) ? LONGEST_LIFETIME : undefined;
   const settings = [
     "AdvSendAdvert on",
     // Its device may be made anew under it.
@@ -47,7 +52,7 @@ function interfaceBlock(node: Node, port: Port): string[] {
     `MinRtrAdvInterval ${node.option(ipv6Options.shortestPause)}`,
     `MaxRtrAdvInterval ${longest}`,
     `AdvLinkMTU ${node.get("networks", port.network_id).mtu}`,
-    isSecondRouter && "AdvDefaultLifetime 0",
+    isSecondRouter ? "AdvDefaultLifetime 0" : lifetime !== undefined && `AdvDefaultLifetime ${lifetime}`,
     modes.includes("dhcpv6-stateful") && "AdvManagedFlag on",
     modes.some((mode) => mode?.startsWith("dhcpv6")) && "AdvOtherConfigFlag on",
     // The device may hold the metadata address too, which is no router's own.
@@ -60,9 +65,9 @@ function interfaceBlock(node: Node, port: Port): string[] {
     ...subnets
       .flatMap(({ host_routes }) => host_routes)
       .filter(({ nexthop }) => holds(port, nexthop))
-      .map(({ destination }) => `route ${destination} { }`),
+      .map(({ destination }) => `route ${destination} { ${lifetime ? `AdvRouteLifetime ${lifetime}; ` : ""}}`),
     // One lost advertisement must not cost a guest its name servers.
-    nameServers.length > 0 && `RDNSS ${nameServers.join(" ")} { AdvRDNSSLifetime ${3 * longest}; }`,
+    nameServers.length > 0 && `RDNSS ${nameServers.join(" ")} { AdvRDNSSLifetime ${lifetime ?? 3 * longest}; }`,
   ].filter((setting) => setting !== false);
   return [`interface ${deviceName("qr-", port.id)} {`, ...settings.map((setting) => `  ${setting};`), "};"];
 }
@@ -73,7 +78,7 @@ export function radvd(node: Node, router: Router): DaemonObject {
   const { statePath } = node.surroundings;
   const folder = folderOf(node, router);
   const user = node.option(ipv6Options.user) ?? "nobody";
-  const content = asFile(ipv6InterfacesOf(node, router).flatMap((port) => interfaceBlock(node, port)));
+  const content = asFile(ipv6InterfacesOf(node, router).flatMap((port) => interfaceBlock(node, router, port)));
   const neutronsFolder = node.option(ipv6Options.neutronsFolder) ?? join(statePath, "ra");
   return {
     kind: "daemon",

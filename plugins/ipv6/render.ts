@@ -12,12 +12,15 @@ import {
 } from "nucleon";
 import { distributedRouters, snatNamespaceName, snatRouters } from "../dvr/index.ts";
 import { centralRouters, gatewayDevice, gatewayPortOf, routerNamespaceName } from "../l3/index.ts";
+import { routersAdvertisedHere } from "../vpc/index.ts";
 import { ipv6Options } from "./options.ts";
 import { holds, ipv6InterfacesOf, ipv6SubnetsOf, radvd } from "./radvd.ts";
 
 /** The routers that run radvd on this node. */
 export const advertisingRouters = (node: Node): Router[] =>
-  [...centralRouters(node), ...distributedRouters(node)].filter((router) => ipv6InterfacesOf(node, router).length > 0);
+  [...centralRouters(node), ...distributedRouters(node), ...routersAdvertisedHere(node)].filter(
+    (router) => ipv6InterfacesOf(node, router).length > 0,
+  );
 
 const Advertisements = { IGNORE: 0, HEED_WHILE_FORWARDING: 2 };
 
@@ -58,7 +61,8 @@ function warnOfLostRoutes(node: Node, subnet: Subnet): void {
 export function* renderIpv6(node: Node): Iterable<HostObject> {
   for (const router of advertisingRouters(node)) {
     yield radvd(node, router);
-    if (router.distributed && gatewayPortOf(node, router)) yield* withoutRedirects(router);
+    if (router.distributed && !node.routesByFlows(router) && gatewayPortOf(node, router))
+      yield* withoutRedirects(router);
   }
   for (const router of centralRouters(node)) yield* upstream(node, router, routerNamespaceName(router));
   for (const router of snatRouters(node)) yield* upstream(node, router, snatNamespaceName(router));

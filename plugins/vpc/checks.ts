@@ -1,8 +1,9 @@
-import { familyOf, labelOf, type Node, type Option, opt, overlaps, type Router, type Subnet } from "nucleon";
+import { labelOf, type Node, type Option, opt, overlaps, type Subnet } from "nucleon";
 import { layoutOf } from "../br/index.ts";
+import { placeOfFloatingIp } from "../dvr/index.ts";
+import { switchedNetworks } from "../net/index.ts";
 import { vendorOf } from "./dvr-macs.ts";
 import { vpcOptions } from "./options.ts";
-import { ipv4SubnetsOf } from "./routers.ts";
 import { ROUTER_BRIDGE } from "./tables.ts";
 import { hasIpv6Underlay } from "./tunnel-ports.ts";
 
@@ -77,22 +78,21 @@ export function checkOptions(node: Node): void {
   else warnOfIdle(node, [singleTunnel, l2GatewayIp], "without enable_vpc_v2");
 }
 
-function refuseIpv6(node: Node, router: Router, attached: readonly Subnet[]): void {
-  const label = labelOf("routers", router);
-  const hint = "Make the router central, or route IPv6 with a central router of its own.";
-  const reason = "with enable_vpc_v2 a distributed router routes IPv4 only";
-  for (const subnet of attached)
-    if (subnet.ip_version === 6)
-      node.refuse(
-        "routers",
-        router,
-        ["interfaces"],
-        `${label} is on the IPv6 ${labelOf("subnets", subnet)}, but ${reason}`,
-        hint,
+/** br-router reaches an external network only through br-int. */
+function checkExternalBridge(node: Node): void {
+  if (!node.option(opt.externalBridge)) return;
+  const switched = new Set(switchedNetworks(node));
+  for (const fip of node.cloud.floatingips) {
+    const router = node.lookup("routers", fip.router_id);
+    const network = node.get("networks", fip.floating_network_id);
+    if (!router || !node.routesByFlows(router) || placeOfFloatingIp(node, fip) !== "here") continue;
+    if (network.admin_state_up && !switched.has(network))
+      node.refuseOption(
+        opt.externalBridge,
+        `with enable_vpc_v2, ${labelOf("floatingips", fip)} cannot leave by external_network_bridge`,
+        `Unset that option, and reach ${labelOf("networks", network)} through bridge_mappings.`,
       );
-  for (const [index, { destination }] of router.routes.entries())
-    if (familyOf(destination) === 6)
-      node.refuse("routers", router, ["routes", index], `${destination} is IPv6, but ${reason}`, hint);
+  }
 }
 
 function warnIfIsolated(node: Node, subnet: Subnet, options: readonly Option<string[]>[]): void {
@@ -107,18 +107,18 @@ function warnIfIsolated(node: Node, subnet: Subnet, options: readonly Option<str
 
 /** What br-router cannot carry. Every node says so, whether or not the router is on it. */
 export function checkRouters(node: Node): void {
-  const { systemCidrs, tenantCidrs, podCidrs } = vpcOptions;
+  checkExternalBridge(node);
+  const { systemCidrs, systemCidrsV6, tenantCidrs, tenantCidrsV6, podCidrs } = vpcOptions;
   const external = new Set<string>();
   for (const router of node.cloud.routers) {
     if (!node.routesByFlows(router)) continue;
     const attached = node
       .interfacesOf(router)
       .flatMap(({ fixed_ips }) => fixed_ips.map(({ subnet_id }) => node.get("subnets", subnet_id)));
-    refuseIpv6(node, router, attached);
-    for (const subnet of attached) warnIfIsolated(node, subnet, [systemCidrs]);
+    for (const subnet of attached) warnIfIsolated(node, subnet, [systemCidrs, systemCidrsV6]);
     if (router.external_gateway_info) external.add(router.external_gateway_info.network_id);
   }
   for (const networkId of external)
-    for (const subnet of ipv4SubnetsOf(node, networkId))
-      warnIfIsolated(node, subnet, [systemCidrs, tenantCidrs, podCidrs]);
+    for (const subnet of node.subnetsOf(networkId))
+      warnIfIsolated(node, subnet, [systemCidrs, systemCidrsV6, tenantCidrs, tenantCidrsV6, podCidrs]);
 }

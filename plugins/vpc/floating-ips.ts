@@ -28,14 +28,14 @@ import {
   setVlan,
 } from "nucleon";
 import { placeOfFloatingIp } from "../dvr/index.ts";
-import { knownNeighbour, learnedNeighbour, learnNeighbour, overhearArp, toNextHop } from "./neighbours.ts";
+import { nextHopIsDestination, toNextHop } from "./hops.ts";
+import { knownNeighbour, learnedNeighbour, learnNeighbour, overhear } from "./neighbours.ts";
 import { type FlowRouter, ipv4Of, type Translation, type Uplink } from "./routers.ts";
 import {
   asNumber,
   FALLBACK_HOP,
   FORGET_IN_PORT,
   NEXT_HOP,
-  NEXT_HOP_IS_DESTINATION,
   RESPONDER_MAC,
   ROUTER_BRIDGE,
   ROUTER_INT,
@@ -147,12 +147,12 @@ function* uplinkFlows(node: Node, { port, network, vlan, subnets }: Uplink): Ite
   ]);
   for (const { cidr } of subnets) {
     yield flow(Table.V2_FG, 2, { protocol: "ip", [NEXT_HOP]: 0, vlan, ipDst: cidr }, [
-      NEXT_HOP_IS_DESTINATION,
+      nextHopIsDestination(4),
       resubmit(Table.V2_ARP),
     ]);
-    yield overhearArp(network, vlan, cidr);
+    yield* overhear(network, vlan, cidr);
     yield flow(Table.LEARN_NEIGHBOUR, 1, { protocol: "ip", vlan, ipSrc: cidr }, [
-      learnNeighbour(network, vlan, "NXM_OF_IP_SRC[]", "NXM_OF_ETH_SRC[]"),
+      learnNeighbour(network, vlan, 4, "NXM_OF_IP_SRC[]", "NXM_OF_ETH_SRC[]"),
     ]);
   }
 

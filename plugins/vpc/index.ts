@@ -4,6 +4,7 @@ import { vpcOptions } from "./options.ts";
 import { renderPipeline } from "./render.ts";
 import { ROUTER_BRIDGE, RouterTable, VpcInt, VpcTun } from "./tables.ts";
 
+export { routersAdvertisedHere } from "./discovery.ts";
 export { floatingIpHolder } from "./floating-ips.ts";
 export { flowRouters, hasOutsiders, routerNumber } from "./routers.ts";
 export { ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable } from "./tables.ts";

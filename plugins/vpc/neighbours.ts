@@ -6,7 +6,9 @@ import {
   contains,
   DECREMENT_TTL,
   DeviceOwner,
+  type Family,
   type Flow,
+  familyOf,
   flow,
   hex,
   isGuestPort,
@@ -24,16 +26,16 @@ import {
   unique,
 } from "nucleon";
 import { dvrMacOf } from "../dvr/index.ts";
-import { hasRoamingAddresses, ipv4Of, ipv4SubnetsOf } from "./routers.ts";
-import { asNumber, NEXT_HOP, NEXT_HOP_FIELD, RouterTable as Table } from "./tables.ts";
+import { ADVERTISEMENT, SOLICITATION } from "./discovery.ts";
+import { FIELDS, toNextHop } from "./hops.ts";
+import { hasRoamingAddresses } from "./routers.ts";
+import { asNumber, NEXT_HOP, RouterTable as Table } from "./tables.ts";
 
 /** In V2_VIP. What was heard beats a guess, and a guess by an address pair adds its prefix length. */
-const Priority = { UNBOUND_PORT: 5, ADDRESS_PAIR: 10, HEARD: 100 } as const;
+const Priority = { UNBOUND_PORT: 5, ADDRESS_PAIR: 10, HEARD: 200 } as const;
 
 /** More addresses than this are not learned on one network, so that no tenant can fill the table. */
 const MOST_LEARNED = 4096;
-
-export const toNextHop = (vlan: number, ip: string): Match => ({ protocol: "ip", vlan, [NEXT_HOP]: asNumber(ip) });
 
 export const knownNeighbour = (vlan: number, ip: string, mac: string, first: readonly Action[] = []): Flow =>
   flow(Table.V2_ARP, 10, toNextHop(vlan, ip), [...first, setEthDst(mac), resubmit(Table.V2_EGRESS)]);
@@ -45,19 +47,35 @@ export const learnedNeighbour = (network: Network, vlan: number, ip: string): st
   `table=${Table.V2_VIP},cookie=${lessonCookie(network, vlan)}/-1,${NEXT_HOP}=${hex(asNumber(ip))}`;
 
 /** Nothing could ask again for what had expired, so an entry stays until the address is heard from elsewhere. */
-export const learnNeighbour = (network: Network, vlan: number, ipField: string, macField: string, limit = 0): Action =>
+export const learnNeighbour = (
+  network: Network,
+  vlan: number,
+  family: Family,
+  ipField: string,
+  macField: string,
+  limit = 0,
+): Action =>
   action(
     `learn(${[
       `table=${Table.V2_VIP},priority=${Priority.HEARD},delete_learned,cookie=${lessonCookie(network, vlan)}`,
       ...(limit > 0 ? [`limit=${limit}`] : []),
-      `NXM_OF_VLAN_TCI[0..11],${NEXT_HOP_FIELD}=${ipField},load:${macField}->NXM_OF_ETH_DST[]`,
+      `NXM_OF_VLAN_TCI[0..11],${FIELDS[family].nextHop.field}=${ipField},load:${macField}->NXM_OF_ETH_DST[]`,
     ].join(",")})`,
   );
 
-export const overhearArp = (network: Network, vlan: number, cidr: string, limit?: number): Flow =>
-  flow(Table.LEARN_NEIGHBOUR, 1, { protocol: "arp", vlan, arpSenderIp: cidr }, [
-    learnNeighbour(network, vlan, "NXM_OF_ARP_SPA[]", "NXM_NX_ARP_SHA[]", limit),
-  ]);
+/** Learns the addresses of a CIDR from ARP, or from neighbour discovery. */
+export function overhear(network: Network, vlan: number, cidr: string, limit?: number): Flow[] {
+  const family = familyOf(cidr);
+  const learn = (match: Match, ipField: string, macField = "NXM_OF_ETH_SRC[]"): Flow =>
+    flow(Table.LEARN_NEIGHBOUR, 1, { vlan, ...match }, [
+      learnNeighbour(network, vlan, family, ipField, macField, limit),
+    ]);
+  if (family === 4) return [learn({ protocol: "arp", arpSenderIp: cidr }, "NXM_OF_ARP_SPA[]", "NXM_NX_ARP_SHA[]")];
+  return [
+    learn({ ...SOLICITATION, ipSrc: cidr }, FIELDS[6].source),
+    learn({ ...ADVERTISEMENT, ndTarget: cidr }, "NXM_NX_ND_TARGET[]"),
+  ];
+}
 
 /** Until a virtual IP has been heard from, each port that may hold it gets a copy. */
 function* addressPairs(node: Node, network: Network, vlan: number): Iterable<Flow> {
@@ -65,19 +83,13 @@ function* addressPairs(node: Node, network: Network, vlan: number): Iterable<Flo
   for (const port of node.portsOn(network.id))
     for (const { ip_address, mac_address = port.mac_address } of port.allowed_address_pairs) {
       // A wider pair is a permission to forward, not a claim to every address.
-      const isInside = ipv4SubnetsOf(node, network.id).some(({ cidr }) => contains(cidr, ip_address));
+      const isInside = node.subnetsOf(network.id).some(({ cidr }) => contains(cidr, ip_address));
       if (isInside && port.admin_state_up)
         memo(holders, networkOf(`${addressOf(ip_address)}/${prefixOf(ip_address)}`), () => []).push(mac_address);
     }
   for (const [cidr, macs] of holders) {
-    const mask = 2 ** 32 - 2 ** (32 - prefixOf(cidr));
     const copies = unique(macs).flatMap((mac) => [action(`clone(${resubmit(Table.V2_EGRESS)})`), setEthDst(mac)]);
-    yield flow(
-      Table.V2_VIP,
-      Priority.ADDRESS_PAIR + prefixOf(cidr),
-      { vlan, [NEXT_HOP]: [asNumber(addressOf(cidr)), mask] },
-      copies.slice(1),
-    );
+    yield flow(Table.V2_VIP, Priority.ADDRESS_PAIR + prefixOf(cidr), toNextHop(vlan, cidr), copies.slice(1));
   }
 }
 
@@ -93,7 +105,7 @@ export function* neighbourFlows(node: Node, network: Network, routersHere: reado
   for (const port of node.portsOn(network.id)) {
     if (!port.admin_state_up || port.device_owner === DeviceOwner.FLOATING_IP) continue;
     const mac = port.mac_address;
-    for (const ip of ipv4Of(port)) {
+    for (const { ip_address: ip } of port.fixed_ips) {
       if (isUnbound(node, port)) yield flow(Table.V2_VIP, Priority.UNBOUND_PORT, toNextHop(vlan, ip), [setEthDst(mac)]);
       else if (!routersHere.includes(port)) yield knownNeighbour(vlan, ip, mac, node.isLocal(port) ? [] : asThisNode);
       else if (routersHere.length > 1)
@@ -106,5 +118,5 @@ export function* neighbourFlows(node: Node, network: Network, routersHere: reado
   }
   if (!hasRoamingAddresses(node, network)) return;
   yield* addressPairs(node, network, vlan);
-  for (const { cidr } of ipv4SubnetsOf(node, network.id)) yield overhearArp(network, vlan, cidr, MOST_LEARNED);
+  for (const { cidr } of node.subnetsOf(network.id)) yield* overhear(network, vlan, cidr, MOST_LEARNED);
 }

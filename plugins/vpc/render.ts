@@ -3,11 +3,12 @@ import { BASE, bridge, type Layout, layoutOf, type TunnelBridge } from "../br/in
 import { switchedNetworks } from "../net/index.ts";
 import { baseFlows } from "./base-flows.ts";
 import { checkRouters } from "./checks.ts";
+import { advertiser, discoveryDiversion, routersAdvertisedHere } from "./discovery.ts";
 import { physicalDvrFlows } from "./dvr-macs.ts";
 import { floatingIps } from "./floating-ips.ts";
 import { neighbourFlows } from "./neighbours.ts";
 import { routerBaseFlows, routerStages } from "./router-base.ts";
-import { describeRouters } from "./routers.ts";
+import { describeRouters, hasIpv6 } from "./routers.ts";
 import { routerFlows } from "./routes.ts";
 import { diversion, physicalEgress, routedNetworkFlows, routerTraffic, tunnelIngress } from "./switching.ts";
 import { INT_ROUTER, ROUTER_BRIDGE, ROUTER_INT } from "./tables.ts";
@@ -31,7 +32,10 @@ function* routing(node: Node, layout: Layout, tunnel: TunnelBridge): Iterable<Ho
     yield flows(
       integration,
       router.owner,
-      router.legs.flatMap((leg) => [...diversion(leg)]),
+      router.legs.flatMap((leg) => [
+        ...diversion(leg),
+        ...(hasIpv6(leg.port) ? discoveryDiversion(node, layout, leg, router.isHome) : []),
+      ]),
     );
     yield flows(ROUTER_BRIDGE, router.owner, routerFlows(node, router));
   }
@@ -52,6 +56,7 @@ function* routing(node: Node, layout: Layout, tunnel: TunnelBridge): Iterable<Ho
     );
   }
 
+  for (const router of routersAdvertisedHere(node)) yield* advertiser(node, router);
   yield* floatingIps(node, routers);
   for (const { network, vlan } of unique(
     routers.flatMap(({ translations }) => translations.map(({ uplink }) => uplink)),

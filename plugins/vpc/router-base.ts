@@ -1,13 +1,15 @@
 // What br-router holds that belongs to no router.
 import {
+  type Action,
   action,
   DECREMENT_TTL,
   DROP,
+  type Family,
   type Flow,
-  familyOf,
   flow,
   ipToNumber,
   load,
+  type Match,
   MULTICAST,
   move,
   type Node,
@@ -20,6 +22,8 @@ import {
   setRegister,
 } from "nucleon";
 import { natGateways } from "./appliances.ts";
+import { ADVERTISEMENT, ignoreDuplicateSearch, SOLICITATION } from "./discovery.ts";
+import { FAMILIES, FIELDS, nextHopIsSnat, protocolOf } from "./hops.ts";
 import { vpcOptions } from "./options.ts";
 import {
   FALLBACK_HOP,
@@ -29,15 +33,15 @@ import {
   NEXT_HOP_FIELD,
   RESPONDER_MAC,
   ROUTER_INT,
-  SNAT_HOP_FIELD,
   RouterTable as Table,
 } from "./tables.ts";
 
 /** The next hop that a vendor's switch resolves for IPv6. */
 const IPV6_NEXT_HOP = "169.254.0.1";
-const ECHO_REQUEST = 8;
+/** No router passes on what is from or for these: the link's own addresses, multicast, loopback and none. */
+const UNROUTABLE_V6 = ["fe80::/10", "ff00::/8", "::/127"];
 const NO_MAC = "00:00:00:00:00:00";
-/** 1 once an ARP packet has been learned from. */
+/** 1 once an ARP or neighbour discovery packet has been learned from. */
 const HEARD = "reg5";
 /** The next hop of a packet for one of the router's own addresses. */
 export const SELF = 0xffffffff;
@@ -45,9 +49,7 @@ export const SELF = 0xffffffff;
 /** br-router before it has any router. */
 export function* routerBaseFlows(node: Node): Iterable<Flow> {
   const toEach = (option: Option<string[]>, table: number, priority: number, actions = DROP): Flow[] =>
-    node
-      .option(option)
-      .map((ipDst) => flow(table, priority, { protocol: familyOf(ipDst) === 4 ? "ip" : "ipv6", ipDst }, actions));
+    node.option(option).map((ipDst) => flow(table, priority, { protocol: protocolOf(ipDst), ipDst }, actions));
 
   for (const ethDst of [RESPONDER_MAC, MULTICAST])
     yield flow(Table.V2_PRIMARY, 2, { inPort: ROUTER_INT, ethDst }, [FORGET_IN_PORT, resubmit(Table.V2_GW_INGRESS)]);
@@ -73,43 +75,63 @@ export function* routerBaseFlows(node: Node): Iterable<Flow> {
     if (table !== Table.V2_ROUTING) yield flow(table, 0, {}, DROP);
 }
 
+export const ECHO_REQUEST: Record<Family, Match> = {
+  4: { protocol: "icmp", icmpType: 8 },
+  6: { protocol: "icmp6", icmpType: 128 },
+};
+
+export const echoReply = (family: Family, ttl: number): Action[] => [
+  action(`push:${FIELDS[family].source}`),
+  move(FIELDS[family].destination, FIELDS[family].source),
+  action(`pop:${FIELDS[family].destination}`),
+  family === 4 ? setField("icmp_type", 0) : setField("icmpv6_type", 129),
+  setField("nw_ttl", ttl),
+];
+
 /** The reply is routed like any packet, and so loses one from its TTL on the way out. */
-const answerPing = (): Flow =>
-  flow(Table.V2_GW_INGRESS, 10, { protocol: "icmp", [NEXT_HOP]: SELF, icmpType: ECHO_REQUEST }, [
-    action("push:NXM_OF_IP_SRC[]"),
-    move("NXM_OF_IP_DST[]", "NXM_OF_IP_SRC[]"),
-    action("pop:NXM_OF_IP_DST[]"),
-    setField("icmp_type", 0),
-    setField("nw_ttl", 65),
+const answerPing = (family: Family): Flow =>
+  flow(Table.V2_GW_INGRESS, 10, { ...ECHO_REQUEST[family], [NEXT_HOP]: SELF }, [
+    ...echoReply(family, 65),
     setRegister(NEXT_HOP, 0),
     resubmit(Table.V2_ROUTING),
   ]);
 
 /** A learned flow can set a MAC but not go on to another table, so V2_VIP is a subroutine, and no MAC means a miss. */
 function* nextHopStages(): Iterable<Flow> {
-  const ip = { protocol: "ip" } as const;
-  yield flow(Table.V2_ARP, 1, ip, [setEthDst(NO_MAC), resubmit(Table.V2_VIP), resubmit(Table.V2_EGRESS)]);
+  for (const { protocol } of Object.values(FIELDS)) {
+    yield flow(Table.V2_ARP, 1, { protocol }, [setEthDst(NO_MAC), resubmit(Table.V2_VIP), resubmit(Table.V2_EGRESS)]);
+    yield flow(Table.V2_EGRESS, 1, { protocol }, [DECREMENT_TTL, output(ROUTER_INT)]);
+  }
   yield flow(Table.V2_EGRESS, 3, { ethDst: NO_MAC, [FALLBACK_HOP]: 0 }, DROP);
   yield flow(Table.V2_EGRESS, 2, { ethDst: NO_MAC }, [
     move(FALLBACK_HOP_FIELD, NEXT_HOP_FIELD),
     setRegister(FALLBACK_HOP, 0),
     resubmit(Table.V2_ARP),
   ]);
-  yield flow(Table.V2_EGRESS, 1, ip, [DECREMENT_TTL, output(ROUTER_INT)]);
 }
 
 /** The way from table to table, which all routers share. */
 export function* routerStages(node: Node): Iterable<Flow> {
   const fromInt = { inPort: ROUTER_INT };
-  yield flow(Table.V2_PRIMARY, 1, { protocol: "ip", ...fromInt }, [FORGET_IN_PORT, resubmit(Table.V2_GW_EGRESS)]);
+  for (const family of FAMILIES) {
+    const { protocol } = FIELDS[family];
+    yield flow(Table.V2_PRIMARY, 1, { protocol, ...fromInt }, [FORGET_IN_PORT, resubmit(Table.V2_GW_EGRESS)]);
+    yield answerPing(family);
+    // Without a floating IP, the way out is the SNAT namespace, on the network that the packet came from.
+    yield flow(Table.V2_FIP, 1, { protocol }, [nextHopIsSnat(family), resubmit(Table.V2_FG)]);
+  }
+  for (const cidr of UNROUTABLE_V6)
+    for (const end of ["ipSrc", "ipDst"]) yield flow(Table.V2_GW_EGRESS, 6, { protocol: "ipv6", [end]: cidr }, DROP);
+
   yield flow(Table.V2_PRIMARY, 1, { protocol: "arp", ...fromInt }, [FORGET_IN_PORT, resubmit(Table.V2_GW_INGRESS)]);
-  yield flow(Table.V2_GW_INGRESS, 20, { protocol: "arp", [HEARD]: 0 }, [
-    resubmit(Table.LEARN_NEIGHBOUR),
-    resubmit(Table.ASK_GATEWAY),
-    setRegister(HEARD, 1),
-    resubmit(Table.V2_GW_INGRESS),
-  ]);
-  yield answerPing();
+  for (const kind of [{ protocol: "arp" } as const, SOLICITATION, ADVERTISEMENT])
+    yield flow(Table.V2_GW_INGRESS, 20, { ...kind, [HEARD]: 0 }, [
+      resubmit(Table.LEARN_NEIGHBOUR),
+      resubmit(Table.ASK_GATEWAY),
+      setRegister(HEARD, 1),
+      resubmit(Table.V2_GW_INGRESS),
+    ]);
+  yield ignoreDuplicateSearch();
 
   for (const { mac, serves } of natGateways(node))
     for (const ipDst of serves)
@@ -117,8 +139,6 @@ export function* routerStages(node: Node): Iterable<Flow> {
         setEthDst(mac),
         resubmit(Table.V2_FG),
       ]);
-  // Without a floating IP, the way out is the SNAT namespace, on the network that the packet came from.
-  yield flow(Table.V2_FIP, 1, { protocol: "ip" }, [move(SNAT_HOP_FIELD, NEXT_HOP_FIELD), resubmit(Table.V2_FG)]);
   yield flow(Table.V2_FG, 1, { protocol: "ip" }, [resubmit(Table.V2_ARP)]);
   yield* nextHopStages();
 }

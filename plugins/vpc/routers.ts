@@ -22,8 +22,8 @@ export interface Leg {
   network: Network;
   vlan: number;
   addresses: { ip: string; subnet: Subnet }[];
-  /** The address of the router's SNAT namespace on this network. */
-  snatHop?: string;
+  /** The addresses of the router's SNAT namespace on those subnets. */
+  snatHops: string[];
 }
 
 /** This node's side of an external network. All of its floating IPs there share the port's MAC. */
@@ -49,6 +49,8 @@ export interface FlowRouter {
   router: Router;
   owner: string;
   number: number;
+  /** Whether this node is its home. */
+  isHome: boolean;
   legs: Leg[];
   translations: Translation[];
 }
@@ -79,7 +81,7 @@ export const flowRouters = (node: Node): Router[] =>
     (router) => node.routesByFlows(router) && router.admin_state_up && node.hostsOfRouter(router).has(node.name),
   );
 
-/** Of all the hosts that have the router, the one that serves those who are on none of them. */
+/** Of all the hosts that have the router, the one that serves those who are on none of them, and advertises it. */
 export function homeOf(node: Node, router: Router): string | undefined {
   const hosts = node.hostsOfRouter(router);
   return hosts.has(router.host) ? router.host : pickStably([...hosts], router.id);
@@ -102,16 +104,21 @@ export const ipv4SubnetsOf = (node: Node, networkId: string): Subnet[] =>
 export const ipv4Of = ({ fixed_ips }: Port): string[] =>
   fixed_ips.map(({ ip_address }) => ip_address).filter((ip) => familyOf(ip) === 4);
 
+export const hasIpv6 = ({ fixed_ips }: Port): boolean => fixed_ips.some(({ ip_address }) => familyOf(ip_address) === 6);
+
 function legsOf(node: Node, router: Router, switched: ReadonlySet<Network>): Leg[] {
   const snatAddresses = node.routerPorts(router, DeviceOwner.ROUTER_SNAT).flatMap((port) => port.fixed_ips);
   return node.interfacesOf(router).flatMap((port) => {
     const network = node.get("networks", port.network_id);
-    const addresses = port.fixed_ips
-      .map(({ ip_address, subnet_id }) => ({ ip: ip_address, subnet: node.get("subnets", subnet_id) }))
-      .filter(({ subnet }) => subnet.ip_version === 4);
+    const addresses = port.fixed_ips.map(({ ip_address, subnet_id }) => ({
+      ip: ip_address,
+      subnet: node.get("subnets", subnet_id),
+    }));
     if (!port.admin_state_up || !switched.has(network) || addresses.length === 0) return [];
-    const snatHop = snatAddresses.find(({ subnet_id }) => subnet_id === addresses[0]?.subnet.id)?.ip_address;
-    return [{ port, network, vlan: node.localVlan(network), addresses, snatHop }];
+    const snatHops = addresses.flatMap(
+      ({ subnet }) => snatAddresses.find(({ subnet_id }) => subnet_id === subnet.id)?.ip_address ?? [],
+    );
+    return [{ port, network, vlan: node.localVlan(network), addresses, snatHops }];
   });
 }
 
@@ -155,6 +162,7 @@ export function describeRouters(node: Node): FlowRouter[] {
       router,
       owner: labelOf("routers", router),
       number: routerNumber(node, router),
+      isHome: homeOf(node, router) === node.name,
       legs,
       translations: translationsOf(node, router, legs, uplinks),
     };

@@ -4,8 +4,11 @@ import {
   action,
   answerArp,
   contains,
+  type Family,
   type Flow,
+  familyOf,
   flow,
+  linkLocalOf,
   type Match,
   type Node,
   output,
@@ -14,19 +17,19 @@ import {
   setEthSrc,
   setRegister,
   setVlan,
+  unique,
 } from "nucleon";
-import { SELF } from "./router-base.ts";
-import { type FlowRouter, homeOf, ipv4SubnetsOf, type Leg } from "./routers.ts";
+import { askBack, backFrom } from "./discovery.ts";
+import { FIELDS, nextHopIsDestination, protocolOf, setNextHop, setSnatHop } from "./hops.ts";
+import { ECHO_REQUEST, echoReply, SELF } from "./router-base.ts";
+import type { FlowRouter, Leg } from "./routers.ts";
 import {
-  asNumber,
   NEXT_HOP,
-  NEXT_HOP_IS_DESTINATION,
   PATH,
   PATH_FIELD,
   RESPONDER_MAC,
   ROUTER_INT,
   ROUTER_REGISTER,
-  SNAT_HOP,
   RouterTable as Table,
 } from "./tables.ts";
 
@@ -39,37 +42,51 @@ const Priority = { BEYOND_SUBNETS: 10000, WITHIN_SUBNET: 20000, OWN_ADDRESS: 240
 const leaveBy = ({ port, vlan }: Leg): Action[] => [setEthSrc(port.mac_address), setVlan(vlan), resubmit(Table.V2_ARP)];
 
 const destinedTo = ({ number }: FlowRouter, ipDst: string): Match => ({
-  protocol: "ip",
+  protocol: protocolOf(ipDst),
   [ROUTER_REGISTER]: number,
   vlan: "any",
   ipDst,
 });
 
-function* legFlows(router: FlowRouter, leg: Leg, answersEveryone: boolean): Iterable<Flow> {
-  const { vlan, snatHop } = leg;
+const familiesOf = ({ addresses }: Leg): Family[] => unique(addresses.map(({ subnet }) => subnet.ip_version));
+
+/** A link-local address means nothing on another network, so the reply is not routed. */
+function answerLinkLocalPing(leg: Leg): Flow {
+  const ethDst = leg.port.mac_address;
+  const match = { ...ECHO_REQUEST[6], vlan: leg.vlan, ethDst, ipDst: linkLocalOf(ethDst) };
+  return flow(Table.V2_GW_EGRESS, 7, match, [...echoReply(6, 64), ...backFrom(leg)]);
+}
+
+function* legFlows(router: FlowRouter, leg: Leg): Iterable<Flow> {
+  const { vlan, snatHops } = leg;
   const mac = leg.port.mac_address;
-  yield flow(Table.V2_GW_EGRESS, 5, { protocol: "ip", vlan, ethDst: mac }, [
-    setRegister(ROUTER_REGISTER, router.number),
-    setRegister(SNAT_HOP, snatHop ? asNumber(snatHop) : 0),
-    setEthSrc(mac),
-    resubmit(Table.V2_ROUTING),
-  ]);
+  for (const family of familiesOf(leg)) {
+    const snatHop = snatHops.find((ip) => familyOf(ip) === family);
+    yield flow(Table.V2_GW_EGRESS, 5, { protocol: FIELDS[family].protocol, vlan, ethDst: mac }, [
+      setRegister(ROUTER_REGISTER, router.number),
+      setSnatHop(family, snatHop),
+      setEthSrc(mac),
+      resubmit(Table.V2_ROUTING),
+    ]);
+    if (family === 6) yield* [...askBack(leg), answerLinkLocalPing(leg)];
+  }
 
   // Local ports' questions come to the responder's MAC. A broadcast reaches every copy of the router, and needs one answer.
-  const ethDst = answersEveryone ? undefined : RESPONDER_MAC;
+  const ethDst = router.isHome ? undefined : RESPONDER_MAC;
   for (const { ip, subnet } of leg.addresses) {
-    yield flow(
-      Table.V2_GW_INGRESS,
-      10,
-      { protocol: "arp", vlan, ethDst, arpOp: 1, arpTargetIp: ip },
-      answerArp(ip, mac, output(ROUTER_INT)),
-    );
+    if (subnet.ip_version === 4)
+      yield flow(
+        Table.V2_GW_INGRESS,
+        10,
+        { protocol: "arp", vlan, ethDst, arpOp: 1, arpTargetIp: ip },
+        answerArp(ip, mac, output(ROUTER_INT)),
+      );
     yield flow(Table.V2_ROUTING, Priority.OWN_ADDRESS, destinedTo(router, ip), [
       setRegister(NEXT_HOP, SELF),
       resubmit(Table.V2_GW_INGRESS),
     ]);
     yield flow(Table.V2_ROUTING, Priority.WITHIN_SUBNET + prefixOf(subnet.cidr), destinedTo(router, subnet.cidr), [
-      NEXT_HOP_IS_DESTINATION,
+      nextHopIsDestination(subnet.ip_version),
       ...leaveBy(leg),
     ]);
   }
@@ -81,7 +98,7 @@ const legWith = ({ legs }: FlowRouter, address: string): Leg | undefined =>
 function* extraRoutes(node: Node, one: FlowRouter): Iterable<Flow> {
   const { routes, external_gateway_info: gateway } = one.router;
   if (routes.length === 0) return;
-  const external = gateway ? ipv4SubnetsOf(node, gateway.network_id) : [];
+  const external = gateway ? node.subnetsOf(gateway.network_id) : [];
   const outward = [resubmit(Table.V2_FIP)];
   // Without extra routes, the default route covers these.
   for (const { cidr } of external)
@@ -91,7 +108,7 @@ function* extraRoutes(node: Node, one: FlowRouter): Iterable<Flow> {
     const paths = group.flatMap(({ nexthop }) => {
       const leg = legWith(one, nexthop);
       const onward = leg ? leaveBy(leg) : external.some(({ cidr }) => contains(cidr, nexthop)) && outward;
-      return onward ? [[setRegister(NEXT_HOP, asNumber(nexthop)), ...onward]] : [];
+      return onward ? [[setNextHop(nexthop), ...onward]] : [];
     });
     const priority =
       (legWith(one, destination) ? Priority.WITHIN_SUBNET : Priority.BEYOND_SUBNETS) + prefixOf(destination);
@@ -107,11 +124,8 @@ function* extraRoutes(node: Node, one: FlowRouter): Iterable<Flow> {
 }
 
 export function* routerFlows(node: Node, one: FlowRouter): Iterable<Flow> {
-  const isHome = homeOf(node, one.router) === node.name;
-  for (const leg of one.legs) yield* legFlows(one, leg, isHome);
+  for (const leg of one.legs) yield* legFlows(one, leg);
   yield* extraRoutes(node, one);
   if (one.router.external_gateway_info)
-    yield flow(Table.V2_DEFAULT_ROUTING, 1, { protocol: "ip", [ROUTER_REGISTER]: one.number }, [
-      resubmit(Table.V2_FIP),
-    ]);
+    yield flow(Table.V2_DEFAULT_ROUTING, 1, { [ROUTER_REGISTER]: one.number }, [resubmit(Table.V2_FIP)]);
 }

@@ -26,7 +26,8 @@ import {
 import { Int, type Layout, type TunnelBridge } from "../br/index.ts";
 import { crossingOf, dvrMacOf } from "../dvr/index.ts";
 import { peerSources } from "./dvr-macs.ts";
-import { hasOutsiders, type Leg } from "./routers.ts";
+import { protocolOf } from "./hops.ts";
+import { hasOutsiders, ipv4Of, type Leg } from "./routers.ts";
 import { INT_ROUTER, RESPONDER_MAC, VpcInt } from "./tables.ts";
 
 /** 1 for a packet that a br-router has sent. Its receiver's own frames may never pass NORMAL, which then could only flood. */
@@ -56,11 +57,11 @@ export function* routerTraffic(node: Node, { patchTun }: TunnelBridge): Iterable
 }
 
 /** Takes a local port's frames for the interface, and its questions for the interface's addresses, to br-router. */
-export function* diversion({ port, vlan, addresses }: Leg): Iterable<Flow> {
+export function* diversion({ port, vlan }: Leg): Iterable<Flow> {
   const fromLocalPort = { [NETWORK_REGISTER]: vlan, vlan: "none" } as const;
   const toRouter = [pushVlan(vlan), output(INT_ROUTER)];
   yield flow(VpcInt.V2_LOCAL_SWITCHING, 50, { ...fromLocalPort, ethDst: port.mac_address }, toRouter);
-  for (const { ip } of addresses)
+  for (const ip of ipv4Of(port))
     yield flow(VpcInt.V2_LOCAL_SWITCHING, 51, { protocol: "arp", ...fromLocalPort, arpOp: 1, arpTargetIp: ip }, [
       setEthDst(RESPONDER_MAC),
       ...toRouter,
@@ -77,6 +78,7 @@ const SERVICE_DEVICES: Readonly<Record<string, string>> = {
 };
 
 function deviceOf(node: Node, port: Port): string | undefined {
+  if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE) return undefined;
   const prefix = SERVICE_DEVICES[port.device_owner];
   if (prefix) return deviceName(prefix, port.id);
   const [device, twin] = node.interfacesFor(port);
@@ -102,7 +104,12 @@ export function* routedNetworkFlows(
     if (index === 0) yield flow(Int.DVR_TO_SRC_MAC, 10, { vlan }, asRoutedHere(leg));
     else
       for (const { subnet } of leg.addresses.filter(({ ip, subnet }) => ip === subnet.gateway_ip))
-        yield flow(Int.DVR_TO_SRC_MAC, 11, { protocol: "ip", vlan, ipDst: subnet.cidr }, asRoutedHere(leg));
+        yield flow(
+          Int.DVR_TO_SRC_MAC,
+          11,
+          { protocol: protocolOf(subnet.cidr), vlan, ipDst: subnet.cidr },
+          asRoutedHere(leg),
+        );
     // Other nodes send a frame for the interface only on behalf of a router, or of a machine outside the cloud.
     if (hasOutsiders(node, network) || ports.filter(isRouterInterface).length > 1)
       yield flow(Stage.OUTPUT, 20, { [NETWORK_REGISTER]: vlan, ...TAGGED, ethDst: leg.port.mac_address }, [

@@ -1,4 +1,4 @@
-import { action, ipToNumber, load, type Match, move } from "nucleon";
+import { action, ipToNumber, load, type Match } from "nucleon";
 
 export const ROUTER_BRIDGE = "br-router";
 /** The patch pair: on br-int, and on br-router. */
@@ -48,7 +48,7 @@ export const RouterTable = {
 
 /** The router's number. */
 export const ROUTER_REGISTER = "reg0";
-/** The next hop's address. */
+/** The next hop's IPv4 address. hops.ts has the registers of IPv6. */
 export const NEXT_HOP = "reg1";
 export const NEXT_HOP_FIELD = "NXM_NX_REG1[]";
 /** The external gateway's address, for a next hop whose MAC is not known. */
@@ -56,12 +56,9 @@ export const FALLBACK_HOP = "reg2";
 export const FALLBACK_HOP_FIELD = "NXM_NX_REG2[]";
 /** The address of the SNAT namespace on the subnet that the packet came from, or 0. */
 export const SNAT_HOP = "reg3";
-export const SNAT_HOP_FIELD = "NXM_NX_REG3[]";
 /** Which of a route's next hops the connection takes. */
 export const PATH = "reg4";
 export const PATH_FIELD = "NXM_NX_REG4[]";
-
-export const NEXT_HOP_IS_DESTINATION = move("NXM_OF_IP_DST[]", NEXT_HOP_FIELD);
 
 /** br-router has one port, and a packet may leave by the port that it came in on only under another name. */
 export const FORGET_IN_PORT = load(0xfffffffe, "OXM_OF_IN_PORT[]");

@@ -28,7 +28,7 @@ import { arpAnswers, endpointsOf, floodedEndpoints, remotePorts } from "../net/i
 import { l2GatewayOf, natGateways } from "./appliances.ts";
 import { peerSources } from "./dvr-macs.ts";
 import { vpcOptions } from "./options.ts";
-import { homeOf } from "./routers.ts";
+import { hasIpv6, homeOf } from "./routers.ts";
 import { BEHIND_L2_GATEWAY, EXIT, VpcTun } from "./tables.ts";
 import { hasIpv6Underlay, learnEndpoint, vtpOf } from "./tunnel-ports.ts";
 
@@ -93,7 +93,9 @@ function remoteMacs(node: Node, network: Network, endpoints: ReadonlyMap<string,
 
   for (const port of node.portsOn(network.id)) {
     const router = port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE && node.lookup("routers", port.device_id);
-    if (!router || !node.routesByFlows(router) || node.hostsOfRouter(router).has(node.name)) continue;
+    if (!router || !node.routesByFlows(router)) continue;
+    // A node that has the router still sends neighbour discovery to its home.
+    if (node.hostsOfRouter(router).has(node.name) && !hasIpv6(port)) continue;
     const endpoint = endpoints.get(homeOf(node, router) ?? "");
     if (endpoint) macs.set(port.mac_address, [endpoint]);
   }

@@ -1,4 +1,5 @@
 import { hostname } from "node:os";
+import { familyOf } from "../addresses/ip.ts";
 import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
@@ -70,9 +71,15 @@ export class Node extends Placement {
     this.surroundings.problems.warn(message);
   }
 
-  /** Whether the router is flows on br-router. It then has no namespace but the one for its SNAT. */
+  /** Whether the router is flows on br-router. It then has namespaces only on its `l3` host. */
   routesByFlows(router: Router): boolean {
     return router.distributed && this.option(opt.vpcV2);
+  }
+
+  /** Flows cannot advertise a router. */
+  protected override hasCentralPart(router: Router): boolean {
+    const isIpv6 = ({ fixed_ips }: Port): boolean => fixed_ips.some(({ ip_address }) => familyOf(ip_address) === 6);
+    return super.hasCentralPart(router) || (this.routesByFlows(router) && this.interfacesOf(router).some(isIpv6));
   }
 
   /** Whether guests are offered the metadata service. Under a server, another program may be the one that knows Nova. */

@@ -1,5 +1,5 @@
 // Tells what a packet's way through the flow tables means.
-import { labelOf, type Port, Stage, withTableNames } from "nucleon";
+import { ipFromNumber, labelOf, type Port, Stage, withTableNames } from "nucleon";
 import { Fw, SUBJECT } from "../../firewall/index.ts";
 import { ROUTER_BRIDGE, RouterTable } from "../../vpc/index.ts";
 import { DRIFT, dropped, type Ending, type Journey } from "./journey.ts";
@@ -16,7 +16,12 @@ const assigned = ({ actions }: Lookup, fields: string): string | undefined =>
 
 const drops = (lookup: Lookup): boolean => !lookup.flow || (lookup.actions.includes("drop") && !isFork(lookup));
 
-const dotted = (register: string): string => [24, 16, 8, 0].map((bits) => (Number(register) >>> bits) & 255).join(".");
+/** The next hop that a route of br-router names. All ones stands for the router itself. */
+function nextHopOf(lookup: Lookup): string | null {
+  const [ipv4, ipv6] = [assigned(lookup, "reg1"), assigned(lookup, "xxreg3")];
+  if (ipv6) return ipFromNumber(BigInt(ipv6), 6);
+  return ipv4 && ipv4 !== "0xffffffff" ? ipFromNumber(BigInt(ipv4), 4) : null;
+}
 
 export class FlowStory {
   /** Set when a router on br-router answers the packet itself. */
@@ -119,7 +124,7 @@ export class FlowStory {
 
   private readRouter(lookup: Lookup, owner: string): void {
     const { bridge: place, table, flow } = lookup;
-    if (table === RouterTable.V2_GW_INGRESS && assigned(lookup, "icmp_type") !== undefined)
+    if (assigned(lookup, "icmp_type|icmpv6_type") !== undefined)
       this.answered = { verdict: "delivered", why: `${this.router} answers it`, packet: this.packet };
     if (!owner.startsWith("router ")) return;
     if (table === RouterTable.V2_GW_EGRESS) {
@@ -128,9 +133,8 @@ export class FlowStory {
       this.journey.add({ place, kind: "router", router, text: `${owner}, distributed, in flows` });
     }
     if (!ROUTING.includes(table) || lookup.actions.some((action) => action.startsWith("multipath"))) return;
-    const destination = /nw_dst=([^,]+)/.exec(flow?.match ?? "")?.[1] ?? "default";
-    const hop = assigned(lookup, "reg1");
-    const via = hop && hop !== "0xffffffff" ? dotted(hop) : null;
+    const destination = /(?:nw|ipv6)_dst=([^,]+)/.exec(flow?.match ?? "")?.[1] ?? "default";
+    const via = nextHopOf(lookup);
     this.journey.add({
       place,
       kind: "route",

@@ -41,4 +41,5 @@ export function distributedCloud() {
   return cloud;
 }
 
-export const named = (list: { name: string }[], name: string) => list.find((item) => item.name === name) as object;
+export const named = (list: Record<string, unknown>[], name: string) =>
+  list.find((item) => item.name === name) as Record<string, unknown>;

@@ -35,8 +35,7 @@ export function cloudWith(routing: keyof typeof ROUTING, firewall_driver: string
   cloud.ports.push(guest("lan1", "lan", "n2", "10.0.3.10"));
   for (const port of cloud.ports) port.security_groups = [port.network_id];
 
-  const interfaces = routing === "vpc v2" ? ["web-v4", "db-v4", "lan-v4"] : ["web", "db", "lan"];
-  Object.assign(cloud.routers[0], { distributed: routing !== "central", interfaces });
+  Object.assign(cloud.routers[0], { distributed: routing !== "central", interfaces: ["web", "db", "lan"] });
   const ipv6 = { ethertype: "IPv6" };
   cloud.security_groups = Object.entries({
     web: [

@@ -79,7 +79,7 @@ const PAIRS = LONG ? EVERY_PAIR : [0, 3, 6].map((index) => EVERY_PAIR[index]);
 
 test.each(PAIRS)("verdicts agree with real packets, under %s routing and the %s driver", async (routing, driver) => {
   await lab.apply(cloudWith(routing as keyof typeof ROUTING, driver), "--yes");
-  const cases = [...CASES, ...(routing === "vpc v2" ? [] : ROUTED_IPV6)];
+  const cases = [...CASES, ...ROUTED_IPV6];
   const floatingAt = routing === "central" ? "n1" : "n2";
   const all = await Promise.all(
     cases.map((one) => expectAgreement(one, one[0] === "outside" ? floatingAt : undefined)),

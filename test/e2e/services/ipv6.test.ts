@@ -18,11 +18,17 @@ const RULES = ["ingress", "egress"].flatMap((direction) =>
   ]),
 );
 
+const PIPELINES: Record<string, object> = {
+  standard: {},
+  vpc: { pipeline: "vpc" },
+  "vpc v2": { pipeline: "vpc", enable_vpc_v2: true },
+};
+
 /** A dual-stack network and a guest for each mode, over IPv6 tunnels of all three types. */
 function ipv6Cloud(distributed = false, pipeline = "standard") {
   const cloud = exampleCloud();
   const types = ["vxlan", "geneve", "gre"];
-  cloud.config.agent = { tunnel_types: types, enable_distributed_routing: true, pipeline };
+  cloud.config.agent = { tunnel_types: types, enable_distributed_routing: true, ...PIPELINES[pipeline] };
   for (const [at, host] of cloud.hosts.entries()) host.local_ip = `2001:db8:ee::${11 + at}`;
   cloud.networks = [cloud.networks[0], ...GUESTS.map((name, at) => ({ name, "provider:network_type": types[at] }))];
   cloud.subnets = [
@@ -92,6 +98,7 @@ const radvdOf = async (node: string) => (await on(node).nucleon("ipv6 show slaac
 
 describe.each([
   ["central", "standard"],
+  ["distributed", "vpc v2"],
   ["distributed", "vpc"],
   ["distributed", "standard"],
 ])("behind a %s router in the %s pipeline", (kind, pipeline) => {
@@ -101,8 +108,11 @@ describe.each([
     await Promise.all(GUESTS.map(boot));
   });
 
-  test("radvd runs wherever the router does, and a second apply changes nothing", async () => {
-    expect([await radvdOf("n1"), await radvdOf("n2")].map(Boolean)).toEqual([true, distributed]);
+  test("radvd runs wherever the router has a namespace, and a second apply changes nothing", async () => {
+    expect([await radvdOf("n1"), await radvdOf("n2")].map(Boolean)).toEqual([
+      true,
+      distributed && pipeline !== "vpc v2",
+    ]);
     expect((await lab.apply(ipv6Cloud(distributed, pipeline))).flatMap(({ changes }) => changes)).toEqual([]);
   });
 

@@ -1,11 +1,5 @@
+import { guest } from "../dvr/cloud.ts";
 import { exampleCloud } from "../support/lab.ts";
-
-const guest = (name: string, network_id: string, ip: string, host: string) => ({
-  name,
-  network_id,
-  fixed_ips: [ip],
-  "binding:host_id": host,
-});
 
 /**
  * The example cloud on three nodes, with its router distributed and given a VLAN network. A second tenant's router
@@ -26,10 +20,10 @@ export function vpcCloud(agent: object = {}) {
     { name: "twin-db-v4", network_id: "twin-db", cidr: "10.0.2.0/24" },
   );
   cloud.ports.push(
-    guest("db2", "db", "10.0.2.11", "n3"),
-    guest("lan1", "lan", "10.0.3.10", "n3"),
-    guest("twin1", "twin-web", "10.0.1.11", "n2"),
-    guest("twin2", "twin-db", "10.0.2.11", "n3"),
+    guest("db2", "db", "n3", "10.0.2.11"),
+    guest("lan1", "lan", "n3", "10.0.3.10"),
+    guest("twin1", "twin-web", "n2", "10.0.1.11"),
+    guest("twin2", "twin-db", "n3", "10.0.2.11"),
   );
   cloud.routers[0].distributed = true;
   cloud.routers[0].interfaces.push("lan-v4");
@@ -45,6 +39,3 @@ export function vpcCloud(agent: object = {}) {
   );
   return cloud;
 }
-
-export const named = (list: Record<string, unknown>[], name: string) =>
-  list.find((item) => item.name === name) as Record<string, unknown>;

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { named } from "../dvr/cloud.ts";
 import { Lab } from "../support/lab.ts";
-import { named, vpcCloud } from "./cloud.ts";
+import { vpcCloud } from "./cloud.ts";
 
 const OUTSIDE = "203.0.113.1";
 /** An address beyond the external gateway. */
@@ -203,16 +204,10 @@ describe("routing in OpenFlow alone", () => {
     await expectConnections([["web2", FAR, 80, "203.0.113.20"]]);
   });
 
-  test("IPv6 on such a router is refused, and an isolated external subnet is warned of", async () => {
+  test("an isolated external subnet is warned of", async () => {
     const cloud = vpcCloud({ isolate_tenant_cidrs: "203.0.0.0/8" });
     const check = () => on("n2").tryNucleon(["apply", lab.file("other.yaml", cloud), "--check"]);
     expect((await check()).warnings).toEqual([expect.stringMatching(/public-v4 .*isolate_tenant_cidrs/)]);
-    cloud.subnets.push({ name: "web-v6", network_id: "web", cidr: "2001:db8::/64" });
-    cloud.routers[0].interfaces.push("web-v6");
-    expect(await check()).toMatchObject({
-      status: 2,
-      error: { message: expect.stringMatching(/web-v6.*enable_vpc_v2/) },
-    });
   });
 });
 

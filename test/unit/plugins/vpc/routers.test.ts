@@ -1,0 +1,59 @@
+import { flow } from "nucleon";
+import { expect, test } from "vitest";
+import { toNextHop } from "../../../../plugins/vpc/hops.ts";
+import { distributedCloud } from "../../../e2e/dvr/cloud.ts";
+import { vpcCloud } from "../../../e2e/vpc/cloud.ts";
+import { describeNode } from "../../support/cloud.ts";
+
+test.each([
+  ["10.0.2.10", "ip,dl_vlan=7,reg1=0xa00020a"],
+  ["10.0.2.64/28", "ip,dl_vlan=7,reg1=0xa000240/0xfffffff0"],
+  ["2001:db8:2::10", "ipv6,dl_vlan=7,reg12=0x20010db8,reg13=0x20000,reg14=0,reg15=0x10"],
+  ["2001:db8:2:0:8000::/65", "ipv6,dl_vlan=7,reg12=0x20010db8,reg13=0x20000,reg14=0x80000000/0x80000000"],
+])("the next hop %s is matched as %s", (cidr, match) => {
+  expect(flow(0, 0, toNextHop(7, cidr), []).match).toBe(match);
+});
+
+test("split_vlan parts the local VLANs of tunnel networks from the others", () => {
+  const { node, errors } = describeNode(vpcCloud({ split_vlan: 100 }), { host: "n3" });
+  const { true: below = [], false: above = [] } = Object.groupBy(
+    node.localNetworks,
+    (network) => `${node.localVlan(network) < 100}`,
+  );
+  expect([errors, below.length, above.map(({ name }) => name).sort()]).toEqual([[], 4, ["lan", "public"]]);
+  expect(describeNode(vpcCloud({ split_vlan: 3 })).errors).toContainEqual(
+    expect.stringContaining("no local VLAN from 1 to 2"),
+  );
+});
+
+test("the namespace that advertises a router is on its l3 host, and holds no IPv4 address", () => {
+  const cloud = distributedCloud();
+  Object.assign(cloud.config.agent, { pipeline: "vpc", enable_vpc_v2: true });
+  cloud.hosts.push({ name: "n4", local_ip: "198.51.100.14", roles: ["l3"] });
+  cloud.hosts[0].roles = [];
+  cloud.routers[0].external_gateway_info = null;
+  cloud.floatingips = [];
+  const addressesOn = (host: string) => {
+    const { desired } = describeNode(cloud, { host });
+    return [...desired.namespaces.keys()].map((netns) =>
+      desired
+        .inside(netns, "address")
+        .map(({ cidr }) => cidr)
+        .sort(),
+    );
+  };
+  expect(["n1", "n2", "n3", "n4"].map(addressesOn)).toEqual([
+    [],
+    [],
+    [],
+    [["2001:db8:1::1/64", "2001:db8:2::1/64", "2001:db8:3::1/64"]],
+  ]);
+});
+
+test("a floating IP that br-router cannot reach is refused", () => {
+  const cloud = vpcCloud();
+  cloud.config.DEFAULT = { external_network_bridge: "br-out" };
+  expect(describeNode(cloud, { host: "n2" }).errors).toContainEqual(
+    expect.stringMatching(/enable_vpc_v2.*external_network_bridge/),
+  );
+});
