@@ -15,12 +15,11 @@ const PATHS = {
   floating: ["outside", FLOATING],
 };
 
-/** A silent broker or server is given up within seconds. */
+/** A silent broker is given up within seconds. */
 const TUNING = [
   "oslo_messaging_rabbit.heartbeat_timeout_threshold=6",
   "oslo_messaging_rabbit.rabbit_interval_max=1",
   "agent.report_interval=5",
-  "rpc_response_timeout=20",
 ];
 
 /** What Neutron's agents log once they have gone over the whole node. */
