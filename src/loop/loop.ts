@@ -31,8 +31,8 @@ export interface WorkSource {
 }
 
 const TICK_MS = 1000;
-/** The runtime would keep what a burst of passes needed for as long as nothing else happens. */
-const TIDY_TICKS = 12;
+/** The runtime keeps what a burst of passes needed. Compiled code goes in the first round, and what it held in the second. */
+const TIDY_TICKS = [12, 15];
 const CANARY_TICKS = 10;
 const DISK_TICKS = 3;
 const RETRY_MS = { first: 50, longest: 30_000 };
@@ -137,7 +137,7 @@ export class Loop {
   /** What no event announces. */
   private async tick(count: number): Promise<void> {
     notifySystemd("WATCHDOG=1");
-    if (++this.idleTicks === TIDY_TICKS) {
+    if (TIDY_TICKS.includes(++this.idleTicks)) {
       Bun.gc(true);
       Bun.shrink();
     }
