@@ -18,6 +18,7 @@ export const policyView: ResourceView<"qos_policies"> = {
     egress: (policy) => limitText(policy, "egress"),
     ingress: (policy) => limitText(policy, "ingress"),
     dscp: ({ rules }) => rules.find((rule) => rule.type === "dscp_marking")?.dscp_mark,
+    default: ({ is_default }) => (is_default ? "yes" : undefined),
     networks: ({ id }, node) => node.where("networks", "qos_policy_id", id).map(nameOf),
     ports: (policy, node) => portsUnder(policy, node).length,
     source: ({ source }) => source,

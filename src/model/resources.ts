@@ -156,6 +156,8 @@ export type QosRule =
   | { type: "dscp_marking"; dscp_mark: number };
 
 export interface QosPolicy extends Resource {
+  /** Stored only when true. */
+  is_default?: boolean;
   rules: QosRule[];
 }
 

@@ -223,7 +223,7 @@ export async function importCloud(
   const { db } = context;
   const importer = new Importer(context, file, project);
   await importer.add("qos_policies", async (policy, { shared }) => {
-    const row = await importer.request(qosPolicies, policy, { shared });
+    const row = await importer.request(qosPolicies, policy, { shared, is_default: false });
     for (const { type, ...rule } of policy.rules)
       await create(
         context,

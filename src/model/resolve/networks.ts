@@ -30,6 +30,13 @@ function defaultMtu({ cloud, options }: Resolver, type: NetworkType): number {
   return underlay - TUNNEL_OVERHEAD[type] - (familyOf(endpoint) === 6 ? 20 : 0);
 }
 
+/** The project's default QoS policy, or else the default one that has no project. */
+function defaultPolicy({ cloud }: Resolver, project: string | undefined): string | null {
+  const of = (owner: string | undefined) =>
+    cloud.qos_policies.find((one) => one.is_default && one.project_id === owner);
+  return (of(project) ?? of(undefined))?.id ?? null;
+}
+
 function checkProvider(resolver: Resolver, entry: Entry<"networks">, network: Network): void {
   const type = network["provider:network_type"];
   const segment = network[SEGMENT];
@@ -64,7 +71,10 @@ export function resolveNetworks(resolver: Resolver, entries: readonly Entry<"net
       mtu: draft.mtu ?? defaultMtu(resolver, type),
       shared: draft.shared,
       port_security_enabled: draft.port_security_enabled,
-      qos_policy_id: resolver.findId("qos_policies", draft.qos_policy_id, entry, ["qos_policy_id"]),
+      qos_policy_id:
+        draft.qos_policy_id === undefined
+          ? defaultPolicy(resolver, identity.project_id)
+          : resolver.findId("qos_policies", draft.qos_policy_id, entry, ["qos_policy_id"]),
       dns_domain: draft.dns_domain,
       "router:external": draft["router:external"],
       "provider:network_type": type,

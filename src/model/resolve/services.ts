@@ -1,7 +1,7 @@
 import { familyOf } from "../../addresses/ip.ts";
 import { unique } from "../../util/collections.ts";
 import type { Drafts, Entry } from "../drafts.ts";
-import type { SecurityGroupRule } from "../resources.ts";
+import { labelOf, type SecurityGroupRule } from "../resources.ts";
 import type { Resolver } from "./resolver.ts";
 
 const WITH_PORTS = ["tcp", "udp", "sctp", "dccp", "udplite"];
@@ -114,11 +114,25 @@ function resolveMetering(resolver: Resolver, drafts: Drafts): void {
   }
 }
 
+function resolveQosPolicies(resolver: Resolver, drafts: Drafts): void {
+  for (const entry of drafts.qos_policies) {
+    const { is_default, rules } = entry.draft;
+    const policy = { ...resolver.identify("qos_policies", entry), ...(is_default && { is_default }), rules };
+    const rival =
+      is_default && resolver.cloud.qos_policies.find((one) => one.is_default && one.project_id === policy.project_id);
+    if (resolver.add("qos_policies", policy, entry) && rival)
+      resolver.refuse(
+        entry,
+        ["is_default"],
+        `${labelOf("qos_policies", rival)} is the default already`,
+        "A project has one default policy.",
+      );
+  }
+}
+
 /** Security groups, metering and QoS. They refer to nothing else, so they are resolved first. */
 export function resolveServices(resolver: Resolver, drafts: Drafts): void {
   resolveSecurityGroups(resolver, drafts);
   resolveMetering(resolver, drafts);
-  for (const entry of drafts.qos_policies) {
-    resolver.add("qos_policies", { ...resolver.identify("qos_policies", entry), rules: entry.draft.rules }, entry);
-  }
+  resolveQosPolicies(resolver, drafts);
 }

@@ -95,6 +95,10 @@ export const oneOf = <const T extends string | number>(...choices: T[]): z.ZodTy
 export const orNull = <T>(field: z.ZodType<T, unknown>): z.ZodType<T | null, unknown> =>
   z.preprocess((value) => (value === "" ? null : value), field.nullable()).default(null);
 
+/** Null and empty mean none, and absent means "derive it". */
+export const orNullOrAbsent = <T>(field: z.ZodType<T, unknown>): z.ZodOptional<z.ZodType<T | null, unknown>> =>
+  z.preprocess((value) => (value === "" ? null : value), field.nullable()).optional();
+
 /** Absent, null and empty all mean "derive it". */
 export const orDerived = <T>(field: z.ZodType<T, unknown>): z.ZodOptional<z.ZodType<T | undefined, unknown>> =>
   z.preprocess((value) => (value === "" || value === null ? undefined : value), field.optional()).optional();

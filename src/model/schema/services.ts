@@ -85,7 +85,7 @@ const qosRuleSchema = once(() =>
 
 export const qosPolicySchema = once(() =>
   f.mapping(
-    { ...f.identity, rules: f.list(qosRuleSchema()).default([]) },
-    { ...f.bookkeeping, ...f.readOnly("shared", "is_default") },
+    { ...f.identity, is_default: f.orDerived(f.boolean), rules: f.list(qosRuleSchema()).default([]) },
+    { ...f.bookkeeping, ...f.readOnly("shared") },
   ),
 );

@@ -44,7 +44,7 @@ export const networkSchema = once(() =>
       mtu: f.orDerived(f.integer(68, 65535)),
       shared: f.boolean.default(false),
       port_security_enabled: f.boolean.default(true),
-      qos_policy_id: f.orNull(f.reference),
+      qos_policy_id: f.orNullOrAbsent(f.reference),
       dns_domain: f.orDerived(f.dnsName),
       "router:external": f.boolean.default(false),
       "provider:network_type": f.orDerived(f.oneOf("vxlan", "gre", "geneve", "vlan", "flat", "local")),

@@ -48,3 +48,28 @@ test.each([
 ])("the rules %j are refused, once", (rules, reason) => {
   expect(under(rules).errors).toEqual([expect.stringContaining(reason)]);
 });
+
+test("a default policy goes to its project's networks that name none, and a project has only one", () => {
+  const qos_policies = [
+    { name: "all", is_default: true, rules: [limit(1000)] },
+    { name: "ours", project_id: "ours", is_default: true, rules: [limit(2000)] },
+    { name: "chosen", is_default: false, rules: [limit(3000)] },
+  ];
+  const ratesOn = (fields: object) => {
+    const cloud = { qos_policies, networks: [{ name: "net", ...fields }], ports: [{ name: "a", network_id: "net" }] };
+    const { desired, errors } = describeNode(cloud, { facts: plugged("a") });
+    expect(errors).toEqual([]);
+    return desired.all("meter").map(({ kbps }) => kbps);
+  };
+  const networks = [
+    {},
+    { project_id: "ours" },
+    { project_id: "theirs" },
+    { qos_policy_id: "chosen" },
+    { qos_policy_id: null },
+  ];
+  expect(networks.map(ratesOn)).toEqual([[1000], [2000], [1000], [3000], []]);
+
+  const twice = { qos_policies: [...qos_policies, { name: "second", is_default: true }] };
+  expect(JSON.stringify(describeNode(twice).errors)).toContain("all is the default already");
+});
