@@ -6,7 +6,7 @@ import { labelOf, type Network, type Port } from "../model/resources.ts";
 import { DEAD_VLAN, type FlowsObject, flows, type SwitchPortObject } from "../ovs-lib/objects.ts";
 import { digest } from "../util/text.ts";
 import type { HostObject } from "./objects.ts";
-import { admitPort, shutPort } from "./stages.ts";
+import { admitPort, reachPort, shutPort } from "./stages.ts";
 
 /** Neutron's name for a port's device: a prefix such as `qr-`, and the start of its id. */
 export const deviceName = (prefix: string, id: string): string => `${prefix}${id}`.slice(0, 14);
@@ -65,7 +65,8 @@ export interface Plug {
  * it is quick to make, and survives a restart of the switch. An internal port that is already there and works, stays.
  */
 export function* plug(node: Node, { netns, name, port, bridge }: Plug): Iterable<HostObject> {
-  const { mtu } = node.get("networks", port.network_id);
+  const network = node.get("networks", port.network_id);
+  const { mtu } = network;
   const found = node.facts.switch.ports.get(name);
   // After a restart, the userspace switch makes an internal port's device anew on the host, and the one inside is dead.
   const adopted =
@@ -93,7 +94,12 @@ export function* plug(node: Node, { netns, name, port, bridge }: Plug): Iterable
     externalIds: { "iface-id": port.id, "iface-status": "active", "attached-mac": port.mac_address },
     ...(isSwitchedHere ? membership(node, port) : {}),
   };
-  if (isSwitchedHere) yield entrance(node, port, name);
+  if (!isSwitchedHere) return;
+  yield entrance(node, port, name);
+  if (isUp(port, network))
+    yield flows(node.integrationBridge, labelOf("ports", port), [
+      reachPort(name, node.localVlan(network), port.mac_address),
+    ]);
 }
 
 /** A plug with the port's addresses on it. `announce` is how many gratuitous ARPs tell of a new one. */

@@ -1,4 +1,4 @@
-import { DROP, move, resubmit, setRegister } from "../ovs-lib/actions.ts";
+import { DROP, move, output, resubmit, setRegister } from "../ovs-lib/actions.ts";
 import { type Action, type Flow, flow } from "../ovs-lib/flow.ts";
 
 /**
@@ -13,6 +13,8 @@ export const Stage = {
   DELIVER: 55,
   QOS_TO_PORT: 56,
   OUTPUT: 58,
+  /** Not on the way: a feature that must not flood calls it in place of NORMAL, with an untagged frame. */
+  BY_MAC: 59,
 } as const;
 
 /** Nothing leads to this table. When its one flow is gone, the switch has restarted. */
@@ -32,6 +34,9 @@ export const admitPort = (name: string, vlan: number): Flow =>
     setRegister(NETWORK_REGISTER, vlan),
     resubmit(Stage.QOS),
   ]);
+
+export const reachPort = (name: string, vlan: number, mac: string): Flow =>
+  flow(Stage.BY_MAC, 20, { [NETWORK_REGISTER]: vlan, ethDst: mac }, [output(name)]);
 
 /** The dead VLAN alone would let its ports talk to each other. */
 export const shutPort = (name: string): Flow => flow(Stage.CLASSIFY, 200, { inPort: name }, DROP);

@@ -1,25 +1,21 @@
 // Sends what is meant for a guest through that guest's ingress rules.
 import {
   type Action,
-  action,
   type Flow,
   type FlowsObject,
   flow,
   flows,
-  isTunnelType,
   labelOf,
   type Match,
   MULTICAST,
   NETWORK_REGISTER,
-  type Network,
+  NORMAL,
   type Node,
-  output,
   POP_VLAN,
-  pushVlan,
+  type Port,
   resubmit,
   Stage,
 } from "nucleon";
-import { layoutOf } from "../../br/index.ts";
 import {
   ALWAYS_ALLOWED,
   DHCP_REQUEST,
@@ -29,6 +25,7 @@ import {
 } from "../control-traffic.ts";
 import type { Guest } from "../guests.ts";
 import { Flag, Fw, matchOf, RARP, takeUp } from "./layout.ts";
+import { networkSwitchingFlows, toGuest, toUplink } from "./switching.ts";
 import { leaveCommitTo } from "./tracking.ts";
 
 /** Multicast that routers and DHCP servers listen for. Only the switch's own flooding reaches them. */
@@ -45,61 +42,64 @@ export function exemptionFlows(ethertypes: readonly number[]): Flow[] {
     ...ALWAYS_ALLOWED.ingress.map(matchOf),
     ...FOR_SERVICES,
   ];
-  return exempt.map((match) => flow(Stage.DELIVER, 30, match, [resubmit(Stage.QOS_TO_PORT)]));
+  return exempt.flatMap((match) => [
+    flow(Stage.DELIVER, 30, match, [resubmit(Stage.QOS_TO_PORT)]),
+    flow(Fw.SWITCH, 30, match, [NORMAL]),
+  ]);
 }
 
+/** A copy that the guest's own rules decide on. */
 const copyTo = (guest: Guest): Action[] =>
-  guest.filter ? [takeUp(guest, Flag.COPY), resubmit(Fw.TRACK)] : [action(`output:${guest.ofport}`)];
-
-/** Gives each guest a copy that its own rules decide on. `onward` is for a packet that has not yet left this node. */
-const copyFlows = (
-  priority: number,
-  match: Match,
-  guests: readonly Guest[],
-  onward: readonly Action[] = [],
-): Flow[] => [
-  flow(Stage.DELIVER, priority, { ...match, vlan: "none" }, [...onward, ...guests.flatMap(copyTo)]),
-  flow(Stage.DELIVER, priority, { ...match, vlan: "any" }, [POP_VLAN, ...guests.flatMap(copyTo)]),
-];
-
-function uplinkOf(node: Node, network: Network): string | undefined {
-  const { tunnel, physical } = layoutOf(node);
-  if (isTunnelType(network["provider:network_type"])) return tunnel?.patchTun;
-  return physical.find(({ physnet }) => physnet === network["provider:physical_network"])?.intPort;
-}
+  guest.filter ? [takeUp(guest, Flag.COPY), resubmit(Fw.TRACK)] : [toGuest(guest)];
 
 /** Flooding would pass every filter by. Multicast answers nothing, so it is judged without tracking. */
-function multicastFlows(node: Node, { network, vlan }: Guest, guests: readonly Guest[]): Flow[] {
-  const uplink = uplinkOf(node, network);
-  return copyFlows(
-    10,
-    { [NETWORK_REGISTER]: vlan, ethDst: MULTICAST },
-    guests.map((guest) => ({ ...guest, filter: guest.filter && { ...guest.filter, stateful: false } })),
-    uplink ? [pushVlan(vlan), output(uplink), POP_VLAN] : [],
+function multicastFlows(node: Node, first: Guest, guests: readonly Guest[]): Flow[] {
+  const match = { [NETWORK_REGISTER]: first.vlan, ethDst: MULTICAST };
+  const copies = guests.flatMap((guest) =>
+    copyTo({ ...guest, filter: guest.filter && { ...guest.filter, stateful: false } }),
   );
-}
-
-function unicastFlows(mac: string, guest: Guest, holders: readonly Guest[]): Flow[] {
-  const match = { [NETWORK_REGISTER]: guest.vlan, ethDst: mac };
-  // The guests that share a virtual MAC may differ in their rules.
-  if (holders.length > 1) return copyFlows(20, match, holders);
   return [
-    flow(Stage.DELIVER, 20, match, [takeUp(guest), resubmit(Fw.TRACK)]),
-    ...(guest.filter?.stateful && mac === guest.port.mac_address ? [leaveCommitTo(guest, mac)] : []),
+    flow(Stage.DELIVER, 10, { ...match, vlan: "none" }, [...toUplink(node, first), ...copies]),
+    flow(Stage.DELIVER, 10, { ...match, vlan: "any" }, [POP_VLAN, ...copies]),
   ];
 }
+
+function* unicastFlows(mac: string, guest: Guest, holders: readonly Guest[], isVirtual: boolean): Iterable<Flow> {
+  const match = { [NETWORK_REGISTER]: guest.vlan, ethDst: mac };
+  // Whoever holds a virtual MAC just now may be on another node, where other rules decide.
+  const onward = isVirtual ? [resubmit(Fw.ELSEWHERE)] : [];
+  if (!guest.filter) return yield flow(Stage.BY_MAC, 10, match, [...onward, ...holders.map(toGuest)]);
+
+  // The guests that share a MAC may differ in their rules.
+  const judged = holders.length > 1 ? holders.flatMap(copyTo) : [takeUp(guest), resubmit(Fw.TRACK)];
+  if (holders.length === 1) yield flow(Stage.BY_MAC, 10, match, [toGuest(guest)]);
+  if (isVirtual || holders.length > 1) {
+    yield flow(Stage.DELIVER, 20, { ...match, vlan: "none" }, [...onward, ...judged]);
+    yield flow(Stage.DELIVER, 20, { ...match, vlan: "any" }, [POP_VLAN, ...onward, ...judged]);
+    return;
+  }
+  yield flow(Stage.DELIVER, 20, match, judged);
+  if (guest.filter.stateful) yield leaveCommitTo(guest, mac);
+}
+
+const borrowedMacs = ({ mac_address: own, allowed_address_pairs: pairs }: Port): string[] =>
+  pairs.flatMap(({ mac_address = own }) => (mac_address === own ? [] : mac_address));
 
 export function* deliveryFlows(node: Node, all: readonly Guest[]): Iterable<FlowsObject> {
   for (const [network, guests] of Map.groupBy(all, (guest) => guest.network)) {
     const first = guests.find(({ filter }) => filter);
     if (!first) continue;
-    yield flows(node.integrationBridge, labelOf("networks", network), multicastFlows(node, first, guests));
+    yield flows(node.integrationBridge, labelOf("networks", network), [
+      ...multicastFlows(node, first, guests),
+      ...networkSwitchingFlows(node, first, guests),
+    ]);
 
+    const virtual = new Set(node.portsOn(network.id).flatMap(borrowedMacs));
     const claims = guests.flatMap((guest) => guest.identities.map(({ mac }) => ({ mac, guest })));
     for (const [mac, list] of Map.groupBy(claims, (claim) => claim.mac)) {
       const holders = list.map(({ guest }) => guest);
-      const filtered = holders.find(({ filter }) => filter);
-      if (filtered) yield flows(node.integrationBridge, filtered.label, unicastFlows(mac, filtered, holders));
+      const holder = holders.find(({ filter }) => filter) ?? (holders[0] as Guest);
+      yield flows(node.integrationBridge, holder.label, unicastFlows(mac, holder, holders, virtual.has(mac)));
     }
   }
 }

@@ -6,6 +6,7 @@ import { identityFlows, sharedSourceFlows } from "./anti-spoofing.ts";
 import { deliveryFlows, exemptionFlows } from "./delivery.ts";
 import { groupFlows, membershipFlow, sharedRuleFlows } from "./rules.ts";
 import { serviceFlows } from "./services.ts";
+import { sharedSwitchingFlows } from "./switching.ts";
 import { trackingFlows } from "./tracking.ts";
 
 const OWNER = "firewall";
@@ -21,7 +22,12 @@ export function* openflowFirewall(node: Node, guests: readonly Guest[], permits:
     yield flows(bridge, guest.label, [...identityFlows(guest), ...(guest.filter ? [membershipFlow(node, guest)] : [])]);
 
   if (!secured.some(({ filter }) => filter)) return;
-  yield flows(bridge, OWNER, [...exemptionFlows(ethertypes), ...trackingFlows(), ...sharedRuleFlows()]);
+  yield flows(bridge, OWNER, [
+    ...exemptionFlows(ethertypes),
+    ...trackingFlows(),
+    ...sharedRuleFlows(),
+    ...sharedSwitchingFlows(),
+  ]);
   yield* deliveryFlows(node, guests);
   yield* groupFlows(node, groupsUsedBy(secured), permits);
 }

@@ -29,6 +29,8 @@ const broadcast: Fields = { dstMac: BROADCAST_MAC, dst: "255.255.255.255" };
 const multicast: Fields = { dstMac: "01:00:5e:00:00:fb", dst: "224.0.0.251" };
 const allNodes: Fields = { dstMac: "33:33:00:00:00:01", dst: "ff02::1" };
 const toVirtual: Fields = { dstMac: VIRTUAL.mac_address, dst: VIRTUAL.ip_address };
+const NESTED_MAC = "02:00:00:00:00:99";
+const fromVirtual: Fields = { srcMac: VIRTUAL.mac_address, src: VIRTUAL.ip_address };
 const offer = udp(68, { sourcePort: 67 });
 const query = udp(53, { sourcePort: 7001 });
 const syslog = udp(514, { sourcePort: 7002 });
@@ -115,15 +117,26 @@ export const CASES: Case[] = [
   ["IPv6 multicast", "deny", "bare", "closed", udp(5353, { ...v6, ...allNodes })],
   ["unicast in a broadcast frame", "deny", "open", "server", udp(81, { dstMac: BROADCAST_MAC })],
 
+  ["unicast to an unknown MAC", "deny", "bare", "closed", udp(81, { dstMac: NESTED_MAC })],
+  ["unicast to an unknown MAC, from another node", "deny", "far", "closed", udp(81, { dstMac: NESTED_MAC })],
+  ["unicast to a silent port's MAC", "deny", "bare", "closed", udp(5353, { dstMac: macOf("standby") })],
+  ["an unknown MAC, to a port without port security", "allow", "far", "open", udp(81, { dstMac: NESTED_MAC })],
+  ["from that MAC", "allow", "open", "bare", udp(81, { srcMac: NESTED_MAC })],
+  ["to that MAC, now that it is known", "allow", "bare", "open", udp(81, { dstMac: NESTED_MAC })],
+  ["a known MAC of another node, to that port", "deny", "bare", "open", udp(700, { dstMac: macOf("far") })],
+  ["a VLAN tag, without port security", "deny", "open", "far", udp(700, { vlan: 1 })],
+
   ["an allowed address", "allow", "server", "open", udp(514, { src: VIP })],
   ["an allowed prefix", "allow", "server", "open", udp(514, { src: "10.0.9.200" })],
-  ["an allowed MAC", "allow", "server", "open", udp(514, { src: VIRTUAL.ip_address, srcMac: VIRTUAL.mac_address })],
+  ["an allowed MAC", "allow", "server", "open", udp(514, fromVirtual)],
   ["an allowed MAC with another address", "deny", "server", "open", udp(514, { srcMac: VIRTUAL.mac_address })],
   ["to an allowed address", "allow", "far", "server", tcp(80, { dst: VIP })],
   ["to a shared MAC", "allow", "bare", "server", tcp(80, toVirtual)],
   ["to a shared MAC, on a closed port", "deny", "bare", "server", tcp(81, toVirtual)],
   ["to a shared MAC, by the other holder's rule", "deny", "bare", "standby", tcp(80, toVirtual)],
 
+  ["from a shared MAC, on another node", "allow", "far", "bare", udp(9, fromVirtual)],
+  ["to a shared MAC, on another node", "allow", "bare", "far", udp(700, toVirtual)],
   ["a borrowed address", "deny", "bare", "open", udp(9, { src: ipOf("member") })],
   ["a borrowed IPv6 address", "deny", "member", "open", udp(9, { ...v6, src: ipOf("bare", 6) })],
   ["a borrowed MAC", "deny", "bare", "open", udp(9, { srcMac: "fa:16:3e:99:99:99" })],

@@ -73,6 +73,6 @@ export const cloudFor = (firewall_driver: string) => ({
     port("closed", { security_groups: [] }),
     port("stateless", { security_groups: ["untracked"] }),
     port("standby", { security_groups: ["extra"], allowed_address_pairs: [VIRTUAL] }),
-    port("far", { security_groups: ["clients"] }),
+    port("far", { security_groups: ["clients"], allowed_address_pairs: [VIRTUAL] }),
   ],
 });
