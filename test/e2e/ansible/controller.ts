@@ -26,6 +26,7 @@ export class Controller {
         PATH: `${dirname(BINARY)}:/usr/bin:/usr/sbin:/bin:/sbin`,
         HOME: join(this.lab.dir, "home"),
         LC_ALL: "C.UTF-8",
+        PYTHONDONTWRITEBYTECODE: "1",
         NUCLEON_LAB: this.lab.name,
         RECORD_FILE: record,
         ANSIBLE_REMOTE_TMP: join(this.lab.dir, "remote"),
