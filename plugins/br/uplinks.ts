@@ -49,6 +49,8 @@ export function* uplinks(node: Node): Iterable<HostObject> {
     const obstacle = node.facts.known ? obstacleTo(node, bridge, device) : undefined;
     if (obstacle) node.refuseOption(opt.uplinks, ...obstacle);
     else {
+      const port = node.facts.switch.ports.get(device);
+      if (port?.error && !port.ofport) node.warn(`${bridge} has no uplink: ${port.error}`);
       yield { kind: "link", type: "existing", name: device };
       yield { kind: "switch-port", bridge, name: device, tenure: "shared" };
       if (node.surroundings.handsOver?.(device)) yield { kind: "handover", device, bridge };

@@ -198,7 +198,10 @@ class SwitchPlan {
   /** The switch holds on to a device that was deleted under it, and owns the device of an internal port. */
   private mustReplug(port: SwitchPortObject, live: PortState): boolean {
     const retyped = port.type !== undefined && port.type !== live.type;
-    return live.bridge !== port.bridge || retyped || !live.ofport || this.context.notes.remadeLinks.has(port.name);
+    const { facts, notes } = this.context;
+    // Plugging cannot bring back a card that is away, and would make a plain port of someone's bond or DPDK port.
+    const mayOpen = port.type !== undefined || (live.type === "" && facts.host.links.has(port.name));
+    return live.bridge !== port.bridge || retyped || (!live.ofport && mayOpen) || notes.remadeLinks.has(port.name);
   }
 
   private planPort(port: SwitchPortObject, live: PortState | undefined): void {
