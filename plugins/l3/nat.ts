@@ -37,6 +37,8 @@ export function* floatingIpNat(
       { family: 4, destination: outer },
       { family: 4, replyDestination: outer },
     ],
+    // A caller that kept trying while the address led nowhere would reach the router itself.
+    displaces: [{ family: 4, destination: outer, replySource: outer }],
   };
 }
 

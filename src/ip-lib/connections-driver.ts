@@ -1,16 +1,25 @@
 import { change, type PlanContext, type Step } from "../engine/plan.ts";
+import { unique } from "../util/collections.ts";
 import { endConnections } from "./conntrack.ts";
 import type { ConnectionsObject } from "./objects.ts";
 import { idIn } from "./plan-contents.ts";
 
-/** Ends the connections of whatever was described before and is not now, once the rules that let them in are gone. */
+/** Once the rules have changed, ends the connections of what is no longer described, and those that a newcomer displaces. */
 export async function planConnections({ host, desired, ledger, facts }: PlanContext): Promise<Step[]> {
   const records = ledger.section<ConnectionsObject>("connections");
   const wanted = new Map(desired.all("connections").map((object) => [idIn(object.netns, object.id), object]));
   const ended = Object.entries(records).filter(([key]) => !wanted.has(key));
-  for (const [key, object] of wanted) records[key] = object;
+  const begun = [...wanted].flatMap(([key, object]) => (object.displaces && !records[key] ? [object] : []));
+  for (const [key, { displaces: _, ...object }] of wanted) records[key] = object;
 
-  return [...Map.groupBy(ended, ([, { netns }]) => netns)].map(([netns, entries]) => {
+  const endedIn = Map.groupBy(ended, ([, { netns }]) => netns);
+  const begunIn = Map.groupBy(begun, ({ netns }) => netns);
+  return unique([...endedIn.keys(), ...begunIn.keys()]).map((netns) => {
+    const entries = endedIn.get(netns) ?? [];
+    const filters = [
+      ...entries.flatMap(([, { filters }]) => filters),
+      ...(begunIn.get(netns) ?? []).flatMap(({ displaces = [] }) => displaces),
+    ];
     // A namespace that is gone, or going, takes its connections along.
     const lives = netns === undefined || (desired.namespaces.has(netns) && facts.namespaces.get(netns));
     return {
@@ -19,12 +28,7 @@ export async function planConnections({ host, desired, ledger, facts }: PlanCont
       changes: lives ? entries.map(([key, { id }]) => change("connections", key, id)) : [],
       needs: lives && !host.exec.direct ? ["conntrack"] : [],
       run: async () => {
-        if (lives)
-          await endConnections(
-            host.exec,
-            netns,
-            entries.flatMap(([, { filters }]) => filters),
-          );
+        if (lives) await endConnections(host.exec, netns, filters);
         for (const [key] of entries) delete records[key];
       },
     };

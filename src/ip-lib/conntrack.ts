@@ -34,6 +34,7 @@ function endByNetlink(filters: readonly ConnectionFilter[]): void {
           (filter.protocol ?? original.protocol) === original.protocol &&
           within(filter.source, original.source) &&
           within(filter.destination, original.destination) &&
+          within(filter.replySource, tupleOf(fields[Entry.REPLY]).source) &&
           within(filter.replyDestination, tupleOf(fields[Entry.REPLY]).destination);
         if (!tuple || !ofFamily.some(matches)) continue;
         try {
@@ -61,6 +62,7 @@ async function endByCommand(exec: Exec, netns: string | undefined, filter: Conne
     "-p": filter.protocol,
     "-s": short(filter.source),
     "-d": short(filter.destination),
+    "-r": short(filter.replySource),
     "-q": short(filter.replyDestination),
   };
   const argv: Argv = [

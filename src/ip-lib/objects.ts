@@ -88,9 +88,10 @@ export interface ConnectionFilter {
   family: Family;
   zone?: number;
   protocol?: number;
-  /** These three are addresses or CIDRs. */
+  /** These four are addresses or CIDRs. */
   source?: string;
   destination?: string;
+  replySource?: string;
   replyDestination?: string;
 }
 
@@ -99,6 +100,8 @@ export interface ConnectionsObject extends InNamespace {
   kind: "connections";
   id: string;
   filters: ConnectionFilter[];
+  /** Connections from before it, which would never meet its rules. They are ended when it first appears. */
+  displaces?: ConnectionFilter[];
 }
 
 type VethEnd = Omit<LinkObject, "kind" | "type" | "peer">;

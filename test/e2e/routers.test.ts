@@ -31,6 +31,29 @@ test("a floating IP moves to another port", async () => {
   expect(await on("outside").tcp("203.0.113.20", 80)).toBe("203.0.113.1");
 });
 
+test("a caller that kept trying while a floating IP led nowhere gets through once it is back", async () => {
+  await lab.apply(exampleCloud());
+  const ping = on("outside").spawn("ping -n -i0.05 203.0.113.20");
+  await ping.waitForOutput("ttl=63");
+  await applyEdited((cloud) => delete cloud.floatingips[0].port_id);
+  await ping.waitForOutput("Unreachable");
+  await lab.apply(exampleCloud());
+  // The router's own answer would have a TTL of 64.
+  await ping.waitForOutput(/Unreachable.*ttl=63/s, 15);
+  await ping.stop();
+});
+
+test("a card that is gone is a warning: the rest is restored after a restart of the switch", async () => {
+  const n1 = on("n1");
+  await n1.sh("ip link set eth-ex down; ip link set eth-ex name away");
+  await n1.restartSwitch();
+  expect((await n1.nucleon("apply")).warnings).toEqual([expect.stringContaining("br-ex has no uplink")]);
+  expect(await on("web1").ping("10.0.2.10")).toBe(true);
+  await n1.run("ip link set away name eth-ex");
+  await n1.nucleon("apply");
+  expect(await on("web1").ping("203.0.113.1")).toBe(true);
+});
+
 test("without SNAT guests keep their addresses, and floating IPs still work", async () => {
   await on("outside").run("ip route add 10.0.0.0/16 via 203.0.113.10");
   await applyEdited((cloud) => (cloud.routers[0].external_gateway_info.enable_snat = false));
