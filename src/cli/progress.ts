@@ -21,5 +21,6 @@ const asPlainLines: Progress = async (tasks) => {
   }
 };
 
+/** A serial console, or a terminal that a script made, may have no width, and cannot be redrawn. */
 export const progressFor = (json: boolean): Progress =>
-  json ? silently : process.stdout.isTTY ? withSpinners : asPlainLines;
+  json ? silently : process.stdout.isTTY && process.stdout.columns > 0 ? withSpinners : asPlainLines;
