@@ -2,6 +2,7 @@ import { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
 import { describeProblem, messageOf, NucleonError, Problems } from "../errors.ts";
+import { CommandError } from "../exec/exec.ts";
 import { handsOver } from "../ip-lib/handover-driver.ts";
 import { type EditInput, ModelEdit, type Proposal } from "../model/edit.ts";
 import type { Ledger } from "../model/ledger.ts";
@@ -23,6 +24,8 @@ export interface Request extends EditInput {
   edit?(edit: ModelEdit): void;
   /** Gives a whole model to go to, in place of an edit. */
   replace?(stored: Model): Model;
+  /** The part of the request that depends on the state folder. It is asked for under the lock. */
+  decide?(): Pick<Request, "replace" | "last" | "settles">;
   reach?: Reach | ((node: Node) => Reach);
   /** What was found wrong while the input was read. */
   problems?: Problems;
@@ -62,6 +65,24 @@ export interface Outcome {
 export function returnTo(model: Model): Pick<Request, "replace" | "last"> {
   if (same(model, emptyModel())) return { replace: ({ settings }) => ({ ...model, settings }), last: true };
   return { replace: ({ allocations }) => ({ ...model, allocations: { ...model.allocations, ...allocations } }) };
+}
+
+const lostModel = ({ dir }: Store): NucleonError =>
+  new NucleonError(
+    "state-unusable",
+    `${dir}/model.json is missing, though this node is in use; nothing was changed`,
+    "Put it back from a backup, or apply your cloud file again. `nucleon rollback` goes to the state before it, and `nucleon teardown` starts afresh.",
+  );
+
+/** Ctrl-C still reaches a child that is only just starting, or that runs behind a root helper. */
+async function despiteCtrlC(work: () => Promise<void>): Promise<void> {
+  for (;;) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof CommandError && error.stderr === "ended by SIGINT")) throw error;
+    }
+  }
 }
 
 /** The one way in which a node changes: edit the model, render it, compare, apply, verify, and undo on failure. */
@@ -116,10 +137,13 @@ export class Engine {
   }
 
   /** As `change`, for a caller that holds the store's lock. */
-  async changeLocked(request: Request): Promise<Outcome> {
+  async changeLocked(asked: Request): Promise<Outcome> {
+    const request = { ...asked, ...asked.decide?.() };
     const { confirmation } = this;
     if (!request.check && !request.settles) await this.undoIfOverdue();
     const waiting = confirmation.read();
+    // Even a run that fails must not leave an unconfirmed change without its timer.
+    if (waiting && !request.check) confirmation.startTimer();
     const outcome = await this.carryOut(request);
     if (request.check) return { ...outcome, confirmBy: waiting && new Date(waiting.deadline) };
     const armed = confirmation.read();
@@ -130,7 +154,7 @@ export class Engine {
     } else if (request.settles || (!armed && outcome.changed && !request.tolerant)) {
       confirmation.write(undefined);
       return outcome;
-    } else if (armed) confirmation.startTimer();
+    }
     return { ...outcome, confirmBy: armed && new Date(armed.deadline) };
   }
 
@@ -171,6 +195,10 @@ export class Engine {
       typeof request.reach === "function" ? request.reach(node) : (request.reach ?? {});
     const reach = reachOf(this.nodeOf(proposal));
     const ledger = store.ledger();
+    // A model that is lost must never be taken for an empty one: neither as the goal, nor as the state to return to.
+    const isLost = store.hasLostModel(ledger);
+    const isWhole = request.file || request.replace || proposal.model.serverDriven;
+    if (isLost && (!isWhole || request.confirmTimeout)) throw lostModel(store);
     const withSwitch = !reach.onlyRuleSets && (proposal.model.switching || "used" in ledger.section("switch"));
     const features = reach.onlyRuleSets ? this.features.filter(({ standalone }) => standalone) : this.features;
     const facts = await host.factsForPlan(withSwitch).catch((error: unknown) => {
@@ -232,9 +260,9 @@ export class Engine {
     const beforehand = modelChanged ? (write: () => void) => write() : ifPossible;
     beforehand(() => {
       store.settlePrevious(true);
-      if (modelChanged && (!tolerant || request.file)) store.proposePrevious();
+      if (modelChanged && !isLost && (!tolerant || request.file)) store.proposePrevious();
       try {
-        this.saveModel(model);
+        if (!same(model, stored)) store.write("model", model);
       } catch (error) {
         store.settlePrevious(false);
         throw error;
@@ -244,11 +272,11 @@ export class Engine {
       const saveLedger = (): void => beforehand(() => store.writeLedger(ledger));
       await convergence.apply(steps, { progress, signal, tolerant, saveLedger });
       if (!model.switching && withSwitch) delete ledger.section("switch").used;
-      if (request.last) this.saveModel(goal);
+      if (request.last) store.write("model", goal);
       if (withSwitch) outcome.switchLeft = await host.ovs.state();
     } catch (error) {
       const cause = signal?.aborted ? signal.reason : error;
-      if (tolerant || !modelChanged) {
+      if (tolerant || !modelChanged || isLost) {
         ifPossible(() => store.writeLedger(ledger));
         throw cause;
       }
@@ -258,13 +286,9 @@ export class Engine {
     }
     ifPossible(() => {
       store.settlePrevious(true);
-      store.writeLedger(ledger);
+      store.finish(goal, ledger);
     });
     return outcome;
-  }
-
-  private saveModel(model: Model): void {
-    this.store.write("model", same(model, emptyModel()) ? undefined : model);
   }
 
   /** Undoing is converging to the model from before. Returns the error to report. */
@@ -278,22 +302,24 @@ export class Engine {
     const { host, ledger, withSwitch } = target;
     const error = cause instanceof NucleonError ? cause : new NucleonError("host-failed", messageOf(cause));
     try {
-      this.saveModel(stored);
+      this.store.write("model", stored);
       this.store.settlePrevious(false);
-      host.forget();
-      const facts = await host.facts(withSwitch);
-      const run = { handsOver: handsOver(ledger, facts, false) };
-      const desired = render(
-        features,
-        this.nodeOf({ model: stored, config: new Config(stored.settings) }, facts, undefined, run),
-      );
-      const convergence = new Convergence({ ...target, desired, warn: () => {} }, { ...reach, everything: false });
-      await convergence.apply(await convergence.plan(facts, false), {
-        progress: silently,
-        saveLedger: () => this.store.writeLedger(ledger),
+      await despiteCtrlC(async () => {
+        host.forget();
+        const facts = await host.facts(withSwitch);
+        const run = { handsOver: handsOver(ledger, facts, false) };
+        const desired = render(
+          features,
+          this.nodeOf({ model: stored, config: new Config(stored.settings) }, facts, undefined, run),
+        );
+        const convergence = new Convergence({ ...target, desired, warn: () => {} }, { ...reach, everything: false });
+        await convergence.apply(await convergence.plan(facts, false), {
+          progress: silently,
+          saveLedger: () => this.store.writeLedger(ledger),
+        });
       });
       if (!stored.switching && withSwitch) delete ledger.section("switch").used;
-      this.store.writeLedger(ledger);
+      this.store.finish(stored, ledger);
       error.message += "\nThe changes were undone.";
     } catch (failure) {
       error.message += `\nUndoing the changes failed too (${messageOf(failure)}). Once the cause is gone, \`nucleon apply\` returns the node to its stored state.`;

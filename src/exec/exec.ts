@@ -111,6 +111,8 @@ export class Exec {
         reject: false,
         // Ctrl-C is the engine's to handle: it lets a step end, and then undoes it.
         cleanup: false,
+        // A terminal would send it to the child too. A root helper may need the terminal, to ask for a password.
+        detached: this.direct && this.lock !== undefined,
       }),
     }));
     // A child that is stuck in the kernel, or that a helper runs as another user, may outlast even SIGKILL.

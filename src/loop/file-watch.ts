@@ -1,7 +1,8 @@
-import { closeSync, type FSWatcher, openSync, statSync, watch } from "node:fs";
+import { closeSync, type FSWatcher, openSync, watch } from "node:fs";
 import { basename, dirname } from "node:path";
 import { errnoOf } from "../errors.ts";
 import { checked, libc } from "../exec/libc.ts";
+import { versionOf } from "../util/files.ts";
 
 const F_SETLEASE = 1024;
 const F_RDLCK = 0;
@@ -19,15 +20,6 @@ function isBeingWritten(path: string): boolean {
     return errnoOf(error) === "EAGAIN";
   } finally {
     if (fd !== undefined) closeSync(fd);
-  }
-}
-
-function versionOf(path: string): string {
-  try {
-    const { ino, size, ctimeNs } = statSync(path, { bigint: true });
-    return `${ino}/${size}/${ctimeNs}`;
-  } catch (error) {
-    return String(errnoOf(error));
   }
 }
 

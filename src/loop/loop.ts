@@ -5,8 +5,9 @@ import type { Reach } from "../engine/converge.ts";
 import type { Engine, Outcome, Request } from "../engine/engine.ts";
 import { HostAccess } from "../engine/host.ts";
 import { CANARY_TABLE } from "../engine/stages.ts";
-import { messageOf, NucleonError } from "../errors.ts";
+import { messageOf, NucleonError, Problems } from "../errors.ts";
 import { isOurCookie } from "../ovs-lib/cookies.ts";
+import { same } from "../util/collections.ts";
 import { listSome, plural } from "../util/text.ts";
 import { DaemonWatch } from "./daemon-watch.ts";
 import { Health } from "./health.ts";
@@ -35,7 +36,7 @@ const TICK_MS = 1000;
 const TIDY_TICKS = [12, 15];
 const CANARY_TICKS = 10;
 const DISK_TICKS = 3;
-const RETRY_MS = { first: 50, longest: 30_000 };
+const RETRY_MS = { first: 50, forSwitch: 500, longest: 30_000 };
 
 const isBadInput = (error: unknown): boolean => error instanceof NucleonError && error.exitStatus === 2;
 
@@ -47,6 +48,8 @@ export class Loop {
   private work: Work | undefined;
   /** Work that waits for the disk. Meanwhile guests are still wired in, and a restarted switch is refilled. */
   private held: Work | undefined;
+  /** A file that was refused, and the stored model that it was last compared with. */
+  private refused: { work: Work; version: string } | undefined;
   private alarm = Promise.withResolvers<void>();
   private starting = true;
   private idleTicks = 0;
@@ -104,7 +107,7 @@ export class Loop {
       await this.prepare(source, signal);
       while (!signal.aborted) {
         this.alarm = Promise.withResolvers();
-        if (due) await this.tick(++ticks);
+        if (due) await this.tick(++ticks, source);
         due = false;
         if (this.switchMayDiffer && this.reasons.size === 0) await this.compareSwitch();
         if (this.reasons.size > 0) await this.pass(source);
@@ -135,7 +138,7 @@ export class Loop {
   }
 
   /** What no event announces. */
-  private async tick(count: number): Promise<void> {
+  private async tick(count: number, source: WorkSource): Promise<void> {
     notifySystemd("WATCHDOG=1");
     if (TIDY_TICKS.includes(++this.idleTicks)) {
       Bun.gc(true);
@@ -143,6 +146,10 @@ export class Loop {
     }
     const { last, switchWatch } = this;
     if (!last || this.health.problems.has("host")) return;
+    if (this.wasLetThrough()) {
+      source.reload?.();
+      this.wake("the file was applied by hand");
+    }
     if (this.held && count % DISK_TICKS === 0) this.wake("retry");
     if (last.driftTicks > 0 && count % last.driftTicks === 0) this.wake("drift check", { everything: true });
     for (const { id, netns } of last.host.exec.remote ? [] : this.daemons.dead())
@@ -152,6 +159,20 @@ export class Loop {
     if (switchWatch.seesRestarts && count % CANARY_TICKS !== 0) return;
     const canaries = await last.host.ovs.dumpFlows(last.bridge, { filter: `table=${CANARY_TABLE}` }).catch(() => []);
     if (!canaries.some(({ cookie }) => isOurCookie(cookie))) this.refill("the switch lost its flows");
+  }
+
+  /** Whether `apply FILE --yes` has meanwhile stored what was refused here. */
+  private wasLetThrough(): boolean {
+    const { engine, refused } = this;
+    if (!refused || refused.version === engine.store.modelVersion()) return false;
+    refused.version = engine.store.modelVersion();
+    try {
+      const stored = engine.store.model();
+      const { model } = engine.propose(stored, { ...refused.work, config: this.config() }, new Problems());
+      return same(model.cloud, stored.cloud);
+    } catch {
+      return false;
+    }
   }
 
   /** Our own changes come back from the monitor too, and need no pass. */
@@ -188,7 +209,9 @@ export class Loop {
       health.failures++;
       if (health.problems.get("host") !== messageOf(error)) this.log.error(`cannot converge (${reason})`, error);
       health.problems.set("host", messageOf(error));
-      this.retryLater(reach);
+      // Before the first pass has ended, nothing is watching for the switch to come up.
+      const awaitsSwitch = !this.switchWatch && error instanceof NucleonError && error.code === "switch-unavailable";
+      this.retryLater(reach, awaitsSwitch ? RETRY_MS.forSwitch : RETRY_MS.longest);
     }
     notifySystemd("READY=1", `STATUS=${[...health.problems.values()][0] ?? "converged"}`);
   }
@@ -209,7 +232,10 @@ export class Loop {
       this.held = undefined;
       // A cloud file's options must not win over this run's flags, so the two are always given together.
       const outcome = await change(this.rereadsConfig || this.work?.file ? this.config() : {}, this.work);
-      if (this.work || this.rereadsConfig) this.health.problems.delete("input");
+      if (this.work || this.rereadsConfig) {
+        this.health.problems.delete("input");
+        this.refused = undefined;
+      }
       this.health.problems.delete("disk");
       this.rereadsConfig = false;
       return outcome;
@@ -224,14 +250,15 @@ export class Loop {
       if (!isBadInput(error) || (this.starting && !this.engine.store.readModel())) throw error;
       this.log.error("keeping the last good state", error);
       this.health.problems.set("input", messageOf(error));
+      this.refused = this.work?.file && { work: this.work, version: this.engine.store.modelVersion() };
       [this.work, this.rereadsConfig] = [undefined, false];
       return change({});
     }
   }
 
-  private retryLater(reach: Reach): void {
+  private retryLater(reach: Reach, longest = RETRY_MS.longest): void {
     clearTimeout(this.retry.timer);
-    const ms = Math.min(Math.max(this.retry.ms * 2, RETRY_MS.first), RETRY_MS.longest);
+    const ms = Math.min(Math.max(this.retry.ms * 2, RETRY_MS.first), longest);
     this.reach.everything ||= reach.everything;
     this.retry = { ms, timer: setTimeout(() => this.wake("retry", reach), ms) };
   }

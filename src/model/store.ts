@@ -6,15 +6,17 @@ import {
   linkSync,
   mkdirSync,
   openSync,
+  readdirSync,
   renameSync,
   rmSync,
   statSync,
 } from "node:fs";
 import { join, resolve } from "node:path";
-import { errnoOf, messageOf, NucleonError } from "../errors.ts";
+import { errnoOf, invalidInput, messageOf, NucleonError } from "../errors.ts";
 import { libc } from "../exec/libc.ts";
-import { isRecord } from "../util/collections.ts";
-import { readIfPresent, writeAtomically } from "../util/files.ts";
+import { isRecord, same } from "../util/collections.ts";
+import { readIfPresent, versionOf, writeAtomically } from "../util/files.ts";
+import { listSome } from "../util/text.ts";
 import { Ledger } from "./ledger.ts";
 import { emptyModel, type Model } from "./model.ts";
 import { COLLECTIONS } from "./resources.ts";
@@ -38,6 +40,9 @@ export const isModel = (value: unknown): value is Model =>
 const isLedger = (value: unknown): value is Record<string, Record<string, unknown>> =>
   isRecord(value) && Object.values(value).every(isRecord);
 
+const isInUse = (ledger: Ledger): boolean =>
+  "used" in ledger.section("switch") || Object.keys(ledger.section("rule-sets")).length > 0;
+
 /** Holds a lock file until the returned function is called, or the process ends. Undefined if another process holds it. */
 export function claimFile(path: string): (() => void) | undefined {
   // Opened for reading, one that is there can be locked on a read-only disk too.
@@ -56,7 +61,27 @@ export class Store {
   private readonly texts = new Map<string, string | undefined>();
 
   constructor(dir: string) {
+    if (dir === "")
+      throw invalidInput("--state-dir", "is empty", `Name a folder, or leave it out for ${DEFAULT_STATE_DIR}.`);
     this.dir = resolve(dir);
+  }
+
+  /** The folder will be closed to other users, which must not happen to one such as /tmp or /var/lib. */
+  private make(): void {
+    const others = this.guarded(() => {
+      mkdirSync(this.dir, { recursive: true, mode: 0o700 });
+      if (this.dir === DEFAULT_STATE_DIR || (statSync(this.dir).mode & 0o077) === 0) return [];
+      if (existsSync(join(this.dir, "model.json"))) return [];
+      return readdirSync(this.dir, { withFileTypes: true })
+        .filter((entry) => entry.isDirectory() && entry.name !== "lost+found")
+        .map(({ name }) => name);
+    });
+    if (others.length > 0)
+      throw invalidInput(
+        "--state-dir",
+        `${this.dir} holds other folders (${listSome(others, 3)}), and would be closed to other users`,
+        `Give nucleon a folder of its own, such as ${join(this.dir, "nucleon")}.`,
+      );
   }
 
   private unusable(error: unknown): NucleonError {
@@ -89,7 +114,7 @@ export class Store {
 
   /** The lock is on the folder itself, so that a reader creates nothing, and the kernel frees it when its holder dies. */
   async locked<T>(mode: "read" | "write", work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
-    if (mode === "write") this.guarded(() => mkdirSync(this.dir, { recursive: true, mode: 0o700 }));
+    if (mode === "write") this.make();
     else if (!existsSync(this.dir)) return work();
     const fd = this.guarded(() => openSync(this.dir, "r"));
     try {
@@ -116,10 +141,8 @@ export class Store {
 
   /** Two daemons on one node would undo each other's work. Returns the way to give the claim up. */
   claimDaemon(): () => void {
-    const release = this.guarded(() => {
-      mkdirSync(this.dir, { recursive: true, mode: 0o700 });
-      return claimFile(join(this.dir, "daemon.lock"));
-    });
+    this.make();
+    const release = this.guarded(() => claimFile(join(this.dir, "daemon.lock")));
     if (release) return release;
     throw new NucleonError(
       "busy",
@@ -170,8 +193,29 @@ export class Store {
     this.texts.set(name, text);
   }
 
-  readModel(name: "model" | "previous" = "model"): Model | undefined {
-    return this.read(name, isModel);
+  readModel(): Model | undefined {
+    return this.read("model", isModel);
+  }
+
+  /** The model from before the last change, even if that was killed halfway. */
+  previousModel(): Model | undefined {
+    return this.read("outgoing", isModel) ?? this.read("previous", isModel);
+  }
+
+  /** The ledger tells of things on the host, and there is no model to say whether they are wanted. */
+  hasLostModel(ledger: Ledger): boolean {
+    return isInUse(ledger) && !existsSync(join(this.dir, "model.json"));
+  }
+
+  /** Differs once the model has been replaced. */
+  modelVersion(): string {
+    return versionOf(join(this.dir, "model.json"));
+  }
+
+  /** Ends a change. An empty model stays on disk until nothing is left to remove. */
+  finish(model: Model, ledger: Ledger): void {
+    this.writeLedger(ledger);
+    if (!isInUse(ledger) && same(model, emptyModel())) this.write("model", undefined);
   }
 
   /** The stored model, or that of a node with nothing on it. */

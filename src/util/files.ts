@@ -9,6 +9,7 @@ import {
   readSync,
   renameSync,
   rmSync,
+  statSync,
   writeFileSync,
 } from "node:fs";
 import { dirname } from "node:path";
@@ -119,5 +120,15 @@ export function writeAtomically(
   } catch (error) {
     if (errnoOf(error) === "ENOSPC") rmSync(draft, { force: true });
     throw error;
+  }
+}
+
+/** Differs once the file has been written, replaced or removed. */
+export function versionOf(path: string): string {
+  try {
+    const { ino, size, ctimeNs } = statSync(path, { bigint: true });
+    return `${ino}/${size}/${ctimeNs}`;
+  } catch (error) {
+    return String(errnoOf(error));
   }
 }

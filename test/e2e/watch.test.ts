@@ -78,6 +78,17 @@ test("a broken edit, a large deletion and a half-written file leave the last goo
   expect((await ping.stop()).lost).toBe(0);
 });
 
+test("once a held deletion is let through by hand, it is healthy again", async () => {
+  const cloud = withThirdGuest();
+  cloud.networks.push(...Array.from({ length: 10 }, (_, n) => ({ name: `spare${n}` })));
+  write(cloud);
+  await waitFor(async () => (await n1.tryNucleon("net show spare0")).status === 0);
+  const path = write(withThirdGuest());
+  await waitFor(async () => (await get("/healthz")).includes("would delete 10"));
+  await n1.nucleon(["apply", path, "--yes"]);
+  await waitFor(async () => (await get("/healthz")) === "ok\n200", "health", 20);
+});
+
 test("one-shot commands work beside it, and it keeps what they made", async () => {
   await n1.nucleon("net add mine --cidr 10.0.5.0/24");
   write(exampleCloud());

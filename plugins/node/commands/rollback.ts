@@ -18,9 +18,13 @@ export class Rollback extends ChangeCommand {
   async run(): Promise<void> {
     const { flags } = await this.input(Rollback);
     if (flags["when-due"]) return this.runTimer();
+    await this.change({ decide: () => this.wayBack() });
+  }
+
+  private wayBack(): ReturnType<typeof returnTo> & { settles: boolean } {
     const { store, confirmation } = this.engine;
     const waiting = confirmation.read();
-    const goal = waiting?.model ?? store.readModel("previous");
+    const goal = waiting?.model ?? store.previousModel();
     if (store.model().serverDriven && !waiting)
       throw new NucleonError(
         "in-use",
@@ -29,7 +33,7 @@ export class Rollback extends ChangeCommand {
       );
     if (!goal)
       throw new NucleonError("not-found", "there is no previous state", "One is kept from the first change on.");
-    await this.change({ ...returnTo(goal), settles: waiting !== undefined });
+    return { ...returnTo(goal), settles: waiting !== undefined };
   }
 
   private async runTimer(): Promise<void> {

@@ -84,6 +84,27 @@ test("rollback after a killed run returns to the state before that run", async (
   expect(await n1.snapshot()).toEqual(before);
 });
 
+test("so does a rollback straight after it", async () => {
+  await n1.nucleon("net add early --cidr 10.0.7.0/24");
+  const before = await n1.snapshot();
+  await n1.try("nucleon net add late --cidr 10.0.9.0/24", lab.standIn("dnsmasq", "kill -9 $PPID"));
+  await n1.nucleon("rollback");
+  expect(await n1.snapshot()).toEqual(before);
+});
+
+test("Ctrl-C, pressed again and again, does not stop the undoing", async () => {
+  const before = await n1.snapshot();
+  const run = n1.spawn(["setsid", "nucleon", "apply", lab.file("more.yaml", cloudWithTenants([1, 2, 3]))]);
+  await run.waitForOutput("Make links");
+  for (let press = 0; press < 40 && !run.stderr.includes("error:"); press++) {
+    await run.signal("SIGINT", true);
+    await sleep(25);
+  }
+  await run.exited;
+  await run.waitForOutput("The changes were undone.");
+  expect(await n1.snapshot()).toEqual(before);
+});
+
 test("a child that hangs is ended at its deadline, and the change is undone", async () => {
   const before = await n1.snapshot();
   const { env } = lab.standIn("dnsmasq", "trap '' TERM; sleep 1000 & wait");

@@ -62,6 +62,17 @@ test.each(["model", "ledger"])(
   },
 );
 
+test("a lost model is never taken for an empty one, not even to undo a run that fails", async () => {
+  await unnoticed(lab, async () => {
+    await n1.run(`rm ${STATE}/model.json`);
+    for (const command of ["apply", "status", "net add more"])
+      expect((await n1.tryNucleon(command)).error.message).toContain("model.json is missing");
+    const more = lab.file("more.yaml", cloudWithTenants([1]));
+    expect((await n1.tryNucleon(["apply", more], lab.standIn("dnsmasq", "exit 1"))).status).toBe(1);
+    await n1.nucleon(["apply", EXAMPLE]);
+  });
+});
+
 describe("under apply --watch", () => {
   let daemon: Background;
   const write = (...tenants: number[]) => lab.file("watched.yaml", cloudWithTenants(tenants));
@@ -77,6 +88,15 @@ describe("under apply --watch", () => {
       await waitFor(hasNoDrift);
     });
     expect(await lab.on("web2").lease()).toBeDefined();
+  });
+
+  test("while the model is moved away it removes nothing, and SIGHUP applies the file again", async () => {
+    await unnoticed(lab, async () => {
+      await n1.sh(`mv ${STATE}/model.json /run; ovs-vsctl set Bridge br-int external_ids:note=1`);
+      await daemon.waitForOutput("model.json is missing");
+      await daemon.signal("SIGHUP");
+      await waitFor(hasNoDrift);
+    });
   });
 
   test("an edit made while ovsdb-server is down is applied once it is back", async () => {

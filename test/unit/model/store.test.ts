@@ -1,4 +1,4 @@
-import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -39,4 +39,14 @@ test("writers take turns", async () => {
     });
   await Promise.all([write(), write(), write()]);
   expect(events.join(" ")).toBe("in out in out in out");
+});
+
+test("an empty path, or a folder that others use, is not made the state folder", async () => {
+  expect(() => new Store("")).toThrow("is empty");
+  chmodSync(dir, 0o755);
+  const change = () => new Store(dir).locked("write", async () => "changed");
+  mkdirSync(join(dir, "lost+found"));
+  expect(await change()).toBe("changed");
+  mkdirSync(join(dir, "postgresql"));
+  await expect(change()).rejects.toThrow("holds other folders (postgresql)");
 });
