@@ -1,4 +1,14 @@
-import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments } from "yaml";
+import {
+  type Document,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseAllDocuments,
+  type Tags,
+} from "yaml";
 import { messageOf, type Problems } from "../errors.ts";
 import { isRecord } from "../util/collections.ts";
 import { formatPath, type Locator, type Path } from "./drafts.ts";
@@ -9,7 +19,20 @@ export interface InputDocument {
   at: Locator;
 }
 
-export const YAML_OPTIONS = { merge: true, prettyErrors: false, logLevel: "error" } as const;
+/** Only a number that is spelled as it would be printed is one. So the name 007, or the secret 1e5, stays as it was written. */
+const PLAIN_NUMBER = /^(0|-?[1-9]\d{0,14})$/;
+const withPlainNumbers = (tags: Tags): Tags =>
+  tags.flatMap((tag) => {
+    if (typeof tag === "string" || tag.collection || !/:(int|float)$/.test(tag.tag)) return tag;
+    return tag.tag.endsWith(":int") && !tag.format ? { ...tag, test: PLAIN_NUMBER } : [];
+  });
+
+export const YAML_OPTIONS = {
+  merge: true,
+  customTags: withPlainNumbers,
+  prettyErrors: false,
+  logLevel: "error",
+} as const;
 
 /** The offset of the field at `path`, or of the nearest thing around it that exists. */
 function offsetOf(document: Document, path: Path): number {
@@ -57,6 +80,9 @@ function parseWithPositions(text: string, file: string, problems: Problems): Inp
 const LARGE_FILE = 64 * 1024;
 /** Anchors, aliases, merges, tags, block scalars, directives, explicit keys and further documents. */
 const BEYOND_PLAIN = /(^|[\s[{,])[&*!|>%?]|<<|\n(---|\.\.\.)/;
+/** What the runtime's parser would take for a number. */
+const NUMBER =
+  /(?:^|[\s[{,]|["']:)([-+]?(?:0[xo][\da-f]+|\.inf|\.nan|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?))(?=[ \t]*(?:[,\]}#\n]|:\s|$))/gi;
 const KEY_END = /:(?=\s|$)|["']:/g;
 
 function countKeys(value: unknown): number {
@@ -72,6 +98,7 @@ function countKeys(value: unknown): number {
 export function parsePlain(text: string): unknown {
   const content = text.replace(/^ *#.*\n/gm, "");
   if (BEYOND_PLAIN.test(content)) return undefined;
+  for (const [, number = ""] of content.matchAll(NUMBER)) if (!PLAIN_NUMBER.test(number)) return undefined;
   try {
     const data = Bun.YAML.parse(text);
     return isRecord(data) && countKeys(data) === content.match(KEY_END)?.length ? data : undefined;

@@ -79,7 +79,9 @@ export const integer = (min: number, max: number): z.ZodType<number, unknown> =>
   scalar(
     `a whole number from ${min} to ${max}`,
     (value) =>
-      /^\s*-?\d+\s*$/.test(value) && Number(value) >= min && Number(value) <= max ? Number(value) : undefined,
+      /^\s*([-+]?\d+(\.0*)?|0x[\da-f]+|0o[0-7]+)\s*$/i.test(value) && Number(value) >= min && Number(value) <= max
+        ? Number(value)
+        : undefined,
     { type: "integer", minimum: min, maximum: max },
   );
 
