@@ -3,13 +3,14 @@ import type { Facts } from "../engine/host.ts";
 import { type Change, change, type PlanContext, type Step } from "../engine/plan.ts";
 import type { Ledger } from "../model/ledger.ts";
 import { indexBy } from "../util/collections.ts";
+import { type CardRoute, HOLDER, readCardRoutes } from "./card-routes.ts";
 import { routeKey, routePath } from "./plan-contents.ts";
-import type { NetState, RouteState } from "./state.ts";
+import type { NetState } from "./state.ts";
 
 /** The addresses and routes of a network card. */
 interface Belongings {
   addresses: string[];
-  routes: RouteState[];
+  routes: CardRoute[];
 }
 
 type HandoverRecord = Belongings & { bridge: string };
@@ -26,7 +27,7 @@ export const handsOver =
 
 const belongingsOf = ({ addresses, routes }: NetState, device: string): Belongings => ({
   addresses: addresses.filter((one) => one.device === device && !one.dynamic).map(({ cidr }) => cidr),
-  routes: routes.filter((route) => route.device === device).sort((a, b) => a.via.length - b.via.length),
+  routes: routes.filter((route) => route.device === device),
 });
 
 /** The commands after which `to` has the belongings and `from` has none of them. */
@@ -38,7 +39,9 @@ function planMove(
 ): { changes: Change[]; commands: string[] } {
   const [source, target] = [belongingsOf(state, from), belongingsOf(state, to)];
   const unsettled = addresses.filter((cidr) => source.addresses.includes(cidr) || !target.addresses.includes(cidr));
-  const missing = routes.filter((route) => !target.routes.some((other) => routeKey(other) === routeKey(route)));
+  // A route with several next hops names no one device.
+  const standing = new Set(state.routes.filter(({ device = to }) => device === to).map(routeKey));
+  const missing = routes.filter((route) => !standing.has(routeKey(route)));
   if (unsettled.length + missing.length === 0 && state.links.get(to)?.up) return { changes: [], commands: [] };
   return {
     changes: [
@@ -54,13 +57,16 @@ function planMove(
         .filter((cidr) => addresses.includes(cidr))
         .toReversed()
         .map((cidr) => `address del ${cidr} dev ${from}`),
-      ...routes.map((route) => `route replace ${routeKey(route)} ${routePath({ ...route, device: to })}`),
+      ...routes.map(
+        (route) =>
+          `route replace ${routeKey(route)} ${route.path?.replaceAll(HOLDER, to) ?? routePath({ ...route, device: to })}`,
+      ),
     ],
   };
 }
 
 /** Moves an uplink's addresses and routes onto its bridge, and back when it is an uplink no longer. */
-export async function planHandovers({ host: { ip }, desired, ledger }: PlanContext): Promise<Step[]> {
+export async function planHandovers({ host: { ip, exec }, desired, ledger }: PlanContext): Promise<Step[]> {
   const records = handovers(ledger);
   const wanted = indexBy(desired.all("handover"), ({ device }) => device);
   if (wanted.size + Object.keys(records).length === 0) return [];
@@ -91,7 +97,8 @@ export async function planHandovers({ host: { ip }, desired, ledger }: PlanConte
     // After a reboot the system has set the card up again, and what it says now is what counts.
     const found = belongingsOf(state, device);
     const isHalfMoved = records[device] && belongingsOf(state, bridge).addresses.length > 0;
-    if (found.addresses.length + found.routes.length > 0 && !isHalfMoved) records[device] = { bridge, ...found };
+    if (found.addresses.length + found.routes.length > 0 && !isHalfMoved)
+      records[device] = { bridge, ...found, routes: await readCardRoutes(exec, device, !records[device]) };
     records[device] ??= { bridge, ...found };
     moveStep("open", records[device], device, bridge);
   }

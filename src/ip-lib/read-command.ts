@@ -25,7 +25,7 @@ interface IpLink {
   addr_info?: { local: string; prefixlen: number; dynamic?: boolean }[];
 }
 
-interface IpRoute {
+export interface IpRoute {
   type?: string;
   dst: string;
   gateway?: string;
@@ -50,7 +50,7 @@ interface IpRule {
 const TABLES: Record<string, number> = { default: 253, main: MAIN_TABLE, local: 255 };
 const tableOf = (name = "main"): number => TABLES[name] ?? Number(name);
 
-const routeOf = (family: Family, route: IpRoute): RouteState => ({
+export const routeOf = (family: Family, route: IpRoute): RouteState => ({
   destination: route.dst === "default" ? anyAddress(family) : (parsePrefixed(route.dst) ?? route.dst),
   via: (route.nexthops ?? [route]).flatMap(({ gateway }) => gateway ?? []),
   device: route.dev,

@@ -96,7 +96,8 @@ export class Node extends Placement {
   interfacesFor(port: Port): PortState[] {
     this.plugged ??= Map.groupBy(
       [...this.facts.switch.ports.values()].filter(({ bridge }) => bridge === this.integrationBridge),
-      ({ portId }) => portId,
+      // Ids are stored in lower case, and a hypervisor may give one in upper case.
+      ({ portId }) => this.lookup("ports", portId?.toLowerCase())?.id ?? portId,
     );
     const byName =
       // A server's users choose their ports' names, and could choose another's id.

@@ -77,6 +77,32 @@ test("an uplink with the node's address is refused, unless that moves under a co
   expect([await holderOfAddress(), await admin.ping(n1.ip)]).toEqual(["mgmt0", true]);
 });
 
+test("its routes move whole, and come back whole; what cannot move is refused", async () => {
+  const via = lab.on("admin").ip;
+  await n1.sh(`ip route replace default via 10.77.0.1 dev mgmt0 onlink proto static
+    ip route add 10.5.0.0/16 via ${via} src ${n1.ip} mtu 1300 table 7 metric 5
+    ip route add 10.6.0.0/16 nexthop via ${via} weight 2 nexthop via 198.51.100.99
+    ip route add 10.7.0.0/16 via inet6 fe80::1 dev mgmt0
+    ip route add 10.8.0.1 dev mgmt0; ip route add 10.0.0.0/16 via 10.8.0.1
+    ip address add 2001:db8::11/64 dev mgmt0; ip -6 route add default via fe80::1 dev mgmt0 pref high`);
+  const routes = async () =>
+    (await n1.run("ip -oneline route show table all")).split("\n").filter((line) => !line.includes("proto kernel"));
+  const before = await routes();
+
+  await n1.run("ip address add 10.9.0.1 peer 10.9.0.2 dev mgmt0");
+  expect(await n1.tryNucleon(`${UPLINK} --confirm-timeout 600`)).toMatchObject({
+    status: 2,
+    error: { message: expect.stringContaining("point-to-point") },
+  });
+  await n1.run("ip address del 10.9.0.1 peer 10.9.0.2 dev mgmt0");
+
+  await n1.nucleon(`${UPLINK} --confirm-timeout 600`);
+  expect(await routes()).toEqual(before.map((line) => line.replace("mgmt0", "br-ex")));
+  expect((await n1.tryNucleon("status")).drift).toEqual([]);
+  await n1.nucleon("rollback");
+  expect(await routes()).toEqual(before);
+});
+
 test("an edit that would move a derived address is refused until the file is pinned", async () => {
   const text = (ports: string[]) =>
     `# The shop.\nnetworks: [{ name: shop }]\nsubnets: [{ network_id: shop, cidr: 10.0.9.0/24 }]\nports:\n${ports.map((port) => `  - { name: ${port}, network_id: shop } # keep me\n`).join("")}`;
