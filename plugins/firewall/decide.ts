@@ -57,7 +57,7 @@ export function decide(node: Node, port: Port, direction: Direction, probe: Prob
   for (const group of filter.groups) {
     const { rule } = permits.of(group, driver).find((one) => one.direction === direction && admits(one, probe)) ?? {};
     if (rule) {
-      const reason = `rule ${nameOf(rule)} (${describeRule(node, rule)}) of security group ${nameOf(group)}`;
+      const reason = `${rule.name ? `rule ${rule.name}` : "the rule"} (${describeRule(node, rule)}) of security group ${nameOf(group)}`;
       return { allowed: true, reason, rule };
     }
   }

@@ -43,12 +43,9 @@ const optionOf = (device: PortState, name: string): string | undefined =>
 function peerOf({ node: { facts } }: Legend, device: PortState): PortState | undefined {
   if (device.type === "patch") return facts.switch.ports.get(optionOf(device, "peer") ?? "");
   const link = facts.host.links.get(device.name);
-  if (link?.type !== "veth") return undefined;
-  const peer = [...facts.host.links.values()].find(
-    ({ index, peerIndex }) => index === link.peerIndex && peerIndex === link.index && index !== link.index,
-  );
-  // An index counts within its own namespace, so a guest's veth may seem to pair with a stranger.
-  return peer && device.portId === undefined ? facts.switch.ports.get(peer.name) : undefined;
+  if (link?.type !== "veth" || link.peerIsElsewhere) return undefined;
+  const peer = [...facts.host.links.values()].find(({ index }) => index === link.peerIndex);
+  return peer && facts.switch.ports.get(peer.name);
 }
 
 const namespaceElement = ({ desired, node }: Legend, netns: string): Element =>

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { asFile, type HostObject, type Node, opt, STATE_FORMAT, selfCommand } from "nucleon";
 import { dhcpOptions } from "../dhcp/index.ts";
@@ -18,6 +19,12 @@ export function checkOptions(node: Node): void {
   }
   if (Buffer.byteLength(agentSettings(node).socket) > LONGEST_SOCKET_PATH)
     node.refuseOption(socket, `a socket's path ends at ${LONGEST_SOCKET_PATH} bytes`, "Choose a shorter one.");
+  // No refusal: a lost certificate must not keep the node's networks from coming up.
+  if (node.option(metadataOptions.novaProtocol) === "https")
+    for (const option of [metadataOptions.authority, clientCertificate, clientKey]) {
+      const path = node.option(option);
+      if (path && !existsSync(path)) node.warn(`${option.key}: there is no file ${path}, so guests get no metadata`);
+    }
   const [given, ...others] = [clientCertificate, clientKey].filter((option) => node.option(option));
   if (given && others.length === 0)
     node.refuseOption(

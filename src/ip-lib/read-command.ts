@@ -20,6 +20,7 @@ interface IpLink {
   flags: string[];
   link?: string;
   link_index?: number;
+  link_netnsid?: number;
   master?: string;
   linkinfo?: { info_kind?: string; info_data?: { forward_delay?: number; stp_state?: number } };
   addr_info?: { local: string; prefixlen: number; dynamic?: boolean }[];
@@ -98,6 +99,7 @@ export async function readByCommand(exec: Exec, netns: string | undefined, depth
       arp: !link.flags.includes("NOARP"),
       peerIndex:
         type === "veth" ? (link.link_index ?? links.find(({ ifname }) => ifname === link.link)?.ifindex) : undefined,
+      peerIsElsewhere: type === "veth" ? link.link_netnsid !== undefined : undefined,
       master: link.master,
       delaysForwarding: type === "bridge" ? Boolean(data?.forward_delay || data?.stp_state) : undefined,
     });

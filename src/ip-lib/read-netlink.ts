@@ -25,7 +25,7 @@ import {
 
 // The numbers are those of the kernel's rtnetlink headers.
 const Get = { LINK: 18, ADDRESS: 22, ROUTE: 26, NEIGHBOUR: 30, RULE: 34 };
-const Link = { MAC: 1, NAME: 3, MTU: 4, PEER: 5, MASTER: 10, INFO: 18, UP: 0x1, NO_ARP: 0x80 };
+const Link = { MAC: 1, NAME: 3, MTU: 4, PEER: 5, MASTER: 10, INFO: 18, PEER_NAMESPACE: 37, UP: 0x1, NO_ARP: 0x80 };
 const Info = { KIND: 1, DATA: 2, FORWARD_DELAY: 1, STP: 5 };
 const Address = { PEER: 1, LOCAL: 2, PERMANENT: 0x80 };
 const Route = {
@@ -76,6 +76,7 @@ function readLinks(netlink: Netlink): LinkState[] {
       up: (body.readUInt32LE(8) & Link.UP) !== 0,
       arp: (body.readUInt32LE(8) & Link.NO_ARP) === 0,
       peerIndex: type === "veth" ? fields[Link.PEER]?.readUInt32LE() : undefined,
+      peerIsElsewhere: type === "veth" ? fields[Link.PEER_NAMESPACE] !== undefined : undefined,
       master: names.get(fields[Link.MASTER]?.readUInt32LE() ?? 0),
       delaysForwarding:
         bridge && Boolean(bridge[Info.FORWARD_DELAY]?.readUInt32LE() || bridge[Info.STP]?.readUInt32LE()),

@@ -13,6 +13,8 @@ export interface LinkState {
   arp: boolean;
   /** A veth's other end, as an index in that end's namespace. */
   peerIndex?: number;
+  /** That end is in another namespace. */
+  peerIsElsewhere?: boolean;
   master?: string;
   /** For a bridge: STP is on, or it has a forward delay. */
   delaysForwarding?: boolean;

@@ -1,6 +1,6 @@
 import { NucleonError } from "../errors.ts";
 import { indexBy, memo } from "../util/collections.ts";
-import { didYouMean, quote } from "../util/text.ts";
+import { didYouMean, listSome, quote } from "../util/text.ts";
 import {
   type Cloud,
   type Collection,
@@ -68,8 +68,8 @@ export class CloudIndex {
     const names = (this.cloud[collection] as Resource[]).map(nameOf);
     throw new NucleonError(
       "not-found",
-      `there is no ${SINGULAR[collection]} ${quote(reference)}`,
-      didYouMean(reference, names) ?? "The `list` command shows what there is.",
+      `there is no ${SINGULAR[collection].replaceAll("_", " ")} ${quote(reference)}`,
+      didYouMean(reference, names) ?? (names.length > 0 ? `There are: ${listSome(names)}.` : "There are none yet."),
     );
   }
 

@@ -41,8 +41,8 @@ function inTable(list: readonly ListedFlow[], typed: string, legend: Legend): Li
 
 /** An owner is "port web1"; its name alone will do. */
 function ownedBy(list: readonly ListedFlow[], typed: string): ListedFlow[] {
-  const found = list.filter(({ owner }) => owner === typed || owner?.endsWith(` ${typed}`));
-  if (found.length > 0) return found;
+  const found = list.filter(({ owner }) => (owner ?? "not ours") === typed || owner?.endsWith(` ${typed}`));
+  if (found.length > 0 || ["learned", "stale", "not ours"].includes(typed)) return found;
   throw notFound("owner of flows", typed, unique(list.flatMap(({ owner }) => owner?.replace(/^\S+ /, "") ?? [])));
 }
 

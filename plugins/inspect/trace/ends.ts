@@ -54,6 +54,13 @@ const addressesOf = ({ fixed_ips }: Port, family: Family): string[] =>
 /** An address, a floating IP's name, or a port: its IPv4 address if it has one, unless `family` says otherwise. */
 export function destinationOf(node: Node, text: string, family: Family | undefined): string {
   const named = node.named("ports", text);
+  const [, host, number] = /^([^:]+|\[.+\]):(\d+)$/.exec(text) ?? [];
+  if (host && !named)
+    throw invalidInput(
+      "DESTINATION",
+      `${quote(text)} holds a port number`,
+      `Write: ${host.replace(/[[\]]/g, "")} --tcp ${number}`,
+    );
   const floating = named ? undefined : node.named("floatingips", text)?.floating_ip_address;
   if (floating || (!named && looksLikeAddress(text))) {
     const ip = unicast("DESTINATION", floating ?? text);

@@ -33,10 +33,16 @@ function checkRule(resolver: Resolver, entry: Entry<"security_group_rules">, rul
       `${protocol ?? "a rule for any protocol"} has no ports`,
       "Remove the range, or use tcp, udp or sctp.",
     );
-  else if (!min || !max || min > max)
+  else if (min === null || max === null)
+    refuse(
+      min === null ? "port_range_max" : "port_range_min",
+      "is only one end of a range of ports",
+      "Give port_range_min and port_range_max; for one port, the same number twice.",
+    );
+  else if (min === 0 || min > max)
     refuse(
       "port_range_min",
-      `${min ?? "nothing"} to ${max ?? "nothing"} is not a range of ports`,
+      `${min} to ${max} is not a range of ports`,
       "Give both ends, from 1 to 65535, the lower first.",
     );
 }

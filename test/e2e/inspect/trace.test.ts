@@ -204,6 +204,7 @@ describe("with a central router", () => {
     ["wbe1 db1", 'Did you mean "web1"?'],
     ["web2 db1", "run this command on n2"],
     ["web1 10.0.2.300", "is not an IP address"],
+    ["web1 10.0.2.10:5432", "10.0.2.10 --tcp 5432"],
     ["web1 224.0.0.1", "unicast"],
     [`web1 ${WEB1}`, "own address"],
     ["web1 lan1 --ipv6", "has no IPv6 address"],

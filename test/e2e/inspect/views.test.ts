@@ -26,6 +26,8 @@ test("flows lists every live flow, with its table, ports and owner by name", asy
   expect(await n1.run("nucleon flows br-tun --table flood_to_tun --owner db")).toMatch(
     /^br-tun\n {2}table 22 FLOOD_TO_TUN\n {4}priority=1,dl_vlan=\d+ actions=.*output:vxlan-c633640c {2}# network db.*$/,
   );
+  expect((await n1.nucleon("flows br-int --owner 'not ours'")).flows).toMatchObject([{ table: 200 }]);
+  expect((await n1.nucleon("flows --owner stale")).flows).toEqual([]);
   expect((await n1.nucleon("flows theirs")).flows).toMatchObject([{ actions: "NORMAL", owner: null }]);
 });
 
@@ -48,6 +50,11 @@ test.each([
 });
 
 test("topology shows every port of the switch, and what it leads to", async () => {
+  // The second pair only seems to be one: each device's peer is elsewhere, under the other's index.
+  await n1.sh(`ip link add veth-a type veth peer name veth-b; ip netns add far
+    ip link add odd-a index 901 type veth peer name a index 902 netns far
+    ip link add odd-b index 902 type veth peer name b index 901 netns far
+    ovs-vsctl add-port theirs veth-a -- add-port br-ul veth-b -- add-port theirs odd-a -- add-port br-ul odd-b`);
   const tree = await n1.run("nucleon topology");
   const ports = await n1.sh("for bridge in $(ovs-vsctl list-br); do ovs-vsctl list-ports $bridge; done");
   for (const port of ports.split("\n")) expect(tree).toContain(`── ${port}`);
@@ -57,8 +64,11 @@ test("topology shows every port of the switch, and what it leads to", async () =
   expect(tree).toContain("theirs (not ours)");
 
   const { links } = await n1.nucleon("topology");
+  const betweenBridges = links.filter(({ to }) => to.startsWith("bridge/")).map(({ device }) => device);
+  expect(betweenBridges).toEqual(["int-br-ex", "patch-int", "veth-a"]);
   expect((await n1.run("nucleon topology --format dot")).match(/ -- /g)).toHaveLength(links.length);
   expect((await n1.run("nucleon topology --format mermaid")).match(/ ---\|/g)).toHaveLength(links.length);
+  await n1.run("ovs-vsctl del-port veth-b -- del-port odd-b");
 });
 
 test("status lists the bridges that are not ours, and takes them for no drift", async () => {

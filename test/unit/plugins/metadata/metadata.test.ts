@@ -34,6 +34,11 @@ test.each([
   expect(nodeWith(options).errors).toEqual([expect.stringContaining(reason)]);
 });
 
+test("a certificate that is not there gives a warning", () => {
+  const { warnings } = nodeWith({ nova_metadata_protocol: "https", auth_ca_cert: "/nowhere/nova.pem" });
+  expect(warnings).toEqual([expect.stringContaining("there is no file /nowhere/nova.pem")]);
+});
+
 test("Nova may have an IPv6 address", () => {
   expect(novaOrigin(nodeWith({ nova_metadata_host: "2001:db8::1" }).node.config)).toBe("http://[2001:db8::1]:8775");
 });
