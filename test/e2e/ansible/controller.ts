@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { expect } from "vitest";
 import { stringify } from "yaml";
-import { FACTS_MODULE, MODULES } from "../../../plugins/ansible/modules.ts";
+import { BINARY_MODULE, FACTS_MODULE, MODULES } from "../../../plugins/ansible/modules.ts";
 import { BINARY, type Lab, ROOT } from "../support/lab.ts";
 
 let runs = 0;
@@ -71,6 +71,26 @@ export class Controller {
     );
     expect(run.status, run.output).toBe(0);
     return run;
+  }
+
+  /** As `tasks`, but calls the modules as Ansible would, which spares its dozen processes for each task. */
+  async direct(host: string, tasks: Record<string, object>) {
+    const results = [];
+    for (const [task, { environment: env, ...call }] of Object.entries<{ environment?: Record<string, string> }>(
+      tasks,
+    )) {
+      const [[module, args]] = Object.entries(call);
+      const script = join(
+        this.lab.dir,
+        "home/.ansible/collections/ansible_collections/nucleon/net/plugins/modules",
+        `${module}.sh`,
+      );
+      const program = module === BINARY_MODULE ? [BINARY] : ["sh", script];
+      const file = this.lab.file(`args-${++runs}`, JSON.stringify(args));
+      const { stdout } = await this.lab.on(host).try([...program, file], { env });
+      results.push({ task, ...JSON.parse(stdout) });
+    }
+    return { results, ...Object.fromEntries(results.map((one) => [one.task, one])) };
   }
 
   adHoc(host: string, module: string, args: string, ...flags: string[]) {

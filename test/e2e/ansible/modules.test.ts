@@ -79,9 +79,11 @@ test("modules build a node, return what they made, and change nothing the second
   await lab.lease("web1");
   expect(await lab.on("outside").ping("203.0.113.20")).toBe(true);
 
-  const second = await ansible.tasks("n1", { ...BUILD, facts: { facts: {} } });
-  expect([changedOf(second), failuresOf(second)]).toEqual([[], []]);
-  const facts = second.facts.ansible_facts.nucleon;
+  const { public: _, ...mappings } = BUILD;
+  const second = await ansible.direct("n1", mappings);
+  const third = await ansible.tasks("n1", { public: BUILD.public, facts: { facts: {} } });
+  expect([second, third].flatMap((run) => [...changedOf(run), ...failuresOf(run)])).toEqual([]);
+  const facts = third.facts.ansible_facts.nucleon;
   expect(Object.keys(facts)).toEqual(["version", ...Object.keys(FACTS)]);
   for (const key of Object.keys(FACTS)) expect(facts[key], key).toBeTypeOf("object");
   expect(facts).toMatchObject({ status: { drift: [] }, leases: [{ port: "web1" }], routers: [{ name: "edge" }] });
@@ -108,8 +110,11 @@ test("check mode and diffs work task by task, and users' text stays text", async
 
 test("a failure says why in the playbook's terms, and touches nothing", async () => {
   const before = await n1.snapshot();
-  const run = await ansible.tasks("n1", {
+  const played = await ansible.tasks("n1", {
     misspelt: { network: { name: "web", mtuu: 1300, dhcp: "maybe" } },
+    missing: { facts: {}, environment: { NUCLEON_BINARY: "/nowhere" } },
+  });
+  const called = await ansible.direct("n1", {
     nameless: { network: { mtu: 1300 } },
     value: { network: { name: "web", type: "vxlna" } },
     used: { network: { name: "web", state: "absent" } },
@@ -118,10 +123,10 @@ test("a failure says why in the playbook's terms, and touches nothing", async ()
     lost: { iptables: { file: "/nowhere.yaml", state: "absent" } },
     unasked: { teardown: {} },
     host: { bridges: {}, environment: { OVS_RUNDIR: "/run/nowhere" } },
-    missing: { facts: {}, environment: { NUCLEON_BINARY: "/nowhere" } },
     unknown: { nucleon: { command: "aply" } },
     endless: { nucleon: { command: "metadata serve" } },
   });
+  const run = { ...played, ...called };
   const expected = {
     misspelt: [2, 'mtuu: unsupported option\nDid you mean "mtu"?\ndhcp: "maybe" is neither true nor false'],
     nameless: [2, "missing required option: name"],
@@ -173,11 +178,11 @@ test("state=absent removes each thing, and then changes nothing and warns of not
       return [name, { [module]: { ...args, state: "absent" } }];
     }),
   );
-  const first = await ansible.tasks("n1", removals);
+  const first = await ansible.direct("n1", removals);
   expect([changedOf(first), failuresOf(first)]).toEqual([Object.keys(removals), []]);
   expect((await n1.nucleon("net list")).networks).toMatchObject([{ name: "public" }]);
 
-  const second = await ansible.tasks("n1", {
+  const second = await ansible.direct("n1", {
     ...removals,
     host: { host: { name: "n1", local_ip: "198.51.100.11" } },
     teardown: { teardown: { force: true } },

@@ -2,11 +2,13 @@ import * as fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Wire } from "../support/frames.ts";
 import { Lab } from "../support/lab.ts";
+import { LONG, SEED } from "../support/seed.ts";
 import { CASES, type Fields, packetOf, tcp, udp } from "./cases.ts";
 import { cloudFor, GUESTS, type GuestName, ipOf } from "./cloud.ts";
 import { reference, resourcesOf, scenario } from "./random-rules.ts";
 
 const NAMES = Object.keys(GUESTS) as GuestName[];
+const RULE_SETS = LONG ? 40 : 3;
 const wires = {} as Record<GuestName, Wire>;
 let lab: Lab;
 let nextPort = 20_000;
@@ -81,14 +83,6 @@ describe.each(["openvswitch", "iptables_hybrid"])("%s", (driver) => {
     await applyOnN1(cloudFor(driver));
   });
 
-  test("a port's rules hold when its guest is plugged the other driver's way", async () => {
-    const other = cloudFor(driver === "openvswitch" ? "iptables_hybrid" : "openvswitch");
-    const { warnings } = await applyOnN1(other);
-    expect(warnings).toEqual(driver === "openvswitch" ? [expect.stringContaining("no qbr bridge stands before")] : []);
-    expect(await arrive("bare", "server", [tcp(80), tcp(81)])).toEqual([true, false]);
-    await applyOnN1(cloudFor(driver));
-  });
-
   test("removing a rule ends its connections both ways, and no others", async () => {
     const stream = await lab.on("far").stream(ipOf("server"), 80);
     const reply = udp(7100, { sourcePort: 53 });
@@ -122,8 +116,13 @@ describe.each(["openvswitch", "iptables_hybrid"])("%s", (driver) => {
     const other = driver === "openvswitch" ? "iptables_hybrid" : "openvswitch";
     let changing = true;
     const changes = (async () => {
-      for (const cloud of [withoutRules(driver, "http", "dns"), cloudFor(other), cloudFor(driver)])
-        await applyOnN1(cloud);
+      await applyOnN1(withoutRules(driver, "http", "dns"));
+      // The guests are still plugged this driver's way.
+      const { warnings } = await applyOnN1(cloudFor(other));
+      expect(warnings).toEqual(
+        driver === "openvswitch" ? [expect.stringContaining("no qbr bridge stands before")] : [],
+      );
+      await applyOnN1(cloudFor(driver));
     })().finally(() => (changing = false));
     const outcomes = new Set<string>();
     while (changing) outcomes.add(String(await arrive("bare", "server", [tcp(81), udp(5353)])));
@@ -178,8 +177,8 @@ describe.each(["openvswitch", "iptables_hybrid"])("%s", (driver) => {
         for (const verdict of arrived) verdicts[`${verdict}`]++;
       }
     });
-    await fc.assert(property, { seed: 4, numRuns: 8, endOnFailure: true });
-    expect(Math.min(verdicts.true, verdicts.false)).toBeGreaterThan(200);
+    await fc.assert(property, { seed: SEED, numRuns: RULE_SETS, endOnFailure: true });
+    expect(Math.min(verdicts.true, verdicts.false)).toBeGreaterThan(10 * RULE_SETS);
   });
 
   test("noop filters nothing, says so, and leaves no rule or set behind", async () => {

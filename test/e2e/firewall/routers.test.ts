@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { Wire } from "../support/frames.ts";
 import { exampleCloud, Lab } from "../support/lab.ts";
+import { LONG } from "../support/seed.ts";
 
 const [WEB1, WEB2, DB1, FLOATING, OUTSIDE] = ["10.0.1.10", "10.0.1.11", "10.0.2.10", "203.0.113.20", "203.0.113.1"];
 
@@ -90,11 +91,13 @@ beforeAll(async () => {
 });
 afterAll(() => lab?.down());
 
-test.each(
-  (Object.keys(ROUTING) as (keyof typeof ROUTING)[]).flatMap((routing) =>
-    ["openvswitch", "iptables_hybrid"].map((driver) => [routing, driver] as const),
-  ),
-)("groups and limits hold with %s routing and the %s driver", async (routing, driver) => {
+const EVERY_PAIR = (Object.keys(ROUTING) as (keyof typeof ROUTING)[]).flatMap((routing) =>
+  ["openvswitch", "iptables_hybrid"].map((driver) => [routing, driver] as const),
+);
+// Each kind of routing once, under the driver that the traces' test does not pair it with.
+const PAIRS = LONG ? EVERY_PAIR : [1, 2, 4, 7].map((index) => EVERY_PAIR[index]);
+
+test.each(PAIRS)("groups and limits hold with %s routing and the %s driver", async (routing, driver) => {
   await lab.apply(cloudWith(routing, driver), "--yes");
   const before = await meteredPackets();
   expect(await connecting(ALLOWED, 30)).toEqual(ALLOWED);
