@@ -1,11 +1,16 @@
 import { closest, distance } from "fastest-levenshtein";
 
+/** Swapping two neighbours is one slip of the fingers, but counts as two edits. */
+const swapsOf = (word: string): string[] =>
+  Array.from(word.slice(1), (next, at) => `${word.slice(0, at)}${next}${word[at]}${word.slice(at + 2)}`);
+
 /** The candidate that `word` is probably a misspelling of. */
 export function nearest(word: string, candidates: Iterable<string>): string | undefined {
   const list = [...candidates].filter((candidate) => candidate !== "");
   if (list.length === 0 || word.length > 300) return undefined;
-  const best = closest(word.toLowerCase(), list);
-  if (distance(word.toLowerCase(), best) <= Math.max(2, word.length / 4)) return best;
+  const typed = word.toLowerCase();
+  const best = [typed, ...swapsOf(typed)].find((spelling) => list.includes(spelling)) ?? closest(typed, list);
+  if (distance(typed, best) <= Math.max(2, word.length / 4)) return best;
   return word.length < 3 ? undefined : list.find((candidate) => candidate.includes(word));
 }
 

@@ -86,7 +86,7 @@ export class Controller {
         `${module}.sh`,
       );
       const program = module === BINARY_MODULE ? [BINARY] : ["sh", script];
-      const file = this.lab.file(`args-${++runs}`, JSON.stringify(args));
+      const file = this.lab.file(`call-${++runs}/args`, JSON.stringify(args));
       const { stdout } = await this.lab.on(host).try([...program, file], { env });
       results.push({ task, ...JSON.parse(stdout) });
     }

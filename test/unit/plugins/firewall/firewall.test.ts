@@ -43,7 +43,7 @@ function errorsOf(rule: object, firewall_driver = "openvswitch") {
 test.each([
   [ports("gre", 1), "gre has no ports"],
   [{ port_range_min: 80, port_range_max: 80 }, "any protocol has no ports"],
-  [ports("tcp", 80, null), "not a range"],
+  [ports("tcp", 80, null), "only one end"],
   [ports("tcp", 81, 80), "not a range"],
   [ports("icmp", null, 0), "needs a type"],
   [ports("icmp", 256, null), "end at 255"],
