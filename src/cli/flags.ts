@@ -1,4 +1,4 @@
-import { Flags } from "@oclif/core";
+import { Args, Flags } from "@oclif/core";
 import { opt } from "../config/core-options.ts";
 import { filesOfConfigDir } from "../config/ini-files.ts";
 import type { Option } from "../config/option.ts";
@@ -6,6 +6,11 @@ import type { Assignment, ConfigInput } from "../config/settings.ts";
 import { invalidInput } from "../errors.ts";
 import { DEFAULT_STATE_DIR } from "../model/store.ts";
 import { quote } from "../util/text.ts";
+
+/** For a command that is not `strict`, and so takes any number of them. */
+export const cloudFileArgs = {
+  file: Args.string({ description: "Cloud files, which are merged; - is standard input.", ignoreStdin: true }),
+};
 
 /** A flag that may be given again and again, with one value each time. */
 export const repeatable = (summary: string, helpValue: string, helpGroup?: string) =>

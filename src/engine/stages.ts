@@ -20,8 +20,6 @@ export const Stage = {
 /** Nothing leads to this table. When its one flow is gone, the switch has restarted. */
 export const CANARY_TABLE = 23;
 
-/** The number of the local port that a packet came from, or 0. */
-export const PORT_REGISTER = "reg5";
 /** The local VLAN of a packet's network. Only a packet from another bridge also carries it as a tag. */
 export const NETWORK_REGISTER = "reg6";
 

@@ -1,8 +1,8 @@
-import { Args } from "@oclif/core";
 import {
   ChangeCommand,
   COLLECTIONS,
   type Collection,
+  cloudFileArgs,
   deriveId,
   draftsOf,
   type Entry,
@@ -50,7 +50,7 @@ export class Sync extends ChangeCommand {
     "<%= config.bin %> <%= command.id %> cloud.yaml --check",
   ];
   static override strict = false;
-  static override args = { file: Args.string({ description: "Cloud files; - is standard input.", ignoreStdin: true }) };
+  static override args = cloudFileArgs;
   static override flags = yesFlag;
 
   async run(): Promise<void> {

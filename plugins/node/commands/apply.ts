@@ -1,6 +1,7 @@
-import { Args, Flags } from "@oclif/core";
+import { Flags } from "@oclif/core";
 import {
   ChangeCommand,
+  cloudFileArgs,
   invalidInput,
   Log,
   Loop,
@@ -33,9 +34,7 @@ export class Apply extends ChangeCommand {
     "<%= config.bin %> <%= command.id %>",
   ];
   static override strict = false;
-  static override args = {
-    file: Args.string({ description: "Cloud files, which are merged; - is standard input.", ignoreStdin: true }),
-  };
+  static override args = cloudFileArgs;
   static override flags = {
     ...yesFlag,
     watch: Flags.boolean({
