@@ -1,4 +1,4 @@
-import { memo, messageOf } from "nucleon";
+import { messageOf } from "nucleon";
 import { pythonTime } from "../messaging/envelope.ts";
 import { type Agent, type AgentName, type Surroundings, Topic } from "./agent.ts";
 
@@ -6,6 +6,7 @@ import { type Agent, type AgentName, type Surroundings, Topic } from "./agent.ts
 export class Reports {
   private readonly started = new Set<AgentName>();
   private readonly open = new Map<AgentName, Promise<unknown>>();
+  private answeredAt = 0;
 
   constructor(
     private readonly around: Surroundings,
@@ -13,41 +14,49 @@ export class Reports {
     private readonly onContact: (problem?: string) => void,
   ) {}
 
-  private send(name: AgentName, agent: Agent): Promise<unknown> {
+  private async tell(name: AgentName, agent: Agent): Promise<unknown> {
     const { transport, host } = this.around;
-    return memo(this.open, name, async () => {
-      const state = { ...agent.state(), host, ...(!this.started.has(name) && { start_flag: true }) };
-      try {
-        const args = { agent_state: { agent_state: state }, time: pythonTime("T") };
-        const verdict = await transport.call({ topic: Topic.REPORTS, version: "1.0" }, "report_state", args);
-        // The server ignores a report from before its own start.
-        if (verdict === null) throw new Error("the server ignored the report; check that the clocks agree");
-        this.started.add(name);
-        this.onContact();
-        return verdict;
-      } catch (error) {
-        this.onContact(messageOf(error));
-        throw error;
-      } finally {
-        this.open.delete(name);
-      }
-    });
+    const state = { ...agent.state(), host, ...(!this.started.has(name) && { start_flag: true }) };
+    const args = { agent_state: { agent_state: state }, time: pythonTime("T") };
+    const verdict = await transport.call({ topic: Topic.REPORTS, version: "1.0" }, "report_state", args);
+    // The server ignores a report from before its own start.
+    if (verdict === null) throw new Error("the server ignored the report; check that the clocks agree");
+    this.started.add(name);
+    return verdict;
+  }
+
+  private async send(name: AgentName, agent: Agent): Promise<unknown> {
+    const sentAt = performance.now();
+    const report = this.tell(name, agent);
+    this.open.set(name, report);
+    try {
+      const verdict = await report;
+      this.answeredAt = Math.max(this.answeredAt, sentAt);
+      this.onContact();
+      return verdict;
+    } catch (error) {
+      if (this.answeredAt <= sentAt) this.onContact(messageOf(error));
+      throw error;
+    } finally {
+      if (this.open.get(name) === report) this.open.delete(name);
+    }
   }
 
   /** The server gives work only to an agent that it knows, and binds ports only where an OVS agent is alive. */
   async introduce(name: AgentName): Promise<void> {
     const names = [...this.agents].filter(([other]) => other === name || (other === "ovs" && !this.started.has(other)));
-    await Promise.all(names.map(([one, agent]) => this.send(one, agent)));
+    await Promise.all(names.map(([one, agent]) => this.open.get(one) ?? this.send(one, agent)));
   }
 
-  /** A server that took an agent for dead, or had forgotten it, may have moved its work. */
+  /**
+   * No report waits for the one before, or one that is lost would outlast `agent_down_time`. A server that took an agent
+   * for dead, or had forgotten it, may have moved its work.
+   */
   beat(): void {
-    for (const [name, agent] of this.agents) {
-      if (this.open.has(name)) continue;
+    for (const [name, agent] of this.agents)
       this.send(name, agent).then(
         (verdict) => verdict !== "alive" && this.around.resync(name),
         (error: unknown) => this.around.lanes.failed(`report the ${name} agent's state`, error),
       );
-    }
   }
 }
