@@ -109,6 +109,7 @@ export const messagingOpt = {
   autoDelete: rabbit("amqp_auto_delete", as.boolean, "false", "Topics go with their last listener."),
   mirrored: rabbit("rabbit_ha_queues", as.boolean, "false", "Declare queues as mirrored."),
   quorum: rabbit("rabbit_quorum_queue", as.boolean, "false", "Declare topics as quorum queues."),
+  transientQuorum: rabbit("rabbit_transient_quorum_queue", as.boolean, "false", "Declare fanout exchanges as durable."),
   deliveryLimit: rabbit("rabbit_quorum_delivery_limit", count, "0", "A quorum queue's x-delivery-limit."),
   memoryLength: rabbit(
     "rabbit_quorum_max_memory_length",
@@ -141,6 +142,7 @@ export interface BrokerSettings extends Omit<TransportUrl, "query"> {
   tls?: { caFile?: string; certFile?: string; keyFile?: string; verifyHost: boolean };
   /** Everyone must declare a topic's exchange and queues alike, or the broker refuses. */
   topics: { durable: boolean; autoDelete: boolean; arguments: Record<string, unknown> };
+  durableFanouts: boolean;
   replyQueueTtlMs: number;
 }
 
@@ -193,6 +195,7 @@ export function brokerSettings(config: Config, source = messagingOpt.transportUr
         }),
       },
     },
+    durableFanouts: get(o.transientQuorum),
     replyQueueTtlMs: get(o.transientTtl) * 1000,
   };
 }

@@ -48,7 +48,7 @@ const requestOf = ({ version = "1.0" }: Address, method: string, args: Arguments
 
 const hintFor = (reasons: string): string =>
   reasons.includes("PRECONDITION")
-    ? "Use the server's values for amqp_durable_queues, amqp_auto_delete, rabbit_ha_queues and rabbit_quorum_queue."
+    ? "Use the server's values for amqp_durable_queues, amqp_auto_delete, rabbit_ha_queues, rabbit_quorum_queue and rabbit_transient_quorum_queue."
     : "Check transport_url, the TLS options, and that RabbitMQ runs.";
 
 /** oslo.messaging over RabbitMQ. Once connected, it goes from broker to broker for as long as it takes to stay so. */
@@ -112,7 +112,8 @@ export class RabbitTransport implements Transport {
       try {
         return await this.connect();
       } catch (error) {
-        this.log.warn(`${messageOf(error)}; trying again`);
+        const hint = error instanceof NucleonError && error.hint ? ` (${error.hint})` : "";
+        this.log.warn(`${messageOf(error)}; trying again${hint}`);
       }
       await sleep(pause * (0.5 + Math.random() / 2), undefined, { signal }).catch(() => {});
     }

@@ -97,7 +97,8 @@ export class Session {
   }
 
   private async declareFanout(channel: Channel, topic: string): Promise<string> {
-    return (await channel.assertExchange(`${topic}_fanout`, "fanout", { durable: false, autoDelete: true })).exchange;
+    const options = { durable: this.settings.durableFanouts, autoDelete: true };
+    return (await channel.assertExchange(`${topic}_fanout`, "fanout", options)).exchange;
   }
 
   private async declareExchange(channel: Channel): Promise<string> {
