@@ -20,6 +20,7 @@ import {
   type Port,
   type RouteObject,
   type Router,
+  Slot,
   sysctls,
   veth,
   Wrap,
@@ -147,6 +148,27 @@ function* wayOut(
   yield { kind: "rule", netns, family: 4, priority: table, inDevice: outer.name, table };
 }
 
+/** Routers that another agent made, and that are left as they stand. */
+export const foreignRouters = new Slot<{ router: string }>("foreign-routers");
+
+/** Their part of a `fip-` namespace, described as it is found so that it stays. */
+export function* foreignParts(node: Node, network: Network): Iterable<HostObject> {
+  const netns = fipNamespaceName(network);
+  const state = node.facts.shared.get(netns);
+  for (const id of Object.keys(foreignRouters.read(node.model))) {
+    const name = deviceName("fpr-", id);
+    if (!state?.links.has(name)) continue;
+    const rules = state.rules.filter(({ inDevice }) => inDevice === name);
+    yield { kind: "link", type: "existing", netns, name };
+    for (const rule of rules) yield { kind: "rule", netns, ...rule };
+    for (const { device, cidr } of state.addresses) if (device === name) yield { kind: "address", netns, device, cidr };
+    for (const entry of state.neighbours) if (entry.device === name) yield { kind: "neighbour", netns, ...entry };
+    for (const route of state.routes)
+      if (route.device === name || rules.some(({ table }) => table === route.table))
+        yield { kind: "route", netns, ...route };
+  }
+}
+
 const isDefaultRoute = (object: HostObject): object is RouteObject =>
   object.kind === "route" && object.destination === anyAddress(familyOf(object.destination));
 
@@ -174,6 +196,7 @@ export function* floatingAccess(node: Node, network: Network, routers: readonly 
     "net/ipv4/ip_nonlocal_bind": 1,
   });
   yield* chains({ netns, wrap: Wrap.L3, owner }, 4, "raw", { PREROUTING: ["-j CT --notrack"] });
+  yield* foreignParts(node, network);
 
   const found = new FoundLinks(node.facts.shared.get(netns));
   const defaults = leg.filter(isDefaultRoute).filter(({ destination }) => familyOf(destination) === 4);

@@ -8,7 +8,7 @@ import { isDistributing } from "./modes.ts";
 import { renderRouters } from "./routers.ts";
 
 export { crossingOf } from "./crossing.ts";
-export { fipNamespaceName, floatingDevice } from "./floating.ts";
+export { fipNamespaceName, floatingDevice, foreignRouters } from "./floating.ts";
 export { dvrMacOf, peerMacsOf, peerMacsOption } from "./macs.ts";
 export * from "./modes.ts";
 export { distributedRouters, snatRouters } from "./routers.ts";

@@ -1,7 +1,7 @@
 import { contains, deviceName, type HostObject, labelOf, type Node, type Router, sysctls } from "nucleon";
 import { extraRoutes, forwardingNamespace, routerLeg, routerNamespaceName } from "../l3/index.ts";
 import { checkRouters } from "./checks.ts";
-import { floatingAccess } from "./floating.ts";
+import { floatingAccess, foreignParts } from "./floating.ts";
 import { carriesSnat, hasExternalAccess, isRoutedHere } from "./modes.ts";
 import { knownNeighbours } from "./neighbours.ts";
 import { snatNamespace, towardsSnat } from "./snat.ts";
@@ -37,6 +37,9 @@ export function* renderRouters(node: Node): Iterable<HostObject> {
   for (const router of routers) yield* localCopy(node, router);
   for (const router of snatRouters(node)) yield* snatNamespace(node, router);
   if (!hasExternalAccess(node)) return;
-  for (const [networkId, group] of Map.groupBy(routers, (router) => router.external_gateway_info?.network_id))
-    if (networkId) yield* floatingAccess(node, node.get("networks", networkId), group);
+  const users = Map.groupBy(routers, (router) => router.external_gateway_info?.network_id);
+  for (const network of node.cloud.networks) {
+    const group = users.get(network.id) ?? [];
+    if (group.length > 0 || [...foreignParts(node, network)].length > 0) yield* floatingAccess(node, network, group);
+  }
 }

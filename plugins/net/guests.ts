@@ -46,8 +46,8 @@ export const pluggedPorts = (node: Node): PluggedPort[] =>
   });
 
 function* shut(node: Node, device: PortState, port: Port | undefined): Iterable<HostObject> {
-  // A tag that another program gave is that program's business.
-  if (device.tag !== undefined && device.tag !== DEAD_VLAN && !tenureOf(device)) return;
+  // A tag that another program gave is that program's business. Under a server it was Neutron's agent, whose filters are gone.
+  if (device.tag !== undefined && device.tag !== DEAD_VLAN && !tenureOf(device) && !node.model.serverDriven) return;
   const host = port?.["binding:host_id"];
   if (port && !node.model.serverDriven)
     node.warn(

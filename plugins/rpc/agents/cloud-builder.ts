@@ -121,6 +121,29 @@ export class CloudBuilder {
     this.remark(`${SINGULAR[collection]} ${id} is left as it stands: ${reason}`);
   }
 
+  /** The routers that are left as another agent made them. */
+  get foreignRouters(): string[] {
+    return this.untouched
+      .flatMap(([collection, id]) => (collection === "routers" && !this.stored.lookup("routers", id) ? id : []))
+      .sort();
+  }
+
+  /** An earlier agent's router or DHCP server that has since moved would answer for an address that is now elsewhere. */
+  private shutOutLeftovers(): void {
+    const { agents } = this.around;
+    for (const port of this.guests.values()) {
+      const isDhcp = port.device_owner === DeviceOwner.DHCP && agents.includes("dhcp");
+      const isRouter =
+        isRouterPort(port) && agents.includes("l3") && !this.untouched.some(([, id]) => id === port.device_id);
+      if (this.servicePorts.has(port.id) || !(isDhcp || isRouter)) continue;
+      this.guests.delete(port.id);
+      // Then it is ours, and goes with this pass.
+      if (this.stored.lookup("ports", port.id)?.["binding:host_id"] === this.around.host) continue;
+      const owner = isDhcp ? `DHCP for network ${port.network_id}` : `router ${port.device_id}`;
+      this.remark(`port ${port.id} passes nothing: it is left over from ${owner}, which is no longer on this node`);
+    }
+  }
+
   private isLocal(id: string): boolean {
     return this.servicePorts.has(id) || this.guests.has(id);
   }
@@ -274,16 +297,19 @@ export class CloudBuilder {
         resources.filter((one): one is ResourceOf[C] => one !== undefined && !tables[kind].has(one.id)),
       );
     const fips = collection === "routers" ? stored.where("floatingips", "router_id", id) : [];
-    const external = stored.lookup("routers", id)?.external_gateway_info?.network_id ?? "";
+    const router = stored.lookup("routers", id);
+    // Which external network another agent's router uses is not known.
+    const isItsGateway = ({ network_id }: Port): boolean =>
+      !router || router.external_gateway_info?.network_id === network_id;
     const ports =
       collection === "networks"
         ? stored.portsOn(id)
         : [
             ...stored.where("ports", "device_id", id).filter(isRouterPort),
-            ...stored.portsOn(external).filter(({ device_owner }) => device_owner === DeviceOwner.FIP_GATEWAY),
+            ...stored.where("ports", "device_owner", DeviceOwner.FIP_GATEWAY).filter(isItsGateway),
             ...fips.flatMap(({ port_id }) => stored.lookup("ports", port_id) ?? []),
           ];
-    keep("routers", [stored.lookup("routers", id)]);
+    keep("routers", [router]);
     keep("floatingips", fips);
     for (const port of ports) {
       const host = port.device_owner.startsWith("network:") ? port["binding:host_id"] : "";
@@ -291,6 +317,13 @@ export class CloudBuilder {
       keep("subnets", stored.subnetsOf(port.network_id));
       keep("networks", [{ ...stored.get("networks", port.network_id), qos_policy_id: null }]);
     }
+    for (const { network_id } of router?.distributed ? stored.interfacesOf(router) : [])
+      for (const { mac_address, fixed_ips } of stored.portsOn(network_id))
+        this.sighted(
+          network_id,
+          mac_address,
+          fixed_ips.map(({ ip_address }) => ip_address),
+        );
   }
 
   private addHosts(): void {
@@ -305,6 +338,7 @@ export class CloudBuilder {
   }
 
   finish(): Cloud {
+    this.shutOutLeftovers();
     const here = new Set(
       [...this.ports.values()].flatMap(({ port }) => (this.isLocal(port.id) ? port.network_id : [])),
     );
@@ -318,8 +352,8 @@ export class CloudBuilder {
         for (const text of remarks) this.remark(text);
     }
     for (const router of this.routers) this.addRouter(router);
-    this.addSightings();
     for (const [collection, id] of this.untouched) this.carryOver(collection, id);
+    this.addSightings();
     this.addHosts();
     // The order of the server's answers must not show as a change.
     return perCollection<Cloud>((collection) =>

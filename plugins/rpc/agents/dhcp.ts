@@ -59,6 +59,11 @@ export class DhcpAgent implements Agent {
   private readonly unreadable = new Set<string>();
   private readonly deletedPorts = new Set<string>();
   private readonly announced = new WeakSet<KnownPort>();
+  /**
+   * The queue keeps what was sent while this node was away, and the server may have moved those networks since. It
+   * describes a network, and makes a port in it, for any host that asks. So such messages wait for the sync.
+   */
+  private wasAway = true;
   private readonly journal: Journal;
   private readonly lane: Lane;
   private readonly server: Server;
@@ -72,6 +77,9 @@ export class DhcpAgent implements Agent {
     this.server = new Server(around);
     this.journal = new Journal(around.changed);
     this.readiness = new DhcpReadiness(around);
+    around.transport.onRecovery(() => {
+      this.wasAway = true;
+    });
     this.lane = around.lanes.open("set up DHCP for a network", ([id]) => this.attend(id as string), {
       batch: 1,
       parallel: 4,
@@ -186,11 +194,20 @@ export class DhcpAgent implements Agent {
 
   async sync(): Promise<void> {
     const args = { host: this.around.host, enable_dhcp_filter: false };
-    await this.fetch(() => this.server.call(Topic.CORE, "1.1", "get_active_networks_info", args, z.array(z.unknown())));
+    if (this.wasAway) this.due.clear();
+    try {
+      await this.fetch(() =>
+        this.server.call(Topic.CORE, "1.1", "get_active_networks_info", args, z.array(z.unknown())),
+      );
+    } finally {
+      this.wasAway = false;
+      this.lane.add(this.due.keys());
+    }
     this.lane.add(this.networks.keys(), "after live changes");
   }
 
   private async attend(id: string): Promise<void> {
+    if (this.wasAway) return;
     const task = this.due.get(id);
     this.due.delete(id);
     try {
@@ -201,7 +218,7 @@ export class DhcpAgent implements Agent {
         await this.fetch(async () => [(await ask()) ?? []].flat(), [id]);
       }
       const network = this.networks.get(id);
-      if (network && !this.around.checking) await this.fitPort(network);
+      if (network && !this.around.checking && !this.wasAway) await this.fitPort(network);
     } catch (error) {
       if (isRemote(error, "NetworkNotFound")) return this.journal.apply(() => this.drop(id));
       if (!this.due.has(id)) this.due.set(id, task ?? "fetch");

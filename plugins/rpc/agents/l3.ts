@@ -1,4 +1,4 @@
-import { type AgentMode, field as f, opt, same, unique } from "nucleon";
+import { type AgentMode, type FloatingIp, field as f, type Node, opt, same, unique } from "nucleon";
 import * as z from "zod";
 import { type Endpoint, isRemote, RemoteError } from "../messaging/transport.ts";
 import { Catalog, inBatches } from "../sync/catalog.ts";
@@ -38,6 +38,8 @@ export class L3Agent implements Agent {
   private readonly neighbours: Catalog<ReadonlyMap<string, string>>;
   /** What the server has as the status of each router's floating IPs. */
   private readonly statuses = new Map<string, Record<string, string>>();
+  /** Each router's floating IPs when the agent last ran, until the first pass has ended. */
+  private readonly formerly: Map<string, FloatingIp[]>;
   private externalNetworks: ReadonlySet<string> = new Set();
   private readonly journal: Journal;
   private readonly lane: Lane;
@@ -50,10 +52,11 @@ export class L3Agent implements Agent {
   constructor(
     private readonly around: Surroundings,
     private readonly directory: Directory,
-    mode: AgentMode,
+    node: Node,
   ) {
     const { host, lanes, changed } = around;
-    this.mode = mode;
+    this.mode = node.option(opt.agentMode) ?? "legacy";
+    this.formerly = Map.groupBy(node.model.serverDriven ? node.cloud.floatingips : [], (fip) => fip.router_id ?? "");
     this.server = new Server(around);
     this.schema = routerSchema(host);
     this.journal = new Journal(changed);
@@ -203,23 +206,20 @@ export class L3Agent implements Agent {
         throw error;
       });
     const all = unique([...hosted, ...this.routers.keys(), ...this.untouched.keys()]);
-    const refused = new Map<string, RemoteError>();
+    const refused = new Set<string>();
     for (const ids of inBatches(all, ROUTERS_AT_ONCE)) await this.fetchAround(ids, refused);
-    // Then the fault is the server's, and nothing is known.
-    if (refused.size > 0 && refused.size === all.length) throw refused.values().next().value;
-    for (const id of refused.keys())
-      if (!this.routers.has(id)) this.untouched.set(id, "the server fails to describe it");
+    for (const id of refused) if (!this.routers.has(id)) this.untouched.set(id, "the server fails to describe it");
     this.around.changed();
-    if (!checking) this.lane.add(refused.keys(), "after live changes");
+    if (!checking) this.lane.add(refused, "after live changes");
   }
 
   /** A router over which the server stumbles must not keep the others from this node. */
-  private async fetchAround(ids: string[], refused: Map<string, RemoteError>): Promise<void> {
+  private async fetchAround(ids: string[], refused: Set<string>): Promise<void> {
     try {
       await this.fetch(ids);
     } catch (error) {
       if (!(error instanceof RemoteError)) throw error;
-      if (ids.length === 1) refused.set(ids[0] as string, error);
+      if (ids.length === 1) refused.add(ids[0] as string);
       else for (const half of inBatches(ids, Math.ceil(ids.length / 2))) await this.fetchAround(half, refused);
     }
   }
@@ -235,10 +235,10 @@ export class L3Agent implements Agent {
     this.neighbours.keep(routers.flatMap(distributedSubnets));
     return (outcome) => {
       for (const known of routers) this.noteStatuses(known, outcome);
-      for (const id of this.statuses.keys()) if (!this.routers.has(id)) this.statuses.delete(id);
+      this.noteDepartures(new Set(routers.map(({ router }) => router.id)), outcome);
       const used = new Set(routers.flatMap(({ fipGateway }) => fipGateway?.port.network_id ?? []));
       if (this.untouched.size === 0) this.gatewayLane.add(this.externalNetworks.difference(used));
-      this.externalNetworks = used;
+      this.externalNetworks = this.untouched.size === 0 ? used : used.union(this.externalNetworks);
     };
   }
 
@@ -253,6 +253,18 @@ export class L3Agent implements Agent {
     const before = this.statuses.get(router.id) ?? Object.fromEntries(here.map((one) => [one.fip.id, one.status]));
     this.statuses.set(router.id, now);
     if (!same(now, before)) this.statusLane.add([router.id]);
+  }
+
+  /** The floating IPs that went with their router, or while the agent was not running, are turned DOWN in the same way. */
+  private noteDepartures(present: ReadonlySet<string>, { node }: Achievement): void {
+    for (const [id, statuses] of this.statuses) {
+      if (present.has(id)) continue;
+      this.statuses.delete(id);
+      if (Object.keys(statuses).length > 0) this.statusLane.add([id]);
+    }
+    for (const [id, fips] of this.formerly)
+      if (id && fips.some((fip) => !node.lookup("floatingips", fip.id))) this.statusLane.add([id]);
+    this.formerly.clear();
   }
 
   private reportStatuses(router_id: string): Promise<void> {

@@ -1,4 +1,4 @@
-import { DEAD_VLAN, DeviceOwner, field as f, type Node, opt, type Port, type PortState, tenureOf } from "nucleon";
+import { DEAD_VLAN, field as f, type Node, opt, type Port, type PortState, tenureOf } from "nucleon";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { inBatches } from "../sync/catalog.ts";
@@ -134,8 +134,6 @@ export class OvsAgent implements Agent {
   /** A guest's port works only on the host of its active binding. Others, such as an HA router's, wherever they are plugged. */
   private belongsHere({ port, segments }: PulledPort): boolean {
     if (!this.plugged.has(port.id) || segments.size === 0) return false;
-    // This node's DHCP agent says which networks it serves; such a port is left over from an earlier one.
-    if (port.device_owner === DeviceOwner.DHCP && this.around.agents.includes("dhcp")) return false;
     return !port.device_owner.startsWith("compute:") || port["binding:host_id"] === this.around.host;
   }
 
@@ -149,7 +147,7 @@ export class OvsAgent implements Agent {
         const listing = await new Server(this.around).pull("Port", { id: ids }, portObject);
         const own = listing.items.filter((known) => this.belongsHere(known) || this.servicePorts.has(known.port.id));
         const ports = own.map(({ port }) => port);
-        await Promise.all([this.directory.prepare(ports), this.groups.prepare(ports)]);
+        await this.groups.prepare(ports, this.directory.prepare(ports));
         return listing;
       },
       ({ items, unreadable }) => {

@@ -62,8 +62,11 @@ export class SecurityGroups {
     return found;
   }
 
-  /** Fetches the ports' groups. One that no port here was in could not be kept fresh, and is fetched again. */
-  async prepare(ports: readonly Port[]): Promise<void> {
+  /**
+   * Fetches the ports' groups, and keeps them fresh until `meanwhile` is done too. One that no port here was in could not
+   * be kept fresh, and is fetched again.
+   */
+  async prepare(ports: readonly Port[], meanwhile: Promise<void>): Promise<void> {
     const inUse = new Set(groupsOf(this.localPorts()));
     const ids = groupsOf(ports);
     this.arriving.add(ports);
@@ -71,14 +74,24 @@ export class SecurityGroups {
       await Promise.all([
         this.catalog.reload(ids.filter((id) => !inUse.has(id) && this.catalog.get(id))),
         this.catalog.ensure(ids),
+        meanwhile,
       ]);
     } finally {
       this.arriving.delete(ports);
     }
   }
 
+  /** The server lets no port mix the two kinds, so a group without rules is like the others of its ports. */
+  private statelessAmong(ports: readonly Port[]): Set<string> {
+    const isStateless = (id: string): boolean => this.catalog.get(id)?.stateful === false;
+    const ids = groupsOf(ports.filter((port) => port.security_groups?.some(isStateless)));
+    return new Set(ids.filter((id) => !this.catalog.get(id)?.stateful));
+  }
+
   describe(cloud: CloudBuilder): void {
-    const ids = groupsOf(this.localPorts());
+    const ports = this.localPorts();
+    const ids = groupsOf(ports);
+    const stateless = this.statelessAmong(ports);
     for (const id of ids)
       if (this.catalog.get(id)?.isWhole === false)
         cloud.remark(`security_group ${id}: a rule cannot be read, and allows nothing here`);
@@ -95,7 +108,7 @@ export class SecurityGroups {
       "security_groups",
       unique([...ids, ...rules.flatMap((rule) => rule.remote_group_id ?? [])]).map((id) => ({
         ...named(id),
-        stateful: this.catalog.get(id)?.stateful ?? true,
+        stateful: !stateless.has(id),
         member_addresses: behind(id),
       })),
     );

@@ -1,5 +1,6 @@
-import { type Cloud, type CloudIndex, type Engine, hostNameOf, type ModelEdit, type Node, opt, same } from "nucleon";
+import { type Cloud, type CloudIndex, type Engine, hostNameOf, type ModelEdit, type Node, same } from "nucleon";
 import { dhcpOptions } from "../../dhcp/index.ts";
+import { foreignRouters } from "../../dvr/index.ts";
 import { type MeteredRouter, meteredRouters } from "../../metering/index.ts";
 import { Patience } from "../messaging/patience.ts";
 import type { MessagingLog } from "../messaging/rabbit.ts";
@@ -32,7 +33,7 @@ export interface TeamSetup {
 
 /** All that the agents know at one moment. */
 export interface Snapshot {
-  content: { cloud: Cloud; remarks: string[]; metered: Record<string, MeteredRouter> };
+  content: { cloud: Cloud; remarks: string[]; metered: Record<string, MeteredRouter>; foreign: string[] };
   equals(other: Snapshot): boolean;
   edit(edit: ModelEdit): void;
   /** For when the host has been made to match. It may run more than once. */
@@ -74,7 +75,7 @@ export class Team {
     const make: Record<AgentName, () => Agent> = {
       ovs: () => new OvsAgent(around, directory, node, traits),
       dhcp: () => new DhcpAgent(around, directory, config.get(dhcpOptions.leaseDuration)),
-      l3: () => new L3Agent(around, directory, config.get(opt.agentMode) ?? "legacy"),
+      l3: () => new L3Agent(around, directory, node),
       metering: () => new MeteringAgent(around, new MeterReports(around, engine, Boolean(node.model.serverDriven))),
       metadata: () => new MetadataAgent(around, node),
     };
@@ -139,7 +140,12 @@ export class Team {
   snapshot(stored: CloudIndex): Snapshot {
     const builder = new CloudBuilder(this.around, this.directory, stored);
     const followUps = [...this.agents.values()].map((agent) => agent.describe(builder));
-    const content = { cloud: builder.finish(), remarks: [...builder.remarks].sort(), metered: builder.metered };
+    const content = {
+      cloud: builder.finish(),
+      remarks: [...builder.remarks].sort(),
+      metered: builder.metered,
+      foreign: builder.foreignRouters,
+    };
     this.directory.keep(content.cloud);
     return {
       content,
@@ -148,6 +154,7 @@ export class Team {
         edit.takeFromServer(content.cloud, this.around.agents);
         takeRemarks(edit, content.remarks);
         takeRecords(edit, meteredRouters, content.metered);
+        takeRecords(edit, foreignRouters, Object.fromEntries(content.foreign.map((id) => [id, { router: id }])));
       },
       afterwards: (outcome) => {
         // SIGHUP reads the options again, and the next report tells of them.

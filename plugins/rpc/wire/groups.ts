@@ -5,7 +5,8 @@ import { listOf, or } from "./resources.ts";
 export interface KnownGroup {
   /** Every rule could be read. */
   isWhole: boolean;
-  stateful: boolean;
+  /** Only its rules tell, so this is unknown of a group that has none. */
+  stateful: boolean | undefined;
   rules: SecurityGroupRule[];
   /** The addresses behind each group and address group that the rules name. */
   remotes: Map<string, string[]>;
@@ -55,7 +56,7 @@ export const groupsSchema = z
       const remotes = bodies.flatMap((rule) => rule.remote_group_id ?? rule.remote_address_group_id ?? []);
       groups.set(id, {
         isWhole: bodies.length === all.length,
-        stateful: bodies.every(({ stateful }) => stateful),
+        stateful: bodies[0]?.stateful,
         rules: bodies.map((body) => ruleOf(id, body)),
         remotes: new Map(remotes.map((remote) => [remote, Object.values(sg_member_ips[remote] ?? {}).flat()])),
       });

@@ -46,20 +46,22 @@ export interface PulledNetwork {
   segments: Segment[];
 }
 
+/**
+ * No message tells of a change to `admin_state_up` or `dns_domain`, and Neutron's switch heeds neither. A network that is
+ * down loses only its DHCP server, which that agent hears of.
+ */
 export const networkObject = z
   .object({
     ...identity,
-    admin_state_up: f.boolean,
     mtu: or(f.integer(0, 65535), 0),
     shared: or(f.boolean, false),
     security,
     qos_policy_id: f.orNull(f.id),
-    dns_domain: f.orDerived(f.dnsName).catch(undefined),
     segments: listOf(segmentSchema),
   })
   .transform(
     ({ segments, security, mtu, ...fields }): PulledNetwork => ({
-      fields: { ...fields, ...security, mtu: mtu || 1500, source: "server" },
+      fields: { ...fields, ...security, admin_state_up: true, mtu: mtu || 1500, source: "server" },
       segments,
     }),
   );

@@ -103,7 +103,7 @@ test("after a migration, the old host's farewell does not undo the new host's gr
 test("a check makes no call that reports or enrols", async () => {
   const table = answers();
   table.get_active_networks_info[0].ports.shift();
-  const { calls, first } = await agentsOf(table, true);
+  const { calls, first } = await agentsOf(table, { checking: true });
   expect([...new Set(calls)].sort()).toEqual([
     "bulk_pull",
     "get_active_networks_info",

@@ -1,5 +1,5 @@
 // The agents of a node n1, and a server that answers from a table.
-import { Config, emptyModel, noFacts, Problems, render } from "nucleon";
+import { Config, emptyModel, type Facts, type Model, noFacts, Problems, render } from "nucleon";
 import { Team } from "../../../../plugins/rpc/agents/team.ts";
 import { AGENT_NAMES, dhcpDeviceId, MemoryTransport, Topic } from "../../../../plugins/rpc/index.ts";
 import { engine } from "../../support/cloud.ts";
@@ -23,9 +23,9 @@ export const versioned = (name: string, data: object) => ({
 });
 
 const SEGMENT = versioned("NetworkSegment", { network_type: "vxlan", segmentation_id: 77 });
-const SUBNET = { id: "sub", network_id: "net", cidr: "10.0.0.0/24", gateway_ip: "10.0.0.1", enable_dhcp: true };
+export const SUBNET = { id: "sub", network_id: "net", cidr: "10.0.0.0/24", gateway_ip: "10.0.0.1", enable_dhcp: true };
 
-const boundPort = (id: string, last: number, host: string) =>
+export const boundPort = (id: string, last: number, host: string, fields: object = {}) =>
   versioned("Port", {
     ...portBody(id, last),
     security_group_ids: ["group"],
@@ -33,6 +33,7 @@ const boundPort = (id: string, last: number, host: string) =>
     allowed_address_pairs: [{ ip_address: "10.0.0.128/25", mac_address: "fa:16:3e:00:01:01" }],
     bindings: [versioned("PortBinding", { host, status: "ACTIVE", vif_type: "ovs", profile: "{}" })],
     binding_levels: [versioned("PortBindingLevel", { host, level: 0, segment: SEGMENT })],
+    ...fields,
   });
 
 /** By method, or for `bulk_pull` by type. */
@@ -108,8 +109,21 @@ const OTHER_CALLS = [
   "release_dhcp_port",
 ];
 
+/** The node before the agents start. */
+interface Start {
+  checking?: boolean;
+  options?: Record<string, string>;
+  model?: Model;
+  /** Ports that Neutron's agent has wired. */
+  wired?: string[];
+  shared?: Facts["shared"];
+  /** Messages that wait in the queue, as topic, method and arguments. */
+  backlog?: [string, string, Record<string, unknown>][];
+}
+
 /** An answer may be a function of the call's arguments. */
-export async function agentsOf(table: Record<string, unknown> = answers(), checking = false) {
+export async function agentsOf(table: Record<string, unknown> = answers(), start: Start = {}) {
+  const { checking = false, model = emptyModel(), wired = [], shared = new Map(), backlog = [] } = start;
   const log: string[] = [];
   const calls: string[] = [];
   const transport = new MemoryTransport((line) => log.push(line));
@@ -121,11 +135,16 @@ export async function agentsOf(table: Record<string, unknown> = answers(), check
   const methods = Object.fromEntries([...Object.keys(table), ...OTHER_CALLS].map((name) => [name, answer]));
   for (const topic of Object.values(Topic)) await transport.serve({ topic, host: "ctl", methods });
 
-  const settings = Object.entries(OPTIONS).map(([key, value]) => ({ key, value, origin: "flag" }));
-  const facts = noFacts();
+  const settings = Object.entries({ ...OPTIONS, ...start.options }).map(([key, value]) => ({
+    key,
+    value,
+    origin: "flag",
+  }));
+  const facts = { ...noFacts(), shared };
   const tap = { name: "tap", uuid: "tap", bridge: "br-int", portId: "near", ofport: 3, type: "", fields: {} };
-  facts.switch = { ...facts.switch, ports: new Map([["tap", tap as never]]) };
-  let node = engine.nodeOf({ model: { ...emptyModel(), settings }, config: new Config(settings) }, facts);
+  const devices = [tap, ...wired.map((id, at) => ({ ...tap, name: id, uuid: id, portId: id, ofport: 4 + at, tag: 1 }))];
+  facts.switch = { ...facts.switch, ports: new Map(devices.map((device) => [device.name, device as never])) };
+  let node = engine.nodeOf({ model: { ...model, settings }, config: new Config(settings) }, facts);
   const team = new Team({
     names: AGENT_NAMES,
     engine,
@@ -144,11 +163,15 @@ export async function agentsOf(table: Record<string, unknown> = answers(), check
       await team.drain().catch(() => {});
     }
     const problems = new Problems();
-    const { edit } = team.snapshot(node);
+    const { edit, afterwards } = team.snapshot(node);
     node = engine.nodeOf(engine.propose(node.model, { config: {}, edit }, problems), facts, problems);
-    return { node, cloud: node.cloud, desired: render(engine.features, node), warnings: problems.warnings };
+    const outcome = { node, desired: render(engine.features, node), failures: [] };
+    return { ...outcome, cloud: node.cloud, warnings: problems.warnings, tell: () => afterwards(outcome) };
   }
   const send = (topic: string, method: string, args) => transport.cast({ topic, fanout: true }, method, args);
+  for (const message of backlog) await send(...message);
+  await new Promise(setImmediate);
+  await team.drain();
   team.resync();
   return { team, transport, table, calls, log, pass, send, first: await pass() };
 }
