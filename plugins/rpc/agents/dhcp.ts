@@ -255,7 +255,10 @@ export class DhcpAgent implements Agent {
     }
     if (same(wanted, unique(own?.fixed_ips.map(({ subnet_id }) => subnet_id) ?? []).sort())) return;
 
-    const existing = own ?? ports.values().find(({ port }) => port.device_id === RESERVED)?.port;
+    // On a shared network, any project can give its own port this device_id.
+    const isReserved = ({ port }: KnownPort): boolean =>
+      port.device_id === RESERVED && port.device_owner === DeviceOwner.DHCP;
+    const existing = own ?? ports.values().find(isReserved)?.port;
     const fixed_ips = wanted.map(
       (subnet_id) => existing?.fixed_ips.find((ip) => ip.subnet_id === subnet_id) ?? { subnet_id },
     );

@@ -88,6 +88,9 @@ function requireRevision(row: object, { revision }: ApiRequest): void {
     );
 }
 
+/** All other writers wait for a request, and its quota is checked only at its end. */
+const MOST_IN_BULK = 1000;
+
 function resourceRoutes(type: ResourceType): Route[] {
   const { path, singular, parent } = type;
   const parentColumn = /:(\w+)/.exec(path)?.[1] ?? "";
@@ -116,6 +119,7 @@ function resourceRoutes(type: ResourceType): Route[] {
     const bodies = isBulk ? unwrap(request.body, pluralOf(type)) : [unwrap(request.body, singular)];
     if (!Array.isArray(bodies) || bodies.length === 0)
       throw malformed(`${pluralOf(type)} must be a list with something in it.`);
+    if (bodies.length > MOST_IN_BULK) throw malformed(`One request creates up to ${MOST_IN_BULK} ${pluralOf(type)}.`);
     const rows = [];
     for (const body of bodies) {
       const fields = isBulk && isRecord(body) && singular in body ? unwrap(body, singular) : body;

@@ -7,6 +7,7 @@ import {
   messageOf,
   Problems,
   parseDocuments,
+  printWarning,
   readInput,
   writeAtomically,
 } from "nucleon";
@@ -23,13 +24,21 @@ export class Export extends ServerCommand {
 
   async run(): Promise<void> {
     const { args } = await this.input(Export);
-    const [{ exportCloud }, { stringify }] = await Promise.all([import("../transfer/export.ts"), import("yaml")]);
-    const cloud = await this.transact("read", exportCloud);
-    const text = (): string => stringify(cloud, { aliasDuplicateObjects: false, lineWidth: 0 });
+    const [{ exportCloud }, { faultsOf }, { stringify }] = await Promise.all([
+      import("../transfer/export.ts"),
+      import("../transfer/import.ts"),
+      import("yaml"),
+    ]);
+    const config = this.serverConfig();
+    const cloud = await this.transact("read", exportCloud, config);
+    const text = stringify(cloud, { aliasDuplicateObjects: false, lineWidth: 0 });
     const { file = "-" } = args;
-    if (file === "-") return this.show(cloud, () => text().trimEnd());
+    // Better said now than on the day when the file is needed.
+    for (const fault of faultsOf(text, file === "-" ? "the export" : file, config))
+      printWarning(`this must be corrected before the file is used: ${fault}`);
+    if (file === "-") return this.show(cloud, () => text.trimEnd());
     try {
-      writeAtomically(file, text(), { durable: true });
+      writeAtomically(file, text, { durable: true });
     } catch (error) {
       throw invalidInput(
         file,

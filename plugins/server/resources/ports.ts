@@ -2,6 +2,7 @@ import { sql } from "kysely";
 import {
   DeviceOwner,
   type DhcpOption,
+  didYouMean,
   field,
   indexBy,
   isGuestPort,
@@ -14,10 +15,10 @@ import {
   unique,
 } from "nucleon";
 import * as z from "zod";
+import { isKnownOption, optionNames } from "../../dhcp/index.ts";
 import {
   computed,
   constant,
-  distinct,
   fixed,
   flag,
   mutable,
@@ -30,7 +31,7 @@ import {
   type Values,
 } from "../api/attributes.ts";
 import { type Context, isAdmin, owns } from "../api/context.ts";
-import { ApiError, badRequest, conflict, forbidden, malformed } from "../api/errors.ts";
+import { ApiError, badRequest, conflict, forbidden, invalid, malformed } from "../api/errors.ts";
 import { lookUp, pick, resource } from "../api/resource.ts";
 import type { Network, Port } from "../storage/tables.ts";
 import { allOf, type Condition } from "../storage/transaction.ts";
@@ -42,6 +43,9 @@ import { defaultGroupOf } from "./security-groups.ts";
 
 const { shape } = SCHEMAS.ports;
 const MOST_PAIRS = 10;
+/** No quota counts these, and every node of the network pays for them. */
+const MOST_ADDRESSES = 256;
+const MOST_DHCP_OPTIONS = 64;
 const MOST_PROFILE_CHARACTERS = 4095;
 
 const profile = z.preprocess(
@@ -54,6 +58,14 @@ const profile = z.preprocess(
     ),
 );
 
+/** A subnet may be named twice, which asks for two of its addresses. */
+const fixedIps = shape.fixed_ips
+  .refine((list = []) => list.length <= MOST_ADDRESSES, `has more than ${MOST_ADDRESSES} entries`)
+  .refine((list = []) => {
+    const given = list.flatMap(({ ip_address }) => ip_address ?? []);
+    return unique(given).length === given.length;
+  }, "has the same address twice");
+
 const lacksAddress = (pairs: unknown): boolean =>
   Array.isArray(pairs) && pairs.some((pair) => isRecord(pair) && !pair.ip_address);
 
@@ -64,7 +76,7 @@ const attributes = {
   status: readOnly(),
   /** Null asks for a new one. */
   mac_address: mutable(field.mac.nullish()),
-  fixed_ips: mutable(distinct(shape.fixed_ips)),
+  fixed_ips: mutable(fixedIps),
   device_owner: mutable(text.default("")),
   device_id: mutable(text.default("")),
   port_security_enabled: flag(shape.port_security_enabled),
@@ -112,9 +124,14 @@ async function keeperOf({ db }: Context, port: Pick<Port, "device_owner" | "devi
   return undefined;
 }
 
+const FLOATING_OWNERS: readonly string[] = [DeviceOwner.FLOATING_IP, DeviceOwner.FIP_GATEWAY];
+
 async function refuseClaimOfKeeper(context: Context, port: Pick<Port, "device_owner" | "device_id">): Promise<void> {
   const keeper = await keeperOf(context, port);
   if (keeper) throw conflict("DeviceIDNotOwnedByTenant", `Only ${keeper} itself can make a port its own.`);
+  // Such a port would belong to nothing, or in an export to whichever router its device_id happens to name.
+  if (isRouterPort(port) || FLOATING_OWNERS.includes(port.device_owner))
+    throw invalid(`Only the server gives a port the device_owner ${port.device_owner}. Leave it out.`);
 }
 
 function pairsOf(asked: NonNullable<Asked["allowed_address_pairs"]>, mac: string): Port["allowed_address_pairs"] {
@@ -136,7 +153,15 @@ function optionsOf(asked: readonly unknown[], held: readonly DhcpOption[]): Dhcp
   );
   const keyOf = ({ opt_name, ip_version }: DhcpOption): string => `${ip_version} ${opt_name}`;
   const options = indexBy([...held, ...given], keyOf);
-  for (const [index, option] of given.entries()) if (removes(asked[index])) options.delete(keyOf(option));
+  for (const [index, option] of given.entries()) {
+    const { opt_name, ip_version } = option;
+    if (removes(asked[index])) options.delete(keyOf(option));
+    else if (!isKnownOption(option)) {
+      const hint = didYouMean(opt_name, optionNames(ip_version)) ?? "Give the option's number instead.";
+      throw invalid(`${quote(opt_name)} is not a DHCPv${ip_version} option. ${hint}`);
+    }
+  }
+  if (options.size > MOST_DHCP_OPTIONS) throw invalid(`A port has up to ${MOST_DHCP_OPTIONS} DHCP options.`);
   return [...options.values()];
 }
 
@@ -183,7 +208,7 @@ async function checkChange(context: Context, port: Port, before: Port): Promise<
   const keeper = await keeperOf(context, before);
   if (keeper && differs("fixed_ips", "mac_address", "device_owner", "device_id", "binding:host_id"))
     throw badRequest("BadRequest", `The port is a part of ${keeper}, which sets its addresses, owner and host.`);
-  if (!keeper) await refuseClaimOfKeeper(context, port);
+  if (!keeper && differs("device_owner", "device_id")) await refuseClaimOfKeeper(context, port);
   for (const { id, fixed_ip_address } of await context.db.all("floatingips", { port_id: port.id }))
     if (!port.fixed_ips.some(({ ip_address }) => ip_address === fixed_ip_address))
       throw badRequest("BadRequest", `Floating IP ${id} stands for ${fixed_ip_address}, so the port must keep it.`);

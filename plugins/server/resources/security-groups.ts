@@ -5,7 +5,7 @@ import { type Context, isAdmin } from "../api/context.ts";
 import { conflict } from "../api/errors.ts";
 import { newStandard, pick, present, resource } from "../api/resource.ts";
 import type { SecurityGroup, SecurityGroupRule } from "../storage/tables.ts";
-import { anyOf } from "../storage/transaction.ts";
+import { anyOf, is } from "../storage/transaction.ts";
 import { SECURITY_GROUP } from "./kinds.ts";
 import { requireRoom } from "./quotas.ts";
 import { securityGroupRules } from "./security-group-rules.ts";
@@ -47,6 +47,16 @@ export async function defaultGroupOf(context: Context, project_id: string): Prom
   await allowAll(context, group, "egress");
   await allowAll(context, group, "ingress", group.id);
   return group;
+}
+
+/** Whether a default group has the rules that it was made with, and no other group's rule names it. */
+export async function hasOnlyFirstRules({ db }: Context, { id }: SecurityGroup): Promise<boolean> {
+  const rules = await db.all("security_group_rules", anyOf([is("security_group_id", id), is("remote_group_id", id)]));
+  const isFirst = (rule: SecurityGroupRule): boolean =>
+    rule.security_group_id === id &&
+    rule.remote_group_id === (rule.direction === "ingress" ? id : null) &&
+    (rule.protocol ?? rule.remote_ip_prefix ?? rule.remote_address_group_id) === null;
+  return rules.length === 4 && rules.every(isFirst);
 }
 
 async function refuseIfUsed({ db }: Context, { id }: SecurityGroup, action: string): Promise<void> {

@@ -21,7 +21,7 @@ import {
 } from "nucleon";
 import { distinct, fixed, flag, mutable, parse, standard, unsupported, uuid } from "../api/attributes.ts";
 import type { Context } from "../api/context.ts";
-import { badRequest, conflict, invalid } from "../api/errors.ts";
+import { ApiError, badRequest, conflict, invalid } from "../api/errors.ts";
 import { lookUpOwn, pick, resource } from "../api/resource.ts";
 import type { Port, Subnet } from "../storage/tables.ts";
 import { anyOf } from "../storage/transaction.ts";
@@ -101,6 +101,25 @@ async function addAutomaticAddresses(context: Context, { id, network_id }: Subne
   }
 }
 
+/** A gateway that is older than the subnet takes an address of it, as one made now would. */
+async function addGatewayAddresses(context: Context, subnet: Subnet): Promise<void> {
+  const { db } = context;
+  const { id, network_id, ip_version } = subnet;
+  const rivals = (await db.all("subnets", { network_id, ip_version })).filter((other) => !isAutoAddressed(other));
+  const device_owner = [DeviceOwner.ROUTER_GATEWAY, DeviceOwner.FIP_GATEWAY];
+  for (const port of await db.all("ports", { network_id, device_owner })) {
+    const enough = isAutoAddressed(subnet) ? [subnet] : rivals;
+    if (port.fixed_ips.some(({ subnet_id }) => enough.some((one) => one.id === subnet_id))) continue;
+    try {
+      await savePort(context, port, { fixed_ips: [...port.fixed_ips, { subnet_id: id }] });
+    } catch (error) {
+      // A subnet that is too small for all of them is still a subnet.
+      if (error instanceof ApiError && error.type === "IpAddressGenerationFailure") return;
+      throw error;
+    }
+  }
+}
+
 export const subnets = resource({
   ...SUBNET,
   path: "subnets",
@@ -160,6 +179,7 @@ export const subnets = resource({
     await db.insert("subnets", subnet);
     await db.touch("networks", network_id);
     if (isAutoAddressed(subnet)) await addAutomaticAddresses(context, subnet);
+    if (network["router:external"]) await addGatewayAddresses(context, subnet);
     await scheduleNetwork(context, network_id);
     return subnet;
   },

@@ -39,14 +39,14 @@ const isEmpty = (value: unknown): boolean =>
   value === "" ||
   (typeof value === "object" && Object.keys(value).length === 0);
 
-function entryOf({ attributes }: ResourceType, view: View): View {
+function entryOf({ table, attributes }: ResourceType, view: View): View {
+  // A network that says nothing gets its project's default policy.
+  const said = table === "networks" ? ["qos_policy_id"] : SAID_WHEN_EMPTY;
   const isDeclared = (name: string): boolean =>
     KEPT.includes(name) ||
     (name !== "tenant_id" && attributes[name]?.settable !== "never" && attributes[name]?.constant === undefined);
   return Object.fromEntries(
-    Object.entries(view).filter(
-      ([name, value]) => isDeclared(name) && (!isEmpty(value) || SAID_WHEN_EMPTY.includes(name)),
-    ),
+    Object.entries(view).filter(([name, value]) => isDeclared(name) && (!isEmpty(value) || said.includes(name))),
   );
 }
 

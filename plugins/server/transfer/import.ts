@@ -3,8 +3,10 @@ import {
   type CloudFile,
   type Collection,
   type Config,
+  cloudFileOf,
   DeviceOwner,
   deriveId,
+  describeProblem,
   emptyCloud,
   hostNameOf,
   type InputDocument,
@@ -13,7 +15,8 @@ import {
   isRouterPort,
   nameOf,
   type Port,
-  type Problems,
+  Problems,
+  parseDocuments,
   type Resolution,
   type Resource,
   type ResourceOf,
@@ -39,7 +42,7 @@ import { bandwidthLimitRules, dscpMarkingRules, qosPolicies } from "../resources
 import { routers, setRoutes, settleRouter } from "../resources/routers.ts";
 import { RESERVED_DHCP_PORT } from "../resources/scheduling.ts";
 import { securityGroupRules } from "../resources/security-group-rules.ts";
-import { allowAll, securityGroups } from "../resources/security-groups.ts";
+import { allowAll, hasOnlyFirstRules, securityGroups } from "../resources/security-groups.ts";
 import { subnets } from "../resources/subnets.ts";
 import type { Standard } from "../storage/tables.ts";
 
@@ -59,15 +62,31 @@ export function resolveFile(
   const options = {
     config,
     host: hostNameOf(config),
-    problems,
     previous: emptyCloud(),
     onMove: "allow",
     rejected: file.rejected,
   } as const;
-  const resolution = resolveCloud(file.drafts, options);
+  const trial = new Problems();
+  let resolution = resolveCloud(file.drafts, { ...options, problems: trial });
+  // Addresses are set aside for agents only if there is room: a server may well hold a subnet that is full.
+  if (trial.errors.length > 0)
+    resolution = resolveCloud(file.drafts, { ...options, problems, withoutAgentPorts: true });
+  else for (const warning of trial.warnings) problems.warn(warning);
   problems.throwIfAny();
   const entries = documents.flatMap(({ data }) => Object.values(data as object).flat()).filter(isRecord);
   return { ...resolution, written: new Map(entries.map((entry) => [entry.id, entry])) };
+}
+
+/** Why `import` would refuse a file that `export` has written. */
+export function faultsOf(text: string, name: string, config: Config): string[] {
+  const problems = new Problems();
+  try {
+    const documents = parseDocuments(text, name, problems) ?? [];
+    resolveFile(cloudFileOf(documents, problems), documents, config, problems);
+  } catch (error) {
+    if (problems.errors.length === 0) throw error;
+  }
+  return problems.errors.map(describeProblem);
 }
 
 /** A file's ids need not be UUIDs, and the API's must. */
@@ -90,6 +109,8 @@ function withUuids(cloud: Cloud): (value: unknown, key?: string) => unknown {
 class Importer {
   readonly made: [kind: string, name: string][] = [];
   private readonly convert: (value: unknown) => unknown;
+  /** The networks whose DHCP servers the file names. */
+  private readonly served: ReadonlySet<string>;
 
   constructor(
     private readonly context: Context,
@@ -97,6 +118,10 @@ class Importer {
     private readonly project: string,
   ) {
     this.convert = withUuids(file.cloud);
+    const servers = file.cloud.ports.filter(
+      ({ device_owner, derived }) => device_owner === DeviceOwner.DHCP && !derived,
+    );
+    this.served = new Set(servers.map((port) => (this.convert(port) as Port).network_id));
   }
 
   /** Runs `work` for each resource, and turns a refusal into one that says where the resource was written. */
@@ -170,6 +195,8 @@ class Importer {
     // Each node's L3 agent asks for its own.
     if (port.device_owner === DeviceOwner.FIP_GATEWAY) return undefined;
     const isDhcp = port.device_owner === DeviceOwner.DHCP;
+    // A file has a server on each `dhcp` host, where the exported cloud may have had one in all.
+    if (isDhcp && port.derived && this.served.has(port.network_id)) return undefined;
     if (!isDhcp && !isRouterPort(port)) {
       const security_groups =
         port.security_groups ??
@@ -236,10 +263,12 @@ export async function importCloud(
   await importer.add("address_groups", (group) => importer.request(addressGroups, group));
   await importer.add("security_groups", async (group) => {
     const base = importer.standard(group);
-    // A project's default group appears as soon as anyone looks. The file's takes its place, unless it is in use.
+    // A project's default group appears as soon as anyone looks. The file's takes its place, if that loses nothing.
     const present =
       group.name === "default" &&
       (await db.first("security_groups", { project_id: base.project_id, name: group.name }));
+    if (present && !(await hasOnlyFirstRules(context, present)))
+      throw conflict("Conflict", `Project ${base.project_id} has a default group whose rules would be lost.`);
     if (present) await securityGroups.remove(context, present);
     return db.insert("security_groups", { ...base, ...pick(group, "name", "stateful") });
   });

@@ -28,9 +28,9 @@ export function resolveCloud(drafts: Drafts, options: ResolveOptions): Resolutio
   const addresses = new AddressPlan(resolver);
   resolvePorts(resolver, addresses, drafts.ports);
   resolveRouters(resolver, addresses, drafts.routers);
-  addDhcpPorts(resolver, addresses);
+  if (!options.withoutAgentPorts) addDhcpPorts(resolver, addresses);
   const floatingIps = resolveFloatingIps(resolver, addresses, drafts.floatingips);
-  addFloatingGatewayPorts(resolver, addresses);
+  if (!options.withoutAgentPorts) addFloatingGatewayPorts(resolver, addresses);
   assignMacs(resolver);
   addresses.allocate();
 

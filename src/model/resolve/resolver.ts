@@ -25,6 +25,8 @@ export interface ResolveOptions {
   /** What to do about a derived address that differs from the stored one. */
   onMove: "refuse" | "keep" | "allow";
   rejected?: ReadonlySet<string>;
+  /** Derive no port for a DHCP server or a floating IP gateway: agents will ask a server for theirs. */
+  withoutAgentPorts?: boolean;
 }
 
 /** Anything that can say where its fields were written. */

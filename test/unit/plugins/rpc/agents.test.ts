@@ -100,6 +100,19 @@ test("after a migration, the old host's farewell does not undo the new host's gr
   expect((await pass()).node.get("ports", "far")["binding:host_id"]).toBe("192.0.2.3");
 });
 
+test("a guest's port that calls itself reserved is not taken for the DHCP server", async () => {
+  const table = answers();
+  const [own] = table.get_active_networks_info[0].ports.splice(
+    0,
+    1,
+    portBody("sly", 9, { device_id: "reserved_dhcp_port" }),
+  );
+  const { calls, first, team } = await agentsOf({ ...table, create_dhcp_port: own });
+  team.stop();
+  expect(calls).not.toContain("update_dhcp_port");
+  expect(first.desired.namespaces.has("qdhcp-net")).toBe(true);
+});
+
 test("a check makes no call that reports or enrols", async () => {
   const table = answers();
   table.get_active_networks_info[0].ports.shift();

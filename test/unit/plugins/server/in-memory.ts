@@ -1,0 +1,49 @@
+import { cloudFileOf, layerConfig, Problems, parseDocuments } from "nucleon";
+import { createApp } from "../../../../plugins/server/api/app.ts";
+import { SYSTEM } from "../../../../plugins/server/api/context.ts";
+import { SERVER_OPTIONS } from "../../../../plugins/server/options.ts";
+import { pluginsOf } from "../../../../plugins/server/resources/plugins.ts";
+import { Service } from "../../../../plugins/server/service.ts";
+import { Database } from "../../../../plugins/server/storage/database.ts";
+import { IN_MEMORY } from "../../../../plugins/server/storage/sqlite.ts";
+import { exportCloud } from "../../../../plugins/server/transfer/export.ts";
+import { importCloud, resolveFile } from "../../../../plugins/server/transfer/import.ts";
+import { Client } from "../../../e2e/server/server.ts";
+import { engine } from "../../support/cloud.ts";
+
+const options = { auth_strategy: "noauth", "ml2_type_vlan.network_vlan_ranges": "physnet1:100:199" };
+const flags = Object.entries(options).map(([key, value]) => ({ key, value, where: () => key }));
+export const config = layerConfig([], { flags }, [...engine.options, ...SERVER_OPTIONS], new Problems());
+
+/** A server with no socket and no file, and an admin's client of it. */
+export class InMemory extends Client {
+  /** What it has logged about requests that got a 500. */
+  readonly failures: string[] = [];
+  private readonly app: ReturnType<typeof createApp>;
+
+  private constructor(readonly service: Service) {
+    super("");
+    this.app = createApp(service, pluginsOf(config), (message) => this.failures.push(message));
+  }
+
+  static async start(): Promise<InMemory> {
+    return new InMemory(new Service(await Database.open({ sqlite: IN_MEMORY }), config));
+  }
+
+  override async request(method: string, path: string, body?: unknown) {
+    const text = typeof body === "string" ? body : JSON.stringify(body);
+    const response = await this.app.request(`/v2.0/${path}`, { method, body: text });
+    return { status: response.status, body: response.status === 204 ? undefined : await response.json() };
+  }
+
+  export() {
+    return this.service.read(SYSTEM, exportCloud);
+  }
+
+  async import(cloud: object) {
+    const problems = new Problems();
+    const documents = parseDocuments(JSON.stringify(cloud), "export", problems);
+    const file = resolveFile(cloudFileOf(documents, problems), documents, config, problems);
+    return this.service.write(SYSTEM, (context) => importCloud(context, file, "admin"));
+  }
+}

@@ -1,0 +1,23 @@
+import { Database as SqliteFile } from "bun:sqlite";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { Database } from "../../../../plugins/server/storage/database.ts";
+
+async function schemaOnceOpened(path: string): Promise<string[]> {
+  await (await Database.open({ sqlite: path })).close();
+  using file = new SqliteFile(path);
+  const rows = file.query("select sql from sqlite_master where sql is not null order by name").all();
+  return rows.map(({ sql }) => sql.replace(/\s+/g, " "));
+}
+
+// It fails when a released step was edited. Add a step instead.
+test("a database of layout 1 ends up with the tables and indexes of a new one", async () => {
+  const dir = mkdtempSync(join(tmpdir(), "nucleon-layouts-"));
+  onTestFinished(() => rmSync(dir, { recursive: true }));
+  const old = new SqliteFile(join(dir, "old"));
+  old.run(readFileSync(new URL("../../../fixtures/server/layout-1.sqlite.sql", import.meta.url), "utf8"));
+  old.close();
+  expect(await schemaOnceOpened(join(dir, "old"))).toEqual(await schemaOnceOpened(join(dir, "new")));
+});
