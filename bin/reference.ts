@@ -115,7 +115,7 @@ function optionsPage(config: Config): string {
         list.map(({ key, fallback, description, aliases }) => [
           code(key.slice(section.length + 1)),
           fallback && code(fallback),
-          prose(description) + (aliases ? ` Also read as ${aliases.map(code).join(", ")}.` : ""),
+          prose(description) + (aliases?.length ? ` Also read as ${aliases.map(code).join(", ")}.` : ""),
         ]),
       ),
     ]),
