@@ -19,12 +19,18 @@ export async function reaction(daemon: Background, act: () => unknown): Promise<
   });
 }
 
-/** The node must have the ports vm0 to vm4. The time includes the `ovs-vsctl` that plugs one. */
-export const guestWiredIn = (node: Machine, daemon: Background): Promise<number> =>
+/** A port gets its tag after its flows, so it carries traffic once the switch has taken up that transaction. */
+const PLUG_AND_WAIT = `
+  ovs-vsctl --no-wait add-port br-int "$1" -- set Interface "$1" external_ids:iface-id="$1"
+  tagged=$(ovs-vsctl --timeout=60 wait-until Port "$1" 'tag>0' 'tag<4095' -- get Open_vSwitch . next_cfg)
+  ovs-vsctl --timeout=60 wait-until Open_vSwitch . "cur_cfg>=$tagged"`;
+
+/** The node must have the ports vm0 to vm4, and a daemon. The time includes the `ovs-vsctl` that plugs one. */
+export const guestWiredIn = (node: Machine): Promise<number> =>
   median(5, async (run) => {
     await node.run(`ip link add vm${run} up type veth peer name in${run}`);
-    const plug = `ovs-vsctl --no-wait add-port br-int vm${run} -- set Interface vm${run} external_ids:iface-id=vm${run}`;
-    return reaction(daemon, () => node.run(plug));
+    await Bun.sleep(1500);
+    return timeOn(node, ["sh", "-ec", PLUG_AND_WAIT, "plug", `vm${run}`]);
   });
 
 /** From the moment that a restarted ovs-vswitchd is ready until the router's ping is answered. */

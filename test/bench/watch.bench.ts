@@ -4,13 +4,13 @@ import { type Benchmark, withLab } from "./measure.ts";
 
 export default (() =>
   withLab(EXAMPLE, { apply: true, static: true }, (lab) =>
-    watching(lab.on("n1"), EXAMPLE, async (daemon) => {
+    watching(lab.on("n1"), EXAMPLE, async () => {
       const n1 = lab.on("n1");
       for (let run = 0; run < 5; run++) await n1.nucleon(`port add vm${run} --network web`);
       return [
         {
           work: "A guest wired in by apply --watch, example cloud",
-          ours: await guestWiredIn(n1, daemon),
+          ours: await guestWiredIn(n1),
           target: { value: 100 },
         },
         {
