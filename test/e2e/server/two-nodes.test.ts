@@ -48,14 +48,18 @@ test("the openstack client builds the example cloud, and its packets flow", { ti
 test("agents hear of a change that was committed, and not yet sent, when the server was killed", async () => {
   const outside = lab.on("outside");
   const syncs = () => daemons.n2.events.filter(({ message }) => message.includes("in sync")).length;
-  const [before, [group]] = [syncs(), await server.admin.list("security-groups?name=default")];
+  const [before, [port]] = [syncs(), await server.admin.list("ports?name=web2")];
   await lab.on("web2").listen(81);
 
   await server.stop();
   await server.host.run(`ip route add blackhole ${broker.host.ip}`);
   await server.start();
   const ports = { protocol: "tcp", port_range_min: 81, port_range_max: 81 };
-  await server.admin.create("security-group-rules", { security_group_id: group.id, direction: "ingress", ...ports });
+  await server.admin.create("security-group-rules", {
+    security_group_id: port.security_groups[0],
+    direction: "ingress",
+    ...ports,
+  });
   await server.stop("SIGKILL");
   expect(await outside.tcp("203.0.113.20", 81, { seconds: 1 })).toBeUndefined();
 
@@ -112,12 +116,15 @@ test("a second server, which also runs its node's agents, carries on without the
   second.token = server.token;
   await second.start("--with-agents", ...set({ rpc_response_timeout: 5 }));
   await second.daemon.waitForOutput('"event":"ready"');
-  const [group] = await server.admin.list("security-groups?name=default");
+  const [port] = await server.admin.list("ports?name=web1");
   await lab.on("web1").listen(82);
-  await server.admin.create("security-group-rules", { security_group_id: group.id, direction: "ingress" });
+  await server.admin.create("security-group-rules", {
+    security_group_id: port.security_groups[0],
+    direction: "ingress",
+  });
   await server.stop("SIGKILL");
 
-  const [[port], [floating]] = [await second.admin.list("ports?name=web1"), await second.admin.list("floatingips")];
+  const [floating] = await second.admin.list("floatingips");
   await second.admin.update("floatingips", floating.id, { port_id: port.id });
   expect(await lab.on("outside").tcp("203.0.113.20", 82, { seconds: 60 })).toBe("203.0.113.1");
 });
