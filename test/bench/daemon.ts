@@ -44,7 +44,7 @@ export async function afterRestart(node: Machine, router: string, ip: string): P
     await node.sh("while pgrep -x ovs-vswitchd; do sleep 0.05; done");
     const script =
       'ovs-vswitchd --pidfile --detach -vconsole:off -vsyslog:off; start=$EPOCHREALTIME; "$@" >&2; echo $start $EPOCHREALTIME';
-    const [start, end] = (await node.run(["bash", "-ec", script, "time", ...ping])).split(" ").map(Number);
+    const [start, end] = (await node.run(["bash", "--norc", "-ec", script, "time", ...ping])).split(" ").map(Number);
     return (end - start) * 1000;
   });
 }

@@ -30,7 +30,7 @@ export async function median(runs: number, measure: (run: number) => Promise<num
 /** Times a command on a machine, without the cost of getting there. It must succeed. */
 export async function timeOn(machine: Machine, argv: readonly string[]): Promise<number> {
   const script = 'start=$EPOCHREALTIME; "$@" >&2 || exit; echo "$start $EPOCHREALTIME"';
-  const [start, end] = (await machine.run(["bash", "-c", script, "time", ...argv])).split(" ").map(Number);
+  const [start, end] = (await machine.run(["bash", "--norc", "-c", script, "time", ...argv])).split(" ").map(Number);
   return (end - start) * 1000;
 }
 

@@ -44,9 +44,9 @@ const meters = async () =>
 async function throughput(from: string, to: string): Promise<number> {
   const port = nextPort++;
   const count = "read -r -n1 _; timeout 3 cat | wc -c";
-  const server = lab.on(to).spawn(["bash", "-c", `socat -dd -u TCP-LISTEN:${port} - | (${count})`]);
+  const server = lab.on(to).spawn(["bash", "--norc", "-c", `socat -dd -u TCP-LISTEN:${port} - | (${count})`]);
   await server.waitForOutput("listening on");
-  const client = lab.on(from).spawn(["bash", "-c", `yes | socat -u - TCP:${ipOf(to)}:${port}`]);
+  const client = lab.on(from).spawn(["bash", "--norc", "-c", `yes | socat -u - TCP:${ipOf(to)}:${port}`]);
   await waitFor(() => server.stdout.includes("\n"), "the count of bytes");
   await Promise.all([server.exited, client.exited]);
   return (Number(server.stdout) * 8) / 3e6;

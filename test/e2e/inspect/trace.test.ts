@@ -15,7 +15,7 @@ beforeAll(async () => {
     ...[514, 515].map((port) => on("db1").listen(port, "udp")),
   ]);
   // The router holds the VLAN's gateway address.
-  await on("outside").try("ip link delete eth0.300");
+  await on("outside").run("ovs-vsctl del-port eth0.300");
 });
 afterAll(() => lab?.down());
 

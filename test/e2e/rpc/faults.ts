@@ -5,9 +5,11 @@ import { expect, test } from "vitest";
 import { waitFor } from "../support/lab.ts";
 import { LONG, SEED } from "../support/seed.ts";
 import { FLOATING, OUTSIDE } from "./cloud.ts";
-import type { Site } from "./site.ts";
+import type { Path, Site } from "./site.ts";
 
 const TIMEOUT = LONG ? 7_200_000 : 600_000;
+/** Each ping costs the switches a tenth of a core, for minutes. A long run has them on every path. */
+const PINGED: Path[] | undefined = LONG ? undefined : ["routed", "floating"];
 const moments = (count: number, longestMs: number) =>
   fc.sample(fc.noBias(fc.nat(longestMs)), { seed: SEED, numRuns: LONG ? count * 10 : count });
 
@@ -67,7 +69,7 @@ export function faultTests(site: () => Site): void {
       await site().withoutLoss(async () => {
         await fault(site());
         await returnsTo(site(), before);
-      });
+      }, PINGED);
       await site().closes("outside", FLOATING, 81);
     });
 

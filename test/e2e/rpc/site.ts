@@ -14,6 +14,7 @@ const PATHS = {
   snat: ["c", OUTSIDE],
   floating: ["outside", FLOATING],
 };
+export type Path = keyof typeof PATHS;
 
 /** A silent broker is given up within seconds. */
 const TUNING = [
@@ -105,9 +106,9 @@ export class Site extends TestCloud {
     await waitFor(() => this.on(node).run("nucleon status"), `${node} to have no drift`);
   }
 
-  /** Pings every 10 ms on each path, and holds TCP streams through the security group, a floating IP and SNAT. */
-  async startTraffic() {
-    const pings = await Promise.all(Object.values(PATHS).map(([from, to]) => this.on(from).startPing(to)));
+  /** Pings every 10 ms on each of the paths, and holds TCP streams through the security group, a floating IP and SNAT. */
+  async startTraffic(paths: readonly Path[]) {
+    const pings = await Promise.all(paths.map((path) => PATHS[path]).map(([from, to]) => this.on(from).startPing(to)));
     const streams = await Promise.all([
       this.on("outside").stream(FLOATING, 80),
       this.on("d").stream(GUESTS.b.ip, 81),
@@ -117,17 +118,17 @@ export class Site extends TestCloud {
       const results = await Promise.all(pings.map((ping) => ping.stop()));
       const open = await Promise.all(streams.map((stream) => stream.echoes()));
       await Promise.all(streams.map((stream) => stream.close()));
-      return { lost: Object.fromEntries(Object.keys(PATHS).map((path, at) => [path, results[at].lost])), open };
+      return { lost: Object.fromEntries(paths.map((path, at) => [path, results[at].lost])), open };
     };
   }
 
-  async withoutLoss(work: () => Promise<unknown>): Promise<void> {
-    const stop = await this.startTraffic();
+  async withoutLoss(work: () => Promise<unknown>, paths = Object.keys(PATHS) as Path[]): Promise<void> {
+    const stop = await this.startTraffic(paths);
     const [done] = await Promise.allSettled([work()]);
     const traffic = stop();
     if (done.status === "rejected") await traffic.finally(() => Promise.reject(done.reason));
     expect(await traffic).toEqual({
-      lost: Object.fromEntries(Object.keys(PATHS).map((path) => [path, 0])),
+      lost: Object.fromEntries(paths.map((path) => [path, 0])),
       open: [true, true, true],
     });
   }

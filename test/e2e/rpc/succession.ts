@@ -133,7 +133,7 @@ export function distributedTests(site: () => Site): void {
     const n1 = site().on("n1");
     const rules = site().lab.file("rules.yaml", { wrap_name: "own", ipv4: { filter: { INPUT: ["-p sctp -j DROP"] } } });
     await n1.nucleon(["iptables", "apply", rules]);
-    const stop = await site().startTraffic();
+    const stop = await site().startTraffic([]);
     await site().daemon.n1.stop();
     expect((await n1.tryNucleon("rpc release")).error.message).toContain("still forwards by nucleon's flows");
     site().startPython("openvswitch");
@@ -154,7 +154,7 @@ export function distributedTests(site: () => Site): void {
 
   test("giving the rest back leaves nothing of nucleon's, in a cloud with a node of each kind", SLOW, async () => {
     const n1 = site().on("n1");
-    const stop = await site().startTraffic();
+    const stop = await site().startTraffic([]);
     await site().daemon.n1.stop();
     site().startPython("dhcp", "l3");
     await site().pythonSynced("dhcp", "l3");

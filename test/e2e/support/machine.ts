@@ -165,7 +165,8 @@ export class Machine {
   }
 
   sh(script: string, options: RunOptions = {}): Promise<string> {
-    return this.run(["bash", "-ec", script], options);
+    // With a socket for its input, bash would read ~/.bashrc.
+    return this.run(["bash", "--norc", "-ec", script], options);
   }
 
   spawn(command: Command, options: RunOptions = {}): Background {
