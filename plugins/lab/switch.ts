@@ -57,7 +57,8 @@ export class Switch {
     const root = `/proc/${this.machine.pid}/root`;
     const pid = readIfPresent(`${root}${RUN_DIR}/ovs-vswitchd.pid`)?.trim();
     const isRunning = (): boolean => readIfPresent(`${root}/proc/${pid}/comm`) === "ovs-vswitchd\n";
-    if (isRunning()) await this.run("ovs-appctl", "exit");
+    // One that was just killed is still in the process table, and takes no command.
+    if (isRunning()) await this.exec.run(inside(this.machine, ["ovs-appctl", "exit"]), { mayFail: true });
     await eventually(() => !isRunning(), 60_000);
     await this.daemon("ovs-vswitchd");
   }
