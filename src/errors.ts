@@ -84,3 +84,6 @@ export const messageOf = (error: unknown): string => (error instanceof Error ? e
 /** `ENOENT` and its like, when the error came from a system call. */
 export const errnoOf = (error: unknown): string | undefined =>
   error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+
+export const isStateUnusable = (error: unknown): error is NucleonError =>
+  error instanceof NucleonError && error.code === "state-unusable";

@@ -21,7 +21,7 @@ import { Int, Phys, TUN_TO_LV, Tun } from "./tables.ts";
 /** The owner of the flows that serve no resource. */
 export const BASE = "base";
 
-function* integrationFlows(physical: readonly PhysicalBridge[]): Iterable<Flow> {
+export function* integrationBaseFlows(physical: readonly PhysicalBridge[]): Iterable<Flow> {
   yield flow(Int.CLASSIFY, 1, {}, [NORMAL]);
   for (const { intPort } of physical) yield flow(Int.CLASSIFY, 2, { inPort: intPort }, DROP);
   yield flow(Int.CANARY, 0, {}, DROP);
@@ -50,7 +50,7 @@ function* tunnelFlows(node: Node, { patchInt }: TunnelBridge): Iterable<Flow> {
 
 export function* baseFlows(node: Node): Iterable<FlowsObject> {
   const { integration, tunnel, physical } = layoutOf(node);
-  yield flows(integration, BASE, integrationFlows(physical));
+  yield flows(integration, BASE, integrationBaseFlows(physical));
   if (tunnel) yield flows(tunnel.name, BASE, tunnelFlows(node, tunnel));
   for (const bridge of physical) yield flows(bridge.name, BASE, physicalFlows(node, bridge));
 }

@@ -5,7 +5,7 @@ import { Setup } from "./commands/setup.ts";
 import { bridgeOptions } from "./options.ts";
 import { tableNames } from "./tables.ts";
 
-export { BASE, baseFlows } from "./base-flows.ts";
+export { BASE, baseFlows, integrationBaseFlows } from "./base-flows.ts";
 export { bridge } from "./bridges.ts";
 export * from "./layout.ts";
 export * from "./tables.ts";

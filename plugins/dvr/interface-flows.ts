@@ -7,9 +7,8 @@ import {
   DROP,
   deliver,
   deviceName,
-  type Family,
   type Flow,
-  familyOf,
+  fixedAddressesOf,
   flow,
   flows,
   type HostObject,
@@ -46,9 +45,6 @@ const ROUTER_ADVERTISEMENT: Match = { protocol: "icmp6", icmpType: 134 };
 const SOLICITATION: Match = { protocol: "icmp6", icmpType: 135, icmpCode: 0 };
 const ADVERTISEMENT: Match = { protocol: "icmp6", icmpType: 136, icmpCode: 0 };
 
-const addressesOf = ({ fixed_ips }: Port, family: Family): string[] =>
-  fixed_ips.map(({ ip_address }) => ip_address).filter((ip) => familyOf(ip) === family);
-
 /** Neutron's own L3 agent may be the one that plugs the interfaces, and then the node knows no router. */
 function copiesOn(node: Node, network: Network): Copy[] {
   return node.portsOn(network.id).flatMap((port) => {
@@ -72,9 +68,9 @@ function* outward({ vlan, outTable, goOn }: Crossing, { port }: Copy, dvrMac: st
   const fromCopy = { vlan, ethSrc: mac };
   const leave = [setEthSrc(dvrMac), goOn];
 
-  for (const ip of addressesOf(port, 4)) yield flow(outTable, 5, { protocol: "arp", vlan, arpTargetIp: ip }, DROP);
+  for (const ip of fixedAddressesOf(port, 4)) yield flow(outTable, 5, { protocol: "arp", vlan, arpTargetIp: ip }, DROP);
   // Each copy has the link-local address, even on an IPv4 network.
-  for (const ip of [linkLocalOf(mac), ...addressesOf(port, 6)])
+  for (const ip of [linkLocalOf(mac), ...fixedAddressesOf(port, 6)])
     yield flow(outTable, 5, { ...SOLICITATION, vlan, ndTarget: ip }, DROP);
   yield flow(outTable, 5, { ...ROUTER_ADVERTISEMENT, ...fromCopy }, DROP);
   yield flow(outTable, 4, { vlan, ethDst: mac }, DROP);
@@ -86,7 +82,7 @@ function* outward({ vlan, outTable, goOn }: Crossing, { port }: Copy, dvrMac: st
     setField("arp_spa", "0.0.0.0"),
     ...leave,
   ]);
-  if (addressesOf(port, 6).length > 0)
+  if (fixedAddressesOf(port, 6).length > 0)
     yield flow(outTable, 2, { ...SOLICITATION, ...fromCopy }, [
       setField("nd_sll", dvrMac),
       setField("ipv6_src", linkLocalOf(dvrMac)),
@@ -102,7 +98,7 @@ function* answers({ arrival, untag }: Crossing, copies: readonly Copy[], dvrMac:
   yield flow(Int.CLASSIFY, 99, { ...ARP_REPLY, ...toUs }, [...untag, ...copies.flatMap(toCopy)]);
 
   const advertise = copies.flatMap((copy) => {
-    const [ip] = addressesOf(copy.port, 6);
+    const [ip] = fixedAddressesOf(copy.port, 6);
     return ip ? [setField("ipv6_dst", ip), ...toCopy(copy)] : [];
   });
   if (advertise.length > 0) yield flow(Int.CLASSIFY, 99, { ...ADVERTISEMENT, ...toUs }, [...untag, ...advertise]);

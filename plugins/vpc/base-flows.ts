@@ -23,7 +23,7 @@ import {
   setEthSrc,
   UNICAST,
 } from "nucleon";
-import { BASE, Int, type Layout, Phys, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
+import { BASE, Int, integrationBaseFlows, type Layout, Phys, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
 import { dvrMacOf } from "../dvr/index.ts";
 import { l2GatewayOf, natGateways } from "./appliances.ts";
 import { anyDvrMac } from "./dvr-macs.ts";
@@ -86,10 +86,7 @@ function* integrationV2Flows(node: Node, { patchTun }: TunnelBridge): Iterable<F
 }
 
 function* integrationFlows(node: Node, { physical }: Layout, tunnel: TunnelBridge): Iterable<Flow> {
-  yield flow(Int.CLASSIFY, 1, {}, [NORMAL]);
-  for (const { intPort } of physical) yield flow(Int.CLASSIFY, 2, { inPort: intPort }, DROP);
-  yield flow(Int.CANARY, 0, {}, DROP);
-  yield flow(Int.ARP_SPOOF, 0, {}, DROP);
+  yield* integrationBaseFlows(physical);
   if (node.option(opt.distributedRouting)) yield* integrationDvrFlows(node, tunnel);
   if (node.option(opt.vpcV2)) yield* integrationV2Flows(node, tunnel);
 }

@@ -63,7 +63,9 @@ export function describeChanges(changes: readonly Change[], diff: boolean): stri
 }
 
 export const describeWait = (deadline: Date): string =>
-  `Run \`nucleon confirm\` within ${Math.max(0, Math.round((deadline.getTime() - Date.now()) / 1000))} s, or all changes since --confirm-timeout are undone.`;
+  deadline.getTime() <= Date.now()
+    ? "The time to confirm has run out: all changes since --confirm-timeout are being undone."
+    : `Run \`nucleon confirm\` within ${Math.round((deadline.getTime() - Date.now()) / 1000)} s, or all changes since --confirm-timeout are undone.`;
 
 /** Changes as `--json` gives them. */
 export const changesAsJson = (changes: readonly Change[], diff: boolean): Change[] =>

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { ProcessTable } from "../daemons/processes.ts";
-import { Exec, selfCommand } from "../exec/exec.ts";
+import { type Argv, Exec, selfCommand } from "../exec/exec.ts";
 import type { Model } from "../model/model.ts";
 import { isModel, type Store } from "../model/store.ts";
 import { isRecord } from "../util/collections.ts";
@@ -46,8 +46,12 @@ export class Confirmation {
     const { dir } = this.store;
     const [program, ...script] = selfCommand();
     if (new ProcessTable().find(program, dir).some(({ argv }) => argv.includes("--when-due"))) return;
-    new Exec().detach([program, ...script, "rollback", "--when-due", `--state-dir=${dir}/`], {
-      logFile: join(dir, "rollback.log"),
-    });
+    const argv: Argv = [program, ...script, "rollback", "--when-due", `--state-dir=${dir}/`];
+    try {
+      new Exec().detach(argv, { logFile: join(dir, "rollback.log") });
+    } catch {
+      // On a full or read-only disk, the timer matters more than its log.
+      new Exec().detach(argv);
+    }
   }
 }

@@ -1,7 +1,7 @@
 import { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
-import { describeProblem, messageOf, NucleonError, Problems } from "../errors.ts";
+import { describeProblem, isStateUnusable, messageOf, NucleonError, Problems } from "../errors.ts";
 import { CommandError } from "../exec/exec.ts";
 import { handsOver } from "../ip-lib/handover-driver.ts";
 import { type EditInput, ModelEdit, type Proposal } from "../model/edit.ts";
@@ -41,6 +41,8 @@ export interface Request extends EditInput {
   settles?: boolean;
   /** A daemon's copy of the switch's database, which saves reading that anew. */
   replica?: Replica;
+  /** Something urgent waits for this run to end, so a child that hangs in one namespace must not hold it up. */
+  hurry?: AbortSignal;
   progress?: Progress;
   signal?: AbortSignal;
 }
@@ -72,6 +74,13 @@ const lostModel = ({ dir }: Store): NucleonError =>
     "state-unusable",
     `${dir}/model.json is missing, though this node is in use; nothing was changed`,
     "Put it back from a backup, or apply your cloud file again. `nucleon rollback` goes to the state before it, and `nucleon teardown` starts afresh.",
+  );
+
+const lostFolder = ({ dir }: Store): NucleonError =>
+  new NucleonError(
+    "state-unusable",
+    `${dir}/model.json is missing, though the switch has bridges that nucleon set up; nothing was changed`,
+    "Check --state-dir, and that its file system is mounted. If the state is lost, apply your cloud file again.",
   );
 
 /** Ctrl-C still reaches a child that is only just starting, or that runs behind a root helper. */
@@ -140,11 +149,19 @@ export class Engine {
   async changeLocked(asked: Request): Promise<Outcome> {
     const request = { ...asked, ...asked.decide?.() };
     const { confirmation } = this;
-    if (!request.check && !request.settles) await this.undoIfOverdue();
+    let unstored: unknown;
+    if (!request.check && !request.settles)
+      await this.undoIfOverdue().catch((error: unknown) => {
+        if (!isStateUnusable(error)) throw error;
+        unstored = error;
+      });
     const waiting = confirmation.read();
     // Even a run that fails must not leave an unconfirmed change without its timer.
     if (waiting && !request.check) confirmation.startTimer();
-    const outcome = await this.carryOut(request);
+    // A disk that cannot take the undoing must neither keep it from the host, nor stop repairs.
+    const isOverdue = waiting && (request.check ? waiting.deadline <= Date.now() && !request.settles : unstored);
+    const outcome = await this.carryOut(request, isOverdue ? waiting.model : undefined);
+    if (unstored) outcome.warnings.push(`an unconfirmed change is undone on the host alone: ${messageOf(unstored)}`);
     if (request.check) return { ...outcome, confirmBy: waiting && new Date(waiting.deadline) };
     const armed = confirmation.read();
     if (request.confirmTimeout && armed) {
@@ -167,15 +184,18 @@ export class Engine {
     return true;
   }
 
-  private async carryOut(request: Request): Promise<Outcome> {
+  /** With `undoneTo`, the run starts from that earlier model, as if the return to it had been stored. */
+  private async carryOut(request: Request, undoneTo?: Model): Promise<Outcome> {
     const problems = request.problems ?? new Problems();
-    const stored = this.store.model();
+    const onDisk = this.store.model();
+    const stored = (undoneTo && returnTo(undoneTo).replace?.(onDisk)) ?? onDisk;
     const proposal = this.propose(stored, request, problems);
     const unseen = this.nodeOf(proposal, noFacts(), problems);
     for (const feature of activeFeatures(this.features, unseen)) feature.check?.(unseen);
     problems.throwIfAny();
 
-    const host = new HostAccess(proposal.config, { lock: this.store.writeLock, replica: request.replica });
+    const { replica, hurry } = request;
+    const host = new HostAccess(proposal.config, { lock: this.store.writeLock, replica, hurry });
     try {
       return await this.converge(request, stored, proposal, host, problems);
     } finally {
@@ -196,9 +216,8 @@ export class Engine {
     const reach = reachOf(this.nodeOf(proposal));
     const ledger = store.ledger();
     // A model that is lost must never be taken for an empty one: neither as the goal, nor as the state to return to.
-    const isLost = store.hasLostModel(ledger);
-    const isWhole = request.file || request.replace || proposal.model.serverDriven;
-    if (isLost && (!isWhole || request.confirmTimeout)) throw lostModel(store);
+    const needsModel = !(request.file || request.replace || proposal.model.serverDriven) || request.confirmTimeout;
+    if (needsModel && store.hasLostModel(ledger)) throw lostModel(store);
     const withSwitch = !reach.onlyRuleSets && (proposal.model.switching || "used" in ledger.section("switch"));
     const features = reach.onlyRuleSets ? this.features.filter(({ standalone }) => standalone) : this.features;
     const facts = await host.factsForPlan(withSwitch).catch((error: unknown) => {
@@ -207,6 +226,8 @@ export class Engine {
       problems.throwIfAny();
       throw error;
     });
+    const isLost = store.hasLostModel(ledger, facts.switch);
+    if (needsModel && isLost) throw lostFolder(store);
 
     const node = this.nodeOf(proposal, facts, problems, {
       starting: request.starting,

@@ -41,11 +41,11 @@ export class HostAccess {
 
   constructor(
     private readonly config: Config,
-    { lock, replica }: { lock?: number; replica?: Replica } = {},
+    { lock, replica, hurry }: { lock?: number; replica?: Replica; hurry?: AbortSignal } = {},
   ) {
     const helper = config.get(opt.rootHelper);
     const forceRoot = config.get(opt.forceRoot) || helper.some((word) => word.includes("rootwrap-xen-dom0"));
-    this.exec = new Exec(helper, forceRoot, lock);
+    this.exec = new Exec(helper, forceRoot, lock, hurry);
     this.ip = new IpLib(this.exec);
     this.ovs = new OvsLib(this.exec, config.get(opt.ovsdbConnection), config.get(opt.ovsdbTimeout), replica);
     this.iptables = new IptablesLib(this.exec);

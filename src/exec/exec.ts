@@ -1,7 +1,9 @@
 import { closeSync, openSync } from "node:fs";
 import { execa } from "execa";
 import { NucleonError } from "../errors.ts";
+import { Deadline } from "./deadline.ts";
 import { MemoryFile } from "./memory-file.ts";
+import { expiringIn } from "./orphans.ts";
 import { findProgram, missingPrograms, requirePrograms, searchPath } from "./programs.ts";
 import { insideNamespace } from "./setns.ts";
 
@@ -45,7 +47,7 @@ export const NEEDS_ROOT = "Run as root, or set a helper: --set agent.root_helper
 export const isRoot = (): boolean => process.geteuid?.() === 0;
 
 /** Generous: it is there to catch a child that hangs, not one that is slow. */
-const deadline = (): number => (Number(process.env.NUCLEON_DEADLINE) || 120) * 1000;
+const defaultDeadline = (): number => (Number(process.env.NUCLEON_DEADLINE) || 120) * 1000;
 
 const locate = (program: string): string => {
   const path = findProgram(program);
@@ -57,11 +59,15 @@ const locate = (program: string): string => {
 export class Exec {
   private readonly helper: readonly string[];
 
-  /** Children share `lock`, the descriptor of the node's lock: if this process is killed, the next run waits for them. */
+  /**
+   * Children share `lock`, the descriptor of the node's lock: if this process is killed, the next run waits for them.
+   * `hurry` shortens the deadline of those that run in a namespace.
+   */
   constructor(
     helper: readonly string[] = [],
     private readonly forceRoot = false,
     private readonly lock?: number,
+    private readonly hurry?: AbortSignal,
   ) {
     this.helper = forceRoot || !isRoot() ? helper : [];
   }
@@ -92,21 +98,22 @@ export class Exec {
 
   async run(argv: Argv, options: RunOptions = {}): Promise<RunResult> {
     const [program, ...args] = this.wrap(argv, options);
-    const timeout = options.deadlineMs ?? deadline();
+    const timeout = options.deadlineMs ?? defaultDeadline();
     const path = locate(program);
     using input = new MemoryFile(options.input);
     using output = new MemoryFile();
     using errors = new MemoryFile();
     const lock = options.startsDaemon || this.lock === undefined ? [] : [this.lock];
+    using deadline = new Deadline(timeout, options.netns ? this.hurry : undefined);
     // The child is wrapped so that it is not awaited, and so not left running, inside the namespace.
     const { child } = insideNamespace(this.direct ? options.netns : undefined, () => ({
       child: execa(path, args, {
         argv0: program,
         // execa takes any descriptor, though its types know only the first few.
         stdio: [input.fd, output.fd, errors.fd, ...lock] as [0, 1, 2],
-        env: { PATH: searchPath(), LC_ALL: "C" },
+        env: { PATH: searchPath(), LC_ALL: "C", ...(lock.length > 0 && expiringIn(timeout)) },
         cwd: "/",
-        timeout,
+        cancelSignal: deadline.ended,
         forceKillAfterDelay: 1000,
         reject: false,
         // Ctrl-C is the engine's to handle: it lets a step end, and then undoes it.
@@ -115,13 +122,8 @@ export class Exec {
         detached: this.direct && this.lock !== undefined,
       }),
     }));
-    // A child that is stuck in the kernel, or that a helper runs as another user, may outlast even SIGKILL.
-    let timer: ReturnType<typeof setTimeout> | undefined;
-    const abandoned = new Promise<undefined>((resolve) => {
-      timer = setTimeout(() => resolve(undefined), timeout + 2000);
-    });
-    const result = await Promise.race([child, abandoned]).finally(() => clearTimeout(timer));
-    if (!result || result.timedOut) throw new CommandError(argv, `no answer within ${timeout / 1000} s`, options.netns);
+    const result = await Promise.race([child, deadline.abandoned]);
+    if (!result || result.isCanceled) throw new CommandError(argv, deadline.ended.reason, options.netns);
     const [stdout, stderr] = [output.text(), errors.text()];
     if (result.exitCode === undefined || (result.exitCode !== 0 && !options.mayFail)) {
       const cause = result.signal

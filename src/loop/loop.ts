@@ -1,11 +1,11 @@
 import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
-import type { ConfigInput } from "../config/settings.ts";
+import { type ConfigInput, storableSettings } from "../config/settings.ts";
 import type { Reach } from "../engine/converge.ts";
 import type { Engine, Outcome, Request } from "../engine/engine.ts";
 import { HostAccess } from "../engine/host.ts";
 import { CANARY_TABLE } from "../engine/stages.ts";
-import { messageOf, NucleonError, Problems } from "../errors.ts";
+import { isStateUnusable, messageOf, NucleonError, Problems } from "../errors.ts";
 import { isOurCookie } from "../ovs-lib/cookies.ts";
 import { same } from "../util/collections.ts";
 import { listSome, plural } from "../util/text.ts";
@@ -38,6 +38,8 @@ const CANARY_TICKS = 10;
 const DISK_TICKS = 3;
 const RETRY_MS = { first: 50, forSwitch: 500, longest: 30_000 };
 
+const NO_FLOWS = "the switch waits for its flows";
+
 const isBadInput = (error: unknown): boolean => error instanceof NucleonError && error.exitStatus === 2;
 
 /** Keeps a node converged. Whatever asks for a pass while one runs is served by the next one, all together. */
@@ -56,6 +58,9 @@ export class Loop {
   private rereadsConfig = true;
   private switchMayDiffer = false;
   private comparesNext = false;
+  /** Aborted from when the switch loses its flows until a pass has put them back. */
+  private hurry = new AbortController();
+  private refills = 0;
   private retry: { timer?: Timer; ms: number } = { ms: 0 };
   private said = new Set<string>();
   private readonly daemons = new DaemonWatch();
@@ -90,6 +95,9 @@ export class Loop {
   /** Traffic waits for the flows, so they go in first, and the namespaces are compared in the pass after that. */
   private refill(reason: string): void {
     this.comparesNext = true;
+    this.refills++;
+    this.hurry.abort(NO_FLOWS);
+    this.health.problems.set("switch", NO_FLOWS);
     this.wake(reason);
   }
 
@@ -190,6 +198,7 @@ export class Loop {
     const { reach, health } = this;
     const reason = listSome([...this.reasons], 3);
     const { comparesNext } = this;
+    const refills = this.refills;
     [this.reasons, this.reach] = [new Set(), {}];
     const began = performance.now();
     health.passes++;
@@ -197,6 +206,7 @@ export class Loop {
     try {
       const outcome = await this.converge(source, reach);
       health.lastSeconds = (performance.now() - began) / 1000;
+      if (refills === this.refills && health.problems.delete("switch")) this.hurry = new AbortController();
       this.record(outcome, reason);
       source.settled?.(outcome, this.work);
       this.work = undefined;
@@ -226,6 +236,8 @@ export class Loop {
         tolerant: true,
         starting: this.starting,
         replica: this.switchWatch?.replica,
+        hurry: this.hurry.signal,
+        decide: () => (work ? this.withKnownOptions() : {}),
       });
     try {
       this.work = source.next() ?? this.work ?? this.held;
@@ -240,7 +252,7 @@ export class Loop {
       this.rereadsConfig = false;
       return outcome;
     } catch (error) {
-      if (error instanceof NucleonError && error.code === "state-unusable" && this.work) {
+      if (isStateUnusable(error) && this.work) {
         const outcome = await change({});
         if (!this.health.problems.has("disk")) this.log.error("holding a change that cannot be stored", error);
         this.health.problems.set("disk", error.message);
@@ -254,6 +266,13 @@ export class Loop {
       [this.work, this.rereadsConfig] = [undefined, false];
       return change({});
     }
+  }
+
+  /** Work brings every resource, but not every option: with the defaults, a lost model would take the uplinks along. */
+  private withKnownOptions(): Pick<Request, "replace"> {
+    const { last } = this;
+    if (!last || this.engine.store.hasModel()) return {};
+    return { replace: (empty) => ({ ...empty, settings: storableSettings(last.config, this.engine.options) }) };
   }
 
   private retryLater(reach: Reach, longest = RETRY_MS.longest): void {

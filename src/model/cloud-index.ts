@@ -1,3 +1,4 @@
+import { type Family, familyOf } from "../addresses/ip.ts";
 import { NucleonError } from "../errors.ts";
 import { indexBy, memo } from "../util/collections.ts";
 import { didYouMean, listSome, quote } from "../util/text.ts";
@@ -97,3 +98,6 @@ export class CloudIndex {
     );
   }
 }
+
+export const fixedAddressesOf = ({ fixed_ips }: Port, family: Family): string[] =>
+  fixed_ips.map(({ ip_address }) => ip_address).filter((ip) => familyOf(ip) === family);

@@ -14,6 +14,9 @@ import {
 import { join, resolve } from "node:path";
 import { errnoOf, invalidInput, messageOf, NucleonError } from "../errors.ts";
 import { libc } from "../exec/libc.ts";
+import { childrenLocking, endOverdueChildren } from "../exec/orphans.ts";
+import { tenureOf } from "../ovs-lib/rows.ts";
+import type { SwitchState } from "../ovs-lib/switch-state.ts";
 import { isRecord, same } from "../util/collections.ts";
 import { readIfPresent, versionOf, writeAtomically } from "../util/files.ts";
 import { listSome } from "../util/text.ts";
@@ -27,6 +30,7 @@ export const DEFAULT_STATE_DIR = "/var/lib/nucleon";
 export const STATE_FORMAT = 1;
 
 const LOCK_WAIT_MS = 60_000;
+const ORPHAN_CHECK_MS = 1000;
 const Lock = { SHARED: 1, EXCLUSIVE: 2, NON_BLOCKING: 4, RELEASE: 8 };
 
 export const isModel = (value: unknown): value is Model =>
@@ -71,7 +75,7 @@ export class Store {
     const others = this.guarded(() => {
       mkdirSync(this.dir, { recursive: true, mode: 0o700 });
       if (this.dir === DEFAULT_STATE_DIR || (statSync(this.dir).mode & 0o077) === 0) return [];
-      if (existsSync(join(this.dir, "model.json"))) return [];
+      if (this.hasModel()) return [];
       return readdirSync(this.dir, { withFileTypes: true })
         .filter((entry) => entry.isDirectory() && entry.name !== "lost+found")
         .map(({ name }) => name);
@@ -112,6 +116,17 @@ export class Store {
     return (this.guarded(() => statSync(this.dir, { throwIfNoEntry: false }))?.uid ?? process.geteuid?.()) === 0;
   }
 
+  private busy(fd: number): NucleonError {
+    const children = childrenLocking(fd).map(({ pid, program }) => `${program} (pid ${pid})`);
+    return new NucleonError(
+      "busy",
+      `another nucleon command has held ${this.dir} for ${LOCK_WAIT_MS / 1000} s`,
+      children.length > 0
+        ? `It started ${listSome(children, 3)}, which has not ended. Kill that, or run \`nucleon apply\` once its deadline has passed.`
+        : "Wait for it to end; `lslocks` shows its process.",
+    );
+  }
+
   /** The lock is on the folder itself, so that a reader creates nothing, and the kernel frees it when its holder dies. */
   async locked<T>(mode: "read" | "write", work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
     if (mode === "write") this.make();
@@ -119,14 +134,14 @@ export class Store {
     const fd = this.guarded(() => openSync(this.dir, "r"));
     try {
       const end = performance.now() + LOCK_WAIT_MS;
+      let nextCheck = performance.now() + ORPHAN_CHECK_MS;
       while (libc().flock(fd, (mode === "write" ? Lock.EXCLUSIVE : Lock.SHARED) | Lock.NON_BLOCKING) !== 0) {
         signal?.throwIfAborted();
-        if (performance.now() > end)
-          throw new NucleonError(
-            "busy",
-            `another nucleon command has held ${this.dir} for ${LOCK_WAIT_MS / 1000} s`,
-            "Wait for it to end; `lslocks` shows its process.",
-          );
+        if (performance.now() > end) throw this.busy(fd);
+        if (mode === "write" && performance.now() > nextCheck) {
+          endOverdueChildren(fd);
+          nextCheck = performance.now() + ORPHAN_CHECK_MS;
+        }
         await Bun.sleep(10);
       }
       if (mode === "write") this.writeLock = fd;
@@ -202,9 +217,13 @@ export class Store {
     return this.read("outgoing", isModel) ?? this.read("previous", isModel);
   }
 
-  /** The ledger tells of things on the host, and there is no model to say whether they are wanted. */
-  hasLostModel(ledger: Ledger): boolean {
-    return isInUse(ledger) && !existsSync(join(this.dir, "model.json"));
+  hasModel(): boolean {
+    return existsSync(join(this.dir, "model.json"));
+  }
+
+  /** The ledger, or our marks on the switch, tell of things on the host, and there is no model to say whether they are wanted. */
+  hasLostModel(ledger: Ledger, found?: SwitchState): boolean {
+    return !this.hasModel() && (isInUse(ledger) || [...(found?.bridges.values() ?? [])].some(tenureOf));
   }
 
   /** Differs once the model has been replaced. */

@@ -4,7 +4,7 @@ import { NEEDS_ROOT } from "../exec/exec.ts";
 import { isRecord } from "../util/collections.ts";
 
 export const START_SWITCH =
-  "Start it (systemctl start openvswitch-switch), or install it (apt-get install openvswitch-switch).";
+  "See `systemctl status openvswitch-switch`. If it is stopped, start it; if it is missing: apt-get install openvswitch-switch";
 
 const [QUOTE, BACKSLASH, OPEN, CLOSE] = Buffer.from('"\\{}');
 

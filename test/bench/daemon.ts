@@ -36,15 +36,19 @@ export const guestWiredIn = (node: Machine): Promise<number> =>
 /** From the moment that a restarted ovs-vswitchd is ready until the router's ping is answered. */
 export async function afterRestart(node: Machine, router: string, ip: string): Promise<number> {
   const { id } = (await node.nucleon(["l3", "router", "show", router])).router;
-  const ping = `nsenter --net=/run/netns/qrouter-${id} ping -n -c1 -i0.01 -w60 ${ip}`.split(" ");
+  return backAfterRestart(node, `nsenter --net=/run/netns/qrouter-${id} ping -n -c1 -i0.01 -w60 ${ip}`.split(" "));
+}
+
+/** The same, until `probe` ends. */
+export function backAfterRestart(node: Machine, probe: readonly string[]): Promise<number> {
   return median(3, async () => {
     await Bun.sleep(4000);
-    await timeOn(node, ping);
+    await timeOn(node, probe);
     await node.run("ovs-appctl exit");
     await node.sh("while pgrep -x ovs-vswitchd; do sleep 0.05; done");
     const script =
       'ovs-vswitchd --pidfile --detach -vconsole:off -vsyslog:off; start=$EPOCHREALTIME; "$@" >&2; echo $start $EPOCHREALTIME';
-    const [start, end] = (await node.run(["bash", "--norc", "-ec", script, "time", ...ping])).split(" ").map(Number);
+    const [start, end] = (await node.run(["bash", "--norc", "-ec", script, "time", ...probe])).split(" ").map(Number);
     return (end - start) * 1000;
   });
 }

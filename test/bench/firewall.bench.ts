@@ -1,10 +1,8 @@
 import { hybridPlugCommands } from "../../plugins/lab/hybrid-plug.ts";
 import type { Lab } from "../e2e/support/lab.ts";
-import { type Benchmark, median, type Row, timeOn, withLab } from "./measure.ts";
+import { type Benchmark, median, type Row, timeOn, upTo, withLab } from "./measure.ts";
 
 const [LOCAL, MEMBERS, RULES, RUNS] = [200, 2000, 50, 5];
-
-const upTo = (count: number) => Array.from({ length: count }, (_, index) => index);
 
 /** Every rule names the group itself, which is the worst case for a product of rules and members. */
 const cloudOf = (firewall_driver: string, members: number) => ({

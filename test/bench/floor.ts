@@ -1,7 +1,5 @@
 import type { Machine } from "../e2e/support/lab.ts";
-import { timeOn, withLab } from "./measure.ts";
-
-const indexes = (count: number) => Array.from({ length: count }, (_, index) => index);
+import { timeOn, upTo, withLab } from "./measure.ts";
 
 /** The addresses of tenant number `index`. */
 function planOf(index: number) {
@@ -20,7 +18,7 @@ export const routersCloud = (count: number) => ({
       "provider:physical_network": "physnet1",
       "router:external": true,
     },
-    ...indexes(count).map((i) => ({
+    ...upTo(count).map((i) => ({
       name: `net${i}`,
       "provider:network_type": "vxlan",
       "provider:segmentation_id": i + 1,
@@ -28,20 +26,20 @@ export const routersCloud = (count: number) => ({
   ],
   subnets: [
     { name: "public-v4", network_id: "public", cidr: "100.64.0.0/16", enable_dhcp: false },
-    ...indexes(count).map((i) => ({ name: `subnet${i}`, network_id: `net${i}`, cidr: `${planOf(i).net}.0/24` })),
+    ...upTo(count).map((i) => ({ name: `subnet${i}`, network_id: `net${i}`, cidr: `${planOf(i).net}.0/24` })),
   ],
-  ports: indexes(count).map((i) => ({
+  ports: upTo(count).map((i) => ({
     name: `vm${i}`,
     network_id: `net${i}`,
     fixed_ips: [{ ip_address: `${planOf(i).net}.10` }],
     "binding:host_id": "n1",
   })),
-  routers: indexes(count).map((i) => ({
+  routers: upTo(count).map((i) => ({
     name: `router${i}`,
     interfaces: [`subnet${i}`],
     external_gateway_info: { network_id: "public", external_fixed_ips: [{ ip_address: planOf(i).gateway }] },
   })),
-  floatingips: indexes(count).map((i) => ({
+  floatingips: upTo(count).map((i) => ({
     floating_ip_address: planOf(i).floating,
     floating_network_id: "public",
     port_id: `vm${i}`,
@@ -94,16 +92,16 @@ export async function requireDhcpServers(node: Machine, count: number): Promise<
  */
 export const floor = (count: number): Promise<number> =>
   withLab(undefined, {}, async (lab) => {
-    const plugs = indexes(count).flatMap((i) => [
+    const plugs = upTo(count).flatMap((i) => [
       [`qr${i}`, `router${i}`],
       [`qg${i}`, `router${i}`],
       [`dh${i}`, `dhcp${i}`],
     ]);
     const batch = [
-      ...indexes(count).flatMap((i) => [`netns add router${i}`, `netns add dhcp${i}`]),
+      ...upTo(count).flatMap((i) => [`netns add router${i}`, `netns add dhcp${i}`]),
       ...plugs.map(([name, netns]) => `link add o${name} up type veth peer name ${name} netns ${netns}`),
     ];
-    const scripts = indexes(count).map((i) => lab.file(`inside${i}.sh`, insideScript(i)));
+    const scripts = upTo(count).map((i) => lab.file(`inside${i}.sh`, insideScript(i)));
     const script = [
       `ip -batch ${lab.file("batch", `${batch.join("\n")}\n`)}`,
       `ovs-vsctl ${plugs.map(([name]) => `-- add-port br-int o${name}`).join(" ")}`,

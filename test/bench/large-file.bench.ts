@@ -1,19 +1,17 @@
 import { BINARY } from "../e2e/support/lab.ts";
-import { type Benchmark, median, timeOn, withLab } from "./measure.ts";
+import { type Benchmark, median, timeOn, upTo, withLab } from "./measure.ts";
 
-const range = (count: number) => Array.from({ length: count }, (_, index) => index);
-
-/** 200 hosts, and 100 networks of 200 ports. Every host has one port on each network, so n1 needs them all. */
+/** 200 hosts, and 100 networks of 200 ports. Every host has one port on each network, so n1 has a flow for each port. */
 export const largeCloud = () => ({
-  config: { agent: { tunnel_types: "vxlan" } },
-  hosts: range(200).map((i) => ({
+  config: { agent: { tunnel_types: "vxlan", l2_population: true } },
+  hosts: upTo(200).map((i) => ({
     name: `n${i + 1}`,
     local_ip: `198.51.100.${i + 11}`,
     roles: i === 1 ? ["dhcp"] : [],
   })),
-  networks: range(100).map((i) => ({ name: `net${i}`, "provider:segmentation_id": i + 1 })),
-  subnets: range(100).map((i) => ({ network_id: `net${i}`, cidr: `10.0.${i}.0/24` })),
-  ports: range(20_000).map((i) => ({
+  networks: upTo(100).map((i) => ({ name: `net${i}`, "provider:segmentation_id": i + 1 })),
+  subnets: upTo(100).map((i) => ({ network_id: `net${i}`, cidr: `10.0.${i}.0/24` })),
+  ports: upTo(20_000).map((i) => ({
     name: `vm${i}`,
     network_id: `net${Math.floor(i / 200)}`,
     mac_address: `fa:16:3e:00:${(0x10000 + i).toString(16).replace(/.(..)(..)/, "$1:$2")}`,
@@ -25,7 +23,7 @@ export const largeCloud = () => ({
 export default (async () =>
   withLab(undefined, {}, async (lab) => {
     const n1 = lab.on("n1");
-    const guests = range(100).map((i) => `vm${i * 200}`);
+    const guests = upTo(100).map((i) => `vm${i * 200}`);
     await n1.run("ip -batch -", {
       input: guests.map((name) => `link add ${name} up type veth peer name in-${name}\n`).join(""),
     });
@@ -42,7 +40,7 @@ export default (async () =>
     await n1.nucleon("teardown --yes");
     const first = Bun.spawnSync([BINARY, "lab", "exec", "--lab", lab.name, "n1", "nucleon", "apply", path]);
     if (!first.success || !again.success) throw new Error(`apply failed: ${first.stderr}${again.stderr}`);
-    const megabytes = Math.max(first.resourceUsage.maxRSS, again.resourceUsage.maxRSS) / 2 ** 20;
+    const megabytes = Math.max(first.resourceUsage.maxRSS, again.resourceUsage.maxRSS) / 1e6;
     return [
       { work: "A cloud file of 200 hosts and 20,000 ports, 100 of them here", ours, target: { value: 3000 } },
       { work: "Its peak memory, cold or again", ours: megabytes, unit: "MB", target: { value: 400 } },

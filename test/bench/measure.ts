@@ -14,6 +14,8 @@ export interface Row {
 /** With `neutron`, it may add rows that compare with Debian's Neutron. */
 export type Benchmark = (options: { neutron: boolean }) => Promise<Row[]>;
 
+export const upTo = (count: number): number[] => [...Array(count).keys()];
+
 export async function milliseconds(work: () => unknown): Promise<number> {
   const start = performance.now();
   await work();

@@ -4,12 +4,15 @@ import { LabServer, set } from "../e2e/server/server.ts";
 import { waitFor } from "../e2e/support/lab.ts";
 import { Broker } from "../e2e/support/neutron.ts";
 import { addRouters, allServed, Processes } from "./agent-costs.ts";
-import { type Benchmark, withLab } from "./measure.ts";
+import { type Benchmark, median, withLab } from "./measure.ts";
 
 const ROUTERS = 200;
 const CHANGES = 10_000;
 /** Two reports to the server, and six looks at the canary flow. */
 const IDLE_SECONDS = 60;
+
+/** The default interval of the drift check, and of the full sync. */
+const CYCLE_SECONDS = 900;
 
 const QUOTAS = ["network", "subnet", "port", "router", "floatingip"].map((name) => [`quotas.quota_${name}`, -1]);
 
@@ -47,6 +50,14 @@ export default (() =>
     };
     const first = await rest();
 
+    // SIGHUP asks for what the intervals do: a full sync, and a comparison of everything.
+    const cycle = await median(3, async () => {
+      const before = listener.cpuSeconds;
+      await daemon.signal("SIGHUP");
+      await listener.becomeQuiet();
+      return listener.cpuSeconds - before;
+    });
+
     // Each change gives a port another DHCP option, which its dnsmasq must read.
     const rounds = CHANGES / ROUTERS;
     for (let round = 1; round <= rounds; round++) {
@@ -56,10 +67,18 @@ export default (() =>
       await waitFor(async () => Number(await served()) === ROUTERS, `round ${round}`, 600);
     }
     const last = await rest();
+    const between = Math.max(first.load, last.load);
     const work = `Idle rpc listen, ${ROUTERS} routers`;
     return [
       { work: `${work}: memory`, ours: first.memory, unit: "MB", target: { value: 100 } },
-      { work: `${work}: CPU`, ours: Math.max(first.load, last.load), unit: "% of a core", target: { value: 0.5 } },
+      { work: `${work}: CPU between full syncs`, ours: between, unit: "% of a core" },
+      { work: `${work}: CPU time of a full sync and drift check`, ours: cycle * 1000 },
+      {
+        work: `${work}: CPU with those`,
+        ours: between + (cycle / CYCLE_SECONDS) * 100,
+        unit: "% of a core",
+        target: { value: 0.5 },
+      },
       {
         work: `${work}: memory after ${CHANGES.toLocaleString("en")} changes`,
         ours: last.memory,

@@ -45,7 +45,7 @@ async function throughWatch(lab: Lab, path: string, daemon: Background, switchAl
       yardstick: switchAlone,
       target: { value: 150 },
     },
-    { work: "A guest wired in by apply --watch on that node", ours: await guestWiredIn(n1) },
+    { work: "A guest wired in by apply --watch on that node", ours: await guestWiredIn(n1), target: { value: 100 } },
     {
       work: "Traffic back after the switch is, on that node",
       ours: await afterRestart(n1, "router0", "10.0.0.2"),

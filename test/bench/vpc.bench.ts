@@ -1,8 +1,9 @@
 import type { Machine } from "../e2e/support/lab.ts";
-import { type Benchmark, timeOn, withLab } from "./measure.ts";
+import { backAfterRestart, watching } from "./daemon.ts";
+import { type Benchmark, median, timeOn, upTo, withLab } from "./measure.ts";
 
 const ROUTERS = 1000;
-const indexes = [...Array(ROUTERS).keys()];
+const indexes = upTo(ROUTERS);
 
 /** Every router has the same two CIDRs, as tenants' routers do. All guests are on n2, which has no role. */
 export const vpcRoutersCloud = () => ({
@@ -26,6 +27,11 @@ export const vpcRoutersCloud = () => ({
   routers: indexes.map((n) => ({ name: `r${n}`, distributed: true, interfaces: [`web${n}-v4`, `db${n}-v4`] })),
 });
 
+/** Each bridge has the flows of its first table last, in one bundle. */
+const UNTIL_FILLED = `for bridge in br-int br-tun br-router; do
+  while ovs-ofctl dump-aggregate $bridge table=0 | grep -qw flow_count=0; do sleep 0.05; done
+done`;
+
 async function plugGuests(node: Machine): Promise<void> {
   const links = indexes.map((n) => `link add tap${n} type veth peer name eth${n}\n`);
   await node.run("ip -batch -", { input: links.join("") });
@@ -37,7 +43,8 @@ export default (() =>
   withLab(undefined, { nodes: ["n2"] }, async (lab) => {
     const node = lab.on("n2");
     await plugGuests(node);
-    const apply = ["nucleon", "apply", lab.file("cloud.yaml", vpcRoutersCloud()), "--json"];
+    const path = lab.file("cloud.yaml", vpcRoutersCloud());
+    const apply = ["nucleon", "apply", path, "--json"];
     const cold = await timeOn(node, apply);
     const routes = await node.run("ovs-ofctl dump-aggregate br-router table=1,ip");
     if (!routes.includes(`flow_count=${2 * ROUTERS}`)) throw new Error(`br-router lacks interfaces: ${routes}`);
@@ -47,6 +54,11 @@ export default (() =>
         ours: cold,
         target: { value: 5000 },
       },
-      { work: "The same file again", ours: await timeOn(node, apply) },
+      { work: "The same file again", ours: await median(3, () => timeOn(node, apply)) },
+      {
+        work: "Flows back after the switch is, on that node",
+        ours: await watching(node, path, () => backAfterRestart(node, ["sh", "-c", UNTIL_FILLED])),
+        target: { value: 1000 },
+      },
     ];
   })) satisfies Benchmark;

@@ -3,6 +3,7 @@ import {
   contains,
   type Family,
   familyOf,
+  fixedAddressesOf,
   invalidInput,
   isGuestPort,
   labelOf,
@@ -48,9 +49,6 @@ export function sourceOf(node: Node, text: string): Port | string {
   return port;
 }
 
-const addressesOf = ({ fixed_ips }: Port, family: Family): string[] =>
-  fixed_ips.map(({ ip_address }) => ip_address).filter((ip) => familyOf(ip) === family);
-
 /** An address, a floating IP's name, or a port: its IPv4 address if it has one, unless `family` says otherwise. */
 export function destinationOf(node: Node, text: string, family: Family | undefined): string {
   const named = node.named("ports", text);
@@ -68,7 +66,7 @@ export function destinationOf(node: Node, text: string, family: Family | undefin
     throw invalidInput("DESTINATION", `${ip} is not an IPv${family} address`, "Both ends need the same IP version.");
   }
   const port = named ?? node.requireNamed("ports", text);
-  const [ip] = (family ? [family] : ([4, 6] as const)).flatMap((one) => addressesOf(port, one));
+  const [ip] = (family ? [family] : ([4, 6] as const)).flatMap((one) => fixedAddressesOf(port, one));
   if (ip) return ip;
   const what = family ? `IPv${family} address` : "address";
   throw invalidInput("DESTINATION", `${labelOf("ports", port)} has no ${what}`, "Give an address instead.");
@@ -78,7 +76,7 @@ export function destinationOf(node: Node, text: string, family: Family | undefin
 export function senderAddressOf(node: Node, port: Port, destination: string): string {
   if (contains("fe80::/10", destination)) return linkLocalOf(port.mac_address);
   const near = port.fixed_ips.find(({ subnet_id }) => contains(node.get("subnets", subnet_id).cidr, destination));
-  const ip = near?.ip_address ?? addressesOf(port, familyOf(destination))[0];
+  const ip = near?.ip_address ?? fixedAddressesOf(port, familyOf(destination))[0];
   if (ip) return ip;
   const message = `${labelOf("ports", port)} has no IPv${familyOf(destination)} address`;
   throw invalidInput("PORT", message, "Give the one that its guest uses with --source-ip.");

@@ -14,7 +14,7 @@ export class Confirm extends NodeCommand {
       if (isLate)
         throw new NucleonError(
           "host-failed",
-          "too late: the time ran out, and the change is undone",
+          `too late: the time ran out, and the change is ${record ? "being undone" : "undone"}`,
           "Make it again, with a longer --confirm-timeout.",
         );
       if (record && !flags.check) confirmation.write(undefined);

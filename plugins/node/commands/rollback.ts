@@ -1,5 +1,5 @@
 import { Flags } from "@oclif/core";
-import { ChangeCommand, Log, messageOf, NucleonError, returnTo } from "nucleon";
+import { ChangeCommand, isStateUnusable, Log, messageOf, NucleonError, returnTo } from "nucleon";
 
 const POLL_MS = 500;
 
@@ -36,10 +36,18 @@ export class Rollback extends ChangeCommand {
     return { ...returnTo(goal), settles: waiting !== undefined };
   }
 
+  /** Any run takes an overdue change off the host, even if it cannot store that. */
+  private async undoOnHost(log: Log): Promise<boolean> {
+    const outcome = await this.engine.change({ config: {}, tolerant: true }).catch(() => undefined);
+    for (const warning of outcome?.warnings ?? []) log.warn(warning);
+    return outcome?.failures.length === 0;
+  }
+
   private async runTimer(): Promise<void> {
     const { store, confirmation } = this.engine;
     const log = new Log(false);
     let lastFailure = "";
+    let _isHostUndone = false;
     for (let waiting = confirmation.read(); waiting; waiting = confirmation.read()) {
       const left = waiting.deadline - Date.now();
       await Bun.sleep(left > 0 ? Math.min(left + 1, POLL_MS) : POLL_MS);
@@ -50,6 +58,7 @@ export class Rollback extends ChangeCommand {
       } catch (error) {
         if (messageOf(error) !== lastFailure) log.error("cannot undo yet, and will keep trying", error);
         lastFailure = messageOf(error);
+        if (isStateUnusable(error)) _isHostUndone ||= await this.undoOnHost(log);
       }
     }
   }

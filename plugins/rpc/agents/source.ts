@@ -84,15 +84,24 @@ function checkNode(found: Node, { engine, agents, yes }: AgentsSetup): void {
   surroundings.problems.throwIfAny();
 }
 
+/** A server gives every resource again, but not the options that earlier runs stored. */
+function checkOptionsKnown({ facts }: Node, { engine: { store }, yes }: AgentsSetup): void {
+  if (!yes && store.hasLostModel(store.ledger(), facts.switch))
+    throw new NucleonError(
+      "needs-confirmation",
+      `${store.dir}/model.json is missing, though this node is in use, so options from earlier runs are lost`,
+      "Put it back from a backup, or give all of the node's options and agents again, with --yes.",
+    );
+}
+
 /** Looks at the node, and makes its agents. Nothing is sent yet. */
 export async function assembleTeam(setup: AgentsSetup, log: MessagingLog, checking = false): Promise<Team> {
   const { engine, config, agents: names } = setup;
   await engine.inspect({ config }, false, (node) => checkNode(node, setup));
-  return engine.inspect(
-    { config },
-    true,
-    async (node, host) => new Team({ ...setup, names, log, checking, node, traits: await traitsOf(node, host) }),
-  );
+  return engine.inspect({ config }, true, async (node, host) => {
+    checkOptionsKnown(node, setup);
+    return new Team({ ...setup, names, log, checking, node, traits: await traitsOf(node, host) });
+  });
 }
 
 /** Messages that follow each other more closely than this share a pass. */

@@ -72,10 +72,6 @@ export class RabbitTransport implements Transport {
       log.warn("ssl_ca_file is not set, so the broker's certificate is not checked");
   }
 
-  get isConnected(): boolean {
-    return this.session !== undefined;
-  }
-
   /** Tries each broker once. */
   async connect(): Promise<void> {
     const { brokers } = this.settings;

@@ -51,7 +51,7 @@ export class Serve extends ServerCommand {
     agents: withAgents(repeatable(`Which of them: any of ${AGENT_NAMES.join(", ")}. By default all.`, "LIST")),
     yes: Flags.boolean({
       char: "y",
-      summary: "Let the server's resources replace those that files or commands made here.",
+      summary: "Let the server's resources replace those that files or commands made here, or a lost state.",
       dependsOn: ["with-agents"],
     }),
     metrics: withAgents(metricsFlag.metrics),

@@ -8,11 +8,12 @@ export async function busyLab(): Promise<Lab> {
   return lab;
 }
 
-/** A ping every 10 ms through the router and a tunnel, and a TCP stream through SNAT, must not notice `fault`. */
+/** A ping every 10 ms through the router and a tunnel, and a busy TCP stream through SNAT, must not notice `fault`. */
 export async function unnoticed(lab: Lab, fault: () => Promise<unknown>): Promise<void> {
   const ping = await lab.on("web1").startPing("10.0.2.10");
   const stream = await lab.on("web1").stream("203.0.113.1", 80);
-  await fault();
+  const stopTalking = stream.keepTalking();
+  await fault().finally(stopTalking);
   expect({ ...(await ping.stop()), streams: await stream.echoes() }).toMatchObject({ lost: 0, streams: true });
   await stream.close();
 }

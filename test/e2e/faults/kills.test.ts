@@ -55,6 +55,21 @@ test(`after kill -9 of apply the next run converges, and nothing leaks (seed ${S
   expect(killed).toBeGreaterThan(rounds.length / 3);
 });
 
+test("a kill at each write to the state folder leaves a node that the next run puts right", async () => {
+  const [from, to] = [[1], [2]].map((tenants) => lab.file(`cloud-with-${tenants}.yaml`, cloudWithTenants(tenants)));
+  await n1.nucleon(["apply", from, "--yes"]);
+  const before = await n1.snapshot();
+  await unnoticed(lab, async () => {
+    for (const written of ["-e outgoing.json", "model.json -nt /run/began", "ledger.json -nt /run/began"]) {
+      const script = `cd /var/lib/nucleon; touch /run/began; nucleon apply "$1" --yes &
+        until [ ${written} ] || ! kill -0 $!; do :; done; kill -9 $!; wait $!`;
+      expect((await n1.try(["bash", "--norc", "-c", script, "kill", to])).status, written).toBe(137);
+      await n1.nucleon(["apply", from, "--yes"]);
+      expect(await n1.snapshot(), written).toEqual(before);
+    }
+  });
+});
+
 test("a child that outlives a killed run has all of its input, and the next run waits for it", async () => {
   const rules = Array.from({ length: 20_000 }, (_, n) => `-A INPUT -p tcp -m tcp --dport ${n + 1} -j ACCEPT`);
   const file = lab.file("many.v4", ["*filter", ...rules, "COMMIT\n"].join("\n"));
@@ -72,6 +87,16 @@ test("a child that outlives a killed run has all of its input, and the next run 
   await n1.run("touch /run/go");
   expect(await next.exited).toBe(0);
   expect(await n1.run("tail -n2 /run/given")).toMatch(/COMMIT$/);
+});
+
+test("if that child hangs, the next run ends it at its deadline", async () => {
+  const { env } = lab.standIn("iptables-restore", "kill -9 $PPID; trap '' TERM; sleep 999 & wait");
+  const file = lab.file("one.v4", "*filter\n-A INPUT -p tcp -m tcp --dport 1 -j ACCEPT\nCOMMIT\n");
+  const hanging = async () => (await n1.try(["pgrep", "--exact", "--full", "sleep 999"])).status === 0;
+  await n1.try(["nucleon", "iptables", "apply", file], { env: { ...env, NUCLEON_DEADLINE: "2" } });
+  await waitFor(hanging);
+  await n1.nucleon("iptables remove");
+  expect(await hanging()).toBe(false);
 });
 
 test("rollback after a killed run returns to the state before that run", async () => {

@@ -43,6 +43,27 @@ test.each(Object.entries(DISK_FAULTS))("a %s state folder stops a change, but no
   expect((await n1.nucleon("apply")).changed).toBe(false);
 });
 
+test.each(Object.entries(DISK_FAULTS))(
+  "a %s state folder does not keep an unconfirmed change",
+  async (_, [into, out]) => {
+    const before = await n1.snapshot();
+    await n1.nucleon("net add unconfirmed --cidr 10.0.9.0/24 --confirm-timeout 4");
+    // As a reboot would; an open log also keeps the folder from turning read-only.
+    await n1.sh("pid=$(pgrep -f 'when-du[e]'); kill $pid; while [ -e /proc/$pid/fd/1 ]; do sleep 0.02; done");
+    await n1.sh(into);
+    await n1.nucleon("apply");
+    await expect.poll(() => n1.snapshot(), { timeout: 30_000, interval: 500 }).toEqual(before);
+    expect((await n1.tryNucleon("confirm")).error.message).toContain("being undone");
+
+    await n1.restartSwitch();
+    expect((await n1.nucleon("apply")).warnings).toContainEqual(expect.stringContaining("undone on the host alone"));
+    expect([await n1.snapshot(), await hasNoDrift()]).toEqual([before, true]);
+    await n1.sh(out);
+    await waitFor(async () => (await n1.nucleon("status")).confirm_by === undefined);
+    expect([(await n1.nucleon("apply")).changed, await n1.snapshot()]).toEqual([false, before]);
+  },
+);
+
 test.each(["model", "ledger"])(
   "a cut-off %s.json is named and deletes nothing; the hint's cure works",
   async (name) => {
@@ -69,6 +90,17 @@ test("a lost model is never taken for an empty one, not even to undo a run that 
       expect((await n1.tryNucleon(command)).error.message).toContain("model.json is missing");
     const more = lab.file("more.yaml", cloudWithTenants([1]));
     expect((await n1.tryNucleon(["apply", more], lab.standIn("dnsmasq", "exit 1"))).status).toBe(1);
+    await n1.nucleon(["apply", EXAMPLE]);
+  });
+});
+
+test("nor is a state folder that is lost altogether", async () => {
+  await unnoticed(lab, async () => {
+    await n1.sh(`rm ${STATE}/*.json`);
+    expect((await n1.tryNucleon("net add more --type local")).error).toMatchObject({
+      code: "state-unusable",
+      message: expect.stringContaining("bridges that nucleon set up"),
+    });
     await n1.nucleon(["apply", EXAMPLE]);
   });
 });
@@ -129,5 +161,16 @@ describe("under apply --watch", () => {
     await n1.sh(out);
     await waitFor(async () => (await routers()) === 3 && (await hasNoDrift()));
     expect(await daemon.stop()).toBe(0);
+  });
+
+  test("a child that hangs in a namespace does not keep a restarted switch empty", async () => {
+    const hangs = lab.standIn("dnsmasq", '[ -e /run/hang ] && exec sleep 998; exec /usr/sbin/dnsmasq "$@"');
+    daemon = n1.spawn(["nucleon", "apply", "--watch", "--json"], hangs);
+    await daemon.waitForOutput('"ready"');
+    await n1.sh(`touch /run/hang; kill -9 ${(await n1.nucleon("dhcp list")).networks[0].pid}`);
+    await waitFor(async () => (await n1.try(["pgrep", "--exact", "--full", "sleep 998"])).status === 0);
+    await n1.restartSwitch();
+    await daemon.waitForOutput("while the switch waits for its flows");
+    expect(await lab.on("web1").ping("10.0.2.10")).toBe(true);
   });
 });

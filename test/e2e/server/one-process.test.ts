@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { unnoticed } from "../faults/bystanders.ts";
 import { Lab, waitFor } from "../support/lab.ts";
 import { SEED } from "../support/seed.ts";
 import { allActive, buildExample, expectLeases, expectPackets, nodeOptions, openstack } from "./example.ts";
@@ -89,6 +90,28 @@ test("a metering label counts, and a QoS policy marks", async () => {
 test(`kill -9 at random points loses no packet and leaks nothing (seed ${SEED})`, { timeout: 3_600_000 }, () =>
   expectToOutlastKills(lab, server, ...flags),
 );
+
+test("a lost model takes no option with it: a running server knows them, and a new one asks", async () => {
+  const { host } = server;
+  const before = await host.snapshot();
+  const loseModel = () => host.run("rm /var/lib/nucleon/model.json");
+  await unnoticed(lab, async () => {
+    await loseModel();
+    const [network] = await server.admin.list("networks?name=public");
+    await server.admin.update("networks", network.id, { name: "renamed" });
+    await waitFor(async () => (await host.tryNucleon("status")).status === 0);
+    await server.admin.update("networks", network.id, { name: "public" });
+
+    await server.stop();
+    await loseModel();
+    server.launch("--with-agents");
+    expect(await server.daemon.exited).toBe(2);
+    expect(server.daemon.stdout).toContain("options from earlier runs are lost");
+    await server.start(...flags, "--yes");
+    await server.daemon.waitForOutput('"event":"ready"');
+  });
+  expect(await host.snapshot()).toEqual(before);
+});
 
 test("a full disk fails writes, and nothing else", async () => {
   await server.host.sh("mkdir /run/small; mount -t tmpfs -o size=2m none /run/small");

@@ -279,6 +279,11 @@ export class Machine {
         await client.waitForOutput(line, seconds).catch(() => {});
         return client.stdout.includes(line);
       },
+      /** Sends a line every 50 ms, until the returned function is called. */
+      keepTalking(): () => void {
+        const timer = setInterval(() => client.running && client.write(`line ${++count}\n`), 50);
+        return () => clearInterval(timer);
+      },
       close: () => client.stop("SIGKILL"),
     };
   }

@@ -2,6 +2,7 @@ import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { type DumpedRule, parseDump, tableLines } from "../../../src/iptables-manager/dump.ts";
 import { TableEdit } from "../../../src/iptables-manager/table-edit.ts";
+import { seeded } from "../support/mangle.ts";
 
 /** Does to one chain what `iptables-restore --noflush --counters` would. */
 function replay(before: DumpedRule[], lines: string[]): DumpedRule[] {
@@ -48,7 +49,7 @@ test("replacing gives exactly the wanted rules, and every rule that stays keeps 
       for (const text of new Set(wanted))
         expect(countOf(counted, text)).toBe(Math.min(countOf(old, text), countOf(wanted, text)));
     }),
-    { seed: 1, numRuns: 200 },
+    seeded(200),
   );
 });
 
@@ -62,7 +63,7 @@ test("including puts the rules in order, leaves the others in theirs, and then h
       expect(after.reduce((next, text) => next + Number(text === wanted[next]), 0)).toBe(wanted.length);
       expect(edited(after, include).lines).toEqual([]);
     }),
-    { seed: 1, numRuns: 2000 },
+    seeded(2000),
   );
 });
 

@@ -2,6 +2,7 @@ import * as fc from "fast-check";
 import { Problems, parseDocuments, parsePlain, YAML_OPTIONS } from "nucleon";
 import { expect, test } from "vitest";
 import { parse, stringify } from "yaml";
+import { seeded } from "../support/mangle.ts";
 
 const scalar = fc.oneof(
   fc.constantFrom("10.0.1.0/24", "fa:16:3e:00:01:10", "2001:db8::", "1e3", "007", "0x10", "no", "~", "", "a: b", "# c"),
@@ -27,7 +28,7 @@ test("what the quick parser takes, it reads as the library does", () => {
       taken++;
       expect(quick).toEqual(parse(text, YAML_OPTIONS));
     }),
-    { seed: 1, numRuns: 500 },
+    seeded(500),
   );
   expect(taken).toBeGreaterThan(100);
 });

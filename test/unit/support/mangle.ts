@@ -1,4 +1,5 @@
 import * as fc from "fast-check";
+import { LONG, SEED } from "../../e2e/support/seed.ts";
 
 const DEBRIS = [
   "",
@@ -27,6 +28,8 @@ const DEBRIS = [
   "\0",
   "é",
   "__proto__",
+  "\n*nat\n",
+  "\nCOMMIT\n",
 ];
 
 /** The sample with a few stretches cut out, doubled, or replaced by what parsers stumble on. */
@@ -44,4 +47,7 @@ export const mangled = (sample: string) =>
       ),
     );
 
-export const SEEDED = { seed: Number(process.env.NUCLEON_SEED ?? 1), numRuns: process.env.NUCLEON_LONG ? 20_000 : 300 };
+/** NUCLEON_SEED picks other cases, and NUCLEON_LONG runs many more. */
+export const seeded = (runs: number) => ({ seed: SEED, numRuns: LONG ? runs * 60 : runs });
+
+export const SEEDED = seeded(300);

@@ -4,6 +4,7 @@ import { decide, firewallDriverOf } from "../../../../plugins/firewall/index.ts"
 import { masksOf } from "../../../../plugins/firewall/openflow/services.ts";
 import { reference, resourcesOf, scenario } from "../../../e2e/firewall/random-rules.ts";
 import { describeNode } from "../../support/cloud.ts";
+import { seeded } from "../../support/mangle.ts";
 import { plugged } from "../../support/plugged.ts";
 
 const NETWORK = {
@@ -105,7 +106,7 @@ test("masks cover exactly their range of ports", () => {
         Number(min <= probe && probe <= max),
       );
   });
-  fc.assert(property, { seed: 1, numRuns: 500 });
+  fc.assert(property, seeded(500));
 });
 
 test("the decision that trace reports agrees with the reference evaluator", () => {
@@ -120,5 +121,5 @@ test("the decision that trace reports agrees with the reference evaluator", () =
     );
     expect(wrong).toEqual([]);
   });
-  fc.assert(property, { seed: 1, numRuns: 30 });
+  fc.assert(property, seeded(30));
 });

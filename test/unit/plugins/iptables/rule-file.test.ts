@@ -5,6 +5,7 @@ import { describe, expect, test } from "vitest";
 import { checkAgentChains, checkNeighbours, checkRuleSet } from "../../../../plugins/iptables/checks.ts";
 import { BadRule, expandRule } from "../../../../plugins/iptables/rule.ts";
 import { parseRuleFile } from "../../../../plugins/iptables/rule-file.ts";
+import { mangled, seeded } from "../../support/mangle.ts";
 
 function read(text: string, name = "rules") {
   const problems = new Problems();
@@ -60,7 +61,7 @@ describe("a rule", () => {
         expect(splitWords(rule)).toEqual(["-m", "comment", "--comment", comment, "-j", "DROP"]);
         expect(expandRule(rule, 4)).toEqual([rule]);
       }),
-      { seed: 1, numRuns: 1000 },
+      seeded(1000),
     );
   });
 
@@ -77,7 +78,7 @@ describe("a rule", () => {
           return error instanceof BadRule;
         }
       }),
-      { seed: 1, numRuns: 2000 },
+      seeded(2000),
     );
   });
 });
@@ -133,22 +134,13 @@ describe("a rule file", () => {
   });
 
   test("a mangled file gives problems with places, never a crash", () => {
-    const splice = fc.tuple(
-      fc.nat(500),
-      fc.nat(12),
-      fc.oneof(fc.string(), fc.constantFrom("\n", "\n*nat\n", "\nCOMMIT\n", "__proto__", ":")),
-    );
     fc.assert(
-      fc.property(fc.constantFrom(EXAMPLE, DUMP), fc.array(splice, { maxLength: 4 }), (text, splices) => {
-        const mangled = splices.reduce(
-          (all, [at, cut, put]) => all.slice(0, at % (all.length + 1)) + put + all.slice((at % (all.length + 1)) + cut),
-          text,
-        );
-        const { errors, chains } = read(mangled);
+      fc.property(fc.oneof(mangled(EXAMPLE), mangled(DUMP), fc.string()), (text) => {
+        const { errors, chains } = read(text);
         expect(errors.length + chains.length).toBeGreaterThan(0);
         for (const error of errors) expect(error).toMatch(/^rules(:\d+|: )/);
       }),
-      { seed: 1, numRuns: 1000 },
+      seeded(1000),
     );
   });
 });

@@ -1,0 +1,40 @@
+/** What a child has left once it is hurried. */
+const HURRIED_MS = 2000;
+/** A child that is stuck in the kernel, or that a helper runs as another user, may outlast even SIGKILL. */
+const ABANDON_MS = 2000;
+
+/** How long one child is waited for. */
+export class Deadline implements Disposable {
+  private readonly timers: Timer[] = [];
+  private readonly ending = new AbortController();
+  private readonly abandoning = Promise.withResolvers<undefined>();
+  /** The time is up. Its reason is the text to report. */
+  readonly ended: AbortSignal = this.ending.signal;
+  /** The child was told to end, and has not. */
+  readonly abandoned: Promise<undefined> = this.abandoning.promise;
+
+  constructor(
+    milliseconds: number,
+    private readonly hurry?: AbortSignal,
+  ) {
+    this.endIn(milliseconds, `no answer within ${milliseconds / 1000} s`);
+    if (hurry?.aborted) this.shorten();
+    else hurry?.addEventListener("abort", this.shorten);
+  }
+
+  private readonly shorten = (): void =>
+    this.endIn(HURRIED_MS, `no answer within ${HURRIED_MS / 1000} s, while ${this.hurry?.reason}`);
+
+  private endIn(milliseconds: number, reason: string): void {
+    const end = (): void => {
+      this.ending.abort(reason);
+      this.timers.push(setTimeout(() => this.abandoning.resolve(undefined), ABANDON_MS));
+    };
+    this.timers.push(setTimeout(end, milliseconds));
+  }
+
+  [Symbol.dispose](): void {
+    for (const timer of this.timers) clearTimeout(timer);
+    this.hurry?.removeEventListener("abort", this.shorten);
+  }
+}
