@@ -151,7 +151,9 @@ export class Neutron extends ApiClient {
 
   private async makeDatabase(): Promise<void> {
     const { host } = this;
-    const [place, socket] = [["--no-defaults", "--datadir=/run/mariadb", "--user=root"], "--socket=/run/mariadb.sock"];
+    // Labs share /tmp, and a MariaDB that starts deletes every temporary table in its tmpdir, another's too.
+    const place = ["--no-defaults", "--datadir=/run/mariadb", "--tmpdir=/run", "--user=root"];
+    const socket = "--socket=/run/mariadb.sock";
     const env = ENVIRONMENT;
     await host.run(
       ["mariadb-install-db", ...place, "--skip-name-resolve", "--skip-test-db", "--innodb-log-file-size=16M"],
