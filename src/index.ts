@@ -7,6 +7,7 @@ export * from "./cli/command.ts";
 export * from "./cli/daemon.ts";
 export * from "./cli/flags.ts";
 export * from "./cli/flow-listing.ts";
+export * from "./cli/interruption.ts";
 export * from "./cli/output.ts";
 export * from "./cli/plugins.ts";
 export * from "./cli/progress.ts";

@@ -2,12 +2,12 @@ import { Command, type Interfaces } from "@oclif/core";
 import type { ConfigInput } from "../config/settings.ts";
 import { Engine, type Outcome, type Request } from "../engine/engine.ts";
 import type { HostAccess } from "../engine/host.ts";
-import { NucleonError } from "../errors.ts";
 import type { Locator } from "../model/drafts.ts";
 import type { Node } from "../model/node.ts";
 import { Store } from "../model/store.ts";
 import { plural } from "../util/text.ts";
 import { changeFlags, configInputOf, type FlagToken, jsonFlag, nodeFlags, type OptionFlags } from "./flags.ts";
+import { withInterruption } from "./interruption.ts";
 import { changesAsJson, describeChanges, describeWait, print, printJson, printWarning } from "./output.ts";
 import { featuresOf } from "./plugins.ts";
 import { progressFor } from "./progress.ts";
@@ -78,19 +78,6 @@ export abstract class NodeCommand extends BaseCommand {
 }
 
 export type CommandRequest = Omit<Request, "config"> & { optionFlags?: OptionFlags };
-
-/** Turns the signals that would end the process into a request to stop at the next safe point. */
-export async function withInterruption<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
-  const controller = new AbortController();
-  const signals = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
-  const interrupt = (name: string): void => controller.abort(new NucleonError("interrupted", `interrupted by ${name}`));
-  for (const name of signals) process.on(name, interrupt);
-  try {
-    return await work(controller.signal);
-  } finally {
-    for (const name of signals) process.off(name, interrupt);
-  }
-}
 
 /** A command that changes the node. */
 export abstract class ChangeCommand extends NodeCommand {

@@ -289,15 +289,18 @@ export class Engine {
         throw error;
       }
     });
+    const isUndoable = modelChanged && !tolerant && !isLost;
     try {
       const saveLedger = (): void => beforehand(() => store.writeLedger(ledger));
       await convergence.apply(steps, { progress, signal, tolerant, saveLedger });
+      if (withSwitch) outcome.switchLeft = await host.ovs.state();
+      // Each step looks for a signal as it starts, which misses one during the last step or the read-back.
+      if (isUndoable) signal?.throwIfAborted();
       if (!model.switching && withSwitch) delete ledger.section("switch").used;
       if (request.last) store.write("model", goal);
-      if (withSwitch) outcome.switchLeft = await host.ovs.state();
     } catch (error) {
       const cause = signal?.aborted ? signal.reason : error;
-      if (tolerant || !modelChanged || isLost) {
+      if (!isUndoable) {
         ifPossible(() => store.writeLedger(ledger));
         throw cause;
       }

@@ -1,6 +1,7 @@
 import { truncateSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { EXAMPLE, exampleCloud, Lab, type Machine, waitFor } from "./support/lab.ts";
+import { gateBefore } from "./support/gate.ts";
+import { EXAMPLE, exampleCloud, Lab, type Machine } from "./support/lab.ts";
 
 let lab: Lab;
 let n1: Machine;
@@ -93,12 +94,24 @@ test("a change that fails halfway is undone", async () => {
   expect(await n1.snapshot()).toEqual(untouched);
 });
 
-test("Ctrl-C undoes the change under way", async () => {
-  const slow = lab.standIn("iptables-restore", 'touch /run/reached; sleep 1; exec /usr/sbin/iptables-restore "$@"');
-  const run = n1.spawn(["nucleon", "apply", EXAMPLE, "--json"], slow);
-  await waitFor(async () => (await n1.try("test -e /run/reached")).status === 0);
-  expect(await run.stop("SIGINT")).toBe(1);
-  expect(JSON.parse(run.stdout).error.code).toBe("interrupted");
+const RULES = "*filter\n-A INPUT -p tcp -m tcp --dport 1 -j ACCEPT\nCOMMIT\n";
+
+test.each([
+  { signal: "SIGINT", step: "an early step", words: () => ["apply", EXAMPLE] },
+  { signal: "SIGHUP", step: "an early step", words: () => ["apply", EXAMPLE] },
+  { signal: "SIGINT", step: "the last step", words: () => ["iptables", "apply", lab.file("one.v4", RULES)] },
+  { signal: "SIGTERM", step: "the last step", words: () => ["iptables", "apply", lab.file("one.v4", RULES)] },
+] as const)("$signal during $step undoes the change", async ({ signal, words }) => {
+  const gate = gateBefore("iptables-restore", lab, n1);
+  const run = n1.spawn(["nucleon", ...words(), "--json"], gate);
+  await gate.reached();
+  await run.signal(signal);
+  gate.open();
+  expect(await run.exited).toBe(1);
+  expect(JSON.parse(run.stdout).error).toMatchObject({
+    code: "interrupted",
+    message: `interrupted by ${signal}\nThe changes were undone.`,
+  });
   expect(await n1.snapshot()).toEqual(untouched);
 });
 

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as fc from "fast-check";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { gateBefore } from "../support/gate.ts";
 import { EXAMPLE, type Lab, type Machine, waitFor } from "../support/lab.ts";
 import { LONG, SEED } from "../support/seed.ts";
 import { busyLab, cloudWithTenants, unnoticed } from "./bystanders.ts";
@@ -119,14 +120,17 @@ test("so does a rollback straight after it", async () => {
 
 test("Ctrl-C, pressed again and again, does not stop the undoing", async () => {
   const before = await n1.snapshot();
-  const run = n1.spawn(["setsid", "nucleon", "apply", lab.file("more.yaml", cloudWithTenants([1, 2, 3]))]);
-  await run.waitForOutput("Make links");
-  for (let press = 0; press < 40 && !run.stderr.includes("error:"); press++) {
-    await run.signal("SIGINT", true);
+  const gate = gateBefore("dnsmasq", lab, n1);
+  const run = n1.spawn(["setsid", "nucleon", "apply", lab.file("more.yaml", cloudWithTenants([1, 2, 3]))], gate);
+  await gate.reached();
+  await run.signal("SIGINT", true);
+  gate.open();
+  for (let press = 0; press < 40 && run.running; press++) {
     await sleep(25);
+    await run.signal("SIGINT", true);
   }
-  await run.exited;
   await run.waitForOutput("The changes were undone.");
+  await run.exited;
   expect(await n1.snapshot()).toEqual(before);
 });
 
