@@ -119,6 +119,7 @@ test("so does a rollback straight after it", async () => {
 });
 
 test("Ctrl-C, pressed again and again, does not stop the undoing", async () => {
+  await n1.nucleon(["apply", EXAMPLE, "--yes"]);
   const before = await n1.snapshot();
   const gate = gateBefore("dnsmasq", lab, n1);
   const run = n1.spawn(["setsid", "nucleon", "apply", lab.file("more.yaml", cloudWithTenants([1, 2, 3]))], gate);
