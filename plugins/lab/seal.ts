@@ -20,8 +20,14 @@ function birthOf(pid: number): string | undefined {
 export const isAlive = ({ pid, birth }: Seal): boolean => birthOf(pid) === birth;
 
 export function childrenOf(pid: number): number[] {
-  const threads = birthOf(pid) ? readdirSync(`/proc/${pid}/task`) : [];
-  return threads.flatMap((id) => readIfPresent(`/proc/${pid}/task/${id}/children`)?.match(/\d+/g) ?? []).map(Number);
+  try {
+    return readdirSync(`/proc/${pid}/task`)
+      .flatMap((id) => readIfPresent(`/proc/${pid}/task/${id}/children`)?.match(/\d+/g) ?? [])
+      .map(Number);
+  } catch (error) {
+    if (birthOf(pid)) throw error;
+    return [];
+  }
 }
 
 export function signalPid(pid: number, name: NodeJS.Signals): void {

@@ -129,20 +129,21 @@ export async function planDaemons(context: PlanContext): Promise<Step[]> {
   if (examined.length + abandoned.length === 0) return [];
 
   const table = new ProcessTable();
-  const stopping = abandoned.map(({ program, folder, endsSilently }): Step => {
+  const stopping = abandoned.flatMap(({ program, folder, endsSilently }): Step[] => {
     const processes = table.find(program, folder);
-    return {
-      phase: "stop",
-      changes:
-        processes.length > 0 || existsSync(folder)
-          ? [change("daemon", `${program} ${folder}`, processes[0] ? `pid ${processes[0].pid}` : "files")]
-          : [],
+    const id = `${program} ${folder}`;
+    // The folder may hold leases.
+    const discard: Step = {
+      phase: "discard",
+      changes: !processes[0] && existsSync(folder) ? [change("daemon", id, "files")] : [],
       run: async () => {
-        await terminate(host.exec, processes, endsSilently);
         removeFolder(folder);
         delete records[folder];
       },
     };
+    if (!processes[0]) return [discard];
+    const changes = [change("daemon", id, `pid ${processes[0].pid}`)];
+    return [{ phase: "stop", changes, run: () => terminate(host.exec, processes, endsSilently) }, discard];
   });
   return [
     ...stopping,

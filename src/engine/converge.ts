@@ -1,6 +1,6 @@
 import { planDaemons } from "../daemons/driver.ts";
 import { planLeases } from "../daemons/leases.ts";
-import { NucleonError } from "../errors.ts";
+import { messageOf, NucleonError } from "../errors.ts";
 import { planConnections } from "../ip-lib/connections-driver.ts";
 import { planKernel } from "../ip-lib/driver.ts";
 import { planHandovers } from "../ip-lib/handover-driver.ts";
@@ -86,6 +86,7 @@ export class Convergence {
   readonly failures: Failure[] = [];
   private readonly fingerprints: Map<string, string>;
   private examined: ReadonlySet<string> = new Set();
+  private discards: readonly Step[] = [];
 
   constructor(
     private readonly target: Target,
@@ -164,9 +165,14 @@ export class Convergence {
   }
 
   private async runSteps(steps: readonly Step[], execution: Execution): Promise<void> {
-    // An empty fingerprint sends the next run to look, should this one die.
-    for (const netns of steps.length > 0 ? this.examined : []) this.applied[netns] = "";
-    if (steps.length > 0) execution.saveLedger();
+    if (steps.length > 0) {
+      const leaving = this.reach.onlyRuleSets
+        ? []
+        : Object.keys(this.applied).filter((netns) => !this.fingerprints.has(netns));
+      // An empty fingerprint sends the next run to look, should this one die or be undone.
+      for (const netns of [...this.examined, ...leaving]) this.applied[netns] = "";
+      execution.saveLedger();
+    }
     await execution.progress(
       [...Map.groupBy(steps, ({ phase }): Phase => phase)].map(([phase, batch]) => ({
         title: PHASES[phase],
@@ -190,13 +196,19 @@ export class Convergence {
     await announce();
   }
 
+  /** Follows `apply`, when nothing will be undone any more. What fails is left for the next run. */
+  async discard(): Promise<void> {
+    for (const step of this.discards) await step.run().catch((error: unknown) => this.target.warn(messageOf(error)));
+  }
+
   /** Runs the steps, and then reads back what they touched. What did not take is tried once more. */
   private async applyAndVerify(planned: readonly Step[], execution: Execution, announcements: Step[]): Promise<void> {
     const { host, withSwitch } = this.target;
     let steps = planned;
     for (let attempt = 0; ; attempt++) {
       announcements.push(...steps.filter(({ phase }) => phase === "announce"));
-      steps = steps.filter(({ phase }) => phase !== "announce");
+      this.discards = steps.filter(({ phase }) => phase === "discard");
+      steps = steps.filter(({ phase }) => phase !== "announce" && phase !== "discard");
       const remaining = changesOf(steps);
       if (attempt === 2 && remaining.length > 0) {
         const names = remaining.map(({ action, kind, id }) => `${action} ${kind} ${id}`);

@@ -3,7 +3,7 @@ import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
 import { describeProblem, isStateUnusable, messageOf, NucleonError, Problems } from "../errors.ts";
 import { CommandError } from "../exec/exec.ts";
-import { handsOver } from "../ip-lib/handover-driver.ts";
+import { handedOver, handsOver } from "../ip-lib/handover-driver.ts";
 import { type EditInput, ModelEdit, type Proposal } from "../model/edit.ts";
 import type { Ledger } from "../model/ledger.ts";
 import { emptyModel, type Model, modelChanges } from "../model/model.ts";
@@ -82,6 +82,8 @@ const lostFolder = ({ dir }: Store): NucleonError =>
     `${dir}/model.json is missing, though the switch has bridges that nucleon set up; nothing was changed`,
     "Check --state-dir, and that its file system is mounted. If the state is lost, apply your cloud file again.",
   );
+
+const UNFINISHED = "The work was left part of the way through. Run the command again to finish it.";
 
 /** Ctrl-C still reaches a child that is only just starting, or that runs behind a root helper. */
 async function despiteCtrlC(work: () => Promise<void>): Promise<void> {
@@ -226,6 +228,7 @@ export class Engine {
       problems.throwIfAny();
       throw error;
     });
+    const movedCards = handedOver(ledger);
     const isLost = store.hasLostModel(ledger, facts.switch);
     if (needsModel && isLost) throw lostFolder(store);
 
@@ -302,12 +305,13 @@ export class Engine {
       const cause = signal?.aborted ? signal.reason : error;
       if (!isUndoable) {
         ifPossible(() => store.writeLedger(ledger));
-        throw cause;
+        throw signal?.aborted ? new NucleonError("interrupted", messageOf(cause), UNFINISHED) : cause;
       }
-      const report = await this.undo(cause, stored, features, { host, ledger, withSwitch }, reach);
+      const report = await this.undo(cause, stored, features, { host, ledger, withSwitch }, reach, movedCards);
       if (request.confirmTimeout) this.confirmation.write(waiting);
       throw report;
     }
+    await convergence.discard();
     ifPossible(() => {
       store.settlePrevious(true);
       store.finish(goal, ledger);
@@ -322,28 +326,35 @@ export class Engine {
     features: readonly Feature[],
     target: { host: HostAccess; ledger: Ledger; withSwitch: boolean },
     reach: Reach,
+    movedCards: readonly string[],
   ): Promise<unknown> {
     const { host, ledger, withSwitch } = target;
     const error = cause instanceof NucleonError ? cause : new NucleonError("host-failed", messageOf(cause));
+    const problems = new Problems();
     try {
       this.store.write("model", stored);
       this.store.settlePrevious(false);
       await despiteCtrlC(async () => {
         host.forget();
         const facts = await host.facts(withSwitch);
-        const run = { handsOver: handsOver(ledger, facts, false) };
+        // The run may have given a card its addresses back, and forgotten that they belong on the bridge.
+        const moved = [...movedCards, ...handedOver(ledger)];
+        const run = { handsOver: (device: string) => moved.includes(device) };
         const desired = render(
           features,
-          this.nodeOf({ model: stored, config: new Config(stored.settings) }, facts, undefined, run),
+          this.nodeOf({ model: stored, config: new Config(stored.settings) }, facts, problems, run),
         );
         const convergence = new Convergence({ ...target, desired, warn: () => {} }, { ...reach, everything: false });
         await convergence.apply(await convergence.plan(facts, false), {
           progress: silently,
           saveLedger: () => this.store.writeLedger(ledger),
         });
+        await convergence.discard();
       });
       if (!stored.switching && withSwitch) delete ledger.section("switch").used;
       this.store.finish(stored, ledger);
+      // All else is back by now, but what the host refused is not.
+      problems.throwIfAny();
       error.message += "\nThe changes were undone.";
     } catch (failure) {
       error.message += `\nUndoing the changes failed too (${messageOf(failure)}). Once the cause is gone, \`nucleon apply\` returns the node to its stored state.`;

@@ -18,6 +18,8 @@ type HandoverRecord = Belongings & { bridge: string };
 /** What was moved from each card to its bridge, and must go back. */
 const handovers = (ledger: Ledger): Record<string, HandoverRecord> => ledger.section<HandoverRecord>("handovers");
 
+export const handedOver = (ledger: Ledger): string[] => Object.keys(handovers(ledger));
+
 /** A card's addresses start to move only while a confirm timeout guards the run; from then on they stay moved. */
 export const handsOver =
   (ledger: Ledger, { host, switch: { ports } }: Facts, guarded: boolean) =>

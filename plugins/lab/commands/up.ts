@@ -89,19 +89,25 @@ export class Up extends LabCommand {
     lab.exec.require(LAB_PROGRAMS);
     const progress = progressFor(flags.json);
     await lab.folder.create();
+    const members = flags.apply ? rehearsal.nodes.slice(0, rehearsal.cloud.hosts.length || 1) : [];
     await withInterruption(async (signal) => {
+      let isBuilt = false;
       try {
         await progress(stepsToBuild(lab, machines));
         signal.throwIfAborted();
+        isBuilt = true;
+        await progress(
+          members.map((node) => ({
+            title: `Applying on ${node.name}`,
+            run: () => applyOn(lab, node, files).then(() => signal.throwIfAborted()),
+          })),
+        );
       } catch (error) {
-        await lab.folder.remove();
+        // A lab in which the file failed stays up, to be looked into.
+        if (!isBuilt || signal.aborted) await lab.folder.remove();
         throw signal.aborted ? signal.reason : error;
       }
     });
-    const members = flags.apply ? rehearsal.nodes.slice(0, rehearsal.cloud.hosts.length || 1) : [];
-    await progress(
-      members.map((node) => ({ title: `Applying on ${node.name}`, run: () => applyOn(lab, node, files) })),
-    );
     if (!flags.json) for (const warning of problems.warnings) printWarning(warning);
     this.showLab(lab, undefined, { warnings: problems.warnings });
   }

@@ -27,3 +27,12 @@ test("it still ends a process that lives on, also after several pieces of work",
     await Bun.sleep(30_000);`);
   expect(run.signal).toBe("SIGTERM");
 });
+
+test("a signal between two pieces of work stops the second, which has time to end", async () => {
+  const run = await inProcess(`
+    const first = await withInterruption(async (signal) => signal);
+    process.kill(process.pid, "SIGTERM");
+    while (!first.aborted) await Bun.sleep(1);
+    console.log(await withInterruption((signal) => Bun.sleep(1100).then(() => signal.reason.message)));`);
+  expect(run).toMatchObject({ exitCode: 0, stdout: "interrupted by SIGTERM" });
+});

@@ -1,0 +1,69 @@
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { EXAMPLE, Lab, type Machine } from "../support/lab.ts";
+import { LONG } from "../support/seed.ts";
+
+const PROGRAMS = ["ip", "ovs-vsctl", "ovs-ofctl", "iptables-save", "iptables-restore"];
+
+let lab: Lab;
+let n1: Machine;
+
+beforeAll(async () => {
+  lab = await Lab.up(EXAMPLE, { nodes: ["spare"], hosts: ["admin"] });
+  n1 = lab.on("n1");
+  await Promise.all([n1, lab.on("n2")].map((node) => node.nucleon(["apply", EXAMPLE])));
+  await lab.lease();
+});
+afterAll(() => lab?.down());
+
+/** The options of a command that gets Ctrl-C as its `nth` child starts, and again with each later one. */
+function pressingFrom(nth: number) {
+  const script = `echo >>/run/children; [ $(wc -l </run/children) -lt ${nth} ] || kill -INT $PPID
+    PATH=/usr/bin:/usr/sbin; exec "$(basename "$0")" "$@"`;
+  const folders = PROGRAMS.map((program) => lab.standIn(program, script).env.PATH.split(":")[0]);
+  return { env: { PATH: `${folders.join(":")}:/run/lab/bin:/usr/bin:/usr/sbin` } };
+}
+
+/** Interrupts the command later and later, until it gets through. Each time, the node must be as it was. */
+async function interruptThroughout(node: Machine, command: string, stride: number): Promise<void> {
+  const state = async () => ({
+    host: await node.snapshot(),
+    leases: (await node.nucleon("dhcp leases")).leases,
+    status: (await node.tryNucleon("status")).status,
+  });
+  const before = await state();
+  let undone = 0;
+  for (let nth = 1; ; nth += LONG ? 1 : stride) {
+    await node.run("rm -f /run/children");
+    const { status, error } = await node.tryNucleon(command, pressingFrom(nth));
+    if (status === 0) break;
+    expect(error.message, `child ${nth}`).toMatch(/^interrupted by SIGINT(\nThe changes were undone\.)?$/);
+    if (!error.message.includes("undone")) continue;
+    expect(await state(), `child ${nth}`).toEqual(before);
+    undone++;
+  }
+  expect(undone).toBeGreaterThan(1);
+}
+
+test("an interrupted removal of a network is undone", async () => {
+  await n1.nucleon("net add doomed --cidr 10.0.9.0/24");
+  await interruptThroughout(n1, "net remove doomed", 2);
+});
+
+test("so is that of a router", async () => {
+  await n1.nucleon("net add behind --cidr 10.0.8.0/24");
+  await n1.nucleon("l3 router add doomed --interface behind --gateway public");
+  await interruptThroughout(n1, "l3 router remove doomed", 2);
+});
+
+test("so is a teardown, and the guests keep their leases", async () => {
+  expect((await n1.nucleon("dhcp leases")).leases).not.toEqual([]);
+  await interruptThroughout(n1, "teardown --yes", 3);
+});
+
+test("an undone teardown gives an uplink's address back to its bridge", async () => {
+  const spare = lab.on("spare");
+  await spare.run(`ip route add default via ${lab.on("admin").ip}`);
+  await spare.nucleon("br setup --bridge-mappings physnet1:br-ex --uplink br-ex:mgmt0 --confirm-timeout 600");
+  await spare.nucleon("confirm");
+  await interruptThroughout(spare, "teardown --yes", 3);
+});
