@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { BINARY, exampleCloud, Lab, waitFor } from "./support/lab.ts";
+import { BINARY, EXAMPLE, exampleCloud, Lab, waitFor } from "./support/lab.ts";
 
 const nucleon = (...args: string[]) => execa(BINARY, args, { reject: false, stdin: "ignore" });
 const ownNetwork = async () => (await execa("ip", ["-brief", "address"])).stdout;
@@ -114,5 +114,19 @@ describe("a lab", () => {
     await sleeper.exited;
     expect(existsSync(lab.dir)).toBe(false);
     expect(await lab.command(["down"])).toMatchObject({ changed: false });
+  });
+});
+
+test("`up --apply` that is interrupted while it applies leaves no lab", async () => {
+  const { name } = new Lab();
+  const up = execa(BINARY, ["lab", "up", EXAMPLE, "--apply", "--lab", name], { reject: false, stdin: "ignore" });
+  // The signal goes at once, with both applies still ahead.
+  up.stderr.on("data", (line) => String(line).includes("Applying on n1") && up.kill("SIGTERM"));
+  const { exitCode, stderr } = await up;
+  const { changed } = JSON.parse((await nucleon("lab", "down", "--lab", name, "--json")).stdout);
+  expect({ exitCode, stderr, changed }).toEqual({
+    exitCode: 1,
+    stderr: expect.stringContaining("interrupted by SIGTERM"),
+    changed: false,
   });
 });

@@ -53,12 +53,14 @@ async function throughput(from: string, to: string): Promise<number> {
 }
 
 /** A busy machine can only make a stream slower, so a slow one is measured again; a fast one fails at once. */
-async function expectNear(mbps: number, from: string, to: string): Promise<void> {
+async function expectBetween(least: number, most: number, from: string, to: string): Promise<void> {
   const rates: number[] = [];
-  while (rates.length < 5 && !rates.some((rate) => rate > mbps * 0.8)) rates.push(await throughput(from, to));
-  expect(Math.max(...rates)).toBeGreaterThan(mbps * 0.8);
-  expect(Math.max(...rates)).toBeLessThan(mbps * 1.2);
+  while (rates.length < 5 && !rates.some((rate) => rate > least)) rates.push(await throughput(from, to));
+  expect(Math.max(...rates)).toBeGreaterThan(least);
+  expect(Math.max(...rates)).toBeLessThan(most);
 }
+
+const expectNear = (mbps: number, from: string, to: string) => expectBetween(mbps * 0.8, mbps * 1.2, from, to);
 
 beforeAll(async () => {
   lab = await Lab.up(cloudWith(10_000), { apply: true });
@@ -70,7 +72,7 @@ test("limits of 10 Mbit/s measure near that, out of a port and into one", async 
 });
 
 test("a limit holds in its own direction only", async () => {
-  expect(await throughput("receiver", "sender")).toBeGreaterThan(15);
+  await expectBetween(15, Number.POSITIVE_INFINITY, "receiver", "sender");
 });
 
 test("a network's policy marks both families, unless the port has its own", async () => {

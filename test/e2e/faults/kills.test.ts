@@ -37,7 +37,9 @@ test(`after kill -9 of apply the next run converges, and nothing leaks (seed ${S
     expected.push(await n1.snapshot());
   }
   let [at, killed] = [files.length - 1, 0];
-  const rounds = fc.sample(fc.noBias(round), { seed: SEED, numRuns: LONG ? 200 : 10 });
+  const kills = LONG ? 200 : 10;
+  // A quick run can end before its kill, so there are rounds to spare.
+  const rounds = fc.sample(fc.noBias(round), { seed: SEED, numRuns: kills * 10 });
   await unnoticed(lab, async () => {
     for (const fault of rounds) {
       const goal = (at + fault.step) % files.length;
@@ -51,9 +53,10 @@ test(`after kill -9 of apply the next run converges, and nothing leaks (seed ${S
       await n1.nucleon(fault.next === null ? ["apply"] : ["apply", files[at], "--yes"]);
       expect(await n1.snapshot(), JSON.stringify(fault)).toEqual(expected[at]);
       expect(Number(await n1.run("pgrep --count --exact dnsmasq"))).toBe(2 + TENANTS[at].length);
+      if (killed === kills) break;
     }
   });
-  expect(killed).toBeGreaterThan(rounds.length / 3);
+  expect(killed).toBe(kills);
 });
 
 test("a kill at each write to the state folder leaves a node that the next run puts right", async () => {
@@ -94,7 +97,7 @@ test("if that child hangs, the next run ends it at its deadline", async () => {
   const { env } = lab.standIn("iptables-restore", "kill -9 $PPID; trap '' TERM; sleep 999 & wait");
   const file = lab.file("one.v4", "*filter\n-A INPUT -p tcp -m tcp --dport 1 -j ACCEPT\nCOMMIT\n");
   const hanging = async () => (await n1.try(["pgrep", "--exact", "--full", "sleep 999"])).status === 0;
-  await n1.try(["nucleon", "iptables", "apply", file], { env: { ...env, NUCLEON_DEADLINE: "2" } });
+  await n1.try(["nucleon", "iptables", "apply", file], { env: { ...env, NUCLEON_DEADLINE: "5" } });
   await waitFor(hanging);
   await n1.nucleon("iptables remove");
   expect(await hanging()).toBe(false);

@@ -1,4 +1,4 @@
-import { readFileSync, truncateSync } from "node:fs";
+import { readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { type Background, EXAMPLE, type Lab, type Machine, waitFor } from "../support/lab.ts";
 import { busyLab, cloudWithTenants, unnoticed } from "./bystanders.ts";
@@ -47,9 +47,12 @@ test.each(Object.entries(DISK_FAULTS))(
   "a %s state folder does not keep an unconfirmed change",
   async (_, [into, out]) => {
     const before = await n1.snapshot();
-    await n1.nucleon("net add unconfirmed --cidr 10.0.9.0/24 --confirm-timeout 4");
+    await n1.nucleon("net add unconfirmed --cidr 10.0.9.0/24 --confirm-timeout 600");
     // As a reboot would; an open log also keeps the folder from turning read-only.
     await n1.sh("pid=$(pgrep -f 'when-du[e]'); kill $pid; while [ -e /proc/$pid/fd/1 ]; do sleep 0.02; done");
+    // The time runs out while nothing watches it, however long the steps above took.
+    const record = n1.path(`${STATE}/unconfirmed.json`);
+    writeFileSync(record, readFileSync(record, "utf8").replace(/"deadline": ?\d+/, `"deadline":${Date.now()}`));
     await n1.sh(into);
     await n1.nucleon("apply");
     await expect.poll(() => n1.snapshot(), { timeout: 30_000, interval: 500 }).toEqual(before);
