@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, mkdirSync, rmdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type Change, change, type PlanContext, type Step } from "../engine/plan.ts";
-import { NucleonError } from "../errors.ts";
+import { messageOf, NucleonError } from "../errors.ts";
 import { same } from "../util/collections.ts";
 import { readIfPresent, writeAtomically } from "../util/files.ts";
 import { fingerprint } from "../util/text.ts";
@@ -110,8 +110,18 @@ function planSuccession({ host }: PlanContext, daemon: DaemonObject, table: Proc
   return [{ phase: "notify", netns, changes, run }];
 }
 
+/** The same for every path that leads there, by a link or a mount. */
+function identityOf(folder: string): string {
+  const found = statSync(folder, { bigint: true, throwIfNoEntry: false });
+  return found ? `${found.dev} ${found.ino}` : folder;
+}
+
 function removeFolder(folder: string): void {
-  rmSync(folder, { recursive: true, force: true });
+  try {
+    rmSync(folder, { recursive: true, force: true });
+  } catch (error) {
+    throw new NucleonError("host-failed", `could not remove ${folder} (${messageOf(error)}); the next run tries again`);
+  }
   try {
     rmdirSync(dirname(folder));
   } catch {
@@ -129,15 +139,17 @@ export async function planDaemons(context: PlanContext): Promise<Step[]> {
   if (examined.length + abandoned.length === 0) return [];
 
   const table = new ProcessTable();
+  const inUse = new Set(abandoned.length > 0 ? [...folders].map(identityOf) : []);
   const stopping = abandoned.flatMap(({ program, folder, endsSilently }): Step[] => {
     const processes = table.find(program, folder);
     const id = `${program} ${folder}`;
+    const isLeftOver = existsSync(folder) && !inUse.has(identityOf(folder));
     // The folder may hold leases.
     const discard: Step = {
       phase: "discard",
-      changes: !processes[0] && existsSync(folder) ? [change("daemon", id, "files")] : [],
+      changes: !processes[0] && isLeftOver ? [change("daemon", id, "files")] : [],
       run: async () => {
-        removeFolder(folder);
+        if (isLeftOver) removeFolder(folder);
         delete records[folder];
       },
     };

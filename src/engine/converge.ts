@@ -196,9 +196,15 @@ export class Convergence {
     await announce();
   }
 
-  /** Follows `apply`, when nothing will be undone any more. What fails is left for the next run. */
-  async discard(): Promise<void> {
-    for (const step of this.discards) await step.run().catch((error: unknown) => this.target.warn(messageOf(error)));
+  /** Follows `apply`, when nothing will be undone any more. Returns the changes that are left for the next run. */
+  async discard(): Promise<Change[]> {
+    const left: Change[] = [];
+    for (const step of this.discards)
+      await step.run().catch((error: unknown) => {
+        this.target.warn(messageOf(error));
+        left.push(...step.changes);
+      });
+    return left;
   }
 
   /** Runs the steps, and then reads back what they touched. What did not take is tried once more. */

@@ -228,7 +228,7 @@ export class Engine {
       problems.throwIfAny();
       throw error;
     });
-    const movedCards = handedOver(ledger);
+    const before = { stored, facts, movedCards: handedOver(ledger) };
     const isLost = store.hasLostModel(ledger, facts.switch);
     if (needsModel && isLost) throw lostFolder(store);
 
@@ -307,43 +307,42 @@ export class Engine {
         ifPossible(() => store.writeLedger(ledger));
         throw signal?.aborted ? new NucleonError("interrupted", messageOf(cause), UNFINISHED) : cause;
       }
-      const report = await this.undo(cause, stored, features, { host, ledger, withSwitch }, reach, movedCards);
+      const report = await this.undo(cause, before, features, { host, ledger, withSwitch }, reach);
       if (request.confirmTimeout) this.confirmation.write(waiting);
       throw report;
     }
-    await convergence.discard();
+    const left = await convergence.discard();
     ifPossible(() => {
       store.settlePrevious(true);
       store.finish(goal, ledger);
     });
-    return outcome;
+    const isMade = (change: Change): boolean => !left.some((one) => same(one, change));
+    const made = hostChanges.filter(isMade);
+    return { ...outcome, changed: modelChanged || made.length > 0, changes: changes.filter(isMade), hostChanges: made };
   }
 
   /** Undoing is converging to the model from before. Returns the error to report. */
   private async undo(
     cause: unknown,
-    stored: Model,
+    { stored, ...before }: { stored: Model; facts: Facts; movedCards: readonly string[] },
     features: readonly Feature[],
     target: { host: HostAccess; ledger: Ledger; withSwitch: boolean },
     reach: Reach,
-    movedCards: readonly string[],
   ): Promise<unknown> {
     const { host, ledger, withSwitch } = target;
     const error = cause instanceof NucleonError ? cause : new NucleonError("host-failed", messageOf(cause));
-    const problems = new Problems();
+    // The run may have given a card its addresses back, and forgotten that they belong on the bridge.
+    const run = { handsOver: (device: string) => [...before.movedCards, ...handedOver(ledger)].includes(device) };
+    const renderStored = (facts: Facts, problems: Problems): Desired =>
+      render(features, this.nodeOf({ model: stored, config: new Config(stored.settings) }, facts, problems, run));
+    const [refused, refusedBefore] = [new Problems(), new Problems()];
     try {
       this.store.write("model", stored);
       this.store.settlePrevious(false);
       await despiteCtrlC(async () => {
         host.forget();
         const facts = await host.facts(withSwitch);
-        // The run may have given a card its addresses back, and forgotten that they belong on the bridge.
-        const moved = [...movedCards, ...handedOver(ledger)];
-        const run = { handsOver: (device: string) => moved.includes(device) };
-        const desired = render(
-          features,
-          this.nodeOf({ model: stored, config: new Config(stored.settings) }, facts, problems, run),
-        );
+        const desired = renderStored(facts, refused);
         const convergence = new Convergence({ ...target, desired, warn: () => {} }, { ...reach, everything: false });
         await convergence.apply(await convergence.plan(facts, false), {
           progress: silently,
@@ -353,8 +352,9 @@ export class Engine {
       });
       if (!stored.switching && withSwitch) delete ledger.section("switch").used;
       this.store.finish(stored, ledger);
-      // All else is back by now, but what the host refused is not.
-      problems.throwIfAny();
+      if (refused.errors.length > 0) renderStored(before.facts, refusedBefore);
+      const lost = refused.errors.find((problem) => !refusedBefore.errors.some((known) => same(known, problem)));
+      if (lost) throw new NucleonError("host-failed", describeProblem(lost));
       error.message += "\nThe changes were undone.";
     } catch (failure) {
       error.message += `\nUndoing the changes failed too (${messageOf(failure)}). Once the cause is gone, \`nucleon apply\` returns the node to its stored state.`;

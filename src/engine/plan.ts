@@ -37,7 +37,7 @@ export const PHASES = {
   prune: "Remove what is left over",
   /** After the rest has been read back, which would otherwise wait behind a flood of broadcasts. */
   announce: "Announce new addresses",
-  /** Once the change is there to stay, since undoing could not bring this back. */
+  /** Once the run has succeeded, since undoing it could not bring this back. */
   discard: "Remove the files of stopped daemons",
 } as const;
 

@@ -1,6 +1,8 @@
-import { existsSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { execa } from "execa";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { BINARY, EXAMPLE, exampleCloud, Lab, waitFor } from "./support/lab.ts";
 
 const nucleon = (...args: string[]) => execa(BINARY, args, { reject: false, stdin: "ignore" });
@@ -119,10 +121,15 @@ describe("a lab", () => {
 
 test("`up --apply` that is interrupted while it applies leaves no lab", async () => {
   const { name } = new Lab();
-  const up = execa(BINARY, ["lab", "up", EXAMPLE, "--apply", "--lab", name], { reject: false, stdin: "ignore" });
-  // The signal goes at once, with both applies still ahead.
-  up.stderr.on("data", (line) => String(line).includes("Applying on n1") && up.kill("SIGTERM"));
-  const { exitCode, stderr } = await up;
+  const folder = mkdtempSync(join(tmpdir(), "nucleon-path-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const script = '#!/bin/sh\ncase "$*" in *" apply "*) kill -TERM $PPID;; esac\nexec /usr/bin/nsenter "$@"\n';
+  writeFileSync(join(folder, "nsenter"), script, { mode: 0o755 });
+  const { exitCode, stderr } = await execa(BINARY, ["lab", "up", EXAMPLE, "--apply", "--lab", name], {
+    env: { PATH: `${folder}:${process.env.PATH}` },
+    reject: false,
+    stdin: "ignore",
+  });
   const { changed } = JSON.parse((await nucleon("lab", "down", "--lab", name, "--json")).stdout);
   expect({ exitCode, stderr, changed }).toEqual({
     exitCode: 1,

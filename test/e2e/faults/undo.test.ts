@@ -7,6 +7,7 @@ import { randomCloud } from "../support/random-cloud.ts";
 import { LONG, SEED } from "../support/seed.ts";
 
 const PROGRAMS = ["ip", "ovs-vsctl", "ovs-ofctl", "iptables-save", "iptables-restore"];
+const PRESS_ON_WRITE = 'case "$*" in *add-flows*) kill -INT $PPID;; esac; exec /usr/bin/ovs-ofctl "$@"';
 
 let lab: Lab;
 let n1: Machine;
@@ -59,7 +60,29 @@ test("so is that of a router", async () => {
   await interruptThroughout(n1, "l3 router remove doomed", 2);
 });
 
-test("so is a teardown, and the guests keep their leases", async () => {
+test("a daemon's folder that stays in use under another path is kept, also by undoing", async () => {
+  await n1.run("ln -s /var/lib/neutron /run/alias");
+  const { leases } = await n1.nucleon("dhcp leases");
+  await interruptThroughout(n1, "apply --set DEFAULT.state_path=/run/alias", 2);
+  expect((await n1.tryNucleon("status")).drift).toEqual([]);
+  await n1.nucleon("apply --unset DEFAULT.state_path");
+  expect((await n1.tryNucleon("status")).drift).toEqual([]);
+  await expect.poll(async () => (await n1.nucleon("dhcp leases")).leases, { timeout: 30_000 }).toEqual(leases);
+});
+
+test("a folder that cannot be removed is named, and is no change until it goes", async () => {
+  await n1.nucleon("net add stuck --cidr 10.0.7.0/24");
+  const { id } = (await n1.nucleon("net list")).networks.find(({ name }) => name === "stuck");
+  const busy = `/var/lib/neutron/dhcp/${id}/busy`;
+  await n1.sh(`mkdir ${busy}; mount -t tmpfs busy ${busy}`);
+  const warnings = [expect.stringContaining(`could not remove /var/lib/neutron/dhcp/${id}`)];
+  expect(await n1.nucleon("net remove stuck")).toMatchObject({ changed: true, warnings });
+  expect(await n1.nucleon("apply")).toMatchObject({ changed: false, changes: [], warnings });
+  await n1.run(["umount", busy]);
+  expect(await n1.nucleon("apply")).toMatchObject({ changed: true, warnings: [] });
+});
+
+test("an interrupted teardown is undone, and the guests keep their leases", async () => {
   expect((await n1.nucleon("dhcp leases")).leases).not.toEqual([]);
   await interruptThroughout(n1, "teardown --yes", 3);
 });
@@ -92,4 +115,10 @@ test("an interrupted repair says that it is unfinished, and the next run finishe
   expect(JSON.parse(run.stdout).error).toMatchObject({ code: "interrupted", hint: expect.stringContaining("again") });
   await n1.nucleon("apply");
   expect(await n1.snapshot()).toEqual(before);
+});
+
+test("an uplink's card that was gone beforehand is not blamed on the undoing", async () => {
+  await n1.sh("ovs-vsctl del-port eth-ex; ip link set eth-ex down; ip link set eth-ex name elsewhere");
+  const { error } = await n1.tryNucleon("teardown --yes", lab.standIn("ovs-ofctl", PRESS_ON_WRITE));
+  expect(error.message).toBe("interrupted by SIGINT\nThe changes were undone.");
 });
