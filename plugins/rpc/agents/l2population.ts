@@ -2,15 +2,22 @@ import { DeviceOwner, field as f, opt, unique } from "nucleon";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Catalog } from "../sync/catalog.ts";
+import type { Lane } from "../sync/lanes.ts";
 import { portObject } from "../wire/objects.ts";
 import { listOf } from "../wire/resources.ts";
 import { on, Server, type Surroundings } from "./agent.ts";
+import { Departures } from "./departures.ts";
 import type { Peers } from "./peers.ts";
+
+interface Station {
+  endpoint: string;
+  ips: readonly string[];
+}
 
 /** Where a network's ports are, among the other nodes. */
 export interface ForwardingTable {
   flooded: ReadonlySet<string>;
-  stations: ReadonlyMap<string, { endpoint: string; ips: readonly string[] }>;
+  stations: ReadonlyMap<string, Station>;
 }
 
 const FLOOD = "00:00:00:00:00:00";
@@ -40,6 +47,13 @@ function edited(table: ForwardingTable, endpoint: string, gone: Pairs, come: Pai
   return { flooded, stations };
 }
 
+function withStation(table: ForwardingTable, mac: string, station?: Station): ForwardingTable {
+  const stations = new Map(table.stations);
+  if (station) stations.set(mac, station);
+  else stations.delete(mac);
+  return { ...table, stations };
+}
+
 /**
  * The server sends a network's whole table only as a side effect of reporting a port, and sends nothing if it is empty.
  * So the table is built from the network's ports, which tells for certain when it is whole; messages then keep it fresh.
@@ -47,12 +61,17 @@ function edited(table: ForwardingTable, endpoint: string, gone: Pairs, come: Pai
 export class L2Population {
   readonly tables: Catalog<ForwardingTable>;
   readonly endpoint: Endpoint;
+  private readonly departures = new Departures();
+  /** Ports, as "NETWORK MAC", whose messages do not add up. The server is asked where they are. */
+  private readonly doubts: Lane;
+  private readonly beingAsked = new Set<string>();
 
   constructor(
     private readonly around: Surroundings,
     private readonly peers: Peers,
   ) {
     this.tables = new Catalog(around, "the places of remote ports", (ids) => this.fetch(ids));
+    this.doubts = around.lanes.open("ask where ports are", (ports) => this.settle(ports));
     const onEntries = (edit: (network: string, endpoint: string, list: Pairs) => void) =>
       on({ fdb_entries: entries }, ({ fdb_entries }) => {
         for (const [network, { ports }] of Object.entries(fdb_entries ?? {}))
@@ -62,8 +81,8 @@ export class L2Population {
       topic: "q-agent-notifier-l2population-update",
       host: around.host,
       methods: {
-        add_fdb_entries: onEntries((network, endpoint, list) => this.edit(network, endpoint, [], list)),
-        remove_fdb_entries: onEntries((network, endpoint, list) => this.edit(network, endpoint, list, [])),
+        add_fdb_entries: onEntries((network, endpoint, list) => this.hear("came", network, endpoint, list)),
+        remove_fdb_entries: onEntries((network, endpoint, list) => this.hear("left", network, endpoint, list)),
         update_fdb_entries: on({ fdb_entries: moves }, ({ fdb_entries }) => {
           for (const [network, changes] of Object.entries(fdb_entries.chg_ip))
             for (const [endpoint, { before, after }] of Object.entries(changes))
@@ -73,13 +92,47 @@ export class L2Population {
     };
   }
 
+  /** The server may announce a port after its deletion, and may never say that a migrated one has left its old host. */
+  private hear(news: "came" | "left", network: string, endpoint: string, list: Pairs): void {
+    const { departures } = this;
+    const table = this.tables.get(network);
+    const isHere = endpoint === this.around.config.get(opt.localIp);
+    departures.forgetOld();
+    for (const mac of table ? unique(list.map(([mac]) => mac)) : []) {
+      if (mac === FLOOD) continue;
+      const port = `${network} ${mac}`;
+      const former = table?.stations.get(mac)?.endpoint ?? endpoint;
+      const hasLeft = departures.has(port, endpoint);
+      const isDoubtful = news === "came" ? hasLeft : former !== endpoint && !hasLeft;
+      // An answer that is under way may be older than this message.
+      if (this.beingAsked.delete(port) || isDoubtful) this.doubts.add([port]);
+      if (news === "left") departures.note(port, endpoint);
+      else if (former !== endpoint) {
+        departures.note(port, former);
+        if (isHere) this.tables.edit(network, (now) => withStation(now, mac));
+      }
+    }
+    this.edit(network, endpoint, news === "left" ? list : [], news === "came" ? list : []);
+  }
+
+  private async settle(ports: string[]): Promise<void> {
+    const asked = ports.map((port) => port.split(" ") as [network: string, mac: string]);
+    for (const port of ports) this.beingAsked.add(port);
+    const found = await this.fetch(unique(asked.map(([network]) => network)), {
+      mac_address: unique(asked.map(([, mac]) => mac)),
+    });
+    for (const [network, mac] of asked)
+      if (this.beingAsked.delete(`${network} ${mac}`))
+        this.tables.edit(network, (table) => withStation(table, mac, found.get(network)?.stations.get(mac)));
+  }
+
   private edit(network: string, endpoint: string, gone: Pairs, come: Pairs): void {
     if (endpoint !== this.around.config.get(opt.localIp))
       this.tables.edit(network, (table) => edited(table, endpoint, gone, come));
   }
 
-  private async fetch(ids: string[]): Promise<Map<string, ForwardingTable>> {
-    const { items } = await new Server(this.around).pull("Port", { network_id: ids }, portObject);
+  private async fetch(ids: string[], only: { mac_address?: string[] } = {}): Promise<Map<string, ForwardingTable>> {
+    const { items } = await new Server(this.around).pull("Port", { network_id: ids, ...only }, portObject);
     const endpoints = await this.peers.endpointsOf(items.flatMap(({ activeOn }) => activeOn));
     const byNetwork = Map.groupBy(items, ({ port }) => port.network_id);
     const tableOf = (id: string): ForwardingTable => {

@@ -21,7 +21,7 @@ function rowsFor<T extends Table>(db: Transaction, table: T, filter: Filter, ...
 }
 
 const PULLS = {
-  Port: async (db, filter) => portObjects(db, await rowsFor(db, "ports", filter, "network_id")),
+  Port: async (db, filter) => portObjects(db, await rowsFor(db, "ports", filter, "network_id", "mac_address")),
   Network: async (db, filter) => (await rowsFor(db, "networks", filter)).map(networkObject),
   Subnet: async (db, filter) => (await rowsFor(db, "subnets", filter, "network_id")).map(subnetObject),
   QosPolicy: async (db, filter) => policyObjects(db, await rowsFor(db, "qos_policies", filter)),

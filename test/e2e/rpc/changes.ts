@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { waitFor } from "../support/lab.ts";
 import { Broker, Neutron } from "../support/neutron.ts";
 import { FLOATING, GUESTS, OUTSIDE, SNAT } from "./cloud.ts";
+import { expectToPullByMac } from "./pull.ts";
 import { type Site, startPeer } from "./site.ts";
 
 const PATIENT = { seconds: 60 };
@@ -45,6 +46,11 @@ export function ovsTests(site: () => Site): void {
     expect(await lab.on("e").ping(GUESTS.f.ip, PATIENT)).toBe(true);
   });
 
+  test("the server finds one port by its MAC", async () => {
+    const [port] = await site().neutron.list(`ports?id=${site().id.b}`);
+    await expectToPullByMac(site().on("n2"), port);
+  });
+
   test("a QoS policy reaches its port, follows its rules, and goes", async () => {
     const { neutron, id } = site();
     const rates = async () =>
@@ -84,6 +90,10 @@ export function ovsTests(site: () => Site): void {
     await neutron.api("DELETE", `ports/${id.mover}`);
     await waitFor(() => guest.cannotPing(GUESTS.b.ip), "the guest to be cut off");
     await lab.unplug("mover");
+    for (const node of ["n1", "n2"]) {
+      const traces = async () => (await site().on(node).flows("br-tun")).filter((flow) => flow.includes("10.0.1.30"));
+      await expect.poll(traces, { timeout: 30_000, interval: 500, message: node }).toEqual([]);
+    }
   });
 }
 

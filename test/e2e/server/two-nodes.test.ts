@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { expectToPullByMac } from "../rpc/pull.ts";
 import { type Background, Lab, waitFor } from "../support/lab.ts";
 import { Broker } from "../support/neutron.ts";
 import { SEED } from "../support/seed.ts";
@@ -43,6 +44,11 @@ test("the openstack client builds the example cloud, and its packets flow", { ti
   await allActive(server);
   await expectLeases(lab);
   await expectPackets(lab);
+});
+
+test("the server finds one port by its MAC", async () => {
+  const [port] = await server.admin.list("ports?name=web2");
+  await expectToPullByMac(lab.on("n2"), port, set({ transport_url: broker.url }));
 });
 
 test("agents hear of a change that was committed, and not yet sent, when the server was killed", async () => {

@@ -100,6 +100,29 @@ test("after a migration, the old host's farewell does not undo the new host's gr
   expect((await pass()).node.get("ports", "far")["binding:host_id"]).toBe("192.0.2.3");
 });
 
+const [HERE, THERE, ELSEWHERE] = ["192.0.2.1", "192.0.2.2", "192.0.2.3"];
+
+test.each([
+  { story: "moves here with no farewell", news: [`add ${HERE}`], truth: [], asks: 0 },
+  { story: "moves here and is deleted before it is up", news: [`remove ${HERE}`], truth: [], asks: 1 },
+  { story: "is deleted on a host that never announced it", news: [`remove ${ELSEWHERE}`], truth: [], asks: 1 },
+  { story: "is announced after its deletion", news: [`remove ${THERE}`, `add ${THERE}`], truth: [], asks: 1 },
+  { story: "goes down and comes up again", news: [`remove ${THERE}`, `add ${THERE}`], truth: [THERE], asks: 1 },
+  { story: "moves on as usual", news: [`add ${ELSEWHERE}`, `remove ${THERE}`], truth: [ELSEWHERE], asks: 0 },
+])("a remote port that $story is looked for where it is", async ({ news, truth, asks }) => {
+  const { send, pass, table, calls } = await agentsOf({ ...answers(), get_active_networks_info: [] });
+  if (truth.length === 0) table.Port = answers().Port.slice(0, 1);
+  calls.length = 0;
+  for (const [verb, endpoint] of news.map((one) => one.split(" "))) {
+    const ports = { [endpoint]: [["fa:16:3e:00:00:11", "10.0.0.11"]] };
+    await send("q-agent-notifier-l2population-update", `${verb}_fdb_entries`, { fdb_entries: { net: { ports } } });
+  }
+  const { cloud } = await pass();
+  const hosts = cloud.ports.filter((port) => port.mac_address.endsWith(":11")).map((port) => port["binding:host_id"]);
+  expect(hosts.map((host) => cloud.hosts.find(({ name }) => name === host)?.local_ip)).toEqual(truth);
+  expect(calls.filter((call) => call === "bulk_pull")).toHaveLength(asks);
+});
+
 test("a guest's port that calls itself reserved is not taken for the DHCP server", async () => {
   const table = answers();
   const [own] = table.get_active_networks_info[0].ports.splice(
