@@ -29,6 +29,9 @@ export interface SwitchTraits {
   hybridPlug: boolean;
 }
 
+/** After a migration, the old host's "down" races with our "up", and the server tells no agent how that ended. */
+const SECOND_LOOKS_MS = [5000, 30_000];
+
 const portIdOf = ({ portId }: PortState): string | undefined => f.id.safeParse(portId).data;
 
 /** The interfaces that others have plugged into br-int, by port. */
@@ -70,7 +73,10 @@ export class OvsAgent implements Agent {
     this.lane = lanes.open("fetch ports", (ids) => this.fetch(ids), { parallel: 2 });
     this.groups = new SecurityGroups(around, () => this.localPorts(this.ports.values()));
     this.status = new PortStatus(around);
-    const again = on({ port_id: f.id }, ({ port_id }) => this.refresh([port_id]));
+    const arrived = on({ port_id: f.id }, ({ port_id }) => {
+      this.refresh([port_id]);
+      for (const delay of SECOND_LOOKS_MS) setTimeout(() => this.lookAgain(port_id), delay).unref();
+    });
     this.endpoints = [
       broadcast(host, "port-update", {
         port_update: on({ port: z.object({ id: f.id, security_groups: listOf(f.id) }) }, ({ port }) => {
@@ -89,8 +95,10 @@ export class OvsAgent implements Agent {
           this.refresh([...this.ports.values()].flatMap(({ port }) => (port.network_id === network_id ? port.id : []))),
         ),
       }),
-      broadcast(host, "binding-activate", { binding_activate: again }),
-      broadcast(host, "binding-deactivate", { binding_deactivate: again }),
+      broadcast(host, "binding-activate", { binding_activate: arrived }),
+      broadcast(host, "binding-deactivate", {
+        binding_deactivate: on({ port_id: f.id }, ({ port_id }) => this.refresh([port_id])),
+      }),
       ...this.groups.endpoints,
     ];
   }
@@ -129,6 +137,11 @@ export class OvsAgent implements Agent {
 
   private refresh(ids: readonly string[]): void {
     this.lane.add(ids.filter((id) => this.matters(id)));
+  }
+
+  private lookAgain(id: string): void {
+    this.status.repeatIfDown(id);
+    this.refresh([id]);
   }
 
   /** A guest's port works only on the host of its active binding. Others, such as an HA router's, wherever they are plugged. */

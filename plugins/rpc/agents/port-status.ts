@@ -31,6 +31,12 @@ export class PortStatus {
     return this.wired.size;
   }
 
+  /** The port is reported up once more, unless the server has it as ACTIVE. */
+  repeatIfDown(id: string): void {
+    const before = this.told?.get(id);
+    if (before) this.told?.set(id, { ...before, revision: -1 });
+  }
+
   private isNews(id: string): boolean {
     const [now, before] = [this.wired.get(id), this.told?.get(id)];
     if (!now || !before) return now !== undefined || Boolean(this.told?.has(id));

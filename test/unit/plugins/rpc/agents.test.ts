@@ -1,9 +1,9 @@
 import * as fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { MetadataAgent } from "../../../../plugins/rpc/agents/metadata.ts";
 import { Lanes } from "../../../../plugins/rpc/sync/lanes.ts";
 import { SEEDED } from "../../support/mangle.ts";
-import { agentsOf, answers, portBody, versioned } from "./server.ts";
+import { agentsOf, answers, boundPort, portBody, versioned } from "./server.ts";
 
 const addressOf = ({ cloud }, id: string) => cloud.ports.find((port) => port.id === id)?.fixed_ips[0].ip_address;
 const fail = () => {
@@ -121,6 +121,30 @@ test.each([
   const hosts = cloud.ports.filter((port) => port.mac_address.endsWith(":11")).map((port) => port["binding:host_id"]);
   expect(hosts.map((host) => cloud.hosts.find(({ name }) => name === host)?.local_ip)).toEqual(truth);
   expect(calls.filter((call) => call === "bulk_pull")).toHaveLength(asks);
+});
+
+test.each([
+  ["DOWN", 1],
+  ["ACTIVE", 0],
+])("a port that is %s a while after its migration here is reported %i more times", async (status, reports) => {
+  const update_device_list = vi.fn(() => ({}));
+  const { send, pass, table, team } = await agentsOf({ ...answers(), update_device_list });
+  const settle = async () => {
+    (await pass()).tell();
+    await pass();
+  };
+  vi.useFakeTimers({ toFake: ["setTimeout"] });
+  onTestFinished(() => void vi.useRealTimers());
+  table.Port = [boundPort("near", 10, "n1", { status: "DOWN", revision_number: 6 })];
+  await send("q-agent-notifier-binding-activate", "binding_activate", { port_id: "near" });
+  await settle();
+  update_device_list.mockClear();
+
+  table.Port = [boundPort("near", 10, "n1", { status, revision_number: 6 })];
+  vi.advanceTimersByTime(5000);
+  await settle();
+  team.stop();
+  expect(update_device_list.mock.calls.map(([{ devices_up }]) => devices_up)).toEqual(Array(reports).fill(["near"]));
 });
 
 test("a guest's port that calls itself reserved is not taken for the DHCP server", async () => {
