@@ -145,9 +145,13 @@ export class Lab {
     );
   }
 
-  async startHost(wanted: Machine): Promise<void> {
+  /** `returning` are the guests that wait in the fabric, and whose ports the switch's database still has. */
+  async startHost(wanted: Machine, returning: readonly GuestPort[] = []): Promise<void> {
     const host = await this.powerOn(wanted);
     await this.connect(host);
+    // A running switch would take each device as it appears, and write back flags that it read before ours were set.
+    for (const port of returning) await this.moveTap(port, this.folder.get(FABRIC), host);
+    await this.readyTaps(host, returning);
     if (host.bridges.length > 0) await this.switchOf(host).start();
     await this.configure(host);
   }
@@ -165,9 +169,7 @@ export class Lab {
     return guest;
   }
 
-  /** Plugs taps into the integration bridge, as a hypervisor does. */
-  async attach(node: Started, ports: readonly GuestPort[]): Promise<void> {
-    if (ports.length === 0) return;
+  private async readyTaps(node: Started, ports: readonly GuestPort[]): Promise<void> {
     await this.sysctl(
       node,
       ports.map(({ tap }) => withoutIpv6(tap)),
@@ -183,6 +185,12 @@ export class Lab {
         node,
         ports.filter(lacksBridge).flatMap(({ tap, mtu }) => hybridPlugCommands(tap, mtu)),
       );
+  }
+
+  /** Plugs taps into the integration bridge, as a hypervisor does. */
+  async attach(node: Started, ports: readonly GuestPort[]): Promise<void> {
+    if (ports.length === 0) return;
+    await this.readyTaps(node, ports);
     await this.switchOf(node).vsctl(
       ports.flatMap(({ tap, id, mac }) => [
         ["--may-exist", "add-port", node.bridges[0]?.name as string, switchDeviceOf(node, tap)],
@@ -224,10 +232,8 @@ export class Lab {
       host.cables.map(({ far }) => `link delete dev ${far}`),
     );
     await destroy([host]);
-    await this.startHost(host);
-    const reborn = this.folder.get(host.name);
-    for (const port of ports) await this.moveTap(port, fabric, reborn);
-    await this.attach(reborn, ports);
+    await this.startHost(host, ports);
+    await this.attach(this.folder.get(host.name), ports);
   }
 }
 
