@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** These take minutes. Started late, they would run on alone, with a core idle. */
-const SLOWEST = /\/e2e\/(rpc\/neutron|server\/differential|ansible\/playbook)\.test/;
+const SLOWEST = /\/e2e\/(rpc\/neutron|server\/differential|ansible\/playbook)\.test|\/matrix\/kernel\//;
 
 class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
@@ -32,6 +32,20 @@ export default defineConfig({
           // Each file has a lab of its own, and mostly waits for packets.
           maxWorkers: 3,
           sequence: { groupOrder: 1 },
+        },
+      },
+      {
+        extends: true,
+        test: {
+          name: "matrix",
+          include: ["test/matrix/**/*.test.ts"],
+          globalSetup: "test/e2e/support/global-setup.ts",
+          // A first run fetches a kernel and a Debian root, and an emulated CPU is slow.
+          testTimeout: 900_000,
+          hookTimeout: 1_200_000,
+          // One core for the emulated machine, and one for Neutron.
+          maxWorkers: 2,
+          sequence: { groupOrder: 2 },
         },
       },
     ],
