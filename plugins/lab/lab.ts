@@ -1,4 +1,5 @@
-import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { addressOf, asFile, deriveMac, type Exec, familyOf, NucleonError, selfCommand, unique } from "nucleon";
 import { hybridLinksOf, hybridPlugCommands, hybridUnplugCommands } from "./hybrid-plug.ts";
 import type { LabFolder, Started } from "./lab-folder.ts";
@@ -16,6 +17,8 @@ export const LAB_PROGRAMS = [
 
 /** A host's own disks, and their modes. */
 const DISKS = { nucleon: 0o700, neutron: 0o755 };
+
+const RESOLV_CONF = "/etc/resolv.conf";
 
 /** A new namespace inherits some of these from the machine, and a lab must be the same everywhere. */
 const sysctlsOf = ({ name, kind }: Machine): string[] => [
@@ -83,11 +86,27 @@ export class Lab {
     }
   }
 
+  /** The machine's own resolv.conf names no server at first, and outlasts a reboot. */
+  private async mountResolvConf(machine: Started): Promise<void> {
+    if (!existsSync(RESOLV_CONF)) return;
+    const own = this.folder.fileOf(machine.name, "resolv.conf");
+    writeFileSync(own, "", { flag: "a" });
+    // Under systemd-resolved it is a link into /run, which the machine has just replaced.
+    const target = realpathSync(RESOLV_CONF);
+    if (target.startsWith("/run/")) {
+      const mountPoint = `/proc/${machine.pid}/root${target}`;
+      mkdirSync(dirname(mountPoint), { recursive: true });
+      writeFileSync(mountPoint, "");
+    }
+    await this.run(machine, "mount", "--no-mtab", "--bind", own, target);
+  }
+
   private async powerOn(wanted: Machine): Promise<Started> {
     mkdirSync(this.folder.fileOf(wanted.name), { recursive: true });
     const machine = { ...wanted, ...(await seal(this.exec, this.folder.fileOf(wanted.name, "boot.log"))) };
     this.folder.save(machine);
     await this.mountDisks(machine);
+    await this.mountResolvConf(machine);
     await this.sysctl(machine, sysctlsOf(machine));
     return machine;
   }

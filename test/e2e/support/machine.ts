@@ -185,6 +185,11 @@ export class Machine {
     return { ...JSON.parse(stdout), status };
   }
 
+  /** Writes the machine's own /etc/resolv.conf. */
+  async useNameServers(...servers: string[]): Promise<void> {
+    await this.run("tee /etc/resolv.conf", { input: servers.map((server) => `nameserver ${server}\n`).join("") });
+  }
+
   async lease() {
     return (await this.lab.lease(this.name))[0];
   }
