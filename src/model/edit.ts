@@ -169,8 +169,8 @@ export class ModelEdit {
   }
 
   /** Takes a cloud that is already whole, as a server gives it. */
-  takeFromServer(cloud: Cloud, agents: readonly string[]): void {
-    Object.assign(this.next, { cloud, agents: [...agents], serverDriven: true, switching: true });
+  takeFromServer(cloud: Cloud, agents: readonly string[], server: Model["server"]): void {
+    Object.assign(this.next, { cloud, agents: [...agents], server, serverDriven: true, switching: true });
   }
 
   private checkMembership({ hosts }: Cloud): void {

@@ -7,12 +7,16 @@ import { type Cloud, COLLECTIONS, emptyCloud, nameOf, type Resource, SINGULAR } 
 /** Numbers that were handed out and must stay, by pool and then by holder. */
 export type Allocations = Record<string, Record<string, number>>;
 
+export type ServerKind = "neutron" | "nucleon";
+
 /** All that is stored about what the node should be. */
 export interface Model {
   /** The node has bridges. Until then, only standalone features run. */
   switching: boolean;
-  /** A Neutron server says what the cloud is, and where each port lives. */
+  /** A server says what the cloud is, and where each port lives. */
   serverDriven?: boolean;
+  /** Whose server that is. Absent means Neutron's. */
+  server?: ServerKind;
   /** Under a server: those of Neutron's agents whose work nucleon does here. Other programs may do the rest. */
   agents?: string[];
   settings: Setting[];
@@ -21,6 +25,10 @@ export interface Model {
   /** Features' own records, by slot and then by id. */
   slots: Record<string, Record<string, unknown>>;
 }
+
+/** Whether the source is Neutron's own server, as opposed to a file, commands or `nucleon server`. */
+export const isUnderNeutron = ({ serverDriven, server }: Model): boolean =>
+  Boolean(serverDriven) && server !== "nucleon";
 
 export const emptyModel = (): Model => ({
   switching: false,

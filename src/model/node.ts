@@ -10,7 +10,7 @@ import type { PortState } from "../ovs-lib/switch-state.ts";
 import { memo } from "../util/collections.ts";
 import { Allocator } from "./allocator.ts";
 import { type Path, storedLocator } from "./drafts.ts";
-import type { Model } from "./model.ts";
+import { isUnderNeutron, type Model } from "./model.ts";
 import { Placement } from "./placement.ts";
 import type { Resolution } from "./resolve/index.ts";
 import { type Collection, isTunnelType, type Network, type Port, type Resource, type Router } from "./resources.ts";
@@ -80,6 +80,11 @@ export class Node extends Placement {
   protected override hasCentralPart(router: Router): boolean {
     const isIpv6 = ({ fixed_ips }: Port): boolean => fixed_ips.some(({ ip_address }) => familyOf(ip_address) === 6);
     return super.hasCentralPart(router) || (this.routesByFlows(router) && this.interfacesOf(router).some(isIpv6));
+  }
+
+  /** Where nucleon's defaults differ from Neutron's, such a node does as the Python agents beside it do. */
+  get underNeutron(): boolean {
+    return isUnderNeutron(this.model);
   }
 
   /** Whether guests are offered the metadata service. Under a server, another program may be the one that knows Nova. */

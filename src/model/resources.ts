@@ -73,6 +73,12 @@ export interface DhcpOption {
   ip_version: Family;
 }
 
+export interface DnsAssignment {
+  ip_address: string;
+  hostname: string;
+  fqdn: string;
+}
+
 export interface Port extends Resource {
   network_id: string;
   admin_state_up: boolean;
@@ -88,6 +94,8 @@ export interface Port extends Resource {
   allowed_address_pairs: { ip_address: string; mac_address?: string }[];
   extra_dhcp_opts: DhcpOption[];
   dns_name?: string;
+  /** The server's names for its addresses, on a node that serves its DHCP. `fqdn` has no final dot. */
+  dns_assignment?: DnsAssignment[];
   qos_policy_id: string | null;
   /** Nobody declared it: a router or a DHCP subnet implies it. */
   derived?: true;

@@ -48,6 +48,8 @@ export class CloudBuilder {
   private readonly ports = new Map<string, KnownPort>();
   /** Only the OVS agent hears when a port's filters change. */
   private readonly guests = new Map<string, Port>();
+  /** Only the DHCP agent is told a port's `dns_assignment`. */
+  private readonly dnsAssignments = new Map<string, Port["dns_assignment"]>();
   private readonly boundSegments = new Map<string, Segment>();
   private readonly dhcpSubnets = new Map<string, readonly Subnet[]>();
   private readonly routers: KnownRouter[] = [];
@@ -91,7 +93,11 @@ export class CloudBuilder {
   serveDhcp(own: KnownPort, subnets: readonly Subnet[], ports: Iterable<KnownPort>): void {
     this.servicePorts.add(own.port.id);
     this.dhcpSubnets.set(own.port.network_id, subnets);
-    for (const known of ports) if (known.port.device_owner !== DeviceOwner.FLOATING_IP) this.update(known);
+    for (const known of ports) {
+      if (known.port.device_owner === DeviceOwner.FLOATING_IP) continue;
+      this.update(known);
+      this.dnsAssignments.set(known.port.id, known.port.dns_assignment);
+    }
   }
 
   route(known: KnownRouter, local: readonly RouterPort[]): void {
@@ -242,6 +248,7 @@ export class CloudBuilder {
         "binding:host_id": this.hostOf(port),
         port_security_enabled: guest?.port_security_enabled ?? false,
         security_groups: guest?.security_groups,
+        dns_assignment: this.dnsAssignments.get(port.id),
         qos_policy_id: this.isLocal(port.id) ? this.policy((guest ?? port).qos_policy_id) : null,
       },
     ]);

@@ -1,4 +1,14 @@
-import { type Cloud, field as f, indexBy, isTunnelType, type NetworkType, opt, type Port, type Subnet } from "nucleon";
+import {
+  type Cloud,
+  field as f,
+  indexBy,
+  isTunnelType,
+  type NetworkType,
+  opt,
+  type Port,
+  type ServerKind,
+  type Subnet,
+} from "nucleon";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Catalog } from "../sync/catalog.ts";
@@ -11,7 +21,7 @@ import {
   unwrapped,
 } from "../wire/objects.ts";
 import { subnetSchema } from "../wire/resources.ts";
-import { broadcast, on, Server, type Surroundings } from "./agent.ts";
+import { broadcast, on, Server, type Surroundings, Topic } from "./agent.ts";
 import { L2Population } from "./l2population.ts";
 import { Peers } from "./peers.ts";
 
@@ -41,6 +51,7 @@ export class Directory {
   readonly policies: Catalog<PulledPolicy> | undefined;
   readonly peers: Peers | undefined;
   readonly population: L2Population | undefined;
+  serverKind: ServerKind = "neutron";
   private readonly server: Server;
 
   constructor(private readonly around: Surroundings) {
@@ -98,7 +109,13 @@ export class Directory {
 
   async sync(): Promise<void> {
     for (const catalog of [this.networks, this.policies, this.population?.tables]) catalog?.refreshAll();
-    await this.peers?.sync();
+    await Promise.all([this.peers?.sync(), this.identifyServer()]);
+  }
+
+  private async identifyServer(): Promise<void> {
+    const answer = await this.server.call(Topic.REPORTS, "1.2", "has_alive_neutron_server", {}, z.unknown());
+    this.serverKind = answer === "nucleon" ? "nucleon" : "neutron";
+    this.around.changed();
   }
 
   keep({ networks, qos_policies }: Cloud): void {

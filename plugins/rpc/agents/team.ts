@@ -1,4 +1,13 @@
-import { type Cloud, type CloudIndex, type Engine, hostNameOf, type ModelEdit, type Node, same } from "nucleon";
+import {
+  type Cloud,
+  type CloudIndex,
+  type Engine,
+  hostNameOf,
+  type ModelEdit,
+  type Node,
+  type ServerKind,
+  same,
+} from "nucleon";
 import { dhcpOptions } from "../../dhcp/index.ts";
 import { foreignRouters } from "../../dvr/index.ts";
 import { type MeteredRouter, meteredRouters } from "../../metering/index.ts";
@@ -33,7 +42,13 @@ export interface TeamSetup {
 
 /** All that the agents know at one moment. */
 export interface Snapshot {
-  content: { cloud: Cloud; remarks: string[]; metered: Record<string, MeteredRouter>; foreign: string[] };
+  content: {
+    server: ServerKind;
+    cloud: Cloud;
+    remarks: string[];
+    metered: Record<string, MeteredRouter>;
+    foreign: string[];
+  };
   equals(other: Snapshot): boolean;
   edit(edit: ModelEdit): void;
   /** For when the host has been made to match. It may run more than once. */
@@ -141,6 +156,7 @@ export class Team {
     const builder = new CloudBuilder(this.around, this.directory, stored);
     const followUps = [...this.agents.values()].map((agent) => agent.describe(builder));
     const content = {
+      server: this.directory.serverKind,
       cloud: builder.finish(),
       remarks: [...builder.remarks].sort(),
       metered: builder.metered,
@@ -151,7 +167,7 @@ export class Team {
       content,
       equals: (other) => same(content, other.content),
       edit: (edit) => {
-        edit.takeFromServer(content.cloud, this.around.agents);
+        edit.takeFromServer(content.cloud, this.around.agents, content.server);
         takeRemarks(edit, content.remarks);
         takeRecords(edit, meteredRouters, content.metered);
         takeRecords(edit, foreignRouters, Object.fromEntries(content.foreign.map((id) => [id, { router: id }])));

@@ -79,11 +79,18 @@ function safeDnsName(given: string, remark: (text: string) => void): string | un
   return name || undefined;
 }
 
+const assignedName = f.dnsName.transform((name) => name.replace(/\.$/, "")).refine((name) => name !== "");
+const dnsAssignment = z.object({ ip_address: f.ip, hostname: assignedName, fqdn: assignedName });
+
 const addressOrCidr = f.scalar("an address or a CIDR", (text) =>
   text.includes("/") ? parsePrefixed(text) : parseIp(text),
 );
 
 const addressPair = z.object({ ip_address: addressOrCidr, mac_address: or(f.mac, undefined) });
+
+/** The server's order changes from answer to answer. */
+const byAddress = (a: { ip_address: string }, b: { ip_address: string }): number =>
+  a.ip_address < b.ip_address ? -1 : 1;
 
 export const portSchema = z
   .object({
@@ -102,6 +109,7 @@ export const portSchema = z
     allowed_address_pairs: listOf(addressPair.optional().catch(undefined)),
     extra_dhcp_opts: listOf(rawOption),
     dns_name: or(z.string(), ""),
+    dns_assignment: listOf(dnsAssignment.optional().catch(undefined)),
     qos_policy_id: f.orNull(f.id),
     revision_number: or(z.number(), 0),
   })
@@ -111,19 +119,22 @@ export const portSchema = z
     const pairs = fields.allowed_address_pairs.filter((pair) => pair !== undefined);
     if (pairs.length < fields.allowed_address_pairs.length)
       remark("an allowed address pair is left out, as it is not an address with a unicast MAC");
+    const names = fields.dns_assignment.filter((entry) => entry !== undefined).sort(byAddress);
+    if (names.length < fields.dns_assignment.length)
+      remark("a name in its dns_assignment is not a DNS name, and is left out");
     // Neutron trusts the ports of its own services.
     const isFiltered = fields.port_security_enabled && isGuestPort(fields);
     return {
       port: {
         ...fields,
         source: "server",
-        // The server's order changes from answer to answer.
-        fixed_ips: fields.fixed_ips.sort((a, b) => (a.ip_address < b.ip_address ? -1 : 1)),
+        fixed_ips: fields.fixed_ips.sort(byAddress),
         allowed_address_pairs: pairs,
         port_security_enabled: isFiltered,
         security_groups: isFiltered ? fields.security_groups.sort() : undefined,
         extra_dhcp_opts: safeOptions(fields.extra_dhcp_opts, remark),
         dns_name: safeDnsName(fields.dns_name, remark),
+        dns_assignment: names.length > 0 ? names : undefined,
       },
       revision: revision_number,
       // A distributed port has one status for each host, and this is not this host's.

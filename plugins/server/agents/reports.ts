@@ -56,5 +56,6 @@ export const reportCalls: Calls = {
       await welcome(context, agent);
     return verdict;
   }),
-  has_alive_neutron_server: reads({}, async () => true),
+  /** Neutron answers `true`. Its agents take any answer, and ours tell the two servers apart by it. */
+  has_alive_neutron_server: reads({}, async () => "nucleon"),
 };

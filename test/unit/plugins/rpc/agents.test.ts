@@ -24,6 +24,23 @@ test("the agents' answers make one cloud", async () => {
   expect(first.desired.all("counter").some(({ source }) => source)).toBe(true);
 });
 
+test("the node knows whose server it works for", async () => {
+  expect((await agentsOf()).first.node.underNeutron).toBe(true);
+  expect((await agentsOf({ ...answers(), has_alive_neutron_server: "nucleon" })).first.node.underNeutron).toBe(false);
+});
+
+test("a port keeps the server's names, though the switch's word on it is newer", async () => {
+  const { send, pass } = await agentsOf({ ...answers(), Port: [boundPort("near", 10, "n1", { revision_number: 9 })] });
+  const dns_assignment = [
+    { ip_address: "10.0.0.10", hostname: "near", fqdn: "near.example.org." },
+    { ip_address: "10.0.0.12", hostname: "a b", fqdn: "a b.example.org." },
+  ];
+  await send("dhcp_agent", "port_update_end", { payload: { port: portBody("near", 10, { dns_assignment }) } });
+  expect((await pass()).node.get("ports", "near").dns_assignment).toEqual([
+    { ip_address: "10.0.0.10", hostname: "near", fqdn: "near.example.org" },
+  ]);
+});
+
 test("a stale revision is dropped, and so is an update that follows the deletion", async () => {
   const { send, pass } = await agentsOf();
   const update = (last: number, revision_number: number) =>
@@ -169,6 +186,7 @@ test("a check makes no call that reports or enrols", async () => {
     "get_active_networks_info",
     "get_router_ids",
     "get_sync_data_metering",
+    "has_alive_neutron_server",
     "security_group_info_for_devices",
     "sync_routers",
   ]);

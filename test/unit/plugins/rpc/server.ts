@@ -39,6 +39,7 @@ export const boundPort = (id: string, last: number, host: string, fields: object
 /** By method, or for `bulk_pull` by type. */
 export const answers = () => ({
   report_state: "alive",
+  has_alive_neutron_server: true,
   tunnel_sync: { tunnels: [{ ip_address: "192.0.2.2", host: "n2" }] },
   Agent: [versioned("Agent", { host: "n2", configurations: '{"tunneling_ip": "192.0.2.2"}' })],
   Network: [versioned("Network", { id: "net", admin_state_up: true, mtu: 1450, segments: [SEGMENT] })],
