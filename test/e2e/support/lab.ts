@@ -25,6 +25,8 @@ export interface LabOptions {
   /** Guests get their addresses without DHCP. */
   static?: boolean;
   unplugged?: boolean;
+  /** A program that runs its arguments in another root, whose programs the lab's machines then have. */
+  enter?: string;
 }
 
 export interface GuestOptions {
@@ -46,8 +48,10 @@ export class Lab {
   dir = "";
   private readonly machines = new Map<string, Machine>();
 
+  constructor(private readonly enter = "env") {}
+
   static async up(cloud?: CloudInput, options: LabOptions = {}): Promise<Lab> {
-    const lab = new Lab();
+    const lab = new Lab(options.enter);
     const flags = [
       ...repeat("--node", options.nodes),
       ...repeat("--extra-host", options.hosts),
@@ -67,7 +71,7 @@ export class Lab {
 
   /** Runs `nucleon lab …` on this lab, and returns its JSON. */
   async command(args: string[], input = "") {
-    const { stdout } = await execa(BINARY, ["lab", ...args, "--lab", this.name, "--json"], { input });
+    const { stdout } = await execa(this.enter, [BINARY, "lab", ...args, "--lab", this.name, "--json"], { input });
     const result = JSON.parse(stdout);
     this.dir = result.folder ?? this.dir;
     for (const info of (result.machines ?? []) as MachineInfo[]) {
