@@ -66,6 +66,7 @@ export * as field from "./model/schema/fields.ts";
 export { configSchema } from "./model/schema/topology.ts";
 export * from "./model/store.ts";
 export * from "./model/yaml-input.ts";
+export { YAML_OPTIONS } from "./model/yaml-positions.ts";
 export * from "./ovs-lib/actions.ts";
 export * from "./ovs-lib/cookies.ts";
 export * from "./ovs-lib/flow.ts";

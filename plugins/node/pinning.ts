@@ -16,6 +16,9 @@ import { type Document, isMap } from "yaml";
 
 type Pins = [path: Path, value: unknown][];
 
+/** The file has passed the limit on aliases already. */
+export const dataOf = (document: Document): unknown => document.toJS({ maxAliasCount: -1 });
+
 const isUnset = (value: unknown): boolean => value === undefined || value === null || value === "";
 
 /** Entries that name no address get theirs; a list that is missing is written whole. */
@@ -37,7 +40,7 @@ function* missingValues(
   cloud: Cloud,
 ): Iterable<[document: Document, resource: Path, pins: Pins]> {
   const inputs = documents.map((document, index) => ({
-    data: document.toJS() ?? {},
+    data: dataOf(document) ?? {},
     at: (path: Path) => JSON.stringify([index, ...path]),
   }));
   const { drafts } = cloudFileOf(inputs, new Problems());

@@ -12,8 +12,8 @@ import {
   parseIp,
   print,
   selfCommand,
+  toYaml,
 } from "nucleon";
-import { stringify } from "yaml";
 import { brokerSettings, MemoryTransport, messagingOpt, RabbitTransport, type Transport } from "../rpc/index.ts";
 import { Dispatcher } from "./agents/dispatcher.ts";
 import { cloudsOf, rememberUrl } from "./clouds.ts";
@@ -79,7 +79,7 @@ async function announce(service: Service, url: string, { config, log, json }: Se
       token,
       ...clouds,
     });
-    if (!json) print(`\n${stringify(clouds)}`);
+    if (!json) print(`\n${toYaml(clouds)}`);
   }
   if (isOpen) log.warn(`auth_strategy is noauth: whoever reaches ${url} is an admin`);
   else if (url.startsWith("http:") && !isLoopback(config.get(serverOpt.bindHost)))

@@ -1,4 +1,5 @@
 import { styleText } from "node:util";
+import { dump } from "js-yaml";
 import type { Change } from "../engine/plan.ts";
 import { describeProblem, type NucleonError } from "../errors.ts";
 import { lines, plural } from "../util/text.ts";
@@ -13,6 +14,10 @@ export const printJson = (value: unknown): void =>
   print(JSON.stringify(value, null, process.stdout.isTTY ? 2 : undefined));
 export const printWarning = (message: string): void =>
   void process.stderr.write(`${paint("yellow", "warning:", process.stderr)} ${message}\n`);
+
+/** Data as YAML, quoted so that readers of YAML 1.1, such as Ansible and the OpenStack client, read the same. */
+export const toYaml = (data: unknown, lineWidth = -1): string =>
+  dump(data, { lineWidth, noRefs: true, quotingType: '"' });
 
 export type Cell = string | number | boolean | null | undefined | readonly string[];
 

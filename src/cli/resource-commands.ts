@@ -1,10 +1,9 @@
 import { Args, type Command } from "@oclif/core";
-import { stringify } from "yaml";
 import type { ModelEdit } from "../model/edit.ts";
 import type { Node } from "../model/node.ts";
 import { type Collection, type Resource, type ResourceOf, SINGULAR } from "../model/resources.ts";
 import { ChangeCommand, NodeCommand } from "./command.ts";
-import { type Cell, table } from "./output.ts";
+import { type Cell, table, toYaml } from "./output.ts";
 
 /** How one collection appears on the command line. */
 export interface ResourceView<C extends Collection> {
@@ -59,9 +58,7 @@ export function showCommand<C extends Collection>(view: ResourceView<C>): Comman
       const { args } = await this.input(Show);
       await this.stored((node) => {
         const body = bodyOf(view, node.requireNamed(view.collection, args.name), node);
-        this.show({ [SINGULAR[view.collection]]: body }, () =>
-          stringify(body, { aliasDuplicateObjects: false }).trimEnd(),
-        );
+        this.show({ [SINGULAR[view.collection]]: body }, () => toYaml(body).trimEnd());
       });
     }
   };

@@ -1,17 +1,11 @@
-import {
-  type Document,
-  isAlias,
-  isMap,
-  isNode,
-  isScalar,
-  isSeq,
-  LineCounter,
-  parseAllDocuments,
-  type Tags,
-} from "yaml";
-import { messageOf, type Problems } from "../errors.ts";
-import { isRecord } from "../util/collections.ts";
-import { formatPath, type Locator, type Path } from "./drafts.ts";
+// js-yaml alone decides what a file means. Version 5 refuses a closing bracket under its key, which people write.
+import { FAILSAFE_SCHEMA, type LoadOptions, loadAll, type State, Type, types, YAMLException } from "js-yaml";
+import type { Problems } from "../errors.ts";
+import { once } from "../util/collections.ts";
+import { MAX_INPUT_BYTES } from "../util/files.ts";
+import { quote } from "../util/text.ts";
+import { formatPath, type Locator } from "./drafts.ts";
+import { offsetFinder, PLAIN_NUMBER, positionFinder } from "./yaml-positions.ts";
 
 /** One YAML or JSON document: its data, and the way back from a field to its line. */
 export interface InputDocument {
@@ -19,102 +13,89 @@ export interface InputDocument {
   at: Locator;
 }
 
-/** Only a number that is spelled as it would be printed is one. So the name 007, or the secret 1e5, stays as it was written. */
-const PLAIN_NUMBER = /^(0|-?[1-9]\d{0,14})$/;
-const withPlainNumbers = (tags: Tags): Tags =>
-  tags.flatMap((tag) => {
-    if (typeof tag === "string" || tag.collection || !/:(int|float)$/.test(tag.tag)) return tag;
-    return tag.tag.endsWith(":int") && !tag.format ? { ...tag, test: PLAIN_NUMBER } : [];
-  });
+const MAX_DEPTH = 64;
+/** With aliases written out. A file of 20,000 ports has 200,000. */
+const MAX_VALUES = 5_000_000;
 
-export const YAML_OPTIONS = {
-  merge: true,
-  customTags: withPlainNumbers,
-  prettyErrors: false,
-  logLevel: "error",
-} as const;
+const TOO_DEEP = `is nested deeper than the limit of ${MAX_DEPTH} levels`;
+const TOO_LARGE = `is larger than the limit of ${MAX_VALUES / 1e6} million values or ${MAX_INPUT_BYTES >> 20} MB, with its aliases written out`;
+const LIMIT_HINT = "Check that this is the right file, and that no alias stands inside its own anchor.";
+const TAG_HINT = "Put a value that starts with ! in quotes.";
 
-/** The offset of the field at `path`, or of the nearest thing around it that exists. */
-function offsetOf(document: Document, path: Path): number {
-  let node: unknown = document.contents;
-  let offset = 0;
-  for (const part of [...path, undefined]) {
-    if (isNode(node)) offset = node.range?.[0] ?? offset;
-    if (isAlias(node)) node = node.resolve(document);
-    if (isSeq(node) && typeof part === "number") node = node.items[part];
-    else if (isMap(node)) node = node.items.find(({ key }) => isScalar(key) && String(key.value) === part)?.value;
-    else break;
-  }
-  return offset;
+/** YAML 1.2's core schema and merge keys, except that only a plain number is a number. */
+const schema = FAILSAFE_SCHEMA.extend({
+  implicit: [
+    types.null,
+    types.bool,
+    types.merge,
+    new Type("tag:yaml.org,2002:int", {
+      kind: "scalar",
+      resolve: (text: string) => PLAIN_NUMBER.test(text),
+      construct: Number,
+    }),
+  ],
+});
+
+/** To YAML, the `!` of the rule `! -s 10.0.0.0/8` is a tag. Dropping it would turn the rule round. */
+function refuseBareTag(event: string, state: State): void {
+  if (event === "close" && state.tag === "!")
+    throw Object.assign(new YAMLException("unknown tag !"), { mark: { position: state.position } });
 }
 
-function parseWithPositions(text: string, file: string, problems: Problems): InputDocument[] | undefined {
-  const lineCounter = new LineCounter();
-  const position = (offset: number): string => {
-    const { line, col } = lineCounter.linePos(offset);
-    return `${file}:${line}:${col}`;
-  };
-  try {
-    const documents = parseAllDocuments(text, { ...YAML_OPTIONS, lineCounter });
-    const errors = documents.flatMap((document) => document.errors);
-    // Later errors are mostly echoes of the first.
-    for (const { pos, message } of errors.slice(0, 3)) {
-      problems.add(
-        position(pos[0]),
-        message,
-        "This is not valid YAML or JSON. Check the indentation and quotes near this line.",
-      );
+const OPTIONS: LoadOptions = {
+  schema,
+  listener: refuseBareTag,
+  maxDepth: MAX_DEPTH + 2,
+  maxTotalMergeKeys: MAX_VALUES,
+};
+
+/** The limit that the documents pass, if any. The parser shares what an alias names, so only a walk shows its size. */
+function passedLimit(documents: readonly unknown[]): string | undefined {
+  let [values, characters] = [0, 0];
+  const walk = (value: unknown, depth: number): string | undefined => {
+    if (typeof value === "string") characters += value.length;
+    if (++values > MAX_VALUES || characters > MAX_INPUT_BYTES) return TOO_LARGE;
+    if (typeof value !== "object" || value === null) return undefined;
+    if (depth > MAX_DEPTH) return TOO_DEEP;
+    for (const item of Object.values(value)) {
+      const limit = walk(item, depth + 1);
+      if (limit) return limit;
     }
-    if (errors.length > 0) return undefined;
-    return documents.map((document) => ({
-      data: document.toJS({ maxAliasCount: 100_000 }),
-      at: (path) => `${position(offsetOf(document, path))} ${formatPath(path)}`.trim(),
-    }));
-  } catch (error) {
-    problems.add(file, messageOf(error), "This is not valid YAML or JSON.");
     return undefined;
-  }
-}
-
-/** Below this, the library takes no time worth saving. */
-const LARGE_FILE = 64 * 1024;
-/** Anchors, aliases, merges, tags, block scalars, directives, explicit keys and further documents. */
-const BEYOND_PLAIN = /(^|[\s[{,])[&*!|>%?]|<<|\n(---|\.\.\.)/;
-/** What the runtime's parser would take for a number. */
-const NUMBER =
-  /(?:^|[\s[{,]|["']:)([-+]?(?:0[xo][\da-f]+|\.inf|\.nan|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?))(?=[ \t]*(?:[,\]}#\n]|:\s|$))/gi;
-const KEY_END = /:(?=\s|$)|["']:/g;
-
-function countKeys(value: unknown): number {
-  if (typeof value !== "object" || value === null) return 0;
-  const items = Object.values(value);
-  return items.reduce((sum: number, item) => sum + countKeys(item), Array.isArray(value) ? 0 : items.length);
-}
-
-/**
- * The runtime's own parser is sixty times as fast as the library, but tells no positions and lets a key stand twice.
- * So it serves only for plain mappings, lists and scalars, and only if every key of the text is in the result.
- */
-export function parsePlain(text: string): unknown {
-  const content = text.replace(/^ *#.*\n/gm, "");
-  if (BEYOND_PLAIN.test(content)) return undefined;
-  for (const [, number = ""] of content.matchAll(NUMBER)) if (!PLAIN_NUMBER.test(number)) return undefined;
-  try {
-    const data = Bun.YAML.parse(text);
-    return isRecord(data) && countKeys(data) === content.match(KEY_END)?.length ? data : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-/** The documents of a file. Undefined when its syntax is broken, which has then been reported. */
-export function parseDocuments(text: string, file: string, problems: Problems): InputDocument[] | undefined {
-  const data = text.length < LARGE_FILE ? undefined : parsePlain(text);
-  if (data === undefined) return parseWithPositions(text, file, problems);
-  let positioned: InputDocument[] | undefined;
-  const at: Locator = (path) => {
-    positioned ??= parseWithPositions(text, file, problems) ?? [];
-    return positioned[0]?.at(path) ?? `${file} ${formatPath(path)}`.trim();
   };
-  return [{ data, at }];
+  return walk(documents, 0);
+}
+
+/** The parser's complaint in plain words. `rest` is the text from the fault on. */
+function explain(reason: string, rest: string): [message: string, hint: string] {
+  if (reason.includes("maxDepth")) return [TOO_DEEP, LIMIT_HINT];
+  if (reason.includes("maxTotalMergeKeys")) return [TOO_LARGE, LIMIT_HINT];
+  if (reason.startsWith("unknown tag")) return [reason, TAG_HINT];
+  if (reason === "duplicated mapping key")
+    return [`duplicate key ${quote(/[\w:.-]*\w/.exec(rest)?.[0] ?? "")}`, "Keep one of the two, or join their values."];
+  return [reason, "This is not valid YAML or JSON. Check the indentation, brackets and quotes at or above this line."];
+}
+
+/** The documents of a file. Undefined when it cannot be read whole, which has then been reported. */
+export function parseDocuments(text: string, file: string, problems: Problems): InputDocument[] | undefined {
+  const position = positionFinder(text, file);
+  let documents: unknown[];
+  try {
+    documents = loadAll(text, null, OPTIONS);
+  } catch (error) {
+    if (!(error instanceof YAMLException)) throw error;
+    const offset = Math.min(error.mark?.position ?? 0, text.trimEnd().length);
+    problems.add(position(offset), ...explain(error.reason, text.slice(offset, offset + 200)));
+    return undefined;
+  }
+  const limit = passedLimit(documents);
+  if (limit) {
+    problems.add(file, limit, LIMIT_HINT);
+    return undefined;
+  }
+  const offsets = once(() => offsetFinder(text));
+  return documents.map((data, index) => ({
+    data,
+    at: (path) => `${position(offsets()(index, path))} ${formatPath(path)}`.trim(),
+  }));
 }

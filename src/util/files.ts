@@ -13,6 +13,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname } from "node:path";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { errnoOf, invalidInput, messageOf, NucleonError } from "../errors.ts";
 
 export const MAX_INPUT_BYTES = 64 * 1024 * 1024;
@@ -41,18 +42,15 @@ function readBounded(fd: number, name: string): Buffer {
 }
 
 function decode(bytes: Buffer, name: string): string {
-  const mark = bytes.subarray(0, 2).toString("hex");
-  const encoding = mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8";
-  try {
-    return new TextDecoder(encoding as "utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
-  } catch {
-    const line =
-      bytes
-        .toString("utf8")
-        .split("\n")
-        .findIndex((text) => text.includes("\ufffd")) + 1;
-    throw invalidInput(`${name}:${line}`, "is not UTF-8 text", "Save the file as UTF-8.");
-  }
+  const text = legacyHookDecode(bytes).replace(/\r\n?/g, "\n");
+  // The decoder's mark for bytes that are no text. In a name or a secret it would be a silent misreading.
+  const bad = text.indexOf("\ufffd");
+  if (bad < 0) return text;
+  throw invalidInput(
+    `${name}:${text.slice(0, bad).split("\n").length}`,
+    "is not UTF-8 text",
+    "Save the file as UTF-8.",
+  );
 }
 
 const READ_FAILURES: Record<string, string> = {

@@ -1,6 +1,5 @@
 import type { Config } from "@oclif/core";
-import { PACKAGE_OF, unique } from "nucleon";
-import { stringify } from "yaml";
+import { PACKAGE_OF, toYaml, unique } from "nucleon";
 import unit from "../../../packaging/nucleon.service" with { type: "text" };
 import { loadCommand } from "../module/call.ts";
 import { COLLECTION, FACTS_MODULE, MODULES } from "../modules.ts";
@@ -16,9 +15,7 @@ export const isGenerated = (text: string): boolean => text.split("\n", 2).includ
 
 const marked = (text: string): string => text.replace(/^(#!.*\n)?/, (shebang) => `${shebang}${MARK}\n`);
 
-/** Ansible reads YAML 1.1, in which more words need quotes. */
-export const yamlFile = (data: object): string =>
-  marked(stringify(data, { version: "1.1", lineWidth: 120, aliasDuplicateObjects: false }));
+export const yamlFile = (data: object): string => marked(toYaml(data, 120));
 
 /** Only the lab runs busybox. */
 const nodePackages = (): string[] =>

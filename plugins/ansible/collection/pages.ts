@@ -1,6 +1,5 @@
 import type { Command } from "@oclif/core";
-import { splitWords } from "nucleon";
-import { stringify } from "yaml";
+import { splitWords, toYaml } from "nucleon";
 import { BINARY_MODULE, COLLECTION, FACTS, FACTS_MODULE, type ModuleSpec } from "../modules.ts";
 import {
   factsParameters,
@@ -70,8 +69,7 @@ const documentation = (module: string, summary: string, description: string[], o
 
 const NEEDS = "It runs the node's own C(nucleon), from C(PATH) or C(NUCLEON_BINARY), and needs no Python there.";
 
-const tasksText = (tasks: readonly object[]): string =>
-  tasks.map((task) => stringify([task], { version: "1.1", lineWidth: 0 })).join("\n");
+const tasksText = (tasks: readonly object[]): string => tasks.map((task) => toYaml([task])).join("\n");
 
 /** One of a command's examples as a task. Undefined when it has a flag that is no option. */
 export function taskOf(module: string, words: readonly string[], parameters: readonly Parameter[]): object | undefined {

@@ -12,8 +12,8 @@ import {
   ProcessTable,
   type Subnet,
   table,
+  toYaml,
 } from "nucleon";
-import { stringify } from "yaml";
 import { folderOf, modeOf } from "../radvd.ts";
 import { advertisingRouters } from "../render.ts";
 
@@ -86,7 +86,7 @@ export class Show extends NodeCommand {
         .filter(isGuestPort)
         .map((port) => ({ id: port.id, name: nameOf(port), addresses: addressesOn(found, port) }));
       const subnet = { ...found, advertised_by: advertiserFinder(node)(found), guests };
-      this.show({ subnet }, () => stringify(subnet).trimEnd());
+      this.show({ subnet }, () => toYaml(subnet).trimEnd());
     });
   }
 }

@@ -1,6 +1,5 @@
 import { Args } from "@oclif/core";
-import { type Node, NodeCommand, NucleonError, nameOf, ProcessTable, quote, selfCommand, table } from "nucleon";
-import { stringify } from "yaml";
+import { type Node, NodeCommand, NucleonError, nameOf, ProcessTable, quote, selfCommand, table, toYaml } from "nucleon";
 import { METADATA_IP } from "../../dhcp/index.ts";
 import { agentFolder } from "../agent-daemon.ts";
 import { novaOrigin } from "../nova.ts";
@@ -89,7 +88,7 @@ export class Show extends NodeCommand {
           `Use its id: ${[proxy, ...others].map(({ id }) => id).join(", ")}.`,
         );
       const body = { metadata_proxy: proxy, metadata_agent };
-      this.show(body, () => stringify(body).trimEnd());
+      this.show(body, () => toYaml(body).trimEnd());
     });
   }
 }

@@ -14,16 +14,18 @@ import {
   ModelEdit,
   NodeCommand,
   Problems,
+  parseDocuments,
   printWarning,
   type ResolveOptions,
   readCloudFiles,
   readInput,
   resolveCloud,
+  same,
   writeAtomically,
   YAML_OPTIONS,
 } from "nucleon";
 import { type Document, parseAllDocuments } from "yaml";
-import { pinServicePorts, pinValues } from "../pinning.ts";
+import { dataOf, pinServicePorts, pinValues } from "../pinning.ts";
 
 const isJson = (path: string, text: string): boolean => path.endsWith(".json") || /^\s*\{\s*"/.test(text);
 
@@ -31,10 +33,26 @@ const textOf = (documents: readonly Document[], asJson: boolean): string =>
   documents
     .map((document) =>
       asJson
-        ? `${JSON.stringify(document.toJS(), null, 2)}\n`
+        ? `${JSON.stringify(dataOf(document), null, 2)}\n`
         : document.toString({ lineWidth: 0, flowCollectionPadding: false }),
     )
     .join("");
+
+/** A file as documents that keep its comments. One that would mean something else once written back is refused. */
+function openForEditing(path: string) {
+  const text = readInput(path);
+  const documents: Document[] = parseAllDocuments(text, YAML_OPTIONS);
+  const meaningOf = (yaml: string): unknown => parseDocuments(yaml, path, new Problems())?.map(({ data }) => data);
+  const fault = documents.flatMap(({ errors }) => errors)[0];
+  const unpinned = fault ? "" : textOf(documents, isJson(path, text));
+  if (!same(meaningOf(unpinned), meaningOf(text)))
+    throw invalidInput(
+      fault ? `${path}:${text.slice(0, fault.pos[0]).split("\n").length}` : path,
+      `cannot be rewritten as it is laid out${fault ? `: ${fault.message}` : ""}`,
+      "Indent what stands inside brackets or quotes deeper than its key.",
+    );
+  return { path, text, documents, unpinned };
+}
 
 export class Pin extends NodeCommand {
   static override summary = "Write the ids, MACs and addresses that were derived into a cloud file.";
@@ -76,15 +94,11 @@ export class Pin extends NodeCommand {
     const stored = await this.stored(({ model }) => model);
     const inUse = this.resolve(readCloudFiles(paths, problems), stored, "keep", problems);
 
-    const files = paths.map((path) => {
-      const text = readInput(path);
-      const documents: Document[] = parseAllDocuments(text, YAML_OPTIONS);
-      return { path, text, documents, unpinned: textOf(documents, isJson(path, text)) };
-    });
-    const documents = files.flatMap((file) => file.documents).filter((document) => document.toJS() !== null);
+    const files = paths.map(openForEditing);
+    const documents = files.flatMap((file) => file.documents).filter((document) => dataOf(document) !== null);
     pinValues(documents, inUse, (message) => problems.warn(message));
     const pinned = cloudFileOf(
-      documents.map((document) => ({ data: document.toJS(), at: () => "the pinned file" })),
+      documents.map((document) => ({ data: dataOf(document), at: () => "the pinned file" })),
       problems,
     );
     pinServicePorts(documents.at(-1) as Document, inUse, this.resolve(pinned, stored, "allow", problems));
