@@ -1,6 +1,7 @@
-import { field, listSome, SCHEMAS, unique } from "nucleon";
+import { field, listSome, SCHEMAS, sizeFaults, unique } from "nucleon";
 import { fixed, named, parse } from "../api/attributes.ts";
 import { badRequest, conflict, notFound } from "../api/errors.ts";
+import { refuseFaults } from "../api/faults.ts";
 import { lookUpOwn, pick, presentOne, resource } from "../api/resource.ts";
 import { type Route, unwrap } from "../api/routes.ts";
 import { ADDRESS_GROUP } from "./kinds.ts";
@@ -9,8 +10,11 @@ export const addressGroups = resource({
   ...ADDRESS_GROUP,
   path: "address-groups",
   attributes: { ...named, addresses: fixed(SCHEMAS.address_groups.shape.addresses) },
-  create: ({ db }, { name, addresses }, base) =>
-    db.insert("address_groups", { ...base, name, addresses: unique(addresses) }),
+  create({ db }, { name, addresses }, base) {
+    const group = { ...base, name, addresses: unique(addresses) };
+    refuseFaults(sizeFaults(group));
+    return db.insert("address_groups", group);
+  },
   update: ({ db }, group, values) => db.update("address_groups", group, pick(values, "name", "description")),
   async remove({ db }, group) {
     const rule = await db.first("security_group_rules", { remote_address_group_id: group.id });
@@ -26,6 +30,7 @@ const editing = (action: string, edit: (held: Set<string>, given: Set<string>) =
     const group = await lookUpOwn(context, ADDRESS_GROUP, param("id"));
     const given = parse(field.list(field.prefix), unwrap(body, "addresses"), "addresses");
     const addresses = [...edit(new Set(group.addresses), new Set(given))];
+    refuseFaults(sizeFaults({ addresses }), sizeFaults(group));
     return {
       address_group: await presentOne(
         context,

@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { DeviceOwner, field, opt, SCHEMAS, unique } from "nucleon";
+import { DeviceOwner, field, IPV6_LEAST_MTU, opt, SCHEMAS, unique } from "nucleon";
 import { computed, constant, flag, mutable, readOnly, standard, unsupported, uuid } from "../api/attributes.ts";
 import type { Context } from "../api/context.ts";
 import { conflict, invalid } from "../api/errors.ts";
@@ -12,7 +12,6 @@ import { defaultGroupOf } from "./security-groups.ts";
 import { largestMtu, PHYSNET, reserveSegment, SEGMENT, TYPE } from "./segments.ts";
 
 const { shape } = SCHEMAS.networks;
-export const IPV6_LEAST_MTU = 1280;
 
 /** Ports that agents make for themselves, and that go with their network. */
 export const AGENTS_OWN: readonly string[] = [DeviceOwner.DHCP, DeviceOwner.FIP_GATEWAY];

@@ -9,6 +9,7 @@ import {
   isRecord,
   isRouterPort,
   parseIp,
+  portFaults,
   quote,
   SCHEMAS,
   same,
@@ -32,6 +33,7 @@ import {
 } from "../api/attributes.ts";
 import { type Context, isAdmin, owns } from "../api/context.ts";
 import { ApiError, badRequest, conflict, forbidden, invalid, malformed } from "../api/errors.ts";
+import { refuseFaults } from "../api/faults.ts";
 import { lookUp, pick, resource } from "../api/resource.ts";
 import type { Network, Port } from "../storage/tables.ts";
 import { allOf, type Condition } from "../storage/transaction.ts";
@@ -266,6 +268,7 @@ export const ports = resource({
     if (!(await context.db.first("dhcp_bindings", { network_id: network.id })))
       await scheduleNetwork(context, network.id);
     const port = await addPort(context, base, { ...fields, network_id: network.id });
+    refuseFaults(portFaults(port));
     checkSecurity(port, asked);
     return port;
   },
@@ -275,6 +278,7 @@ export const ports = resource({
       throw forbidden("Only an admin may change a MAC address.");
     checkGuestRights(context, await context.db.get("networks", before.network_id), asked, before);
     const port = await savePort(context, before, await fieldsOf(context, asked, before));
+    refuseFaults(portFaults(port), portFaults(before));
     checkSecurity(port, asked);
     await checkChange(context, port, before);
   },

@@ -1,14 +1,5 @@
 import { sql } from "kysely";
-import {
-  contains,
-  DeviceOwner,
-  familyOf,
-  isRouterInterface,
-  isRouterPort,
-  overlaps,
-  type Route,
-  unique,
-} from "nucleon";
+import { DeviceOwner, type Fault, isRouterInterface, isRouterPort, overlaps, routeFaults, unique } from "nucleon";
 import type { Context } from "../api/context.ts";
 import { badRequest } from "../api/errors.ts";
 import { newStandard } from "../api/resource.ts";
@@ -49,21 +40,12 @@ export async function refuseOverlap(db: Transaction, router: Router, added: read
   }
 }
 
-/** The first of the router's routes that cannot work, and why. */
-export async function faultOfRoutes(db: Transaction, router: Router): Promise<string | undefined> {
-  if (router.routes.length === 0) return undefined;
-  const attached = await attachedSubnets(db, router);
-  const own = (await portsOf(db, router)).flatMap((port) => port.fixed_ips.map((ip) => ip.ip_address));
-  const faultOf = ({ destination, nexthop }: Route): string | undefined => {
-    const route = `The route to ${destination} by ${nexthop}`;
-    if (familyOf(destination) !== familyOf(nexthop)) return `${route} mixes IP versions.`;
-    if (own.includes(nexthop)) return `${route} leads to the router itself.`;
-    if (attached.some(({ cidr }) => cidr === destination)) return `${route} is for a subnet that the router is on.`;
-    return attached.some(({ cidr }) => contains(cidr, nexthop))
-      ? undefined
-      : `${route} needs a subnet of the router that holds its next hop.`;
-  };
-  return router.routes.map(faultOf).find(Boolean);
+export async function faultsOfRoutes(db: Transaction, router: Router): Promise<Fault[]> {
+  if (router.routes.length === 0) return [];
+  return routeFaults(router.routes, {
+    cidrs: (await attachedSubnets(db, router)).map(({ cidr }) => cidr),
+    addresses: (await portsOf(db, router)).flatMap((port) => port.fixed_ips.map((ip) => ip.ip_address)),
+  });
 }
 
 /** A distributed router with a gateway has one SNAT leg in each of its subnets. */

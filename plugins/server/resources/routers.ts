@@ -1,7 +1,8 @@
-import { field, indexBy, SCHEMAS, type Route as StaticRoute, same } from "nucleon";
+import { field, formatPath, indexBy, SCHEMAS, type Route as StaticRoute, same } from "nucleon";
 import { computed, distinct, flag, mutable, parse, readOnly, standard, unsupported } from "../api/attributes.ts";
 import type { Context } from "../api/context.ts";
 import { badRequest, conflict } from "../api/errors.ts";
+import { refuseFaults } from "../api/faults.ts";
 import { lookUpOwn, pick, presentOne, resource } from "../api/resource.ts";
 import { type Route, unwrap } from "../api/routes.ts";
 import { serverOpt } from "../options.ts";
@@ -9,7 +10,7 @@ import type { Router } from "../storage/tables.ts";
 import { ROUTER } from "./kinds.ts";
 import { distinctId } from "./port-store.ts";
 import { gatewayInfo, setGateway } from "./router-gateway.ts";
-import { faultOfRoutes, interfacesOf, settlePorts } from "./router-ports.ts";
+import { faultsOfRoutes, interfacesOf, settlePorts } from "./router-ports.ts";
 import { scheduleRouter } from "./scheduling.ts";
 
 const { shape } = SCHEMAS.routers;
@@ -17,17 +18,22 @@ const MOST_ROUTES = 30;
 
 export async function setRoutes({ db }: Context, router: Router, routes: StaticRoute[]): Promise<Router> {
   if (routes.length > MOST_ROUTES) throw badRequest("RoutesExhausted", `A router has up to ${MOST_ROUTES} routes.`);
+  const before = db.latest("routers", router).routes;
   const changed = await db.update("routers", router, { routes });
-  const fault = await faultOfRoutes(db, changed);
-  if (fault) throw badRequest("InvalidRoutes", fault);
+  refuseFaults(await faultsOfRoutes(db, changed), await faultsOfRoutes(db, { ...changed, routes: before }));
   return changed;
 }
 
 /** Ends each change to what a router is attached to. */
 export async function settleRouter(context: Context, row: Router): Promise<void> {
   const router = context.db.latest("routers", row);
-  const fault = await faultOfRoutes(context.db, router);
-  if (fault) throw conflict("RouterInterfaceInUseByRoute", `${fault} Remove the route first.`);
+  // A stored route that never could work does not need what has just been taken away.
+  const fault = (await faultsOfRoutes(context.db, router)).find(({ code }) => code === "InvalidRoutes");
+  if (fault)
+    throw conflict(
+      "RouterInterfaceInUseByRoute",
+      `${formatPath(fault.path)}: ${fault.message}. Remove the route first.`,
+    );
   await scheduleRouter(context, router);
 }
 

@@ -1,96 +1,46 @@
 import { sql } from "kysely";
 import {
   addressOf,
-  bitsOf,
-  contains,
   DeviceOwner,
   defaultGateway,
   defaultPools,
+  type Fault,
   familyOf,
+  fault,
   field,
-  hostRangeOf,
-  inRange,
-  ipToNumber,
+  IPV6_LEAST_MTU,
   isAutoAddressed,
   isRouterInterface,
   isRouterPort,
   overlaps,
-  poolRange,
-  prefixOf,
   SCHEMAS,
+  subnetFaults,
 } from "nucleon";
 import { distinct, fixed, flag, mutable, parse, standard, unsupported, uuid } from "../api/attributes.ts";
 import type { Context } from "../api/context.ts";
 import { ApiError, badRequest, conflict, invalid } from "../api/errors.ts";
+import { refuseFaults } from "../api/faults.ts";
 import { lookUpOwn, pick, resource } from "../api/resource.ts";
 import type { Port, Subnet } from "../storage/tables.ts";
 import { anyOf } from "../storage/transaction.ts";
 import { onSubnet } from "./addresses.ts";
 import { NETWORK, SUBNET } from "./kinds.ts";
-import { AGENTS_OWN, IPV6_LEAST_MTU } from "./networks.ts";
+import { AGENTS_OWN } from "./networks.ts";
 import { leaveSubnet, removePort, savePort } from "./port-store.ts";
 import { scheduleNetwork } from "./scheduling.ts";
 
 const { shape } = SCHEMAS.subnets;
 const MOST_NAMESERVERS = 5;
 const MOST_HOST_ROUTES = 20;
-const RESERVED = ["224.0.0.0/4", "127.0.0.0/8", "0.0.0.0/8", "ff00::/8"];
 
-function checkAddresses(subnet: Subnet): void {
-  const { cidr, ip_version, gateway_ip, dns_nameservers, host_routes } = subnet;
-  if (dns_nameservers.length > MOST_NAMESERVERS)
-    throw badRequest("DNSNameServersExhausted", `A subnet has up to ${MOST_NAMESERVERS} name servers.`);
-  if (host_routes.length > MOST_HOST_ROUTES)
-    throw badRequest("HostRoutesExhausted", `A subnet has up to ${MOST_HOST_ROUTES} host routes.`);
-  const foreign = [
-    cidr,
-    gateway_ip ?? cidr,
-    ...dns_nameservers,
-    ...host_routes.flatMap(({ destination, nexthop }) => [destination, nexthop]),
-  ].find((address) => familyOf(address) !== ip_version);
-  if (foreign) throw invalid(`${foreign} is not IPv${ip_version}, as ip_version says.`);
-  if (RESERVED.some((range) => overlaps(range, cidr)))
-    throw invalid(`${cidr} takes in multicast, loopback or reserved addresses.`);
-  if (subnet.enable_dhcp && prefixOf(cidr) > bitsOf(ip_version) - 2) throw invalid(`${cidr} is too small for DHCP.`);
-  if (
-    ip_version === 4 &&
-    gateway_ip &&
-    contains(cidr, gateway_ip) &&
-    !inRange(hostRangeOf(cidr), ipToNumber(gateway_ip))
-  )
-    throw invalid(`The gateway ${gateway_ip} is not a host address of ${cidr}.`);
-}
-
-function checkModes(subnet: Subnet): void {
-  const { ipv6_ra_mode: advertised, ipv6_address_mode: addressed } = subnet;
-  if (!advertised && !addressed) return;
-  if (subnet.ip_version === 4) throw invalid("Only an IPv6 subnet has ipv6_ra_mode and ipv6_address_mode.");
-  if (advertised && addressed && advertised !== addressed)
-    throw invalid("ipv6_ra_mode and ipv6_address_mode must agree when both are set.");
-  if (!subnet.enable_dhcp) throw invalid("ipv6_ra_mode and ipv6_address_mode need enable_dhcp.");
-  if (isAutoAddressed(subnet) && prefixOf(subnet.cidr) !== 64) throw invalid(`${addressed ?? advertised} needs a /64.`);
-}
-
-function checkPools({ cidr, gateway_ip, allocation_pools }: Subnet): void {
-  const pools = allocation_pools
-    .map((pool) => ({ ...pool, ...poolRange(pool) }))
-    .sort((a, b) => (a.first < b.first ? -1 : 1));
-  for (const [index, pool] of pools.entries()) {
-    const name = `The pool from ${pool.start} to ${pool.end}`;
-    if (pool.first > pool.last) throw badRequest("InvalidAllocationPool", `${name} runs backwards.`);
-    if (![pool.start, pool.end].every((ip) => contains(cidr, ip) && inRange(hostRangeOf(cidr), ipToNumber(ip))))
-      throw badRequest("OutOfBoundsAllocationPool", `${name} leaves the host addresses of ${cidr}.`);
-    if (pool.first <= (pools[index - 1]?.last ?? -1n))
-      throw conflict("OverlappingAllocationPools", `${name} overlaps another.`);
-    if (gateway_ip && inRange(pool, ipToNumber(gateway_ip)))
-      throw conflict("GatewayConflictWithAllocationPools", `${name} holds the gateway ${gateway_ip}.`);
-  }
-}
-
-function checkSubnet(subnet: Subnet): void {
-  checkAddresses(subnet);
-  checkModes(subnet);
-  checkPools(subnet);
+function faultsOf(subnet: Subnet): Fault[] {
+  const atMost = (list: "dns_nameservers" | "host_routes", most: number, code: string): Fault[] =>
+    subnet[list].length > most ? [fault([list], `has more than ${most} entries`, "Remove some of them.", code)] : [];
+  return [
+    ...atMost("dns_nameservers", MOST_NAMESERVERS, "DNSNameServersExhausted"),
+    ...atMost("host_routes", MOST_HOST_ROUTES, "HostRoutesExhausted"),
+    ...subnetFaults(subnet),
+  ];
 }
 
 /** Guests give themselves an address on such a subnet whether or not they were asked to. */
@@ -168,7 +118,7 @@ export const subnets = resource({
       gateway_ip,
       allocation_pools: values.allocation_pools ?? defaultPools(cidr, gateway_ip),
     };
-    checkSubnet(subnet);
+    refuseFaults(faultsOf(subnet));
     const clash = (await db.all("subnets", { network_id })).find((other) => overlaps(other.cidr, cidr));
     if (clash) throw invalid(`${cidr} overlaps subnet ${clash.id} (${clash.cidr}) of the same network.`);
     if (subnet.ip_version === 6 && network.mtu < IPV6_LEAST_MTU)
@@ -203,7 +153,7 @@ export const subnets = resource({
       if (holder && isRouterInterface(holder))
         throw conflict("GatewayIpInUse", `Router ${holder.device_id} holds the gateway ${before.gateway_ip}.`);
     }
-    checkSubnet(subnet);
+    refuseFaults(faultsOf(subnet), faultsOf(before));
     await scheduleNetwork(context, subnet.network_id);
   },
 

@@ -11,8 +11,8 @@ import {
   type Source,
   type Subnet,
 } from "../resources.ts";
+import { poolRange } from "../rules/subnets.ts";
 import type { Placed, Resolver } from "./resolver.ts";
-import { poolRange } from "./subnets.ts";
 
 /** Someone who needs addresses on a network. */
 export interface Claimant extends Placed {

@@ -3,7 +3,9 @@ import { indexBy, unique } from "../../util/collections.ts";
 import { deriveMac } from "../derive.ts";
 import type { Entry } from "../drafts.ts";
 import { isGuestPort, isRouterInterface, isRouterPort, labelOf, type Port } from "../resources.ts";
+import { portFaults } from "../rules/ports.ts";
 import type { AddressPlan, Claimant } from "./address-plan.ts";
+import { enforce } from "./faults.ts";
 import { findHost } from "./hosts.ts";
 import type { Resolver } from "./resolver.ts";
 
@@ -75,6 +77,7 @@ export function resolvePorts(resolver: Resolver, addresses: AddressPlan, entries
     const asked = addresses.requestAll(claimant, network, draft.fixed_ips);
     // A guest makes its SLAAC addresses whether or not its port names them.
     port.fixed_ips = isGuestPort(port) ? addresses.withAutomatic(claimant, network, asked) : asked;
+    enforce(resolver, "ports", port, portFaults);
   }
 }
 

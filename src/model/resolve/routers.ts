@@ -1,5 +1,6 @@
-import { contains, familyOf, overlaps } from "../../addresses/ip.ts";
-import { same, unique } from "../../util/collections.ts";
+import { contains, overlaps } from "../../addresses/ip.ts";
+import { indexBy, unique } from "../../util/collections.ts";
+import { CloudIndex } from "../cloud-index.ts";
 import { pickStably } from "../derive.ts";
 import type { Entry } from "../drafts.ts";
 import {
@@ -11,7 +12,11 @@ import {
   type Router,
   type Subnet,
 } from "../resources.ts";
+import type { Fault } from "../rules/fault.ts";
+import { sizeFaults } from "../rules/limits.ts";
+import { routeFaults } from "../rules/routes.ts";
 import type { AddressPlan } from "./address-plan.ts";
+import { enforce } from "./faults.ts";
 import { findHost, hostsWithRole } from "./hosts.ts";
 import type { Resolver } from "./resolver.ts";
 import { addGatewayPort, addInterfacePorts, addSnatPorts, interfaceOwner } from "./service-ports.ts";
@@ -72,7 +77,7 @@ export function resolveRouters(resolver: Resolver, addresses: AddressPlan, entri
       admin_state_up,
       distributed,
       interfaces: interfaceSubnets(resolver, addresses, entry),
-      routes: routes.filter((route, index) => routes.findIndex((other) => same(other, route)) === index),
+      routes: [...indexBy(routes, ({ destination, nexthop }) => `${destination} ${nexthop}`).values()],
       external_gateway_info: null,
       host: "",
     };
@@ -98,19 +103,32 @@ export function resolveRouters(resolver: Resolver, addresses: AddressPlan, entri
   }
 }
 
+const addressesOf = (ports: readonly Port[]): string[] =>
+  ports.flatMap((port) => port.fixed_ips.map((ip) => ip.ip_address));
+
+/** Its interfaces' subnets, and all of its gateway's network. */
+const attachedSubnets = (index: CloudIndex, ports: readonly Port[]): Subnet[] =>
+  ports.flatMap((port) => {
+    if (port.device_owner === DeviceOwner.ROUTER_GATEWAY) return index.subnetsOf(port.network_id);
+    const held = isRouterInterface(port) ? port.fixed_ips : [];
+    return unique(held.flatMap(({ subnet_id }) => index.lookup("subnets", subnet_id) ?? []));
+  });
+
+const portsOf = (index: CloudIndex, { id }: Router): Port[] =>
+  index.where("ports", "device_id", id).filter(isRouterPort);
+
+function faultsOfRoutes(index: CloudIndex, router: Router): Fault[] {
+  const ports = portsOf(index, router);
+  const cidrs = attachedSubnets(index, ports).map(({ cidr }) => cidr);
+  return routeFaults(router.routes, { cidrs, addresses: addressesOf(ports) });
+}
+
 /** What can be checked only once the routers' ports have their addresses. */
 export function checkRouters(resolver: Resolver): void {
-  const portsOf = Map.groupBy(resolver.cloud.ports.filter(isRouterPort), (port) => port.device_id);
-  const subnetsOf = Map.groupBy(resolver.cloud.subnets, (subnet) => subnet.network_id);
+  const [next, stored] = [new CloudIndex(resolver.cloud), new CloudIndex(resolver.options.previous)];
   for (const router of resolver.cloud.routers) {
     const place = resolver.placeOf("routers", router);
-    const ports = (portsOf.get(router.id) ?? []).filter((port) => port.device_owner !== DeviceOwner.ROUTER_SNAT);
-    const attached = ports.flatMap((port): Subnet[] =>
-      isRouterInterface(port)
-        ? unique(port.fixed_ips.flatMap(({ subnet_id }) => resolver.get("subnets", subnet_id) ?? []))
-        : (subnetsOf.get(port.network_id) ?? []),
-    );
-
+    const attached = attachedSubnets(next, portsOf(next, router));
     for (const [index, subnet] of attached.entries()) {
       const clash = attached.slice(0, index).find((other) => overlaps(other.cidr, subnet.cidr));
       if (clash)
@@ -122,18 +140,8 @@ export function checkRouters(resolver: Resolver): void {
         );
     }
 
-    const own = ports.flatMap((port) => port.fixed_ips.map((ip) => ip.ip_address));
-    for (const [index, { destination, nexthop }] of router.routes.entries()) {
-      const refuse = (message: string, hint: string): undefined =>
-        resolver.refuse(place, ["routes", index], message, hint);
-      if (familyOf(destination) !== familyOf(nexthop))
-        refuse(`${destination} and ${nexthop} are of different IP versions`, "Use one version within a route.");
-      else if (own.includes(nexthop))
-        refuse(`the next hop ${nexthop} is the router itself`, "Name the neighbour that leads there.");
-      else if (attached.some(({ cidr }) => cidr === destination))
-        refuse(`${destination} is attached to the router`, "Remove the route.");
-      else if (!attached.some(({ cidr }) => contains(cidr, nexthop)) && !resolver.lacksSome("subnets"))
-        refuse(`the next hop ${nexthop} is on none of the router's subnets`, "Add an interface on its subnet.");
-    }
+    enforce(resolver, "routers", router, sizeFaults);
+    if (!resolver.lacksSome("subnets"))
+      enforce(resolver, "routers", router, (one) => faultsOfRoutes(one === router ? next : stored, one));
   }
 }

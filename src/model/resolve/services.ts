@@ -2,6 +2,8 @@ import { familyOf } from "../../addresses/ip.ts";
 import { unique } from "../../util/collections.ts";
 import type { Drafts, Entry } from "../drafts.ts";
 import { labelOf, type SecurityGroupRule } from "../resources.ts";
+import { sizeFaults } from "../rules/limits.ts";
+import { enforce } from "./faults.ts";
 import type { Resolver } from "./resolver.ts";
 
 const WITH_PORTS = ["tcp", "udp", "sctp", "dccp", "udplite"];
@@ -74,11 +76,9 @@ function resolveRule(resolver: Resolver, entry: Entry<"security_group_rules">): 
 
 function resolveSecurityGroups(resolver: Resolver, drafts: Drafts): void {
   for (const entry of drafts.address_groups) {
-    resolver.add(
-      "address_groups",
-      { ...resolver.identify("address_groups", entry), addresses: unique(entry.draft.addresses) },
-      entry,
-    );
+    const group = { ...resolver.identify("address_groups", entry), addresses: unique(entry.draft.addresses) };
+    enforce(resolver, "address_groups", group, sizeFaults, entry);
+    resolver.add("address_groups", group, entry);
   }
   const nested = drafts.security_groups.flatMap((entry): Entry<"security_group_rules">[] => {
     const group = { ...resolver.identify("security_groups", entry), stateful: entry.draft.stateful };

@@ -1,0 +1,35 @@
+import { contains, familyOf } from "../../addresses/ip.ts";
+import type { Path } from "../drafts.ts";
+import type { Route } from "../resources.ts";
+import { isEdgeOf, unfitFor } from "./addresses.ts";
+import { type Fault, fault } from "./fault.ts";
+
+/** What a router is connected to. */
+export interface Attachments {
+  /** Of its interfaces' subnets, and of all subnets of its gateway's network. */
+  cidrs: readonly string[];
+  /** Those of its own ports. */
+  addresses: readonly string[];
+}
+
+function faultOf({ destination, nexthop }: Route, { cidrs, addresses }: Attachments, path: Path): Fault | undefined {
+  // Neutron has a type of its own for a route that does not suit its router.
+  const unsuited = (message: string, hint: string): Fault => fault(path, message, hint, "InvalidRoutes");
+  const useNeighbour = "Name the neighbour that leads there.";
+  if (familyOf(destination) !== familyOf(nexthop))
+    return unsuited(`${destination} and ${nexthop} are of different IP versions`, "Use one version within a route.");
+  const unfit = unfitFor("router's destination", destination) ?? unfitFor("router's next hop", nexthop);
+  if (unfit) return fault(path, unfit, "A router forwards unicast only, to a neighbour on one of its subnets.");
+  if (addresses.includes(nexthop)) return unsuited(`the next hop ${nexthop} is the router itself`, useNeighbour);
+  if (cidrs.includes(destination)) return unsuited(`${destination} is attached to the router`, "Remove the route.");
+  const link = cidrs.find((cidr) => contains(cidr, nexthop));
+  if (!link)
+    return unsuited(`the next hop ${nexthop} is on none of the router's subnets`, "Add an interface on its subnet.");
+  if (isEdgeOf(link, nexthop))
+    return fault(path, `the next hop ${nexthop} is not a host address of ${link}`, useNeighbour);
+  return undefined;
+}
+
+/** A router's static routes that cannot work. */
+export const routeFaults = (routes: readonly Route[], attachments: Attachments): Fault[] =>
+  routes.flatMap((route, index) => faultOf(route, attachments, ["routes", index]) ?? []);
