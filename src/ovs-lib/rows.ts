@@ -4,7 +4,7 @@ import { same } from "../util/collections.ts";
 
 export const DATABASE = "Open_vSwitch";
 
-export type FieldValue = string | number | boolean | string[];
+export type FieldValue = string | number | boolean | string[] | number[];
 export type Fields = Record<string, FieldValue | undefined>;
 export type Operation = Record<string, unknown>;
 
@@ -22,7 +22,7 @@ export type Tenure = "created" | "adopted";
 
 export const tenureOf = (row: Row | undefined): Tenure | undefined => row?.fields[MARK] as Tenure | undefined;
 
-const LIST_COLUMNS = new Set(["protocols", "ports", "interfaces", "controller"]);
+const LIST_COLUMNS = new Set(["protocols", "ports", "interfaces", "controller", "trunks"]);
 
 /** Columns that cannot be empty, with the value that stands for unset. */
 const BLANKS: Fields = { type: "", datapath_type: "", ingress_policing_rate: 0, ingress_policing_burst: 0 };
@@ -38,7 +38,7 @@ export function decodeRow(raw: Record<string, unknown>): Row {
       for (const [key, item] of content as [string, string][]) fields[`${column}:${key}`] = item;
     } else if (column !== "_uuid") {
       const items = form === "set" ? (content as unknown[]).map(atom) : [atom(value)];
-      const field = LIST_COLUMNS.has(column) && items.length > 0 ? items.map(String).sort() : items[0];
+      const field = LIST_COLUMNS.has(column) && items.length > 0 ? (items.sort() as FieldValue) : items[0];
       if (field !== undefined && field !== BLANKS[column]) fields[column] = field;
     }
   }
@@ -55,6 +55,14 @@ function recordOf(row: Row | undefined): Record<string, FieldValue | null> {
     return {};
   }
 }
+
+/** Those of `fields` that the row has, or had before we cleared them, each as a field to leave unset. */
+export const cleared = (row: Row | undefined, fields: readonly string[]): Fields =>
+  Object.fromEntries(
+    fields
+      .filter((field) => row?.fields[field] !== undefined || field in recordOf(row))
+      .map((field) => [field, undefined]),
+  );
 
 /**
  * The fields to write so that a row has the `wanted` ones. A field that was ours and no longer is gets its old value

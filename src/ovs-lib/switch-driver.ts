@@ -4,6 +4,7 @@ import { indexBy, unique } from "../util/collections.ts";
 import { listSome } from "../util/text.ts";
 import { type BridgeObject, DEAD_VLAN, type SwitchPortObject } from "./objects.ts";
 import {
+  cleared,
   DATABASE,
   describeFields,
   editsFor,
@@ -33,8 +34,9 @@ const bridgeFields = (bridge: BridgeObject, live: Row | undefined): Fields => ({
   }),
 });
 
-const portFields = ({ tag, otherConfig }: SwitchPortObject): Fields => ({
-  ...(tag === undefined ? {} : { tag }),
+/** A tag makes an access port. Neutron's agents and os-vif plug theirs as trunks, on which a tag means nothing. */
+const portFields = ({ tag, otherConfig }: SwitchPortObject, live?: Row): Fields => ({
+  ...(tag === undefined ? {} : { tag, ...cleared(live, ["vlan_mode", "trunks"]) }),
   ...prefixed("other_config", otherConfig),
 });
 
@@ -228,7 +230,7 @@ class SwitchPlan {
   private updatePort(port: SwitchPortObject, live: PortState): void {
     const tenure = port.tenure === "ours" ? "created" : undefined;
     const wantedFace = interfaceFields(port);
-    const edits = editsFor(live, portFields(port), tenure);
+    const edits = editsFor(live, portFields(port, live), tenure);
     const faceEdits = editsFor(
       live.interface,
       isEmpty(wantedFace) && tenureOf(live.interface) !== "created" ? undefined : wantedFace,

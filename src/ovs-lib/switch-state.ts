@@ -38,7 +38,7 @@ export const SWITCH_COLUMNS = {
     "other_config",
     "external_ids",
   ],
-  Port: ["name", "interfaces", "tag", "other_config", "external_ids"],
+  Port: ["name", "interfaces", "tag", "vlan_mode", "trunks", "other_config", "external_ids"],
   Interface: [
     "name",
     "type",
