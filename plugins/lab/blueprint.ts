@@ -92,7 +92,8 @@ class Blueprint {
 
   private node({ name, config }: Rehearsal["nodes"][number], at: number): Machine {
     const node = this.managed(name, "node", FIRST_NODE + at);
-    // The userspace datapath sends tunnel packets only from an address on one of its own bridges.
+    // The userspace datapath sends tunnel packets only from an address on one of its own bridges. The kernel's
+    // gets the same layout, so that a rehearsal reads alike on both.
     this.cable(node, "eth-ul", "underlay", true);
     node.bridges.push({ name: config.get(opt.integrationBridge), secure: true });
     node.bridges.push({ name: UNDERLAY_BRIDGE, uplink: "eth-ul" });
@@ -179,7 +180,7 @@ class Blueprint {
   }
 }
 
-/** External networks come first, so that theirs is the one that a card with no mapping leads to. */
+/** External networks come first, so that theirs is the one that a NIC with no mapping leads to. */
 const physnetsOf = ({ networks }: Cloud): string[] =>
   networks
     .toSorted((a, b) => Number(b["router:external"]) - Number(a["router:external"]))
@@ -204,7 +205,7 @@ export function layOut(rehearsal: Rehearsal, wishes: Wishes, problems: Problems)
     if (unique(cables.map(({ device }) => device)).length < cables.length)
       problems.add(
         `host ${name}`,
-        "an uplink has the name of another card",
+        "an uplink has the name of another NIC",
         "The lab keeps mgmt0 and eth-ul for itself.",
       );
   problems.throwIfAny();

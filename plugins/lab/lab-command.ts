@@ -46,7 +46,7 @@ export abstract class LabCommand extends BaseCommand {
   }
 
   /** Prints the lab's machines: under `--json` all of them, and otherwise `text` or a table. */
-  protected showLab({ folder }: Lab, text?: string, extra: object = {}): void {
+  protected showLab({ folder, datapath }: Lab, text?: string, extra: object = {}): void {
     const machines = folder
       .machines()
       .toSorted((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind))
@@ -58,8 +58,8 @@ export abstract class LabCommand extends BaseCommand {
       addresses.map(({ cidr }) => addressOf(cidr)),
     ]);
     this.show(
-      { lab: folder.name, folder: folder.path, machines, ...extra },
-      () => text ?? table(["machine", "kind", "on", "addresses"], rows),
+      { lab: folder.name, folder: folder.path, datapath, machines, ...extra },
+      () => text ?? `${table(["machine", "kind", "on", "addresses"], rows)}\n\nDatapath: ${datapath}`,
     );
   }
 }

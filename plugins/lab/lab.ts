@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { addressOf, asFile, deriveMac, type Exec, familyOf, NucleonError, selfCommand, unique } from "nucleon";
+import type { Datapath } from "./datapath.ts";
 import { hybridLinksOf, hybridPlugCommands, hybridUnplugCommands } from "./hybrid-plug.ts";
 import type { LabFolder, Started } from "./lab-folder.ts";
 import { FABRIC, GUEST_DEVICE, type GuestPort, MANAGEMENT_DEVICE, type Machine } from "./machine.ts";
@@ -11,7 +12,7 @@ import { Switch } from "./switch.ts";
 export const LAB_BIN = "/run/lab/bin";
 
 export const LAB_PROGRAMS = [
-  ...["unshare", "nsenter", "mount", "sysctl", "ip", "ethtool"],
+  ...["unshare", "nsenter", "mount", "sysctl", "ip", "genl", "ethtool"],
   ...["ovsdb-tool", "ovsdb-server", "ovs-vswitchd", "ovs-vsctl", "ovs-appctl"],
 ];
 
@@ -48,6 +49,10 @@ export class Lab {
     readonly folder: LabFolder,
   ) {}
 
+  get datapath(): Datapath {
+    return this.folder.find(FABRIC)?.datapath ?? "netdev";
+  }
+
   private async run(machine: Started, ...argv: string[]): Promise<void> {
     await this.exec.run(inside(machine, argv));
   }
@@ -62,8 +67,8 @@ export class Lab {
   }
 
   /** The userspace datapath forwards frames as they are: with offload on, ping works and TCP does not. */
-  private computeChecksums(machine: Started, device: string): Promise<void> {
-    return this.run(machine, "ethtool", "--offload", device, "tx", "off");
+  private async computeChecksums(machine: Started, device: string): Promise<void> {
+    if (this.datapath === "netdev") await this.run(machine, "ethtool", "--offload", device, "tx", "off");
   }
 
   switchOf(machine: Started): Switch {
@@ -113,7 +118,7 @@ export class Lab {
 
   private async connect(machine: Started): Promise<void> {
     const { cables, pid } = machine;
-    // A card has the same MAC after a reboot.
+    // A NIC has the same MAC after a reboot.
     const burntIn = (device: string): string => deriveMac("02:00:00:00:00:00", `${machine.name}/${device}`);
     await this.ip(
       this.folder.get(FABRIC),
@@ -151,12 +156,12 @@ export class Lab {
   }
 
   /** The fabric is the wiring closet: one Linux bridge for each physical network. */
-  async startFabric(machines: readonly Machine[]): Promise<void> {
+  async startFabric(machines: readonly Machine[], datapath: Datapath): Promise<void> {
     const names = machines.flatMap(({ name, addresses }) =>
       addresses.filter(({ device }) => device === MANAGEMENT_DEVICE).map(({ cidr }) => `${addressOf(cidr)} ${name}`),
     );
     writeFileSync(`${this.folder.path}/hosts`, asFile(["127.0.0.1 localhost", "::1 localhost", ...names]));
-    const fabric = await this.powerOn(machines.find(({ kind }) => kind === "fabric") as Machine);
+    const fabric = await this.powerOn({ ...(machines.find(({ kind }) => kind === "fabric") as Machine), datapath });
     const switches = unique(machines.flatMap(({ cables }) => cables.map((cable) => cable.switch)));
     await this.ip(
       fabric,
@@ -171,7 +176,7 @@ export class Lab {
     // A running switch would take each device as it appears, and write back flags that it read before ours were set.
     for (const port of returning) await this.moveTap(port, this.folder.get(FABRIC), host);
     await this.readyTaps(host, returning);
-    if (host.bridges.length > 0) await this.switchOf(host).start();
+    if (host.bridges.length > 0) await this.switchOf(host).start(this.datapath);
     await this.configure(host);
   }
 

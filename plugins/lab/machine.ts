@@ -1,4 +1,5 @@
 import type { Route } from "nucleon";
+import type { Datapath } from "./datapath.ts";
 
 /** A network card, and the switch of the fabric that it is cabled to. */
 export interface Cable {
@@ -52,6 +53,8 @@ export interface Machine {
   /** Its guests are plugged in behind Linux bridges. */
   hybrid?: boolean;
   port?: GuestPort;
+  /** The fabric's record holds the datapath of the whole lab. Without one, that is netdev. */
+  datapath?: Datapath;
 }
 
 export const FABRIC = "fabric";

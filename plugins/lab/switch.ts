@@ -1,15 +1,16 @@
 import { existsSync } from "node:fs";
 import { type Exec, eventually, readIfPresent } from "nucleon";
+import type { Datapath } from "./datapath.ts";
 import type { LabFolder, Started } from "./lab-folder.ts";
 import type { Bridge } from "./machine.ts";
 import { inside } from "./seal.ts";
 
 const RUN_DIR = "/run/openvswitch";
 
-function bridgeCommands({ name, uplink, secure, vlans = [] }: Bridge): string[][] {
+function bridgeCommands({ name, uplink, secure, vlans = [] }: Bridge, datapath: Datapath): string[][] {
   return [
     ["--may-exist", "add-br", name],
-    ["set", "Bridge", name, "datapath_type=netdev", ...(secure ? ["fail_mode=secure"] : [])],
+    ["set", "Bridge", name, `datapath_type=${datapath}`, ...(secure ? ["fail_mode=secure"] : [])],
     ...(uplink ? [["--may-exist", "add-port", name, uplink]] : []),
     ...vlans.flatMap(({ device, tag }) => [
       ["--may-exist", "add-port", name, device, `tag=${tag}`],
@@ -40,7 +41,7 @@ export class Switch {
     return this.run(program, ...args, "--pidfile", "--detach", "--no-chdir", "-vconsole:off", "-vsyslog:off", log);
   }
 
-  async start(): Promise<void> {
+  async start(datapath: Datapath): Promise<void> {
     const database = this.folder.fileOf(this.machine.name, "conf.db");
     const isNew = !existsSync(database);
     if (isNew) await this.run("ovsdb-tool", "create", database);
@@ -49,7 +50,8 @@ export class Switch {
     await this.run("ovs-vsctl", "--no-wait", "init");
     await this.daemon("ovs-vswitchd");
     const { bridges, manager } = this.machine;
-    if (isNew) await this.vsctl([...bridges.flatMap(bridgeCommands), ...(manager ? [["set-manager", manager]] : [])]);
+    const commands = bridges.flatMap((bridge) => bridgeCommands(bridge, datapath));
+    if (isNew) await this.vsctl([...commands, ...(manager ? [["set-manager", manager]] : [])]);
   }
 
   /** As an upgrade of the package would: the flows go, and the database stays. */

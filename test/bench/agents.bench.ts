@@ -1,6 +1,6 @@
 // `rpc listen` beside Neutron's OVS, DHCP and L3 agents. Each gets a new node and a new neutron-server with the same cloud.
 import { pythonTime } from "../../plugins/rpc/index.ts";
-import { type Background, type Machine, waitFor } from "../e2e/support/lab.ts";
+import { type Background, DATAPATH, type Machine, waitFor } from "../e2e/support/lab.ts";
 import { Neutron } from "../e2e/support/neutron.ts";
 import { addRouters, allServed, Processes } from "./agent-costs.ts";
 import { type Benchmark, milliseconds, withLab } from "./measure.ts";
@@ -38,7 +38,7 @@ const PYTHON: Contender = {
 
 /** Neutron's agents race their own first report, and may then get no work. So the server knows the node, as after a reinstall. */
 async function enrol(neutron: Neutron, node: Machine): Promise<void> {
-  const switching = { bridge_mappings: { physnet1: "br-ex" }, tunnel_types: ["vxlan"], datapath_type: "netdev" };
+  const switching = { bridge_mappings: { physnet1: "br-ex" }, tunnel_types: ["vxlan"], datapath_type: DATAPATH };
   for (const [agent_type, name, topic, configurations] of [
     ["Open vSwitch agent", "openvswitch", "N/A", switching],
     ["DHCP agent", "dhcp", "dhcp_agent", {}],

@@ -6,7 +6,7 @@ const [LOCAL, MEMBERS, RULES, RUNS] = [200, 2000, 50, 5];
 
 /** Every rule names the group itself, which is the worst case for a product of rules and members. */
 const cloudOf = (firewall_driver: string, members: number) => ({
-  config: { ovs: { datapath_type: "netdev" }, agent: { tunnel_types: "vxlan" }, securitygroup: { firewall_driver } },
+  config: { agent: { tunnel_types: "vxlan" }, securitygroup: { firewall_driver } },
   hosts: [
     { name: "n1", local_ip: "198.51.100.11" },
     { name: "n2", local_ip: "198.51.100.12" },

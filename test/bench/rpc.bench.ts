@@ -1,7 +1,7 @@
 // An idle `rpc listen` with 200 routers. Its server is nucleon's, since neutron-server would need an hour for the changes.
 import { mapLimited } from "nucleon";
 import { LabServer, set } from "../e2e/server/server.ts";
-import { waitFor } from "../e2e/support/lab.ts";
+import { DATAPATH, waitFor } from "../e2e/support/lab.ts";
 import { Broker } from "../e2e/support/neutron.ts";
 import { addRouters, allServed, Processes } from "./agent-costs.ts";
 import { type Benchmark, median, withLab } from "./measure.ts";
@@ -26,13 +26,13 @@ export default (() =>
     const ports = await addRouters(admin, ROUTERS);
     const options = {
       transport_url,
-      "ovs.datapath_type": "netdev",
+      "ovs.datapath_type": DATAPATH,
       "ovs.local_ip": "198.51.100.11",
       "ovs.bridge_mappings": "physnet1:br-ex",
       "agent.tunnel_types": "vxlan",
       "agent.l2_population": true,
     };
-    await node.run("ovs-vsctl add-br br-ex -- set Bridge br-ex datapath_type=netdev");
+    await node.run(`ovs-vsctl add-br br-ex -- set Bridge br-ex datapath_type=${DATAPATH}`);
     const daemon = node.spawn(["nucleon", "rpc", "listen", "--agents", "ovs,dhcp,l3", ...set(options)]);
     await daemon.waitForOutput("converged with", 1800);
     await allServed(admin, node, ROUTERS);

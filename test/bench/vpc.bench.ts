@@ -8,7 +8,6 @@ const indexes = upTo(ROUTERS);
 /** Every router has the same two CIDRs, as tenants' routers do. All guests are on n2, which has no role. */
 export const vpcRoutersCloud = () => ({
   config: {
-    ovs: { datapath_type: "netdev" },
     agent: { pipeline: "vpc", tunnel_types: "vxlan", enable_distributed_routing: true, enable_vpc_v2: true },
   },
   hosts: [

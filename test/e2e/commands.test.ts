@@ -1,12 +1,12 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { EXAMPLE, exampleCloud, Lab, type Machine } from "./support/lab.ts";
+import { DATAPATH, EXAMPLE, exampleCloud, Lab, type Machine } from "./support/lab.ts";
 
 let lab: Lab;
 let n1: Machine;
 
 const on = (name: string) => lab.on(name);
 const setUp = (ip: string) =>
-  `br setup --local-ip ${ip} --tunnel-types vxlan --datapath-type netdev --bridge-mappings physnet1:br-ex --uplink br-ex:eth-ex`;
+  `br setup --local-ip ${ip} --tunnel-types vxlan --datapath-type ${DATAPATH} --bridge-mappings physnet1:br-ex --uplink br-ex:eth-ex`;
 const CLOUD = [
   "host add n1 --local-ip 198.51.100.11 --role dhcp,l3",
   "host add n2 --local-ip 198.51.100.12",

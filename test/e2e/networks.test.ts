@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { Lab, type Machine } from "./support/lab.ts";
+import { DATAPATH, Lab, type Machine } from "./support/lab.ts";
 
 const PROVIDERS = {
   vxlan: { "provider:segmentation_id": 100 },
@@ -14,7 +14,7 @@ const TYPES = Object.keys(PROVIDERS);
 /** A network of each type, all with one CIDR, and on each a guest on n1 and one on n2. n3 has none. */
 const cloud = (config: { agent?: object; ovs?: object } = {}) => ({
   config: {
-    ovs: { datapath_type: "netdev", bridge_mappings: "physnet1:br-ex", ...config.ovs },
+    ovs: { datapath_type: DATAPATH, bridge_mappings: "physnet1:br-ex", ...config.ovs },
     agent: { tunnel_types: "vxlan,gre,geneve", ...config.agent },
   },
   hosts: [1, 2, 3].map((n) => ({ name: `n${n}`, local_ip: `198.51.100.1${n}`, uplinks: { "br-ex": "eth-ex" } })),
@@ -133,7 +133,7 @@ test("other programs' flows and keys stay, through a new controller too, until d
 test("a bridge that was there before comes back as it was", async () => {
   const n3 = on("n3");
   await n3.nucleon("teardown --yes");
-  await n3.sh(`ovs-vsctl add-br br-ex -- set Bridge br-ex datapath_type=netdev -- add-port br-ex eth-ex
+  await n3.sh(`ovs-vsctl add-br br-ex -- set Bridge br-ex datapath_type=${DATAPATH} -- add-port br-ex eth-ex
     ovs-ofctl -O OpenFlow13 add-flow br-ex priority=7,ip,nw_dst=192.0.2.99,actions=drop`);
   const before = await n3.snapshot();
   await n3.nucleon(["apply", lab.file("cloud.yaml", cloud())]);

@@ -12,7 +12,7 @@ const anything = ["ingress", "egress"].flatMap((direction) =>
 );
 
 const cloudWith = (kbps: number) => ({
-  config: { ovs: { datapath_type: "netdev" }, agent: { tunnel_types: "vxlan" } },
+  config: { agent: { tunnel_types: "vxlan" } },
   hosts: [
     { name: "n1", local_ip: "198.51.100.11" },
     { name: "n2", local_ip: "198.51.100.12" },

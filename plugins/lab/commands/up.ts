@@ -15,6 +15,7 @@ import {
   withInterruption,
 } from "nucleon";
 import { layOut } from "../blueprint.ts";
+import { chooseDatapath, DATAPATHS, type Datapath } from "../datapath.ts";
 import { LAB_PROGRAMS, type Lab, portOf } from "../lab.ts";
 import { LabCommand } from "../lab-command.ts";
 import type { Machine } from "../machine.ts";
@@ -23,11 +24,15 @@ import { inside } from "../seal.ts";
 
 const SIDE_BY_SIDE = 4;
 
-function stepsToBuild(lab: Lab, machines: readonly Machine[]): { title: string; run: () => Promise<void> }[] {
+function stepsToBuild(
+  lab: Lab,
+  machines: readonly Machine[],
+  datapath: Datapath,
+): { title: string; run: () => Promise<void> }[] {
   const hosts = machines.filter(({ kind }) => kind !== "fabric" && kind !== "guest");
   const guests = machines.filter(({ kind }) => kind === "guest");
   const startHosts = async (): Promise<void> => {
-    await lab.startFabric(machines);
+    await lab.startFabric(machines, datapath);
     await mapLimited(hosts, SIDE_BY_SIDE, (host) => lab.startHost(host));
   };
   const startGuests = async (): Promise<void> => {
@@ -41,11 +46,11 @@ function stepsToBuild(lab: Lab, machines: readonly Machine[]): { title: string; 
   ];
 }
 
-const needsOtherDatapath = ({ config }: Rehearsal["nodes"][number]): boolean =>
-  (config.get(opt.datapathType) ?? "netdev") !== "netdev";
+const needsOtherDatapath = ({ config }: Rehearsal["nodes"][number], datapath: Datapath): boolean =>
+  (config.get(opt.datapathType) ?? datapath) !== datapath;
 
 async function applyOn(lab: Lab, node: Rehearsal["nodes"][number], files: readonly string[]): Promise<void> {
-  const datapath = needsOtherDatapath(node) ? [`--set=${opt.datapathType.key}=netdev`] : [];
+  const datapath = needsOtherDatapath(node, lab.datapath) ? [`--set=${opt.datapathType.key}=${lab.datapath}`] : [];
   const argv = [...selfCommand(), "apply", ...files.map((file) => resolve(file)), ...datapath, "--json"];
   const { status, stdout, stderr } = await lab.exec.run(inside(lab.folder.get(node.name), argv), { mayFail: true });
   if (status === 0) return;
@@ -72,6 +77,11 @@ export class Up extends LabCommand {
     "extra-host": repeatable("A host with no switch on the management network, as for a broker.", "NAME"),
     static: Flags.boolean({ summary: "Give guests their addresses and routes now, without DHCP." }),
     unplugged: Flags.boolean({ summary: "Leave the guests for `lab plug` to plug in." }),
+    datapath: Flags.option({
+      summary: "By default system, the kernel's, unless its module is missing or a file names netdev.",
+      options: DATAPATHS,
+      env: "NUCLEON_LAB_DATAPATH",
+    })(),
   };
 
   async run(): Promise<void> {
@@ -82,18 +92,19 @@ export class Up extends LabCommand {
     const rehearsal = readRehearsal(files, flags.node ?? [], featuresOf(this.config), problems);
     const wishes = { extraHosts: flags["extra-host"] ?? [], static: flags.static, plugged: !flags.unplugged };
     const machines = layOut(rehearsal, wishes, problems);
-    if (rehearsal.nodes.some(needsOtherDatapath))
-      problems.warn(`a lab has the userspace datapath, so apply with --set ${opt.datapathType.key}=netdev`);
 
     const lab = this.open(flags.lab);
     lab.exec.require(LAB_PROGRAMS);
+    const datapath = await chooseDatapath(lab.exec, rehearsal, flags.datapath);
+    if (rehearsal.nodes.some((node) => needsOtherDatapath(node, datapath)))
+      problems.warn(`this lab has the ${datapath} datapath, so apply with --set ${opt.datapathType.key}=${datapath}`);
     const progress = progressFor(flags.json);
     await lab.folder.create();
     const members = flags.apply ? rehearsal.nodes.slice(0, rehearsal.cloud.hosts.length || 1) : [];
     await withInterruption(async (signal) => {
       let isBuilt = false;
       try {
-        await progress(stepsToBuild(lab, machines));
+        await progress(stepsToBuild(lab, machines, datapath));
         signal.throwIfAborted();
         isBuilt = true;
         await progress(

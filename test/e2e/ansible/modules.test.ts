@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { FACTS, FACTS_MODULE, MODULES } from "../../../plugins/ansible/modules.ts";
-import { Lab, type Machine } from "../support/lab.ts";
+import { DATAPATH, Lab, type Machine } from "../support/lab.ts";
 import { Controller } from "./controller.ts";
 
 // Ansible starts a dozen processes for each task.
@@ -20,7 +20,7 @@ const BUILD = {
     bridges: {
       local_ip: "198.51.100.11",
       tunnel_types: ["vxlan"],
-      datapath_type: "netdev",
+      datapath_type: DATAPATH,
       bridge_mappings: { physnet1: "br-ex" },
       uplink: ["br-ex:eth-ex"],
     },

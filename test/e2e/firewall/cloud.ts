@@ -23,7 +23,7 @@ const port = (name: GuestName, fields: object) => ({
 });
 
 export const cloudFor = (firewall_driver: string) => ({
-  config: { ovs: { datapath_type: "netdev" }, agent: { tunnel_types: "vxlan" }, securitygroup: { firewall_driver } },
+  config: { agent: { tunnel_types: "vxlan" }, securitygroup: { firewall_driver } },
   hosts: [
     { name: "n1", local_ip: "198.51.100.11" },
     { name: "n2", local_ip: "198.51.100.12", roles: ["dhcp"] },

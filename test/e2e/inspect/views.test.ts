@@ -1,12 +1,12 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { EXAMPLE, Lab, type Machine, waitFor } from "../support/lab.ts";
+import { DATAPATH, EXAMPLE, Lab, type Machine, waitFor } from "../support/lab.ts";
 
 let lab: Lab;
 let n1: Machine;
 beforeAll(async () => {
   lab = await Lab.up(EXAMPLE, { static: true, apply: true });
   n1 = lab.on("n1");
-  await n1.sh(`ovs-vsctl add-br theirs -- set Bridge theirs datapath_type=netdev protocols=OpenFlow10
+  await n1.sh(`ovs-vsctl add-br theirs -- set Bridge theirs datapath_type=${DATAPATH} protocols=OpenFlow10
     ovs-ofctl add-flow br-int table=200,priority=7,actions=drop`);
 });
 afterAll(() => lab?.down());

@@ -1,7 +1,7 @@
 // What the agents do as the cloud changes. Both nodes are nucleon's, and the router is central.
 import { createHmac } from "node:crypto";
 import { expect, test } from "vitest";
-import { waitFor } from "../support/lab.ts";
+import { DATAPATH, waitFor } from "../support/lab.ts";
 import { Broker, Neutron } from "../support/neutron.ts";
 import { FLOATING, GUESTS, OUTSIDE, SNAT } from "./cloud.ts";
 import { expectToPullByMac } from "./pull.ts";
@@ -193,7 +193,7 @@ export function limitTests(site: () => Site): void {
     const n1 = site().on("n1");
     await site().make("routers", "ha", { name: "ha", ha: true });
     await n1.run(["ip", "netns", "add", `qrouter-${id.ha}`]);
-    await n1.run("ovs-vsctl add-br tbr-1 -- set Bridge tbr-1 datapath_type=netdev");
+    await n1.run(`ovs-vsctl add-br tbr-1 -- set Bridge tbr-1 datapath_type=${DATAPATH}`);
     const flows = await n1.flows("tbr-1");
     const extra = site().lab.file("extra.ini", "[agent]\nextensions = log\n");
     await n1.nucleon(["apply", "--config-file", extra]);

@@ -1,6 +1,6 @@
 // The example cloud, as a user of the `openstack` client would build it, and its packet checks.
 import { expect } from "vitest";
-import { type Lab, waitFor } from "../support/lab.ts";
+import { DATAPATH, type Lab, waitFor } from "../support/lab.ts";
 import { type LabServer, set } from "./server.ts";
 
 export const GUESTS = {
@@ -12,7 +12,7 @@ export type Places = Record<keyof typeof GUESTS, string>;
 
 export const nodeOptions = (lab: Lab, node: string): string[] =>
   set({
-    "ovs.datapath_type": "netdev",
+    "ovs.datapath_type": DATAPATH,
     "ovs.bridge_mappings": "physnet1:br-ex",
     "ovs.uplinks": "br-ex:eth-ex",
     "ovs.local_ip": lab

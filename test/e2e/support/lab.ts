@@ -1,14 +1,21 @@
 import { chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { execa } from "execa";
+import { execa, execaSync } from "execa";
 import { parse, stringify } from "yaml";
+import { KERNEL_DATAPATH_PROBE } from "../../../plugins/lab/datapath.ts";
 import { BINARY, Machine, type MachineInfo } from "./machine.ts";
 
 export { Background, BINARY, Machine, waitFor } from "./machine.ts";
 
 export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
 export const EXAMPLE = join(ROOT, "examples/cloud.yaml");
+
+const [probe, ...probeArgs] = KERNEL_DATAPATH_PROBE;
+const hasKernelDatapath = () => execaSync(probe, probeArgs, { reject: false }).exitCode === 0;
+
+/** The datapath of a lab whose file names none. */
+export const DATAPATH = process.env.NUCLEON_LAB_DATAPATH || (hasKernelDatapath() ? "system" : "netdev");
 
 /** A fresh copy of the example cloud, to change and pass to `Lab.up` or `lab.apply`. */
 export const exampleCloud = () => parse(readFileSync(EXAMPLE, "utf8"));
@@ -25,6 +32,7 @@ export interface LabOptions {
   /** Guests get their addresses without DHCP. */
   static?: boolean;
   unplugged?: boolean;
+  datapath?: "system" | "netdev";
   /** A program that runs its arguments in another root, whose programs the lab's machines then have. */
   enter?: string;
 }
@@ -55,6 +63,7 @@ export class Lab {
     const flags = [
       ...repeat("--node", options.nodes),
       ...repeat("--extra-host", options.hosts),
+      ...repeat("--datapath", options.datapath),
       ...(options.static ? ["--static"] : []),
       ...(options.unplugged ? ["--unplugged"] : []),
     ];

@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { ApiClient } from "./api.ts";
-import { type Background, type Lab, type Machine, waitFor } from "./lab.ts";
+import { type Background, DATAPATH, type Lab, type Machine, waitFor } from "./lab.ts";
 
 export type Ini = Record<string, Record<string, string | number | boolean>>;
 
@@ -209,7 +209,7 @@ export class Neutron extends ApiClient {
       "neutron.conf": [this.common(node), { ovs: { ovsdb_connection: "unix:/run/openvswitch/db.sock" } }],
       "openvswitch_agent.ini": [
         {
-          ovs: { datapath_type: "netdev", local_ip: endpoint, bridge_mappings: "physnet1:br-ex" },
+          ovs: { datapath_type: DATAPATH, local_ip: endpoint, bridge_mappings: "physnet1:br-ex" },
           agent: {
             tunnel_types: "vxlan",
             l2_population: true,
@@ -236,7 +236,7 @@ export class Neutron extends ApiClient {
     };
     for (const [name, layers] of Object.entries(files)) this.lab.file(`${node.name}/${name}`, iniText(...layers));
     await node.run(
-      "ovs-vsctl --may-exist add-br br-ex -- set Bridge br-ex datapath_type=netdev -- --may-exist add-port br-ex eth-ex",
+      `ovs-vsctl --may-exist add-br br-ex -- set Bridge br-ex datapath_type=${DATAPATH} -- --may-exist add-port br-ex eth-ex`,
     );
   }
 

@@ -34,7 +34,7 @@ export const randomCloud = fc
     const floats = (one) => one.floating && one.guestOn && routers[one.router]?.gateway;
     return {
       config: {
-        ovs: { datapath_type: "netdev", bridge_mappings: `physnet1:${bridge}`, use_veth_interconnection: veth },
+        ovs: { bridge_mappings: `physnet1:${bridge}`, use_veth_interconnection: veth },
         agent: { tunnel_types: "vxlan,gre", l2_population: l2Population, arp_responder: l2Population },
       },
       hosts: ["n1", "n2"].map((name, index) => ({

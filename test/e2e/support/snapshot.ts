@@ -84,7 +84,7 @@ async function namespaceOf(host: Machine, netns?: string) {
   return {
     links: sortedRecord(
       links
-        .filter(({ ifname }) => ifname !== "ovs-netdev")
+        .filter(({ ifname }) => !/^(ovs-(netdev|system)|(vxlan|genev|gre)_sys)/.test(ifname))
         .map(({ ifname, mtu, flags, address, addr_info }) => [
           ifname,
           {

@@ -86,7 +86,7 @@ let n1: Machine;
 const apply = (cloud: object, env = {}) => n1.tryNucleon(["apply", lab.file("cloud.yaml", cloud)], { env });
 
 beforeAll(async () => {
-  lab = await Lab.up(undefined, { nodes: ["n1"] });
+  lab = await Lab.up(undefined, { nodes: ["n1"], datapath: "netdev" });
   n1 = lab.on("n1");
 });
 afterAll(() => lab?.down());
