@@ -97,6 +97,8 @@ export interface Port extends Resource {
   /** The server's names for its addresses, on a node that serves its DHCP. `fqdn` has no final dot. */
   dns_assignment?: DnsAssignment[];
   qos_policy_id: string | null;
+  /** Of a router's port, under a server: the address scope of its subnets, by IP version. */
+  address_scopes?: { 4?: string; 6?: string };
   /** Nobody declared it: a router or a DHCP subnet implies it. */
   derived?: true;
 }
@@ -122,10 +124,17 @@ export interface FloatingIp extends Resource {
   router_id: string | null;
 }
 
+export interface MemberPair {
+  ip_address: string;
+  mac_address: string;
+}
+
 export interface SecurityGroup extends Resource {
   stateful: boolean;
   /** CIDRs of members whose ports this node does not know. Only a server gives them. */
   member_addresses?: string[];
+  /** Those members' allowed address pairs that are prefixes, and not one address. */
+  member_pairs?: MemberPair[];
 }
 
 export interface SecurityGroupRule extends Resource {

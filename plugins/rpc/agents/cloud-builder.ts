@@ -48,8 +48,9 @@ export class CloudBuilder {
   private readonly ports = new Map<string, KnownPort>();
   /** Only the OVS agent hears when a port's filters change. */
   private readonly guests = new Map<string, Port>();
-  /** Only the DHCP agent is told a port's `dns_assignment`. */
-  private readonly dnsAssignments = new Map<string, Port["dns_assignment"]>();
+  /** The fields that only the DHCP or the L3 agent is told. They outlast another agent's newer word on the port. */
+  private readonly extras = new Map<string, Pick<Port, "dns_assignment" | "address_scopes">>();
+  private readonly dnsDomains = new Map<string, string | undefined>();
   private readonly boundSegments = new Map<string, Segment>();
   private readonly dhcpSubnets = new Map<string, readonly Subnet[]>();
   private readonly routers: KnownRouter[] = [];
@@ -90,20 +91,29 @@ export class CloudBuilder {
     if (segment) this.boundSegments.set(known.port.network_id, segment);
   }
 
-  serveDhcp(own: KnownPort, subnets: readonly Subnet[], ports: Iterable<KnownPort>): void {
+  private extend(id: string, fields: Pick<Port, "dns_assignment" | "address_scopes">): void {
+    this.extras.set(id, { ...this.extras.get(id), ...fields });
+  }
+
+  serveDhcp(own: KnownPort, subnets: readonly Subnet[], ports: Iterable<KnownPort>, dnsDomain?: string): void {
+    // Neutron's DHCP agent does not heed a network's domain.
+    if (this.directory.serverKind !== "neutron") this.dnsDomains.set(own.port.network_id, dnsDomain);
     this.servicePorts.add(own.port.id);
     this.dhcpSubnets.set(own.port.network_id, subnets);
     for (const known of ports) {
       if (known.port.device_owner === DeviceOwner.FLOATING_IP) continue;
       this.update(known);
-      this.dnsAssignments.set(known.port.id, known.port.dns_assignment);
+      this.extend(known.port.id, { dns_assignment: known.port.dns_assignment });
     }
   }
 
   route(known: KnownRouter, local: readonly RouterPort[]): void {
     this.routers.push(known);
     for (const { port } of local) this.servicePorts.add(port.id);
-    for (const port of portsOf(known)) this.update(port);
+    for (const one of portsOf(known)) {
+      this.update(one);
+      this.extend(one.port.id, { address_scopes: one.port.address_scopes });
+    }
     for (const text of known.remarks) this.remark(text);
   }
 
@@ -181,6 +191,7 @@ export class CloudBuilder {
     const network: Network = {
       ...known.fields,
       qos_policy_id: this.policy(known.fields.qos_policy_id),
+      dns_domain: this.dnsDomains.get(id),
       "router:external": isExternal,
       "provider:network_type": type,
       "provider:physical_network": segment.physnet,
@@ -248,7 +259,7 @@ export class CloudBuilder {
         "binding:host_id": this.hostOf(port),
         port_security_enabled: guest?.port_security_enabled ?? false,
         security_groups: guest?.security_groups,
-        dns_assignment: this.dnsAssignments.get(port.id),
+        ...this.extras.get(port.id),
         qos_policy_id: this.isLocal(port.id) ? this.policy((guest ?? port).qos_policy_id) : null,
       },
     ]);

@@ -30,6 +30,7 @@ const networkInfo = z.object({
   id: f.id,
   project_id: label,
   admin_state_up: f.boolean,
+  dns_domain: f.dnsName.optional().catch(undefined),
   subnets: listOf(subnetSchema),
   non_local_subnets: listOf(z.unknown()),
   ports: z.array(z.unknown()),
@@ -40,6 +41,7 @@ interface HostedNetwork {
   projectId: string;
   isUp: boolean;
   isRouted: boolean;
+  dnsDomain: string | undefined;
   subnets: Subnet[];
   ports: Map<string, KnownPort>;
 }
@@ -167,11 +169,12 @@ export class DhcpAgent implements Agent {
       async () => {
         const { items, unreadable } = this.server.read("network", await ask(), networkInfo);
         const networks = items.map(
-          ({ id, project_id, admin_state_up, subnets, non_local_subnets, ports }): HostedNetwork => ({
+          ({ id, project_id, admin_state_up, dns_domain, subnets, non_local_subnets, ports }): HostedNetwork => ({
             id,
             projectId: project_id,
             isUp: admin_state_up,
             isRouted: non_local_subnets.length > 0,
+            dnsDomain: dns_domain || undefined,
             subnets,
             ports: new Map(this.server.read("port", ports, portSchema).items.map((known) => [known.port.id, known])),
           }),
@@ -283,7 +286,7 @@ export class DhcpAgent implements Agent {
       const own = this.ownPort(network);
       const wanted = subnetsToServe(network);
       const covers = (subnet: string): boolean => Boolean(own?.port.fixed_ips.some((ip) => ip.subnet_id === subnet));
-      if (own && wanted.some(covers)) cloud.serveDhcp(own, subnets, ports.values());
+      if (own && wanted.some(covers)) cloud.serveDhcp(own, subnets, ports.values(), network.dnsDomain);
       if (wanted.every(covers)) served.push([id, [...ports.values()]]);
       else if (this.around.checking)
         cloud.remark(

@@ -1,13 +1,27 @@
-import { field as f, type Port, unique } from "nucleon";
+import { addressOf, field as f, hostCidr, indexBy, type MemberPair, type Port, unique } from "nucleon";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Catalog } from "../sync/catalog.ts";
-import { groupsSchema, type KnownGroup } from "../wire/groups.ts";
+import { groupsSchema, type KnownGroup, type Member } from "../wire/groups.ts";
 import { broadcast, on, Server, type Surroundings, Topic } from "./agent.ts";
 import type { CloudBuilder } from "./cloud-builder.ts";
 import { pushEndpoints } from "./directory.ts";
 
 const groupsOf = (ports: readonly Port[]): string[] => unique(ports.flatMap((port) => port.security_groups ?? []));
+
+const isWidePair = (member: Member): member is Required<Member> =>
+  member.mac !== undefined && member.cidr !== hostCidr(addressOf(member.cidr));
+
+const addressesOf = (members: readonly Member[] = []): string[] =>
+  unique(members.flatMap((member) => (isWidePair(member) ? [] : member.cidr))).sort();
+
+function widePairsOf(members: readonly Member[] = []): MemberPair[] | undefined {
+  const pairs = [...indexBy(members.filter(isWidePair), ({ cidr, mac }) => `${cidr} ${mac}`)];
+  if (pairs.length === 0) return undefined;
+  return pairs
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([, { cidr, mac }]) => ({ ip_address: cidr, mac_address: mac }));
+}
 
 /** The groups of this node's ports, with the addresses behind the groups that their rules name. */
 export class SecurityGroups {
@@ -94,12 +108,11 @@ export class SecurityGroups {
     const stateless = this.statelessAmong(ports);
     for (const id of ids)
       if (this.catalog.get(id)?.isWhole === false)
-        cloud.remark(`security_group ${id}: a rule cannot be read, and allows nothing here`);
-    const addresses = new Map<string, string[]>();
+        cloud.remark(`security_group ${id}: a rule or a member cannot be read, and allows nothing here`);
+    const members = new Map<string, Member[]>();
     const known = ids.map((id) => this.catalog.get(id));
     for (const [remote, list] of known.flatMap((group) => [...(group?.remotes ?? [])]))
-      addresses.set(remote, [...(addresses.get(remote) ?? []), ...list]);
-    const behind = (id: string): string[] => unique(addresses.get(id) ?? []).sort();
+      members.set(remote, [...(members.get(remote) ?? []), ...list]);
     const rules = known.flatMap((group) => group?.rules ?? []);
     const named = (id: string) => ({ id, name: "", source: "server" as const });
 
@@ -109,14 +122,15 @@ export class SecurityGroups {
       unique([...ids, ...rules.flatMap((rule) => rule.remote_group_id ?? [])]).map((id) => ({
         ...named(id),
         stateful: !stateless.has(id),
-        member_addresses: behind(id),
+        member_addresses: addressesOf(members.get(id)),
+        member_pairs: widePairsOf(members.get(id)),
       })),
     );
     cloud.add(
       "address_groups",
       unique(rules.flatMap((rule) => rule.remote_address_group_id ?? [])).map((id) => ({
         ...named(id),
-        addresses: behind(id),
+        addresses: addressesOf(members.get(id)),
       })),
     );
     this.catalog.keep(ids.map(named));

@@ -2,14 +2,20 @@ import { deriveId, field as f, parseProtocol, type SecurityGroupRule } from "nuc
 import * as z from "zod";
 import { listOf, or } from "./resources.ts";
 
+/** `mac` is given for an allowed address pair. */
+export interface Member {
+  cidr: string;
+  mac?: string;
+}
+
 export interface KnownGroup {
-  /** Every rule could be read. */
+  /** Every rule and member could be read. */
   isWhole: boolean;
   /** Only its rules tell, so this is unknown of a group that has none. */
   stateful: boolean | undefined;
   rules: SecurityGroupRule[];
   /** The addresses behind each group and address group that the rules name. */
-  remotes: Map<string, string[]>;
+  remotes: Map<string, Member[]>;
 }
 
 const port = f.orNull(f.integer(0, 65535));
@@ -40,25 +46,37 @@ function ruleOf(groupId: string, body: z.output<typeof ruleSchema>): SecurityGro
 }
 
 /** An address, alone or paired with a MAC. */
-const member = z.preprocess((entry) => (Array.isArray(entry) ? entry[0] : entry), f.prefix);
+const member = z
+  .preprocess((entry) => (Array.isArray(entry) ? entry : [entry, null]), z.tuple([f.prefix, or(f.mac, undefined)]))
+  .transform(([cidr, mac]): Member => ({ cidr, mac }));
 
 /** The answer to `security_group_info_for_devices`, by group. */
 export const groupsSchema = z
   .object({
     security_groups: z.record(f.id as z.ZodType<string, string>, listOf(ruleSchema.optional().catch(undefined))),
-    sg_member_ips: z.record(z.string(), z.record(z.string(), listOf(member))),
+    sg_member_ips: z.record(z.string(), z.record(z.string(), listOf(member.optional().catch(undefined)))),
   })
   .transform(({ security_groups, sg_member_ips }) => {
     const groups = new Map<string, KnownGroup>();
+    const members = new Map<string, Member[]>();
+    const flawed = new Set<string>();
+    for (const [id, byEthertype] of Object.entries(sg_member_ips)) {
+      const all = Object.values(byEthertype).flat();
+      members.set(
+        id,
+        all.filter((one) => one !== undefined),
+      );
+      if (all.includes(undefined)) flawed.add(id);
+    }
     for (const [id, all] of Object.entries(security_groups)) {
       // Rules only allow, so one that is left out opens nothing.
       const bodies = all.filter((body) => body !== undefined);
       const remotes = bodies.flatMap((rule) => rule.remote_group_id ?? rule.remote_address_group_id ?? []);
       groups.set(id, {
-        isWhole: bodies.length === all.length,
+        isWhole: bodies.length === all.length && !remotes.some((remote) => flawed.has(remote)),
         stateful: bodies[0]?.stateful,
         rules: bodies.map((body) => ruleOf(id, body)),
-        remotes: new Map(remotes.map((remote) => [remote, Object.values(sg_member_ips[remote] ?? {}).flat()])),
+        remotes: new Map(remotes.map((remote) => [remote, members.get(remote) ?? []])),
       });
     }
     return groups;

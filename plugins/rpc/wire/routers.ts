@@ -18,23 +18,22 @@ export interface RouterPort extends KnownPort {
   subnets: SubnetOutline[];
   /** The network's others. */
   otherSubnets: SubnetOutline[];
-  isScoped: boolean;
 }
 
 const portExtras = z.object({
   subnets: listOf(outline),
   extra_subnets: listOf(outline),
-  address_scopes: or(z.record(z.string(), z.unknown()), {}),
+  address_scopes: or(z.object({ 4: or(f.id, undefined), 6: or(f.id, undefined) }), undefined),
 });
 
 export const routerPortSchema = z
   .preprocess((body) => ({ body, extras: body }), z.object({ body: portSchema, extras: portExtras }))
   .transform(
-    ({ body, extras }): RouterPort => ({
+    ({ body, extras: { subnets, extra_subnets, address_scopes: scopes } }): RouterPort => ({
       ...body,
-      subnets: extras.subnets,
-      otherSubnets: extras.extra_subnets,
-      isScoped: Object.values(extras.address_scopes).some(Boolean),
+      port: { ...body.port, address_scopes: scopes?.[4] || scopes?.[6] ? scopes : undefined },
+      subnets,
+      otherSubnets: extra_subnets,
     }),
   );
 
@@ -108,7 +107,7 @@ const routerBody = z.looseObject({
 
 function obstacleOf(body: z.output<typeof routerBody>): string | undefined {
   if (body.ha) return "is an HA router";
-  if (body.gw_port?.isScoped || body._interfaces.some(({ isScoped }) => isScoped)) return "uses address scopes";
+  if ([body.gw_port, ...body._interfaces].some((one) => one?.port.address_scopes)) return "uses address scopes";
   if (isUsed(body.port_forwardings_list) || isUsed(body._pf_floatingips)) return "has port forwardings";
   return undefined;
 }

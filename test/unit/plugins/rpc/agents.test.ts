@@ -41,6 +41,17 @@ test("a port keeps the server's names, though the switch's word on it is newer",
   ]);
 });
 
+test("a member's wide pair keeps its MAC, and a member that cannot be read spoils no other", async () => {
+  const table = answers();
+  const mac = "fa:16:3e:00:00:11";
+  const members = table.security_group_info_for_devices.sg_member_ips.group.IPv4;
+  members.push(["0.0.0.0/0", mac], ["10.0.0.99", mac], ["10.0.0.98", "03:bf:0a:00:00:80"]);
+  const { cloud, warnings } = (await agentsOf(table)).first;
+  expect(cloud.security_groups[0].member_addresses).toEqual(["10.0.0.11/32", "10.0.0.99/32"]);
+  expect(cloud.security_groups[0].member_pairs).toEqual([{ ip_address: "0.0.0.0/0", mac_address: mac }]);
+  expect(warnings).toEqual([expect.stringContaining("a member cannot be read")]);
+});
+
 test("a stale revision is dropped, and so is an update that follows the deletion", async () => {
   const { send, pass } = await agentsOf();
   const update = (last: number, revision_number: number) =>
