@@ -12,7 +12,6 @@ import {
   flow,
   flows,
   type HostObject,
-  introduction,
   isGuestPort,
   labelOf,
   linkLocalOf,
@@ -155,7 +154,6 @@ export function* interfaceFlows(node: Node): Iterable<HostObject> {
     for (const copy of copies) {
       yield flows(crossing.bridge, ownerOf(copy), outward(crossing, copy, dvrMac));
       yield flows(layout.integration, ownerOf(copy), fromStrayCopy(crossing, copy));
-      yield introduction(node, copy.port, copy.device);
     }
     yield flows(crossing.bridge, ownerOf(gateway), keptHome(crossing, gateway, present));
     yield flows(layout.integration, ownerOf(gateway), [

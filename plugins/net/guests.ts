@@ -4,7 +4,7 @@ import {
   entrance,
   flows,
   type HostObject,
-  introduction,
+  isUp,
   labelOf,
   membership,
   type Network,
@@ -14,7 +14,9 @@ import {
   quote,
   shutPort,
   tenureOf,
+  unique,
 } from "nucleon";
+import { macFlow } from "./switching.ts";
 
 /** A port of this node, with the interface that someone else plugged into br-int for it. */
 export interface PluggedPort {
@@ -45,6 +47,36 @@ export const pluggedPorts = (node: Node): PluggedPort[] =>
     return port && belongsHere(node, port) ? [{ port, network: node.get("networks", port.network_id), device }] : [];
   });
 
+/** Neutron plugs these for an HA router on its standby nodes too, so only traffic tells where their MACs are. */
+export const isReplicated = ({ device_owner: owner }: Port): boolean =>
+  owner === "network:ha_router_replicated_interface" || owner === DeviceOwner.ROUTER_GATEWAY;
+
+const borrowedMacs = ({ mac_address: own, allowed_address_pairs: pairs }: Port): string[] =>
+  pairs.flatMap(({ mac_address = own }) => (mac_address === own ? [] : mac_address));
+
+/** The MACs that ports of a network may use beside their own, as VRRP does. */
+export const virtualMacsOf = (node: Node, network: Network): Set<string> =>
+  new Set(node.portsOn(network.id).flatMap(borrowedMacs));
+
+/** A frame for a guest's MAC goes straight to it, even before the guest has spoken. */
+function* guestMacs(node: Node): Iterable<HostObject> {
+  const working = pluggedPorts(node).filter(
+    ({ port, network, device }) => device.ofport && isUp(port, network) && !isReplicated(port),
+  );
+  for (const [network, guests] of Map.groupBy(working, (guest) => guest.network)) {
+    const virtual = virtualMacsOf(node, network);
+    const claims = guests.flatMap(({ port, device }) =>
+      unique([port.mac_address, ...borrowedMacs(port)]).map((mac) => ({ mac, port, device })),
+    );
+    for (const [mac, holders] of Map.groupBy(claims, (claim) => claim.mac)) {
+      const names = holders.map(({ device }) => device.name);
+      const owner =
+        holders.length === 1 && holders[0] ? labelOf("ports", holders[0].port) : labelOf("networks", network);
+      yield flows(node.integrationBridge, owner, [macFlow(node.localVlan(network), mac, names, virtual.has(mac))]);
+    }
+  }
+}
+
 function* shut(node: Node, device: PortState, port: Port | undefined): Iterable<HostObject> {
   // A tag that another program gave is that program's business. Under a server it was Neutron's agent, whose filters are gone.
   if (device.tag !== undefined && device.tag !== DEAD_VLAN && !tenureOf(device) && !node.model.serverDriven) return;
@@ -71,7 +103,7 @@ export function* guestPorts(node: Node): Iterable<HostObject> {
         ...membership(node, port),
       };
       yield entrance(node, port, device.name);
-      yield introduction(node, port, device.name);
     }
   }
+  yield* guestMacs(node);
 }

@@ -3,11 +3,12 @@ import { NetAdd } from "./commands/net-add.ts";
 import { PortAdd } from "./commands/port-add.ts";
 import { SubnetAdd } from "./commands/subnet-add.ts";
 import { tunnelOptions } from "./options.ts";
-import { renderNetworks } from "./render.ts";
+import { renderNetworks, renderSwitching } from "./render.ts";
 import { networkView, portView, subnetView } from "./views.ts";
 
-export { type PluggedPort, pluggedPorts } from "./guests.ts";
+export { type PluggedPort, pluggedPorts, virtualMacsOf } from "./guests.ts";
 export { switchedNetworks } from "./networks.ts";
+export { uplinkOf } from "./segments.ts";
 export { arpAnswers, endpointsOf, floodedEndpoints, remotePorts, tunnelName } from "./tunnels.ts";
 export { tunnelOptions };
 
@@ -21,5 +22,11 @@ export const commands = {
 };
 
 export const features: Feature[] = [
-  { name: "net", agent: "ovs", options: Object.values(tunnelOptions), render: renderNetworks },
+  {
+    name: "net",
+    agent: "ovs",
+    options: Object.values(tunnelOptions),
+    render: renderNetworks,
+    renderLast: renderSwitching,
+  },
 ];

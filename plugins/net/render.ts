@@ -1,10 +1,12 @@
 import {
+  admitPort,
+  type Desired,
   type Flow,
   flow,
   flows,
   type HostObject,
   isTunnelType,
-  NORMAL,
+  labelOf,
   type Node,
   opt,
   resubmit,
@@ -14,6 +16,8 @@ import { BASE, layoutOf } from "../br/index.ts";
 import { guestPorts } from "./guests.ts";
 import { switchedNetworks } from "./networks.ts";
 import { physicalFlows } from "./physical.ts";
+import { accessVlanOf, segmentsOf, strangers } from "./segments.ts";
+import { segmentFlows, sharedSwitchingFlows } from "./switching.ts";
 import { endpointsOf, knowsRemotePorts, tunnelFlows, tunnelPorts } from "./tunnels.ts";
 
 /** What each stage does with a packet that no feature claims. */
@@ -23,7 +27,6 @@ const passThrough = (): Flow[] => [
   flow(Stage.SWITCH, 0, {}, [resubmit(Stage.DELIVER)]),
   flow(Stage.DELIVER, 0, {}, [resubmit(Stage.QOS_TO_PORT)]),
   flow(Stage.QOS_TO_PORT, 0, {}, [resubmit(Stage.OUTPUT)]),
-  flow(Stage.OUTPUT, 0, {}, [NORMAL]),
 ];
 
 export function* renderNetworks(node: Node): Iterable<HostObject> {
@@ -35,7 +38,7 @@ export function* renderNetworks(node: Node): Iterable<HostObject> {
   if (mesh && node.option(opt.arpResponder) && !knowsRemotePorts(node))
     node.warn("arp_responder answers nothing without l2_population");
 
-  if (networks.length > 0) yield flows(integration, BASE, passThrough());
+  if (networks.length > 0) yield flows(integration, BASE, [...passThrough(), ...sharedSwitchingFlows()]);
   if (mesh) yield* tunnelPorts(node, mesh, endpoints);
   for (const network of networks) {
     // Numbers are handed out in the order of the networks, whichever guests are plugged in.
@@ -46,4 +49,18 @@ export function* renderNetworks(node: Node): Iterable<HostObject> {
     if (mesh && isTunnelType(type)) yield* tunnelFlows(node, network, type, mesh, endpoints);
   }
   yield* guestPorts(node);
+}
+
+/** Any feature may put a port into a network, so the flood lists come last. */
+export function* renderSwitching(node: Node, described: Desired): Iterable<HostObject> {
+  for (const segment of segmentsOf(node, described)) {
+    const foreign = segment.members.filter(({ isForeign }) => isForeign);
+    yield flows(node.integrationBridge, labelOf("networks", segment.network), [
+      ...segmentFlows(segment),
+      ...foreign.map(({ name }) => admitPort(name, segment.vlan)),
+    ]);
+  }
+  for (const device of strangers(node, described))
+    if (accessVlanOf(device) === undefined)
+      node.warn(`${device.name} on ${device.bridge} has no tag and stands for no port, so it is in no network`);
 }

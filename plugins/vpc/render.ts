@@ -10,7 +10,15 @@ import { neighbourFlows } from "./neighbours.ts";
 import { routerBaseFlows, routerStages } from "./router-base.ts";
 import { describeRouters, hasIpv6 } from "./routers.ts";
 import { routerFlows } from "./routes.ts";
-import { diversion, physicalEgress, routedNetworkFlows, routerTraffic, tunnelIngress } from "./switching.ts";
+import {
+  diversion,
+  floodToRouter,
+  physicalEgress,
+  reachUplink,
+  routedNetworkFlows,
+  routerTraffic,
+  tunnelIngress,
+} from "./switching.ts";
 import { INT_ROUTER, ROUTER_BRIDGE, ROUTER_INT } from "./tables.ts";
 import { tunnelFlows } from "./tunnel-flows.ts";
 import { tunnelPorts } from "./tunnel-ports.ts";
@@ -58,11 +66,14 @@ function* routing(node: Node, layout: Layout, tunnel: TunnelBridge): Iterable<Ho
 
   for (const router of routersAdvertisedHere(node)) yield* advertiser(node, router);
   yield* floatingIps(node, routers);
-  for (const { network, vlan } of unique(
-    routers.flatMap(({ translations }) => translations.map(({ uplink }) => uplink)),
-  ))
-    if (network["provider:physical_network"] !== null)
-      yield flows(integration, labelOf("networks", network), [physicalEgress(vlan)]);
+  for (const uplink of unique(routers.flatMap(({ translations }) => translations.map((one) => one.uplink)))) {
+    const { network, vlan } = uplink;
+    yield flows(integration, labelOf("networks", network), [
+      floodToRouter(vlan),
+      reachUplink(uplink),
+      ...(network["provider:physical_network"] === null ? [] : [physicalEgress(vlan)]),
+    ]);
+  }
 }
 
 export function* renderPipeline(node: Node): Iterable<HostObject> {

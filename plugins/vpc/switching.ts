@@ -1,13 +1,11 @@
 // br-int's part: what goes to br-router, and how routed packets reach local ports.
 import {
   type Action,
-  DeviceOwner,
   deliver,
-  deviceName,
   type Flow,
   flow,
   isRouterInterface,
-  isUp,
+  MULTICAST,
   move,
   NETWORK_REGISTER,
   type Network,
@@ -15,27 +13,22 @@ import {
   opt,
   output,
   POP_VLAN,
-  type Port,
   pushVlan,
   resubmit,
   Stage,
   setEthDst,
   setEthSrc,
-  setRegister,
 } from "nucleon";
 import { Int, type Layout, type TunnelBridge } from "../br/index.ts";
 import { crossingOf, dvrMacOf } from "../dvr/index.ts";
 import { peerSources } from "./dvr-macs.ts";
 import { protocolOf } from "./hops.ts";
-import { hasOutsiders, ipv4Of, type Leg } from "./routers.ts";
+import { hasOutsiders, ipv4Of, type Leg, type Uplink } from "./routers.ts";
 import { INT_ROUTER, RESPONDER_MAC, VpcInt } from "./tables.ts";
 
-/** 1 for a packet that a br-router has sent. Its receiver's own frames may never pass NORMAL, which then could only flood. */
-const ROUTED = "reg3";
-
 const TAGGED = { vlan: "any" } as const;
-const DELIVER_BY_TAG: Action[] = [move("NXM_OF_VLAN_TCI[0..11]", "NXM_NX_REG6[0..11]"), resubmit(Stage.DELIVER)];
-const DELIVER_ROUTED: Action[] = [setRegister(ROUTED, 1), ...DELIVER_BY_TAG];
+const NETWORK_BY_TAG = move("NXM_OF_VLAN_TCI[0..11]", "NXM_NX_REG6[0..11]");
+const DELIVER_BY_TAG: Action[] = [NETWORK_BY_TAG, resubmit(Stage.DELIVER)];
 
 /** The base flows of these tables end in NORMAL or in a tunnel. The ones here lie above them, and lead past the firewall. */
 export function* tunnelIngress(node: Node, { patchTun }: TunnelBridge): Iterable<Flow> {
@@ -45,7 +38,7 @@ export function* tunnelIngress(node: Node, { patchTun }: TunnelBridge): Iterable
   if (!node.option(opt.distributedRouting)) return;
   for (const ethSrc of peerSources(node))
     yield flow(VpcInt.V2_TUN_INGRESS, 20, { ethSrc }, [resubmit(Int.DVR_TO_SRC_MAC)]);
-  yield flow(Int.DVR_TO_SRC_MAC, 2, TAGGED, DELIVER_ROUTED);
+  yield flow(Int.DVR_TO_SRC_MAC, 2, TAGGED, DELIVER_BY_TAG);
 }
 
 export function* routerTraffic(node: Node, { patchTun }: TunnelBridge): Iterable<Flow> {
@@ -53,37 +46,33 @@ export function* routerTraffic(node: Node, { patchTun }: TunnelBridge): Iterable
   yield flow(VpcInt.V2_LOCAL_SWITCHING, 1, {}, [resubmit(Stage.DELIVER)]);
   yield flow(Int.CLASSIFY, 3, { inPort: INT_ROUTER }, [resubmit(VpcInt.V2_LOCAL_SWITCHING)]);
   yield flow(VpcInt.V2_ROUTER_INGRESS, 8, { ethSrc: dvrMacOf(node) }, [output(patchTun)]);
-  yield flow(VpcInt.V2_ROUTER_INGRESS, 5, TAGGED, DELIVER_ROUTED);
+  yield flow(VpcInt.V2_ROUTER_INGRESS, 7, { ...TAGGED, ethDst: MULTICAST }, [NETWORK_BY_TAG, resubmit(Stage.OUTPUT)]);
+  yield flow(VpcInt.V2_ROUTER_INGRESS, 5, TAGGED, DELIVER_BY_TAG);
 }
 
 /** Takes a local port's frames for the interface, and its questions for the interface's addresses, to br-router. */
 export function* diversion({ port, vlan }: Leg): Iterable<Flow> {
   const fromLocalPort = { [NETWORK_REGISTER]: vlan, vlan: "none" } as const;
-  const toRouter = [pushVlan(vlan), output(INT_ROUTER)];
-  yield flow(VpcInt.V2_LOCAL_SWITCHING, 50, { ...fromLocalPort, ethDst: port.mac_address }, toRouter);
+  yield flow(VpcInt.V2_LOCAL_SWITCHING, 50, { ...fromLocalPort, ethDst: port.mac_address }, toRouter(vlan));
   for (const ip of ipv4Of(port))
     yield flow(VpcInt.V2_LOCAL_SWITCHING, 51, { protocol: "arp", ...fromLocalPort, arpOp: 1, arpTargetIp: ip }, [
       setEthDst(RESPONDER_MAC),
-      ...toRouter,
+      ...toRouter(vlan),
     ]);
 }
 
 /** A physical network has no L2 gateway, whatever a MAC on it looks like. */
-export const physicalEgress = (vlan: number): Flow => flow(VpcInt.V2_ROUTER_INGRESS, 21, { vlan }, DELIVER_ROUTED);
+export const physicalEgress = (vlan: number): Flow => flow(VpcInt.V2_ROUTER_INGRESS, 21, { vlan }, DELIVER_BY_TAG);
 
-const SERVICE_DEVICES: Readonly<Record<string, string>> = {
-  [DeviceOwner.DHCP]: "tap",
-  [DeviceOwner.ROUTER_SNAT]: "sg-",
-  [DeviceOwner.ROUTER_INTERFACE]: "qr-",
-};
+const toRouter = (vlan: number): Action[] => [pushVlan(vlan), output(INT_ROUTER), POP_VLAN];
 
-function deviceOf(node: Node, port: Port): string | undefined {
-  if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE) return undefined;
-  const prefix = SERVICE_DEVICES[port.device_owner];
-  if (prefix) return deviceName(prefix, port.id);
-  const [device, twin] = node.interfacesFor(port);
-  return twin ? undefined : device?.name;
-}
+/** br-router answers ARP, and learns its neighbours from it. */
+export const floodToRouter = (vlan: number): Flow =>
+  flow(Stage.BY_MAC, 31, { [NETWORK_REGISTER]: vlan, ethDst: MULTICAST }, [...toRouter(vlan), resubmit(Stage.FLOOD)]);
+
+/** The MAC of this node's floating IPs. */
+export const reachUplink = ({ port, vlan }: Uplink): Flow =>
+  flow(Stage.BY_MAC, 20, { [NETWORK_REGISTER]: vlan, ethDst: port.mac_address }, toRouter(vlan));
 
 /** How routed packets leave this node for a network, and arrive in it. */
 export function* routedNetworkFlows(
@@ -95,11 +84,7 @@ export function* routedNetworkFlows(
   const vlan = node.localVlan(network);
   const ports = node.portsOn(network.id);
 
-  const asRoutedHere = ({ port }: Leg): Action[] => [
-    setEthSrc(port.mac_address),
-    setRegister(ROUTED, 1),
-    ...deliver(vlan),
-  ];
+  const asRoutedHere = ({ port }: Leg): Action[] => [setEthSrc(port.mac_address), ...deliver(vlan)];
   for (const [index, leg] of legs.entries()) {
     if (index === 0) yield flow(Int.DVR_TO_SRC_MAC, 10, { vlan }, asRoutedHere(leg));
     else
@@ -126,15 +111,9 @@ export function* routedNetworkFlows(
       yield flow(Int.CLASSIFY, 4, { ...arrival, ethSrc }, [...retag, resubmit(Int.DVR_TO_SRC_MAC)]);
   }
 
-  for (const port of ports) {
-    const ethDst = port.mac_address;
-    const device = node.isLocal(port) && isUp(port, network) ? deviceOf(node, port) : undefined;
-    if (!device) continue;
-    yield flow(Stage.OUTPUT, 10, { [ROUTED]: 1, [NETWORK_REGISTER]: vlan, ...TAGGED, ethDst }, [
-      POP_VLAN,
-      output(device),
-    ]);
-    // It only looks like a host behind the L2 gateway.
-    if (ethDst.startsWith("fa:00:")) yield flow(VpcInt.V2_ROUTER_INGRESS, 21, { vlan, ethDst }, DELIVER_ROUTED);
-  }
+  yield floodToRouter(vlan);
+  // A local port's MAC may look like that of a host behind the L2 gateway.
+  for (const port of ports)
+    if (node.isLocal(port) && port.mac_address.startsWith("fa:00:"))
+      yield flow(VpcInt.V2_ROUTER_INGRESS, 21, { vlan, ethDst: port.mac_address }, DELIVER_BY_TAG);
 }

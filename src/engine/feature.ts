@@ -17,6 +17,8 @@ export interface Feature {
   /** Refuses options that contradict each other. It runs before the host is looked at, even when resources are unsound. */
   check?(node: Node): void;
   render(node: Node): Iterable<HostObject>;
+  /** Describes what follows from all features' objects, such as the ports that hear a network's broadcasts. */
+  renderLast?(node: Node, described: Desired): Iterable<HostObject>;
   /** Where two features name one table, the later one wins. */
   tables?(node: Node): Iterable<TableNames>;
 }
@@ -41,5 +43,9 @@ export const optionsOf = (features: readonly Feature[]): Option[] => [
 export const activeFeatures = (features: readonly Feature[], node: Node): Feature[] =>
   features.filter(({ standalone, agent }) => (standalone || node.model.switching) && (!agent || node.runs(agent)));
 
-export const render = (features: readonly Feature[], node: Node): Desired =>
-  new Desired(activeFeatures(features, node).flatMap((feature) => [...feature.render(node)]));
+export function render(features: readonly Feature[], node: Node): Desired {
+  const active = activeFeatures(features, node);
+  const desired = new Desired(active.flatMap((feature) => [...feature.render(node)]));
+  desired.add(active.flatMap((feature) => [...(feature.renderLast?.(node, desired) ?? [])]));
+  return desired;
+}

@@ -46,6 +46,10 @@ export class Desired {
   private readonly byPlace = new Map<string | undefined, HostObject[]>();
 
   constructor(objects: Iterable<HostObject>) {
+    this.add(objects);
+  }
+
+  add(objects: Iterable<HostObject>): void {
     for (const object of objects) {
       memo(this.byKind, object.kind, () => []).push(object);
       memo(this.byPlace, "netns" in object ? object.netns : undefined, () => []).push(object);

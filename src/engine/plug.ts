@@ -4,7 +4,6 @@ import { veth, withoutIpv6 } from "../ip-lib/objects.ts";
 import type { Node } from "../model/node.ts";
 import { labelOf, type Network, type Port } from "../model/resources.ts";
 import { DEAD_VLAN, type FlowsObject, flows, type SwitchPortObject } from "../ovs-lib/objects.ts";
-import { digest } from "../util/text.ts";
 import type { HostObject } from "./objects.ts";
 import { admitPort, reachPort, shutPort } from "./stages.ts";
 
@@ -37,20 +36,6 @@ export function entrance(node: Node, port: Port, name: string): FlowsObject {
     isUp(port, network) ? admitPort(name, node.localVlan(network)) : shutPort(name),
   ]);
 }
-
-const LOOPBACK_ETHERTYPE = "9000";
-
-/**
- * br-int may have learned a port's MAC elsewhere, before the port came here, and would send its traffic there until it
- * next speaks. A frame from the port to itself corrects that, and reaches nobody.
- */
-export const introduction = (node: Node, { id, mac_address }: Port, name: string): HostObject => ({
-  kind: "frame",
-  bridge: node.integrationBridge,
-  port: name,
-  bytes: mac_address.replaceAll(":", "").repeat(2) + LOOPBACK_ETHERTYPE + digest(`${id}/${name}`).slice(0, 16),
-  inbound: true,
-});
 
 export interface Plug {
   netns: string;

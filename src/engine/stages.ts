@@ -12,9 +12,13 @@ export const Stage = {
   SWITCH: 50,
   DELIVER: 55,
   QOS_TO_PORT: 56,
+  /** Only for a port whose MACs are not known beforehand. */
+  LEARN_MAC: 57,
   OUTPUT: 58,
-  /** Not on the way: a feature that must not flood calls it in place of NORMAL, with an untagged frame. */
+  /** These three take an untagged frame. What the first does not know goes to the second, and multicast to the third. */
   BY_MAC: 59,
+  UNKNOWN_MAC: 67,
+  FLOOD: 68,
 } as const;
 
 /** Nothing leads to this table. When its one flow is gone, the switch has restarted. */

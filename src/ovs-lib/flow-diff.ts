@@ -1,5 +1,6 @@
 import { indexBy, memo } from "../util/collections.ts";
 import { cookieOf, isLearnedCookie, isOurCookie } from "./cookies.ts";
+import type { Flow } from "./flow.ts";
 import { flowKey, flowSpec, type LiveFlow } from "./flow-dump.ts";
 import type { FlowsObject } from "./objects.ts";
 
@@ -13,6 +14,9 @@ export interface WantedFlow extends LiveFlow {
 
 const PORT = /\{([^{}]+)\}/g;
 const isConjunction = (actions: string): boolean => actions.startsWith("conjunction(");
+
+/** Stands for a port that is not there and will not be made. No flow matches on it, and output to it goes nowhere. */
+export const GONE = 0xfeff;
 
 type OfportOf = (name: string) => number | undefined;
 
@@ -33,7 +37,10 @@ function compileObject(object: FlowsObject, ofportOf: OfportOf): WantedFlow[] {
   };
   const numbered = (text: string): string => (text.includes("{") ? text.replace(PORT, number) : text);
 
-  const flows = object.flows.map(({ table, priority, match: terms, actions }) => {
+  const isForGonePort = ({ match }: Flow): boolean =>
+    match.includes("{") && [...match.matchAll(PORT)].some(([whole, name = ""]) => number(whole, name) === `${GONE}`);
+  const wanted = object.flows.filter((flow) => !isForGonePort(flow));
+  const flows = wanted.map(({ table, priority, match: terms, actions }) => {
     const named = { match: `priority=${priority}${terms && `,${terms}`}`, actions };
     pending = false;
     const flow = {

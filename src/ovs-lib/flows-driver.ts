@@ -1,7 +1,7 @@
 import { type Change, change, type PlanContext, type Step } from "../engine/plan.ts";
 import { mapLimited } from "../util/collections.ts";
 import { isLearnedCookie, isOurCookie } from "./cookies.ts";
-import { compileFlows, diffFlows, type FlowDiff } from "./flow-diff.ts";
+import { compileFlows, diffFlows, type FlowDiff, GONE } from "./flow-diff.ts";
 import { flowKey, flowSpec, type LiveFlow, reachableTables } from "./flow-dump.ts";
 import type { BridgeObject } from "./objects.ts";
 import { tenureOf } from "./rows.ts";
@@ -14,8 +14,8 @@ const MOST_CONNECTIONS = 24;
 const isForeign = ({ cookie, expires }: LiveFlow): boolean =>
   !isOurCookie(cookie) && !isLearnedCookie(cookie) && !expires;
 const addition = (flow: LiveFlow): string => `add ${flowSpec(flow)}`;
-const deletion = ({ table, match, cookie }: LiveFlow): string =>
-  `delete_strict table=${table},${match},cookie=${cookie}/-1`;
+/** With a cookie in it, the switch would search all flows of that cookie for each one. */
+const deletion = ({ table, match }: LiveFlow): string => `delete_strict table=${table},${match}`;
 const bare = (text: string): string => text.replace(/[{}]/g, "");
 
 const changesOf = (bridge: string, { add, remove }: FlowDiff): Change[] => [
@@ -79,16 +79,9 @@ async function planBridge(
       .map(({ name }) => name),
   );
   const compare = (live: readonly LiveFlow[], { ports }: SwitchState, mayRepeat = false): Promise<FlowDiff> => {
-    const wanted = compileFlows(objects, (name) => ports.get(name)?.ofport);
-    // A guest's interface may have gone since it was seen. Its flows wait for it.
-    const awaited = wanted.filter(
-      ({ pending, named }) =>
-        !pending ||
-        [...`${named.match}${named.actions}`.matchAll(/\{(.+?)\}/g)].every(
-          ([, name = ""]) => expected.has(name) || ports.get(name)?.ofport,
-        ),
-    );
-    return diffFlows(awaited, live, bridge.exclusive ?? false, (specs) => ovs.respell(specs), mayRepeat);
+    // A guest's interface may have gone since it was seen.
+    const wanted = compileFlows(objects, (name) => ports.get(name)?.ofport ?? (expected.has(name) ? undefined : GONE));
+    return diffFlows(wanted, live, bridge.exclusive ?? false, (specs) => ovs.respell(specs), mayRepeat);
   };
 
   const row = facts.switch.bridges.get(bridge.name);

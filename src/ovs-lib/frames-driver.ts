@@ -23,11 +23,9 @@ export async function planFrames({ host: { ovs }, desired, ledger, facts, notes 
     run: async () => {
       const { ports } = await ovs.state();
       const ready = batch.filter(({ port }) => ports.get(port)?.ofport);
-      const commands = ready.map(({ port, bytes, inbound }) => {
-        const { ofport } = ports.get(port) ?? {};
-        const [from, actions] = inbound ? [ofport, "NORMAL"] : ["controller", `output:${ofport}`];
-        return `packet-out in_port=${from},packet=${bytes},actions=${actions}`;
-      });
+      const commands = ready.map(
+        ({ port, bytes }) => `packet-out in_port=controller,packet=${bytes},actions=output:${ports.get(port)?.ofport}`,
+      );
       if (ready.length > 0) await ovs.ofctl(["bundle", bridge, "-"], asFile(commands));
       for (const { bytes, untilFlow } of ready) if (untilFlow === undefined) sent[bytes] = true;
     },

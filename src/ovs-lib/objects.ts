@@ -33,6 +33,8 @@ export interface SwitchPortObject {
   /** Further columns of the Interface table. */
   columns?: Record<string, string | number>;
   tag?: number;
+  /** Flows hold it to the MACs of its port, so none has to be learned from it. */
+  antiSpoofed?: boolean;
   otherConfig?: Record<string, string>;
 }
 
@@ -60,8 +62,6 @@ export interface FrameObject {
   port: string;
   /** In hex. */
   bytes: string;
-  /** It goes the other way: the bridge switches it as if it had come in by the port. */
-  inbound?: boolean;
   /** Selects the flow that the bridge learns from the answer, as `ovs-ofctl dump-flows` would. */
   untilFlow?: string;
 }

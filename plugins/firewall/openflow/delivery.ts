@@ -9,13 +9,14 @@ import {
   type Match,
   MULTICAST,
   NETWORK_REGISTER,
-  NORMAL,
   type Node,
+  output,
   POP_VLAN,
-  type Port,
+  pushVlan,
   resubmit,
   Stage,
 } from "nucleon";
+import { uplinkOf, virtualMacsOf } from "../../net/index.ts";
 import {
   ALWAYS_ALLOWED,
   DHCP_REQUEST,
@@ -24,11 +25,10 @@ import {
   ROUTER_SOLICITATION,
 } from "../control-traffic.ts";
 import type { Guest } from "../guests.ts";
-import { Flag, Fw, matchOf, RARP, takeUp } from "./layout.ts";
-import { networkSwitchingFlows, toGuest, toUplink } from "./switching.ts";
+import { Flag, Fw, matchOf, RARP, SUBJECT, takeUp } from "./layout.ts";
 import { leaveCommitTo } from "./tracking.ts";
 
-/** Multicast that routers and DHCP servers listen for. Only the switch's own flooding reaches them. */
+/** Multicast that routers and DHCP servers listen for. Only the network's flood list reaches them. */
 const FOR_SERVICES: Match[] = [
   { ...matchOf(DHCP_REQUEST), ipDst: "255.255.255.255" },
   { ...matchOf(DHCP6_REQUEST), ipDst: "ff02::1:2" },
@@ -42,15 +42,18 @@ export function exemptionFlows(ethertypes: readonly number[]): Flow[] {
     ...ALWAYS_ALLOWED.ingress.map(matchOf),
     ...FOR_SERVICES,
   ];
-  return exempt.flatMap((match) => [
-    flow(Stage.DELIVER, 30, match, [resubmit(Stage.QOS_TO_PORT)]),
-    flow(Fw.SWITCH, 30, match, [NORMAL]),
-  ]);
+  return exempt.map((match) => flow(Stage.DELIVER, 30, match, [resubmit(Stage.QOS_TO_PORT)]));
+}
+
+/** Sends an untagged frame on to the other nodes. The switch leaves this out for one that came from there. */
+function toUplink(node: Node, { network, vlan }: Guest): Action[] {
+  const uplink = uplinkOf(node, network);
+  return uplink ? [pushVlan(vlan), output(uplink), POP_VLAN] : [];
 }
 
 /** A copy that the guest's own rules decide on. */
 const copyTo = (guest: Guest): Action[] =>
-  guest.filter ? [takeUp(guest, Flag.COPY), resubmit(Fw.TRACK)] : [toGuest(guest)];
+  guest.filter ? [takeUp(guest, Flag.COPY), resubmit(Fw.TRACK)] : [output(guest.device.name)];
 
 /** Flooding would pass every filter by. Multicast answers nothing, so it is judged without tracking. */
 function multicastFlows(node: Node, first: Guest, guests: readonly Guest[]): Flow[] {
@@ -67,12 +70,16 @@ function multicastFlows(node: Node, first: Guest, guests: readonly Guest[]): Flo
 function* unicastFlows(mac: string, guest: Guest, holders: readonly Guest[], isVirtual: boolean): Iterable<Flow> {
   const match = { [NETWORK_REGISTER]: guest.vlan, ethDst: mac };
   // Whoever holds a virtual MAC just now may be on another node, where other rules decide.
-  const onward = isVirtual ? [resubmit(Fw.ELSEWHERE)] : [];
-  if (!guest.filter) return yield flow(Stage.BY_MAC, 10, match, [...onward, ...holders.map(toGuest)]);
+  const onward = isVirtual ? [resubmit(Stage.UNKNOWN_MAC)] : [];
+  if (!guest.filter) return;
 
   // The guests that share a MAC may differ in their rules.
   const judged = holders.length > 1 ? holders.flatMap(copyTo) : [takeUp(guest), resubmit(Fw.TRACK)];
-  if (holders.length === 1) yield flow(Stage.BY_MAC, 10, match, [toGuest(guest)]);
+  // What the guest's rules have let in has had its copy sent on already.
+  if (holders.length === 1 && isVirtual)
+    yield flow(Stage.BY_MAC, 15, { ...match, [SUBJECT]: [guest.ofport, Flag.LEAVING | 0xffff] }, [
+      output(guest.device.name),
+    ]);
   if (isVirtual || holders.length > 1) {
     yield flow(Stage.DELIVER, 20, { ...match, vlan: "none" }, [...onward, ...judged]);
     yield flow(Stage.DELIVER, 20, { ...match, vlan: "any" }, [POP_VLAN, ...onward, ...judged]);
@@ -82,19 +89,13 @@ function* unicastFlows(mac: string, guest: Guest, holders: readonly Guest[], isV
   if (guest.filter.stateful) yield leaveCommitTo(guest, mac);
 }
 
-const borrowedMacs = ({ mac_address: own, allowed_address_pairs: pairs }: Port): string[] =>
-  pairs.flatMap(({ mac_address = own }) => (mac_address === own ? [] : mac_address));
-
 export function* deliveryFlows(node: Node, all: readonly Guest[]): Iterable<FlowsObject> {
   for (const [network, guests] of Map.groupBy(all, (guest) => guest.network)) {
     const first = guests.find(({ filter }) => filter);
     if (!first) continue;
-    yield flows(node.integrationBridge, labelOf("networks", network), [
-      ...multicastFlows(node, first, guests),
-      ...networkSwitchingFlows(node, first, guests),
-    ]);
+    yield flows(node.integrationBridge, labelOf("networks", network), multicastFlows(node, first, guests));
 
-    const virtual = new Set(node.portsOn(network.id).flatMap(borrowedMacs));
+    const virtual = virtualMacsOf(node, network);
     const claims = guests.flatMap((guest) => guest.identities.map(({ mac }) => ({ mac, guest })));
     for (const [mac, list] of Map.groupBy(claims, (claim) => claim.mac)) {
       const holders = list.map(({ guest }) => guest);

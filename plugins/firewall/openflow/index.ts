@@ -1,4 +1,4 @@
-import { type FlowsObject, flows, type Node } from "nucleon";
+import { flows, type HostObject, type Node } from "nucleon";
 import { type Guest, groupsUsedBy } from "../guests.ts";
 import { firewallOptions } from "../options.ts";
 import type { Permits } from "../permits.ts";
@@ -6,28 +6,24 @@ import { identityFlows, sharedSourceFlows } from "./anti-spoofing.ts";
 import { deliveryFlows, exemptionFlows } from "./delivery.ts";
 import { groupFlows, membershipFlow, sharedRuleFlows } from "./rules.ts";
 import { serviceFlows } from "./services.ts";
-import { sharedSwitchingFlows } from "./switching.ts";
 import { trackingFlows } from "./tracking.ts";
 
 const OWNER = "firewall";
 
 /** Anti-spoofing for each guest with port security, and security groups for each one with a filter. */
-export function* openflowFirewall(node: Node, guests: readonly Guest[], permits: Permits): Iterable<FlowsObject> {
+export function* openflowFirewall(node: Node, guests: readonly Guest[], permits: Permits): Iterable<HostObject> {
   const bridge = node.integrationBridge;
   const ethertypes = node.option(firewallOptions.ethertypes);
   const secured = guests.filter(({ port }) => port.port_security_enabled);
   if (secured.length === 0) return;
   yield flows(bridge, OWNER, [...sharedSourceFlows(ethertypes), ...serviceFlows()]);
+  for (const { device } of secured)
+    yield { kind: "switch-port", bridge, name: device.name, tenure: "guest", antiSpoofed: true };
   for (const guest of secured)
     yield flows(bridge, guest.label, [...identityFlows(guest), ...(guest.filter ? [membershipFlow(node, guest)] : [])]);
 
   if (!secured.some(({ filter }) => filter)) return;
-  yield flows(bridge, OWNER, [
-    ...exemptionFlows(ethertypes),
-    ...trackingFlows(),
-    ...sharedRuleFlows(),
-    ...sharedSwitchingFlows(),
-  ]);
+  yield flows(bridge, OWNER, [...exemptionFlows(ethertypes), ...trackingFlows(), ...sharedRuleFlows()]);
   yield* deliveryFlows(node, guests);
   yield* groupFlows(node, groupsUsedBy(secured), permits);
 }

@@ -18,10 +18,6 @@ export const Fw = {
   VERDICT: 110,
   COMMIT: 111,
   ACCEPT: 112,
-  SWITCH: 113,
-  ELSEWHERE: 114,
-  LEARNED: 115,
-  LAST_SEEN: 116,
 } as const;
 
 /** The group whose rules are being tried. */

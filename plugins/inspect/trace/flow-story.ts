@@ -102,10 +102,14 @@ export class FlowStory {
     }
     const dstMac = assigned(lookup, "eth_dst");
     if (dstMac) this.packet = { ...this.packet, dstMac };
-    if (remarks.some((remark) => remark.endsWith("flooding"))) {
-      this.flooded = true;
-      journey.add({ place, kind: "switching", text: "the destination's MAC is not learned, so it is flooded" });
-    }
+    const isUnknownMac = place === journey.node.integrationBridge && table === Stage.UNKNOWN_MAC && priority === 1;
+    if (isUnknownMac && lookup.actions.filter((action) => action.startsWith("output:")).length > 1) this.flood(place);
+    if (remarks.some((remark) => remark.endsWith("flooding"))) this.flood(place);
+  }
+
+  private flood(place: string): void {
+    this.flooded = true;
+    this.journey.add({ place, kind: "switching", text: "the destination's MAC is not learned, so it is flooded" });
   }
 
   private readFirewall(lookup: Lookup): void {

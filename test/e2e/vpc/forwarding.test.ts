@@ -91,7 +91,6 @@ describe("routing in OpenFlow alone", () => {
       on(name).spawn("tcpdump -lne --immediate-mode -Q in -i eth0 icmp"),
     );
     await Promise.all([receiver, bystander].map((dump) => dump.waitForOutput("listening on")));
-    for (const node of lab.nodes) await node.run("ovs-appctl fdb/flush br-int");
     await on("web2").ping("10.0.2.11");
     await receiver.waitForOutput(`${gateway} > `);
     await Promise.all([receiver.stop(), bystander.stop()]);

@@ -21,6 +21,9 @@ test("a tunnel network's flows", () => {
     "br-tun table=10,priority=2,dl_vlan=2,actions=learn(…),output:{patch-int}",
     "br-tun table=22,priority=1,dl_vlan=2,actions=pop_vlan,set_field:0x64->tun_id,output:{vxlan-c633640c}",
     "br-int table=0,priority=3,in_port={patch-tun},dl_vlan=2,actions=set_field:0x2->reg6,resubmit(,55)",
+    "br-int table=0,priority=2,dl_vlan=2,actions=drop",
+    "br-int table=68,priority=1,reg6=0x2,actions=output:{tapd89f7789-60},output:{qr-e46acd44-b9},push_vlan:0x8100,set_field:4098->vlan_vid,output:{patch-tun},pop_vlan",
+    "br-int table=67,priority=1,reg6=0x2,actions=push_vlan:0x8100,set_field:4098->vlan_vid,output:{patch-tun},pop_vlan",
   ]);
 });
 
@@ -28,6 +31,9 @@ test("a flat network's flows, which a node without a port on it does not have", 
   expect(flowsOf("network public")).toEqual([
     "br-int table=0,priority=3,in_port={int-br-ex},vlan_tci=0x0000/0x1fff,actions=push_vlan:0x8100,set_field:4097->vlan_vid,set_field:0x1->reg6,resubmit(,55)",
     "br-ex table=0,priority=4,in_port={phy-br-ex},dl_vlan=1,actions=pop_vlan,NORMAL",
+    "br-int table=0,priority=2,dl_vlan=1,actions=drop",
+    "br-int table=68,priority=1,reg6=0x1,actions=output:{qg-d4a3764f-d9},push_vlan:0x8100,set_field:4097->vlan_vid,output:{int-br-ex},pop_vlan",
+    "br-int table=67,priority=1,reg6=0x1,actions=push_vlan:0x8100,set_field:4097->vlan_vid,output:{int-br-ex},pop_vlan",
   ]);
   expect(flowsOf("network public", EXAMPLE, "n2")).toEqual([]);
 });

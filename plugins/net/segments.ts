@@ -1,0 +1,83 @@
+// Which interfaces of br-int make up each network on this node.
+import {
+  DEAD_VLAN,
+  type Desired,
+  indexBy,
+  isGuestPort,
+  isTunnelType,
+  type Network,
+  type Node,
+  type Port,
+  type PortState,
+  tenureOf,
+} from "nucleon";
+import { layoutOf } from "../br/index.ts";
+import { isReplicated, pluggedPorts } from "./guests.ts";
+import { switchedNetworks } from "./networks.ts";
+
+export interface Member {
+  name: string;
+  ofport?: number;
+  /** Its MACs are not known beforehand: they are learned, and it hears unicast for MACs that are not. */
+  isOpen: boolean;
+  /** It stands for no port of the cloud: a plugin or another program gave it the network's tag. */
+  isForeign: boolean;
+}
+
+/** One network's part of br-int. */
+export interface Segment {
+  network: Network;
+  vlan: number;
+  /** The port that leads to the other nodes, and carries the local VLAN as a tag. */
+  uplink?: string;
+  members: Member[];
+}
+
+export function uplinkOf(node: Node, network: Network): string | undefined {
+  const { tunnel, physical } = layoutOf(node);
+  if (isTunnelType(network["provider:network_type"])) return tunnel?.patchTun;
+  return physical.find(({ physnet }) => physnet === network["provider:physical_network"])?.intPort;
+}
+
+/** The interfaces on br-int that no feature describes, and that nucleon has never set. */
+export function strangers({ facts, integrationBridge }: Node, described: Desired): PortState[] {
+  const known = new Set([integrationBridge, ...described.all("switch-port").map(({ name }) => name)]);
+  return [...facts.switch.ports.values()]
+    .filter((device) => device.bridge === integrationBridge && !known.has(device.name) && !tenureOf(device))
+    .sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+/** The VLAN of an interface's untagged frames. A trunk has none, whatever its tag. */
+export const accessVlanOf = ({ tag, fields }: PortState): number | undefined =>
+  fields.vlan_mode === "trunk" ? undefined : tag;
+
+export function segmentsOf(node: Node, described: Desired): Segment[] {
+  const live = node.facts.switch.ports;
+  const guests = indexBy(pluggedPorts(node), ({ device }) => device.name);
+  const antiSpoofed = new Set(described.all("switch-port").flatMap((one) => (one.antiSpoofed ? one.name : [])));
+  const mayUseAnyMac = (name: string, port: Port): boolean =>
+    isGuestPort(port) ? !antiSpoofed.has(name) : isReplicated(port);
+  const tagged = [
+    ...described
+      .all("switch-port")
+      .filter(({ bridge }) => bridge === node.integrationBridge)
+      // A guest whose device is gone keeps its row.
+      .filter(({ name, tenure }) => tenure !== "guest" || live.get(name)?.ofport)
+      .map(({ name, tag, otherConfig }) => ({ name, tag, isForeign: !otherConfig?.net_uuid })),
+    ...strangers(node, described)
+      .filter(({ ofport }) => ofport)
+      .map((device) => ({ name: device.name, tag: accessVlanOf(device), isForeign: true })),
+  ];
+  const byVlan = Map.groupBy(tagged, ({ tag }) => tag);
+  byVlan.delete(DEAD_VLAN);
+
+  return switchedNetworks(node).map((network) => {
+    const vlan = node.localVlan(network);
+    const members = (byVlan.get(vlan) ?? []).map(({ name, isForeign }): Member => {
+      const guest = guests.get(name);
+      const isOpen = isForeign || (guest !== undefined && mayUseAnyMac(name, guest.port));
+      return { name, ofport: guest?.device.ofport, isOpen, isForeign };
+    });
+    return { network, vlan, uplink: uplinkOf(node, network), members };
+  });
+}

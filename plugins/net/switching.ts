@@ -1,0 +1,91 @@
+// Layer 2 switching on br-int. NORMAL would flood to every interface without a tag, since that is a trunk of all
+// VLANs, and past every filter. So each network has its own MAC table and flood list, in flows.
+import {
+  type Action,
+  action,
+  DEAD_VLAN,
+  DROP,
+  type Flow,
+  flow,
+  hex,
+  learnedCookie,
+  MULTICAST,
+  NETWORK_REGISTER,
+  output,
+  POP_VLAN,
+  pushVlan,
+  resubmit,
+  Stage,
+} from "nucleon";
+import type { Member, Segment } from "./segments.ts";
+
+/** STP, LACP, LLDP and their like, which no bridge passes on. */
+const LINK_LOCAL_MULTICAST = "01:80:c2:00:00:00/ff:ff:ff:ff:ff:f0";
+const PRIORITY_TAG = 0;
+const VLAN_PRESENT = 0x1000;
+/** For each network. A frame for a MAC beyond these is flooded, to the ports that have no port security. */
+const MOST_LEARNED = 2048;
+
+const LOOK_UP = resubmit(Stage.BY_MAC);
+
+/** An interface that no flow admits falls to NORMAL. If it is a trunk, it could choose its VLAN there. */
+const refuseTag = (vlan: number): Flow => flow(Stage.CLASSIFY, 2, { vlan }, DROP);
+
+export const sharedSwitchingFlows = (): Flow[] => [
+  refuseTag(PRIORITY_TAG),
+  refuseTag(DEAD_VLAN),
+  // Further on, a tag means that the frame came from another bridge.
+  flow(Stage.SWITCH, 10, { vlan: "any" }, DROP),
+  flow(Stage.OUTPUT, 1, { vlan: "any" }, [POP_VLAN, LOOK_UP]),
+  flow(Stage.OUTPUT, 0, {}, [LOOK_UP]),
+  flow(Stage.BY_MAC, 40, { ethDst: LINK_LOCAL_MULTICAST }, DROP),
+  flow(Stage.BY_MAC, 30, { ethDst: MULTICAST }, [resubmit(Stage.FLOOD)]),
+  flow(Stage.BY_MAC, 0, {}, [resubmit(Stage.UNKNOWN_MAC)]),
+];
+
+/** The switch never sends a frame back by the port that it came in on, so a list may name that too. */
+const sendTo = ({ vlan, uplink }: Segment, members: readonly Member[]): Action[] => [
+  ...members.map(({ name }) => output(name)),
+  ...(uplink ? [pushVlan(vlan), output(uplink), POP_VLAN] : []),
+];
+
+/** Learns the source MAC from an open port or from the uplink. What was learned goes when the open ports change. */
+function* learningFlows({ vlan, network }: Segment, open: readonly Member[]): Iterable<Flow> {
+  const cookie = learnedCookie([network.id, vlan, ...open.map(({ name, ofport }) => `${name}:${ofport}`)].join("/"));
+  const learn = (...back: string[]): Action =>
+    action(
+      `learn(${[
+        `table=${Stage.UNKNOWN_MAC},hard_timeout=300,priority=10,delete_learned,cookie=${cookie},limit=${MOST_LEARNED}`,
+        "NXM_NX_REG6[0..11],NXM_OF_ETH_DST[]=NXM_OF_ETH_SRC[]",
+        ...back,
+      ].join(",")})`,
+    );
+  const setTag = (tci: number): string => `load:${hex(tci)}->NXM_OF_VLAN_TCI[]`;
+  const back = "output:NXM_OF_IN_PORT[]";
+  const here = { [NETWORK_REGISTER]: vlan };
+
+  for (const { name } of open) yield flow(Stage.OUTPUT, 3, { inPort: name }, [resubmit(Stage.LEARN_MAC)]);
+  yield flow(Stage.LEARN_MAC, 1, here, [learn(back), LOOK_UP]);
+  yield flow(Stage.OUTPUT, 2, { ...here, vlan: "any" }, [
+    learn(setTag(VLAN_PRESENT | vlan), back, setTag(0)),
+    POP_VLAN,
+    LOOK_UP,
+  ]);
+}
+
+/** A MAC that no local port owns is beyond the uplink, or behind an open port. Only then is there anything to learn. */
+export function* segmentFlows(segment: Segment): Iterable<Flow> {
+  const here = { [NETWORK_REGISTER]: segment.vlan };
+  const open = segment.members.filter(({ isOpen }) => isOpen);
+  yield refuseTag(segment.vlan);
+  yield flow(Stage.FLOOD, 1, here, sendTo(segment, segment.members));
+  yield flow(Stage.UNKNOWN_MAC, 1, here, sendTo(segment, open));
+  if (open.length > 0) yield* learningFlows(segment, open);
+}
+
+/** Whoever holds a virtual MAC just now may be on another node, so a copy goes on. */
+export const macFlow = (vlan: number, ethDst: string, holders: readonly string[], isVirtual: boolean): Flow =>
+  flow(Stage.BY_MAC, 10, { [NETWORK_REGISTER]: vlan, ethDst }, [
+    ...holders.map(output),
+    ...(isVirtual ? [resubmit(Stage.UNKNOWN_MAC)] : []),
+  ]);
