@@ -7,12 +7,12 @@ import {
   type Node,
   networkOf,
   type Port,
-  PROTOCOL_NUMBERS,
   prefixOf,
   protocolNumber,
   type SecurityGroup,
   type SecurityGroupRule,
   unique,
+  unmatchableProtocol,
 } from "nucleon";
 import type { FirewallDriver } from "./options.ts";
 
@@ -49,25 +49,15 @@ const addressesOf = ({ fixed_ips, allowed_address_pairs }: Port): string[] => [
   ...allowed_address_pairs.map(({ ip_address }) => networkOf(ip_address)),
 ];
 
-const EXTENSION_HEADERS = ["hopopt", "ipv6-route", "ipv6-frag", "ipv6-opts", "ah"];
-
 /** Why a driver cannot enforce a rule as it is written. */
 function obstacleTo(rule: SecurityGroupRule, driver: FirewallDriver): [message: string, hint: string] | undefined {
-  const { protocol, ethertype, port_range_min: min } = rule;
-  if (protocol === null) return undefined;
-  if (PROTOCOL_NUMBERS[protocol] === 0)
-    return ["protocol 0 cannot be matched on its own", "Leave the protocol out to allow all of them."];
-  if (ethertype === "IPv6" && EXTENSION_HEADERS.includes(protocol))
-    return [
-      `${protocol} is an IPv6 extension header, and filters see only the protocol behind it`,
-      "Allow the protocol that follows the header.",
-    ];
+  const { protocol, port_range_min: min } = rule;
   if (min !== null && driver === "openvswitch" && (protocol === "dccp" || protocol === "udplite"))
     return [
       `Open vSwitch cannot match the ports of ${protocol}`,
       "Allow the whole protocol, or use the iptables_hybrid driver.",
     ];
-  return undefined;
+  return unmatchableProtocol(rule);
 }
 
 /** The security groups of a cloud, with their members worked out once. */

@@ -3,6 +3,7 @@ import { bodyLimit } from "hono/body-limit";
 import { getPath } from "hono/utils/url";
 import { messageOf, quote } from "nucleon";
 import { serverOpt } from "../options.ts";
+import { limitTotals } from "../resources/limits.ts";
 import type { Service } from "../service.ts";
 import { authenticate } from "../tokens.ts";
 import { parseBody, requireStorable } from "./body.ts";
@@ -103,7 +104,11 @@ export function createApp(
       if (caller.role === "reader" && method !== "GET") throw forbidden("This token may only read.");
       // The whole body is here before the transaction starts, so a slow client holds up nobody.
       const request = requestOf(exchange, method === "GET" ? undefined : await exchange.req.arrayBuffer());
-      const body = await service[writes ? "write" : "read"](caller, (context) => handle(context, request));
+      const body = await service[writes ? "write" : "read"](caller, async (context) => {
+        const reply = await handle(context, request);
+        await limitTotals(context);
+        return reply;
+      });
       return status === 204 ? new Response(null, { status }) : Response.json(body ?? null, { status });
     });
   }

@@ -1,4 +1,4 @@
-import { DeviceOwner, type FixedIp, familyOf, field, indexBy, SCHEMAS } from "nucleon";
+import { DeviceOwner, type FixedIp, familyOf, field, fitCarriers, indexBy, SCHEMAS } from "nucleon";
 import { computed, fixed, mutable, owned, readOnly, revised, unsupported, uuid } from "../api/attributes.ts";
 import type { Context } from "../api/context.ts";
 import { badRequest, conflict, notFound } from "../api/errors.ts";
@@ -24,21 +24,20 @@ function fixedIpOf(port: Port, asked: string | null): FixedIp {
   return address;
 }
 
-/** Of the routers between the subnet and the external network, the one that guests use as their gateway. */
-async function routerBetween(db: Transaction, subnetId: string, externalId: string): Promise<string> {
+async function routerBetween(db: Transaction, guest: Port, subnetId: string, externalId: string): Promise<string> {
   const { network_id, gateway_ip } = await db.get("subnets", subnetId);
-  const candidates = [];
+  const carriers = [];
   for (const port of await db.all("ports", { network_id, device_owner: INTERFACE_OWNERS })) {
     const address = port.fixed_ips.find(({ subnet_id }) => subnet_id === subnetId);
     const router = address && (await db.find("routers", port.device_id));
     if (router && (await db.find("ports", router.gw_port_id))?.network_id === externalId)
-      candidates.push({ id: router.id, isGateway: address.ip_address === gateway_ip });
+      carriers.push({ router, isGateway: address.ip_address === gateway_ip });
   }
-  const router = candidates.find(({ isGateway }) => isGateway) ?? candidates[0];
+  const [router] = fitCarriers(carriers, await db.get("networks", network_id), guest);
   if (!router)
     throw notFound(
       "ExternalGatewayForFloatingIPNotFound",
-      `No router joins subnet ${subnetId} to network ${externalId}.`,
+      `No router joins subnet ${subnetId} to network ${externalId}. It must hold the subnet's gateway, or belong to the network's project or the port's.`,
     );
   return router.id;
 }
@@ -57,7 +56,7 @@ async function associate(
   }
   const port = await lookUpOwn(context, PORT, portId);
   const { subnet_id, ip_address } = fixedIpOf(port, asked);
-  const router_id = await routerBetween(db, subnet_id, floating_network_id);
+  const router_id = await routerBetween(db, port, subnet_id, floating_network_id);
   const rival = await db.first("floatingips", { port_id: port.id, fixed_ip_address: ip_address, floating_network_id });
   if (rival && rival.id !== floatingIp.id)
     throw conflict(
@@ -126,7 +125,8 @@ export const floatingIps = resource({
   async update(context, floatingIp, values) {
     const { port_id = floatingIp.port_id } = values;
     const { fixed_ip_address = port_id === floatingIp.port_id ? floatingIp.fixed_ip_address : null } = values;
-    const isMoved = port_id !== floatingIp.port_id || fixed_ip_address !== floatingIp.fixed_ip_address;
+    // Naming the same port again chooses the router anew.
+    const isMoved = values.port_id !== undefined || fixed_ip_address !== floatingIp.fixed_ip_address;
     await context.db.update("floatingips", floatingIp, {
       description: values.description,
       ...(isMoved && {

@@ -1,13 +1,14 @@
 import { sql } from "kysely";
 import { DeviceOwner, field, IPV6_LEAST_MTU, opt, SCHEMAS, unique } from "nucleon";
-import { computed, constant, flag, mutable, readOnly, standard, unsupported, uuid } from "../api/attributes.ts";
+import { computed, constant, flag, mutable, readOnly, standard, unsupported } from "../api/attributes.ts";
 import type { Context } from "../api/context.ts";
 import { conflict, invalid } from "../api/errors.ts";
-import { lookUp, pick, resource } from "../api/resource.ts";
+import { pick, resource } from "../api/resource.ts";
 import type { Network } from "../storage/tables.ts";
 import { allOf, is } from "../storage/transaction.ts";
-import { NETWORK, QOS_POLICY } from "./kinds.ts";
+import { NETWORK } from "./kinds.ts";
 import { removePort } from "./port-store.ts";
+import { checkPolicyChange, qosPolicyId } from "./qos-access.ts";
 import { defaultGroupOf } from "./security-groups.ts";
 import { largestMtu, PHYSNET, reserveSegment, SEGMENT, TYPE } from "./segments.ts";
 
@@ -15,12 +16,6 @@ const { shape } = SCHEMAS.networks;
 
 /** Ports that agents make for themselves, and that go with their network. */
 export const AGENTS_OWN: readonly string[] = [DeviceOwner.DHCP, DeviceOwner.FIP_GATEWAY];
-
-export const qosPolicyId = mutable(field.orNull(uuid), { plugin: "qos" });
-
-export async function requirePolicy(context: Context, id: string | null | undefined): Promise<void> {
-  if (id) await lookUp(context, QOS_POLICY, id);
-}
 
 async function checkNetwork({ db, config }: Context, network: Network, before?: Network): Promise<void> {
   const { id, mtu } = network;
@@ -107,7 +102,7 @@ export const networks = resource({
 
   async create(context, values, base) {
     const { db, config } = context;
-    await requirePolicy(context, values.qos_policy_id);
+    await checkPolicyChange(context, values.qos_policy_id);
     await defaultGroupOf(context, base.project_id);
     const provider = await reserveSegment(context, values[TYPE], values[PHYSNET], values[SEGMENT]);
     const defaultPolicy = await db.first("qos_policies", { project_id: base.project_id, is_default: true });
@@ -127,7 +122,7 @@ export const networks = resource({
     for (const name of [TYPE, PHYSNET, SEGMENT] as const)
       if (values[name] !== undefined && values[name] !== before[name])
         throw invalid(`${name} cannot change after creation.`);
-    await requirePolicy(context, values.qos_policy_id);
+    await checkPolicyChange(context, values.qos_policy_id, before.qos_policy_id);
     const network = await context.db.update("networks", before, {
       ...pick(values, "name", "description", "admin_state_up", "mtu", "shared", "port_security_enabled"),
       ...pick(values, "qos_policy_id", "router:external", "is_default"),

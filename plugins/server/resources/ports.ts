@@ -3,6 +3,7 @@ import {
   DeviceOwner,
   type DhcpOption,
   didYouMean,
+  type Fault,
   field,
   indexBy,
   isGuestPort,
@@ -31,23 +32,25 @@ import {
   uuid,
   type Values,
 } from "../api/attributes.ts";
-import { type Context, isAdmin, owns } from "../api/context.ts";
+import { type Context, isAdmin, owns, SYSTEM } from "../api/context.ts";
 import { ApiError, badRequest, conflict, forbidden, invalid, malformed } from "../api/errors.ts";
 import { refuseFaults } from "../api/faults.ts";
 import { lookUp, pick, resource } from "../api/resource.ts";
 import type { Network, Port } from "../storage/tables.ts";
 import { allOf, type Condition } from "../storage/transaction.ts";
 import { NETWORK, PORT, SECURITY_GROUP } from "./kinds.ts";
-import { qosPolicyId, requirePolicy } from "./networks.ts";
+import { requestSizeFaults } from "./limits.ts";
 import { addPort, freePortMac, type PortFields, removePort, savePort } from "./port-store.ts";
+import { checkPolicyChange, checkPortPolicy, qosPolicyId } from "./qos-access.ts";
 import { scheduleNetwork } from "./scheduling.ts";
 import { defaultGroupOf } from "./security-groups.ts";
 
 const { shape } = SCHEMAS.ports;
-const MOST_PAIRS = 10;
 /** No quota counts these, and every node of the network pays for them. */
 const MOST_ADDRESSES = 256;
 const MOST_DHCP_OPTIONS = 64;
+/** One port must not drain a subnet that other projects use too. */
+const MOST_SHARED_ADDRESSES = 16;
 const MOST_PROFILE_CHARACTERS = 4095;
 
 const profile = z.preprocess(
@@ -61,12 +64,10 @@ const profile = z.preprocess(
 );
 
 /** A subnet may be named twice, which asks for two of its addresses. */
-const fixedIps = shape.fixed_ips
-  .refine((list = []) => list.length <= MOST_ADDRESSES, `has more than ${MOST_ADDRESSES} entries`)
-  .refine((list = []) => {
-    const given = list.flatMap(({ ip_address }) => ip_address ?? []);
-    return unique(given).length === given.length;
-  }, "has the same address twice");
+const fixedIps = shape.fixed_ips.refine((list = []) => {
+  const given = list.flatMap(({ ip_address }) => ip_address ?? []);
+  return unique(given).length === given.length;
+}, "has the same address twice");
 
 const lacksAddress = (pairs: unknown): boolean =>
   Array.isArray(pairs) && pairs.some((pair) => isRecord(pair) && !pair.ip_address);
@@ -103,6 +104,11 @@ const attributes = {
 
 type Asked = Partial<Values<typeof attributes>>;
 
+const addsAddressesPast = (most: number, asked: Asked, before?: Port): boolean =>
+  (asked.fixed_ips?.length ?? 0) > Math.max(most, before?.fixed_ips.length ?? 0);
+
+const faultsOf = (context: Context, port: Port): Fault[] => [...requestSizeFaults(context, port), ...portFaults(port)];
+
 /** On a network that is only shared with it, a project cannot choose who it appears to be. */
 function checkGuestRights(context: Context, network: Network, asked: Asked, before?: Port): void {
   if (owns(context, network)) return;
@@ -111,6 +117,11 @@ function checkGuestRights(context: Context, network: Network, asked: Asked, befo
   const refused = Object.entries({
     "a MAC address": Boolean(asked.mac_address),
     "an IP address": asked.fixed_ips?.some(isNewAddress),
+    [`more than ${MOST_SHARED_ADDRESSES} addresses for a port`]: addsAddressesPast(
+      MOST_SHARED_ADDRESSES,
+      asked,
+      before,
+    ),
     "a device_owner of the network's own": !isGuestPort({ device_owner: asked.device_owner ?? "" }),
     port_security_enabled: asked.port_security_enabled !== undefined,
     allowed_address_pairs: Boolean(asked.allowed_address_pairs?.length),
@@ -137,8 +148,6 @@ async function refuseClaimOfKeeper(context: Context, port: Pick<Port, "device_ow
 }
 
 function pairsOf(asked: NonNullable<Asked["allowed_address_pairs"]>, mac: string): Port["allowed_address_pairs"] {
-  if (asked.length > MOST_PAIRS)
-    throw badRequest("AllowedAddressPairExhausted", `A port has up to ${MOST_PAIRS} address pairs.`);
   const pairs = asked.map(({ ip_address, mac_address = mac }) => ({ ip_address, mac_address }));
   if (unique(pairs.map((pair) => JSON.stringify(pair))).length < pairs.length)
     throw badRequest("DuplicateAddressPairInRequest", "allowed_address_pairs has the same pair twice.");
@@ -177,7 +186,9 @@ async function groupsOf(context: Context, ids: readonly string[]): Promise<strin
 
 /** The fields that creating and changing a port have in common. */
 async function fieldsOf(context: Context, asked: Asked, before?: Port): Promise<PortFields> {
-  await requirePolicy(context, asked.qos_policy_id);
+  if (addsAddressesPast(MOST_ADDRESSES, asked, before) && context.caller !== SYSTEM)
+    throw malformed(`fixed_ips has more entries than the limit of ${MOST_ADDRESSES}.`);
+  await checkPolicyChange(context, asked.qos_policy_id, before?.qos_policy_id);
   const kept = asked.mac_address === undefined ? before?.mac_address : asked.mac_address;
   const mac_address = kept ?? (await freePortMac(context));
   return {
@@ -268,7 +279,8 @@ export const ports = resource({
     if (!(await context.db.first("dhcp_bindings", { network_id: network.id })))
       await scheduleNetwork(context, network.id);
     const port = await addPort(context, base, { ...fields, network_id: network.id });
-    refuseFaults(portFaults(port));
+    refuseFaults(faultsOf(context, port));
+    await checkPortPolicy(context, network, port);
     checkSecurity(port, asked);
     return port;
   },
@@ -276,9 +288,11 @@ export const ports = resource({
   async update(context, before, asked) {
     if (asked.mac_address !== undefined && !isAdmin(context))
       throw forbidden("Only an admin may change a MAC address.");
-    checkGuestRights(context, await context.db.get("networks", before.network_id), asked, before);
+    const network = await context.db.get("networks", before.network_id);
+    checkGuestRights(context, network, asked, before);
     const port = await savePort(context, before, await fieldsOf(context, asked, before));
-    refuseFaults(portFaults(port), portFaults(before));
+    refuseFaults(faultsOf(context, port), faultsOf(context, before));
+    await checkPortPolicy(context, network, port, before);
     checkSecurity(port, asked);
     await checkChange(context, port, before);
   },

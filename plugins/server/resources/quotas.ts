@@ -16,7 +16,7 @@ const perResource = <T>(value: (resource: Limited) => T): Record<Limited, T> =>
 
 const defaults = ({ config }: Context): Amounts => perResource((resource) => config.get(quotaOpt[resource]));
 
-async function limitsOf(context: Context, project: string): Promise<Amounts> {
+export async function limitsOf(context: Context, project: string): Promise<Amounts> {
   const own = await context.db.query.selectFrom("quotas").selectAll().where("project_id", "=", project).execute();
   return { ...defaults(context), ...Object.fromEntries(own.map(({ resource, most }) => [resource, most])) };
 }

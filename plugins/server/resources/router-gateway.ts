@@ -1,7 +1,7 @@
 import { DeviceOwner, field, isRecord, SCHEMAS } from "nucleon";
 import * as z from "zod";
 import { uuid } from "../api/attributes.ts";
-import { type Context, requireAdmin } from "../api/context.ts";
+import { type Context, isAdmin, requireAdmin } from "../api/context.ts";
 import { badRequest, conflict } from "../api/errors.ts";
 import { lookUp, newStandard } from "../api/resource.ts";
 import type { Port, Router } from "../storage/tables.ts";
@@ -59,5 +59,7 @@ export async function setGateway(context: Context, router: Router, info: z.outpu
       device_id: router.id,
     });
   }
-  await db.update("routers", router, { gw_port_id: port.id, enable_snat: info.enable_snat ?? true });
+  // A member cannot set enable_snat, so it cannot undo an admin's choice by leaving the field out either.
+  const unset = isAdmin(context) || port.id !== present?.id || router.enable_snat;
+  await db.update("routers", router, { gw_port_id: port.id, enable_snat: info.enable_snat ?? unset });
 }

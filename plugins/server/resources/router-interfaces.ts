@@ -1,12 +1,13 @@
 import { contains, familyOf, field } from "nucleon";
 import { parse, uuid } from "../api/attributes.ts";
-import { type Context, owns } from "../api/context.ts";
+import { type Context, isAdmin, owns } from "../api/context.ts";
 import { badRequest, conflict, notFound } from "../api/errors.ts";
 import { lookUp, lookUpOwn, newStandard } from "../api/resource.ts";
 import type { ApiRequest, Route } from "../api/routes.ts";
 import type { Port, Router } from "../storage/tables.ts";
 import { PORT, ROUTER, SUBNET } from "./kinds.ts";
 import { addPort, leaveSubnet, removePort, savePort } from "./port-store.ts";
+import { checkPolicyChange } from "./qos-access.ts";
 import { interfaceOwner, interfacesOf, refuseOverlap, subnetIdsOf } from "./router-ports.ts";
 import { settleRouter } from "./routers.ts";
 
@@ -41,6 +42,11 @@ export async function attachPort(context: Context, router: Router, portId: strin
   if (port.fixed_ips.filter(({ ip_address }) => familyOf(ip_address) === 4).length > 1)
     throw refusal("An interface has one IPv4 address at most.");
   await refuseOverlap(db, router, await db.all("subnets", { id: subnetIdsOf([port]) }));
+  // A router's port is neither filtered nor limited, so a guest that is still plugged into it would be free of both.
+  if (port["binding:host_id"] !== "" && !isAdmin(context))
+    throw conflict("PortInUse", `Port ${port.id} is bound to a host. Give the router a port of its own.`);
+  await checkPolicyChange(context, null, port.qos_policy_id);
+  if (port.qos_policy_id) throw refusal("QoS on a router's port is not supported. Take the policy off the port first.");
   return savePort(context, port, { device_owner: interfaceOwner(router), device_id: router.id });
 }
 

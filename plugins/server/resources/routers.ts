@@ -8,20 +8,21 @@ import { type Route, unwrap } from "../api/routes.ts";
 import { serverOpt } from "../options.ts";
 import type { Router } from "../storage/tables.ts";
 import { ROUTER } from "./kinds.ts";
+import { requestSizeFaults } from "./limits.ts";
 import { distinctId } from "./port-store.ts";
 import { gatewayInfo, setGateway } from "./router-gateway.ts";
 import { faultsOfRoutes, interfacesOf, settlePorts } from "./router-ports.ts";
 import { scheduleRouter } from "./scheduling.ts";
 
 const { shape } = SCHEMAS.routers;
-const MOST_ROUTES = 30;
 
-export async function setRoutes({ db }: Context, router: Router, routes: StaticRoute[]): Promise<Router> {
-  if (routes.length > MOST_ROUTES) throw badRequest("RoutesExhausted", `A router has up to ${MOST_ROUTES} routes.`);
-  const before = db.latest("routers", router).routes;
-  const changed = await db.update("routers", router, { routes });
-  refuseFaults(await faultsOfRoutes(db, changed), await faultsOfRoutes(db, { ...changed, routes: before }));
-  return changed;
+export async function setRoutes(context: Context, row: Router, routes: StaticRoute[]): Promise<Router> {
+  const { db } = context;
+  const before = db.latest("routers", row);
+  const changed = { ...before, routes };
+  refuseFaults(requestSizeFaults(context, changed), requestSizeFaults(context, before));
+  refuseFaults(await faultsOfRoutes(db, changed), await faultsOfRoutes(db, before));
+  return db.update("routers", before, { routes });
 }
 
 /** Ends each change to what a router is attached to. */

@@ -1,13 +1,22 @@
-import { anyAddress, familyOf, field, networkOf, parsePrefixed, parseProtocol, protocolNumber, SCHEMAS } from "nucleon";
+import {
+  anyAddress,
+  field,
+  networkOf,
+  parsePrefixed,
+  parseProtocol,
+  protocolNumber,
+  ruleFaults,
+  SCHEMAS,
+} from "nucleon";
 import { computed, fixed, owned, revised, uuid } from "../api/attributes.ts";
+import { type Context, SYSTEM } from "../api/context.ts";
 import { badRequest, conflict } from "../api/errors.ts";
+import { refuseFaults } from "../api/faults.ts";
 import { lookUp, lookUpOwn, pick, resource } from "../api/resource.ts";
 import type { SecurityGroupRule } from "../storage/tables.ts";
 import { ADDRESS_GROUP, SECURITY_GROUP, SECURITY_GROUP_RULE } from "./kinds.ts";
 
 const { shape } = SCHEMAS.security_group_rules;
-const WITH_PORTS = ["tcp", "udp", "sctp", "dccp", "udplite"];
-const ICMP = ["icmp", "ipv6-icmp"];
 
 /** A number stays a number, and a prefix keeps its host bits: clients compare what they get with what they sent. */
 const protocol = field.scalar("a protocol's name or number", (text) =>
@@ -18,41 +27,15 @@ const prefix = field.scalar("an address or a CIDR", parsePrefixed);
 const nameOf = ({ protocol }: SecurityGroupRule): string | undefined =>
   protocol === null ? undefined : parseProtocol(protocol);
 
-function checkPorts(rule: SecurityGroupRule): void {
-  const [name, min, max] = [nameOf(rule), rule.port_range_min, rule.port_range_max];
-  if (min === null && max === null) return;
-  if (name === undefined)
-    throw badRequest("SecurityGroupProtocolRequiredWithPorts", "A range of ports needs a protocol.");
-  if (ICMP.includes(name)) {
-    if (Math.max(min ?? 0, max ?? 0) > 255)
-      throw badRequest("SecurityGroupInvalidIcmpValue", "ICMP types and codes end at 255.");
-    if (min === null)
-      throw badRequest(
-        "SecurityGroupMissingIcmpType",
-        "An ICMP code in port_range_max needs a type in port_range_min.",
-      );
-  } else if (!WITH_PORTS.includes(name))
-    throw badRequest("SecurityGroupInvalidProtocolForPort", `The protocol ${name} has no ports.`);
-  else if (min === 0 || max === 0) throw badRequest("SecurityGroupInvalidPortValue", "Ports start at 1.");
-  else if (min === null || max === null || min > max)
-    throw badRequest("SecurityGroupInvalidPortRange", "A range of ports needs both ends, the lower one first.");
-}
-
-function checkRule(rule: SecurityGroupRule): void {
-  const { ethertype, remote_ip_prefix: prefix } = rule;
-  if (ethertype === "IPv4" && nameOf(rule)?.startsWith("ipv6-"))
+function checkRule({ caller }: Context, rule: SecurityGroupRule): void {
+  const protocol = nameOf(rule) ?? null;
+  // Neutron goes by the name, though 6in4 is IPv4. A cloud file may hold such a rule, so an import may too.
+  if (rule.ethertype === "IPv4" && protocol?.startsWith("ipv6-") && caller !== SYSTEM)
     throw badRequest(
       "SecurityGroupEthertypeConflictWithProtocol",
-      `The protocol ${nameOf(rule)} needs the ethertype IPv6.`,
+      `The protocol ${protocol} needs the ethertype IPv6.`,
     );
-  checkPorts(rule);
-  if ([prefix, rule.remote_group_id, rule.remote_address_group_id].filter(Boolean).length > 1)
-    throw badRequest(
-      "SecurityGroupMultipleRemoteEntites",
-      "A rule has one remote: a prefix, a group or an address group.",
-    );
-  if (prefix && `IPv${familyOf(prefix)}` !== ethertype)
-    throw badRequest("SecurityGroupRuleParameterConflict", `${prefix} is not ${ethertype}, as ethertype says.`);
+  refuseFaults(ruleFaults({ ...rule, protocol }));
 }
 
 function normalised(rule: SecurityGroupRule): SecurityGroupRule {
@@ -112,7 +95,7 @@ export const securityGroupRules = resource({
       ...pick(values, "security_group_id", "direction", "ethertype", "protocol", "port_range_min", "port_range_max"),
       ...pick(values, "remote_ip_prefix", "remote_group_id", "remote_address_group_id"),
     };
-    checkRule(asked);
+    checkRule(context, asked);
     const rule = normalised(asked);
     const group = await lookUpOwn(context, SECURITY_GROUP, rule.security_group_id);
     if (rule.remote_group_id) await lookUp(context, SECURITY_GROUP, rule.remote_group_id);

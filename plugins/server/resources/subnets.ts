@@ -6,7 +6,6 @@ import {
   defaultPools,
   type Fault,
   familyOf,
-  fault,
   field,
   IPV6_LEAST_MTU,
   isAutoAddressed,
@@ -25,23 +24,17 @@ import type { Port, Subnet } from "../storage/tables.ts";
 import { anyOf } from "../storage/transaction.ts";
 import { onSubnet } from "./addresses.ts";
 import { NETWORK, SUBNET } from "./kinds.ts";
+import { requestSizeFaults } from "./limits.ts";
 import { AGENTS_OWN } from "./networks.ts";
 import { leaveSubnet, removePort, savePort } from "./port-store.ts";
 import { scheduleNetwork } from "./scheduling.ts";
 
 const { shape } = SCHEMAS.subnets;
-const MOST_NAMESERVERS = 5;
-const MOST_HOST_ROUTES = 20;
 
-function faultsOf(subnet: Subnet): Fault[] {
-  const atMost = (list: "dns_nameservers" | "host_routes", most: number, code: string): Fault[] =>
-    subnet[list].length > most ? [fault([list], `has more than ${most} entries`, "Remove some of them.", code)] : [];
-  return [
-    ...atMost("dns_nameservers", MOST_NAMESERVERS, "DNSNameServersExhausted"),
-    ...atMost("host_routes", MOST_HOST_ROUTES, "HostRoutesExhausted"),
-    ...subnetFaults(subnet),
-  ];
-}
+const faultsOf = (context: Context, subnet: Subnet): Fault[] => [
+  ...requestSizeFaults(context, subnet),
+  ...subnetFaults(subnet),
+];
 
 /** Guests give themselves an address on such a subnet whether or not they were asked to. */
 async function addAutomaticAddresses(context: Context, { id, network_id }: Subnet): Promise<void> {
@@ -118,7 +111,7 @@ export const subnets = resource({
       gateway_ip,
       allocation_pools: values.allocation_pools ?? defaultPools(cidr, gateway_ip),
     };
-    refuseFaults(faultsOf(subnet));
+    refuseFaults(faultsOf(context, subnet));
     const clash = (await db.all("subnets", { network_id })).find((other) => overlaps(other.cidr, cidr));
     if (clash) throw invalid(`${cidr} overlaps subnet ${clash.id} (${clash.cidr}) of the same network.`);
     if (subnet.ip_version === 6 && network.mtu < IPV6_LEAST_MTU)
@@ -153,7 +146,7 @@ export const subnets = resource({
       if (holder && isRouterInterface(holder))
         throw conflict("GatewayIpInUse", `Router ${holder.device_id} holds the gateway ${before.gateway_ip}.`);
     }
-    refuseFaults(faultsOf(subnet), faultsOf(before));
+    refuseFaults(faultsOf(context, subnet), faultsOf(context, before));
     await scheduleNetwork(context, subnet.network_id);
   },
 

@@ -1,23 +1,26 @@
-import type { Collection, Resource, ResourceOf } from "../resources.ts";
+import type { Collection, ResourceOf } from "../resources.ts";
 import { type Fault, isInherited } from "../rules/fault.ts";
 import type { Placed, Resolver } from "./resolver.ts";
 
-/** Refuses what the rules find in a resource. A fault that its stored form has too gets a warning. */
+/** Refuses each fault, but only warns of one that the stored cloud has too. */
+export function report(resolver: Resolver, place: Placed, faults: readonly Fault[], stored: readonly Fault[]): void {
+  for (const fault of faults) {
+    const { path, message, hint } = fault;
+    if (isInherited(fault, stored)) resolver.options.problems.warn(`${place.at(path)}: ${message}. ${hint}`);
+    else resolver.refuse(place, path, message, hint);
+  }
+}
+
+/** Holds a resource to a set of rules. */
 export function enforce<C extends Collection>(
   resolver: Resolver,
   collection: C,
   resource: ResourceOf[C],
   faultsOf: (resource: ResourceOf[C]) => Fault[],
-  place: Placed = resolver.placeOf(collection, resource),
+  place?: Placed,
 ): void {
   const faults = faultsOf(resource);
   if (faults.length === 0) return;
-  const { previous, problems } = resolver.options;
-  const stored = (previous[collection] as Resource[]).find(({ id }) => id === resource.id);
-  const inherited = stored ? faultsOf(stored as ResourceOf[C]) : [];
-  for (const fault of faults) {
-    const { path, message, hint } = fault;
-    if (isInherited(fault, inherited)) problems.warn(`${place.at(path)}: ${message}. ${hint}`);
-    else resolver.refuse(place, path, message, hint);
-  }
+  const stored = resolver.stored.lookup(collection, resource.id);
+  report(resolver, place ?? resolver.placeOf(collection, resource), faults, stored ? faultsOf(stored) : []);
 }

@@ -10,7 +10,10 @@ import {
   type Port,
   type Router,
 } from "../resources.ts";
+import { fault } from "../rules/fault.ts";
+import { type Carrier, fitCarriers } from "../rules/floating-ips.ts";
 import type { AddressPlan } from "./address-plan.ts";
+import { report } from "./faults.ts";
 import type { Resolver } from "./resolver.ts";
 
 export interface PendingFloatingIp {
@@ -73,19 +76,46 @@ export function resolveFloatingIps(
   });
 }
 
-/** The routers on each subnet, with the one that holds its gateway address first. */
-function routersBySubnet(resolver: Resolver): Map<string, Router[]> {
-  const routers = new Map<string, Router[]>();
+/** The routers on each subnet. */
+function routersBySubnet(resolver: Resolver): Map<string, Carrier<Router>[]> {
+  const routers = new Map<string, Carrier<Router>[]>();
   for (const port of resolver.cloud.ports.filter(isRouterInterface)) {
     const router = resolver.get("routers", port.device_id);
     if (!router) continue;
     for (const { subnet_id, ip_address } of port.fixed_ips) {
-      const list = memo(routers, subnet_id, () => []);
-      if (resolver.get("subnets", subnet_id)?.gateway_ip === ip_address) list.unshift(router);
-      else list.push(router);
+      const isGateway = resolver.get("subnets", subnet_id)?.gateway_ip === ip_address;
+      memo(routers, subnet_id, () => []).push({ router, isGateway });
     }
   }
   return routers;
+}
+
+/** Of the routers on the port's subnet, the one that translates the floating IP. */
+function chooseRouter(
+  resolver: Resolver,
+  { entry, fip }: PendingFloatingIp,
+  port: Port,
+  onSubnet: readonly Carrier<Router>[],
+): Router | undefined {
+  const between = onSubnet.filter(({ router }) => router.external_gateway_info?.network_id === fip.floating_network_id);
+  const fit = fitCarriers(between, resolver.get("networks", port.network_id) as Network, port);
+  const named = resolver.matches("routers", entry.draft.router_id ?? "");
+  const chosen = fit.find((router) => named.includes(router)) ?? fit[0];
+  if (chosen || resolver.options.problems.errors.length > 0) return chosen;
+
+  const external = labelOf("networks", resolver.get("networks", fip.floating_network_id) as Network);
+  const found = fault(
+    ["port_id"],
+    `no router joins the subnet of ${labelOf("ports", port)} to ${external}${between.length > 0 ? ", except another project's" : ""}`,
+    between.length > 0
+      ? "The router must hold the subnet's gateway, or belong to the network's project or the port's."
+      : "A router needs an interface on that subnet and its gateway on that network.",
+  );
+  // One that is stored on another project's router blocks no command, and is translated nowhere.
+  const stored = resolver.stored.lookup("floatingips", fip.id);
+  const wasUnfit = between.some(({ router }) => (stored?.router_id ?? router.id) === router.id);
+  report(resolver, entry, [found], stored?.port_id === port.id && wasUnfit ? [found] : []);
+  return undefined;
 }
 
 function fixedIpOf(resolver: Resolver, entry: Entry<"floatingips">, port: Port): FixedIp | undefined {
@@ -116,7 +146,8 @@ function fixedIpOf(resolver: Resolver, entry: Entry<"floatingips">, port: Port):
 export function associateFloatingIps(resolver: Resolver, pending: readonly PendingFloatingIp[]): void {
   const routers = routersBySubnet(resolver);
   const taken = new Map<string, FloatingIp>();
-  for (const { entry, fip, address } of pending) {
+  for (const one of pending) {
+    const { entry, fip, address } = one;
     fip.floating_ip_address = address.ip_address;
     const port = fip.port_id === null ? undefined : resolver.get("ports", fip.port_id);
     const fixed = port && fixedIpOf(resolver, entry, port);
@@ -134,19 +165,6 @@ export function associateFloatingIps(resolver: Resolver, pending: readonly Pendi
       );
     taken.set(slot, fip);
 
-    const between = (routers.get(fixed.subnet_id) ?? []).filter(
-      (router) => router.external_gateway_info?.network_id === fip.floating_network_id,
-    );
-    const named = resolver.matches("routers", entry.draft.router_id ?? "");
-    fip.router_id = (between.find((router) => named.includes(router)) ?? between[0])?.id ?? null;
-    if (fip.router_id === null && resolver.options.problems.errors.length === 0) {
-      const external = labelOf("networks", resolver.get("networks", fip.floating_network_id) as Network);
-      resolver.refuse(
-        entry,
-        ["port_id"],
-        `no router joins the subnet of ${labelOf("ports", port)} to ${external}`,
-        "A router needs an interface on that subnet and its gateway on that network.",
-      );
-    }
+    fip.router_id = chooseRouter(resolver, one, port, routers.get(fixed.subnet_id) ?? [])?.id ?? null;
   }
 }

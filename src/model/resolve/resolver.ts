@@ -2,6 +2,7 @@ import type { Config } from "../../config/config.ts";
 import type { Problems } from "../../errors.ts";
 import { memo } from "../../util/collections.ts";
 import { didYouMean, quote } from "../../util/text.ts";
+import { CloudIndex } from "../cloud-index.ts";
 import { deriveId } from "../derive.ts";
 import { type Entry, type Locator, type Path, storedLocator } from "../drafts.ts";
 import {
@@ -42,12 +43,15 @@ interface Identified extends Placed {
 /** The state of one resolution: what is known so far, by id and by name, and where each thing was written. */
 export class Resolver {
   readonly cloud: Cloud = emptyCloud();
+  /** The cloud as it is stored. */
+  readonly stored: CloudIndex;
   private readonly byId = new Map<string, Resource>();
   private readonly byName = new Map<string, Resource[]>();
   private readonly locators = new Map<Resource, Locator>();
   private readonly rejected: Set<string>;
 
   constructor(readonly options: ResolveOptions) {
+    this.stored = new CloudIndex(options.previous);
     this.rejected = new Set(options.rejected);
   }
 

@@ -125,7 +125,7 @@ function faultsOfRoutes(index: CloudIndex, router: Router): Fault[] {
 
 /** What can be checked only once the routers' ports have their addresses. */
 export function checkRouters(resolver: Resolver): void {
-  const [next, stored] = [new CloudIndex(resolver.cloud), new CloudIndex(resolver.options.previous)];
+  const next = new CloudIndex(resolver.cloud);
   for (const router of resolver.cloud.routers) {
     const place = resolver.placeOf("routers", router);
     const attached = attachedSubnets(next, portsOf(next, router));
@@ -142,6 +142,6 @@ export function checkRouters(resolver: Resolver): void {
 
     enforce(resolver, "routers", router, sizeFaults);
     if (!resolver.lacksSome("subnets"))
-      enforce(resolver, "routers", router, (one) => faultsOfRoutes(one === router ? next : stored, one));
+      enforce(resolver, "routers", router, (one) => faultsOfRoutes(one === router ? next : resolver.stored, one));
   }
 }

@@ -1,53 +1,10 @@
-import { familyOf } from "../../addresses/ip.ts";
 import { unique } from "../../util/collections.ts";
 import type { Drafts, Entry } from "../drafts.ts";
-import { labelOf, type SecurityGroupRule } from "../resources.ts";
-import { sizeFaults } from "../rules/limits.ts";
-import { enforce } from "./faults.ts";
+import { type AddressGroup, labelOf } from "../resources.ts";
+import { projectAddressFaults, sizeFaults } from "../rules/limits.ts";
+import { ruleFaults } from "../rules/security-group-rules.ts";
+import { enforce, report } from "./faults.ts";
 import type { Resolver } from "./resolver.ts";
-
-const WITH_PORTS = ["tcp", "udp", "sctp", "dccp", "udplite"];
-const REMOTES = ["remote_ip_prefix", "remote_group_id", "remote_address_group_id"] as const;
-
-function checkRule(resolver: Resolver, entry: Entry<"security_group_rules">, rule: SecurityGroupRule): void {
-  const { protocol, port_range_min: min, port_range_max: max, remote_ip_prefix: prefix, ethertype } = rule;
-  const refuse = (field: string, message: string, hint: string): undefined =>
-    resolver.refuse(entry, [field], message, hint);
-  const remotes = REMOTES.filter((field) => entry.draft[field] !== null);
-  if (remotes.length > 1)
-    refuse(remotes[1] as string, `contradicts ${remotes[0]}`, "A rule has one remote; write two rules.");
-  if (prefix && `IPv${familyOf(prefix)}` !== ethertype)
-    refuse("remote_ip_prefix", `${prefix} is not ${ethertype}`, `Set ethertype to IPv${familyOf(prefix)}.`);
-  if (protocol === "ipv6-icmp" && ethertype === "IPv4")
-    refuse("protocol", "ipv6-icmp does not exist in IPv4", "Set ethertype to IPv6.");
-  if (min === null && max === null) return;
-  if (protocol === "icmp" || protocol === "ipv6-icmp") {
-    if (min === null) refuse("port_range_max", "an ICMP code needs a type", "Give the type as port_range_min.");
-    else if (Math.max(min, max ?? 0) > 255)
-      refuse(
-        "port_range_min",
-        "ICMP types and codes end at 255",
-        "port_range_min is the type, and port_range_max the code.",
-      );
-  } else if (!WITH_PORTS.includes(protocol ?? ""))
-    refuse(
-      "port_range_min",
-      `${protocol ?? "a rule for any protocol"} has no ports`,
-      "Remove the range, or use tcp, udp or sctp.",
-    );
-  else if (min === null || max === null)
-    refuse(
-      min === null ? "port_range_max" : "port_range_min",
-      "is only one end of a range of ports",
-      "Give port_range_min and port_range_max; for one port, the same number twice.",
-    );
-  else if (min === 0 || min > max)
-    refuse(
-      "port_range_min",
-      `${min} to ${max} is not a range of ports`,
-      "Give both ends, from 1 to 65535, the lower first.",
-    );
-}
 
 function resolveRule(resolver: Resolver, entry: Entry<"security_group_rules">): void {
   const { draft } = entry;
@@ -68,18 +25,27 @@ function resolveRule(resolver: Resolver, entry: Entry<"security_group_rules">): 
     ]),
   };
   const rule = { ...resolver.identify("security_group_rules", entry, Object.values(fields).join("/")), ...fields };
-  checkRule(resolver, entry, rule);
+  enforce(resolver, "security_group_rules", rule, ruleFaults, entry);
   // Neutron lists each rule twice: in its group, and on its own.
   const twin = resolver.get("security_group_rules", rule.id);
   if (!twin || !Bun.deepMatch(fields, twin)) resolver.add("security_group_rules", rule, entry);
 }
 
-function resolveSecurityGroups(resolver: Resolver, drafts: Drafts): void {
+function resolveAddressGroups(resolver: Resolver, drafts: Drafts): void {
   for (const entry of drafts.address_groups) {
     const group = { ...resolver.identify("address_groups", entry), addresses: unique(entry.draft.addresses) };
     enforce(resolver, "address_groups", group, sizeFaults, entry);
     resolver.add("address_groups", group, entry);
   }
+  const { cloud, options } = resolver;
+  for (const [project, groups] of Map.groupBy(cloud.address_groups, (group) => group.project_id)) {
+    const stored = options.previous.address_groups.filter((group) => group.project_id === project);
+    const place = resolver.placeOf("address_groups", groups.at(-1) as AddressGroup);
+    report(resolver, place, projectAddressFaults(groups), projectAddressFaults(stored));
+  }
+}
+
+function resolveSecurityGroups(resolver: Resolver, drafts: Drafts): void {
   const nested = drafts.security_groups.flatMap((entry): Entry<"security_group_rules">[] => {
     const group = { ...resolver.identify("security_groups", entry), stateful: entry.draft.stateful };
     resolver.add("security_groups", group, entry);
@@ -138,6 +104,7 @@ function resolveQosPolicies(resolver: Resolver, drafts: Drafts): void {
 
 /** Security groups, metering and QoS. They refer to nothing else, so they are resolved first. */
 export function resolveServices(resolver: Resolver, drafts: Drafts): void {
+  resolveAddressGroups(resolver, drafts);
   resolveSecurityGroups(resolver, drafts);
   resolveMetering(resolver, drafts);
   resolveQosPolicies(resolver, drafts);

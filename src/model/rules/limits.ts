@@ -31,3 +31,16 @@ export const sizeFaults = (resource: { [List in Limited]?: readonly unknown[] })
       "Merge or remove some of them.",
     ),
   );
+
+/** Each address that a rule refers to is a flow, so many groups must not add up to what one may not be. */
+export const PROJECT_ADDRESSES = 100_000;
+
+/** For all of one project's address groups. */
+export const projectAddressFaults = (groups: readonly { addresses: readonly string[] }[]): Fault[] =>
+  limitFaults(
+    ["addresses"],
+    groups.reduce((sum, { addresses }) => sum + addresses.length, 0),
+    PROJECT_ADDRESSES,
+    `takes the project's address groups past the limit of ${PROJECT_ADDRESSES} entries in all`,
+    "Merge addresses into prefixes, or delete a group.",
+  );
