@@ -1,16 +1,6 @@
-import { as, type Config, option, type Parser } from "nucleon";
+import { as, firewallDriverOptions, option, type Parser } from "nucleon";
 
-export type FirewallDriver = "openvswitch" | "iptables_hybrid" | "noop";
-
-const CLASS_NAMES = new Map<string, FirewallDriver>([
-  ["neutron.agent.linux.openvswitch_firewall.OVSFirewallDriver", "openvswitch"],
-  ["neutron.agent.linux.openvswitch_firewall.firewall.OVSFirewallDriver", "openvswitch"],
-  ["neutron.agent.linux.iptables_firewall.OVSHybridIptablesFirewallDriver", "iptables_hybrid"],
-  ["neutron.agent.firewall.NoopFirewallDriver", "noop"],
-]);
-
-const asDriver: Parser<FirewallDriver> = (text) =>
-  CLASS_NAMES.get(text.trim().replace(":", ".")) ?? as.oneOf("openvswitch", "iptables_hybrid", "noop")(text);
+export { type FirewallDriver, firewallDriverOf } from "nucleon";
 
 /** Letting these through unseen would undo the filter: IPv4, ARP, IPv6 and the VLAN tags. */
 const FILTERED_ETHERTYPES = [0x0800, 0x0806, 0x86dd, 0x8100, 0x88a8];
@@ -23,13 +13,7 @@ const asEthertype: Parser<number> = (text) => {
 };
 
 export const firewallOptions = {
-  driver: option(
-    "securitygroup.firewall_driver",
-    as.optional(asDriver),
-    "openvswitch",
-    "What enforces security groups: openvswitch, iptables_hybrid or noop.",
-  ),
-  enabled: option("securitygroup.enable_security_group", as.boolean, "true", "False is the same as the noop driver."),
+  ...firewallDriverOptions,
   ipsets: option(
     "securitygroup.enable_ipset",
     as.boolean,
@@ -43,6 +27,3 @@ export const firewallOptions = {
     "EtherTypes other than IP and ARP that the openvswitch driver lets through.",
   ),
 };
-
-export const firewallDriverOf = (config: Config): FirewallDriver =>
-  config.get(firewallOptions.enabled) ? (config.get(firewallOptions.driver) ?? "openvswitch") : "noop";

@@ -1,5 +1,7 @@
 import {
   type Collection,
+  firewallDriverOf,
+  isGuestPort,
   isUp,
   type ModelEdit,
   type Node,
@@ -48,6 +50,16 @@ export const subnetView: ResourceView<"subnets"> = {
   },
 };
 
+/** Whether security groups decide what a guest sends and hears. */
+const isFiltered = (port: Port, { config }: Node): boolean =>
+  port.port_security_enabled && port.security_groups !== undefined && firewallDriverOf(config) !== "noop";
+
+function describeFilter(port: Port, node: Node): string | string[] {
+  if (!isFiltered(port, node)) return isGuestPort(port) ? "unfiltered" : "";
+  const names = (port.security_groups ?? []).map((id) => node.lookup("security_groups", id)?.name || id);
+  return names.length > 0 ? names : "closed";
+}
+
 export const portView: ResourceView<"ports"> = {
   collection: "ports",
   noun: "port",
@@ -61,5 +73,7 @@ export const portView: ResourceView<"ports"> = {
     owner: ({ device_owner }) => device_owner,
     up: (port: Port, node) => (isUp(port, node.get("networks", port.network_id)) ? "yes" : "no"),
     source: ({ source }) => source,
+    "security groups": describeFilter,
   },
+  more: (port, node) => ({ filtered: isFiltered(port, node) }),
 };

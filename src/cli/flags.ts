@@ -75,7 +75,7 @@ export const changeFlags = {
 };
 
 export const yesFlag = {
-  yes: Flags.boolean({ char: "y", summary: "Allow a large deletion, or moving a derived address." }),
+  yes: Flags.boolean({ char: "y", summary: "Allow an edit that deletes much, opens a port, or cuts off a guest." }),
 };
 
 /** Options that a command's own flags stand for. A flag that was not given sets nothing. */

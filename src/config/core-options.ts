@@ -26,7 +26,7 @@ export const opt = {
     "DEFAULT.global_physnet_mtu",
     as.integer(576, 65535),
     "1500",
-    "The underlay's MTU, from which a network's default MTU follows.",
+    "The underlay's MTU, from which a network's default and largest MTU follow.",
   ),
   agentMode: option(
     "DEFAULT.agent_mode",

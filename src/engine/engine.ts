@@ -5,6 +5,7 @@ import { describeProblem, isStateUnusable, messageOf, NucleonError, Problems } f
 import { CommandError } from "../exec/exec.ts";
 import { handedOver, handsOver } from "../ip-lib/handover-driver.ts";
 import { type EditInput, ModelEdit, type Proposal } from "../model/edit.ts";
+import { guardGuests } from "../model/guards/index.ts";
 import type { Ledger } from "../model/ledger.ts";
 import { emptyModel, type Model, modelChanges } from "../model/model.ts";
 import { Node, type Surroundings } from "../model/node.ts";
@@ -15,6 +16,7 @@ import { same } from "../util/collections.ts";
 import { Confirmation } from "./confirmation.ts";
 import { Convergence, changesOf, type Failure, type Progress, type Reach, silently } from "./converge.ts";
 import { activeFeatures, type Feature, optionsOf, render } from "./feature.ts";
+import { HeldFiles } from "./held-files.ts";
 import { type Facts, HostAccess, noFacts } from "./host.ts";
 import type { Desired } from "./objects.ts";
 import type { Change } from "./plan.ts";
@@ -25,7 +27,7 @@ export interface Request extends EditInput {
   /** Gives a whole model to go to, in place of an edit. */
   replace?(stored: Model): Model;
   /** The part of the request that depends on the state folder. It is asked for under the lock. */
-  decide?(): Pick<Request, "replace" | "last" | "settles">;
+  decide?(): Pick<Request, "replace" | "last" | "undoes" | "settles">;
   reach?: Reach | ((node: Node) => Reach);
   /** What was found wrong while the input was read. */
   problems?: Problems;
@@ -33,6 +35,8 @@ export interface Request extends EditInput {
   starting?: boolean;
   /** The options serve to reach the host this once more, and then nothing stays stored. */
   last?: boolean;
+  /** It returns to an earlier model. */
+  undoes?: boolean;
   /** For daemons: what cannot be done is reported and set aside, and nothing is undone. */
   tolerant?: boolean;
   /** Seconds after which the change is undone, unless it is confirmed. */
@@ -64,9 +68,13 @@ export interface Outcome {
 }
 
 /** Goes back to an earlier model. The numbers in use stay, so that no two networks share one on the way. */
-export function returnTo(model: Model): Pick<Request, "replace" | "last"> {
-  if (same(model, emptyModel())) return { replace: ({ settings }) => ({ ...model, settings }), last: true };
-  return { replace: ({ allocations }) => ({ ...model, allocations: { ...model.allocations, ...allocations } }) };
+export function returnTo(model: Model): Pick<Request, "replace" | "last" | "undoes"> {
+  if (same(model, emptyModel()))
+    return { replace: ({ settings }) => ({ ...model, settings }), last: true, undoes: true };
+  return {
+    replace: ({ allocations }) => ({ ...model, allocations: { ...model.allocations, ...allocations } }),
+    undoes: true,
+  };
 }
 
 const lostModel = ({ dir }: Store): NucleonError =>
@@ -100,12 +108,14 @@ async function despiteCtrlC(work: () => Promise<void>): Promise<void> {
 export class Engine {
   readonly options: readonly Option[];
   readonly confirmation: Confirmation;
+  readonly heldFiles: HeldFiles;
 
   constructor(
     readonly store: Store,
     readonly features: readonly Feature[],
   ) {
     this.confirmation = new Confirmation(store);
+    this.heldFiles = new HeldFiles(store);
     this.options = optionsOf(features);
   }
 
@@ -187,10 +197,11 @@ export class Engine {
   }
 
   /** With `undoneTo`, the run starts from that earlier model, as if the return to it had been stored. */
-  private async carryOut(request: Request, undoneTo?: Model): Promise<Outcome> {
-    const problems = request.problems ?? new Problems();
+  private async carryOut(asked: Request, undoneTo?: Model): Promise<Outcome> {
+    const problems = asked.problems ?? new Problems();
     const onDisk = this.store.model();
     const stored = (undoneTo && returnTo(undoneTo).replace?.(onDisk)) ?? onDisk;
+    const request = this.heldFiles.withoutHeld(asked, stored);
     const proposal = this.propose(stored, request, problems);
     const unseen = this.nodeOf(proposal, noFacts(), problems);
     for (const feature of activeFeatures(this.features, unseen)) feature.check?.(unseen);
@@ -236,6 +247,7 @@ export class Engine {
       starting: request.starting,
       handsOver: handsOver(ledger, facts, request.confirmTimeout !== undefined),
     });
+    guardGuests(stored, node, request);
     const desired = render(features, node);
     if (request.tolerant && !request.file)
       for (const problem of problems.errors.splice(0)) problems.warn(describeProblem(problem));
@@ -284,6 +296,7 @@ export class Engine {
     const beforehand = modelChanged ? (write: () => void) => write() : ifPossible;
     beforehand(() => {
       store.settlePrevious(true);
+      if (request.undoes) this.heldFiles.hold(stored, goal);
       if (modelChanged && !isLost && (!tolerant || request.file)) store.proposePrevious();
       try {
         if (!same(model, stored)) store.write("model", model);
@@ -315,6 +328,7 @@ export class Engine {
     ifPossible(() => {
       store.settlePrevious(true);
       store.finish(goal, ledger);
+      if (request.file?.files) this.heldFiles.release(request.file.files);
     });
     const isMade = (change: Change): boolean => !left.some((one) => same(one, change));
     const made = hostChanges.filter(isMade);

@@ -1,14 +1,25 @@
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
 import { opt } from "../config/core-options.ts";
 import { sectionName } from "../config/ini.ts";
 import type { Assignment } from "../config/settings.ts";
 import type { Problems } from "../errors.ts";
 import { isRecord } from "../util/collections.ts";
 import { inputName, readInput } from "../util/files.ts";
-import { didYouMean, quote } from "../util/text.ts";
+import { didYouMean, digest, quote } from "../util/text.ts";
 import { type Drafts, type Entry, type Locator, parseWith, SCHEMAS } from "./drafts.ts";
 import { type AgentMode, COLLECTIONS, type Collection, DeviceOwner, perCollection, SINGULAR } from "./resources.ts";
 import { configSchema } from "./schema/topology.ts";
 import { type InputDocument, parseDocuments } from "./yaml-input.ts";
+
+/** How many documents list each collection. A key with no value counts as none: a file may be cut off just there. */
+export type KeyCounts = Partial<Record<Collection, number>>;
+
+/** Cloud files as they were when they were read. */
+export interface FileSet {
+  paths: string[];
+  digest: string;
+}
 
 /** One or more cloud files, merged and checked field by field. References are not yet followed. */
 export interface CloudFile {
@@ -16,6 +27,8 @@ export interface CloudFile {
   config: Assignment[];
   /** `collection/name` of what had a bad field, so that references to it raise no second complaint. */
   rejected: Set<string>;
+  keys: KeyCounts;
+  files?: FileSet;
 }
 
 /** Neutron's bodies use the plural for a list, the singular for one resource, and `policies` for QoS. */
@@ -82,6 +95,7 @@ function addDocument(file: CloudFile, { data, at }: InputDocument, problems: Pro
   for (const [key, value] of Object.entries(data)) {
     const known = TOP_LEVEL.get(key);
     const where = (): string => at([key]);
+    if (known && value !== null) file.keys[known.collection] = (file.keys[known.collection] ?? 0) + 1;
     if (key === "config") {
       file.config.push(
         ...assignmentsOf(
@@ -120,7 +134,7 @@ function liftHostOptions(file: CloudFile): void {
 
 /** A cloud file from documents that are already parsed. */
 export function cloudFileOf(documents: readonly InputDocument[], problems: Problems): CloudFile {
-  const file: CloudFile = { drafts: perCollection<Drafts>(() => []), config: [], rejected: new Set() };
+  const file: CloudFile = { drafts: perCollection<Drafts>(() => []), config: [], rejected: new Set(), keys: {} };
   for (const document of documents) addDocument(file, document, problems);
   liftHostOptions(file);
   return file;
@@ -129,10 +143,22 @@ export function cloudFileOf(documents: readonly InputDocument[], problems: Probl
 const isBlank = ({ data }: InputDocument): boolean =>
   data === null || (isRecord(data) && Object.keys(data).length === 0);
 
+const digestOf = (texts: readonly string[]): string => digest(texts.map(digest).join());
+
+/** Undefined when one of the files cannot be read again, such as a pipe. */
+export function digestOfFiles(paths: readonly string[]): string | undefined {
+  try {
+    return paths.every((path) => path !== "-" && statSync(path).isFile()) ? digestOf(paths.map(readInput)) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 /** Reads and merges cloud files. It throws when one cannot be read whole: half a file must never prune. */
 export function readCloudFiles(paths: readonly string[], problems: Problems): CloudFile {
-  const documents = paths.flatMap((path) => {
-    const parsed = parseDocuments(readInput(path), inputName(path), problems);
+  const texts = paths.map(readInput);
+  const documents = paths.flatMap((path, index) => {
+    const parsed = parseDocuments(texts[index] as string, inputName(path), problems);
     if (parsed?.every(isBlank)) {
       problems.add(
         inputName(path),
@@ -143,5 +169,6 @@ export function readCloudFiles(paths: readonly string[], problems: Problems): Cl
     return (parsed ?? []).filter((document) => !isBlank(document));
   });
   problems.throwIfAny();
-  return cloudFileOf(documents, problems);
+  const files = { paths: paths.map((path) => (path === "-" ? path : resolve(path))), digest: digestOf(texts) };
+  return { ...cloudFileOf(documents, problems), files };
 }

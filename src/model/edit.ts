@@ -8,9 +8,11 @@ import { type CloudFile, hostAssignments } from "./cloud-file.ts";
 import { CloudIndex } from "./cloud-index.ts";
 import { matchHost } from "./derive.ts";
 import { type Drafts, draftsOf, type Entry, type Locator, parseWith, SCHEMAS } from "./drafts.ts";
+import { guardFileEdit } from "./guards/index.ts";
+import { newMembersOfDefault } from "./guards/openings.ts";
 import type { Model, Slot } from "./model.ts";
 import { hostNameOf } from "./node.ts";
-import { checkDeletions, withCommandResources } from "./ownership.ts";
+import { withCommandResources } from "./ownership.ts";
 import { type Resolution, resolveCloud } from "./resolve/index.ts";
 import {
   type Cloud,
@@ -27,7 +29,7 @@ export interface EditInput {
   config: ConfigInput;
   /** Replaces whatever files made before. */
   file?: CloudFile;
-  /** Large deletions and moved addresses are meant. */
+  /** What the guards would stop is meant: deletions, opened ports, renames and moved addresses. */
   yes?: boolean;
 }
 
@@ -75,6 +77,7 @@ export class ModelEdit {
     if (!file) return;
     this.requireOwnCloud();
     this.useSwitch();
+    this.next.origin = { files: file.files, keys: file.keys };
     this.pending = withCommandResources(file.drafts, previous.cloud);
   }
 
@@ -170,7 +173,14 @@ export class ModelEdit {
 
   /** Takes a cloud that is already whole, as a server gives it. */
   takeFromServer(cloud: Cloud, agents: readonly string[], server: Model["server"]): void {
-    Object.assign(this.next, { cloud, agents: [...agents], server, serverDriven: true, switching: true });
+    Object.assign(this.next, {
+      cloud,
+      origin: undefined,
+      agents: [...agents],
+      server,
+      serverDriven: true,
+      switching: true,
+    });
   }
 
   private checkMembership({ hosts }: Cloud): void {
@@ -205,7 +215,10 @@ export class ModelEdit {
       });
     const cloud = resolution?.cloud ?? this.next.cloud;
     this.checkMembership(cloud);
-    if (file && !yes && problems.errors.length === 0) checkDeletions(previous.cloud, cloud);
+    if (file && !yes && problems.errors.length === 0) guardFileEdit(previous, cloud, file, this.drafts);
+    const joined = this.pending ? newMembersOfDefault(this.stored, cloud, this.pending.ports) : [];
+    if (joined.length > 0)
+      problems.warn(`these ports name no security group, and now join the group "default": ${listSome(joined)}`);
     return {
       model: { ...this.next, cloud, settings: storableSettings(config, this.options) },
       config,

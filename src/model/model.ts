@@ -2,6 +2,7 @@ import type { Setting } from "../config/config.ts";
 import type { Option } from "../config/option.ts";
 import { type Change, change } from "../engine/plan.ts";
 import { indexBy, same, unique } from "../util/collections.ts";
+import type { CloudFile } from "./cloud-file.ts";
 import { type Cloud, COLLECTIONS, emptyCloud, nameOf, type Resource, SINGULAR } from "./resources.ts";
 
 /** Numbers that were handed out and must stay, by pool and then by holder. */
@@ -19,6 +20,8 @@ export interface Model {
   server?: ServerKind;
   /** Under a server: those of Neutron's agents whose work nucleon does here. Other programs may do the rest. */
   agents?: string[];
+  /** The cloud files that were applied last. */
+  origin?: Pick<CloudFile, "files" | "keys">;
   settings: Setting[];
   cloud: Cloud;
   allocations: Allocations;

@@ -1,7 +1,5 @@
-import { NucleonError } from "../errors.ts";
-import { listSome } from "../util/text.ts";
 import { type DraftOf, type Drafts, draftsOf, type Entry } from "./drafts.ts";
-import { type Cloud, type Collection, labelOf, perCollection, type Resource } from "./resources.ts";
+import { type Cloud, type Collection, perCollection } from "./resources.ts";
 
 /** Whether a file's entry stands for the same thing as a resource that a command made. */
 export function isSameResource(
@@ -34,21 +32,4 @@ export function withCommandResources(file: Drafts, stored: Cloud): Drafts {
     }
     return entries;
   });
-}
-
-/** A file that was cut off is often still valid, and looks like a wish to delete most things. */
-export function checkDeletions(before: Cloud, after: Cloud): void {
-  const declared = (["networks", "routers", "ports"] as const).flatMap((collection) => {
-    const staying = new Set(after[collection].map(({ id }) => id));
-    return (before[collection] as Resource[])
-      .filter((resource) => resource.source === "file" && !("derived" in resource))
-      .map((resource) => ({ label: labelOf(collection, resource), stays: staying.has(resource.id) }));
-  });
-  const leaving = declared.filter(({ stays }) => !stays).map(({ label }) => label);
-  if (leaving.length <= 5 || leaving.length * 2 <= declared.length) return;
-  throw new NucleonError(
-    "needs-confirmation",
-    `this would delete ${leaving.length} of ${declared.length} networks, routers and ports: ${listSome(leaving)}`,
-    "Check that the file is whole. If it is, run again with --yes.",
-  );
 }

@@ -1,4 +1,4 @@
-import { addressOf, familyOf, isTunnelType, labelOf, type Network, type Node, opt, TUNNEL_OVERHEAD } from "nucleon";
+import { addressOf, isTunnelType, labelOf, type Network, type Node, opt, tunnelNics, wireMtu } from "nucleon";
 import { bridgeOptions } from "../../br/index.ts";
 import { ailing, type Finding, healthy } from "./finding.ts";
 
@@ -56,16 +56,10 @@ function* checkEndpoint(node: Node): Iterable<Finding> {
       `Put ${device} into a bridge with datapath_type=${node.datapathType}, and move the address onto that bridge.`,
     );
 
-  const loads = node.localNetworks.flatMap((network) => {
-    const type = network["provider:network_type"];
-    return isTunnelType(type)
-      ? { network, bytes: network.mtu + TUNNEL_OVERHEAD[type] + (familyOf(ip) === 6 ? 20 : 0) }
-      : [];
-  });
-  // The switch sends past the bridge's own device, straight out of its cards.
-  const cards = [...state.ports.values()].filter(({ bridge, type }) => bridge === device && type === "");
-  for (const name of cards.length > 0 ? cards.map((card) => card.name) : [device])
-    yield* checkDevice(node, name, heaviest(loads));
+  const loads = node.localNetworks
+    .filter((network) => isTunnelType(network["provider:network_type"]))
+    .map((network) => ({ network, bytes: wireMtu(node, network) }));
+  for (const name of tunnelNics(node)) yield* checkDevice(node, name, heaviest(loads));
 }
 
 /** Whether the cards can carry the networks' largest packets. */

@@ -6,7 +6,7 @@ const POLL_MS = 500;
 export class Rollback extends ChangeCommand {
   static override summary = "Return to the previous stored state.";
   static override description =
-    "A change that waits to be confirmed is undone at once. A second rollback undoes the first.";
+    "A change that waits to be confirmed is undone at once. A second rollback undoes the first. `apply --watch` holds a file that was rolled back until it is edited.";
   static override examples = [
     "<%= config.bin %> <%= command.id %> --check --diff",
     "<%= config.bin %> <%= command.id %>",

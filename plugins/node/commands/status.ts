@@ -2,6 +2,7 @@ import {
   changeFlags,
   changesAsJson,
   describeChanges,
+  describeHold,
   describeWait,
   isGuestPort,
   isUp,
@@ -127,8 +128,17 @@ export class Status extends NodeCommand {
         ? "No drift: the host matches the stored state."
         : `Drift: \`nucleon apply\` would make ${plural(drift.length, "change")}.\n${describeChanges(drift, flags.diff)}`;
     if (!flags.json) for (const warning of warnings) printWarning(warning);
-    this.show({ ...summary, drift: changesAsJson(drift, flags.diff), warnings, confirm_by: confirmBy }, () =>
-      [...describe(summary), verdict, ...(confirmBy ? [describeWait(confirmBy)] : [])].join("\n\n"),
+    const held = this.engine.heldFiles.unedited(outcome.node.model);
+    const holds = held.map(describeHold);
+    const data = {
+      ...summary,
+      drift: changesAsJson(drift, flags.diff),
+      warnings: [...warnings, ...holds],
+      confirm_by: confirmBy,
+      held_files: held.length > 0 ? held.flatMap(({ paths }) => paths) : undefined,
+    };
+    this.show(data, () =>
+      [...describe(summary), verdict, ...holds, ...(confirmBy ? [describeWait(confirmBy)] : [])].join("\n\n"),
     );
     if (drift.length > 0) process.exitCode = DRIFT_STATUS;
   }

@@ -3,6 +3,8 @@ import { opt } from "../../config/core-options.ts";
 import { deriveSegment } from "../derive.ts";
 import type { DraftOf, Entry } from "../drafts.ts";
 import { isTunnelType, labelOf, type Network, type NetworkType } from "../resources.ts";
+import { type Fault, fault } from "../rules/fault.ts";
+import { enforce } from "./faults.ts";
 import type { Resolver } from "./resolver.ts";
 
 const SEGMENT = "provider:segmentation_id";
@@ -28,6 +30,16 @@ function defaultMtu({ cloud, options }: Resolver, type: NetworkType): number {
   if (!isTunnelType(type)) return underlay;
   const endpoint = cloud.hosts.find((host) => host.local_ip)?.local_ip ?? options.config.get(opt.localIp) ?? "";
   return underlay - TUNNEL_OVERHEAD[type] - (familyOf(endpoint) === 6 ? 20 : 0);
+}
+
+/** The default is also the most that the underlay carries. A local network never leaves its node. */
+function mtuFaults(resolver: Resolver, { mtu, "provider:network_type": type }: Network): Fault[] {
+  const largest = defaultMtu(resolver, type);
+  if (type === "local" || mtu <= largest) return [];
+  const underlay = resolver.options.config.get(opt.physnetMtu);
+  const message = `the MTU is more than the ${largest} that a ${type} network carries over an underlay of ${underlay}`;
+  const hint = `Lower it, or set global_physnet_mtu to ${mtu + underlay - largest} if every NIC and switch on the way carries that.`;
+  return [{ ...fault(["mtu"], message, hint), excess: mtu - largest }];
 }
 
 /** The project's default QoS policy, or else the default one that has no project. */
@@ -82,6 +94,7 @@ export function resolveNetworks(resolver: Resolver, entries: readonly Entry<"net
       [SEGMENT]: draft[SEGMENT] ?? (isTunnelType(type) ? deriveSegment(identity.id) : null),
     };
     checkProvider(resolver, entry, network);
+    enforce(resolver, "networks", network, (one) => mtuFaults(resolver, one), entry);
     if (!resolver.add("networks", network, entry) || type === "local") continue;
 
     const segment = [type, network[SEGMENT], network[PHYSNET] && `on ${network[PHYSNET]}`].filter(Boolean).join(" ");

@@ -9,6 +9,18 @@ import { enforce } from "./faults.ts";
 import { findHost } from "./hosts.ts";
 import type { Resolver } from "./resolver.ts";
 
+/** The group `default` of the port's project, or else the one that has no project. */
+function defaultGroups(resolver: Resolver, entry: Entry<"ports">, port: Port): string[] | undefined {
+  const named = resolver.matches("security_groups", "default");
+  const [group, rival] =
+    [port.project_id, undefined]
+      .map((project) => named.filter(({ project_id }) => project_id === project))
+      .find((groups) => groups.length > 0) ?? [];
+  if (rival)
+    resolver.refuse(entry, [], 'its project has more than one group named "default"', "Give it security_groups.");
+  return group && [group.id];
+}
+
 function checkSecurity(resolver: Resolver, entry: Entry<"ports">, port: Port): void {
   if (port.port_security_enabled) return;
   for (const field of ["security_groups", "allowed_address_pairs"] as const) {
@@ -61,6 +73,7 @@ export function resolvePorts(resolver: Resolver, addresses: AddressPlan, entries
       dns_name: draft.dns_name,
       qos_policy_id: resolver.findId("qos_policies", draft.qos_policy_id, entry, ["qos_policy_id"]),
     };
+    if (port.port_security_enabled && isGuestPort(port)) port.security_groups ??= defaultGroups(resolver, entry, port);
     checkSecurity(resolver, entry, port);
     checkDhcpOptions(resolver, entry, port);
     if (!resolver.add("ports", port, entry)) continue;

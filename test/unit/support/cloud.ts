@@ -11,6 +11,7 @@ import {
 } from "nucleon";
 import { stringify } from "yaml";
 import { builtInPlugins } from "../../../bin/plugins.ts";
+import { guardGuests } from "../../../src/model/guards/index.ts";
 
 export const engine = new Engine(
   new Store("/nonexistent"),
@@ -25,13 +26,11 @@ export function describeNode(
   const problems = new Problems();
   const documents = parseDocuments(typeof cloud === "string" ? cloud : stringify(cloud), "cloud.yaml", problems) ?? [];
   const flags = [{ key: "host", value: host, where: () => "--host" }, ...(config.flags ?? [])];
-  const proposal = engine.propose(
-    stored,
-    { config: { ...config, flags }, file: cloudFileOf(documents, problems), yes },
-    problems,
-  );
+  const request = { config: { ...config, flags }, file: cloudFileOf(documents, problems), yes };
+  const proposal = engine.propose(stored, request, problems);
   const node = engine.nodeOf(proposal, facts, problems);
   for (const feature of engine.features) feature.check?.(node);
+  if (problems.errors.length === 0) guardGuests(stored, node, request);
   const desired = render(problems.errors.length > 0 ? [] : engine.features, node);
   const model = { ...proposal.model, allocations: node.allocator.result };
   return {
@@ -39,6 +38,7 @@ export function describeNode(
     model,
     desired,
     warnings: problems.warnings,
+    hints: problems.errors.map(({ hint }) => hint),
     errors: problems.errors.map(({ where, message }) => `${where}: ${message}`),
   };
 }

@@ -1,0 +1,43 @@
+// A file that was cut off is often still valid, and looks like a wish to delete.
+import { listSome, plural } from "../../util/text.ts";
+import type { KeyCounts } from "../cloud-file.ts";
+import { type Cloud, COLLECTIONS, type Collection, labelOf, type Resource } from "../resources.ts";
+import type { Risk } from "./risk.ts";
+
+const writtenIn = (cloud: Cloud, collection: Collection): Resource[] =>
+  (cloud[collection] as Resource[]).filter((resource) => resource.source === "file" && !("derived" in resource));
+
+/** The labels of what files declared before, and no longer do. */
+function leaving(before: Cloud, after: Cloud, collection: Collection): string[] {
+  const staying = new Set(after[collection].map(({ id }) => id));
+  return writtenIn(before, collection).flatMap((one) => (staying.has(one.id) ? [] : labelOf(collection, one)));
+}
+
+export function largeDeletion(before: Cloud, after: Cloud): Risk[] {
+  const counted = ["networks", "routers", "ports"] as const;
+  const total = counted.flatMap((collection) => writtenIn(before, collection)).length;
+  const labels = counted.flatMap((collection) => leaving(before, after, collection));
+  if (labels.length <= 5 || labels.length * 2 <= total) return [];
+  return [
+    {
+      message: `this would delete ${labels.length} of ${total} networks, routers and ports: ${listSome(labels)}`,
+      cure: "Check that the file is whole.",
+    },
+  ];
+}
+
+/** Deletions from a collection whose key fewer documents have than before. */
+export function vanishedKeys(before: Cloud, after: Cloud, keysBefore: KeyCounts, keys: KeyCounts): Risk[] {
+  return COLLECTIONS.flatMap((collection) => {
+    // What is stored stood under its key, except for rules, which may stand in their groups.
+    const had = keysBefore[collection] ?? (collection === "security_group_rules" ? 0 : 1);
+    const has = keys[collection] ?? 0;
+    const labels = has < had ? leaving(before, after, collection) : [];
+    if (labels.length === 0) return [];
+    const state = has === 0 ? "is missing or has no value" : `is left in only ${plural(has, "file")} of ${had}`;
+    return {
+      message: `the key "${collection}" ${state}, which would delete ${listSome(labels)}`,
+      cure: `Check that no file is cut off or left out. To delete them, write "${collection}: []".`,
+    };
+  });
+}

@@ -1,0 +1,35 @@
+// What a change does to things that are in use. These compare two models, where the resolver checks one.
+import type { CloudFile } from "../cloud-file.ts";
+import { CloudIndex } from "../cloud-index.ts";
+import type { Drafts } from "../drafts.ts";
+import type { Model } from "../model.ts";
+import { Node } from "../node.ts";
+import type { Cloud } from "../resources.ts";
+import { largeDeletion, vanishedKeys } from "./deletions.ts";
+import { checkRaisedMtus, warnOfLoweredMtus } from "./mtu.ts";
+import { openings } from "./openings.ts";
+import { checkRenames } from "./renames.ts";
+import { requireConfirmation } from "./risk.ts";
+
+/** Throws when a cloud file deletes or opens something that needs `--yes`. */
+export function guardFileEdit(stored: Model, cloud: Cloud, { keys }: CloudFile, drafts: Drafts): void {
+  requireConfirmation([
+    ...vanishedKeys(stored.cloud, cloud, stored.origin?.keys ?? {}, keys),
+    ...largeDeletion(stored.cloud, cloud),
+    ...openings(new CloudIndex(stored.cloud), new CloudIndex(cloud), drafts.ports),
+  ]);
+}
+
+/** The checks that need the host's facts. They report through the node. A return to an earlier model is never refused. */
+export function guardGuests(
+  stored: Model,
+  node: Node,
+  { file, yes, undoes }: { file?: CloudFile; yes?: boolean; undoes?: boolean },
+): void {
+  if (stored.cloud === node.cloud) return;
+  const before = new Node(stored, node.surroundings);
+  warnOfLoweredMtus(before, node);
+  if (undoes || node.model.serverDriven) return;
+  checkRaisedMtus(before, node);
+  if (file && !yes) checkRenames(before, node);
+}

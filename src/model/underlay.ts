@@ -1,0 +1,28 @@
+import { addressOf, familyOf } from "../addresses/ip.ts";
+import { opt } from "../config/core-options.ts";
+import type { Node } from "./node.ts";
+import { TUNNEL_OVERHEAD } from "./resolve/networks.ts";
+import { isTunnelType, type Network } from "./resources.ts";
+
+/** The NICs by which this node's tunnel packets leave. */
+export function tunnelNics({ facts, config }: Node): string[] {
+  const device = facts.host.addresses.find(({ cidr }) => addressOf(cidr) === config.get(opt.localIp))?.device;
+  if (!device) return [];
+  // The switch sends past a bridge's own device, straight out of its NICs.
+  const nics = [...facts.switch.ports.values()].filter(({ bridge, type }) => bridge === device && type === "");
+  return nics.length > 0 ? nics.map(({ name }) => name) : [device];
+}
+
+/** The NICs that carry a network off this node. */
+export function nicsOf(node: Node, network: Network): string[] {
+  if (isTunnelType(network["provider:network_type"])) return tunnelNics(node);
+  const bridge = node.option(opt.bridgeMappings).get(network["provider:physical_network"] ?? "");
+  const uplink = node.option(opt.uplinks).get(bridge ?? "");
+  return uplink ? [uplink] : [];
+}
+
+/** The MTU that those NICs need for it. */
+export function wireMtu(node: Node, { mtu, "provider:network_type": type }: Network): number {
+  if (!isTunnelType(type)) return mtu;
+  return mtu + TUNNEL_OVERHEAD[type] + (familyOf(node.option(opt.localIp) ?? "") === 6 ? 20 : 0);
+}
