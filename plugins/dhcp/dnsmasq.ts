@@ -12,9 +12,11 @@ import {
   prefixOf,
   type Subnet,
 } from "nucleon";
-import { clientsOf, domainOf, hostsFile, namesFile, optionsFile, portTag, subnetTag } from "./dnsmasq-files.ts";
+import { clientsOf, dnsmasqFiles, offeredIpv4, portTag, subnetTag } from "./dnsmasq-files.ts";
+import { toldDomainOf } from "./names.ts";
 import { dhcpOptions } from "./options.ts";
 import type { DhcpServer } from "./servers.ts";
+import { upstreamArguments } from "./upstream.ts";
 
 export const leaseFileOf = ({ folder }: DhcpServer): string => join(folder, "leases");
 
@@ -46,10 +48,10 @@ export function dnsmasq(node: Node, server: DhcpServer): DaemonObject {
   const ranges = server.subnets.filter((subnet) => isServable(node, subnet));
   const addresses = ranges.reduce((sum, { cidr, ip_version }) => sum + 2 ** (bitsOf(ip_version) - prefixOf(cidr)), 0);
   const [renewal, rebinding] = [node.option(dhcpOptions.renewalTime), node.option(dhcpOptions.rebindingTime)];
-  const domain = domainOf(node, server);
+  const domain = toldDomainOf(node, server);
   const args = [
     "--no-hosts",
-    !node.option(dhcpOptions.localResolv) && "--no-resolv",
+    ...upstreamArguments(node, server, domain),
     `--pid-file=${join(folder, "pid")}`,
     `--dhcp-hostsfile=${join(folder, "host")}`,
     `--addn-hosts=${join(folder, "addn_hosts")}`,
@@ -73,7 +75,7 @@ export function dnsmasq(node: Node, server: DhcpServer): DaemonObject {
       (port) => port.extra_dhcp_opts.length > 0 && `--dhcp-mac=set:${portTag(port)},${port.mac_address}`,
     ),
   ].filter((word) => word !== false);
-  const files = { host: hostsFile(node, server), addn_hosts: namesFile(node, server), opts: optionsFile(node, server) };
+  const files = dnsmasqFiles(node, server);
   return {
     kind: "daemon",
     id: `dnsmasq of ${labelOf("networks", network)}`,
@@ -96,4 +98,6 @@ export const allowedLeases = (node: Node, server: DhcpServer): LeasesObject => (
       fixed_ips.map(({ ip_address }) => [ip_address, mac_address]),
     ),
   ),
+  offered: clientsOf(node, server).flatMap((port) => offeredIpv4(port, server)?.ip_address ?? []),
+  most: node.option(dhcpOptions.leaseMax),
 });

@@ -5,7 +5,6 @@ import { Sync } from "./commands/sync.ts";
 import { dhcpOptions } from "./options.ts";
 import { renderDhcp } from "./render.ts";
 
-export { isKnownOption, optionNames } from "./extra-options.ts";
 export { METADATA_IP, metadataRoutes, proxiesMetadata } from "./metadata.ts";
 export * from "./servers.ts";
 export { dhcpOptions };

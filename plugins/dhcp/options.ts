@@ -1,5 +1,7 @@
 import { as, asDomain, option } from "nucleon";
 
+export const DEFAULT_DOMAIN = "openstacklocal";
+
 const seconds = as.integer(0, 2 ** 31 - 1);
 
 export const dhcpOptions = {
@@ -21,7 +23,7 @@ export const dhcpOptions = {
     "0",
     "Seconds until a guest asks any server (T2); 0 for 7/8 of the lease.",
   ),
-  domain: option("DEFAULT.dns_domain", asDomain, "openstacklocal", "The domain of guests' names.", {
+  domain: option("DEFAULT.dns_domain", asDomain, DEFAULT_DOMAIN, "The domain of guests' names.", {
     aliases: ["DEFAULT.dhcp_domain"],
   }),
   forwarders: option(
@@ -32,9 +34,9 @@ export const dhcpOptions = {
   ),
   localResolv: option(
     "DEFAULT.dnsmasq_local_resolv",
-    as.boolean,
-    "false",
-    "Forward DNS queries to the servers in the node's resolv.conf.",
+    as.optional(as.boolean),
+    "",
+    "Forward DNS queries to the node's own name servers; by default where a network has a way out and dnsmasq_dns_servers is empty, but not under Neutron.",
   ),
   configFile: option("DEFAULT.dnsmasq_config_file", as.optional(as.path), "", "A file of further dnsmasq settings."),
   leaseMax: option(

@@ -1,6 +1,18 @@
-import { attach, chains, defaultRoutes, type HostObject, labelOf, type Node, sysctls, unique, Wrap } from "nucleon";
+import {
+  attach,
+  chains,
+  defaultRoutes,
+  type HostObject,
+  labelOf,
+  type Node,
+  type Subnet,
+  sysctls,
+  unique,
+  Wrap,
+} from "nucleon";
 import { allowedLeases, dnsmasq } from "./dnsmasq.ts";
 import { type DhcpServer, dhcpServers } from "./servers.ts";
+import { gatewayOf, hasWayOut } from "./upstream.ts";
 
 const CLIENT_PORT = { 4: 68, 6: 546 } as const;
 
@@ -10,6 +22,14 @@ function* checksumRules({ netns, subnets }: DhcpServer, owner: string): Iterable
     yield* chains({ netns, wrap: Wrap.DHCP, owner }, family, "mangle", {
       POSTROUTING: [`-p udp -m udp --dport ${CLIENT_PORT[family]} -j CHECKSUM --checksum-fill`],
     });
+}
+
+/** DNS queries leave by a gateway that leads somewhere. Under Neutron it is the first subnet's, as its agent has it. */
+function gatewaysOf(node: Node, { port }: DhcpServer): Subnet[] {
+  const subnets = port.fixed_ips.map(({ subnet_id }) => node.get("subnets", subnet_id));
+  if (node.underNeutron) return subnets;
+  const open = subnets.filter((subnet) => hasWayOut(node, subnet));
+  return [...open.map((subnet) => ({ ...subnet, gateway_ip: gatewayOf(node, subnet) })), ...subnets];
 }
 
 export function* renderDhcp(node: Node): Iterable<HostObject> {
@@ -23,7 +43,7 @@ export function* renderDhcp(node: Node): Iterable<HostObject> {
       [`net/ipv6/conf/${device}/accept_ra`]: 0,
     });
     yield* attach(node, { netns, name: device, port });
-    yield* defaultRoutes(node, netns, device, port);
+    yield* defaultRoutes(node, netns, device, port, gatewaysOf(node, server));
     if (node.datapathType === "system") yield* checksumRules(server, owner);
     yield dnsmasq(node, server);
     yield allowedLeases(node, server);

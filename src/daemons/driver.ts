@@ -5,6 +5,7 @@ import { messageOf, NucleonError } from "../errors.ts";
 import { same } from "../util/collections.ts";
 import { readIfPresent, writeAtomically } from "../util/files.ts";
 import { fingerprint } from "../util/text.ts";
+import { presumeLeases } from "./leases.ts";
 import type { DaemonFile, DaemonObject } from "./objects.ts";
 import { leadersOf, livesIn, ProcessTable, signal, terminate } from "./processes.ts";
 
@@ -90,6 +91,8 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
     if (!restart) await signal(exec, [leader], "HUP");
     else {
       await terminate(exec, processes, daemon.endsSilently);
+      const leases = context.desired.all("leases").find(({ file }) => dirname(file) === folder);
+      if (leases) presumeLeases(leases);
       if (daemon.foreground) exec.detach(argv, { netns, logFile: join(folder, "log") });
       else await exec.run(argv, { netns, startsDaemon: true });
     }

@@ -5,8 +5,8 @@ import type { Exec } from "../exec/exec.ts";
 import { insideNamespace } from "../exec/setns.ts";
 import { sendDatagram } from "../ip-lib/device-calls.ts";
 import { idIn } from "../ip-lib/plan-contents.ts";
-import { readIfPresent } from "../util/files.ts";
-import { lines } from "../util/text.ts";
+import { readIfPresent, writeAtomically } from "../util/files.ts";
+import { asFile, lines } from "../util/text.ts";
 import type { LeasesObject } from "./objects.ts";
 import { eventually } from "./processes.ts";
 
@@ -20,12 +20,40 @@ export interface Lease {
   clientId?: string;
 }
 
-/** dnsmasq's lease file. */
-export const readLeases = (file: string): Lease[] =>
-  lines(readIfPresent(file) ?? "").flatMap((line) => {
-    const [expires, mac, ip, hostname, clientId] = line.split(" ").map((word) => (word === "*" ? undefined : word));
-    return mac && ip ? [{ expires: Number(expires), mac, ip, hostname, clientId }] : [];
+/** The expiry of a lease that this server has not given, but that its guest may hold from another. */
+const PRESUMED = 2 ** 31 - 1;
+
+/** Undefined for the line with the server's DUID. */
+function parseLease(line: string): Lease | undefined {
+  const [expires, mac, ip, hostname, clientId] = line.split(" ").map((word) => (word === "*" ? undefined : word));
+  return mac && ip ? { expires: Number(expires), mac, ip, hostname, clientId } : undefined;
+}
+
+const allLeases = (file: string): Lease[] => lines(readIfPresent(file) ?? "").flatMap((line) => parseLease(line) ?? []);
+
+/** The leases that a dnsmasq has given. */
+export const readLeases = (file: string): Lease[] => allLeases(file).filter(({ expires }) => expires !== PRESUMED);
+
+/**
+ * Adds a lease for each port that has none, while dnsmasq is not running. It answers the renewal of a lease that it does
+ * not know with a NAK, and the guest drops its address. A DHCPv6 lease names the client's DUID, which cannot be known;
+ * there the client is not refused, but rebinds.
+ */
+export function presumeLeases({ file, allowed, offered, most }: LeasesObject): void {
+  const now = Date.now() / 1000;
+  const isOver = ({ ip, mac, expires }: Lease): boolean =>
+    familyOf(ip) === 4 && (allowed[ip] !== mac || expires === PRESUMED || (expires !== 0 && expires <= now));
+  const kept = lines(readIfPresent(file) ?? "").filter((line) => {
+    const lease = parseLease(line);
+    return !lease || !isOver(lease);
   });
+  const holders = new Set(kept.map((line) => parseLease(line)?.mac));
+  const presumed = offered
+    .filter((ip) => !holders.has(allowed[ip]))
+    .map((ip) => `${PRESUMED} ${allowed[ip]} ${ip} * *`);
+  // With fewer leases than ports, presumed ones would take the room of guests that do ask.
+  writeAtomically(file, asFile([...(kept.length + presumed.length <= most ? presumed : []), ...kept]));
+}
 
 /** The DHCPRELEASE that the client would have sent (RFC 2131). */
 function releaseMessage({ ip, mac, clientId }: Lease, server: string): Buffer {
@@ -77,7 +105,7 @@ async function release(exec: Exec, { netns, device }: LeasesObject, lease: Lease
 type Holders = Readonly<Record<string, string>>;
 
 function strayLeases({ file, allowed, servers }: LeasesObject, holders: Holders): { lease: Lease; server: string }[] {
-  return readLeases(file).flatMap((lease) => {
+  return allLeases(file).flatMap((lease) => {
     const server = servers.find((cidr) => contains(cidr, lease.ip));
     const due = allowed[lease.ip];
     const holder = familyOf(lease.ip) === 4 ? lease.mac : (holders[lease.ip] ?? due);

@@ -37,4 +37,8 @@ export interface LeasesObject extends InNamespace {
   servers: readonly string[];
   /** The MAC for each address. */
   allowed: Readonly<Record<string, string>>;
+  /** The IPv4 addresses among those that their MACs are offered. A dnsmasq that starts is told that they are leased. */
+  offered: readonly string[];
+  /** dnsmasq does not start with more leases than this. */
+  most: number;
 }

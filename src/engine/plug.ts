@@ -95,8 +95,13 @@ export function* attach(node: Node, where: Plug, announce = 0): Iterable<HostObj
 }
 
 /** For each IP version, the way out through the gateway of the port's first subnet that has one. */
-export function* defaultRoutes(node: Node, netns: string, device: string, port: Port): Iterable<HostObject> {
-  const subnets = port.fixed_ips.map(({ subnet_id }) => node.get("subnets", subnet_id));
+export function* defaultRoutes(
+  node: Node,
+  netns: string,
+  device: string,
+  port: Port,
+  subnets = port.fixed_ips.map(({ subnet_id }) => node.get("subnets", subnet_id)),
+): Iterable<HostObject> {
   const isElsewhere = (ip: string | null): boolean =>
     ip !== null && !port.fixed_ips.some(({ ip_address }) => ip_address === ip);
   for (const family of [4, 6] as const) {

@@ -6,6 +6,7 @@ import {
   isGuestPort,
   type Port,
   parseIp,
+  parseOptionName,
   parsePrefixed,
   quote,
   type Subnet,
@@ -61,13 +62,14 @@ const rawOption = z.object({ opt_name: z.string(), opt_value: or(z.string(), "")
 
 function safeOptions(options: z.output<typeof rawOption>[], remark: (text: string) => void): DhcpOption[] {
   return options.flatMap(({ opt_name: name, opt_value: value, ip_version }) => {
-    if (!/^[a-z0-9][\w-]{0,63}$/i.test(name)) {
+    const opt_name = parseOptionName(name);
+    if (!opt_name) {
       remark(`the DHCP option ${quote(name)} has a name that is not supported, and is left out`);
       return [];
     }
     const [line = ""] = value.split(CONTROL);
     if (line !== value) remark(`the DHCP option ${name} is cut at its line break`);
-    return [{ opt_name: name.toLowerCase(), opt_value: line, ip_version }];
+    return [{ opt_name, opt_value: line, ip_version }];
   });
 }
 

@@ -2,7 +2,6 @@ import { sql } from "kysely";
 import {
   DeviceOwner,
   type DhcpOption,
-  didYouMean,
   type Fault,
   field,
   indexBy,
@@ -17,7 +16,6 @@ import {
   unique,
 } from "nucleon";
 import * as z from "zod";
-import { isKnownOption, optionNames } from "../../dhcp/index.ts";
 import {
   computed,
   constant,
@@ -164,14 +162,7 @@ function optionsOf(asked: readonly unknown[], held: readonly DhcpOption[]): Dhcp
   );
   const keyOf = ({ opt_name, ip_version }: DhcpOption): string => `${ip_version} ${opt_name}`;
   const options = indexBy([...held, ...given], keyOf);
-  for (const [index, option] of given.entries()) {
-    const { opt_name, ip_version } = option;
-    if (removes(asked[index])) options.delete(keyOf(option));
-    else if (!isKnownOption(option)) {
-      const hint = didYouMean(opt_name, optionNames(ip_version)) ?? "Give the option's number instead.";
-      throw invalid(`${quote(opt_name)} is not a DHCPv${ip_version} option. ${hint}`);
-    }
-  }
+  for (const [index, option] of given.entries()) if (removes(asked[index])) options.delete(keyOf(option));
   if (options.size > MOST_DHCP_OPTIONS) throw invalid(`A port has up to ${MOST_DHCP_OPTIONS} DHCP options.`);
   return [...options.values()];
 }

@@ -34,14 +34,6 @@ function checkSecurity(resolver: Resolver, entry: Entry<"ports">, port: Port): v
   }
 }
 
-function checkDhcpOptions(resolver: Resolver, entry: Entry<"ports">, { extra_dhcp_opts: options }: Port): void {
-  for (const [index, { opt_name, ip_version }] of options.entries()) {
-    if (options.findIndex((other) => other.opt_name === opt_name && other.ip_version === ip_version) < index) {
-      resolver.refuse(entry, ["extra_dhcp_opts", index], `the option ${opt_name} is given twice`, "Keep one.");
-    }
-  }
-}
-
 export function resolvePorts(resolver: Resolver, addresses: AddressPlan, entries: readonly Entry<"ports">[]): void {
   for (const entry of entries) {
     const { draft } = entry;
@@ -75,7 +67,6 @@ export function resolvePorts(resolver: Resolver, addresses: AddressPlan, entries
     };
     if (port.port_security_enabled && isGuestPort(port)) port.security_groups ??= defaultGroups(resolver, entry, port);
     checkSecurity(resolver, entry, port);
-    checkDhcpOptions(resolver, entry, port);
     if (!resolver.add("ports", port, entry)) continue;
     const claimant: Claimant = {
       id: port.id,

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { parseIp, parsePrefixed } from "../../addresses/ip.ts";
 import { once } from "../../util/collections.ts";
 import { hasControlCharacter } from "../../util/text.ts";
+import { parseOptionName } from "../rules/dhcp-options.ts";
 import * as f from "./fields.ts";
 
 const optionValue = z.union(
@@ -109,9 +110,7 @@ const fixedIps = once(() =>
 
 const dhcpOptionSchema = once(() =>
   f.mapping({
-    opt_name: f.scalar("a DHCP option's name or number", (value) =>
-      /^[a-z0-9][\w-]{0,63}$/i.test(value) ? value.toLowerCase() : undefined,
-    ),
+    opt_name: f.scalar("a DHCP option's name or number, such as bootfile-name or tag:ipxe,67", parseOptionName),
     opt_value: f.scalar("one line of up to 255 bytes", (value) =>
       Buffer.byteLength(value) > 255 || hasControlCharacter(value) ? undefined : value,
     ),

@@ -37,7 +37,7 @@ test("a DHCP option that no node could send is refused", async () => {
 });
 
 test("what no quota stops in time has a limit of its own", async () => {
-  const options = Array.from({ length: 65 }, (_, n) => ({ opt_name: String(n + 100), opt_value: "1" }));
+  const options = Array.from({ length: 65 }, (_, n) => ({ opt_name: String(n + 160), opt_value: "1" }));
   const { id } = await server.create("ports", { network_id, extra_dhcp_opts: options.slice(1) });
   const oneMore = { port: { extra_dhcp_opts: [options[0]] } };
   expect(await server.verdict("PUT", `ports/${id}`, oneMore)).toBe("400 InvalidInput");

@@ -1,0 +1,72 @@
+// The names under which a network's guests are known.
+import { labelOf, type Network, type Node, type Port } from "nucleon";
+import { DEFAULT_DOMAIN, dhcpOptions } from "./options.ts";
+import type { DhcpServer } from "./servers.ts";
+
+const LONGEST_NAME = 253;
+
+const domainOf = (node: Node, network: Network): string =>
+  (network.dns_domain || node.option(dhcpOptions.domain)).replace(/\.$/, "");
+
+export const hostNameIn = (fqdn: string): string => fqdn.split(".")[0] as string;
+
+const derivedName = (ip: string): string => `host-${ip.replace(/[.:]/g, "-").replace(/-$/, "-0")}`;
+
+const qualified = (name: string, domain: string): string =>
+  name.includes(".") || domain === "" ? name.replace(/\.$/, "") : `${name}.${domain}`;
+
+/**
+ * The domain that guests are told. Neutron's server may know one that this node's options do not: it is the one in the
+ * names that it derives from addresses, such as that of the DHCP port, which no project can choose.
+ */
+export function toldDomainOf(node: Node, { network, port }: DhcpServer): string {
+  const assigned = port.dns_assignment?.[0]?.fqdn.split(".").slice(1).join(".");
+  const own = domainOf(node, network);
+  return (own === DEFAULT_DOMAIN && assigned) || own;
+}
+
+/** The name that a port, or Neutron for it, asks for at one of its addresses. */
+function askedName({ dns_assignment, dns_name }: Port, ip: string, domain: string): string {
+  const assigned = dns_assignment?.find(({ ip_address }) => ip_address === ip)?.fqdn;
+  return assigned ?? qualified(dns_name || derivedName(ip), domain);
+}
+
+/**
+ * The full name of each of the ports' addresses. A port that asks for a name that is not its to take keeps the one that
+ * follows from its address, so that it cannot draw its neighbours' traffic.
+ */
+export function guestNames(node: Node, network: Network, ports: readonly Port[]): Map<string, string> {
+  const domain = domainOf(node, network);
+  const claims = ports.flatMap((port) =>
+    port.fixed_ips.map(({ ip_address: ip }) => ({ port, ip, name: askedName(port, ip, domain) })),
+  );
+  const derivedFor = new Map(claims.map(({ port, ip }) => [derivedName(ip), port]));
+  const hasOneAuthor = !network.shared && !node.model.serverDriven;
+  const projectOf = ({ project_id }: Port): string => project_id || (network.project_id ?? "");
+  const isOwners = (port: Port): boolean => hasOneAuthor || projectOf(port) === (network.project_id ?? "");
+  const ownersNames = new Set(claims.filter(({ port }) => isOwners(port)).map(({ name }) => hostNameIn(name)));
+
+  /** Among other projects, a name stays with the one that had it first: a pool of one remembers which. */
+  const isFirst = (port: Port, host: string): boolean =>
+    node.allocator.number({ name: `dns-name/${network.id}/${host}`, min: 1, max: 1 }, projectOf(port)) !== undefined;
+
+  function objection(port: Port, name: string): string | undefined {
+    const host = hostNameIn(name);
+    if (name.length > LONGEST_NAME) return `is longer than ${LONGEST_NAME} characters`;
+    if (derivedFor.has(host)) return derivedFor.get(host) === port ? undefined : "is another port's";
+    if (isOwners(port)) return undefined;
+    // Neutron has checked the domain of a name that it assigned.
+    if (!port.dns_assignment && name !== qualified(host, domain)) return "is outside the network's domain";
+    return ownersNames.has(host) || !isFirst(port, host) ? "is another project's" : undefined;
+  }
+
+  return new Map(
+    claims.map(({ port, ip, name }) => {
+      const reason = objection(port, name);
+      if (!reason) return [ip, name];
+      const derived = qualified(derivedName(ip), domain);
+      node.warn(`${labelOf("ports", port)}: the name ${name} ${reason}, so it is called ${derivedName(ip)}`);
+      return [ip, derived.length > LONGEST_NAME ? derivedName(ip) : derived];
+    }),
+  );
+}
