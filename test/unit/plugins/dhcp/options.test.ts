@@ -73,7 +73,7 @@ test("a tagged option comes over RPC, and counts for its own port alone", () => 
   const { opts, warnings } = underServer(cloudOf([{}]), undefined, (ports) => {
     ports.find(({ id }) => id === "p0").extra_dhcp_opts = port.extra_dhcp_opts;
   });
-  expect(opts.slice(-2)).toEqual(['tag:port-p0,tag:!ipxe,67,"loader"', 'tag:port-p0,tag:ipxe6,option6:59,"u"']);
+  expect(opts.slice(-2)).toEqual(['tag:port-p0,tag:ipxe6,option6:59,"u"', 'tag:port-p0,tag:!ipxe,67,"loader"']);
   expect(warnings).toEqual([expect.stringMatching(/port p0.*left out.*"big"/)]);
 });
 
