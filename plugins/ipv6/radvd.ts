@@ -22,11 +22,24 @@ export const modeOf = (subnet: Subnet): Ipv6Mode | null => subnet.ipv6_ra_mode ?
 export const ipv6SubnetsOf = (node: Node, { fixed_ips }: Port): Subnet[] =>
   unique(fixed_ips.map(({ subnet_id }) => node.get("subnets", subnet_id))).filter(({ ip_version }) => ip_version === 6);
 
-export const ipv6InterfacesOf = (node: Node, router: Router): Port[] =>
-  node.interfacesOf(router).filter((port) => ipv6SubnetsOf(node, port).length > 0);
-
 export const holds = ({ fixed_ips }: Port, ip: string | null): boolean =>
   fixed_ips.some(({ ip_address }) => ip_address === ip);
+
+/** In a file, a router of no project is the operator's. A server may leave a network's owner unknown. */
+function isOwnersRouter(node: Node, router: Router, port: Port): boolean {
+  if (!router.project_id) return !node.model.serverDriven;
+  return router.project_id === node.get("networks", port.network_id).project_id;
+}
+
+/**
+ * Every guest on the network heeds an advertisement. So a router that another project has joined to a shared network
+ * advertises only the subnets whose gateway it is.
+ */
+export const advertisedSubnets = (node: Node, router: Router, port: Port): Subnet[] =>
+  ipv6SubnetsOf(node, port).filter(({ gateway_ip }) => holds(port, gateway_ip) || isOwnersRouter(node, router, port));
+
+export const advertisingInterfaces = (node: Node, router: Router): Port[] =>
+  node.interfacesOf(router).filter((port) => advertisedSubnets(node, router, port).length > 0);
 
 /** radvd's limit for one option. */
 const MOST_NAME_SERVERS = 3;
@@ -35,7 +48,7 @@ const MOST_NAME_SERVERS = 3;
 const LONGEST_LIFETIME = 9000;
 
 function interfaceBlock(node: Node, router: Router, port: Port): string[] {
-  const subnets = ipv6SubnetsOf(node, port);
+  const subnets = advertisedSubnets(node, router, port);
   const modes = subnets.map(modeOf);
   const others = node.portsOn(port.network_id).filter((other) => other !== port);
   const isSecondRouter = subnets.every(({ gateway_ip }) => others.some((other) => holds(other, gateway_ip)));
@@ -78,7 +91,7 @@ export function radvd(node: Node, router: Router): DaemonObject {
   const { statePath } = node.surroundings;
   const folder = folderOf(node, router);
   const user = node.option(ipv6Options.user) ?? "nobody";
-  const content = asFile(ipv6InterfacesOf(node, router).flatMap((port) => interfaceBlock(node, router, port)));
+  const content = asFile(advertisingInterfaces(node, router).flatMap((port) => interfaceBlock(node, router, port)));
   const neutronsFolder = node.option(ipv6Options.neutronsFolder) ?? join(statePath, "ra");
   return {
     kind: "daemon",

@@ -14,20 +14,23 @@ import { distributedRouters, snatNamespaceName, snatRouters } from "../dvr/index
 import { centralRouters, gatewayDevice, gatewayPortOf, routerNamespaceName } from "../l3/index.ts";
 import { routersAdvertisedHere } from "../vpc/index.ts";
 import { ipv6Options } from "./options.ts";
-import { holds, ipv6InterfacesOf, ipv6SubnetsOf, radvd } from "./radvd.ts";
+import { advertisingInterfaces, holds, ipv6SubnetsOf, radvd } from "./radvd.ts";
 
 /** The routers that run radvd on this node. */
 export const advertisingRouters = (node: Node): Router[] =>
   [...centralRouters(node), ...distributedRouters(node), ...routersAdvertisedHere(node)].filter(
-    (router) => ipv6InterfacesOf(node, router).length > 0,
+    (router) => advertisingInterfaces(node, router).length > 0,
   );
+
+const routesIpv6 = (node: Node, router: Router): boolean =>
+  node.interfacesOf(router).some((port) => ipv6SubnetsOf(node, port).length > 0);
 
 const Advertisements = { IGNORE: 0, HEED_WHILE_FORWARDING: 2 };
 
 /** Where the external network names no IPv6 gateway, the option does, or else the upstream router's advertisements. */
 function* upstream(node: Node, router: Router, netns: string): Iterable<HostObject> {
   const port = gatewayPortOf(node, router);
-  if (!port || ipv6InterfacesOf(node, router).length === 0) return;
+  if (!port || !routesIpv6(node, router)) return;
   const device = gatewayDevice(port);
   const destination = anyAddress(6);
   const hasDefault =
@@ -59,11 +62,9 @@ function warnOfLostRoutes(node: Node, subnet: Subnet): void {
 }
 
 export function* renderIpv6(node: Node): Iterable<HostObject> {
-  for (const router of advertisingRouters(node)) {
-    yield radvd(node, router);
-    if (router.distributed && !node.routesByFlows(router) && gatewayPortOf(node, router))
-      yield* withoutRedirects(router);
-  }
+  for (const router of advertisingRouters(node)) yield radvd(node, router);
+  for (const router of distributedRouters(node))
+    if (routesIpv6(node, router) && gatewayPortOf(node, router)) yield* withoutRedirects(router);
   for (const router of centralRouters(node)) yield* upstream(node, router, routerNamespaceName(router));
   for (const router of snatRouters(node)) yield* upstream(node, router, snatNamespaceName(router));
   if (!node.model.serverDriven)

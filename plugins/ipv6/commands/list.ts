@@ -14,7 +14,7 @@ import {
   table,
   toYaml,
 } from "nucleon";
-import { folderOf, modeOf } from "../radvd.ts";
+import { advertisedSubnets, folderOf, modeOf } from "../radvd.ts";
 import { advertisingRouters } from "../render.ts";
 
 interface Advertiser {
@@ -36,7 +36,10 @@ function advertiserFinder(node: Node): (subnet: Subnet) => Advertiser[] {
   const local = new Set(advertisingRouters(node));
   return (subnet) =>
     portsIn(node, subnet)
-      .flatMap((port) => (isRouterInterface(port) && node.lookup("routers", port.device_id)) || [])
+      .flatMap((port) => {
+        const router = isRouterInterface(port) ? node.lookup("routers", port.device_id) : undefined;
+        return router && advertisedSubnets(node, router, port).includes(subnet) ? [router] : [];
+      })
       .map((router) => ({
         id: router.id,
         name: nameOf(router),
