@@ -31,6 +31,7 @@ import {
   floatingIpNat,
   floatingIpsOf,
   forwardingNamespace,
+  liberalTracking,
   routerNamespaceName,
   routerOptions,
 } from "../l3/index.ts";
@@ -121,6 +122,7 @@ function* translation(node: Node, router: Router, inner: End, outer: End, fgDevi
   // Routes go by source here, so an error such as "too big" gets out only if it is sent from the veth's address.
   yield* sysctls(netns, { "net/ipv4/icmp_errors_use_inbound_ifaddr": 1 });
   yield leaves(inner.ip);
+  yield* liberalTracking(netns);
 
   const announce = { device: fgDevice, rounds: node.option(routerOptions.gratuitousArps) };
   for (const fip of floatingIps) {

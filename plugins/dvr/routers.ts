@@ -1,9 +1,10 @@
-import { contains, deviceName, type HostObject, labelOf, type Node, type Router, sysctls } from "nucleon";
-import { extraRoutes, forwardingNamespace, routerLeg, routerNamespaceName } from "../l3/index.ts";
+import { deviceName, type HostObject, labelOf, type Node, type Router, sysctls } from "nucleon";
+import { forwardingFilter, forwardingNamespace, routerLeg, routerNamespaceName } from "../l3/index.ts";
 import { checkRouters } from "./checks.ts";
 import { floatingAccess, foreignParts } from "./floating.ts";
 import { carriesSnat, hasExternalAccess, isRoutedHere } from "./modes.ts";
 import { knownNeighbours } from "./neighbours.ts";
+import { localRoutes } from "./routes.ts";
 import { snatNamespace, towardsSnat } from "./snat.ts";
 
 /** The distributed routers that have a `qrouter-` namespace on this node. */
@@ -15,20 +16,18 @@ export const snatRouters = (node: Node): Router[] => node.cloud.routers.filter((
 
 function* localCopy(node: Node, router: Router): Iterable<HostObject> {
   const netns = routerNamespaceName(router);
-  const interfaces = node.interfacesOf(router);
   yield* forwardingNamespace(netns, labelOf("routers", router));
   // Traffic for SNAT leaves by the link that it came in on. A guest that was told so would skip its floating IP.
   yield* sysctls(netns, { "net/ipv4/conf/all/send_redirects": 0 });
-  for (const port of interfaces) {
-    const device = deviceName("qr-", port.id);
+  const interfaces = node.interfacesOf(router).map((port) => ({ device: deviceName("qr-", port.id), port }));
+  yield* forwardingFilter(node, router, netns, interfaces);
+  for (const { device, port } of interfaces) {
     yield* routerLeg(node, netns, device, port);
     yield* sysctls(netns, { [`net/ipv4/conf/${device}/send_redirects`]: 0 });
     yield* knownNeighbours(node, netns, device, port);
     yield* towardsSnat(node, router, netns, device, port);
   }
-  const attached = interfaces.flatMap((port) => node.cidrsOf(port));
-  const routes = router.routes.filter(({ nexthop }) => attached.some((cidr) => contains(cidr, nexthop)));
-  yield* extraRoutes(netns, { routes });
+  yield* localRoutes(node, router, netns);
 }
 
 export function* renderRouters(node: Node): Iterable<HostObject> {

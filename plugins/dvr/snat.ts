@@ -7,12 +7,12 @@ import {
   familyOf,
   type HostObject,
   ipToNumber,
-  labelOf,
   type Node,
   type Port,
+  prefixOf,
   type Router,
 } from "nucleon";
-import { extraRoutes, floatingIpsOf, forwardingNamespace, gateway, routerLeg } from "../l3/index.ts";
+import { centralNamespace, floatingIpsOf } from "../l3/index.ts";
 import { placeOfFloatingIp } from "./modes.ts";
 
 export const snatNamespaceName = ({ id }: Pick<Router, "id">): string => `snat-${id}`;
@@ -23,10 +23,8 @@ export const snatPortsOf = (node: Node, router: Router): Port[] => node.routerPo
 export function* snatNamespace(node: Node, router: Router): Iterable<HostObject> {
   const netns = snatNamespaceName(router);
   const floatingIps = floatingIpsOf(node, router).filter((fip) => placeOfFloatingIp(node, fip) === "snat");
-  yield* forwardingNamespace(netns, labelOf("routers", router));
-  for (const port of snatPortsOf(node, router)) yield* routerLeg(node, netns, deviceName("sg-", port.id), port);
-  yield* gateway(node, router, netns, floatingIps);
-  yield* extraRoutes(netns, router);
+  const legs = snatPortsOf(node, router).map((port) => ({ device: deviceName("sg-", port.id), port }));
+  yield* centralNamespace(node, router, netns, legs, floatingIps);
 }
 
 const LOW_30_BITS = 2 ** 30 - 1;
@@ -58,8 +56,9 @@ export function* towardsSnat(
     const table = policyNumber(from);
     yield { kind: "route", netns, destination: anyAddress(family), via: [leg.ip_address], device, table };
     yield { kind: "rule", netns, family, priority: table, from, table };
+    // A default route through a guest leaves nothing for SNAT. The kernel would also take its rule for a copy of any other.
     for (const { destination, nexthop } of router.routes)
-      if (contains(from, nexthop))
+      if (contains(from, nexthop) && prefixOf(destination) > 0)
         yield { kind: "rule", netns, family, priority: BEHIND_GUEST_PRIORITY, from: destination, table };
   }
 }

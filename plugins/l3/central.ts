@@ -9,6 +9,7 @@ import {
   type Router,
   Wrap,
 } from "nucleon";
+import { forwardingFilter, type RouterLink, subnetsInScope } from "./filter.ts";
 import {
   externalLeg,
   extraRoutes,
@@ -17,7 +18,7 @@ import {
   routerLeg,
   routerNamespaceName,
 } from "./namespace.ts";
-import { type AssociatedFloatingIp, floatingIpNat, floatingIpsOf, gatewayNat } from "./nat.ts";
+import { type AssociatedFloatingIp, floatingIpNat, floatingIpsOf, gatewayNat, liberalTracking } from "./nat.ts";
 import { routerOptions } from "./options.ts";
 
 export const gatewayPortOf = (node: Node, router: Router): Port | undefined =>
@@ -25,24 +26,42 @@ export const gatewayPortOf = (node: Node, router: Router): Port | undefined =>
     .routerPorts(router, DeviceOwner.ROUTER_GATEWAY)
     .find(({ network_id }) => network_id === router.external_gateway_info?.network_id);
 
-/** A router's way out, in the namespace that has it: the gateway, SNAT, and these floating IPs. */
-export function* gateway(
+/** A router's way out: the gateway, SNAT, and these floating IPs. */
+function* wayOut(
   node: Node,
   router: Router,
   netns: string,
+  gateway: RouterLink,
+  untranslated: readonly string[],
   floatingIps: readonly AssociatedFloatingIp[],
 ): Iterable<HostObject> {
-  const port = gatewayPortOf(node, router);
-  if (!port) return;
-  const device = gatewayDevice(port);
+  const { device, port } = gateway;
   const set = { netns, wrap: Wrap.L3, owner: labelOf("routers", router) };
   const announce = node.option(routerOptions.gratuitousArps);
   yield* externalLeg(node, netns, device, port);
-  yield* gatewayNat(set, device, port, router.external_gateway_info?.enable_snat ?? true);
+  yield* gatewayNat(set, device, port, router.external_gateway_info?.enable_snat ?? true, untranslated);
+  yield* liberalTracking(netns);
   for (const fip of floatingIps) {
     yield { kind: "address", netns, device, cidr: hostCidr(fip.floating_ip_address), announce };
     yield* floatingIpNat(set, fip);
   }
+}
+
+/** The one namespace that has a router's gateway: a central router's own, or a distributed router's SNAT. */
+export function* centralNamespace(
+  node: Node,
+  router: Router,
+  netns: string,
+  interfaces: readonly RouterLink[],
+  floatingIps: readonly AssociatedFloatingIp[],
+): Iterable<HostObject> {
+  const port = gatewayPortOf(node, router);
+  const gateway = port && { device: gatewayDevice(port), port };
+  yield* forwardingNamespace(netns, labelOf("routers", router));
+  for (const link of interfaces) yield* routerLeg(node, netns, link.device, link.port);
+  if (gateway) yield* wayOut(node, router, netns, gateway, subnetsInScope(node, interfaces, gateway), floatingIps);
+  yield* forwardingFilter(node, router, netns, interfaces, gateway);
+  yield* extraRoutes(netns, router);
 }
 
 /** The central routers that run on this node. */
@@ -51,10 +70,7 @@ export const centralRouters = (node: Node): Router[] =>
 
 export function* renderCentralRouters(node: Node): Iterable<HostObject> {
   for (const router of centralRouters(node)) {
-    const netns = routerNamespaceName(router);
-    yield* forwardingNamespace(netns, labelOf("routers", router));
-    for (const port of node.interfacesOf(router)) yield* routerLeg(node, netns, deviceName("qr-", port.id), port);
-    yield* gateway(node, router, netns, floatingIpsOf(node, router));
-    yield* extraRoutes(netns, router);
+    const interfaces = node.interfacesOf(router).map((port) => ({ device: deviceName("qr-", port.id), port }));
+    yield* centralNamespace(node, router, routerNamespaceName(router), interfaces, floatingIpsOf(node, router));
   }
 }

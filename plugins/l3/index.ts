@@ -7,7 +7,8 @@ import { Sync } from "./commands/sync.ts";
 import { routerOptions } from "./options.ts";
 import { floatingIpView, routerView } from "./views.ts";
 
-export { centralRouters, gateway, gatewayPortOf } from "./central.ts";
+export { centralNamespace, centralRouters, gatewayPortOf } from "./central.ts";
+export { forwardingFilter } from "./filter.ts";
 export * from "./namespace.ts";
 export * from "./nat.ts";
 export { routerOptions };

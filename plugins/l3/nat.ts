@@ -8,6 +8,7 @@ import {
   type Port,
   type Router,
   type RuleSetId,
+  sysctls,
 } from "nucleon";
 
 export type AssociatedFloatingIp = FloatingIp & { fixed_ip_address: string };
@@ -16,6 +17,10 @@ export const floatingIpsOf = (node: Node, router: Router): AssociatedFloatingIp[
   node
     .where("floatingips", "router_id", router.id)
     .filter((fip): fip is AssociatedFloatingIp => fip.fixed_ip_address !== null);
+
+/** Otherwise conntrack leaves a segment that it finds out of window untranslated, and a reset ends the connection. */
+export const liberalTracking = (netns: string): HostObject[] =>
+  sysctls(netns, { "net/netfilter/nf_conntrack_tcp_be_liberal": 1 });
 
 /** One-to-one translation. The connections end when the floating IP goes, or turns to another address. */
 export function* floatingIpNat(
@@ -45,7 +50,13 @@ export function* floatingIpNat(
 const FROM_OUTSIDE = "0x2/0xffff";
 
 /** What a gateway translates besides floating IPs. Describe it before them: its mark must be set before they are tried. */
-export function* gatewayNat(set: RuleSetId, device: string, port: Port, enableSnat: boolean): Iterable<HostObject> {
+export function* gatewayNat(
+  set: RuleSetId,
+  device: string,
+  port: Port,
+  enableSnat: boolean,
+  untranslated: readonly string[],
+): Iterable<HostObject> {
   const address = port.fixed_ips.find(({ ip_address }) => familyOf(ip_address) === 4)?.ip_address;
   yield* chains(set, 4, "nat", {
     PREROUTING: [`-i ${device} -j MARK --set-xmark ${FROM_OUTSIDE}`],
@@ -56,7 +67,8 @@ export function* gatewayNat(set: RuleSetId, device: string, port: Port, enableSn
   const asGateway = `-j SNAT --to-source ${address} --random-fully`;
   // A guest that calls a neighbour's floating IP must get the answer through the router, not straight across the subnet.
   const hairpin = `-m mark ! --mark ${FROM_OUTSIDE} -m conntrack --ctstate DNAT ${asGateway}`;
-  yield* chains(set, 4, "nat", { snat: enableSnat ? [`-o ${device} ${asGateway}`, hairpin] : [hairpin] });
+  const exempt = untranslated.map((cidr) => `-s ${cidr} -o ${device} -j ACCEPT`);
+  yield* chains(set, 4, "nat", { snat: enableSnat ? [...exempt, `-o ${device} ${asGateway}`, hairpin] : [hairpin] });
   if (enableSnat)
     yield {
       kind: "connections",

@@ -42,6 +42,8 @@ export interface AddressObject extends InNamespace {
 export interface RouteObject extends InNamespace {
   kind: "route";
   destination: string;
+  /** For a route without a next hop, as `ip route` names it. After `throw`, the lookup goes on with the next rule. */
+  type?: string;
   /** Several next hops share the traffic. None means directly on `device`. */
   via?: string[];
   device?: string;

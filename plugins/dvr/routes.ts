@@ -1,0 +1,26 @@
+import { contains, type Node, type Route, type RouteObject, type Router, unique } from "nucleon";
+import { extraRoutes } from "../l3/index.ts";
+
+/**
+ * The extra routes of a `qrouter-` namespace, which has no gateway: the way out is in the policy tables, after the main
+ * one. So where a route through a guest covers a destination that lies outside, a `throw` route passes that on to them.
+ */
+export function localRoutes(node: Node, router: Router, netns: string): RouteObject[] {
+  const attached = node.interfacesOf(router).flatMap((port) => node.cidrsOf(port));
+  const isInward = ({ nexthop }: Route): boolean => attached.some((cidr) => contains(cidr, nexthop));
+  const inward = router.routes.filter(isInward);
+  const gateway = router.external_gateway_info;
+  const outside = unique([
+    ...(gateway ? node.subnetsOf(gateway.network_id).map(({ cidr }) => cidr) : []),
+    ...router.routes.filter((route) => !isInward(route)).map(({ destination }) => destination),
+  ]);
+  const covered = outside.filter(
+    (cidr) =>
+      inward.some(({ destination }) => contains(destination, cidr)) &&
+      !inward.some(({ destination }) => destination === cidr),
+  );
+  return [
+    ...extraRoutes(netns, { routes: inward }),
+    ...covered.map((destination): RouteObject => ({ kind: "route", netns, type: "throw", destination })),
+  ];
+}
