@@ -108,7 +108,7 @@ function warnIfIsolated(node: Node, subnet: Subnet, options: readonly Option<str
 /** What br-router cannot carry. Every node says so, whether or not the router is on it. */
 export function checkRouters(node: Node): void {
   checkExternalBridge(node);
-  const { systemCidrs, systemCidrsV6, tenantCidrs, tenantCidrsV6, podCidrs } = vpcOptions;
+  const { systemCidrs, systemCidrsV6 } = vpcOptions;
   const external = new Set<string>();
   for (const router of node.cloud.routers) {
     if (!node.routesByFlows(router)) continue;
@@ -119,6 +119,5 @@ export function checkRouters(node: Node): void {
     if (router.external_gateway_info) external.add(router.external_gateway_info.network_id);
   }
   for (const networkId of external)
-    for (const subnet of node.subnetsOf(networkId))
-      warnIfIsolated(node, subnet, [systemCidrs, systemCidrsV6, tenantCidrs, tenantCidrsV6, podCidrs]);
+    for (const subnet of node.subnetsOf(networkId)) warnIfIsolated(node, subnet, [systemCidrs, systemCidrsV6]);
 }

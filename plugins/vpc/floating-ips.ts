@@ -20,6 +20,7 @@ import {
   type Node,
   output,
   type Port,
+  pushVlan,
   resubmit,
   setEthDst,
   setEthSrc,
@@ -28,11 +29,15 @@ import {
   setVlan,
 } from "nucleon";
 import { placeOfFloatingIp } from "../dvr/index.ts";
+import { checkThen, NO_ERRORS, UNCHECKED } from "./faults.ts";
 import { nextHopIsDestination, toNextHop } from "./hops.ts";
-import { knownNeighbour, learnedNeighbour, learnNeighbour, overhear } from "./neighbours.ts";
-import { type FlowRouter, ipv4Of, type Translation, type Uplink } from "./routers.ts";
+import { askForNextHops, knownNeighbour, learnedNeighbour, learnNeighbour, overhear } from "./neighbours.ts";
+import { type FlowRouter, ipv4Of, onLink, type Translation, type Uplink } from "./routers.ts";
 import {
+  ABOVE_ISOLATION,
+  ARRIVAL,
   asNumber,
+  CHECK,
   FALLBACK_HOP,
   FORGET_IN_PORT,
   NEXT_HOP,
@@ -65,7 +70,7 @@ function* translate(
   yield flow(table, 20, match, [...before, ...after]);
 }
 
-/** A guest asks for its router now and then. A copy of the question, rewritten, keeps the external gateway's MAC fresh. */
+/** Clones the guest's ARP request for its gateway into one for the external gateway, which keeps that MAC fresh. */
 const askGatewayAlong = ({ floating, fixed, leg, uplink: { port, vlan } }: Translation, gateway: string): Flow => {
   const question = [
     setEthSrc(port.mac_address),
@@ -80,45 +85,66 @@ const askGatewayAlong = ({ floating, fixed, leg, uplink: { port, vlan } }: Trans
   return flow(Table.ASK_GATEWAY, 1, match, [action(`clone(${question.join(",")})`)]);
 };
 
-function* translationFlows({ number }: FlowRouter, one: Translation): Iterable<Flow> {
+function* outboundFlows({ number }: FlowRouter, one: Translation): Iterable<Flow> {
   const { floating, fixed, gateway } = one;
-  const { vlan, port } = one.uplink;
-  const zone = zoneOf(one);
-
-  const outbound: Match = { protocol: "ip", [ROUTER_REGISTER]: number, vlan: "any", ipSrc: fixed };
+  const { vlan, port, network } = one.uplink;
+  const ofRouter: Match = { protocol: "ip", [ROUTER_REGISTER]: number };
+  const outbound: Match = { ...ofRouter, vlan: "any", ipSrc: fixed };
+  const leave = [
+    setEthSrc(port.mac_address),
+    setVlan(vlan),
+    setRegister(FALLBACK_HOP, gateway ? asNumber(gateway) : 0),
+    resubmit(Table.V2_FG),
+  ];
+  yield flow(Table.V2_FIP, 31, { ...outbound, ...UNCHECKED }, checkThen(Table.V2_FIP, network));
   yield* translate(
     Table.V2_FIP,
     outbound,
-    zone,
+    zoneOf(one),
     `src=${floating}`,
     [resubmit(Table.METER_OUT)],
-    [
-      setField("ip_src", floating),
-      setEthSrc(port.mac_address),
-      setVlan(vlan),
-      setRegister(FALLBACK_HOP, gateway ? asNumber(gateway) : 0),
-      resubmit(Table.V2_FG),
-    ],
+    [setField("ip_src", floating), NO_ERRORS, ...leave],
   );
+
+  // An error about a packet for the floating IP is from that address.
+  yield flow(Table.ICMP_ERROR, 4, { ...ofRouter, [ARRIVAL]: vlan, ipSrc: floating }, [
+    pushVlan(vlan),
+    NO_ERRORS,
+    resubmit(Table.V2_ROUTING),
+  ]);
+  yield flow(Table.V2_FIP, 20, { ...ofRouter, vlan: "any", [ARRIVAL]: 0, ipSrc: floating }, leave);
+}
+
+function* inboundFlows({ number }: FlowRouter, one: Translation): Iterable<Flow> {
+  const { floating, fixed, leg, uplink } = one;
+  const inbound: Match = { protocol: "ip", vlan: uplink.vlan, ipDst: floating };
+  yield flow(Table.V2_FG_INGRESS, 31, { ...inbound, ...UNCHECKED }, [
+    setRegister(ROUTER_REGISTER, number),
+    setRegister(ARRIVAL, uplink.vlan),
+    ...checkThen(Table.V2_FG_INGRESS, leg.network),
+  ]);
   yield* translate(
     Table.V2_FG_INGRESS,
-    { protocol: "ip", vlan, ipDst: floating },
-    zone,
+    inbound,
+    zoneOf(one),
     `dst=${fixed}`,
     [],
-    [
-      setField("ip_dst", fixed),
-      setRegister(ROUTER_REGISTER, number),
-      resubmit(Table.METER_IN),
-      resubmit(Table.V2_ROUTING),
-    ],
+    [setField("ip_dst", fixed), NO_ERRORS, resubmit(Table.METER_IN), resubmit(Table.V2_ROUTING)],
   );
+}
+
+function* translationFlows(router: FlowRouter, one: Translation): Iterable<Flow> {
+  const { floating, gateway } = one;
+  const { vlan, port } = one.uplink;
+  yield* outboundFlows(router, one);
+  yield* inboundFlows(router, one);
 
   const question: Match = { protocol: "arp", vlan, arpOp: 1, arpTargetIp: floating };
   yield flow(Table.V2_GW_INGRESS, 10, question, answerArp(floating, port.mac_address, output(ROUTER_INT)));
+  yield flow(Table.SOLICIT, 2, { protocol: "arp", vlan, arpSenderIp: floating }, [output(ROUTER_INT)]);
   // From one of this node's floating IPs to another, a packet turns round here.
   yield flow(Table.V2_ARP, 20, toNextHop(vlan, floating), [
-    ...([NEXT_HOP, FALLBACK_HOP, SNAT_HOP] as const).map((register) => setRegister(register, 0)),
+    ...([NEXT_HOP, FALLBACK_HOP, SNAT_HOP, CHECK] as const).map((register) => setRegister(register, 0)),
     resubmit(Table.V2_FG_INGRESS),
   ]);
   if (gateway) yield askGatewayAlong(one, gateway);
@@ -145,8 +171,9 @@ function* uplinkFlows(node: Node, { port, network, vlan, subnets }: Uplink): Ite
     resubmit(Table.LEARN_NEIGHBOUR),
     resubmit(Table.V2_FG_INGRESS),
   ]);
-  for (const { cidr } of subnets) {
-    yield flow(Table.V2_FG, 2, { protocol: "ip", [NEXT_HOP]: 0, vlan, ipDst: cidr }, [
+  yield askForNextHops(vlan);
+  for (const cidr of onLink(subnets)) {
+    yield flow(Table.V2_FG, ABOVE_ISOLATION + 1, { protocol: "ip", [NEXT_HOP]: 0, vlan, ipDst: cidr }, [
       nextHopIsDestination(4),
       resubmit(Table.V2_ARP),
     ]);
@@ -184,7 +211,7 @@ export function* floatingIps(node: Node, routers: readonly FlowRouter[]): Iterab
       for (const isReply of [false, true]) yield arpFrom(one, { isReply });
 
       for (const target of [one.gateway, ...router.router.routes.map(({ nexthop }) => nexthop)]) {
-        if (!target || !subnets.some(({ cidr }) => contains(cidr, target))) continue;
+        if (!target || !onLink(subnets).some((cidr) => contains(cidr, target))) continue;
         const untilFlow = learnedNeighbour(network, vlan, target);
         if (!questions.has(untilFlow)) questions.set(untilFlow, { ...arpFrom(one, { target }), untilFlow });
       }

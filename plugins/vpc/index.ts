@@ -1,5 +1,6 @@
 import { type Feature, type Node, opt, type TableNames } from "nucleon";
 import { checkOptions } from "./checks.ts";
+import { Serve } from "./commands/serve.ts";
 import { vpcOptions } from "./options.ts";
 import { renderPipeline } from "./render.ts";
 import { ROUTER_BRIDGE, RouterTable, VpcInt, VpcTun } from "./tables.ts";
@@ -7,7 +8,9 @@ import { ROUTER_BRIDGE, RouterTable, VpcInt, VpcTun } from "./tables.ts";
 export { routersAdvertisedHere } from "./discovery.ts";
 export { floatingIpHolder } from "./floating-ips.ts";
 export { flowRouters, hasOutsiders, routerNumber } from "./routers.ts";
-export { ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable } from "./tables.ts";
+export { FAULT, Fault, ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable } from "./tables.ts";
+
+export const commands = { "vpc:serve": Serve };
 
 const tables = (node: Node): TableNames[] =>
   node.option(opt.pipeline) === "vpc"

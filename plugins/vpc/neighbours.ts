@@ -1,4 +1,4 @@
-// Next hops' MACs. Flows cannot turn a packet into a question, so br-router is told what the cloud knows, and overhears the rest.
+// Next hops' MACs. br-router is told what the cloud knows, overhears ARP and neighbour discovery, and has the slow path ask for the rest.
 import {
   type Action,
   action,
@@ -13,23 +13,27 @@ import {
   hex,
   isGuestPort,
   learnedCookie,
+  linkLocalOf,
   type Match,
   memo,
   type Network,
   type Node,
   networkOf,
+  output,
   type Port,
   prefixOf,
   resubmit,
   setEthDst,
   setEthSrc,
+  setField,
   unique,
 } from "nucleon";
 import { dvrMacOf } from "../dvr/index.ts";
 import { ADVERTISEMENT, SOLICITATION } from "./discovery.ts";
+import { reject } from "./faults.ts";
 import { FIELDS, toNextHop } from "./hops.ts";
 import { hasRoamingAddresses } from "./routers.ts";
-import { asNumber, NEXT_HOP, RouterTable as Table } from "./tables.ts";
+import { asNumber, FALLBACK_HOP, Fault, NEXT_HOP, NO_MAC, ROUTER_INT, RouterTable as Table } from "./tables.ts";
 
 /** In V2_VIP. What was heard beats a guess, and a guess by an address pair adds its prefix length. */
 const Priority = { UNBOUND_PORT: 5, ADDRESS_PAIR: 10, HEARD: 200 } as const;
@@ -46,7 +50,7 @@ const lessonCookie = (network: Network, vlan: number): string => learnedCookie(`
 export const learnedNeighbour = (network: Network, vlan: number, ip: string): string =>
   `table=${Table.V2_VIP},cookie=${lessonCookie(network, vlan)}/-1,${NEXT_HOP}=${hex(asNumber(ip))}`;
 
-/** Nothing could ask again for what had expired, so an entry stays until the address is heard from elsewhere. */
+/** An entry stays until the address is heard from elsewhere, so that traffic never waits for the slow path again. */
 export const learnNeighbour = (
   network: Network,
   vlan: number,
@@ -75,6 +79,28 @@ export function overhear(network: Network, vlan: number, cidr: string, limit?: n
     learn({ ...SOLICITATION, ipSrc: cidr }, FIELDS[6].source),
     learn({ ...ADVERTISEMENT, ndTarget: cidr }, "NXM_NX_ND_TARGET[]"),
   ];
+}
+
+export const askForNextHops = (vlan: number): Flow =>
+  flow(Table.V2_EGRESS, 4, { vlan, ethDst: NO_MAC, [FALLBACK_HOP]: 0 }, reject(Fault.UNRESOLVED));
+
+/**
+ * An answer to the interface would stay on the answering node. So a question names the DVR MAC as its sender, with an
+ * address that is not the gateway's, lest the guest take this node for its router.
+ */
+export function* solicitations(node: Node): Iterable<Flow> {
+  const mac = dvrMacOf(node);
+  const send = [setEthSrc(mac), output(ROUTER_INT)];
+  yield flow(Table.SOLICIT, 1, { protocol: "arp" }, [
+    setField("arp_sha", mac),
+    setField("arp_spa", "0.0.0.0"),
+    ...send,
+  ]);
+  yield flow(Table.SOLICIT, 1, SOLICITATION, [
+    setField("nd_sll", mac),
+    setField("ipv6_src", linkLocalOf(mac)),
+    ...send,
+  ]);
 }
 
 /** Until a virtual IP has been heard from, each port that may hold it gets a copy. */
@@ -117,6 +143,7 @@ export function* neighbourFlows(node: Node, network: Network, routersHere: reado
     }
   }
   if (!hasRoamingAddresses(node, network)) return;
+  yield askForNextHops(vlan);
   yield* addressPairs(node, network, vlan);
   for (const { cidr } of node.subnetsOf(network.id)) yield* overhear(network, vlan, cidr, MOST_LEARNED);
 }

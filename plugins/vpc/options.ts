@@ -48,12 +48,12 @@ export const vpcOptions = {
     "isolate_tenant_cidrs",
     4,
     "10.0.0.0/8,172.16.0.0/12,192.168.0.0/16",
-    "Destinations that br-router never sends to an external network.",
+    "Destinations beyond an external network's own subnets that br-router never sends there.",
   ),
   tenantCidrsV6: cidrs(
     "isolate_tenant_cidrs_v6",
     6,
     "",
-    "IPv6 destinations that br-router never sends to an external network.",
+    "IPv6 destinations beyond an external network's own subnets that br-router never sends there.",
   ),
 };

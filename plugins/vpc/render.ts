@@ -5,11 +5,13 @@ import { baseFlows } from "./base-flows.ts";
 import { checkRouters } from "./checks.ts";
 import { advertiser, discoveryDiversion, routersAdvertisedHere } from "./discovery.ts";
 import { physicalDvrFlows } from "./dvr-macs.ts";
+import { faultFlows, slowPathMeter } from "./faults.ts";
 import { floatingIps } from "./floating-ips.ts";
-import { neighbourFlows } from "./neighbours.ts";
+import { neighbourFlows, solicitations } from "./neighbours.ts";
 import { routerBaseFlows, routerStages } from "./router-base.ts";
 import { describeRouters, hasIpv6 } from "./routers.ts";
 import { routerFlows } from "./routes.ts";
+import { slowPathDaemon } from "./slow-path/daemon.ts";
 import {
   diversion,
   floodToRouter,
@@ -34,7 +36,8 @@ function* routing(node: Node, layout: Layout, tunnel: TunnelBridge): Iterable<Ho
   const routers = describeRouters(node);
   if (routers.length === 0) return;
   yield flows(integration, BASE, routerTraffic(node, tunnel));
-  yield flows(ROUTER_BRIDGE, BASE, routerStages(node));
+  yield flows(ROUTER_BRIDGE, BASE, [...routerStages(node), ...solicitations(node)]);
+  yield slowPathDaemon(node);
 
   for (const router of routers) {
     yield flows(
@@ -45,7 +48,9 @@ function* routing(node: Node, layout: Layout, tunnel: TunnelBridge): Iterable<Ho
         ...(hasIpv6(leg.port) ? discoveryDiversion(node, layout, leg, router.isHome) : []),
       ]),
     );
-    yield flows(ROUTER_BRIDGE, router.owner, routerFlows(node, router));
+    const meter = slowPathMeter(node, router);
+    yield meter;
+    yield flows(ROUTER_BRIDGE, router.owner, [...routerFlows(node, router), ...faultFlows(router, meter)]);
   }
   for (const [network, legs] of Map.groupBy(
     routers.flatMap(({ legs }) => legs),

@@ -23,14 +23,18 @@ import {
 } from "nucleon";
 import { natGateways } from "./appliances.ts";
 import { ADVERTISEMENT, ignoreDuplicateSearch, SOLICITATION } from "./discovery.ts";
+import { checkThen, faultStages, NO_ERRORS, reject, UNCHECKED } from "./faults.ts";
 import { FAMILIES, FIELDS, nextHopIsSnat, protocolOf } from "./hops.ts";
 import { vpcOptions } from "./options.ts";
 import {
   FALLBACK_HOP,
   FALLBACK_HOP_FIELD,
+  Fault,
   FORGET_IN_PORT,
+  HEARD,
   NEXT_HOP,
   NEXT_HOP_FIELD,
+  NO_MAC,
   RESPONDER_MAC,
   ROUTER_INT,
   RouterTable as Table,
@@ -40,9 +44,6 @@ import {
 const IPV6_NEXT_HOP = "169.254.0.1";
 /** No router passes on what is from or for these: the link's own addresses, multicast, loopback and none. */
 const UNROUTABLE_V6 = ["fe80::/10", "ff00::/8", "::/127"];
-const NO_MAC = "00:00:00:00:00:00";
-/** 1 once an ARP or neighbour discovery packet has been learned from. */
-const HEARD = "reg5";
 /** The next hop of a packet for one of the router's own addresses. */
 export const SELF = 0xffffffff;
 
@@ -93,6 +94,7 @@ const answerPing = (family: Family): Flow =>
   flow(Table.V2_GW_INGRESS, 10, { ...ECHO_REQUEST[family], [NEXT_HOP]: SELF }, [
     ...echoReply(family, 65),
     setRegister(NEXT_HOP, 0),
+    NO_ERRORS,
     resubmit(Table.V2_ROUTING),
   ]);
 
@@ -102,7 +104,7 @@ function* nextHopStages(): Iterable<Flow> {
     yield flow(Table.V2_ARP, 1, { protocol }, [setEthDst(NO_MAC), resubmit(Table.V2_VIP), resubmit(Table.V2_EGRESS)]);
     yield flow(Table.V2_EGRESS, 1, { protocol }, [DECREMENT_TTL, output(ROUTER_INT)]);
   }
-  yield flow(Table.V2_EGRESS, 3, { ethDst: NO_MAC, [FALLBACK_HOP]: 0 }, DROP);
+  yield flow(Table.V2_EGRESS, 3, { ethDst: NO_MAC, [FALLBACK_HOP]: 0 }, reject(Fault.HOST_UNREACHABLE));
   yield flow(Table.V2_EGRESS, 2, { ethDst: NO_MAC }, [
     move(FALLBACK_HOP_FIELD, NEXT_HOP_FIELD),
     setRegister(FALLBACK_HOP, 0),
@@ -120,6 +122,10 @@ export function* routerStages(node: Node): Iterable<Flow> {
     // Without a floating IP, the way out is the SNAT namespace, on the network that the packet came from.
     yield flow(Table.V2_FIP, 1, { protocol }, [nextHopIsSnat(family), resubmit(Table.V2_FG)]);
   }
+  for (const protocol of ["tcp", "udp", "tcp6", "udp6"] as const)
+    yield flow(Table.V2_GW_INGRESS, 5, { protocol, [NEXT_HOP]: SELF }, reject(Fault.PORT_UNREACHABLE));
+  // The SNAT namespace knows the external network's MTU.
+  yield flow(Table.V2_FIP, 30, UNCHECKED, checkThen(Table.V2_FIP));
   for (const cidr of UNROUTABLE_V6)
     for (const end of ["ipSrc", "ipDst"]) yield flow(Table.V2_GW_EGRESS, 6, { protocol: "ipv6", [end]: cidr }, DROP);
 
@@ -141,4 +147,5 @@ export function* routerStages(node: Node): Iterable<Flow> {
       ]);
   yield flow(Table.V2_FG, 1, { protocol: "ip" }, [resubmit(Table.V2_ARP)]);
   yield* nextHopStages();
+  yield* faultStages();
 }

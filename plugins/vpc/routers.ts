@@ -3,6 +3,7 @@ import {
   contains,
   DeviceOwner,
   familyOf,
+  hostCidr,
   isGuestPort,
   labelOf,
   type Network,
@@ -11,6 +12,7 @@ import {
   pickStably,
   type Router,
   type Subnet,
+  unique,
 } from "nucleon";
 import { placeOfFloatingIp } from "../dvr/index.ts";
 import { switchedNetworks } from "../net/index.ts";
@@ -41,7 +43,7 @@ export interface Translation {
   /** Where the fixed address is. */
   leg: Leg;
   uplink: Uplink;
-  /** The gateway of the floating address's subnet. */
+  /** The gateway of the floating address's subnet, or else the router's. It may lie outside every subnet. */
   gateway: string | null;
 }
 
@@ -101,6 +103,14 @@ export const hasRoamingAddresses = (node: Node, network: Network): boolean =>
 export const ipv4SubnetsOf = (node: Node, networkId: string): Subnet[] =>
   node.subnetsOf(networkId).filter(({ ip_version }) => ip_version === 4);
 
+/** What lies on an external network's link: its subnets, and their gateways where those are outside them. */
+export function onLink(subnets: readonly Subnet[]): string[] {
+  const cidrs = subnets.map(({ cidr }) => cidr);
+  const gateways = subnets.flatMap(({ gateway_ip }) => gateway_ip ?? []);
+  const offSubnet = gateways.filter((ip) => ![...cidrs, "fe80::/10"].some((cidr) => contains(cidr, ip)));
+  return [...cidrs, ...unique(offSubnet).map(hostCidr)];
+}
+
 export const ipv4Of = ({ fixed_ips }: Port): string[] =>
   fixed_ips.map(({ ip_address }) => ip_address).filter((ip) => familyOf(ip) === 4);
 
@@ -143,12 +153,16 @@ function translationsOf(
   legs: readonly Leg[],
   uplinks: ReadonlyMap<string, Uplink>,
 ): Translation[] {
+  const routersAddresses = node.routerPorts(router, DeviceOwner.ROUTER_GATEWAY).flatMap(ipv4Of);
   return node.where("floatingips", "router_id", router.id).flatMap((fip) => {
     const { floating_ip_address: floating, fixed_ip_address: fixed } = fip;
     const leg = legs.find(({ network }) => network.id === node.lookup("ports", fip.port_id)?.network_id);
     const uplink = uplinks.get(fip.floating_network_id);
     if (!fixed || !leg || !uplink || placeOfFloatingIp(node, fip) !== "here") return [];
-    const gateway = uplink.subnets.find(({ cidr }) => contains(cidr, floating))?.gateway_ip ?? null;
+    const candidates = [floating, ...routersAddresses].map((ip) =>
+      uplink.subnets.find(({ cidr }) => contains(cidr, ip)),
+    );
+    const gateway = candidates.find((subnet) => subnet?.gateway_ip)?.gateway_ip ?? null;
     return [{ owner: labelOf("floatingips", fip), floating, fixed, leg, uplink, gateway }];
   });
 }

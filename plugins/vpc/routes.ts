@@ -12,6 +12,7 @@ import {
   type Match,
   type Node,
   output,
+  overlaps,
   prefixOf,
   resubmit,
   setEthSrc,
@@ -20,10 +21,16 @@ import {
   unique,
 } from "nucleon";
 import { askBack, backFrom } from "./discovery.ts";
+import { checkThen, reject } from "./faults.ts";
 import { FIELDS, nextHopIsDestination, protocolOf, setNextHop, setSnatHop } from "./hops.ts";
+import { vpcOptions } from "./options.ts";
 import { ECHO_REQUEST, echoReply, SELF } from "./router-base.ts";
-import type { FlowRouter, Leg } from "./routers.ts";
+import { type FlowRouter, type Leg, onLink } from "./routers.ts";
 import {
+  ABOVE_ISOLATION,
+  ARRIVAL,
+  CHECK,
+  Fault,
   NEXT_HOP,
   PATH,
   PATH_FIELD,
@@ -39,7 +46,11 @@ import {
  */
 const Priority = { BEYOND_SUBNETS: 10000, WITHIN_SUBNET: 20000, OWN_ADDRESS: 24000 } as const;
 
-const leaveBy = ({ port, vlan }: Leg): Action[] => [setEthSrc(port.mac_address), setVlan(vlan), resubmit(Table.V2_ARP)];
+const leaveBy = ({ port, network, vlan }: Leg): Action[] => [
+  setEthSrc(port.mac_address),
+  setVlan(vlan),
+  ...checkThen(Table.V2_ARP, network),
+];
 
 const destinedTo = ({ number }: FlowRouter, ipDst: string): Match => ({
   protocol: protocolOf(ipDst),
@@ -64,6 +75,10 @@ function* legFlows(router: FlowRouter, leg: Leg): Iterable<Flow> {
     const snatHop = snatHops.find((ip) => familyOf(ip) === family);
     yield flow(Table.V2_GW_EGRESS, 5, { protocol: FIELDS[family].protocol, vlan, ethDst: mac }, [
       setRegister(ROUTER_REGISTER, router.number),
+      setRegister(ARRIVAL, vlan),
+      // It may come from another router on this bridge.
+      setRegister(CHECK, 0),
+      setRegister(NEXT_HOP, 0),
       setSnatHop(family, snatHop),
       setEthSrc(mac),
       resubmit(Table.V2_ROUTING),
@@ -95,23 +110,30 @@ function* legFlows(router: FlowRouter, leg: Leg): Iterable<Flow> {
 const legWith = ({ legs }: FlowRouter, address: string): Leg | undefined =>
   legs.find(({ addresses }) => addresses.some(({ subnet }) => contains(subnet.cidr, address)));
 
-function* extraRoutes(node: Node, one: FlowRouter): Iterable<Flow> {
-  const { routes, external_gateway_info: gateway } = one.router;
-  if (routes.length === 0) return;
-  const external = gateway ? node.subnetsOf(gateway.network_id) : [];
-  const outward = [resubmit(Table.V2_FIP)];
-  // Without extra routes, the default route covers these.
-  for (const { cidr } of external)
-    yield flow(Table.V2_ROUTING, Priority.BEYOND_SUBNETS + prefixOf(cidr), destinedTo(one, cidr), outward);
+const OUTWARD = [resubmit(Table.V2_FIP)];
 
-  for (const [destination, group] of Map.groupBy(routes, (route) => route.destination)) {
+/** The external network is attached to the router, so no reserved range hides it. */
+function* externalRoutes(node: Node, one: FlowRouter, external: readonly string[]): Iterable<Flow> {
+  const isolated = [vpcOptions.tenantCidrs, vpcOptions.tenantCidrsV6].flatMap((option) => node.option(option));
+  for (const cidr of external) {
+    const match = destinedTo(one, cidr);
+    if (!one.router.routes.some(({ destination }) => destination === cidr))
+      yield flow(Table.V2_ROUTING, Priority.WITHIN_SUBNET + prefixOf(cidr), match, OUTWARD);
+    if (isolated.some((range) => overlaps(range, cidr)))
+      yield flow(Table.V2_FG, ABOVE_ISOLATION, match, [resubmit(Table.V2_ARP)]);
+  }
+}
+
+function* extraRoutes(one: FlowRouter, external: readonly string[]): Iterable<Flow> {
+  const isExternal = (address: string): boolean => external.some((cidr) => contains(cidr, address));
+  for (const [destination, group] of Map.groupBy(one.router.routes, (route) => route.destination)) {
     const paths = group.flatMap(({ nexthop }) => {
       const leg = legWith(one, nexthop);
-      const onward = leg ? leaveBy(leg) : external.some(({ cidr }) => contains(cidr, nexthop)) && outward;
+      const onward = leg ? leaveBy(leg) : isExternal(nexthop) && OUTWARD;
       return onward ? [[setNextHop(nexthop), ...onward]] : [];
     });
-    const priority =
-      (legWith(one, destination) ? Priority.WITHIN_SUBNET : Priority.BEYOND_SUBNETS) + prefixOf(destination);
+    const isAttached = legWith(one, destination) !== undefined || isExternal(destination);
+    const priority = (isAttached ? Priority.WITHIN_SUBNET : Priority.BEYOND_SUBNETS) + prefixOf(destination);
     const match = destinedTo(one, destination);
     const [first, second] = paths;
     if (first && !second) yield flow(Table.V2_ROUTING, priority, match, first);
@@ -125,7 +147,15 @@ function* extraRoutes(node: Node, one: FlowRouter): Iterable<Flow> {
 
 export function* routerFlows(node: Node, one: FlowRouter): Iterable<Flow> {
   for (const leg of one.legs) yield* legFlows(one, leg);
-  yield* extraRoutes(node, one);
-  if (one.router.external_gateway_info)
-    yield flow(Table.V2_DEFAULT_ROUTING, 1, { [ROUTER_REGISTER]: one.number }, [resubmit(Table.V2_FIP)]);
+  const gateway = one.router.external_gateway_info;
+  // A gateway outside its own subnet may have an address of the tenant's, and then the tenant's is meant.
+  const external = gateway ? onLink(node.subnetsOf(gateway.network_id)).filter((cidr) => !legWith(one, cidr)) : [];
+  yield* externalRoutes(node, one, external);
+  yield* extraRoutes(one, external);
+  yield flow(
+    Table.V2_DEFAULT_ROUTING,
+    1,
+    { [ROUTER_REGISTER]: one.number },
+    gateway ? OUTWARD : reject(Fault.NO_ROUTE),
+  );
 }

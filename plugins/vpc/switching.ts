@@ -21,9 +21,10 @@ import {
 } from "nucleon";
 import { Int, type Layout, type TunnelBridge } from "../br/index.ts";
 import { crossingOf, dvrMacOf } from "../dvr/index.ts";
+import { ADVERTISEMENT } from "./discovery.ts";
 import { peerSources } from "./dvr-macs.ts";
 import { protocolOf } from "./hops.ts";
-import { hasOutsiders, ipv4Of, type Leg, type Uplink } from "./routers.ts";
+import { hasOutsiders, hasRoamingAddresses, ipv4Of, type Leg, type Uplink } from "./routers.ts";
 import { INT_ROUTER, RESPONDER_MAC, VpcInt } from "./tables.ts";
 
 const TAGGED = { vlan: "any" } as const;
@@ -46,7 +47,7 @@ export function* routerTraffic(node: Node, { patchTun }: TunnelBridge): Iterable
   yield flow(VpcInt.V2_LOCAL_SWITCHING, 1, {}, [resubmit(Stage.DELIVER)]);
   yield flow(Int.CLASSIFY, 3, { inPort: INT_ROUTER }, [resubmit(VpcInt.V2_LOCAL_SWITCHING)]);
   yield flow(VpcInt.V2_ROUTER_INGRESS, 8, { ethSrc: dvrMacOf(node) }, [output(patchTun)]);
-  yield flow(VpcInt.V2_ROUTER_INGRESS, 7, { ...TAGGED, ethDst: MULTICAST }, [NETWORK_BY_TAG, resubmit(Stage.OUTPUT)]);
+  yield flow(VpcInt.V2_ROUTER_INGRESS, 23, { ...TAGGED, ethDst: MULTICAST }, [NETWORK_BY_TAG, resubmit(Stage.OUTPUT)]);
   yield flow(VpcInt.V2_ROUTER_INGRESS, 5, TAGGED, DELIVER_BY_TAG);
 }
 
@@ -112,6 +113,13 @@ export function* routedNetworkFlows(
   }
 
   yield floodToRouter(vlan);
+  // The answers to br-router's own questions.
+  if (hasRoamingAddresses(node, network))
+    for (const kind of [{ protocol: "arp" } as const, ADVERTISEMENT])
+      yield flow(Stage.BY_MAC, 20, { ...kind, [NETWORK_REGISTER]: vlan, ethDst: dvrMacOf(node) }, [
+        setEthDst(RESPONDER_MAC),
+        ...toRouter(vlan),
+      ]);
   // A local port's MAC may look like that of a host behind the L2 gateway.
   for (const port of ports)
     if (node.isLocal(port) && port.mac_address.startsWith("fa:00:"))

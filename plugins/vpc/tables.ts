@@ -40,9 +40,19 @@ export const RouterTable = {
   MULTIPATH: 11,
   LEARN_NEIGHBOUR: 12,
   ASK_GATEWAY: 13,
+  CHECK: 14,
+  MEASURED: 15,
+  FITS: 16,
+  CHECKED: 17,
+  SLOW_PATH: 18,
+  ICMP_ERROR: 19,
   METER_OUT: 20,
   METER_IN: 21,
+  SOLICIT: 25,
 } as const;
+
+/** In V2_FG: the first priority above the base flows of `isolate_tenant_cidrs`. */
+export const ABOVE_ISOLATION = 5;
 
 // What br-router knows of a packet. Its tag is the network that it came from, and then the one that it is going to.
 
@@ -59,6 +69,35 @@ export const SNAT_HOP = "reg3";
 /** Which of a route's next hops the connection takes. */
 export const PATH = "reg4";
 export const PATH_FIELD = "NXM_NX_REG4[]";
+/** The tag, while the packet is measured. Its path has been chosen by then. */
+export const HELD_TAG_FIELD = "NXM_NX_REG4[0..11]";
+/** For ARP and neighbour discovery: 1 once the packet has been learned from. */
+export const HEARD = "reg5";
+/** For any other packet: why it cannot be passed on. */
+export const FAULT = "reg5";
+export const FAULT_FIELD = "NXM_NX_REG5";
+/** The tag that the packet came with, which is where an error goes. 0 for a packet that gets none. */
+export const ARRIVAL = "reg6";
+/** 0 until the packet's TTL and size are checked. Then its low half is the MTU of the next network. */
+export const CHECK = "reg7";
+export const MTU_MASK = 0xffff;
+/** The byte above that is the table in which it goes on. The top one counts the questions for its next hop. */
+export const ONWARD_SHIFT = 16;
+export const ASKED_SHIFT = 24;
+
+/** A size check writes TOO_BIG as one bit. */
+export const Fault = {
+  TOO_BIG: 1,
+  TTL_EXCEEDED: 2,
+  NO_ROUTE: 3,
+  HOST_UNREACHABLE: 4,
+  PORT_UNREACHABLE: 5,
+  UNRESOLVED: 6,
+} as const;
+export type Fault = (typeof Fault)[keyof typeof Fault];
+
+/** The slow path's OpenFlow connection. No other controller of the bridge hears what is sent there. */
+export const SLOW_PATH_CONTROLLER = 0x6e75;
 
 /** br-router has one port, and a packet may leave by the port that it came in on only under another name. */
 export const FORGET_IN_PORT = load(0xfffffffe, "OXM_OF_IN_PORT[]");
@@ -68,6 +107,9 @@ export const EXIT = action("exit");
 
 /** A frame to this MAC is a question for br-router. It never leaves the node. */
 export const RESPONDER_MAC = "fa:fa:fa:fa:fa:01";
+
+/** The destination of a frame whose next hop's MAC was not found. */
+export const NO_MAC = "00:00:00:00:00:00";
 
 /** The hosts behind the L2 gateway. */
 export const BEHIND_L2_GATEWAY: Match = { ethDst: "fa:00:00:00:00:00/ff:ff:00:00:00:00" };

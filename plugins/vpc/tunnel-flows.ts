@@ -68,12 +68,11 @@ function* keysForAppliances(node: Node, { patchInt }: TunnelBridge): Iterable<Fl
     ]);
 }
 
-/** A DVR MAC sends in every network, so it is not learned. Only a router's namespace ever asks for an answer to it. */
+/** A DVR MAC sends in every network, so it is not learned. Only the answers to a router's ARP and neighbour solicitations go to it. */
 function* dvrMacFlows(node: Node, { patchInt }: TunnelBridge): Iterable<Flow> {
   for (const macs of peerSources(node)) {
     if (node.option(vpcOptions.offlineSwitch)) yield flow(Tun.DVR_NOT_LEARN, 3, { ethSrc: macs }, [output(patchInt)]);
-    if (node.option(vpcOptions.bum) && !node.option(opt.vpcV2))
-      yield flow(Tun.UCAST_TO_TUN, 3, { ethDst: macs }, [resubmit(Tun.FLOOD_TO_TUN)]);
+    if (node.option(vpcOptions.bum)) yield flow(Tun.UCAST_TO_TUN, 3, { ethDst: macs }, [resubmit(Tun.FLOOD_TO_TUN)]);
   }
 }
 

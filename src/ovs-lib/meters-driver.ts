@@ -6,8 +6,10 @@ import type { BridgeState } from "./switch-state.ts";
 /** Each meter's settings, by id, as `ovs-ofctl` spells them. */
 type Meters = Map<number, string>;
 
-const settingsOf = ({ kbps, burstKbits }: MeterObject): string =>
-  `kbps burst stats bands= type=drop rate=${kbps} burst_size=${burstKbits}`;
+const settingsOf = (meter: MeterObject): string =>
+  "kbps" in meter
+    ? `kbps burst stats bands= type=drop rate=${meter.kbps} burst_size=${meter.burstKbits}`
+    : `pktps burst stats bands= type=drop rate=${meter.pps} burst_size=${meter.burstPackets}`;
 
 export const parseMeters = (dump: string): Meters =>
   new Map(

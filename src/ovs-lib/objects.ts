@@ -47,13 +47,10 @@ export interface FlowsObject {
 }
 
 /** An OpenFlow meter: it drops what exceeds its rate, on any datapath. */
-export interface MeterObject {
-  kind: "meter";
-  bridge: string;
-  id: number;
-  kbps: number;
-  burstKbits: number;
-}
+export type MeterObject = { kind: "meter"; bridge: string; id: number } & (
+  | { kbps: number; burstKbits: number }
+  | { pps: number; burstPackets: number }
+);
 
 /** A frame that the switch sends out of one of its ports: once, or in every run until it has had its effect. */
 export interface FrameObject {

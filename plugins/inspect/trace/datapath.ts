@@ -33,6 +33,8 @@ function splitActions(text: string): string[] {
   return actions;
 }
 
+const inside = (action: string): string => action.slice(action.indexOf("(") + 1, -1);
+
 const argument = (action: string, name: string): string | undefined =>
   new RegExp(`[(,](?:${name})=([^,)/]+)`).exec(action)?.[1];
 
@@ -66,7 +68,9 @@ export function exitsOf(passes: readonly Pass[], ports: ReadonlyMap<number, Data
         const tunnel = outer && /vxlan|gre|geneve/.test(port.type) ? { type: port.type, ...outer } : undefined;
         exits.push({ device: port.name, tunnel, packet });
       } else if (action.startsWith("set(tunnel(")) outer = { remote: argument(action, "dst|ipv6_dst") ?? "", key };
-      else if (action.startsWith("clone(")) run(action.slice("clone(".length, -1), packet);
+      else if (action.startsWith("clone(")) run(inside(action), packet);
+      // The packet is taken to fit: the last branch of a size check is that of "less or equal".
+      else if (action.startsWith("check_pkt_len(")) run(splitActions(inside(action)).map(inside).at(-1) ?? "", packet);
       else if (/^(recirc|lb_output)\(/.test(action)) {
         const resumed = passes.find(({ recirculation }) => recirculation === action);
         if (resumed) run(resumed.datapathActions, packet);

@@ -1,7 +1,7 @@
 // Tells what a packet's way through the flow tables means.
 import { ipFromNumber, labelOf, type Port, Stage, withTableNames } from "nucleon";
 import { Fw, SUBJECT } from "../../firewall/index.ts";
-import { ROUTER_BRIDGE, RouterTable } from "../../vpc/index.ts";
+import { FAULT, Fault, ROUTER_BRIDGE, RouterTable } from "../../vpc/index.ts";
 import { DRIFT, dropped, type Ending, type Journey } from "./journey.ts";
 import type { Packet } from "./packet.ts";
 import { type Direction, forgery, judge } from "./security.ts";
@@ -23,8 +23,13 @@ function nextHopOf(lookup: Lookup): string | null {
   return ipv4 && ipv4 !== "0xffffffff" ? ipFromNumber(BigInt(ipv4), 4) : null;
 }
 
+/** A size check reports both of its branches, and a traced packet is taken to fit. A real fault ends the story earlier. */
+const isForLargerPackets = ({ bridge, table, flow }: Lookup): boolean =>
+  bridge === ROUTER_BRIDGE &&
+  (table === RouterTable.SLOW_PATH || (table === RouterTable.MEASURED && flow?.match.includes(FAULT) === true));
+
 export class FlowStory {
-  /** Set when a router on br-router answers the packet itself. */
+  /** Set when a router on br-router answers the packet itself, or hands it to the slow path. */
   answered: Ending | undefined;
   flooded = false;
   /** The ports whose filters refused the packet, and why. */
@@ -44,7 +49,7 @@ export class FlowStory {
       const field = (name: string): string | undefined => fields.get(`nw_${name}`) ?? fields.get(`ipv6_${name}`);
       this.packet = { ...this.packet, src: field("src") ?? packet.src, dst: field("dst") ?? packet.dst };
       if (recirculation) this.resume(fields, lookups[0]?.bridge ?? "");
-      for (const lookup of lookups) {
+      for (const lookup of lookups.filter((one) => !isForLargerPackets(one))) {
         this.read(lookup);
         if (this.answered) return;
       }
@@ -130,6 +135,10 @@ export class FlowStory {
     const { bridge: place, table, flow } = lookup;
     if (assigned(lookup, "icmp_type|icmpv6_type") !== undefined)
       this.answered = { verdict: "delivered", why: `${this.router} answers it`, packet: this.packet };
+    if (lookup.actions.includes(`resubmit(,${RouterTable.SLOW_PATH})`)) {
+      this.answered = this.inSlowPath(Number(assigned(lookup, FAULT)));
+      return;
+    }
     if (!owner.startsWith("router ")) return;
     if (table === RouterTable.V2_GW_EGRESS) {
       this.router = owner;
@@ -148,13 +157,21 @@ export class FlowStory {
     });
   }
 
-  private routerFault({ table, flow }: Lookup): string | undefined {
-    const { dst } = this.packet;
+  private inSlowPath(fault: number): Ending {
+    const { packet, router } = this;
+    const noMac = `${router} knows no MAC for its next hop to ${packet.dst}`;
+    if (fault === Fault.UNRESOLVED) return { verdict: "unknown", why: `${noMac}, and would ask for it`, packet };
+    if (fault === Fault.TTL_EXCEEDED) return dropped(packet, `its TTL runs out in ${router}: the routes form a loop`);
+    if (fault === Fault.NO_ROUTE) return dropped(packet, `${router} has no route to ${packet.dst}`);
+    return dropped(
+      packet,
+      fault === Fault.PORT_UNREACHABLE ? `${router} is made of flows, and answers only pings` : noMac,
+    );
+  }
+
+  private routerFault({ flow }: Lookup): string | undefined {
     const range = /(?:nw|ipv6)_dst=([^,]+)/.exec(flow?.match ?? "")?.[1];
-    if (range) return `${this.router} forwards nothing to ${range}, a range that the node's options reserve`;
-    if (table === RouterTable.V2_DEFAULT_ROUTING) return `${this.router} has no route to ${dst}`;
-    if (table === RouterTable.V2_GW_INGRESS) return `${this.router} is made of flows, and answers only pings`;
-    return table === RouterTable.V2_EGRESS ? `${this.router} knows no MAC for its next hop to ${dst}` : undefined;
+    return range && `${this.router} forwards nothing to ${range}, a range that the node's options reserve`;
   }
 
   private ourFault(lookup: Lookup): string | undefined {

@@ -203,10 +203,10 @@ describe("routing in OpenFlow alone", () => {
     await expectConnections([["web2", FAR, 80, "203.0.113.20"]]);
   });
 
-  test("an isolated external subnet is warned of", async () => {
-    const cloud = vpcCloud({ isolate_tenant_cidrs: "203.0.0.0/8" });
+  test("an external subnet that is never routed to is warned of", async () => {
+    const cloud = vpcCloud({ isolate_sys_security_cidrs: "203.0.0.0/8" });
     const check = () => on("n2").tryNucleon(["apply", lab.file("other.yaml", cloud), "--check"]);
-    expect((await check()).warnings).toEqual([expect.stringMatching(/public-v4 .*isolate_tenant_cidrs/)]);
+    expect((await check()).warnings).toEqual([expect.stringMatching(/public-v4 .*isolate_sys_security_cidrs/)]);
   });
 });
 

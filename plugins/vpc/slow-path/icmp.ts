@@ -1,0 +1,66 @@
+// ICMP errors, by RFC 1812 (4.3.2) and RFC 4443 (2.4).
+import type { Family } from "nucleon";
+import { Fault } from "../tables.ts";
+import { checksum, HEADER_LENGTHS, type IpPacket, payloadOf, sealIpv4 } from "./packets.ts";
+
+const PROTOCOLS = { 4: 1, 6: 58 } as const;
+
+export type Reported = Exclude<Fault, typeof Fault.UNRESOLVED>;
+
+const MESSAGES: Record<Reported, Record<Family, readonly [type: number, code: number]>> = {
+  [Fault.TOO_BIG]: { 4: [3, 4], 6: [2, 0] },
+  [Fault.TTL_EXCEEDED]: { 4: [11, 0], 6: [3, 0] },
+  [Fault.NO_ROUTE]: { 4: [3, 0], 6: [1, 0] },
+  [Fault.HOST_UNREACHABLE]: { 4: [3, 1], 6: [1, 3] },
+  [Fault.PORT_UNREACHABLE]: { 4: [3, 3], 6: [1, 4] },
+};
+
+const ICMP_HEADER_LENGTH = 8;
+const LONGEST_ERROR = { 4: 576, 6: 1280 } as const;
+/** The error is routed like any packet, and so loses one on the way out. */
+const TTL = 65;
+const INTERNETWORK_CONTROL = 0xc0;
+
+const IPV4_QUERIES = [0, 8, 9, 10, 13, 14, 15, 16, 17, 18];
+const IPV6_FIRST_QUERY = 128;
+const IPV6_REDIRECT = 137;
+
+const isQuery = (family: Family, type: number): boolean =>
+  family === 4 ? IPV4_QUERIES.includes(type) : type >= IPV6_FIRST_QUERY && type !== IPV6_REDIRECT;
+
+/** Not "this network", loopback, multicast or broadcast. */
+function isOneHost(family: Family, address: Buffer): boolean {
+  const first = address.readUInt8(0);
+  return family === 4 ? first !== 0 && first !== 127 && first < 224 : first !== 0xff && address.some(Boolean);
+}
+
+/** No error answers another, or a packet that is not from one host to one host. */
+export function deservesError(packet: IpPacket): boolean {
+  const { family, source, destination } = packet;
+  const payload = payloadOf(packet);
+  if (!payload || !isOneHost(family, source) || !isOneHost(family, destination)) return false;
+  const [type] = payload.data;
+  return payload.protocol !== PROTOCOLS[family] || (type !== undefined && isQuery(family, type));
+}
+
+/** Puts an ICMPv6 message into a packet, and fills in its checksum. */
+export function icmpv6Packet(source: Buffer, destination: Buffer, hopLimit: number, icmp: Buffer): Buffer {
+  const length = [icmp.length >> 8, icmp.length & 0xff];
+  icmp.writeUInt16BE(
+    checksum(Buffer.concat([source, destination, Buffer.from([...length, 0, PROTOCOLS[6]]), icmp])),
+    2,
+  );
+  return Buffer.concat([Buffer.from([0x60, 0, 0, 0, ...length, PROTOCOLS[6], hopLimit]), source, destination, icmp]);
+}
+
+/** The error, from the packet's destination to its source. Flows then give it the router's address. */
+export function icmpError({ family, bytes, source, destination }: IpPacket, fault: Reported, mtu: number): Buffer {
+  const quoted = bytes.subarray(0, LONGEST_ERROR[family] - HEADER_LENGTHS[family] - ICMP_HEADER_LENGTH);
+  const icmp = Buffer.concat([Buffer.alloc(ICMP_HEADER_LENGTH), quoted]);
+  icmp.set(MESSAGES[fault][family]);
+  if (fault === Fault.TOO_BIG) icmp.writeUInt16BE(mtu, 6);
+  if (family === 6) return icmpv6Packet(destination, source, TTL, icmp);
+  icmp.writeUInt16BE(checksum(icmp), 2);
+  const header = Buffer.from([0x45, INTERNETWORK_CONTROL, 0, 0, 0, 0, 0, 0, TTL, PROTOCOLS[4], 0, 0]);
+  return sealIpv4(Buffer.concat([header, destination, source, icmp]));
+}

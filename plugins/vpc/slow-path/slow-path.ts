@@ -1,0 +1,74 @@
+// What flows cannot do, done for all routers of a node. It knows none of them: the registers say all that it needs,
+// and go back with each answer.
+import { ASKED_SHIFT, CHECK, FAULT, Fault, MTU_MASK, ROUTER_REGISTER, RouterTable as Table } from "../tables.ts";
+import { deservesError, icmpError, type Reported } from "./icmp.ts";
+import type { PacketIn, PacketOut } from "./openflow.ts";
+import { fragment, frameLike, type IpPacket, mayFragment, parseFrame } from "./packets.ts";
+import { nextHopOf, solicitation } from "./solicit.ts";
+
+/** Errors of one kind from one router to one host; and questions from one router for one address. */
+export const MOST_A_SECOND = 10;
+
+/** How long a packet waits after each question for its next hop. Together, as long as in a kernel. */
+const BACKOFF_MS = [20, 180, 800, 2000];
+
+const mtuOf = ({ registers }: PacketIn): number => (registers[CHECK] ?? 0) & MTU_MASK;
+
+export class SlowPath {
+  private readonly counts = new Map<string, number>();
+  private second = 0;
+
+  constructor(private readonly now = (): number => performance.now()) {}
+
+  private isWithinRate({ registers }: PacketIn, fault: Fault, address: Buffer): boolean {
+    const second = Math.floor(this.now() / 1000);
+    if (second !== this.second) this.counts.clear();
+    this.second = second;
+    const key = `${registers[ROUTER_REGISTER]} ${fault} ${address.toString("hex")}`;
+    const count = (this.counts.get(key) ?? 0) + 1;
+    this.counts.set(key, count);
+    return count <= MOST_A_SECOND;
+  }
+
+  private report(punted: PacketIn, packet: IpPacket, fault: Reported): PacketOut[] {
+    if (!deservesError(packet) || !this.isWithinRate(punted, fault, packet.source)) return [];
+    const frame = frameLike(punted.frame, packet.family, icmpError(packet, fault, mtuOf(punted)));
+    return [{ ...punted, table: Table.ICMP_ERROR, frame }];
+  }
+
+  private shrink(punted: PacketIn, packet: IpPacket): PacketOut[] {
+    // Padding or a trailer may be what made the frame too long.
+    const fits = packet.bytes.length <= mtuOf(punted);
+    if (!fits && !mayFragment(packet)) return this.report(punted, packet, Fault.TOO_BIG);
+    const pieces = fits ? [packet.bytes] : fragment(packet, mtuOf(punted));
+    return pieces.map((piece) => ({
+      ...punted,
+      table: Table.FITS,
+      frame: frameLike(punted.frame, packet.family, piece),
+    }));
+  }
+
+  /** Flows learn from the answer. The packet tries again later, and comes back here if there was none. */
+  private resolve(punted: PacketIn, packet: IpPacket): PacketOut[] {
+    const { registers, frame } = punted;
+    const check = registers[CHECK] ?? 0;
+    const [target, afterMs] = [nextHopOf(packet, registers), BACKOFF_MS[check >>> ASKED_SHIFT]];
+    if (afterMs === undefined || !target.some(Boolean)) return this.report(punted, packet, Fault.HOST_UNREACHABLE);
+    const retry = {
+      registers: { ...registers, [CHECK]: check + 2 ** ASKED_SHIFT },
+      frame,
+      table: Table.V2_ARP,
+      afterMs,
+    };
+    if (!this.isWithinRate(punted, Fault.UNRESOLVED, target)) return [retry];
+    return [{ registers, table: Table.SOLICIT, frame: solicitation(frame, packet, target) }, retry];
+  }
+
+  answer(punted: PacketIn): PacketOut[] {
+    const packet = parseFrame(punted.frame);
+    const fault = Object.values(Fault).find((one) => one === punted.registers[FAULT]);
+    if (!packet || !fault) return [];
+    if (fault === Fault.TOO_BIG) return this.shrink(punted, packet);
+    return fault === Fault.UNRESOLVED ? this.resolve(punted, packet) : this.report(punted, packet, fault);
+  }
+}

@@ -1,0 +1,82 @@
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { Lab } from "../support/lab.ts";
+import { PORT, type Probe, SILENCE } from "./probes.ts";
+import { FAR, FAR6, SHARED, TOPOLOGIES, type Topology } from "./topologies.ts";
+
+const KINDS = {
+  central: {},
+  distributed: { enable_distributed_routing: true },
+  vpc: { enable_distributed_routing: true, pipeline: "vpc", enable_vpc_v2: true },
+};
+
+function cloudOf(kind: keyof typeof KINDS) {
+  const resources: Record<string, object[]> = {};
+  for (const part of [SHARED, ...TOPOLOGIES.flatMap(({ parts }) => parts)])
+    for (const [collection, list] of Object.entries(part))
+      resources[collection] = [...(resources[collection] ?? []), ...list];
+  return {
+    config: {
+      ovs: { datapath_type: "netdev", bridge_mappings: "physnet1:br-ex" },
+      agent: { tunnel_types: "vxlan", ...KINDS[kind] },
+    },
+    hosts: [1, 2, 3].map((number) => ({
+      name: `n${number}`,
+      local_ip: `198.51.100.1${number}`,
+      uplinks: { "br-ex": "eth-ex" },
+      roles: number === 1 ? ["l3"] : [],
+    })),
+    ...resources,
+    routers: resources.routers.map((router) => ({ ...router, distributed: kind !== "central" })),
+  };
+}
+
+let lab: Lab;
+
+beforeAll(async () => {
+  lab = await Lab.up(cloudOf("central"), { static: true });
+  await lab.on("outside").sh(`ip link set lo up; ip address add ${FAR} dev lo; ip address add ${FAR6} dev lo`);
+  for (const [name, script] of TOPOLOGIES.flatMap(({ setup = {} }) => Object.entries(setup)))
+    await lab.on(name).sh(script);
+  const servers = ["outside", ...TOPOLOGIES.flatMap(({ servers = [] }) => servers)];
+  await Promise.all(servers.map((name) => lab.on(name).listen(PORT)));
+});
+afterAll(() => lab?.down());
+
+/** A path may still be coming up, and errors are rate-limited, so an answer is waited for. Silence gets one try. */
+async function outcomeOf(from: string, probe: Probe, wanted: string): Promise<string> {
+  const end = Date.now() + 10_000;
+  for (;;) {
+    const outcome = await probe.send(lab.on(from));
+    if (outcome === wanted || wanted === SILENCE || Date.now() > end) return outcome;
+  }
+}
+
+/** Machines work side by side. Each sends one probe at a time, since probes share its routes and path MTUs. */
+async function runAll(checks: Topology["checks"]): Promise<Map<Probe, string>> {
+  const outcomes = new Map<Probe, string>();
+  await Promise.all(
+    [...Map.groupBy(checks, ([from]) => from).values()].map(async (own) => {
+      for (const [from, probe, wanted] of own) outcomes.set(probe, await outcomeOf(from, probe, wanted));
+    }),
+  );
+  return outcomes;
+}
+
+describe.each(Object.keys(KINDS) as (keyof typeof KINDS)[])("%s routers", (kind) => {
+  let outcomes: Map<Probe, string>;
+  beforeAll(async () => {
+    await lab.apply(cloudOf(kind));
+    await lab.on("outside").run("ip neighbour flush all");
+    outcomes = await runAll(TOPOLOGIES.flatMap(({ checks }) => checks));
+  });
+
+  test.each(TOPOLOGIES)("$name", ({ checks }) => {
+    expect(checks.map(([from, probe]) => `${from}: ${probe.what}: ${outcomes.get(probe)}`)).toEqual(
+      checks.map(([from, probe, wanted]) => `${from}: ${probe.what}: ${wanted}`),
+    );
+  });
+
+  test("a second apply changes nothing, and warns of nothing", async () => {
+    for (const result of await lab.apply(cloudOf(kind))) expect(result).toMatchObject({ changed: false, warnings: [] });
+  });
+});

@@ -1,0 +1,353 @@
+// The topologies on which every kind of router must do the same. They share one cloud, and nothing else.
+// Network N is 10.0.N.0/24 and 2001:db8:N::/64, and its guest has the host number 10 unless another is given.
+import { connect, flood, knock, type Probe, ping, routed, SILENCE, transfer } from "./probes.ts";
+
+export interface Topology {
+  name: string;
+  parts: Record<string, object[]>[];
+  /** A shell line for each machine that needs more than the lab gives it. */
+  setup?: Record<string, string>;
+  /** Those that `connect` and `transfer` call. */
+  servers?: string[];
+  checks: [from: string, probe: Probe, outcome: string][];
+}
+
+/** Addresses beyond every external gateway. */
+export const FAR = "198.18.0.1";
+export const FAR6 = "2001:db8:ffff::1";
+
+const subnet = (network_id: string, cidr: string, more: object = {}) => ({
+  name: `${network_id} ${cidr}`,
+  network_id,
+  cidr,
+  enable_dhcp: false,
+  ...more,
+});
+
+const addresses = (net: number, host: number) => [`10.0.${net}.${host}`, `2001:db8:${net}::${host}`];
+
+const network = (net: number, more: object = {}) => ({
+  networks: [{ name: `net${net}`, mtu: 1400, ...more }],
+  subnets: [subnet(`net${net}`, `10.0.${net}.0/24`), subnet(`net${net}`, `2001:db8:${net}::/64`)],
+});
+
+const external = (name: string, vlan: number, subnets: [string, object?][], more: object = {}) => ({
+  networks: [
+    {
+      name,
+      "router:external": true,
+      "provider:physical_network": "physnet1",
+      "provider:segmentation_id": vlan,
+      ...more,
+    },
+  ],
+  subnets: subnets.map(([cidr, fields]) => subnet(name, cidr, fields)),
+});
+
+const guest = (name: string, host: string, net: number, more: object = {}) => ({
+  ports: [{ name, network_id: `net${net}`, "binding:host_id": host, fixed_ips: addresses(net, 10), ...more }],
+});
+
+const router = (name: string, nets: number[], more: object = {}) => ({
+  routers: [{ name, interfaces: nets.map((net) => `net${net}`), ...more }],
+});
+
+const gateway = (network_id: string, external_fixed_ips: string[], more: object = {}) => ({
+  external_gateway_info: { network_id, external_fixed_ips, ...more },
+});
+
+const routes = (...pairs: [destination: string, nexthop: string][]) => ({
+  routes: pairs.map(([destination, nexthop]) => ({ destination, nexthop })),
+});
+
+const floating = (floating_ip_address: string, floating_network_id: string, port_id: string) => ({
+  floatingips: [{ floating_ip_address, floating_network_id, port_id }],
+});
+
+/** A router's interface that is not the subnet's gateway. */
+const joined = (device_id: string, net: number, host: number) => ({
+  ports: [
+    {
+      network_id: `net${net}`,
+      fixed_ips: addresses(net, host),
+      device_owner: "network:router_interface",
+      device_id,
+      name: `${device_id}-${net}`,
+    },
+  ],
+});
+
+const holding = (...ips: string[]) =>
+  ips.map((ip) => `ip address add ${ip} dev eth0${ip.includes(":") ? " nodad" : ""}`).join(";");
+
+const OPEN = { port_security_enabled: false };
+const STATEFUL = { security_groups: ["any"] };
+
+export const SHARED = {
+  networks: [
+    {
+      name: "public",
+      "router:external": true,
+      "provider:network_type": "flat",
+      "provider:physical_network": "physnet1",
+    },
+  ],
+  subnets: [subnet("public", "203.0.113.0/24"), subnet("public", "2001:db8:ff::/64")],
+  security_groups: [{ name: "any" }],
+  security_group_rules: ["IPv4", "IPv6"].flatMap((ethertype) =>
+    ["ingress", "egress"].map((direction) => ({ security_group_id: "any", direction, ethertype })),
+  ),
+};
+
+export const TOPOLOGIES: Topology[] = [
+  {
+    name: "two networks behind SNAT",
+    parts: [
+      network(1),
+      network(2),
+      guest("plain", "n2", 1),
+      guest("served", "n3", 2),
+      router("edge", [1, 2], gateway("public", ["203.0.113.10", "2001:db8:ff::10"])),
+      floating("203.0.113.11", "public", "served"),
+    ],
+    setup: { outside: "ip route add 2001:db8:1::/64 via 2001:db8:ff::10" },
+    servers: ["plain", "served"],
+    checks: [
+      ["plain", connect("10.0.2.10"), "seen as 10.0.1.10"],
+      ["plain", connect("2001:db8:2::10"), "seen as 2001:db8:1::10"],
+      ["plain", connect(FAR), "seen as 203.0.113.10"],
+      ["plain", connect(FAR6), "seen as 2001:db8:1::10"],
+      ["plain", ping("203.0.113.11"), "answered"],
+      ["plain", ping("10.0.2.1"), "answered"],
+      ["plain", ping("10.0.2.10", { ttl: 2 }), "answered"],
+      ["plain", ping("10.0.2.10", { ttl: 1 }), "expired at 10.0.1.1"],
+      ["plain", ping("2001:db8:2::10", { ttl: 1 }), "expired at 2001:db8:1::1"],
+      ["plain", ping(FAR, { ttl: 1 }), "expired at 10.0.1.1"],
+      ["plain", ping("10.0.1.1", { ttl: 1 }), "answered"],
+      ["plain", knock("UDP", "10.0.1.1"), "refused"],
+      ["plain", knock("TCP", "2001:db8:2::1"), "refused"],
+      ["plain", knock("UDP", FAR), "refused"],
+      ["plain", ping("10.0.2.99", { seconds: 5 }), "no such host"],
+      ["served", connect(FAR), "seen as 203.0.113.11"],
+      ["served", ping("203.0.113.11"), "answered"],
+      ["served", ping(FAR, { ttl: 1 }), "expired at 10.0.2.1"],
+      ["served", ping("2001:db8:1::99", { seconds: 5 }), "no such host"],
+      ["served", flood("10.0.1.10"), "a few errors"],
+      ["outside", connect("203.0.113.11"), "seen as 203.0.113.1"],
+      ["outside", knock("UDP", "203.0.113.11"), "refused"],
+      ["outside", ping("203.0.113.10"), "answered"],
+      ["outside", connect("2001:db8:1::10"), "seen as 2001:db8:ff::1"],
+      ["outside", routed("10.0.1.10", "203.0.113.10", connect("10.0.1.10")), SILENCE],
+      ["outside", routed("10.0.1.1", "203.0.113.10", ping("10.0.1.1")), SILENCE],
+      ["outside", routed("10.0.2.10", "203.0.113.11", connect("10.0.2.10")), SILENCE],
+    ],
+  },
+  {
+    name: "no SNAT",
+    parts: [
+      network(3),
+      guest("bare", "n2", 3),
+      router("open", [3], gateway("public", ["203.0.113.30"], { enable_snat: false })),
+    ],
+    setup: { outside: "ip route add 10.0.3.0/24 via 203.0.113.30" },
+    servers: ["bare"],
+    checks: [
+      ["bare", connect(FAR), "seen as 10.0.3.10"],
+      ["outside", connect("10.0.3.10"), "seen as 203.0.113.1"],
+    ],
+  },
+  {
+    name: "MTU steps",
+    parts: [
+      network(4, { mtu: 1450 }),
+      network(5, { mtu: 1300 }),
+      guest("wide", "n2", 4, STATEFUL),
+      guest("narrow", "n3", 5, STATEFUL),
+      router("steps", [4, 5], gateway("public", ["203.0.113.40", "2001:db8:ff::40"])),
+      floating("203.0.113.41", "public", "narrow"),
+      floating("203.0.113.42", "public", "wide"),
+    ],
+    setup: { outside: "ip route add 2001:db8:5::/64 via 2001:db8:ff::40" },
+    checks: [
+      ...addresses(5, 10).flatMap((ip): Topology["checks"] => [
+        ["wide", ping(ip, { size: 1300 }), "answered"],
+        ["wide", ping(ip, { size: 1301 }), "too big for 1300"],
+        ["wide", ping(ip, { size: 1450, pmtu: "want" }), "answered"],
+      ]),
+      ["wide", ping("10.0.5.10", { size: 1450, pmtu: "dont" }), "answered"],
+      ["wide", ping("203.0.113.41", { size: 1301 }), "too big for 1300"],
+      ["outside", ping("203.0.113.41", { size: 1300 }), "answered"],
+      ["outside", ping("203.0.113.41", { size: 1301 }), "too big for 1300"],
+      ["outside", ping("203.0.113.41", { size: 1500, pmtu: "dont" }), "answered"],
+      ["outside", ping("203.0.113.41", { size: 1500, pmtu: "want" }), "answered"],
+      ["outside", ping("2001:db8:5::10", { size: 1301 }), "too big for 1300"],
+    ],
+  },
+  {
+    name: "a small external network",
+    parts: [
+      external("small", 101, [["198.19.1.0/24"]], { mtu: 1300 }),
+      network(6),
+      guest("thin1", "n2", 6),
+      guest("thin2", "n3", 6, { fixed_ips: addresses(6, 11) }),
+      router("thin", [6], gateway("small", ["198.19.1.10"])),
+      floating("198.19.1.11", "small", "thin2"),
+    ],
+    checks: ["thin1", "thin2"].flatMap((from): Topology["checks"] => [
+      [from, ping(FAR, { size: 1300 }), "answered"],
+      [from, ping(FAR, { size: 1301 }), "too big for 1300"],
+    ]),
+  },
+  {
+    name: "an external gateway outside its subnet, and a subnet that has none",
+    parts: [
+      external("odd", 102, [
+        ["198.19.2.32/27", { gateway_ip: "198.19.2.1" }],
+        ["198.19.3.0/24", { gateway_ip: null }],
+      ]),
+      network(7),
+      guest("odd1", "n2", 7),
+      guest("odd2", "n3", 7, { fixed_ips: addresses(7, 11) }),
+      guest("odd3", "n2", 7, { fixed_ips: addresses(7, 12) }),
+      router("odd", [7], gateway("odd", ["198.19.2.34"])),
+      floating("198.19.2.40", "odd", "odd2"),
+      floating("198.19.3.40", "odd", "odd3"),
+    ],
+    setup: { outside: "ip route add 198.19.2.32/27 dev eth0.102; ip route add 198.19.3.0/24 dev eth0.102" },
+    checks: [
+      ["odd1", connect(FAR), "seen as 198.19.2.34"],
+      ["odd2", connect(FAR), "seen as 198.19.2.40"],
+      ["odd3", connect(FAR), "seen as 198.19.3.40"],
+      ["odd2", ping("198.19.2.1"), "answered"],
+      ["odd2", ping("198.19.3.40"), "answered"],
+    ],
+  },
+  {
+    name: "an external network with private addresses",
+    parts: [
+      external("private", 103, [["192.168.50.0/24", { gateway_ip: "192.168.50.254" }], ["100.64.50.0/24"]]),
+      network(8),
+      guest("private1", "n2", 8),
+      guest("private2", "n3", 8, { fixed_ips: addresses(8, 11) }),
+      router("private", [8], gateway("private", ["192.168.50.10"])),
+      floating("192.168.50.11", "private", "private2"),
+    ],
+    checks: [
+      ["private1", connect("192.168.50.254"), "seen as 192.168.50.10"],
+      ["private2", connect("192.168.50.254"), "seen as 192.168.50.11"],
+      ["private2", connect(FAR), "seen as 192.168.50.11"],
+      ["private1", connect("100.64.50.1"), "seen as 192.168.50.10"],
+      ["private2", connect("100.64.50.1"), "seen as 192.168.50.11"],
+      ["private1", ping("192.168.50.11"), "answered"],
+      ["outside", ping("192.168.50.11"), "answered"],
+    ],
+  },
+  {
+    name: "default and overlapping routes",
+    parts: [
+      network(9),
+      network(10),
+      guest("client", "n2", 9),
+      guest("firewall", "n3", 10, OPEN),
+      guest("branch", "n2", 10, { ...OPEN, fixed_ips: addresses(10, 11) }),
+      guest("public1", "n3", 9, { fixed_ips: addresses(9, 11) }),
+      router("routes", [9, 10], {
+        ...gateway("public", ["203.0.113.90", "2001:db8:ff::90"]),
+        ...routes(
+          ["198.20.0.0/16", "10.0.10.11"],
+          ["0.0.0.0/0", "10.0.10.10"],
+          ["198.20.1.0/24", "203.0.113.1"],
+          ["198.20.1.128/25", "10.0.10.10"],
+          ["10.0.9.128/25", "10.0.10.11"],
+          ["198.21.0.0/16", "10.0.10.10"],
+          ["198.21.0.0/16", "10.0.10.11"],
+          ["2001:db8:a000::/36", "2001:db8:10::11"],
+          ["::/0", "2001:db8:10::10"],
+          ["2001:db8:a001::/48", "2001:db8:ff::1"],
+        ),
+      }),
+      floating("203.0.113.91", "public", "public1"),
+    ],
+    setup: {
+      firewall: holding("198.22.0.1", "198.20.1.129", "198.21.0.1", "2001:db8:b000::1"),
+      branch: holding("198.20.0.1", "10.0.9.129", "198.21.0.1", "2001:db8:a000::1"),
+      outside: `${holding("198.20.1.1", "2001:db8:a001::1")}; ip route add 2001:db8:9::/64 via 2001:db8:ff::90`,
+    },
+    checks: [
+      ...["198.22.0.1", "198.20.0.1", "198.20.1.129", "198.21.0.1", "2001:db8:b000::1", "2001:db8:a000::1"].map(
+        (ip): Topology["checks"][number] => ["client", ping(ip), "answered"],
+      ),
+      ["firewall", ping("10.0.9.129"), "answered"],
+      ["client", connect("203.0.113.1"), "seen as 203.0.113.90"],
+      ["client", connect("198.20.1.1"), "seen as 203.0.113.90"],
+      ["client", connect("2001:db8:ff::1"), "seen as 2001:db8:9::10"],
+      ["client", connect("2001:db8:a001::1"), "seen as 2001:db8:9::10"],
+      ["public1", connect("198.20.1.1"), "seen as 203.0.113.91"],
+      ["public1", ping("198.22.0.1"), "answered"],
+      ["outside", ping("203.0.113.91"), "answered"],
+      ["client", ping(FAR), SILENCE],
+    ],
+  },
+  {
+    name: "nested routers, with a small network between them",
+    parts: [
+      network(11),
+      network(12, { mtu: 1300 }),
+      network(13),
+      guest("front", "n2", 11),
+      guest("back", "n3", 13),
+      router("outer", [11, 12], {
+        ...gateway("public", ["203.0.113.110", "2001:db8:ff::110"]),
+        ...routes(["10.0.13.0/24", "10.0.12.2"], ["2001:db8:13::/64", "2001:db8:12::2"]),
+      }),
+      router("inner", [13], routes(["0.0.0.0/0", "10.0.12.1"], ["::/0", "2001:db8:12::1"])),
+      joined("inner", 12, 2),
+    ],
+    setup: { outside: "ip route add 2001:db8:13::/64 via 2001:db8:ff::110" },
+    servers: ["back"],
+    checks: [
+      ["front", connect("10.0.13.10"), "seen as 10.0.11.10"],
+      ["front", connect("2001:db8:13::10"), "seen as 2001:db8:11::10"],
+      ["front", ping("10.0.13.10", { ttl: 2 }), "expired at 10.0.12.2"],
+      ["front", ping("2001:db8:13::10", { ttl: 2 }), "expired at 2001:db8:12::2"],
+      ["front", ping("10.0.13.10", { ttl: 3 }), "answered"],
+      ["front", transfer("10.0.13.10"), "complete"],
+      ["front", transfer("2001:db8:13::10"), "complete"],
+      ["back", connect(FAR), "seen as 203.0.113.110"],
+      ["back", connect(FAR6), "seen as 2001:db8:13::10"],
+      ["back", ping(FAR, { ttl: 2 }), "expired at 10.0.12.1"],
+      ["back", transfer(FAR), "complete"],
+    ],
+  },
+  {
+    name: "no gateway, two subnets on one network, and a next hop that no port has",
+    parts: [
+      network(14),
+      network(15),
+      { subnets: [subnet("net14", "10.0.114.0/24", { gateway_ip: "10.0.114.254" })] },
+      guest("lone1", "n2", 14),
+      guest("lone2", "n3", 14, { fixed_ips: ["10.0.114.10"] }),
+      guest("appliance", "n3", 15, OPEN),
+      router("lone", [14, 15], routes(["198.23.0.0/16", "10.0.15.77"], ["2001:db8:c000::/48", "2001:db8:15::77"])),
+    ],
+    setup: {
+      appliance: holding(
+        "10.0.15.77/24",
+        "10.0.15.78/24",
+        "198.23.0.1",
+        "2001:db8:15::77/64 preferred_lft 0",
+        "2001:db8:c000::1",
+      ),
+    },
+    checks: [
+      ["lone1", ping(FAR), "no route"],
+      ["lone1", ping(FAR6), "no route"],
+      ["lone1", ping("10.0.114.10"), "answered"],
+      ["lone2", ping("10.0.15.10", { ttl: 1 }), "expired at 10.0.114.254"],
+      ["lone1", ping("198.23.0.1"), "answered"],
+      ["lone1", ping("2001:db8:c000::1"), "answered"],
+      ["lone2", ping("10.0.15.78"), "answered"],
+      ["lone2", ping("10.0.15.99", { seconds: 5 }), "no such host"],
+    ],
+  },
+];
