@@ -20,6 +20,7 @@ export * from "./config/settings.ts";
 export * from "./daemons/leases.ts";
 export * from "./daemons/objects.ts";
 export * from "./daemons/processes.ts";
+export type { SetAside } from "./engine/containment.ts";
 export * from "./engine/converge.ts";
 export * from "./engine/counters.ts";
 export * from "./engine/disown.ts";

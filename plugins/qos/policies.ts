@@ -18,7 +18,7 @@ const frameKbits = (mtu: number): number => Math.ceil(((mtu + FRAMING_BYTES) * 8
 
 /** TCP pauses for 200 ms after a run of losses. A quarter of a second's worth lets it make that up, and little more. */
 export const burstOf = ({ max_kbps, max_burst_kbps }: Limit, mtu: number): number =>
-  max_burst_kbps || Math.max(Math.ceil(max_kbps / 4), 4 * frameKbits(mtu));
+  Math.max(max_burst_kbps || Math.max(Math.ceil(max_kbps / 4), 4 * frameKbits(mtu)), frameKbits(mtu));
 
 const kindOf = (rule: QosRule): string => (rule.type === "dscp_marking" ? "DSCP mark" : `${rule.direction} limit`);
 
@@ -43,10 +43,12 @@ export function checkPort(node: Node, port: Port): void {
       `asks for QoS on a ${port.device_owner} port, which is not supported`,
       "Give the policy to the guests' ports, or to their network.",
     );
+  // A server has already accepted the burst, which is then raised to one frame.
+  if (node.model.serverDriven) return;
   const network = node.get("networks", port.network_id);
   const least = frameKbits(network.mtu);
   for (const [index, rule] of policy.rules.entries()) {
-    if (isLimit(rule) && burstOf(rule, network.mtu) < least)
+    if (isLimit(rule) && rule.max_burst_kbps > 0 && rule.max_burst_kbps < least)
       node.refuse(
         "qos_policies",
         policy,

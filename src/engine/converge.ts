@@ -1,6 +1,7 @@
 import { planDaemons } from "../daemons/driver.ts";
 import { planLeases } from "../daemons/leases.ts";
 import { messageOf, NucleonError } from "../errors.ts";
+import { CommandError } from "../exec/exec.ts";
 import { planConnections } from "../ip-lib/connections-driver.ts";
 import { planKernel } from "../ip-lib/driver.ts";
 import { planHandovers } from "../ip-lib/handover-driver.ts";
@@ -14,6 +15,7 @@ import { planMeters } from "../ovs-lib/meters-driver.ts";
 import { planSwitch } from "../ovs-lib/switch-driver.ts";
 import { mapLimited } from "../util/collections.ts";
 import { fingerprint, listSome } from "../util/text.ts";
+import { blamed, isHostTrouble } from "./blame.ts";
 import { planCounters } from "./counters.ts";
 import type { Facts, HostAccess } from "./host.ts";
 import type { Desired } from "./objects.ts";
@@ -61,12 +63,26 @@ export interface Failure {
   error: unknown;
 }
 
+/** Nothing in a namespace may carry traffic before these are done. */
+const GUARDING_PHASES: readonly Phase[] = ["links", "filters"];
+
+function notTaken(steps: readonly Step[]): NucleonError {
+  const names = changesOf(steps).map(({ action, kind, id }) => `${action} ${kind} ${id}`);
+  return new NucleonError(
+    "host-failed",
+    `the host did not take these changes: ${listSome(names)}`,
+    "The kernel or the switch may hold them in another form than was asked, or another program may be changing the same things.",
+  );
+}
+
 export interface Target {
   host: HostAccess;
   desired: Desired;
   ledger: Ledger;
   /** Whether the switch is ours to look at. */
   withSwitch: boolean;
+  /** A namespace that fails is reported, and the rest goes on. */
+  tolerant?: boolean;
   warn(message: string): void;
 }
 
@@ -75,9 +91,12 @@ export interface Execution {
   /** Writes the ledger to disk. */
   saveLedger(): void;
   signal?: AbortSignal;
-  /** A namespace that fails is set aside, and the rest goes on. */
-  tolerant?: boolean;
+  /** Finds the resource behind an error, and leaves it out of the next rendering. The run then ends with `SetAsideSignal`. */
+  setsAside?(error: unknown): boolean;
 }
+
+/** The description holds a resource that has just been set aside, so the work must start again from a new one. */
+export class SetAsideSignal extends Error {}
 
 export const changesOf = (steps: readonly Step[]): Change[] => steps.flatMap((step) => step.changes);
 
@@ -86,6 +105,8 @@ export class Convergence {
   readonly failures: Failure[] = [];
   private readonly fingerprints: Map<string, string>;
   private examined: ReadonlySet<string> = new Set();
+  /** Failed namespaces in which nothing more is done. In the others, all else is applied, removals above all. */
+  private readonly halted = new Set<string>();
   private discards: readonly Step[] = [];
 
   constructor(
@@ -124,7 +145,21 @@ export class Convergence {
   }
 
   async plan(facts: Facts, checking: boolean, reach = this.reach): Promise<Step[]> {
-    const { host, desired, ledger, warn } = this.target;
+    for (;;) {
+      try {
+        return await this.planOnce(facts, checking, reach);
+      } catch (error) {
+        // A namespace that cannot be read is left as it is.
+        const netns = error instanceof CommandError ? error.netns : undefined;
+        if (!this.target.tolerant || checking || netns === undefined || this.hasFailed(netns)) throw error;
+        this.fail(netns, error);
+      }
+    }
+  }
+
+  private async planOnce(facts: Facts, checking: boolean, reach: Reach): Promise<Step[]> {
+    const { host, desired, ledger, warn, tolerant } = this.target;
+    const failed = new Set(this.failures.map(({ netns }) => netns));
     const only = this.reach.onlyRuleSets ?? false;
     this.examined = only ? new Set() : this.namespacesToExamine(reach, facts);
     const context: PlanContext = {
@@ -134,7 +169,13 @@ export class Convergence {
       ledger,
       checking,
       warn,
-      scope: { everything: reach.everything ?? false, owners: new Set(reach.owners), namespaces: this.examined, only },
+      scope: {
+        everything: reach.everything ?? false,
+        owners: new Set(reach.owners),
+        namespaces: this.examined,
+        failed,
+        only,
+      },
       notes: { newNamespaces: new Set(), remadeLinks: new Set(), resetBridges: new Set(), portsChange: false },
     };
     const steps: Step[] = [];
@@ -142,7 +183,8 @@ export class Convergence {
       for (const planned of await mapLimited(group, group.length, (driver) => driver(context)))
         for (const step of planned) steps.push(step);
     }
-    host.exec.require(steps.flatMap(({ needs = [] }) => needs));
+    // A daemon finds a program missing when a namespace needs it, and goes on with the others.
+    host.exec.require(steps.flatMap(({ netns, needs = [] }) => (netns && tolerant && !checking ? [] : needs)));
     const order = Object.keys(PHASES);
     return steps
       .filter(({ netns }) => !this.hasFailed(netns))
@@ -153,15 +195,38 @@ export class Convergence {
     return this.failures.some((failure) => failure.netns === netns);
   }
 
-  private async runStep(step: Step, { signal, tolerant }: Execution): Promise<void> {
+  private fail(netns: string, error: unknown): void {
+    if (!this.hasFailed(netns)) this.failures.push({ netns, error });
+    // An empty fingerprint sends the next run to look.
+    this.applied[netns] = "";
+  }
+
+  private async runStep(step: Step, { signal, setsAside }: Execution): Promise<void> {
+    const { netns, phase } = step;
     signal?.throwIfAborted();
-    if (this.hasFailed(step.netns)) return;
+    if (this.halted.has(netns ?? "")) return;
     try {
-      await step.run((netns) => this.hasFailed(netns));
+      await step.run((other) => this.halted.has(other));
     } catch (error) {
-      if (!tolerant || step.netns === undefined) throw error;
-      this.failures.push({ netns: step.netns, error });
+      if (setsAside?.(error)) throw new SetAsideSignal();
+      if (!this.target.tolerant || netns === undefined) throw error;
+      this.fail(netns, error);
+      if (isHostTrouble(error) || GUARDING_PHASES.includes(phase)) this.halted.add(netns);
     }
+  }
+
+  /** These steps have been run twice, and the host still lacks their changes. */
+  private giveUp(steps: readonly Step[], { setsAside }: Execution): void {
+    const left = steps.filter(({ changes }) => changes.length > 0);
+    const { shared = [], confined = [] } = Object.groupBy(left, ({ netns }) =>
+      netns !== undefined && this.target.tolerant ? "confined" : "shared",
+    );
+    if (shared.length > 0) {
+      const error = blamed(notTaken(shared), (object) => shared.some(({ askedBy }) => askedBy?.(object)));
+      throw setsAside?.(error) ? new SetAsideSignal() : error;
+    }
+    for (const [netns, ofOne] of Map.groupBy(confined, (step) => step.netns as string))
+      this.fail(netns, notTaken(ofOne));
   }
 
   private async runSteps(steps: readonly Step[], execution: Execution): Promise<void> {
@@ -169,7 +234,7 @@ export class Convergence {
       const leaving = this.reach.onlyRuleSets
         ? []
         : Object.keys(this.applied).filter((netns) => !this.fingerprints.has(netns));
-      // An empty fingerprint sends the next run to look, should this one die or be undone.
+      // The next run must look, should this one die or be undone.
       for (const netns of [...this.examined, ...leaving]) this.applied[netns] = "";
       execution.saveLedger();
     }
@@ -190,7 +255,7 @@ export class Convergence {
     };
     await this.applyAndVerify(planned, execution, announcements).catch(async (error: unknown) => {
       // A daemon undoes nothing, so the addresses that did arrive are here to stay.
-      if (execution.tolerant) await announce().catch(() => {});
+      if (this.target.tolerant) await announce().catch(() => {});
       throw error;
     });
     await announce();
@@ -216,14 +281,7 @@ export class Convergence {
       this.discards = steps.filter(({ phase }) => phase === "discard");
       steps = steps.filter(({ phase }) => phase !== "announce" && phase !== "discard");
       const remaining = changesOf(steps);
-      if (attempt === 2 && remaining.length > 0) {
-        const names = remaining.map(({ action, kind, id }) => `${action} ${kind} ${id}`);
-        throw new NucleonError(
-          "host-failed",
-          `the host did not take these changes: ${listSome(names)}`,
-          "Another program may be changing the same things.",
-        );
-      }
+      if (attempt === 2 && remaining.length > 0) return this.giveUp(steps, execution);
       await this.runSteps(steps, attempt === 0 ? execution : { ...execution, progress: silently });
       if (remaining.length === 0) return;
       const namespaces = steps.flatMap(({ netns }) => netns ?? []);

@@ -6,7 +6,6 @@ import { CommandError } from "../exec/exec.ts";
 import { handedOver, handsOver } from "../ip-lib/handover-driver.ts";
 import { type EditInput, ModelEdit, type Proposal } from "../model/edit.ts";
 import { guardGuests } from "../model/guards/index.ts";
-import type { Ledger } from "../model/ledger.ts";
 import { emptyModel, type Model, modelChanges } from "../model/model.ts";
 import { Node, type Surroundings } from "../model/node.ts";
 import type { Store } from "../model/store.ts";
@@ -14,12 +13,14 @@ import type { Replica } from "../ovs-lib/replica.ts";
 import type { SwitchState } from "../ovs-lib/switch-state.ts";
 import { same } from "../util/collections.ts";
 import { Confirmation } from "./confirmation.ts";
-import { Convergence, changesOf, type Failure, type Progress, type Reach, silently } from "./converge.ts";
+import { Containment, type SetAside } from "./containment.ts";
+import { changesOf, type Failure, type Progress, type Reach, silently } from "./converge.ts";
 import { activeFeatures, type Feature, optionsOf, render } from "./feature.ts";
 import { HeldFiles } from "./held-files.ts";
 import { type Facts, HostAccess, noFacts } from "./host.ts";
 import type { Desired } from "./objects.ts";
 import type { Change } from "./plan.ts";
+import { type Attempt, Run, type RunOptions } from "./run.ts";
 
 export interface Request extends EditInput {
   /** Changes the model. It runs under the lock. */
@@ -59,6 +60,10 @@ export interface Outcome {
   warnings: string[];
   /** Only when tolerant. */
   failures: Failure[];
+  /** Resources that the host cannot carry. `node` and `desired` are without them. */
+  setAside: SetAside[];
+  /** When a daemon should try one of those again. */
+  retryAt?: number;
   node: Node;
   desired: Desired;
   /** The switch as the change left it. */
@@ -243,40 +248,46 @@ export class Engine {
     const isLost = store.hasLostModel(ledger, facts.switch);
     if (needsModel && isLost) throw lostFolder(store);
 
-    const node = this.nodeOf(proposal, facts, problems, {
+    const { progress = silently, signal, tolerant = false, check: checking } = request;
+    const surroundings = {
       starting: request.starting,
       handsOver: handsOver(ledger, facts, request.confirmTimeout !== undefined),
-    });
-    guardGuests(stored, node, request);
-    const desired = render(features, node);
-    if (request.tolerant && !request.file)
-      for (const problem of problems.errors.splice(0)) problems.warn(describeProblem(problem));
-    problems.throwIfAny();
-    const model = { ...proposal.model, allocations: reach.onlyRuleSets ? stored.allocations : node.allocator.result };
+    };
+    const nodeOf: RunOptions["nodeOf"] = (model, ...rest) => this.nodeOf({ ...proposal, model }, ...rest, surroundings);
+    guardGuests(stored, nodeOf(proposal.model, facts, problems), request);
 
-    const convergence = new Convergence(
-      { host, desired, ledger, withSwitch, warn: (message) => problems.warn(message) },
-      reach,
-    );
-    const steps = await convergence.plan(facts, request.check ?? false);
-    const hostChanges = changesOf(steps);
+    const retries = tolerant ? (checking ? "none" : "due") : reach.everything ? "all" : "none";
+    const containment = new Containment(proposal.model.cloud, ledger, { stored: stored.cloud, retries, tolerant });
+    const refusals = tolerant && !request.file ? "warn" : "throw";
+    const shared = { features, host, ledger, withSwitch, reach };
+    const run = new Run({ ...shared, containment, problems, refusals, tolerant, checking, nodeOf });
+    const first = await run.plan(proposal.model, facts);
+    const model = {
+      ...proposal.model,
+      allocations: reach.onlyRuleSets ? stored.allocations : first.node.allocator.result,
+    };
     const goal = request.last ? emptyModel() : model;
-    const changes = [...modelChanges(stored, goal, this.options), ...hostChanges];
-    const modelChanged = changes.length > hostChanges.length || model.switching !== stored.switching;
-    const outcome = {
+    const edits = modelChanges(stored, goal, this.options);
+    const modelChanged = edits.length > 0 || model.switching !== stored.switching;
+    const outcomeOf = (
+      { node, desired, convergence }: Attempt,
+      hostChanges: Change[],
+      switchLeft: SwitchState,
+    ): Outcome => ({
       changed: modelChanged || hostChanges.length > 0,
-      changes,
+      changes: [...edits, ...hostChanges],
       hostChanges,
-      warnings: problems.warnings,
+      warnings: [...problems.warnings, ...containment.warnings],
       failures: convergence.failures,
+      setAside: containment.setAside,
+      retryAt: containment.retryAt,
       node,
       desired,
-      switchLeft: facts.switch,
-    };
-    if (request.check) return outcome;
+      switchLeft,
+    });
+    if (checking) return outcomeOf(first, changesOf(first.steps), facts.switch);
 
-    request.signal?.throwIfAborted();
-    const { progress = silently, signal, tolerant } = request;
+    signal?.throwIfAborted();
     // The goal is stored first: whenever this run is killed, the next one knows where it was going.
     if (withSwitch) ledger.section("switch").used = true;
     const waiting = this.confirmation.read();
@@ -306,67 +317,77 @@ export class Engine {
       }
     });
     const isUndoable = modelChanged && !tolerant && !isLost;
+    let [last, switchLeft] = [first, facts.switch];
     try {
       const saveLedger = (): void => beforehand(() => store.writeLedger(ledger));
-      await convergence.apply(steps, { progress, signal, tolerant, saveLedger });
-      if (withSwitch) outcome.switchLeft = await host.ovs.state();
+      last = await run.apply(model, first, { progress, signal, saveLedger });
+      if (withSwitch) switchLeft = await host.ovs.state();
       // Each step looks for a signal as it starts, which misses one during the last step or the read-back.
       if (isUndoable) signal?.throwIfAborted();
       if (!model.switching && withSwitch) delete ledger.section("switch").used;
       if (request.last) store.write("model", goal);
     } catch (error) {
       const cause = signal?.aborted ? signal.reason : error;
+      containment.abandon();
       if (!isUndoable) {
         ifPossible(() => store.writeLedger(ledger));
         throw signal?.aborted ? new NucleonError("interrupted", messageOf(cause), UNFINISHED) : cause;
       }
-      const report = await this.undo(cause, before, features, { host, ledger, withSwitch }, reach);
+      const report = await this.undo(cause, before, shared);
       if (request.confirmTimeout) this.confirmation.write(waiting);
       throw report;
     }
-    const left = await convergence.discard();
+    const left = await last.convergence.discard();
     ifPossible(() => {
       store.settlePrevious(true);
       store.finish(goal, ledger);
       if (request.file?.files) this.heldFiles.release(request.file.files);
     });
     const isMade = (change: Change): boolean => !left.some((one) => same(one, change));
-    const made = hostChanges.filter(isMade);
-    return { ...outcome, changed: modelChanged || made.length > 0, changes: changes.filter(isMade), hostChanges: made };
+    return outcomeOf(last, changesOf(last.steps).filter(isMade), switchLeft);
   }
 
   /** Undoing is converging to the model from before. Returns the error to report. */
   private async undo(
     cause: unknown,
     { stored, ...before }: { stored: Model; facts: Facts; movedCards: readonly string[] },
-    features: readonly Feature[],
-    target: { host: HostAccess; ledger: Ledger; withSwitch: boolean },
-    reach: Reach,
+    shared: Pick<RunOptions, "features" | "host" | "ledger" | "withSwitch" | "reach">,
   ): Promise<unknown> {
-    const { host, ledger, withSwitch } = target;
+    const { features, host, ledger, withSwitch, reach } = shared;
     const error = cause instanceof NucleonError ? cause : new NucleonError("host-failed", messageOf(cause));
     // The run may have given a card its addresses back, and forgotten that they belong on the bridge.
-    const run = { handsOver: (device: string) => [...before.movedCards, ...handedOver(ledger)].includes(device) };
-    const renderStored = (facts: Facts, problems: Problems): Desired =>
-      render(features, this.nodeOf({ model: stored, config: new Config(stored.settings) }, facts, problems, run));
+    const surroundings = {
+      handsOver: (device: string) => [...before.movedCards, ...handedOver(ledger)].includes(device),
+    };
+    const config = new Config(stored.settings);
+    const nodeOf: RunOptions["nodeOf"] = (model, ...rest) => this.nodeOf({ model, config }, ...rest, surroundings);
+    const containment = new Containment(stored.cloud, ledger, {
+      stored: stored.cloud,
+      retries: "none",
+      tolerant: false,
+    });
     const [refused, refusedBefore] = [new Problems(), new Problems()];
+    const run = new Run({
+      ...shared,
+      reach: { ...reach, everything: false },
+      containment,
+      problems: refused,
+      refusals: "keep",
+      nodeOf,
+    });
     try {
       this.store.write("model", stored);
       this.store.settlePrevious(false);
       await despiteCtrlC(async () => {
         host.forget();
-        const facts = await host.facts(withSwitch);
-        const desired = renderStored(facts, refused);
-        const convergence = new Convergence({ ...target, desired, warn: () => {} }, { ...reach, everything: false });
-        await convergence.apply(await convergence.plan(facts, false), {
-          progress: silently,
-          saveLedger: () => this.store.writeLedger(ledger),
-        });
+        const first = await run.plan(stored, await host.facts(withSwitch));
+        const saveLedger = (): void => this.store.writeLedger(ledger);
+        const { convergence } = await run.apply(stored, first, { progress: silently, saveLedger });
         await convergence.discard();
       });
       if (!stored.switching && withSwitch) delete ledger.section("switch").used;
       this.store.finish(stored, ledger);
-      if (refused.errors.length > 0) renderStored(before.facts, refusedBefore);
+      if (refused.errors.length > 0) render(features, nodeOf(stored, before.facts, refusedBefore));
       const lost = refused.errors.find((problem) => !refusedBefore.errors.some((known) => same(known, problem)));
       if (lost) throw new NucleonError("host-failed", describeProblem(lost));
       error.message += "\nThe changes were undone.";

@@ -61,6 +61,10 @@ export class Desired {
     return (this.byKind.get(kind) ?? []) as ObjectOf<K>[];
   }
 
+  some(test: (object: HostObject) => boolean): boolean {
+    return this.byKind.values().some((objects) => objects.some(test));
+  }
+
   contentsOf(netns: string | undefined): readonly HostObject[] {
     return this.byPlace.get(netns) ?? [];
   }

@@ -1,4 +1,5 @@
 import type { Ledger } from "../model/ledger.ts";
+import type { Offence } from "./blame.ts";
 import type { Facts, HostAccess } from "./host.ts";
 import type { Desired } from "./objects.ts";
 
@@ -49,6 +50,8 @@ export interface Step {
   /** The namespace that a failure is confined to. */
   netns?: string;
   changes: Change[];
+  /** For a step that serves the whole node: the objects that ask for its changes, should those not take. */
+  askedBy?: Offence;
   /** Programs that must be installed. */
   needs?: readonly string[];
   /** A step that serves many namespaces leaves out those that have failed. */
@@ -61,6 +64,8 @@ export interface Scope {
   /** Compare what these own, whether or not it changed. */
   owners: ReadonlySet<string>;
   namespaces: ReadonlySet<string>;
+  /** Namespaces that have failed in this run, and are left alone. */
+  failed: ReadonlySet<string>;
   /** Nothing but the rule sets of `owners`. */
   only: boolean;
 }

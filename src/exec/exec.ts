@@ -31,7 +31,9 @@ export class CommandError extends NucleonError {
   constructor(
     argv: Argv,
     readonly stderr: string,
-    netns?: string,
+    readonly netns?: string,
+    /** False when the child hung, or was killed. */
+    readonly hasAnswered = true,
   ) {
     const denied = /Operation not permitted|Permission denied|must be root|password is required/.test(stderr);
     const command = argv.join(" ");
@@ -123,13 +125,13 @@ export class Exec {
       }),
     }));
     const result = await Promise.race([child, deadline.abandoned]);
-    if (!result || result.isCanceled) throw new CommandError(argv, deadline.ended.reason, options.netns);
+    if (!result || result.isCanceled) throw new CommandError(argv, deadline.ended.reason, options.netns, false);
     const [stdout, stderr] = [output.text(), errors.text()];
     if (result.exitCode === undefined || (result.exitCode !== 0 && !options.mayFail)) {
       const cause = result.signal
         ? `ended by ${result.signal}`
         : (result.originalMessage ?? `exit status ${result.exitCode}`);
-      throw new CommandError(argv, stderr || stdout || cause, options.netns);
+      throw new CommandError(argv, stderr || stdout || cause, options.netns, result.exitCode !== undefined);
     }
     return { status: result.exitCode, stdout, stderr };
   }

@@ -1,6 +1,8 @@
+import { blamed, oneOf } from "../engine/blame.ts";
 import { type Change, change, type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
 import { NucleonError } from "../errors.ts";
 import { indexBy, mapLimited } from "../util/collections.ts";
+import { BatchError } from "./ip-lib.ts";
 import type { LinkObject, SysctlObject } from "./objects.ts";
 import { type Announcement, idIn, planContents } from "./plan-contents.ts";
 import {
@@ -25,6 +27,15 @@ type Place = string | undefined;
 
 /** The device in a key such as `net/ipv6/conf/DEVICE/disable_ipv6`. */
 const deviceOf = (key: string): string => key.split("/")[3] ?? "";
+
+/** For the `catch` of a batch that makes or sets these links. A veth stands or falls with its other end. */
+const blameLinks =
+  (links: readonly LinkObject[]) =>
+  (error: unknown): never => {
+    if (!(error instanceof BatchError)) throw error;
+    const names = new Set(error.refused.map((command) => /^link (?:add name|set dev) (\S+)/.exec(command)?.[1]));
+    throw blamed(error, oneOf(links.filter(({ name }) => names.has(name))));
+  };
 
 /** Plans namespaces and everything that `ip` and sysctl can set, for the host and each namespace in scope. */
 class KernelPlan {
@@ -95,6 +106,7 @@ class KernelPlan {
 
     this.steps.push({
       phase: "links",
+      askedBy: oneOf(links),
       needs: ["ip"],
       changes: links.map((link) =>
         change(
@@ -110,10 +122,12 @@ class KernelPlan {
             netns,
             inTheWay.map(({ name }) => name),
           );
-        await host.ip.batch(
-          undefined,
-          leaders.map((link) => creationCommand(link, link.peer && byId.get(linkId(link.peer)))),
-        );
+        await host.ip
+          .batch(
+            undefined,
+            leaders.map((link) => creationCommand(link, link.peer && byId.get(linkId(link.peer)))),
+          )
+          .catch(blameLinks(leaders));
       },
     });
   }
@@ -183,6 +197,7 @@ class KernelPlan {
     const changes: Change[] = [];
     const commands: string[] = [];
     const offloading: string[] = [];
+    const unset: LinkObject[] = [];
 
     if (netns !== undefined && !state.links.get("lo")?.up) {
       commands.push("link set dev lo up");
@@ -195,6 +210,7 @@ class KernelPlan {
       if (!live) continue;
       const settings = planLinkSettings(link, live);
       commands.push(...settings.commands);
+      if (settings.commands.length > 0) unset.push(link);
       if (!isRemade) changes.push(...settings.changes);
       if (link.softwareChecksums && (isRemade || (await host.ip.offloadsChecksums(netns, link.name)))) {
         offloading.push(link.name);
@@ -212,11 +228,13 @@ class KernelPlan {
       phase: netns === undefined || isOnlyNew ? "ready links" : "addresses",
       netns,
       changes,
+      askedBy: oneOf([...unset, ...sysctls.settings]),
       needs: ["ip"],
       run: async () => {
         await host.ip.writeSysctls(netns, sysctls.settings);
         for (const name of offloading) await host.ip.stopChecksumOffload(netns, name);
-        await host.ip.batch(netns, commands);
+        const batch = host.ip.batch(netns, commands);
+        await (netns === undefined ? batch.catch(blameLinks(unset)) : batch);
       },
     });
   }

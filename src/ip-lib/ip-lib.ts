@@ -16,6 +16,17 @@ const REMOVAL = /^(address|route|neigh) del /;
 const ALREADY_GONE = /No such (file|process)|Cannot find device/;
 const IPV6_RULE = /^rule .* from \S*:/;
 
+/** `ip` has run a whole batch, and the kernel has refused these of its commands. */
+export class BatchError extends CommandError {
+  constructor(
+    readonly refused: readonly string[],
+    reason: string,
+    netns: string | undefined,
+  ) {
+    super(["ip", refused[0] ?? "-batch"], reason.trim() || "failed", netns);
+  }
+}
+
 /** The kernel's networking. As root it uses system calls where they save a process; through a root helper, commands. */
 export class IpLib {
   constructor(private readonly exec: Exec) {}
@@ -44,8 +55,11 @@ export class IpLib {
   async batch(netns: string | undefined, commands: readonly string[]): Promise<void> {
     // A rule takes its family from the command line alone, so those of IPv6 follow in a second process.
     const { plain = [], ipv6 = [] } = Object.groupBy(commands, (line) => (IPV6_RULE.test(line) ? "ipv6" : "plain"));
-    await this.runBatch(netns, [], plain);
-    await this.runBatch(netns, ["-6"], ipv6);
+    try {
+      await this.runBatch(netns, [], plain);
+    } finally {
+      await this.runBatch(netns, ["-6"], ipv6);
+    }
   }
 
   private async runBatch(netns: string | undefined, options: string[], commands: readonly string[]): Promise<void> {
@@ -61,8 +75,13 @@ export class IpLib {
       reason,
     }));
     if (failures.length === 0) throw new CommandError(["ip", "-batch"], stderr || "failed", netns);
-    const failure = failures.find(({ command, reason }) => !(REMOVAL.test(command) && ALREADY_GONE.test(reason)));
-    if (failure) throw new CommandError(["ip", failure.command], failure.reason.trim() || "failed", netns);
+    const refused = failures.filter(({ command, reason }) => !(REMOVAL.test(command) && ALREADY_GONE.test(reason)));
+    if (refused[0])
+      throw new BatchError(
+        refused.map(({ command }) => command),
+        refused[0].reason,
+        netns,
+      );
   }
 
   /** The values of the keys that exist. */

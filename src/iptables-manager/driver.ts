@@ -1,12 +1,14 @@
 import type { Family } from "../addresses/ip.ts";
+import { blamed, type Offence } from "../engine/blame.ts";
 import { type Change, change, type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
 import { idIn } from "../ip-lib/plan-contents.ts";
 import { mapLimited, same, unique } from "../util/collections.ts";
 import { fingerprint } from "../util/text.ts";
 import { type Dump, type DumpedChain, type DumpedTable, tableLines } from "./dump.ts";
-import { type IptablesLib, programsOf } from "./iptables-lib.ts";
+import { type IptablesLib, programsOf, RuleError } from "./iptables-lib.ts";
 import { AGENT_WRAPS, BUILT_IN_CHAINS, type ChainObject, TABLES, type Table } from "./objects.ts";
 import { RuleSetEdit, type RuleSetRecord } from "./rule-set.ts";
+import { wrapTarget } from "./rule-text.ts";
 import { TableEdit } from "./table-edit.ts";
 
 type Place = string | undefined;
@@ -79,6 +81,19 @@ async function putBack(iptables: IptablesLib, netns: Place, { family, before, ta
     );
 }
 
+const askingFor = (netns: Place, rules: readonly string[]): Offence => {
+  const asked = new Set(rules);
+  return (object) =>
+    object.kind === "chain" &&
+    object.netns === netns &&
+    object.rules.some((rule) => asked.has(wrapTarget(rule, object.wrap)));
+};
+
+const addedRules = ({ tables }: FamilyEdit): string[] =>
+  tables.flatMap(({ chains }) =>
+    [...chains.values()].flatMap(({ rules }) => rules.flatMap(({ added }) => added?.written ?? [])),
+  );
+
 async function commit(iptables: IptablesLib, netns: Place, edits: readonly FamilyEdit[]): Promise<void> {
   for (const [index, { family, tables }] of edits.entries()) {
     try {
@@ -90,7 +105,7 @@ async function commit(iptables: IptablesLib, netns: Place, edits: readonly Famil
       );
     } catch (error) {
       for (const edit of edits.slice(0, index + 1)) await putBack(iptables, netns, edit);
-      throw error;
+      throw error instanceof RuleError ? blamed(error, askingFor(netns, [error.rule])) : error;
     }
   }
   for (const edit of edits) await learnSpelling(iptables, netns, edit);
@@ -185,6 +200,7 @@ async function planPlace(
       phase: isLeavingHost ? "prune inside" : isNew ? "links" : "filters",
       netns,
       changes: edits.flatMap((edit) => changesOf(netns, edit)),
+      askedBy: askingFor(netns, edits.flatMap(addedRules)),
       needs: edits.flatMap(({ family }) => programsOf(family)),
       run: async () => {
         await commit(iptables, netns, edits);
@@ -202,7 +218,7 @@ export async function planIptables(context: PlanContext): Promise<Step[]> {
   for (const key of unique([...wanted.keys(), ...Object.keys(records)])) {
     const objects = wanted.get(key) ?? [];
     const { netns, wrap, owner } = (objects[0] ?? records[key]) as RuleSetRecord;
-    if (scope.only && !scope.owners.has(owner)) continue;
+    if ((scope.only && !scope.owners.has(owner)) || scope.failed.has(netns ?? "")) continue;
     const isOurs = netns !== undefined && desired.namespaces.has(netns);
     const isGoing = !scope.only && netns !== undefined && !isOurs && netns in ledger.section("namespaces");
     if (isGoing || (netns !== undefined && !isOurs && !facts.namespaces.get(netns))) {

@@ -1,5 +1,7 @@
 import { anyAddress, type Family, parsePrefixed } from "../addresses/ip.ts";
+import { blamed, type Offence } from "../engine/blame.ts";
 import { type Change, change, type Phase, type PlanContext, type Step } from "../engine/plan.ts";
+import { CommandError } from "../exec/exec.ts";
 import { asFile, lines } from "../util/text.ts";
 import type { IpsetObject } from "./objects.ts";
 
@@ -20,6 +22,17 @@ export function parseIpsets(text: string): Map<string, Set<string>> {
   }
   return sets;
 }
+
+/** The sets that ask for any of these lines of `ipset restore`. */
+const askingFor = (commands: readonly string[]): Offence => {
+  const asked = new Set(commands.map((command) => command.split(" hash:")[0]));
+  return (object) =>
+    object.kind === "ipset" &&
+    (asked.has(`create ${object.name}`) ||
+      entriesOf(object)
+        .values()
+        .some((entry) => asked.has(`add ${object.name} ${entry}`)));
+};
 
 /**
  * Members leave before the rules change, and join after. So at no moment does an old rule admit a new member, nor a
@@ -67,12 +80,15 @@ export async function planIpsets({ host: { exec }, desired, ledger }: PlanContex
     else delete records[name];
   }
 
-  return [...Map.groupBy(work, ({ phase }) => phase)].map(([phase, batch]) => ({
-    phase,
-    changes: batch.map((item) => item.change),
-    run: async () => {
-      await exec.run(["ipset", "-exist", "restore"], { input: asFile(batch.flatMap(({ commands }) => commands)) });
+  return [...Map.groupBy(work, ({ phase }) => phase)].map(([phase, batch]) => {
+    const commands = batch.flatMap((item) => item.commands);
+    const run = async (): Promise<void> => {
+      await exec.run(["ipset", "-exist", "restore"], { input: asFile(commands) }).catch((error: unknown) => {
+        const refused = error instanceof CommandError && commands[Number(/in line (\d+)/.exec(error.stderr)?.[1]) - 1];
+        throw refused ? blamed(error, askingFor([refused])) : error;
+      });
       if (phase === "prune") for (const name of released) delete records[name];
-    },
-  }));
+    };
+    return { phase, changes: batch.map((item) => item.change), askedBy: askingFor(commands), run };
+  });
 }

@@ -12,6 +12,7 @@ export class Health {
   lastSuccess = 0;
   namespaces = 0;
   failingNamespaces = 0;
+  setAside = 0;
 
   private metrics(): string {
     const rows: [name: string, help: string, value: number][] = [
@@ -23,6 +24,7 @@ export class Health {
       ["last_success_timestamp_seconds", "When a pass last succeeded.", this.lastSuccess],
       ["namespaces", "Namespaces that the node should have.", this.namespaces],
       ["failing_namespaces", "Namespaces that are being retried.", this.failingNamespaces],
+      ["set_aside_resources", "Resources that the host cannot carry.", this.setAside],
       ["resident_memory_bytes", "The daemon's resident memory.", process.memoryUsage.rss()],
     ];
     return asFile(

@@ -1,6 +1,7 @@
 import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import { type ConfigInput, storableSettings } from "../config/settings.ts";
+import { isHostTrouble } from "../engine/blame.ts";
 import type { Reach } from "../engine/converge.ts";
 import type { Engine, Outcome, Request } from "../engine/engine.ts";
 import { HostAccess } from "../engine/host.ts";
@@ -62,6 +63,8 @@ export class Loop {
   private hurry = new AbortController();
   private refills = 0;
   private retry: { timer?: Timer; ms: number } = { ms: 0 };
+  /** When a resource that is set aside is to be tried again. */
+  private setAsideUntil: number | undefined;
   private said = new Set<string>();
   private readonly daemons = new DaemonWatch();
   /** What the last pass saw and left. */
@@ -159,6 +162,7 @@ export class Loop {
       this.wake("the file was applied by hand");
     }
     if (this.held && count % DISK_TICKS === 0) this.wake("retry");
+    if (this.setAsideUntil !== undefined && this.setAsideUntil <= Date.now()) this.wake("retry");
     if (last.driftTicks > 0 && count % last.driftTicks === 0) this.wake("drift check", { everything: true });
     for (const { id, netns } of last.host.exec.remote ? [] : this.daemons.dead())
       this.wake(`${id} is not running`, { namespaces: netns ? [netns] : [] });
@@ -305,12 +309,16 @@ export class Loop {
     health.changes += hostChanges.length;
     health.namespaces = desired.namespaces.size;
     health.failingNamespaces = failures.length;
+    health.setAside = outcome.setAside.length;
+    this.setAsideUntil = outcome.retryAt;
+    // What the host refuses is one tenant's trouble. No tenant may make the node look sick.
+    const troubles = failures.flatMap(({ error }, index) => (isHostTrouble(error) ? (faults[index] as string) : []));
+    if (troubles.length > 0) health.problems.set("namespaces", listSome(troubles, 3));
+    else health.problems.delete("namespaces");
     if (failures.length > 0) {
       health.failures++;
-      health.problems.set("namespaces", listSome(faults, 3));
       this.retryLater({});
     } else {
-      health.problems.delete("namespaces");
       health.lastSuccess = Math.round(Date.now() / 1000);
       clearTimeout(this.retry.timer);
       this.retry = { ms: 0 };

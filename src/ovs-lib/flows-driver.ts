@@ -1,7 +1,9 @@
+import type { Offence } from "../engine/blame.ts";
 import { type Change, change, type PlanContext, type Step } from "../engine/plan.ts";
 import { mapLimited } from "../util/collections.ts";
 import { isLearnedCookie, isOurCookie } from "./cookies.ts";
-import { compileFlows, diffFlows, type FlowDiff, GONE } from "./flow-diff.ts";
+import { blameFlows, describesAny } from "./flow-blame.ts";
+import { compileFlows, diffFlows, type FlowDiff, GONE, type WantedFlow } from "./flow-diff.ts";
 import { flowKey, flowSpec, type LiveFlow, reachableTables } from "./flow-dump.ts";
 import type { BridgeObject } from "./objects.ts";
 import { tenureOf } from "./rows.ts";
@@ -59,12 +61,13 @@ interface Mods {
   /** Additions that no packet can meet before the rest is in. */
   unseen: string[];
   rest: string[];
+  added: WantedFlow[];
 }
 
 async function planBridge(
   context: PlanContext,
   bridge: BridgeObject,
-): Promise<{ changes: Change[]; mods: () => Promise<Mods> }> {
+): Promise<{ changes: Change[]; askedBy: Offence; mods: () => Promise<Mods> }> {
   const {
     host: { ovs },
     desired,
@@ -81,7 +84,9 @@ async function planBridge(
   const compare = (live: readonly LiveFlow[], { ports }: SwitchState, mayRepeat = false): Promise<FlowDiff> => {
     // A guest's interface may have gone since it was seen.
     const wanted = compileFlows(objects, (name) => ports.get(name)?.ofport ?? (expected.has(name) ? undefined : GONE));
-    return diffFlows(wanted, live, bridge.exclusive ?? false, (specs) => ovs.respell(specs), mayRepeat);
+    const respell = (specs: string[]): Promise<LiveFlow[]> =>
+      ovs.respell(specs).catch(blameFlows(bridge.name, specs, wanted));
+    return diffFlows(wanted, live, bridge.exclusive ?? false, respell, mayRepeat);
   };
 
   const row = facts.switch.bridges.get(bridge.name);
@@ -95,6 +100,10 @@ async function planBridge(
   }
   return {
     changes: changesOf(bridge.name, planned),
+    askedBy: describesAny(
+      bridge.name,
+      planned.add.map(({ flow }) => flow),
+    ),
     mods: async () => {
       const wasReset = notes.resetBridges.has(bridge.name);
       const live = wasReset ? await ovs.dumpFlows(bridge.name) : seen;
@@ -109,6 +118,7 @@ async function planBridge(
         bridge: bridge.name,
         unseen: unseen.map(addition),
         rest: [...remove.map(deletion), ...lost.map(addition), ...rest.map(addition)],
+        added: ready,
       };
     },
   };
@@ -118,13 +128,16 @@ async function planBridge(
 async function preload({ host: { ovs } }: PlanContext, all: readonly Mods[]): Promise<void> {
   const total = all.reduce((sum, { unseen }) => sum + unseen.length, 0);
   const size = Math.max(MOST_IN_ONE_GO, Math.ceil(total / MOST_CONNECTIONS));
-  const batches = all.flatMap(({ bridge, unseen }) =>
+  const batches = all.flatMap(({ bridge, unseen, added }) =>
     Array.from({ length: Math.ceil(unseen.length / size) }, (_, index) => ({
       bridge,
+      added,
       mods: unseen.slice(index * size, (index + 1) * size),
     })),
   );
-  await mapLimited(batches, batches.length, ({ bridge, mods }) => ovs.bundle(bridge, mods));
+  await mapLimited(batches, batches.length, ({ bridge, mods, added }) =>
+    ovs.bundle(bridge, mods).catch(blameFlows(bridge, mods, added)),
+  );
 }
 
 /** A bridge that was found, and is given back: our flows go, and the ones that it had return. */
@@ -170,7 +183,9 @@ export async function planFlows(context: PlanContext): Promise<Step[]> {
   const run = async (): Promise<void> => {
     const all = await mapLimited(plans, plans.length, (plan) => plan.mods());
     await preload(context, all);
-    for (const { bridge, rest } of all) await context.host.ovs.bundle(bridge, rest);
+    for (const { bridge, rest, added } of all)
+      await context.host.ovs.bundle(bridge, rest).catch(blameFlows(bridge, rest, added));
   };
-  return [{ phase: "flows", changes, needs: ["ovs-ofctl"], run }, ...releases.flat()];
+  const askedBy: Offence = (object) => plans.some((plan) => plan.askedBy(object));
+  return [{ phase: "flows", changes, askedBy, needs: ["ovs-ofctl"], run }, ...releases.flat()];
 }

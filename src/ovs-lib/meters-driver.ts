@@ -1,3 +1,4 @@
+import { blamed, oneOf } from "../engine/blame.ts";
 import { type Change, change, type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
 import { indexBy, mapLimited, unique } from "../util/collections.ts";
 import type { MeterObject } from "./objects.ts";
@@ -54,7 +55,11 @@ async function planBridge(context: PlanContext, bridge: string): Promise<Step[]>
   const write = async (): Promise<void> => {
     const live = notes.resetBridges.has(bridge) ? await read() : seen;
     await mapLimited(staleIn(live), READS_AT_ONCE, (meter) =>
-      ovs.ofctl([live.has(meter.id) ? "mod-meter" : "add-meter", bridge, `meter=${meter.id} ${settingsOf(meter)}`]),
+      ovs
+        .ofctl([live.has(meter.id) ? "mod-meter" : "add-meter", bridge, `meter=${meter.id} ${settingsOf(meter)}`])
+        .catch((error: unknown) => {
+          throw blamed(error, oneOf([meter]));
+        }),
     );
   };
   const prune = async (): Promise<void> => {
@@ -67,7 +72,7 @@ async function planBridge(context: PlanContext, bridge: string): Promise<Step[]>
   const steps: Step[] = [];
   const changes = staleIn(seen).map((meter) => changeOf(meter.id, settingsOf(meter)));
   if (changes.length > 0 || (wanted.length > 0 && notes.resetBridges.has(bridge)))
-    steps.push({ phase: "sets", changes, needs: ["ovs-ofctl"], run: write });
+    steps.push({ phase: "sets", changes, askedBy: oneOf(staleIn(seen)), needs: ["ovs-ofctl"], run: write });
   if (released.length > 0) steps.push({ phase: "prune", changes: doomed.map((id) => changeOf(id)), run: prune });
   return steps;
 }

@@ -22,6 +22,16 @@ export const ovsRunDir = (): string => process.env.OVS_RUNDIR ?? "/var/run/openv
 const notRunning = (detail: string): NucleonError =>
   new NucleonError("switch-unavailable", `ovs-vswitchd is not running, or does not answer (${detail})`, START_SWITCH);
 
+export class TransactionError extends NucleonError {
+  /** There is no `operation` when it is the transaction's result that breaks a constraint. */
+  constructor(
+    { error, details = "" }: OperationResult,
+    readonly operation?: Operation,
+  ) {
+    super("host-failed", `OVSDB refused a transaction: ${error}: ${details}`);
+  }
+}
+
 /** Open vSwitch: its database by JSON-RPC, or by `ovsdb-client` under a root helper, and its flows by `ovs-ofctl`. */
 export class OvsLib {
   readonly address: string;
@@ -78,8 +88,7 @@ export class OvsLib {
     const results = await this.send(operations);
     const failure = results.find((result) => result?.error);
     if (failure?.error === "timed out") throw notRunning("it did not take up a change in time");
-    if (failure)
-      throw new NucleonError("host-failed", `OVSDB refused a transaction: ${failure.error}: ${failure.details ?? ""}`);
+    if (failure) throw new TransactionError(failure, operations[results.indexOf(failure)]);
     return results as OperationResult[];
   }
 

@@ -1,8 +1,10 @@
+import { blamed, type Offence, oneOf } from "../engine/blame.ts";
 import { type Change, change, type Phase, type PlanContext, type Step } from "../engine/plan.ts";
 import { NucleonError } from "../errors.ts";
 import { indexBy, unique } from "../util/collections.ts";
 import { listSome } from "../util/text.ts";
 import { type BridgeObject, DEAD_VLAN, type SwitchPortObject } from "./objects.ts";
+import { TransactionError } from "./ovs-lib.ts";
 import {
   cleared,
   DATABASE,
@@ -91,6 +93,8 @@ class SwitchPlan {
   private readonly bridges: Map<string, BridgeObject>;
   private readonly ports: Map<string, SwitchPortObject>;
   private readonly added: string[] = [];
+  /** The port that each group of operations is for. */
+  private readonly served = new Map<Operation[], string>();
   private rowCount = 0;
 
   constructor(private readonly context: PlanContext) {
@@ -112,8 +116,14 @@ class SwitchPlan {
     return [...this.work].map(([phase, { changes, groups }]) => ({
       phase,
       changes,
+      askedBy: this.describing(groups.flatMap((group) => this.served.get(group) ?? [])),
       run: async () => {
-        await ovs.transact(groups);
+        await ovs.transact(groups).catch((error: unknown) => {
+          const refused =
+            error instanceof TransactionError && groups.find((group) => group.some((one) => one === error.operation));
+          const name = refused && this.served.get(refused);
+          throw name ? blamed(error, this.describing([name])) : error;
+        });
         if (phase === "ports") this.requireOpened(await ovs.state());
       },
     }));
@@ -126,17 +136,27 @@ class SwitchPlan {
     this.work.set(phase, work);
   }
 
+  private addForPort({ name }: SwitchPortObject, phase: Phase, operations: Operation[], ...changes: Change[]): void {
+    this.served.set(operations, name);
+    this.add(phase, operations, ...changes);
+  }
+
+  private describing(names: readonly string[]): Offence {
+    const wanted = new Set(names);
+    return oneOf(this.context.desired.all("switch-port").filter(({ name }) => wanted.has(name)));
+  }
+
   /** The database accepts a port whose device cannot be made; only the row tells. */
   private requireOpened({ ports }: SwitchState): void {
-    const failed = this.added.flatMap((name) =>
-      ports.get(name)?.ofport ? [] : [`${name} (${ports.get(name)?.error ?? "no reason given"})`],
-    );
+    const failed = this.added.filter((name) => !ports.get(name)?.ofport);
     if (failed.length === 0) return;
-    throw new NucleonError(
+    const error = new NucleonError(
       "host-failed",
-      `Open vSwitch could not open ${listSome(failed)}`,
+      `Open vSwitch could not open ${listSome(failed.map((name) => `${name} (${ports.get(name)?.error ?? "no reason given"})`))}`,
       "See ovs-vswitchd's log. Without the kernel's openvswitch module, use --set ovs.datapath_type=netdev.",
     );
+    // A bridge's own port fails for the switch's sake.
+    throw failed.some((name) => this.bridges.has(name)) ? error : blamed(error, this.describing(failed));
   }
 
   private insertPort(name: string, port: Fields, face: Fields): { operations: Operation[]; reference: unknown } {
@@ -220,7 +240,8 @@ class SwitchPlan {
       editsFor(undefined, interfaceFields(port)),
     );
     const before = live && (live.error ?? `${live.type || "device"} on ${live.bridge}`);
-    this.add(
+    this.addForPort(
+      port,
       "ports",
       [...operations, onBridge(port.bridge, "insert", reference)],
       change("switch-port", `${port.bridge}/${port.name}`, before, describeFields(fields, fields)),
@@ -251,10 +272,10 @@ class SwitchPlan {
     ];
     // A port joins a network only once that network's flows and its own filters stand. Until then it is in none.
     if (!("tag" in edits) || port.tag === undefined || port.tag === DEAD_VLAN)
-      this.add("ports", write(edits), described);
-    else if (live.tag === undefined || live.tag === DEAD_VLAN) this.add("open", write(edits), described);
+      this.addForPort(port, "ports", write(edits), described);
+    else if (live.tag === undefined || live.tag === DEAD_VLAN) this.addForPort(port, "open", write(edits), described);
     else {
-      this.add("ports", write({ ...edits, tag: DEAD_VLAN }), described);
+      this.addForPort(port, "ports", write({ ...edits, tag: DEAD_VLAN }), described);
       this.add("open", updateRow("Port", live, { tag: port.tag }));
     }
   }
