@@ -12,7 +12,7 @@ function cloud(agent = {}) {
   const all = exampleCloud();
   Object.assign(all.config.agent, agent);
   all.routers[0].distributed = "pipeline" in agent;
-  all.security_groups = [{ name: "any", rules: [{ direction: "ingress" }, { direction: "egress" }] }];
+  all.security_groups = [{ name: "any", security_group_rules: [{ direction: "ingress" }, { direction: "egress" }] }];
   all.ports[1].security_groups = ["any"];
   all.ports[2].port_security_enabled = false;
   return all;

@@ -33,9 +33,9 @@ test("bisection finds exactly the guilty", () => {
 
 test("whatever is left out, the rest can be rendered", () => {
   fc.assert(
-    fc.property(fc.subarray(refs), (left) =>
-      expect(renderCloud(omit(model.cloud, left)).all("bridge")).toHaveLength(3),
-    ),
+    fc.property(fc.subarray(refs), (left) => {
+      expect(renderCloud(omit(model.cloud, left)).all("bridge")).toHaveLength(3);
+    }),
     SEEDED,
   );
 });
