@@ -1,5 +1,6 @@
 // Every command loads this, so it imports nothing of the agents or of messaging but their options.
 import type { Feature } from "nucleon";
+import { withdrawnFloatingIps } from "./agents/ha-routers.ts";
 import { agentOpt } from "./agents/options.ts";
 import { warnOfRemarks } from "./agents/remarks.ts";
 import { messagingOpt } from "./messaging/options.ts";
@@ -10,7 +11,7 @@ export const features: Feature[] = [
     options: [...Object.values(messagingOpt), ...Object.values(agentOpt)],
     render: (node) => {
       warnOfRemarks(node);
-      return [];
+      return withdrawnFloatingIps(node);
     },
   },
 ];

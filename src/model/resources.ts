@@ -223,6 +223,9 @@ export const DeviceOwner = {
   DHCP: "network:dhcp",
   ROUTER_INTERFACE: "network:router_interface",
   DISTRIBUTED_INTERFACE: "network:router_interface_distributed",
+  /** An HA router's interface, and the port on which each of its copies speaks VRRP. */
+  HA_INTERFACE: "network:ha_router_replicated_interface",
+  HA_VRRP: "network:router_ha_interface",
   ROUTER_GATEWAY: "network:router_gateway",
   ROUTER_SNAT: "network:router_centralized_snat",
   FLOATING_IP: "network:floatingip",

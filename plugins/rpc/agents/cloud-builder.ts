@@ -1,14 +1,16 @@
 import {
   type Cloud,
-  type CloudIndex,
+  CloudIndex,
   type Collection,
   type Config,
   contains,
   DeviceOwner,
   deriveId,
+  type FloatingIp,
   familyOf,
   isRouterPort,
   isTunnelType,
+  type Model,
   memo,
   type Network,
   type NetworkType,
@@ -26,8 +28,12 @@ import type { Segment } from "../wire/objects.ts";
 import { type KnownPort, portStub } from "../wire/resources.ts";
 import type { KnownFloatingIp, KnownRouter, RouterPort } from "../wire/routers.ts";
 import type { Directory } from "./directory.ts";
+import { type HaRouter, haRecordOf } from "./ha-routers.ts";
+import { type Complain, screenPort, screenRoutes, screenSubnet } from "./screening.ts";
 
 const NETWORK_TYPES: readonly string[] = [...TUNNEL_TYPES, "vlan", "flat", "local"];
+
+const HA_OWNERS: readonly string[] = [DeviceOwner.HA_INTERFACE, DeviceOwner.HA_VRRP];
 
 function flawOf({ type, physnet, id }: Segment): string | undefined {
   if (!NETWORK_TYPES.includes(type)) return `its type ${type} is not supported`;
@@ -43,6 +49,11 @@ export class CloudBuilder {
   readonly servicePorts = new Set<string>();
   readonly remarks = new Set<string>();
   readonly metered: Record<string, MeteredRouter> = {};
+  readonly haRouters: Record<string, HaRouter> = {};
+  /** Routers whose ports Neutron's agent has plugged, and keepalived drives. */
+  private readonly underKeepalived = new Set<string>();
+  /** "COLLECTION ID" of what is not carried out in full. */
+  private readonly faulty = new Set<string>();
   private readonly tables = perCollection<Tables>(() => new Map());
   /** The newest word on each port. */
   private readonly ports = new Map<string, KnownPort>();
@@ -60,12 +71,15 @@ export class CloudBuilder {
   /** Hosts whose guests' floating IPs are translated elsewhere. */
   private readonly inland = new Set<string>();
   private readonly untouched: ["networks" | "routers", string][] = [];
+  private readonly stored: CloudIndex;
 
   constructor(
     private readonly around: { host: string; config: Config; agents: readonly string[] },
     private readonly directory: Directory,
-    private readonly stored: CloudIndex,
-  ) {}
+    private readonly model: Model,
+  ) {
+    this.stored = new CloudIndex(model.cloud);
+  }
 
   add<C extends Collection>(collection: C, resources: Iterable<ResourceOf[C]>): void {
     for (const resource of resources) this.tables[collection].set(resource.id, resource);
@@ -74,6 +88,17 @@ export class CloudBuilder {
   /** Something that an operator should know, for as long as it holds. */
   remark(text: string): void {
     this.remarks.add(text);
+  }
+
+  complaintsAbout(collection: Collection, id: string): Complain {
+    return (reason) => {
+      this.faulty.add(`${collection} ${id}`);
+      this.remark(`${SINGULAR[collection]} ${id}: ${reason}`);
+    };
+  }
+
+  isFaulty(collection: Collection, id: string): boolean {
+    return this.faulty.has(`${collection} ${id}`);
   }
 
   known(id: string): KnownPort | undefined {
@@ -137,6 +162,22 @@ export class CloudBuilder {
     this.remark(`${SINGULAR[collection]} ${id} is left as it stands: ${reason}`);
   }
 
+  leaveToKeepalived(known: KnownRouter): void {
+    const { id, distributed } = known.router;
+    const record = haRecordOf(known, this.model);
+    if (record) this.haRouters[id] = record;
+    this.underKeepalived.add(id);
+    const part = distributed ? `the SNAT part of router ${id}` : `router ${id}`;
+    this.remark(
+      `${part} is left as it stands: it is an HA router, which is not supported; its ports and floating IPs can only be removed`,
+    );
+  }
+
+  /** The routers with port forwardings. */
+  get forwarding(): string[] {
+    return this.routers.flatMap(({ router, forwarded }) => (forwarded.length > 0 ? router.id : [])).sort();
+  }
+
   /** The routers that are left as another agent made them. */
   get foreignRouters(): string[] {
     return this.untouched
@@ -149,8 +190,10 @@ export class CloudBuilder {
     const { agents } = this.around;
     for (const port of this.guests.values()) {
       const isDhcp = port.device_owner === DeviceOwner.DHCP && agents.includes("dhcp");
+      const isLeftAlone =
+        this.underKeepalived.has(port.device_id) || this.untouched.some(([, id]) => id === port.device_id);
       const isRouter =
-        isRouterPort(port) && agents.includes("l3") && !this.untouched.some(([, id]) => id === port.device_id);
+        (isRouterPort(port) || HA_OWNERS.includes(port.device_owner)) && agents.includes("l3") && !isLeftAlone;
       if (this.servicePorts.has(port.id) || !(isDhcp || isRouter)) continue;
       this.guests.delete(port.id);
       // Then it is ours, and goes with this pass.
@@ -181,7 +224,7 @@ export class CloudBuilder {
     if (!known || !segment) return;
     const flaw = flawOf(segment);
     if (flaw) {
-      this.remark(`network ${id}: ${flaw}`);
+      this.complaintsAbout("networks", id)(flaw);
       return;
     }
     const type = segment.type as NetworkType;
@@ -200,6 +243,7 @@ export class CloudBuilder {
     };
     this.add("networks", [network]);
     this.add("subnets", this.dhcpSubnets.get(id) ?? known.subnets);
+    for (const text of known.remarks) this.remark(text);
   }
 
   private hostAt(endpoint: string): string {
@@ -242,6 +286,15 @@ export class CloudBuilder {
         this.tables.subnets.delete(id);
   }
 
+  private screenSubnets(): void {
+    const { subnets } = this.tables;
+    for (const subnet of subnets.values()) {
+      const usable = screenSubnet(subnet, this.complaintsAbout("subnets", subnet.id));
+      if (usable) subnets.set(subnet.id, usable);
+      else subnets.delete(subnet.id);
+    }
+  }
+
   private hostOf(port: Port): string {
     if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE) return "";
     if (this.isLocal(port.id)) return this.around.host;
@@ -252,17 +305,15 @@ export class CloudBuilder {
   private addPort(port: Port): void {
     if (!this.tables.networks.has(port.network_id)) return;
     const guest = this.guests.get(port.id);
-    this.add("ports", [
-      {
-        ...port,
-        fixed_ips: port.fixed_ips.filter(({ subnet_id }) => this.tables.subnets.has(subnet_id)),
-        "binding:host_id": this.hostOf(port),
-        port_security_enabled: guest?.port_security_enabled ?? false,
-        security_groups: guest?.security_groups,
-        ...this.extras.get(port.id),
-        qos_policy_id: this.isLocal(port.id) ? this.policy((guest ?? port).qos_policy_id) : null,
-      },
-    ]);
+    const merged = {
+      ...port,
+      "binding:host_id": this.hostOf(port),
+      port_security_enabled: guest?.port_security_enabled ?? false,
+      security_groups: guest?.security_groups,
+      ...this.extras.get(port.id),
+      qos_policy_id: this.isLocal(port.id) ? this.policy((guest ?? port).qos_policy_id) : null,
+    };
+    this.add("ports", [screenPort(merged, this.tables.subnets, this.complaintsAbout("ports", port.id))]);
   }
 
   /** A stub for each MAC that no known port has. The DHCP agent knows all ports of its networks, and must be given no other. */
@@ -285,7 +336,23 @@ export class CloudBuilder {
     }
   }
 
-  private addFloatingIp({ router }: KnownRouter, { fip, target, host, withSnat }: KnownFloatingIp): void {
+  /** The subnet at either end of a floating IP, if the router cannot use it. */
+  private brokenSubnetOf(
+    known: KnownRouter,
+    { floating_ip_address, fixed_ip_address }: FloatingIp,
+  ): string | undefined {
+    for (const { port, subnets, otherSubnets } of portsOf(known)) {
+      const ip = port.network_id === known.gateway?.port.network_id ? floating_ip_address : fixed_ip_address;
+      const subnet = [...subnets, ...otherSubnets].find(({ cidr }) => ip && contains(cidr, ip));
+      if (!subnet || !this.isFaulty("subnets", subnet.id)) continue;
+      const usable = this.tables.subnets.get(subnet.id);
+      if (!usable || (subnet.gateway_ip && !usable.gateway_ip)) return subnet.id;
+    }
+    return undefined;
+  }
+
+  private addFloatingIp(known: KnownRouter, { fip, target, host, withSnat }: KnownFloatingIp): void {
+    const { router } = known;
     const own = this.around.host;
     if (target && !this.tables.ports.has(target.id)) this.addPort(target);
     const port = this.tables.ports.get(fip.port_id ?? "");
@@ -295,16 +362,36 @@ export class CloudBuilder {
       // It waits for its guest. Calling the port local any sooner would let the guest in without its filters.
       else if (!this.isLocal(port.id)) return;
     }
+    const broken = this.brokenSubnetOf(known, fip);
+    if (broken) {
+      this.complaintsAbout("floatingips", fip.id)(`it passes nothing: subnet ${broken} cannot be routed`);
+      return;
+    }
     if (withSnat && port) this.inland.add(port["binding:host_id"]);
     this.add("floatingips", [{ ...fip, port_id: port?.id ?? null }]);
   }
 
   private addRouter(known: KnownRouter): void {
     const { router } = known;
-    const external = router.external_gateway_info?.network_id;
-    const isWhole = external === undefined || this.tables.networks.has(external);
-    this.add("routers", [isWhole ? router : { ...router, external_gateway_info: null }]);
-    for (const floating of isWhole ? known.floatingIps : []) this.addFloatingIp(known, floating);
+    const { ports, subnets } = this.tables;
+    const gateway = ports.get(known.gateway?.port.id ?? "");
+    const own = [...known.interfaces, ...known.snatPorts].flatMap(({ port }) => ports.get(port.id)?.fixed_ips ?? []);
+    const outer = gateway && known.gateway ? [...known.gateway.subnets, ...known.gateway.otherSubnets] : [];
+    const attachments = {
+      cidrs: [...own.map(({ subnet_id }) => subnet_id), ...outer.map(({ id }) => id)].flatMap(
+        (id) => subnets.get(id)?.cidr ?? [],
+      ),
+      addresses: [...own, ...(gateway?.fixed_ips ?? [])].map(({ ip_address }) => ip_address),
+    };
+    const info = router.external_gateway_info;
+    this.add("routers", [
+      {
+        ...router,
+        routes: screenRoutes(router.routes, attachments, this.complaintsAbout("routers", router.id)),
+        external_gateway_info: info && gateway ? { ...info, external_fixed_ips: gateway.fixed_ips } : null,
+      },
+    ]);
+    for (const floating of !info || gateway ? known.floatingIps : []) this.addFloatingIp(known, floating);
   }
 
   private carryOver(collection: "networks" | "routers", id: string): void {
@@ -314,7 +401,10 @@ export class CloudBuilder {
         kind,
         resources.filter((one): one is ResourceOf[C] => one !== undefined && !tables[kind].has(one.id)),
       );
-    const fips = collection === "routers" ? stored.where("floatingips", "router_id", id) : [];
+    // The address may since have been given to another router.
+    const addressOf = (fip: FloatingIp): string => `${fip.floating_network_id} ${fip.floating_ip_address}`;
+    const taken = new Set(this.routers.flatMap(({ floatingIps }) => floatingIps.map(({ fip }) => addressOf(fip))));
+    const fips = stored.where("floatingips", "router_id", id).filter((fip) => !taken.has(addressOf(fip)));
     const router = stored.lookup("routers", id);
     // Which external network another agent's router uses is not known.
     const isItsGateway = ({ network_id }: Port): boolean =>
@@ -364,6 +454,7 @@ export class CloudBuilder {
     for (const id of here.union(external)) this.addNetwork(id, here.has(id), external.has(id));
     for (const router of this.routers) this.addRouterSubnets(router);
     this.dropStaleSubnets();
+    this.screenSubnets();
     for (const { port, remarks } of this.ports.values()) {
       this.addPort(port);
       if (this.dhcpSubnets.has(port.network_id) || this.guests.has(port.id))

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { type Endpoint, isRemote } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import type { Lane } from "../sync/lanes.ts";
-import { type KnownPort, label, listOf, portSchema, subnetSchema } from "../wire/resources.ts";
+import { type KnownPort, label, listOf, portSchema, readable, subnetSchema } from "../wire/resources.ts";
 import {
   type Afterwards,
   type Agent,
@@ -31,7 +31,7 @@ const networkInfo = z.object({
   project_id: label,
   admin_state_up: f.boolean,
   dns_domain: f.dnsName.optional().catch(undefined),
-  subnets: listOf(subnetSchema),
+  subnets: readable(subnetSchema),
   non_local_subnets: listOf(z.unknown()),
   ports: z.array(z.unknown()),
 });
@@ -43,6 +43,7 @@ interface HostedNetwork {
   isRouted: boolean;
   dnsDomain: string | undefined;
   subnets: Subnet[];
+  remarks: string[];
   ports: Map<string, KnownPort>;
 }
 
@@ -175,7 +176,11 @@ export class DhcpAgent implements Agent {
             isUp: admin_state_up,
             isRouted: non_local_subnets.length > 0,
             dnsDomain: dns_domain || undefined,
-            subnets,
+            subnets: subnets.items.map(({ subnet }) => subnet),
+            remarks: [
+              ...subnets.items.flatMap(({ remarks }) => remarks),
+              ...(subnets.isWhole ? [] : [`network ${id}: a subnet cannot be read, and is left out`]),
+            ],
             ports: new Map(this.server.read("port", ports, portSchema).items.map((known) => [known.port.id, known])),
           }),
         );
@@ -292,6 +297,7 @@ export class DhcpAgent implements Agent {
         cloud.remark(
           `network ${id}: its DHCP port would first be made or changed on the server, so what it needs is not shown`,
         );
+      for (const text of network.remarks) cloud.remark(text);
       if (isRouted)
         cloud.remark(
           `network ${id}: is a routed network; DHCP for its other segments, and routes to them, are not supported`,

@@ -12,38 +12,21 @@ import {
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Catalog } from "../sync/catalog.ts";
-import {
-  networkObject,
-  OBJECT_VERSIONS,
-  type PulledNetwork,
-  type PulledPolicy,
-  policyObject,
-  unwrapped,
-} from "../wire/objects.ts";
+import { identified, networkObject, type PulledNetwork, type PulledPolicy, policyObject } from "../wire/objects.ts";
 import { subnetSchema } from "../wire/resources.ts";
+import { ActivePorts } from "./active-ports.ts";
 import { broadcast, on, Server, type Surroundings, Topic } from "./agent.ts";
 import { L2Population } from "./l2population.ts";
 import { Peers } from "./peers.ts";
+import { pushEndpoints } from "./pushes.ts";
 
 export interface KnownNetwork extends PulledNetwork {
   subnets: Subnet[];
+  remarks: string[];
 }
 
-/**
- * QoS policies and address groups have no notification but a push, on an exchange that is named for a version.
- * The agent's report asks for the first of these; the second is the tested server's own, which it sends at once.
- */
-export const PUSHED = { QosPolicy: [OBJECT_VERSIONS.QosPolicy, "1.10"], AddressGroup: ["1.0", "1.2"] } as const;
-
-const pushed = z.preprocess(unwrapped, z.array(z.object({ id: f.id })));
-
-export const pushEndpoints = (host: string, type: keyof typeof PUSHED, hear: (ids: string[]) => void): Endpoint[] =>
-  PUSHED[type].map((version) => ({
-    topic: `neutron-vo-${type}-${version}`,
-    host,
-    fanoutOnly: true,
-    methods: { push: on({ resource_list: pushed }, ({ resource_list }) => hear(resource_list.map(({ id }) => id))) },
-  }));
+/** A network may have hundreds of subnets, at 2 kB each. */
+const NETWORKS_PER_CALL = 16;
 
 /** What every agent's ports refer to: networks with their subnets, QoS policies, and the other nodes. */
 export class Directory {
@@ -57,10 +40,11 @@ export class Directory {
   constructor(private readonly around: Surroundings) {
     const { config, agents } = around;
     this.server = new Server(around);
-    this.networks = new Catalog(around, "networks", (ids) => this.fetchNetworks(ids));
+    this.networks = new Catalog(around, "networks", (ids) => this.fetchNetworks(ids), NETWORKS_PER_CALL);
     if (!agents.includes("ovs")) return;
     this.peers = new Peers(around);
-    if (config.get(opt.l2Population)) this.population = new L2Population(around, this.peers);
+    const ports = new ActivePorts(around, this.peers, (id) => this.networks.get(id)?.subnets ?? []);
+    if (config.get(opt.l2Population)) this.population = new L2Population(around, this.peers, ports);
     if (config.get(opt.extensions).includes("qos"))
       this.policies = new Catalog(around, "QoS policies", async (id) =>
         indexBy((await this.server.pull("QosPolicy", { id }, policyObject)).items, ({ policy }) => policy.id),
@@ -68,15 +52,21 @@ export class Directory {
   }
 
   get endpoints(): Endpoint[] {
-    const { host } = this.around;
-    const { policies } = this;
+    const { around, networks, policies } = this;
+    const subnet = identified.extend({ network_id: f.orNull(f.id) });
+    const holding = (subnetId: string): string[] =>
+      networks.ids.filter((id) => networks.get(id)?.subnets.some((one) => one.id === subnetId));
     return [
-      broadcast(host, "network-update", {
+      ...pushEndpoints(around, "Network", identified, ({ id }) => networks.refresh([id])),
+      ...pushEndpoints(around, "Subnet", subnet, ({ id, network_id }) =>
+        networks.refresh(network_id ? [network_id] : holding(id)),
+      ),
+      broadcast(around.host, "network-update", {
         network_update: on({ network: z.object({ id: f.id }) }, ({ network }) => this.networks.refresh([network.id])),
       }),
       ...(this.peers?.endpoints ?? []),
       ...(this.population ? [this.population.endpoint] : []),
-      ...(policies ? pushEndpoints(host, "QosPolicy", (ids) => policies.refresh(ids)) : []),
+      ...(policies ? pushEndpoints(around, "QosPolicy", identified, ({ id }) => policies.refresh([id])) : []),
     ];
   }
 
@@ -86,9 +76,13 @@ export class Directory {
       this.server.pull("Subnet", { network_id: ids }, subnetSchema),
     ]);
     await this.policies?.ensure(networks.items.map(({ fields }) => fields.qos_policy_id));
-    const byNetwork = Map.groupBy(subnets.items, ({ network_id }) => network_id);
+    const byNetwork = Map.groupBy(subnets.items, ({ subnet }) => subnet.network_id);
     return new Map(
-      networks.items.map((one) => [one.fields.id, { ...one, subnets: byNetwork.get(one.fields.id) ?? [] }]),
+      networks.items.map((network) => {
+        const own = byNetwork.get(network.fields.id) ?? [];
+        const remarks = own.flatMap((known) => known.remarks);
+        return [network.fields.id, { ...network, subnets: own.map(({ subnet }) => subnet), remarks }];
+      }),
     );
   }
 
@@ -99,7 +93,7 @@ export class Directory {
       const subnets = this.networks.get(network_id)?.subnets;
       return subnets !== undefined && fixed_ips.some((ip) => !subnets.some(({ id }) => id === ip.subnet_id));
     };
-    // No message tells of a new subnet, other than to its DHCP agents.
+    // A port's push may overtake that of its new subnet.
     await this.networks.reload(ports.filter(lacksSubnet).map(({ network_id }) => network_id));
     await Promise.all([this.networks.ensure(ids), this.policies?.ensure(ports.map((port) => port.qos_policy_id))]);
     const isTunnelled = (id: string): boolean =>

@@ -1,11 +1,11 @@
-import { DeviceOwner, field as f, opt, unique } from "nucleon";
+import { field as f, opt, unique } from "nucleon";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Catalog } from "../sync/catalog.ts";
 import type { Lane } from "../sync/lanes.ts";
-import { portObject } from "../wire/objects.ts";
 import { listOf } from "../wire/resources.ts";
-import { on, Server, type Surroundings } from "./agent.ts";
+import type { ActivePort, ActivePorts } from "./active-ports.ts";
+import { on, type Surroundings } from "./agent.ts";
 import { Departures } from "./departures.ts";
 import type { Peers } from "./peers.ts";
 
@@ -69,8 +69,11 @@ export class L2Population {
   constructor(
     private readonly around: Surroundings,
     private readonly peers: Peers,
+    private readonly ports: ActivePorts,
   ) {
-    this.tables = new Catalog(around, "the places of remote ports", (ids) => this.fetch(ids));
+    this.tables = new Catalog(around, "the places of remote ports", async (ids) =>
+      this.tablesOf(ids, await ports.on(ids)),
+    );
     this.doubts = around.lanes.open("ask where ports are", (ports) => this.settle(ports));
     const onEntries = (edit: (network: string, endpoint: string, list: Pairs) => void) =>
       on({ fdb_entries: entries }, ({ fdb_entries }) => {
@@ -118,9 +121,11 @@ export class L2Population {
   private async settle(ports: string[]): Promise<void> {
     const asked = ports.map((port) => port.split(" ") as [network: string, mac: string]);
     for (const port of ports) this.beingAsked.add(port);
-    const found = await this.fetch(unique(asked.map(([network]) => network)), {
-      mac_address: unique(asked.map(([, mac]) => mac)),
-    });
+    const networks = unique(asked.map(([network]) => network));
+    const found = await this.tablesOf(
+      networks,
+      await this.ports.withMacs(networks, unique(asked.map(([, mac]) => mac))),
+    );
     for (const [network, mac] of asked)
       if (this.beingAsked.delete(`${network} ${mac}`))
         this.tables.edit(network, (table) => withStation(table, mac, found.get(network)?.stations.get(mac)));
@@ -131,18 +136,16 @@ export class L2Population {
       this.tables.edit(network, (table) => edited(table, endpoint, gone, come));
   }
 
-  private async fetch(ids: string[], only: { mac_address?: string[] } = {}): Promise<Map<string, ForwardingTable>> {
-    const { items } = await new Server(this.around).pull("Port", { network_id: ids, ...only }, portObject);
-    const endpoints = await this.peers.endpointsOf(items.flatMap(({ activeOn }) => activeOn));
-    const byNetwork = Map.groupBy(items, ({ port }) => port.network_id);
+  private async tablesOf(ids: string[], ports: readonly ActivePort[]): Promise<Map<string, ForwardingTable>> {
+    const endpoints = await this.peers.endpointsOf(ports.flatMap(({ hosts }) => hosts));
+    const byNetwork = Map.groupBy(ports, ({ port }) => port.network_id);
     const tableOf = (id: string): ForwardingTable => {
       const table = { flooded: new Set<string>(), stations: new Map() };
-      for (const { port, activeOn } of byNetwork.get(id) ?? []) {
-        for (const endpoint of activeOn.flatMap((host) => (host !== this.around.host && endpoints.get(host)) || [])) {
+      for (const { port, hosts, isRoaming } of byNetwork.get(id) ?? []) {
+        for (const endpoint of hosts.flatMap((host) => (host !== this.around.host && endpoints.get(host)) || [])) {
           table.flooded.add(endpoint);
           const ips = port.fixed_ips.map(({ ip_address }) => ip_address);
-          if (ips.length > 0 && port.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE)
-            table.stations.set(port.mac_address, { endpoint, ips });
+          if (ips.length > 0 && !isRoaming) table.stations.set(port.mac_address, { endpoint, ips });
         }
       }
       return table;

@@ -21,11 +21,14 @@ import {
 import type { CloudBuilder } from "./cloud-builder.ts";
 import type { Directory } from "./directory.ts";
 import { agentOpt } from "./options.ts";
+import { pushEndpoints, versionsToAsk } from "./pushes.ts";
 
 const ROUTERS_AT_ONCE = 32;
 
 /** Older servers send whole routers where newer ones send ids. */
 const routerIds = z.array(z.union([f.id, z.object({ id: f.id }).transform(({ id }) => id)]));
+/** No other message tells of these. None is supported, and their router's warning must not wait for a full sync. */
+const EXTENSIONS = ["PortForwarding", "ConntrackHelper", "NDPProxy"] as const;
 const arpEntry = { arp_table: z.object({ subnet_id: f.id, ip_address: f.ip, mac_address: f.mac }) };
 
 /** Keeps the routers that the server has put on this node. */
@@ -86,7 +89,13 @@ export class L3Agent implements Agent {
       ),
       agent_updated: () => around.resync("l3"),
     };
-    this.endpoints = [{ topic: "l3_agent", host, methods }];
+    const extension = z.object({ router_id: f.orNull(f.id) });
+    this.endpoints = [
+      { topic: "l3_agent", host, methods },
+      ...EXTENSIONS.flatMap((type) =>
+        pushEndpoints(around, type, extension, ({ router_id }) => this.refreshExtended(router_id)),
+      ),
+    ];
   }
 
   state(): AgentState {
@@ -97,6 +106,7 @@ export class L3Agent implements Agent {
       agent_type: "L3 agent",
       binary: "neutron-l3-agent",
       topic: "l3_agent",
+      resource_versions: versionsToAsk(...EXTENSIONS),
       availability_zone: config.get(agentOpt.availabilityZone),
       configurations: {
         agent_mode: this.mode,
@@ -115,6 +125,13 @@ export class L3Agent implements Agent {
   private drop(id: string): void {
     this.routers.delete(id);
     this.untouched.delete(id);
+  }
+
+  /** A deleted resource may not name its router. */
+  private refreshExtended(routerId: string | null): void {
+    const isMeant = ({ router, remarks }: KnownRouter): boolean =>
+      routerId ? router.id === routerId : remarks.length > 0;
+    this.lane.add([...this.routers.values()].filter(isMeant).map(({ router }) => router.id));
   }
 
   private refreshBehind(networkId: string): void {
@@ -162,36 +179,28 @@ export class L3Agent implements Agent {
     }
   }
 
-  private async ask(router_ids: string[]): Promise<{ routers: KnownRouter[]; untouched: [string, string][] }> {
+  private async ask(router_ids: string[]): Promise<{ routers: KnownRouter[]; unreadable: string[] }> {
     const args = { host: this.around.host, router_ids };
     const bodies = await this.server.call(Topic.L3, "1.0", "sync_routers", args, z.array(z.unknown()));
     const { items, unreadable } = this.server.read("router", bodies, this.schema);
-    const routers = items.filter(({ obstacle }) => !obstacle);
+    const routers = items.filter(isServed);
     await this.addFipGateways(routers);
     await Promise.all([
       this.directory.prepare(routers.flatMap((one) => this.localPorts(one)).map(({ port }) => port)),
       this.directory.networks.ensure(routers.map(({ gateway }) => gateway?.port.network_id ?? null)),
       this.neighbours.ensure(routers.flatMap(distributedSubnets).map(({ id }) => id)),
     ]);
-    return {
-      routers,
-      untouched: [
-        ...items.flatMap(({ router, obstacle }): [string, string][] =>
-          obstacle ? [[router.id, `it ${obstacle}, which is not supported`]] : [],
-        ),
-        ...unreadable.map((id): [string, string] => [id, "the server's description of it cannot be read"]),
-      ],
-    };
+    return { routers: items, unreadable };
   }
 
   /** The server leaves out a router that is not on this node. */
   private fetch(ids: string[]): Promise<void> {
     return this.journal.fetch(
       () => this.ask(ids),
-      ({ routers, untouched }) => {
+      ({ routers, unreadable }) => {
         for (const id of ids) this.drop(id);
         for (const known of routers) this.routers.set(known.router.id, known);
-        for (const [id, reason] of untouched) this.untouched.set(id, reason);
+        for (const id of unreadable) this.untouched.set(id, "the server's description of it cannot be read");
       },
     );
   }
@@ -225,7 +234,8 @@ export class L3Agent implements Agent {
   }
 
   describe(cloud: CloudBuilder): Afterwards {
-    const routers = [...this.routers.values()];
+    const routers = [...this.routers.values()].filter(isServed);
+    for (const known of this.routers.values()) if (known.needsVrrp) cloud.leaveToKeepalived(known);
     for (const known of routers) {
       cloud.route(known, this.localPorts(known));
       for (const { id, networkId } of distributedSubnets(known))
@@ -234,7 +244,7 @@ export class L3Agent implements Agent {
     for (const [id, reason] of this.untouched) cloud.leaveAlone("routers", id, reason);
     this.neighbours.keep(routers.flatMap(distributedSubnets));
     return (outcome) => {
-      for (const known of routers) this.noteStatuses(known, outcome);
+      for (const known of routers) this.noteStatuses(known, cloud, outcome);
       this.noteDepartures(new Set(routers.map(({ router }) => router.id)), outcome);
       const used = new Set(routers.flatMap(({ fipGateway }) => fipGateway?.port.network_id ?? []));
       if (this.untouched.size === 0) this.gatewayLane.add(this.externalNetworks.difference(used));
@@ -243,13 +253,21 @@ export class L3Agent implements Agent {
   }
 
   /** A report also turns the router's former floating IPs DOWN, so one is due when any has gone. */
-  private noteStatuses({ router, floatingIps }: KnownRouter, outcome: Achievement): void {
-    const status = hasFailed(outcome, router.id) ? "ERROR" : "ACTIVE";
+  private noteStatuses(
+    { router, floatingIps, forwarded }: KnownRouter,
+    cloud: CloudBuilder,
+    outcome: Achievement,
+  ): void {
+    const isCentralHere = router.host === this.around.host;
+    const hasFault = (id: string): boolean => cloud.isFaulty("floatingips", id);
     const here = floatingIps.filter(
       ({ fip, withSnat }) =>
-        outcome.node.lookup("floatingips", fip.id) && (!withSnat || router.host === this.around.host),
+        (outcome.node.lookup("floatingips", fip.id) || hasFault(fip.id)) && (!withSnat || isCentralHere),
     );
-    const now = Object.fromEntries(here.map(({ fip }) => [fip.id, status]));
+    const now = Object.fromEntries([
+      ...here.map(({ fip }) => [fip.id, hasFailed(outcome, router.id) || hasFault(fip.id) ? "ERROR" : "ACTIVE"]),
+      ...(isCentralHere ? forwarded.map((id) => [id, "ERROR"]) : []),
+    ]);
     const before = this.statuses.get(router.id) ?? Object.fromEntries(here.map((one) => [one.fip.id, one.status]));
     this.statuses.set(router.id, now);
     if (!same(now, before)) this.statusLane.add([router.id]);
@@ -281,6 +299,9 @@ export class L3Agent implements Agent {
     this.refreshBehind(network_id);
   }
 }
+
+/** Of a distributed HA router, only the SNAT part needs VRRP. */
+const isServed = ({ router, needsVrrp }: KnownRouter): boolean => router.distributed || !needsVrrp;
 
 const distributedSubnets = ({ router, interfaces }: KnownRouter): { id: string; networkId: string }[] =>
   router.distributed

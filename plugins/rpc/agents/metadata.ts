@@ -17,11 +17,7 @@ import { type Afterwards, type Agent, type AgentState, Server, type Surroundings
 const REMEMBERED_MS = 2000;
 const QUIET_MS = 10_000;
 
-const INTERFACE_OWNERS = [
-  DeviceOwner.ROUTER_INTERFACE,
-  DeviceOwner.DISTRIBUTED_INTERFACE,
-  "network:ha_router_replicated_interface",
-];
+const INTERFACE_OWNERS = [DeviceOwner.ROUTER_INTERFACE, DeviceOwner.DISTRIBUTED_INTERFACE, DeviceOwner.HA_INTERFACE];
 
 /** Answers the node's metadata proxies, whoever runs them. Only the server knows every guest behind a router, so it is asked. */
 export class MetadataAgent implements Agent {

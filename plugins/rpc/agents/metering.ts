@@ -3,7 +3,7 @@ import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import type { Lane } from "../sync/lanes.ts";
-import { identity, label, listOf, or } from "../wire/resources.ts";
+import { identity, label, listOf, or, readable } from "../wire/resources.ts";
 import {
   type Achievement,
   type Afterwards,
@@ -44,7 +44,7 @@ const meteredRouter = z.object({
   ...identity,
   distributed: or(f.boolean, false),
   gw_port_id: f.orNull(f.id),
-  _metering_labels: listOf(z.object({ id: f.id, name: label, shared: or(f.boolean, false), rules: listOf(rule) })),
+  _metering_labels: listOf(z.object({ id: f.id, name: label, shared: or(f.boolean, false), rules: readable(rule) })),
 });
 
 type MeteredRouter = z.output<typeof meteredRouter>;
@@ -115,10 +115,11 @@ export class MeteringAgent implements Agent {
           project_id: fields.shared ? undefined : project_id,
           source: "server",
         };
+        if (!rules.isWhole) cloud.remark(`metering_label ${label.id}: a rule cannot be read, and is left out`);
         cloud.add("metering_labels", [label]);
         cloud.add(
           "metering_label_rules",
-          rules.map((one): MeteringLabelRule => ({ ...one, name: "", source: "server" })),
+          rules.items.map((one): MeteringLabelRule => ({ ...one, name: "", source: "server" })),
         );
       }
     }

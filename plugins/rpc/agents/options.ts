@@ -41,6 +41,12 @@ export const agentOpt = {
     "The topics that notifications go to.",
     { aliases: ["DEFAULT.notification_topics"] },
   ),
+  enforceStateless: option(
+    "securitygroup.enforce_stateless",
+    as.boolean,
+    "true",
+    "Under a server, false tracks connections in stateless groups too, as Neutron's OVS firewall does.",
+  ),
   vhostUserDir: option(
     "ovs.vhostuser_socket_dir",
     as.path,

@@ -1,10 +1,10 @@
-import { DEAD_VLAN, field as f, type Node, opt, type Port, type PortState, tenureOf } from "nucleon";
+import { DEAD_VLAN, DeviceOwner, field as f, type Node, opt, type Port, type PortState, same, tenureOf } from "nucleon";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { inBatches } from "../sync/catalog.ts";
 import { Journal } from "../sync/journal.ts";
 import type { Lane } from "../sync/lanes.ts";
-import { type PulledPort, portObject } from "../wire/objects.ts";
+import { type PortPush, type PulledPort, portObject, portPush } from "../wire/objects.ts";
 import { listOf } from "../wire/resources.ts";
 import {
   type Achievement,
@@ -17,9 +17,10 @@ import {
   type Surroundings,
 } from "./agent.ts";
 import type { CloudBuilder } from "./cloud-builder.ts";
-import { type Directory, PUSHED } from "./directory.ts";
+import type { Directory } from "./directory.ts";
 import { agentOpt } from "./options.ts";
 import { PortStatus, type Wiring } from "./port-status.ts";
+import { pushEndpoints, versionsToAsk } from "./pushes.ts";
 import { SecurityGroups } from "./security-groups.ts";
 
 /** What the server needs to know of the switch to bind ports to it. */
@@ -31,6 +32,9 @@ export interface SwitchTraits {
 
 /** After a migration, the old host's "down" races with our "up", and the server tells no agent how that ended. */
 const SECOND_LOOKS_MS = [5000, 30_000];
+
+/** A distributed port carries a binding for every host of its router. */
+const PORTS_PER_CALL = 32;
 
 const portIdOf = ({ portId }: PortState): string | undefined => f.id.safeParse(portId).data;
 
@@ -49,6 +53,7 @@ function pluggedInto({ facts, integrationBridge }: Node): Map<string, PortState>
 export class OvsAgent implements Agent {
   readonly endpoints: Endpoint[];
   private readonly ports = new Map<string, PulledPort>();
+  private readonly unreadable = new Set<string>();
   private plugged: ReadonlyMap<string, PortState>;
   /** The ports of this node's routers and DHCP servers, which their own agents fetch. */
   private servicePorts: ReadonlySet<string> = new Set();
@@ -70,7 +75,7 @@ export class OvsAgent implements Agent {
       ? node.cloud.ports.filter((port) => node.isLocal(port)).map(({ id }) => id)
       : [];
     this.journal = new Journal(changed);
-    this.lane = lanes.open("fetch ports", (ids) => this.fetch(ids), { parallel: 2 });
+    this.lane = lanes.open("fetch ports", (ids) => this.fetch(ids), { batch: PORTS_PER_CALL, parallel: 2 });
     this.groups = new SecurityGroups(around, () => this.localPorts(this.ports.values()));
     this.status = new PortStatus(around);
     const arrived = on({ port_id: f.id }, ({ port_id }) => {
@@ -86,9 +91,7 @@ export class OvsAgent implements Agent {
         }),
       }),
       broadcast(host, "port-delete", {
-        port_delete: on({ port_id: f.id }, ({ port_id }) => {
-          if (this.matters(port_id)) this.journal.apply(() => this.ports.delete(port_id));
-        }),
+        port_delete: on({ port_id: f.id }, ({ port_id }) => this.forget(port_id)),
       }),
       broadcast(host, "network-delete", {
         network_delete: on({ network_id: f.id }, ({ network_id }) =>
@@ -98,6 +101,11 @@ export class OvsAgent implements Agent {
       broadcast(host, "binding-activate", { binding_activate: arrived }),
       broadcast(host, "binding-deactivate", {
         binding_deactivate: on({ port_id: f.id }, ({ port_id }) => this.refresh([port_id])),
+      }),
+      ...pushEndpoints(around, "Port", portPush, (port, isDeleted) => {
+        this.groups.portPushed(port, isDeleted);
+        if (isDeleted) this.forget(port.id);
+        else this.updated(port);
       }),
       ...this.groups.endpoints,
     ];
@@ -110,7 +118,15 @@ export class OvsAgent implements Agent {
       agent_type: "Open vSwitch agent",
       binary: "neutron-openvswitch-agent",
       topic: "N/A",
-      resource_versions: Object.fromEntries(Object.entries(PUSHED).map(([type, [version]]) => [type, version])),
+      resource_versions: versionsToAsk(
+        "Port",
+        "Network",
+        "Subnet",
+        "SecurityGroup",
+        "SecurityGroupRule",
+        "AddressGroup",
+        "QosPolicy",
+      ),
       configurations: {
         bridge_mappings: Object.fromEntries(config.get(opt.bridgeMappings)),
         integration_bridge: config.get(opt.integrationBridge),
@@ -139,6 +155,33 @@ export class OvsAgent implements Agent {
     this.lane.add(ids.filter((id) => this.matters(id)));
   }
 
+  private forget(id: string): void {
+    if (this.matters(id)) this.journal.apply(() => this.ports.delete(id));
+  }
+
+  /** A port that differs is fetched, which also fetches what it refers to. */
+  private updated(body: PortPush): void {
+    const known = this.ports.get(body.id);
+    if (!this.matters(body.id) || body.revision_number < (known?.revision ?? 0)) return;
+    const now = portObject.safeParse(body.whole).data;
+    const wiring = ({ port, segments, destinations }: PulledPort): unknown => [
+      port,
+      segments.size > 0,
+      segments.get(this.around.host),
+      destinations,
+    ];
+    if (known && now && same(wiring(known), wiring(now)))
+      this.journal.apply(() => this.ports.has(body.id) && this.keep(now));
+    else this.refresh([body.id]);
+  }
+
+  private keep(known: PulledPort): void {
+    const { port, revision, activeOn } = known;
+    const isActive =
+      port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE ? activeOn.includes(this.around.host) : known.isActive;
+    if (revision >= (this.ports.get(port.id)?.revision ?? 0)) this.ports.set(port.id, { ...known, isActive });
+  }
+
   private lookAgain(id: string): void {
     this.status.repeatIfDown(id);
     this.refresh([id]);
@@ -165,18 +208,21 @@ export class OvsAgent implements Agent {
       },
       ({ items, unreadable }) => {
         const found = new Map(items.map((known) => [known.port.id, known]));
-        for (const id of ids.filter((one) => !unreadable.includes(one))) {
+        for (const id of ids) {
           const known = found.get(id);
-          if (!known || !this.matters(id)) this.ports.delete(id);
-          else if (known.revision >= (this.ports.get(id)?.revision ?? 0)) this.ports.set(id, known);
+          // Its last state might let through what has since been forbidden.
+          if (unreadable.includes(id)) this.unreadable.add(id);
+          else this.unreadable.delete(id);
+          if (known && this.matters(id)) this.keep(known);
+          else this.ports.delete(id);
         }
       },
     );
   }
 
   async sync(): Promise<void> {
-    this.groups.catalog.refreshAll();
-    for (const ids of inBatches([...new Set([...this.plugged.keys(), ...this.ports.keys()])], 64))
+    this.groups.sync();
+    for (const ids of inBatches([...new Set([...this.plugged.keys(), ...this.ports.keys()])], PORTS_PER_CALL))
       await this.fetch(ids);
   }
 
@@ -203,6 +249,9 @@ export class OvsAgent implements Agent {
       } else if (this.servicePorts.has(port.id)) cloud.update(known);
       else if (destinations.includes(host)) expected.push(port.id);
     }
+    for (const id of this.unreadable)
+      if (this.plugged.has(id))
+        cloud.complaintsAbout("ports", id)("it passes nothing: the server's description of it cannot be read");
     this.groups.describe(cloud);
     return (outcome) => {
       this.servicePorts = cloud.servicePorts;

@@ -108,6 +108,12 @@ export class Peers {
     return byHost();
   }
 
+  /** The other hosts that have an endpoint. */
+  async hostNames(): Promise<string[]> {
+    if (!this.isFetched || [...this.names.values()].includes("")) await this.fetchEndpoints();
+    return [...this.names.values()].filter((name) => name !== "" && name !== this.around.host);
+  }
+
   /** A host whose name is not known goes by its address. */
   nameOf(endpoint: string): string {
     return this.names.get(endpoint) || endpoint;

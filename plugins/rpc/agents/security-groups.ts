@@ -1,11 +1,14 @@
-import { addressOf, field as f, hostCidr, indexBy, type MemberPair, type Port, unique } from "nucleon";
+import { addressOf, field as f, hostCidr, indexBy, type MemberPair, type Port, same, unique } from "nucleon";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Catalog } from "../sync/catalog.ts";
 import { groupsSchema, type KnownGroup, type Member } from "../wire/groups.ts";
+import { identified, type PortPush } from "../wire/objects.ts";
 import { broadcast, on, Server, type Surroundings, Topic } from "./agent.ts";
 import type { CloudBuilder } from "./cloud-builder.ts";
-import { pushEndpoints } from "./directory.ts";
+import { agentOpt } from "./options.ts";
+import { pushEndpoints } from "./pushes.ts";
+import { screenAddresses } from "./screening.ts";
 
 const groupsOf = (ports: readonly Port[]): string[] => unique(ports.flatMap((port) => port.security_groups ?? []));
 
@@ -23,26 +26,85 @@ function widePairsOf(members: readonly Member[] = []): MemberPair[] | undefined 
     .map(([, { cidr, mac }]) => ({ ip_address: cidr, mac_address: mac }));
 }
 
+/** A group may name others with thousands of members. */
+const GROUPS_PER_CALL = 16;
+const REMEMBERED_PORTS = 10_000;
+
+/** What a port adds to its groups. */
+interface Membership {
+  revision: number;
+  groups: string[];
+  addresses: string;
+}
+
+const membershipOf = (port: PortPush): Membership => ({
+  revision: port.revision_number,
+  groups: port.security_group_ids.toSorted(),
+  addresses: [...port.fixed_ips, ...port.allowed_address_pairs, port.mac_address]
+    .map((one) => JSON.stringify(one))
+    .sort()
+    .join(),
+});
+
 /** The groups of this node's ports, with the addresses behind the groups that their rules name. */
 export class SecurityGroups {
   readonly catalog: Catalog<KnownGroup>;
   readonly endpoints: Endpoint[];
   /** Ports that wait for their groups. */
   private readonly arriving = new Set<readonly Port[]>();
+  /** Of the ports that were pushed since the last sync. */
+  private readonly memberships = new Map<string, Membership>();
+  /**
+   * A push does not say which group a deleted rule, or a port not seen before, has left. The older notifications do, but
+   * a server with the `ovn` mechanism driver sends none about members. Until one is heard, any group may be meant.
+   */
+  private readonly notified = new Set<"rules" | "members">();
 
   constructor(
     private readonly around: Surroundings,
     private readonly localPorts: () => Port[],
   ) {
-    this.catalog = new Catalog(around, "security groups", (ids) => this.fetch(ids));
+    this.catalog = new Catalog(around, "security groups", (ids) => this.fetch(ids), GROUPS_PER_CALL);
     const named = { security_groups: z.array(f.id) };
     this.endpoints = [
       broadcast(around.host, "security_group-update", {
-        security_groups_rule_updated: on(named, ({ security_groups }) => this.catalog.refresh(security_groups)),
-        security_groups_member_updated: on(named, ({ security_groups }) => this.membersChanged(security_groups)),
+        security_groups_rule_updated: on(named, ({ security_groups }) => {
+          this.notified.add("rules");
+          this.catalog.refresh(security_groups);
+        }),
+        security_groups_member_updated: on(named, ({ security_groups }) => {
+          this.notified.add("members");
+          this.membersChanged(security_groups);
+        }),
       }),
-      ...pushEndpoints(around.host, "AddressGroup", (ids) => this.membersChanged(ids)),
+      ...pushEndpoints(around, "SecurityGroup", identified, ({ id }) => this.catalog.refresh([id])),
+      ...pushEndpoints(around, "SecurityGroupRule", z.object({ security_group_id: f.orNull(f.id) }), (rule) => {
+        if (rule.security_group_id) this.catalog.refresh([rule.security_group_id]);
+        else if (!this.notified.has("rules")) this.catalog.refresh(this.catalog.ids);
+      }),
+      ...pushEndpoints(around, "AddressGroup", identified, ({ id }) => this.membersChanged([id])),
     ];
+  }
+
+  sync(): void {
+    this.memberships.clear();
+    this.notified.clear();
+    this.catalog.refreshAll();
+  }
+
+  /** Most pushes tell of a port's status, and cost no call. */
+  portPushed(port: PortPush, isDeleted: boolean): void {
+    const before = this.memberships.get(port.id);
+    const now = { ...membershipOf(port), ...(isDeleted && { revision: Number.POSITIVE_INFINITY }) };
+    if (before && now.revision < before.revision) return;
+    this.memberships.set(port.id, now);
+    if (this.memberships.size > REMEMBERED_PORTS)
+      this.memberships.delete(this.memberships.keys().next().value as string);
+    if (before && same(before.groups, now.groups) && before.addresses === now.addresses) return;
+    const isNew = now.revision <= 1;
+    if (before || isNew || this.notified.has("members"))
+      this.membersChanged([...(before?.groups ?? []), ...now.groups]);
+    else this.membersChanged(this.catalog.ids.flatMap((id) => [id, ...(this.catalog.get(id)?.remotes.keys() ?? [])]));
   }
 
   membersChanged(remotes: readonly string[]): void {
@@ -105,7 +167,7 @@ export class SecurityGroups {
   describe(cloud: CloudBuilder): void {
     const ports = this.localPorts();
     const ids = groupsOf(ports);
-    const stateless = this.statelessAmong(ports);
+    const stateless = this.statelessAmong(this.around.config.get(agentOpt.enforceStateless) ? ports : []);
     for (const id of ids)
       if (this.catalog.get(id)?.isWhole === false)
         cloud.remark(`security_group ${id}: a rule or a member cannot be read, and allows nothing here`);
@@ -130,7 +192,7 @@ export class SecurityGroups {
       "address_groups",
       unique(rules.flatMap((rule) => rule.remote_address_group_id ?? [])).map((id) => ({
         ...named(id),
-        addresses: addressesOf(members.get(id)),
+        addresses: screenAddresses(addressesOf(members.get(id)), cloud.complaintsAbout("address_groups", id)),
       })),
     );
     this.catalog.keep(ids.map(named));

@@ -18,6 +18,7 @@ import type { MessagingLog } from "../messaging/rabbit.ts";
 import type { Transport } from "../messaging/transport.ts";
 import { type Achievement, type AgentName, achievementOf } from "./agent.ts";
 import type { SwitchTraits } from "./ovs.ts";
+import { checkTakeOver } from "./take-over.ts";
 import { type Snapshot, Team } from "./team.ts";
 
 export interface AgentsSetup {
@@ -104,6 +105,10 @@ export async function assembleTeam(setup: AgentsSetup, log: MessagingLog, checki
   });
 }
 
+/** For when the team has synced, and before the host is touched. */
+export const checkFirstPass = (team: Team, { engine, config, yes = false }: AgentsSetup): Promise<void> =>
+  engine.inspect({ config }, true, (node) => checkTakeOver(node, team.snapshot(node).content, yes));
+
 /** Messages that follow each other more closely than this share a pass. */
 const GATHER_MS = 10;
 
@@ -134,6 +139,7 @@ export class AgentSource implements WorkSource {
     await team.subscribe();
     await this.connect();
     if (!signal.aborted) await team.start();
+    if (!signal.aborted) await checkFirstPass(team, this.setup);
   }
 
   private changed(): void {
@@ -163,7 +169,7 @@ export class AgentSource implements WorkSource {
     return {
       edit: (edit) => {
         this.isStale = false;
-        this.latest = team.snapshot(edit.stored);
+        this.latest = team.snapshot({ model: edit.previous });
         this.latest.edit(edit);
       },
     };

@@ -1,13 +1,4 @@
-import {
-  type Cloud,
-  type CloudIndex,
-  type Engine,
-  hostNameOf,
-  type ModelEdit,
-  type Node,
-  type ServerKind,
-  same,
-} from "nucleon";
+import { type Cloud, type Engine, hostNameOf, type ModelEdit, type Node, type ServerKind, same } from "nucleon";
 import { dhcpOptions } from "../../dhcp/index.ts";
 import { foreignRouters } from "../../dvr/index.ts";
 import { type MeteredRouter, meteredRouters } from "../../metering/index.ts";
@@ -19,6 +10,7 @@ import type { Afterwards, Agent, AgentName, Surroundings } from "./agent.ts";
 import { CloudBuilder } from "./cloud-builder.ts";
 import { DhcpAgent } from "./dhcp.ts";
 import { Directory } from "./directory.ts";
+import { type HaRouter, haRouters } from "./ha-routers.ts";
 import { L3Agent } from "./l3.ts";
 import { MetadataAgent } from "./metadata.ts";
 import { MeterReports } from "./meter-reports.ts";
@@ -48,6 +40,8 @@ export interface Snapshot {
     remarks: string[];
     metered: Record<string, MeteredRouter>;
     foreign: string[];
+    ha: Record<string, HaRouter>;
+    forwarding: string[];
   };
   equals(other: Snapshot): boolean;
   edit(edit: ModelEdit): void;
@@ -151,9 +145,9 @@ export class Team {
     this.syncs.add(this.around.agents);
   }
 
-  /** `stored` supplies what must be left as it stands. */
-  snapshot(stored: CloudIndex): Snapshot {
-    const builder = new CloudBuilder(this.around, this.directory, stored);
+  /** The stored model supplies what must be left as it stands. */
+  snapshot({ model }: Pick<Node, "model">): Snapshot {
+    const builder = new CloudBuilder(this.around, this.directory, model);
     const followUps = [...this.agents.values()].map((agent) => agent.describe(builder));
     const content = {
       server: this.directory.serverKind,
@@ -161,6 +155,8 @@ export class Team {
       remarks: [...builder.remarks].sort(),
       metered: builder.metered,
       foreign: builder.foreignRouters,
+      ha: builder.haRouters,
+      forwarding: builder.forwarding,
     };
     this.directory.keep(content.cloud);
     return {
@@ -170,6 +166,7 @@ export class Team {
         edit.takeFromServer(content.cloud, this.around.agents, content.server);
         takeRemarks(edit, content.remarks);
         takeRecords(edit, meteredRouters, content.metered);
+        takeRecords(edit, haRouters, content.ha);
         takeRecords(edit, foreignRouters, Object.fromEntries(content.foreign.map((id) => [id, { router: id }])));
       },
       afterwards: (outcome) => {

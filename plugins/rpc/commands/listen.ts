@@ -14,7 +14,7 @@ import {
   runAsDaemon,
 } from "nucleon";
 import { AGENT_NAMES, type AgentName } from "../agents/agent.ts";
-import { AgentSource, type AgentsSetup, assembleTeam } from "../agents/source.ts";
+import { AgentSource, type AgentsSetup, assembleTeam, checkFirstPass } from "../agents/source.ts";
 import { brokerSettings, messagingOpt } from "../messaging/options.ts";
 import { type MessagingLog, RabbitTransport } from "../messaging/rabbit.ts";
 
@@ -97,6 +97,7 @@ export class Listen extends ChangeCommand {
     try {
       await transport.connect();
       await team.syncOnce();
+      await checkFirstPass(team, setup);
       for (let isStale = true; isStale && outcomes.length < MOST_PASSES; ) {
         const snapshot = await this.stored((node) => team.snapshot(node));
         const outcome = await this.converge({

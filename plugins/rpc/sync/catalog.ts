@@ -4,7 +4,6 @@ import type { Lane, Lanes } from "./lanes.ts";
 
 /** Long enough for whoever asked for an entry to start using it. */
 const GRACE_MS = 10 * 60_000;
-const BATCH = 64;
 
 export const inBatches = <T>(items: readonly T[], size: number): T[][] =>
   Array.from({ length: Math.ceil(items.length / size) }, (_, index) => items.slice(index * size, (index + 1) * size));
@@ -23,9 +22,10 @@ export class Catalog<T> {
     { lanes, changed }: { lanes: Lanes; changed: () => void },
     noun: string,
     private readonly fetch: (ids: string[]) => Promise<Map<string, T>>,
+    private readonly batch = 64,
   ) {
     this.journal = new Journal(changed);
-    this.lane = lanes.open(`fetch ${noun}`, (ids) => this.load(ids));
+    this.lane = lanes.open(`fetch ${noun}`, (ids) => this.load(ids), { batch });
   }
 
   get(id: string | null): T | undefined {
@@ -55,7 +55,7 @@ export class Catalog<T> {
     const ids = unique(wanted).filter((id) => id !== null);
     for (const id of ids) this.wantedAt.set(id, performance.now());
     const missing = ids.filter((id) => !this.entries.has(id) && !this.loading.has(id));
-    for (const batch of inBatches(missing, BATCH)) {
+    for (const batch of inBatches(missing, this.batch)) {
       const load = this.load(batch).finally(() => {
         for (const id of batch) this.loading.delete(id);
       });
@@ -65,7 +65,7 @@ export class Catalog<T> {
   }
 
   async reload(ids: Iterable<string>): Promise<void> {
-    for (const batch of inBatches(unique(ids), BATCH)) await this.load(batch);
+    for (const batch of inBatches(unique(ids), this.batch)) await this.load(batch);
   }
 
   /** Fetches again those of them that matter here. */

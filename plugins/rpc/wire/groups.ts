@@ -1,6 +1,6 @@
-import { deriveId, field as f, parseProtocol, type SecurityGroupRule } from "nucleon";
+import { deriveId, field as f, parseProtocol, type SecurityGroupRule, unique } from "nucleon";
 import * as z from "zod";
-import { listOf, or } from "./resources.ts";
+import { or, readable } from "./resources.ts";
 
 /** `mac` is given for an allowed address pair. */
 export interface Member {
@@ -53,30 +53,20 @@ const member = z
 /** The answer to `security_group_info_for_devices`, by group. */
 export const groupsSchema = z
   .object({
-    security_groups: z.record(f.id as z.ZodType<string, string>, listOf(ruleSchema.optional().catch(undefined))),
-    sg_member_ips: z.record(z.string(), z.record(z.string(), listOf(member.optional().catch(undefined)))),
+    security_groups: z.record(f.id as z.ZodType<string, string>, readable(ruleSchema)),
+    sg_member_ips: z.record(z.string(), z.record(z.string(), readable(member))),
   })
   .transform(({ security_groups, sg_member_ips }) => {
     const groups = new Map<string, KnownGroup>();
-    const members = new Map<string, Member[]>();
-    const flawed = new Set<string>();
-    for (const [id, byEthertype] of Object.entries(sg_member_ips)) {
-      const all = Object.values(byEthertype).flat();
-      members.set(
-        id,
-        all.filter((one) => one !== undefined),
-      );
-      if (all.includes(undefined)) flawed.add(id);
-    }
-    for (const [id, all] of Object.entries(security_groups)) {
-      // Rules only allow, so one that is left out opens nothing.
-      const bodies = all.filter((body) => body !== undefined);
-      const remotes = bodies.flatMap((rule) => rule.remote_group_id ?? rule.remote_address_group_id ?? []);
+    const listsOf = (remote: string) => Object.values(sg_member_ips[remote] ?? {});
+    // Rules only allow, so a rule or a member that is left out opens nothing.
+    for (const [id, { items: bodies, isWhole }] of Object.entries(security_groups)) {
+      const remotes = unique(bodies.flatMap((rule) => rule.remote_group_id ?? rule.remote_address_group_id ?? []));
       groups.set(id, {
-        isWhole: bodies.length === all.length && !remotes.some((remote) => flawed.has(remote)),
+        isWhole: isWhole && remotes.flatMap(listsOf).every((list) => list.isWhole),
         stateful: bodies[0]?.stateful,
         rules: bodies.map((body) => ruleOf(id, body)),
-        remotes: new Map(remotes.map((remote) => [remote, members.get(remote) ?? []])),
+        remotes: new Map(remotes.map((remote) => [remote, listsOf(remote).flatMap(({ items }) => items)])),
       });
     }
     return groups;

@@ -1,10 +1,11 @@
 import { field as f, isRecord, type Network, type QosPolicy, type QosRule } from "nucleon";
 import * as z from "zod";
-import { identity, type KnownPort, label, listOf, or, portSchema } from "./resources.ts";
+import { identity, type KnownPort, label, listOf, or, portSchema, readable } from "./resources.ts";
 
 // What `bulk_pull` answers with. The server converts each object to the version asked for, so these are the oldest
-// versions that have every field in use, and later releases go on serving them.
-export const OBJECT_VERSIONS = { Port: "1.4", Network: "1.0", Subnet: "1.0", QosPolicy: "1.8", Agent: "1.0" } as const;
+// versions that have every field in use, and later releases go on serving them. A policy comes in the server's own
+// version, since an older one would hide the kinds of rule that it lacks.
+export const OBJECT_VERSIONS = { Port: "1.4", Network: "1.0", Subnet: "1.0", QosPolicy: null, Agent: "1.0" } as const;
 
 /** Takes off the wrapping of versioned objects, and leaves each one's class as `object_name`. */
 export function unwrapped(value: unknown): unknown {
@@ -46,10 +47,7 @@ export interface PulledNetwork {
   segments: Segment[];
 }
 
-/**
- * No message tells of a change to `admin_state_up` or `dns_domain`, and Neutron's switch heeds neither. A network that is
- * down loses only its DHCP server, which that agent hears of.
- */
+/** Neutron's switch heeds neither `admin_state_up` nor `dns_domain`. A network that is down loses only its DHCP server. */
 export const networkObject = z
   .object({
     ...identity,
@@ -139,10 +137,10 @@ const ruleObject = z.object({
 });
 
 export const policyObject = z
-  .object({ ...identity, rules: listOf(ruleObject) })
+  .object({ ...identity, rules: readable(ruleObject) })
   .transform(({ rules, ...fields }): PulledPolicy => {
-    const remarks: string[] = [];
-    const supported = rules.flatMap(
+    const remarks = rules.isWhole ? [] : [`qos_policy ${fields.id}: a rule cannot be read, and has no effect here`];
+    const supported = rules.items.flatMap(
       ({ object_name: kind, direction, max_kbps, max_burst_kbps, dscp_mark }): QosRule[] => {
         if (kind === "QosDscpMarkingRule") return [{ type: "dscp_marking", dscp_mark }];
         if (kind === "QosBandwidthLimitRule")
@@ -165,3 +163,21 @@ export const agentObject = z.object({
   host: label,
   configurations: embedded(z.object({ tunneling_ip: f.orNull(f.ip) })),
 });
+
+export const identified = z.object({ id: f.id });
+
+const membership = z.object({
+  id: f.id,
+  revision_number: or(z.number(), 0),
+  security_group_ids: listOf(f.id),
+  mac_address: label,
+  fixed_ips: listOf(z.object({ ip_address: label })),
+  allowed_address_pairs: listOf(z.object({ ip_address: label, mac_address: label })),
+});
+
+/** Every port of the cloud is pushed to every node, so only what its security groups need is parsed. `whole` is the rest. */
+export const portPush = z
+  .preprocess((whole) => ({ port: whole, whole }), z.object({ port: membership, whole: z.unknown() }))
+  .transform(({ port, whole }) => ({ ...port, whole }));
+
+export type PortPush = z.output<typeof portPush>;

@@ -23,6 +23,13 @@ export const or = <T, const F>(schema: z.ZodType<T, unknown>, fallback: F) =>
 
 export const listOf = <T>(item: z.ZodType<T, unknown>) => or(z.array(item), []).transform((list): T[] => [...list]);
 
+/** A list in which one entry that cannot be read spoils no other. */
+export const readable = <T>(item: z.ZodType<T, unknown>) =>
+  listOf(item.optional().catch(undefined)).transform((list) => ({
+    items: list.filter((entry): entry is T => entry !== undefined),
+    isWhole: !list.includes(undefined),
+  }));
+
 /** A project's own words, made fit for one line. */
 export const label = or(z.string(), "").transform((text) => text.replace(CONTROL, " ").slice(0, 255));
 
@@ -32,6 +39,15 @@ export const routeSchema = z.object({ destination: f.prefix, nexthop: f.ip });
 
 const ipv6Mode = f.orNull(f.oneOf("slaac", "dhcpv6-stateless", "dhcpv6-stateful"));
 
+export const nameServers = readable(
+  z.preprocess((server) => (server as { address?: unknown })?.address ?? server, f.ip),
+);
+
+export interface KnownSubnet {
+  subnet: Subnet;
+  remarks: string[];
+}
+
 export const subnetSchema = z
   .object({
     ...identity,
@@ -40,12 +56,26 @@ export const subnetSchema = z
     gateway_ip: f.orNull(f.ip),
     enable_dhcp: or(f.boolean, false),
     allocation_pools: listOf(z.object({ start: f.ip, end: f.ip })),
-    dns_nameservers: listOf(z.preprocess((server) => (server as { address?: unknown })?.address ?? server, f.ip)),
-    host_routes: listOf(routeSchema),
+    dns_nameservers: nameServers,
+    host_routes: readable(routeSchema),
     ipv6_ra_mode: ipv6Mode,
     ipv6_address_mode: ipv6Mode,
   })
-  .transform((subnet): Subnet => ({ ...subnet, ip_version: familyOf(subnet.cidr), source: "server" }));
+  .transform(
+    ({ dns_nameservers: servers, host_routes: routes, ...fields }): KnownSubnet => ({
+      subnet: {
+        ...fields,
+        dns_nameservers: servers.items,
+        host_routes: routes.items,
+        ip_version: familyOf(fields.cidr),
+        source: "server",
+      },
+      remarks:
+        servers.isWhole && routes.isWhole
+          ? []
+          : [`subnet ${fields.id}: a name server or host route cannot be read, and is left out`],
+    }),
+  );
 
 /** A port as one answer or message described it. */
 export interface KnownPort {
@@ -108,22 +138,20 @@ export const portSchema = z
     "binding:vif_type": label,
     port_security_enabled: or(f.boolean, true),
     security_groups: listOf(f.id),
-    allowed_address_pairs: listOf(addressPair.optional().catch(undefined)),
+    allowed_address_pairs: readable(addressPair),
     extra_dhcp_opts: listOf(rawOption),
     dns_name: or(z.string(), ""),
-    dns_assignment: listOf(dnsAssignment.optional().catch(undefined)),
+    dns_assignment: readable(dnsAssignment),
     qos_policy_id: f.orNull(f.id),
     revision_number: or(z.number(), 0),
   })
   .transform(({ status, revision_number, "binding:vif_type": vifType, ...fields }): KnownPort => {
     const remarks: string[] = [];
     const remark = (text: string): void => void remarks.push(`port ${fields.id}: ${text}`);
-    const pairs = fields.allowed_address_pairs.filter((pair) => pair !== undefined);
-    if (pairs.length < fields.allowed_address_pairs.length)
+    if (!fields.allowed_address_pairs.isWhole)
       remark("an allowed address pair is left out, as it is not an address with a unicast MAC");
-    const names = fields.dns_assignment.filter((entry) => entry !== undefined).sort(byAddress);
-    if (names.length < fields.dns_assignment.length)
-      remark("a name in its dns_assignment is not a DNS name, and is left out");
+    const names = fields.dns_assignment.items.sort(byAddress);
+    if (!fields.dns_assignment.isWhole) remark("a name in its dns_assignment is not a DNS name, and is left out");
     // Neutron trusts the ports of its own services.
     const isFiltered = fields.port_security_enabled && isGuestPort(fields);
     return {
@@ -131,7 +159,7 @@ export const portSchema = z
         ...fields,
         source: "server",
         fixed_ips: fields.fixed_ips.sort(byAddress),
-        allowed_address_pairs: pairs,
+        allowed_address_pairs: fields.allowed_address_pairs.items,
         port_security_enabled: isFiltered,
         security_groups: isFiltered ? fields.security_groups.sort() : undefined,
         extra_dhcp_opts: safeOptions(fields.extra_dhcp_opts, remark),

@@ -1,6 +1,17 @@
 import { contains, type FloatingIp, field as f, isRecord, type Port, type Router, type Subnet } from "nucleon";
 import * as z from "zod";
-import { identity, type KnownPort, label, listOf, or, portSchema, portStub, routeSchema } from "./resources.ts";
+import {
+  identity,
+  type KnownPort,
+  label,
+  listOf,
+  nameServers,
+  or,
+  portSchema,
+  portStub,
+  readable,
+  routeSchema,
+} from "./resources.ts";
 
 /** What a router's answer says of a subnet. */
 export type SubnetOutline = Pick<Subnet, "id" | "cidr" | "gateway_ip" | "dns_nameservers" | "ipv6_ra_mode">;
@@ -9,7 +20,7 @@ const outline = z.object({
   id: f.id,
   cidr: f.cidr,
   gateway_ip: f.orNull(f.ip),
-  dns_nameservers: listOf(f.ip),
+  dns_nameservers: nameServers.transform(({ items }) => items),
   ipv6_ra_mode: f.orNull(f.oneOf("slaac", "dhcpv6-stateless", "dhcpv6-stateful")),
 });
 
@@ -55,8 +66,10 @@ export interface KnownRouter {
   /** This host's port on the external network, for a distributed router's floating IPs. */
   fipGateway?: RouterPort;
   floatingIps: KnownFloatingIp[];
-  /** Why it cannot be carried out at all. */
-  obstacle?: string;
+  /** The server expects this node to run VRRP for it: for all of a central router, or for a distributed one's SNAT. */
+  needsVrrp: boolean;
+  /** The floating IPs that have port forwardings. */
+  forwarded: string[];
   remarks: string[];
 }
 
@@ -96,39 +109,52 @@ const routerBody = z.looseObject({
   admin_state_up: or(f.boolean, true),
   distributed: or(f.boolean, false),
   enable_snat: or(f.boolean, true),
-  routes: listOf(routeSchema),
-  gw_port: or(routerPortSchema, undefined),
+  ha: or(f.boolean, false),
+  routes: readable(routeSchema),
+  gw_port: z.preprocess((port) => (port ? [port] : []), readable(routerPortSchema)),
   gw_port_host: label,
-  _interfaces: listOf(routerPortSchema),
-  _snat_router_interfaces: listOf(routerPortSchema),
-  _floatingip_agent_interfaces: listOf(routerPortSchema),
-  _floatingips: listOf(floatingIp),
+  _interfaces: readable(routerPortSchema),
+  _snat_router_interfaces: readable(routerPortSchema),
+  _floatingip_agent_interfaces: readable(routerPortSchema),
+  _floatingips: readable(floatingIp),
+  _pf_floatingips: readable(z.object({ id: f.id })),
 });
-
-function obstacleOf(body: z.output<typeof routerBody>): string | undefined {
-  if (body.ha) return "is an HA router";
-  if ([body.gw_port, ...body._interfaces].some((one) => one?.port.address_scopes)) return "uses address scopes";
-  if (isUsed(body.port_forwardings_list) || isUsed(body._pf_floatingips)) return "has port forwardings";
-  return undefined;
-}
 
 function remarksOf(body: z.output<typeof routerBody>): string[] {
   const gateway = isRecord(body.external_gateway_info) ? body.external_gateway_info : {};
   const wishes = {
+    "port forwardings":
+      isUsed(body.port_forwardings_list) || isUsed(body._pf_floatingips.items) || !body._pf_floatingips.isWhole,
+    "more than one gateway": Array.isArray(body.external_gateways) && body.external_gateways.length > 1,
     "conntrack helpers": body.conntrack_helpers,
     "an NDP proxy": body.enable_ndp_proxy,
     "QoS on its gateway": gateway.qos_policy_id,
-    "QoS on a floating IP": body._floatingips.some(({ qos_policy_id }) => qos_policy_id),
+    "QoS on a floating IP": body._floatingips.items.some(({ qos_policy_id }) => qos_policy_id),
   };
-  return Object.entries(wishes).flatMap(([wish, value]) =>
-    isUsed(value) ? [`router ${body.id}: asks for ${wish}, which is not supported and has no effect here`] : [],
-  );
+  const parts = {
+    "a route": body.routes,
+    "its gateway": body.gw_port,
+    "an interface": body._interfaces,
+    "a SNAT port": body._snat_router_interfaces,
+    "a floating IP": body._floatingips,
+  };
+  return [
+    ...Object.entries(wishes).flatMap(([wish, value]) =>
+      isUsed(value) ? `asks for ${wish}, which is not supported and has no effect here` : [],
+    ),
+    ...Object.entries(parts).flatMap(([part, { isWhole }]) =>
+      isWhole ? [] : `${part} cannot be read, and is left out`,
+    ),
+  ].map((text) => `router ${body.id}: ${text}`);
 }
 
 /** One entry of the answer to `sync_routers`, asked by `host`. */
 export const routerSchema = (host: string): z.ZodType<KnownRouter, unknown> =>
   routerBody.transform((body): KnownRouter => {
-    const { id, name, project_id, admin_state_up, distributed, routes, enable_snat, gw_port: gateway } = body;
+    const { id, name, project_id, admin_state_up, distributed, routes, enable_snat, ha } = body;
+    const [gateway] = body.gw_port.items;
+    const interfaces = body._interfaces.items;
+    const central = distributed ? body.gw_port_host : host;
     const external = gateway?.port.network_id;
     return {
       router: {
@@ -138,20 +164,21 @@ export const routerSchema = (host: string): z.ZodType<KnownRouter, unknown> =>
         source: "server",
         admin_state_up,
         distributed,
-        routes,
+        routes: routes.items,
         interfaces: [],
         external_gateway_info: gateway
           ? { network_id: gateway.port.network_id, enable_snat, external_fixed_ips: gateway.port.fixed_ips }
           : null,
-        host: distributed ? body.gw_port_host : host,
+        host: ha && central === host ? "" : central,
         hosts: [host],
       },
       gateway,
-      interfaces: body._interfaces,
-      snatPorts: body._snat_router_interfaces,
-      fipGateway: body._floatingip_agent_interfaces.find(({ port }) => port.network_id === external),
-      floatingIps: body._floatingips.map((one) => floatingIpOf(one, id, body._interfaces)),
-      obstacle: obstacleOf(body),
+      interfaces,
+      snatPorts: body._snat_router_interfaces.items,
+      fipGateway: body._floatingip_agent_interfaces.items.find(({ port }) => port.network_id === external),
+      floatingIps: body._floatingips.items.map((one) => floatingIpOf(one, id, interfaces)),
+      needsVrrp: ha && (central === host || isUsed(body._ha_interface)),
+      forwarded: body._pf_floatingips.items.map((one) => one.id),
       remarks: remarksOf(body),
     };
   });

@@ -21,7 +21,11 @@ function rowsFor<T extends Table>(db: Transaction, table: T, filter: Filter, ...
 }
 
 const PULLS = {
-  Port: async (db, filter) => portObjects(db, await rowsFor(db, "ports", filter, "network_id", "mac_address")),
+  Port: async (db, filter) =>
+    portObjects(
+      db,
+      await rowsFor(db, "ports", filter, "network_id", "mac_address", "status", "device_owner", "device_id"),
+    ),
   Network: async (db, filter) => (await rowsFor(db, "networks", filter)).map(networkObject),
   Subnet: async (db, filter) => (await rowsFor(db, "subnets", filter, "network_id")).map(subnetObject),
   QosPolicy: async (db, filter) => policyObjects(db, await rowsFor(db, "qos_policies", filter)),
@@ -87,6 +91,8 @@ const portFilters = z.strictObject({
   network_id: ids.unwrap().optional(),
   device_id: ids.unwrap().optional(),
   device_owner: ids.unwrap().optional(),
+  status: ids.unwrap().optional(),
+  "binding:host_id": ids.unwrap().optional(),
   mac_address: field.list(field.mac).optional(),
   fixed_ips: z.record(z.string(), ids).optional(),
 });
@@ -134,7 +140,7 @@ export const switchCalls: Calls = {
   get_dvr_mac_address_list: reads({}, ({ db }) => dvrMacsOf(db)),
 
   get_ports: reads({ filters: portFilters }, async (context, { filters: { fixed_ips, ...columns } }) => {
-    const conditions: Condition[] = [context.db.matching<"ports">(columns)];
+    const conditions: Condition[] = Object.entries(columns).map(([column, values]) => context.db.among(column, values));
     if (fixed_ips)
       conditions.push(
         withAddress(

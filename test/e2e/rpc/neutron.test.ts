@@ -6,13 +6,17 @@ import { limitTests, ovsTests, serviceTests } from "./changes.ts";
 import { faultTests } from "./faults.ts";
 import { Site } from "./site.ts";
 import { centralTests, distributedTests } from "./succession.ts";
+import { pushTests, unsupportedTests } from "./unsupported.ts";
 
 let lab: Lab;
 let site: Site;
 
 beforeAll(async () => {
-  lab = await Lab.up(undefined, { nodes: ["n1", "n2"], hosts: ["ctl"] });
-  site = new Site(lab, await Neutron.start(lab));
+  lab = await Lab.up(undefined, { nodes: ["n1", "n2", "n3"], hosts: ["ctl"] });
+  site = new Site(
+    lab,
+    await Neutron.start(lab, "ctl", { DEFAULT: { service_plugins: "router,metering,qos,port_forwarding" } }),
+  );
 }, 600_000);
 afterAll(() => lab?.down());
 
@@ -25,6 +29,8 @@ afterEach(({ task }) => {
 describe("central routers", () => centralTests(() => site));
 describe("the OVS agent", () => ovsTests(() => site));
 describe("DHCP, L3, metering and metadata", () => serviceTests(() => site));
+describe("pushes", () => pushTests(() => site));
+describe("what is not supported", () => unsupportedTests(() => site));
 describe("limits", () => limitTests(() => site));
 describe("faults", () => faultTests(() => site));
 describe("distributed routers", () => distributedTests(() => site));

@@ -45,7 +45,7 @@ export class Site extends TestCloud {
   /** `rpc listen`, by node. */
   readonly daemon: Record<string, Background> = {};
   private readonly agents: Record<string, string> = {};
-  private readonly python = new Map<PythonAgent, Background>();
+  private readonly python = new Map<string, Background>();
 
   on(name: string): Machine {
     return this.lab.on(name);
@@ -65,18 +65,32 @@ export class Site extends TestCloud {
     return this.daemon[node];
   }
 
-  /** Neutron's own agents only ever run on n1. */
-  startPython(...agents: PythonAgent[]): void {
-    for (const agent of agents) this.python.set(agent, this.neutron.startPythonAgents(this.on("n1"), [agent])[0]);
-  }
-
-  async pythonSynced(...agents: PythonAgent[]): Promise<void> {
-    for (const agent of agents) await this.python.get(agent)?.waitForOutput(SYNCED[agent], 240);
+  startPythonOn(node: string, ...agents: PythonAgent[]): void {
+    for (const agent of agents)
+      this.python.set(`${node} ${agent}`, this.neutron.startPythonAgents(this.on(node), [agent])[0]);
   }
 
   /** With their helpers; the daemons that they started are no longer their children. */
-  async stopPython(...agents: PythonAgent[]): Promise<void> {
-    await Promise.all(agents.map((agent) => this.python.get(agent)?.crash()));
+  async stopPythonOn(node: string, ...agents: PythonAgent[]): Promise<void> {
+    await Promise.all(agents.map((agent) => this.python.get(`${node} ${agent}`)?.crash()));
+  }
+
+  /** Neutron's own agents mostly run on n1. */
+  startPython(...agents: PythonAgent[]): void {
+    this.startPythonOn("n1", ...agents);
+  }
+
+  stopPython(...agents: PythonAgent[]): Promise<void> {
+    return this.stopPythonOn("n1", ...agents);
+  }
+
+  async pythonSynced(...agents: PythonAgent[]): Promise<void> {
+    for (const agent of agents) await this.python.get(`n1 ${agent}`)?.waitForOutput(SYNCED[agent], 240);
+  }
+
+  async removeGuest(name: string): Promise<void> {
+    await this.lab.unplug(name);
+    await this.neutron.api("DELETE", `ports/${this.id[name]}`);
   }
 
   /** What a stand-in for Nova sees of a guest's request, in which it claims to be another. */

@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { waitFor } from "../support/lab.ts";
 import type { PythonAgent } from "../support/neutron.ts";
 import { GUESTS, OUTSIDE } from "./cloud.ts";
+import { expectNewNetworkToWork, mixedTests } from "./mixed.ts";
 import { ALL_AGENTS, type Site } from "./site.ts";
 
 const SLOW = { timeout: 600_000 };
@@ -19,11 +20,11 @@ async function identityOf(site: Site) {
   };
 }
 
-async function takeOver(site: Site, stopping: PythonAgent[], agents: string): Promise<void> {
+async function takeOver(site: Site, stopping: PythonAgent[], agents: string, settings: string[] = []): Promise<void> {
   const before = await identityOf(site);
   await site.withoutLoss(async () => {
     await Promise.all([site.stopPython(...stopping), site.daemon.n1?.stop()]);
-    await site.start("n1", agents);
+    await site.start("n1", agents, settings);
     await site.settled("n1");
   });
   expect(await identityOf(site)).toEqual(before);
@@ -61,11 +62,33 @@ export function centralTests(site: () => Site): void {
     expect(await state()).toEqual(before);
   });
 
+  test("a take-over that would change what passes is refused, with the ports and the option", SLOW, async () => {
+    const { neutron, id } = site();
+    const n1 = site().on("n1");
+    await site().make("security-groups", "stateless", { name: "stateless", stateful: false });
+    await neutron.update("ports", id.e, { security_groups: [id.stateless] });
+    await waitFor(() => site().on("f").cannotPing(GUESTS.e.ip), "Neutron's agent to apply the group");
+    expect(await site().on("e").ping(GUESTS.f.ip)).toBe(true);
+    await site().stopPython("openvswitch");
+    const flows = await n1.flows("br-int");
+    const refusal = async (...flags: string[]) => {
+      const { status, stderr } = await n1.try(["nucleon", ...site().listenCommand(n1, "ovs"), ...flags]);
+      expect(status, stderr).toBe(2);
+      return stderr;
+    };
+    expect(await refusal("--unset", "securitygroup.firewall_driver")).toMatch(RegExp(`${id.a}.*firewall_driver`, "s"));
+    expect(await refusal("--check")).toMatch(RegExp(`ports: ${id.e} \\(e\\)\\s.*enforce_stateless`, "s"));
+    expect(await n1.flows("br-int")).toEqual(flows);
+  });
+
   test("taking over the switch loses no packet, and Neutron's routers are metered and get metadata", SLOW, async () => {
-    await takeOver(site(), ["openvswitch", "metering"], "ovs,metering,metadata");
+    await takeOver(site(), ["metering"], "ovs,metering,metadata", ["securitygroup.enforce_stateless=false"]);
+    await site().neutron.update("ports", site().id.e, { security_groups: [site().id.web] });
     expect(await site().labelPackets("n1")).toBeGreaterThan(20);
     expect(await site().askNova("c")).toMatchObject({ "x-instance-id": "vm-c", "x-forwarded-for": GUESTS.c.ip });
   });
+
+  mixedTests(site);
 
   test("taking over the rest loses no packet, and adopts ports, namespaces, dnsmasq and leases", SLOW, () =>
     takeOver(site(), ["dhcp", "l3"], ALL_AGENTS),
@@ -146,10 +169,7 @@ export function distributedTests(site: () => Site): void {
     await site().start("n1", "dhcp,l3");
     await site().settled("n1");
     expect((await stop()).open).toEqual([true, true, true]);
-    await site().network("mixed", "10.0.8.0/24");
-    await site().guest("m", { node: "n2", network: "mixed", ip: "10.0.8.28" });
-    await site().becomes("ports", "m", "ACTIVE");
-    await site().lease("m", "10.0.8.28");
+    await expectNewNetworkToWork(site(), "ours", "n2", "10.0.8");
   });
 
   test("giving the rest back leaves nothing of nucleon's, in a cloud with a node of each kind", SLOW, async () => {

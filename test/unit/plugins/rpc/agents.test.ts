@@ -86,16 +86,12 @@ test("a sync deletes nothing, whichever of its calls fails or gets nonsense", as
     }
 });
 
-test.each([
-  ["is an HA router", { ha: true }],
-  ["has port forwardings", { port_forwardings_list: [{}] }],
-  ["cannot be read", { routes: 7 }],
-])("a router that %s is named, and stays as it was", async (reason, fields) => {
+test("a router that cannot be read at all is named, and stays as it was", async () => {
   const { send, table, pass, first } = await agentsOf();
-  table.sync_routers = [{ ...answers().sync_routers[0], _interfaces: [], ...fields }];
+  table.sync_routers = [{ ...answers().sync_routers[0], _interfaces: 7 }];
   await send("l3_agent", "routers_updated", { routers: ["router"] });
   const { desired, warnings } = await pass();
-  expect(warnings).toEqual([expect.stringContaining(reason)]);
+  expect(warnings).toEqual([expect.stringContaining("cannot be read")]);
   expect(desired.contentsOf("qrouter-router")).toEqual(first.desired.contentsOf("qrouter-router"));
 });
 

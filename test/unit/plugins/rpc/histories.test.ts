@@ -9,7 +9,7 @@ const fail = () => {
   throw new Error("the database is away");
 };
 
-test("a network that is down on the server keeps its guests, since nothing would tell of its coming up", async () => {
+test("a network that is down on the server keeps its guests, as on the switch of Neutron's agent", async () => {
   const table = answers();
   Object.assign(table.Network[0]["versioned_object.data"], { admin_state_up: false, dns_domain: "example.org." });
   const { first } = await agentsOf(table);
@@ -158,7 +158,7 @@ test("a distributed router that is left as it stands keeps its neighbours across
   const table = distributed();
   const { first } = await agentsOf(table, { options: DVR });
   expect(first.desired.all("neighbour")).toContainEqual(expect.objectContaining({ ip: "10.0.0.11" }));
-  Object.assign(table.sync_routers[0], { _pf_floatingips: [{}] });
+  Object.assign(table.sync_routers[0], { routes: 7 });
   const options = { ...DVR, "agent.l2_population": "false" };
   const before = (await agentsOf(distributed(), { options })).first;
   const after = (await agentsOf(table, { options, model: before.node.model })).first;
@@ -179,7 +179,7 @@ test("another agent's router keeps its part of the floating IP namespace, even w
     ],
   };
   const table = { ...distributed(), get_router_ids: ["router", "other"] };
-  table.sync_routers.push({ id: "other", distributed: true, ha: true });
+  table.sync_routers.push({ id: "other", distributed: true, routes: 7 });
   const { first, send, pass } = await agentsOf(table, { options: DVR, shared: new Map([["fip-ext", theirs]]) });
   await send("l3_agent", "router_deleted", { router_id: "router" });
   const kept = [{ name: device }, ...theirs.neighbours, ...theirs.rules, ...theirs.routes, { cidr: "169.254.70.1/31" }];

@@ -113,11 +113,12 @@ const OTHER_CALLS = [
 /** The node before the agents start. */
 interface Start {
   checking?: boolean;
-  options?: Record<string, string>;
+  options?: Record<string, string | undefined>;
   model?: Model;
   /** Ports that Neutron's agent has wired. */
   wired?: string[];
   shared?: Facts["shared"];
+  namespaces?: string[];
   /** Messages that wait in the queue, as topic, method and arguments. */
   backlog?: [string, string, Record<string, unknown>][];
 }
@@ -136,16 +137,15 @@ export async function agentsOf(table: Record<string, unknown> = answers(), start
   const methods = Object.fromEntries([...Object.keys(table), ...OTHER_CALLS].map((name) => [name, answer]));
   for (const topic of Object.values(Topic)) await transport.serve({ topic, host: "ctl", methods });
 
-  const settings = Object.entries({ ...OPTIONS, ...start.options }).map(([key, value]) => ({
-    key,
-    value,
-    origin: "flag",
-  }));
-  const facts = { ...noFacts(), shared };
+  const settings = Object.entries({ ...OPTIONS, ...start.options }).flatMap(([key, value]) =>
+    value === undefined ? [] : { key, value, origin: "flag" },
+  );
+  const facts = { ...noFacts(), shared, namespaces: new Map(start.namespaces?.map((name) => [name, {} as never])) };
   const tap = { name: "tap", uuid: "tap", bridge: "br-int", portId: "near", ofport: 3, type: "", fields: {} };
   const devices = [tap, ...wired.map((id, at) => ({ ...tap, name: id, uuid: id, portId: id, ofport: 4 + at, tag: 1 }))];
   facts.switch = { ...facts.switch, ports: new Map(devices.map((device) => [device.name, device as never])) };
   let node = engine.nodeOf({ model: { ...model, settings }, config: new Config(settings) }, facts);
+  const found = node;
   const team = new Team({
     names: AGENT_NAMES,
     engine,
@@ -174,5 +174,5 @@ export async function agentsOf(table: Record<string, unknown> = answers(), start
   await new Promise(setImmediate);
   await team.drain();
   team.resync();
-  return { team, transport, table, calls, log, pass, send, first: await pass() };
+  return { found, team, transport, table, calls, log, pass, send, first: await pass() };
 }

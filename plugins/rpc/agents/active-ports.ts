@@ -1,0 +1,104 @@
+import { DeviceOwner, type Port, rangeOf, type Subnet, unique } from "nucleon";
+import * as z from "zod";
+import type { Arguments } from "../messaging/transport.ts";
+import { inBatches } from "../sync/catalog.ts";
+import { type PulledPort, portObject } from "../wire/objects.ts";
+import { portSchema } from "../wire/resources.ts";
+import { Server, type Surroundings, Topic } from "./agent.ts";
+import type { Peers } from "./peers.ts";
+
+// RabbitMQ 4 drops a message above 16 MiB, a port takes 3 kB, and no call of Neutron's has pages. So filters make them.
+const ADDRESSES_PER_CALL = 1024n;
+const NETWORKS_PER_CALL = 8;
+const HOSTS_PER_CALL = 32;
+const ROUTERS_PER_CALL = 64;
+
+const UP = ["ACTIVE", "BUILD"];
+
+/** A port that is up, and the hosts that need its network's broadcasts for it. */
+export interface ActivePort {
+  port: Port;
+  hosts: string[];
+  /** Its MAC is on all of these hosts, or moves between them with no message. */
+  isRoaming: boolean;
+}
+
+type Found = Pick<PulledPort, "port" | "activeOn">;
+
+const addressesIn = (subnets: readonly Subnet[]): bigint =>
+  subnets.map(({ cidr }) => rangeOf(cidr)).reduce((sum, { first, last }) => sum + last - first + 1n, 0n);
+
+/** Asks the server for networks' ports, in replies of a bounded size. */
+export class ActivePorts {
+  private readonly server: Server;
+
+  constructor(
+    around: Surroundings,
+    private readonly peers: Peers,
+    private readonly subnetsOf: (networkId: string) => readonly Subnet[],
+  ) {
+    this.server = new Server(around);
+  }
+
+  /** Small networks share a call. One with room for more ports than a reply may hold is asked for by host. */
+  async on(networkIds: readonly string[]): Promise<ActivePort[]> {
+    const found: Found[][] = [];
+    const batches: { ids: string[]; addresses: bigint }[] = [];
+    for (const id of networkIds) {
+      const addresses = addressesIn(this.subnetsOf(id));
+      const last = batches.at(-1);
+      if (addresses > ADDRESSES_PER_CALL) found.push(await this.byHost(id));
+      else if (last && last.ids.length < NETWORKS_PER_CALL && last.addresses + addresses <= ADDRESSES_PER_CALL) {
+        last.ids.push(id);
+        last.addresses += addresses;
+      } else batches.push({ ids: [id], addresses });
+    }
+    for (const { ids } of batches) found.push(await this.pull({ network_id: ids, status: UP }));
+    return this.place(found.flat());
+  }
+
+  async withMacs(networkIds: readonly string[], macs: readonly string[]): Promise<ActivePort[]> {
+    return this.place(await this.pull({ network_id: networkIds, mac_address: macs }));
+  }
+
+  private async pull(filter: Arguments): Promise<PulledPort[]> {
+    return (await this.server.pull("Port", filter, portObject)).items;
+  }
+
+  private async byHost(id: string): Promise<Found[]> {
+    // Only the object tells on which hosts a distributed port is up.
+    const found: Found[] = await this.pull({ network_id: [id], device_owner: [DeviceOwner.DISTRIBUTED_INTERFACE] });
+    for (const hosts of inBatches(await this.peers.hostNames(), HOSTS_PER_CALL)) {
+      const filters = { network_id: [id], "binding:host_id": hosts, status: UP };
+      const bodies = await this.server.call(Topic.CORE, "1.0", "get_ports", { filters }, z.array(z.unknown()));
+      for (const { port } of this.server.read("port", bodies, portSchema).items)
+        if (port.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE)
+          found.push({ port, activeOn: [port["binding:host_id"]] });
+    }
+    return found;
+  }
+
+  /** An HA router has a VRRP port on each of its hosts, standby or not. Other routers are left out of the answer. */
+  private async haHosts(routerIds: readonly string[]): Promise<Map<string, string[]>> {
+    const hosts = new Map<string, string[]>();
+    for (const device_id of inBatches(routerIds, ROUTERS_PER_CALL))
+      for (const { port } of await this.pull({ device_id, device_owner: [DeviceOwner.HA_VRRP] }))
+        hosts.set(port.device_id, [...(hosts.get(port.device_id) ?? []), port["binding:host_id"]]);
+    return hosts;
+  }
+
+  private async place(found: readonly Found[]): Promise<ActivePort[]> {
+    const active = found.filter(({ activeOn }) => activeOn.length > 0);
+    const mayFailOver = ({ device_owner }: Port): boolean =>
+      device_owner === DeviceOwner.HA_INTERFACE || device_owner === DeviceOwner.ROUTER_SNAT;
+    const haHosts = await this.haHosts(unique(active.flatMap(({ port }) => (mayFailOver(port) ? port.device_id : []))));
+    return active.map(({ port, activeOn }) => {
+      const standby = mayFailOver(port) ? haHosts.get(port.device_id) : undefined;
+      const isRoaming =
+        standby !== undefined ||
+        port.device_owner === DeviceOwner.HA_INTERFACE ||
+        port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE;
+      return { port, hosts: unique([...activeOn, ...(standby ?? [])]).filter((host) => host !== ""), isRoaming };
+    });
+  }
+}

@@ -1,0 +1,75 @@
+// A server may send what a file or our API would refuse. Each function here leaves out the least that it can, and says so.
+import {
+  type Attachments,
+  type Fault,
+  isEdgeOf,
+  LIMITS,
+  type Port,
+  portFaults,
+  type Route,
+  routeFaults,
+  type Subnet,
+  subnetFaults,
+  unfitFor,
+} from "nucleon";
+
+/** Hears why a resource is not carried out in full. */
+export type Complain = (reason: string) => void;
+
+/** The entries of a list that have no fault, up to its limit. */
+function sound<T>(list: keyof typeof LIMITS, entries: T[], faults: readonly Fault[], complain: Complain): T[] {
+  const bad = faults.filter(({ path: [field, index] }) => field === list && index !== undefined);
+  for (const { message } of bad) complain(`an entry of ${list} is left out: ${message}`);
+  const indexes = new Set(bad.map(({ path }) => path[1]));
+  const kept = bad.length === 0 ? entries : entries.filter((_, index) => !indexes.has(index));
+  if (kept.length <= LIMITS[list]) return kept;
+  complain(`only the first ${LIMITS[list]} entries of ${list} are used`);
+  return kept.slice(0, LIMITS[list]);
+}
+
+/** Nothing, if none of its addresses can serve. */
+export function screenSubnet(subnet: Subnet, complain: Complain): Subnet | undefined {
+  const unfit = unfitFor("subnet", subnet.cidr);
+  if (unfit) return void complain(`its addresses pass nothing: ${unfit}`);
+  const faults = subnetFaults(subnet);
+  const [gateway, size] = ["gateway_ip", "cidr"].map((field) => faults.find(({ path }) => path[0] === field));
+  if (gateway) complain(`it has no gateway here: ${gateway.message}`);
+  if (size) complain(`it has no DHCP here: ${size.message}`);
+  return {
+    ...subnet,
+    gateway_ip: gateway ? null : subnet.gateway_ip,
+    enable_dhcp: subnet.enable_dhcp && !size,
+    dns_nameservers: sound("dns_nameservers", subnet.dns_nameservers, faults, complain),
+    host_routes: sound("host_routes", subnet.host_routes, faults, complain),
+  };
+}
+
+/** A router's interface gets its subnet's gateway, whatever that is. */
+function faultOfAddress(ip: string, { cidr }: Subnet): string | undefined {
+  if (isEdgeOf(cidr, ip)) return `${ip} is not a host address of ${cidr}`;
+  return unfitFor("gateway", ip);
+}
+
+/** Addresses in a subnet that is not among `subnets` go without a word: that subnet is new, gone, or named itself. */
+export function screenPort(port: Port, subnets: ReadonlyMap<string, Subnet>, complain: Complain): Port {
+  const faults = portFaults(port);
+  const addresses = port.fixed_ips.filter(({ subnet_id, ip_address }) => {
+    const subnet = subnets.get(subnet_id);
+    const fault = subnet && faultOfAddress(ip_address, subnet);
+    if (fault) complain(`an address is left out: ${fault}`);
+    return subnet && !fault;
+  });
+  return {
+    ...port,
+    fixed_ips: sound("fixed_ips", addresses, [], complain),
+    allowed_address_pairs: sound("allowed_address_pairs", port.allowed_address_pairs, faults, complain),
+    extra_dhcp_opts: sound("extra_dhcp_opts", port.extra_dhcp_opts, [], complain),
+    security_groups: port.security_groups && sound("security_groups", port.security_groups, [], complain),
+  };
+}
+
+export const screenRoutes = (routes: Route[], attachments: Attachments, complain: Complain): Route[] =>
+  sound("routes", routes, routeFaults(routes, attachments), complain);
+
+export const screenAddresses = (addresses: string[], complain: Complain): string[] =>
+  sound("addresses", addresses, [], complain);

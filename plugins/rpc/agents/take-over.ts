@@ -1,0 +1,63 @@
+import { type Cloud, DEAD_VLAN, listSome, type Node, NucleonError, nameOf, type Port, tenureOf } from "nucleon";
+import { foreignRouters } from "../../dvr/index.ts";
+import { firewallDriverOf, firewallOptions } from "../../firewall/index.ts";
+import { agentOpt } from "./options.ts";
+import type { Snapshot } from "./team.ts";
+
+const MOST_NAMED = 20;
+
+const named = (ports: readonly Port[]): string =>
+  listSome(
+    ports.map((port) => (port.name ? `${port.id} (${nameOf(port)})` : port.id)),
+    MOST_NAMED,
+  );
+
+/** The guests with port security that another agent has wired. */
+function wiredGuests(found: Node, { ports }: Cloud): Port[] {
+  const wired = new Set(
+    [...found.facts.switch.ports.values()]
+      .filter((device) => device.bridge === found.integrationBridge && !tenureOf(device))
+      .flatMap(({ tag, portId }) => (tag && tag !== DEAD_VLAN ? (portId?.toLowerCase() ?? []) : [])),
+  );
+  return ports.filter(({ id, port_security_enabled }) => port_security_enabled && wired.has(id));
+}
+
+function checkFilters(found: Node, cloud: Cloud): void {
+  const { config } = found;
+  const driver = firewallDriverOf(config);
+  const guests = driver === "noop" ? [] : wiredGuests(found, cloud);
+  const isChosen = config.isSet(firewallOptions.driver) && config.get(firewallOptions.driver) !== undefined;
+  const stateless = new Set(cloud.security_groups.flatMap(({ id, stateful }) => (stateful ? [] : id)));
+  const untracked = guests.filter(({ security_groups }) => security_groups?.some((id) => stateless.has(id)));
+  if (guests.length > 0 && !isChosen)
+    throw new NucleonError(
+      "needs-confirmation",
+      `firewall_driver is not set, so Neutron's agent has filtered nothing, and nucleon would start to filter these ports: ${named(guests)}`,
+      `Set ${firewallOptions.driver.key} to noop to leave them open, or to openvswitch to enforce their security groups.`,
+    );
+  if (untracked.length > 0 && driver === "openvswitch" && !config.isSet(agentOpt.enforceStateless))
+    throw new NucleonError(
+      "needs-confirmation",
+      `Neutron's OVS firewall tracks connections in stateless security groups too, and nucleon would not, so replies may stop on these ports: ${named(untracked)}`,
+      `Set ${agentOpt.enforceStateless.key} to false to go on tracking them, or to true to make the groups stateless.`,
+    );
+}
+
+function checkForwardings(found: Node, routerIds: readonly string[], isFirst: boolean): void {
+  const leftAlone = foreignRouters.read(found.model);
+  const running = routerIds.filter((id) => (isFirst || id in leftAlone) && found.facts.namespaces.has(`qrouter-${id}`));
+  if (running.length > 0)
+    throw new NucleonError(
+      "needs-confirmation",
+      `port forwardings are not supported, and would stop on these routers: ${listSome(running, MOST_NAMED)}`,
+      "Keep Neutron's L3 agent on this node and leave l3 out of --agents, or run again with --yes.",
+    );
+}
+
+/** Refuses to take work over from Neutron's agents if that would change what passes, until the operator has chosen. */
+export function checkTakeOver(found: Node, { server, cloud, forwarding }: Snapshot["content"], yes: boolean): void {
+  if (server !== "neutron") return;
+  const isFirst = (agent: string): boolean => !found.model.serverDriven || !found.runs(agent);
+  if (isFirst("ovs")) checkFilters(found, cloud);
+  if (!yes) checkForwardings(found, forwarding, isFirst("l3"));
+}

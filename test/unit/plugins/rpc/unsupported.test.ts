@@ -1,0 +1,195 @@
+// What the server asks for and a node cannot do costs only that one thing.
+import { DEAD_VLAN, hostCidr } from "nucleon";
+import { describe, expect, test } from "vitest";
+import { checkTakeOver } from "../../../../plugins/rpc/agents/take-over.ts";
+import { agentsOf, answers, boundPort, portBody, SUBNET, versioned } from "./server.ts";
+
+const PUBLIC = { id: "public", network_id: "ext", cidr: "203.0.113.0/24", gateway_ip: "203.0.113.1" };
+const FLOATING = "203.0.113.9";
+const FIP = { id: "fip", floating_network_id: "ext", floating_ip_address: FLOATING, fixed_ip_address: "10.0.0.10" };
+const GATEWAY = {
+  network_id: "ext",
+  device_owner: "network:router_gateway",
+  device_id: "router",
+  fixed_ips: [{ subnet_id: "public", ip_address: "203.0.113.5" }],
+};
+
+/** The router has a gateway, and a floating IP for the guest `near`. */
+function routed(fields: object = {}) {
+  const table = answers();
+  const segments = [versioned("NetworkSegment", { network_type: "vxlan", segmentation_id: 78 })];
+  const gw_port = portBody("gw", 5, { ...GATEWAY, subnets: [PUBLIC] });
+  const reported: object[] = [];
+  return {
+    ...table,
+    Network: [...table.Network, versioned("Network", { id: "ext", segments })],
+    Subnet: [...table.Subnet, versioned("Subnet", PUBLIC)],
+    sync_routers: [{ ...table.sync_routers[0], gw_port, _floatingips: [{ ...FIP, port_id: "near" }], ...fields }],
+    update_floatingip_statuses: ({ fip_statuses }) => void reported.push(fip_statuses),
+    update_device_list: {},
+    dhcp_ready_on_ports: null,
+    reported,
+  };
+}
+
+const addresses = ({ desired }) => desired.inside("qrouter-router", "address").map(({ cidr }) => cidr);
+const scoped = { ...answers().sync_routers[0]._interfaces[0], address_scopes: { 4: "scope", 6: null } };
+
+test.each([
+  ["port forwardings", { _pf_floatingips: [{ id: "forwarded" }] }, "port forwardings"],
+  ["a route that cannot be read", { routes: [{ destination: "x" }] }, "a route cannot be read"],
+  ["a route that cannot work", { routes: [{ destination: "10.9.0.0/16", nexthop: "10.0.0.255" }] }, "10.0.0.255"],
+  ["an address scope", { _interfaces: [scoped] }, undefined],
+])("a router with %s still loses a deleted floating IP", async (_, fields, warning) => {
+  const { first, table, send, pass } = await agentsOf(routed(fields));
+  expect(addresses(first)).toContain(hostCidr(FLOATING));
+  expect(first.warnings).toEqual(warning ? [expect.stringContaining(warning)] : []);
+  table.sync_routers[0]._floatingips = [];
+  await send("l3_agent", "routers_updated", { routers: ["router"] });
+  expect(addresses(await pass()).sort()).toEqual(["10.0.0.1/24", "203.0.113.5/24"]);
+});
+
+test("a new port forwarding is named at once, and its floating IP is in ERROR", async () => {
+  const table = routed();
+  const { send, pass } = await agentsOf(table);
+  Object.assign(table.sync_routers[0], { _pf_floatingips: [{ id: "forwarded" }] });
+  const resource_list = [versioned("PortForwarding", { router_id: "router" })];
+  await send("neutron-vo-PortForwarding-1.3", "push", { resource_list, event_type: "created" });
+  const { warnings, tell } = await pass();
+  expect(warnings).toEqual([expect.stringContaining("port forwardings")]);
+  tell();
+  await pass();
+  expect(table.reported).toEqual([{ fip: "ACTIVE", forwarded: "ERROR" }]);
+});
+
+test("a router that cannot be read gives up a floating IP that another router now has", async () => {
+  const { table, send, pass } = await agentsOf(routed());
+  const other = { id: "other", gw_port: portBody("gw2", 6, { ...GATEWAY, device_id: "other", subnets: [PUBLIC] }) };
+  table.sync_routers = [
+    { id: "router", routes: 7 },
+    { ...other, _floatingips: [{ ...FIP, id: "again" }] },
+  ];
+  await send("l3_agent", "routers_updated", { routers: ["router", "other"] });
+  expect((await pass()).cloud.floatingips.map(({ id }) => id)).toEqual(["again"]);
+});
+
+test("a floating IP that keepalived still holds is stopped at the switch, also after a restart", async () => {
+  const table = routed({ ha: true });
+  table.Port.push(boundPort("gw", 5, "n1", GATEWAY));
+  const drops = ({ desired }) => JSON.stringify(desired.all("flows").filter(({ owner }) => owner === "router router"));
+  const { first } = await agentsOf(table, { wired: ["gw"] });
+  expect(first.desired.namespaces.has("qrouter-router")).toBe(false);
+  expect(drops(first)).not.toContain(FLOATING);
+  table.sync_routers[0]._floatingips = [];
+  const again = await agentsOf(table, { wired: ["gw"], model: first.node.model });
+  expect(drops(again.first)).toContain(FLOATING);
+});
+
+test.each([
+  ["another node", "n2", []],
+  ["this node", "n1", [expect.stringContaining("the SNAT part of router router")]],
+])("a distributed HA router with its SNAT on %s is routed here", async (_, gw_port_host, warnings) => {
+  const inner = { ...answers().sync_routers[0]._interfaces[0], device_owner: "network:router_interface_distributed" };
+  const table = {
+    ...routed({ ha: true, distributed: true, gw_port_host, _interfaces: [inner], _floatingips: [] }),
+    get_dvr_mac_address_by_host: {},
+    get_dvr_mac_address_list: [{ host: "n1", mac_address: "fa:16:3f:00:00:01" }],
+    get_ports_by_subnet: [],
+    get_agent_gateway_port: null,
+  };
+  const options = { "agent.enable_distributed_routing": "true", "DEFAULT.agent_mode": "dvr_snat" };
+  const { first } = await agentsOf(table, { options });
+  expect([...first.desired.namespaces.keys()].sort()).toEqual(["qdhcp-net", "qrouter-router"]);
+  expect(first.warnings).toEqual(warnings);
+});
+
+test("a gateway of 0.0.0.0 reaches no namespace, and puts its floating IPs in ERROR", async () => {
+  const table = routed({ routes: [] });
+  const subnet = { ...SUBNET, gateway_ip: "0.0.0.0", dns_nameservers: ["224.0.0.1", "10.0.0.53"] };
+  table.get_active_networks_info[0].subnets = [subnet];
+  const fixed_ips = [{ subnet_id: "sub", ip_address: "0.0.0.0" }];
+  Object.assign(table.sync_routers[0]._interfaces[0], { subnets: [subnet], fixed_ips });
+  const { first, pass } = await agentsOf(table);
+  expect(first.cloud.subnets).toContainEqual(
+    expect.objectContaining({ id: "sub", gateway_ip: null, dns_nameservers: ["10.0.0.53"] }),
+  );
+  expect(addresses(first)).toEqual(["203.0.113.5/24"]);
+  expect(first.desired.inside("qdhcp-net", "route")).toEqual([]);
+  expect(first.warnings).toContainEqual(expect.stringMatching(/^subnet sub: .*0\.0\.0\.0/));
+  first.tell();
+  await pass();
+  expect(table.reported).toEqual([{ fip: "ERROR" }]);
+});
+
+test("a subnet that cannot be read, or cannot serve, keeps no other from DHCP", async () => {
+  const table = answers();
+  const odd = [
+    { ...SUBNET, id: "unread", cidr: "x" },
+    { ...SUBNET, id: "loop", cidr: "127.0.0.0/24", enable_dhcp: false },
+  ];
+  table.get_active_networks_info[0].subnets.push(...odd);
+  const { first } = await agentsOf(table);
+  expect(first.cloud.subnets.map(({ id }) => id)).toEqual(["sub"]);
+  expect(first.desired.namespaces.has("qdhcp-net")).toBe(true);
+  expect(first.warnings).toEqual([
+    expect.stringContaining("a subnet cannot be read"),
+    expect.stringContaining("subnet loop"),
+  ]);
+});
+
+test("a port that can no longer be read is shut, and named", async () => {
+  const { table, send, pass } = await agentsOf({ ...answers(), get_active_networks_info: [] });
+  table.Port = [boundPort("near", 10, "n1", { mac_address: "01:00:5e:00:00:01" })];
+  await send("q-agent-notifier-port-update", "port_update", { port: { id: "near" } });
+  const { desired, warnings } = await pass();
+  expect(desired.all("switch-port").find(({ name }) => name === "tap")?.tag).toBe(DEAD_VLAN);
+  expect(warnings).toEqual([expect.stringContaining("port near: it passes nothing")]);
+});
+
+describe("a first take-over", () => {
+  const DRIVER = "securitygroup.firewall_driver";
+  const STATELESS = "securitygroup.enforce_stateless";
+
+  async function takeOver(table: object, start: Parameters<typeof agentsOf>[1], yes = false) {
+    const { team, found } = await agentsOf(
+      { ...table, Port: [boundPort("old", 12, "n1")] },
+      { wired: ["old"], ...start },
+    );
+    const { content } = team.snapshot(found);
+    checkTakeOver(found, content, yes);
+    return content.cloud;
+  }
+
+  test("is refused without a firewall driver, unless no guest was wired or the node is already ours", async () => {
+    const options = { [DRIVER]: undefined };
+    await expect(takeOver(answers(), { options }, true)).rejects.toMatchObject({
+      message: expect.stringContaining("these ports: old"),
+      hint: expect.stringContaining(DRIVER),
+    });
+    await takeOver(answers(), { options: { [DRIVER]: "noop" } });
+    await takeOver(answers(), { options, wired: [] });
+    await takeOver(answers(), { options, model: (await agentsOf()).first.node.model });
+    await takeOver({ ...answers(), has_alive_neutron_server: "nucleon" }, { options });
+  });
+
+  test("is refused with stateless groups, until the option says how to treat them", async () => {
+    const table = answers();
+    for (const rule of table.security_group_info_for_devices.security_groups.group)
+      Object.assign(rule, { stateful: false });
+    await expect(takeOver(table, {})).rejects.toMatchObject({
+      message: expect.stringContaining("these ports: old"),
+      hint: expect.stringContaining(STATELESS),
+    });
+    for (const enforce of [true, false])
+      expect((await takeOver(table, { options: { [STATELESS]: String(enforce) } })).security_groups[0].stateful).toBe(
+        !enforce,
+      );
+  });
+
+  test("needs --yes to end a router's port forwardings", async () => {
+    const table = routed({ _pf_floatingips: [{ id: "forwarded" }] });
+    await expect(takeOver(table, { namespaces: ["qrouter-router"] })).rejects.toThrow("these routers: router");
+    await takeOver(table, { namespaces: ["qrouter-router"] }, true);
+    await takeOver(table, {});
+  });
+});
