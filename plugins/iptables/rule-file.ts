@@ -1,6 +1,8 @@
 import {
   AGENT_WRAPS,
   BUILT_IN_CHAINS,
+  type Dump,
+  type DumpedTable,
   didYouMean,
   type Family,
   field,
@@ -18,6 +20,7 @@ import {
   type Table,
 } from "nucleon";
 import * as z from "zod";
+import { parseListing } from "./listing.ts";
 import { BadRule, expandRule } from "./rule.ts";
 import type { Chain } from "./rule-sets.ts";
 
@@ -31,6 +34,8 @@ export interface RuleFile {
   wrap?: string;
   /** The IP versions that the file speaks for. */
   families: Family[];
+  /** The tables that it speaks for, if not all: `iptables -S` lists one at a time. */
+  tables?: Table[];
   chains: WrittenChain[];
 }
 
@@ -107,19 +112,27 @@ function guessFamily(text: string, name: string): Family {
   if (saver) return saver[1] ? 6 : 4;
   if (/(\.v6|ip6tables[^/]*)$/.test(name)) return 6;
   if (/(\.v4)$/.test(name)) return 4;
-  return /^[^#"\n]* (-[sd] [\da-f]*:|-p (ipv6-icmp|icmpv6) )/im.test(text) ? 6 : 4;
+  return /^[^#"\n]* (-[sd] [\da-f]*:|-p (ipv6-icmp|icmpv6) |--reject-with icmp6-)/im.test(text) ? 6 : 4;
 }
 
-function fromDump(text: string, name: string, family: Family, problems: Problems): RuleFile {
+/** Some systems print this table in every dump, and some kernels lack it. */
+const isIdleSecurity = (table: string, chains: DumpedTable): boolean =>
+  table === "security" && chains.values().every(({ policy, rules }) => policy === "ACCEPT" && rules.length === 0);
+
+function chainsOf(
+  dump: Dump,
+  name: string,
+  family: Family,
+  declaration: (chain: string) => string,
+  problems: Problems,
+): WrittenChain[] {
   const chains: WrittenChain[] = [];
-  const hint = "Write the file as `iptables-save` does: *TABLE, then :CHAIN lines, -A lines, and COMMIT.";
-  for (const [table, dumped] of parseDump(text, (line, message) => problems.add(`${name}:${line}`, message, hint))) {
+  for (const [table, dumped] of dump) {
+    if (isIdleSecurity(table, dumped)) continue;
     for (const [chain, { policy, rules, line }] of dumped) {
       const where = (): string => `${name}:${line ?? rules[0]?.line}`;
       if (!TABLES.includes(table as Table)) {
-        // Some systems print an idle security table in every dump.
-        if (table !== "security" || rules.length > 0 || policy !== "ACCEPT")
-          problems.add(where, `the table ${quote(table)} is not supported`, `The tables are: ${TABLES.join(", ")}.`);
+        problems.add(where, `the table ${quote(table)} is not supported`, `The tables are: ${TABLES.join(", ")}.`);
         continue;
       }
       const builtIn = isBuiltIn(table as Table, chain);
@@ -130,7 +143,7 @@ function fromDump(text: string, name: string, family: Family, problems: Problems
           didYouMean(
             chain,
             [...BUILT_IN_CHAINS[table as Table], ...dumped.keys()].filter((one) => one !== chain),
-          ) ?? `Add the line ":${chain} - [0:0]".`,
+          ) ?? `Add the line "${declaration(chain)}".`,
         );
       const policies = !builtIn ? [] : table === "nat" ? ["ACCEPT"] : ["ACCEPT", "DROP"];
       if (policy !== undefined && !policies.includes(policy))
@@ -144,25 +157,61 @@ function fromDump(text: string, name: string, family: Family, problems: Problems
       chains.push(checked(head, texts, (index) => `${name}:${rules[index]?.line}`, problems));
     }
   }
-  return { families: [family], chains };
+  return chains;
 }
 
-/** Reads a rule set from text in either form. */
-export function parseRuleFile(text: string, name: string, family: Family | undefined, problems: Problems): RuleFile {
-  const isDump = /^[ \t]*(\*\w+\s*$|-A |:\S+ )/.test(/^[ \t]*[^#\s].*/m.exec(text)?.[0] ?? "");
-  if (!isDump && family)
+function fromDump(text: string, name: string, family: Family, problems: Problems): RuleFile {
+  const hint = "Write the file as `iptables-save` does: *TABLE, then :CHAIN lines, -A lines, and COMMIT.";
+  const dump = parseDump(text, (line, message) => problems.add(`${name}:${line}`, message, hint));
+  return { families: [family], chains: chainsOf(dump, name, family, (chain) => `:${chain} - [0:0]`, problems) };
+}
+
+function fromListing(
+  text: string,
+  name: string,
+  family: Family,
+  table: Table | undefined,
+  problems: Problems,
+): RuleFile {
+  const hint = "Give what `iptables -S` prints, or `iptables-save`, which names its tables.";
+  const dump = parseListing(text, table, (line, message) => problems.add(`${name}:${line}`, message, hint));
+  const chains = chainsOf(dump, name, family, (chain) => `-N ${chain}`, problems);
+  return { families: [family], tables: [...dump.keys()] as Table[], chains };
+}
+
+function formOf(text: string): "yaml" | "dump" | "listing" {
+  const first = /^[ \t]*([^#\s].*)/m.exec(text)?.[1] ?? "";
+  if (!/^(\*\w+\s*$|-[APN]\s|:\S+ )/.test(first)) return "yaml";
+  return /^[ \t]*([*:]|COMMIT)/m.test(text) ? "dump" : "listing";
+}
+
+/** Reads a rule set from text in any of its forms. `family` and `table` are for a form that does not show them. */
+export function parseRuleFile(
+  text: string,
+  name: string,
+  family: Family | undefined,
+  problems: Problems,
+  table?: Table,
+): RuleFile {
+  const form = formOf(text);
+  if (form === "yaml" && family)
     throw invalidInput(
       "--ip-version",
       "is for a file in iptables-save format",
       "In YAML, the keys ipv4 and ipv6 say it.",
     );
-  const file = isDump
-    ? fromDump(text, name, family ?? guessFamily(text, name), problems)
-    : fromYaml(text, name, problems);
+  if (form !== "listing" && table)
+    throw invalidInput("--table", "is for the output of `iptables -S`", "Leave it out: this file names its tables.");
+  const read = {
+    yaml: () => fromYaml(text, name, problems),
+    dump: () => fromDump(text, name, family ?? guessFamily(text, name), problems),
+    listing: () => fromListing(text, name, family ?? guessFamily(text, name), table, problems),
+  };
+  const file = read[form]();
   if (file.chains.length === 0 && problems.errors.length === 0)
     problems.add(name, "the file has no chains", "To remove a rule set, use `nucleon iptables remove`.");
   return file;
 }
 
-export const readRuleFile = (path: string, family: Family | undefined, problems: Problems): RuleFile =>
-  parseRuleFile(readInput(path), inputName(path), family, problems);
+export const readRuleFile = (path: string, family: Family | undefined, problems: Problems, table?: Table): RuleFile =>
+  parseRuleFile(readInput(path), inputName(path), family, problems, table);

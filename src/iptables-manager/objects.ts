@@ -5,6 +5,7 @@ export const BUILT_IN_CHAINS = {
   raw: ["PREROUTING", "OUTPUT"],
   mangle: ["PREROUTING", "INPUT", "FORWARD", "OUTPUT", "POSTROUTING"],
   nat: ["PREROUTING", "INPUT", "OUTPUT", "POSTROUTING"],
+  security: ["INPUT", "FORWARD", "OUTPUT"],
   filter: ["INPUT", "FORWARD", "OUTPUT"],
 } as const;
 

@@ -8,21 +8,26 @@ import {
   Problems,
   quote,
   RuleError,
+  TABLES,
 } from "nucleon";
 import { blame, checkAgentChains, checkNeighbours, checkRuleSet, type WrittenSet } from "../checks.ts";
-import { readRuleFile } from "../rule-file.ts";
-import { idOf, ownerOf, RULE_SETS } from "../rule-sets.ts";
+import { type RuleFile, readRuleFile } from "../rule-file.ts";
+import { type Chain, idOf, ownerOf, RULE_SETS } from "../rule-sets.ts";
 import { nameFrom, ruleSetFlags } from "./rule-set-flags.ts";
 
-/** The chains of an IP version that the file does not speak for stay as they are. */
-function store(edit: ModelEdit, set: WrittenSet, families: readonly Family[]): void {
+/** The chains of an IP version or a table that the file does not speak for stay as they are. */
+function store(edit: ModelEdit, set: WrittenSet, { families, tables = TABLES }: RuleFile): void {
   const { [idOf(set)]: previous, ...others } = RULE_SETS.read(edit.previous);
   const neighbours = Object.values(others).filter(({ netns }) => netns === set.netns);
   if (neighbours.length > 0) checkNeighbours(set, neighbours, edit.problems);
   if (edit.previous.switching) checkAgentChains(set, edit.problems);
-  const kept = previous?.chains.filter(({ family }) => !families.includes(family)) ?? [];
+  const kept =
+    previous?.chains.filter(({ family, table }) => !families.includes(family) || !tables.includes(table)) ?? [];
   const written = set.chains.map(({ where: _, whereRule: __, ...chain }) => chain);
-  edit.setRecord(RULE_SETS, idOf(set), { ...set, chains: [...kept, ...written].sort((a, b) => a.family - b.family) });
+  // Listings of single tables are stored in one order, whichever came last.
+  const rank = ({ table }: Chain): number => (tables === TABLES ? 0 : TABLES.indexOf(table));
+  const chains = [...kept, ...written].sort((a, b) => a.family - b.family || rank(a) - rank(b));
+  edit.setRecord(RULE_SETS, idOf(set), { ...set, chains });
 }
 
 export class Apply extends ChangeCommand {
@@ -35,7 +40,7 @@ export class Apply extends ChangeCommand {
   ];
   static override args = {
     file: Args.string({
-      description: "YAML, or iptables-save format; - is standard input.",
+      description: "YAML, or the output of iptables-save or iptables -S; - is standard input.",
       required: true,
       ignoreStdin: true,
     }),
@@ -43,9 +48,13 @@ export class Apply extends ChangeCommand {
   static override flags = {
     ...ruleSetFlags,
     "ip-version": Flags.string({
-      summary: "The IP version of a file in iptables-save format, where the file does not show it.",
+      summary: "The IP version of a file that is not YAML, where the file does not show it.",
       options: ["4", "6"],
     }),
+    table: Flags.option({
+      summary: "The table that the output of iptables -S is from, where its chains do not show it.",
+      options: TABLES,
+    })(),
   };
 
   private async requireNamespace(netns: string): Promise<void> {
@@ -58,14 +67,19 @@ export class Apply extends ChangeCommand {
   async run(): Promise<void> {
     const { args, flags } = await this.input(Apply);
     const problems = new Problems();
-    const file = readRuleFile(args.file, (Number(flags["ip-version"]) || undefined) as Family | undefined, problems);
+    const file = readRuleFile(
+      args.file,
+      (Number(flags["ip-version"]) || undefined) as Family | undefined,
+      problems,
+      flags.table,
+    );
     const set = { ...nameFrom(flags, file.wrap, problems), chains: file.chains };
     checkRuleSet(set, problems);
     problems.throwIfAny();
     if (set.netns !== undefined) await this.requireNamespace(set.netns);
     await this.change({
       problems,
-      edit: (edit) => store(edit, set, file.families),
+      edit: (edit) => store(edit, set, file),
       reach: { onlyRuleSets: true, owners: [ownerOf(set)] },
     }).catch((error: unknown) => {
       throw error instanceof RuleError ? blame(error, set) : error;
