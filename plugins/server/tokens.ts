@@ -26,13 +26,20 @@ export async function authenticate({ config, database }: Service, secret: string
   );
 }
 
-/** Makes a token or changes one. The secret is returned only when it is new. */
+export interface TokenChange {
+  before?: Token;
+  after: Token;
+  /** Only when it is new. */
+  secret?: string;
+}
+
+/** Makes a token or changes one. */
 export async function putToken(
   db: Transaction,
   id: string,
   { project_id, role }: Partial<Caller>,
   rotate = false,
-): Promise<{ before?: Token; after: Token; secret?: string }> {
+): Promise<TokenChange> {
   const before = await db.find("tokens", id);
   const { secret, hash } = newSecret();
   if (!before) {

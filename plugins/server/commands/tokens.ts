@@ -1,7 +1,21 @@
+import { fchmodSync, fstatSync } from "node:fs";
 import { Args, Flags } from "@oclif/core";
-import { change, didYouMean, field, invalidInput, NucleonError, printWarning, quote, table } from "nucleon";
+import {
+  type Change,
+  change,
+  didYouMean,
+  field,
+  invalidInput,
+  NucleonError,
+  printWarning,
+  quote,
+  table,
+  toYaml,
+} from "nucleon";
 import { ROLES, type Token } from "../storage/tables.ts";
 import type { Transaction } from "../storage/transaction.ts";
+import type { Destination } from "../token-file.ts";
+import type { TokenChange } from "../tokens.ts";
 import { checkFlag, ServerCommand } from "./base.ts";
 
 const name = Args.string({ description: "The token's name.", required: true });
@@ -32,11 +46,22 @@ async function existing(db: Transaction, id: string): Promise<Token> {
   );
 }
 
+/** Whether the output goes to a file that the shell has just made or emptied. */
+function isRedirected(): boolean {
+  const stats = fstatSync(1);
+  return stats.isFile() && stats.size === 0;
+}
+
+const changesOf = ({ before, after }: TokenChange): Change[] =>
+  rightsOf(before) === rightsOf(after) ? [] : [change("token", after.id, before && "", "")];
+
 export class AddToken extends ServerCommand {
-  static override summary = "Make a token, and print a clouds.yaml with it.";
+  static override summary = "Make a token, and put it in a clouds.yaml.";
   static override description =
-    "Only its hash is stored, so the secret is shown once. A token that exists keeps its secret, unless --rotate is given.";
-  static override examples = ["<%= config.bin %> <%= command.id %> ci --project builds > clouds.yaml"];
+    "Only its hash is stored, so the secret is written or shown once. A token that exists keeps its secret, unless --rotate is given.";
+  static override examples = [
+    "<%= config.bin %> <%= command.id %> ci --project builds --write ~/.config/openstack/clouds.yaml",
+  ];
   static override args = { name };
   static override flags = {
     ...checkFlag,
@@ -47,30 +72,71 @@ export class AddToken extends ServerCommand {
       summary: "The API's address, for clouds.yaml; by default where the server last listened.",
       helpValue: "URL",
     }),
+    write: Flags.string({
+      summary: "Merge it into this clouds.yaml, with mode 0600, and do not print it.",
+      helpValue: "FILE",
+    }),
+    cloud: Flags.string({
+      summary: "Its name in that file; by default nucleon, or nucleon-NAME if that is taken.",
+      helpValue: "NAME",
+      dependsOn: ["write"],
+    }),
   };
 
   async run(): Promise<void> {
     const { args, flags } = await this.input(AddToken);
     const id = word("NAME", args.name);
     const project = flags.project === undefined ? undefined : word("--project", flags.project);
-    const [{ putToken }, { cloudsOf, lastUrl }, { stringify }] = await Promise.all([
-      import("../tokens.ts"),
-      import("../clouds.ts"),
-      import("yaml"),
-    ]);
-    const { before, after, secret, url } = await this.transact("write", async ({ db }) => ({
-      ...(await putToken(db, id, { project_id: project, role: flags.role }, flags.rotate)),
-      url: flags.url?.href.replace(/\/$/, "") ?? (await lastUrl(db)) ?? "http://127.0.0.1:9696",
-    }));
-    const changes = rightsOf(before) === rightsOf(after) ? [] : [change("token", id, before && "", "")];
-    const outcome = { changed: changes.length > 0, changes, warnings: [] };
-    if (!secret || flags.check) {
-      if (!secret && !flags.json) printWarning(`the token ${quote(id)} keeps its secret; --rotate makes a new one`);
-      return this.report(outcome);
+    const cloud = flags.cloud === undefined ? undefined : word("--cloud", flags.cloud);
+    const url = flags.url?.href.replace(/\/$/, "");
+    const [{ putToken }, { lastUrl }] = await Promise.all([import("../tokens.ts"), import("../clouds.ts")]);
+    const tell = await this.transact("write", async ({ db }) => {
+      const made = await putToken(db, id, { project_id: project, role: flags.role }, flags.rotate);
+      const usualUrl = (await lastUrl(db)) ?? "http://127.0.0.1:9696";
+      return flags.write === undefined
+        ? this.toOutput(made, url ?? usualUrl)
+        : this.toFile(db, made, { path: flags.write, cloud, url, usualUrl });
+    });
+    tell();
+  }
+
+  /** The file is written before the token is committed, so no token is made whose secret is nowhere. */
+  private async toFile(db: Transaction, made: TokenChange, destination: Destination): Promise<() => void> {
+    const { entryFor } = await import("../token-file.ts");
+    const { file, entry } = await entryFor(db, made, destination);
+    const changes = changesOf(made);
+    if (!file.has(entry)) {
+      const isKnown = file.entries.some(({ name }) => name === entry.name);
+      changes.push(change("cloud", `${entry.name} in ${file.path}`, isKnown ? "" : undefined, ""));
+      if (!this.shared("check")) file.put(entry);
     }
-    const clouds = cloudsOf(url, secret);
-    if (flags.json) this.report(outcome, { token: secret, ...clouds });
-    else this.show(clouds, () => stringify(clouds).trimEnd());
+    return () =>
+      this.report({ changed: changes.length > 0, changes, warnings: [] }, { file: file.path, cloud: entry.name });
+  }
+
+  private async toOutput(made: TokenChange, url: string): Promise<() => void> {
+    const { cloudsOf } = await import("../clouds.ts");
+    const [json, check] = [this.shared("json"), this.shared("check")];
+    const { secret } = made;
+    const id = quote(made.after.id);
+    const isToFile = !check && isRedirected();
+    if (!secret && isToFile && !json)
+      throw new NucleonError(
+        "usage",
+        `the token ${id} exists and cannot be shown again, and the shell has emptied the file that the output goes to`,
+        "If that file held the token, make a new secret with --rotate --write FILE. Nothing was changed.",
+      );
+    const changes = changesOf(made);
+    const outcome = { changed: changes.length > 0, changes, warnings: [] };
+    return () => {
+      if (!secret && !json) printWarning(`the token ${id} keeps its secret; --rotate makes a new one`);
+      if (!secret || check) return this.report(outcome);
+      if (isToFile && fstatSync(1).uid === process.geteuid?.()) fchmodSync(1, 0o600);
+      if (isToFile && !json) printWarning("a redirect replaces any token that the file held; --write FILE keeps them");
+      const clouds = cloudsOf(url, secret);
+      if (json) this.report(outcome, { token: secret, ...clouds });
+      else this.show(clouds, () => toYaml(clouds).trimEnd());
+    };
   }
 }
 
