@@ -6,6 +6,7 @@ import { dhcpOptions } from "./options.ts";
 import { renderDhcp } from "./render.ts";
 
 export { METADATA_IP, metadataRoutes, proxiesMetadata } from "./metadata.ts";
+export { chosenDomain } from "./options.ts";
 export * from "./servers.ts";
 export { dhcpOptions };
 

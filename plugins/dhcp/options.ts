@@ -1,4 +1,4 @@
-import { as, asDomain, option } from "nucleon";
+import { as, asDomain, type Config, option } from "nucleon";
 
 export const DEFAULT_DOMAIN = "openstacklocal";
 
@@ -54,3 +54,9 @@ export const dhcpOptions = {
   forceMetadata: option("DEFAULT.force_metadata", as.boolean, "false", "Offer metadata beside every DHCP server."),
   broadcastReply: option("DEFAULT.dhcp_broadcast_reply", as.boolean, "false", "Broadcast DHCP replies."),
 };
+
+/** Undefined while `dns_domain` has its default. */
+export function chosenDomain(config: Config): string | undefined {
+  const domain = config.get(dhcpOptions.domain).replace(/\.$/, "");
+  return domain === DEFAULT_DOMAIN ? undefined : domain;
+}

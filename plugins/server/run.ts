@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   type Argv,
@@ -17,6 +18,7 @@ import {
 import { brokerSettings, MemoryTransport, messagingOpt, RabbitTransport, type Transport } from "../rpc/index.ts";
 import { Dispatcher } from "./agents/dispatcher.ts";
 import { cloudsOf, rememberUrl } from "./clouds.ts";
+import { CloudsFile } from "./clouds-file.ts";
 import { listen, tlsOf } from "./listener.ts";
 import { databaseOf, openService } from "./open.ts";
 import { serverOpt } from "./options.ts";
@@ -66,13 +68,18 @@ async function keepWorker(argv: Argv, signal: AbortSignal, log: Log): Promise<vo
 }
 
 /** Comes after listening: a start that fails must not use up the one showing of the token. */
-async function announce(service: Service, url: string, { config, log, json }: ServerSetup): Promise<void> {
+async function announce(service: Service, url: string, { config, stateDir, log, json }: ServerSetup): Promise<void> {
   const isOpen = config.get(serverOpt.auth) === "noauth";
+  // The journal is kept for long, and read by more people than the API's admins.
+  const path = process.env.JOURNAL_STREAM && join(stateDir, "clouds.yaml");
   const token = await service.database.write(async (db) => {
     await rememberUrl(db, url);
-    return isOpen ? undefined : firstToken(db);
+    const token = isOpen ? undefined : await firstToken(db);
+    if (token && path) new CloudsFile(path).put({ name: "nucleon", endpoint: url, token });
+    return token;
   });
-  if (token) {
+  if (token && path) log.info(`made the token admin, and wrote it to ${path}`, { event: "token", file: path });
+  else if (token) {
     const clouds = cloudsOf(url, token);
     log.info("made the token admin, which is shown only now; save this as ~/.config/openstack/clouds.yaml:", {
       event: "token",
@@ -119,6 +126,7 @@ export async function runServer(setup: ServerSetup): Promise<void> {
   await using undo = new AsyncDisposableStack();
 
   const service = await openService(config, stateDir, "create");
+  service.log = log;
   undo.defer(() => service.database.close());
   if ("sqlite" in address) undo.defer(claimDatabase(address.sqlite));
   const listener = listen(service, tls, log);
@@ -148,6 +156,7 @@ export async function runWorker(
 ): Promise<void> {
   const { signal } = stopSignal();
   const service = await openService(config, stateDir, "fail");
+  service.log = log;
   const listener = listen(service, tlsOf(config), log);
   log.info("an API worker is ready", { event: "worker", pid: process.pid });
   while (!signal.aborted && process.ppid === parent) await sleep(250, undefined, { signal }).catch(() => {});

@@ -1,5 +1,6 @@
-import type { Config } from "nucleon";
+import type { Config, Log } from "nucleon";
 import { announcements } from "./agents/announcements.ts";
+import { describeMove, type Move, movesIn } from "./agents/moves.ts";
 import type { Caller, Context } from "./api/context.ts";
 import { countUsage } from "./resources/quotas.ts";
 import type { Database } from "./storage/database.ts";
@@ -14,6 +15,8 @@ class Undo<T> {
 export class Service {
   /** Runs after a commit that has left something in the outbox. */
   onNews: () => void = () => {};
+  /** Hears of agents' deaths, and of work that has moved. */
+  log?: Pick<Log, "info" | "warn">;
 
   constructor(
     readonly database: Database,
@@ -27,9 +30,11 @@ export class Service {
   /** What agents must hear is committed together with the change: never before it, and never lost. */
   async write<T>(caller: Caller, work: (context: Context) => Promise<T>): Promise<T> {
     let hasNews = false;
+    let moves: Move[] = [];
     const result = await this.database.write(async (db) => {
       const result = await work({ db, caller, config: this.config });
       await countUsage(db);
+      moves = await movesIn(db);
       for (const message of await announcements(db, this.config)) {
         await db.query.insertInto("outbox").values({ message, created_at: timestamp() }).execute();
         hasNews = true;
@@ -38,6 +43,7 @@ export class Service {
       return result;
     });
     if (hasNews) this.onNews();
+    for (const move of moves) this.log?.info(describeMove(move), { event: "moved", ...move });
     return result;
   }
 

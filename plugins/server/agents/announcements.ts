@@ -118,7 +118,16 @@ async function announceToDhcp(news: News): Promise<void> {
   }
   for (const change of news.changes("ports")) {
     if (
-      !differsIn(change, "fixed_ips", "mac_address", "extra_dhcp_opts", "device_owner", "device_id", "binding:host_id")
+      !differsIn(
+        change,
+        "fixed_ips",
+        "mac_address",
+        "extra_dhcp_opts",
+        "dns_name",
+        "device_owner",
+        "device_id",
+        "binding:host_id",
+      )
     )
       continue;
     const port = latestOf(change);

@@ -1,6 +1,7 @@
 import { sql } from "kysely";
 import { DeviceOwner, field, SCHEMAS } from "nucleon";
 import * as z from "zod";
+import { chosenDomain } from "../../dhcp/index.ts";
 import type { Context } from "../api/context.ts";
 import { conflict } from "../api/errors.ts";
 import { newStandard, pick, present, presentOne } from "../api/resource.ts";
@@ -27,6 +28,7 @@ async function infoOf(context: Context, network: Network): Promise<object> {
   const where = { network_id: network.id };
   return {
     ...pick(network, "id", "project_id", "admin_state_up", "mtu"),
+    dns_domain: network.dns_domain ?? chosenDomain(context.config),
     tenant_id: network.project_id,
     subnets: await present(context, subnets, await context.db.all("subnets", where)),
     non_local_subnets: [],

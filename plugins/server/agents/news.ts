@@ -10,7 +10,7 @@ export interface Message {
   args: Arguments;
 }
 
-type Versions<R> = { before?: R; after?: R };
+export type Versions<R> = { before?: R; after?: R };
 
 /** Fields that agents report, or that change with every other. They are news to nobody. */
 const UNREMARKABLE = ["status", "wired_on", "awaits_dhcp", "revision_number", "updated_at", "description", "tags"];

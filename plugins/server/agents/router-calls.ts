@@ -13,18 +13,23 @@ import { hostsOf, isServed, portsOf } from "../resources/router-ports.ts";
 import { routers } from "../resources/routers.ts";
 import { scheduleWaiting } from "../resources/scheduling.ts";
 import type { Agent, Port, Router, Subnet } from "../storage/tables.ts";
-import { anyOf, is, type Transaction } from "../storage/transaction.ts";
+import { allOf, anyOf, is, type Transaction } from "../storage/transaction.ts";
 import { type Calls, host, ids, reads, writes } from "./call.ts";
 
 const agentOn = (db: Transaction, where: string): Promise<Agent | undefined> =>
-  db.first("agents", { agent_type: AgentType.L3, host: where, admin_state_up: true });
+  db.first("agents", { agent_type: AgentType.L3, host: where });
 
 const modeOf = (agent: Agent | undefined): string => String(agent?.configurations.agent_mode ?? "legacy");
 
+/** A disabled agent carries nothing, but its own guests still need their distributed routers. */
 async function routersOf(db: Transaction, agent: Agent | undefined, only?: string[]): Promise<Router[]> {
   if (!agent) return [];
   const drawnHere = sql<boolean>`id in (select device_id from ports where device_owner = ${DeviceOwner.DISTRIBUTED_INTERFACE}
     and network_id in (select network_id from ports where "binding:host_id" = ${agent.host} and ${isServed}))`;
+  if (!agent.admin_state_up)
+    return modeOf(agent) === "legacy"
+      ? []
+      : db.all("routers", allOf([drawnHere, ...(only ? [db.among("id", only)] : [])]));
   if (!only)
     return db.all("routers", anyOf([is("agent_id", agent.id), ...(modeOf(agent) === "legacy" ? [] : [drawnHere])]));
   const here = [];
@@ -81,13 +86,14 @@ const fipGatewayOf = ({ id }: Agent, network_id: string) => ({
 async function routerBody(context: Context, router: Router, agent: Agent): Promise<object> {
   const { db } = context;
   const own = await portsOf(db, router);
+  const carrier = await db.find("agents", router.agent_id);
   const gateway = own.find(({ id }) => id === router.gw_port_id);
   const bodies = (list: Port[]): Promise<object[]> => Array.fromAsync(list, (port) => routerPortBody(context, port));
   return {
     ...(await presentOne(context, routers, router)),
     ...pick(router, "gw_port_id", "enable_snat"),
     gw_port: gateway && (await routerPortBody(context, gateway)),
-    gw_port_host: (await db.find("agents", router.agent_id))?.host,
+    gw_port_host: carrier?.admin_state_up ? carrier.host : undefined,
     _interfaces: await bodies(own.filter(isRouterInterface)),
     _snat_router_interfaces: await bodies(own.filter((port) => port.device_owner === DeviceOwner.ROUTER_SNAT)),
     _floatingip_agent_interfaces: await bodies(

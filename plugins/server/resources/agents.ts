@@ -14,7 +14,7 @@ import { AgentType, isAlive } from "./liveness.ts";
 import { networks } from "./networks.ts";
 import { removePort } from "./port-store.ts";
 import { routers } from "./routers.ts";
-import { canCarry, hostNetwork, hostRouter, scheduleWaiting, unhostNetwork } from "./scheduling.ts";
+import { canCarry, followAdminState, hostNetwork, hostRouter, scheduleWaiting, unhostNetwork } from "./scheduling.ts";
 
 /** Unlike every other time in the API. */
 const withSpace = (time: string): string => time.slice(0, 19).replace("T", " ");
@@ -57,8 +57,8 @@ export const agents = resource({
     }),
 
   async update(context, agent, values) {
-    await context.db.update("agents", agent, pick(values, "admin_state_up", "description"));
-    if (values.admin_state_up) await scheduleWaiting(context, agent.agent_type);
+    const after = await context.db.update("agents", agent, pick(values, "admin_state_up", "description"));
+    if (values.admin_state_up !== undefined) await followAdminState(context, after);
   },
 
   async remove(context, agent) {

@@ -69,7 +69,8 @@ export const networks = resource({
     ipv6_address_scope: constant(null),
     segments: unsupported("a network of several segments"),
     vlan_transparent: unsupported("VLAN transparency"),
-    dns_domain: unsupported("DNS integration"),
+    /** Replies have it only while it is set. */
+    dns_domain: mutable(field.orNull(field.dnsName)),
   },
 
   async compute({ db }, rows) {
@@ -95,6 +96,7 @@ export const networks = resource({
     return (network) => ({
       subnets: (subnetsOf.get(network.id) ?? []).map(({ id }) => id),
       availability_zones: unique((zonesOf.get(network.id) ?? []).flatMap((zone) => zone.availability_zone ?? [])),
+      dns_domain: network.dns_domain ?? undefined,
       // As in Neutron, an internal network has it only in the reply to its creation.
       is_default: network["router:external"] || created.has(network.id) ? network.is_default : undefined,
     });
@@ -109,6 +111,7 @@ export const networks = resource({
     const network: Network = {
       ...base,
       ...pick(values, "name", "admin_state_up", "shared", "port_security_enabled", "router:external", "is_default"),
+      dns_domain: values.dns_domain,
       ...provider,
       status: "ACTIVE",
       mtu: values.mtu ?? Math.min(largestMtu(config, provider[TYPE]), config.get(opt.physnetMtu)),
@@ -125,7 +128,7 @@ export const networks = resource({
     await checkPolicyChange(context, values.qos_policy_id, before.qos_policy_id);
     const network = await context.db.update("networks", before, {
       ...pick(values, "name", "description", "admin_state_up", "mtu", "shared", "port_security_enabled"),
-      ...pick(values, "qos_policy_id", "router:external", "is_default"),
+      ...pick(values, "qos_policy_id", "router:external", "is_default", "dns_domain"),
     });
     await checkNetwork(context, network, before);
     await checkStillUsable(context, network, before);

@@ -73,6 +73,7 @@ export async function addPort(
     security_groups: [],
     allowed_address_pairs: [],
     extra_dhcp_opts: [],
+    dns_name: null,
     qos_policy_id: null,
     "binding:host_id": "",
     "binding:vnic_type": "normal",

@@ -95,7 +95,8 @@ const attributes = {
   "binding:profile": mutable(profile.default({}), { admin: "see" }),
   "binding:vif_type": readOnly(undefined, { admin: "see" }),
   "binding:vif_details": readOnly(undefined, { admin: "see" }),
-  dns_name: unsupported("DNS integration"),
+  /** Replies have it only while it is set. */
+  dns_name: mutable(field.orNull(field.dnsName)),
   device_profile: unsupported("a device profile"),
   numa_affinity_policy: unsupported("NUMA affinity"),
 };
@@ -184,7 +185,7 @@ async function fieldsOf(context: Context, asked: Asked, before?: Port): Promise<
   const mac_address = kept ?? (await freePortMac(context));
   return {
     ...pick(asked, "name", "description", "admin_state_up", "fixed_ips", "device_owner", "device_id", "qos_policy_id"),
-    ...pick(asked, "port_security_enabled", "binding:host_id", "binding:profile"),
+    ...pick(asked, "port_security_enabled", "binding:host_id", "binding:profile", "dns_name"),
     mac_address,
     security_groups: asked.security_groups && (await groupsOf(context, asked.security_groups)),
     allowed_address_pairs: asked.allowed_address_pairs && pairsOf(asked.allowed_address_pairs, mac_address),
@@ -254,7 +255,10 @@ export const ports = resource({
       await db.all("networks", { id: unique(rows.map((port) => port.network_id)) }),
       ({ id }) => id,
     );
-    return ({ network_id }) => ({ qos_network_policy_id: networks.get(network_id)?.qos_policy_id });
+    return ({ network_id, dns_name }) => ({
+      qos_network_policy_id: networks.get(network_id)?.qos_policy_id,
+      dns_name: dns_name ?? undefined,
+    });
   },
 
   async create(context, asked, base) {

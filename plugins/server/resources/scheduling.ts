@@ -64,8 +64,10 @@ export async function scheduleNetwork(context: Context, network_id: string): Pro
 export const canCarry = ({ agent_type, configurations: { agent_mode = "legacy" } }: Agent, router: Router): boolean =>
   agent_type === AgentType.L3 && (agent_mode === "dvr_snat" || (agent_mode === "legacy" && !router.distributed));
 
+/** A router that a disabled agent holds runs nowhere, and says so. */
 export async function hostRouter(context: Context, router: Router, agent: Agent | undefined): Promise<void> {
-  await settlePorts(context, await context.db.update("routers", router, { agent_id: agent?.id ?? null }));
+  const status = agent?.admin_state_up === false ? "DOWN" : agent && router.status === "DOWN" ? "ACTIVE" : undefined;
+  await settlePorts(context, await context.db.update("routers", router, { agent_id: agent?.id ?? null, status }));
 }
 
 async function carrierFor(context: Context, router: Router): Promise<Agent | undefined> {
@@ -79,12 +81,43 @@ export async function scheduleRouter(context: Context, router: Router): Promise<
   await hostRouter(context, router, present && canCarry(present, router) ? present : await carrierFor(context, router));
 }
 
-/** Places the work that no agent of this type could take so far. */
+/** Moves agents' networks to others. One that has no other server, and nowhere to go, stays: its agent may come back. */
+async function moveNetworks(context: Context, agentIds: readonly string[]): Promise<void> {
+  const { db } = context;
+  const available = await availableAgents(context, AgentType.DHCP);
+  for (const binding of await db.all("dhcp_bindings", { agent_id: available.length > 0 ? agentIds : [] })) {
+    const [successor] = await unusedAgents(context, await db.all("dhcp_bindings", { network_id: binding.network_id }));
+    if (successor) await hostNetwork(context, binding.network_id, successor);
+    // Without a successor, every available agent serves it already. Guests must no longer be told of this one.
+    await unhostNetwork(context, binding);
+  }
+}
+
+/** Moves agents' routers to others. One that has nowhere to go stays. */
+async function moveRouters(context: Context, agentIds: readonly string[]): Promise<void> {
+  for (const router of await context.db.all("routers", { agent_id: agentIds })) {
+    const successor = await carrierFor(context, router);
+    if (successor) await hostRouter(context, router, successor);
+  }
+}
+
+/** Takes up an agent's new `admin_state_up`. An admin's word needs neither a wait nor the failover options. */
+export async function followAdminState(context: Context, agent: Agent): Promise<void> {
+  for (const router of await context.db.all("routers", { agent_id: agent.id }))
+    await hostRouter(context, router, agent);
+  await scheduleWaiting(context, agent.agent_type);
+}
+
+/** Places the work that no agent of this type could take so far, and that of disabled ones. */
 export async function scheduleWaiting(context: Context, agentType: string): Promise<void> {
   const { db, config } = context;
-  if (agentType === AgentType.L3)
+  const disabled = (await db.all("agents", { agent_type: agentType, admin_state_up: false })).map(({ id }) => id);
+  if (agentType === AgentType.L3) {
+    await moveRouters(context, disabled);
     for (const router of await db.all("routers", { agent_id: null })) await scheduleRouter(context, router);
+  }
   if (agentType !== AgentType.DHCP) return;
+  await moveNetworks(context, disabled);
   const isShort = sql<boolean>`id in (select network_id from subnets where enable_dhcp)
     and (select count(*) from dhcp_bindings where network_id = networks.id) < ${config.get(serverOpt.dhcpAgents)}`;
   for (const { id } of await db.all("networks", isShort)) await scheduleNetwork(context, id);
@@ -98,23 +131,11 @@ export async function hasStrandedWork(context: Context): Promise<boolean> {
   return Boolean((await context.db.first("dhcp_bindings", where)) ?? (await context.db.first("routers", where)));
 }
 
-/** Moves work off dead agents. What has nowhere to go stays: its agent may come back. */
+/** Moves work off dead agents. */
 export async function failOver(context: Context): Promise<void> {
-  const { db, config } = context;
-  const deadOf = async (type: string, isOn: boolean): Promise<string[]> =>
-    isOn && (await availableAgents(context, type)).length > 0 ? deadAgents(context) : [];
-  for (const binding of await db.all("dhcp_bindings", {
-    agent_id: await deadOf(AgentType.DHCP, config.get(serverOpt.dhcpFailover)),
-  })) {
-    const [successor] = await unusedAgents(context, await db.all("dhcp_bindings", { network_id: binding.network_id }));
-    if (!successor) continue;
-    await hostNetwork(context, binding.network_id, successor);
-    await unhostNetwork(context, binding);
-  }
-  for (const router of await db.all("routers", {
-    agent_id: await deadOf(AgentType.L3, config.get(serverOpt.l3Failover)),
-  })) {
-    const successor = await carrierFor(context, router);
-    if (successor) await hostRouter(context, router, successor);
-  }
+  const { config } = context;
+  const dead = await deadAgents(context);
+  if (config.get(serverOpt.dhcpFailover)) await moveNetworks(context, dead);
+  if (config.get(serverOpt.l3Failover) && (await availableAgents(context, AgentType.L3)).length > 0)
+    await moveRouters(context, dead);
 }

@@ -1,6 +1,6 @@
 import { sql } from "kysely";
 import { type Config, isTunnelType, MAX_SEGMENT, type NetworkType, opt, quote, TUNNEL_OVERHEAD } from "nucleon";
-import type { Context } from "../api/context.ts";
+import { type Context, SYSTEM } from "../api/context.ts";
 import { ApiError, conflict, invalid } from "../api/errors.ts";
 import { type SegmentRange, serverOpt } from "../options.ts";
 import type { Network } from "../storage/tables.ts";
@@ -57,12 +57,18 @@ async function allocate(context: Context, types: readonly NetworkType[], physnet
   throw new ApiError(503, "NoNetworkAvailable", `No ${types.join(" or ")} segment is free in the configured ranges.`);
 }
 
-function checkPhysnet(config: Config, type: NetworkType, physnet: string | null, segment: number | null): void {
+function checkPhysnet(
+  { config, caller }: Context,
+  type: NetworkType,
+  physnet: string | null,
+  segment: number | null,
+): void {
   if (type !== "flat" && type !== "vlan") {
     if (physnet !== null) throw invalid(`A ${type} network has no ${PHYSNET}.`);
   } else if (physnet === null) {
     if (type === "flat" || segment !== null) throw invalid(`A ${type} network needs ${PHYSNET}.`);
-  } else {
+  } else if (caller !== SYSTEM) {
+    // An imported file names its own physical networks and segments.
     const known =
       type === "flat" ? config.get(serverOpt.flatNetworks) : config.get(serverOpt.vlan).map((range) => range.physnet);
     if (!known.includes(physnet) && !known.includes("*"))
@@ -85,7 +91,7 @@ export async function reserveSegment(
     return allocate(context, config.get(serverOpt.tenantTypes), null);
   }
   if (!config.get(serverOpt.types).includes(type)) throw invalid(`${type} is not in ${serverOpt.types.key}.`);
-  checkPhysnet(config, type, physnet, segment);
+  checkPhysnet(context, type, physnet, segment);
   const most = MAX_SEGMENT[type];
   if (segment !== null && segment > (most ?? 0))
     throw invalid(most ? `${SEGMENT} ends at ${most} for ${type}.` : `A ${type} network has no ${SEGMENT}.`);

@@ -99,8 +99,13 @@ function first({ text, serialKey }: ColumnTypes): string[] {
   ];
 }
 
+const dnsNames = ({ text }: ColumnTypes): string[] => [
+  `alter table networks add column dns_domain ${text}`,
+  `alter table ports add column dns_name ${text}`,
+];
+
 /** Layout N is the result of the first N steps. A released step never changes: a new layout is a new step. */
-const STEPS = [first];
+const STEPS = [first, dnsNames];
 
 /** Call it within a write transaction: then a kill leaves the old layout, and servers that start together migrate once. */
 export async function migrate(db: Kysely<Tables>, types: ColumnTypes, steps = STEPS): Promise<void> {

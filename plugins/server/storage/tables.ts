@@ -15,11 +15,16 @@ export interface Standard {
 type Stored<R, Without extends keyof R = never> = Omit<R, "source" | keyof Standard | Without> & Standard;
 export type Status = "ACTIVE" | "DOWN" | "ERROR" | "N/A";
 
-export type Network = Stored<core.Network, "dns_domain"> & { status: Status; is_default: boolean };
+export type Network = Stored<core.Network, "dns_domain"> & {
+  status: Status;
+  is_default: boolean;
+  dns_domain: string | null;
+};
 export type Subnet = Stored<core.Subnet>;
 
 export type Port = Stored<core.Port, "dns_name" | "derived" | "security_groups" | "allowed_address_pairs"> & {
   status: Status;
+  dns_name: string | null;
   security_groups: string[];
   allowed_address_pairs: { ip_address: string; mac_address: string }[];
   "binding:vnic_type": string;

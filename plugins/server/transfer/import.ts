@@ -10,6 +10,7 @@ import {
   emptyCloud,
   hostNameOf,
   type InputDocument,
+  indexBy,
   invalidInput,
   isRecord,
   isRouterPort,
@@ -25,6 +26,7 @@ import {
   SINGULAR,
   withoutUndefined,
 } from "nucleon";
+import { chosenDomain } from "../../dhcp/index.ts";
 import { parse, UUID } from "../api/attributes.ts";
 import type { Context } from "../api/context.ts";
 import { ApiError, conflict } from "../api/errors.ts";
@@ -49,6 +51,8 @@ import type { Standard } from "../storage/tables.ts";
 export interface ResolvedFile extends Resolution {
   /** Each resource as it was written, by id, for the fields that mean nothing to a node. */
   written: ReadonlyMap<unknown, View>;
+  /** The server's options, with the file's among them. */
+  config: Config;
 }
 
 type Imported = Exclude<Collection, "hosts">;
@@ -74,7 +78,7 @@ export function resolveFile(
   else for (const warning of trial.warnings) problems.warn(warning);
   problems.throwIfAny();
   const entries = documents.flatMap(({ data }) => Object.values(data as object).flat()).filter(isRecord);
-  return { ...resolution, written: new Map(entries.map((entry) => [entry.id, entry])) };
+  return { ...resolution, config, written: new Map(entries.map((entry) => [entry.id, entry])) };
 }
 
 /** Why `import` would refuse a file that `export` has written. */
@@ -104,6 +108,14 @@ function withUuids(cloud: Cloud): (value: unknown, key?: string) => unknown {
     return isReference && typeof value === "string" && odd.has(value) ? deriveId("import", value) : value;
   };
   return convert;
+}
+
+/** A file may say a thing twice, and a request may not. */
+const withoutRepeats = (value: unknown): unknown =>
+  Array.isArray(value) ? [...indexBy(value, (item) => JSON.stringify(item)).values()] : value;
+
+function unlessRepeated(error: unknown): undefined {
+  if (!(error instanceof ApiError && error.type === "SecurityGroupRuleExists")) throw error;
 }
 
 class Importer {
@@ -153,7 +165,10 @@ class Importer {
       if (!row) return;
       if (row.id !== resource.id)
         throw conflict("Conflict", "Its id starts with the same 11 characters as one that the server has.");
-      await db.update<Imported>(collection, row as never, { tags: parse(tagList, written.tags, "tags") });
+      await db.update<Imported>(collection, row as never, {
+        tags: parse(tagList, written.tags, "tags"),
+        description: resource.description,
+      });
       this.made.push([SINGULAR[collection], nameOf(resource)]);
     });
   }
@@ -164,9 +179,10 @@ class Importer {
 
   /** Through the same checks as a request. */
   request(type: ResourceType, resource: Resource, more: View = {}): Promise<Standard> {
-    const settable = Object.entries(resource).filter(
-      ([name]) => (type.attributes[name]?.settable ?? "never") !== "never",
-    );
+    const settable = Object.entries(resource)
+      // A file's description may be longer than a request's, so `add` stores it.
+      .filter(([name]) => name !== "description" && (type.attributes[name]?.settable ?? "never") !== "never")
+      .map(([name, value]) => [name, withoutRepeats(value)]);
     const body = withoutUndefined({
       ...Object.fromEntries(settable),
       project_id: resource.project_id ?? this.project,
@@ -243,11 +259,15 @@ class Importer {
 
 /** Returns the kind and name of all that it made. Quotas do not apply. */
 export async function importCloud(
-  context: Context,
+  server: Context,
   file: ResolvedFile,
   project: string,
 ): Promise<[kind: string, name: string][]> {
-  const { db } = context;
+  const { db } = server;
+  // The file's options, such as the underlay's MTU, say what its resources may be.
+  const context = { ...server, config: file.config };
+  // A server stores no options, so a domain that only the file sets goes to its networks.
+  const domain = chosenDomain(file.config) === chosenDomain(server.config) ? undefined : chosenDomain(file.config);
   const importer = new Importer(context, file, project);
   await importer.add("qos_policies", async (policy, { shared }) => {
     const row = await importer.request(qosPolicies, policy, { shared, is_default: false });
@@ -273,14 +293,18 @@ export async function importCloud(
     return db.insert("security_groups", { ...base, ...pick(group, "name", "stateful") });
   });
   await importer.add("security_group_rules", async (rule, written) =>
-    importer.request(securityGroupRules, rule, {
-      // The API keeps these as they were spelled, and clients compare them with what they once sent.
-      protocol: rule.protocol && (written.protocol ?? rule.protocol),
-      remote_ip_prefix: rule.remote_ip_prefix && (written.remote_ip_prefix ?? rule.remote_ip_prefix),
-      project_id: rule.project_id ?? (await db.get("security_groups", rule.security_group_id)).project_id,
-    }),
+    importer
+      .request(securityGroupRules, rule, {
+        // The API keeps these as they were spelled, and clients compare them with what they once sent.
+        protocol: rule.protocol && (written.protocol ?? rule.protocol),
+        remote_ip_prefix: rule.remote_ip_prefix && (written.remote_ip_prefix ?? rule.remote_ip_prefix),
+        project_id: rule.project_id ?? (await db.get("security_groups", rule.security_group_id)).project_id,
+      })
+      .catch(unlessRepeated),
   );
-  await importer.add("networks", (network, { is_default }) => importer.request(networks, network, { is_default }));
+  await importer.add("networks", (network, { is_default }) =>
+    importer.request(networks, network, { is_default, dns_domain: network.dns_domain ?? domain }),
+  );
   await importer.add("subnets", (subnet) => importer.request(subnets, subnet));
   await importer.add("routers", (router) =>
     importer.request(routers, router, { routes: [], external_gateway_info: null }),

@@ -165,10 +165,59 @@ onEachDatabase((connection) => {
     expect(await call("sync_routers", { host: "n1", router_ids: [router.id] }, Topic.L3)).toEqual([]);
   });
 
+  test("work moves off a disabled agent at once, and a router with nowhere to go is DOWN", async () => {
+    const { admin, service, report, call, hostsOf } = await start({ allow_automatic_l3agent_failover: false });
+    const logged: string[] = [];
+    service.log = { info: (line) => logged.push(line), warn: (line) => logged.push(line) };
+    const arrive = (host: string) => Promise.all([dhcpState(host), l3State(host)].map(report));
+    const enable = async (host: string, admin_state_up: boolean) => {
+      for (const { id } of await admin.list(`agents?host=${host}`))
+        await admin.update("agents", id, { admin_state_up });
+    };
+    await arrive("n1");
+    const { network_id } = await admin.network("10.0.0.0/24", { name: "web" });
+    const { id } = await admin.create("routers", { name: "edge" });
+    const places = async () => [
+      ...(await hostsOf(`networks/${network_id}/dhcp-agents`)),
+      ...(await hostsOf(`routers/${id}/l3-agents`)),
+      (await admin.show("routers", id)).status,
+    ];
+    await enable("n1", false);
+    expect(await places()).toEqual(["n1", "n1", "DOWN"]);
+    expect(await call("get_router_ids", { host: "n1" }, Topic.L3)).toEqual([]);
+    await enable("n1", true);
+    expect(await places()).toEqual(["n1", "n1", "ACTIVE"]);
+    await enable("n1", false);
+    await arrive("n2");
+    expect(await places()).toEqual(["n2", "n2", "ACTIVE"]);
+    await enable("n1", true);
+    await enable("n2", false);
+    expect(await places()).toEqual(["n1", "n1", "ACTIVE"]);
+    expect(logged.sort()).toEqual([
+      "DHCP of network web moved from n1 to n2",
+      "DHCP of network web moved from n2 to n1",
+      "router edge moved from n1 to n2",
+      "router edge moved from n2 to n1",
+    ]);
+  });
+
+  test("a dead DHCP server is no longer announced while another serves the network", async () => {
+    const { admin, report, bury, call, hostsOf } = await start({ dhcp_agents_per_network: 2 });
+    for (const host of ["n1", "n2"]) await report(dhcpState(host));
+    const { network_id } = await admin.network("10.0.0.0/24");
+    const own = await call("create_dhcp_port", { host: "n1", port: { port: { network_id, device_id: "dhcp-n1" } } });
+    await bury("n1");
+    expect((await admin.show("ports", own.id)).device_id).toBe("reserved_dhcp_port");
+    await report(dhcpState("n1"));
+    expect(await hostsOf(`networks/${network_id}/dhcp-agents`)).toEqual(["n1", "n2"]);
+  });
+
   test("an outage that silences every agent moves nothing, and one agent's silence does", async () => {
     vi.useFakeTimers({ toFake: ["Date", "setInterval", "clearInterval"] });
     const { admin, service, report, hostsOf } = await start();
     const vigil = new Vigil(service);
+    const logged: string[] = [];
+    service.log = { info: (line) => logged.push(line), warn: (line) => logged.push(line) };
     await report(l3State("n1"));
     const { id } = await admin.create("routers", {});
     /** Each turn is 15 s, and ends with a report from its host. */
@@ -184,6 +233,10 @@ onEachDatabase((connection) => {
     expect(await carrierAfter("n1", "n2", "n1", "n2", "n1", "n2")).toBe("n1");
     for (const length of [3, 4, 20]) expect(await carrierAfter(...Array(length), "n2", "n1", "n2")).toBe("n1");
     expect(await carrierAfter("n2", "n2", "n2", "n2", "n2")).toBe("n2");
+    expect(logged.slice(-2)).toEqual([
+      expect.stringContaining("the L3 agent on n1 is dead"),
+      `router ${id} moved from n1 to n2`,
+    ]);
   });
 
   test("the metering and metadata agents find their routers' labels and ports", async () => {

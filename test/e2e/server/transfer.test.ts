@@ -3,7 +3,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { SQL } from "bun";
 import { expect, test } from "vitest";
-import { parse, stringify } from "yaml";
+import { parse } from "yaml";
 import { describeNode } from "../../unit/support/cloud.ts";
 import { EXAMPLE, exampleCloud, ROOT } from "../support/lab.ts";
 import { agents } from "./agent-steps.ts";
@@ -53,14 +53,15 @@ onEachDatabase((connection) => {
 
   test("an import that fails says where, and leaves nothing", async () => {
     await using server = await (await fresh()).start();
-    const cloud = exampleCloud();
-    cloud.ports[2].allowed_address_pairs = Array.from({ length: 11 }, (_, n) => ({ ip_address: `10.0.2.${n + 30}` }));
-    const file = join(server.dir, "bad.yaml");
-    writeFileSync(file, stringify(cloud));
-    expect(await server.command("import", file)).toMatchObject({
-      status: 2,
-      error: { message: expect.stringMatching(/bad\.yaml:\d+.*ports\[2\].*address pairs/) },
+    const { id } = await server.admin.create("networks", {
+      "provider:network_type": "vxlan",
+      "provider:segmentation_id": 200,
     });
+    expect(await server.command("import", EXAMPLE)).toMatchObject({
+      status: 2,
+      error: { message: expect.stringMatching(/cloud\.yaml:\d+.*networks\[2\].*already is vxlan 200/) },
+    });
+    await server.admin.api("DELETE", `networks/${id}`);
     expect(await server.admin.list("networks")).toEqual([]);
     await server.command("import", EXAMPLE);
     expect((await server.command("import", EXAMPLE)).error.message).toContain("already has network");

@@ -93,12 +93,33 @@ test("networks and routers move off a node that has died, and keep their address
   await lab.lease("db1");
   expect(await lab.on("db1").tcp("203.0.113.1", 80, { seconds: 60 })).toBe("203.0.113.10");
   expect(await addresses()).toEqual(before);
+  expect([server.event("agent-dead"), server.event("moved")]).toMatchObject([{ host: "n1" }, { from: "n1", to: "n2" }]);
 
   await server.stop();
   await server.start();
   await listen("n1", "ovs,dhcp,l3");
   await waitFor(async () => (await namespacesOf("n1")).length === 0);
   await expectPackets(lab);
+});
+
+test("networks and routers move off a disabled agent, and guests still resolve outside names", async () => {
+  const upstream = lab
+    .on("outside")
+    .spawn("dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts --address=/example.org/192.0.2.80");
+  for (const [from, to] of [
+    ["n2", "n1"],
+    ["n1", "n2"],
+  ]) {
+    await lab.on(to).useNameServers("203.0.113.1");
+    const agents = await server.admin.list(`agents?host=${from}&topic=l3_agent&topic=dhcp_agent`);
+    for (const { id } of agents) await server.admin.update("agents", id, { admin_state_up: false });
+    await expect.poll(() => namespacesOf(from), { timeout: 60_000 }).toEqual([]);
+    await expect.poll(() => namespacesOf(to), { timeout: 60_000 }).toEqual(["qdhcp", "qdhcp", "qrouter"]);
+    const lookUp = async () => (await lab.on("db1").try(`busybox nslookup -type=a ${to}.example.org 10.0.2.2`)).stdout;
+    await expect.poll(lookUp, { timeout: 60_000 }).toContain("192.0.2.80");
+    for (const { id } of agents) await server.admin.update("agents", id, { admin_state_up: true });
+  }
+  await upstream.stop();
 });
 
 test("a router becomes distributed, and follows its guests", async () => {

@@ -43,7 +43,14 @@ export class InMemory extends Client {
   async import(cloud: object) {
     const problems = new Problems();
     const documents = parseDocuments(JSON.stringify(cloud), "export", problems);
-    const file = resolveFile(cloudFileOf(documents, problems), documents, config, problems);
+    const read = cloudFileOf(documents, problems);
+    const layered = layerConfig(
+      [],
+      { flags, cloudFile: read.config },
+      [...engine.options, ...SERVER_OPTIONS],
+      problems,
+    );
+    const file = resolveFile(read, documents, layered, problems);
     return this.service.write(SYSTEM, (context) => importCloud(context, file, "admin"));
   }
 }

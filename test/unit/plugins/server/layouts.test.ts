@@ -13,11 +13,12 @@ async function schemaOnceOpened(path: string): Promise<string[]> {
 }
 
 // It fails when a released step was edited. Add a step instead.
-test("a database of layout 1 ends up with the tables and indexes of a new one", async () => {
+test.each([1, 2])("a database of layout %i ends up with the tables and indexes of a new one", async (layout) => {
   const dir = mkdtempSync(join(tmpdir(), "nucleon-layouts-"));
   onTestFinished(() => rmSync(dir, { recursive: true }));
   const old = new SqliteFile(join(dir, "old"));
-  old.run(readFileSync(new URL("../../../fixtures/server/layout-1.sqlite.sql", import.meta.url), "utf8"));
+  for (let step = 1; step <= layout; step++)
+    old.run(readFileSync(new URL(`../../../fixtures/server/layout-${step}.sqlite.sql`, import.meta.url), "utf8"));
   old.close();
   expect(await schemaOnceOpened(join(dir, "old"))).toEqual(await schemaOnceOpened(join(dir, "new")));
 });
