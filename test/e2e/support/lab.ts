@@ -54,6 +54,7 @@ export class Lab {
   readonly name = `test-${process.pid}-${++count}`;
   /** Every machine sees this folder under the same path, and it goes with the lab. */
   dir = "";
+  private cacheSuspensions = 0;
   private readonly machines = new Map<string, Machine>();
 
   constructor(private readonly enter = "env") {}
@@ -121,6 +122,22 @@ export class Lab {
   apply(cloud: CloudInput, ...flags: string[]) {
     const path = typeof cloud === "string" ? cloud : this.file("cloud.yaml", cloud);
     return Promise.all(this.nodes.map((node) => node.nucleon(["apply", path, ...flags])));
+  }
+
+  /**
+   * The userspace datapath reads the kernel's routes anew whenever a link changes, and meanwhile caches flows that drop
+   * tunnel packets. This turns its cache off, until all who asked have called what it returns.
+   */
+  async suspendFlowCache(): Promise<() => Promise<void>> {
+    const onEachNode = async (verb: string, value: string) => {
+      for (const node of DATAPATH === "netdev" ? this.nodes : [])
+        await node.run(`ovs-vsctl ${verb} Open_vSwitch . ${value}`);
+    };
+    this.cacheSuspensions++;
+    await onEachNode("set", "other_config:flow-limit=0");
+    return async () => {
+      if (--this.cacheSuspensions === 0) await onEachNode("remove", "other_config flow-limit");
+    };
   }
 
   /** Leases for the guests named, or for all that have DHCP. */

@@ -211,11 +211,12 @@ export class Machine {
     return !(await this.ping(ip, { seconds: 2, ...options }));
   }
 
-  /** Pings every 10 ms, from the first answer until `stop`. An echo counts as lost when a later one was answered. */
-  async startPing(ip: string, options: RunOptions = {}) {
-    // The userspace datapath reads the kernel's routes anew whenever a port is added, even by a bare `ovs-vsctl`, and
-    // meanwhile caches flows that drop tunnel packets. Without that cache, a loss can only be ours.
-    for (const node of this.lab.nodes) await node.run("ovs-vsctl set Open_vSwitch . other_config:flow-limit=0");
+  /**
+   * Pings every 10 ms, from the first answer until `stop`. An echo counts as lost when a later one was answered.
+   * The userspace datapath's flow cache is off meanwhile, unless `asShipped`, so that a loss can only be ours.
+   */
+  async startPing(ip: string, { asShipped = false, ...options }: RunOptions & { asShipped?: boolean } = {}) {
+    const restoreCache = asShipped ? undefined : await this.lab.suspendFlowCache();
     const ping = this.spawn(["ping", "-n", "-i0.01", ip], options);
     const answered = () => [...ping.stdout.matchAll(/bytes from .* icmp_seq=(\d+)/g)].map((match) => Number(match[1]));
     await ping.waitForOutput("bytes from");
@@ -226,6 +227,7 @@ export class Machine {
         await waitFor(() => answered().length >= before + 20, `${ip} to answer again`).finally(() =>
           ping.stop("SIGINT"),
         );
+        await restoreCache?.();
         const seen = new Set(answered());
         const sent = Math.max(...seen) - Math.min(...seen) + 1;
         return { sent, lost: sent - seen.size };
