@@ -3,12 +3,14 @@ import { ALWAYS_ALLOWED, type ControlPacket, NEVER_SENT } from "./control-traffi
 import { describeRule } from "./describe.ts";
 import { filterOf } from "./guests.ts";
 import { firewallDriverOf } from "./options.ts";
-import { type Direction, type Permit, Permits } from "./permits.ts";
+import { type Direction, type Members, type Permit, Permits } from "./permits.ts";
 
 /** The first packet of a connection. */
 export interface Probe {
   /** The other end's address. */
   remote: string;
+  /** The MAC at that end of the frame: its own, or a router's. */
+  remoteMac?: string;
   protocol: number;
   /** The destination port. */
   port?: number;
@@ -28,6 +30,10 @@ const isOfKind = (probe: Probe, kind: ControlPacket): boolean =>
   kind.family === familyOf(probe.remote) &&
   (["protocol", "port", "sourcePort", "icmpType"] as const).every((key) => (kind[key] ?? probe[key]) === probe[key]);
 
+const isMember = ({ cidrs, widePairs }: Members, { remote, remoteMac }: Probe): boolean =>
+  cidrs.some((cidr) => contains(cidr, remote)) ||
+  widePairs.some(({ ip_address, mac_address }) => mac_address === remoteMac && contains(ip_address, remote));
+
 function admits({ family, protocol, ports, icmp, prefix, members }: Permit, probe: Probe): boolean {
   const { remote, port = 0, icmpType, icmpCode = 0 } = probe;
   return (
@@ -36,7 +42,7 @@ function admits({ family, protocol, ports, icmp, prefix, members }: Permit, prob
     (!ports || (ports[0] <= port && port <= ports[1])) &&
     (!icmp || (icmp.type === icmpType && (icmp.code ?? icmpCode) === icmpCode)) &&
     (!prefix || contains(prefix, remote)) &&
-    (!members || members.cidrs.some((cidr) => contains(cidr, remote)))
+    (!members || isMember(members, probe))
   );
 }
 

@@ -7,6 +7,7 @@ import {
   familyOf,
   type HostObject,
   type IpsetObject,
+  macToBytes,
   type Node,
   type SecurityGroup,
   unique,
@@ -29,6 +30,8 @@ type Chains = Record<string, string[]>;
 const RULE_SET = { wrap: Wrap.FIREWALL, owner: "firewall" };
 /** Zones up to 4096 are the local VLANs of the openvswitch driver. */
 const ZONES = { name: "conntrack-zone", min: 4097, max: 65535 };
+/** Marks a connection that a wide pair's MAC let in or out. The zone is the port's own, so no other mark is there. */
+const BY_MAC = "0x1";
 /** The ICMP requests that the tracker pairs with a reply, and the reply's type. */
 const ICMP_REPLIES: Record<Family, Record<number, number>> = {
   4: { 8: 0, 13: 14, 15: 16, 17: 18 },
@@ -64,6 +67,24 @@ function portMatch(protocol: number | undefined, side: "s" | "d", [min, max]: re
   return protocol === IpProtocol.UDP ? `-m udp --${side}port ${range}` : `-m multiport --${side}ports ${range}`;
 }
 
+const fromMac = (mac: string): string => `-m mac --mac-source ${mac}`;
+
+/** iptables has no match for a destination MAC, so classic BPF reads the first six bytes of the frame. */
+function toMac(mac: string): string {
+  const [LOAD_WORD, LOAD_HALF_WORD, JUMP_IF_EQUAL, RETURN, LINK_LAYER] = [0x20, 0x28, 0x15, 0x06, 0xffe00000];
+  const bytes = Buffer.from(macToBytes(mac));
+  // An opcode, the instructions to skip if true and if false, and an operand.
+  const program = [
+    [LOAD_WORD, 0, 0, LINK_LAYER],
+    [JUMP_IF_EQUAL, 0, 3, bytes.readUInt32BE(0)],
+    [LOAD_HALF_WORD, 0, 0, LINK_LAYER + 4],
+    [JUMP_IF_EQUAL, 0, 1, bytes.readUInt16BE(4)],
+    [RETURN, 0, 0, 1],
+    [RETURN, 0, 0, 0],
+  ];
+  return `-m bpf --bytecode "${[program.length, ...program.map((instruction) => instruction.join(" "))].join(",")}"`;
+}
+
 /** It starts as Neutron's names do. The digest keeps apart ids that start alike. */
 const setName = ({ family, id, key }: Members): string => `NIPv${family}${id.slice(0, 13)}-${digest(key).slice(0, 12)}`;
 
@@ -78,11 +99,18 @@ function acceptRules(permit: Permit, isReply: boolean, withSets: boolean): strin
     type !== undefined && typeMatch(family, type, icmp?.code),
   );
   const fromRemote = (direction === "ingress") !== isReply;
-  if (members && withSets)
-    return [words(service, `-m set --match-set ${setName(members)} ${fromRemote ? "src" : "dst"} -j ACCEPT`)];
-  return (members?.cidrs ?? [prefix]).map((cidr) =>
-    words(cidr && `${fromRemote ? "-s" : "-d"} ${cidr}`, service, "-j ACCEPT"),
-  );
+  const remoteIs = (cidr?: string): string => words(cidr && `${fromRemote ? "-s" : "-d"} ${cidr}`, service);
+  const byAddress =
+    members && withSets
+      ? [words(service, `-m set --match-set ${setName(members)} ${fromRemote ? "src" : "dst"}`)]
+      : (members?.cidrs ?? [prefix]).map(remoteIs);
+  // A reply may go back by way of a router, so it is known by the mark that its request left.
+  const byMac = (members?.widePairs ?? []).flatMap(({ ip_address, mac_address }) => {
+    if (isReply) return words(remoteIs(ip_address), `-m connmark --mark ${BY_MAC}/${BY_MAC} -j ACCEPT`);
+    const match = words(remoteIs(ip_address), (fromRemote ? fromMac : toMac)(mac_address));
+    return [`${match} -j CONNMARK --or-mark ${BY_MAC}`, `${match} -j ACCEPT`];
+  });
+  return [...byAddress.map((match) => words(match, "-j ACCEPT")), ...byMac];
 }
 
 const groupChain = (node: Node, group: SecurityGroup, direction: Direction): string =>

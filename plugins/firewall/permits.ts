@@ -1,19 +1,17 @@
 import {
   type Family,
   familyOf,
-  hostCidr,
   labelOf,
   memo,
   type Node,
-  networkOf,
   type Port,
   prefixOf,
   protocolNumber,
   type SecurityGroup,
   type SecurityGroupRule,
-  unique,
   unmatchableProtocol,
 } from "nucleon";
+import { type MemberAddresses, memberAddressesOf } from "./members.ts";
 import type { FirewallDriver } from "./options.ts";
 
 export type Direction = SecurityGroupRule["direction"];
@@ -21,13 +19,12 @@ export type Direction = SecurityGroupRule["direction"];
 export const IpProtocol = { ICMP: 1, TCP: 6, UDP: 17, ICMPV6: 58, SCTP: 132 } as const;
 
 /** The addresses of one family in a security group or an address group. */
-export interface Members {
+export interface Members extends MemberAddresses {
   /** Tells the set from every other, in every run. */
   key: string;
   id: string;
   label: string;
   family: Family;
-  cidrs: string[];
 }
 
 /** A rule in the terms that the drivers share. What is absent matches everything. */
@@ -43,11 +40,6 @@ export interface Permit {
 }
 
 export const icmpOf = (family: Family): number => (family === 4 ? IpProtocol.ICMP : IpProtocol.ICMPV6);
-
-const addressesOf = ({ fixed_ips, allowed_address_pairs }: Port): string[] => [
-  ...fixed_ips.map(({ ip_address }) => hostCidr(ip_address)),
-  ...allowed_address_pairs.map(({ ip_address }) => networkOf(ip_address)),
-];
 
 /** Why a driver cannot enforce a rule as it is written. */
 function obstacleTo(rule: SecurityGroupRule, driver: FirewallDriver): [message: string, hint: string] | undefined {
@@ -76,8 +68,8 @@ export class Permits {
     return this.portsByGroup.get(group.id) ?? [];
   }
 
-  addressesIn(group: SecurityGroup): string[] {
-    return unique([...this.portsIn(group).flatMap(addressesOf), ...(group.member_addresses ?? [])]);
+  addressesIn(group: SecurityGroup): MemberAddresses {
+    return memberAddressesOf(group, this.portsIn(group));
   }
 
   /** A remote that the model does not hold has no members. */
@@ -88,9 +80,17 @@ export class Permits {
     const key = `${collection}/${id}/${family}`;
     return memo(this.sets, key, () => {
       const remote = this.node.lookup(collection, id);
-      const all = !remote ? [] : "addresses" in remote ? remote.addresses : this.addressesIn(remote);
+      const { cidrs, widePairs } =
+        !remote || "addresses" in remote ? { cidrs: remote?.addresses ?? [], widePairs: [] } : this.addressesIn(remote);
       const label = remote ? labelOf(collection, remote) : id;
-      return { key, id, label, family, cidrs: all.filter((cidr) => familyOf(cidr) === family) };
+      return {
+        key,
+        id,
+        label,
+        family,
+        cidrs: cidrs.filter((cidr) => familyOf(cidr) === family),
+        widePairs: widePairs.filter(({ ip_address }) => familyOf(ip_address) === family),
+      };
     });
   }
 

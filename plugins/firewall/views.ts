@@ -14,13 +14,13 @@ export const groupView: ResourceView<"security_groups"> = {
     stateful: ({ stateful }) => (stateful ? "yes" : "no"),
     rules: (group, node) => rulesOf(group, node).length,
     "local ports": (group, node) => new Permits(node).portsIn(group).filter((port) => node.isLocal(port)).length,
-    addresses: (group, node) => new Permits(node).addressesIn(group).length,
+    addresses: (group, node) => new Permits(node).addressesIn(group).cidrs.length,
     source: ({ source }) => source,
   },
-  more: (group, node) => ({
-    security_group_rules: rulesOf(group, node),
-    member_addresses: new Permits(node).addressesIn(group),
-  }),
+  more: (group, node) => {
+    const { cidrs, widePairs } = new Permits(node).addressesIn(group);
+    return { security_group_rules: rulesOf(group, node), member_addresses: cidrs, member_pairs: widePairs };
+  },
 };
 
 export const ruleView: ResourceView<"security_group_rules"> = {

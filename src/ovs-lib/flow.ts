@@ -51,6 +51,8 @@ export interface Match extends Partial<Record<Register, Masked>> {
   ctState?: string;
   ctZone?: number;
   ctMark?: Masked;
+  /** In hexadecimal. */
+  ctLabel?: string;
   conjunctionId?: number;
 }
 
@@ -114,6 +116,7 @@ const SPELLING: { [K in Exclude<keyof Match, Register>]-?: (value: NonNullable<M
   ctState: plain("ct_state"),
   ctZone: plain("ct_zone"),
   ctMark: inHex("ct_mark"),
+  ctLabel: plain("ct_label"),
   conjunctionId: plain("conj_id"),
 };
 

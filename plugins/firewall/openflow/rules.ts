@@ -18,6 +18,7 @@ import { type Guest, groupNumber } from "../guests.ts";
 import type { Direction, Members, Permit, Permits } from "../permits.ts";
 import { Flag, Fw, flags, GROUP, ipOf, SERVICE, SUBJECT, setFlags } from "./layout.ts";
 import { allowedServices } from "./services.ts";
+import { requestedBy, requesterFlows } from "./tracking.ts";
 
 const ALLOW = [setFlags(Flag.ALLOWED)];
 const conjunction = (id: number, clause: 1 | 2): Action[] => [action(`conjunction(${id},${clause}/2)`)];
@@ -51,16 +52,26 @@ export const membershipFlow = (node: Node, { ofport, filter }: Guest): Flow =>
     (filter?.groups ?? []).flatMap((group) => [setRegister(GROUP, groupNumber(node, group)), resubmit(Fw.OPEN_RULES)]),
   );
 
-function* memberFlows(id: number, direction: Direction, { family, cidrs }: Members): Iterable<Flow> {
+function* memberFlows(id: number, direction: Direction, { family, cidrs, widePairs }: Members): Iterable<Flow> {
   const [protocol, clause] = [ipOf(family), conjunction(id, 1)];
   yield flow(Fw.REMOTE_RULES, 10, { conjunctionId: id }, ALLOW);
   for (const cidr of cidrs) yield flow(Fw.REMOTE_RULES, 10, { protocol, ...remoteIs(direction, cidr) }, clause);
+  for (const { ip_address, mac_address } of widePairs) {
+    const match: Match = { protocol, ...remoteIs(direction, ip_address) };
+    const mac = direction === "ingress" ? { ethSrc: mac_address } : { ethDst: mac_address };
+    yield flow(Fw.REMOTE_RULES, 10, { ...match, ...mac, ...flags(0, Flag.REPLY) }, clause);
+    // The guest's own reply may go back by way of a router, so the connection has to remember who asked.
+    const macInReply = direction === "ingress" ? requestedBy(mac_address) : { ethSrc: mac_address };
+    yield flow(Fw.REMOTE_RULES, 10, { ...match, ...macInReply, ...flags(Flag.REPLY) }, clause);
+  }
 }
 
 /** All rules that name one remote in one direction share a conjunction: any of its members, and any of those rules. */
 export function* groupFlows(node: Node, groups: readonly SecurityGroup[], permits: Permits): Iterable<FlowsObject> {
   const remotes = new Map<number, FlowsObject>();
+  let needsRequester = false;
   const conjunctionFor = (direction: Direction, members: Members): number => {
+    needsRequester ||= direction === "ingress" && members.widePairs.length > 0;
     const id = node.allocator.number(
       { name: "conjunction", min: 1, max: 2 ** 24 },
       `${members.key}/${direction}`,
@@ -88,4 +99,5 @@ export function* groupFlows(node: Node, groups: readonly SecurityGroup[], permit
     yield flows(node.integrationBridge, labelOf("security_groups", group), list);
   }
   yield* remotes.values();
+  if (needsRequester) yield flows(node.integrationBridge, "firewall", requesterFlows());
 }

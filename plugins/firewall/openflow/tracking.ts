@@ -1,6 +1,6 @@
 // Every packet of a connection is put to the rules that would allow its first one. So a connection ends, both ways,
 // with the bundle that removes its rule, and nothing has to be flushed.
-import { type Action, action, DROP, type Flow, flow, NETWORK_REGISTER, resubmit, Stage } from "nucleon";
+import { type Action, action, DROP, type Flow, flow, type Match, NETWORK_REGISTER, resubmit, Stage } from "nucleon";
 import type { Guest } from "../guests.ts";
 import { Flag, Fw, flags, IP_PROTOCOLS, SUBJECT_PORT, setFlags } from "./layout.ts";
 
@@ -8,7 +8,8 @@ import { Flag, Fw, flags, IP_PROTOCOLS, SUBJECT_PORT, setFlags } from "./layout.
 const ZONE = "zone=NXM_NX_REG6[0..15]";
 const Mark = { LIVE: 0, ENDED: 1 } as const;
 
-const commit = (mark: number): Action => action(`ct(commit,${ZONE},exec(set_field:${mark}->ct_mark))`);
+const commit = (mark: number, ...more: string[]): Action =>
+  action(`ct(commit,${ZONE},exec(${[`set_field:${mark}->ct_mark`, ...more].join(",")}))`);
 const JUDGE = [resubmit(Fw.SERVICE), resubmit(Fw.GROUPS), resubmit(Fw.VERDICT)];
 const ACCEPT = [resubmit(Fw.ACCEPT)];
 
@@ -58,6 +59,17 @@ export function* trackingFlows(): Iterable<Flow> {
   yield flow(Fw.ACCEPT, 10, flags(Flag.COPY), [action(`output:${SUBJECT_PORT}`)]);
   yield flow(Fw.ACCEPT, 0, {}, [resubmit(Stage.QOS_TO_PORT)]);
 }
+
+/** Keeps the source MAC of a request to a guest in its connection's label, for `requestedBy`. */
+export const requesterFlows = (): Flow[] =>
+  IP_PROTOCOLS.map((protocol) =>
+    flow(Fw.COMMIT, 5, { protocol, ...flags(0, Flag.LEAVING | Flag.REPLY) }, [
+      commit(Mark.LIVE, "move:NXM_OF_ETH_SRC[]->NXM_NX_CT_LABEL[0..47]"),
+      ...ACCEPT,
+    ]),
+  );
+
+export const requestedBy = (mac: string): Match => ({ ctLabel: `0x${mac.replaceAll(":", "").replace(/^0+/, "")}` });
 
 /**
  * Two guests of one node share a connection's entry, so it is left to the receiver to make. One that the sender made

@@ -43,6 +43,7 @@ export const serviceOf = ({ protocol, dstPort }: Packet): string =>
 /** The packet as the filter of its sender (egress) or of its receiver (ingress) sees it. */
 export const probeOf = (packet: Packet, direction: "ingress" | "egress"): Probe => ({
   remote: direction === "egress" ? packet.dst : packet.src,
+  remoteMac: direction === "egress" ? packet.dstMac : packet.srcMac,
   protocol: protocolNumberOf(packet),
   ...(packet.protocol === "icmp"
     ? { icmpType: echoTypeOf(packet) }
