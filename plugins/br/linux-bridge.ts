@@ -5,7 +5,13 @@ import { bridgeOptions } from "./options.ts";
 
 const LINUX_BRIDGE = "br_dpdk_linux";
 
+const refuse = (node: Node, message: string, hint: string): void =>
+  node.refuseOption(bridgeOptions.useLinuxBridge, `use_dpdk_linux_bridge ${message}`, hint);
+
 export function* throughLinuxBridge(node: Node, { name, intPort, phyPort }: PhysicalBridge): Iterable<HostObject> {
+  // Not among the checks below, which run before the datapath of an existing br-int is known.
+  if (node.datapathType === "system")
+    refuse(node, "needs a userspace datapath_type", "Set ovs.datapath_type=netdev, or use patch ports.");
   yield { kind: "link", type: "bridge", name: LINUX_BRIDGE, arp: false };
   yield* [LINUX_BRIDGE, intPort, phyPort].flatMap(withoutIpv6);
   for (const [bridge, port] of [
@@ -20,13 +26,11 @@ export function* throughLinuxBridge(node: Node, { name, intPort, phyPort }: Phys
 
 export function checkLinuxBridge(node: Node): void {
   if (!node.option(bridgeOptions.useLinuxBridge)) return;
-  const refuse = (message: string, hint: string): void =>
-    node.refuseOption(bridgeOptions.useLinuxBridge, `use_dpdk_linux_bridge ${message}`, hint);
-  if (node.option(bridgeOptions.useVeth)) refuse("contradicts use_veth_interconnection", "Turn one of the two off.");
-  if ((node.option(opt.datapathType) ?? "system") === "system")
-    refuse("needs a userspace datapath_type", "Set ovs.datapath_type=netdev, or use patch ports.");
+  if (node.option(bridgeOptions.useVeth))
+    refuse(node, "contradicts use_veth_interconnection", "Turn one of the two off.");
   if (node.option(opt.bridgeMappings).size > 1)
     refuse(
+      node,
       `serves one physical network, but bridge_mappings has more, which ${LINUX_BRIDGE} would join`,
       "Use patch ports or veths.",
     );
