@@ -12,7 +12,7 @@ export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
 export const EXAMPLE = join(ROOT, "examples/cloud.yaml");
 
 const [probe, ...probeArgs] = KERNEL_DATAPATH_PROBE;
-const hasKernelDatapath = () => execaSync(probe, probeArgs, { reject: false }).exitCode === 0;
+export const hasKernelDatapath = () => execaSync(probe, probeArgs, { reject: false }).exitCode === 0;
 
 /** The datapath of a lab whose file names none. */
 export const DATAPATH = process.env.NUCLEON_LAB_DATAPATH || (hasKernelDatapath() ? "system" : "netdev");

@@ -30,6 +30,11 @@ export interface RunOptions {
   netns?: string;
 }
 
+/** What bin/kernel-vm sets for a slow CPU. */
+const PACE = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => /^(BUN_JSC_|NUCLEON_DEADLINE)/.test(name)),
+);
+
 const wordsOf = (command: Command): string[] =>
   typeof command === "string" ? (splitWords(command) ?? []) : [...command];
 
@@ -143,7 +148,7 @@ export class Machine {
     const enter = [`--target=${this.info.pid}`, "--net", "--mount", "--pid", "--uts", "--ipc", "--"];
     const inner = netns ? ["ip", "netns", "exec", netns] : [];
     return execa("nsenter", [...enter, "env", `--chdir=${process.cwd()}`, ...inner, ...wordsOf(command)], {
-      env: { PATH: `/run/lab/bin:${process.env.PATH}:/usr/sbin:/sbin`, LC_ALL: "C.UTF-8", ...env },
+      env: { PATH: `/run/lab/bin:${process.env.PATH}:/usr/sbin:/sbin`, LC_ALL: "C.UTF-8", ...PACE, ...env },
       extendEnv: false,
       reject: false,
       maxBuffer: 2 ** 30,
