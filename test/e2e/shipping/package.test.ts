@@ -69,6 +69,11 @@ test("the .deb asks for every program, installs with its units off, runs the dem
   expect(await box.run("find /run/layers/usr/upper /run/layers/etc/upper -path *nucleon*")).toBe("");
 }, 600_000);
 
+// npm would unpack them into a folder that it is replacing, with a warning for each file.
+test("the package has no dependencies to install, since the binary holds them all", () => {
+  expect(Object.keys(pjson).filter((key) => /dependencies$/i.test(key))).toEqual(["devDependencies"]);
+});
+
 /** A repository of the working tree, so that nothing is built in the checkout that other tests use. */
 async function repositoryIn(name: string): Promise<string> {
   const cwd = join(lab.dir, name);
@@ -96,7 +101,8 @@ for (const [name, sourceOf] of LONG ? Object.entries(SOURCES) : [])
       const prefix = join("/var/tmp", `${lab.name}-${label}`);
       mkdirSync(prefix);
       onTestFinished(() => rmSync(prefix, { recursive: true }));
-      await execa("npm", ["install", scope, "--prefix", prefix, source], { cwd: prefix });
+      const { stderr } = await execa("npm", ["install", scope, "--prefix", prefix, source], { cwd: prefix });
+      expect(stderr).not.toContain("TAR_ENTRY_ERROR");
       await expectDemo(join(prefix, scope === "--global" ? "bin" : "node_modules/.bin", "nucleon-demo"));
     },
     900_000,
