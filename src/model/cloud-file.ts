@@ -9,6 +9,7 @@ import { inputName, readInput } from "../util/files.ts";
 import { didYouMean, digest, quote } from "../util/text.ts";
 import { type Drafts, type Entry, type Locator, parseWith, SCHEMAS } from "./drafts.ts";
 import { type AgentMode, COLLECTIONS, type Collection, DeviceOwner, perCollection, SINGULAR } from "./resources.ts";
+import { asksForNothing } from "./schema/fields.ts";
 import { configSchema } from "./schema/topology.ts";
 import { type InputDocument, parseDocuments } from "./yaml-input.ts";
 
@@ -75,10 +76,17 @@ export function hostAssignments({ draft, at }: Entry<"hosts">): Assignment[] {
   ];
 }
 
+/** Later releases of Neutron repeat the gateway in a list. Alone, that list would be a gateway dropped in silence. */
+function checkGateways(router: Record<string, unknown>, at: Locator, problems: Problems): void {
+  if (!asksForNothing(router.external_gateways) && !router.external_gateway_info)
+    problems.add(() => at(["external_gateways"]), "is read-only", "Give the gateway as external_gateway_info.");
+}
+
 function addResource(file: CloudFile, collection: Collection, input: unknown, at: Locator, problems: Problems): void {
   // The floating IP itself carries this port's address.
   if (isRecord(input) && input.device_owner === DeviceOwner.FLOATING_IP) return;
   const draft = parseWith<unknown>(SCHEMAS[collection], input, at, problems);
+  if (draft !== undefined && collection === "routers") checkGateways(input as Record<string, unknown>, at, problems);
   if (draft !== undefined) (file.drafts[collection] as unknown[]).push({ draft, source: "file", at });
   else if (isRecord(input)) for (const key of [input.id, input.name]) file.rejected.add(`${collection}/${String(key)}`);
 }

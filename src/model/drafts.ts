@@ -11,6 +11,8 @@ import {
   type Resource,
   type Source,
 } from "./resources.ts";
+import { fieldsOf } from "./schema/fields.ts";
+import { withoutLaterFields } from "./schema/saved-bodies.ts";
 import * as services from "./schema/services.ts";
 import * as topology from "./schema/topology.ts";
 import { withoutImpliedAddresses } from "./slaac.ts";
@@ -63,15 +65,18 @@ export const formatPath = (path: Path): string =>
 export function parseWith<T>(schema: z.ZodType<T>, input: unknown, at: Locator, problems: Problems): T | undefined {
   const result = schema.safeParse(input);
   if (result.success) return result.data;
+  const { body, dropped } = withoutLaterFields(input, result.error.issues);
+  for (const key of dropped) problems.warn(`the unknown field ${quote(key)} is left out, since it is empty`);
+  if (dropped.length > 0) return parseWith(schema, body, at, problems);
   for (const issue of result.error.issues) {
     const path = issue.path as Path;
     if (issue.code === "unrecognized_keys") {
-      const known = issue.message.split(" ");
+      const { offered, ignored } = fieldsOf(issue);
       for (const key of issue.keys) {
         problems.add(
           () => at([...path, key]),
           `unknown field ${quote(key)}`,
-          didYouMean(key, known) ?? `The fields are: ${known.join(", ")}.`,
+          didYouMean(key, offered) ?? didYouMean(key, ignored) ?? `The fields are: ${offered.join(", ")}.`,
         );
       }
     } else if (issue.code === "invalid_type" && issue.expected === "nonoptional") {

@@ -57,7 +57,7 @@ function passedLimit(documents: readonly unknown[]): string | undefined {
     if (++values > MAX_VALUES || characters > MAX_INPUT_BYTES) return TOO_LARGE;
     if (typeof value !== "object" || value === null) return undefined;
     if (depth > MAX_DEPTH) return TOO_DEEP;
-    for (const item of Object.values(value)) {
+    for (const item of Array.isArray(value) ? value : Object.values(value)) {
       const limit = walk(item, depth + 1);
       if (limit) return limit;
     }

@@ -109,14 +109,20 @@ export const orDerived = <T>(field: z.ZodType<T, unknown>): z.ZodOptional<z.ZodT
 export const list = <T>(item: z.ZodType<T, unknown>): z.ZodType<T[], unknown> =>
   z.preprocess((value) => value ?? [], z.array(item, { error: ({ input }) => `${shown(input)} is not a list` }));
 
+export const asksForNothing = (value: unknown): boolean =>
+  [undefined, null, false, ""].includes(value as never) ||
+  (typeof value === "object" && Object.keys(value as object).length === 0);
+
+/** A Neutron field that is accepted only as null, or with a value that changes nothing. */
+export const unsupportedUnless = (feature: string, isHarmless: (value: unknown) => boolean): z.ZodType =>
+  z.unknown().refine((value) => value === undefined || value === null || isHarmless(value), {
+    message: `asks for ${feature}, which is not supported`,
+    params: { hint: "Remove the field." },
+  });
+
 /** A Neutron field that is accepted only while it asks for nothing. */
 export const unsupported = (feature: string, ...harmless: unknown[]): z.ZodType =>
-  z
-    .unknown()
-    .refine(
-      (value) => harmless.includes(value) || !value || (typeof value === "object" && Object.keys(value).length === 0),
-      { message: `asks for ${feature}, which is not supported`, params: { hint: "Remove the field." } },
-    );
+  unsupportedUnless(feature, (value) => harmless.includes(value) || value === 0 || asksForNothing(value));
 
 const anything = z.unknown();
 const discarding = (field: z.ZodType): z.ZodType => field.transform(() => undefined).optional();
@@ -142,10 +148,16 @@ export function mapping<Shape extends z.ZodRawShape>(
     {
       error: (issue) =>
         issue.code === "unrecognized_keys"
-          ? Object.keys(shape).join(" ")
+          ? [shape, dropped].map((fields) => Object.keys(fields).join(" ")).join("\n")
           : `${shown(issue.input)} is not a mapping of fields`,
     },
   ) as unknown as z.ZodObject<Shape>;
+}
+
+/** The fields of the `mapping` that found an unknown key. */
+export function fieldsOf({ message }: { message: string }): { offered: string[]; ignored: string[] } {
+  const [offered = [], ignored = []] = message.split("\n").map((line) => line.split(" "));
+  return { offered, ignored };
 }
 
 /** The fields that every resource has. */

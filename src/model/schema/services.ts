@@ -40,7 +40,7 @@ export const securityGroupSchema = once(() =>
 );
 
 export const addressGroupSchema = once(() =>
-  f.mapping({ ...f.identity, addresses: f.list(f.prefix).default([]) }, f.bookkeeping),
+  f.mapping({ ...f.identity, addresses: f.list(f.prefix).default([]) }, { ...f.bookkeeping, ...f.readOnly("shared") }),
 );
 
 export const meteringLabelSchema = once(() =>
@@ -62,7 +62,7 @@ export const meteringLabelRuleSchema = once(() =>
   ),
 );
 
-const ruleBookkeeping = f.readOnly("id", "qos_policy_id");
+const ruleBookkeeping = f.readOnly("id", "qos_policy_id", "tenant_id", "project_id");
 
 const qosRuleSchema = once(() =>
   z.discriminatedUnion(

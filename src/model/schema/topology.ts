@@ -37,6 +37,9 @@ export const hostSchema = once(() =>
   }),
 );
 
+/** 0 asks for a key to be chosen. */
+const evpnVni = f.unsupportedUnless("EVPN", () => false);
+
 export const networkSchema = once(() =>
   f.mapping(
     {
@@ -62,10 +65,16 @@ export const networkSchema = once(() =>
         "ipv6_address_scope",
         "is_default",
         "l2_adjacency",
+        "project_default",
       ),
       segments: f.unsupported("a network of several segments"),
       vlan_transparent: f.unsupported("VLAN transparency"),
       qinq: f.unsupported("QinQ"),
+      ha: f.unsupported("an HA router's network"),
+      pvlan: f.unsupported("a private VLAN"),
+      evpn_vni: evpnVni,
+      evpn_rt: f.unsupported("EVPN"),
+      metadata_enabled: f.unsupportedUnless("a network without metadata", (value) => value === true),
     },
   ),
 );
@@ -90,7 +99,9 @@ export const subnetSchema = once(() =>
     },
     {
       ...f.bookkeeping,
-      ...f.readOnly("subnetpool_id", "router:external"),
+      ...f.readOnly("subnetpool_id", "router:external", "shared"),
+      use_default_subnetpool: f.unsupported("subnet pools"),
+      leak_routes: f.unsupported("BGP"),
       service_types: f.unsupported("service subnets"),
       segment_id: f.unsupported("routed provider networks"),
       dns_publish_fixed_ip: f.unsupported("external DNS"),
@@ -160,6 +171,11 @@ export const portSchema = once(() =>
       "binding:vnic_type": f.unsupported("a port that is not on the switch (bare metal or SR-IOV)", "normal"),
       trunk_details: f.unsupported("a trunk"),
       device_profile: f.unsupported("a device profile"),
+      hints: f.unsupported("tuning of the port's interface"),
+      hardware_offload_type: f.unsupported("hardware offload"),
+      trusted: f.unsupported("a trusted SR-IOV function"),
+      pvlan_type: f.unsupported("a private VLAN"),
+      pvlan_community: f.unsupported("a private VLAN"),
     },
   ),
 );
@@ -182,7 +198,13 @@ export const routerSchema = once(() =>
     },
     {
       ...f.bookkeeping,
-      ...f.readOnly("availability_zones", "availability_zone_hints"),
+      ...f.readOnly("availability_zones", "availability_zone_hints", "gw_port_id"),
+      // It repeats external_gateway_info.
+      external_gateways: f.unsupportedUnless("several gateways", (value) => Array.isArray(value) && value.length <= 1),
+      enable_default_route_ecmp: f.unsupported("ECMP default routes"),
+      enable_default_route_bfd: f.unsupported("BFD"),
+      evpn_vni: evpnVni,
+      service_type_id: f.unsupported("a router flavor"),
       ha: f.unsupported("an HA router"),
       flavor_id: f.unsupported("a router flavor"),
       conntrack_helpers: f.unsupported("conntrack helpers"),
@@ -207,6 +229,7 @@ export const floatingIpSchema = once(() =>
       ...f.readOnly("port_details", "qos_network_policy_id", "dns_name", "dns_domain"),
       qos_policy_id: f.unsupported("QoS on a floating IP"),
       port_forwardings: f.unsupported("port forwarding"),
+      distributed: f.unsupported("a floating IP that is distributed apart from its router"),
     },
   ),
 );
