@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { Config, Errors, run, settings } from "@oclif/core";
 import { messageOf, NucleonError } from "../errors.ts";
 import { didYouMean, quote } from "../util/text.ts";
-import { describeError, errorAsJson, printJson } from "./output.ts";
+import { describeError, errorAsJson, printJson, printToStderr } from "./output.ts";
 import { LoadedPlugin, type PluginSource } from "./plugins.ts";
 
 export async function loadConfig(pjson: PluginSource["pjson"], sources: readonly PluginSource[]): Promise<Config> {
@@ -94,7 +94,7 @@ export async function main(typed: readonly string[], pjson: PluginSource["pjson"
     const error = explain(thrown, config, argv);
     const own = argv.includes("--") ? argv.slice(0, argv.indexOf("--")) : argv;
     if (own.includes("--json")) printJson(errorAsJson(error));
-    else process.stderr.write(`${describeError(error)}\n`);
+    else printToStderr(describeError(error));
     process.exitCode = error.exitStatus;
   }
 }

@@ -2,18 +2,34 @@ import { styleText } from "node:util";
 import { dump } from "js-yaml";
 import type { Change } from "../engine/plan.ts";
 import { describeProblem, type NucleonError } from "../errors.ts";
-import { lines, plural } from "../util/text.ts";
+import { once } from "../util/collections.ts";
+import { escapeControls, lines, onOneLine, plural } from "../util/text.ts";
 
 type Style = Parameters<typeof styleText>[0];
 
-export const paint = (style: Style, text: string, stream: NodeJS.WriteStream = process.stdout): string =>
-  stream.isTTY && !process.env.NO_COLOR ? styleText(style, text, { validateStream: false }) : text;
+/** A terminal that understands escape sequences. */
+export const isCapable = (stream: NodeJS.WriteStream): boolean => Boolean(stream.isTTY) && process.env.TERM !== "dumb";
 
-export const print = (text: string): void => void (text === "" || process.stdout.write(`${text}\n`));
+/** Stands for ESC in our own colours until they are written. No user's text can hold it, so every real ESC is escaped. */
+const ourEscape = once(() => crypto.randomUUID());
+
+export const paint = (style: Style, text: string, stream: NodeJS.WriteStream = process.stdout): string =>
+  isCapable(stream) && !process.env.NO_COLOR
+    ? styleText(style, escapeControls(text), { validateStream: false }).replaceAll("\x1b", ourEscape())
+    : text;
+
+/** Every line leaves through here. The escapes are JSON's, so a JSON document keeps its meaning. */
+function write(stream: NodeJS.WriteStream, text: string): void {
+  const safe = escapeControls(text);
+  stream.write(`${isCapable(stream) ? safe.replaceAll(ourEscape(), "\x1b") : safe}\n`);
+}
+
+export const print = (text: string): void => void (text === "" || write(process.stdout, text));
+export const printToStderr = (text: string): void => write(process.stderr, text);
 export const printJson = (value: unknown): void =>
   print(JSON.stringify(value, null, process.stdout.isTTY ? 2 : undefined));
 export const printWarning = (message: string): void =>
-  void process.stderr.write(`${paint("yellow", "warning:", process.stderr)} ${message}\n`);
+  printToStderr(`${paint("yellow", "warning:", process.stderr)} ${message}`);
 
 /** Data as YAML, quoted so that readers of YAML 1.1, such as Ansible and the OpenStack client, read the same. */
 export const toYaml = (data: unknown, lineWidth = -1): string =>
@@ -21,7 +37,7 @@ export const toYaml = (data: unknown, lineWidth = -1): string =>
 
 export type Cell = string | number | boolean | null | undefined | readonly string[];
 
-const cellText = (cell: Cell): string => (Array.isArray(cell) ? cell.join(", ") : String(cell ?? "")) || "-";
+const cellText = (cell: Cell): string => onOneLine(Array.isArray(cell) ? cell.join(", ") : String(cell ?? "")) || "-";
 
 /** Aligned columns under a heading. */
 export function table(headings: readonly string[], rows: readonly (readonly Cell[])[]): string {
@@ -38,7 +54,8 @@ export function table(headings: readonly string[], rows: readonly (readonly Cell
 
 const MARKS = { create: ["green", "+"], update: ["yellow", "~"], delete: ["red", "-"] } as const;
 
-const headline = ({ action, kind, id }: Change): string => `${paint(MARKS[action][0], MARKS[action][1])} ${kind} ${id}`;
+const headline = ({ action, kind, id }: Change): string =>
+  `${paint(MARKS[action][0], MARKS[action][1])} ${kind} ${onOneLine(id)}`;
 
 /** The lines that only one side has. When they differ in order alone, all of them. */
 function detail({ before = "", after = "" }: Change): string[] {

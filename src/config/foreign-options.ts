@@ -13,6 +13,7 @@ const UNSUPPORTED: Record<string, [asks: (value: string) => boolean, feature: st
   igmp_snooping_enable: [isOn, "IGMP snooping"],
   policy_bridge: [isSet, "the policy bridge br-ply"],
   granular_traffic_data: [isOn, "metering notifications by router and project"],
+  ssl_enforce_fips_mode: [isOn, "OpenSSL's FIPS mode"],
   cascaded: [isOn, "cascaded clouds"],
   enable_cascading: [isOn, "cascaded clouds"],
   interface_driver: [

@@ -6,6 +6,7 @@ import { opt } from "./core-options.ts";
 import { HARMLESS_OPTIONS, isKnownForeign, SUPPORTED_EXTENSIONS, unsupportedFeature } from "./foreign-options.ts";
 import { sectionName } from "./ini.ts";
 import { IniFiles, placeOf } from "./ini-files.ts";
+import { nearMissFinder } from "./near-miss.ts";
 import type { Option } from "./option.ts";
 
 /** One `section.name = value` from a flag or a cloud file. No value returns the option to its default. */
@@ -76,13 +77,16 @@ class Layers {
   }
 
   readIniFiles(paths: readonly string[]): void {
+    if (paths.length === 0) return;
     const files = new IniFiles(paths, this.problems);
+    const nearMissOf = nearMissFinder(this.known.keys());
     for (const entry of files.entries) {
       const where = (): string => placeOf(entry);
       this.warnIfUnsupported(entry.section, entry.name, entry.value, where);
       const option = this.known.get(`${entry.section}.${entry.name}`);
-      if (!option && this.known.has(`${entry.section}.${entry.name.toLowerCase()}`))
-        this.problems.warn(`${where()}: is ignored, since an option's name must be in lower case`);
+      const meant = option ? undefined : nearMissOf(entry.section, entry.name);
+      const reason = /[A-Z]/.test(entry.name) ? "an option's name must be in lower case" : "there is no such option";
+      if (meant) this.problems.warn(`${where()}: is ignored, since ${reason}. Did you mean ${meant}?`);
       if (option && !option.secret && /\s[#;]/.test(entry.value))
         this.problems.warn(`${where()}: the comment is part of the value; give it a line of its own`);
       const value = option && files.expand(entry);

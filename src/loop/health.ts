@@ -1,5 +1,5 @@
 import { messageOf, NucleonError } from "../errors.ts";
-import { asFile } from "../util/text.ts";
+import { asFile, escapeControls } from "../util/text.ts";
 
 /** How a daemon is doing, for `/healthz` and `/metrics`. */
 export class Health {
@@ -40,7 +40,7 @@ export class Health {
     if (path === "/metrics")
       return new Response(this.metrics(), { headers: { "content-type": "text/plain; version=0.0.4" } });
     if (path !== "/healthz") return new Response("There is /healthz and /metrics.\n", { status: 404 });
-    const problems = [...this.problems].map(([part, problem]) => `${part}: ${problem}`);
+    const problems = [...this.problems].map(([part, problem]) => escapeControls(`${part}: ${problem}`));
     return new Response(asFile(problems) || "ok\n", { status: problems.length > 0 ? 503 : 200 });
   }
 

@@ -14,7 +14,7 @@ export class Log {
     const stamp = process.env.JOURNAL_STREAM ? "" : `${time} `;
     const hint = details.hint ? ` (${details.hint})` : "";
     if (this.json) print(JSON.stringify({ time, level, event: "message", message, ...details }));
-    else print(`${stamp}${level === "info" ? "" : `${level}: `}${message.replaceAll("\n", "; ")}${hint}`);
+    else print(`${stamp}${level === "info" ? "" : `${level}: `}${message}${hint}`.replaceAll("\n", "; "));
   }
 
   info(message: string, details: Details = {}): void {

@@ -1,6 +1,6 @@
 import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
-import { type ConfigInput, storableSettings } from "../config/settings.ts";
+import { type ConfigInput, layerConfig, storableSettings } from "../config/settings.ts";
 import { isHostTrouble } from "../engine/blame.ts";
 import type { Reach } from "../engine/converge.ts";
 import type { Engine, Outcome, Request } from "../engine/engine.ts";
@@ -135,6 +135,7 @@ export class Loop {
   }
 
   private async prepare(source: WorkSource, signal: AbortSignal): Promise<void> {
+    if (source.prepare) this.warnOfOptions();
     const preparing = source.prepare?.(signal).then(() => true);
     // A peer that is down must not look to systemd like a daemon that hangs.
     while (preparing && !signal.aborted) {
@@ -146,6 +147,14 @@ export class Loop {
         `STATUS=${[...this.health.problems.values()].at(-1)}`,
       );
     }
+  }
+
+  /** A misspelt option may be why the source never gets ready, so this cannot wait for the first pass. */
+  private warnOfOptions(): void {
+    const problems = new Problems();
+    layerConfig([], this.config(), this.engine.options, problems);
+    for (const text of problems.warnings) this.log.warn(text);
+    this.said = new Set(problems.warnings);
   }
 
   /** What no event announces. */

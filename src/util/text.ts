@@ -19,8 +19,18 @@ export function didYouMean(word: string, candidates: Iterable<string>): string |
   return match === undefined ? undefined : `Did you mean "${match}"?`;
 }
 
+const CONTROLS = /(?![\n\t])[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
+
+/** Spells out, as JSON would, what a terminal obeys or what reorders a line. Line breaks and tabs stay. */
+export const escapeControls = (text: string): string =>
+  text.replace(CONTROLS, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+/** For a cell or a line of a log, where a line break would pass for another entry. */
+export const onOneLine = (text: string): string => escapeControls(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
+
 /** Users' text inside a message: quoted, on one line, and of bounded length. */
-export const quote = (text: string): string => JSON.stringify(text.length > 120 ? `${text.slice(0, 120)}…` : text);
+export const quote = (text: string): string =>
+  escapeControls(JSON.stringify(text.length > 120 ? `${text.slice(0, 120)}…` : text));
 
 export const plural = (count: number, noun: string): string =>
   `${count} ${

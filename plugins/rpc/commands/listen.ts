@@ -64,7 +64,7 @@ export class Listen extends ChangeCommand {
     const isDaemon = !flags.check && !flags.once;
     if (isDaemon && flags.diff)
       throw invalidInput("--diff", "needs --check or --once", "Add --check to change nothing.");
-    const { config, model } = await this.stored((node) => node);
+    const { config, model, surroundings } = await this.stored((node) => node);
     const agents = agentNamesOf("--agents", flags.agents ?? model.agents ?? ["ovs"]);
     const log = new Log(flags.json);
     const messages: MessagingLog = isDaemon ? log : { info: () => {}, warn: printWarning };
@@ -85,6 +85,10 @@ export class Listen extends ChangeCommand {
         const loop = new Loop(this.engine, () => this.configInput(), log);
         await runAsDaemon(loop, new AgentSource(loop, setup, connect), flags.metrics);
       } else await this.once(setup, transport, messages, flags.check);
+    } catch (error) {
+      // A misspelt option may be the cause.
+      if (!isDaemon) for (const warning of surroundings.problems.warnings) printWarning(warning);
+      throw error;
     } finally {
       await Promise.all([transport.close(), notifications?.close()]);
     }
