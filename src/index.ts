@@ -54,6 +54,7 @@ export * from "./model/cloud-index.ts";
 export * from "./model/derive.ts";
 export * from "./model/drafts.ts";
 export * from "./model/edit.ts";
+export * from "./model/faulty.ts";
 export type { Ledger } from "./model/ledger.ts";
 export * from "./model/model.ts";
 export * from "./model/node.ts";

@@ -1,7 +1,9 @@
 import { Args, type Command } from "@oclif/core";
 import type { ModelEdit } from "../model/edit.ts";
+import { faultKey, faultsIn } from "../model/faulty.ts";
 import type { Node } from "../model/node.ts";
 import { type Collection, type Resource, type ResourceOf, SINGULAR } from "../model/resources.ts";
+import type { Store } from "../model/store.ts";
 import { ChangeCommand, NodeCommand } from "./command.ts";
 import { type Cell, table, toYaml } from "./output.ts";
 
@@ -23,10 +25,18 @@ const nameArg = (noun: string) => ({
   name: Args.string({ description: `The ${noun}'s name or id.`, required: true, ignoreStdin: true }),
 });
 
-const bodyOf = <C extends Collection>(view: ResourceView<C>, resource: ResourceOf[C], node: Node): object => ({
-  ...resource,
-  ...view.more?.(resource, node),
-});
+/** Makes the bodies of a view's resources. */
+function bodiesOf<C extends Collection>(view: ResourceView<C>, node: Node, store: Store) {
+  const faults = faultsIn(node.model, store.ledger());
+  return (resource: ResourceOf[C]): object => {
+    const fault = faults[faultKey(view.collection, resource.id)];
+    return {
+      ...resource,
+      ...view.more?.(resource, node),
+      ...(fault && { status: "ERROR", status_reason: fault.reason }),
+    };
+  };
+}
 
 export function listCommand<C extends Collection>(view: ResourceView<C>): Command.Class {
   return class List extends NodeCommand {
@@ -37,7 +47,7 @@ export function listCommand<C extends Collection>(view: ResourceView<C>): Comman
       await this.input(List);
       await this.stored((node) => {
         const resources = node.cloud[view.collection] as ResourceOf[C][];
-        this.show({ [view.collection]: resources.map((resource) => bodyOf(view, resource, node)) }, () =>
+        this.show({ [view.collection]: resources.map(bodiesOf(view, node, this.engine.store)) }, () =>
           table(
             Object.keys(view.columns),
             resources.map((resource) => Object.values(view.columns).map((cell) => cell(resource, node))),
@@ -57,7 +67,7 @@ export function showCommand<C extends Collection>(view: ResourceView<C>): Comman
     async run(): Promise<void> {
       const { args } = await this.input(Show);
       await this.stored((node) => {
-        const body = bodyOf(view, node.requireNamed(view.collection, args.name), node);
+        const body = bodiesOf(view, node, this.engine.store)(node.requireNamed(view.collection, args.name));
         this.show({ [SINGULAR[view.collection]]: body }, () => toYaml(body).trimEnd());
       });
     }

@@ -1,4 +1,4 @@
-import { type Config, Desired, isRecord, messageOf, type Outcome } from "nucleon";
+import { type Collection, type Config, Desired, isRecord, messageOf, type Outcome } from "nucleon";
 import * as z from "zod";
 import { parsed } from "../messaging/envelope.ts";
 import type { Patience } from "../messaging/patience.ts";
@@ -29,11 +29,12 @@ export interface AgentState {
 }
 
 /** The part of a pass's outcome that agents judge by. It is kept until the next pass, and the whole is large. */
-export type Achievement = Pick<Outcome, "node" | "failures" | "desired">;
+export type Achievement = Pick<Outcome, "node" | "failures" | "setAside" | "desired">;
 
-export const achievementOf = ({ node, failures, desired }: Outcome): Achievement => ({
+export const achievementOf = ({ node, failures, setAside, desired }: Outcome): Achievement => ({
   node,
   failures,
+  setAside,
   desired: new Desired([...desired.all("switch-port"), ...(failures.length > 0 ? desired.all("link") : [])]),
 });
 
@@ -148,3 +149,6 @@ export const broadcast = (host: string, subject: string, methods: Endpoint["meth
 
 export const hasFailed = ({ failures }: Achievement, suffix: string): boolean =>
   failures.some(({ netns }) => netns.endsWith(suffix));
+
+export const isSetAside = ({ setAside }: Achievement, collection: Collection, id: string): boolean =>
+  setAside.some((one) => one.id === id && one.collection === collection);

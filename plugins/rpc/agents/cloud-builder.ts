@@ -8,6 +8,7 @@ import {
   deriveId,
   type FloatingIp,
   familyOf,
+  faultKey,
   isRouterPort,
   isTunnelType,
   type Model,
@@ -19,6 +20,7 @@ import {
   perCollection,
   type Resource,
   type ResourceOf,
+  type Router,
   SINGULAR,
   type Subnet,
   TUNNEL_TYPES,
@@ -26,7 +28,7 @@ import {
 import type { MeteredRouter } from "../../metering/index.ts";
 import type { Segment } from "../wire/objects.ts";
 import { type KnownPort, portStub } from "../wire/resources.ts";
-import type { KnownFloatingIp, KnownRouter, RouterPort } from "../wire/routers.ts";
+import type { KnownFloatingIp, KnownRouter, RouterPort, SubnetOutline } from "../wire/routers.ts";
 import type { Directory } from "./directory.ts";
 import { type HaRouter, haRecordOf } from "./ha-routers.ts";
 import { type Complain, screenPort, screenRoutes, screenSubnet } from "./screening.ts";
@@ -52,8 +54,8 @@ export class CloudBuilder {
   readonly haRouters: Record<string, HaRouter> = {};
   /** Routers whose ports Neutron's agent has plugged, and keepalived drives. */
   private readonly underKeepalived = new Set<string>();
-  /** "COLLECTION ID" of what is not carried out in full. */
-  private readonly faulty = new Set<string>();
+  /** What is not carried out in full, with the first reason why. */
+  readonly faulty: Record<string, { reason: string }> = {};
   private readonly tables = perCollection<Tables>(() => new Map());
   /** The newest word on each port. */
   private readonly ports = new Map<string, KnownPort>();
@@ -92,13 +94,18 @@ export class CloudBuilder {
 
   complaintsAbout(collection: Collection, id: string): Complain {
     return (reason) => {
-      this.faulty.add(`${collection} ${id}`);
+      this.blame(collection, id, reason);
       this.remark(`${SINGULAR[collection]} ${id}: ${reason}`);
     };
   }
 
+  /** Puts a resource in ERROR, with no warning of its own. */
+  private blame(collection: Collection, id: string, reason: string): void {
+    this.faulty[faultKey(collection, id)] ??= { reason };
+  }
+
   isFaulty(collection: Collection, id: string): boolean {
-    return this.faulty.has(`${collection} ${id}`);
+    return faultKey(collection, id) in this.faulty;
   }
 
   known(id: string): KnownPort | undefined {
@@ -290,6 +297,8 @@ export class CloudBuilder {
     const { subnets } = this.tables;
     for (const subnet of subnets.values()) {
       const usable = screenSubnet(subnet, this.complaintsAbout("subnets", subnet.id));
+      if (this.isFaulty("subnets", subnet.id))
+        this.blame("networks", subnet.network_id, `its subnet ${subnet.id} has a fault`);
       if (usable) subnets.set(subnet.id, usable);
       else subnets.delete(subnet.id);
     }
@@ -336,23 +345,23 @@ export class CloudBuilder {
     }
   }
 
-  /** The subnet at either end of a floating IP, if the router cannot use it. */
-  private brokenSubnetOf(
-    known: KnownRouter,
-    { floating_ip_address, fixed_ip_address }: FloatingIp,
-  ): string | undefined {
-    for (const { port, subnets, otherSubnets } of portsOf(known)) {
-      const ip = port.network_id === known.gateway?.port.network_id ? floating_ip_address : fixed_ip_address;
-      const subnet = [...subnets, ...otherSubnets].find(({ cidr }) => ip && contains(cidr, ip));
-      if (!subnet || !this.isFaulty("subnets", subnet.id)) continue;
-      const usable = this.tables.subnets.get(subnet.id);
-      if (!usable || (subnet.gateway_ip && !usable.gateway_ip)) return subnet.id;
-    }
-    return undefined;
+  /** The router's subnets that have lost their addresses or their gateway. */
+  private brokenSubnetsOf(known: KnownRouter): (SubnetOutline & { isOutside: boolean })[] {
+    return portsOf(known).flatMap(({ port, subnets, otherSubnets }) => {
+      const isOutside = port.network_id === known.gateway?.port.network_id;
+      return [...subnets, ...(isOutside ? otherSubnets : [])].flatMap((subnet) => {
+        const usable = this.tables.subnets.get(subnet.id);
+        const isBroken = this.isFaulty("subnets", subnet.id) && (!usable || (subnet.gateway_ip && !usable.gateway_ip));
+        return isBroken ? { ...subnet, isOutside } : [];
+      });
+    });
   }
 
-  private addFloatingIp(known: KnownRouter, { fip, target, host, withSnat }: KnownFloatingIp): void {
-    const { router } = known;
+  private addFloatingIp(
+    router: Router,
+    { fip, target, host, withSnat }: KnownFloatingIp,
+    broken?: SubnetOutline,
+  ): void {
     const own = this.around.host;
     if (target && !this.tables.ports.has(target.id)) this.addPort(target);
     const port = this.tables.ports.get(fip.port_id ?? "");
@@ -362,9 +371,8 @@ export class CloudBuilder {
       // It waits for its guest. Calling the port local any sooner would let the guest in without its filters.
       else if (!this.isLocal(port.id)) return;
     }
-    const broken = this.brokenSubnetOf(known, fip);
     if (broken) {
-      this.complaintsAbout("floatingips", fip.id)(`it passes nothing: subnet ${broken} cannot be routed`);
+      this.complaintsAbout("floatingips", fip.id)(`it passes nothing: subnet ${broken.id} cannot be routed`);
       return;
     }
     if (withSnat && port) this.inland.add(port["binding:host_id"]);
@@ -391,7 +399,17 @@ export class CloudBuilder {
         external_gateway_info: info && gateway ? { ...info, external_fixed_ips: gateway.fixed_ips } : null,
       },
     ]);
-    for (const floating of !info || gateway ? known.floatingIps : []) this.addFloatingIp(known, floating);
+    const broken = this.brokenSubnetsOf(known);
+    for (const { id, isOutside } of broken)
+      if (!isOutside) this.blame("routers", router.id, `subnet ${id} cannot be routed`);
+    for (const floating of !info || gateway ? known.floatingIps : []) {
+      const { floating_ip_address: outer, fixed_ip_address: inner } = floating.fip;
+      this.addFloatingIp(
+        router,
+        floating,
+        broken.find(({ cidr, isOutside }) => contains(cidr, (isOutside ? null : inner) ?? outer)),
+      );
+    }
   }
 
   private carryOver(collection: "networks" | "routers", id: string): void {

@@ -9,6 +9,7 @@ import {
   type Agent,
   type AgentState,
   hasFailed,
+  isSetAside,
   onPayload,
   Server,
   type Surroundings,
@@ -307,7 +308,9 @@ export class DhcpAgent implements Agent {
     const all = new Set([...this.networks.values()].flatMap(({ ports }) => [...ports.keys()]));
     return (outcome) =>
       this.readiness.update(
-        served.flatMap(([id, ports]) => (hasFailed(outcome, `qdhcp-${id}`) ? [] : ports)),
+        served.flatMap(([id, ports]) =>
+          hasFailed(outcome, `qdhcp-${id}`) ? [] : ports.filter(({ port }) => !isSetAside(outcome, "ports", port.id)),
+        ),
         this.announced,
         all,
       );

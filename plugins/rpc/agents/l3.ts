@@ -12,6 +12,7 @@ import {
   type Agent,
   type AgentState,
   hasFailed,
+  isSetAside,
   on,
   onPayload,
   Server,
@@ -259,13 +260,16 @@ export class L3Agent implements Agent {
     outcome: Achievement,
   ): void {
     const isCentralHere = router.host === this.around.host;
-    const hasFault = (id: string): boolean => cloud.isFaulty("floatingips", id);
+    const hasFault = (id: string): boolean =>
+      cloud.isFaulty("floatingips", id) || isSetAside(outcome, "floatingips", id);
     const here = floatingIps.filter(
       ({ fip, withSnat }) =>
         (outcome.node.lookup("floatingips", fip.id) || hasFault(fip.id)) && (!withSnat || isCentralHere),
     );
+    const works = ({ id, port_id }: FloatingIp): boolean =>
+      !hasFailed(outcome, router.id) && !hasFault(id) && !isSetAside(outcome, "ports", port_id ?? "");
     const now = Object.fromEntries([
-      ...here.map(({ fip }) => [fip.id, hasFailed(outcome, router.id) || hasFault(fip.id) ? "ERROR" : "ACTIVE"]),
+      ...here.map(({ fip }) => [fip.id, works(fip) ? "ACTIVE" : "ERROR"]),
       ...(isCentralHere ? forwarded.map((id) => [id, "ERROR"]) : []),
     ]);
     const before = this.statuses.get(router.id) ?? Object.fromEntries(here.map((one) => [one.fip.id, one.status]));

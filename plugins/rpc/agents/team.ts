@@ -1,4 +1,13 @@
-import { type Cloud, type Engine, hostNameOf, type ModelEdit, type Node, type ServerKind, same } from "nucleon";
+import {
+  type Cloud,
+  type Engine,
+  faultyResources,
+  hostNameOf,
+  type ModelEdit,
+  type Node,
+  type ServerKind,
+  same,
+} from "nucleon";
 import { dhcpOptions } from "../../dhcp/index.ts";
 import { foreignRouters } from "../../dvr/index.ts";
 import { type MeteredRouter, meteredRouters } from "../../metering/index.ts";
@@ -41,6 +50,7 @@ export interface Snapshot {
     metered: Record<string, MeteredRouter>;
     foreign: string[];
     ha: Record<string, HaRouter>;
+    faulty: Record<string, { reason: string }>;
     forwarding: string[];
   };
   equals(other: Snapshot): boolean;
@@ -155,6 +165,7 @@ export class Team {
       remarks: [...builder.remarks].sort(),
       metered: builder.metered,
       foreign: builder.foreignRouters,
+      faulty: builder.faulty,
       ha: builder.haRouters,
       forwarding: builder.forwarding,
     };
@@ -166,6 +177,7 @@ export class Team {
         edit.takeFromServer(content.cloud, this.around.agents, content.server);
         takeRemarks(edit, content.remarks);
         takeRecords(edit, meteredRouters, content.metered);
+        takeRecords(edit, faultyResources, content.faulty);
         takeRecords(edit, haRouters, content.ha);
         takeRecords(edit, foreignRouters, Object.fromEntries(content.foreign.map((id) => [id, { router: id }])));
       },

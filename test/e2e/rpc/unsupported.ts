@@ -73,6 +73,8 @@ export function unsupportedTests(site: () => Site): void {
     await warned("n1", `subnet ${id["odd-v4"]}: it has no gateway here`);
     await site().hasNamespace("n1", `qdhcp-${id.odd}`);
     await site().settled("n1");
+    expect((await site().on("n1").nucleon("net show odd")).network.status).toBe("ERROR");
+    expect((await site().on("n1").nucleon("net show red")).network.status).toBe("ACTIVE");
     await site().lease("a", GUESTS.a.ip);
     await neutron.api("DELETE", `networks/${id.odd}`);
     await waitFor(async () => (await site().on("n1").nucleon("status")).warnings.length === 0, "the warnings to end");

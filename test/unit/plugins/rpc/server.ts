@@ -166,8 +166,13 @@ export async function agentsOf(table: Record<string, unknown> = answers(), start
     const problems = new Problems();
     const { edit, afterwards } = team.snapshot(node);
     node = engine.nodeOf(engine.propose(node.model, { config: {}, edit }, problems), facts, problems);
-    const outcome = { node, desired: render(engine.features, node), failures: [] };
-    return { ...outcome, cloud: node.cloud, warnings: problems.warnings, tell: () => afterwards(outcome) };
+    const outcome = { node, desired: render(engine.features, node), failures: [], setAside: [] };
+    return {
+      ...outcome,
+      cloud: node.cloud,
+      warnings: problems.warnings,
+      tell: (more = {}) => afterwards({ ...outcome, ...more }),
+    };
   }
   const send = (topic: string, method: string, args) => transport.cast({ topic, fanout: true }, method, args);
   for (const message of backlog) await send(...message);

@@ -1,5 +1,5 @@
 // What the server asks for and a node cannot do costs only that one thing.
-import { DEAD_VLAN, hostCidr } from "nucleon";
+import { DEAD_VLAN, faultyResources, hostCidr } from "nucleon";
 import { describe, expect, test } from "vitest";
 import { checkTakeOver } from "../../../../plugins/rpc/agents/take-over.ts";
 import { agentsOf, answers, boundPort, portBody, SUBNET, versioned } from "./server.ts";
@@ -116,9 +116,19 @@ test("a gateway of 0.0.0.0 reaches no namespace, and puts its floating IPs in ER
   expect(addresses(first)).toEqual(["203.0.113.5/24"]);
   expect(first.desired.inside("qdhcp-net", "route")).toEqual([]);
   expect(first.warnings).toContainEqual(expect.stringMatching(/^subnet sub: .*0\.0\.0\.0/));
+  expect(faultyResources.read(first.node.model)).toHaveProperty("routers/router");
   first.tell();
   await pass();
   expect(table.reported).toEqual([{ fip: "ERROR" }]);
+});
+
+test("a floating IP is in ERROR for as long as the engine sets it aside", async () => {
+  const table = routed();
+  const { first, pass } = await agentsOf(table);
+  first.tell({ setAside: [{ collection: "floatingips", id: "fip", reason: "the kernel refuses it" }] });
+  (await pass()).tell();
+  await pass();
+  expect(table.reported).toEqual([{ fip: "ERROR" }, { fip: "ACTIVE" }]);
 });
 
 test("a subnet that cannot be read, or cannot serve, keeps no other from DHCP", async () => {
