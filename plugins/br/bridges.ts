@@ -13,7 +13,7 @@ import {
   withoutUndefined,
 } from "nucleon";
 import { BASE, baseFlows } from "./base-flows.ts";
-import { layoutOf, type PhysicalBridge } from "./layout.ts";
+import { interconnectMtu, layoutOf, type PhysicalBridge } from "./layout.ts";
 import { checkLinuxBridge, throughLinuxBridge } from "./linux-bridge.ts";
 import { bridgeOptions } from "./options.ts";
 import { Phys } from "./tables.ts";
@@ -52,7 +52,7 @@ function* interconnection(node: Node, physical: PhysicalBridge): Iterable<HostOb
   const { name, intPort, phyPort } = physical;
   if (node.option(bridgeOptions.useLinuxBridge)) return yield* throughLinuxBridge(node, physical);
   if (!node.option(bridgeOptions.useVeth)) return yield* patchPair(node.integrationBridge, intPort, name, phyPort);
-  const end = { mtu: node.option(bridgeOptions.vethMtu), arp: false };
+  const end = { mtu: interconnectMtu(node, physical), arp: false };
   yield* veth({ name: intPort, ...end }, { name: phyPort, ...end });
   yield* [intPort, phyPort].flatMap(withoutIpv6);
   yield { kind: "switch-port", bridge: node.integrationBridge, name: intPort, tenure: "ours", type: "" };

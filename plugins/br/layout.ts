@@ -1,4 +1,5 @@
 import { type Node, opt } from "nucleon";
+import { bridgeOptions } from "./options.ts";
 
 export interface PhysicalBridge {
   physnet: string;
@@ -48,3 +49,9 @@ export const layoutOf = (node: Node): Layout => ({
     phyPort: linkName("phy-", name),
   })),
 });
+
+/** Of the veths or internal ports between br-int and a physical bridge, which must carry each of its networks whole. */
+export const interconnectMtu = (node: Node, { physnet }: PhysicalBridge): number =>
+  node.localNetworks
+    .filter((network) => network["provider:physical_network"] === physnet)
+    .reduce((largest, { mtu }) => Math.max(largest, mtu), node.option(bridgeOptions.vethMtu));

@@ -1,6 +1,6 @@
 // Some DPDK switches have no patch ports. There br-int reaches a physical bridge through the kernel.
 import { type HostObject, type Node, opt, withoutIpv6 } from "nucleon";
-import type { PhysicalBridge } from "./layout.ts";
+import { interconnectMtu, type PhysicalBridge } from "./layout.ts";
 import { bridgeOptions } from "./options.ts";
 
 const LINUX_BRIDGE = "br_dpdk_linux";
@@ -8,7 +8,8 @@ const LINUX_BRIDGE = "br_dpdk_linux";
 const refuse = (node: Node, message: string, hint: string): void =>
   node.refuseOption(bridgeOptions.useLinuxBridge, `use_dpdk_linux_bridge ${message}`, hint);
 
-export function* throughLinuxBridge(node: Node, { name, intPort, phyPort }: PhysicalBridge): Iterable<HostObject> {
+export function* throughLinuxBridge(node: Node, physical: PhysicalBridge): Iterable<HostObject> {
+  const { name, intPort, phyPort } = physical;
   // Not among the checks below, which run before the datapath of an existing br-int is known.
   if (node.datapathType === "system")
     refuse(node, "needs a userspace datapath_type", "Set ovs.datapath_type=netdev, or use patch ports.");
@@ -18,7 +19,7 @@ export function* throughLinuxBridge(node: Node, { name, intPort, phyPort }: Phys
     [node.integrationBridge, intPort],
     [name, phyPort],
   ] as const) {
-    const columns = { mtu_request: node.option(bridgeOptions.vethMtu) };
+    const columns = { mtu_request: interconnectMtu(node, physical) };
     yield { kind: "switch-port", bridge, name: port, tenure: "ours", type: "internal", columns };
     yield { kind: "link", type: "existing", name: port, master: LINUX_BRIDGE, arp: false };
   }

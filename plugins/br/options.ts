@@ -13,7 +13,12 @@ export const bridgeOptions = {
     "false",
     "With a DPDK datapath, join them with internal ports on the Linux bridge br_dpdk_linux.",
   ),
-  vethMtu: option("agent.veth_mtu", as.integer(68, 65535), "1600", "The MTU of those veths or internal ports."),
+  vethMtu: option(
+    "agent.veth_mtu",
+    as.integer(68, 65535),
+    "1600",
+    "The MTU of those veths or internal ports, unless a network on the bridge has a larger one.",
+  ),
   controller: option(
     "ovs.controller",
     as.optional(

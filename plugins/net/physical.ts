@@ -12,7 +12,7 @@ import {
   pushVlan,
   setVlan,
 } from "nucleon";
-import { bridgeOptions, Int, Phys, type PhysicalBridge } from "../br/index.ts";
+import { Int, Phys, type PhysicalBridge } from "../br/index.ts";
 
 /** Swaps a flat or VLAN network's local tag for the one on the wire, and back. */
 export function physicalFlows(node: Node, network: Network, { name, intPort, phyPort }: PhysicalBridge): FlowsObject[] {
@@ -20,8 +20,6 @@ export function physicalFlows(node: Node, network: Network, { name, intPort, phy
   const local = node.localVlan(network);
   const wire = network["provider:segmentation_id"];
   const passesDvr = node.option(opt.distributedRouting) && !node.option(opt.vpcV2);
-  if (node.option(bridgeOptions.useVeth) && network.mtu > node.option(bridgeOptions.vethMtu))
-    node.warn(`${owner} has an MTU of ${network.mtu}, more than agent.veth_mtu lets through`);
   return [
     flows(node.integrationBridge, owner, [
       flow(Int.CLASSIFY, 3, { inPort: intPort, vlan: wire ?? "none" }, [

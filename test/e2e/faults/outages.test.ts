@@ -1,6 +1,6 @@
 import { readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { type Background, EXAMPLE, type Lab, type Machine, waitFor } from "../support/lab.ts";
+import { type Background, DATAPATH, EXAMPLE, type Lab, type Machine, waitFor } from "../support/lab.ts";
 import { busyLab, cloudWithTenants, unnoticed } from "./bystanders.ts";
 
 const STATE = "/var/lib/nucleon";
@@ -135,7 +135,8 @@ describe("under apply --watch", () => {
   });
 
   test("an edit made while ovsdb-server is down is applied once it is back", async () => {
-    await unnoticed(lab, async () => {
+    const stream = await lab.on("web1").stream("203.0.113.1", 80);
+    const outage = async () => {
       await n1.sh(
         `pid=$(cat /run/openvswitch/ovsdb-server.pid); cp /proc/$pid/cmdline /run/ovsdb-command; kill -9 $pid`,
       );
@@ -143,7 +144,11 @@ describe("under apply --watch", () => {
       await daemon.waitForOutput("switch-unavailable");
       await n1.sh("xargs -0 env </run/ovsdb-command");
       await waitFor(async () => (await routers()) === 2 && (await hasNoDrift()));
-    });
+    };
+    // The userspace datapath forwards nothing while its database is away.
+    await (DATAPATH === "system" ? unnoticed(lab, outage) : outage());
+    expect(await stream.echoes()).toBe(true);
+    await stream.close();
   });
 
   test("after a killed ovs-vswitchd is back, so is the traffic, and a TCP stream goes on", async () => {

@@ -46,3 +46,21 @@ test("names that would not fit a device are Neutron's", () => {
   const { node } = describeNode({ config: { ovs: { bridge_mappings: "p:br-provider-12" } } });
   expect(layoutOf(node).physical).toMatchObject([{ intPort: "int-br-prd50b18", phyPort: "phy-br-prd50b18" }]);
 });
+
+test("the veths to a physical bridge carry its largest network", () => {
+  const mtus = (mtu: number) =>
+    describeNode({
+      config: {
+        DEFAULT: { global_physnet_mtu: 9000 },
+        ovs: { bridge_mappings: "p:br-ex", use_veth_interconnection: true },
+      },
+      networks: [{ name: "lan", "provider:physical_network": "p", mtu }],
+      ports: [{ name: "one", network_id: "lan" }],
+    })
+      .desired.all("link")
+      .map((link) => link.mtu);
+  expect([mtus(1500), mtus(9000)]).toEqual([
+    [1600, 1600],
+    [9000, 9000],
+  ]);
+});
