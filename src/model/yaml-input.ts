@@ -22,6 +22,12 @@ const TOO_LARGE = `is larger than the limit of ${MAX_VALUES / 1e6} million value
 const LIMIT_HINT = "Check that this is the right file, and that no alias stands inside its own anchor.";
 const TAG_HINT = "Put a value that starts with ! in quotes.";
 
+/** Text from a web page has these where YAML needs a space, and the eye cannot tell. Only messages look for them. */
+const STRAY_SPACE = /[\u00a0\u202f](?<=(?:^ {0,64}-?|:).)/m;
+
+const lineAt = (text: string, offset: number): string =>
+  text.slice(text.lastIndexOf("\n", offset) + 1, text.indexOf("\n", offset) + 1 || undefined);
+
 /** YAML 1.2's core schema and merge keys, except that only a plain number is a number. */
 const schema = FAILSAFE_SCHEMA.extend({
   implicit: [
@@ -85,6 +91,8 @@ export function parseDocuments(text: string, file: string, problems: Problems): 
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
     const offset = Math.min(error.mark?.position ?? 0, text.trimEnd().length);
+    const space = text.search(STRAY_SPACE);
+    if (space >= 0) problems.add(position(space), "has a no-break space", "Replace it with a plain space.");
     problems.add(position(offset), ...explain(error.reason, text.slice(offset, offset + 200)));
     return undefined;
   }
@@ -96,6 +104,10 @@ export function parseDocuments(text: string, file: string, problems: Problems): 
   const offsets = once(() => offsetFinder(text));
   return documents.map((data, index) => ({
     data,
-    at: (path) => `${position(offsets()(index, path))} ${formatPath(path)}`.trim(),
+    at: (path) => {
+      const offset = offsets()(index, path);
+      const place = `${position(offset)} ${formatPath(path)}`.trim();
+      return STRAY_SPACE.test(lineAt(text, offset)) ? `${place} (the line has a no-break space)` : place;
+    },
   }));
 }

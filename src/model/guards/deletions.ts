@@ -1,8 +1,13 @@
 // A file that was cut off is often still valid, and looks like a wish to delete.
 import { listSome, plural } from "../../util/text.ts";
 import type { KeyCounts } from "../cloud-file.ts";
+import type { CloudIndex } from "../cloud-index.ts";
+import { deriveId } from "../derive.ts";
+import type { Entry } from "../drafts.ts";
 import { type Cloud, COLLECTIONS, type Collection, labelOf, type Resource } from "../resources.ts";
 import type { Risk } from "./risk.ts";
+
+const TYPE = "provider:network_type";
 
 const writtenIn = (cloud: Cloud, collection: Collection): Resource[] =>
   (cloud[collection] as Resource[]).filter((resource) => resource.source === "file" && !("derived" in resource));
@@ -40,4 +45,22 @@ export function vanishedKeys(before: Cloud, after: Cloud, keysBefore: KeyCounts,
       cure: `Check that no file is cut off or left out. To delete them, write "${collection}: []".`,
     };
   });
+}
+
+/** A network whose type was left out becomes `local` when `config`, and with it `tunnel_types`, is cut off. */
+export function strandedNetworks(before: CloudIndex, after: CloudIndex, entries: readonly Entry<"networks">[]): Risk[] {
+  const labels = entries.flatMap(({ draft }) => {
+    const [old, now] = [before, after].map((cloud) =>
+      cloud.lookup("networks", draft.id ?? deriveId("networks", draft.name)),
+    );
+    const isStranded = old?.[TYPE] !== "local" && now?.[TYPE] === "local" && !draft[TYPE];
+    return old && isStranded ? labelOf("networks", old) : [];
+  });
+  if (labels.length === 0) return [];
+  return [
+    {
+      message: `${listSome(labels)} would become local, and no longer reach other hosts`,
+      cure: `Check that the file still sets tunnel_types, or write "${TYPE}: local".`,
+    },
+  ];
 }

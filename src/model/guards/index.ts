@@ -5,7 +5,7 @@ import type { Drafts } from "../drafts.ts";
 import type { Model } from "../model.ts";
 import { Node } from "../node.ts";
 import type { Cloud } from "../resources.ts";
-import { largeDeletion, vanishedKeys } from "./deletions.ts";
+import { largeDeletion, strandedNetworks, vanishedKeys } from "./deletions.ts";
 import { checkRaisedMtus, warnOfLoweredMtus } from "./mtu.ts";
 import { openings } from "./openings.ts";
 import { checkRenames } from "./renames.ts";
@@ -13,10 +13,12 @@ import { requireConfirmation } from "./risk.ts";
 
 /** Throws when a cloud file deletes or opens something that needs `--yes`. */
 export function guardFileEdit(stored: Model, cloud: Cloud, { keys }: CloudFile, drafts: Drafts): void {
+  const [before, after] = [new CloudIndex(stored.cloud), new CloudIndex(cloud)];
   requireConfirmation([
     ...vanishedKeys(stored.cloud, cloud, stored.origin?.keys ?? {}, keys),
     ...largeDeletion(stored.cloud, cloud),
-    ...openings(new CloudIndex(stored.cloud), new CloudIndex(cloud), drafts.ports),
+    ...strandedNetworks(before, after, drafts.networks),
+    ...openings(before, after, drafts.ports),
   ]);
 }
 

@@ -61,6 +61,11 @@ describe("a key that vanished", () => {
     expect(describeNode(example, { stored: split }).errors).toEqual([]);
   });
 
+  test("is `config`, if networks lose their tunnels with it", () => {
+    expect(() => edited((cloud) => delete cloud.config)).toThrow("network web, network db would become local");
+    expect(edited((cloud) => (cloud.networks[1]["provider:network_type"] = "local")).errors).toEqual([]);
+  });
+
   test("is asked of rules only where they had one", () => {
     const rule = { direction: "egress", security_group_id: "g" };
     const nested = { first: (cloud) => (cloud.security_groups[0].security_group_rules = [rule]) };

@@ -66,6 +66,12 @@ test("a field of a large file, in any document, has its line", () => {
   expect(read(`a: 1\n---\n${text}`).documents?.[1].at(["ports", 4000, "name"])).toBe("f:4004:11 ports[4000].name");
 });
 
+test("a no-break space is named where it breaks the file, and is text elsewhere", () => {
+  expect(read("a: 1\nb:\u00a02\nc: 3\n").error).toContain("f:2:3: has a no-break space");
+  expect(read("a:\n  b:\u00a02\n").documents?.[0].at(["a"])).toBe("f:2:3 a (the line has a no-break space)");
+  expect(read("a: Note:\u00a0b").data).toEqual({ a: "Note:\u00a0b" });
+});
+
 test("nesting is refused past 64 levels", () => {
   const brackets = (depth: number) => "[".repeat(depth) + "]".repeat(depth);
   const indented = (depth: number) => Array.from({ length: depth }, (_, at) => `${" ".repeat(at)}a:\n`).join("");
