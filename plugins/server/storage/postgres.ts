@@ -5,6 +5,14 @@ import { type Backend, Connection, driverOf } from "./backend.ts";
 /** Advisory locks, shared by every server of one database. */
 const Lock = { WRITE: 0x6e75_6301, ALONE: 0x6e75_6302 };
 
+/** As libpq does, it prefers TLS. But whoever requires TLS gets a checked certificate, or the password could go to anyone. */
+function secure({ searchParams: query }: URL): void {
+  const implied = query.has("ssl", "true") || query.has("sslrootcert") ? "require" : "prefer";
+  const mode = query.get("sslmode") ?? process.env.PGSSLMODE ?? implied;
+  query.delete("ssl", "true");
+  query.set("sslmode", mode === "require" ? "verify-full" : mode);
+}
+
 /** Takes SQLAlchemy's form too: `postgresql+psycopg2://USER@/NAME?host=/run/postgresql`. */
 function connect(text: string): [pool: SQL, label: string] {
   const url = new URL(
@@ -12,6 +20,7 @@ function connect(text: string): [pool: SQL, label: string] {
   );
   const folder = url.searchParams.get("host");
   url.searchParams.delete("host");
+  if (!folder) secure(url);
   const pool = new SQL({
     url,
     ...(folder && { path: `${folder}/.s.PGSQL.${url.port || 5432}` }),
