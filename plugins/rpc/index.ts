@@ -11,6 +11,7 @@ export { parsed, pythonTime } from "./messaging/envelope.ts";
 export * from "./messaging/memory.ts";
 export * from "./messaging/options.ts";
 export * from "./messaging/rabbit.ts";
+export * from "./messaging/settings.ts";
 export * from "./messaging/transport.ts";
 
 export const commands = { "rpc:listen": Listen, "rpc:release": Release, "rpc:call": Call, "rpc:cast": Cast };

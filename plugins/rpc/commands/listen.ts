@@ -15,8 +15,9 @@ import {
 } from "nucleon";
 import { AGENT_NAMES, type AgentName } from "../agents/agent.ts";
 import { AgentSource, type AgentsSetup, assembleTeam, checkFirstPass } from "../agents/source.ts";
-import { brokerSettings, messagingOpt } from "../messaging/options.ts";
+import { messagingOpt } from "../messaging/options.ts";
 import { type MessagingLog, RabbitTransport } from "../messaging/rabbit.ts";
+import { brokerSettings } from "../messaging/settings.ts";
 
 /** The names in a flag's values, in the order of `AGENT_NAMES`. */
 export function agentNamesOf(flag: string, values: readonly string[] | undefined): AgentName[] {

@@ -1,44 +1,9 @@
-import { as, type Config, invalidInput, messageOf, type Option, option, type Parser } from "nucleon";
+import { as, type Option, option, type Parser } from "nucleon";
+import { parseTransportUrl, type TransportUrl, URL_FORM } from "./url.ts";
 
-export interface Broker {
-  hostname: string;
-  port?: number;
-  username?: string;
-  password?: string;
-}
+export const RABBIT = "oslo_messaging_rabbit";
 
-export interface TransportUrl {
-  brokers: Broker[];
-  vhost: string;
-  /** Options of `[oslo_messaging_rabbit]`, which win over the section's. */
-  query: URLSearchParams;
-}
-
-/** A percent sign that starts no escape is itself, as in Python. */
-const unescaped = (text: string): string =>
-  text.replace(/(%[0-9a-f]{2})+/gi, (escapes) => Buffer.from(escapes.replaceAll("%", ""), "hex").toString());
-
-const URL_FORM = "rabbit://USER:PASSWORD@HOST:PORT[,USER:PASSWORD@HOST:PORT...]/VHOST";
-
-/** Its errors never quote the text. */
-export function parseTransportUrl(text: string): TransportUrl {
-  const [, hosts, path = "", query] =
-    /^(?:rabbit|kombu):\/\/([^/?]+)(?:\/([^?]*))?(?:\?(.*))?$/.exec(text.trim()) ?? [];
-  const brokers = (hosts ?? "").split(",").map((entry): Broker => {
-    const [, username, password, bracketed, plain, port] =
-      /^(?:([^:]*)(?::(.*))?@)?(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::(\d{1,5}))?$/i.exec(entry) ?? [];
-    const hostname = bracketed ?? plain;
-    if (hostname === undefined || Number(port) > 65535) throw new Error(`it is not of the form ${URL_FORM}`);
-    return {
-      hostname,
-      port: port ? Number(port) : undefined,
-      username: username && unescaped(username),
-      password: password && unescaped(password),
-    };
-  });
-  return { brokers, vhost: unescaped(path) || "/", query: new URLSearchParams(query) };
-}
-
+/** `former` are its earlier names in the same section, or whole keys. */
 const rabbit = <T>(
   name: string,
   parse: Parser<T>,
@@ -46,8 +11,8 @@ const rabbit = <T>(
   description: string,
   ...former: string[]
 ): Option<T> =>
-  option(`oslo_messaging_rabbit.${name}`, parse, fallback, description, {
-    aliases: former.map((other) => `oslo_messaging_rabbit.${other}`),
+  option(`${RABBIT}.${name}`, parse, fallback, description, {
+    aliases: former.map((other) => (other.includes(".") ? other : `${RABBIT}.${other}`)),
   });
 
 const secretUrl = (key: string, description: string): Option<TransportUrl | undefined> =>
@@ -66,6 +31,7 @@ export const messagingOpt = {
     "600",
     "Seconds up to which the wait for a method's reply doubles after each timeout.",
   ),
+  ping: option("DEFAULT.rpc_ping_enabled", as.boolean, "false", "Answer oslo_rpc_server_ping on every topic."),
   notificationUrl: secretUrl(
     "oslo_messaging_notifications.transport_url",
     "Brokers for notifications, if they differ from DEFAULT.transport_url.",
@@ -75,7 +41,7 @@ export const messagingOpt = {
     "ssl_ca_file",
     file,
     "",
-    "The authority that a broker's certificate must come from.",
+    "The authority that a broker's certificate must come from; by default, one of the system's.",
     "kombu_ssl_ca_certs",
   ),
   certFile: rabbit("ssl_cert_file", file, "", "This node's certificate.", "kombu_ssl_certfile"),
@@ -83,10 +49,18 @@ export const messagingOpt = {
   verifyHost: rabbit(
     "ssl_enforce_hostname_verification",
     as.boolean,
-    "false",
-    "A broker's certificate must bear its name.",
+    "true",
+    "A broker's certificate must bear the host's name or address as transport_url gives it.",
   ),
-  loginMethod: rabbit("rabbit_login_method", as.oneOf("PLAIN", "AMQPLAIN", "EXTERNAL"), "AMQPLAIN", "How to log in."),
+  insecure: rabbit("ssl_insecure", as.boolean, "false", "Accept any certificate from a broker."),
+  loginMethod: rabbit(
+    "rabbit_login_method",
+    as.oneOf("PLAIN", "AMQPLAIN", "EXTERNAL"),
+    "AMQPLAIN",
+    "How to log in.",
+    "DEFAULT.rabbit_login_method",
+  ),
+  compression: rabbit("kombu_compression", as.optional(as.oneOf("gzip")), "", "Compress what is sent: gzip."),
   heartbeat: rabbit(
     "heartbeat_timeout_threshold",
     as.integer(0, 65535),
@@ -106,10 +80,21 @@ export const messagingOpt = {
     "Topics outlive a restart of the broker.",
     "rabbit_durable_queues",
   ),
-  autoDelete: rabbit("amqp_auto_delete", as.boolean, "false", "Topics go with their last listener."),
-  mirrored: rabbit("rabbit_ha_queues", as.boolean, "false", "Declare queues as mirrored."),
+  autoDelete: rabbit(
+    "amqp_auto_delete",
+    as.boolean,
+    "false",
+    "Topics go with their last listener.",
+    "DEFAULT.amqp_auto_delete",
+  ),
+  mirrored: rabbit("rabbit_ha_queues", as.boolean, "false", "Declare queues as mirrored.", "DEFAULT.rabbit_ha_queues"),
   quorum: rabbit("rabbit_quorum_queue", as.boolean, "false", "Declare topics as quorum queues."),
-  transientQuorum: rabbit("rabbit_transient_quorum_queue", as.boolean, "false", "Declare fanout exchanges as durable."),
+  transientQuorum: rabbit(
+    "rabbit_transient_quorum_queue",
+    as.boolean,
+    "false",
+    "Declare reply queues as quorum queues, and fanout exchanges as durable.",
+  ),
   deliveryLimit: rabbit("rabbit_quorum_delivery_limit", count, "0", "A quorum queue's x-delivery-limit."),
   memoryLength: rabbit(
     "rabbit_quorum_max_memory_length",
@@ -133,69 +118,11 @@ export const messagingOpt = {
   ),
 };
 
-export interface BrokerSettings extends Omit<TransportUrl, "query"> {
-  exchange: string;
-  timeoutMs: number;
-  longestPauseMs: number;
-  heartbeatSeconds: number;
-  externalLogin: boolean;
-  tls?: { caFile?: string; certFile?: string; keyFile?: string; verifyHost: boolean };
-  /** Everyone must declare a topic's exchange and queues alike, or the broker refuses. */
-  topics: { durable: boolean; autoDelete: boolean; arguments: Record<string, unknown> };
-  durableFanouts: boolean;
-  replyQueueTtlMs: number;
-}
-
-export function brokerSettings(config: Config, source = messagingOpt.transportUrl): BrokerSettings {
-  const url = config.get(source);
-  if (!url)
-    throw invalidInput(source.key, "is not set", "Name the file that sets it: --config-file /etc/neutron/neutron.conf");
-  const get = <T>(one: Option<T>): T => {
-    const name = one.key.split(".")[1] as string;
-    const given = url.query.get(name);
-    try {
-      return given === null ? config.get(one) : one.parse(given);
-    } catch (error) {
-      throw invalidInput(config.where(source), `${name}: ${messageOf(error)}`, one.description);
-    }
-  };
-  const o = messagingOpt;
-  const quorum = get(o.quorum);
-  if (quorum && get(o.mirrored))
-    throw invalidInput(
-      config.where(o.quorum),
-      "contradicts rabbit_ha_queues",
-      "A queue is one or the other; keep one.",
-    );
-  const limits = {
-    "x-delivery-limit": get(o.deliveryLimit),
-    "x-max-in-memory-length": get(o.memoryLength),
-    "x-max-in-memory-bytes": get(o.memoryBytes),
-  };
-  return {
-    brokers: url.brokers,
-    vhost: url.vhost,
-    exchange: get(o.exchange),
-    timeoutMs: get(o.responseTimeout) * 1000,
-    longestPauseMs: get(o.longestPause) * 1000,
-    // amqplib gives up after two silent intervals.
-    heartbeatSeconds: Math.ceil(get(o.heartbeat) / 2),
-    externalLogin: get(o.loginMethod) === "EXTERNAL",
-    tls: get(o.ssl)
-      ? { caFile: get(o.caFile), certFile: get(o.certFile), keyFile: get(o.keyFile), verifyHost: get(o.verifyHost) }
-      : undefined,
-    topics: {
-      durable: quorum || get(o.durable),
-      autoDelete: get(o.autoDelete),
-      arguments: {
-        ...(get(o.mirrored) && { "x-ha-policy": "all" }),
-        ...(quorum && {
-          "x-queue-type": "quorum",
-          ...Object.fromEntries(Object.entries(limits).filter(([, n]) => n > 0)),
-        }),
-      },
-    },
-    durableFanouts: get(o.transientQuorum),
-    replyQueueTtlMs: get(o.transientTtl) * 1000,
-  };
-}
+/** The section's other options. They set up Python's client, and no peer relies on them. */
+export const IGNORED_RABBIT_OPTIONS = `
+  conn_pool_min_size conn_pool_ttl direct_mandatory_flag enable_cancel_on_failover heartbeat_in_pthread heartbeat_rate
+  hostname kombu_failover_strategy kombu_missing_consumer_retry_timeout kombu_reconnect_delay kombu_reconnect_splay
+  kombu_reconnect_timeout kombu_ssl_version processname rabbit_qos_prefetch_count rabbit_retry_backoff
+  rabbit_retry_interval rabbit_stream_fanout rpc_conn_pool_size ssl_enforce_fips_mode ssl_version use_queue_manager`
+  .trim()
+  .split(/\s+/);

@@ -11,8 +11,9 @@ import {
   hexId,
   type Reply,
 } from "./envelope.ts";
-import type { BrokerSettings } from "./options.ts";
-import { brokerName, Session } from "./session.ts";
+import { deniesTransientQueues, hintFor, lacksAmqplain } from "./refusals.ts";
+import { type Body, Session } from "./session.ts";
+import { type BrokerSettings, withQuorumQueues } from "./settings.ts";
 import {
   type Address,
   type Arguments,
@@ -24,6 +25,7 @@ import {
   type RpcRequest,
   type Transport,
 } from "./transport.ts";
+import { type Broker, brokerName } from "./url.ts";
 
 export interface MessagingLog {
   info(message: string): void;
@@ -46,11 +48,6 @@ const requestOf = ({ version = "1.0" }: Address, method: string, args: Arguments
   context: adminContext(),
 });
 
-const hintFor = (reasons: string): string =>
-  reasons.includes("PRECONDITION")
-    ? "Use the server's values for amqp_durable_queues, amqp_auto_delete, rabbit_ha_queues, rabbit_quorum_queue and rabbit_transient_quorum_queue."
-    : "Check transport_url, the TLS options, and that RabbitMQ runs.";
-
 /** oslo.messaging over RabbitMQ. Once connected, it goes from broker to broker for as long as it takes to stay so. */
 export class RabbitTransport implements Transport {
   private session: Session | undefined;
@@ -61,15 +58,15 @@ export class RabbitTransport implements Transport {
   private readonly calls = new Map<string, OpenCall>();
   private readonly replyQueue = `reply_${hexId()}`;
   private readonly seen = new Set<string>();
+  private readonly warned = new Set<string>();
   /** Nodes start at different brokers, and so share the load. */
   private turn = Math.floor(Math.random() * 1000);
 
   constructor(
-    private readonly settings: BrokerSettings,
+    private settings: BrokerSettings,
     private readonly log: MessagingLog = { info: () => {}, warn: () => {} },
   ) {
-    if (settings.tls && !settings.tls.caFile && !settings.tls.verifyHost)
-      log.warn("ssl_ca_file is not set, so the broker's certificate is not checked");
+    if (settings.tls?.insecure) log.warn("ssl_insecure is on, so the password goes to whoever answers as the broker");
   }
 
   /** Tries each broker once. */
@@ -77,28 +74,56 @@ export class RabbitTransport implements Transport {
     const { brokers } = this.settings;
     const reasons: string[] = [];
     for (const _ of brokers) {
-      const broker = brokers[this.turn++ % brokers.length] as (typeof brokers)[number];
-      const name = brokerName(broker, this.settings);
-      let session: Session | undefined;
+      const broker = brokers[this.turn++ % brokers.length] as Broker;
       try {
-        session = await Session.open(broker, this.settings, {
-          lost: (reason) => session === this.session && this.recover(`lost the broker ${name}: ${reason}`),
-          returned: (id) => this.calls.get(id)?.reject(nobodyListens((this.calls.get(id) as OpenCall).address)),
-        });
-        await session.listenForReplies(this.replyQueue, (body) => this.receiveReply(body));
-        for (const endpoint of this.endpoints) await this.listen(session, endpoint);
-        if (this.closing.signal.aborted) return await session.close(this.replyQueue);
-        if (!session.isOpen) throw new Error("the connection closed");
-        this.session = session;
-        this.opened.resolve(session);
-        return this.log.info(`connected to the broker ${name}`);
+        return await this.connectTo(broker);
       } catch (error) {
-        await session?.close();
         if (error instanceof NucleonError) throw error;
-        reasons.push(`${name} (${messageOf(error)})`);
+        reasons.push(`${brokerName(broker)} (${messageOf(error)})`);
       }
     }
-    throw new NucleonError("peer-failed", `cannot use the broker at ${reasons.join(", or ")}`, hintFor(reasons.join()));
+    const hint = hintFor(reasons.join(), this.settings);
+    throw new NucleonError("peer-failed", `cannot use the broker at ${reasons.join(", or ")}`, hint);
+  }
+
+  private async connectTo(broker: Broker): Promise<void> {
+    const name = brokerName(broker);
+    let session: Session | undefined;
+    try {
+      session = await Session.open(broker, this.settings, {
+        lost: (reason) => session === this.session && this.recover(`lost the broker ${name}: ${reason}`),
+        returned: (id) => this.calls.get(id)?.reject(nobodyListens((this.calls.get(id) as OpenCall).address)),
+        blocked: (reason) => this.log.warn(`the broker ${name} takes no messages for now: ${reason}`),
+        differs: (reason) => this.warnOnce(`using what the broker has, though the options differ: ${reason}`),
+      });
+      await session.listenForReplies(this.replyQueue, (body) => this.receiveReply(body));
+      for (const endpoint of this.endpoints) await this.listen(session, endpoint);
+      if (this.closing.signal.aborted) return await session.close(this.replyQueue);
+      if (session.fault) throw session.fault;
+      this.session = session;
+      this.opened.resolve(session);
+      this.log.info(`connected to the broker ${name}`);
+    } catch (error) {
+      const cause = session?.fault ?? error;
+      await session?.close();
+      if (!this.adaptTo(messageOf(cause), name)) throw cause;
+      await this.connectTo(broker);
+    }
+  }
+
+  /** A broker tells what it permits only by refusing. Returns whether another attempt would differ. */
+  private adaptTo(refusal: string, name: string): boolean {
+    if (deniesTransientQueues(refusal) && !this.settings.replies.durable) {
+      this.log.info(`the broker ${name} denies transient queues, so quorum queues take their place: ${refusal}`);
+      this.settings = withQuorumQueues(this.settings);
+    } else if (lacksAmqplain(refusal)) this.settings = { ...this.settings, loginMethod: "PLAIN" };
+    else return false;
+    return true;
+  }
+
+  private warnOnce(message: string): void {
+    if (!this.warned.has(message)) this.log.warn(message);
+    this.warned.add(message);
   }
 
   /** Tries until a broker answers, or the transport is closed. */
@@ -129,7 +154,8 @@ export class RabbitTransport implements Transport {
   }
 
   private failCalls(reason: string): void {
-    for (const { reject } of this.calls.values()) reject(new NucleonError("peer-failed", reason, hintFor(reason)));
+    const error = new NucleonError("peer-failed", reason, hintFor(reason, this.settings));
+    for (const { reject } of this.calls.values()) reject(error);
   }
 
   /** Runs `start` as soon as there is a connection. The deadline covers the wait for one. */
@@ -184,9 +210,9 @@ export class RabbitTransport implements Transport {
     );
   }
 
-  private receiveReply(body: Buffer): void {
+  private receiveReply(body: Body): void {
     try {
-      const { id, ending, result, failure } = decodeReply(body);
+      const { id, ending, result, failure } = decodeReply(body());
       if (failure) this.calls.get(id)?.reject(failure);
       else if (ending) this.calls.get(id)?.resolve(result ?? null);
     } catch (error) {
@@ -210,10 +236,11 @@ export class RabbitTransport implements Transport {
     return false;
   }
 
-  private async receiveRequest(endpoint: Endpoint, body: Buffer): Promise<void> {
-    const { request, uniqueId, back, patienceMs } = decodeRequest(body);
+  private async receiveRequest(endpoint: Endpoint, body: Body): Promise<void> {
+    const { request, uniqueId, back, patienceMs } = decodeRequest(body());
     if (uniqueId && this.isRepeat(`${this.endpoints.indexOf(endpoint)} ${uniqueId}`)) return;
-    const work = dispatch(endpoint, request);
+    const isPing = this.settings.answersPing && request.method === "oslo_rpc_server_ping";
+    const work = isPing ? Promise.resolve("pong") : dispatch(endpoint, request);
     if (!back) {
       await work.catch((error: unknown) => {
         throw new Error(`${request.method}: ${messageOf(error)}`);
@@ -234,10 +261,11 @@ export class RabbitTransport implements Transport {
   /** Before there is a connection, this only records the endpoint: connecting then includes it. */
   async serve(endpoint: Endpoint): Promise<void> {
     this.endpoints.push(endpoint);
-    if (!this.session) return;
-    await this.listen(this.session, endpoint).catch((error: unknown) => {
-      const reason = messageOf(error);
-      throw new NucleonError("peer-failed", `cannot listen on ${endpoint.topic}: ${reason}`, hintFor(reason));
+    const { session, settings } = this;
+    if (!session) return;
+    await this.listen(session, endpoint).catch((error: unknown) => {
+      const reason = messageOf(session.fault ?? error);
+      throw new NucleonError("peer-failed", `cannot listen on ${endpoint.topic}: ${reason}`, hintFor(reason, settings));
     });
   }
 

@@ -1,30 +1,29 @@
+import { deflateSync, inflateSync } from "node:zlib";
 import type { Channel, ChannelModel, ConfirmChannel, Message, Options } from "amqplib";
-import { messageOf, NucleonError, readInput } from "nucleon";
+import { messageOf, NucleonError, quote } from "nucleon";
 import { hexId } from "./envelope.ts";
-import type { Broker, BrokerSettings } from "./options.ts";
+import { wordsOf } from "./refusals.ts";
+import type { BrokerSettings } from "./settings.ts";
+import { Topology } from "./topology.ts";
 import { type Address, type Endpoint, routingKey } from "./transport.ts";
+import type { Broker } from "./url.ts";
 
-const CONNECT_TIMEOUT_MS = 10_000;
 const CLOSE_TIMEOUT_MS = 2000;
 const PROPERTIES = { contentType: "application/json", contentEncoding: "utf-8", persistent: true, priority: 0 };
 
-const portOf = ({ port }: Broker, { tls }: BrokerSettings): number => port ?? (tls ? 5671 : 5672);
+/** Kombu's name for a zlib stream. */
+const GZIP = "application/x-gzip";
+/** RabbitMQ's own ceiling for a message. */
+const LARGEST_BODY = 512 * 2 ** 20;
 
-/** All that a log may say of a broker. */
-export const brokerName = (broker: Broker, settings: BrokerSettings): string =>
-  `${broker.hostname.includes(":") ? `[${broker.hostname}]` : broker.hostname}:${portOf(broker, settings)}`;
+/** Gives a message's body, or throws why it cannot be read. */
+export type Body = () => Buffer;
 
-function tlsOptions({ tls }: BrokerSettings): object {
-  if (!tls) return {};
-  const { caFile, certFile, keyFile = certFile, verifyHost } = tls;
-  return {
-    ca: caFile && readInput(caFile),
-    cert: certFile && readInput(certFile),
-    key: keyFile && readInput(keyFile),
-    // As in oslo.messaging, whose files these are: the CA file is what asks for the check.
-    rejectUnauthorized: caFile !== undefined || verifyHost,
-    ...(!verifyHost && { checkServerIdentity: () => undefined }),
-  };
+function bodyOf({ content, properties }: Message): Buffer {
+  const compression: unknown = properties.headers?.compression;
+  if (!compression) return content;
+  if (compression === GZIP) return inflateSync(content, { maxOutputLength: LARGEST_BODY });
+  throw new Error(`it is compressed as ${quote(String(compression))}; set its sender's kombu_compression to gzip`);
 }
 
 export interface SessionEvents {
@@ -32,12 +31,19 @@ export interface SessionEvents {
   lost(reason: string): void;
   /** No queue took the call with this id. */
   returned(id: string): void;
+  /** The broker is short of memory or disk, and has stopped reading. */
+  blocked(reason: string): void;
+  /** An exchange or a queue exists with other properties than the options ask for. */
+  differs(reason: string): void;
 }
 
 /** One connection to one broker, with oslo.messaging's exchanges and queues. Any fault ends it for good. */
 export class Session {
+  /** What ended it. The steps under way fail too, but say only that their channel closed. */
+  fault: Error | undefined;
   private ended = false;
-  private readonly declared = new Set<string>();
+  private readonly topology: Topology;
+  private readonly notified = new Set<string>();
   /** Messages leave in the order in which they were given, though some wait for a declaration. */
   private sending: Promise<unknown> = Promise.resolve();
 
@@ -48,87 +54,54 @@ export class Session {
     private readonly output: ConfirmChannel,
     private readonly events: SessionEvents,
   ) {
-    for (const source of [connection, input, output]) source.on("error", (error) => this.fail(messageOf(error)));
-    connection.on("close", (error) => this.fail(error ? messageOf(error) : "the connection closed"));
+    this.topology = new Topology(connection, settings, events.differs);
+    for (const source of [connection, input, output]) source.on("error", (error) => this.fail(wordsOf(error)));
+    connection.on("close", (error) => this.fail(error ? wordsOf(error) : "the connection closed"));
+    connection.on("blocked", events.blocked);
     output.on("return", ({ properties }: Message) => events.returned(properties.messageId));
   }
 
   static async open(broker: Broker, settings: BrokerSettings, events: SessionEvents): Promise<Session> {
-    const { connect, credentials } = (await import("amqplib")).default;
-    const connection = await connect(
-      {
-        ...broker,
-        port: portOf(broker, settings),
-        protocol: settings.tls ? "amqps" : "amqp",
-        vhost: encodeURIComponent(settings.vhost),
-        heartbeat: settings.heartbeatSeconds,
-      },
-      {
-        noDelay: true,
-        keepAlive: true,
-        timeout: CONNECT_TIMEOUT_MS,
-        clientProperties: { connection_name: `nucleon:${process.pid}` },
-        ...(settings.externalLogin && { credentials: credentials.external() }),
-        ...tlsOptions(settings),
-      },
-    );
-    // Until the session listens, a fault shows as the failure of the step under way.
-    connection.on("error", () => {});
-    const input = await connection.createChannel();
-    return new Session(settings, connection, input, await connection.createConfirmChannel(), events);
-  }
-
-  get isOpen(): boolean {
-    return !this.ended;
+    const connection = await (await import("./login.ts")).logIn(broker, settings);
+    let fault: unknown;
+    connection.on("error", (error) => (fault ??= error));
+    try {
+      const input = await connection.createChannel();
+      return new Session(settings, connection, input, await connection.createConfirmChannel(), events);
+    } catch (error) {
+      throw new Error(wordsOf(fault ?? error));
+    }
   }
 
   private fail(reason: string): void {
     if (this.ended) return;
+    this.fault = new Error(reason);
     void this.close();
     this.events.lost(reason);
   }
 
-  private async consume(queue: string, receive: (body: Buffer) => void): Promise<void> {
+  private async consume(queue: string, receive: (body: Body) => void): Promise<void> {
     await this.input.consume(
       queue,
-      (message) => (message ? receive(message.content) : this.fail(`the queue ${queue} was deleted`)),
+      (message) => (message ? receive(() => bodyOf(message)) : this.fail(`the queue ${queue} was deleted`)),
       { noAck: true },
     );
   }
 
-  private async declareFanout(channel: Channel, topic: string): Promise<string> {
-    const options = { durable: this.settings.durableFanouts, autoDelete: true };
-    return (await channel.assertExchange(`${topic}_fanout`, "fanout", options)).exchange;
-  }
-
-  private async declareExchange(channel: Channel): Promise<string> {
-    const { exchange, topics } = this.settings;
-    if (topics.autoDelete || !this.declared.has(""))
-      await channel.assertExchange(exchange, "topic", { durable: topics.durable, autoDelete: topics.autoDelete });
-    this.declared.add("");
-    return exchange;
-  }
-
-  private async declareTopic(channel: Channel, key: string): Promise<void> {
-    const exchange = await this.declareExchange(channel);
-    await channel.assertQueue(key, this.settings.topics);
-    await channel.bindQueue(key, exchange, key);
-  }
-
   /** The queue outlives the connection for a while, since a Python server keeps retrying a reply that no queue takes. */
-  async listenForReplies(queue: string, receive: (body: Buffer) => void): Promise<void> {
-    await this.input.assertQueue(queue, { durable: false, expires: this.settings.replyQueueTtlMs || undefined });
+  async listenForReplies(queue: string, receive: (body: Body) => void): Promise<void> {
+    await this.topology.queue(queue, this.settings.replies);
     await this.consume(queue, receive);
   }
 
-  async listen({ topic, host, fanoutOnly }: Endpoint, receive: (body: Buffer) => void): Promise<void> {
+  async listen({ topic, host, fanoutOnly }: Endpoint, receive: (body: Body) => void): Promise<void> {
     for (const key of fanoutOnly ? [] : [topic, routingKey({ topic, host })]) {
-      await this.declareTopic(this.input, key);
+      await this.topology.topicQueue(key);
       await this.consume(key, receive);
     }
     // Exclusive, so that a process that dies leaves no queue to fill up.
     const { queue } = await this.input.assertQueue(`${topic}_fanout_${hexId()}`, { durable: false, exclusive: true });
-    await this.input.bindQueue(queue, await this.declareFanout(this.input, topic), topic);
+    await this.input.bindQueue(queue, await this.topology.fanoutExchange(topic), topic);
     await this.consume(queue, receive);
   }
 
@@ -142,10 +115,11 @@ export class Session {
     const { promise, resolve, reject } = Promise.withResolvers<void>();
     const refuse = (error: unknown): void =>
       reject(new NucleonError("peer-failed", `the broker did not take a message for ${key}: ${messageOf(error)}`));
+    const [content, headers] = this.settings.compress ? [deflateSync(body), { compression: GZIP }] : [body, {}];
     this.sending = this.sending
       .then(prepare)
       .then((exchange) =>
-        this.output.publish(exchange, key, body, { ...PROPERTIES, ...options }, (error) =>
+        this.output.publish(exchange, key, content, { ...PROPERTIES, headers, ...options }, (error) =>
           error ? refuse(error) : resolve(),
         ),
       )
@@ -153,10 +127,10 @@ export class Session {
     return promise;
   }
 
-  /** A call that nobody takes up in time expires. A fanout exchange goes with its last queue, so it is declared each time. */
+  /** A call that nobody takes up in time expires. */
   send(address: Address, body: Buffer, call?: { id: string; timeoutMs: number }): Promise<void> {
     return this.publish(
-      () => (address.fanout ? this.declareFanout(this.output, address.topic) : this.declareExchange(this.output)),
+      () => (address.fanout ? this.topology.fanoutExchange(address.topic) : this.topology.topicExchange()),
       routingKey(address),
       body,
       call && { mandatory: true, messageId: call.id, expiration: call.timeoutMs },
@@ -170,8 +144,8 @@ export class Session {
   /** Notifications wait in a queue even before anyone collects them. */
   notify(key: string, body: Buffer): Promise<void> {
     const prepare = async (): Promise<string> => {
-      if (!this.declared.has(key)) await this.declareTopic(this.output, key);
-      this.declared.add(key);
+      if (!this.notified.has(key)) await this.topology.topicQueue(key);
+      this.notified.add(key);
       return this.settings.exchange;
     };
     return this.publish(prepare, key, body);

@@ -1,5 +1,5 @@
 // The wire, against RabbitMQ and with Python's oslo.messaging on the other side.
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { type Background, Lab, type Machine, waitFor } from "../support/lab.ts";
 import { Broker, type Ini, iniText } from "../support/neutron.ts";
 import { startPeer } from "./site.ts";
@@ -16,6 +16,13 @@ const pem = (name: string) => `${lab.dir}/files/${name}.pem`;
 const config = (rabbit: Ini[string] = {}, url = broker.url) =>
   lab.file(`${++files}.conf`, iniText({ DEFAULT: { transport_url: url }, oslo_messaging_rabbit: rabbit }));
 const call = (file: string, ...words: string[]) => n1.tryNucleon(["rpc", "call", ...words, "--config-file", file]);
+
+/** `configure` is the pattern of the names that may be declared. One command, since each takes a second to start. */
+const addVhost = (vhost: string, configure = ".*") =>
+  broker.rabbitmqctl(
+    "eval",
+    `rabbit_vhost:add(<<"${vhost}">>, <<>>), rabbit_auth_backend_internal:set_permissions(<<"neutron">>, <<"${vhost}">>, <<"${configure}">>, <<".*">>, <<".*">>, <<>>).`,
+  );
 
 async function makeCertificates(): Promise<void> {
   lab.file("ca.pem", "");
@@ -78,18 +85,95 @@ test("a wrong password is named as a refusal, and never shown", async () => {
   expect(JSON.stringify(answer)).not.toContain("wr0ng");
 });
 
-test("TLS checks the broker, and shows the node's certificate", async () => {
-  const own = { ssl: true, ssl_cert_file: pem("n1"), ssl_key_file: pem("n1-key"), ssl_ca_file: pem("ca") };
-  const strict = { ...own, ssl_enforce_hostname_verification: true };
-  const status = async (options: Ini[string], host: string) =>
-    (await call(config(options, `rabbit://${login}@${host}/`), "peer", "echo")).status;
-  expect({
-    trusted: await status(own, ctl.ip),
-    "right name": await status(strict, "ctl"),
-    "wrong name": await status(strict, ctl.ip),
-    "other authority": await status({ ...own, ssl_ca_file: pem("stranger") }, "ctl"),
-    "no certificate": await status({ ssl: true, ssl_ca_file: pem("ca") }, "ctl"),
-  }).toEqual({ trusted: 0, "right name": 0, "wrong name": 1, "other authority": 1, "no certificate": 1 });
+test("a refused virtual host or permission is told in the broker's words", async () => {
+  await addVhost("read-only", "^reply_");
+  const refusal = async (vhost: string) => (await call(config({}, broker.url + vhost), "peer", "echo")).error.message;
+  expect(await refusal("nowhere")).toContain("NOT_ALLOWED - vhost nowhere not found");
+  expect(await refusal("read-only")).toMatch(/ACCESS_REFUSED - .*access to exchange 'neutron' in vhost 'read-only'/);
+});
+
+describe("TLS", () => {
+  const own = () => ({ ssl: true, ssl_cert_file: pem("n1"), ssl_key_file: pem("n1-key") });
+  const secure = (options: Ini[string], host = "ctl") =>
+    config({ ...own(), ...options }, `rabbit://${login}@${host}:5671/`);
+  /** OpenSSL's way to name the system's authorities. */
+  const systemTrusts = (name: string) => ({ env: { SSL_CERT_FILE: pem(name) } });
+
+  test("the broker's chain and name are checked, unless an option says otherwise", async () => {
+    const outcome = async (file: string, options = {}) =>
+      (await n1.tryNucleon(["rpc", "call", "peer", "echo", "--config-file", file], options)).error?.hint ?? "answered";
+    const ca = { ssl_ca_file: pem("ca") };
+    const anyName = { ssl_enforce_hostname_verification: false };
+    const [badChain, badName] = [/name its authority/, /as its certificate does/].map((hint) =>
+      expect.stringMatching(hint),
+    );
+    expect({
+      "unknown to the system": await outcome(secure({})),
+      "unknown to the system, any name": await outcome(secure(anyName)),
+      "known to the system": await outcome(secure({}), systemTrusts("ca")),
+      "known to the system, wrong name": await outcome(secure({}, ctl.ip), systemTrusts("ca")),
+      "own authority": await outcome(secure(ca)),
+      "own authority, wrong name": await outcome(secure(ca, ctl.ip)),
+      "own authority, any name": await outcome(secure({ ...ca, ...anyName }, ctl.ip)),
+      "other authority": await outcome(secure({ ssl_ca_file: pem("stranger") }), systemTrusts("ca")),
+      "empty authority": await outcome(secure({ ssl_ca_file: lab.file("empty.pem", "") }), systemTrusts("ca")),
+      insecure: await outcome(secure({ ssl_insecure: true }, ctl.ip)),
+      "no certificate of the node": await outcome(secure({ ...ca, ssl_cert_file: "", ssl_key_file: "" })),
+    }).toEqual({
+      "unknown to the system": badChain,
+      "unknown to the system, any name": badChain,
+      "known to the system": "answered",
+      "known to the system, wrong name": badName,
+      "own authority": "answered",
+      "own authority, wrong name": badName,
+      "own authority, any name": "answered",
+      "other authority": badChain,
+      "empty authority": expect.stringContaining("certificates in PEM"),
+      insecure: "answered",
+      "no certificate of the node": expect.stringContaining("ssl_cert_file"),
+    });
+  });
+
+  test("a broker that fails the check hears nothing from an agent or the server; the port is 5672", async () => {
+    const front = `OPENSSL-LISTEN:5672,bind=127.0.0.1,reuseaddr,fork,verify=0,cert=${pem("ctl")},key=${pem("ctl-key")}`;
+    const proxy = n1.spawn(["socat", "-dd", "-v", front, `TCP:${ctl.ip}:5672`]);
+    await proxy.waitForOutput("listening on");
+    const file = config({ ssl: true }, `rabbit://${login}@127.0.0.1/`);
+    for (const command of [
+      ["rpc", "listen", "--agents", "l3"],
+      ["server", "--state-dir", "/run/server"],
+    ])
+      for (const options of [{}, systemTrusts("ca")]) {
+        const daemon = n1.spawn(["nucleon", ...command, "--config-file", file], options);
+        await daemon.waitForOutput(/cannot use the broker at 127.0.0.1:5672 .*certificate/);
+        await daemon.stop();
+      }
+    expect(proxy.stderr).not.toContain("AMQP");
+    expect((await call(file, "peer", "echo", "--set", "oslo_messaging_rabbit.ssl_insecure=true")).status).toBe(0);
+    await proxy.waitForOutput(Broker.PASSWORD);
+    await proxy.crash();
+  });
+});
+
+test("compressed messages go both ways, and a health check's ping is answered", async () => {
+  const file = config({ kombu_compression: "gzip" });
+  const python = await startPeer(ctl, file, "serve", "squeezed");
+  for (const own of [file, config()])
+    expect((await call(own, "squeezed", "echo", '{"a": 1}')).result.arguments).toEqual({ a: 1 });
+  const daemon = n1.spawn([
+    "nucleon",
+    "rpc",
+    "listen",
+    "--agents",
+    "l3",
+    "--config-file",
+    file,
+    "--set",
+    "rpc_ping_enabled=true",
+  ]);
+  await daemon.waitForOutput("connected to the broker");
+  expect((await call(file, "l3_agent", "oslo_rpc_server_ping", "--server", "n1")).result).toBe("pong");
+  await Promise.all([daemon.stop(), python.stop("SIGKILL")]);
 });
 
 test("a daemon goes on to the next host of transport_url, and listens again when its queue is deleted", async () => {
@@ -121,19 +205,41 @@ test.each([
   ["mirrored", { rabbit_ha_queues: true, amqp_auto_delete: true }],
   ["quorum", { rabbit_quorum_queue: true, rabbit_quorum_delivery_limit: 3 }],
 ])("%s queues are declared as oslo.messaging declares them", async (vhost, options) => {
-  await broker.rabbitmqctl(
-    "eval",
-    `rabbit_vhost:add(<<"${vhost}">>, <<>>), rabbit_auth_backend_internal:set_permissions(<<"neutron">>, <<"${vhost}">>, <<".*">>, <<".*">>, <<".*">>, <<>>).`,
-  );
+  await addVhost(vhost);
   const file = config(options, broker.url + vhost);
   const python = await startPeer(ctl, file, "serve", "l3_agent");
   // Python's queue for the topic is there, and the broker refuses whoever declares it in another way.
   const daemon = n1.spawn(["nucleon", "rpc", "listen", "--agents", "l3", "--config-file", file]);
   await daemon.waitForOutput(/connected to the broker|cannot use the broker/);
-  expect(daemon.stdout).not.toContain("cannot use");
+  expect(daemon.stdout + daemon.stderr).not.toContain("PRECONDITION_FAILED");
   expect((await call(file, "l3_agent", "echo", "--server", "python")).status).toBe(0);
-  expect((await call(config({}, broker.url + vhost), "l3_agent", "echo")).error.hint).toContain("amqp_durable_queues");
-  await Promise.all([daemon.stop(), python.stop("SIGKILL")]);
+  await daemon.stop();
+  // With other options, what exists is used.
+  const other = config({}, broker.url + vhost);
+  const unlike = n1.spawn(["nucleon", "rpc", "listen", "--agents", "l3", "--config-file", other]);
+  await unlike.waitForOutput(
+    /PRECONDITION_FAILED - inequivalent arg '\w+' for queue 'l3_agent'.*connected to the broker/s,
+  );
+  expect((await call(other, "l3_agent", "router_added_to_agent", '{"payload": []}', "--server", "n1")).status).toBe(0);
+  await Promise.all([unlike.stop(), python.stop("SIGKILL")]);
+});
+
+test("durable options work with exchanges that another service declared as transient", async () => {
+  const file = config({ rabbit_quorum_queue: true, rabbit_transient_quorum_queue: true });
+  expect((await call(file, "peer", "echo")).status).toBe(0);
+  const cast = await n1.try([
+    "nucleon",
+    "rpc",
+    "cast",
+    "peer",
+    "note",
+    '{"text": "all"}',
+    "--fanout",
+    "--config-file",
+    file,
+  ]);
+  expect(cast.stderr).toContain("inequivalent arg 'durable' for exchange 'peer_fanout'");
+  await peer.waitForOutput('{"note": "all"}');
 });
 
 test.each([

@@ -2,9 +2,10 @@ import * as fc from "fast-check";
 import { Config } from "nucleon";
 import { expect, test } from "vitest";
 import { decodeReply, decodeRequest, encodeReply, encodeRequest } from "../../../../plugins/rpc/messaging/envelope.ts";
-import { brokerSettings, parseTransportUrl } from "../../../../plugins/rpc/messaging/options.ts";
 import { Patience } from "../../../../plugins/rpc/messaging/patience.ts";
+import { brokerSettings } from "../../../../plugins/rpc/messaging/settings.ts";
 import { dispatch, NoReply, RemoteError } from "../../../../plugins/rpc/messaging/transport.ts";
+import { parseTransportUrl } from "../../../../plugins/rpc/messaging/url.ts";
 import { mangled, SEEDED } from "../../support/mangle.ts";
 
 const json = fc.jsonValue().map((value) => JSON.parse(JSON.stringify(value)));
@@ -101,6 +102,43 @@ test("options in the URL win over the section's, and queue kinds exclude each ot
     arguments: { "x-queue-type": "quorum" },
   });
   expect(() => settingsOf("?rabbit_ha_queues=1", { rabbit_quorum_queue: "true" })).toThrow("contradicts");
+});
+
+const GUEST = { hostname: "localhost", port: 5672, username: "guest", password: "guest" };
+
+// Each as oslo.messaging and Kombu read it.
+test.each([
+  ["rabbit://", [GUEST], "/"],
+  ["rabbit:///cell", [GUEST], "cell"],
+  ["RABBIT://mq//", [{ ...GUEST, hostname: "mq" }], "/"],
+  ["kombu+amqp://mq:/%2Fa#note", [{ ...GUEST, hostname: "mq" }], "/a"],
+  ["rabbit://mq:0//a/b?ssl=1", [{ ...GUEST, hostname: "mq" }], "/a/b"],
+  ["rabbit://u@:5673", [{ ...GUEST, username: "u", port: 5673 }], "/"],
+  [
+    "rabbit://u:p@s:s%@[fe80::1%eth0],",
+    [{ ...GUEST, hostname: "fe80::1%eth0", username: "u", password: "p@s:s%" }],
+    "/",
+  ],
+  [
+    "rabbit://u:p@a:1,,b/",
+    [
+      { hostname: "a", port: 1, username: "u", password: "p" },
+      { ...GUEST, hostname: "b" },
+    ],
+    "/",
+  ],
+])("transport_url %s", (url, brokers, vhost) => {
+  expect(parseTransportUrl(url)).toMatchObject({ brokers, vhost });
+});
+
+test("the URL's query takes former names and Python's own options, skips empty values, and refuses a misspelling", () => {
+  const settingsOf = (query: string) =>
+    brokerSettings(new Config([{ key: "DEFAULT.transport_url", value: `rabbit://host/?${query}`, origin: "flag" }]));
+  expect(settingsOf("rabbit_quorum_queue=1&rabbit_quroum_max_memory_bytes=9&heartbeat_rate=3&ssl=")).toMatchObject({
+    tls: undefined,
+    topics: { arguments: { "x-max-in-memory-bytes": 9 } },
+  });
+  expect(() => settingsOf("sssl=1")).toThrow("no option of [oslo_messaging_rabbit]");
 });
 
 test("an endpoint takes its own major version up to its minor one, and only its own methods", async () => {
