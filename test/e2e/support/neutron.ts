@@ -76,6 +76,13 @@ export class Broker {
 export type PythonAgent = "openvswitch" | "dhcp" | "l3" | "metering";
 export type RoutingMode = "legacy" | "dvr" | "dvr_snat";
 
+export interface Messaging {
+  /** Further lines of rabbitmq.conf. */
+  broker?: string[];
+  /** `[oslo_messaging_rabbit]`, for the server and the nodes. */
+  options?: Ini[string];
+}
+
 const QUOTAS = ["network", "subnet", "port", "router", "floatingip", "security_group", "security_group_rule"];
 
 /** neutron-server with MariaDB and a broker. It has ML2 with VXLAN, VLAN 100 to 199 and flat on physnet1, and no authentication. */
@@ -88,14 +95,15 @@ export class Neutron extends ApiClient {
     private readonly lab: Lab,
     readonly host: Machine,
     private readonly overrides: Ini,
+    private readonly messaging: Messaging,
   ) {
     super();
-    this.broker = new Broker(lab, host);
+    this.broker = new Broker(lab, host, messaging.broker);
   }
 
   /** `host` is one of the lab's plain hosts. */
-  static async start(lab: Lab, host = "ctl", overrides: Ini = {}): Promise<Neutron> {
-    const neutron = new Neutron(lab, lab.on(host), overrides);
+  static async start(lab: Lab, host = "ctl", overrides: Ini = {}, messaging: Messaging = {}): Promise<Neutron> {
+    const neutron = new Neutron(lab, lab.on(host), overrides, messaging);
     await Promise.all([neutron.broker.start(), neutron.makeDatabase()]);
     await neutron.startServer();
     return neutron;
@@ -120,6 +128,7 @@ export class Neutron extends ApiClient {
         core_plugin: "ml2",
       },
       agent: { root_helper: `env PYTHONPATH=${join(patch, "..")} PYTHONDONTWRITEBYTECODE=1` },
+      oslo_messaging_rabbit: this.messaging.options ?? {},
       oslo_concurrency: { lock_path: "/var/lib/neutron/lock" },
     };
   }
@@ -168,7 +177,10 @@ export class Neutron extends ApiClient {
   }
 
   async startServer(): Promise<void> {
-    this.server = this.host.spawn(["neutron-server", "--config-file", this.serverConfig], { env: ENVIRONMENT });
+    // oslo.messaging's queue manager looks up its process group, which must so be one of this host.
+    this.server = this.host.spawn(["setsid", "neutron-server", "--config-file", this.serverConfig], {
+      env: ENVIRONMENT,
+    });
     await whileRunning(
       this.server,
       "neutron-server",
@@ -188,6 +200,8 @@ export class Neutron extends ApiClient {
       "-X",
       method,
       ...data,
+      // Later releases let only a service, such as Nova, bind a port to a second host.
+      ...(path.includes("/bindings") ? ["-H", "X-Roles: admin,service"] : []),
       `${this.url}/v2.0/${path}`,
     ];
     const output = await this.host.run(argv, { input: typeof body === "string" ? body : JSON.stringify(body) });
