@@ -5,7 +5,7 @@ import { messageOf, NucleonError } from "../errors.ts";
 import { same } from "../util/collections.ts";
 import { readIfPresent, writeAtomically } from "../util/files.ts";
 import { fingerprint } from "../util/text.ts";
-import { presumeLeases } from "./leases.ts";
+import { hasManyStrays, presumeLeases } from "./leases.ts";
 import type { DaemonFile, DaemonObject } from "./objects.ts";
 import { leadersOf, livesIn, ProcessTable, signal, terminate } from "./processes.ts";
 
@@ -68,8 +68,12 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
     same(leader.argv.slice(1), argv.slice(1)) &&
     !notes.newNamespaces.has(netns ?? "") &&
     livesIn(leader, netns);
+  const leases = context.desired.inside(netns, "leases").find(({ file }) => dirname(file) === folder);
   // A process that another agent started with the same command line is adopted.
-  const restart = !isSound || (daemon.files.some(({ onChange }) => onChange === "restart") && needs("restart"));
+  const restart =
+    !isSound ||
+    (leases !== undefined && hasManyStrays(leases)) ||
+    (daemon.files.some(({ onChange }) => onChange === "restart") && needs("restart"));
   if (!restart && !needs("reload")) return [];
   if (daemon.dropsRoot) requireReachable(daemon);
 
@@ -91,7 +95,6 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
     if (!restart) await signal(exec, [leader], "HUP");
     else {
       await terminate(exec, processes, daemon.endsSilently);
-      const leases = context.desired.all("leases").find(({ file }) => dirname(file) === folder);
       if (leases) presumeLeases(leases);
       if (daemon.foreground) exec.detach(argv, { netns, logFile: join(folder, "log") });
       else await exec.run(argv, { netns, startsDaemon: true });

@@ -115,6 +115,15 @@ function strayLeases({ file, allowed, servers }: LeasesObject, holders: Holders)
   });
 }
 
+/** dnsmasq writes its whole lease file after each release, and its socket holds only so many. */
+const MOST_RELEASES = 32;
+
+const isIpv4 = ({ lease }: { lease: Lease }): boolean => familyOf(lease.ip) === 4;
+
+/** Whether so many leases must go that dnsmasq is restarted without them instead. */
+export const hasManyStrays = (object: LeasesObject): boolean =>
+  strayLeases(object, {}).filter(isIpv4).length > MOST_RELEASES;
+
 /** dnsmasq refuses an address to its new holder while the old one's lease runs. */
 export async function planLeases({ host: { exec }, desired, scope, ledger }: PlanContext): Promise<Step[]> {
   const records = ledger.section<Holders>("lease-holders");
@@ -129,7 +138,8 @@ export async function planLeases({ host: { exec }, desired, scope, ledger }: Pla
       if (entries.length > 0) records[object.file] = Object.fromEntries(entries);
       else delete records[object.file];
     };
-    const strays = strayLeases(object, holders);
+    const all = strayLeases(object, holders);
+    const strays = all.filter(isIpv4).length > MOST_RELEASES ? all.filter((stray) => !isIpv4(stray)) : all;
     if (strays.length === 0) {
       noteHolders();
       return [];
@@ -149,8 +159,7 @@ export async function planLeases({ host: { exec }, desired, scope, ledger }: Pla
             await (familyOf(server) === 4
               ? release(exec, object, lease, server)
               : release6(exec, object, lease, serverId));
-            // The server's socket holds only so many.
-            if (index % 32 === 31) await Bun.sleep(20);
+            if ((index + 1) % MOST_RELEASES === 0) await Bun.sleep(20);
           }
           if (await eventually(() => strayLeases(object, holders).length === 0, 2000)) noteHolders();
         },

@@ -122,6 +122,17 @@ test("a restart waits for a dnsmasq that holds a TCP connection, and keeps the l
   expect((await offerTo("a")).mtu).toBe("1280");
 });
 
+test("when hundreds of ports go at once, their addresses are free at once", async () => {
+  const crowded = cloud();
+  crowded.networks[0].mtu = 1290;
+  for (let n = 20; n < 250; n++) crowded.ports.push({ name: `p${n}`, network_id: "web", fixed_ips: [`10.0.1.${n}`] });
+  await lab.apply(crowded);
+  crowded.ports = [crowded.ports[0], { ...crowded.ports[1], fixed_ips: ["10.0.1.249"] }];
+  await lab.apply(crowded, "--yes");
+  expect((await offerTo("b")).ip).toBe("10.0.1.249");
+  expect((await lab.apply(crowded))[0].changed).toBe(false);
+});
+
 test("a stranger whose pid is in the pid file is never signalled", async () => {
   const { id, pid } = await server();
   const stranger = await n1.sh(

@@ -119,17 +119,18 @@ function fitsReply(options: readonly ParsedOption[], contents: ReplyContents, cl
 }
 
 /** Whether each kind of client gets all of its DHCPv4 options, should it ask for them all. */
-export function fitInReply(parsed: readonly ParsedOption[], contents = USUAL_CONTENTS): boolean {
+export function fitInReply(parsed: readonly ParsedOption[], contents: ReplyContents): boolean {
   const options = parsed.filter(({ family, code }) => family === 4 && !NOT_IN_REPLY.includes(code));
   const clients = options.map(({ tags }) => tags.filter((tag) => !tag.startsWith("!"))).filter(({ length }) => length);
   return [[], ...clients].every((tags) => fitsReply(options, contents, tags));
 }
 
-export function dhcpOptionFaults(options: readonly DhcpOption[]): Fault[] {
+export function dhcpOptionFaults(options: readonly DhcpOption[], dnsName?: string | null): Fault[] {
   // Too long a list is refused for that.
   if (options.length === 0 || options.length > LIMITS.extra_dhcp_opts) return [];
   const { parsed, faults } = parseDhcpOptions(options);
-  if (fitInReply(parsed)) return faults;
+  const names = Math.max(USUAL_CONTENTS.names, (dnsName?.length ?? 0) + "openstacklocal".length);
+  if (fitInReply(parsed, { ...USUAL_CONTENTS, names })) return faults;
   const crowded = fault(
     ["extra_dhcp_opts"],
     "the options do not fit in a DHCP reply of 576 bytes, the most that a client must take",

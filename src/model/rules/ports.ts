@@ -4,12 +4,14 @@ import { dhcpOptionFaults } from "./dhcp-options.ts";
 import type { Fault } from "./fault.ts";
 import { sizeFaults } from "./limits.ts";
 
-type Fields = Pick<Port, "allowed_address_pairs" | "fixed_ips" | "security_groups" | "extra_dhcp_opts">;
+type Fields = Pick<Port, "allowed_address_pairs" | "fixed_ips" | "security_groups" | "extra_dhcp_opts"> & {
+  dns_name?: string | null;
+};
 
 /** What is wrong with a port, whatever network it is on. */
 export const portFaults = (port: Fields): Fault[] => [
   ...sizeFaults(port),
-  ...dhcpOptionFaults(port.extra_dhcp_opts),
+  ...dhcpOptionFaults(port.extra_dhcp_opts, port.dns_name),
   ...port.allowed_address_pairs.flatMap(({ ip_address }, index) =>
     roleFaults(
       ["allowed_address_pairs", index],

@@ -141,3 +141,8 @@ test("routes to a network's many other subnets never crowd out the ones that wer
     expect.stringMatching(/^tag:subnet-s,option:classless.*,0.0.0.0,192.168.0.0.16,10.0.1.9,0.0.0.0.0,10.0.1.1$/),
   );
 });
+
+test("a long host name leaves less room for options", () => {
+  const options = [option("root-path", "x".repeat(220))];
+  expect([undefined, "n".repeat(60)].map((name) => dhcpOptionFaults(options, name).length)).toEqual([0, 1]);
+});
