@@ -92,6 +92,22 @@ test("a refused virtual host or permission is told in the broker's words", async
   expect(await refusal("read-only")).toMatch(/ACCESS_REFUSED - .*access to exchange 'neutron' in vhost 'read-only'/);
 });
 
+test("a broker's alarm is told in its words", async () => {
+  await broker.rabbitmqctl("eval", "rabbit_alarm:set_alarm({{resource_limit, disk, node()}, []}).");
+  const caller = n1.spawn(["nucleon", "rpc", "call", "peer", "echo", "--config-file", config()]);
+  await caller
+    .waitForOutput("takes no messages for now: low on disk")
+    .finally(() => broker.rabbitmqctl("eval", "rabbit_alarm:clear_alarm({resource_limit, disk, node()})."));
+  expect(await caller.exited).toBe(0);
+});
+
+test("a broker may offer either way to log in with a password", async () => {
+  for (const offered of ["'AMQPLAIN'", "'PLAIN'", "'PLAIN', 'AMQPLAIN'"]) {
+    await broker.rabbitmqctl("eval", `application:set_env(rabbit, auth_mechanisms, [${offered}]).`);
+    expect(await call(config(), "peer", "echo")).toMatchObject({ status: 0 });
+  }
+});
+
 describe("TLS", () => {
   const own = () => ({ ssl: true, ssl_cert_file: pem("n1"), ssl_key_file: pem("n1-key") });
   const secure = (options: Ini[string], host = "ctl") =>
@@ -201,12 +217,14 @@ test("a daemon goes on to the next host of transport_url, and listens again when
 });
 
 test.each([
-  ["durable", { amqp_durable_queues: true }],
-  ["mirrored", { rabbit_ha_queues: true, amqp_auto_delete: true }],
-  ["quorum", { rabbit_quorum_queue: true, rabbit_quorum_delivery_limit: 3 }],
-])("%s queues are declared as oslo.messaging declares them", async (vhost, options) => {
+  ["durable", "oslo_messaging_rabbit", { amqp_durable_queues: true }],
+  // These once stood in [DEFAULT], and still may.
+  ["mirrored", "DEFAULT", { rabbit_ha_queues: true, amqp_auto_delete: true }],
+  ["quorum", "oslo_messaging_rabbit", { rabbit_quorum_queue: true, rabbit_quorum_delivery_limit: 3 }],
+])("%s queues are declared as oslo.messaging declares them", async (vhost, section, options) => {
   await addVhost(vhost);
-  const file = config(options, broker.url + vhost);
+  const sections = { DEFAULT: { transport_url: broker.url + vhost } };
+  const file = lab.file(`${vhost}.conf`, iniText(sections, { [section]: options }));
   const python = await startPeer(ctl, file, "serve", "l3_agent");
   // Python's queue for the topic is there, and the broker refuses whoever declares it in another way.
   const daemon = n1.spawn(["nucleon", "rpc", "listen", "--agents", "l3", "--config-file", file]);
