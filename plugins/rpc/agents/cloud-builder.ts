@@ -6,9 +6,7 @@ import {
   contains,
   DeviceOwner,
   deriveId,
-  type FloatingIp,
   familyOf,
-  faultKey,
   isRouterPort,
   isTunnelType,
   type Model,
@@ -28,10 +26,13 @@ import {
 import type { MeteredRouter } from "../../metering/index.ts";
 import type { Segment } from "../wire/objects.ts";
 import { type KnownPort, portStub } from "../wire/resources.ts";
-import type { KnownFloatingIp, KnownRouter, RouterPort, SubnetOutline } from "../wire/routers.ts";
+import type { KnownFloatingIp, KnownRouter, RouterPort } from "../wire/routers.ts";
+import { type CarriedOver, carriedOver } from "./carry-over.ts";
 import type { Directory } from "./directory.ts";
+import { Faults } from "./faults.ts";
 import { type HaRouter, haRecordOf } from "./ha-routers.ts";
-import { type Complain, screenPort, screenRoutes, screenSubnet } from "./screening.ts";
+import { attachmentsOf, brokenSubnetsOf, faultOfFloatingIp, portsOf } from "./router-parts.ts";
+import { screenPort, screenRoutes, screenSubnet } from "./screening.ts";
 
 const NETWORK_TYPES: readonly string[] = [...TUNNEL_TYPES, "vlan", "flat", "local"];
 
@@ -54,8 +55,7 @@ export class CloudBuilder {
   readonly haRouters: Record<string, HaRouter> = {};
   /** Routers whose ports Neutron's agent has plugged, and keepalived drives. */
   private readonly underKeepalived = new Set<string>();
-  /** What is not carried out in full, with the first reason why. */
-  readonly faulty: Record<string, { reason: string }> = {};
+  readonly faults = new Faults((text) => this.remark(text));
   private readonly tables = perCollection<Tables>(() => new Map());
   /** The newest word on each port. */
   private readonly ports = new Map<string, KnownPort>();
@@ -90,22 +90,6 @@ export class CloudBuilder {
   /** Something that an operator should know, for as long as it holds. */
   remark(text: string): void {
     this.remarks.add(text);
-  }
-
-  complaintsAbout(collection: Collection, id: string): Complain {
-    return (reason) => {
-      this.blame(collection, id, reason);
-      this.remark(`${SINGULAR[collection]} ${id}: ${reason}`);
-    };
-  }
-
-  /** Puts a resource in ERROR, with no warning of its own. */
-  private blame(collection: Collection, id: string, reason: string): void {
-    this.faulty[faultKey(collection, id)] ??= { reason };
-  }
-
-  isFaulty(collection: Collection, id: string): boolean {
-    return faultKey(collection, id) in this.faulty;
   }
 
   known(id: string): KnownPort | undefined {
@@ -231,7 +215,7 @@ export class CloudBuilder {
     if (!known || !segment) return;
     const flaw = flawOf(segment);
     if (flaw) {
-      this.complaintsAbout("networks", id)(flaw);
+      this.faults.about("networks", id)(flaw);
       return;
     }
     const type = segment.type as NetworkType;
@@ -296,9 +280,9 @@ export class CloudBuilder {
   private screenSubnets(): void {
     const { subnets } = this.tables;
     for (const subnet of subnets.values()) {
-      const usable = screenSubnet(subnet, this.complaintsAbout("subnets", subnet.id));
-      if (this.isFaulty("subnets", subnet.id))
-        this.blame("networks", subnet.network_id, `its subnet ${subnet.id} has a fault`);
+      const usable = screenSubnet(subnet, this.faults.about("subnets", subnet.id));
+      if (this.faults.has("subnets", subnet.id))
+        this.faults.imply("networks", subnet.network_id, `its subnet ${subnet.id} has a fault`);
       if (usable) subnets.set(subnet.id, usable);
       else subnets.delete(subnet.id);
     }
@@ -322,7 +306,7 @@ export class CloudBuilder {
       ...this.extras.get(port.id),
       qos_policy_id: this.isLocal(port.id) ? this.policy((guest ?? port).qos_policy_id) : null,
     };
-    this.add("ports", [screenPort(merged, this.tables.subnets, this.complaintsAbout("ports", port.id))]);
+    this.add("ports", [screenPort(merged, this.tables.subnets, this.faults.about("ports", port.id))]);
   }
 
   /** A stub for each MAC that no known port has. The DHCP agent knows all ports of its networks, and must be given no other. */
@@ -345,23 +329,7 @@ export class CloudBuilder {
     }
   }
 
-  /** The router's subnets that have lost their addresses or their gateway. */
-  private brokenSubnetsOf(known: KnownRouter): (SubnetOutline & { isOutside: boolean })[] {
-    return portsOf(known).flatMap(({ port, subnets, otherSubnets }) => {
-      const isOutside = port.network_id === known.gateway?.port.network_id;
-      return [...subnets, ...(isOutside ? otherSubnets : [])].flatMap((subnet) => {
-        const usable = this.tables.subnets.get(subnet.id);
-        const isBroken = this.isFaulty("subnets", subnet.id) && (!usable || (subnet.gateway_ip && !usable.gateway_ip));
-        return isBroken ? { ...subnet, isOutside } : [];
-      });
-    });
-  }
-
-  private addFloatingIp(
-    router: Router,
-    { fip, target, host, withSnat }: KnownFloatingIp,
-    broken?: SubnetOutline,
-  ): void {
+  private addFloatingIp(router: Router, { fip, target, host, withSnat }: KnownFloatingIp, fault?: string): void {
     const own = this.around.host;
     if (target && !this.tables.ports.has(target.id)) this.addPort(target);
     const port = this.tables.ports.get(fip.port_id ?? "");
@@ -371,8 +339,8 @@ export class CloudBuilder {
       // It waits for its guest. Calling the port local any sooner would let the guest in without its filters.
       else if (!this.isLocal(port.id)) return;
     }
-    if (broken) {
-      this.complaintsAbout("floatingips", fip.id)(`it passes nothing: subnet ${broken.id} cannot be routed`);
+    if (fault) {
+      this.faults.about("floatingips", fip.id)(`it passes nothing: ${fault}`);
       return;
     }
     if (withSnat && port) this.inland.add(port["binding:host_id"]);
@@ -381,68 +349,30 @@ export class CloudBuilder {
 
   private addRouter(known: KnownRouter): void {
     const { router } = known;
-    const { ports, subnets } = this.tables;
-    const gateway = ports.get(known.gateway?.port.id ?? "");
-    const own = [...known.interfaces, ...known.snatPorts].flatMap(({ port }) => ports.get(port.id)?.fixed_ips ?? []);
-    const outer = gateway && known.gateway ? [...known.gateway.subnets, ...known.gateway.otherSubnets] : [];
-    const attachments = {
-      cidrs: [...own.map(({ subnet_id }) => subnet_id), ...outer.map(({ id }) => id)].flatMap(
-        (id) => subnets.get(id)?.cidr ?? [],
-      ),
-      addresses: [...own, ...(gateway?.fixed_ips ?? [])].map(({ ip_address }) => ip_address),
-    };
+    const gateway = this.tables.ports.get(known.gateway?.port.id ?? "");
     const info = router.external_gateway_info;
     this.add("routers", [
       {
         ...router,
-        routes: screenRoutes(router.routes, attachments, this.complaintsAbout("routers", router.id)),
+        routes: screenRoutes(router.routes, attachmentsOf(known, this.tables), this.faults.about("routers", router.id)),
         external_gateway_info: info && gateway ? { ...info, external_fixed_ips: gateway.fixed_ips } : null,
       },
     ]);
-    const broken = this.brokenSubnetsOf(known);
-    for (const { id, isOutside } of broken)
-      if (!isOutside) this.blame("routers", router.id, `subnet ${id} cannot be routed`);
-    for (const floating of !info || gateway ? known.floatingIps : []) {
-      const { floating_ip_address: outer, fixed_ip_address: inner } = floating.fip;
-      this.addFloatingIp(
-        router,
-        floating,
-        broken.find(({ cidr, isOutside }) => contains(cidr, (isOutside ? null : inner) ?? outer)),
-      );
-    }
+    const broken = brokenSubnetsOf(known, this.tables, this.faults);
+    for (const { id } of broken.inner) this.faults.imply("routers", router.id, `subnet ${id} cannot be routed`);
+    for (const floating of !info || gateway ? known.floatingIps : [])
+      this.addFloatingIp(router, floating, faultOfFloatingIp(floating, known, broken));
   }
 
   private carryOver(collection: "networks" | "routers", id: string): void {
     const { stored, tables } = this;
-    const keep = <C extends Collection>(kind: C, resources: readonly (ResourceOf[C] | undefined)[]): void =>
+    const parts = carriedOver(stored, collection, id, this.routers);
+    for (const kind of Object.keys(parts) as (keyof CarriedOver)[])
       this.add(
         kind,
-        resources.filter((one): one is ResourceOf[C] => one !== undefined && !tables[kind].has(one.id)),
+        parts[kind].filter((one) => !tables[kind].has(one.id)),
       );
-    // The address may since have been given to another router.
-    const addressOf = (fip: FloatingIp): string => `${fip.floating_network_id} ${fip.floating_ip_address}`;
-    const taken = new Set(this.routers.flatMap(({ floatingIps }) => floatingIps.map(({ fip }) => addressOf(fip))));
-    const fips = stored.where("floatingips", "router_id", id).filter((fip) => !taken.has(addressOf(fip)));
-    const router = stored.lookup("routers", id);
-    // Which external network another agent's router uses is not known.
-    const isItsGateway = ({ network_id }: Port): boolean =>
-      !router || router.external_gateway_info?.network_id === network_id;
-    const ports =
-      collection === "networks"
-        ? stored.portsOn(id)
-        : [
-            ...stored.where("ports", "device_id", id).filter(isRouterPort),
-            ...stored.where("ports", "device_owner", DeviceOwner.FIP_GATEWAY).filter(isItsGateway),
-            ...fips.flatMap(({ port_id }) => stored.lookup("ports", port_id) ?? []),
-          ];
-    keep("routers", [router]);
-    keep("floatingips", fips);
-    for (const port of ports) {
-      const host = port.device_owner.startsWith("network:") ? port["binding:host_id"] : "";
-      keep("ports", [{ ...port, "binding:host_id": host, security_groups: undefined, qos_policy_id: null }]);
-      keep("subnets", stored.subnetsOf(port.network_id));
-      keep("networks", [{ ...stored.get("networks", port.network_id), qos_policy_id: null }]);
-    }
+    const [router] = parts.routers;
     for (const { network_id } of router?.distributed ? stored.interfacesOf(router) : [])
       for (const { mac_address, fixed_ips } of stored.portsOn(network_id))
         this.sighted(
@@ -488,6 +418,3 @@ export class CloudBuilder {
     );
   }
 }
-
-const portsOf = ({ gateway, interfaces, snatPorts, fipGateway }: KnownRouter): RouterPort[] =>
-  [gateway, ...interfaces, ...snatPorts, fipGateway].filter((port) => port !== undefined);

@@ -2,7 +2,7 @@ import { DeviceOwner, field as f, type Subnet, same, unique } from "nucleon";
 import * as z from "zod";
 import { type Endpoint, isRemote } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
-import type { Lane } from "../sync/lanes.ts";
+import { type Lane, Postponed } from "../sync/lanes.ts";
 import { type KnownPort, label, listOf, portSchema, readable, subnetSchema } from "../wire/resources.ts";
 import {
   type Afterwards,
@@ -61,6 +61,8 @@ export class DhcpAgent implements Agent {
   /** Networks that the lane must fetch, or give up, before it looks at their ports. */
   private readonly due = new Map<string, "fetch" | "leave">();
   private readonly unreadable = new Set<string>();
+  /** Networks that have no address left for this node's port. */
+  private readonly exhausted = new Set<string>();
   private readonly deletedPorts = new Set<string>();
   private readonly announced = new WeakSet<KnownPort>();
   /**
@@ -228,10 +230,14 @@ export class DhcpAgent implements Agent {
       }
       const network = this.networks.get(id);
       if (network && !this.around.checking && !this.wasAway) await this.fitPort(network);
+      if (this.exhausted.delete(id)) this.around.changed();
     } catch (error) {
       if (isRemote(error, "NetworkNotFound")) return this.journal.apply(() => this.drop(id));
       if (!this.due.has(id)) this.due.set(id, task ?? "fetch");
-      throw error;
+      if (!isRemote(error, "IpAddressGenerationFailure")) throw error;
+      this.exhausted.add(id);
+      this.around.changed();
+      throw new Postponed();
     }
   }
 
@@ -298,6 +304,8 @@ export class DhcpAgent implements Agent {
         cloud.remark(
           `network ${id}: its DHCP port would first be made or changed on the server, so what it needs is not shown`,
         );
+      if (this.exhausted.has(id))
+        cloud.faults.about("networks", id)("a subnet has no free address for this node's DHCP server");
       for (const text of network.remarks) cloud.remark(text);
       if (isRouted)
         cloud.remark(

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { type Endpoint, isRemote, RemoteError } from "../messaging/transport.ts";
 import { Catalog, inBatches } from "../sync/catalog.ts";
 import { Journal } from "../sync/journal.ts";
-import type { Lane } from "../sync/lanes.ts";
+import { type Lane, Postponed } from "../sync/lanes.ts";
 import { portSchema } from "../wire/resources.ts";
 import { type KnownRouter, type RouterPort, routerPortSchema, routerSchema } from "../wire/routers.ts";
 import {
@@ -49,6 +49,7 @@ export class L3Agent implements Agent {
   private readonly lane: Lane;
   private readonly statusLane: Lane;
   private readonly gatewayLane: Lane;
+  private readonly lackingLane: Lane;
   private readonly server: Server;
   private readonly schema: z.ZodType<KnownRouter, unknown>;
   private readonly mode: AgentMode;
@@ -73,6 +74,7 @@ export class L3Agent implements Agent {
     this.gatewayLane = lanes.open("give up a floating IP gateway", ([id]) => this.releaseGateway(id as string), {
       batch: 1,
     });
+    this.lackingLane = lanes.open("get a floating IP gateway", ([id]) => this.retryGateway(id as string), { batch: 1 });
     const methods = {
       routers_updated: on({ routers: routerIds }, ({ routers }) => this.lane.add(routers)),
       router_added_to_agent: on({ payload: routerIds }, ({ payload }) => this.lane.add(payload)),
@@ -164,20 +166,35 @@ export class L3Agent implements Agent {
     return tables;
   }
 
+  private askFipGateway(network_id: string): Promise<RouterPort | null> {
+    const args = { network_id, host: this.around.host };
+    return this.server.call(Topic.L3, "1.2", "get_agent_gateway_port", args, routerPortSchema.nullable());
+  }
+
+  /** Any project can use up an external network's addresses. That costs only the floating IPs that need the port. */
   private async addFipGateways(routers: readonly KnownRouter[]): Promise<void> {
-    const { host, checking } = this.around;
-    if (checking || (this.mode !== "dvr" && this.mode !== "dvr_snat")) return;
+    if (this.around.checking || (this.mode !== "dvr" && this.mode !== "dvr_snat")) return;
     const lacking = routers.filter(({ router, gateway, fipGateway }) => router.distributed && gateway && !fipGateway);
-    for (const [network_id, group] of Map.groupBy(lacking, ({ gateway }) => gateway?.port.network_id)) {
-      const port = await this.server.call(
-        Topic.L3,
-        "1.2",
-        "get_agent_gateway_port",
-        { network_id, host },
-        routerPortSchema.nullable(),
-      );
-      for (const router of group) router.fipGateway = port ?? undefined;
+    for (const [networkId, group] of Map.groupBy(lacking, ({ gateway }) => gateway?.port.network_id as string)) {
+      try {
+        const port = await this.askFipGateway(networkId);
+        for (const router of group) router.fipGateway = port ?? undefined;
+      } catch (error) {
+        if (!(error instanceof RemoteError)) throw error;
+        for (const router of group)
+          router.fipGatewayFault = `the server gives this node no port on network ${networkId}: ${error.exception}`;
+      }
     }
+  }
+
+  private async retryGateway(networkId: string): Promise<void> {
+    const waits = ({ gateway, fipGatewayFault }: KnownRouter) =>
+      fipGatewayFault && gateway?.port.network_id === networkId;
+    if (!this.routers.values().some(waits)) return;
+    await this.askFipGateway(networkId).catch((error: unknown) => {
+      throw error instanceof RemoteError ? new Postponed() : error;
+    });
+    this.refreshBehind(networkId);
   }
 
   private async ask(router_ids: string[]): Promise<{ routers: KnownRouter[]; unreadable: string[] }> {
@@ -201,6 +218,9 @@ export class L3Agent implements Agent {
       ({ routers, unreadable }) => {
         for (const id of ids) this.drop(id);
         for (const known of routers) this.routers.set(known.router.id, known);
+        this.lackingLane.add(
+          routers.flatMap(({ gateway, fipGatewayFault }) => (fipGatewayFault && gateway?.port.network_id) || []),
+        );
         for (const id of unreadable) this.untouched.set(id, "the server's description of it cannot be read");
       },
     );
@@ -261,7 +281,7 @@ export class L3Agent implements Agent {
   ): void {
     const isCentralHere = router.host === this.around.host;
     const hasFault = (id: string): boolean =>
-      cloud.isFaulty("floatingips", id) || isSetAside(outcome, "floatingips", id);
+      cloud.faults.has("floatingips", id) || isSetAside(outcome, "floatingips", id);
     const here = floatingIps.filter(
       ({ fip, withSnat }) =>
         (outcome.node.lookup("floatingips", fip.id) || hasFault(fip.id)) && (!withSnat || isCentralHere),

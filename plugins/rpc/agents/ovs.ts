@@ -251,7 +251,7 @@ export class OvsAgent implements Agent {
     }
     for (const id of this.unreadable)
       if (this.plugged.has(id))
-        cloud.complaintsAbout("ports", id)("it passes nothing: the server's description of it cannot be read");
+        cloud.faults.about("ports", id)("it passes nothing: the server's description of it cannot be read");
     this.groups.describe(cloud);
     return (outcome) => {
       this.servicePorts = cloud.servicePorts;

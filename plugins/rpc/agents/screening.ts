@@ -12,9 +12,7 @@ import {
   subnetFaults,
   unfitFor,
 } from "nucleon";
-
-/** Hears why a resource is not carried out in full. */
-export type Complain = (reason: string) => void;
+import type { Complain } from "./faults.ts";
 
 /** The entries of a list that have no fault, up to its limit. */
 function sound<T>(list: keyof typeof LIMITS, entries: T[], faults: readonly Fault[], complain: Complain): T[] {

@@ -192,7 +192,7 @@ export class SecurityGroups {
       "address_groups",
       unique(rules.flatMap((rule) => rule.remote_address_group_id ?? [])).map((id) => ({
         ...named(id),
-        addresses: screenAddresses(addressesOf(members.get(id)), cloud.complaintsAbout("address_groups", id)),
+        addresses: screenAddresses(addressesOf(members.get(id)), cloud.faults.about("address_groups", id)),
       })),
     );
     this.catalog.keep(ids.map(named));

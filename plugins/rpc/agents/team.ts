@@ -165,7 +165,7 @@ export class Team {
       remarks: [...builder.remarks].sort(),
       metered: builder.metered,
       foreign: builder.foreignRouters,
-      faulty: builder.faulty,
+      faulty: builder.faults.records,
       ha: builder.haRouters,
       forwarding: builder.forwarding,
     };

@@ -4,6 +4,9 @@ import { RemoteError } from "../messaging/transport.ts";
 const FIRST_PAUSE_MS = 500;
 const LONGEST_PAUSE_MS = 30_000;
 
+/** Work that waits for something of one project's, such as a free address. It is tried again, and fails no run. */
+export class Postponed extends Error {}
+
 export interface LaneLimits {
   /** Keys in one run of the work. */
   batch?: number;
@@ -80,7 +83,7 @@ export class Lane {
   }
 
   private retry(keys: readonly string[], error: unknown): void {
-    this.owner.failed(this.purpose, error);
+    if (!(error instanceof Postponed)) this.owner.failed(this.purpose, error);
     const jitter = 1 - Math.random() / 4;
     for (const key of keys) {
       if (error instanceof RemoteError) this.suspects.add(key);

@@ -65,6 +65,8 @@ export interface KnownRouter {
   snatPorts: RouterPort[];
   /** This host's port on the external network, for a distributed router's floating IPs. */
   fipGateway?: RouterPort;
+  /** Why the server does not give that port. */
+  fipGatewayFault?: string;
   floatingIps: KnownFloatingIp[];
   /** The server expects this node to run VRRP for it: for all of a central router, or for a distributed one's SNAT. */
   needsVrrp: boolean;

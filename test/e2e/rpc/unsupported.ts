@@ -9,6 +9,8 @@ const PATIENT = { seconds: 60 };
 export function pushTests(site: () => Site): void {
   test("the addresses of a new SLAAC subnet pass traffic", async () => {
     const { neutron, id } = site();
+    // A deleted group is the object that Neutron has most trouble converting.
+    await neutron.api("DELETE", `security-groups/${(await neutron.create("security-groups", { name: "brief" })).id}`);
     const modes = { ipv6_ra_mode: "slaac", ipv6_address_mode: "slaac" };
     await site().make("subnets", "green-v6", { network_id: id.green, ip_version: 6, cidr: "fd00:3::/64", ...modes });
     await site().allow("icmp6", { ethertype: "IPv6", remote_group_id: id.web });
@@ -36,6 +38,7 @@ export function pushTests(site: () => Site): void {
 
   test("the server can convert every resource to the version that the agents ask for", () => {
     const { stdout, stderr } = site().neutron.server;
+    expect(stdout + stderr).toContain("INFO neutron");
     expect(stdout + stderr).not.toContain("Exception while dispatching");
   });
 }
@@ -47,7 +50,8 @@ export function unsupportedTests(site: () => Site): void {
     const { neutron, id } = site();
     await site().make("floatingips", "forwarded", { floating_network_id: id.public });
     const forwarding = { protocol: "tcp", external_port: 80, internal_port: 80, internal_ip_address: GUESTS.a.ip };
-    await neutron.create(`floatingips/${id.forwarded}/port_forwardings`, { ...forwarding, internal_port_id: id.a });
+    const forwardings = `floatingips/${id.forwarded}/port_forwardings`;
+    await site().make(forwardings, "forwarding", { ...forwarding, internal_port_id: id.a });
     await warned("n1", "asks for port forwardings");
     await site().becomes("floatingips", "forwarded", "ERROR");
     expect(await site().on("outside").tcp(FLOATING, 80, PATIENT)).toBe(OUTSIDE);
@@ -55,6 +59,7 @@ export function unsupportedTests(site: () => Site): void {
     await site().closes("outside", FLOATING, 80);
     await neutron.update("floatingips", id.fip, { port_id: id.b });
     expect(await site().on("outside").tcp(FLOATING, 80, PATIENT)).toBe(OUTSIDE);
+    await neutron.api("DELETE", `${forwardings}/${id.forwarding}`);
     await neutron.api("DELETE", `floatingips/${id.forwarded}`);
   });
 

@@ -5,6 +5,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { ovsTests } from "../../e2e/rpc/changes.ts";
 import { FLOATING, GUESTS, OUTSIDE, SNAT } from "../../e2e/rpc/cloud.ts";
 import { ALL_AGENTS, Site } from "../../e2e/rpc/site.ts";
+import { pushTests } from "../../e2e/rpc/unsupported.ts";
 import { allActive, buildExample, expectLeases, expectPackets, nodeOptions } from "../../e2e/server/example.ts";
 import { LabServer, set } from "../../e2e/server/server.ts";
 import { Lab, waitFor } from "../../e2e/support/lab.ts";
@@ -82,6 +83,7 @@ describe("Neutron 26 with default queues", () => {
 
   test("a central router's cloud carries every kind of traffic", () => expectCentralRouting());
   ovsTests(() => site);
+  pushTests(() => site);
   test("a distributed router's cloud carries every kind of traffic", () => expectDistributedRouting());
 });
 

@@ -1,7 +1,8 @@
 // What the agents make of a node, or a queue, that has a past.
 import { DEAD_VLAN } from "nucleon";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { Reports } from "../../../../plugins/rpc/agents/reports.ts";
+import { RemoteError } from "../../../../plugins/rpc/index.ts";
 import { agentsOf, answers, boundPort, portBody, SUBNET, versioned } from "./server.ts";
 
 const tagOf = ({ desired }, name: string) => desired.all("switch-port").find((port) => port.name === name)?.tag;
@@ -186,4 +187,36 @@ test("another agent's router keeps its part of the floating IP namespace, even w
   for (const { desired } of [first, await pass()])
     for (const part of [...kept, { kind: "link", name: "fg-fg" }])
       expect(desired.contentsOf("fip-ext")).toContainEqual(expect.objectContaining(part));
+});
+
+const full = () => {
+  throw new RemoteError("IpAddressGenerationFailure", "No more IP addresses available on network ext.");
+};
+
+test("a full external network costs only the floating IPs that need this node's port there, until it has room", async () => {
+  const table = distributed();
+  const [port] = table.sync_routers[0]._floatingip_agent_interfaces.splice(0);
+  const agents = await agentsOf(Object.assign(table, { get_agent_gateway_port: full }), { options: DVR });
+  const { first, pass, team, log } = agents;
+  expect([...first.desired.namespaces.keys()]).toEqual(["qrouter-router"]);
+  expect(first.warnings).toEqual([expect.stringMatching(/^floatingip fip: .*IpAddressGenerationFailure/)]);
+  await team.drain();
+  expect(log).toEqual([]);
+  first.tell();
+  Object.assign(table, { get_agent_gateway_port: port });
+  await vi.waitFor(async () => expect((await pass()).cloud.floatingips).toHaveLength(1), 30_000);
+  (await pass()).tell();
+  await pass();
+  team.stop();
+  expect(table.reported.map(({ fip_statuses }) => fip_statuses.fip)).toEqual(["ERROR", "ACTIVE"]);
+}, 60_000);
+
+test("a network with no address left for its DHCP port is named, and fails no run", async () => {
+  const table = answers();
+  table.get_active_networks_info[0].ports.shift();
+  const { first, team, log } = await agentsOf({ ...table, create_dhcp_port: full });
+  await team.drain();
+  team.stop();
+  expect(log).toEqual([]);
+  expect(first.warnings).toEqual([expect.stringMatching(/^network net: .*no free address/)]);
 });

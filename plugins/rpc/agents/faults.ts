@@ -1,0 +1,27 @@
+import { type Collection, faultKey, SINGULAR } from "nucleon";
+
+/** Hears why a resource is not carried out in full. */
+export type Complain = (reason: string) => void;
+
+/** The resources that are in ERROR, each with the first reason why. */
+export class Faults {
+  readonly records: Record<string, { reason: string }> = {};
+
+  constructor(private readonly warn: (message: string) => void) {}
+
+  about(collection: Collection, id: string): Complain {
+    return (reason) => {
+      this.imply(collection, id, reason);
+      this.warn(`${SINGULAR[collection]} ${id}: ${reason}`);
+    };
+  }
+
+  /** For a fault that follows from another, whose warning is enough. */
+  imply(collection: Collection, id: string, reason: string): void {
+    this.records[faultKey(collection, id)] ??= { reason };
+  }
+
+  has(collection: Collection, id: string): boolean {
+    return faultKey(collection, id) in this.records;
+  }
+}
