@@ -65,6 +65,8 @@ export class CloudsFile {
     document.setIn(["clouds", name, "auth_type"], "admin_token");
     document.setIn(["clouds", name, "auth", "endpoint"], endpoint);
     document.setIn(["clouds", name, "auth", "token"], token);
+    // For openstacksdk 4.4, as in `cloudsOf`.
+    document.setIn(["clouds", name, "token"], token);
     const text = this.path.endsWith(".json")
       ? `${JSON.stringify(document, null, 2)}\n`
       : document.toString({ lineWidth: 0 });

@@ -2,7 +2,8 @@ import type { Transaction } from "./storage/transaction.ts";
 
 /** What the `openstack` client needs in its clouds.yaml. There is no Keystone, so the token goes straight to the API. */
 export const cloudsOf = (endpoint: string, token: string): object => ({
-  clouds: { nucleon: { auth_type: "admin_token", auth: { endpoint, token } } },
+  // openstacksdk 4.4 sends the token "None", unless it also stands outside `auth`.
+  clouds: { nucleon: { auth_type: "admin_token", auth: { endpoint, token }, token } },
 });
 
 export async function rememberUrl({ query }: Transaction, value: string): Promise<void> {

@@ -29,7 +29,7 @@ onEachDatabase((connection) => {
     expect(await server.command("token", "show", "ci")).toMatchObject({ status: 2, error: { code: "not-found" } });
 
     const { token, clouds } = await add("--project", "builds");
-    expect(clouds.nucleon).toEqual({ auth_type: "admin_token", auth: { endpoint: admin.url, token } });
+    expect(clouds.nucleon).toEqual({ auth_type: "admin_token", auth: { endpoint: admin.url, token }, token });
     expect(await admin.withToken(token).create("networks", {})).toMatchObject({ project_id: "builds" });
     expect(await add()).toEqual({ changed: false, changes: [], warnings: [], status: 0 });
 
