@@ -3,7 +3,7 @@ import { distance } from "fastest-levenshtein";
 import { isKnownForeign } from "./foreign-options.ts";
 
 /** Neutron's own options that have the name of one of ours. */
-const LOOKALIKES = /^(DEFAULT|ovs)\.ssl_(ca|cert|key)_file$/;
+const LOOKALIKES = /^((DEFAULT|ovs)\.ssl_(ca|cert|key)_file|DEFAULT\.driver)$/;
 
 /** Case and punctuation are the commonest slips: `ssl_cafile`, `Firewall-Driver`. */
 const bare = (word: string): string => word.toLowerCase().replace(/[^a-z0-9]/g, "");
