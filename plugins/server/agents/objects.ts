@@ -83,6 +83,7 @@ function portObject(port: Port, network: Network, routerHosts: readonly string[]
     fixed_ips: port.fixed_ips.map((ip) => wrap("IPAllocation", "1.0", ip)),
     allowed_address_pairs: port.allowed_address_pairs.map((pair) => wrap("AllowedAddressPair", "1.0", pair)),
     dhcp_options: port.extra_dhcp_opts.map((option) => wrap("ExtraDhcpOpt", "1.0", option)),
+    dns: port.dns_name ? wrap("PortDNS", "1.1", pick(port, "dns_name")) : null,
     security: wrap("PortSecurity", "1.0", pick(port, "id", "port_security_enabled")),
     security_group_ids: port.security_groups,
     bindings: [binding("PortBinding", port["binding:host_id"], port["binding:vif_type"], "ACTIVE")],

@@ -137,6 +137,17 @@ test("a router becomes distributed, and follows its guests", async () => {
   await expectPackets(lab);
 });
 
+test("a disabled agent goes on routing for its own guests", async () => {
+  const [{ id }] = await server.admin.list("agents?host=n1&topic=l3_agent");
+  const syncs = () => daemons.n1.events.filter(({ message }) => message.includes("in sync")).length;
+  const before = syncs();
+  await server.admin.update("agents", id, { admin_state_up: false });
+  await waitFor(() => syncs() > before);
+  expect(await lab.on("web1").tcp("203.0.113.1", 80)).toBe("203.0.113.10");
+  expect(await namespacesOf("n1")).toContain("qrouter");
+  await server.admin.update("agents", id, { admin_state_up: true });
+});
+
 test("a second server, which also runs its node's agents, carries on without the first", async () => {
   await daemons.n1.stop();
   const second = await LabServer.on(lab, "n1", ...server.shared);
