@@ -41,6 +41,9 @@ export const advertisedSubnets = (node: Node, router: Router, port: Port): Subne
 export const advertisingInterfaces = (node: Node, router: Router): Port[] =>
   node.interfacesOf(router).filter((port) => advertisedSubnets(node, router, port).length > 0);
 
+/** radvd reads no address that starts with `::` and goes on. */
+const spelled = (address: string): string => address.replace(/^::(?=\w)/, "0::");
+
 /** radvd's limit for one option. */
 const MOST_NAME_SERVERS = 3;
 
@@ -73,14 +76,16 @@ function interfaceBlock(node: Node, router: Router, port: Port): string[] {
     ...subnets
       .filter(modeOf)
       .map(
-        (subnet) => `prefix ${subnet.cidr} { AdvOnLink on; AdvAutonomous ${isAutoAddressed(subnet) ? "on" : "off"}; }`,
+        (subnet) =>
+          `prefix ${spelled(subnet.cidr)} { AdvOnLink on; AdvAutonomous ${isAutoAddressed(subnet) ? "on" : "off"}; }`,
       ),
     ...subnets
       .flatMap(({ host_routes }) => host_routes)
       .filter(({ nexthop }) => holds(port, nexthop))
-      .map(({ destination }) => `route ${destination} { ${lifetime ? `AdvRouteLifetime ${lifetime}; ` : ""}}`),
+      .map(({ destination }) => `route ${spelled(destination)} { ${lifetime ? `AdvRouteLifetime ${lifetime}; ` : ""}}`),
     // One lost advertisement must not cost a guest its name servers.
-    nameServers.length > 0 && `RDNSS ${nameServers.join(" ")} { AdvRDNSSLifetime ${lifetime ?? 3 * longest}; }`,
+    nameServers.length > 0 &&
+      `RDNSS ${nameServers.map(spelled).join(" ")} { AdvRDNSSLifetime ${lifetime ?? 3 * longest}; }`,
   ].filter((setting) => setting !== false);
   return [`interface ${deviceName("qr-", port.id)} {`, ...settings.map((setting) => `  ${setting};`), "};"];
 }

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { describeNode } from "../../support/cloud.ts";
 
 function routed(subnet: object, more: object = {}) {
@@ -57,4 +57,42 @@ test("a host route that no advertisement can carry gives a warning", () => {
 test("intervals that radvd would not start with are refused", () => {
   const { errors } = routed({}, { config: { DEFAULT: { max_rtr_adv_interval: 39 } } });
   expect(errors).toEqual([expect.stringContaining("more than three quarters")]);
+});
+
+describe.each([
+  ["central", {}],
+  ["distributed", { enable_distributed_routing: true }],
+  ["vpc", { enable_distributed_routing: true, pipeline: "vpc", enable_vpc_v2: true, tunnel_types: "vxlan" }],
+])("on a shared network, a %s router", (kind, agent) => {
+  test.each([
+    ["of another project advertises nothing", "member", "2001:db8::7", 0],
+    ["of another project advertises as the gateway", "member", "2001:db8::1", 1],
+    ["of the network's owner advertises", "owner", "2001:db8::7", 1],
+    ["of the operator advertises", undefined, "2001:db8::7", 1],
+  ])("%s", (_, project_id, address, count) => {
+    const { configs, errors } = routed(
+      { ipv6_ra_mode: "dhcpv6-stateful" },
+      {
+        config: { agent, ovs: { local_ip: "198.51.100.11" } },
+        networks: [{ name: "net", shared: true, project_id: "owner" }],
+        ports: [
+          {
+            network_id: "net",
+            name: "leg",
+            fixed_ips: [address],
+            device_owner: "network:router_interface",
+            device_id: "edge",
+          },
+        ],
+        routers: [{ name: "edge", project_id, distributed: kind !== "central" }],
+      },
+    );
+    expect([errors, configs.length]).toEqual([[], count]);
+  });
+});
+
+test("an address with leading zeros is spelled so that radvd reads it", () => {
+  const host_routes = ["::/0", "::1:0:0:0/96"].map((destination) => ({ destination, nexthop: "2001:db8::1" }));
+  const [config] = routed({ ipv6_ra_mode: "slaac", host_routes }).configs;
+  expect(config.match(/route \S+/g)).toEqual(["route ::/0", "route 0::1:0:0:0/96"]);
 });
