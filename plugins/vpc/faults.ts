@@ -103,8 +103,8 @@ function* errorsOn({ number }: FlowRouter, vlan: number, legs: readonly Leg[]): 
       if (index > 0) yield flow(Table.ICMP_ERROR, 2, { ...arrived, ipDst: subnet.cidr }, fromAddress);
       else {
         yield flow(Table.ICMP_ERROR, 1, arrived, fromAddress);
-        // That one stays from the address that was called.
-        yield flow(Table.ICMP_ERROR, 3, { ...arrived, [FAULT]: Fault.PORT_UNREACHABLE }, route);
+        // The answer to a packet for the router stays from the address that was called.
+        yield flow(Table.ICMP_ERROR, 3, { ...arrived, [FAULT]: Fault.FOR_ROUTER }, route);
       }
     }
 }

@@ -123,7 +123,9 @@ export function* routerStages(node: Node): Iterable<Flow> {
     yield flow(Table.V2_FIP, 1, { protocol }, [nextHopIsSnat(family), resubmit(Table.V2_FG)]);
   }
   for (const protocol of ["tcp", "udp", "tcp6", "udp6"] as const)
-    yield flow(Table.V2_GW_INGRESS, 5, { protocol, [NEXT_HOP]: SELF }, reject(Fault.PORT_UNREACHABLE));
+    yield flow(Table.V2_GW_INGRESS, 5, { protocol, [NEXT_HOP]: SELF }, reject(Fault.FOR_ROUTER));
+  for (const { protocol } of Object.values(FIELDS))
+    yield flow(Table.V2_GW_INGRESS, 15, { protocol, [NEXT_HOP]: SELF, fragment: "yes" }, reject(Fault.FOR_ROUTER));
   // The SNAT namespace knows the external network's MTU.
   yield flow(Table.V2_FIP, 30, UNCHECKED, checkThen(Table.V2_FIP));
   for (const cidr of UNROUTABLE_V6)

@@ -91,7 +91,7 @@ export const Fault = {
   TTL_EXCEEDED: 2,
   NO_ROUTE: 3,
   HOST_UNREACHABLE: 4,
-  PORT_UNREACHABLE: 5,
+  FOR_ROUTER: 5,
   UNRESOLVED: 6,
 } as const;
 export type Fault = (typeof Fault)[keyof typeof Fault];

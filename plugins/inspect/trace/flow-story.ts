@@ -163,10 +163,7 @@ export class FlowStory {
     if (fault === Fault.UNRESOLVED) return { verdict: "unknown", why: `${noMac}, and would ask for it`, packet };
     if (fault === Fault.TTL_EXCEEDED) return dropped(packet, `its TTL runs out in ${router}: the routes form a loop`);
     if (fault === Fault.NO_ROUTE) return dropped(packet, `${router} has no route to ${packet.dst}`);
-    return dropped(
-      packet,
-      fault === Fault.PORT_UNREACHABLE ? `${router} is made of flows, and answers only pings` : noMac,
-    );
+    return dropped(packet, fault === Fault.FOR_ROUTER ? `${router} is made of flows, and answers only pings` : noMac);
   }
 
   private routerFault({ flow }: Lookup): string | undefined {

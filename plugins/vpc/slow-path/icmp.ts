@@ -1,7 +1,7 @@
-// ICMP errors, by RFC 1812 (4.3.2) and RFC 4443 (2.4).
+// ICMP errors, by RFC 1812 (4.3.2) and RFC 4443 (2.4), and the echo replies that flows cannot make.
 import type { Family } from "nucleon";
 import { Fault } from "../tables.ts";
-import { checksum, HEADER_LENGTHS, type IpPacket, payloadOf, sealIpv4 } from "./packets.ts";
+import { ADDRESSES_AT, checksum, HEADER_LENGTHS, type IpPacket, payloadOf, sealIpv4, TTL_AT } from "./packets.ts";
 
 const PROTOCOLS = { 4: 1, 6: 58 } as const;
 
@@ -12,7 +12,8 @@ const MESSAGES: Record<Reported, Record<Family, readonly [type: number, code: nu
   [Fault.TTL_EXCEEDED]: { 4: [11, 0], 6: [3, 0] },
   [Fault.NO_ROUTE]: { 4: [3, 0], 6: [1, 0] },
   [Fault.HOST_UNREACHABLE]: { 4: [3, 1], 6: [1, 3] },
-  [Fault.PORT_UNREACHABLE]: { 4: [3, 3], 6: [1, 4] },
+  // Port unreachable: nothing listens on a router of flows.
+  [Fault.FOR_ROUTER]: { 4: [3, 3], 6: [1, 4] },
 };
 
 const ICMP_HEADER_LENGTH = 8;
@@ -38,7 +39,7 @@ function isOneHost(family: Family, address: Buffer): boolean {
 export function deservesError(packet: IpPacket): boolean {
   const { family, source, destination } = packet;
   const payload = payloadOf(packet);
-  if (!payload || !isOneHost(family, source) || !isOneHost(family, destination)) return false;
+  if (!payload?.data || !isOneHost(family, source) || !isOneHost(family, destination)) return false;
   const [type] = payload.data;
   return payload.protocol !== PROTOCOLS[family] || (type !== undefined && isQuery(family, type));
 }
@@ -63,4 +64,25 @@ export function icmpError({ family, bytes, source, destination }: IpPacket, faul
   icmp.writeUInt16BE(checksum(icmp), 2);
   const header = Buffer.from([0x45, INTERNETWORK_CONTROL, 0, 0, 0, 0, 0, 0, TTL, PROTOCOLS[4], 0, 0]);
   return sealIpv4(Buffer.concat([header, destination, source, icmp]));
+}
+
+const ECHO = { 4: { request: 8, reply: 0 }, 6: { request: 128, reply: 129 } } as const;
+
+/** A fragment of a ping becomes that fragment of the reply, so nothing is put together. Undefined for any other packet. */
+export function echoReply(request: IpPacket): Buffer | undefined {
+  const { family, source, destination } = request;
+  const bytes = Buffer.from(request.bytes);
+  const payload = payloadOf({ ...request, bytes });
+  if (payload?.protocol !== PROTOCOLS[family]) return undefined;
+  const { data } = payload;
+  if (data) {
+    if (data.length < ICMP_HEADER_LENGTH || data[0] !== ECHO[family].request) return undefined;
+    // RFC 1624: the sum of all else, less the old type and plus the new one.
+    const words = [~data.readUInt16BE(2), ~(ECHO[family].request << 8), ECHO[family].reply << 8];
+    data.writeUInt16BE(checksum(Buffer.from(words.flatMap((word) => [word >> 8, word]))), 2);
+    data[0] = ECHO[family].reply;
+  }
+  bytes.set([...destination, ...source], ADDRESSES_AT[family]);
+  bytes[TTL_AT[family]] = TTL;
+  return family === 4 ? sealIpv4(bytes) : bytes;
 }

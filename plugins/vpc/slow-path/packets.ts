@@ -1,5 +1,5 @@
 // IP packets as guests and strangers send them: nothing in one is trusted.
-import type { Family } from "nucleon";
+import { bitsOf, type Family } from "nucleon";
 
 export interface IpPacket {
   family: Family;
@@ -13,6 +13,8 @@ const ETHER_TYPES = { 4: 0x0800, 6: 0x86dd } as const;
 const DOT1Q = 0x8100;
 const MACS_LENGTH = 12;
 export const HEADER_LENGTHS = { 4: 20, 6: 40 } as const;
+export const ADDRESSES_AT = { 4: 12, 6: 8 } as const;
+export const TTL_AT = { 4: 8, 6: 7 } as const;
 
 const DONT_FRAGMENT = 0x4000;
 const MORE_FRAGMENTS = 0x2000;
@@ -30,7 +32,7 @@ export function parseFrame(frame: Buffer): IpPacket | undefined {
   const headerLength = family === 4 ? ipv4HeaderLength(rest) : HEADER_LENGTHS[6];
   const length = family === 4 ? rest.readUInt16BE(2) : HEADER_LENGTHS[6] + rest.readUInt16BE(4);
   if (headerLength < HEADER_LENGTHS[family] || length < headerLength || length > rest.length) return undefined;
-  const [at, size] = family === 4 ? [12, 4] : [8, 16];
+  const [at, size] = [ADDRESSES_AT[family], bitsOf(family) / 8];
   const [source, destination] = [rest.subarray(at, at + size), rest.subarray(at + size, at + 2 * size)];
   return { family, bytes: rest.subarray(0, length), source, destination };
 }
@@ -60,15 +62,16 @@ export function sealIpv4(bytes: Buffer): Buffer {
 
 const Extension = { HOP_BY_HOP: 0, ROUTING: 43, FRAGMENT: 44, AUTHENTICATION: 51, DESTINATION: 60 };
 
-/** What the packet carries. Undefined for a later fragment, and for IPv6 headers that run past its end. */
-export function payloadOf({ family, bytes }: IpPacket): { protocol: number; data: Buffer } | undefined {
-  if (family === 4)
-    return bytes.readUInt16BE(6) & OFFSET_MASK
-      ? undefined
-      : { protocol: bytes.readUInt8(9), data: bytes.subarray(ipv4HeaderLength(bytes)) };
+/** What the packet carries. A later fragment has no `data`. Undefined for IPv6 headers that run past its end. */
+export function payloadOf({ family, bytes }: IpPacket): { protocol: number; data?: Buffer } | undefined {
+  if (family === 4) {
+    const isLater = (bytes.readUInt16BE(6) & OFFSET_MASK) > 0;
+    return { protocol: bytes.readUInt8(9), data: isLater ? undefined : bytes.subarray(ipv4HeaderLength(bytes)) };
+  }
   let [protocol, data] = [bytes.readUInt8(6), bytes.subarray(HEADER_LENGTHS[6])];
   while (Object.values(Extension).includes(protocol)) {
-    if (data.length < 8 || (protocol === Extension.FRAGMENT && data.readUInt16BE(2) >> 3 > 0)) return undefined;
+    if (data.length < 8) return undefined;
+    if (protocol === Extension.FRAGMENT && data.readUInt16BE(2) >> 3 > 0) return { protocol: data.readUInt8(0) };
     const units = protocol === Extension.FRAGMENT ? 0 : data.readUInt8(1);
     const length = 8 + units * (protocol === Extension.AUTHENTICATION ? 4 : 8);
     [protocol, data] = [data.readUInt8(0), data.subarray(length)];

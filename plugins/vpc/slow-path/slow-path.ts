@@ -1,7 +1,7 @@
 // What flows cannot do, done for all routers of a node. It knows none of them: the registers say all that it needs,
 // and go back with each answer.
 import { ASKED_SHIFT, CHECK, FAULT, Fault, MTU_MASK, ROUTER_REGISTER, RouterTable as Table } from "../tables.ts";
-import { deservesError, icmpError, type Reported } from "./icmp.ts";
+import { deservesError, echoReply, icmpError, type Reported } from "./icmp.ts";
 import type { PacketIn, PacketOut } from "./openflow.ts";
 import { fragment, frameLike, type IpPacket, mayFragment, parseFrame } from "./packets.ts";
 import { nextHopOf, solicitation } from "./solicit.ts";
@@ -69,6 +69,9 @@ export class SlowPath {
     const fault = Object.values(Fault).find((one) => one === punted.registers[FAULT]);
     if (!packet || !fault) return [];
     if (fault === Fault.TOO_BIG) return this.shrink(punted, packet);
-    return fault === Fault.UNRESOLVED ? this.resolve(punted, packet) : this.report(punted, packet, fault);
+    if (fault === Fault.UNRESOLVED) return this.resolve(punted, packet);
+    const reply = fault === Fault.FOR_ROUTER && echoReply(packet);
+    if (!reply) return this.report(punted, packet, fault);
+    return [{ ...punted, table: Table.ICMP_ERROR, frame: frameLike(punted.frame, packet.family, reply) }];
   }
 }

@@ -26,7 +26,7 @@ function cloudOf(kind: keyof typeof KINDS) {
       roles: number === 1 ? ["l3"] : [],
     })),
     ...resources,
-    routers: resources.routers.map((router) => ({ ...router, distributed: kind !== "central" })),
+    routers: resources.routers.map((router) => ({ distributed: kind !== "central", ...router })),
   };
 }
 

@@ -60,8 +60,13 @@ const routes = (...pairs: [destination: string, nexthop: string][]) => ({
   routes: pairs.map(([destination, nexthop]) => ({ destination, nexthop })),
 });
 
-const floating = (floating_ip_address: string, floating_network_id: string, port_id: string) => ({
-  floatingips: [{ floating_ip_address, floating_network_id, port_id }],
+const floating = (
+  floating_ip_address: string,
+  floating_network_id: string,
+  port_id: string,
+  fixed_ip_address?: string,
+) => ({
+  floatingips: [{ floating_ip_address, floating_network_id, port_id, fixed_ip_address }],
 });
 
 /** A router's interface that is not the subnet's gateway. */
@@ -81,7 +86,10 @@ const holding = (...ips: string[]) =>
   ips.map((ip) => `ip address add ${ip} dev eth0${ip.includes(":") ? " nodad" : ""}`).join(";");
 
 const OPEN = { port_security_enabled: false };
-const STATEFUL = { security_groups: ["any"] };
+const SERVER = { security_groups: ["out", "in"] };
+/** It hears only what belongs to its own connections, as an ICMP error must. */
+const CLIENT = { security_groups: ["out"] };
+const CENTRAL = { distributed: false };
 
 export const SHARED = {
   networks: [
@@ -93,10 +101,11 @@ export const SHARED = {
     },
   ],
   subnets: [subnet("public", "203.0.113.0/24"), subnet("public", "2001:db8:ff::/64")],
-  security_groups: [{ name: "any" }],
-  security_group_rules: ["IPv4", "IPv6"].flatMap((ethertype) =>
-    ["ingress", "egress"].map((direction) => ({ security_group_id: "any", direction, ethertype })),
-  ),
+  security_groups: [{ name: "out" }, { name: "in" }],
+  security_group_rules: ["IPv4", "IPv6"].flatMap((ethertype) => [
+    { security_group_id: "out", direction: "egress", ethertype },
+    { security_group_id: "in", direction: "ingress", ethertype },
+  ]),
 };
 
 export const TOPOLOGIES: Topology[] = [
@@ -117,7 +126,9 @@ export const TOPOLOGIES: Topology[] = [
       ["plain", connect("2001:db8:2::10"), "seen as 2001:db8:1::10"],
       ["plain", connect(FAR), "seen as 203.0.113.10"],
       ["plain", connect(FAR6), "seen as 2001:db8:1::10"],
-      ["plain", ping("203.0.113.11"), "answered"],
+      ["plain", connect("203.0.113.11"), "seen as 203.0.113.10"],
+      ["plain", ping("203.0.113.10"), "answered"],
+      ["plain", ping("10.0.1.1", { size: 3000, pmtu: "dont" }), "answered"],
       ["plain", ping("10.0.2.1"), "answered"],
       ["plain", ping("10.0.2.10", { ttl: 2 }), "answered"],
       ["plain", ping("10.0.2.10", { ttl: 1 }), "expired at 10.0.1.1"],
@@ -129,7 +140,9 @@ export const TOPOLOGIES: Topology[] = [
       ["plain", knock("UDP", FAR), "refused"],
       ["plain", ping("10.0.2.99", { seconds: 5 }), "no such host"],
       ["served", connect(FAR), "seen as 203.0.113.11"],
-      ["served", ping("203.0.113.11"), "answered"],
+      ["served", connect("203.0.113.11"), "seen as 203.0.113.11"],
+      ["served", ping("203.0.113.10"), "answered"],
+      ["served", ping(FAR, { size: 1500, pmtu: "dont" }), "answered"],
       ["served", ping(FAR, { ttl: 1 }), "expired at 10.0.2.1"],
       ["served", ping("2001:db8:1::99", { seconds: 5 }), "no such host"],
       ["served", flood("10.0.1.10"), "a few errors"],
@@ -161,8 +174,8 @@ export const TOPOLOGIES: Topology[] = [
     parts: [
       network(4, { mtu: 1450 }),
       network(5, { mtu: 1300 }),
-      guest("wide", "n2", 4, STATEFUL),
-      guest("narrow", "n3", 5, STATEFUL),
+      guest("wide", "n2", 4, CLIENT),
+      guest("narrow", "n3", 5, SERVER),
       router("steps", [4, 5], gateway("public", ["203.0.113.40", "2001:db8:ff::40"])),
       floating("203.0.113.41", "public", "narrow"),
       floating("203.0.113.42", "public", "wide"),
@@ -175,6 +188,11 @@ export const TOPOLOGIES: Topology[] = [
         ["wide", ping(ip, { size: 1450, pmtu: "want" }), "answered"],
       ]),
       ["wide", ping("10.0.5.10", { size: 1450, pmtu: "dont" }), "answered"],
+      ["wide", ping("10.0.5.10", { ttl: 1 }), "expired at 10.0.4.1"],
+      ["wide", ping("2001:db8:5::10", { ttl: 1 }), "expired at 2001:db8:4::1"],
+      ["wide", ping("10.0.4.1", { size: 2800, pmtu: "dont" }), "answered"],
+      ["wide", ping("2001:db8:4::1", { size: 2700, pmtu: "dont" }), "answered"],
+      ["wide", ping(FAR, { size: 1500, pmtu: "dont" }), "answered"],
       ["wide", ping("203.0.113.41", { size: 1301 }), "too big for 1300"],
       ["outside", ping("203.0.113.41", { size: 1300 }), "answered"],
       ["outside", ping("203.0.113.41", { size: 1301 }), "too big for 1300"],
@@ -320,7 +338,7 @@ export const TOPOLOGIES: Topology[] = [
     ],
   },
   {
-    name: "no gateway, two subnets on one network, and a next hop that no port has",
+    name: "no gateway, two subnets on one network, a /31, and a next hop that no port has",
     parts: [
       network(14),
       network(15),
@@ -328,7 +346,10 @@ export const TOPOLOGIES: Topology[] = [
       guest("lone1", "n2", 14),
       guest("lone2", "n3", 14, { fixed_ips: ["10.0.114.10"] }),
       guest("appliance", "n3", 15, OPEN),
-      router("lone", [14, 15], routes(["198.23.0.0/16", "10.0.15.77"], ["2001:db8:c000::/48", "2001:db8:15::77"])),
+      { networks: [{ name: "net24", mtu: 1400 }] },
+      { subnets: [subnet("net24", "10.0.24.0/31", { gateway_ip: "10.0.24.0" })] },
+      guest("stub", "n3", 24, { fixed_ips: ["10.0.24.1"] }),
+      router("lone", [14, 15, 24], routes(["198.23.0.0/16", "10.0.15.77"], ["2001:db8:c000::/48", "2001:db8:15::77"])),
     ],
     setup: {
       appliance: holding(
@@ -342,12 +363,102 @@ export const TOPOLOGIES: Topology[] = [
     checks: [
       ["lone1", ping(FAR), "no route"],
       ["lone1", ping(FAR6), "no route"],
+      ["lone1", ping("10.0.24.1"), "answered"],
       ["lone1", ping("10.0.114.10"), "answered"],
       ["lone2", ping("10.0.15.10", { ttl: 1 }), "expired at 10.0.114.254"],
       ["lone1", ping("198.23.0.1"), "answered"],
       ["lone1", ping("2001:db8:c000::1"), "answered"],
       ["lone2", ping("10.0.15.78"), "answered"],
       ["lone2", ping("10.0.15.99", { seconds: 5 }), "no such host"],
+    ],
+  },
+  {
+    name: "addresses behind a guest, a virtual IP, and a second address of a port",
+    parts: [
+      network(16, { "provider:physical_network": "physnet1", "provider:segmentation_id": 116 }),
+      network(17),
+      guest("forwarder", "n2", 16, { allowed_address_pairs: ["172.20.0.0/16", "2001:db8:d000::/48", "10.0.16.100"] }),
+      guest("twice", "n3", 17, { fixed_ips: ["10.0.17.10", "10.0.17.11", "2001:db8:17::10"] }),
+      { ports: [{ name: "vip", network_id: "net16", fixed_ips: ["10.0.16.100"] }] },
+      router("behind", [16, 17], {
+        ...gateway("public", ["203.0.113.160", "2001:db8:ff::160"]),
+        ...routes(["172.20.0.0/16", "10.0.16.100"], ["2001:db8:d000::/48", "2001:db8:16::10"]),
+      }),
+      floating("203.0.113.161", "public", "vip"),
+      floating("203.0.113.162", "public", "twice", "10.0.17.11"),
+    ],
+    setup: {
+      forwarder: holding("172.20.0.1", "10.0.16.100", "2001:db8:d000::1 preferred_lft 0"),
+      outside: "ip route add 2001:db8:d000::/48 via 2001:db8:ff::160",
+    },
+    checks: [
+      ["forwarder", ping(FAR, { source: "172.20.0.1" }), "answered"],
+      ["forwarder", ping(FAR6, { source: "2001:db8:d000::1" }), "answered"],
+      ["forwarder", ping(FAR, { source: "10.0.16.100" }), "answered"],
+      ["forwarder", ping("10.0.17.10", { source: "172.20.0.1", ttl: 1 }), "expired at 10.0.16.1"],
+      ["twice", ping("172.20.0.1"), "answered"],
+      ["twice", connect(FAR), "seen as 203.0.113.160"],
+      ["twice", ping("203.0.113.161", { source: "10.0.17.11" }), "answered"],
+      ["outside", ping("203.0.113.161"), "answered"],
+      ["outside", ping("203.0.113.162"), "answered"],
+    ],
+  },
+  {
+    name: "a central router on either side, and a link-local external gateway",
+    parts: [
+      external("linked", 104, [["198.19.4.0/24"], ["2001:db8:fe::/64", { gateway_ip: "fe80::1" }]]),
+      ...[18, 19, 20, 21, 22].map((net) => network(net)),
+      guest("top", "n2", 18),
+      guest("middle", "n3", 20),
+      guest("bottom", "n2", 22),
+      router("top", [18, 19], {
+        ...CENTRAL,
+        ...gateway("linked", ["198.19.4.10", "2001:db8:fe::10"]),
+        ...routes(["10.0.20.0/22", "10.0.19.2"], ["2001:db8:20::/46", "2001:db8:19::2"]),
+      }),
+      router("middle", [20, 21], {
+        ...routes(
+          ["0.0.0.0/0", "10.0.19.1"],
+          ["::/0", "2001:db8:19::1"],
+          ["10.0.22.0/24", "10.0.21.2"],
+          ["2001:db8:22::/64", "2001:db8:21::2"],
+        ),
+      }),
+      joined("middle", 19, 2),
+      router("bottom", [22], { ...CENTRAL, ...routes(["0.0.0.0/0", "10.0.21.1"], ["::/0", "2001:db8:21::1"]) }),
+      joined("bottom", 21, 2),
+    ],
+    setup: { outside: "ip route add 2001:db8:fe::/64 dev eth0.104; ip route add 2001:db8:20::/46 via 2001:db8:fe::10" },
+    checks: [
+      ...[...addresses(20, 10), ...addresses(22, 10)].map((ip): Topology["checks"][number] => [
+        "top",
+        ping(ip),
+        "answered",
+      ]),
+      ["top", ping("10.0.22.10", { ttl: 2 }), "expired at 10.0.19.2"],
+      ["middle", connect(FAR), "seen as 198.19.4.10"],
+      ["middle", ping("10.0.22.10"), "answered"],
+      ["bottom", connect(FAR), "seen as 198.19.4.10"],
+      ["bottom", connect(FAR6), "seen as 2001:db8:22::10"],
+    ],
+  },
+  {
+    name: "two routers with gateways on one network",
+    parts: [
+      network(23),
+      guest("first", "n2", 23),
+      guest("second", "n3", 23, { fixed_ips: addresses(23, 11) }),
+      router("first", [23], gateway("public", ["203.0.113.230"])),
+      router("second", [], gateway("public", ["203.0.113.231"])),
+      joined("second", 23, 2),
+    ],
+    setup: { second: "ip route replace default via 10.0.23.2" },
+    checks: [
+      ["first", connect(FAR), "seen as 203.0.113.230"],
+      ["first", ping("10.0.23.2"), "answered"],
+      ["first", routed("10.0.23.11", "10.0.23.1", ping("10.0.23.11")), "answered"],
+      ["second", connect(FAR), "seen as 203.0.113.231"],
+      ["second", ping(FAR, { ttl: 1 }), "expired at 10.0.23.2"],
     ],
   },
 ];
