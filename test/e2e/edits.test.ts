@@ -121,3 +121,13 @@ test("a file whose change was not confirmed is held too, until it is applied by 
   expect((await n1.nucleon("status")).held_files).toBeUndefined();
   await daemon.stop();
 });
+
+test("a node's very first file is held too, though nothing is stored after its rollback", async () => {
+  await n1.nucleon("teardown --yes");
+  const daemon = await watch(write(site()));
+  await n1.nucleon("rollback");
+  await daemon.signal("SIGHUP");
+  await daemon.waitForOutput("is held");
+  expect((await n1.nucleon("net list")).networks).toEqual([]);
+  expect(await daemon.stop()).toBe(0);
+});
