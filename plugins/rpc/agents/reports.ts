@@ -1,4 +1,4 @@
-import { messageOf } from "nucleon";
+import { messageOf, same } from "nucleon";
 import { pythonTime } from "../messaging/envelope.ts";
 import { type Agent, type AgentName, type Surroundings, Topic } from "./agent.ts";
 
@@ -7,6 +7,7 @@ export class Reports {
   private readonly started = new Set<AgentName>();
   private readonly open = new Map<AgentName, Promise<unknown>>();
   private answeredAt = 0;
+  private faults: Record<string, string> = {};
 
   constructor(
     private readonly around: Surroundings,
@@ -17,6 +18,9 @@ export class Reports {
   private async tell(name: AgentName, agent: Agent): Promise<unknown> {
     const { transport, host } = this.around;
     const state = { ...agent.state(), host, ...(!this.started.has(name) && { start_flag: true }) };
+    const isFirst = name === this.agents.keys().next().value;
+    if (isFirst && Object.keys(this.faults).length > 0)
+      state.configurations = { ...state.configurations, faults: this.faults };
     const args = { agent_state: { agent_state: state }, time: pythonTime("T") };
     const verdict = await transport.call({ topic: Topic.REPORTS, version: "1.0" }, "report_state", args);
     // The server ignores a report from before its own start.
@@ -40,6 +44,13 @@ export class Reports {
     } finally {
       if (this.open.get(name) === report) this.open.delete(name);
     }
+  }
+
+  /** What the node cannot carry out, and why. A change is reported at once. */
+  setFaults(faults: Record<string, string>): void {
+    if (same(faults, this.faults)) return;
+    this.faults = faults;
+    if (this.started.size > 0) this.beat();
   }
 
   /** The server gives work only to an agent that it knows, and binds ports only where an OVS agent is alive. */

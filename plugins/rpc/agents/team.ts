@@ -1,6 +1,7 @@
 import {
   type Cloud,
   type Engine,
+  faultKey,
   faultyResources,
   hostNameOf,
   type ModelEdit,
@@ -185,6 +186,11 @@ export class Team {
         // SIGHUP reads the options again, and the next report tells of them.
         this.around.config = outcome.node.config;
         for (const followUp of followUps) followUp?.(outcome);
+        // Neutron has no use for them, and little room in an agent's report.
+        if (content.server !== "nucleon") return;
+        const sent = Object.entries(content.faulty).map(([key, { reason }]) => [key, reason]);
+        const aside = outcome.setAside.map(({ collection, id, reason }) => [faultKey(collection, id), reason]);
+        this.reports.setFaults(Object.fromEntries([...sent, ...aside]));
       },
     };
   }

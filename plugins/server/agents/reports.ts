@@ -1,7 +1,9 @@
 import { field, same } from "nucleon";
 import * as z from "zod";
 import type { Context } from "../api/context.ts";
+import { settleErrors } from "../resources/error-status.ts";
 import { AgentType, isAlive } from "../resources/liveness.ts";
+import { faultKeysOf } from "../resources/node-faults.ts";
 import { savePort } from "../resources/port-store.ts";
 import { scheduleWaiting } from "../resources/scheduling.ts";
 import type { Agent } from "../storage/tables.ts";
@@ -54,6 +56,8 @@ export const reportCalls: Calls = {
     const reach = ({ configurations: all }: Agent): unknown => [all.bridge_mappings, all.tunnel_types, all.agent_mode];
     if (!known || verdict === "revived" || start_flag || !same(reach(known), reach(agent)))
       await welcome(context, agent);
+    if (!same(verdict === "alive" ? faultKeysOf(known) : [], faultKeysOf(agent)) || verdict === "revived")
+      await settleErrors(context);
     return verdict;
   }),
   /** Neutron answers `true`. Its agents take any answer, and ours tell the two servers apart by it. */

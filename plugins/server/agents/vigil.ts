@@ -1,5 +1,6 @@
 import { SYSTEM } from "../api/context.ts";
 import { serverOpt } from "../options.ts";
+import { settleErrors } from "../resources/error-status.ts";
 import { isAlive } from "../resources/liveness.ts";
 import { failOver, hasStrandedWork } from "../resources/scheduling.ts";
 import type { Service } from "../service.ts";
@@ -30,7 +31,7 @@ export class Vigil {
       if (!isHearing) this.hearingSince = Date.now();
     }
     if (Date.now() - this.hearingSince >= downMs && (await service.read(SYSTEM, hasStrandedWork)))
-      await service.write(SYSTEM, failOver);
+      await service.write(SYSTEM, (context) => failOver(context).then(() => settleErrors(context)));
   }
 
   private logDeaths(agents: readonly Agent[]): void {

@@ -9,6 +9,7 @@ import { type ApiRequest, type Route, unwrap } from "../api/routes.ts";
 import { serverOpt } from "../options.ts";
 import type { Agent } from "../storage/tables.ts";
 import { anyOf, is } from "../storage/transaction.ts";
+import { settleErrors } from "./error-status.ts";
 import { AGENT, NETWORK, ROUTER } from "./kinds.ts";
 import { AgentType, isAlive } from "./liveness.ts";
 import { networks } from "./networks.ts";
@@ -69,6 +70,7 @@ export const agents = resource({
       await removePort(context, port);
     if (agent.agent_type === AgentType.OVS) await db.deleteAll("dvr_macs", { id: agent.host });
     await db.delete("agents", agent);
+    await settleErrors(context);
     await scheduleWaiting(context, agent.agent_type);
   },
 });

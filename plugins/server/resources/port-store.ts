@@ -6,6 +6,7 @@ import type { Port, Standard } from "../storage/tables.ts";
 import type { Transaction } from "../storage/transaction.ts";
 import { chooseAddresses, claimAddresses, type WantedIp } from "./addresses.ts";
 import { bindingOf, UNBOUND } from "./binding.ts";
+import { faultyIds } from "./node-faults.ts";
 
 // Every port is made, changed and removed here, whoever asks: a client, a router or an agent.
 
@@ -111,7 +112,10 @@ export async function savePort(context: Context, row: Port, { fixed_ips, ...fiel
   if (port.awaits_dhcp) port.awaits_dhcp = await needsLease(db, port);
   if (differs("fixed_ips")) await claimAddresses(db, port, false);
   if (differs("security_groups")) await joinGroups(db, port, false);
-  return db.update("ports", before, { ...port, status: statusOf(port) });
+  // Other nodes reach only ports that are ACTIVE, so one that works in part stays so.
+  const [status, host] = [statusOf(port), port["binding:host_id"]];
+  const hasFailed = status === "DOWN" && host !== "" && (await faultyIds(context, "ports", host)).includes(port.id);
+  return db.update("ports", before, { ...port, status: hasFailed ? "ERROR" : status });
 }
 
 /** Unlike a request for fewer addresses, this also drops those that follow from the MAC. */
