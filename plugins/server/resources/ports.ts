@@ -44,9 +44,8 @@ import { scheduleNetwork } from "./scheduling.ts";
 import { defaultGroupOf } from "./security-groups.ts";
 
 const { shape } = SCHEMAS.ports;
-/** No quota counts these, and every node of the network pays for them. */
+/** No quota counts a port's addresses, and every node of the network pays for them. */
 const MOST_ADDRESSES = 256;
-const MOST_DHCP_OPTIONS = 64;
 /** One port must not drain a subnet that other projects use too. */
 const MOST_SHARED_ADDRESSES = 16;
 const MOST_PROFILE_CHARACTERS = 4095;
@@ -164,7 +163,6 @@ function optionsOf(asked: readonly unknown[], held: readonly DhcpOption[]): Dhcp
   const keyOf = ({ opt_name, ip_version }: DhcpOption): string => `${ip_version} ${opt_name}`;
   const options = indexBy([...held, ...given], keyOf);
   for (const [index, option] of given.entries()) if (removes(asked[index])) options.delete(keyOf(option));
-  if (options.size > MOST_DHCP_OPTIONS) throw invalid(`A port has up to ${MOST_DHCP_OPTIONS} DHCP options.`);
   return [...options.values()];
 }
 

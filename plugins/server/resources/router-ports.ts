@@ -42,8 +42,11 @@ export async function refuseOverlap(db: Transaction, router: Router, added: read
 
 export async function faultsOfRoutes(db: Transaction, router: Router): Promise<Fault[]> {
   if (router.routes.length === 0) return [];
+  const subnets = await attachedSubnets(db, router);
+  const external = (await db.find("ports", router.gw_port_id))?.network_id;
   return routeFaults(router.routes, {
-    cidrs: (await attachedSubnets(db, router)).map(({ cidr }) => cidr),
+    cidrs: subnets.map(({ cidr }) => cidr),
+    gateways: subnets.flatMap(({ network_id, gateway_ip }) => (network_id === external && gateway_ip) || []),
     addresses: (await portsOf(db, router)).flatMap((port) => port.fixed_ips.map((ip) => ip.ip_address)),
   });
 }

@@ -15,6 +15,7 @@ import { refuseFaults } from "../api/faults.ts";
 import { lookUp, lookUpOwn, pick, resource } from "../api/resource.ts";
 import type { SecurityGroupRule } from "../storage/tables.ts";
 import { ADDRESS_GROUP, SECURITY_GROUP, SECURITY_GROUP_RULE } from "./kinds.ts";
+import { AgentType } from "./liveness.ts";
 
 const { shape } = SCHEMAS.security_group_rules;
 
@@ -36,6 +37,18 @@ function checkRule({ caller }: Context, rule: SecurityGroupRule): void {
       `The protocol ${protocol} needs the ethertype IPv6.`,
     );
   refuseFaults(ruleFaults({ ...rule, protocol }));
+}
+
+/** Only iptables matches the ports of these protocols, so the rule needs a node that filters with it. */
+async function requireDriver({ db, caller }: Context, rule: SecurityGroupRule): Promise<void> {
+  const name = nameOf(rule);
+  if (rule.port_range_min === null || (name !== "dccp" && name !== "udplite") || caller === SYSTEM) return;
+  const switches = await db.all("agents", { agent_type: AgentType.OVS });
+  if (switches.length > 0 && !switches.some(({ configurations }) => configurations.ovs_hybrid_plug))
+    throw badRequest(
+      "SecurityGroupInvalidProtocolForPort",
+      `Open vSwitch cannot match the ports of ${name}, and no node has the iptables_hybrid driver. Allow the whole protocol.`,
+    );
 }
 
 function normalised(rule: SecurityGroupRule): SecurityGroupRule {
@@ -97,6 +110,7 @@ export const securityGroupRules = resource({
     };
     checkRule(context, asked);
     const rule = normalised(asked);
+    await requireDriver(context, rule);
     const group = await lookUpOwn(context, SECURITY_GROUP, rule.security_group_id);
     if (rule.remote_group_id) await lookUp(context, SECURITY_GROUP, rule.remote_group_id);
     if (rule.remote_address_group_id) await lookUp(context, ADDRESS_GROUP, rule.remote_address_group_id);

@@ -13,7 +13,7 @@ import {
   type Subnet,
 } from "../resources.ts";
 import type { Fault } from "../rules/fault.ts";
-import { sizeFaults } from "../rules/limits.ts";
+import { LIMITS, sizeFaults } from "../rules/limits.ts";
 import { routeFaults } from "../rules/routes.ts";
 import type { AddressPlan } from "./address-plan.ts";
 import { enforce } from "./faults.ts";
@@ -120,7 +120,9 @@ const portsOf = (index: CloudIndex, { id }: Router): Port[] =>
 function faultsOfRoutes(index: CloudIndex, router: Router): Fault[] {
   const ports = portsOf(index, router);
   const cidrs = attachedSubnets(index, ports).map(({ cidr }) => cidr);
-  return routeFaults(router.routes, { cidrs, addresses: addressesOf(ports) });
+  const external = index.subnetsOf(router.external_gateway_info?.network_id ?? "");
+  const gateways = external.flatMap(({ gateway_ip }) => gateway_ip ?? []);
+  return routeFaults(router.routes, { cidrs, addresses: addressesOf(ports), gateways });
 }
 
 /** What can be checked only once the routers' ports have their addresses. */
@@ -141,7 +143,7 @@ export function checkRouters(resolver: Resolver): void {
     }
 
     enforce(resolver, "routers", router, sizeFaults);
-    if (!resolver.lacksSome("subnets"))
+    if (!resolver.lacksSome("subnets") && router.routes.length <= LIMITS.routes)
       enforce(resolver, "routers", router, (one) => faultsOfRoutes(one === router ? next : resolver.stored, one));
   }
 }

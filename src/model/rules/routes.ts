@@ -1,4 +1,5 @@
-import { contains, familyOf } from "../../addresses/ip.ts";
+import { contains, familyOf, inRange, ipToNumber, rangeOf } from "../../addresses/ip.ts";
+import { unique } from "../../util/collections.ts";
 import type { Path } from "../drafts.ts";
 import type { Route } from "../resources.ts";
 import { isEdgeOf, unfitFor } from "./addresses.ts";
@@ -10,6 +11,8 @@ export interface Attachments {
   cidrs: readonly string[];
   /** Those of its own ports. */
   addresses: readonly string[];
+  /** Of its external subnets. */
+  gateways?: readonly string[];
 }
 
 function faultOf({ destination, nexthop }: Route, { cidrs, addresses }: Attachments, path: Path): Fault | undefined {
@@ -30,6 +33,24 @@ function faultOf({ destination, nexthop }: Route, { cidrs, addresses }: Attachme
   return undefined;
 }
 
+/** Linux reaches an IPv6 next hop only while the best route to it is its link's. */
+function hidingFaults(routes: readonly Route[], { cidrs, gateways = [] }: Attachments): Fault[] {
+  const hops = unique([...routes.map(({ nexthop }) => nexthop), ...gateways])
+    .filter((ip) => familyOf(ip) === 6)
+    .map((ip) => ({ ip, value: ipToNumber(ip) }));
+  return routes.flatMap(({ destination }, index) => {
+    if (familyOf(destination) === 4 || !cidrs.some((cidr) => cidr !== destination && contains(cidr, destination)))
+      return [];
+    const range = rangeOf(destination);
+    const hidden = hops.find(({ value }) => inRange(range, value))?.ip;
+    if (!hidden) return [];
+    const message = `${destination} would take the next hop ${hidden} off its link`;
+    return fault(["routes", index], message, "Use a destination that holds no next hop or gateway.");
+  });
+}
+
 /** A router's static routes that cannot work. */
-export const routeFaults = (routes: readonly Route[], attachments: Attachments): Fault[] =>
-  routes.flatMap((route, index) => faultOf(route, attachments, ["routes", index]) ?? []);
+export const routeFaults = (routes: readonly Route[], attachments: Attachments): Fault[] => [
+  ...routes.flatMap((route, index) => faultOf(route, attachments, ["routes", index]) ?? []),
+  ...hidingFaults(routes, attachments),
+];

@@ -46,6 +46,18 @@ test.each<[string, Record<string, object>]>([
     "routes[0]: the next hop 10.0.0.255 is not a host address",
     { router: { routes: [{ destination: "10.9.0.0/16", nexthop: "10.0.0.255" }] } },
   ],
+  [
+    "routes[0]: fd00::/120 would take the next hop fd00::9 off its link",
+    {
+      subnet: { cidr: "fd00::/64" },
+      router: {
+        routes: [
+          { destination: "fd00::/120", nexthop: "fd00::1:1" },
+          { destination: "fd01::/64", nexthop: "fd00::9" },
+        ],
+      },
+    },
+  ],
   ["allowed_address_pairs[0]: 127.0.0.0/8 cannot be a source", { port: { allowed_address_pairs: ["127.0.0.0/8"] } }],
   ["routes: has more entries than the limit of 1000", { router: { routes: routes(1001) } }],
   ["allowed_address_pairs: has more entries", { port: { allowed_address_pairs: manyAddresses(257) } }],
