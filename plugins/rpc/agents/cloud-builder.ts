@@ -7,6 +7,7 @@ import {
   DeviceOwner,
   deriveId,
   familyOf,
+  isEdgeOf,
   isRouterPort,
   isTunnelType,
   type Model,
@@ -321,7 +322,10 @@ export class CloudBuilder {
         if (macs.has(mac)) continue;
         const fixed_ips = [...ips].sort().flatMap((ip_address) => {
           const subnet = subnets.get(networkId)?.find(({ cidr }) => contains(cidr, ip_address));
-          return subnet && !taken.has(ip_address) ? [{ subnet_id: subnet.id, ip_address }] : [];
+          // An address pair may name the broadcast address, which is no neighbour.
+          return subnet && !isEdgeOf(subnet.cidr, ip_address) && !taken.has(ip_address)
+            ? [{ subnet_id: subnet.id, ip_address }]
+            : [];
         });
         for (const { ip_address } of fixed_ips) taken.add(ip_address);
         this.addPort({ ...portStub(deriveId("ports", networkId, mac), networkId, mac), fixed_ips });

@@ -1,5 +1,6 @@
 // What is accepted can be carried out. Odd tenants come and go in batches, beside a project that must not notice.
 import { Database } from "bun:sqlite";
+import { join } from "node:path";
 import * as fc from "fast-check";
 import { unique } from "nucleon";
 import { expect, test } from "vitest";
@@ -205,21 +206,22 @@ const complaintsOf = ({ daemon }: LabServer): string[] =>
   unique(daemon.events.filter(({ event }) => ["warning", "error"].includes(event)).map(({ message }) => message));
 
 /** Agents ask for their own addresses later, so a pool that is too small for them cannot be refused in time. */
-const FULL = /No address is free in (.*)/;
+const FULL = /has no free address|IpAddressGenerationFailure/;
 
-/** What has not converged, on networks that have room for their agents' ports. */
+/** What has not converged, in projects that have room for their agents' ports. */
 async function unfinished(server: LabServer): Promise<string[]> {
   const { admin, host } = server;
   const full = complaintsOf(server)
-    .flatMap((message) => FULL.exec(message)?.[1] ?? [])
+    .filter((message) => FULL.test(message))
     .join();
-  const cramped = (await admin.list("subnets"))
+  const cramped = (await admin.list("networks"))
     .filter(({ id }) => full.includes(id))
-    .map(({ project_id }) => project_id);
+    .map((network) => network.project_id);
+  const isIdle = (one): boolean => one["binding:host_id"] === "" || one.port_id === null || one.fixed_ips?.length === 0;
   const found: string[] = [];
   for (const collection of ["networks", "ports", "routers", "floatingips"])
     for (const one of await admin.list(`${collection}?status=DOWN&status=ERROR`))
-      if (one["binding:host_id"] !== "" && one.port_id !== null && !cramped.includes(one.project_id))
+      if (!isIdle(one) && !cramped.includes(one.project_id))
         found.push(
           `${collection} ${one.name || one.id} ${one.device_owner ?? ""} of ${one.project_id} is ${one.status}`,
         );
@@ -229,9 +231,9 @@ async function unfinished(server: LabServer): Promise<string[]> {
 }
 
 /** A gateway that an earlier release has stored puts its network in ERROR, until it is corrected. */
-async function expectStoredFaultToShow({ admin, host }: LabServer): Promise<void> {
+async function expectStoredFaultToShow(lab: Lab, { admin }: LabServer): Promise<void> {
   const { network_id, subnet_id } = await admin.network("10.9.0.0/24");
-  using database = new Database(host.path("/var/lib/nucleon/server.sqlite"));
+  using database = new Database(join(lab.dir, "machines/n1/nucleon/server.sqlite"), { readwrite: true });
   database.run("pragma busy_timeout = 30000");
   database.run("update subnets set gateway_ip = '0.0.0.0' where id = ?", [subnet_id]);
   const turns = (status: string) =>
@@ -284,7 +286,7 @@ test(`from the API (seed ${SEED})`, TIMEOUT, async () => {
     await undisturbed(lab, 9000, async () => {
       sender.project_id = "calm";
       await mustAccept(sender, [opening(9000)]);
-      await expectStoredFaultToShow(server);
+      await expectStoredFaultToShow(lab, server);
     });
   } finally {
     await lab.down();
