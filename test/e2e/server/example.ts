@@ -30,11 +30,12 @@ export function openstack(lab: Lab, server: LabServer) {
     HOME: "/run",
   };
   return async (...lines: string[]): Promise<string> => {
-    const { status, stdout, stderr } = await server.host.try("/usr/bin/openstack", {
+    const { stdout, stderr } = await server.host.try("/usr/bin/openstack", {
       env,
       input: `${lines.join("\n")}\n`,
     });
-    expect({ status, stderr }).toEqual({ status: 0, stderr: "" });
+    // Its status says nothing: Debian 13's is always 1 after reading stdin.
+    expect(stderr).toBe("");
     return stdout;
   };
 }
