@@ -42,6 +42,8 @@ export const Flag = {
   ALLOWED: 1 << 22,
   /** The packet is one of several copies, and goes to this port alone. */
   COPY: 1 << 23,
+  /** The packet has been to the tracker a second time. */
+  RETRACKED: 1 << 24,
 } as const;
 
 /** Matches the flags of `on` being set, and those of `off` being clear. */

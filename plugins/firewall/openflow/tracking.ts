@@ -12,8 +12,28 @@ const commit = (mark: number, ...more: string[]): Action =>
   action(`ct(commit,${ZONE},exec(${[`set_field:${mark}->ct_mark`, ...more].join(",")}))`);
 const JUDGE = [resubmit(Fw.SERVICE), resubmit(Fw.GROUPS), resubmit(Fw.VERDICT)];
 const ACCEPT = [resubmit(Fw.ACCEPT)];
+const TRACK = action(`ct(table=${Fw.STATE},${ZONE})`);
+const ECHO_REPLIES: Match[] = [
+  { protocol: "icmp", icmpType: 0 },
+  { protocol: "icmp6", icmpType: 129 },
+];
+
+/**
+ * A router made of flows turns an echo request into its reply. The kernel cannot set an ICMP type, so ovs-vswitchd
+ * carries out those actions one by one, and the tracker's verdict is lost on the way: the reply arrives with the state
+ * of its request. A second lookup runs in the kernel alone, which would keep that state unless it is cleared.
+ */
+function* madeUpReplyFlows(): Iterable<Flow> {
+  for (const reply of ECHO_REPLIES)
+    yield flow(Fw.STATE, 60, { ...reply, ctState: "-rpl", ...flags(0, Flag.LEAVING | Flag.RETRACKED) }, [
+      setFlags(Flag.RETRACKED),
+      action("ct_clear"),
+      TRACK,
+    ]);
+}
 
 function* stateFlows(): Iterable<Flow> {
+  yield* madeUpReplyFlows();
   // The tracker knows only a few ICMP types, and a rule may name any.
   for (const protocol of ["icmp", "icmp6"] as const) yield flow(Fw.STATE, 50, { protocol, ctState: "+inv+trk" }, JUDGE);
   yield flow(Fw.STATE, 40, { ctState: "+inv+trk" }, DROP);
@@ -49,7 +69,7 @@ function* verdictFlows(): Iterable<Flow> {
 
 export function* trackingFlows(): Iterable<Flow> {
   for (const protocol of IP_PROTOCOLS) {
-    yield flow(Fw.TRACK, 20, { protocol, ...flags(Flag.STATEFUL) }, [action(`ct(table=${Fw.STATE},${ZONE})`)]);
+    yield flow(Fw.TRACK, 20, { protocol, ...flags(Flag.STATEFUL) }, [TRACK]);
     yield flow(Fw.TRACK, 10, { protocol }, JUDGE);
   }
   yield flow(Fw.TRACK, 0, {}, DROP);
