@@ -1,0 +1,41 @@
+import { guest, named } from "../../e2e/dvr/cloud.ts";
+import { exampleCloud } from "../../e2e/support/lab.ts";
+
+export const ROUTING = {
+  central: {},
+  distributed: { enable_distributed_routing: true },
+  vpc: { enable_distributed_routing: true, pipeline: "vpc", enable_vpc_v2: true },
+};
+export type Routing = keyof typeof ROUTING;
+
+/** The example cloud, with IPv6 and one more guest. */
+export function openCloud(routing: Routing = "central") {
+  const cloud = exampleCloud();
+  Object.assign(cloud.config.agent, ROUTING[routing]);
+  cloud.routers[0].distributed = routing !== "central";
+  for (const [network_id, number] of Object.entries({ web: 1, db: 2 })) {
+    cloud.subnets.push({ name: `${network_id}-v6`, network_id, cidr: `2001:db8:${number}::/64`, enable_dhcp: false });
+    cloud.routers[0].interfaces.push(`${network_id}-v6`);
+  }
+  named(cloud.ports, "web1").fixed_ips = ["10.0.1.10", "2001:db8:1::10"];
+  named(cloud.ports, "db1").fixed_ips = ["10.0.2.10", "2001:db8:2::10"];
+  cloud.ports.push(guest("db2", "db", "n1", "10.0.2.11", "2001:db8:2::11"));
+  return cloud;
+}
+
+const inBothVersions = (rule: object) => ["IPv4", "IPv6"].map((ethertype) => ({ ethertype, ...rule }));
+const ingress = (name: string, port: number, remote: object) =>
+  inBothVersions({ direction: "ingress", protocol: "tcp", port_range_min: port, port_range_max: port, ...remote }).map(
+    (rule) => ({ name: `${name}-${rule.ethertype}`, ...rule }),
+  );
+
+/** Web guests may send anything and serve port 80. Database guests serve port 5432 to them, and start nothing. */
+export function filteredCloud(routing: Routing, { database = true } = {}) {
+  const cloud = openCloud(routing);
+  cloud.security_groups = [
+    { name: "web", security_group_rules: [...inBothVersions({ direction: "egress" }), ...ingress("http", 80, {})] },
+    { name: "db", security_group_rules: database ? ingress("sql", 5432, { remote_group_id: "web" }) : [] },
+  ];
+  for (const port of cloud.ports) port.security_groups = [port.network_id];
+  return cloud;
+}

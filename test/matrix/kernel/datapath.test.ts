@@ -1,0 +1,24 @@
+// The kernel's datapath: directly where its module is there, and otherwise this same file in an emulated machine.
+import { execa } from "execa";
+import { describe, expect, test } from "vitest";
+import { hasKernelDatapath, ROOT } from "../../e2e/support/lab.ts";
+import { scenario } from "./scenario.ts";
+
+const EMULATED_SECONDS = 1500;
+
+if (hasKernelDatapath() || process.env.NUCLEON_EMULATED) describe("on the kernel's datapath", scenario);
+else
+  test("on the kernel's datapath, in an emulated machine", { timeout: (EMULATED_SECONDS + 300) * 1000 }, async () => {
+    // Bun's own runner takes vitest's API. Emulated, it starts in seconds, where vitest takes over a minute.
+    const runner = [process.execPath, "test", "--timeout=600000", import.meta.filename];
+    const { exitCode, stdout } = await execa("bin/kernel-vm", ["env", "NUCLEON_EMULATED=1", ...runner], {
+      cwd: ROOT,
+      env: { NUCLEON_VM_SECONDS: String(EMULATED_SECONDS) },
+      stdin: "ignore",
+      stdout: ["pipe", "inherit"],
+      stderr: "inherit",
+      reject: false,
+    });
+    expect(exitCode, "the machine's own report is printed above").toBe(0);
+    expect(stdout).toMatch(/^ *[1-9]\d* pass\n *0 fail$/m);
+  });

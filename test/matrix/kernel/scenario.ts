@@ -1,0 +1,187 @@
+// One lab, whose cloud changes from test to test. Emulated, every process is dear, so guests are asked side by side.
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { linkLocalOf } from "../../../src/addresses/mac.ts";
+import { ICMP, ICMP6, TCP, Wire } from "../../e2e/support/frames.ts";
+import { type Background, EXAMPLE, Lab, waitFor } from "../../e2e/support/lab.ts";
+import { filteredCloud, openCloud, ROUTING, type Routing } from "./cloud.ts";
+
+const [WEB1, WEB2, DB1, DB2] = ["10.0.1.10", "10.0.1.11", "10.0.2.10", "10.0.2.11"];
+const [WEB1_V6, DB1_V6, DB2_V6] = ["2001:db8:1::10", "2001:db8:2::10", "2001:db8:2::11"];
+const [OUTSIDE, SNAT, FLOATING] = ["203.0.113.1", "203.0.113.10", "203.0.113.20"];
+/** Only a failure waits this long. */
+const PATIENT = { seconds: 120 };
+
+/** Who connects, to what, and the source address that the server sees. */
+const ALLOWED = [
+  ["web1", WEB2, 80, WEB1],
+  ["web1", DB1, 5432, WEB1],
+  ["web1", DB2, 5432, WEB1],
+  ["web1", DB1_V6, 5432, WEB1_V6],
+  ["web1", OUTSIDE, 80, SNAT],
+  ["web2", OUTSIDE, 80, FLOATING],
+  ["web2", FLOATING, 80, FLOATING],
+  ["outside", FLOATING, 80, OUTSIDE],
+] as const;
+const FILTERED = [
+  ["web1", DB1, 80],
+  ["web1", DB2_V6, 80],
+  ["db1", DB2, 5432],
+  ["db1", OUTSIDE, 80],
+  ["outside", FLOATING, 5432],
+] as const;
+
+let lab: Lab;
+const on = (name: string) => lab.on(name);
+
+type Connection = readonly [from: string, ip: string, port: number, ...unknown[]];
+const sourcesSeen = (list: readonly Connection[], options = PATIENT) =>
+  Promise.all(list.map(([from, ip, port]) => on(from).tcp(ip, port, options)));
+
+const expectAllowed = async () => expect(await sourcesSeen(ALLOWED)).toEqual(ALLOWED.map(([, , , source]) => source));
+
+/** With offloads on, a megabyte travels as segments far larger than the MTU, and without checksums. */
+async function expectBulk(from: string, ip: string, port: number) {
+  const echoed = await on(from).sh(`head -c 1M /dev/zero | socat -t120 -T120 - TCP:${ip}:${port} | tail -n +2 | wc -c`);
+  expect(Number(echoed)).toBe(2 ** 20);
+}
+
+/** Unlike `Machine.ping`, it needs every echo of a series answered: the later ones meet a tracked connection. */
+async function expectEveryEcho(from: string, ip: string) {
+  expect(await on(from).ping(ip, PATIENT), `${from} pings ${ip}`).toBe(true);
+  expect(await on(from).run(["ping", "-n", "-c3", "-i0.5", "-W60", ip])).toContain(" 3 received");
+}
+
+export function scenario(): void {
+  beforeAll(async () => {
+    lab = await Lab.up(openCloud(), { static: true, datapath: "system" });
+    const servers = { web2: [80, 5432], db1: [80, 5432], db2: [80, 5432], outside: [80] };
+    for (const [name, ports] of Object.entries(servers)) for (const port of ports) await on(name).listen(port);
+  });
+  afterAll(() => lab?.down());
+
+  test("the example cloud leases, switches, routes and translates", async () => {
+    await lab.apply(EXAMPLE);
+    expect(await on("n1").run("ovs-appctl dpif/show")).toMatch(/^system@ovs-system:(?!.*netdev@)/s);
+    expect(await on("web1").run("ethtool --show-offload eth0")).toContain("tx-checksumming: on");
+    const [lease] = (await lab.command(["lease", "web2", "--timeout", "120"])).leases;
+    expect(lease).toMatchObject({ address: WEB2, gateway: "10.0.1.1", mtu: 1400 });
+    await expectBulk("web1", DB1, 80);
+    expect(await on("db1").tcp(OUTSIDE, 80, PATIENT)).toBe(SNAT);
+    expect(await on("outside").tcp(FLOATING, 80, PATIENT)).toBe(OUTSIDE);
+    expect((await on("n1").nucleon(["apply", EXAMPLE])).changes).toEqual([]);
+  });
+
+  test("without groups, all that they will filter passes", async () => {
+    await lab.apply(openCloud());
+    expect(await sourcesSeen(FILTERED)).not.toContain(undefined);
+  });
+
+  describe.each(Object.keys(ROUTING) as Routing[])("with a %s router and security groups", (routing) => {
+    beforeAll(async () => {
+      await lab.apply(filteredCloud(routing), "--yes");
+    });
+
+    test("what the rules allow passes, and nothing else", async () => {
+      await expectAllowed();
+      expect(await sourcesSeen(FILTERED, { seconds: 10 })).toEqual(FILTERED.map(() => undefined));
+    });
+
+    test("bulk TCP crosses the router, SNAT and a floating IP", async () => {
+      await expectBulk("web1", DB1, 5432);
+      await expectBulk("web1", OUTSIDE, 80);
+      await expectBulk("outside", FLOATING, 80);
+    });
+
+    test("the gateway answers pings, in both IP versions", async () => {
+      await Promise.all(["10.0.1.1", "10.0.2.1", "2001:db8:1::1"].map((ip) => expectEveryEcho("web1", ip)));
+      const [{ lladdr }] = JSON.parse(await on("web1").run("ip -json neighbour show 2001:db8:1::1"));
+      await expectEveryEcho("web1", `${linkLocalOf(lladdr)}%eth0`);
+    });
+  });
+
+  test("a vpc router reports a packet that is out of TTL, or too big", async () => {
+    const errorFor = (from: string, flags: string, error: string) =>
+      waitFor(async () => (await on(from).try(`ping -n -c1 -W10 ${flags}`)).stdout.includes(error), error, 120);
+    await errorFor("web1", `-t1 ${DB1}`, "Time to live exceeded");
+    await errorFor("outside", `-Mdo -s1472 ${FLOATING}`, "mtu = 1400");
+  });
+
+  test("an echo reply that answers nothing stays out", async () => {
+    const [from, to] = [await Wire.of(on("web2")), await Wire.of(on("web1"))];
+    const frame = { srcMac: from.mac, dstMac: to.mac };
+    const [v4, v6] = [
+      { ...frame, src: WEB2, dst: WEB1 },
+      { ...frame, src: linkLocalOf(from.mac), dst: WEB1_V6 },
+    ];
+    const arrivals = await from.sendTo(to, [
+      ...[v4, v6].map((packet) => ({ ...packet, protocol: TCP, sourcePort: 4000, port: 80 })),
+      { ...v4, protocol: ICMP, icmpType: 0 },
+      { ...v6, protocol: ICMP6, icmpType: 129 },
+    ]);
+    for (const wire of [from, to]) wire.close();
+    expect(arrivals.map(Boolean)).toEqual([true, true, false, false]);
+  });
+
+  test("with the flow cache on, a port change loses no packet, by ovs-vsctl or by nucleon", async () => {
+    const n1 = on("n1");
+    const lostDuring = async (change: () => Promise<unknown>) => {
+      const ping = await on("web1").startPing(WEB2, { asShipped: true });
+      await change();
+      return ping.stop();
+    };
+    await lab.apply(openCloud(), "--yes");
+    const control = await lostDuring(async () => {
+      for (let round = 0; round < 3; round++) {
+        await n1.run("ovs-vsctl add-port br-int spare tag=4095 -- set Interface spare type=internal");
+        await n1.run("ovs-vsctl del-port spare");
+      }
+    });
+    // The network's DHCP server comes and goes with its port.
+    const larger = openCloud();
+    larger.networks.push({ name: "spare", mtu: 1400 });
+    larger.subnets.push({ name: "spare-v4", network_id: "spare", cidr: "10.0.9.0/24" });
+    const ours = await lostDuring(async () => {
+      for (const cloud of [larger, openCloud()]) {
+        const before = await n1.run("ovs-vsctl list-ports br-int");
+        await n1.nucleon(["apply", lab.file("n1.yaml", cloud), "--yes"]);
+        expect(await n1.run("ovs-vsctl list-ports br-int")).not.toBe(before);
+      }
+    });
+    console.log(`pings across a port change: ${JSON.stringify({ control, ours })}`);
+    expect(ours.lost).toBe(0);
+    await lab.apply(filteredCloud("vpc"), "--yes");
+  });
+
+  describe("under --watch", () => {
+    let daemon: Background;
+    const write = (cloud: object) => lab.file("watched.yaml", cloud);
+
+    beforeAll(async () => {
+      daemon = on("n1").spawn(["nucleon", "apply", write(filteredCloud("vpc")), "--watch", "--json"]);
+      await daemon.waitForOutput('"ready"', 300);
+    });
+    afterAll(() => daemon?.stop());
+
+    test("an edit that removes a rule ends its connection, and the next edit lets new ones in", async () => {
+      const stream = await on("web1").stream(DB2, 5432);
+      expect(await stream.echoes(PATIENT.seconds)).toBe(true);
+      write(filteredCloud("vpc", { database: false }));
+      await waitFor(async () => !(await stream.echoes(10)), "the connection to end", 300);
+      await stream.close();
+      expect(await on("web1").tcp(DB1, 5432, PATIENT)).toBe(WEB1);
+      write(filteredCloud("vpc"));
+      expect(await on("web1").tcp(DB2, 5432, PATIENT)).toBe(WEB1);
+    });
+
+    test("a restarted switch is refilled, by the daemon or by apply, and connections go on", async () => {
+      const stream = await on("web1").stream(DB1, 5432);
+      await Promise.all(lab.nodes.map((node) => node.restartSwitch()));
+      expect(await on("n2").flows("br-int")).toEqual([]);
+      await on("n2").nucleon("apply");
+      await expectAllowed();
+      expect(await stream.echoes(PATIENT.seconds)).toBe(true);
+      await stream.close();
+      expect(await on("n2").nucleon("status")).toMatchObject({ drift: [] });
+    });
+  });
+}
