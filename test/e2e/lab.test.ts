@@ -1,9 +1,9 @@
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { BINARY, EXAMPLE, exampleCloud, Lab, waitFor } from "./support/lab.ts";
+import { BINARY, DATAPATH, EXAMPLE, exampleCloud, hasKernelDatapath, Lab, waitFor } from "./support/lab.ts";
 
 const nucleon = (...args: string[]) => execa(BINARY, args, { reject: false, stdin: "ignore" });
 const ownNetwork = async () => (await execa("ip", ["-brief", "address"])).stdout;
@@ -39,6 +39,28 @@ describe("a lab", () => {
     expect(await lab.on("n2").sh("ip netns; ls /var/lib/nucleon")).toBe("");
     expect(existsSync("/var/lib/nucleon/mine")).toBe(false);
     expect(await ownNetwork()).toBe(networkBefore);
+  });
+
+  test("each machine has a resolv.conf of its own", async () => {
+    const real = readFileSync("/etc/resolv.conf", "utf8");
+    expect(await lab.on("n1").run("cat /etc/resolv.conf")).toBe("");
+    await lab.on("n1").useNameServers("192.0.2.101");
+    expect(await lab.on("n1").run("cat /etc/resolv.conf")).toBe("nameserver 192.0.2.101");
+    expect(await lab.on("web1").run("cat /etc/resolv.conf")).toBe("");
+    expect(readFileSync("/etc/resolv.conf", "utf8")).toBe(real);
+  });
+
+  test("has the kernel's datapath where its module is there, and otherwise refuses to", async () => {
+    expect((await lab.command(["status"])).datapath).toBe(DATAPATH);
+    expect(await lab.on("n1").run("ovs-vsctl get Bridge br-int datapath_type")).toBe(DATAPATH);
+    const other = new Lab();
+    onTestFinished(() => other.down());
+    const { stdout } = await nucleon("lab", "up", "--datapath", "system", "--lab", other.name, "--json");
+    expect(JSON.parse(stdout)).toMatchObject(
+      hasKernelDatapath()
+        ? { datapath: "system" }
+        : { error: { message: expect.stringContaining("no openvswitch module") } },
+    );
   });
 
   test("exec hands over the command's flags, folder and exit status", async () => {

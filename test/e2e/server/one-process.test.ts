@@ -67,6 +67,16 @@ test("changes to rules, address groups and ports reach the switch", async () => 
   expect(await web1.ping("10.0.2.10")).toBe(true);
 });
 
+test("a member's pair of 0.0.0.0/0 lets that member in from any address, and not the outside", async () => {
+  const [port] = await server.admin.list("ports?name=web1");
+  await lab.on("web1").run("ip address add 10.0.1.77/32 dev eth0");
+  await server.admin.update("ports", port.id, { allowed_address_pairs: [{ ip_address: "0.0.0.0/0" }] });
+  expect(await lab.on("web1").ping("10.0.1.11", { from: "10.0.1.77" })).toBe(true);
+  expect(await lab.on("outside").cannotPing("203.0.113.20")).toBe(true);
+  await server.admin.update("ports", port.id, { allowed_address_pairs: [] });
+  await lab.on("web1").run("ip address delete 10.0.1.77/32 dev eth0");
+});
+
 test("a metering label counts, and a QoS policy marks", async () => {
   const { admin } = server;
   const { id: metering_label_id } = await admin.create("metering/metering-labels", { name: "out" });
