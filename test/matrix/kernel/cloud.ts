@@ -8,7 +8,7 @@ export const ROUTING = {
 };
 export type Routing = keyof typeof ROUTING;
 
-/** The example cloud, with IPv6 and one more guest. */
+/** The example cloud, with IPv6 and one more guest, which has no port security. */
 export function openCloud(routing: Routing = "central") {
   const cloud = exampleCloud();
   Object.assign(cloud.config.agent, ROUTING[routing]);
@@ -19,7 +19,7 @@ export function openCloud(routing: Routing = "central") {
   }
   named(cloud.ports, "web1").fixed_ips = ["10.0.1.10", "2001:db8:1::10"];
   named(cloud.ports, "db1").fixed_ips = ["10.0.2.10", "2001:db8:2::10"];
-  cloud.ports.push(guest("db2", "db", "n1", "10.0.2.11", "2001:db8:2::11"));
+  cloud.ports.push({ ...guest("db2", "db", "n1", "10.0.2.11", "2001:db8:2::11"), port_security_enabled: false });
   return cloud;
 }
 
@@ -36,6 +36,7 @@ export function filteredCloud(routing: Routing, { database = true } = {}) {
     { name: "web", security_group_rules: [...inBothVersions({ direction: "egress" }), ...ingress("http", 80, {})] },
     { name: "db", security_group_rules: database ? ingress("sql", 5432, { remote_group_id: "web" }) : [] },
   ];
-  for (const port of cloud.ports) port.security_groups = [port.network_id];
+  for (const port of cloud.ports)
+    Object.assign(port, { port_security_enabled: true, security_groups: [port.network_id] });
   return cloud;
 }

@@ -5,12 +5,14 @@ import { hasKernelDatapath, ROOT } from "../../e2e/support/lab.ts";
 import { scenario } from "./scenario.ts";
 
 const EMULATED_SECONDS = 1500;
+/** Where the module is there, all e2e tests run on it. The emulated machine has time for these. */
+const E2E_FILES = ["firewall/pairs", "untagged"].map((name) => `./test/e2e/${name}.test.ts`);
 
 if (hasKernelDatapath() || process.env.NUCLEON_EMULATED) describe("on the kernel's datapath", scenario);
 else
   test("on the kernel's datapath, in an emulated machine", { timeout: (EMULATED_SECONDS + 300) * 1000 }, async () => {
     // Bun's own runner takes vitest's API. Emulated, it starts in seconds, where vitest takes over a minute.
-    const runner = [process.execPath, "test", "--timeout=600000", import.meta.filename];
+    const runner = [process.execPath, "test", "--timeout=600000", import.meta.filename, ...E2E_FILES];
     const { exitCode, stdout } = await execa("bin/kernel-vm", ["env", "NUCLEON_EMULATED=1", ...runner], {
       cwd: ROOT,
       env: { NUCLEON_VM_SECONDS: String(EMULATED_SECONDS) },

@@ -1,6 +1,7 @@
 // One lab, whose cloud changes from test to test. Emulated, every process is dear, so guests are asked side by side.
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { linkLocalOf } from "../../../src/addresses/mac.ts";
+import { changePortsByHand, changePortsByNucleon, countLoss } from "../../e2e/faults/loss.ts";
 import { ICMP, ICMP6, TCP, Wire } from "../../e2e/support/frames.ts";
 import { type Background, EXAMPLE, Lab, waitFor } from "../../e2e/support/lab.ts";
 import { filteredCloud, openCloud, ROUTING, type Routing } from "./cloud.ts";
@@ -10,6 +11,7 @@ const [WEB1_V6, DB1_V6, DB2_V6] = ["2001:db8:1::10", "2001:db8:2::10", "2001:db8
 const [OUTSIDE, SNAT, FLOATING] = ["203.0.113.1", "203.0.113.10", "203.0.113.20"];
 /** Only a failure waits this long. */
 const PATIENT = { seconds: 120 };
+const NO_LOSS = { tunnelled: { lost: 0 }, direct: { lost: 0 } };
 
 /** Who connects, to what, and the source address that the server sees. */
 const ALLOWED = [
@@ -71,9 +73,38 @@ export function scenario(): void {
     expect((await on("n1").nucleon(["apply", EXAMPLE])).changes).toEqual([]);
   });
 
+  test("with the flow cache on, no packet is lost while ports come and go, by ovs-vsctl or by nucleon", async () => {
+    const control = await countLoss(lab, () => changePortsByHand(lab));
+    const ours = await countLoss(lab, () => changePortsByNucleon(lab));
+    console.log("Pings across a change of ports:", JSON.stringify({ control, ours }));
+    expect({ control, ours }).toMatchObject({ control: NO_LOSS, ours: NO_LOSS });
+  });
+
+  test("nor while ovsdb-server is down, and new connections are made meanwhile", async () => {
+    const n1 = on("n1");
+    const loss = await countLoss(lab, async () => {
+      await n1.sh("pid=$(cat /run/openvswitch/ovsdb-server.pid); cp /proc/$pid/cmdline /run/ovsdb; kill -9 $pid");
+      await waitFor(async () => (await n1.try("ovs-vsctl show")).status !== 0, "the database to be gone");
+      // With the cache emptied, the packets have to go through ovs-vswitchd.
+      await n1.run("ovs-appctl revalidator/purge");
+      expect(await on("web1").tcp(DB1, 80, PATIENT)).toBe(WEB1);
+      await n1.sh("xargs -0 env </run/ovsdb");
+      // This waits for the switch to have reconnected.
+      await n1.run("ovs-vsctl --timeout=120 set Open_vSwitch . external_ids:outage=over");
+    });
+    expect(loss).toMatchObject(NO_LOSS);
+  });
+
   test("without groups, all that they will filter passes", async () => {
-    await lab.apply(openCloud());
+    await lab.apply(openCloud(), "--yes");
     expect(await sourcesSeen(FILTERED)).not.toContain(undefined);
+  });
+
+  test("a MAC behind a guest without port security is learned, and reached across the tunnel", async () => {
+    await on("db2").sh(`ip netns add inner; ip link add link eth0 name nested netns inner type macvlan
+      ip -n inner address add 10.0.2.77/24 dev nested; ip -n inner link set nested up`);
+    await expectEveryEcho("db1", "10.0.2.77");
+    await on("db2").run("ip netns delete inner");
   });
 
   describe.each(Object.keys(ROUTING) as Routing[])("with a %s router and security groups", (routing) => {
@@ -120,36 +151,6 @@ export function scenario(): void {
     ]);
     for (const wire of [from, to]) wire.close();
     expect(arrivals.map(Boolean)).toEqual([true, true, false, false]);
-  });
-
-  test("with the flow cache on, a port change loses no packet, by ovs-vsctl or by nucleon", async () => {
-    const n1 = on("n1");
-    const lostDuring = async (change: () => Promise<unknown>) => {
-      const ping = await on("web1").startPing(WEB2, { asShipped: true });
-      await change();
-      return ping.stop();
-    };
-    await lab.apply(openCloud(), "--yes");
-    const control = await lostDuring(async () => {
-      for (let round = 0; round < 3; round++) {
-        await n1.run("ovs-vsctl add-port br-int spare tag=4095 -- set Interface spare type=internal");
-        await n1.run("ovs-vsctl del-port spare");
-      }
-    });
-    // The network's DHCP server comes and goes with its port.
-    const larger = openCloud();
-    larger.networks.push({ name: "spare", mtu: 1400 });
-    larger.subnets.push({ name: "spare-v4", network_id: "spare", cidr: "10.0.9.0/24" });
-    const ours = await lostDuring(async () => {
-      for (const cloud of [larger, openCloud()]) {
-        const before = await n1.run("ovs-vsctl list-ports br-int");
-        await n1.nucleon(["apply", lab.file("n1.yaml", cloud), "--yes"]);
-        expect(await n1.run("ovs-vsctl list-ports br-int")).not.toBe(before);
-      }
-    });
-    console.log(`pings across a port change: ${JSON.stringify({ control, ours })}`);
-    expect(ours.lost).toBe(0);
-    await lab.apply(filteredCloud("vpc"), "--yes");
   });
 
   describe("under --watch", () => {
