@@ -19,7 +19,7 @@ export interface RouterLink {
   port: Port;
 }
 
-const DROP_NEW = "-m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP";
+export const DROP_NEW = "-m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP";
 
 /** Ports of no address scope count as one scope. */
 const shareScope = (a: RouterLink, b: RouterLink, family: Family): boolean =>

@@ -8,7 +8,7 @@ import { routerOptions } from "./options.ts";
 import { floatingIpView, routerView } from "./views.ts";
 
 export { centralNamespace, centralRouters, gatewayPortOf } from "./central.ts";
-export { forwardingFilter } from "./filter.ts";
+export { DROP_NEW, forwardingFilter } from "./filter.ts";
 export * from "./namespace.ts";
 export * from "./nat.ts";
 export { routerOptions };

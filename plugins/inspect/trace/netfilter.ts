@@ -1,5 +1,6 @@
 // Puts a packet through the live iptables rules of a namespace, without sending it.
-import { addressOf, type Dump, familyOf, parseIp, type Table } from "nucleon";
+import { addressOf, type Dump, familyOf, parseIp, type Table, Wrap } from "nucleon";
+import { DROP_NEW } from "../../l3/index.ts";
 import { dropped, type Ending, type Journey } from "./journey.ts";
 import type { Packet } from "./packet.ts";
 import { type Filtered, fits, maskedOf, parseRule, type Rule } from "./rule-match.ts";
@@ -128,6 +129,11 @@ export class Netfilter {
       }
       if (target !== "DROP" && target !== "REJECT") continue;
       this.droppedIn = chain;
+      if (text.endsWith(DROP_NEW) && chain.startsWith(Wrap.L3))
+        return dropped(
+          state.packet,
+          `only a floating IP leads there, from outside SNAT or from another address scope (${place}, ${shown})`,
+        );
       return dropped(state.packet, `an iptables rule ${target.toLowerCase()}s it in ${place} (${shown})`);
     }
     return undefined;

@@ -93,3 +93,14 @@ export const routed = (cidr: string, via: string, probe: Probe): Probe => ({
     return probe.send(from).finally(() => from.run(`ip route del ${cidr}`));
   },
 });
+
+/** Sends a router solicitation, with the hop limit of 255 that it needs, and counts who offers a default route. */
+export const solicit = (): Probe => ({
+  what: "solicit routers",
+  async send(from) {
+    const routes = await from.sh(`ip -6 route flush proto ra
+      printf '\\x85\\0\\0\\0\\0\\0\\0\\0' | socat -u - 'IP6-SENDTO:[ff02::2]:58,so-bindtodevice=eth0,setsockopt-int=41:18:255'
+      sleep 3.6; ip -6 route show default proto ra`);
+    return `offered by ${routes.match(/fe80:/g)?.length ?? 0}`;
+  },
+});

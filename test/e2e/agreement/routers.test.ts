@@ -16,7 +16,7 @@ function cloudOf(kind: keyof typeof KINDS) {
       resources[collection] = [...(resources[collection] ?? []), ...list];
   return {
     config: {
-      ovs: { datapath_type: "netdev", bridge_mappings: "physnet1:br-ex" },
+      ovs: { bridge_mappings: "physnet1:br-ex" },
       agent: { tunnel_types: "vxlan", ...KINDS[kind] },
     },
     hosts: [1, 2, 3].map((number) => ({

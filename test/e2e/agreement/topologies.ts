@@ -1,6 +1,6 @@
 // The topologies on which every kind of router must do the same. They share one cloud, and nothing else.
 // Network N is 10.0.N.0/24 and 2001:db8:N::/64, and its guest has the host number 10 unless another is given.
-import { connect, flood, knock, type Probe, ping, routed, SILENCE, transfer } from "./probes.ts";
+import { connect, flood, knock, type Probe, ping, routed, SILENCE, solicit, transfer } from "./probes.ts";
 
 export interface Topology {
   name: string;
@@ -459,6 +459,21 @@ export const TOPOLOGIES: Topology[] = [
       ["first", routed("10.0.23.11", "10.0.23.1", ping("10.0.23.11")), "answered"],
       ["second", connect(FAR), "seen as 203.0.113.231"],
       ["second", ping(FAR, { ttl: 1 }), "expired at 10.0.23.2"],
+    ],
+  },
+  {
+    name: "a shared network, on which only its owner's router advertises",
+    parts: [
+      network(25, { shared: true, project_id: "owner" }),
+      guest("neighbour", "n2", 25, { project_id: "neighbour" }),
+      router("owners", [], { project_id: "owner" }),
+      router("members", [], { project_id: "member" }),
+      joined("owners", 25, 2),
+      joined("members", 25, 3),
+    ],
+    checks: [
+      ["neighbour", ping("2001:db8:25::3"), "answered"],
+      ["neighbour", solicit(), "offered by 1"],
     ],
   },
 ];

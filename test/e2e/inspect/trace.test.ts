@@ -88,6 +88,8 @@ test.each(PAIRS)("verdicts agree with real packets, under %s routing and the %s 
   for (const legs of all)
     for (const { next, summary } of legs) if (next?.expected) expect(next.expected, summary).toBe(legs.at(-1).verdict);
 
+  expect((await trace("outside", WEB1, "tcp 80", "n1")).summary).toContain("only a floating IP leads there");
+
   const { steps, told } = await trace("web2", OUTSIDE, "tcp 80");
   expect(steps.find(({ kind }) => kind === "router").router).toBe("edge");
   expect(steps.filter(({ kind }) => kind === "nat")).toMatchObject([{ field: "source", from: WEB2, to: FLOATING }]);

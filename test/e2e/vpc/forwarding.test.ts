@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { named } from "../dvr/cloud.ts";
-import { Lab } from "../support/lab.ts";
+import { Lab, waitFor } from "../support/lab.ts";
 import { vpcCloud } from "./cloud.ts";
 
 const OUTSIDE = "203.0.113.1";
@@ -16,7 +16,7 @@ const ttlFrom = async (guest: string, ip: string) =>
 const all = async (checks: Promise<unknown>[]) => expect(await Promise.all(checks)).toEqual(checks.map(() => true));
 
 beforeAll(async () => {
-  lab = await Lab.up(vpcCloud(), { apply: true });
+  lab = await Lab.up(vpcCloud(), { apply: true, datapath: "netdev" });
   await lab.lease();
   await on("outside").sh(`ip link set lo up; ip address add ${FAR} dev lo`);
   // Each tenant listens on a port of its own, so a packet in the wrong one's network finds nobody.
@@ -185,7 +185,17 @@ describe("routing in OpenFlow alone", () => {
       // The guest speaks first, so nothing but the node's own question can have found the external gateway.
       expect(await on("web2").ping(FAR)).toBe(true);
       await expectConnections(WITHOUT_SNAT_NODE);
+      await waitFor(async () => (await on("web2").try(`ping -c1 -w1 -t1 ${FAR}`)).stdout.includes("exceeded"));
     }));
+
+  test("routing goes on without the slow path, which `status` misses and `apply` brings back", async () => {
+    const pid = await on("n2").run("cat /var/lib/neutron/vpc/slow-path/pid");
+    await on("n2").sh(`kill ${pid}; while grep -q serve /proc/${pid}/cmdline; do sleep 0.05; done`);
+    await packetChecks();
+    expect((await on("n2").try("nucleon status")).status).toBe(3);
+    await on("n2").nucleon("apply");
+    await waitFor(async () => (await on("web2").try(`ping -c1 -w1 -t1 ${FAR}`)).stdout.includes("exceeded"));
+  });
 
   test("a floating IP follows its guest, and takes its connections along when it goes", async () => {
     const cloud = vpcCloud();
