@@ -1,6 +1,6 @@
 // The rules of a port's `extra_dhcp_opts`: each is sent as it was meant, or refused.
 import type { Family } from "../../addresses/ip.ts";
-import { didYouMean, quote } from "../../util/text.ts";
+import { didYouMean, hasControlCharacter, quote } from "../../util/text.ts";
 import type { DhcpOption } from "../resources.ts";
 import { DhcpCode, KNOWN_OPTIONS, PROTOCOL_CODES } from "./dhcp-codes.ts";
 import { type DhcpValue, VALUE_TYPES } from "./dhcp-values.ts";
@@ -22,6 +22,7 @@ export interface ParsedOption {
 
 /** `bootfile-name`, `67` or `tag:!ipxe,67`, in its stored form. Tags keep their case, which dnsmasq heeds. */
 export function parseOptionName(text: string): string | undefined {
+  if (hasControlCharacter(text)) return undefined;
   const words = text.split(",").map((word) => word.trim());
   const name = words.pop() as string;
   const isValid =

@@ -39,6 +39,8 @@ test.each([
   ["set:x,67", undefined],
   ["tag:a b,67", undefined],
   ["67,x", undefined],
+  ["mtu\n", undefined],
+  ["tag:ipxe,\r67", undefined],
 ])("the name %s is read as %s", (text, name) => expect(parseOptionName(text)).toBe(name));
 
 test.each([
