@@ -4,6 +4,7 @@ import {
   entrance,
   flows,
   type HostObject,
+  isGuestPort,
   isUp,
   labelOf,
   membership,
@@ -16,7 +17,7 @@ import {
   tenureOf,
   unique,
 } from "nucleon";
-import { macFlow } from "./switching.ts";
+import { homeFlow, macFlow } from "./switching.ts";
 
 /** A port of this node, with the interface that someone else plugged into br-int for it. */
 export interface PluggedPort {
@@ -64,15 +65,18 @@ function* guestMacs(node: Node): Iterable<HostObject> {
     ({ port, network, device }) => device.ofport && isUp(port, network) && !isReplicated(port),
   );
   for (const [network, guests] of Map.groupBy(working, (guest) => guest.network)) {
+    const vlan = node.localVlan(network);
     const virtual = virtualMacsOf(node, network);
     const claims = guests.flatMap(({ port, device }) =>
       unique([port.mac_address, ...borrowedMacs(port)]).map((mac) => ({ mac, port, device })),
     );
     for (const [mac, holders] of Map.groupBy(claims, (claim) => claim.mac)) {
       const names = holders.map(({ device }) => device.name);
-      const owner =
-        holders.length === 1 && holders[0] ? labelOf("ports", holders[0].port) : labelOf("networks", network);
-      yield flows(node.integrationBridge, owner, [macFlow(node.localVlan(network), mac, names, virtual.has(mac))]);
+      const only = holders.length === 1 ? holders[0] : undefined;
+      const mayMove = only && isGuestPort(only.port) && !only.port.port_security_enabled && !virtual.has(mac);
+      yield flows(node.integrationBridge, only ? labelOf("ports", only.port) : labelOf("networks", network), [
+        mayMove ? homeFlow(vlan, mac, only.device.name) : macFlow(vlan, mac, names, virtual.has(mac)),
+      ]);
     }
   }
 }

@@ -83,6 +83,10 @@ export function* segmentFlows(segment: Segment): Iterable<Flow> {
   if (open.length > 0) yield* learningFlows(segment, open);
 }
 
+/** Without port security, a MAC may move to another guest, as a bond's does. So what is learned comes first. */
+export const homeFlow = (vlan: number, ethDst: string, name: string): Flow =>
+  flow(Stage.UNKNOWN_MAC, 5, { [NETWORK_REGISTER]: vlan, ethDst }, [output(name)]);
+
 /** Whoever holds a virtual MAC just now may be on another node, so a copy goes on. */
 export const macFlow = (vlan: number, ethDst: string, holders: readonly string[], isVirtual: boolean): Flow =>
   flow(Stage.BY_MAC, 10, { [NETWORK_REGISTER]: vlan, ethDst }, [

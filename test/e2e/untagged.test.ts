@@ -95,6 +95,28 @@ describe.each([
   });
 });
 
+test("the MAC of a port without port security follows the guest that takes it over, and comes back", async () => {
+  const open = cloud();
+  open.ports[0].port_security_enabled = false;
+  open.ports[1] = { ...open.ports[1], security_groups: [], port_security_enabled: false };
+  await lab.apply(open, "--yes");
+  const [web1, web2, db1] = ["web1", "web2", "db1"].map((name) => lab.on(name));
+  expect(await db1.ping(WEB1)).toBe(true);
+
+  // The router is on web1's node, and keeps web1's MAC for the address.
+  await web1.run(`ip address del ${WEB1}/24 dev eth0`);
+  await web2.sh(`ip link add taken link eth0 address ${open.ports[0].mac_address} type macvlan
+    sysctl -qw net.ipv4.conf.all.rp_filter=0 net.ipv4.conf.taken.rp_filter=0 net.ipv4.conf.all.arp_ignore=1
+    ip address add ${WEB1}/32 dev taken; ip link set taken up; arping -U -c1 -I taken ${WEB1}`);
+  expect(await db1.ping(WEB1)).toBe(true);
+
+  await web2.run("ip link del taken");
+  await web1.sh(
+    `ip address add ${WEB1}/24 dev eth0; ip route replace default via 10.0.1.1; arping -U -c1 -I eth0 ${WEB1}`,
+  );
+  expect(await db1.ping(WEB1)).toBe(true);
+});
+
 test("a port that is plugged as a trunk of the dead VLAN becomes an access port, and is given back as it was", async () => {
   const { tap } = lab.on("web2").info;
   const columns = () => n2.run(`ovs-vsctl get Port ${tap} tag vlan_mode trunks`);
