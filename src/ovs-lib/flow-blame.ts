@@ -2,7 +2,7 @@
 import { blamed, type Offence } from "../engine/blame.ts";
 import { CommandError } from "../exec/exec.ts";
 import { lines } from "../util/text.ts";
-import type { WantedFlow } from "./flow-diff.ts";
+import { isConjunction, type WantedFlow } from "./flow-diff.ts";
 import { flowKey, flowSpec, parseFlowLine } from "./flow-dump.ts";
 
 export function describesAny(bridge: string, wanted: readonly WantedFlow[]): Offence {
@@ -10,10 +10,11 @@ export function describesAny(bridge: string, wanted: readonly WantedFlow[]): Off
   return (object) => {
     if (object.kind !== "flows" || object.bridge !== bridge) return false;
     actionsByMatch ??= new Map(wanted.map(({ table, named }) => [`${table} ${named.match}`, named.actions]));
-    // The clauses of several conjunctions are installed as one flow.
-    return object.flows.some(({ table, priority, match, actions }) =>
-      actionsByMatch?.get(`${table} priority=${priority}${match && `,${match}`}`)?.includes(actions),
-    );
+    return object.flows.some(({ table, priority, match, actions }) => {
+      const refused = actionsByMatch?.get(`${table} priority=${priority}${match && `,${match}`}`);
+      // The clauses of several conjunctions are installed as one flow.
+      return isConjunction(actions) ? refused?.includes(actions) : refused === actions;
+    });
   };
 }
 

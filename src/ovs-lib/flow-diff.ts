@@ -13,7 +13,7 @@ export interface WantedFlow extends LiveFlow {
 }
 
 const PORT = /\{([^{}]+)\}/g;
-const isConjunction = (actions: string): boolean => actions.startsWith("conjunction(");
+export const isConjunction = (actions: string): boolean => actions.startsWith("conjunction(");
 
 /** Stands for a port that is not there and will not be made. No flow matches on it, and output to it goes nowhere. */
 export const GONE = 0xfeff;
