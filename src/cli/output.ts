@@ -32,8 +32,12 @@ export const printWarning = (message: string): void =>
   printToStderr(`${paint("yellow", "warning:", process.stderr)} ${message}`);
 
 /** Data as YAML, quoted so that readers of YAML 1.1, such as Ansible and the OpenStack client, read the same. */
-export const toYaml = (data: unknown, lineWidth = -1): string =>
-  dump(data, { lineWidth, noRefs: true, quotingType: '"' });
+export function toYaml(data: unknown, lineWidth = -1): string {
+  const options = { lineWidth, noRefs: true, quotingType: '"' } as const;
+  const text = dump(data, options);
+  // YAML reads an escape only inside double quotes.
+  return escapeControls(text) === text ? text : escapeControls(dump(data, { ...options, forceQuotes: true }));
+}
 
 export type Cell = string | number | boolean | null | undefined | readonly string[];
 

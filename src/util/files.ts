@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import {
   chmodSync,
   chownSync,
@@ -45,7 +46,7 @@ function decode(bytes: Buffer, name: string): string {
   const text = legacyHookDecode(bytes).replace(/\r\n?/g, "\n");
   // The decoder's mark for bytes that are no text. In a name or a secret it would be a silent misreading.
   const bad = text.indexOf("\ufffd");
-  if (bad < 0) return text;
+  if (bad < 0 || isUtf8(bytes)) return text;
   throw invalidInput(
     `${name}:${text.slice(0, bad).split("\n").length}`,
     "is not UTF-8 text",

@@ -9,6 +9,7 @@ import {
   parseDocuments,
   printWarning,
   readInput,
+  toYaml,
   writeAtomically,
 } from "nucleon";
 import { checkFlag, ServerCommand } from "./base.ts";
@@ -24,14 +25,13 @@ export class Export extends ServerCommand {
 
   async run(): Promise<void> {
     const { args } = await this.input(Export);
-    const [{ exportCloud }, { faultsOf }, { stringify }] = await Promise.all([
+    const [{ exportCloud }, { faultsOf }] = await Promise.all([
       import("../transfer/export.ts"),
       import("../transfer/import.ts"),
-      import("yaml"),
     ]);
     const config = this.serverConfig();
     const cloud = await this.transact("read", exportCloud, config);
-    const text = stringify(cloud, { aliasDuplicateObjects: false, lineWidth: 0 });
+    const text = toYaml(cloud);
     const { file = "-" } = args;
     // Better said now than on the day when the file is needed.
     for (const fault of faultsOf(text, file === "-" ? "the export" : file, config))

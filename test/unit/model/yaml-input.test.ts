@@ -102,7 +102,18 @@ describe("bytes become text", () => {
       expect(textOf(bytes)).toBe("a: 1\nb: café\n");
   });
 
+  test("with a replacement character that was really written", () => {
+    expect(textOf(Buffer.from("description: caf\ufffd\n"))).toBe("description: caf\ufffd\n");
+  });
+
   test("and are never guessed at", () => {
     expect(() => textOf(Buffer.from(marked.slice(1), "latin1"))).toThrow("f:2: is not UTF-8 text");
   });
+});
+
+test("YAML that is printed hides no bidi character, and reads back the same", () => {
+  const data = { name: "a\u202eb", description: "one\ntwo \u2066", mtu: 1400, shared: true, host: null };
+  const text = toYaml(data);
+  expect(text).toMatch(/^[\n -~]*$/);
+  expect(parseDocuments(text, "f", new Problems())[0].data).toEqual(data);
 });
