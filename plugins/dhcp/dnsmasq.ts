@@ -3,6 +3,7 @@ import {
   addressOf,
   asFile,
   bitsOf,
+  type DaemonFile,
   type DaemonObject,
   isAutoAddressed,
   type LeasesObject,
@@ -16,7 +17,7 @@ import { clientsOf, dnsmasqFiles, offeredIpv4, portTag, subnetTag } from "./dnsm
 import { toldDomainOf } from "./names.ts";
 import { dhcpOptions } from "./options.ts";
 import type { DhcpServer } from "./servers.ts";
-import { upstreamArguments } from "./upstream.ts";
+import { upstreamOf } from "./upstream.ts";
 
 export const leaseFileOf = ({ folder }: DhcpServer): string => join(folder, "leases");
 
@@ -49,9 +50,10 @@ export function dnsmasq(node: Node, server: DhcpServer): DaemonObject {
   const addresses = ranges.reduce((sum, { cidr, ip_version }) => sum + 2 ** (bitsOf(ip_version) - prefixOf(cidr)), 0);
   const [renewal, rebinding] = [node.option(dhcpOptions.renewalTime), node.option(dhcpOptions.rebindingTime)];
   const domain = toldDomainOf(node, server);
+  const upstream = upstreamOf(node, server, domain);
   const args = [
     "--no-hosts",
-    ...upstreamArguments(node, server, domain),
+    ...upstream.args,
     `--pid-file=${join(folder, "pid")}`,
     `--dhcp-hostsfile=${join(folder, "host")}`,
     `--addn-hosts=${join(folder, "addn_hosts")}`,
@@ -75,14 +77,16 @@ export function dnsmasq(node: Node, server: DhcpServer): DaemonObject {
       (port) => port.extra_dhcp_opts.length > 0 && `--dhcp-mac=set:${portTag(port)},${port.mac_address}`,
     ),
   ].filter((word) => word !== false);
-  const files = dnsmasqFiles(node, server);
+  const files = Object.entries(dnsmasqFiles(node, server)).map(
+    ([name, rows]): DaemonFile => ({ name, content: asFile(rows), onChange: "reload" }),
+  );
   return {
     kind: "daemon",
     id: `dnsmasq of ${labelOf("networks", network)}`,
     netns,
     folder,
     argv: ["dnsmasq", ...args],
-    files: Object.entries(files).map(([name, rows]) => ({ name, content: asFile(rows), onChange: "reload" })),
+    files: [...files, ...upstream.files],
     dropsRoot: true,
   };
 }

@@ -1,10 +1,14 @@
 // Where a network's dnsmasq sends the DNS queries that it cannot answer. They leave as a guest's packets do.
 import { readFileSync } from "node:fs";
 import {
+  asFile,
   contains,
+  type DaemonFile,
   DeviceOwner,
   isRouterInterface,
   isTunnelType,
+  labelOf,
+  type Network,
   type Node,
   parseIp,
   prefixOf,
@@ -19,6 +23,8 @@ export function gatewayOf(node: Node, { gateway_ip, host_routes }: Subnet): stri
   return node.underNeutron ? (gateway_ip ?? routed) : (routed ?? gateway_ip);
 }
 
+const isPhysical = ({ "provider:network_type": type }: Network): boolean => !isTunnelType(type) && type !== "local";
+
 /** Whether something at the subnet's gateway may lead out of the cloud. */
 export function hasWayOut(node: Node, subnet: Subnet): boolean {
   const gateway = gatewayOf(node, subnet);
@@ -28,9 +34,8 @@ export function hasWayOut(node: Node, subnet: Subnet): boolean {
     .find(({ fixed_ips, allowed_address_pairs: pairs }) =>
       [...fixed_ips, ...pairs].some(({ ip_address }) => ip_address === gateway),
     );
-  const type = node.get("networks", subnet.network_id)["provider:network_type"];
   // A physical network has routers that are no ports of ours.
-  if (!holder) return !isTunnelType(type) && type !== "local";
+  if (!holder) return isPhysical(node.get("networks", subnet.network_id));
   // A server tells a DHCP agent nothing of routers.
   const router = isRouterInterface(holder) ? node.lookup("routers", holder.device_id) : undefined;
   if (router) return router.external_gateway_info !== null || router.routes.length > 0;
@@ -71,18 +76,37 @@ function hostResolvFile(node: Node): string | undefined {
   return file;
 }
 
-function resolvArgument(node: Node, { subnets }: DhcpServer): string | false {
+/** An address on a subnet of a virtual network leads to whichever guest holds it there, and not to the node's server. */
+const isShadowed = (node: Node, network: Network, ip: string): boolean =>
+  !isPhysical(network) && node.subnetsOf(network.id).some(({ cidr }) => contains(cidr, ip));
+
+/** How dnsmasq learns its upstream servers. */
+export interface Upstream {
+  args: string[];
+  files: DaemonFile[];
+}
+
+const NO_UPSTREAM: Upstream = { args: ["--no-resolv"], files: [] };
+
+export function upstreamOf(node: Node, { network, subnets }: DhcpServer, domain: string): Upstream {
   const asked = node.option(dhcpOptions.localResolv);
-  if (node.underNeutron) return !asked && "--no-resolv";
+  if (node.underNeutron) return asked ? { args: [], files: [] } : NO_UPSTREAM;
   const isWanted =
     asked ?? (node.option(dhcpOptions.forwarders).length === 0 && subnets.some((subnet) => hasWayOut(node, subnet)));
   const file = isWanted ? hostResolvFile(node) : undefined;
-  return file ? `--resolv-file=${file}` : "--no-resolv";
-}
-
-export function upstreamArguments(node: Node, server: DhcpServer, domain: string): string[] {
-  const resolv = resolvArgument(node, server);
+  if (!file) return NO_UPSTREAM;
   // No server outside knows a domain such as `openstacklocal`, and none should hear its names.
-  const isPrivate = !node.underNeutron && resolv !== "--no-resolv" && /^[^.]+$/.test(domain);
-  return [resolv, isPrivate && `--local=/${domain}/`].filter((word) => word !== false);
+  const local = /^[^.]+$/.test(domain) ? [`--local=/${domain}/`] : [];
+  const servers = nameServersIn(file) ?? [];
+  const shadowed = servers.filter((ip) => isShadowed(node, network, ip));
+  // dnsmasq watches the file's folder, so it misses a change to a bind mount, as in a container. SIGHUP does not help.
+  const seen: DaemonFile = { name: "upstream", content: asFile(servers), onChange: "restart" };
+  if (shadowed.length === 0) return { args: [`--resolv-file=${file}`, ...local], files: [seen] };
+
+  const others = servers.filter((ip) => !shadowed.includes(ip) && !isLoopback(ip));
+  if (others.length === 0)
+    node.warn(
+      `${labelOf("networks", network)}: the node's name server ${shadowed[0]} lies in one of its subnets, so its guests cannot resolve outside names; set ${dhcpOptions.forwarders.key}`,
+    );
+  return { args: ["--no-resolv", ...others.map((ip) => `--server=${ip}`), ...local], files: [] };
 }

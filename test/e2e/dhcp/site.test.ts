@@ -48,6 +48,8 @@ const lookUp = async (guest: string, name: string, server: string) =>
 
 beforeAll(async () => {
   lab = await Lab.up(cloud());
+  await lab.apply(cloud());
+  // dnsmasq runs already, and does not see this change of a mounted file.
   for (const node of lab.nodes) await node.useNameServers(UPSTREAM);
   await lab.apply(cloud());
   await lab.lease();
@@ -68,6 +70,14 @@ test("an outside name resolves through the host's servers, also behind a stub, b
   await resolves("www.example.org");
 
   const n1 = lab.on("n1");
+  // On this network the address is web1's, which must not answer for its neighbours.
+  await n1.useNameServers("10.0.1.10");
+  expect((await lab.apply(cloud()))[0].warnings.join()).toContain("10.0.1.10 lies in one of its subnets");
+  expect(await lookUp("web2", "shadowed.example.org", "10.0.1.2")).toContain("REFUSED");
+  await n1.useNameServers("10.0.1.10", UPSTREAM);
+  expect((await lab.apply(cloud()))[0].warnings).toEqual([]);
+  await resolves("other.example.org");
+
   await n1.useNameServers("127.0.0.53");
   expect((await lab.apply(cloud()))[0].warnings.join()).toContain("names only this host's loopback");
   await n1.sh(`mkdir -p /run/systemd/resolve; echo nameserver ${UPSTREAM} > /run/systemd/resolve/resolv.conf`);
