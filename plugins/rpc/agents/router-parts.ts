@@ -21,11 +21,15 @@ const outerSubnets = ({ gateway }: KnownRouter): SubnetOutline[] =>
   gateway ? [...gateway.subnets, ...gateway.otherSubnets] : [];
 
 export function attachmentsOf(known: KnownRouter, { ports, subnets }: Screened): Attachments {
-  const addresses = portsOf(known).flatMap(({ port }) => ports.get(port.id)?.fixed_ips ?? []);
+  // The floating IP gateway is the node's port, in a namespace of its own.
+  const addresses = portsOf({ ...known, fipGateway: undefined }).flatMap(
+    ({ port }) => ports.get(port.id)?.fixed_ips ?? [],
+  );
   const ids = [...addresses.map(({ subnet_id }) => subnet_id), ...outerSubnets(known).map(({ id }) => id)];
   return {
     cidrs: ids.flatMap((id) => subnets.get(id)?.cidr ?? []),
     addresses: addresses.map(({ ip_address }) => ip_address),
+    gateways: outerSubnets(known).flatMap(({ id }) => subnets.get(id)?.gateway_ip ?? []),
   };
 }
 

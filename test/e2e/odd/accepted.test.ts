@@ -176,8 +176,6 @@ test.each(NODES.slice(0, LONG ? 3 : 2))(
         expectBoth(tally, /^cloud\.yaml:\d+:\d+.*: \S+ \S+/);
         await mustAccept(calm, [opening(8000 + round)]);
         const cloud = merged(site, calm.cloud, ...tenants.map((tenant) => tenant.cloud));
-        if (process.env.ODD_DUMP)
-          await Bun.write(`${process.env.ODD_DUMP}/${kind}-${SEED}-${round}.json`, JSON.stringify(cloud));
         await plugIdle(
           node,
           round,
