@@ -4,6 +4,7 @@ import { familyOf, ipToBytes } from "../../../src/addresses/ip.ts";
 import { BROADCAST_MAC, macToBytes } from "../../../src/addresses/mac.ts";
 import { checked, libc } from "../../../src/exec/libc.ts";
 import { type Machine, waitFor } from "./machine.ts";
+import { upcallsHandled } from "./upcalls.ts";
 
 type Bytes = number[];
 
@@ -117,6 +118,7 @@ export class Wire {
     private readonly fd: number,
     private readonly address: Buffer,
     readonly mac: string,
+    private readonly guest: Machine,
   ) {}
 
   static async of(guest: Machine): Promise<Wire> {
@@ -124,7 +126,7 @@ export class Wire {
     const address = Buffer.alloc(20);
     address.writeUInt16LE(AF_PACKET);
     address.writeInt32LE(ifindex, 4);
-    return new Wire(packetSocketIn(guest.info.pid), address, mac);
+    return new Wire(packetSocketIn(guest.info.pid), address, mac, guest);
   }
 
   close(): void {
@@ -157,6 +159,7 @@ export class Wire {
       const seen: Buffer[] = [];
       const sent = packets.slice(start, start + BATCH).map((packet) => this.send(packet));
       for (let round = 0; round < 2; round++) {
+        await upcallsHandled(this.guest.lab.nodes);
         const probes: Buffer[] = [];
         await waitFor(async () => {
           probes.push(

@@ -126,7 +126,7 @@ function plainAddress(text: string): string {
 
 export class Machine {
   constructor(
-    private readonly lab: Lab,
+    readonly lab: Lab,
     public info: MachineInfo,
   ) {}
 
