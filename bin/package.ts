@@ -63,6 +63,7 @@ async function buildDeb(architecture: Architecture, binary: string, scratch: str
   for (const name of filesUnder("packaging").filter((file) => file.endsWith(".service")))
     copy(`packaging/${name}`, `lib/systemd/system/${name}`);
   for (const name of filesUnder("docs")) copy(`docs/${name}`, `usr/share/doc/nucleon/${name}`);
+  copy("CHANGELOG.md", "usr/share/doc/nucleon/CHANGELOG.md");
   for (const name of filesUnder("examples")) copy(`examples/${name}`, `usr/share/nucleon/examples/${name}`);
   for (const name of ["demo", "setup"]) copy(`bin/${name}`, `usr/share/nucleon/bin/${name}`, 0o755);
   put("usr/share/bash-completion/completions/nucleon", `${COMPLETION_SCRIPTS.bash}\n`);
