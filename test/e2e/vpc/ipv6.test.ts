@@ -137,12 +137,15 @@ test("extra routes lead to a guest, to several, and to a virtual IP wherever it 
   expect(await on("lan1").ping("2001:db8:71::1")).toBe(true);
 });
 
-test("the IPv6 isolation CIDRs drop, and a subnet inside one is warned of", async () => {
+test("the IPv6 isolation CIDRs drop, but for the external subnet, and a hidden subnet is warned of", async () => {
+  const beyond = "2001:db8:ff:7::1";
+  await on("outside").sh(`ip link set lo up; ip address add ${beyond} dev lo`);
+  expect(await on("web2").ping(beyond)).toBe(true);
   const agent = { isolate_tenant_cidrs_v6: "2001:db8:ff::/48", isolate_sys_security_cidrs_v6: `${DB2}/128` };
   const [{ warnings }] = await lab.apply(dualStackCloud(agent));
-  expect(warnings).toContainEqual(expect.stringMatching(/public-v6 .*isolate_tenant_cidrs_v6/));
-  expect(await Promise.all([OUTSIDE, DB2].map((ip) => on("web2").cannotPing(ip)))).toEqual([true, true]);
-  expect(await on("web2").ping(DB1)).toBe(true);
+  expect(warnings).toContainEqual(expect.stringMatching(/db-v6 .*isolate_sys_security_cidrs_v6/));
+  expect(await Promise.all([beyond, DB2].map((ip) => on("web2").cannotPing(ip)))).toEqual([true, true]);
+  expect(await Promise.all([OUTSIDE, DB1].map((ip) => on("web2").ping(ip)))).toEqual([true, true]);
 });
 
 test("a guest that moves takes its floating IP along, with its connections in both versions", async () => {
