@@ -38,8 +38,10 @@ function* wayOut(
   const { device, port } = gateway;
   const set = { netns, wrap: Wrap.L3, owner: labelOf("routers", router) };
   const announce = node.option(routerOptions.gratuitousArps);
+  const here = new Set(floatingIps);
+  const elsewhere = floatingIpsOf(node, router).flatMap((fip) => (here.has(fip) ? [] : fip.floating_ip_address));
   yield* externalLeg(node, netns, device, port);
-  yield* gatewayNat(set, device, port, router.external_gateway_info?.enable_snat ?? true, untranslated);
+  yield* gatewayNat(set, device, port, router.external_gateway_info?.enable_snat ?? true, untranslated, elsewhere);
   yield* liberalTracking(netns);
   for (const fip of floatingIps) {
     yield { kind: "address", netns, device, cidr: hostCidr(fip.floating_ip_address), announce };

@@ -49,13 +49,17 @@ export function* floatingIpNat(
 
 const FROM_OUTSIDE = "0x2/0xffff";
 
-/** What a gateway translates besides floating IPs. Describe it before them: its mark must be set before they are tried. */
+/**
+ * What a gateway translates besides floating IPs. Describe it before them: its mark must be set before they are tried.
+ * `elsewhere` are the router's floating IPs that the guests' own nodes translate.
+ */
 export function* gatewayNat(
   set: RuleSetId,
   device: string,
   port: Port,
   enableSnat: boolean,
   untranslated: readonly string[],
+  elsewhere: readonly string[],
 ): Iterable<HostObject> {
   const address = port.fixed_ips.find(({ ip_address }) => familyOf(ip_address) === 4)?.ip_address;
   yield* chains(set, 4, "nat", {
@@ -67,8 +71,11 @@ export function* gatewayNat(
   const asGateway = `-j SNAT --to-source ${address} --random-fully`;
   // A guest that calls a neighbour's floating IP must get the answer through the router, not straight across the subnet.
   const hairpin = `-m mark ! --mark ${FROM_OUTSIDE} -m conntrack --ctstate DNAT ${asGateway}`;
+  const isAllTranslated = enableSnat && untranslated.length === 0;
+  const roundByOutside = isAllTranslated ? [] : elsewhere.map((ip) => `-d ${ip}/32 -o ${device} ${asGateway}`);
   const exempt = untranslated.map((cidr) => `-s ${cidr} -o ${device} -j ACCEPT`);
-  yield* chains(set, 4, "nat", { snat: enableSnat ? [...exempt, `-o ${device} ${asGateway}`, hairpin] : [hairpin] });
+  const outbound = enableSnat ? [...exempt, `-o ${device} ${asGateway}`] : [];
+  yield* chains(set, 4, "nat", { snat: [...roundByOutside, ...outbound, hairpin] });
   if (enableSnat)
     yield {
       kind: "connections",
