@@ -112,16 +112,22 @@ const legWith = ({ legs }: FlowRouter, address: string): Leg | undefined =>
 
 const OUTWARD = [resubmit(Table.V2_FIP)];
 
-/** The external network is attached to the router, so no reserved range hides it. */
+/** No reserved range hides the external network, and isolation spares what a route by way of it names. */
 function* externalRoutes(node: Node, one: FlowRouter, external: readonly string[]): Iterable<Flow> {
   const isolated = [vpcOptions.tenantCidrs, vpcOptions.tenantCidrsV6].flatMap((option) => node.option(option));
-  for (const cidr of external) {
-    const match = destinedTo(one, cidr);
-    if (!one.router.routes.some(({ destination }) => destination === cidr))
-      yield flow(Table.V2_ROUTING, Priority.WITHIN_SUBNET + prefixOf(cidr), match, OUTWARD);
-    if (isolated.some((range) => overlaps(range, cidr)))
-      yield flow(Table.V2_FG, ABOVE_ISOLATION, match, [resubmit(Table.V2_ARP)]);
-  }
+  const { routes } = one.router;
+  for (const cidr of external)
+    if (!routes.some(({ destination }) => destination === cidr))
+      yield flow(Table.V2_ROUTING, Priority.WITHIN_SUBNET + prefixOf(cidr), destinedTo(one, cidr), OUTWARD);
+
+  const attached = external.filter((cidr) => isolated.some((range) => overlaps(range, cidr)));
+  // A wider route, such as a default route, does not name an isolated range.
+  const named = routes
+    .filter(({ nexthop }) => external.some((cidr) => contains(cidr, nexthop)))
+    .map(({ destination }) => destination)
+    .filter((cidr) => isolated.some((range) => contains(range, cidr)));
+  for (const cidr of unique([...attached, ...named]))
+    yield flow(Table.V2_FG, ABOVE_ISOLATION, destinedTo(one, cidr), [resubmit(Table.V2_ARP)]);
 }
 
 function* extraRoutes(one: FlowRouter, external: readonly string[]): Iterable<Flow> {
