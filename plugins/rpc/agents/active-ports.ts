@@ -68,6 +68,7 @@ export class ActivePorts {
   private async byHost(id: string): Promise<Found[]> {
     // Only the object tells on which hosts a distributed port is up.
     const found: Found[] = await this.pull({ network_id: [id], device_owner: [DeviceOwner.DISTRIBUTED_INTERFACE] });
+    // This host counts too: an HA router that is active here stands by elsewhere.
     for (const hosts of inBatches(await this.peers.hostNames(), HOSTS_PER_CALL)) {
       const filters = { network_id: [id], "binding:host_id": hosts, status: UP };
       const bodies = await this.server.call(Topic.CORE, "1.0", "get_ports", { filters }, z.array(z.unknown()));
@@ -82,8 +83,10 @@ export class ActivePorts {
   private async haHosts(routerIds: readonly string[]): Promise<Map<string, string[]>> {
     const hosts = new Map<string, string[]>();
     for (const device_id of inBatches(routerIds, ROUTERS_PER_CALL))
+      // Any project can make an unbound port that names another's router.
       for (const { port } of await this.pull({ device_id, device_owner: [DeviceOwner.HA_VRRP] }))
-        hosts.set(port.device_id, [...(hosts.get(port.device_id) ?? []), port["binding:host_id"]]);
+        if (port["binding:host_id"] !== "")
+          hosts.set(port.device_id, [...(hosts.get(port.device_id) ?? []), port["binding:host_id"]]);
     return hosts;
   }
 

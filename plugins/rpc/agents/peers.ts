@@ -1,4 +1,4 @@
-import { field as f, type Host, opt } from "nucleon";
+import { field as f, type Host, opt, unique } from "nucleon";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
@@ -108,10 +108,10 @@ export class Peers {
     return byHost();
   }
 
-  /** The other hosts that have an endpoint. */
+  /** This host, and the others that have an endpoint. */
   async hostNames(): Promise<string[]> {
     if (!this.isFetched || [...this.names.values()].includes("")) await this.fetchEndpoints();
-    return [...this.names.values()].filter((name) => name !== "" && name !== this.around.host);
+    return unique([this.around.host, ...this.names.values()]).filter((name) => name !== "");
   }
 
   /** A host whose name is not known goes by its address. */

@@ -119,11 +119,29 @@ test.each([
   const ports = [
     boundPort("near", 10, "n1"),
     boundPort("inner", 1, "n2", { device_owner, device_id: "edge" }),
+    boundPort("unbound", 52, "", vrrp),
     ...(isHa ? [boundPort("one", 50, "n2", vrrp), boundPort("two", 51, "n3", vrrp)] : []),
   ];
   const { cloud } = (await agentsOf({ ...onlySwitch(), tunnel_sync: peers(3), Port: among(ports) })).first;
   expect(cloud.ports.find(({ mac_address }) => mac_address.endsWith(":01"))?.["binding:host_id"] ?? "").toBe(host);
   expect(cloud.networks[0].hosts).toEqual(flooded);
+});
+
+test("on a large network, an HA router that is active here is flooded to where it stands by", async () => {
+  const vrrp = { network_id: "ha", device_owner: "network:router_ha_interface", device_id: "edge" };
+  const inner = portBody("inner", 1, {
+    device_owner: "network:ha_router_replicated_interface",
+    device_id: "edge",
+    "binding:host_id": "n1",
+  });
+  const { first } = await agentsOf({
+    ...onlySwitch(),
+    tunnel_sync: peers(3),
+    Subnet: [versioned("Subnet", { ...SUBNET, cidr: "10.0.0.0/16" })],
+    Port: among([boundPort("near", 10, "n1"), boundPort("one", 50, "n1", vrrp), boundPort("two", 51, "n3", vrrp)]),
+    get_ports: ({ filters }) => (filters["binding:host_id"].includes("n1") ? [inner] : []),
+  });
+  expect(first.cloud.networks[0].hosts).toEqual(["n1", "n3"]);
 });
 
 test("no reply holds more than a part of a large network's ports", async () => {
