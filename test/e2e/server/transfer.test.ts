@@ -80,8 +80,8 @@ onEachDatabase((connection) => {
     await expectToSurviveTransfer(server, SAME_OPTIONS);
   });
 
-  // The dumps stand for what the first release stored, and never change.
-  test("a database of layout 1 opens with all that is in it, and one of a later layout is refused", async () => {
+  // The dumps stand for what each release stored, and never change.
+  test.each([1, 2])("a database of layout %i opens whole, and one of an unknown layout is refused", async (layout) => {
     const url = await connection();
     await using server = new LocalServer(...set({ "database.connection": url }));
     const execute = async (text: string) => {
@@ -98,8 +98,20 @@ onEachDatabase((connection) => {
       });
       await sql.unsafe(text);
     };
-    await execute(readFileSync(join(FIXTURES, `layout-1.${url ? "postgres" : "sqlite"}.sql`), "utf8"));
-    expect(comparable(await exported(server))).toMatchObject(comparable(join(FIXTURES, "layout-1.yaml")));
+    for (let step = 1; step <= layout; step++)
+      await execute(readFileSync(join(FIXTURES, `layout-${step}.${url ? "postgres" : "sqlite"}.sql`), "utf8"));
+    const stored = comparable(await exported(server));
+    if (layout === 2) {
+      const take = (key: string, name: string) =>
+        stored[key].splice(
+          stored[key].findIndex((one) => one.name === name),
+          1,
+        );
+      expect(take("networks", "named")).toMatchObject([{ dns_domain: expect.stringMatching(/^example\.org\.?$/) }]);
+      expect(take("subnets", "named-v4")).toMatchObject([{ cidr: "10.0.2.0/24" }]);
+      expect(take("ports", "db1")).toMatchObject([{ dns_name: "db", fixed_ips: [{ ip_address: "10.0.2.2" }] }]);
+    }
+    expect(stored).toMatchObject(comparable(join(FIXTURES, "layout-1.yaml")));
 
     server.token = "the token of layout 1";
     const { admin } = await server.start();
