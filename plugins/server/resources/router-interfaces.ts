@@ -21,8 +21,11 @@ export async function attachSubnet(context: Context, router: Router, subnet_id: 
   const subnet = await lookUp(context, SUBNET, subnet_id);
   const { network_id, gateway_ip } = subnet;
   if (!owns(context, subnet)) throw refusal("Only the subnet's project may give a router its gateway address.");
-  if (!gateway_ip || !contains(subnet.cidr, gateway_ip))
-    throw refusal("The subnet has no gateway address for the router to hold.");
+  if (!gateway_ip) throw refusal("The subnet has no gateway address for the router to hold.");
+  if (!contains(subnet.cidr, gateway_ip))
+    throw refusal(
+      `The gateway ${gateway_ip} is outside ${subnet.cidr}, so the router cannot hold it. Add a port instead.`,
+    );
   if (subnet.ipv6_address_mode && !subnet.ipv6_ra_mode)
     throw refusal("The subnet has no ipv6_ra_mode, so it expects a router from outside.");
   await refuseOverlap(context.db, router, [subnet]);
