@@ -13,6 +13,8 @@ interface DaemonRecord {
   program: string;
   folder: string;
   endsSilently?: boolean;
+  /** The files that were written for it. One that is no longer described is removed. */
+  files?: string[];
   /** Fingerprints of the files that the process is known to have read. Files alone cannot tell: a run may die between writing and signalling. */
   loaded?: Record<DaemonFile["onChange"], string>;
 }
@@ -99,7 +101,9 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
       if (daemon.foreground) exec.detach(argv, { netns, logFile: join(folder, "log") });
       else await exec.run(argv, { netns, startsDaemon: true });
     }
-    record.loaded = loaded;
+    const names = daemon.files.map(({ name }) => name);
+    for (const name of record.files ?? []) if (!names.includes(name)) rmSync(join(folder, name), { force: true });
+    Object.assign(record, { loaded, files: names });
   };
   return [{ phase: "daemons", netns, changes, needs: restart ? [argv[0]] : [], run }];
 }

@@ -1,4 +1,5 @@
 // js-yaml alone decides what a file means. Version 5 refuses a closing bracket under its key, which people write.
+/// <reference path="./js-yaml.d.ts" />
 import { FAILSAFE_SCHEMA, type LoadOptions, loadAll, type State, Type, types, YAMLException } from "js-yaml";
 import type { Problems } from "../errors.ts";
 import { once } from "../util/collections.ts";

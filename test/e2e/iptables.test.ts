@@ -67,36 +67,6 @@ describe.each(["nft", "legacy"])("with the %s back end", (backEnd) => {
     return tablesOf(netns);
   }
 
-  test("the security table applies, and so does what `iptables -S` prints of each table", async () => {
-    const [source, copy] = [await freshTables(), await freshTables()];
-    await source.sh(`iptables -N ssh; iptables -A ssh -m comment --comment "a -c 1 2 b" -j ACCEPT
-      iptables -A INPUT -p tcp --dport 22 -j ssh; iptables -P FORWARD DROP
-      iptables -t nat -A POSTROUTING -s 10.0.0.0/8 -j MASQUERADE; iptables -t raw -A OUTPUT -p udp -j NOTRACK
-      iptables -t security -N direct; iptables -t security -A OUTPUT -j direct; iptables -t security -A direct -p icmp -j DROP`);
-    const listings: [string, ...string[]][] = [
-      [await source.sh("iptables -v -S")],
-      [await source.sh("iptables -t nat -S; iptables -t raw -S")],
-      [await source.sh("iptables -t security -S"), "--table", "security"],
-    ];
-    const pings = () => copy.sh("ping -c1 -W1 127.0.0.1 >/dev/null 2>&1 && echo yes || echo no");
-    expect(await pings()).toBe("yes");
-    for (const listing of listings) await copy.apply(...listing);
-    for (const listing of listings) expect((await copy.apply(...listing)).changed).toBe(false);
-    const listed = await copy.contents();
-    expect(listed).toEqual(
-      expect.arrayContaining([
-        "*filter :FORWARD DROP",
-        '*filter -A ssh -m comment --comment "a -c 1 2 b" -j ACCEPT',
-        "*nat -A nucleon-POSTROUTING -s 10.0.0.0/8 -j MASQUERADE",
-      ]),
-    );
-    expect(await pings()).toBe("no");
-    await copy.nucleon("remove", "--wrap-name", "nucleon");
-    expect(await copy.contents()).toEqual([]);
-    await copy.apply(await source.sh("iptables-save"));
-    expect((await copy.contents()).sort()).toEqual(listed.sort());
-  });
-
   test("the example filters real packets, beside another program's rules, and goes without a trace", async () => {
     const tables = tablesOf();
     const client = lab.on("client");
@@ -141,6 +111,36 @@ describe.each(["nft", "legacy"])("with the %s back end", (backEnd) => {
     expect(await tables.contents()).toEqual(before);
     expect((await tables.nucleon("remove", EXAMPLE_RULES)).changed).toBe(false);
     await tables.sh("ip address del 10.7.0.1/24 dev mgmt0");
+  });
+
+  test("the security table applies, and so does what `iptables -S` prints of each table", async () => {
+    const [source, copy] = [await freshTables(), await freshTables()];
+    await source.sh(`iptables -N ssh; iptables -A ssh -m comment --comment "a -c 1 2 b" -j ACCEPT
+      iptables -A INPUT -p tcp --dport 22 -j ssh; iptables -P FORWARD DROP
+      iptables -t nat -A POSTROUTING -s 10.0.0.0/8 -j MASQUERADE; iptables -t raw -A OUTPUT -p udp -j NOTRACK
+      iptables -t security -N direct; iptables -t security -A OUTPUT -j direct; iptables -t security -A direct -p icmp -j DROP`);
+    const listings: [string, ...string[]][] = [
+      [await source.sh("iptables -v -S")],
+      [await source.sh("iptables -t nat -S; iptables -t raw -S")],
+      [await source.sh("iptables -t security -S"), "--table", "security"],
+    ];
+    const pings = () => copy.sh("ping -c1 -W1 127.0.0.1 >/dev/null 2>&1 && echo yes || echo no");
+    expect(await pings()).toBe("yes");
+    for (const listing of listings) await copy.apply(...listing);
+    for (const listing of listings) expect((await copy.apply(...listing)).changed).toBe(false);
+    const listed = await copy.contents();
+    expect(listed).toEqual(
+      expect.arrayContaining([
+        "*filter :FORWARD DROP",
+        '*filter -A ssh -m comment --comment "a -c 1 2 b" -j ACCEPT',
+        "*nat -A nucleon-POSTROUTING -s 10.0.0.0/8 -j MASQUERADE",
+      ]),
+    );
+    expect(await pings()).toBe("no");
+    await copy.nucleon("remove", "--wrap-name", "nucleon");
+    expect(await copy.contents()).toEqual([]);
+    await copy.apply(await source.sh("iptables-save"));
+    expect((await copy.contents()).sort()).toEqual(listed.sort());
   });
 
   test("rules that iptables spells anew give no second change, and text stays text", async () => {

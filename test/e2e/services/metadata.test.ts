@@ -262,7 +262,7 @@ test("a guest with security groups needs an egress rule, and with one is served 
 });
 
 test("without nova_metadata_host, nothing of it stays", async () => {
-  const [{ warnings }] = await lab.apply(metadataCloud({ nova_metadata_host: undefined }));
+  const [{ warnings }] = await lab.apply(metadataCloud({ nova_metadata_host: undefined }), "--yes");
   expect(warnings).toEqual([expect.stringContaining("does nothing without DEFAULT.nova_metadata_host")]);
   expect(await on("n1").run("ps -eo args")).not.toMatch(/haproxy|metadata serve/);
   expect(await on("n1").run("ls /var/lib/neutron")).not.toMatch(/^metadata/m);

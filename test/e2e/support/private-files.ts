@@ -17,4 +17,6 @@ export async function keepSystemFilesPrivate(machine: Machine): Promise<void> {
       folder,
     ]);
   }
+  // The layer over /etc hides the lab's own resolv.conf, and would show the real machine's.
+  await machine.useNameServers();
 }
