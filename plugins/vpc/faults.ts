@@ -110,13 +110,15 @@ function* errorsOn({ number }: FlowRouter, vlan: number, legs: readonly Leg[]): 
 }
 
 const METERS = { name: "router-meter", min: 0x8000, max: 0xffff };
+/** Each meter takes a process to make, which a restarted switch would wait for. Further routers share these. */
+const MOST_METERS = 32;
 const SLOW_PATH_PACKETS_A_SECOND = 1000;
 
-/** Each router has its own share of the slow path. The datapath drops the rest, so a flood costs the switch no upcalls. */
+/** A router's share of the slow path. The datapath drops the rest, so a flood costs the switch no upcalls. */
 export const slowPathMeter = (node: Node, { router }: FlowRouter): MeterObject => ({
   kind: "meter",
   bridge: ROUTER_BRIDGE,
-  id: node.allocator.number(METERS, router.id) as number,
+  id: METERS.min + ((node.allocator.number(METERS, router.id) as number) % MOST_METERS),
   pps: SLOW_PATH_PACKETS_A_SECOND,
   burstPackets: SLOW_PATH_PACKETS_A_SECOND / 5,
 });
