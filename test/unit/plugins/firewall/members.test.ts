@@ -27,7 +27,10 @@ function nodeWith(pair: string | object) {
 }
 
 test.each([
-  ...["0.0.0.0/0", "128.0.0.0/1", "172.16.0.0/15", "10.3.0.0/24", "::/0", "2000::/3", "fd03::/64"].map((c) => [c, true]),
+  ...["0.0.0.0/0", "128.0.0.0/1", "172.16.0.0/15", "10.3.0.0/24", "::/0", "2000::/3", "fd03::/64"].map((c) => [
+    c,
+    true,
+  ]),
   ...["10.3.0.9/32", "10.3.0.128/25", "172.16.0.0/16", "fd03::9/128", "fd04::/48"].map((cidr) => [cidr, false]),
 ])("the pair %s is wide: %s, from a file and from a server alike", (cidr, isWide) => {
   const { security_groups, ports } = nodeWith(cidr).cloud;
