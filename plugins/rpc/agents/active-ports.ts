@@ -82,11 +82,12 @@ export class ActivePorts {
   /** An HA router has a VRRP port on each of its hosts, standby or not. Other routers are left out of the answer. */
   private async haHosts(routerIds: readonly string[]): Promise<Map<string, string[]>> {
     const hosts = new Map<string, string[]>();
-    // Any project can make an unbound port that names another's router.
     for (const device_id of inBatches(routerIds, ROUTERS_PER_CALL))
-      for (const { port } of await this.pull({ device_id, device_owner: [DeviceOwner.HA_VRRP] }))
-        if (port["binding:host_id"] !== "")
-          hosts.set(port.device_id, [...(hosts.get(port.device_id) ?? []), port["binding:host_id"]]);
+      for (const { port } of await this.pull({ device_id, device_owner: [DeviceOwner.HA_VRRP] })) {
+        const host = port["binding:host_id"];
+        // Any project can make an unbound port that names another's router.
+        if (host !== "") hosts.set(port.device_id, [...(hosts.get(port.device_id) ?? []), host]);
+      }
     return hosts;
   }
 
