@@ -21,7 +21,7 @@ const amount = (value: number | undefined, unit = "ms") =>
   value === undefined ? "" : `${value >= 100 ? Math.round(value) : Number(value.toPrecision(3))} ${unit}`;
 
 function cellsOf({ work, ours, unit, yardstick, target }: Row): string[] {
-  const ratio = yardstick && ours / yardstick.value;
+  const ratio = yardstick?.value ? ours / yardstick.value : undefined;
   const [limit, measured] = target?.ratio === undefined ? [target?.value, ours] : [target.ratio, ratio];
   return [
     work,
