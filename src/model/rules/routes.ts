@@ -1,4 +1,4 @@
-import { contains, familyOf, inRange, ipToNumber, rangeOf } from "../../addresses/ip.ts";
+import { contains, familyOf, hostCidr, inRange, ipToNumber, rangeOf } from "../../addresses/ip.ts";
 import { unique } from "../../util/collections.ts";
 import type { Path } from "../drafts.ts";
 import type { Route } from "../resources.ts";
@@ -33,16 +33,23 @@ function faultOf({ destination, nexthop }: Route, { cidrs, addresses }: Attachme
   return undefined;
 }
 
-/** Linux reaches an IPv6 next hop only while the best route to it is its link's. */
+/**
+ * Linux reaches an IPv6 next hop only while the best route to it is its link's. A gateway outside the subnets is put on
+ * its link by a host route, which another to the same address would replace, in IPv4 too.
+ */
 function hidingFaults(routes: readonly Route[], { cidrs, gateways = [] }: Attachments): Fault[] {
   const hops = unique([...routes.map(({ nexthop }) => nexthop), ...gateways])
     .filter((ip) => familyOf(ip) === 6)
     .map((ip) => ({ ip, value: ipToNumber(ip) }));
-  return routes.flatMap(({ destination }, index) => {
+  const offSubnet = gateways.filter((ip) => !cidrs.some((cidr) => contains(cidr, ip)));
+  const coveredBy = (destination: string): string | undefined => {
     if (familyOf(destination) === 4 || !cidrs.some((cidr) => cidr !== destination && contains(cidr, destination)))
-      return [];
+      return undefined;
     const range = rangeOf(destination);
-    const hidden = hops.find(({ value }) => inRange(range, value))?.ip;
+    return hops.find(({ value }) => inRange(range, value))?.ip;
+  };
+  return routes.flatMap(({ destination }, index) => {
+    const hidden = offSubnet.find((ip) => hostCidr(ip) === destination) ?? coveredBy(destination);
     if (!hidden) return [];
     const message = `${destination} would take the next hop ${hidden} off its link`;
     return fault(["routes", index], message, "Use a destination that holds no next hop or gateway.");

@@ -10,7 +10,7 @@ import { LabServer, set } from "../server/server.ts";
 import { DATAPATH, Lab, type Machine, waitFor } from "../support/lab.ts";
 import { LONG, SEED } from "../support/seed.ts";
 import { ApiSender, FileSender, merged, sendAll, type Tally } from "./senders.ts";
-import { type Change, hugeTenant, oddTenant, thoroughTenant } from "./tenants.ts";
+import { type Change, farGatewayTenant, hugeTenant, oddTenant, thoroughTenant } from "./tenants.ts";
 
 const [ROUNDS, TENANTS] = LONG ? [3, 30] : [1, 14];
 const TIMEOUT = { timeout: 3_600_000 };
@@ -21,7 +21,7 @@ function batch(salt: number, round: number, withHuge: boolean): [name: string, c
     const seed = ((SEED * 10 + salt) * 100 + round) * 100 + n;
     return [name, fc.sample(fc.noBias(oddTenant(name)), { seed, numRuns: 1 })[0]];
   });
-  if (round === 0) odd.push(["thorough", thoroughTenant("thorough")]);
+  if (round === 0) odd.push(["thorough", thoroughTenant("thorough")], ["far", farGatewayTenant("far")]);
   if (withHuge && round === ROUNDS - 1) odd.push(["huge", hugeTenant("huge")]);
   return odd;
 }

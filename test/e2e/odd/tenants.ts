@@ -280,6 +280,32 @@ export function thoroughTenant(name: string): Change[] {
   ];
 }
 
+/** Routes over external gateways that are outside their subnets. None is a default route, so the gateways stay in use. */
+export function farGatewayTenant(name: string): Change[] {
+  const ofFamily = (family: Family): Change[] => {
+    const cidr = ORDINARY[family][1];
+    const [gateway_ip, nexthop] = [FAR[family], cidr].map((one) => ipFromNumber(rangeOf(one).first + 9n, family));
+    const subnet = { network_id: `${name}-out`, ip_version: family, cidr, gateway_ip, enable_dhcp: false };
+    return [
+      add("subnets", `${name}-out-v${family}`, subnet),
+      ...LENGTHS[family]
+        .slice(1)
+        .map((length) => extend("routers", name, "routes")({ destination: `${gateway_ip}/${length}`, nexthop })),
+    ];
+  };
+  const [[subnet4, ...routes4], [subnet6, ...routes6]] = [ofFamily(4), ofFamily(6)];
+  return [
+    add("networks", name, {}),
+    add("ports", `${name}-vm`, { network_id: name, "binding:host_id": "n1" }),
+    add("networks", `${name}-out`, { "router:external": true }),
+    subnet4,
+    subnet6,
+    add("routers", name, { external_gateway_info: { network_id: `${name}-out` } }),
+    ...routes4,
+    ...routes6,
+  ];
+}
+
 /** Each list one entry past its limit, and then as long as it may be: in a file, and in a request. */
 export function hugeTenant(name: string): Change[] {
   const sizes = (most: number, ...smaller: number[]) => [most + 1, most, ...smaller];

@@ -1,4 +1,4 @@
-import { type AddressRole, LIMITS, Problems, unfitFor } from "nucleon";
+import { type AddressRole, hostCidr, LIMITS, Problems, routeFaults, unfitFor } from "nucleon";
 import { expect, test } from "vitest";
 import { manyAddresses } from "../support/addresses.ts";
 import { describeNode, engine } from "../support/cloud.ts";
@@ -68,6 +68,18 @@ test.each<[string, Record<string, object>]>([
   ],
 ])("a file is refused: %s", (complaint, parts) => {
   expect(describeNode(cloudWith(parts)).errors).toEqual([expect.stringContaining(complaint)]);
+});
+
+test.each([
+  ["203.0.113.0/24", "192.0.2.1", "203.0.113.9", "192.0.2.0/31"],
+  ["2001:db8::/64", "2001:db8:f::1", "2001:db8::9", "2001:db8:f::/127"],
+])("a route cannot replace the one to a gateway outside %s", (cidr, gateway, nexthop, wider) => {
+  const faultsOf = (destination: string) =>
+    routeFaults([{ destination, nexthop }], { cidrs: [cidr], addresses: [], gateways: [gateway] });
+  expect(faultsOf(hostCidr(gateway))).toMatchObject([
+    { message: expect.stringContaining(`would take the next hop ${gateway} off its link`) },
+  ]);
+  expect(faultsOf(wider)).toEqual([]);
 });
 
 test("stored faults block no command, and go when their field is corrected", () => {
