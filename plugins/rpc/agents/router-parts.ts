@@ -29,7 +29,7 @@ export function attachmentsOf(known: KnownRouter, { ports, subnets }: Screened):
   return {
     cidrs: ids.flatMap((id) => subnets.get(id)?.cidr ?? []),
     addresses: addresses.map(({ ip_address }) => ip_address),
-    gateways: outerSubnets(known).flatMap(({ id }) => subnets.get(id)?.gateway_ip ?? []),
+    external: outerSubnets(known).flatMap(({ id }) => subnets.get(id) ?? []),
   };
 }
 

@@ -46,7 +46,7 @@ export async function faultsOfRoutes(db: Transaction, router: Router): Promise<F
   const external = (await db.find("ports", router.gw_port_id))?.network_id;
   return routeFaults(router.routes, {
     cidrs: subnets.map(({ cidr }) => cidr),
-    gateways: subnets.flatMap(({ network_id, gateway_ip }) => (network_id === external && gateway_ip) || []),
+    external: subnets.filter(({ network_id }) => network_id === external),
     addresses: (await portsOf(db, router)).flatMap((port) => port.fixed_ips.map((ip) => ip.ip_address)),
   });
 }

@@ -121,8 +121,7 @@ function faultsOfRoutes(index: CloudIndex, router: Router): Fault[] {
   const ports = portsOf(index, router);
   const cidrs = attachedSubnets(index, ports).map(({ cidr }) => cidr);
   const external = index.subnetsOf(router.external_gateway_info?.network_id ?? "");
-  const gateways = external.flatMap(({ gateway_ip }) => gateway_ip ?? []);
-  return routeFaults(router.routes, { cidrs, addresses: addressesOf(ports), gateways });
+  return routeFaults(router.routes, { cidrs, addresses: addressesOf(ports), external });
 }
 
 /** What can be checked only once the routers' ports have their addresses. */

@@ -1,7 +1,7 @@
 import { contains, familyOf, hostCidr, inRange, ipToNumber, rangeOf } from "../../addresses/ip.ts";
 import { unique } from "../../util/collections.ts";
 import type { Path } from "../drafts.ts";
-import type { Route } from "../resources.ts";
+import type { Route, Subnet } from "../resources.ts";
 import { isEdgeOf, unfitFor } from "./addresses.ts";
 import { type Fault, fault } from "./fault.ts";
 
@@ -11,8 +11,8 @@ export interface Attachments {
   cidrs: readonly string[];
   /** Those of its own ports. */
   addresses: readonly string[];
-  /** Of its external subnets. */
-  gateways?: readonly string[];
+  /** The subnets of its gateway's network. */
+  external: readonly Pick<Subnet, "cidr" | "gateway_ip">[];
 }
 
 function faultOf({ destination, nexthop }: Route, { cidrs, addresses }: Attachments, path: Path): Fault | undefined {
@@ -34,14 +34,15 @@ function faultOf({ destination, nexthop }: Route, { cidrs, addresses }: Attachme
 }
 
 /**
- * Linux reaches an IPv6 next hop only while the best route to it is its link's. A gateway outside the subnets is put on
- * its link by a host route, which another to the same address would replace, in IPv4 too.
+ * Linux reaches an IPv6 next hop only while the best route to it is its link's. A gateway outside the external subnets is
+ * put on its link by a host route, which another to the same address would replace, in IPv4 too.
  */
-function hidingFaults(routes: readonly Route[], { cidrs, gateways = [] }: Attachments): Fault[] {
+function hidingFaults(routes: readonly Route[], { cidrs, external }: Attachments): Fault[] {
+  const gateways = external.flatMap(({ gateway_ip }) => gateway_ip ?? []);
   const hops = unique([...routes.map(({ nexthop }) => nexthop), ...gateways])
     .filter((ip) => familyOf(ip) === 6)
     .map((ip) => ({ ip, value: ipToNumber(ip) }));
-  const offSubnet = gateways.filter((ip) => !cidrs.some((cidr) => contains(cidr, ip)));
+  const offSubnet = gateways.filter((ip) => !external.some(({ cidr }) => contains(cidr, ip)));
   const coveredBy = (destination: string): string | undefined => {
     if (familyOf(destination) === 4 || !cidrs.some((cidr) => cidr !== destination && contains(cidr, destination)))
       return undefined;

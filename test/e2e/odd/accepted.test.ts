@@ -21,7 +21,12 @@ function batch(salt: number, round: number, withHuge: boolean): [name: string, c
     const seed = ((SEED * 10 + salt) * 100 + round) * 100 + n;
     return [name, fc.sample(fc.noBias(oddTenant(name)), { seed, numRuns: 1 })[0]];
   });
-  if (round === 0) odd.push(["thorough", thoroughTenant("thorough")], ["far", farGatewayTenant("far")]);
+  if (round === 0)
+    odd.push(
+      ["thorough", thoroughTenant("thorough")],
+      ["far", farGatewayTenant("far", "far")],
+      ["inner", farGatewayTenant("inner", "inner")],
+    );
   if (withHuge && round === ROUNDS - 1) odd.push(["huge", hugeTenant("huge")]);
   return odd;
 }

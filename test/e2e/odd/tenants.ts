@@ -281,28 +281,31 @@ export function thoroughTenant(name: string): Change[] {
 }
 
 /** Routes over external gateways that are outside their subnets. None is a default route, so the gateways stay in use. */
-export function farGatewayTenant(name: string): Change[] {
-  const ofFamily = (family: Family): Change[] => {
-    const cidr = ORDINARY[family][1];
-    const [gateway_ip, nexthop] = [FAR[family], cidr].map((one) => ipFromNumber(rangeOf(one).first + 9n, family));
-    const subnet = { network_id: `${name}-out`, ip_version: family, cidr, gateway_ip, enable_dhcp: false };
-    return [
-      add("subnets", `${name}-out-v${family}`, subnet),
-      ...LENGTHS[family]
-        .slice(1)
-        .map((length) => extend("routers", name, "routes")({ destination: `${gateway_ip}/${length}`, nexthop })),
-    ];
-  };
-  const [[subnet4, ...routes4], [subnet6, ...routes6]] = [ofFamily(4), ofFamily(6)];
+export function farGatewayTenant(name: string, gatewayIs: "far" | "inner"): Change[] {
+  const around = (family: Family) => (gatewayIs === "far" ? FAR[family] : ORDINARY[family][0]);
+  const out = `${name}-out`;
+  const hostIn = (cidr: string) => ipFromNumber(rangeOf(cidr).first + 9n, familyOf(cidr));
+  const families = [4, 6] as const;
   return [
     add("networks", name, {}),
+    add("networks", out, { "router:external": true }),
+    ...families.flatMap((ip_version) => [
+      add("subnets", `${name}-v${ip_version}`, { network_id: name, ip_version, cidr: ORDINARY[ip_version][0] }),
+      add("subnets", `${out}-v${ip_version}`, {
+        network_id: out,
+        ip_version,
+        cidr: ORDINARY[ip_version][1],
+        gateway_ip: hostIn(around(ip_version)),
+        enable_dhcp: false,
+      }),
+    ]),
     add("ports", `${name}-vm`, { network_id: name, "binding:host_id": "n1" }),
-    add("networks", `${name}-out`, { "router:external": true }),
-    subnet4,
-    subnet6,
-    add("routers", name, { external_gateway_info: { network_id: `${name}-out` } }),
-    ...routes4,
-    ...routes6,
+    add("routers", name, { external_gateway_info: { network_id: out } }),
+    ...families.flatMap((family) => {
+      const [gateway, nexthop] = [around(family), ORDINARY[family][1]].map(hostIn);
+      const routes = LENGTHS[family].slice(1).map((length) => ({ destination: `${gateway}/${length}`, nexthop }));
+      return [{ attach: name, subnet: `${name}-v${family}` }, ...routes.map(extend("routers", name, "routes"))];
+    }),
   ];
 }
 

@@ -72,10 +72,15 @@ test.each<[string, Record<string, object>]>([
 
 test.each([
   ["203.0.113.0/24", "192.0.2.1", "203.0.113.9", "192.0.2.0/31"],
+  ["198.51.100.0/24", "10.0.0.9", "198.51.100.9", "10.0.0.8/31"],
   ["2001:db8::/64", "2001:db8:f::1", "2001:db8::9", "2001:db8:f::/127"],
 ])("a route cannot replace the one to a gateway outside %s", (cidr, gateway, nexthop, wider) => {
   const faultsOf = (destination: string) =>
-    routeFaults([{ destination, nexthop }], { cidrs: [cidr], addresses: [], gateways: [gateway] });
+    routeFaults([{ destination, nexthop }], {
+      cidrs: [cidr, "10.0.0.0/24"],
+      addresses: [],
+      external: [{ cidr, gateway_ip: gateway }],
+    });
   expect(faultsOf(hostCidr(gateway))).toMatchObject([
     { message: expect.stringContaining(`would take the next hop ${gateway} off its link`) },
   ]);
