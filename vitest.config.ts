@@ -12,8 +12,10 @@ class SlowestFirst extends BaseSequencer {
   }
 }
 
+const pathOf = (file: string): string => fileURLToPath(new URL(file, import.meta.url));
+
 export default defineConfig({
-  resolve: { alias: { nucleon: fileURLToPath(new URL("src/index.ts", import.meta.url)) } },
+  resolve: { alias: { "nucleon/internal": pathOf("src/internal.ts"), nucleon: pathOf("src/index.ts") } },
   test: {
     sequence: { sequencer: SlowestFirst },
     projects: [

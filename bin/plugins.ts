@@ -1,4 +1,4 @@
-import type { PluginModule, PluginSource } from "nucleon";
+import type { PluginModule, PluginSource } from "nucleon/internal";
 import ansiblePjson from "../plugins/ansible/package.json" with { type: "json" };
 import * as br from "../plugins/br/index.ts";
 import brPjson from "../plugins/br/package.json" with { type: "json" };

@@ -4,7 +4,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import type { Command, Config } from "@oclif/core";
-import { changeFlags, featuresOf, type Option, optionsOf, readIfPresent } from "nucleon";
+import { changeFlags, featuresOf, type Option, optionsOf, readIfPresent } from "nucleon/internal";
 import pjson from "../package.json" with { type: "json" };
 import { SERVER_OPTIONS } from "../plugins/server/index.ts";
 import { loadConfig } from "../src/cli/main.ts";

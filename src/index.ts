@@ -1,95 +1,41 @@
-// All that a plugin may import, under the name "nucleon".
+// "nucleon": exactly what docs/plugins.md promises to outside plugins. A snapshot test holds the list.
 
-export * from "./addresses/arp.ts";
-export * from "./addresses/ip.ts";
-export * from "./addresses/mac.ts";
-export * from "./cli/command.ts";
-export * from "./cli/daemon.ts";
-export * from "./cli/flags.ts";
-export * from "./cli/flow-listing.ts";
-export * from "./cli/interruption.ts";
-export * from "./cli/output.ts";
-export * from "./cli/plugins.ts";
-export * from "./cli/progress.ts";
-export * from "./cli/resource-commands.ts";
-export * from "./config/config.ts";
-export * from "./config/core-options.ts";
-export * from "./config/firewall-driver.ts";
-export * from "./config/option.ts";
-export * from "./config/settings.ts";
-export * from "./daemons/leases.ts";
-export * from "./daemons/objects.ts";
-export * from "./daemons/processes.ts";
-export type { SetAside } from "./engine/containment.ts";
-export * from "./engine/converge.ts";
-export * from "./engine/counters.ts";
-export * from "./engine/disown.ts";
-export * from "./engine/engine.ts";
-export * from "./engine/feature.ts";
-export { describeHold } from "./engine/held-files.ts";
-export * from "./engine/host.ts";
-export * from "./engine/objects.ts";
-export * from "./engine/plan.ts";
-export * from "./engine/plug.ts";
-export * from "./engine/stages.ts";
-export * from "./errors.ts";
-export * from "./exec/exec.ts";
-export * from "./exec/programs.ts";
-export * from "./exec/words.ts";
-export * from "./ip-lib/objects.ts";
-export * from "./ip-lib/state.ts";
-export * from "./iptables-manager/dump.ts";
-export * from "./iptables-manager/iptables-lib.ts";
-export * from "./iptables-manager/layout.ts";
-export * from "./iptables-manager/objects.ts";
-export * from "./iptables-manager/rule-text.ts";
-export * from "./loop/file-watch.ts";
-export * from "./loop/health.ts";
-export * from "./loop/log.ts";
-export * from "./loop/loop.ts";
-export * from "./loop/systemd.ts";
-export * from "./model/allocator.ts";
-export * from "./model/cloud-file.ts";
-export * from "./model/cloud-index.ts";
-export * from "./model/derive.ts";
-export * from "./model/drafts.ts";
-export * from "./model/edit.ts";
-export * from "./model/faulty.ts";
-export type { Ledger } from "./model/ledger.ts";
-export * from "./model/model.ts";
-export * from "./model/node.ts";
-export { isSameResource } from "./model/ownership.ts";
-export * from "./model/placement.ts";
-export * from "./model/protocols.ts";
-export * from "./model/resolve/index.ts";
-export * from "./model/resolve/networks.ts";
-export type { ResolveOptions } from "./model/resolve/resolver.ts";
-export * from "./model/resources.ts";
-export * from "./model/rules/addresses.ts";
-export { DhcpCode } from "./model/rules/dhcp-codes.ts";
-export * from "./model/rules/dhcp-options.ts";
-export { type DhcpValue, routeBytes } from "./model/rules/dhcp-values.ts";
-export * from "./model/rules/fault.ts";
-export * from "./model/rules/floating-ips.ts";
-export * from "./model/rules/limits.ts";
-export * from "./model/rules/ports.ts";
-export * from "./model/rules/routes.ts";
-export * from "./model/rules/security-group-rules.ts";
-export * from "./model/rules/subnets.ts";
-export * as field from "./model/schema/fields.ts";
-export { configSchema } from "./model/schema/topology.ts";
-export * from "./model/store.ts";
-export * from "./model/underlay.ts";
-export * from "./model/yaml-input.ts";
-export { YAML_OPTIONS } from "./model/yaml-positions.ts";
-export * from "./ovs-lib/actions.ts";
-export * from "./ovs-lib/cookies.ts";
-export * from "./ovs-lib/flow.ts";
-export * from "./ovs-lib/flow-dump.ts";
-export * from "./ovs-lib/objects.ts";
-export * from "./ovs-lib/ovs-lib.ts";
-export { DATABASE, tenureOf } from "./ovs-lib/rows.ts";
-export * from "./ovs-lib/switch-state.ts";
-export * from "./util/collections.ts";
-export * from "./util/files.ts";
-export * from "./util/text.ts";
+export {
+  addressOf,
+  contains,
+  type Family,
+  familyOf,
+  networkOf,
+  parseIp,
+  parsePrefixed,
+  prefixOf,
+} from "./addresses/ip.ts";
+export { parseMac } from "./addresses/mac.ts";
+export { BaseCommand, ChangeCommand, NodeCommand } from "./cli/command.ts";
+export { listOf, repeatable } from "./cli/flags.ts";
+export { table } from "./cli/output.ts";
+export { as, type Option, option } from "./config/option.ts";
+export type { Feature } from "./engine/feature.ts";
+export type { HostObject } from "./engine/objects.ts";
+export { Stage } from "./engine/stages.ts";
+export { type ErrorCode, invalidInput, NucleonError } from "./errors.ts";
+export { sysctls, veth } from "./ip-lib/objects.ts";
+export { chains } from "./iptables-manager/objects.ts";
+export type { ModelEdit } from "./model/edit.ts";
+export { Slot } from "./model/model.ts";
+export type { Node } from "./model/node.ts";
+export type { Network, Port, Router, Subnet } from "./model/resources.ts";
+export {
+  action,
+  DROP,
+  IN_PORT,
+  NORMAL,
+  output,
+  POP_VLAN,
+  pushVlan,
+  resubmit,
+  setField,
+} from "./ovs-lib/actions.ts";
+export { type Action, type Flow, flow, type Match } from "./ovs-lib/flow.ts";
+export { flows, patchPair } from "./ovs-lib/objects.ts";
+export { didYouMean, quote } from "./util/text.ts";

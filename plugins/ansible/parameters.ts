@@ -1,5 +1,5 @@
 import type { Command } from "@oclif/core";
-import { nodeFlags } from "nucleon";
+import { nodeFlags } from "nucleon/internal";
 import { FACTS, type ModuleSpec } from "./modules.ts";
 
 /** One option of a module. */

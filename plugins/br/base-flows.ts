@@ -14,7 +14,7 @@ import {
   output,
   resubmit,
   UNICAST,
-} from "nucleon";
+} from "nucleon/internal";
 import { layoutOf, type PhysicalBridge, type TunnelBridge } from "./layout.ts";
 import { Int, Phys, TUN_TO_LV, Tun } from "./tables.ts";
 

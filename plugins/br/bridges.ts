@@ -11,7 +11,7 @@ import {
   veth,
   withoutIpv6,
   withoutUndefined,
-} from "nucleon";
+} from "nucleon/internal";
 import { BASE, baseFlows } from "./base-flows.ts";
 import { interconnectMtu, layoutOf, type PhysicalBridge } from "./layout.ts";
 import { checkLinuxBridge, throughLinuxBridge } from "./linux-bridge.ts";

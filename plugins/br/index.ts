@@ -1,4 +1,4 @@
-import type { Feature } from "nucleon";
+import type { Feature } from "nucleon/internal";
 import { checkBridges, renderBridges } from "./bridges.ts";
 import { List } from "./commands/list.ts";
 import { Setup } from "./commands/setup.ts";

@@ -1,4 +1,4 @@
-import { type Node, opt } from "nucleon";
+import { type Node, opt } from "nucleon/internal";
 import { bridgeOptions } from "./options.ts";
 
 export interface PhysicalBridge {

@@ -1,5 +1,5 @@
 // Some DPDK switches have no patch ports. There br-int reaches a physical bridge through the kernel.
-import { type HostObject, type Node, opt, withoutIpv6 } from "nucleon";
+import { type HostObject, type Node, opt, withoutIpv6 } from "nucleon/internal";
 import { interconnectMtu, type PhysicalBridge } from "./layout.ts";
 import { bridgeOptions } from "./options.ts";
 

@@ -1,4 +1,4 @@
-import { CANARY_TABLE, type Node, Stage, type TableNames } from "nucleon";
+import { CANARY_TABLE, type Node, Stage, type TableNames } from "nucleon/internal";
 import { layoutOf } from "./layout.ts";
 
 /** br-int */

@@ -1,4 +1,4 @@
-import { familyOf, type HostObject, type Node, opt, prefixOf, tenureOf } from "nucleon";
+import { familyOf, type HostObject, type Node, opt, prefixOf, tenureOf } from "nucleon/internal";
 
 type Obstacle = [message: string, hint: string];
 

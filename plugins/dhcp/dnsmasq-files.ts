@@ -19,7 +19,7 @@ import {
   type Route,
   routeBytes,
   type Subnet,
-} from "nucleon";
+} from "nucleon/internal";
 import { addressText, extraOptionLines, infinibandIdOf, optionLine } from "./extra-options.ts";
 import { metadataRoutes } from "./metadata.ts";
 import { guestNames, hostNameIn, toldDomainOf } from "./names.ts";

@@ -12,7 +12,7 @@ import {
   netmaskOf,
   prefixOf,
   type Subnet,
-} from "nucleon";
+} from "nucleon/internal";
 import { clientsOf, dnsmasqFiles, offeredIpv4, portTag, subnetTag } from "./dnsmasq-files.ts";
 import { toldDomainOf } from "./names.ts";
 import { dhcpOptions } from "./options.ts";

@@ -7,7 +7,7 @@ import {
   type ParsedOption,
   type Port,
   parseDhcpOptions,
-} from "nucleon";
+} from "nucleon/internal";
 
 /** Inside quotes, dnsmasq gives no meaning to a comma, a hash or a space. */
 const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&")}"`;

@@ -1,4 +1,4 @@
-import type { Feature } from "nucleon";
+import type { Feature } from "nucleon/internal";
 import { Leases } from "./commands/leases.ts";
 import { List } from "./commands/list.ts";
 import { Sync } from "./commands/sync.ts";

@@ -1,5 +1,5 @@
 // How a subnet's guests reach the metadata address: through their router, or through their DHCP server.
-import { isRouterInterface, type Node, type Port, type Route, type Subnet } from "nucleon";
+import { isRouterInterface, type Node, type Port, type Route, type Subnet } from "nucleon/internal";
 import { dhcpOptions } from "./options.ts";
 import type { DhcpServer } from "./servers.ts";
 

@@ -1,5 +1,5 @@
 // The names under which a network's guests are known.
-import { labelOf, type Network, type Node, type Port } from "nucleon";
+import { labelOf, type Network, type Node, type Port } from "nucleon/internal";
 import { DEFAULT_DOMAIN, dhcpOptions } from "./options.ts";
 import type { DhcpServer } from "./servers.ts";
 

@@ -1,4 +1,4 @@
-import { as, asDomain, type Config, option } from "nucleon";
+import { as, asDomain, type Config, option } from "nucleon/internal";
 
 export const DEFAULT_DOMAIN = "openstacklocal";
 

@@ -9,7 +9,7 @@ import {
   sysctls,
   unique,
   Wrap,
-} from "nucleon";
+} from "nucleon/internal";
 import { allowedLeases, dnsmasq } from "./dnsmasq.ts";
 import { type DhcpServer, dhcpServers } from "./servers.ts";
 import { gatewayOf, hasWayOut } from "./upstream.ts";

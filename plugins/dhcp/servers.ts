@@ -8,7 +8,7 @@ import {
   type Port,
   Slot,
   type Subnet,
-} from "nucleon";
+} from "nucleon/internal";
 
 /** One network's DHCP server on this node. */
 export interface DhcpServer {

@@ -13,7 +13,7 @@ import {
   parseIp,
   prefixOf,
   type Subnet,
-} from "nucleon";
+} from "nucleon/internal";
 import { dhcpOptions } from "./options.ts";
 import type { DhcpServer } from "./servers.ts";
 

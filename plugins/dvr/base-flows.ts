@@ -1,5 +1,5 @@
 // What DVR adds to the `standard` pipeline before the node has any network.
-import { DROP, type Flow, type FlowsObject, flow, flows, NORMAL, type Node, output, resubmit } from "nucleon";
+import { DROP, type Flow, type FlowsObject, flow, flows, NORMAL, type Node, output, resubmit } from "nucleon/internal";
 import { BASE, Int, type Layout, layoutOf, Phys, type PhysicalBridge, Tun, type TunnelBridge } from "../br/index.ts";
 import { peerMacsOf } from "./macs.ts";
 

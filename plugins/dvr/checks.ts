@@ -1,4 +1,4 @@
-import { labelOf, type Node, opt, type Router } from "nucleon";
+import { labelOf, type Node, opt, type Router } from "nucleon/internal";
 import { checkMacs } from "./macs.ts";
 import { agentModeOf, isDistributing } from "./modes.ts";
 

@@ -9,7 +9,7 @@ import {
   pushVlan,
   resubmit,
   setVlan,
-} from "nucleon";
+} from "nucleon/internal";
 import { Int, type Layout, Phys, Tun } from "../br/index.ts";
 
 /** How one network's frames cross between this node and the others: by tunnel, or on a physical network. */

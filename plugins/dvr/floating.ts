@@ -24,7 +24,7 @@ import {
   sysctls,
   veth,
   Wrap,
-} from "nucleon";
+} from "nucleon/internal";
 import {
   externalLeg,
   extraRoutes,

@@ -1,4 +1,4 @@
-import { type Feature, type HostObject, type Node, opt } from "nucleon";
+import { type Feature, type HostObject, type Node, opt } from "nucleon/internal";
 import { baseFlows } from "./base-flows.ts";
 import { checkOptions } from "./checks.ts";
 import { Flows } from "./commands/flows.ts";

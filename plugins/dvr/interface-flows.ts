@@ -25,7 +25,7 @@ import {
   setEthDst,
   setEthSrc,
   setField,
-} from "nucleon";
+} from "nucleon/internal";
 import { BASE, Int, layoutOf } from "../br/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { type Crossing, crossingOf } from "./crossing.ts";

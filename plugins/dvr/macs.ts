@@ -1,4 +1,4 @@
-import { as, deriveMac, type Host, isUnicastMac, type Node, opt, option, unique } from "nucleon";
+import { as, deriveMac, type Host, isUnicastMac, type Node, opt, option, unique } from "nucleon/internal";
 
 export const peerMacsOption = option(
   "agent.dvr_peer_macs",

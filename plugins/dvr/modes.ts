@@ -1,4 +1,4 @@
-import { type AgentMode, type FloatingIp, type Host, type Node, opt, type Router } from "nucleon";
+import { type AgentMode, type FloatingIp, type Host, type Node, opt, type Router } from "nucleon/internal";
 
 export const isDistributing = (node: Node): boolean =>
   // The option is the OVS agent's. Without that agent, only the L3 agent's mode tells.

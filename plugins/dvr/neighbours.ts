@@ -9,7 +9,7 @@ import {
   type Node,
   type Port,
   prefixOf,
-} from "nucleon";
+} from "nucleon/internal";
 
 /** A port on no host, such as one that reserves a virtual IP, never answers for its address. */
 const isSomewhere = (node: Node, port: Port): boolean =>

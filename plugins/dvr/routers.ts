@@ -1,4 +1,4 @@
-import { deviceName, type HostObject, labelOf, type Node, type Router, sysctls } from "nucleon";
+import { deviceName, type HostObject, labelOf, type Node, type Router, sysctls } from "nucleon/internal";
 import { forwardingFilter, forwardingNamespace, routerLeg, routerNamespaceName } from "../l3/index.ts";
 import { checkRouters } from "./checks.ts";
 import { floatingAccess, foreignParts } from "./floating.ts";

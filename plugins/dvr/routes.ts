@@ -1,4 +1,4 @@
-import { contains, type Node, type Route, type RouteObject, type Router, unique } from "nucleon";
+import { contains, type Node, type Route, type RouteObject, type Router, unique } from "nucleon/internal";
 import { extraRoutes } from "../l3/index.ts";
 
 /**

@@ -11,7 +11,7 @@ import {
   type Port,
   prefixOf,
   type Router,
-} from "nucleon";
+} from "nucleon/internal";
 import { centralNamespace, floatingIpsOf } from "../l3/index.ts";
 import { placeOfFloatingIp } from "./modes.ts";
 

@@ -1,4 +1,4 @@
-import type { Family } from "nucleon";
+import type { Family } from "nucleon/internal";
 import { type Direction, IpProtocol } from "./permits.ts";
 
 /** A kind of packet that security groups have no say in. */

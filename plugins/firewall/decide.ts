@@ -1,4 +1,4 @@
-import { contains, familyOf, type Node, nameOf, type Port, type SecurityGroupRule } from "nucleon";
+import { contains, familyOf, type Node, nameOf, type Port, type SecurityGroupRule } from "nucleon/internal";
 import { ALWAYS_ALLOWED, type ControlPacket, NEVER_SENT } from "./control-traffic.ts";
 import { describeRule } from "./describe.ts";
 import { filterOf } from "./guests.ts";

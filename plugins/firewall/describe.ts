@@ -1,4 +1,4 @@
-import { type Node, nameOf, type SecurityGroupRule } from "nucleon";
+import { type Node, nameOf, type SecurityGroupRule } from "nucleon/internal";
 
 export function describeService({ protocol, port_range_min: min, port_range_max: max }: SecurityGroupRule): string {
   if (protocol === null) return "any";

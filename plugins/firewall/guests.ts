@@ -9,7 +9,7 @@ import {
   type Port,
   type SecurityGroup,
   unique,
-} from "nucleon";
+} from "nucleon/internal";
 import { type PluggedPort, pluggedPorts } from "../net/index.ts";
 
 /** A MAC that a guest may send from, with the addresses that it may use under it. */

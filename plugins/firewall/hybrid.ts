@@ -12,7 +12,7 @@ import {
   type SecurityGroup,
   unique,
   Wrap,
-} from "nucleon";
+} from "nucleon/internal";
 import { ALWAYS_ALLOWED, type ControlPacket } from "./control-traffic.ts";
 import { type Guest, groupNumber, groupsUsedBy } from "./guests.ts";
 import { firewallOptions } from "./options.ts";

@@ -1,4 +1,4 @@
-import { type Feature, listCommand, showCommand } from "nucleon";
+import { type Feature, listCommand, showCommand } from "nucleon/internal";
 import { Fw } from "./openflow/layout.ts";
 import { firewallOptions } from "./options.ts";
 import { renderFirewall } from "./render.ts";

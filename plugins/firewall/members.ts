@@ -13,7 +13,7 @@ import {
   rangeOf,
   type SecurityGroup,
   unique,
-} from "nucleon";
+} from "nucleon/internal";
 
 export interface MemberAddresses {
   /** These count wherever the packet comes from. */

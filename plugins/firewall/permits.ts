@@ -10,7 +10,7 @@ import {
   type SecurityGroup,
   type SecurityGroupRule,
   unmatchableProtocol,
-} from "nucleon";
+} from "nucleon/internal";
 import { type MemberAddresses, memberAddressesOf } from "./members.ts";
 import type { FirewallDriver } from "./options.ts";
 

@@ -1,4 +1,4 @@
-import { type HostObject, listSome, type Node, nameOf } from "nucleon";
+import { type HostObject, listSome, type Node, nameOf } from "nucleon/internal";
 import { type Guest, groupsUsedBy, guestsOf, refuseMixedGroups } from "./guests.ts";
 import { behindBridge, hybridFirewall } from "./hybrid.ts";
 import { openflowFirewall } from "./openflow/index.ts";

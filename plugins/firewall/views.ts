@@ -1,4 +1,4 @@
-import { type Node, nameOf, type ResourceView, type SecurityGroup, type SecurityGroupRule } from "nucleon";
+import { type Node, nameOf, type ResourceView, type SecurityGroup, type SecurityGroupRule } from "nucleon/internal";
 import { describeRemote, describeService } from "./describe.ts";
 import { Permits } from "./permits.ts";
 

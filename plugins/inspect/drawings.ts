@@ -1,4 +1,4 @@
-import { indexBy, paint } from "nucleon";
+import { indexBy, paint } from "nucleon/internal";
 import { ANY_HOST, type Element, type Link, type Topology } from "./topology.ts";
 
 const inBrackets = (details: readonly string[]): string => (details.length > 0 ? ` (${details.join(", ")})` : "");

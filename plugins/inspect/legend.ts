@@ -13,7 +13,7 @@ import {
   render,
   type TableNamer,
   tableNamer,
-} from "nucleon";
+} from "nucleon/internal";
 
 /** Puts names to the numbers that the switch and the kernel speak in. */
 export class Legend {

@@ -1,4 +1,4 @@
-import { DEAD_VLAN, isGuestPort, labelOf, nameOf, opt, type PortState, tenureOf } from "nucleon";
+import { DEAD_VLAN, isGuestPort, labelOf, nameOf, opt, type PortState, tenureOf } from "nucleon/internal";
 import type { Legend } from "./legend.ts";
 
 /** A box in the drawing. */

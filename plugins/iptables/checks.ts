@@ -14,7 +14,7 @@ import {
   type TableLayout,
   targetOf,
   wrapTarget,
-} from "nucleon";
+} from "nucleon/internal";
 import type { WrittenChain } from "./rule-file.ts";
 import { type Chain, objectsOf, ownerOf, type RuleSet } from "./rule-sets.ts";
 

@@ -1,5 +1,5 @@
 // What `iptables -S` prints: -P, -N and -A lines that do not say which table they are from.
-import { BUILT_IN_CHAINS, type Dump, type DumpedTable, isBuiltIn, memo, type Table } from "nucleon";
+import { BUILT_IN_CHAINS, type Dump, type DumpedTable, isBuiltIn, memo, type Table } from "nucleon/internal";
 
 type Refuse = (line: number, message: string) => void;
 

@@ -18,7 +18,7 @@ import {
   readInput,
   TABLES,
   type Table,
-} from "nucleon";
+} from "nucleon/internal";
 import * as z from "zod";
 import { parseListing } from "./listing.ts";
 import { BadRule, expandRule } from "./rule.ts";

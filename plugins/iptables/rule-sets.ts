@@ -1,4 +1,4 @@
-import { type ChainObject, type Family, type Feature, Slot, type Table } from "nucleon";
+import { type ChainObject, type Family, type Feature, Slot, type Table } from "nucleon/internal";
 
 export interface Chain {
   family: Family;

@@ -8,7 +8,7 @@ import {
   parsePrefixed,
   quote,
   splitWords,
-} from "nucleon";
+} from "nucleon/internal";
 
 /** What is wrong with one rule. */
 export class BadRule extends Error {

@@ -1,4 +1,4 @@
-import type { Feature } from "nucleon";
+import type { Feature } from "nucleon/internal";
 import { List, Show } from "./commands/list.ts";
 import { checkOptions, ipv6Options } from "./options.ts";
 import { renderIpv6 } from "./render.ts";

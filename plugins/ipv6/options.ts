@@ -1,4 +1,4 @@
-import { as, contains, type Node, option, quote } from "nucleon";
+import { as, contains, type Node, option, quote } from "nucleon/internal";
 
 function linkLocal(text: string): string {
   const ip = as.ip(text);

@@ -12,7 +12,7 @@ import {
   type Router,
   type Subnet,
   unique,
-} from "nucleon";
+} from "nucleon/internal";
 import { routerNamespaceName } from "../l3/index.ts";
 import { ipv6Options } from "./options.ts";
 

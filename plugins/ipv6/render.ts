@@ -9,7 +9,7 @@ import {
   type Subnet,
   sysctls,
   Wrap,
-} from "nucleon";
+} from "nucleon/internal";
 import { distributedRouters, snatNamespaceName, snatRouters } from "../dvr/index.ts";
 import { centralRouters, gatewayDevice, gatewayPortOf, routerNamespaceName } from "../l3/index.ts";
 import { routersAdvertisedHere } from "../vpc/index.ts";

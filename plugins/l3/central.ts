@@ -8,7 +8,7 @@ import {
   type Port,
   type Router,
   Wrap,
-} from "nucleon";
+} from "nucleon/internal";
 import { forwardingFilter, type RouterLink, subnetsInScope } from "./filter.ts";
 import {
   externalLeg,

@@ -11,7 +11,7 @@ import {
   type Port,
   type Router,
   Wrap,
-} from "nucleon";
+} from "nucleon/internal";
 
 /** A router's port, as a link of the namespace. */
 export interface RouterLink {

@@ -1,4 +1,4 @@
-import { type Feature, resourceCommands } from "nucleon";
+import { type Feature, resourceCommands } from "nucleon/internal";
 import { renderCentralRouters } from "./central.ts";
 import { FipAdd } from "./commands/fip-add.ts";
 import { routeCommands } from "./commands/route.ts";

@@ -10,7 +10,7 @@ import {
   type RouteObject,
   type Router,
   sysctls,
-} from "nucleon";
+} from "nucleon/internal";
 import { routerOptions } from "./options.ts";
 
 export const routerNamespaceName = ({ id }: Pick<Router, "id">): string => `qrouter-${id}`;

@@ -9,7 +9,7 @@ import {
   type Router,
   type RuleSetId,
   sysctls,
-} from "nucleon";
+} from "nucleon/internal";
 
 export type AssociatedFloatingIp = FloatingIp & { fixed_ip_address: string };
 

@@ -1,4 +1,4 @@
-import { as, option } from "nucleon";
+import { as, option } from "nucleon/internal";
 
 export const routerOptions = {
   gratuitousArps: option(

@@ -1,4 +1,4 @@
-import { type Collection, type Node, nameOf, type ResourceView } from "nucleon";
+import { type Collection, type Node, nameOf, type ResourceView } from "nucleon/internal";
 
 function nameIn(node: Node, collection: Collection, id: string | null | undefined): string | undefined {
   const resource = node.lookup(collection, id);

@@ -11,7 +11,7 @@ import {
   prefixOf,
   quote,
   unique,
-} from "nucleon";
+} from "nucleon/internal";
 import { firewallDriverOf } from "../firewall/index.ts";
 import {
   bareMachine,

@@ -1,4 +1,4 @@
-import { type Exec, NucleonError, opt } from "nucleon";
+import { type Exec, NucleonError, opt } from "nucleon/internal";
 import type { Rehearsal } from "./rehearsal.ts";
 
 /** The kernel's datapath, and the userspace one. */

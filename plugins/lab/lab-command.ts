@@ -1,5 +1,5 @@
 import { Flags } from "@oclif/core";
-import { addressOf, BaseCommand, Exec, isRoot, jsonFlag, NucleonError, table } from "nucleon";
+import { addressOf, BaseCommand, Exec, isRoot, jsonFlag, NucleonError, table } from "nucleon/internal";
 import { Lab } from "./lab.ts";
 import { LabFolder, type Started } from "./lab-folder.ts";
 import { isAlive } from "./seal.ts";

@@ -9,7 +9,7 @@ import {
   quote,
   readIfPresent,
   writeAtomically,
-} from "nucleon";
+} from "nucleon/internal";
 import { isLabName, type Machine, NAME_RULE } from "./machine.ts";
 import { destroy, isAlive, type Seal } from "./seal.ts";
 

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { addressOf, asFile, deriveMac, type Exec, familyOf, NucleonError, selfCommand, unique } from "nucleon";
+import { addressOf, asFile, deriveMac, type Exec, familyOf, NucleonError, selfCommand, unique } from "nucleon/internal";
 import type { Datapath } from "./datapath.ts";
 import { hybridLinksOf, hybridPlugCommands, hybridUnplugCommands } from "./hybrid-plug.ts";
 import type { LabFolder, Started } from "./lab-folder.ts";

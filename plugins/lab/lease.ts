@@ -1,5 +1,5 @@
 import { writeFileSync } from "node:fs";
-import { anyAddress, lines, NucleonError, parseIp, parsePrefixed, type Route } from "nucleon";
+import { anyAddress, lines, NucleonError, parseIp, parsePrefixed, type Route } from "nucleon/internal";
 import type { Lab } from "./lab.ts";
 import type { Started } from "./lab-folder.ts";
 import { GUEST_DEVICE } from "./machine.ts";

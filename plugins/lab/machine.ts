@@ -1,4 +1,4 @@
-import type { Route } from "nucleon";
+import type { Route } from "nucleon/internal";
 import type { Datapath } from "./datapath.ts";
 
 /** A network card, and the switch of the fabric that it is cabled to. */

@@ -12,7 +12,7 @@ import {
   type Problems,
   quote,
   readCloudFiles,
-} from "nucleon";
+} from "nucleon/internal";
 
 /** What the lab needs to know of a cloud file: its resources, and each node's options. */
 export interface Rehearsal {

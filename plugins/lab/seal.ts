@@ -1,5 +1,5 @@
 import { readdirSync } from "node:fs";
-import { type Argv, type Exec, errnoOf, eventually, NucleonError, readIfPresent } from "nucleon";
+import { type Argv, type Exec, errnoOf, eventually, NucleonError, readIfPresent } from "nucleon/internal";
 
 /** The first process of a machine. Its namespaces are the machine, and all in them ends with it. */
 export interface Seal {

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { type Exec, eventually, readIfPresent } from "nucleon";
+import { type Exec, eventually, readIfPresent } from "nucleon/internal";
 import type { Datapath } from "./datapath.ts";
 import type { LabFolder, Started } from "./lab-folder.ts";
 import type { Bridge } from "./machine.ts";

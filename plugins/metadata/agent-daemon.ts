@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { asFile, type HostObject, type Node, opt, STATE_FORMAT, selfCommand } from "nucleon";
+import { asFile, type HostObject, type Node, opt, STATE_FORMAT, selfCommand } from "nucleon/internal";
 import { dhcpOptions } from "../dhcp/index.ts";
 import { agentSettings, metadataOptions } from "./options.ts";
 import { allProxies } from "./proxies.ts";

@@ -1,6 +1,6 @@
 import { chmodSync, mkdirSync, renameSync, rmSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { type Config, Exec, isRoot, messageOf } from "nucleon";
+import { type Config, Exec, isRoot, messageOf } from "nucleon/internal";
 import { callerOf, type FindInstance } from "./callers.ts";
 import { askNova, novaOrigin } from "./nova.ts";
 import { type AgentSettings, metadataOptions } from "./options.ts";

@@ -1,4 +1,13 @@
-import { type CloudIndex, contains, ipFromBytes, ipToBytes, isGuestPort, macFromBytes, parseIp, unique } from "nucleon";
+import {
+  type CloudIndex,
+  contains,
+  ipFromBytes,
+  ipToBytes,
+  isGuestPort,
+  macFromBytes,
+  parseIp,
+  unique,
+} from "nucleon/internal";
 import { PLACE_HEADER } from "./proxies.ts";
 
 /** Who asks, as a proxy tells it. It has either a router or a network. */

@@ -1,4 +1,4 @@
-import type { Feature } from "nucleon";
+import type { Feature } from "nucleon/internal";
 import { checkOptions, renderAgent } from "./agent-daemon.ts";
 import { List, Show } from "./commands/list.ts";
 import { Serve } from "./commands/serve.ts";

@@ -1,5 +1,5 @@
 import { createHmac } from "node:crypto";
-import { type Config, familyOf, opt } from "nucleon";
+import { type Config, familyOf, opt } from "nucleon/internal";
 import type { Instance } from "./callers.ts";
 import { metadataOptions } from "./options.ts";
 

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { as, type Config, type Node, option } from "nucleon";
+import { as, type Config, type Node, option } from "nucleon/internal";
 
 const port = as.integer(1, 65535);
 const file = as.optional(as.path);

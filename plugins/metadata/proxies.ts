@@ -15,7 +15,7 @@ import {
   type Port,
   type Router,
   Wrap,
-} from "nucleon";
+} from "nucleon/internal";
 import { dhcpServers, METADATA_IP, proxiesMetadata } from "../dhcp/index.ts";
 import { distributedRouters } from "../dvr/index.ts";
 import { centralRouters, routerNamespaceName } from "../l3/index.ts";

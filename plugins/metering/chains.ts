@@ -10,7 +10,7 @@ import {
   prefixOf,
   unique,
   Wrap,
-} from "nucleon";
+} from "nucleon/internal";
 import type { MeteringPoint } from "./points.ts";
 import { type Selector, selectorsOf } from "./rules.ts";
 

@@ -13,7 +13,7 @@ import {
   READS_AT_ONCE,
   readCounter,
   sumOf,
-} from "nucleon";
+} from "nucleon/internal";
 import { flowRouters } from "../vpc/index.ts";
 import { chainsAt, countingChain } from "./chains.ts";
 import { flowCounter, meterFlows } from "./flows.ts";

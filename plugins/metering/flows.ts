@@ -12,7 +12,7 @@ import {
   type Router,
   resubmit,
   setRegister,
-} from "nucleon";
+} from "nucleon/internal";
 import { flowRouters, ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable, routerNumber } from "../vpc/index.ts";
 import { labelsOf } from "./points.ts";
 import { selectorsOf } from "./rules.ts";

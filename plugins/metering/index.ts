@@ -1,4 +1,4 @@
-import { type Feature, type HostObject, listCommand, type Node, showCommand } from "nucleon";
+import { type Feature, type HostObject, listCommand, type Node, showCommand } from "nucleon/internal";
 import { ROUTER_BRIDGE } from "../vpc/index.ts";
 import { checkChainNames } from "./chains.ts";
 import { Show } from "./commands/show.ts";

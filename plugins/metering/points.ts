@@ -1,5 +1,14 @@
 // Where a router's traffic crosses to the outside, and which labels count there.
-import { deviceName, type Family, familyOf, type MeteringLabel, type Node, nameOf, type Router, Slot } from "nucleon";
+import {
+  deviceName,
+  type Family,
+  familyOf,
+  type MeteringLabel,
+  type Node,
+  nameOf,
+  type Router,
+  Slot,
+} from "nucleon/internal";
 import { distributedRouters, floatingDevice, snatNamespaceName, snatRouters } from "../dvr/index.ts";
 import { centralRouters, gatewayDevice, gatewayPortOf, routerNamespaceName } from "../l3/index.ts";
 

@@ -1,4 +1,4 @@
-import { type Family, familyOf, type MeteringLabel, type MeteringLabelRule, type Node, unique } from "nucleon";
+import { type Family, familyOf, type MeteringLabel, type MeteringLabelRule, type Node, unique } from "nucleon/internal";
 
 /** A rule as it meets packets: inside the router, where guests still have their own addresses. */
 export interface Selector {

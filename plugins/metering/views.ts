@@ -1,4 +1,4 @@
-import { nameOf, type ResourceView } from "nucleon";
+import { nameOf, type ResourceView } from "nucleon/internal";
 import { rulesOf } from "./rules.ts";
 
 export const labelView: ResourceView<"metering_labels"> = {

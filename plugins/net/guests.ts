@@ -16,7 +16,7 @@ import {
   shutPort,
   tenureOf,
   unique,
-} from "nucleon";
+} from "nucleon/internal";
 import { homeFlow, macFlow } from "./switching.ts";
 
 /** A port of this node, with the interface that someone else plugged into br-int for it. */

@@ -1,4 +1,4 @@
-import { type Feature, resourceCommands } from "nucleon";
+import { type Feature, resourceCommands } from "nucleon/internal";
 import { NetAdd } from "./commands/net-add.ts";
 import { PortAdd } from "./commands/port-add.ts";
 import { SubnetAdd } from "./commands/subnet-add.ts";

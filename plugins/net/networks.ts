@@ -1,4 +1,4 @@
-import { DeviceOwner, isTunnelType, labelOf, type Network, type Node, opt } from "nucleon";
+import { DeviceOwner, isTunnelType, labelOf, type Network, type Node, opt } from "nucleon/internal";
 
 const GATEWAYS: readonly string[] = [DeviceOwner.ROUTER_GATEWAY, DeviceOwner.FIP_GATEWAY];
 

@@ -1,4 +1,4 @@
-import { as, option } from "nucleon";
+import { as, option } from "nucleon/internal";
 
 export const tunnelOptions = {
   dontFragment: option("agent.dont_fragment", as.boolean, "true", "Set the DF bit on tunnel packets."),

@@ -11,7 +11,7 @@ import {
   POP_VLAN,
   pushVlan,
   setVlan,
-} from "nucleon";
+} from "nucleon/internal";
 import { Int, Phys, type PhysicalBridge } from "../br/index.ts";
 
 /** Swaps a flat or VLAN network's local tag for the one on the wire, and back. */

@@ -1,4 +1,4 @@
-import { defaultGateway, defaultPools, type Locator, type ModelEdit, type Subnet, same } from "nucleon";
+import { defaultGateway, defaultPools, type Locator, type ModelEdit, type Subnet, same } from "nucleon/internal";
 
 /** A gateway and pools that were never chosen follow the CIDR when it changes. */
 export function putSubnet(

@@ -11,7 +11,7 @@ import {
   opt,
   resubmit,
   Stage,
-} from "nucleon";
+} from "nucleon/internal";
 import { BASE, layoutOf } from "../br/index.ts";
 import { guestPorts } from "./guests.ts";
 import { switchedNetworks } from "./networks.ts";

@@ -10,7 +10,7 @@ import {
   type Port,
   type PortState,
   tenureOf,
-} from "nucleon";
+} from "nucleon/internal";
 import { layoutOf } from "../br/index.ts";
 import { isReplicated, pluggedPorts } from "./guests.ts";
 import { switchedNetworks } from "./networks.ts";

@@ -16,7 +16,7 @@ import {
   pushVlan,
   resubmit,
   Stage,
-} from "nucleon";
+} from "nucleon/internal";
 import type { Member, Segment } from "./segments.ts";
 
 /** STP, LACP, LLDP and their like, which no bridge passes on. */

@@ -21,7 +21,7 @@ import {
   resubmit,
   setTunnelId,
   type TunnelType,
-} from "nucleon";
+} from "nucleon/internal";
 import { Int, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
 import { tunnelOptions } from "./options.ts";
 

@@ -9,7 +9,7 @@ import {
   type Port,
   type Resource,
   type ResourceView,
-} from "nucleon";
+} from "nucleon/internal";
 
 const networkName = ({ network_id }: { network_id: string }, node: Node): string =>
   nameOf(node.get("networks", network_id));

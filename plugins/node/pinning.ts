@@ -11,7 +11,7 @@ import {
   Problems,
   type Resource,
   type ResourceOf,
-} from "nucleon";
+} from "nucleon/internal";
 import { type Document, isMap } from "yaml";
 
 type Pins = [path: Path, value: unknown][];

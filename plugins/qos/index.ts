@@ -1,4 +1,4 @@
-import { type Feature, listCommand, showCommand } from "nucleon";
+import { type Feature, listCommand, showCommand } from "nucleon/internal";
 import { renderQos } from "./render.ts";
 import { policyView } from "./views.ts";
 

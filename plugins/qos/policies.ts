@@ -1,4 +1,4 @@
-import { isGuestPort, labelOf, type Node, type Port, type QosPolicy, type QosRule } from "nucleon";
+import { isGuestPort, labelOf, type Node, type Port, type QosPolicy, type QosRule } from "nucleon/internal";
 
 export type Limit = Extract<QosRule, { type: "bandwidth_limit" }>;
 

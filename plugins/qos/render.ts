@@ -15,7 +15,7 @@ import {
   Stage,
   setField,
   unique,
-} from "nucleon";
+} from "nucleon/internal";
 import { type PluggedPort, pluggedPorts } from "../net/index.ts";
 import { burstOf, checkPort, isLimit, type Limit, policyOf, soundRules } from "./policies.ts";
 

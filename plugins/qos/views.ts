@@ -1,4 +1,4 @@
-import { type Node, nameOf, type Port, type QosPolicy, type ResourceView } from "nucleon";
+import { type Node, nameOf, type Port, type QosPolicy, type ResourceView } from "nucleon/internal";
 import { isLimit, policyOf } from "./policies.ts";
 
 function limitText({ rules }: QosPolicy, direction: string): string | undefined {

@@ -1,5 +1,5 @@
 // Every command loads this, so it imports nothing of the agents or of messaging but their options.
-import type { Feature } from "nucleon";
+import type { Feature } from "nucleon/internal";
 import { withdrawnFloatingIps } from "./agents/ha-routers.ts";
 import { agentOpt } from "./agents/options.ts";
 import { warnOfRemarks } from "./agents/remarks.ts";

@@ -10,7 +10,7 @@ import {
   quote,
   readInput,
   writeAtomically,
-} from "nucleon";
+} from "nucleon/internal";
 import { isMap, parseDocument } from "yaml";
 
 const MODE = 0o600;

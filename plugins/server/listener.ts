@@ -1,6 +1,6 @@
 import { hostname } from "node:os";
 import { createSecureContext } from "node:tls";
-import { type Config, errnoOf, invalidInput, type Log, messageOf, NucleonError, readInput } from "nucleon";
+import { type Config, errnoOf, invalidInput, type Log, messageOf, NucleonError, readInput } from "nucleon/internal";
 import { createApp } from "./api/app.ts";
 import { serverOpt } from "./options.ts";
 import { pluginsOf } from "./resources/plugins.ts";

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { type Config, invalidInput, NucleonError } from "nucleon";
+import { type Config, invalidInput, NucleonError } from "nucleon/internal";
 import { serverOpt } from "./options.ts";
 import { Service } from "./service.ts";
 import { Database, type DatabaseAddress } from "./storage/database.ts";

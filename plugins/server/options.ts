@@ -9,7 +9,7 @@ import {
   option,
   type Parser,
   quote,
-} from "nucleon";
+} from "nucleon/internal";
 
 export interface SegmentRange {
   /** Null for tunnels. */

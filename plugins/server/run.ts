@@ -14,7 +14,7 @@ import {
   print,
   selfCommand,
   toYaml,
-} from "nucleon";
+} from "nucleon/internal";
 import { brokerSettings, MemoryTransport, messagingOpt, RabbitTransport, type Transport } from "../rpc/index.ts";
 import { Dispatcher } from "./agents/dispatcher.ts";
 import { cloudsOf, rememberUrl } from "./clouds.ts";

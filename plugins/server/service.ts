@@ -1,4 +1,4 @@
-import type { Config, Log } from "nucleon";
+import type { Config, Log } from "nucleon/internal";
 import { announcements } from "./agents/announcements.ts";
 import { describeMove, type Move, movesIn } from "./agents/moves.ts";
 import type { Caller, Context } from "./api/context.ts";

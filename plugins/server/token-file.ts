@@ -1,4 +1,4 @@
-import { digest, invalidInput, quote } from "nucleon";
+import { digest, invalidInput, quote } from "nucleon/internal";
 import { type CloudEntry, CloudsFile } from "./clouds-file.ts";
 import type { Transaction } from "./storage/transaction.ts";
 import type { TokenChange } from "./tokens.ts";

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { digest } from "nucleon";
+import { digest } from "nucleon/internal";
 import type { Caller } from "./api/context.ts";
 import { ApiError } from "./api/errors.ts";
 import { serverOpt } from "./options.ts";

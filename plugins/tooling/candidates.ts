@@ -1,5 +1,5 @@
 import type { Command, Config } from "@oclif/core";
-import { featuresOf, optionsOf } from "nucleon";
+import { featuresOf, optionsOf } from "nucleon/internal";
 
 export interface Candidate {
   word: string;

@@ -1,4 +1,4 @@
-import { COLLECTIONS, configSchema, type Option, SCHEMAS, SINGULAR } from "nucleon";
+import { COLLECTIONS, configSchema, type Option, SCHEMAS, SINGULAR } from "nucleon/internal";
 import * as z from "zod";
 
 type JsonSchema = Record<string, unknown>;

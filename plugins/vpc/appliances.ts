@@ -1,4 +1,4 @@
-import { type Node, opt } from "nucleon";
+import { type Node, opt } from "nucleon/internal";
 import { vpcOptions } from "./options.ts";
 
 /** An appliance outside the cloud that takes, by VXLAN, whatever is sent to its MAC. */

@@ -22,7 +22,7 @@ import {
   resubmit,
   setEthSrc,
   UNICAST,
-} from "nucleon";
+} from "nucleon/internal";
 import { BASE, Int, integrationBaseFlows, type Layout, Phys, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
 import { dvrMacOf } from "../dvr/index.ts";
 import { l2GatewayOf, natGateways } from "./appliances.ts";

@@ -1,4 +1,4 @@
-import { labelOf, type Node, type Option, opt, overlaps, type Subnet } from "nucleon";
+import { labelOf, type Node, type Option, opt, overlaps, type Subnet } from "nucleon/internal";
 import { layoutOf } from "../br/index.ts";
 import { placeOfFloatingIp } from "../dvr/index.ts";
 import { switchedNetworks } from "../net/index.ts";

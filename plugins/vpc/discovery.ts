@@ -26,7 +26,7 @@ import {
   setEthDst,
   setEthSrc,
   setField,
-} from "nucleon";
+} from "nucleon/internal";
 import type { Layout } from "../br/index.ts";
 import { crossingOf } from "../dvr/index.ts";
 import { forwardingNamespace, routerLeg, routerNamespaceName } from "../l3/index.ts";

@@ -1,4 +1,4 @@
-import { type FlowsObject, flow, flows, type Network, type Node, opt, resubmit } from "nucleon";
+import { type FlowsObject, flow, flows, type Network, type Node, opt, resubmit } from "nucleon/internal";
 import { BASE, Int, type Layout, Phys } from "../br/index.ts";
 import { peerMacsOf } from "../dvr/index.ts";
 

@@ -18,7 +18,7 @@ import {
   setField,
   setRegister,
   unique,
-} from "nucleon";
+} from "nucleon/internal";
 import { FIELDS } from "./hops.ts";
 import type { FlowRouter, Leg } from "./routers.ts";
 import {

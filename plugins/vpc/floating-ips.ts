@@ -27,7 +27,7 @@ import {
   setField,
   setRegister,
   setVlan,
-} from "nucleon";
+} from "nucleon/internal";
 import { placeOfFloatingIp } from "../dvr/index.ts";
 import { checkThen, NO_ERRORS, UNCHECKED } from "./faults.ts";
 import { nextHopIsDestination, toNextHop } from "./hops.ts";

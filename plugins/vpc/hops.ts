@@ -11,7 +11,7 @@ import {
   move,
   prefixOf,
   setField,
-} from "nucleon";
+} from "nucleon/internal";
 import { NEXT_HOP, NEXT_HOP_FIELD, SNAT_HOP } from "./tables.ts";
 
 export const FAMILIES = [4, 6] as const;

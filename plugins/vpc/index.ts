@@ -1,4 +1,4 @@
-import { type Feature, type Node, opt, type TableNames } from "nucleon";
+import { type Feature, type Node, opt, type TableNames } from "nucleon/internal";
 import { checkOptions } from "./checks.ts";
 import { Serve } from "./commands/serve.ts";
 import { vpcOptions } from "./options.ts";

@@ -27,7 +27,7 @@ import {
   setEthSrc,
   setField,
   unique,
-} from "nucleon";
+} from "nucleon/internal";
 import { dvrMacOf } from "../dvr/index.ts";
 import { ADVERTISEMENT, SOLICITATION } from "./discovery.ts";
 import { reject } from "./faults.ts";

@@ -1,4 +1,4 @@
-import { as, type Family, familyOf, isUnicastMac, type Option, option, type Parser, quote } from "nucleon";
+import { as, type Family, familyOf, isUnicastMac, type Option, option, type Parser, quote } from "nucleon/internal";
 
 const only =
   (expected: string, parse: Parser<string>, fits: (value: string) => boolean): Parser<string> =>

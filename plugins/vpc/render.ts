@@ -1,4 +1,4 @@
-import { flows, type HostObject, labelOf, type Node, opt, patchPair, unique } from "nucleon";
+import { flows, type HostObject, labelOf, type Node, opt, patchPair, unique } from "nucleon/internal";
 import { BASE, bridge, type Layout, layoutOf, type TunnelBridge } from "../br/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { baseFlows } from "./base-flows.ts";

@@ -20,7 +20,7 @@ import {
   setEthDst,
   setField,
   setRegister,
-} from "nucleon";
+} from "nucleon/internal";
 import { natGateways } from "./appliances.ts";
 import { ADVERTISEMENT, ignoreDuplicateSearch, SOLICITATION } from "./discovery.ts";
 import { checkThen, faultStages, NO_ERRORS, reject, UNCHECKED } from "./faults.ts";

@@ -13,7 +13,7 @@ import {
   type Router,
   type Subnet,
   unique,
-} from "nucleon";
+} from "nucleon/internal";
 import { placeOfFloatingIp } from "../dvr/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { l2GatewayOf } from "./appliances.ts";

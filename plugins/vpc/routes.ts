@@ -19,7 +19,7 @@ import {
   setRegister,
   setVlan,
   unique,
-} from "nucleon";
+} from "nucleon/internal";
 import { askBack, backFrom } from "./discovery.ts";
 import { checkThen, reject } from "./faults.ts";
 import { FIELDS, nextHopIsDestination, protocolOf, setNextHop, setSnatHop } from "./hops.ts";

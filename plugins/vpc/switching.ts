@@ -18,7 +18,7 @@ import {
   Stage,
   setEthDst,
   setEthSrc,
-} from "nucleon";
+} from "nucleon/internal";
 import { Int, type Layout, type TunnelBridge } from "../br/index.ts";
 import { crossingOf, dvrMacOf } from "../dvr/index.ts";
 import { ADVERTISEMENT } from "./discovery.ts";

@@ -1,4 +1,4 @@
-import { action, ipToNumber, load, type Match } from "nucleon";
+import { action, ipToNumber, load, type Match } from "nucleon/internal";
 
 export const ROUTER_BRIDGE = "br-router";
 /** The patch pair: on br-int, and on br-router. */

@@ -22,7 +22,7 @@ import {
   setTunnelId,
   type TunnelType,
   unique,
-} from "nucleon";
+} from "nucleon/internal";
 import { BASE, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
 import { arpAnswers, endpointsOf, floodedEndpoints, remotePorts } from "../net/index.ts";
 import { l2GatewayOf, natGateways } from "./appliances.ts";

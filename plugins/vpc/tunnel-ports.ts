@@ -6,7 +6,7 @@ import {
   opt,
   type SwitchPortObject,
   type TunnelType,
-} from "nucleon";
+} from "nucleon/internal";
 import { Tun, type TunnelBridge } from "../br/index.ts";
 import { tunnelName, tunnelOptions } from "../net/index.ts";
 import { l2GatewayOf } from "./appliances.ts";

@@ -1,5 +1,5 @@
 // What only a vendor's DPDK switch understands.
-import { type Node, type Option, opt, type SwitchCallObject } from "nucleon";
+import { type Node, type Option, opt, type SwitchCallObject } from "nucleon/internal";
 import { vpcOptions } from "./options.ts";
 
 export function* vendorCalls(node: Node): Iterable<SwitchCallObject> {

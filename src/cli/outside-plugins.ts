@@ -82,6 +82,7 @@ function pluginsIn(typed: string): string[] {
 async function lendModules(builtIn: readonly PluginSource[]): Promise<void> {
   const modules = [
     ["nucleon", await import("../index.ts")],
+    ["nucleon/internal", await import("../internal.ts")],
     ["@oclif/core", await import("@oclif/core")],
     ...builtIn.map(({ pjson, module }) => [pjson.name.replace(/^@/, ""), module] as const),
   ] as const;

@@ -1,6 +1,6 @@
 // What the benchmarks of `rpc listen` share: their cloud, and the accounts of a machine's processes.
 import { readdirSync } from "node:fs";
-import { mapLimited, readIfPresent } from "nucleon";
+import { mapLimited, readIfPresent } from "nucleon/internal";
 import type { ApiClient } from "../e2e/support/api.ts";
 import { type Machine, waitFor } from "../e2e/support/lab.ts";
 

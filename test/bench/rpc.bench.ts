@@ -1,5 +1,5 @@
 // An idle `rpc listen` with 200 routers. Its server is nucleon's, since neutron-server would need an hour for the changes.
-import { mapLimited } from "nucleon";
+import { mapLimited } from "nucleon/internal";
 import { LabServer, set } from "../e2e/server/server.ts";
 import { DATAPATH, waitFor } from "../e2e/support/lab.ts";
 import { Broker } from "../e2e/support/neutron.ts";

@@ -1,5 +1,5 @@
 import type { Config } from "@oclif/core";
-import { PACKAGE_OF, toYaml, unique } from "nucleon";
+import { PACKAGE_OF, toYaml, unique } from "nucleon/internal";
 import unit from "../../../packaging/nucleon.service" with { type: "text" };
 import { loadCommand } from "../module/call.ts";
 import { COLLECTION, FACTS_MODULE, MODULES } from "../modules.ts";

@@ -1,7 +1,15 @@
 import { existsSync, lstatSync, mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Config } from "@oclif/core";
-import { type Change, errnoOf, invalidInput, messageOf, NucleonError, readIfPresent, writeAtomically } from "nucleon";
+import {
+  type Change,
+  errnoOf,
+  invalidInput,
+  messageOf,
+  NucleonError,
+  readIfPresent,
+  writeAtomically,
+} from "nucleon/internal";
 import { BINARY_MODULE } from "../modules.ts";
 import { collectionFiles, isGenerated, yamlFile } from "./files.ts";
 import { binaryModulePage } from "./pages.ts";

@@ -1,5 +1,5 @@
 import type { Command } from "@oclif/core";
-import { splitWords, toYaml } from "nucleon";
+import { splitWords, toYaml } from "nucleon/internal";
 import { BINARY_MODULE, COLLECTION, FACTS, FACTS_MODULE, type ModuleSpec } from "../modules.ts";
 import {
   factsParameters,

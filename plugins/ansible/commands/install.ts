@@ -1,7 +1,7 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { Args, Flags } from "@oclif/core";
-import { BaseCommand, changeFlags, changesAsJson, plural } from "nucleon";
+import { BaseCommand, changeFlags, changesAsJson, plural } from "nucleon/internal";
 import { COLLECTION } from "../modules.ts";
 
 const ansibleHome = (): string => process.env.ANSIBLE_HOME || join(homedir(), ".ansible");

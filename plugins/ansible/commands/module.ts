@@ -1,5 +1,5 @@
 import { Args } from "@oclif/core";
-import { BaseCommand, invalidInput, isRecord, printJson, readInput } from "nucleon";
+import { BaseCommand, invalidInput, isRecord, printJson, readInput } from "nucleon/internal";
 
 function readArguments(path: string): Record<string, unknown> {
   const text = readInput(path);

@@ -1,5 +1,5 @@
 import { type Command, type Config, Errors } from "@oclif/core";
-import { NucleonError } from "nucleon";
+import { NucleonError } from "nucleon/internal";
 
 export type Answer = Record<string, unknown>;
 

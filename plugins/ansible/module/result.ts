@@ -7,7 +7,7 @@ import {
   NucleonError,
   type Option,
   unique,
-} from "nucleon";
+} from "nucleon/internal";
 import type { Answer } from "./call.ts";
 import type { Values } from "./values.ts";
 

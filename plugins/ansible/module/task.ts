@@ -1,5 +1,14 @@
 import type { Command, Config } from "@oclif/core";
-import { didYouMean, featuresOf, invalidInput, NodeCommand, NucleonError, optionsOf, quote, unique } from "nucleon";
+import {
+  didYouMean,
+  featuresOf,
+  invalidInput,
+  NodeCommand,
+  NucleonError,
+  optionsOf,
+  quote,
+  unique,
+} from "nucleon/internal";
 import { BINARY_MODULE, COLLECTION, FACTS, FACTS_MODULE, MODULES, type ModuleSpec } from "../modules.ts";
 import {
   commandParameters,

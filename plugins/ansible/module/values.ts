@@ -1,5 +1,5 @@
 import { homedir } from "node:os";
-import { didYouMean, isRecord, Problems, quote } from "nucleon";
+import { didYouMean, isRecord, Problems, quote } from "nucleon/internal";
 import { CONTENT, isShared, type Parameter, separatorOf } from "../parameters.ts";
 
 export type Value = string | boolean | string[] | Document;

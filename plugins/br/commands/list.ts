@@ -1,4 +1,4 @@
-import { NodeCommand, table, tenureOf } from "nucleon";
+import { NodeCommand, table, tenureOf } from "nucleon/internal";
 
 export class List extends NodeCommand {
   static override summary = "List the bridges on the switch, ours and others'.";

@@ -1,5 +1,5 @@
 import { Flags } from "@oclif/core";
-import { ChangeCommand, listOf, opt, repeatable } from "nucleon";
+import { ChangeCommand, listOf, opt, repeatable } from "nucleon/internal";
 import { bridgeOptions } from "../options.ts";
 
 export class Setup extends ChangeCommand {

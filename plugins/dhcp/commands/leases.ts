@@ -1,5 +1,5 @@
 import { Args } from "@oclif/core";
-import { familyOf, NodeCommand, nameOf, readLeases, table } from "nucleon";
+import { familyOf, NodeCommand, nameOf, readLeases, table } from "nucleon/internal";
 import { leaseFileOf } from "../dnsmasq.ts";
 import { dhcpServers } from "../servers.ts";
 

@@ -1,4 +1,4 @@
-import { NodeCommand, nameOf, ProcessTable, readLeases, table } from "nucleon";
+import { NodeCommand, nameOf, ProcessTable, readLeases, table } from "nucleon/internal";
 import { leaseFileOf } from "../dnsmasq.ts";
 import { dhcpServers } from "../servers.ts";
 

@@ -8,7 +8,7 @@ import {
   Problems,
   readCloudFiles,
   yesFlag,
-} from "nucleon";
+} from "nucleon/internal";
 import { dhcpServers, serveAllDhcp } from "../servers.ts";
 
 /** The routers stay as they are stored, whatever the file says of them. */

@@ -18,7 +18,7 @@ import {
   render,
   repeatable,
   tableNamer,
-} from "nucleon";
+} from "nucleon/internal";
 import { peerMacsOption } from "../macs.ts";
 
 const bare = (text: string): string => text.replace(/[{}]/g, "");

@@ -1,5 +1,5 @@
 // What a guest with port security may send at all, under every driver but noop.
-import { DROP, type Flow, familyOf, flow, type Match, resubmit, Stage } from "nucleon";
+import { DROP, type Flow, familyOf, flow, type Match, resubmit, Stage } from "nucleon/internal";
 import { Int } from "../../br/index.ts";
 import {
   ALWAYS_ALLOWED,

@@ -15,7 +15,7 @@ import {
   pushVlan,
   resubmit,
   Stage,
-} from "nucleon";
+} from "nucleon/internal";
 import { uplinkOf, virtualMacsOf } from "../../net/index.ts";
 import {
   ALWAYS_ALLOWED,

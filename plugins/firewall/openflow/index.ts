@@ -1,4 +1,4 @@
-import { flows, type HostObject, type Node } from "nucleon";
+import { flows, type HostObject, type Node } from "nucleon/internal";
 import { type Guest, groupsUsedBy } from "../guests.ts";
 import { firewallOptions } from "../options.ts";
 import type { Permits } from "../permits.ts";

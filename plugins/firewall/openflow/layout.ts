@@ -1,4 +1,4 @@
-import { type Action, type Family, type Masked, type Match, setRegister } from "nucleon";
+import { type Action, type Family, type Masked, type Match, setRegister } from "nucleon/internal";
 import type { ControlPacket } from "../control-traffic.ts";
 import type { Guest } from "../guests.ts";
 import { IpProtocol } from "../permits.ts";

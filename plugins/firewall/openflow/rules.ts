@@ -13,7 +13,7 @@ import {
   resubmit,
   type SecurityGroup,
   setRegister,
-} from "nucleon";
+} from "nucleon/internal";
 import { type Guest, groupNumber } from "../guests.ts";
 import type { Direction, Members, Permit, Permits } from "../permits.ts";
 import { Flag, Fw, flags, GROUP, ipOf, SERVICE, SUBJECT, setFlags } from "./layout.ts";

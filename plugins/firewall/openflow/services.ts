@@ -1,5 +1,5 @@
 // Rules match a register, not the packet's ports, so that one flow serves a request, its reply and their fragments.
-import { type Action, type Flow, flow, type Masked, move, setRegister } from "nucleon";
+import { type Action, type Flow, flow, type Masked, move, setRegister } from "nucleon/internal";
 import type { Permit } from "../permits.ts";
 import { Flag, Fw, flags, IP_PROTOCOLS, SERVICE } from "./layout.ts";
 

@@ -1,6 +1,16 @@
 // Every packet of a connection is put to the rules that would allow its first one. So a connection ends, both ways,
 // with the bundle that removes its rule, and nothing has to be flushed.
-import { type Action, action, DROP, type Flow, flow, type Match, NETWORK_REGISTER, resubmit, Stage } from "nucleon";
+import {
+  type Action,
+  action,
+  DROP,
+  type Flow,
+  flow,
+  type Match,
+  NETWORK_REGISTER,
+  resubmit,
+  Stage,
+} from "nucleon/internal";
 import type { Guest } from "../guests.ts";
 import { Flag, Fw, flags, IP_PROTOCOLS, SUBJECT_PORT, setFlags } from "./layout.ts";
 

@@ -1,4 +1,4 @@
-import { emptyModel, NodeCommand, Problems, paint, plural } from "nucleon";
+import { emptyModel, NodeCommand, Problems, paint, plural } from "nucleon/internal";
 import { examine, findingOf } from "../doctor/examine.ts";
 import type { Finding } from "../doctor/finding.ts";
 

@@ -12,7 +12,7 @@ import {
   quote,
   READS_AT_ONCE,
   unique,
-} from "nucleon";
+} from "nucleon/internal";
 import { Legend } from "../legend.ts";
 
 const notFound = (noun: string, typed: string, known: readonly string[]): NucleonError =>

@@ -1,5 +1,5 @@
 import { Flags } from "@oclif/core";
-import { NodeCommand } from "nucleon";
+import { NodeCommand } from "nucleon/internal";
 import { DRAWINGS } from "../drawings.ts";
 import { Legend } from "../legend.ts";
 import { topologyOf } from "../topology.ts";

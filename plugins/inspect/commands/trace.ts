@@ -1,5 +1,5 @@
 import { Args, Flags } from "@oclif/core";
-import { familyOf, invalidInput, type Node, NodeCommand, nameOf } from "nucleon";
+import { familyOf, invalidInput, type Node, NodeCommand, nameOf } from "nucleon/internal";
 import { Legend } from "../legend.ts";
 import { type Arrival, arrivalText, entranceOf, parseArrival } from "../trace/arrival.ts";
 import { describeTrace, sentenceOf } from "../trace/describe.ts";

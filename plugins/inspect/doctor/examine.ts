@@ -9,7 +9,7 @@ import {
   Problems,
   type Proposal,
   render,
-} from "nucleon";
+} from "nucleon/internal";
 import { ailing, type Finding, healthy } from "./finding.ts";
 import { checkKernel } from "./kernel.ts";
 import { checkPrograms, versionIn } from "./programs.ts";

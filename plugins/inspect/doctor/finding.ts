@@ -1,4 +1,4 @@
-import type { Desired, Node } from "nucleon";
+import type { Desired, Node } from "nucleon/internal";
 
 export interface Finding {
   check: "access" | "configuration" | "program" | "switch" | "kernel" | "sysctl" | "mtu";

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { release } from "node:os";
-import { readIfPresent } from "nucleon";
+import { readIfPresent } from "nucleon/internal";
 import { ailing, type Finding, healthy, type Patient } from "./finding.ts";
 import { isOlder, versionIn } from "./programs.ts";
 

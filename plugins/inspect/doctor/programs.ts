@@ -1,4 +1,4 @@
-import { type Argv, type Exec, findProgram, PACKAGE_OF, unique } from "nucleon";
+import { type Argv, type Exec, findProgram, PACKAGE_OF, unique } from "nucleon/internal";
 import { ailing, type Finding, healthy, type Patient } from "./finding.ts";
 
 interface Program {

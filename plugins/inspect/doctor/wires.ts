@@ -1,4 +1,4 @@
-import { addressOf, isTunnelType, labelOf, type Network, type Node, opt, tunnelNics, wireMtu } from "nucleon";
+import { addressOf, isTunnelType, labelOf, type Network, type Node, opt, tunnelNics, wireMtu } from "nucleon/internal";
 import { bridgeOptions } from "../../br/index.ts";
 import { ailing, type Finding, healthy } from "./finding.ts";
 

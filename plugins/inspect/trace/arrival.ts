@@ -1,5 +1,5 @@
 // `--arriving`: a packet as it left one node, for the trace on the next.
-import { invalidInput, opt, parseIp, parseMac, quote } from "nucleon";
+import { invalidInput, opt, parseIp, parseMac, quote } from "nucleon/internal";
 import * as z from "zod";
 import { type Crossing, DRIFT, dropped, type Ending, type Hop, type Journey } from "./journey.ts";
 import type { Packet } from "./packet.ts";

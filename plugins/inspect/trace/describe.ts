@@ -1,4 +1,4 @@
-import { paint } from "nucleon";
+import { paint } from "nucleon/internal";
 import type { Ending, Step } from "./journey.ts";
 import { type Packet, serviceOf } from "./packet.ts";
 

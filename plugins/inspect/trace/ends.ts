@@ -13,7 +13,7 @@ import {
   type Port,
   parseIp,
   quote,
-} from "nucleon";
+} from "nucleon/internal";
 import { hasAddress } from "./owners.ts";
 
 const NOT_ONE_HOST = ["0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/127", "ff00::/8"];

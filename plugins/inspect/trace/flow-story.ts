@@ -1,5 +1,5 @@
 // Tells what a packet's way through the flow tables means.
-import { ipFromNumber, labelOf, type Port, Stage, withTableNames } from "nucleon";
+import { ipFromNumber, labelOf, type Port, Stage, withTableNames } from "nucleon/internal";
 import { Fw, SUBJECT } from "../../firewall/index.ts";
 import { FAULT, Fault, ROUTER_BRIDGE, RouterTable } from "../../vpc/index.ts";
 import { DRIFT, dropped, type Ending, type Journey } from "./journey.ts";

@@ -1,5 +1,5 @@
 // The way between a guest and br-int, which may lead over a Linux bridge and so through the host's iptables.
-import { familyOf, isGuestPort, labelOf, type Port, Wrap } from "nucleon";
+import { familyOf, isGuestPort, labelOf, type Port, Wrap } from "nucleon/internal";
 import { decide } from "../../firewall/index.ts";
 import { dropped, type Ending, type Hop, type Journey } from "./journey.ts";
 import { FORWARD, Netfilter, PREROUTING } from "./netfilter.ts";

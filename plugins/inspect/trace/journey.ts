@@ -1,4 +1,4 @@
-import type { HostAccess, Node } from "nucleon";
+import type { HostAccess, Node } from "nucleon/internal";
 import type { Legend } from "../legend.ts";
 import type { Packet, Tunnel } from "./packet.ts";
 

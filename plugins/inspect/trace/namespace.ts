@@ -1,5 +1,5 @@
 // One passage through a router's or a DHCP server's namespace. The kernel is asked for the route.
-import { type Argv, familyOf, type NetState, nameOf } from "nucleon";
+import { type Argv, familyOf, type NetState, nameOf } from "nucleon/internal";
 import * as z from "zod";
 import { DRIFT, dropped, type Ending, type Hop, isEnding, type Journey } from "./journey.ts";
 import { FORWARD, INPUT, Netfilter, PREROUTING } from "./netfilter.ts";

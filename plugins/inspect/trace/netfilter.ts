@@ -1,5 +1,5 @@
 // Puts a packet through the live iptables rules of a namespace, without sending it.
-import { addressOf, type Dump, familyOf, parseIp, type Table, Wrap } from "nucleon";
+import { addressOf, type Dump, familyOf, parseIp, type Table, Wrap } from "nucleon/internal";
 import { DROP_NEW } from "../../l3/index.ts";
 import { dropped, type Ending, type Journey } from "./journey.ts";
 import type { Packet } from "./packet.ts";

@@ -9,7 +9,7 @@ import {
   type Node,
   type Port,
   prefixOf,
-} from "nucleon";
+} from "nucleon/internal";
 import { identitiesOf } from "../../firewall/index.ts";
 import { floatingIpHolder, hasOutsiders } from "../../vpc/index.ts";
 import { dropped, type Ending, type Journey } from "./journey.ts";

@@ -1,4 +1,4 @@
-import { familyOf } from "nucleon";
+import { familyOf } from "nucleon/internal";
 import { IpProtocol, type Probe } from "../../firewall/index.ts";
 
 export type Protocol = "tcp" | "udp" | "icmp";

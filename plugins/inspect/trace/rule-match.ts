@@ -1,5 +1,5 @@
 // Whether a packet fits one rule of `iptables-save`.
-import { addressOf, contains, optionPositions, PROTOCOL_NUMBERS, splitWords } from "nucleon";
+import { addressOf, contains, optionPositions, PROTOCOL_NUMBERS, splitWords } from "nucleon/internal";
 import { echoTypeOf, type Packet, protocolNumberOf } from "./packet.ts";
 
 /** A packet with what netfilter knows of it. */

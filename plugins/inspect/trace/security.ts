@@ -1,4 +1,4 @@
-import { contains, labelOf, type Node, nameOf, type Port } from "nucleon";
+import { contains, labelOf, type Node, nameOf, type Port } from "nucleon/internal";
 import { type Decision, decide, filterOf, firewallDriverOf, identitiesOf } from "../../firewall/index.ts";
 import { DRIFT, type Journey } from "./journey.ts";
 import { type Packet, probeOf, replyTo } from "./packet.ts";

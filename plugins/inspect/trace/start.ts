@@ -12,7 +12,7 @@ import {
   type Node,
   type Port,
   prefixOf,
-} from "nucleon";
+} from "nucleon/internal";
 import { METADATA_IP, metadataRoutes } from "../../dhcp/index.ts";
 import { entranceOf } from "./arrival.ts";
 import { overGuestLink } from "./guest.ts";

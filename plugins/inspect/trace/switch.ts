@@ -1,5 +1,5 @@
 // One passage through Open vSwitch, over as many bridges as patch ports join.
-import { isGuestPort, labelOf, listSome, opt, type Port, type PortState } from "nucleon";
+import { isGuestPort, labelOf, listSome, opt, type Port, type PortState } from "nucleon/internal";
 import { layoutOf } from "../../br/index.ts";
 import { decide } from "../../firewall/index.ts";
 import { type Exit, exitsOf, parseDatapathPorts } from "./datapath.ts";

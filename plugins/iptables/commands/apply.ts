@@ -9,7 +9,7 @@ import {
   quote,
   RuleError,
   TABLES,
-} from "nucleon";
+} from "nucleon/internal";
 import { blame, checkAgentChains, checkNeighbours, checkRuleSet, type WrittenSet } from "../checks.ts";
 import { type RuleFile, readRuleFile } from "../rule-file.ts";
 import { type Chain, idOf, ownerOf, RULE_SETS } from "../rule-sets.ts";

@@ -1,5 +1,5 @@
 import { Args } from "@oclif/core";
-import { ChangeCommand, listSome, Problems } from "nucleon";
+import { ChangeCommand, listSome, Problems } from "nucleon/internal";
 import { readRuleFile } from "../rule-file.ts";
 import { idOf, ownerOf, RULE_SETS } from "../rule-sets.ts";
 import { nameFrom, ruleSetFlags } from "./rule-set-flags.ts";

@@ -1,5 +1,5 @@
 import { Flags } from "@oclif/core";
-import { type Problems, parseWith } from "nucleon";
+import { type Problems, parseWith } from "nucleon/internal";
 import { wrapName } from "../rule-file.ts";
 import { DEFAULT_WRAP, type RuleSetName } from "../rule-sets.ts";
 

@@ -9,7 +9,7 @@ import {
   paint,
   type Table,
   table,
-} from "nucleon";
+} from "nucleon/internal";
 import { layoutsOf } from "../checks.ts";
 import { idOf, ownerOf, RULE_SETS, type RuleSet } from "../rule-sets.ts";
 

@@ -13,7 +13,7 @@ import {
   type Subnet,
   table,
   toYaml,
-} from "nucleon";
+} from "nucleon/internal";
 import { advertisedSubnets, folderOf, modeOf } from "../radvd.ts";
 import { advertisingRouters } from "../render.ts";
 

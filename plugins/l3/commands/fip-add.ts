@@ -10,7 +10,7 @@ import {
   nameOf,
   parseIp,
   quote,
-} from "nucleon";
+} from "nucleon/internal";
 
 const FLAG_OF = { floating_network_id: "--network", port_id: "--port", fixed_ip_address: "--fixed-ip" };
 

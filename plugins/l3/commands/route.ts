@@ -15,7 +15,7 @@ import {
   type Router,
   repeatable,
   table,
-} from "nucleon";
+} from "nucleon/internal";
 
 const args = { destination: Args.string({ description: "A CIDR.", required: true, ignoreStdin: true }) };
 const routerFlag = {

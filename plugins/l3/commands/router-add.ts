@@ -8,7 +8,7 @@ import {
   type Router,
   repeatable,
   routeOf,
-} from "nucleon";
+} from "nucleon/internal";
 
 const FLAG_OF = {
   interfaces: "--interface",

@@ -13,7 +13,7 @@ import {
   Problems,
   readCloudFiles,
   yesFlag,
-} from "nucleon";
+} from "nucleon/internal";
 import { withholdDhcp } from "../../dhcp/index.ts";
 
 /** These leave with their router or their group, so the file says which of them stay. */

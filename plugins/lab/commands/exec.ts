@@ -1,5 +1,5 @@
 import { Args } from "@oclif/core";
-import { selfCommand } from "nucleon";
+import { selfCommand } from "nucleon/internal";
 import { LAB_BIN } from "../lab.ts";
 import { LabCommand } from "../lab-command.ts";
 import { childrenOf, inside, signalPid } from "../seal.ts";

@@ -12,7 +12,7 @@ import {
   quote,
   repeatable,
   table,
-} from "nucleon";
+} from "nucleon/internal";
 import type { Lab } from "../lab.ts";
 import { LabCommand } from "../lab-command.ts";
 import { takeLease } from "../lease.ts";

@@ -1,5 +1,5 @@
 import { Args, Flags } from "@oclif/core";
-import { BaseCommand, invalidInput, table } from "nucleon";
+import { BaseCommand, invalidInput, table } from "nucleon/internal";
 import { LabCommand, requireRoot } from "../lab-command.ts";
 import { allLabs } from "../lab-folder.ts";
 import { isAlive } from "../seal.ts";

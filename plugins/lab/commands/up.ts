@@ -13,7 +13,7 @@ import {
   repeatable,
   selfCommand,
   withInterruption,
-} from "nucleon";
+} from "nucleon/internal";
 import { layOut } from "../blueprint.ts";
 import { chooseDatapath, DATAPATHS, type Datapath } from "../datapath.ts";
 import { LAB_PROGRAMS, type Lab, portOf } from "../lab.ts";

@@ -1,5 +1,15 @@
 import { Args } from "@oclif/core";
-import { type Node, NodeCommand, NucleonError, nameOf, ProcessTable, quote, selfCommand, table, toYaml } from "nucleon";
+import {
+  type Node,
+  NodeCommand,
+  NucleonError,
+  nameOf,
+  ProcessTable,
+  quote,
+  selfCommand,
+  table,
+  toYaml,
+} from "nucleon/internal";
 import { METADATA_IP } from "../../dhcp/index.ts";
 import { agentFolder } from "../agent-daemon.ts";
 import { novaOrigin } from "../nova.ts";

@@ -2,7 +2,16 @@ import { once } from "node:events";
 import { statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Flags } from "@oclif/core";
-import { Config, type Engine, type Node, NodeCommand, NucleonError, print, printJson, withInterruption } from "nucleon";
+import {
+  Config,
+  type Engine,
+  type Node,
+  NodeCommand,
+  NucleonError,
+  print,
+  printJson,
+  withInterruption,
+} from "nucleon/internal";
 import { startMetadataAgent } from "../agent.ts";
 import { instanceIn } from "../callers.ts";
 import { agentSettings } from "../options.ts";

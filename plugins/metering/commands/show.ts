@@ -1,5 +1,5 @@
 import { Args } from "@oclif/core";
-import { labelOf, type Node, NodeCommand, nameOf, printWarning, sumOf, table } from "nucleon";
+import { labelOf, type Node, NodeCommand, nameOf, printWarning, sumOf, table } from "nucleon/internal";
 import { type LabelReading, readMeters } from "../counters.ts";
 import { rulesOf } from "../rules.ts";
 

@@ -13,7 +13,7 @@ import {
   type NetworkType,
   repeatable,
   withoutUndefined,
-} from "nucleon";
+} from "nucleon/internal";
 import { putSubnet } from "../put-subnet.ts";
 import { SUBNET_FLAG_OF, type SubnetFlags, subnetFields, subnetFlags } from "./subnet-flags.ts";
 

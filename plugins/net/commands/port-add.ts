@@ -1,5 +1,5 @@
 import { Args, Flags } from "@oclif/core";
-import { ChangeCommand, flagLocator, listOf, type Port, pairOf, parseIp, repeatable } from "nucleon";
+import { ChangeCommand, flagLocator, listOf, type Port, pairOf, parseIp, repeatable } from "nucleon/internal";
 
 const FLAG_OF = {
   network_id: "--network",

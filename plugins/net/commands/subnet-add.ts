@@ -1,5 +1,5 @@
 import { Args, Flags } from "@oclif/core";
-import { ChangeCommand, flagLocator } from "nucleon";
+import { ChangeCommand, flagLocator } from "nucleon/internal";
 import { putSubnet } from "../put-subnet.ts";
 import { SUBNET_FLAG_OF, subnetFields, subnetFlags } from "./subnet-flags.ts";
 

@@ -1,5 +1,5 @@
 import { Flags, type Interfaces } from "@oclif/core";
-import { listOf, pairOf, repeatable, routeOf } from "nucleon";
+import { listOf, pairOf, repeatable, routeOf } from "nucleon/internal";
 
 /** The flags that `net add` and `subnet add` share. */
 export const subnetFlags = {

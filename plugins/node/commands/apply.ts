@@ -13,7 +13,7 @@ import {
   type WorkSource,
   watchFiles,
   yesFlag,
-} from "nucleon";
+} from "nucleon/internal";
 import { serveAllDhcp } from "../../dhcp/index.ts";
 
 function workOf(paths: readonly string[]): Work {

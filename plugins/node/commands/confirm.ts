@@ -1,4 +1,4 @@
-import { changeFlags, NodeCommand, NucleonError } from "nucleon";
+import { changeFlags, NodeCommand, NucleonError } from "nucleon/internal";
 
 export class Confirm extends NodeCommand {
   static override summary = "Keep a change that was made with --confirm-timeout.";

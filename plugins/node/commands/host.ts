@@ -8,7 +8,7 @@ import {
   type ResourceView,
   repeatable,
   resourceCommands,
-} from "nucleon";
+} from "nucleon/internal";
 
 const FLAG_OF = { local_ip: "--local-ip", roles: "--role", dvr_mac: "--dvr-mac" };
 

@@ -1,5 +1,5 @@
 import { Flags } from "@oclif/core";
-import { NodeCommand, printWarning, table } from "nucleon";
+import { NodeCommand, printWarning, table } from "nucleon/internal";
 
 export class Options extends NodeCommand {
   static override summary = "List every option with its value here, and what set it.";

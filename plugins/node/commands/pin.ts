@@ -23,7 +23,7 @@ import {
   same,
   writeAtomically,
   YAML_OPTIONS,
-} from "nucleon";
+} from "nucleon/internal";
 import { type Document, parseAllDocuments } from "yaml";
 import { dataOf, pinServicePorts, pinValues } from "../pinning.ts";
 

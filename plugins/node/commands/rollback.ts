@@ -1,5 +1,5 @@
 import { Flags } from "@oclif/core";
-import { ChangeCommand, isStateUnusable, Log, messageOf, NucleonError, returnTo } from "nucleon";
+import { ChangeCommand, isStateUnusable, Log, messageOf, NucleonError, returnTo } from "nucleon/internal";
 
 const POLL_MS = 500;
 

@@ -14,7 +14,7 @@ import {
   printWarning,
   table,
   tenureOf,
-} from "nucleon";
+} from "nucleon/internal";
 import { dhcpServers } from "../../dhcp/index.ts";
 
 const DRIFT_STATUS = 3;

@@ -1,5 +1,5 @@
 import { Flags } from "@oclif/core";
-import { ChangeCommand, emptyModel, NucleonError } from "nucleon";
+import { ChangeCommand, emptyModel, NucleonError } from "nucleon/internal";
 
 export class Teardown extends ChangeCommand {
   static override summary = "Remove all that nucleon made on this node, and nothing else.";

@@ -1,4 +1,4 @@
-import { DeviceOwner, type Port, rangeOf, type Subnet, unique } from "nucleon";
+import { DeviceOwner, type Port, rangeOf, type Subnet, unique } from "nucleon/internal";
 import * as z from "zod";
 import type { Arguments } from "../messaging/transport.ts";
 import { inBatches } from "../sync/catalog.ts";

@@ -1,4 +1,4 @@
-import { type Collection, type Config, Desired, isRecord, messageOf, type Outcome } from "nucleon";
+import { type Collection, type Config, Desired, isRecord, messageOf, type Outcome } from "nucleon/internal";
 import * as z from "zod";
 import { parsed } from "../messaging/envelope.ts";
 import type { Patience } from "../messaging/patience.ts";

@@ -1,4 +1,4 @@
-import { type Cloud, type CloudIndex, DeviceOwner, type FloatingIp, isRouterPort, type Port } from "nucleon";
+import { type Cloud, type CloudIndex, DeviceOwner, type FloatingIp, isRouterPort, type Port } from "nucleon/internal";
 import type { KnownRouter } from "../wire/routers.ts";
 
 export type CarriedOver = Pick<Cloud, "routers" | "floatingips" | "ports" | "subnets" | "networks">;

@@ -23,7 +23,7 @@ import {
   SINGULAR,
   type Subnet,
   TUNNEL_TYPES,
-} from "nucleon";
+} from "nucleon/internal";
 import type { MeteredRouter } from "../../metering/index.ts";
 import type { Segment } from "../wire/objects.ts";
 import { type KnownPort, portStub } from "../wire/resources.ts";

@@ -1,4 +1,4 @@
-import { DeviceOwner } from "nucleon";
+import { DeviceOwner } from "nucleon/internal";
 import type { Lane } from "../sync/lanes.ts";
 import type { KnownPort } from "../wire/resources.ts";
 import { Server, type Surroundings, Topic } from "./agent.ts";

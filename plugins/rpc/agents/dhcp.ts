@@ -1,4 +1,4 @@
-import { DeviceOwner, field as f, type Subnet, same, unique } from "nucleon";
+import { DeviceOwner, field as f, type Subnet, same, unique } from "nucleon/internal";
 import * as z from "zod";
 import { type Endpoint, isRemote } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";

@@ -8,7 +8,7 @@ import {
   type Port,
   type ServerKind,
   type Subnet,
-} from "nucleon";
+} from "nucleon/internal";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Catalog } from "../sync/catalog.ts";

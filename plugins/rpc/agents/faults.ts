@@ -1,4 +1,4 @@
-import { type Collection, faultKey, SINGULAR } from "nucleon";
+import { type Collection, faultKey, SINGULAR } from "nucleon/internal";
 
 /** Hears why a resource is not carried out in full. */
 export type Complain = (reason: string) => void;

@@ -1,6 +1,6 @@
 // nucleon runs no VRRP. An HA router that Neutron's agent left here goes on under its keepalived, which keeps every
 // floating IP that it had. So those that the server has since withdrawn are stopped at the switch.
-import { DROP, type FlowsObject, flow, flows, type Model, type Node, Slot, Stage } from "nucleon";
+import { DROP, type FlowsObject, flow, flows, type Model, type Node, Slot, Stage } from "nucleon/internal";
 import type { KnownRouter } from "../wire/routers.ts";
 
 export interface HaRouter {

@@ -1,4 +1,4 @@
-import { type AgentMode, type FloatingIp, field as f, type Node, opt, same, unique } from "nucleon";
+import { type AgentMode, type FloatingIp, field as f, type Node, opt, same, unique } from "nucleon/internal";
 import * as z from "zod";
 import { type Endpoint, isRemote, RemoteError } from "../messaging/transport.ts";
 import { Catalog, inBatches } from "../sync/catalog.ts";

@@ -1,4 +1,4 @@
-import { DeviceOwner, isGuestPort, type Node, opt, type Port, unique } from "nucleon";
+import { DeviceOwner, isGuestPort, type Node, opt, type Port, unique } from "nucleon/internal";
 import * as z from "zod";
 import {
   agentSettings,

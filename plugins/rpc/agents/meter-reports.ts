@@ -1,4 +1,4 @@
-import { type Count, type Engine, isRecord, memo, sumOf } from "nucleon";
+import { type Count, type Engine, isRecord, memo, sumOf } from "nucleon/internal";
 import { type LabelReading, readMeters } from "../../metering/index.ts";
 import type { Surroundings } from "./agent.ts";
 import { agentOpt } from "./options.ts";

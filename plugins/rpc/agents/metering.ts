@@ -1,4 +1,4 @@
-import { field as f, indexBy, type MeteringLabel, type MeteringLabelRule, opt, same } from "nucleon";
+import { field as f, indexBy, type MeteringLabel, type MeteringLabelRule, opt, same } from "nucleon/internal";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";

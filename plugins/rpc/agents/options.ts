@@ -1,4 +1,4 @@
-import { as, option } from "nucleon";
+import { as, option } from "nucleon/internal";
 
 const seconds = (text: string): number => {
   if (!/^\d+(\.\d+)?$/.test(text.trim()) || Number(text) > 86400)

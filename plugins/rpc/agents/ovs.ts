@@ -1,4 +1,14 @@
-import { DEAD_VLAN, DeviceOwner, field as f, type Node, opt, type Port, type PortState, same, tenureOf } from "nucleon";
+import {
+  DEAD_VLAN,
+  DeviceOwner,
+  field as f,
+  type Node,
+  opt,
+  type Port,
+  type PortState,
+  same,
+  tenureOf,
+} from "nucleon/internal";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { inBatches } from "../sync/catalog.ts";

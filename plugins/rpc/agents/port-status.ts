@@ -1,4 +1,4 @@
-import { field as f, listSome } from "nucleon";
+import { field as f, listSome } from "nucleon/internal";
 import * as z from "zod";
 import type { Lane } from "../sync/lanes.ts";
 import { listOf } from "../wire/resources.ts";

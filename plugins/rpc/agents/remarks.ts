@@ -1,4 +1,4 @@
-import { fingerprint, type ModelEdit, type Node, opt, quote, Slot, same } from "nucleon";
+import { fingerprint, type ModelEdit, type Node, opt, quote, Slot, same } from "nucleon/internal";
 
 /** What the server asks for and this node does not do. It is stored, so that `status` names it too. */
 const unsupported = new Slot<{ message: string }>("unsupported");

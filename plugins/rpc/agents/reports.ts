@@ -1,4 +1,4 @@
-import { messageOf, same } from "nucleon";
+import { messageOf, same } from "nucleon/internal";
 import { pythonTime } from "../messaging/envelope.ts";
 import { type Agent, type AgentName, type Surroundings, Topic } from "./agent.ts";
 

@@ -1,5 +1,5 @@
 // What is left of a router once its ports and subnets have been screened.
-import { type Attachments, contains, type Port, type Subnet } from "nucleon";
+import { type Attachments, contains, type Port, type Subnet } from "nucleon/internal";
 import type { KnownFloatingIp, KnownRouter, RouterPort, SubnetOutline } from "../wire/routers.ts";
 import type { Faults } from "./faults.ts";
 

@@ -11,7 +11,7 @@ import {
   type Subnet,
   subnetFaults,
   unfitFor,
-} from "nucleon";
+} from "nucleon/internal";
 import type { Complain } from "./faults.ts";
 
 /** The entries of a list that have no fault, up to its limit. */

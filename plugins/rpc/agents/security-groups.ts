@@ -1,4 +1,4 @@
-import { addressOf, field as f, hostCidr, indexBy, type MemberPair, type Port, same, unique } from "nucleon";
+import { addressOf, field as f, hostCidr, indexBy, type MemberPair, type Port, same, unique } from "nucleon/internal";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Catalog } from "../sync/catalog.ts";

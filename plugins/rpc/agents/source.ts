@@ -11,7 +11,7 @@ import {
   opt,
   type Work,
   type WorkSource,
-} from "nucleon";
+} from "nucleon/internal";
 import * as z from "zod";
 import { firewallDriverOf } from "../../firewall/index.ts";
 import type { MessagingLog } from "../messaging/rabbit.ts";

@@ -1,4 +1,13 @@
-import { type Cloud, DEAD_VLAN, listSome, type Node, NucleonError, nameOf, type Port, tenureOf } from "nucleon";
+import {
+  type Cloud,
+  DEAD_VLAN,
+  listSome,
+  type Node,
+  NucleonError,
+  nameOf,
+  type Port,
+  tenureOf,
+} from "nucleon/internal";
 import { foreignRouters } from "../../dvr/index.ts";
 import { firewallDriverOf, firewallOptions } from "../../firewall/index.ts";
 import { agentOpt } from "./options.ts";

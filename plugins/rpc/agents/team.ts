@@ -8,7 +8,7 @@ import {
   type Node,
   type ServerKind,
   same,
-} from "nucleon";
+} from "nucleon/internal";
 import { dhcpOptions } from "../../dhcp/index.ts";
 import { foreignRouters } from "../../dvr/index.ts";
 import { type MeteredRouter, meteredRouters } from "../../metering/index.ts";

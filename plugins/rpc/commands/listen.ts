@@ -12,7 +12,7 @@ import {
   quote,
   repeatable,
   runAsDaemon,
-} from "nucleon";
+} from "nucleon/internal";
 import { AGENT_NAMES, type AgentName } from "../agents/agent.ts";
 import { AgentSource, type AgentsSetup, assembleTeam, checkFirstPass } from "../agents/source.ts";
 import { messagingOpt } from "../messaging/options.ts";

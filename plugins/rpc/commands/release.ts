@@ -11,7 +11,7 @@ import {
   Problems,
   planDisowning,
   render,
-} from "nucleon";
+} from "nucleon/internal";
 import { RULE_SETS } from "../../iptables/index.ts";
 import { MARKS_FILE } from "../agents/meter-reports.ts";
 

@@ -1,5 +1,14 @@
 import { Args, Flags, type Interfaces } from "@oclif/core";
-import { type Config, invalidInput, isRecord, messageOf, NodeCommand, printWarning, quote, readInput } from "nucleon";
+import {
+  type Config,
+  invalidInput,
+  isRecord,
+  messageOf,
+  NodeCommand,
+  printWarning,
+  quote,
+  readInput,
+} from "nucleon/internal";
 import { RabbitTransport } from "../messaging/rabbit.ts";
 import { brokerSettings } from "../messaging/settings.ts";
 import type { Address, Arguments, Transport } from "../messaging/transport.ts";

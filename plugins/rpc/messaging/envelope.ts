@@ -1,4 +1,4 @@
-import { isRecord, messageOf } from "nucleon";
+import { isRecord, messageOf } from "nucleon/internal";
 import * as z from "zod";
 import { type Arguments, type Notification, RemoteError, type RpcRequest } from "./transport.ts";
 

@@ -1,7 +1,7 @@
 // TCP, TLS and AMQP's handshake. It loads amqplib, and so is loaded on demand.
 import { type ConnectionOptions, getCACertificates } from "node:tls";
 import amqplib, { type ChannelModel } from "amqplib";
-import { invalidInput, readInput } from "nucleon";
+import { invalidInput, readInput } from "nucleon/internal";
 // @ts-expect-error: amqplib neither exports nor types this file.
 import { Connection } from "../../../node_modules/amqplib/lib/connection.js";
 import type { BrokerSettings } from "./settings.ts";

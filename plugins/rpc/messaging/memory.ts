@@ -1,4 +1,4 @@
-import { messageOf } from "nucleon";
+import { messageOf } from "nucleon/internal";
 import { adminContext, asRemoteError } from "./envelope.ts";
 import {
   type Address,

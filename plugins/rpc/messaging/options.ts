@@ -1,4 +1,4 @@
-import { as, type Option, option, type Parser } from "nucleon";
+import { as, type Option, option, type Parser } from "nucleon/internal";
 import { parseTransportUrl, type TransportUrl, URL_FORM } from "./url.ts";
 
 export const RABBIT = "oslo_messaging_rabbit";

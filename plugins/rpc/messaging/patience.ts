@@ -1,4 +1,4 @@
-import type { Config } from "nucleon";
+import type { Config } from "nucleon/internal";
 import { messagingOpt } from "./options.ts";
 import { type Address, type Arguments, NoReply, type Transport } from "./transport.ts";
 

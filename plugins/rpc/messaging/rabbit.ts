@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf, NucleonError } from "nucleon";
+import { messageOf, NucleonError } from "nucleon/internal";
 import {
   adminContext,
   asRemoteError,

@@ -1,5 +1,5 @@
 // What a broker's refusals mean. AMQP has a few codes for many causes, so these read RabbitMQ's text.
-import { messageOf } from "nucleon";
+import { messageOf } from "nucleon/internal";
 import type { BrokerSettings } from "./settings.ts";
 
 /** The broker's own words, on one line. */

@@ -1,6 +1,6 @@
 import { deflateSync, inflateSync } from "node:zlib";
 import type { Channel, ChannelModel, ConfirmChannel, Message, Options } from "amqplib";
-import { messageOf, NucleonError, quote } from "nucleon";
+import { messageOf, NucleonError, quote } from "nucleon/internal";
 import { hexId } from "./envelope.ts";
 import { wordsOf } from "./refusals.ts";
 import type { BrokerSettings } from "./settings.ts";

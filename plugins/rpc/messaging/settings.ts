@@ -1,4 +1,4 @@
-import { type Config, didYouMean, invalidInput, messageOf, type Option } from "nucleon";
+import { type Config, didYouMean, invalidInput, messageOf, type Option } from "nucleon/internal";
 import { IGNORED_RABBIT_OPTIONS, messagingOpt, RABBIT } from "./options.ts";
 import type { TransportUrl } from "./url.ts";
 

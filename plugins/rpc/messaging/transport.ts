@@ -1,4 +1,4 @@
-import { NucleonError } from "nucleon";
+import { NucleonError } from "nucleon/internal";
 
 export type Arguments = Record<string, unknown>;
 

@@ -1,4 +1,4 @@
-import { unique } from "nucleon";
+import { unique } from "nucleon/internal";
 import { Journal } from "./journal.ts";
 import type { Lane, Lanes } from "./lanes.ts";
 

@@ -1,4 +1,4 @@
-import { messageOf } from "nucleon";
+import { messageOf } from "nucleon/internal";
 import { RemoteError } from "../messaging/transport.ts";
 
 const FIRST_PAUSE_MS = 500;

@@ -1,4 +1,4 @@
-import { deriveId, field as f, parseProtocol, type SecurityGroupRule, unique } from "nucleon";
+import { deriveId, field as f, parseProtocol, type SecurityGroupRule, unique } from "nucleon/internal";
 import * as z from "zod";
 import { or, readable } from "./resources.ts";
 

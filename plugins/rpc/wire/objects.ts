@@ -1,4 +1,4 @@
-import { field as f, isRecord, type Network, type QosPolicy, type QosRule } from "nucleon";
+import { field as f, isRecord, type Network, type QosPolicy, type QosRule } from "nucleon/internal";
 import * as z from "zod";
 import { identity, type KnownPort, label, listOf, or, portSchema, readable } from "./resources.ts";
 

@@ -10,7 +10,7 @@ import {
   parsePrefixed,
   quote,
   type Subnet,
-} from "nucleon";
+} from "nucleon/internal";
 import * as z from "zod";
 
 // The server's resources, in the form of its REST bodies. Unknown fields are ignored, as newer servers add them.

@@ -1,4 +1,4 @@
-import { contains, type FloatingIp, field as f, isRecord, type Port, type Router, type Subnet } from "nucleon";
+import { contains, type FloatingIp, field as f, isRecord, type Port, type Router, type Subnet } from "nucleon/internal";
 import * as z from "zod";
 import {
   identity,

@@ -1,4 +1,4 @@
-import { type Config, DeviceOwner, unique } from "nucleon";
+import { type Config, DeviceOwner, unique } from "nucleon/internal";
 import { SYSTEM } from "../api/context.ts";
 import { presentOne } from "../api/resource.ts";
 import { AgentType } from "../resources/liveness.ts";

@@ -1,4 +1,4 @@
-import { field } from "nucleon";
+import { field } from "nucleon/internal";
 import * as z from "zod";
 import type { Context } from "../api/context.ts";
 

@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { DeviceOwner, field, SCHEMAS } from "nucleon";
+import { DeviceOwner, field, SCHEMAS } from "nucleon/internal";
 import * as z from "zod";
 import { chosenDomain } from "../../dhcp/index.ts";
 import type { Context } from "../api/context.ts";

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { hostNameOf, messageOf } from "nucleon";
+import { hostNameOf, messageOf } from "nucleon/internal";
 import type { Transport } from "../../rpc/index.ts";
 import type { Service } from "../service.ts";
 import { endpointsOf } from "./endpoints.ts";

@@ -1,4 +1,4 @@
-import { DeviceOwner, indexBy, isTunnelType, same, unique } from "nucleon";
+import { DeviceOwner, indexBy, isTunnelType, same, unique } from "nucleon/internal";
 import { tunnelTypesOf } from "../resources/binding.ts";
 import { AgentType } from "../resources/liveness.ts";
 import { SEGMENT, TYPE } from "../resources/segments.ts";

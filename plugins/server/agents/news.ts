@@ -1,4 +1,4 @@
-import { memo, same } from "nucleon";
+import { memo, same } from "nucleon/internal";
 import type { Address, Arguments } from "../../rpc/index.ts";
 import type { Context } from "../api/context.ts";
 import type { Rows, Table } from "../storage/tables.ts";

@@ -1,4 +1,4 @@
-import { DeviceOwner, indexBy, unique } from "nucleon";
+import { DeviceOwner, indexBy, unique } from "nucleon/internal";
 import { pick } from "../api/resource.ts";
 import { rulesByPolicy } from "../resources/qos.ts";
 import { hostsOf } from "../resources/router-ports.ts";

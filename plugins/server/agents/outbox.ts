@@ -1,4 +1,4 @@
-import { messageOf } from "nucleon";
+import { messageOf } from "nucleon/internal";
 import type { Transport } from "../../rpc/index.ts";
 import type { Database } from "../storage/database.ts";
 import type { Message } from "./news.ts";

@@ -1,4 +1,4 @@
-import { field, same } from "nucleon";
+import { field, same } from "nucleon/internal";
 import * as z from "zod";
 import type { Context } from "../api/context.ts";
 import { settleErrors } from "../resources/error-status.ts";

@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { DeviceOwner, field, isRouterInterface, prefixOf, unique } from "nucleon";
+import { DeviceOwner, field, isRouterInterface, prefixOf, unique } from "nucleon/internal";
 import * as z from "zod";
 import type { Context } from "../api/context.ts";
 import { newStandard, pick, present, presentOne } from "../api/resource.ts";

@@ -1,4 +1,4 @@
-import { DeviceOwner, familyOf, isGuestPort, isRouterPort, parseIp, same, unique } from "nucleon";
+import { DeviceOwner, familyOf, isGuestPort, isRouterPort, parseIp, same, unique } from "nucleon/internal";
 import { INTERFACE_OWNERS, isServed } from "../resources/router-ports.ts";
 import type { Port } from "../storage/tables.ts";
 import { allOf } from "../storage/transaction.ts";

@@ -1,4 +1,4 @@
-import { DeviceOwner, familyOf, field, opt, unique } from "nucleon";
+import { DeviceOwner, familyOf, field, opt, unique } from "nucleon/internal";
 import * as z from "zod";
 import type { Context } from "../api/context.ts";
 import { invalid } from "../api/errors.ts";

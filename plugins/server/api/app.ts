@@ -1,7 +1,7 @@
 import { type Context as Exchange, Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { getPath } from "hono/utils/url";
-import { messageOf, quote } from "nucleon";
+import { messageOf, quote } from "nucleon/internal";
 import { serverOpt } from "../options.ts";
 import { limitTotals } from "../resources/limits.ts";
 import type { Service } from "../service.ts";

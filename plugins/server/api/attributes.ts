@@ -9,7 +9,7 @@ import {
   parseWith,
   quote,
   same,
-} from "nucleon";
+} from "nucleon/internal";
 import * as z from "zod";
 import { type ServicePlugin, serverOpt } from "../options.ts";
 import { type Context, requireAdmin } from "./context.ts";

@@ -1,4 +1,4 @@
-import { messageOf } from "nucleon";
+import { messageOf } from "nucleon/internal";
 import { malformed } from "./errors.ts";
 
 const MOST_DEPTH = 32;

@@ -1,4 +1,4 @@
-import type { Config } from "nucleon";
+import type { Config } from "nucleon/internal";
 import type { Role } from "../storage/tables.ts";
 import type { Transaction } from "../storage/transaction.ts";
 import { forbidden } from "./errors.ts";

@@ -1,4 +1,4 @@
-import { type Fault, formatPath, isInherited } from "nucleon";
+import { type Fault, formatPath, isInherited } from "nucleon/internal";
 import { ApiError } from "./errors.ts";
 
 const CONFLICTS = ["OverlappingAllocationPools", "GatewayConflictWithAllocationPools"];

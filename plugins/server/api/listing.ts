@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { didYouMean, quote } from "nucleon";
+import { didYouMean, quote } from "nucleon/internal";
 import { serverOpt } from "../options.ts";
 import { isJsonColumn } from "../storage/tables.ts";
 import { allOf, anyOf, type Condition, is, timestamp } from "../storage/transaction.ts";

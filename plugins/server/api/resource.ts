@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { quote } from "nucleon";
+import { quote } from "nucleon/internal";
 import type { Limited } from "../options.ts";
 import type { Rows, Standard, Table } from "../storage/tables.ts";
 import { allOf, anyOf, type Condition, is, timestamp } from "../storage/transaction.ts";

@@ -1,4 +1,4 @@
-import { field, isRecord, quote, unique } from "nucleon";
+import { field, isRecord, quote, unique } from "nucleon/internal";
 import { requireRoom } from "../resources/quotas.ts";
 import type { Rows, Standard, Table } from "../storage/tables.ts";
 import { type Condition, is } from "../storage/transaction.ts";

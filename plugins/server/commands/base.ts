@@ -7,7 +7,7 @@ import {
   nodeFlags,
   Problems,
   printWarning,
-} from "nucleon";
+} from "nucleon/internal";
 import { type Context, SYSTEM } from "../api/context.ts";
 import { checkOptions, SERVER_OPTIONS } from "../options.ts";
 

@@ -11,7 +11,7 @@ import {
   opt,
   repeatable,
   runAsDaemon,
-} from "nucleon";
+} from "nucleon/internal";
 import { AGENT_NAMES, AgentSource, agentNamesOf, messagingOpt } from "../../rpc/index.ts";
 import { SERVER_OPTIONS, serverOpt } from "../options.ts";
 import { ServerCommand } from "./base.ts";

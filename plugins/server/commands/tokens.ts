@@ -11,7 +11,7 @@ import {
   quote,
   table,
   toYaml,
-} from "nucleon";
+} from "nucleon/internal";
 import { ROLES, type Token } from "../storage/tables.ts";
 import type { Transaction } from "../storage/transaction.ts";
 import type { Destination } from "../token-file.ts";

@@ -11,7 +11,7 @@ import {
   readInput,
   toYaml,
   writeAtomically,
-} from "nucleon";
+} from "nucleon/internal";
 import { checkFlag, ServerCommand } from "./base.ts";
 
 export class Export extends ServerCommand {

@@ -1,4 +1,4 @@
-import { field, listSome, SCHEMAS, sizeFaults, unique } from "nucleon";
+import { field, listSome, SCHEMAS, sizeFaults, unique } from "nucleon/internal";
 import { fixed, named, parse } from "../api/attributes.ts";
 import { badRequest, conflict, notFound } from "../api/errors.ts";
 import { refuseFaults } from "../api/faults.ts";

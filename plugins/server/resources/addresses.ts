@@ -14,7 +14,7 @@ import {
   isRouterInterface,
   poolRange,
   rangeOf,
-} from "nucleon";
+} from "nucleon/internal";
 import type { Context } from "../api/context.ts";
 import { badRequest, conflict, invalid, notFound } from "../api/errors.ts";
 import type { Port, Subnet } from "../storage/tables.ts";

@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { DeviceOwner, field } from "nucleon";
+import { DeviceOwner, field } from "nucleon/internal";
 import { computed, constant, flag, identified, mutable, parse, prose, readOnly, uuid } from "../api/attributes.ts";
 import { type Context, requireAdmin } from "../api/context.ts";
 import { conflict, notFound } from "../api/errors.ts";

@@ -1,4 +1,4 @@
-import { DeviceOwner, isRecord, isTunnelType } from "nucleon";
+import { DeviceOwner, isRecord, isTunnelType } from "nucleon/internal";
 import type { Context } from "../api/context.ts";
 import type { Agent, Network, Port } from "../storage/tables.ts";
 import { AgentType, isAlive } from "./liveness.ts";

@@ -1,4 +1,4 @@
-import { DeviceOwner, type FixedIp, familyOf, field, fitCarriers, indexBy, SCHEMAS } from "nucleon";
+import { DeviceOwner, type FixedIp, familyOf, field, fitCarriers, indexBy, SCHEMAS } from "nucleon/internal";
 import { computed, fixed, mutable, owned, readOnly, revised, unsupported, uuid } from "../api/attributes.ts";
 import type { Context } from "../api/context.ts";
 import { badRequest, conflict, notFound } from "../api/errors.ts";

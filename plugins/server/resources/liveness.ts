@@ -1,4 +1,4 @@
-import type { Config } from "nucleon";
+import type { Config } from "nucleon/internal";
 import type { Context } from "../api/context.ts";
 import { serverOpt } from "../options.ts";
 import type { Agent } from "../storage/tables.ts";

@@ -1,4 +1,4 @@
-import { familyOf, overlaps, SCHEMAS } from "nucleon";
+import { familyOf, overlaps, SCHEMAS } from "nucleon/internal";
 import { fixed, identified, named, uuid } from "../api/attributes.ts";
 import { conflict, invalid } from "../api/errors.ts";
 import { lookUp, pick, resource } from "../api/resource.ts";

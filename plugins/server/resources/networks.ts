@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { DeviceOwner, field, IPV6_LEAST_MTU, opt, SCHEMAS, unique } from "nucleon";
+import { DeviceOwner, field, IPV6_LEAST_MTU, opt, SCHEMAS, unique } from "nucleon/internal";
 import { computed, constant, flag, mutable, readOnly, standard, unsupported } from "../api/attributes.ts";
 import type { Context } from "../api/context.ts";
 import { conflict, invalid } from "../api/errors.ts";

@@ -1,4 +1,4 @@
-import type { Config } from "nucleon";
+import type { Config } from "nucleon/internal";
 import type { ApiPlugin } from "../api/routes.ts";
 import { type ServicePlugin, serverOpt } from "../options.ts";
 import { addressGroupRoutes, addressGroups } from "./address-groups.ts";

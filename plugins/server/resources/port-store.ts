@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { DeviceOwner, deriveMac, isGuestPort, opt, same, withoutUndefined } from "nucleon";
+import { DeviceOwner, deriveMac, isGuestPort, opt, same, withoutUndefined } from "nucleon/internal";
 import type { Context } from "../api/context.ts";
 import { ApiError, conflict } from "../api/errors.ts";
 import type { Port, Standard } from "../storage/tables.ts";

@@ -14,7 +14,7 @@ import {
   SCHEMAS,
   same,
   unique,
-} from "nucleon";
+} from "nucleon/internal";
 import * as z from "zod";
 import {
   computed,

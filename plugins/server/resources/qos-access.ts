@@ -1,5 +1,5 @@
 // A member is bound by a policy that it cannot see: only an admin can have put it there.
-import { field, isGuestPort } from "nucleon";
+import { field, isGuestPort } from "nucleon/internal";
 import { mutable, uuid } from "../api/attributes.ts";
 import type { Context } from "../api/context.ts";
 import { ApiError, invalid } from "../api/errors.ts";

@@ -1,4 +1,4 @@
-import { field, quote } from "nucleon";
+import { field, quote } from "nucleon/internal";
 import { computed, flag, identified, mutable, standard } from "../api/attributes.ts";
 import type { Context } from "../api/context.ts";
 import { conflict, notFound } from "../api/errors.ts";

@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { field, memo, quote } from "nucleon";
+import { field, memo, quote } from "nucleon/internal";
 import * as z from "zod";
 import { parse } from "../api/attributes.ts";
 import { type Context, owns, requireAdmin } from "../api/context.ts";

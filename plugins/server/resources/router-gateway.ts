@@ -1,4 +1,4 @@
-import { DeviceOwner, field, isRecord, SCHEMAS } from "nucleon";
+import { DeviceOwner, field, isRecord, SCHEMAS } from "nucleon/internal";
 import * as z from "zod";
 import { uuid } from "../api/attributes.ts";
 import { type Context, isAdmin, requireAdmin } from "../api/context.ts";

@@ -1,4 +1,4 @@
-import { contains, familyOf, field } from "nucleon";
+import { contains, familyOf, field } from "nucleon/internal";
 import { parse, uuid } from "../api/attributes.ts";
 import { type Context, isAdmin, owns } from "../api/context.ts";
 import { badRequest, conflict, notFound } from "../api/errors.ts";

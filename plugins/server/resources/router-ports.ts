@@ -1,5 +1,13 @@
 import { sql } from "kysely";
-import { DeviceOwner, type Fault, isRouterInterface, isRouterPort, overlaps, routeFaults, unique } from "nucleon";
+import {
+  DeviceOwner,
+  type Fault,
+  isRouterInterface,
+  isRouterPort,
+  overlaps,
+  routeFaults,
+  unique,
+} from "nucleon/internal";
 import type { Context } from "../api/context.ts";
 import { badRequest } from "../api/errors.ts";
 import { newStandard } from "../api/resource.ts";

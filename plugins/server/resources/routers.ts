@@ -1,4 +1,4 @@
-import { field, formatPath, indexBy, SCHEMAS, type Route as StaticRoute, same } from "nucleon";
+import { field, formatPath, indexBy, SCHEMAS, type Route as StaticRoute, same } from "nucleon/internal";
 import { computed, distinct, flag, mutable, parse, readOnly, standard, unsupported } from "../api/attributes.ts";
 import type { Context } from "../api/context.ts";
 import { badRequest, conflict } from "../api/errors.ts";

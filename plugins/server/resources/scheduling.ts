@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { DeviceOwner } from "nucleon";
+import { DeviceOwner } from "nucleon/internal";
 import type { Context } from "../api/context.ts";
 import { serverOpt } from "../options.ts";
 import type { Agent, Router, Rows } from "../storage/tables.ts";

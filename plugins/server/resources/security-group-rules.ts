@@ -7,7 +7,7 @@ import {
   protocolNumber,
   ruleFaults,
   SCHEMAS,
-} from "nucleon";
+} from "nucleon/internal";
 import { computed, fixed, owned, revised, uuid } from "../api/attributes.ts";
 import { type Context, SYSTEM } from "../api/context.ts";
 import { badRequest, conflict } from "../api/errors.ts";

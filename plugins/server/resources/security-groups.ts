@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { field, SCHEMAS } from "nucleon";
+import { field, SCHEMAS } from "nucleon/internal";
 import { computed, constant, flag, parse, readOnly, standard } from "../api/attributes.ts";
 import { type Context, isAdmin } from "../api/context.ts";
 import { conflict } from "../api/errors.ts";

@@ -1,5 +1,13 @@
 import { sql } from "kysely";
-import { type Config, isTunnelType, MAX_SEGMENT, type NetworkType, opt, quote, TUNNEL_OVERHEAD } from "nucleon";
+import {
+  type Config,
+  isTunnelType,
+  MAX_SEGMENT,
+  type NetworkType,
+  opt,
+  quote,
+  TUNNEL_OVERHEAD,
+} from "nucleon/internal";
 import { type Context, SYSTEM } from "../api/context.ts";
 import { ApiError, conflict, invalid } from "../api/errors.ts";
 import { type SegmentRange, serverOpt } from "../options.ts";

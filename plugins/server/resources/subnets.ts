@@ -14,7 +14,7 @@ import {
   overlaps,
   SCHEMAS,
   subnetFaults,
-} from "nucleon";
+} from "nucleon/internal";
 import { distinct, fixed, flag, mutable, parse, standard, unsupported, uuid } from "../api/attributes.ts";
 import type { Context } from "../api/context.ts";
 import { ApiError, badRequest, conflict, invalid } from "../api/errors.ts";

@@ -1,5 +1,5 @@
 import { Kysely } from "kysely";
-import { messageOf, NucleonError } from "nucleon";
+import { messageOf, NucleonError } from "nucleon/internal";
 import type { Backend } from "./backend.ts";
 import { migrate } from "./migrations.ts";
 import { postgresBackend } from "./postgres.ts";

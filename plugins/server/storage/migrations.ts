@@ -1,5 +1,5 @@
 import { type Kysely, sql } from "kysely";
-import { NucleonError } from "nucleon";
+import { NucleonError } from "nucleon/internal";
 import type { Tables } from "./tables.ts";
 
 /** The column types that the two databases spell differently. */

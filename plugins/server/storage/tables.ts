@@ -1,5 +1,5 @@
 import type { Generated } from "kysely";
-import type * as core from "nucleon";
+import type * as core from "nucleon/internal";
 
 /** What every resource of the API has. Columns are named as its attributes are. */
 export interface Standard {

@@ -1,5 +1,5 @@
 import { type Expression, type Kysely, type SqlBool, sql } from "kysely";
-import { same } from "nucleon";
+import { same } from "nucleon/internal";
 import type { Backend } from "./backend.ts";
 import type { Rows, Standard, Table, Tables } from "./tables.ts";
 

@@ -1,4 +1,4 @@
-import { DeviceOwner, isRecord, unique, withoutUndefined } from "nucleon";
+import { DeviceOwner, isRecord, unique, withoutUndefined } from "nucleon/internal";
 import type { Context } from "../api/context.ts";
 import { present, type ResourceType, type View } from "../api/resource.ts";
 import { addressGroups } from "../resources/address-groups.ts";

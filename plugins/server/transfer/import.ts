@@ -25,7 +25,7 @@ import {
   resolveCloud,
   SINGULAR,
   withoutUndefined,
-} from "nucleon";
+} from "nucleon/internal";
 import { chosenDomain } from "../../dhcp/index.ts";
 import { parse, UUID } from "../api/attributes.ts";
 import type { Context } from "../api/context.ts";

@@ -1,5 +1,5 @@
 import { Args } from "@oclif/core";
-import { BaseCommand } from "nucleon";
+import { BaseCommand } from "nucleon/internal";
 import { candidatesFor } from "../candidates.ts";
 import { COMPLETION_SCRIPTS } from "../completion-scripts.ts";
 

@@ -1,5 +1,5 @@
 import { Flags } from "@oclif/core";
-import { BaseCommand, featuresOf, optionsOf } from "nucleon";
+import { BaseCommand, featuresOf, optionsOf } from "nucleon/internal";
 import { ruleFileSchema } from "../../iptables/index.ts";
 import { cloudSchema, jsonSchemaOf } from "../cloud-schema.ts";
 

@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { Flags } from "@oclif/core";
-import { BaseCommand, print, printJson, withInterruption } from "nucleon";
+import { BaseCommand, print, printJson, withInterruption } from "nucleon/internal";
 import { type Controller, control } from "../slow-path/openflow.ts";
 import { SlowPath } from "../slow-path/slow-path.ts";
 import { ROUTER_BRIDGE, SLOW_PATH_CONTROLLER } from "../tables.ts";

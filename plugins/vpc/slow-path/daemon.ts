@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { type DaemonObject, type Node, ovsRunDir, selfCommand } from "nucleon";
+import { type DaemonObject, type Node, ovsRunDir, selfCommand } from "nucleon/internal";
 import { Fault, ROUTER_BRIDGE, RouterTable } from "../tables.ts";
 
 export const slowPathFolder = (node: Node): string => join(node.surroundings.statePath, "vpc", "slow-path");

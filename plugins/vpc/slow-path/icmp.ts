@@ -1,5 +1,5 @@
 // ICMP errors, by RFC 1812 (4.3.2) and RFC 4443 (2.4), and the echo replies that flows cannot make.
-import type { Family } from "nucleon";
+import type { Family } from "nucleon/internal";
 import { Fault } from "../tables.ts";
 import { ADDRESSES_AT, checksum, HEADER_LENGTHS, type IpPacket, payloadOf, sealIpv4, TTL_AT } from "./packets.ts";
 

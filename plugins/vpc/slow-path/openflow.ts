@@ -1,6 +1,6 @@
 // As much of OpenFlow 1.3 as it takes to hear a bridge's packet-ins and to send packet-outs.
 import { connect } from "node:net";
-import type { Register } from "nucleon";
+import type { Register } from "nucleon/internal";
 
 export type Registers = Partial<Record<Register, number>>;
 

@@ -1,5 +1,5 @@
 // IP packets as guests and strangers send them: nothing in one is trusted.
-import { bitsOf, type Family } from "nucleon";
+import { bitsOf, type Family } from "nucleon/internal";
 
 export interface IpPacket {
   family: Family;

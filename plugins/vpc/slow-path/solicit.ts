@@ -1,5 +1,5 @@
 // Asking for a next hop's MAC, by ARP or by neighbour solicitation (RFC 4861, 4.3).
-import { arpFrame, ipFromBytes, ipToBytes } from "nucleon";
+import { arpFrame, ipFromBytes, ipToBytes } from "nucleon/internal";
 import { FIELDS } from "../hops.ts";
 import { icmpv6Packet } from "./icmp.ts";
 import type { Registers } from "./openflow.ts";

@@ -2,7 +2,7 @@
 import { Database } from "bun:sqlite";
 import { join } from "node:path";
 import * as fc from "fast-check";
-import { unique } from "nucleon";
+import { unique } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { hybridLinksOf, hybridPlugCommands } from "../../../plugins/lab/hybrid-plug.ts";
 import { allActive, nodeOptions } from "../server/example.ts";

@@ -1,6 +1,6 @@
 // Odd but well-formed resources: every special address in every role, edge prefixes, and extreme sizes.
 import * as fc from "fast-check";
-import { anyAddress, type Family, familyOf, ipFromNumber, LIMITS, rangeOf } from "nucleon";
+import { anyAddress, type Family, familyOf, ipFromNumber, LIMITS, rangeOf } from "nucleon/internal";
 import { manyAddresses } from "../../unit/support/addresses.ts";
 
 /** One request, or one edit of a file. References are names. A change that is refused is left out, and the rest go on. */

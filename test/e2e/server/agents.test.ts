@@ -2,7 +2,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Log, layerConfig, Problems } from "nucleon";
+import { Log, layerConfig, Problems } from "nucleon/internal";
 import { afterEach, expect, test, vi } from "vitest";
 import { MemoryTransport, Topic } from "../../../plugins/rpc/index.ts";
 import { Dispatcher } from "../../../plugins/server/agents/dispatcher.ts";

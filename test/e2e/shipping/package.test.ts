@@ -1,7 +1,7 @@
 import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { execa } from "execa";
-import { PACKAGE_OF } from "nucleon";
+import { PACKAGE_OF } from "nucleon/internal";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import pjson from "../../../package.json" with { type: "json" };
 import { Lab, type Machine, ROOT } from "../support/lab.ts";

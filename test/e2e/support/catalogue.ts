@@ -4,7 +4,7 @@
 
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { ipToHex } from "nucleon";
+import { ipToHex } from "nucleon/internal";
 
 export interface Row {
   bridge: string;

@@ -1,6 +1,6 @@
 import { chmodSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { findProgram } from "nucleon";
+import { findProgram } from "nucleon/internal";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { compareWithSwitch, type OptionSet, readCatalogue, uncoveredRows } from "../support/catalogue.ts";
 import { Lab, type Machine } from "../support/lab.ts";

@@ -10,7 +10,7 @@ import {
   parseIp,
   parseMac,
   parsePrefixed,
-} from "nucleon";
+} from "nucleon/internal";
 import { expect, test } from "vitest";
 import { SEEDED } from "../support/mangle.ts";
 

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import * as fc from "fast-check";
-import { as, Config, type ConfigInput, layerConfig, opt, option, Problems, type Setting } from "nucleon";
+import { as, Config, type ConfigInput, layerConfig, opt, option, Problems, type Setting } from "nucleon/internal";
 import { afterAll, expect, test } from "vitest";
 import { parseIni } from "../../../src/config/ini.ts";
 import { mangled, SEEDED } from "../support/mangle.ts";

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import * as fc from "fast-check";
-import { noFacts, Problems, render } from "nucleon";
+import { noFacts, Problems, render } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { findCulprits } from "../../../src/engine/blame.ts";
 import { Containment } from "../../../src/engine/containment.ts";

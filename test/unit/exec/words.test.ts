@@ -1,5 +1,5 @@
 import * as fc from "fast-check";
-import { joinWords, splitWords } from "nucleon";
+import { joinWords, splitWords } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { SEEDED } from "../support/mangle.ts";
 

@@ -1,4 +1,4 @@
-import { emptyNetState, MAIN_TABLE } from "nucleon";
+import { emptyNetState, MAIN_TABLE } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { planContents } from "../../../src/ip-lib/plan-contents.ts";
 

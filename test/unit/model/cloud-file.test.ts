@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import * as fc from "fast-check";
-import { NucleonError } from "nucleon";
+import { NucleonError } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { describeNode } from "../support/cloud.ts";

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { deriveId } from "nucleon";
+import { deriveId } from "nucleon/internal";
 import { describe, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { describeNode } from "../support/cloud.ts";

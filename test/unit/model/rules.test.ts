@@ -1,4 +1,4 @@
-import { type AddressRole, hostCidr, LIMITS, Problems, routeFaults, unfitFor } from "nucleon";
+import { type AddressRole, hostCidr, LIMITS, Problems, routeFaults, unfitFor } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { manyAddresses } from "../support/addresses.ts";
 import { describeNode, engine } from "../support/cloud.ts";

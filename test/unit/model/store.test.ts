@@ -2,7 +2,7 @@ import { chmodSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync }
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { emptyModel, STATE_FORMAT, Store } from "nucleon";
+import { emptyModel, STATE_FORMAT, Store } from "nucleon/internal";
 import { afterEach, beforeEach, expect, test } from "vitest";
 
 let dir: string;

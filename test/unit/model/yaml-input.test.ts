@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import * as fc from "fast-check";
-import { describeProblem, Problems, parseDocuments, readInput, toYaml, YAML_OPTIONS } from "nucleon";
+import { describeProblem, Problems, parseDocuments, readInput, toYaml, YAML_OPTIONS } from "nucleon/internal";
 import { afterAll, describe, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { seeded } from "../support/mangle.ts";

@@ -1,4 +1,4 @@
-import { action, flow, flows, output } from "nucleon";
+import { action, flow, flows, output } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { describesAny } from "../../../src/ovs-lib/flow-blame.ts";
 import { compileFlows } from "../../../src/ovs-lib/flow-diff.ts";

@@ -11,7 +11,7 @@ import {
   parseFlowDump,
   parseFlowLine,
   resubmit,
-} from "nucleon";
+} from "nucleon/internal";
 import { expect, test } from "vitest";
 import { compileFlows, diffFlows } from "../../../src/ovs-lib/flow-diff.ts";
 import { mangled, SEEDED } from "../support/mangle.ts";

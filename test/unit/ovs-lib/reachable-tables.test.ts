@@ -1,4 +1,4 @@
-import { parseFlowDump, reachableTables } from "nucleon";
+import { parseFlowDump, reachableTables } from "nucleon/internal";
 import { expect, test } from "vitest";
 
 const reachable = (...flows: string[]) => reachableTables(parseFlowDump(flows.join("\n")));

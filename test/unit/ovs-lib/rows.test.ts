@@ -1,5 +1,5 @@
 import * as fc from "fast-check";
-import { withoutUndefined } from "nucleon";
+import { withoutUndefined } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { MessageSplitter } from "../../../src/ovs-lib/ovsdb-socket.ts";
 import { editsFor } from "../../../src/ovs-lib/rows.ts";

@@ -1,4 +1,4 @@
-import { hostCidr, ipFromNumber, ipToNumber } from "nucleon";
+import { hostCidr, ipFromNumber, ipToNumber } from "nucleon/internal";
 
 /** Host prefixes from `first` on, no two of them adjacent. */
 export const manyAddresses = (count: number, first = "11.0.0.1"): string[] =>

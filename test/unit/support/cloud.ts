@@ -8,7 +8,7 @@ import {
   parseDocuments,
   render,
   Store,
-} from "nucleon";
+} from "nucleon/internal";
 import { stringify } from "yaml";
 import { builtInPlugins } from "../../../bin/plugins.ts";
 import { guardGuests } from "../../../src/model/guards/index.ts";

@@ -1,4 +1,4 @@
-import { type Facts, noFacts, type PortState } from "nucleon";
+import { type Facts, noFacts, type PortState } from "nucleon/internal";
 
 /** A host on whose br-int these ports' guests are plugged in, as tap0, tap1 and so on. */
 export function plugged(...portIds: string[]): Facts {

@@ -1,4 +1,4 @@
-import { lines } from "nucleon";
+import { lines } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { describeNode } from "../../support/cloud.ts";
 

@@ -1,4 +1,4 @@
-import { dhcpOptionFaults, emptyModel, lines, noFacts, Problems, parseOptionName, render } from "nucleon";
+import { dhcpOptionFaults, emptyModel, lines, noFacts, Problems, parseOptionName, render } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { portSchema } from "../../../../plugins/rpc/wire/resources.ts";
 import { describeNode, engine } from "../../support/cloud.ts";

@@ -1,4 +1,4 @@
-import { type Desired, emptyModel, Node, render } from "nucleon";
+import { type Desired, emptyModel, Node, render } from "nucleon/internal";
 import { describe, expect, test } from "vitest";
 import { distributedCloud } from "../../../e2e/dvr/cloud.ts";
 import { describeNode, engine } from "../../support/cloud.ts";

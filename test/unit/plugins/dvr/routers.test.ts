@@ -1,4 +1,4 @@
-import { emptyNetState, noFacts } from "nucleon";
+import { emptyNetState, noFacts } from "nucleon/internal";
 import { describe, expect, test } from "vitest";
 import { dvrMacOf, peerMacsOf } from "../../../../plugins/dvr/index.ts";
 import { distributedCloud, guest, named } from "../../../e2e/dvr/cloud.ts";

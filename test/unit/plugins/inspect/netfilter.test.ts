@@ -1,4 +1,4 @@
-import { parseDump } from "nucleon";
+import { parseDump } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { FORWARD, Netfilter, PREROUTING } from "../../../../plugins/inspect/trace/netfilter.ts";
 import { PACKET } from "./packet.ts";

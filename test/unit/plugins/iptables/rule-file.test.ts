@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import * as fc from "fast-check";
-import { Problems, splitWords } from "nucleon";
+import { Problems, splitWords } from "nucleon/internal";
 import { describe, expect, test } from "vitest";
 import { checkAgentChains, checkNeighbours, checkRuleSet } from "../../../../plugins/iptables/checks.ts";
 import { BadRule, expandRule } from "../../../../plugins/iptables/rule.ts";

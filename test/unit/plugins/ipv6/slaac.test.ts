@@ -1,4 +1,4 @@
-import { CloudIndex, type Model, type ModelEdit, Problems } from "nucleon";
+import { CloudIndex, type Model, type ModelEdit, Problems } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { describeNode, engine } from "../../support/cloud.ts";
 

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { flowText } from "nucleon";
+import { flowText } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { layoutOf } from "../../../../plugins/br/index.ts";
 import { tunnelName } from "../../../../plugins/net/index.ts";

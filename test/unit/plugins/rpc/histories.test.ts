@@ -1,5 +1,5 @@
 // What the agents make of a node, or a queue, that has a past.
-import { DEAD_VLAN } from "nucleon";
+import { DEAD_VLAN } from "nucleon/internal";
 import { expect, test, vi } from "vitest";
 import { Reports } from "../../../../plugins/rpc/agents/reports.ts";
 import { RemoteError } from "../../../../plugins/rpc/index.ts";

@@ -1,5 +1,5 @@
 import * as fc from "fast-check";
-import { Config } from "nucleon";
+import { Config } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { decodeReply, decodeRequest, encodeReply, encodeRequest } from "../../../../plugins/rpc/messaging/envelope.ts";
 import { Patience } from "../../../../plugins/rpc/messaging/patience.ts";

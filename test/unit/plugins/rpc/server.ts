@@ -1,5 +1,5 @@
 // The agents of a node n1, and a server that answers from a table.
-import { Config, emptyModel, type Facts, type Model, noFacts, Problems, render } from "nucleon";
+import { Config, emptyModel, type Facts, type Model, noFacts, Problems, render } from "nucleon/internal";
 import { Team } from "../../../../plugins/rpc/agents/team.ts";
 import { AGENT_NAMES, dhcpDeviceId, MemoryTransport, Topic } from "../../../../plugins/rpc/index.ts";
 import { engine } from "../../support/cloud.ts";

@@ -1,5 +1,5 @@
 // What the server asks for and a node cannot do costs only that one thing.
-import { DEAD_VLAN, faultyResources, hostCidr } from "nucleon";
+import { DEAD_VLAN, faultyResources, hostCidr } from "nucleon/internal";
 import { describe, expect, test } from "vitest";
 import { checkTakeOver } from "../../../../plugins/rpc/agents/take-over.ts";
 import { agentsOf, answers, boundPort, portBody, SUBNET, versioned } from "./server.ts";

@@ -1,4 +1,4 @@
-import { cloudFileOf, layerConfig, Problems, parseDocuments } from "nucleon";
+import { cloudFileOf, layerConfig, Problems, parseDocuments } from "nucleon/internal";
 import { createApp } from "../../../../plugins/server/api/app.ts";
 import { SYSTEM } from "../../../../plugins/server/api/context.ts";
 import { SERVER_OPTIONS } from "../../../../plugins/server/options.ts";

@@ -1,4 +1,4 @@
-import { LIMITS } from "nucleon";
+import { LIMITS } from "nucleon/internal";
 import { beforeEach, expect, test } from "vitest";
 import { SYSTEM } from "../../../../plugins/server/api/context.ts";
 import { manyAddresses } from "../../support/addresses.ts";

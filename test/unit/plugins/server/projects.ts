@@ -1,4 +1,4 @@
-import { layerConfig, Problems } from "nucleon";
+import { layerConfig, Problems } from "nucleon/internal";
 import { createApp } from "../../../../plugins/server/api/app.ts";
 import { SERVER_OPTIONS } from "../../../../plugins/server/options.ts";
 import { pluginsOf } from "../../../../plugins/server/resources/plugins.ts";

@@ -1,4 +1,4 @@
-import { flow } from "nucleon";
+import { flow } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { toNextHop } from "../../../../plugins/vpc/hops.ts";
 import { distributedCloud } from "../../../e2e/dvr/cloud.ts";

@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { ipToBytes } from "nucleon";
+import { ipToBytes } from "nucleon/internal";
 import { describe, expect, test } from "vitest";
 import { checksum, sealIpv4 } from "../../../../plugins/vpc/slow-path/packets.ts";
 import { MOST_A_SECOND, SlowPath } from "../../../../plugins/vpc/slow-path/slow-path.ts";
