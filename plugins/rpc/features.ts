@@ -2,7 +2,7 @@
 import type { Feature } from "nucleon/internal";
 import { withdrawnFloatingIps } from "./agents/ha-routers.ts";
 import { agentOpt } from "./agents/options.ts";
-import { warnOfRemarks } from "./agents/remarks.ts";
+import { warnOfUnsupported } from "./agents/warnings.ts";
 import { messagingOpt } from "./messaging/options.ts";
 
 export const features: Feature[] = [
@@ -10,7 +10,7 @@ export const features: Feature[] = [
     name: "rpc",
     options: [...Object.values(messagingOpt), ...Object.values(agentOpt)],
     render: (node) => {
-      warnOfRemarks(node);
+      warnOfUnsupported(node);
       return withdrawnFloatingIps(node);
     },
   },

@@ -2,8 +2,9 @@ import { Listen } from "./commands/listen.ts";
 import { Release } from "./commands/release.ts";
 import { Call, Cast } from "./commands/send.ts";
 
-export { AGENT_NAMES, type AgentName, Topic } from "./agents/agent.ts";
+export { AGENT_NAMES, type AgentName } from "./agents/context.ts";
 export { dhcpDeviceId } from "./agents/dhcp.ts";
+export { Topic } from "./agents/server-client.ts";
 export { AgentSource, type AgentsSetup } from "./agents/source.ts";
 export { agentNamesOf } from "./commands/listen.ts";
 export { features } from "./features.ts";

@@ -1,11 +1,12 @@
 import { DeviceOwner, type Port, rangeOf, type Subnet, unique } from "nucleon/internal";
 import * as z from "zod";
 import type { Arguments } from "../messaging/transport.ts";
-import { inBatches } from "../sync/catalog.ts";
+import { inBatches } from "../sync/resource-cache.ts";
 import { type PulledPort, portObject } from "../wire/objects.ts";
 import { portSchema } from "../wire/resources.ts";
-import { Server, type Surroundings, Topic } from "./agent.ts";
+import type { AgentContext } from "./context.ts";
 import type { Peers } from "./peers.ts";
+import { ServerClient, Topic } from "./server-client.ts";
 
 // RabbitMQ 4 drops a message above 16 MiB, a port takes 3 kB, and no call of Neutron's has pages. So filters make them.
 const ADDRESSES_PER_CALL = 1024n;
@@ -30,14 +31,14 @@ const addressesIn = (subnets: readonly Subnet[]): bigint =>
 
 /** Asks the server for networks' ports, in replies of a bounded size. */
 export class ActivePorts {
-  private readonly server: Server;
+  private readonly server: ServerClient;
 
   constructor(
-    around: Surroundings,
+    context: AgentContext,
     private readonly peers: Peers,
     private readonly subnetsOf: (networkId: string) => readonly Subnet[],
   ) {
-    this.server = new Server(around);
+    this.server = new ServerClient(context);
   }
 
   /** Small networks share a call. One with room for more ports than a reply may hold is asked for by host. */

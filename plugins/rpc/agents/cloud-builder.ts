@@ -29,17 +29,17 @@ import type { Segment } from "../wire/objects.ts";
 import { type KnownPort, portStub } from "../wire/resources.ts";
 import type { KnownFloatingIp, KnownRouter, RouterPort } from "../wire/routers.ts";
 import { type CarriedOver, carriedOver } from "./carry-over.ts";
-import type { Directory } from "./directory.ts";
 import { Faults } from "./faults.ts";
 import { type HaRouter, haRecordOf } from "./ha-routers.ts";
 import { attachmentsOf, brokenSubnetsOf, faultOfFloatingIp, portsOf } from "./router-parts.ts";
 import { screenPort, screenRoutes, screenSubnet } from "./screening.ts";
+import type { SharedState } from "./shared-state.ts";
 
 const NETWORK_TYPES: readonly string[] = [...TUNNEL_TYPES, "vlan", "flat", "local"];
 
 const HA_OWNERS: readonly string[] = [DeviceOwner.HA_INTERFACE, DeviceOwner.HA_VRRP];
 
-function flawOf({ type, physnet, id }: Segment): string | undefined {
+function segmentFault({ type, physnet, id }: Segment): string | undefined {
   if (!NETWORK_TYPES.includes(type)) return `its type ${type} is not supported`;
   if ((type === "vlan" || type === "flat") && !physnet) return "its segment has no physical network";
   const highest = { vlan: 4094, vxlan: 2 ** 24 - 1, geneve: 2 ** 24 - 1, gre: 2 ** 32 - 1 }[type];
@@ -51,12 +51,12 @@ type Tables = { [C in Collection]: Map<string, ResourceOf[C]> };
 /** Joins what the agents know, each from its own answers and of its own age, into one cloud with no loose ends. */
 export class CloudBuilder {
   readonly servicePorts = new Set<string>();
-  readonly remarks = new Set<string>();
+  readonly warnings = new Set<string>();
   readonly metered: Record<string, MeteredRouter> = {};
   readonly haRouters: Record<string, HaRouter> = {};
   /** Routers whose ports Neutron's agent has plugged, and keepalived drives. */
   private readonly underKeepalived = new Set<string>();
-  readonly faults = new Faults((text) => this.remark(text));
+  readonly faults = new Faults((text) => this.warn(text));
   private readonly tables = perCollection<Tables>(() => new Map());
   /** The newest word on each port. */
   private readonly ports = new Map<string, KnownPort>();
@@ -69,16 +69,16 @@ export class CloudBuilder {
   private readonly dhcpSubnets = new Map<string, readonly Subnet[]>();
   private readonly routers: KnownRouter[] = [];
   /** Addresses by network and MAC, of ports that may be known in no other way. */
-  private readonly sightings = new Map<string, Map<string, Set<string>>>();
+  private readonly fdb = new Map<string, Map<string, Set<string>>>();
   private readonly endpoints = new Set<string>();
   /** Hosts whose guests' floating IPs are translated elsewhere. */
-  private readonly inland = new Set<string>();
-  private readonly untouched: ["networks" | "routers", string][] = [];
+  private readonly noExternalHosts = new Set<string>();
+  private readonly preserved: ["networks" | "routers", string][] = [];
   private readonly stored: CloudIndex;
 
   constructor(
-    private readonly around: { host: string; config: Config; agents: readonly string[] },
-    private readonly directory: Directory,
+    private readonly context: { host: string; config: Config; agents: readonly string[] },
+    private readonly shared: SharedState,
     private readonly model: Model,
   ) {
     this.stored = new CloudIndex(model.cloud);
@@ -89,8 +89,8 @@ export class CloudBuilder {
   }
 
   /** Something that an operator should know, for as long as it holds. */
-  remark(text: string): void {
-    this.remarks.add(text);
+  warn(text: string): void {
+    this.warnings.add(text);
   }
 
   known(id: string): KnownPort | undefined {
@@ -114,7 +114,7 @@ export class CloudBuilder {
 
   serveDhcp(own: KnownPort, subnets: readonly Subnet[], ports: Iterable<KnownPort>, dnsDomain?: string): void {
     // Neutron's DHCP agent does not heed a network's domain.
-    if (this.directory.serverKind !== "neutron") this.dnsDomains.set(own.port.network_id, dnsDomain);
+    if (this.shared.serverKind !== "neutron") this.dnsDomains.set(own.port.network_id, dnsDomain);
     this.servicePorts.add(own.port.id);
     this.dhcpSubnets.set(own.port.network_id, subnets);
     for (const known of ports) {
@@ -131,17 +131,17 @@ export class CloudBuilder {
       this.update(one);
       this.extend(one.port.id, { address_scopes: one.port.address_scopes });
     }
-    for (const text of known.remarks) this.remark(text);
+    for (const text of known.warnings) this.warn(text);
   }
 
   routes(routerId: string): boolean {
-    const isKept = this.stored.lookup("routers", routerId) && this.untouched.some(([, id]) => id === routerId);
+    const isKept = this.stored.lookup("routers", routerId) && this.preserved.some(([, id]) => id === routerId);
     return Boolean(isKept) || this.routers.some(({ router }) => router.id === routerId);
   }
 
-  sighted(networkId: string, mac: string, ips: readonly string[]): void {
+  addFdbEntry(networkId: string, mac: string, ips: readonly string[]): void {
     const known = memo(
-      memo(this.sightings, networkId, () => new Map()),
+      memo(this.fdb, networkId, () => new Map()),
       mac,
       () => new Set<string>(),
     );
@@ -149,9 +149,9 @@ export class CloudBuilder {
   }
 
   /** Whatever this node has of a router, or of a network's DHCP server, stays as it was last stored. */
-  leaveAlone(collection: "networks" | "routers", id: string, reason: string): void {
-    this.untouched.push([collection, id]);
-    this.remark(`${SINGULAR[collection]} ${id} is left as it stands: ${reason}`);
+  preserve(collection: "networks" | "routers", id: string, reason: string): void {
+    this.preserved.push([collection, id]);
+    this.warn(`${SINGULAR[collection]} ${id} is left as it stands: ${reason}`);
   }
 
   leaveToKeepalived(known: KnownRouter): void {
@@ -160,7 +160,7 @@ export class CloudBuilder {
     if (record) this.haRouters[id] = record;
     this.underKeepalived.add(id);
     const part = distributed ? `the SNAT part of router ${id}` : `router ${id}`;
-    this.remark(
+    this.warn(
       `${part} is left as it stands: it is an HA router, which is not supported; its ports and floating IPs can only be removed`,
     );
   }
@@ -172,26 +172,26 @@ export class CloudBuilder {
 
   /** The routers that are left as another agent made them. */
   get foreignRouters(): string[] {
-    return this.untouched
+    return this.preserved
       .flatMap(([collection, id]) => (collection === "routers" && !this.stored.lookup("routers", id) ? id : []))
       .sort();
   }
 
   /** An earlier agent's router or DHCP server that has since moved would answer for an address that is now elsewhere. */
-  private shutOutLeftovers(): void {
-    const { agents } = this.around;
+  private blockLeftoverPorts(): void {
+    const { agents } = this.context;
     for (const port of this.guests.values()) {
       const isDhcp = port.device_owner === DeviceOwner.DHCP && agents.includes("dhcp");
-      const isLeftAlone =
-        this.underKeepalived.has(port.device_id) || this.untouched.some(([, id]) => id === port.device_id);
+      const isPreserved =
+        this.underKeepalived.has(port.device_id) || this.preserved.some(([, id]) => id === port.device_id);
       const isRouter =
-        (isRouterPort(port) || HA_OWNERS.includes(port.device_owner)) && agents.includes("l3") && !isLeftAlone;
+        (isRouterPort(port) || HA_OWNERS.includes(port.device_owner)) && agents.includes("l3") && !isPreserved;
       if (this.servicePorts.has(port.id) || !(isDhcp || isRouter)) continue;
       this.guests.delete(port.id);
       // Then it is ours, and goes with this pass.
-      if (this.stored.lookup("ports", port.id)?.["binding:host_id"] === this.around.host) continue;
+      if (this.stored.lookup("ports", port.id)?.["binding:host_id"] === this.context.host) continue;
       const owner = isDhcp ? `DHCP for network ${port.network_id}` : `router ${port.device_id}`;
-      this.remark(`port ${port.id} passes nothing: it is left over from ${owner}, which is no longer on this node`);
+      this.warn(`port ${port.id} passes nothing: it is left over from ${owner}, which is no longer on this node`);
     }
   }
 
@@ -201,7 +201,7 @@ export class CloudBuilder {
 
   /** As the server does when it binds: the first segment that this node can reach. */
   private segmentOf(id: string, segments: readonly Segment[]): Segment | undefined {
-    const { config } = this.around;
+    const { config } = this.context;
     const reaches = ({ type, physnet }: Segment): boolean =>
       physnet ? config.get(opt.bridgeMappings).has(physnet) : config.get(opt.tunnelTypes).some((own) => own === type);
     const bound = this.boundSegments.get(id);
@@ -211,18 +211,18 @@ export class CloudBuilder {
   }
 
   private addNetwork(id: string, isHere: boolean, isExternal: boolean): void {
-    const known = this.directory.networks.get(id);
+    const known = this.shared.networks.get(id);
     const segment = known && this.segmentOf(id, known.segments);
     if (!known || !segment) return;
-    const flaw = flawOf(segment);
-    if (flaw) {
-      this.faults.about("networks", id)(flaw);
+    const fault = segmentFault(segment);
+    if (fault) {
+      this.faults.about("networks", id)(fault);
       return;
     }
     const type = segment.type as NetworkType;
-    const table = isHere && isTunnelType(type) ? this.directory.population?.tables.get(id) : undefined;
+    const table = isHere && isTunnelType(type) ? this.shared.population?.tables.get(id) : undefined;
     const others = [...(table?.flooded ?? [])].map((endpoint) => this.hostAt(endpoint));
-    for (const [mac, { ips }] of table?.stations ?? []) this.sighted(id, mac, ips);
+    for (const [mac, { ips }] of table?.entries ?? []) this.addFdbEntry(id, mac, ips);
     const network: Network = {
       ...known.fields,
       qos_policy_id: this.policy(known.fields.qos_policy_id),
@@ -231,23 +231,23 @@ export class CloudBuilder {
       "provider:network_type": type,
       "provider:physical_network": segment.physnet,
       "provider:segmentation_id": segment.id,
-      hosts: [...(isHere ? [this.around.host] : []), ...others].sort(),
+      hosts: [...(isHere ? [this.context.host] : []), ...others].sort(),
     };
     this.add("networks", [network]);
     this.add("subnets", this.dhcpSubnets.get(id) ?? known.subnets);
-    for (const text of known.remarks) this.remark(text);
+    for (const text of known.warnings) this.warn(text);
   }
 
   private hostAt(endpoint: string): string {
     this.endpoints.add(endpoint);
-    return this.directory.peers?.nameOf(endpoint) ?? endpoint;
+    return this.shared.peers?.nameOf(endpoint) ?? endpoint;
   }
 
   private policy(id: string | null): string | null {
-    const known = this.directory.policies?.get(id);
+    const known = this.shared.policies?.get(id);
     if (!known) return null;
     this.add("qos_policies", [known.policy]);
-    for (const text of known.remarks) this.remark(text);
+    for (const text of known.warnings) this.warn(text);
     return id;
   }
 
@@ -255,22 +255,22 @@ export class CloudBuilder {
   private addRouterSubnets(known: KnownRouter): void {
     for (const { port, subnets, otherSubnets } of portsOf(known)) {
       const { network_id } = port;
-      for (const outline of this.tables.networks.has(network_id) ? [...subnets, ...otherSubnets] : []) {
-        const present = this.tables.subnets.get(outline.id);
+      for (const routerSubnet of this.tables.networks.has(network_id) ? [...subnets, ...otherSubnets] : []) {
+        const present = this.tables.subnets.get(routerSubnet.id);
         if (present && this.dhcpSubnets.has(network_id)) continue;
         const bare = { name: "", source: "server" as const, enable_dhcp: false, allocation_pools: [], host_routes: [] };
-        const modes = { ip_version: familyOf(outline.cidr), ipv6_address_mode: outline.ipv6_ra_mode };
-        this.add("subnets", [{ ...bare, ...modes, network_id, ...present, ...outline }]);
+        const modes = { ip_version: familyOf(routerSubnet.cidr), ipv6_address_mode: routerSubnet.ipv6_ra_mode };
+        this.add("subnets", [{ ...bare, ...modes, network_id, ...present, ...routerSubnet }]);
       }
     }
   }
 
   /** Nothing may use a subnet that the directory still has and the server has not. */
   private dropStaleSubnets(): void {
-    const outlines = this.routers.flatMap(portsOf).filter(({ subnets }) => subnets.length > 0);
-    const covered = new Set(outlines.map(({ port }) => port.network_id));
+    const routerPorts = this.routers.flatMap(portsOf).filter(({ subnets }) => subnets.length > 0);
+    const covered = new Set(routerPorts.map(({ port }) => port.network_id));
     const current = new Set([
-      ...outlines.flatMap(({ subnets, otherSubnets }) => [...subnets, ...otherSubnets].map(({ id }) => id)),
+      ...routerPorts.flatMap(({ subnets, otherSubnets }) => [...subnets, ...otherSubnets].map(({ id }) => id)),
       ...[...this.guests.values()].flatMap(({ fixed_ips }) => fixed_ips.map(({ subnet_id }) => subnet_id)),
     ]);
     for (const { id, network_id } of this.tables.subnets.values())
@@ -291,9 +291,9 @@ export class CloudBuilder {
 
   private hostOf(port: Port): string {
     if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE) return "";
-    if (this.isLocal(port.id)) return this.around.host;
-    const station = this.directory.population?.tables.get(port.network_id)?.stations.get(port.mac_address);
-    return station ? this.hostAt(station.endpoint) : "";
+    if (this.isLocal(port.id)) return this.context.host;
+    const entry = this.shared.population?.tables.get(port.network_id)?.entries.get(port.mac_address);
+    return entry ? this.hostAt(entry.endpoint) : "";
   }
 
   private addPort(port: Port): void {
@@ -311,14 +311,14 @@ export class CloudBuilder {
   }
 
   /** A stub for each MAC that no known port has. The DHCP agent knows all ports of its networks, and must be given no other. */
-  private addSightings(): void {
+  private addFdbPorts(): void {
     const ports = Map.groupBy(this.tables.ports.values(), ({ network_id }) => network_id);
     const subnets = Map.groupBy(this.tables.subnets.values(), ({ network_id }) => network_id);
-    for (const [networkId, sightings] of this.sightings) {
+    for (const [networkId, fdb] of this.fdb) {
       if (this.dhcpSubnets.has(networkId)) continue;
       const macs = new Set(ports.get(networkId)?.map(({ mac_address }) => mac_address));
       const taken = new Set(ports.get(networkId)?.flatMap(({ fixed_ips }) => fixed_ips.map((ip) => ip.ip_address)));
-      for (const [mac, ips] of sightings) {
+      for (const [mac, ips] of fdb) {
         if (macs.has(mac)) continue;
         const fixed_ips = [...ips].sort().flatMap((ip_address) => {
           const subnet = subnets.get(networkId)?.find(({ cidr }) => contains(cidr, ip_address));
@@ -334,12 +334,12 @@ export class CloudBuilder {
   }
 
   private addFloatingIp(router: Router, { fip, target, host, withSnat }: KnownFloatingIp, fault?: string): void {
-    const own = this.around.host;
+    const own = this.context.host;
     if (target && !this.tables.ports.has(target.id)) this.addPort(target);
     const port = this.tables.ports.get(fip.port_id ?? "");
     if (router.distributed && !withSnat) {
       if (!port || host !== own) return;
-      if (!this.around.agents.includes("ovs")) this.add("ports", [{ ...port, "binding:host_id": own }]);
+      if (!this.context.agents.includes("ovs")) this.add("ports", [{ ...port, "binding:host_id": own }]);
       // It waits for its guest. Calling the port local any sooner would let the guest in without its filters.
       else if (!this.isLocal(port.id)) return;
     }
@@ -347,7 +347,7 @@ export class CloudBuilder {
       this.faults.about("floatingips", fip.id)(`it passes nothing: ${fault}`);
       return;
     }
-    if (withSnat && port) this.inland.add(port["binding:host_id"]);
+    if (withSnat && port) this.noExternalHosts.add(port["binding:host_id"]);
     this.add("floatingips", [{ ...fip, port_id: port?.id ?? null }]);
   }
 
@@ -379,7 +379,7 @@ export class CloudBuilder {
     const [router] = parts.routers;
     for (const { network_id } of router?.distributed ? stored.interfacesOf(router) : [])
       for (const { mac_address, fixed_ips } of stored.portsOn(network_id))
-        this.sighted(
+        this.addFdbEntry(
           network_id,
           mac_address,
           fixed_ips.map(({ ip_address }) => ip_address),
@@ -387,18 +387,18 @@ export class CloudBuilder {
   }
 
   private addHosts(): void {
-    const { host } = this.around;
-    this.add("hosts", this.directory.peers?.hosts(this.endpoints) ?? []);
-    const roles = (["dhcp", "l3"] as const).filter((role) => this.around.agents.includes(role));
+    const { host } = this.context;
+    this.add("hosts", this.shared.peers?.hosts(this.endpoints) ?? []);
+    const roles = (["dhcp", "l3"] as const).filter((role) => this.context.agents.includes(role));
     this.add("hosts", [{ ...this.tables.hosts.get(host), id: host, name: host, source: "server", roles }]);
-    for (const name of this.inland) {
+    for (const name of this.noExternalHosts) {
       const peer = name === host ? undefined : this.tables.hosts.get(name);
       if (peer) this.add("hosts", [{ ...peer, agent_mode: "dvr_no_external" }]);
     }
   }
 
   finish(): Cloud {
-    this.shutOutLeftovers();
+    this.blockLeftoverPorts();
     const here = new Set(
       [...this.ports.values()].flatMap(({ port }) => (this.isLocal(port.id) ? port.network_id : [])),
     );
@@ -407,14 +407,14 @@ export class CloudBuilder {
     for (const router of this.routers) this.addRouterSubnets(router);
     this.dropStaleSubnets();
     this.screenSubnets();
-    for (const { port, remarks } of this.ports.values()) {
+    for (const { port, warnings } of this.ports.values()) {
       this.addPort(port);
       if (this.dhcpSubnets.has(port.network_id) || this.guests.has(port.id))
-        for (const text of remarks) this.remark(text);
+        for (const text of warnings) this.warn(text);
     }
     for (const router of this.routers) this.addRouter(router);
-    for (const [collection, id] of this.untouched) this.carryOver(collection, id);
-    this.addSightings();
+    for (const [collection, id] of this.preserved) this.carryOver(collection, id);
+    this.addFdbPorts();
     this.addHosts();
     // The order of the server's answers must not show as a change.
     return perCollection<Cloud>((collection) =>

@@ -1,33 +1,33 @@
 import { DeviceOwner } from "nucleon/internal";
-import type { Lane } from "../sync/lanes.ts";
+import type { WorkQueue } from "../sync/work-queue.ts";
 import type { KnownPort } from "../wire/resources.ts";
-import { Server, type Surroundings, Topic } from "./agent.ts";
+import type { AgentContext } from "./context.ts";
+import { ServerClient, Topic } from "./server-client.ts";
 
 /** Tells the server which ports can get their lease. Until then it keeps them DOWN. */
 export class DhcpReadiness {
   /** The revision of each port that has been dealt with. */
-  private readonly told = new Map<string, number>();
-  private readonly bound: Lane;
-  private readonly unbound: Lane;
+  private readonly reported = new Map<string, number>();
+  private readonly bound: WorkQueue;
+  private readonly unbound: WorkQueue;
 
-  constructor(around: Surroundings) {
+  constructor(context: AgentContext) {
     const tell = (port_ids: string[]): Promise<void> =>
-      new Server(around).tell(Topic.CORE, "1.5", "dhcp_ready_on_ports", { port_ids });
-    this.bound = around.lanes.open("report ports as ready for DHCP", tell, { batch: 16 });
+      new ServerClient(context).tell(Topic.CORE, "1.5", "dhcp_ready_on_ports", { port_ids });
+    this.bound = context.queues.open("report ports as ready for DHCP", tell, { batch: 16 });
     // The server sleeps for seconds on each port that has no host yet, so these must hold up no other.
-    this.unbound = around.lanes.open("report a port as ready for DHCP", tell, { batch: 1, parallel: 8 });
+    this.unbound = context.queues.open("report a port as ready for DHCP", tell, { batch: 1, parallel: 8 });
   }
 
   /** `served` are the ports that dnsmasq now knows, and `announced` those of which a message told. */
   update(served: readonly KnownPort[], announced: WeakSet<KnownPort>, all: ReadonlySet<string>): void {
     for (const known of served) {
       const { port, revision, isActive, isBound } = known;
-      if (this.told.get(port.id) === revision || port.device_owner === DeviceOwner.FLOATING_IP) continue;
-      this.told.set(port.id, revision);
+      if (this.reported.get(port.id) === revision || port.device_owner === DeviceOwner.FLOATING_IP) continue;
+      this.reported.set(port.id, revision);
       const isLive = announced.has(known);
-      if (isLive || !isActive)
-        (isBound ? this.bound : this.unbound).add([port.id], isLive ? "now" : "after live changes");
+      if (isLive || !isActive) (isBound ? this.bound : this.unbound).add([port.id], isLive ? "now" : "background");
     }
-    for (const id of this.told.keys()) if (!all.has(id)) this.told.delete(id);
+    for (const id of this.reported.keys()) if (!all.has(id)) this.reported.delete(id);
   }
 }

@@ -2,23 +2,17 @@ import { DeviceOwner, field as f, type Subnet, same, unique } from "nucleon/inte
 import * as z from "zod";
 import { type Endpoint, isRemote } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
-import { type Lane, Postponed } from "../sync/lanes.ts";
+import { Postponed, type WorkQueue } from "../sync/work-queue.ts";
 import { type KnownPort, label, listOf, portSchema, readable, subnetSchema } from "../wire/resources.ts";
-import {
-  type Afterwards,
-  type Agent,
-  type AgentState,
-  hasFailed,
-  isSetAside,
-  onPayload,
-  Server,
-  type Surroundings,
-  Topic,
-} from "./agent.ts";
+import type { Agent, AgentState } from "./agent.ts";
 import type { CloudBuilder } from "./cloud-builder.ts";
+import type { AgentContext } from "./context.ts";
 import { DhcpReadiness } from "./dhcp-ready.ts";
-import type { Directory } from "./directory.ts";
+import { onPayload } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
+import { hasFailed, isSetAside, type OnApplied } from "./pass-result.ts";
+import { ServerClient, Topic } from "./server-client.ts";
+import type { SharedState } from "./shared-state.ts";
 
 const RESERVED = "reserved_dhcp_port";
 const REMEMBERED_DELETIONS = 10_000;
@@ -44,7 +38,7 @@ interface HostedNetwork {
   isRouted: boolean;
   dnsDomain: string | undefined;
   subnets: Subnet[];
-  remarks: string[];
+  warnings: string[];
   ports: Map<string, KnownPort>;
 }
 
@@ -69,24 +63,24 @@ export class DhcpAgent implements Agent {
    * The queue keeps what was sent while this node was away, and the server may have moved those networks since. It
    * describes a network, and makes a port in it, for any host that asks. So such messages wait for the sync.
    */
-  private wasAway = true;
+  private wasDisconnected = true;
   private readonly journal: Journal;
-  private readonly lane: Lane;
-  private readonly server: Server;
+  private readonly queue: WorkQueue;
+  private readonly server: ServerClient;
   private readonly readiness: DhcpReadiness;
 
   constructor(
-    private readonly around: Surroundings,
-    private readonly directory: Directory,
+    private readonly context: AgentContext,
+    private readonly shared: SharedState,
     private readonly leaseSeconds: number,
   ) {
-    this.server = new Server(around);
-    this.journal = new Journal(around.changed);
-    this.readiness = new DhcpReadiness(around);
-    around.transport.onRecovery(() => {
-      this.wasAway = true;
+    this.server = new ServerClient(context);
+    this.journal = new Journal(context.changed);
+    this.readiness = new DhcpReadiness(context);
+    context.transport.onRecovery(() => {
+      this.wasDisconnected = true;
     });
-    this.lane = around.lanes.open("set up DHCP for a network", ([id]) => this.attend(id as string), {
+    this.queue = context.queues.open("set up DHCP for a network", ([id]) => this.reconcile(id as string), {
       batch: 1,
       parallel: 4,
     });
@@ -108,9 +102,9 @@ export class DhcpAgent implements Agent {
       port_create_end: onPort,
       port_update_end: onPort,
       port_delete_end: onPayload({ port_id: f.id }, ({ port_id }) => this.portDeleted(port_id)),
-      agent_updated: () => around.resync("dhcp"),
+      agent_updated: () => context.resync("dhcp"),
     };
-    this.endpoints = [{ topic: "dhcp_agent", host: around.host, methods }];
+    this.endpoints = [{ topic: "dhcp_agent", host: context.host, methods }];
   }
 
   state(): AgentState {
@@ -119,7 +113,7 @@ export class DhcpAgent implements Agent {
       agent_type: "DHCP agent",
       binary: "neutron-dhcp-agent",
       topic: "dhcp_agent",
-      availability_zone: this.around.config.get(agentOpt.availabilityZone),
+      availability_zone: this.context.config.get(agentOpt.availabilityZone),
       configurations: {
         dhcp_driver: "neutron.agent.linux.dhcp.Dnsmasq",
         dhcp_lease_duration: this.leaseSeconds,
@@ -132,7 +126,7 @@ export class DhcpAgent implements Agent {
 
   private plan(id: string, task: "fetch" | "leave"): void {
     this.due.set(id, task);
-    this.lane.add([id]);
+    this.queue.add([id]);
   }
 
   private putPort(known: KnownPort): void {
@@ -147,7 +141,7 @@ export class DhcpAgent implements Agent {
     const { device_owner, network_id } = known.port;
     this.announced.add(known);
     this.putPort(known);
-    if (device_owner === DeviceOwner.DHCP) this.lane.add([network_id]);
+    if (device_owner === DeviceOwner.DHCP) this.queue.add([network_id]);
   }
 
   private portDeleted(id: string): void {
@@ -163,7 +157,7 @@ export class DhcpAgent implements Agent {
   }
 
   private ownPort({ id, ports }: HostedNetwork): KnownPort | undefined {
-    const deviceId = dhcpDeviceId(this.around.host, id);
+    const deviceId = dhcpDeviceId(this.context.host, id);
     return ports.values().find(({ port }) => port.device_id === deviceId && port.device_owner === DeviceOwner.DHCP);
   }
 
@@ -180,14 +174,14 @@ export class DhcpAgent implements Agent {
             isRouted: non_local_subnets.length > 0,
             dnsDomain: dns_domain || undefined,
             subnets: subnets.items.map(({ subnet }) => subnet),
-            remarks: [
-              ...subnets.items.flatMap(({ remarks }) => remarks),
-              ...(subnets.isWhole ? [] : [`network ${id}: a subnet cannot be read, and is left out`]),
+            warnings: [
+              ...subnets.items.flatMap(({ warnings }) => warnings),
+              ...(subnets.isComplete ? [] : [`network ${id}: a subnet cannot be read, and is left out`]),
             ],
             ports: new Map(this.server.read("port", ports, portSchema).items.map((known) => [known.port.id, known])),
           }),
         );
-        await this.directory.prepare(networks.flatMap((network) => this.ownPort(network)?.port ?? []));
+        await this.shared.prepare(networks.flatMap((network) => this.ownPort(network)?.port ?? []));
         return { networks, unreadable };
       },
       ({ networks, unreadable }) => {
@@ -204,39 +198,39 @@ export class DhcpAgent implements Agent {
   }
 
   async sync(): Promise<void> {
-    const args = { host: this.around.host, enable_dhcp_filter: false };
-    if (this.wasAway) this.due.clear();
+    const args = { host: this.context.host, enable_dhcp_filter: false };
+    if (this.wasDisconnected) this.due.clear();
     try {
       await this.fetch(() =>
         this.server.call(Topic.CORE, "1.1", "get_active_networks_info", args, z.array(z.unknown())),
       );
     } finally {
-      this.wasAway = false;
-      this.lane.add(this.due.keys());
+      this.wasDisconnected = false;
+      this.queue.add(this.due.keys());
     }
-    this.lane.add(this.networks.keys(), "after live changes");
+    this.queue.add(this.networks.keys(), "background");
   }
 
-  private async attend(id: string): Promise<void> {
-    if (this.wasAway) return;
+  private async reconcile(id: string): Promise<void> {
+    if (this.wasDisconnected) return;
     const task = this.due.get(id);
     this.due.delete(id);
     try {
       if (task === "leave") return await this.leave(id);
       if (task === "fetch") {
-        const args = { network_id: id, host: this.around.host, enable_dhcp: null };
+        const args = { network_id: id, host: this.context.host, enable_dhcp: null };
         const ask = () => this.server.call(Topic.CORE, "1.0", "get_network_info", args, z.unknown());
         await this.fetch(async () => [(await ask()) ?? []].flat(), [id]);
       }
       const network = this.networks.get(id);
-      if (network && !this.around.checking && !this.wasAway) await this.fitPort(network);
-      if (this.exhausted.delete(id)) this.around.changed();
+      if (network && !this.context.checking && !this.wasDisconnected) await this.ensurePort(network);
+      if (this.exhausted.delete(id)) this.context.changed();
     } catch (error) {
       if (isRemote(error, "NetworkNotFound")) return this.journal.apply(() => this.drop(id));
       if (!this.due.has(id)) this.due.set(id, task ?? "fetch");
       if (!isRemote(error, "IpAddressGenerationFailure")) throw error;
       this.exhausted.add(id);
-      this.around.changed();
+      this.context.changed();
       throw new Postponed();
     }
   }
@@ -249,7 +243,7 @@ export class DhcpAgent implements Agent {
   }
 
   private release(id: string): Promise<void> {
-    const { host } = this.around;
+    const { host } = this.context;
     return this.server.tell(Topic.CORE, "1.0", "release_dhcp_port", {
       network_id: id,
       device_id: dhcpDeviceId(host, id),
@@ -258,8 +252,8 @@ export class DhcpAgent implements Agent {
   }
 
   /** Makes this node's port have an address in exactly the subnets with DHCP. A port that another node gave up is used first. */
-  private async fitPort(network: HostedNetwork): Promise<void> {
-    const { host } = this.around;
+  private async ensurePort(network: HostedNetwork): Promise<void> {
+    const { host } = this.context;
     const { id: network_id, projectId, ports, isUp } = network;
     const wanted = subnetsToServe(network);
     const own = this.ownPort(network)?.port;
@@ -286,12 +280,12 @@ export class DhcpAgent implements Agent {
         ];
     const known = await this.server.call(Topic.CORE, "1.1", method, { ...args, host }, portSchema.nullable());
     if (!known) throw new Error(`network ${network_id} changed while its port was being made`);
-    await this.directory.prepare([known.port]);
+    await this.shared.prepare([known.port]);
     this.announced.add(known);
     this.putPort(known);
   }
 
-  describe(cloud: CloudBuilder): Afterwards {
+  describe(cloud: CloudBuilder): OnApplied {
     const served: [string, KnownPort[]][] = [];
     for (const network of this.networks.values()) {
       const { id, subnets, ports, isRouted } = network;
@@ -300,19 +294,19 @@ export class DhcpAgent implements Agent {
       const covers = (subnet: string): boolean => Boolean(own?.port.fixed_ips.some((ip) => ip.subnet_id === subnet));
       if (own && wanted.some(covers)) cloud.serveDhcp(own, subnets, ports.values(), network.dnsDomain);
       if (wanted.every(covers)) served.push([id, [...ports.values()]]);
-      else if (this.around.checking)
-        cloud.remark(
+      else if (this.context.checking)
+        cloud.warn(
           `network ${id}: its DHCP port would first be made or changed on the server, so what it needs is not shown`,
         );
       if (this.exhausted.has(id))
         cloud.faults.about("networks", id)("a subnet has no free address for this node's DHCP server");
-      for (const text of network.remarks) cloud.remark(text);
+      for (const text of network.warnings) cloud.warn(text);
       if (isRouted)
-        cloud.remark(
+        cloud.warn(
           `network ${id}: is a routed network; DHCP for its other segments, and routes to them, are not supported`,
         );
     }
-    for (const id of this.unreadable) cloud.leaveAlone("networks", id, "the server's description of it cannot be read");
+    for (const id of this.unreadable) cloud.preserve("networks", id, "the server's description of it cannot be read");
     const all = new Set([...this.networks.values()].flatMap(({ ports }) => [...ports.keys()]));
     return (outcome) =>
       this.readiness.update(

@@ -1,7 +1,7 @@
 import { type Collection, faultKey, SINGULAR } from "nucleon/internal";
 
 /** Hears why a resource is not carried out in full. */
-export type Complain = (reason: string) => void;
+export type ReportFault = (reason: string) => void;
 
 /** The resources that are in ERROR, each with the first reason why. */
 export class Faults {
@@ -9,7 +9,7 @@ export class Faults {
 
   constructor(private readonly warn: (message: string) => void) {}
 
-  about(collection: Collection, id: string): Complain {
+  about(collection: Collection, id: string): ReportFault {
     return (reason) => {
       this.imply(collection, id, reason);
       this.warn(`${SINGULAR[collection]} ${id}: ${reason}`);

@@ -1,57 +1,58 @@
 import { field as f, opt, unique } from "nucleon/internal";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
-import { Catalog } from "../sync/catalog.ts";
-import type { Lane } from "../sync/lanes.ts";
+import { ResourceCache } from "../sync/resource-cache.ts";
+import type { WorkQueue } from "../sync/work-queue.ts";
 import { listOf } from "../wire/resources.ts";
 import type { ActivePort, ActivePorts } from "./active-ports.ts";
-import { on, type Surroundings } from "./agent.ts";
+import type { AgentContext } from "./context.ts";
 import { Departures } from "./departures.ts";
+import { on } from "./handlers.ts";
 import type { Peers } from "./peers.ts";
 
-interface Station {
+interface FdbEntry {
   endpoint: string;
   ips: readonly string[];
 }
 
 /** Where a network's ports are, among the other nodes. */
-export interface ForwardingTable {
+export interface Fdb {
   flooded: ReadonlySet<string>;
-  stations: ReadonlyMap<string, Station>;
+  entries: ReadonlyMap<string, FdbEntry>;
 }
 
 const FLOOD = "00:00:00:00:00:00";
 const pairs = listOf(z.tuple([z.union([z.literal(FLOOD), f.mac]), f.ip]));
 const byEndpoint = <T>(value: z.ZodType<T, unknown>) => z.record(f.ip as z.ZodType<string, string>, value);
-const entries = z.record(z.string(), z.object({ ports: byEndpoint(pairs) })).nullable();
+const fdbEntries = z.record(z.string(), z.object({ ports: byEndpoint(pairs) })).nullable();
 const moves = z.object({ chg_ip: z.record(z.string(), byEndpoint(z.object({ before: pairs, after: pairs }))) });
 
 type Pairs = z.output<typeof pairs>;
 
-function edited(table: ForwardingTable, endpoint: string, gone: Pairs, come: Pairs): ForwardingTable {
+function edited(table: Fdb, endpoint: string, gone: Pairs, come: Pairs): Fdb {
   const flooded = new Set(table.flooded);
-  const stations = new Map(table.stations);
+  const entries = new Map(table.entries);
   for (const [mac, ip] of gone) {
-    const station = stations.get(mac);
+    const entry = entries.get(mac);
     if (mac === FLOOD) flooded.delete(endpoint);
     // After a migration, the old host's farewell may come last.
-    if (station?.endpoint !== endpoint) continue;
-    const ips = station.ips.filter((other) => other !== ip);
-    if (ips.length > 0) stations.set(mac, { endpoint, ips });
-    else stations.delete(mac);
+    if (entry?.endpoint !== endpoint) continue;
+    const ips = entry.ips.filter((other) => other !== ip);
+    if (ips.length > 0) entries.set(mac, { endpoint, ips });
+    else entries.delete(mac);
   }
   for (const [mac, ip] of come) {
     if (mac === FLOOD) flooded.add(endpoint);
-    else stations.set(mac, { endpoint, ips: unique([...(stations.get(mac)?.ips ?? []), ip]).sort() });
+    else entries.set(mac, { endpoint, ips: unique([...(entries.get(mac)?.ips ?? []), ip]).sort() });
   }
-  return { flooded, stations };
+  return { flooded, entries };
 }
 
-function withStation(table: ForwardingTable, mac: string, station?: Station): ForwardingTable {
-  const stations = new Map(table.stations);
-  if (station) stations.set(mac, station);
-  else stations.delete(mac);
-  return { ...table, stations };
+function withEntry(table: Fdb, mac: string, entry?: FdbEntry): Fdb {
+  const entries = new Map(table.entries);
+  if (entry) entries.set(mac, entry);
+  else entries.delete(mac);
+  return { ...table, entries };
 }
 
 /**
@@ -59,30 +60,30 @@ function withStation(table: ForwardingTable, mac: string, station?: Station): Fo
  * So the table is built from the network's ports, which tells for certain when it is whole; messages then keep it fresh.
  */
 export class L2Population {
-  readonly tables: Catalog<ForwardingTable>;
+  readonly tables: ResourceCache<Fdb>;
   readonly endpoint: Endpoint;
   private readonly departures = new Departures();
   /** Ports, as "NETWORK MAC", whose messages do not add up. The server is asked where they are. */
-  private readonly doubts: Lane;
-  private readonly beingAsked = new Set<string>();
+  private readonly rechecks: WorkQueue;
+  private readonly rechecking = new Set<string>();
 
   constructor(
-    private readonly around: Surroundings,
+    private readonly context: AgentContext,
     private readonly peers: Peers,
     private readonly ports: ActivePorts,
   ) {
-    this.tables = new Catalog(around, "the places of remote ports", async (ids) =>
+    this.tables = new ResourceCache(context, "the places of remote ports", async (ids) =>
       this.tablesOf(ids, await ports.on(ids)),
     );
-    this.doubts = around.lanes.open("ask where ports are", (ports) => this.settle(ports));
+    this.rechecks = context.queues.open("ask where ports are", (ports) => this.settle(ports));
     const onEntries = (edit: (network: string, endpoint: string, list: Pairs) => void) =>
-      on({ fdb_entries: entries }, ({ fdb_entries }) => {
+      on({ fdb_entries: fdbEntries }, ({ fdb_entries }) => {
         for (const [network, { ports }] of Object.entries(fdb_entries ?? {}))
           for (const [endpoint, list] of Object.entries(ports)) edit(network, endpoint, list);
       });
     this.endpoint = {
       topic: "q-agent-notifier-l2population-update",
-      host: around.host,
+      host: context.host,
       methods: {
         add_fdb_entries: onEntries((network, endpoint, list) => this.hear("came", network, endpoint, list)),
         remove_fdb_entries: onEntries((network, endpoint, list) => this.hear("left", network, endpoint, list)),
@@ -99,20 +100,20 @@ export class L2Population {
   private hear(news: "came" | "left", network: string, endpoint: string, list: Pairs): void {
     const { departures } = this;
     const table = this.tables.get(network);
-    const isHere = endpoint === this.around.config.get(opt.localIp);
+    const isHere = endpoint === this.context.config.get(opt.localIp);
     departures.forgetOld();
     for (const mac of table ? unique(list.map(([mac]) => mac)) : []) {
       if (mac === FLOOD) continue;
       const port = `${network} ${mac}`;
-      const former = table?.stations.get(mac)?.endpoint ?? endpoint;
+      const former = table?.entries.get(mac)?.endpoint ?? endpoint;
       const hasLeft = departures.has(port, endpoint);
-      const isDoubtful = news === "came" ? hasLeft : former !== endpoint && !hasLeft;
+      const needsRecheck = news === "came" ? hasLeft : former !== endpoint && !hasLeft;
       // An answer that is under way may be older than this message.
-      if (this.beingAsked.delete(port) || isDoubtful) this.doubts.add([port]);
+      if (this.rechecking.delete(port) || needsRecheck) this.rechecks.add([port]);
       if (news === "left") departures.note(port, endpoint);
       else if (former !== endpoint) {
         departures.note(port, former);
-        if (isHere) this.tables.edit(network, (now) => withStation(now, mac));
+        if (isHere) this.tables.edit(network, (now) => withEntry(now, mac));
       }
     }
     this.edit(network, endpoint, news === "left" ? list : [], news === "came" ? list : []);
@@ -120,32 +121,32 @@ export class L2Population {
 
   private async settle(ports: string[]): Promise<void> {
     const asked = ports.map((port) => port.split(" ") as [network: string, mac: string]);
-    for (const port of ports) this.beingAsked.add(port);
+    for (const port of ports) this.rechecking.add(port);
     const networks = unique(asked.map(([network]) => network));
     const found = await this.tablesOf(
       networks,
       await this.ports.withMacs(networks, unique(asked.map(([, mac]) => mac))),
     );
     for (const [network, mac] of asked)
-      if (this.beingAsked.delete(`${network} ${mac}`))
-        this.tables.edit(network, (table) => withStation(table, mac, found.get(network)?.stations.get(mac)));
+      if (this.rechecking.delete(`${network} ${mac}`))
+        this.tables.edit(network, (table) => withEntry(table, mac, found.get(network)?.entries.get(mac)));
   }
 
   private edit(network: string, endpoint: string, gone: Pairs, come: Pairs): void {
-    if (endpoint !== this.around.config.get(opt.localIp))
+    if (endpoint !== this.context.config.get(opt.localIp))
       this.tables.edit(network, (table) => edited(table, endpoint, gone, come));
   }
 
-  private async tablesOf(ids: string[], ports: readonly ActivePort[]): Promise<Map<string, ForwardingTable>> {
+  private async tablesOf(ids: string[], ports: readonly ActivePort[]): Promise<Map<string, Fdb>> {
     const endpoints = await this.peers.endpointsOf(ports.flatMap(({ hosts }) => hosts));
     const byNetwork = Map.groupBy(ports, ({ port }) => port.network_id);
-    const tableOf = (id: string): ForwardingTable => {
-      const table = { flooded: new Set<string>(), stations: new Map() };
+    const tableOf = (id: string): Fdb => {
+      const table = { flooded: new Set<string>(), entries: new Map() };
       for (const { port, hosts, isRoaming } of byNetwork.get(id) ?? []) {
-        for (const endpoint of hosts.flatMap((host) => (host !== this.around.host && endpoints.get(host)) || [])) {
+        for (const endpoint of hosts.flatMap((host) => (host !== this.context.host && endpoints.get(host)) || [])) {
           table.flooded.add(endpoint);
           const ips = port.fixed_ips.map(({ ip_address }) => ip_address);
-          if (ips.length > 0 && !isRoaming) table.stations.set(port.mac_address, { endpoint, ips });
+          if (ips.length > 0 && !isRoaming) table.entries.set(port.mac_address, { endpoint, ips });
         }
       }
       return table;

@@ -1,28 +1,20 @@
 import { type AgentMode, type FloatingIp, field as f, type Node, opt, same, unique } from "nucleon/internal";
 import * as z from "zod";
 import { type Endpoint, isRemote, RemoteError } from "../messaging/transport.ts";
-import { Catalog, inBatches } from "../sync/catalog.ts";
 import { Journal } from "../sync/journal.ts";
-import { type Lane, Postponed } from "../sync/lanes.ts";
+import { inBatches, ResourceCache } from "../sync/resource-cache.ts";
+import { Postponed, type WorkQueue } from "../sync/work-queue.ts";
 import { portSchema } from "../wire/resources.ts";
 import { type KnownRouter, type RouterPort, routerPortSchema, routerSchema } from "../wire/routers.ts";
-import {
-  type Achievement,
-  type Afterwards,
-  type Agent,
-  type AgentState,
-  hasFailed,
-  isSetAside,
-  on,
-  onPayload,
-  Server,
-  type Surroundings,
-  Topic,
-} from "./agent.ts";
+import type { Agent, AgentState } from "./agent.ts";
 import type { CloudBuilder } from "./cloud-builder.ts";
-import type { Directory } from "./directory.ts";
+import type { AgentContext } from "./context.ts";
+import { on, onPayload } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
+import { hasFailed, isSetAside, type OnApplied, type PassResult } from "./pass-result.ts";
 import { pushEndpoints, versionsToAsk } from "./pushes.ts";
+import { ServerClient, Topic } from "./server-client.ts";
+import type { SharedState } from "./shared-state.ts";
 
 const ROUTERS_AT_ONCE = 32;
 
@@ -37,48 +29,50 @@ export class L3Agent implements Agent {
   readonly endpoints: Endpoint[];
   private readonly routers = new Map<string, KnownRouter>();
   /** Why each of these routers is left as it stands. */
-  private readonly untouched = new Map<string, string>();
+  private readonly preserved = new Map<string, string>();
   /** The MAC behind each address, by subnet. A distributed router cannot learn them by ARP. */
-  private readonly neighbours: Catalog<ReadonlyMap<string, string>>;
+  private readonly neighbours: ResourceCache<ReadonlyMap<string, string>>;
   /** What the server has as the status of each router's floating IPs. */
   private readonly statuses = new Map<string, Record<string, string>>();
   /** Each router's floating IPs when the agent last ran, until the first pass has ended. */
-  private readonly formerly: Map<string, FloatingIp[]>;
+  private readonly previous: Map<string, FloatingIp[]>;
   private externalNetworks: ReadonlySet<string> = new Set();
   private readonly journal: Journal;
-  private readonly lane: Lane;
-  private readonly statusLane: Lane;
-  private readonly gatewayLane: Lane;
-  private readonly lackingLane: Lane;
-  private readonly server: Server;
+  private readonly queue: WorkQueue;
+  private readonly statusQueue: WorkQueue;
+  private readonly releaseQueue: WorkQueue;
+  private readonly gatewayRetries: WorkQueue;
+  private readonly server: ServerClient;
   private readonly schema: z.ZodType<KnownRouter, unknown>;
   private readonly mode: AgentMode;
 
   constructor(
-    private readonly around: Surroundings,
-    private readonly directory: Directory,
+    private readonly context: AgentContext,
+    private readonly shared: SharedState,
     node: Node,
   ) {
-    const { host, lanes, changed } = around;
+    const { host, queues, changed } = context;
     this.mode = node.option(opt.agentMode) ?? "legacy";
-    this.formerly = Map.groupBy(node.model.serverDriven ? node.cloud.floatingips : [], (fip) => fip.router_id ?? "");
-    this.server = new Server(around);
+    this.previous = Map.groupBy(node.model.serverDriven ? node.cloud.floatingips : [], (fip) => fip.router_id ?? "");
+    this.server = new ServerClient(context);
     this.schema = routerSchema(host);
     this.journal = new Journal(changed);
-    this.neighbours = new Catalog(around, "the ports behind a router", (ids) => this.fetchNeighbours(ids));
-    this.lane = lanes.open("fetch routers", (ids) => this.fetch(ids), { batch: ROUTERS_AT_ONCE, parallel: 2 });
-    this.statusLane = lanes.open("report floating IPs", ([id]) => this.reportStatuses(id as string), {
+    this.neighbours = new ResourceCache(context, "the ports behind a router", (ids) => this.fetchNeighbours(ids));
+    this.queue = queues.open("fetch routers", (ids) => this.fetch(ids), { batch: ROUTERS_AT_ONCE, parallel: 2 });
+    this.statusQueue = queues.open("report floating IPs", ([id]) => this.reportStatuses(id as string), {
       batch: 1,
       parallel: 2,
     });
-    this.gatewayLane = lanes.open("give up a floating IP gateway", ([id]) => this.releaseGateway(id as string), {
+    this.releaseQueue = queues.open("give up a floating IP gateway", ([id]) => this.releaseGateway(id as string), {
       batch: 1,
     });
-    this.lackingLane = lanes.open("get a floating IP gateway", ([id]) => this.retryGateway(id as string), { batch: 1 });
+    this.gatewayRetries = queues.open("get a floating IP gateway", ([id]) => this.retryGateway(id as string), {
+      batch: 1,
+    });
     const methods = {
-      routers_updated: on({ routers: routerIds }, ({ routers }) => this.lane.add(routers)),
-      router_added_to_agent: on({ payload: routerIds }, ({ payload }) => this.lane.add(payload)),
-      router_removed_from_agent: onPayload({ router_id: f.id }, ({ router_id }) => this.lane.add([router_id])),
+      routers_updated: on({ routers: routerIds }, ({ routers }) => this.queue.add(routers)),
+      router_added_to_agent: on({ payload: routerIds }, ({ payload }) => this.queue.add(payload)),
+      router_removed_from_agent: onPayload({ router_id: f.id }, ({ router_id }) => this.queue.add([router_id])),
       router_deleted: on({ router_id: f.id }, ({ router_id }) => this.journal.apply(() => this.drop(router_id))),
       fipnamespace_delete_on_ext_net: on({ ext_net_id: f.id }, ({ ext_net_id }) => this.refreshBehind(ext_net_id)),
       add_arp_entry: onPayload(arpEntry, ({ arp_table: { subnet_id, ip_address, mac_address } }) =>
@@ -90,19 +84,19 @@ export class L3Agent implements Agent {
           (table) => new Map([...table].filter(([ip, mac]) => ip !== ip_address || mac !== mac_address)),
         ),
       ),
-      agent_updated: () => around.resync("l3"),
+      agent_updated: () => context.resync("l3"),
     };
     const extension = z.object({ router_id: f.orNull(f.id) });
     this.endpoints = [
       { topic: "l3_agent", host, methods },
       ...EXTENSIONS.flatMap((type) =>
-        pushEndpoints(around, type, extension, ({ router_id }) => this.refreshExtended(router_id)),
+        pushEndpoints(context, type, extension, ({ router_id }) => this.refreshExtended(router_id)),
       ),
     ];
   }
 
   state(): AgentState {
-    const { config } = this.around;
+    const { config } = this.context;
     const total = (count: (router: KnownRouter) => number): number =>
       [...this.routers.values()].reduce((sum, one) => sum + count(one), 0);
     return {
@@ -127,30 +121,32 @@ export class L3Agent implements Agent {
 
   private drop(id: string): void {
     this.routers.delete(id);
-    this.untouched.delete(id);
+    this.preserved.delete(id);
   }
 
   /** A deleted resource may not name its router. */
   private refreshExtended(routerId: string | null): void {
-    const isMeant = ({ router, remarks }: KnownRouter): boolean =>
-      routerId ? router.id === routerId : remarks.length > 0;
-    this.lane.add([...this.routers.values()].filter(isMeant).map(({ router }) => router.id));
+    const isMeant = ({ router, warnings }: KnownRouter): boolean =>
+      routerId ? router.id === routerId : warnings.length > 0;
+    this.queue.add([...this.routers.values()].filter(isMeant).map(({ router }) => router.id));
   }
 
   private refreshBehind(networkId: string): void {
-    this.lane.add([...this.routers].flatMap(([id, { gateway }]) => (gateway?.port.network_id === networkId ? id : [])));
+    this.queue.add(
+      [...this.routers].flatMap(([id, { gateway }]) => (gateway?.port.network_id === networkId ? id : [])),
+    );
   }
 
   /** The router's ports that have a device on this node. */
   private localPorts({ router, gateway, interfaces, snatPorts, fipGateway }: KnownRouter): RouterPort[] {
-    const central = gateway && router.host === this.around.host ? [gateway, ...snatPorts] : [];
+    const central = gateway && router.host === this.context.host ? [gateway, ...snatPorts] : [];
     return [...interfaces, ...central, ...(fipGateway ? [fipGateway] : [])];
   }
 
   private async fetchNeighbours(subnets: string[]): Promise<Map<string, Map<string, string>>> {
     const tables = new Map<string, Map<string, string>>();
     for (const subnet_id of subnets) {
-      const args = { host: this.around.host, subnet_id };
+      const args = { host: this.context.host, subnet_id };
       const bodies = await this.server.call(Topic.L3, "1.2", "get_ports_by_subnet", args, z.array(z.unknown()));
       const entries = this.server.read("port", bodies, portSchema).items.flatMap(({ port }) => [
         ...port.allowed_address_pairs.flatMap(({ ip_address, mac_address = port.mac_address }) => {
@@ -167,13 +163,13 @@ export class L3Agent implements Agent {
   }
 
   private askFipGateway(network_id: string): Promise<RouterPort | null> {
-    const args = { network_id, host: this.around.host };
+    const args = { network_id, host: this.context.host };
     return this.server.call(Topic.L3, "1.2", "get_agent_gateway_port", args, routerPortSchema.nullable());
   }
 
   /** Any project can use up an external network's addresses. That costs only the floating IPs that need the port. */
   private async addFipGateways(routers: readonly KnownRouter[]): Promise<void> {
-    if (this.around.checking || (this.mode !== "dvr" && this.mode !== "dvr_snat")) return;
+    if (this.context.checking || (this.mode !== "dvr" && this.mode !== "dvr_snat")) return;
     const lacking = routers.filter(({ router, gateway, fipGateway }) => router.distributed && gateway && !fipGateway);
     for (const [networkId, group] of Map.groupBy(lacking, ({ gateway }) => gateway?.port.network_id as string)) {
       try {
@@ -198,14 +194,14 @@ export class L3Agent implements Agent {
   }
 
   private async ask(router_ids: string[]): Promise<{ routers: KnownRouter[]; unreadable: string[] }> {
-    const args = { host: this.around.host, router_ids };
+    const args = { host: this.context.host, router_ids };
     const bodies = await this.server.call(Topic.L3, "1.0", "sync_routers", args, z.array(z.unknown()));
     const { items, unreadable } = this.server.read("router", bodies, this.schema);
     const routers = items.filter(isServed);
     await this.addFipGateways(routers);
     await Promise.all([
-      this.directory.prepare(routers.flatMap((one) => this.localPorts(one)).map(({ port }) => port)),
-      this.directory.networks.ensure(routers.map(({ gateway }) => gateway?.port.network_id ?? null)),
+      this.shared.prepare(routers.flatMap((one) => this.localPorts(one)).map(({ port }) => port)),
+      this.shared.networks.ensure(routers.map(({ gateway }) => gateway?.port.network_id ?? null)),
       this.neighbours.ensure(routers.flatMap(distributedSubnets).map(({ id }) => id)),
     ]);
     return { routers: items, unreadable };
@@ -218,16 +214,16 @@ export class L3Agent implements Agent {
       ({ routers, unreadable }) => {
         for (const id of ids) this.drop(id);
         for (const known of routers) this.routers.set(known.router.id, known);
-        this.lackingLane.add(
+        this.gatewayRetries.add(
           routers.flatMap(({ gateway, fipGatewayFault }) => (fipGatewayFault && gateway?.port.network_id) || []),
         );
-        for (const id of unreadable) this.untouched.set(id, "the server's description of it cannot be read");
+        for (const id of unreadable) this.preserved.set(id, "the server's description of it cannot be read");
       },
     );
   }
 
   async sync(): Promise<void> {
-    const { host, checking } = this.around;
+    const { host, checking } = this.context;
     this.neighbours.refreshAll();
     const hosted = await this.server
       .call(Topic.L3, "1.9", "get_router_ids", { host }, z.array(f.id))
@@ -235,41 +231,41 @@ export class L3Agent implements Agent {
         if (checking && isRemote(error, "AgentNotFoundByTypeHost")) return [];
         throw error;
       });
-    const all = unique([...hosted, ...this.routers.keys(), ...this.untouched.keys()]);
+    const all = unique([...hosted, ...this.routers.keys(), ...this.preserved.keys()]);
     const refused = new Set<string>();
-    for (const ids of inBatches(all, ROUTERS_AT_ONCE)) await this.fetchAround(ids, refused);
-    for (const id of refused) if (!this.routers.has(id)) this.untouched.set(id, "the server fails to describe it");
-    this.around.changed();
-    if (!checking) this.lane.add(refused, "after live changes");
+    for (const ids of inBatches(all, ROUTERS_AT_ONCE)) await this.fetchBisecting(ids, refused);
+    for (const id of refused) if (!this.routers.has(id)) this.preserved.set(id, "the server fails to describe it");
+    this.context.changed();
+    if (!checking) this.queue.add(refused, "background");
   }
 
   /** A router over which the server stumbles must not keep the others from this node. */
-  private async fetchAround(ids: string[], refused: Set<string>): Promise<void> {
+  private async fetchBisecting(ids: string[], refused: Set<string>): Promise<void> {
     try {
       await this.fetch(ids);
     } catch (error) {
       if (!(error instanceof RemoteError)) throw error;
       if (ids.length === 1) refused.add(ids[0] as string);
-      else for (const half of inBatches(ids, Math.ceil(ids.length / 2))) await this.fetchAround(half, refused);
+      else for (const half of inBatches(ids, Math.ceil(ids.length / 2))) await this.fetchBisecting(half, refused);
     }
   }
 
-  describe(cloud: CloudBuilder): Afterwards {
+  describe(cloud: CloudBuilder): OnApplied {
     const routers = [...this.routers.values()].filter(isServed);
     for (const known of this.routers.values()) if (known.needsVrrp) cloud.leaveToKeepalived(known);
     for (const known of routers) {
       cloud.route(known, this.localPorts(known));
       for (const { id, networkId } of distributedSubnets(known))
-        for (const [ip, mac] of this.neighbours.get(id) ?? []) cloud.sighted(networkId, mac, [ip]);
+        for (const [ip, mac] of this.neighbours.get(id) ?? []) cloud.addFdbEntry(networkId, mac, [ip]);
     }
-    for (const [id, reason] of this.untouched) cloud.leaveAlone("routers", id, reason);
+    for (const [id, reason] of this.preserved) cloud.preserve("routers", id, reason);
     this.neighbours.keep(routers.flatMap(distributedSubnets));
     return (outcome) => {
       for (const known of routers) this.noteStatuses(known, cloud, outcome);
       this.noteDepartures(new Set(routers.map(({ router }) => router.id)), outcome);
       const used = new Set(routers.flatMap(({ fipGateway }) => fipGateway?.port.network_id ?? []));
-      if (this.untouched.size === 0) this.gatewayLane.add(this.externalNetworks.difference(used));
-      this.externalNetworks = this.untouched.size === 0 ? used : used.union(this.externalNetworks);
+      if (this.preserved.size === 0) this.releaseQueue.add(this.externalNetworks.difference(used));
+      this.externalNetworks = this.preserved.size === 0 ? used : used.union(this.externalNetworks);
     };
   }
 
@@ -277,9 +273,9 @@ export class L3Agent implements Agent {
   private noteStatuses(
     { router, floatingIps, forwarded }: KnownRouter,
     cloud: CloudBuilder,
-    outcome: Achievement,
+    outcome: PassResult,
   ): void {
-    const isCentralHere = router.host === this.around.host;
+    const isCentralHere = router.host === this.context.host;
     const hasFault = (id: string): boolean =>
       cloud.faults.has("floatingips", id) || isSetAside(outcome, "floatingips", id);
     const here = floatingIps.filter(
@@ -294,19 +290,19 @@ export class L3Agent implements Agent {
     ]);
     const before = this.statuses.get(router.id) ?? Object.fromEntries(here.map((one) => [one.fip.id, one.status]));
     this.statuses.set(router.id, now);
-    if (!same(now, before)) this.statusLane.add([router.id]);
+    if (!same(now, before)) this.statusQueue.add([router.id]);
   }
 
   /** The floating IPs that went with their router, or while the agent was not running, are turned DOWN in the same way. */
-  private noteDepartures(present: ReadonlySet<string>, { node }: Achievement): void {
+  private noteDepartures(present: ReadonlySet<string>, { node }: PassResult): void {
     for (const [id, statuses] of this.statuses) {
       if (present.has(id)) continue;
       this.statuses.delete(id);
-      if (Object.keys(statuses).length > 0) this.statusLane.add([id]);
+      if (Object.keys(statuses).length > 0) this.statusQueue.add([id]);
     }
-    for (const [id, fips] of this.formerly)
-      if (id && fips.some((fip) => !node.lookup("floatingips", fip.id))) this.statusLane.add([id]);
-    this.formerly.clear();
+    for (const [id, fips] of this.previous)
+      if (id && fips.some((fip) => !node.lookup("floatingips", fip.id))) this.statusQueue.add([id]);
+    this.previous.clear();
   }
 
   private reportStatuses(router_id: string): Promise<void> {
@@ -319,7 +315,7 @@ export class L3Agent implements Agent {
   /** The port holds a public address, which a node with no router on that network does not need. */
   private async releaseGateway(network_id: string): Promise<void> {
     if (this.externalNetworks.has(network_id)) return;
-    await this.server.tell(Topic.L3, "1.7", "delete_agent_gateway_port", { network_id, host: this.around.host });
+    await this.server.tell(Topic.L3, "1.7", "delete_agent_gateway_port", { network_id, host: this.context.host });
     this.refreshBehind(network_id);
   }
 }

@@ -9,13 +9,16 @@ import {
   startMetadataAgent,
 } from "../../metadata/index.ts";
 import type { Arguments } from "../messaging/transport.ts";
-import type { Lane } from "../sync/lanes.ts";
+import type { WorkQueue } from "../sync/work-queue.ts";
 import { portSchema } from "../wire/resources.ts";
-import { type Afterwards, type Agent, type AgentState, Server, type Surroundings, Topic } from "./agent.ts";
+import type { Agent, AgentState } from "./agent.ts";
+import type { AgentContext } from "./context.ts";
+import type { OnApplied } from "./pass-result.ts";
+import { ServerClient, Topic } from "./server-client.ts";
 
 /** A booting guest asks dozens of times in a row. No address passes to another instance as quickly as this. */
-const REMEMBERED_MS = 2000;
-const QUIET_MS = 10_000;
+const CACHE_TTL_MS = 2000;
+const WARNING_INTERVAL_MS = 10_000;
 
 const INTERFACE_OWNERS = [DeviceOwner.ROUTER_INTERFACE, DeviceOwner.DISTRIBUTED_INTERFACE, DeviceOwner.HA_INTERFACE];
 
@@ -23,7 +26,7 @@ const INTERFACE_OWNERS = [DeviceOwner.ROUTER_INTERFACE, DeviceOwner.DISTRIBUTED_
 export class MetadataAgent implements Agent {
   readonly endpoints = [];
   private readonly recent = new Map<string, Promise<Instance | undefined>>();
-  private readonly lane: Lane;
+  private readonly queue: WorkQueue;
   private service: Service | undefined;
   /** What the service has read as it started. */
   private startedWith: string | undefined;
@@ -31,14 +34,14 @@ export class MetadataAgent implements Agent {
   private quietUntil = 0;
 
   constructor(
-    private readonly around: Surroundings,
+    private readonly context: AgentContext,
     private node: Node,
   ) {
-    this.lane = around.lanes.open("serve metadata", () => this.serve());
+    this.queue = context.queues.open("serve metadata", () => this.serve());
   }
 
   state(): AgentState {
-    const { config } = this.around;
+    const { config } = this.context;
     return {
       agent_type: "Metadata agent",
       binary: "neutron-metadata-agent",
@@ -52,7 +55,13 @@ export class MetadataAgent implements Agent {
   }
 
   private async ports(filters: Arguments): Promise<Port[]> {
-    const answer = await new Server(this.around).call(Topic.CORE, "1.0", "get_ports", { filters }, z.array(portSchema));
+    const answer = await new ServerClient(this.context).call(
+      Topic.CORE,
+      "1.0",
+      "get_ports",
+      { filters },
+      z.array(portSchema),
+    );
     return answer.map(({ port }) => port);
   }
 
@@ -61,11 +70,11 @@ export class MetadataAgent implements Agent {
     const networks = networkId ? [networkId] : unique(interfaces.map(({ network_id }) => network_id));
     // To the server, an empty list is no filter at all.
     if (networks.length === 0) return undefined;
-    const [port, rival] = await this.ports({
+    const [port, duplicate] = await this.ports({
       network_id: networks,
       ...(mac ? { mac_address: [mac] } : { fixed_ips: { ip_address: [ip] } }),
     });
-    if (!port || rival || !isGuestPort(port)) return undefined;
+    if (!port || duplicate || !isGuestPort(port)) return undefined;
     return { id: port.device_id || port.id, projectId: port.project_id ?? "" };
   }
 
@@ -76,15 +85,15 @@ export class MetadataAgent implements Agent {
     const answer = this.ask(caller);
     const forget = (): void => void this.recent.delete(key);
     this.recent.set(key, answer);
-    answer.then(() => setTimeout(forget, REMEMBERED_MS).unref(), forget);
+    answer.then(() => setTimeout(forget, CACHE_TTL_MS).unref(), forget);
     return answer;
   }
 
   /** A guest that asks in a loop must not fill the log. */
   private warn(message: string): void {
     if (performance.now() < this.quietUntil) return;
-    this.quietUntil = performance.now() + QUIET_MS;
-    this.around.log.warn(message);
+    this.quietUntil = performance.now() + WARNING_INTERVAL_MS;
+    this.context.log.warn(message);
   }
 
   private get socketSettings(): string {
@@ -107,10 +116,10 @@ export class MetadataAgent implements Agent {
 
   async sync(): Promise<void> {}
 
-  describe(): Afterwards {
+  describe(): OnApplied {
     return ({ node }) => {
       this.node = node;
-      if (this.isRunning) this.lane.add(["socket"]);
+      if (this.isRunning) this.queue.add(["socket"]);
     };
   }
 

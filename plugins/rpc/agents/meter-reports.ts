@@ -1,6 +1,6 @@
 import { type Count, type Engine, isRecord, memo, sumOf } from "nucleon/internal";
 import { type LabelReading, readMeters } from "../../metering/index.ts";
-import type { Surroundings } from "./agent.ts";
+import type { AgentContext } from "./context.ts";
 import { agentOpt } from "./options.ts";
 
 interface RouterMark extends Count {
@@ -60,13 +60,13 @@ export class MeterReports {
 
   /** Marks from before the node last came under a server are of counters that are gone. */
   constructor(
-    private readonly around: Surroundings,
+    private readonly context: AgentContext,
     private readonly engine: Engine,
     private trustsMarks: boolean,
   ) {}
 
   async send(projectOf: (routerId: string) => string): Promise<void> {
-    const { config, host, notifications } = this.around;
+    const { config, host, notifications } = this.context;
     const { store } = this.engine;
     if (!config.get(agentOpt.notificationDrivers).some((driver) => driver.includes("messaging"))) return;
     const readings = await this.engine.inspect({ config: {} }, true, (node, access) =>

@@ -2,20 +2,15 @@ import { field as f, indexBy, type MeteringLabel, type MeteringLabelRule, opt, s
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
-import type { Lane } from "../sync/lanes.ts";
+import type { WorkQueue } from "../sync/work-queue.ts";
 import { identity, label, listOf, or, readable } from "../wire/resources.ts";
-import {
-  type Achievement,
-  type Afterwards,
-  type Agent,
-  type AgentState,
-  Server,
-  type Surroundings,
-  Topic,
-} from "./agent.ts";
+import type { Agent, AgentState } from "./agent.ts";
 import type { CloudBuilder } from "./cloud-builder.ts";
+import type { AgentContext } from "./context.ts";
 import type { MeterReports } from "./meter-reports.ts";
 import { agentOpt } from "./options.ts";
+import type { OnApplied, PassResult } from "./pass-result.ts";
+import { ServerClient, Topic } from "./server-client.ts";
 
 /** No message tells of a new router, nor tells a distributed router's copies of a new label. */
 const ASK_AGAIN_MS = 60_000;
@@ -56,22 +51,22 @@ export class MeteringAgent implements Agent {
   /** The routers that the last pass found on this node. */
   private present: string[] | undefined;
   private readonly journal: Journal;
-  private readonly lane: Lane;
-  private readonly reportLane: Lane;
+  private readonly queue: WorkQueue;
+  private readonly reportQueue: WorkQueue;
   private readonly timers: Timer[] = [];
 
   constructor(
-    private readonly around: Surroundings,
+    private readonly context: AgentContext,
     reports: MeterReports,
   ) {
-    this.journal = new Journal(around.changed);
-    this.lane = around.lanes.open("fetch metering labels", () => this.sync());
-    this.reportLane = around.lanes.open("send l3.meter", () =>
+    this.journal = new Journal(context.changed);
+    this.queue = context.queues.open("fetch metering labels", () => this.sync());
+    this.reportQueue = context.queues.open("send l3.meter", () =>
       reports.send((id) => this.routers.get(id)?.project_id ?? ""),
     );
     // Each message tells only a part, and the whole is one small answer.
-    const methods = Object.fromEntries(NOTIFICATIONS.map((name) => [name, () => this.lane.add(["all"])]));
-    this.endpoints = [{ topic: "metering_agent", host: around.host, methods }];
+    const methods = Object.fromEntries(NOTIFICATIONS.map((name) => [name, () => this.queue.add(["all"])]));
+    this.endpoints = [{ topic: "metering_agent", host: context.host, methods }];
   }
 
   state(): AgentState {
@@ -79,19 +74,19 @@ export class MeteringAgent implements Agent {
       agent_type: "Metering agent",
       binary: "neutron-metering-agent",
       topic: "metering_agent",
-      configurations: { metering_driver: "iptables", report_interval: this.around.config.get(agentOpt.meterInterval) },
+      configurations: { metering_driver: "iptables", report_interval: this.context.config.get(agentOpt.meterInterval) },
     };
   }
 
   /** The server counts a distributed router as only its SNAT host's, though floating IPs leave from every copy. */
   private get hasCopies(): boolean {
-    const { agents, config } = this.around;
+    const { agents, config } = this.context;
     return agents.includes("l3") && (config.get(opt.agentMode) ?? "legacy") !== "legacy";
   }
 
   sync(): Promise<void> {
-    const server = new Server(this.around);
-    const args = this.hasCopies ? {} : { host: this.around.host };
+    const server = new ServerClient(this.context);
+    const args = this.hasCopies ? {} : { host: this.context.host };
     return this.journal.fetch(
       async () => {
         const bodies = await server.call(Topic.METERING, "1.0", "get_sync_data_metering", args, listOf(z.unknown()));
@@ -104,10 +99,10 @@ export class MeteringAgent implements Agent {
     );
   }
 
-  describe(cloud: CloudBuilder): Afterwards {
+  describe(cloud: CloudBuilder): OnApplied {
     for (const router of this.routers.values()) {
       const { id, name, project_id, distributed, gw_port_id, _metering_labels: labels } = router;
-      if (this.around.agents.includes("l3") && !cloud.routes(id)) continue;
+      if (this.context.agents.includes("l3") && !cloud.routes(id)) continue;
       cloud.metered[id] = { name, distributed, gw_port_id, labels: labels.map((one) => one.id).sort() };
       for (const { rules, ...fields } of labels) {
         const label: MeteringLabel = {
@@ -115,7 +110,7 @@ export class MeteringAgent implements Agent {
           project_id: fields.shared ? undefined : project_id,
           source: "server",
         };
-        if (!rules.isWhole) cloud.remark(`metering_label ${label.id}: a rule cannot be read, and is left out`);
+        if (!rules.isComplete) cloud.warn(`metering_label ${label.id}: a rule cannot be read, and is left out`);
         cloud.add("metering_labels", [label]);
         cloud.add(
           "metering_label_rules",
@@ -126,20 +121,20 @@ export class MeteringAgent implements Agent {
     return (outcome) => this.follow(outcome);
   }
 
-  private follow({ node }: Achievement): void {
-    const present = this.around.agents.includes("l3")
+  private follow({ node }: PassResult): void {
+    const present = this.context.agents.includes("l3")
       ? node.cloud.routers.map(({ id }) => id)
       : [...node.facts.namespaces.keys()].filter((name) => name.startsWith("qrouter-")).sort();
-    if (this.present && !same(present, this.present)) this.lane.add(["all"]);
+    if (this.present && !same(present, this.present)) this.queue.add(["all"]);
     this.present = present;
   }
 
   start(): void {
-    const { agents, config } = this.around;
-    const every = (ms: number, lane: Lane): void =>
-      void this.timers.push(setInterval(() => this.present && lane.add(["all"]), ms));
-    if (this.hasCopies || !agents.includes("l3")) every(ASK_AGAIN_MS, this.lane);
-    if (config.get(agentOpt.meterInterval) > 0) every(config.get(agentOpt.meterInterval) * 1000, this.reportLane);
+    const { agents, config } = this.context;
+    const every = (ms: number, queue: WorkQueue): void =>
+      void this.timers.push(setInterval(() => this.present && queue.add(["all"]), ms));
+    if (this.hasCopies || !agents.includes("l3")) every(ASK_AGAIN_MS, this.queue);
+    if (config.get(agentOpt.meterInterval) > 0) every(config.get(agentOpt.meterInterval) * 1000, this.reportQueue);
   }
 
   stop(): void {

@@ -11,37 +11,32 @@ import {
 } from "nucleon/internal";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
-import { inBatches } from "../sync/catalog.ts";
 import { Journal } from "../sync/journal.ts";
-import type { Lane } from "../sync/lanes.ts";
+import { inBatches } from "../sync/resource-cache.ts";
+import type { WorkQueue } from "../sync/work-queue.ts";
 import { type PortPush, type PulledPort, portObject, portPush } from "../wire/objects.ts";
 import { listOf } from "../wire/resources.ts";
-import {
-  type Achievement,
-  type Afterwards,
-  type Agent,
-  type AgentState,
-  broadcast,
-  on,
-  Server,
-  type Surroundings,
-} from "./agent.ts";
+import type { Agent, AgentState } from "./agent.ts";
 import type { CloudBuilder } from "./cloud-builder.ts";
-import type { Directory } from "./directory.ts";
+import type { AgentContext } from "./context.ts";
+import { broadcast, on } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
-import { PortStatus, type Wiring } from "./port-status.ts";
+import type { OnApplied, PassResult } from "./pass-result.ts";
+import { PortStatus, type WiredPort } from "./port-status.ts";
 import { pushEndpoints, versionsToAsk } from "./pushes.ts";
 import { SecurityGroups } from "./security-groups.ts";
+import { ServerClient } from "./server-client.ts";
+import type { SharedState } from "./shared-state.ts";
 
 /** What the server needs to know of the switch to bind ports to it. */
-export interface SwitchTraits {
+export interface SwitchInfo {
   datapathType: string;
   capabilities: { datapath_types: string[]; iface_types: string[] };
   hybridPlug: boolean;
 }
 
 /** After a migration, the old host's "down" races with our "up", and the server tells no agent how that ended. */
-const SECOND_LOOKS_MS = [5000, 30_000];
+const RECHECK_DELAYS_MS = [5000, 30_000];
 
 /** A distributed port carries a binding for every host of its router. */
 const PORTS_PER_CALL = 32;
@@ -67,30 +62,30 @@ export class OvsAgent implements Agent {
   private plugged: ReadonlyMap<string, PortState>;
   /** The ports of this node's routers and DHCP servers, which their own agents fetch. */
   private servicePorts: ReadonlySet<string> = new Set();
-  private readonly formerly: string[];
+  private readonly previous: string[];
   private readonly journal: Journal;
-  private readonly lane: Lane;
+  private readonly queue: WorkQueue;
   private readonly groups: SecurityGroups;
   private readonly status: PortStatus;
 
   constructor(
-    private readonly around: Surroundings,
-    private readonly directory: Directory,
+    private readonly context: AgentContext,
+    private readonly shared: SharedState,
     node: Node,
-    private readonly traits: SwitchTraits,
+    private readonly switchInfo: SwitchInfo,
   ) {
-    const { host, lanes, changed } = around;
+    const { host, queues, changed } = context;
     this.plugged = pluggedInto(node);
-    this.formerly = node.model.serverDriven
+    this.previous = node.model.serverDriven
       ? node.cloud.ports.filter((port) => node.isLocal(port)).map(({ id }) => id)
       : [];
     this.journal = new Journal(changed);
-    this.lane = lanes.open("fetch ports", (ids) => this.fetch(ids), { batch: PORTS_PER_CALL, parallel: 2 });
-    this.groups = new SecurityGroups(around, () => this.localPorts(this.ports.values()));
-    this.status = new PortStatus(around);
+    this.queue = queues.open("fetch ports", (ids) => this.fetch(ids), { batch: PORTS_PER_CALL, parallel: 2 });
+    this.groups = new SecurityGroups(context, () => this.localPorts(this.ports.values()));
+    this.status = new PortStatus(context);
     const arrived = on({ port_id: f.id }, ({ port_id }) => {
       this.refresh([port_id]);
-      for (const delay of SECOND_LOOKS_MS) setTimeout(() => this.lookAgain(port_id), delay).unref();
+      for (const delay of RECHECK_DELAYS_MS) setTimeout(() => this.recheck(port_id), delay).unref();
     });
     this.endpoints = [
       broadcast(host, "port-update", {
@@ -112,7 +107,7 @@ export class OvsAgent implements Agent {
       broadcast(host, "binding-deactivate", {
         binding_deactivate: on({ port_id: f.id }, ({ port_id }) => this.refresh([port_id])),
       }),
-      ...pushEndpoints(around, "Port", portPush, (port, isDeleted) => {
+      ...pushEndpoints(context, "Port", portPush, (port, isDeleted) => {
         this.groups.portPushed(port, isDeleted);
         if (isDeleted) this.forget(port.id);
         else this.updated(port);
@@ -122,7 +117,7 @@ export class OvsAgent implements Agent {
   }
 
   state(): AgentState {
-    const { config } = this.around;
+    const { config } = this.context;
     const distributed = config.get(opt.distributedRouting);
     return {
       agent_type: "Open vSwitch agent",
@@ -146,10 +141,10 @@ export class OvsAgent implements Agent {
         arp_responder_enabled: config.get(opt.arpResponder) && config.get(opt.l2Population),
         enable_distributed_routing: distributed,
         in_distributed_mode: distributed,
-        extensions: this.directory.policies ? ["qos"] : [],
-        datapath_type: this.traits.datapathType,
-        ovs_capabilities: this.traits.capabilities,
-        ovs_hybrid_plug: this.traits.hybridPlug,
+        extensions: this.shared.policies ? ["qos"] : [],
+        datapath_type: this.switchInfo.datapathType,
+        ovs_capabilities: this.switchInfo.capabilities,
+        ovs_hybrid_plug: this.switchInfo.hybridPlug,
         vhostuser_socket_dir: config.get(agentOpt.vhostUserDir),
         baremetal_smartnic: false,
         devices: this.status.count,
@@ -162,7 +157,7 @@ export class OvsAgent implements Agent {
   }
 
   private refresh(ids: readonly string[]): void {
-    this.lane.add(ids.filter((id) => this.matters(id)));
+    this.queue.add(ids.filter((id) => this.matters(id)));
   }
 
   private forget(id: string): void {
@@ -177,7 +172,7 @@ export class OvsAgent implements Agent {
     const wiring = ({ port, segments, destinations }: PulledPort): unknown => [
       port,
       segments.size > 0,
-      segments.get(this.around.host),
+      segments.get(this.context.host),
       destinations,
     ];
     if (known && now && same(wiring(known), wiring(now)))
@@ -188,11 +183,11 @@ export class OvsAgent implements Agent {
   private keep(known: PulledPort): void {
     const { port, revision, activeOn } = known;
     const isActive =
-      port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE ? activeOn.includes(this.around.host) : known.isActive;
+      port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE ? activeOn.includes(this.context.host) : known.isActive;
     if (revision >= (this.ports.get(port.id)?.revision ?? 0)) this.ports.set(port.id, { ...known, isActive });
   }
 
-  private lookAgain(id: string): void {
+  private recheck(id: string): void {
     this.status.repeatIfDown(id);
     this.refresh([id]);
   }
@@ -200,7 +195,7 @@ export class OvsAgent implements Agent {
   /** A guest's port works only on the host of its active binding. Others, such as an HA router's, wherever they are plugged. */
   private belongsHere({ port, segments }: PulledPort): boolean {
     if (!this.plugged.has(port.id) || segments.size === 0) return false;
-    return !port.device_owner.startsWith("compute:") || port["binding:host_id"] === this.around.host;
+    return !port.device_owner.startsWith("compute:") || port["binding:host_id"] === this.context.host;
   }
 
   private localPorts(among: Iterable<PulledPort>): Port[] {
@@ -210,10 +205,10 @@ export class OvsAgent implements Agent {
   private fetch(ids: string[]): Promise<void> {
     return this.journal.fetch(
       async () => {
-        const listing = await new Server(this.around).pull("Port", { id: ids }, portObject);
+        const listing = await new ServerClient(this.context).pull("Port", { id: ids }, portObject);
         const own = listing.items.filter((known) => this.belongsHere(known) || this.servicePorts.has(known.port.id));
         const ports = own.map(({ port }) => port);
-        await this.groups.prepare(ports, this.directory.prepare(ports));
+        await this.groups.prepare(ports, this.shared.prepare(ports));
         return listing;
       },
       ({ items, unreadable }) => {
@@ -240,20 +235,20 @@ export class OvsAgent implements Agent {
   see(node: Node): void {
     const before = this.plugged;
     this.plugged = pluggedInto(node);
-    this.lane.add([...this.plugged.keys()].filter((id) => !before.has(id)));
+    this.queue.add([...this.plugged.keys()].filter((id) => !before.has(id)));
     const gone = [...this.ports.keys()].filter((id) => !this.matters(id));
     if (gone.length > 0) this.journal.apply(() => gone.map((id) => this.ports.delete(id)));
   }
 
-  describe(cloud: CloudBuilder): Afterwards {
-    const { host } = this.around;
+  describe(cloud: CloudBuilder): OnApplied {
+    const { host } = this.context;
     const expected: string[] = [];
     for (const known of this.ports.values()) {
       const { port, segments, destinations, isTrunked } = known;
       if (this.belongsHere(known)) {
         cloud.plugged(known, segments.get(host) ?? [...segments.values()][0]);
         if (isTrunked)
-          cloud.remark(
+          cloud.warn(
             `port ${port.id}: is part of a trunk, which is not supported; the trunk's bridge is left as it stands`,
           );
       } else if (this.servicePorts.has(port.id)) cloud.update(known);
@@ -270,9 +265,9 @@ export class OvsAgent implements Agent {
     };
   }
 
-  private report({ desired, failures, node }: Achievement, cloud: CloudBuilder, expected: readonly string[]): void {
+  private report({ desired, failures, node }: PassResult, cloud: CloudBuilder, expected: readonly string[]): void {
     const failed = new Set(failures.flatMap(({ netns }) => desired.inside(netns, "link").map(({ name }) => name)));
-    const wired = new Map<string, Wiring>();
+    const wired = new Map<string, WiredPort>();
     const unsure = new Set<string>();
     for (const { name, tag, tenure, externalIds } of desired.all("switch-port")) {
       const device = node.facts.switch.ports.get(name);
@@ -293,6 +288,6 @@ export class OvsAgent implements Agent {
       const device = this.plugged.get(id)?.uuid;
       if (device) wired.set(id, { device, expected: true, revision: 0, isActive: false });
     }
-    this.status.update(wired, unsure, this.formerly);
+    this.status.update(wired, unsure, this.previous);
   }
 }

@@ -4,7 +4,9 @@ import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import { agentObject } from "../wire/objects.ts";
 import { label } from "../wire/resources.ts";
-import { broadcast, on, Server, type Surroundings, Topic } from "./agent.ts";
+import type { AgentContext } from "./context.ts";
+import { broadcast, on } from "./handlers.ts";
+import { ServerClient, Topic } from "./server-client.ts";
 
 const tunnels = z.object({ tunnels: z.array(z.object({ ip_address: f.ip, host: label })) });
 const dvrMacs = z.array(z.object({ host: label, mac_address: f.mac }));
@@ -15,14 +17,14 @@ export class Peers {
   private names = new Map<string, string>();
   private macs = new Map<string, string>();
   private readonly journal: Journal;
-  private readonly server: Server;
+  private readonly server: ServerClient;
   private fetching: Promise<void> | undefined;
   private isFetched = false;
   readonly endpoints: Endpoint[];
 
-  constructor(private readonly around: Surroundings) {
-    const { host, config, changed } = around;
-    this.server = new Server(around);
+  constructor(private readonly context: AgentContext) {
+    const { host, config, changed } = context;
+    this.server = new ServerClient(context);
     this.journal = new Journal(changed);
     const onTunnel = (edit: (ip: string) => void) =>
       on({ tunnel_ip: f.ip, tunnel_type: z.string() }, ({ tunnel_ip, tunnel_type }) => {
@@ -42,13 +44,13 @@ export class Peers {
   }
 
   private takeMacs(list: z.output<typeof dvrMacs>): void {
-    const own = this.macs.get(this.around.host);
+    const own = this.macs.get(this.context.host);
     this.macs = new Map(list.map(({ host, mac_address }) => [host, mac_address]));
-    if (own && !this.macs.has(this.around.host)) this.macs.set(this.around.host, own);
+    if (own && !this.macs.has(this.context.host)) this.macs.set(this.context.host, own);
   }
 
   private async askEndpoints(): Promise<[ip: string, host: string][]> {
-    const { host, config, checking } = this.around;
+    const { host, config, checking } = this.context;
     const types = config.get(opt.tunnelTypes);
     if (checking && types.length > 0) {
       // `tunnel_sync` would also enrol this node.
@@ -87,7 +89,7 @@ export class Peers {
   }
 
   private async fetchMacs(): Promise<void> {
-    const { host, config, checking } = this.around;
+    const { host, config, checking } = this.context;
     if (!config.get(opt.distributedRouting)) return;
     if (!checking) await this.server.tell(Topic.CORE, "1.0", "get_dvr_mac_address_by_host", { host });
     await this.journal.fetch(
@@ -111,7 +113,7 @@ export class Peers {
   /** This host, and the others that have an endpoint. */
   async hostNames(): Promise<string[]> {
     if (!this.isFetched || [...this.names.values()].includes("")) await this.fetchEndpoints();
-    return unique([this.around.host, ...this.names.values()]).filter((name) => name !== "");
+    return unique([this.context.host, ...this.names.values()]).filter((name) => name !== "");
   }
 
   /** A host whose name is not known goes by its address. */

@@ -1,11 +1,12 @@
 import { field as f, listSome } from "nucleon/internal";
 import * as z from "zod";
-import type { Lane } from "../sync/lanes.ts";
+import type { WorkQueue } from "../sync/work-queue.ts";
 import { listOf } from "../wire/resources.ts";
-import { Server, type Surroundings, Topic } from "./agent.ts";
+import type { AgentContext } from "./context.ts";
+import { ServerClient, Topic } from "./server-client.ts";
 
 /** A port that is up on this node. */
-export interface Wiring {
+export interface WiredPort {
   /** Tells a guest's interface from the next one under the same port. */
   device: string;
   /** It is only expected here, at the end of a migration. */
@@ -19,12 +20,12 @@ const answer = z.object({ failed_devices_up: listOf(f.id), failed_devices_down: 
 
 /** Tells the server which ports are up. What it is known to know is not said again, so a restart costs it nothing. */
 export class PortStatus {
-  private wired: ReadonlyMap<string, Wiring> = new Map();
-  private told: Map<string, Wiring | undefined> | undefined;
-  private readonly lane: Lane;
+  private wired: ReadonlyMap<string, WiredPort> = new Map();
+  private reported: Map<string, WiredPort | undefined> | undefined;
+  private readonly queue: WorkQueue;
 
-  constructor(private readonly around: Surroundings) {
-    this.lane = around.lanes.open("report the status of ports", (ids) => this.report(ids), { batch: 16 });
+  constructor(private readonly context: AgentContext) {
+    this.queue = context.queues.open("report the status of ports", (ids) => this.report(ids), { batch: 16 });
   }
 
   get count(): number {
@@ -33,13 +34,13 @@ export class PortStatus {
 
   /** The port is reported up once more, unless the server has it as ACTIVE. */
   repeatIfDown(id: string): void {
-    const before = this.told?.get(id);
-    if (before) this.told?.set(id, { ...before, revision: -1 });
+    const before = this.reported?.get(id);
+    if (before) this.reported?.set(id, { ...before, revision: -1 });
   }
 
-  private isNews(id: string): boolean {
-    const [now, before] = [this.wired.get(id), this.told?.get(id)];
-    if (!now || !before) return now !== undefined || Boolean(this.told?.has(id));
+  private needsReport(id: string): boolean {
+    const [now, before] = [this.wired.get(id), this.reported?.get(id)];
+    if (!now || !before) return now !== undefined || Boolean(this.reported?.has(id));
     return (
       now.device !== before.device ||
       now.expected !== before.expected ||
@@ -48,10 +49,10 @@ export class PortStatus {
   }
 
   /** `formerly` are the ports that were up when the agent last ran; `unsure` those of which this pass tells nothing. */
-  update(wired: Map<string, Wiring>, unsure: ReadonlySet<string>, formerly: readonly string[]): void {
-    const isFirst = !this.told;
-    this.told ??= new Map([
-      ...formerly.filter((id) => !unsure.has(id)).map((id) => [id, undefined] as const),
+  update(wired: Map<string, WiredPort>, unsure: ReadonlySet<string>, previous: readonly string[]): void {
+    const isFirst = !this.reported;
+    this.reported ??= new Map([
+      ...previous.filter((id) => !unsure.has(id)).map((id) => [id, undefined] as const),
       ...[...wired].filter(([, { isActive, expected }]) => isActive && !expected),
     ]);
     for (const id of unsure) {
@@ -59,37 +60,37 @@ export class PortStatus {
       if (before) wired.set(id, before);
     }
     this.wired = wired;
-    const news = [...new Set([...wired.keys(), ...this.told.keys()])].filter((id) => this.isNews(id));
-    this.lane.add(news, isFirst ? "after live changes" : "now");
+    const news = [...new Set([...wired.keys(), ...this.reported.keys()])].filter((id) => this.needsReport(id));
+    this.queue.add(news, isFirst ? "background" : "now");
   }
 
   private async send(up: string[], down: string[]): Promise<string[]> {
     if (up.length + down.length === 0) return [];
-    const { host } = this.around;
+    const { host } = this.context;
     // Without refresh_tunnels, the server may fail to tell other nodes to flood to this one.
     const args = { devices_up: up, devices_down: down, agent_id: `ovs-agent-${host}`, host, refresh_tunnels: true };
-    const failed = await new Server(this.around).call(Topic.CORE, "1.5", "update_device_list", args, answer);
+    const failed = await new ServerClient(this.context).call(Topic.CORE, "1.5", "update_device_list", args, answer);
     return [...failed.failed_devices_up, ...failed.failed_devices_down];
   }
 
   private async report(asked: string[]): Promise<void> {
-    const { wired, told = new Map() } = this;
-    const ids = asked.filter((id) => this.isNews(id));
+    const { wired, reported = new Map() } = this;
+    const ids = asked.filter((id) => this.needsReport(id));
     const up = ids.filter((id) => wired.has(id));
     // Nova waits for the port of a rebooted guest to come up, which it can only do from down.
-    const replugged = up.filter((id) => told.get(id) && told.get(id)?.device !== wired.get(id)?.device);
-    for (const id of up) if (!told.has(id)) told.set(id, undefined);
+    const replugged = up.filter((id) => reported.get(id) && reported.get(id)?.device !== wired.get(id)?.device);
+    for (const id of up) if (!reported.has(id)) reported.set(id, undefined);
     await this.send([], replugged);
     const failed = await this.send(
       up,
       ids.filter((id) => !wired.has(id)),
     );
     for (const id of ids.filter((one) => !failed.includes(one))) {
-      if (wired.has(id)) told.set(id, wired.get(id));
-      else told.delete(id);
+      if (wired.has(id)) reported.set(id, wired.get(id));
+      else reported.delete(id);
     }
     // A pass may have ended meanwhile, and judged by what had been told before.
-    this.lane.add(ids.filter((id) => !failed.includes(id) && this.isNews(id)));
+    this.queue.add(ids.filter((id) => !failed.includes(id) && this.needsReport(id)));
     if (failed.length > 0) throw new Error(`the server failed on ${listSome(failed)}`);
   }
 }

@@ -1,7 +1,9 @@
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { unwrapped } from "../wire/objects.ts";
-import { on, Server, type Surroundings } from "./agent.ts";
+import type { AgentContext } from "./context.ts";
+import { on } from "./handlers.ts";
+import { ServerClient } from "./server-client.ts";
 
 /**
  * Neutron pushes each changed resource to an exchange that is named for the object's version. An agent's report asks for
@@ -30,18 +32,18 @@ export const versionsToAsk = (...types: PushedType[]): Record<string, string> =>
 
 /** A push may come twice, in two versions. Of a deleted resource it has little more than the id. */
 export function pushEndpoints<T>(
-  around: Surroundings,
+  context: AgentContext,
   type: PushedType,
   schema: z.ZodType<T, unknown>,
   hear: (resource: T, isDeleted: boolean) => void,
 ): Endpoint[] {
   const push = on({ resource_list: z.array(z.unknown()), event_type: z.string().optional() }, (args) => {
-    for (const resource of new Server(around).read(type, args.resource_list.map(unwrapped), schema).items)
+    for (const resource of new ServerClient(context).read(type, args.resource_list.map(unwrapped), schema).items)
       hear(resource, args.event_type === "deleted");
   });
   return VERSIONS[type].map((version) => ({
     topic: `neutron-vo-${type}-${version}`,
-    host: around.host,
+    host: context.host,
     fanoutOnly: true,
     methods: { push },
   }));

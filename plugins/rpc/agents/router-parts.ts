@@ -1,6 +1,6 @@
 // What is left of a router once its ports and subnets have been screened.
 import { type Attachments, contains, type Port, type Subnet } from "nucleon/internal";
-import type { KnownFloatingIp, KnownRouter, RouterPort, SubnetOutline } from "../wire/routers.ts";
+import type { KnownFloatingIp, KnownRouter, RouterPort, RouterSubnet } from "../wire/routers.ts";
 import type { Faults } from "./faults.ts";
 
 interface Screened {
@@ -10,14 +10,14 @@ interface Screened {
 
 /** Those that have lost their addresses or their gateway. */
 export interface BrokenSubnets {
-  inner: SubnetOutline[];
-  outer: SubnetOutline[];
+  inner: RouterSubnet[];
+  outer: RouterSubnet[];
 }
 
 export const portsOf = ({ gateway, interfaces, snatPorts, fipGateway }: KnownRouter): RouterPort[] =>
   [gateway, ...interfaces, ...snatPorts, fipGateway].filter((port) => port !== undefined);
 
-const outerSubnets = ({ gateway }: KnownRouter): SubnetOutline[] =>
+const outerSubnets = ({ gateway }: KnownRouter): RouterSubnet[] =>
   gateway ? [...gateway.subnets, ...gateway.otherSubnets] : [];
 
 export function attachmentsOf(known: KnownRouter, { ports, subnets }: Screened): Attachments {
@@ -34,7 +34,7 @@ export function attachmentsOf(known: KnownRouter, { ports, subnets }: Screened):
 }
 
 export function brokenSubnetsOf(known: KnownRouter, { subnets }: Screened, faults: Faults): BrokenSubnets {
-  const isBroken = ({ id, gateway_ip }: SubnetOutline): boolean =>
+  const isBroken = ({ id, gateway_ip }: RouterSubnet): boolean =>
     faults.has("subnets", id) && (!subnets.has(id) || (gateway_ip !== null && !subnets.get(id)?.gateway_ip));
   return {
     inner: known.interfaces.flatMap((one) => one.subnets).filter(isBroken),

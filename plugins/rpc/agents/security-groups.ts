@@ -1,14 +1,16 @@
 import { addressOf, field as f, hostCidr, indexBy, type MemberPair, type Port, same, unique } from "nucleon/internal";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
-import { Catalog } from "../sync/catalog.ts";
+import { ResourceCache } from "../sync/resource-cache.ts";
 import { groupsSchema, type KnownGroup, type Member } from "../wire/groups.ts";
 import { identified, type PortPush } from "../wire/objects.ts";
-import { broadcast, on, Server, type Surroundings, Topic } from "./agent.ts";
 import type { CloudBuilder } from "./cloud-builder.ts";
+import type { AgentContext } from "./context.ts";
+import { broadcast, on } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
 import { pushEndpoints } from "./pushes.ts";
 import { screenAddresses } from "./screening.ts";
+import { ServerClient, Topic } from "./server-client.ts";
 
 const groupsOf = (ports: readonly Port[]): string[] => unique(ports.flatMap((port) => port.security_groups ?? []));
 
@@ -48,7 +50,7 @@ const membershipOf = (port: PortPush): Membership => ({
 
 /** The groups of this node's ports, with the addresses behind the groups that their rules name. */
 export class SecurityGroups {
-  readonly catalog: Catalog<KnownGroup>;
+  readonly cache: ResourceCache<KnownGroup>;
   readonly endpoints: Endpoint[];
   /** Ports that wait for their groups. */
   private readonly arriving = new Set<readonly Port[]>();
@@ -61,35 +63,35 @@ export class SecurityGroups {
   private readonly notified = new Set<"rules" | "members">();
 
   constructor(
-    private readonly around: Surroundings,
+    private readonly context: AgentContext,
     private readonly localPorts: () => Port[],
   ) {
-    this.catalog = new Catalog(around, "security groups", (ids) => this.fetch(ids), GROUPS_PER_CALL);
+    this.cache = new ResourceCache(context, "security groups", (ids) => this.fetch(ids), GROUPS_PER_CALL);
     const named = { security_groups: z.array(f.id) };
     this.endpoints = [
-      broadcast(around.host, "security_group-update", {
+      broadcast(context.host, "security_group-update", {
         security_groups_rule_updated: on(named, ({ security_groups }) => {
           this.notified.add("rules");
-          this.catalog.refresh(security_groups);
+          this.cache.refresh(security_groups);
         }),
         security_groups_member_updated: on(named, ({ security_groups }) => {
           this.notified.add("members");
           this.membersChanged(security_groups);
         }),
       }),
-      ...pushEndpoints(around, "SecurityGroup", identified, ({ id }) => this.catalog.refresh([id])),
-      ...pushEndpoints(around, "SecurityGroupRule", z.object({ security_group_id: f.orNull(f.id) }), (rule) => {
-        if (rule.security_group_id) this.catalog.refresh([rule.security_group_id]);
-        else if (!this.notified.has("rules")) this.catalog.refresh(this.catalog.ids);
+      ...pushEndpoints(context, "SecurityGroup", identified, ({ id }) => this.cache.refresh([id])),
+      ...pushEndpoints(context, "SecurityGroupRule", z.object({ security_group_id: f.orNull(f.id) }), (rule) => {
+        if (rule.security_group_id) this.cache.refresh([rule.security_group_id]);
+        else if (!this.notified.has("rules")) this.cache.refresh(this.cache.ids);
       }),
-      ...pushEndpoints(around, "AddressGroup", identified, ({ id }) => this.membersChanged([id])),
+      ...pushEndpoints(context, "AddressGroup", identified, ({ id }) => this.membersChanged([id])),
     ];
   }
 
   sync(): void {
     this.memberships.clear();
     this.notified.clear();
-    this.catalog.refreshAll();
+    this.cache.refreshAll();
   }
 
   /** Most pushes tell of a port's status, and cost no call. */
@@ -104,15 +106,15 @@ export class SecurityGroups {
     const isNew = now.revision <= 1;
     if (before || isNew || this.notified.has("members"))
       this.membersChanged([...(before?.groups ?? []), ...now.groups]);
-    else this.membersChanged(this.catalog.ids.flatMap((id) => [id, ...(this.catalog.get(id)?.remotes.keys() ?? [])]));
+    else this.membersChanged(this.cache.ids.flatMap((id) => [id, ...(this.cache.get(id)?.remotes.keys() ?? [])]));
   }
 
   membersChanged(remotes: readonly string[]): void {
     if (remotes.length === 0) return;
     // A group that is being fetched may be about to name them.
     const mayName = (id: string): boolean =>
-      this.catalog.isBusy(id) || remotes.some((remote) => this.catalog.get(id)?.remotes.has(remote));
-    this.catalog.refresh(this.catalog.ids.filter(mayName));
+      this.cache.isBusy(id) || remotes.some((remote) => this.cache.get(id)?.remotes.has(remote));
+    this.cache.refresh(this.cache.ids.filter(mayName));
   }
 
   /** The server tells of groups only by way of their ports. One port of each is enough, unless it has just left. */
@@ -126,7 +128,7 @@ export class SecurityGroups {
       );
       if (holders.length === 0) break;
       const args = { devices: unique(holders.map(({ id }) => id)), call_version: "1.3" };
-      const groups = await new Server(this.around).call(
+      const groups = await new ServerClient(this.context).call(
         Topic.CORE,
         "1.3",
         "security_group_info_for_devices",
@@ -148,8 +150,8 @@ export class SecurityGroups {
     this.arriving.add(ports);
     try {
       await Promise.all([
-        this.catalog.reload(ids.filter((id) => !inUse.has(id) && this.catalog.get(id))),
-        this.catalog.ensure(ids),
+        this.cache.reload(ids.filter((id) => !inUse.has(id) && this.cache.get(id))),
+        this.cache.ensure(ids),
         meanwhile,
       ]);
     } finally {
@@ -159,20 +161,20 @@ export class SecurityGroups {
 
   /** The server lets no port mix the two kinds, so a group without rules is like the others of its ports. */
   private statelessAmong(ports: readonly Port[]): Set<string> {
-    const isStateless = (id: string): boolean => this.catalog.get(id)?.stateful === false;
+    const isStateless = (id: string): boolean => this.cache.get(id)?.stateful === false;
     const ids = groupsOf(ports.filter((port) => port.security_groups?.some(isStateless)));
-    return new Set(ids.filter((id) => !this.catalog.get(id)?.stateful));
+    return new Set(ids.filter((id) => !this.cache.get(id)?.stateful));
   }
 
   describe(cloud: CloudBuilder): void {
     const ports = this.localPorts();
     const ids = groupsOf(ports);
-    const stateless = this.statelessAmong(this.around.config.get(agentOpt.enforceStateless) ? ports : []);
+    const stateless = this.statelessAmong(this.context.config.get(agentOpt.enforceStateless) ? ports : []);
     for (const id of ids)
-      if (this.catalog.get(id)?.isWhole === false)
-        cloud.remark(`security_group ${id}: a rule or a member cannot be read, and allows nothing here`);
+      if (this.cache.get(id)?.isComplete === false)
+        cloud.warn(`security_group ${id}: a rule or a member cannot be read, and allows nothing here`);
     const members = new Map<string, Member[]>();
-    const known = ids.map((id) => this.catalog.get(id));
+    const known = ids.map((id) => this.cache.get(id));
     for (const [remote, list] of known.flatMap((group) => [...(group?.remotes ?? [])]))
       members.set(remote, [...(members.get(remote) ?? []), ...list]);
     const rules = known.flatMap((group) => group?.rules ?? []);
@@ -195,6 +197,6 @@ export class SecurityGroups {
         addresses: screenAddresses(addressesOf(members.get(id)), cloud.faults.about("address_groups", id)),
       })),
     );
-    this.catalog.keep(ids.map(named));
+    this.cache.keep(ids.map(named));
   }
 }

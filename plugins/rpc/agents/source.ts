@@ -14,12 +14,12 @@ import {
 } from "nucleon/internal";
 import * as z from "zod";
 import { firewallDriverOf } from "../../firewall/index.ts";
-import type { MessagingLog } from "../messaging/rabbit.ts";
-import type { Transport } from "../messaging/transport.ts";
-import { type Achievement, type AgentName, achievementOf } from "./agent.ts";
-import type { SwitchTraits } from "./ovs.ts";
+import type { MessagingLog, Transport } from "../messaging/transport.ts";
+import { AgentSet, type Snapshot } from "./agent-set.ts";
+import type { AgentName } from "./context.ts";
+import type { SwitchInfo } from "./ovs.ts";
+import { type PassResult, passResultOf } from "./pass-result.ts";
 import { checkTakeOver } from "./take-over.ts";
-import { type Snapshot, Team } from "./team.ts";
 
 export interface AgentsSetup {
   engine: Engine;
@@ -38,7 +38,7 @@ const ovsdbSet = z.union([
   z.string().transform((one) => [one]),
 ]);
 
-async function traitsOf(node: Node, host: HostAccess): Promise<SwitchTraits> {
+async function switchInfoOf(node: Node, host: HostAccess): Promise<SwitchInfo> {
   const [result] = await host.ovs.query([
     { op: "select", table: DATABASE, where: [], columns: ["datapath_types", "iface_types"] },
   ]);
@@ -96,28 +96,28 @@ function checkOptionsKnown({ facts }: Node, { engine: { store }, yes }: AgentsSe
 }
 
 /** Looks at the node, and makes its agents. Nothing is sent yet. */
-export async function assembleTeam(setup: AgentsSetup, log: MessagingLog, checking = false): Promise<Team> {
+export async function createAgentSet(setup: AgentsSetup, log: MessagingLog, checking = false): Promise<AgentSet> {
   const { engine, config, agents: names } = setup;
   await engine.inspect({ config }, false, (node) => checkNode(node, setup));
   return engine.inspect({ config }, true, async (node, host) => {
     checkOptionsKnown(node, setup);
-    return new Team({ ...setup, names, log, checking, node, traits: await traitsOf(node, host) });
+    return new AgentSet({ ...setup, names, log, checking, node, switchInfo: await switchInfoOf(node, host) });
   });
 }
 
 /** For when the team has synced, and before the host is touched. */
-export const checkFirstPass = (team: Team, { engine, config, yes = false }: AgentsSetup): Promise<void> =>
-  engine.inspect({ config }, true, (node) => checkTakeOver(node, team.snapshot(node).content, yes));
+export const checkFirstPass = (agentSet: AgentSet, { engine, config, yes = false }: AgentsSetup): Promise<void> =>
+  engine.inspect({ config }, true, (node) => checkTakeOver(node, agentSet.snapshot(node).content, yes));
 
 /** Messages that follow each other more closely than this share a pass. */
-const GATHER_MS = 10;
+const DEBOUNCE_MS = 10;
 
 /** Feeds the daemon's loop with what a server says. Until every agent has synced once, the host is not touched. */
 export class AgentSource implements WorkSource {
-  private team: Team | undefined;
+  private agentSet: AgentSet | undefined;
   private latest: Snapshot | undefined;
   /** The last pass, unless another is due or under way. */
-  private outcome: Achievement | undefined;
+  private outcome: PassResult | undefined;
   private isStale = true;
   private timer: Timer | undefined;
 
@@ -130,32 +130,36 @@ export class AgentSource implements WorkSource {
 
   async prepare(signal: AbortSignal): Promise<void> {
     const { log, health } = this.loop;
-    const team = await assembleTeam(this.setup, { info: (text) => log.info(text), warn: (text) => log.warn(text) });
+    const agentSet = await createAgentSet(this.setup, {
+      info: (text) => log.info(text),
+      warn: (text) => log.warn(text),
+    });
     if (signal.aborted) return;
-    this.team = team;
-    team.onChange = () => this.changed();
-    team.onContact = (problem) => (problem ? health.problems.set("server", problem) : health.problems.delete("server"));
-    team.onContact("it has not answered yet");
-    await team.subscribe();
+    this.agentSet = agentSet;
+    agentSet.onChange = () => this.changed();
+    agentSet.onContact = (problem) =>
+      problem ? health.problems.set("server", problem) : health.problems.delete("server");
+    agentSet.onContact("it has not answered yet");
+    await agentSet.subscribe();
     await this.connect();
-    if (!signal.aborted) await team.start();
-    if (!signal.aborted) await checkFirstPass(team, this.setup);
+    if (!signal.aborted) await agentSet.start();
+    if (!signal.aborted) await checkFirstPass(agentSet, this.setup);
   }
 
   private changed(): void {
     this.isStale = true;
-    this.timer ??= setTimeout(() => this.consider(), GATHER_MS);
+    this.timer ??= setTimeout(() => this.consider(), DEBOUNCE_MS);
   }
 
   /** Most news is of no concern to this node, and needs no pass. */
   private consider(): void {
-    const { team, outcome, latest } = this;
+    const { agentSet, outcome, latest } = this;
     this.timer = undefined;
-    if (!team || !outcome || !latest || !this.isStale) return;
-    const snapshot = team.snapshot(outcome.node);
+    if (!agentSet || !outcome || !latest || !this.isStale) return;
+    const snapshot = agentSet.snapshot(outcome.node);
     if (snapshot.equals(latest)) {
       [this.latest, this.isStale] = [snapshot, false];
-      snapshot.afterwards(outcome);
+      snapshot.onApplied(outcome);
     } else {
       this.outcome = undefined;
       this.loop.wake("news from the server");
@@ -163,31 +167,31 @@ export class AgentSource implements WorkSource {
   }
 
   next(): Work | undefined {
-    const { team } = this;
+    const { agentSet } = this;
     this.outcome = undefined;
-    if (!team || !this.isStale) return undefined;
+    if (!agentSet || !this.isStale) return undefined;
     return {
       edit: (edit) => {
         this.isStale = false;
-        this.latest = team.snapshot({ model: edit.previous });
+        this.latest = agentSet.snapshot({ model: edit.previous });
         this.latest.edit(edit);
       },
     };
   }
 
   settled(outcome: Outcome): void {
-    this.outcome = achievementOf(outcome);
-    this.latest?.afterwards(this.outcome);
+    this.outcome = passResultOf(outcome);
+    this.latest?.onApplied(this.outcome);
     if (this.isStale) this.changed();
   }
 
   reload(): void {
-    this.team?.resync();
+    this.agentSet?.resync();
   }
 
   close(): void {
     clearTimeout(this.timer);
-    this.team?.stop();
-    this.team = undefined;
+    this.agentSet?.stop();
+    this.agentSet = undefined;
   }
 }

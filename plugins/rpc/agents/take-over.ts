@@ -10,19 +10,19 @@ import {
 } from "nucleon/internal";
 import { foreignRouters } from "../../dvr/index.ts";
 import { firewallDriverOf, firewallOptions } from "../../firewall/index.ts";
+import type { Snapshot } from "./agent-set.ts";
 import { agentOpt } from "./options.ts";
-import type { Snapshot } from "./team.ts";
 
-const MOST_NAMED = 20;
+const MAX_NAMED = 20;
 
 const named = (ports: readonly Port[]): string =>
   listSome(
     ports.map((port) => (port.name ? `${port.id} (${nameOf(port)})` : port.id)),
-    MOST_NAMED,
+    MAX_NAMED,
   );
 
 /** The guests with port security that another agent has wired. */
-function wiredGuests(found: Node, { ports }: Cloud): Port[] {
+function wiredVmPorts(found: Node, { ports }: Cloud): Port[] {
   const wired = new Set(
     [...found.facts.switch.ports.values()]
       .filter((device) => device.bridge === found.integrationBridge && !tenureOf(device))
@@ -34,7 +34,7 @@ function wiredGuests(found: Node, { ports }: Cloud): Port[] {
 function checkFilters(found: Node, cloud: Cloud): void {
   const { config } = found;
   const driver = firewallDriverOf(config);
-  const guests = driver === "noop" ? [] : wiredGuests(found, cloud);
+  const guests = driver === "noop" ? [] : wiredVmPorts(found, cloud);
   const isChosen = config.isSet(firewallOptions.driver) && config.get(firewallOptions.driver) !== undefined;
   const stateless = new Set(cloud.security_groups.flatMap(({ id, stateful }) => (stateful ? [] : id)));
   const untracked = guests.filter(({ security_groups }) => security_groups?.some((id) => stateless.has(id)));
@@ -53,12 +53,12 @@ function checkFilters(found: Node, cloud: Cloud): void {
 }
 
 function checkForwardings(found: Node, routerIds: readonly string[], isFirst: boolean): void {
-  const leftAlone = foreignRouters.read(found.model);
-  const running = routerIds.filter((id) => (isFirst || id in leftAlone) && found.facts.namespaces.has(`qrouter-${id}`));
+  const preserved = foreignRouters.read(found.model);
+  const running = routerIds.filter((id) => (isFirst || id in preserved) && found.facts.namespaces.has(`qrouter-${id}`));
   if (running.length > 0)
     throw new NucleonError(
       "needs-confirmation",
-      `port forwardings are not supported, and would stop on these routers: ${listSome(running, MOST_NAMED)}`,
+      `port forwardings are not supported, and would stop on these routers: ${listSome(running, MAX_NAMED)}`,
       "Keep Neutron's L3 agent on this node and leave l3 out of --agents, or run again with --yes.",
     );
 }

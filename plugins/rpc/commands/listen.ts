@@ -13,11 +13,12 @@ import {
   repeatable,
   runAsDaemon,
 } from "nucleon/internal";
-import { AGENT_NAMES, type AgentName } from "../agents/agent.ts";
-import { AgentSource, type AgentsSetup, assembleTeam, checkFirstPass } from "../agents/source.ts";
+import { AGENT_NAMES, type AgentName } from "../agents/context.ts";
+import { AgentSource, type AgentsSetup, checkFirstPass, createAgentSet } from "../agents/source.ts";
 import { messagingOpt } from "../messaging/options.ts";
-import { type MessagingLog, RabbitTransport } from "../messaging/rabbit.ts";
+import { RabbitTransport } from "../messaging/rabbit.ts";
 import { brokerSettings } from "../messaging/settings.ts";
+import type { MessagingLog } from "../messaging/transport.ts";
 
 /** The names in a flag's values, in the order of `AGENT_NAMES`. */
 export function agentNamesOf(flag: string, values: readonly string[] | undefined): AgentName[] {
@@ -31,7 +32,7 @@ export function agentNamesOf(flag: string, values: readonly string[] | undefined
 }
 
 /** A pass can bring up ports of which the server has more to say. */
-const MOST_PASSES = 3;
+const MAX_PASSES = 3;
 
 export class Listen extends ChangeCommand {
   static override summary = "Do the work of Neutron's agents on this node, for a Neutron server.";
@@ -96,15 +97,15 @@ export class Listen extends ChangeCommand {
   }
 
   private async once(setup: AgentsSetup, transport: RabbitTransport, log: MessagingLog, check: boolean): Promise<void> {
-    const team = await assembleTeam(setup, log, check);
+    const agentSet = await createAgentSet(setup, log, check);
     const release = check ? undefined : this.engine.store.claimDaemon();
     const outcomes: Outcome[] = [];
     try {
       await transport.connect();
-      await team.syncOnce();
-      await checkFirstPass(team, setup);
-      for (let isStale = true; isStale && outcomes.length < MOST_PASSES; ) {
-        const snapshot = await this.stored((node) => team.snapshot(node));
+      await agentSet.syncOnce();
+      await checkFirstPass(agentSet, setup);
+      for (let isStale = true; isStale && outcomes.length < MAX_PASSES; ) {
+        const snapshot = await this.stored((node) => agentSet.snapshot(node));
         const outcome = await this.converge({
           edit: snapshot.edit,
           tolerant: true,
@@ -113,12 +114,12 @@ export class Listen extends ChangeCommand {
         });
         outcomes.push(outcome);
         if (check) break;
-        snapshot.afterwards(outcome);
-        await team.drain();
-        isStale = !team.snapshot(outcome.node).equals(snapshot);
+        snapshot.onApplied(outcome);
+        await agentSet.drain();
+        isStale = !agentSet.snapshot(outcome.node).equals(snapshot);
       }
     } finally {
-      team.stop();
+      agentSet.stop();
       release?.();
     }
     const { warnings, failures } = outcomes.at(-1) as Outcome;

@@ -21,7 +21,7 @@ export const adminContext = (): Arguments => ({
   timestamp: pythonTime(" "),
 });
 
-const seal = (message: Arguments): Buffer =>
+const wrap = (message: Arguments): Buffer =>
   Buffer.from(
     JSON.stringify({ "oslo.version": "2.0", "oslo.message": JSON.stringify({ ...message, _unique_id: hexId() }) }),
   );
@@ -48,7 +48,7 @@ export function parsed<T>(schema: z.ZodType<T>, input: unknown): T {
   throw new Error(`${issue?.path.join(".") || "it"} is malformed: ${issue?.message}`);
 }
 
-function unseal(body: Buffer): Arguments {
+function unwrap(body: Buffer): Arguments {
   const outer = parseJson(body.toString());
   if (!isRecord(outer)) throw new Error("it is not a JSON object");
   if (!("oslo.message" in outer)) return outer;
@@ -65,7 +65,7 @@ export interface ReturnAddress {
 }
 
 export const encodeRequest = ({ context, ...request }: RpcRequest, back?: ReturnAddress): Buffer =>
-  seal(withContext({ ...request, ...(back && { _msg_id: back.id, _reply_q: back.queue, _timeout: null }) }, context));
+  wrap(withContext({ ...request, ...(back && { _msg_id: back.id, _reply_q: back.queue, _timeout: null }) }, context));
 
 const requestSchema = z.object({
   method: z.string(),
@@ -82,11 +82,11 @@ export interface Incoming {
   uniqueId?: string;
   back?: ReturnAddress;
   /** The caller gives up unless it hears a sign of life this often. */
-  patienceMs?: number;
+  monitorTimeoutMs?: number;
 }
 
 export function decodeRequest(body: Buffer): Incoming {
-  const message = unseal(body);
+  const message = unwrap(body);
   const { method, args, version, _unique_id, _msg_id, _reply_q, _timeout } = parsed(requestSchema, message);
   const context = Object.fromEntries(
     Object.entries(message).flatMap(([key, value]) =>
@@ -97,7 +97,7 @@ export function decodeRequest(body: Buffer): Incoming {
     request: { method, args, version, context },
     uniqueId: _unique_id,
     back: _msg_id && _reply_q ? { id: _msg_id, queue: _reply_q } : undefined,
-    patienceMs: _timeout ? _timeout * 1000 : undefined,
+    monitorTimeoutMs: _timeout ? _timeout * 1000 : undefined,
   };
 }
 
@@ -113,7 +113,7 @@ export interface Reply {
 }
 
 export const encodeReply = ({ id, ending, result = null, failure }: Reply): Buffer =>
-  seal({
+  wrap({
     result,
     failure: failure
       ? JSON.stringify({
@@ -144,14 +144,14 @@ const failureSchema = z.object({
 });
 
 export function decodeReply(body: Buffer): Reply {
-  const { _msg_id: id, result, failure, ending } = parsed(replySchema, unseal(body));
+  const { _msg_id: id, result, failure, ending } = parsed(replySchema, unwrap(body));
   if (!failure) return { id, ending, result };
   const raised = parsed(failureSchema, parseJson(failure));
   return { id, ending: true, failure: new RemoteError(raised.class, raised.message, raised.module, raised.kwargs) };
 }
 
 export const encodeNotification = ({ publisher, event, payload }: Notification): Buffer =>
-  seal(
+  wrap(
     withContext(
       {
         message_id: crypto.randomUUID(),

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, NucleonError } from "nucleon/internal";
+import { deniesTransientQueues, hintFor, lacksAmqplain } from "./broker-errors.ts";
 import {
   adminContext,
   asRemoteError,
@@ -11,7 +12,6 @@ import {
   hexId,
   type Reply,
 } from "./envelope.ts";
-import { deniesTransientQueues, hintFor, lacksAmqplain } from "./refusals.ts";
 import { type Body, Session } from "./session.ts";
 import { type BrokerSettings, withQuorumQueues } from "./settings.ts";
 import {
@@ -19,6 +19,7 @@ import {
   type Arguments,
   dispatch,
   type Endpoint,
+  type MessagingLog,
   NoReply,
   type Notification,
   nobodyListens,
@@ -27,18 +28,13 @@ import {
 } from "./transport.ts";
 import { type Broker, brokerName } from "./url.ts";
 
-export interface MessagingLog {
-  info(message: string): void;
-  warn(message: string): void;
-}
-
 interface OpenCall {
   address: Address;
   resolve(result: unknown): void;
   reject(error: unknown): void;
 }
 
-const FIRST_PAUSE_MS = 250;
+const FIRST_BACKOFF_MS = 250;
 const REMEMBERED_IDS = 64;
 
 const requestOf = ({ version = "1.0" }: Address, method: string, args: Arguments): RpcRequest => ({
@@ -129,7 +125,7 @@ export class RabbitTransport implements Transport {
   /** Tries until a broker answers, or the transport is closed. */
   async keepConnecting(): Promise<void> {
     const { signal } = this.closing;
-    for (let pause = FIRST_PAUSE_MS; !signal.aborted; pause = Math.min(pause * 1.5, this.settings.longestPauseMs)) {
+    for (let pause = FIRST_BACKOFF_MS; !signal.aborted; pause = Math.min(pause * 1.5, this.settings.maxBackoffMs)) {
       try {
         return await this.connect();
       } catch (error) {
@@ -146,7 +142,7 @@ export class RabbitTransport implements Transport {
     this.opened = Promise.withResolvers();
     this.log.warn(reason);
     this.failCalls(reason);
-    void sleep(FIRST_PAUSE_MS)
+    void sleep(FIRST_BACKOFF_MS)
       .then(() => this.keepConnecting())
       .then(() => {
         if (this.session) for (const listener of this.listeners) listener();
@@ -237,7 +233,7 @@ export class RabbitTransport implements Transport {
   }
 
   private async receiveRequest(endpoint: Endpoint, body: Body): Promise<void> {
-    const { request, uniqueId, back, patienceMs } = decodeRequest(body());
+    const { request, uniqueId, back, monitorTimeoutMs } = decodeRequest(body());
     if (uniqueId && this.isRepeat(`${this.endpoints.indexOf(endpoint)} ${uniqueId}`)) return;
     const isPing = this.settings.answersPing && request.method === "oslo_rpc_server_ping";
     const work = isPing ? Promise.resolve("pong") : dispatch(endpoint, request);
@@ -249,12 +245,13 @@ export class RabbitTransport implements Transport {
     }
     const answer = (reply: Omit<Reply, "id">): Promise<void> =>
       this.hand(endpoint, (session) => session.reply(back.queue, encodeReply({ ...reply, id: back.id })));
-    const pulse = patienceMs && setInterval(() => answer({ ending: false }).catch(() => {}), patienceMs / 2);
+    const heartbeat =
+      monitorTimeoutMs && setInterval(() => answer({ ending: false }).catch(() => {}), monitorTimeoutMs / 2);
     const outcome = await work.then(
       (result) => ({ result }),
       (error: unknown) => ({ failure: asRemoteError(error) }),
     );
-    clearInterval(pulse);
+    clearInterval(heartbeat);
     await answer({ ...outcome, ending: true });
   }
 

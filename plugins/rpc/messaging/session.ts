@@ -1,8 +1,8 @@
 import { deflateSync, inflateSync } from "node:zlib";
 import type { Channel, ChannelModel, ConfirmChannel, Message, Options } from "amqplib";
 import { messageOf, NucleonError, quote } from "nucleon/internal";
+import { brokerMessageOf } from "./broker-errors.ts";
 import { hexId } from "./envelope.ts";
-import { wordsOf } from "./refusals.ts";
 import type { BrokerSettings } from "./settings.ts";
 import { Topology } from "./topology.ts";
 import { type Address, type Endpoint, routingKey } from "./transport.ts";
@@ -55,8 +55,8 @@ export class Session {
     private readonly events: SessionEvents,
   ) {
     this.topology = new Topology(connection, settings, events.differs);
-    for (const source of [connection, input, output]) source.on("error", (error) => this.fail(wordsOf(error)));
-    connection.on("close", (error) => this.fail(error ? wordsOf(error) : "the connection closed"));
+    for (const source of [connection, input, output]) source.on("error", (error) => this.fail(brokerMessageOf(error)));
+    connection.on("close", (error) => this.fail(error ? brokerMessageOf(error) : "the connection closed"));
     connection.on("blocked", events.blocked);
     output.on("return", ({ properties }: Message) => events.returned(properties.messageId));
   }
@@ -69,7 +69,7 @@ export class Session {
       const input = await connection.createChannel();
       return new Session(settings, connection, input, await connection.createConfirmChannel(), events);
     } catch (error) {
-      throw new Error(wordsOf(fault ?? error));
+      throw new Error(brokerMessageOf(fault ?? error));
     }
   }
 
@@ -154,13 +154,13 @@ export class Session {
   async close(unusedQueue?: string): Promise<void> {
     if (this.ended) return;
     this.ended = true;
-    const politely = async (): Promise<void> => {
+    const closeGracefully = async (): Promise<void> => {
       if (unusedQueue) await this.input.deleteQueue(unusedQueue);
       await this.connection.close();
     };
     const { promise, resolve } = Promise.withResolvers<void>();
     const timer = setTimeout(resolve, CLOSE_TIMEOUT_MS);
-    politely().then(resolve, () => resolve());
+    closeGracefully().then(resolve, () => resolve());
     await promise;
     clearTimeout(timer);
     // A broker that has stopped answering would keep the socket, and so the process, alive.

@@ -11,7 +11,7 @@ export interface QueueKind {
 export interface BrokerSettings extends Omit<TransportUrl, "query"> {
   exchange: string;
   timeoutMs: number;
-  longestPauseMs: number;
+  maxBackoffMs: number;
   heartbeatSeconds: number;
   loginMethod: "PLAIN" | "AMQPLAIN" | "EXTERNAL";
   tls?: { caFile?: string; certFile?: string; keyFile?: string; verifyHost: boolean; insecure: boolean };
@@ -96,7 +96,7 @@ export function brokerSettings(config: Config, source = messagingOpt.transportUr
     vhost: url.vhost,
     exchange: get(o.exchange),
     timeoutMs: get(o.responseTimeout) * 1000,
-    longestPauseMs: get(o.longestPause) * 1000,
+    maxBackoffMs: get(o.longestPause) * 1000,
     // amqplib gives up after two silent intervals.
     heartbeatSeconds: Math.ceil(get(o.heartbeat) / 2),
     loginMethod: get(o.loginMethod),

@@ -1,5 +1,5 @@
 import type { Channel, ChannelModel } from "amqplib";
-import { inequivalentArgument, wordsOf } from "./refusals.ts";
+import { brokerMessageOf, inequivalentArgument } from "./broker-errors.ts";
 import type { BrokerSettings, QueueKind } from "./settings.ts";
 
 type ExchangeKind = Omit<QueueKind, "arguments">;
@@ -45,9 +45,9 @@ export class Topology {
         this.exchanges.set(name, kind);
         return name;
       } catch (error) {
-        const flag = EXCHANGE_FLAGS[inequivalentArgument(wordsOf(error)) ?? ""];
+        const flag = EXCHANGE_FLAGS[inequivalentArgument(brokerMessageOf(error)) ?? ""];
         if (!flag || flipped.has(flag)) throw error;
-        this.differs(wordsOf(error));
+        this.differs(brokerMessageOf(error));
         flipped.add(flag);
         kind[flag] = !kind[flag];
       }
@@ -66,8 +66,8 @@ export class Topology {
     try {
       await this.declare((channel) => channel.assertQueue(name, kind));
     } catch (error) {
-      if (!inequivalentArgument(wordsOf(error))) throw error;
-      this.differs(wordsOf(error));
+      if (!inequivalentArgument(brokerMessageOf(error))) throw error;
+      this.differs(brokerMessageOf(error));
     }
   }
 

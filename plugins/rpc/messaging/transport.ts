@@ -40,6 +40,11 @@ export interface Notification {
   payload: unknown;
 }
 
+export interface MessagingLog {
+  info(message: string): void;
+  warn(message: string): void;
+}
+
 /** oslo.messaging, as its users see it. */
 export interface Transport {
   call(address: Address, method: string, args?: Arguments, timeoutMs?: number): Promise<unknown>;

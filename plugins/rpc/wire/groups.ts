@@ -10,7 +10,7 @@ export interface Member {
 
 export interface KnownGroup {
   /** Every rule and member could be read. */
-  isWhole: boolean;
+  isComplete: boolean;
   /** Only its rules tell, so this is unknown of a group that has none. */
   stateful: boolean | undefined;
   rules: SecurityGroupRule[];
@@ -60,10 +60,10 @@ export const groupsSchema = z
     const groups = new Map<string, KnownGroup>();
     const listsOf = (remote: string) => Object.values(sg_member_ips[remote] ?? {});
     // Rules only allow, so a rule or a member that is left out opens nothing.
-    for (const [id, { items: bodies, isWhole }] of Object.entries(security_groups)) {
+    for (const [id, { items: bodies, isComplete }] of Object.entries(security_groups)) {
       const remotes = unique(bodies.flatMap((rule) => rule.remote_group_id ?? rule.remote_address_group_id ?? []));
       groups.set(id, {
-        isWhole: isWhole && remotes.flatMap(listsOf).every((list) => list.isWhole),
+        isComplete: isComplete && remotes.flatMap(listsOf).every((list) => list.isComplete),
         stateful: bodies[0]?.stateful,
         rules: bodies.map((body) => ruleOf(id, body)),
         remotes: new Map(remotes.map((remote) => [remote, listsOf(remote).flatMap(({ items }) => items)])),

@@ -124,7 +124,7 @@ export const portObject = portParts.transform((parts, context): PulledPort => {
 
 export interface PulledPolicy {
   policy: QosPolicy;
-  remarks: string[];
+  warnings: string[];
 }
 
 const rate = or(f.integer(0, 2 ** 31 - 1), 0);
@@ -139,7 +139,7 @@ const ruleObject = z.object({
 export const policyObject = z
   .object({ ...identity, rules: readable(ruleObject) })
   .transform(({ rules, ...fields }): PulledPolicy => {
-    const remarks = rules.isWhole ? [] : [`qos_policy ${fields.id}: a rule cannot be read, and has no effect here`];
+    const warnings = rules.isComplete ? [] : [`qos_policy ${fields.id}: a rule cannot be read, and has no effect here`];
     const supported = rules.items.flatMap(
       ({ object_name: kind, direction, max_kbps, max_burst_kbps, dscp_mark }): QosRule[] => {
         if (kind === "QosDscpMarkingRule") return [{ type: "dscp_marking", dscp_mark }];
@@ -152,11 +152,11 @@ export const policyObject = z
               max_burst_kbps,
             },
           ];
-        remarks.push(`qos_policy ${fields.id}: its ${kind} is not supported, and has no effect here`);
+        warnings.push(`qos_policy ${fields.id}: its ${kind} is not supported, and has no effect here`);
         return [];
       },
     );
-    return { policy: { ...fields, source: "server", rules: supported }, remarks };
+    return { policy: { ...fields, source: "server", rules: supported }, warnings };
   });
 
 export const agentObject = z.object({

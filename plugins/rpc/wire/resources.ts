@@ -27,7 +27,7 @@ export const listOf = <T>(item: z.ZodType<T, unknown>) => or(z.array(item), []).
 export const readable = <T>(item: z.ZodType<T, unknown>) =>
   listOf(item.optional().catch(undefined)).transform((list) => ({
     items: list.filter((entry): entry is T => entry !== undefined),
-    isWhole: !list.includes(undefined),
+    isComplete: !list.includes(undefined),
   }));
 
 /** A project's own words, made fit for one line. */
@@ -45,7 +45,7 @@ export const nameServers = readable(
 
 export interface KnownSubnet {
   subnet: Subnet;
-  remarks: string[];
+  warnings: string[];
 }
 
 export const subnetSchema = z
@@ -70,8 +70,8 @@ export const subnetSchema = z
         ip_version: familyOf(fields.cidr),
         source: "server",
       },
-      remarks:
-        servers.isWhole && routes.isWhole
+      warnings:
+        servers.isComplete && routes.isComplete
           ? []
           : [`subnet ${fields.id}: a name server or host route cannot be read, and is left out`],
     }),
@@ -85,29 +85,29 @@ export interface KnownPort {
   isActive: boolean;
   isBound: boolean;
   /** What could not be taken as it came. */
-  remarks: string[];
+  warnings: string[];
 }
 
 const rawOption = z.object({ opt_name: z.string(), opt_value: or(z.string(), ""), ip_version: or(f.oneOf(4, 6), 4) });
 
-function safeOptions(options: z.output<typeof rawOption>[], remark: (text: string) => void): DhcpOption[] {
+function safeOptions(options: z.output<typeof rawOption>[], warn: (text: string) => void): DhcpOption[] {
   return options.flatMap(({ opt_name: name, opt_value: value, ip_version }) => {
     const opt_name = parseOptionName(name);
     if (!opt_name) {
-      remark(`the DHCP option ${quote(name)} has a name that is not supported, and is left out`);
+      warn(`the DHCP option ${quote(name)} has a name that is not supported, and is left out`);
       return [];
     }
     const [line = ""] = value.split(CONTROL);
-    if (line !== value) remark(`the DHCP option ${name} is cut at its line break`);
+    if (line !== value) warn(`the DHCP option ${name} is cut at its line break`);
     return [{ opt_name, opt_value: line, ip_version }];
   });
 }
 
-function safeDnsName(given: string, remark: (text: string) => void): string | undefined {
+function safeDnsName(given: string, warn: (text: string) => void): string | undefined {
   const [line = ""] = given.split(CONTROL);
   const name = f.dnsName.safeParse(line).data;
-  if (name === undefined) remark("its dns_name is not a DNS name, and is left out");
-  else if (line !== given) remark("its dns_name is cut at its line break");
+  if (name === undefined) warn("its dns_name is not a DNS name, and is left out");
+  else if (line !== given) warn("its dns_name is cut at its line break");
   return name || undefined;
 }
 
@@ -146,12 +146,12 @@ export const portSchema = z
     revision_number: or(z.number(), 0),
   })
   .transform(({ status, revision_number, "binding:vif_type": vifType, ...fields }): KnownPort => {
-    const remarks: string[] = [];
-    const remark = (text: string): void => void remarks.push(`port ${fields.id}: ${text}`);
-    if (!fields.allowed_address_pairs.isWhole)
-      remark("an allowed address pair is left out, as it is not an address with a unicast MAC");
+    const warnings: string[] = [];
+    const warn = (text: string): void => void warnings.push(`port ${fields.id}: ${text}`);
+    if (!fields.allowed_address_pairs.isComplete)
+      warn("an allowed address pair is left out, as it is not an address with a unicast MAC");
     const names = fields.dns_assignment.items.sort(byAddress);
-    if (!fields.dns_assignment.isWhole) remark("a name in its dns_assignment is not a DNS name, and is left out");
+    if (!fields.dns_assignment.isComplete) warn("a name in its dns_assignment is not a DNS name, and is left out");
     // Neutron trusts the ports of its own services.
     const isFiltered = fields.port_security_enabled && isGuestPort(fields);
     return {
@@ -162,15 +162,15 @@ export const portSchema = z
         allowed_address_pairs: fields.allowed_address_pairs.items,
         port_security_enabled: isFiltered,
         security_groups: isFiltered ? fields.security_groups.sort() : undefined,
-        extra_dhcp_opts: safeOptions(fields.extra_dhcp_opts, remark),
-        dns_name: safeDnsName(fields.dns_name, remark),
+        extra_dhcp_opts: safeOptions(fields.extra_dhcp_opts, warn),
+        dns_name: safeDnsName(fields.dns_name, warn),
         dns_assignment: names.length > 0 ? names : undefined,
       },
       revision: revision_number,
       // A distributed port has one status for each host, and this is not this host's.
       isActive: status === "ACTIVE" && fields.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE,
       isBound: vifType !== "unbound",
-      remarks,
+      warnings,
     };
   });
 

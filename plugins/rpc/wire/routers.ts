@@ -14,9 +14,9 @@ import {
 } from "./resources.ts";
 
 /** What a router's answer says of a subnet. */
-export type SubnetOutline = Pick<Subnet, "id" | "cidr" | "gateway_ip" | "dns_nameservers" | "ipv6_ra_mode">;
+export type RouterSubnet = Pick<Subnet, "id" | "cidr" | "gateway_ip" | "dns_nameservers" | "ipv6_ra_mode">;
 
-const outline = z.object({
+const routerSubnet = z.object({
   id: f.id,
   cidr: f.cidr,
   gateway_ip: f.orNull(f.ip),
@@ -26,14 +26,14 @@ const outline = z.object({
 
 export interface RouterPort extends KnownPort {
   /** Those that it has addresses in. */
-  subnets: SubnetOutline[];
+  subnets: RouterSubnet[];
   /** The network's others. */
-  otherSubnets: SubnetOutline[];
+  otherSubnets: RouterSubnet[];
 }
 
 const portExtras = z.object({
-  subnets: listOf(outline),
-  extra_subnets: listOf(outline),
+  subnets: listOf(routerSubnet),
+  extra_subnets: listOf(routerSubnet),
   address_scopes: or(z.object({ 4: or(f.id, undefined), 6: or(f.id, undefined) }), undefined),
 });
 
@@ -72,7 +72,7 @@ export interface KnownRouter {
   needsVrrp: boolean;
   /** The floating IPs that have port forwardings. */
   forwarded: string[];
-  remarks: string[];
+  warnings: string[];
 }
 
 const floatingIp = z.object({
@@ -122,11 +122,11 @@ const routerBody = z.looseObject({
   _pf_floatingips: readable(z.object({ id: f.id })),
 });
 
-function remarksOf(body: z.output<typeof routerBody>): string[] {
+function warningsOf(body: z.output<typeof routerBody>): string[] {
   const gateway = isRecord(body.external_gateway_info) ? body.external_gateway_info : {};
-  const wishes = {
+  const unsupported = {
     "port forwardings":
-      isUsed(body.port_forwardings_list) || isUsed(body._pf_floatingips.items) || !body._pf_floatingips.isWhole,
+      isUsed(body.port_forwardings_list) || isUsed(body._pf_floatingips.items) || !body._pf_floatingips.isComplete,
     "more than one gateway": Array.isArray(body.external_gateways) && body.external_gateways.length > 1,
     "conntrack helpers": body.conntrack_helpers,
     "an NDP proxy": body.enable_ndp_proxy,
@@ -141,11 +141,11 @@ function remarksOf(body: z.output<typeof routerBody>): string[] {
     "a floating IP": body._floatingips,
   };
   return [
-    ...Object.entries(wishes).flatMap(([wish, value]) =>
-      isUsed(value) ? `asks for ${wish}, which is not supported and has no effect here` : [],
+    ...Object.entries(unsupported).flatMap(([feature, value]) =>
+      isUsed(value) ? `asks for ${feature}, which is not supported and has no effect here` : [],
     ),
-    ...Object.entries(parts).flatMap(([part, { isWhole }]) =>
-      isWhole ? [] : `${part} cannot be read, and is left out`,
+    ...Object.entries(parts).flatMap(([part, { isComplete }]) =>
+      isComplete ? [] : `${part} cannot be read, and is left out`,
     ),
   ].map((text) => `router ${body.id}: ${text}`);
 }
@@ -181,6 +181,6 @@ export const routerSchema = (host: string): z.ZodType<KnownRouter, unknown> =>
       floatingIps: body._floatingips.items.map((one) => floatingIpOf(one, id, interfaces)),
       needsVrrp: ha && (central === host || isUsed(body._ha_interface)),
       forwarded: body._pf_floatingips.items.map((one) => one.id),
-      remarks: remarksOf(body),
+      warnings: warningsOf(body),
     };
   });

@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { MetadataAgent } from "../../../../plugins/rpc/agents/metadata.ts";
-import { Lanes } from "../../../../plugins/rpc/sync/lanes.ts";
+import { WorkQueues } from "../../../../plugins/rpc/sync/work-queue.ts";
 import { SEEDED } from "../../support/mangle.ts";
 import { agentsOf, answers, boundPort, portBody, versioned } from "./server.ts";
 
@@ -78,11 +78,11 @@ test("a burst of messages costs one call", async () => {
 test("a sync deletes nothing, whichever of its calls fails or gets nonsense", async () => {
   for (const name of Object.keys(answers()))
     for (const bad of [fail, "nonsense"]) {
-      const { team, table, pass, first } = await agentsOf();
+      const { agentSet, table, pass, first } = await agentsOf();
       table[name] = bad;
-      team.resync();
+      agentSet.resync();
       expect((await pass()).cloud, name).toEqual(first.cloud);
-      team.stop();
+      agentSet.stop();
     }
 });
 
@@ -98,8 +98,8 @@ test("a router that cannot be read at all is named, and stays as it was", async 
 test("a router over which the server stumbles keeps no other from the node", async () => {
   const sync_routers = ({ router_ids }) =>
     router_ids.includes("bad") ? fail() : answers().sync_routers.filter(({ id }) => router_ids.includes(id));
-  const { first, team } = await agentsOf({ ...answers(), get_router_ids: ["gone", "bad", "router"], sync_routers });
-  team.stop();
+  const { first, agentSet } = await agentsOf({ ...answers(), get_router_ids: ["gone", "bad", "router"], sync_routers });
+  agentSet.stop();
   expect(first.cloud.routers.map(({ id }) => id)).toEqual(["router"]);
   expect(first.warnings).toEqual([expect.stringContaining("router bad is left as it stands")]);
 });
@@ -152,7 +152,7 @@ test.each([
   ["ACTIVE", 0],
 ])("a port that is %s a while after its migration here is reported %i more times", async (status, reports) => {
   const update_device_list = vi.fn(() => ({}));
-  const { send, pass, table, team } = await agentsOf({ ...answers(), update_device_list });
+  const { send, pass, table, agentSet } = await agentsOf({ ...answers(), update_device_list });
   const settle = async () => {
     (await pass()).tell();
     await pass();
@@ -167,7 +167,7 @@ test.each([
   table.Port = [boundPort("near", 10, "n1", { status, revision_number: 6 })];
   vi.advanceTimersByTime(5000);
   await settle();
-  team.stop();
+  agentSet.stop();
   expect(update_device_list.mock.calls.map(([{ devices_up }]) => devices_up)).toEqual(Array(reports).fill(["near"]));
 });
 
@@ -178,8 +178,8 @@ test("a guest's port that calls itself reserved is not taken for the DHCP server
     1,
     portBody("sly", 9, { device_id: "reserved_dhcp_port" }),
   );
-  const { calls, first, team } = await agentsOf({ ...table, create_dhcp_port: own });
-  team.stop();
+  const { calls, first, agentSet } = await agentsOf({ ...table, create_dhcp_port: own });
+  agentSet.stop();
   expect(calls).not.toContain("update_dhcp_port");
   expect(first.desired.namespaces.has("qdhcp-net")).toBe(true);
 });
@@ -204,8 +204,8 @@ test("metadata names an instance only when exactly one guest behind the router h
   const { transport, table, first } = await agentsOf();
   const find = (interfaces: object[], ports: object[]) => {
     table.get_ports = ({ filters }) => (filters.device_id ? interfaces : ports);
-    const around = { patience: transport, lanes: new Lanes(() => {}) };
-    return new MetadataAgent(around as never, first.node).findInstance({ routerId: "router", ip: "10.0.0.10" });
+    const context = { backoff: transport, queues: new WorkQueues(() => {}) };
+    return new MetadataAgent(context as never, first.node).findInstance({ routerId: "router", ip: "10.0.0.10" });
   };
   const [inner, guest] = [portBody("inner", 1), portBody("near", 10)];
   expect(await find([inner], [guest])).toEqual({ id: "vm-near", projectId: "project" });
@@ -260,8 +260,8 @@ const LONG_ENOUGH = { timeout: 3_600_000 };
 test("a spoiled answer gets a clear complaint, and the node can still be described", LONG_ENOUGH, async () => {
   await fc.assert(
     fc.asyncProperty(spoiled(answers), async (table) => {
-      const { team, log, first } = await agentsOf(table);
-      team.stop();
+      const { agentSet, log, first } = await agentsOf(table);
+      agentSet.stop();
       expect(log.join()).not.toMatch(CRASH);
       expect(first.desired.all("bridge")).not.toEqual([]);
     }),
@@ -293,11 +293,11 @@ const TOPICS = [
 test("a spoiled message is dropped with a clear complaint, and takes nothing away", LONG_ENOUGH, async () => {
   await fc.assert(
     fc.asyncProperty(spoiled(messages), async (sent) => {
-      const { team, send, pass, log, first } = await agentsOf();
+      const { agentSet, send, pass, log, first } = await agentsOf();
       for (const [method, args] of Object.entries(sent))
         for (const topic of TOPICS) await send(topic, method, args ?? {});
       const { desired } = await pass();
-      team.stop();
+      agentSet.stop();
       expect(log.join()).not.toMatch(CRASH);
       expect(desired.namespaces.has("qrouter-router")).toBe(first.desired.namespaces.has("qrouter-router"));
     }),

@@ -1,7 +1,7 @@
 // What the agents make of a node, or a queue, that has a past.
 import { DEAD_VLAN } from "nucleon/internal";
 import { expect, test, vi } from "vitest";
-import { Reports } from "../../../../plugins/rpc/agents/reports.ts";
+import { StateReports } from "../../../../plugins/rpc/agents/state-reports.ts";
 import { RemoteError } from "../../../../plugins/rpc/index.ts";
 import { agentsOf, answers, boundPort, portBody, SUBNET, versioned } from "./server.ts";
 
@@ -53,12 +53,12 @@ test("a report that is lost holds up no later one, and its end is no news", asyn
   const replies: PromiseWithResolvers<string>[] = [];
   const call = () => replies[replies.push(Promise.withResolvers()) - 1].promise;
   const contacts: unknown[] = [];
-  const around = { transport: { call }, lanes: { failed: () => {} } };
+  const context = { transport: { call }, queues: { failed: () => {} } };
   const agents = new Map([["l3", { state: () => ({}) }]]);
-  const reports = new Reports(around as never, agents as never, (problem) => contacts.push(problem));
-  reports.beat();
+  const reports = new StateReports(context as never, agents as never, (problem) => contacts.push(problem));
+  reports.heartbeat();
   await new Promise(setImmediate);
-  reports.beat();
+  reports.heartbeat();
   replies[1].resolve("alive");
   replies[0].reject(new Error("no reply"));
   await new Promise(setImmediate);
@@ -90,8 +90,8 @@ test("a take-over shuts what was deleted or has moved, and not what is left as i
 });
 
 test("a node's only router, over which the server stumbles, does not keep the node from starting", async () => {
-  const { team, first, log } = await agentsOf({ ...answers(), sync_routers: fail });
-  team.stop();
+  const { agentSet, first, log } = await agentsOf({ ...answers(), sync_routers: fail });
+  agentSet.stop();
   expect(log.join()).not.toContain("cannot sync");
   expect(first.warnings).toEqual([expect.stringContaining("router router is left as it stands")]);
 });
@@ -138,12 +138,12 @@ function distributed() {
 
 test("a floating IP that goes with its router, or while the agent is stopped, is reported", async () => {
   const table = distributed();
-  const { first, send, pass, team } = await agentsOf(table, { options: DVR });
+  const { first, send, pass, agentSet } = await agentsOf(table, { options: DVR });
   first.tell();
   await send("l3_agent", "router_deleted", { router_id: "router" });
   (await pass()).tell();
   await pass();
-  team.stop();
+  agentSet.stop();
   const report = { router_id: "router", fip_statuses: {} };
   expect(table.reported).toEqual([report]);
 
@@ -151,7 +151,7 @@ test("a floating IP that goes with its router, or while the agent is stopped, is
   const again = await agentsOf(table, { options: DVR, model: first.node.model });
   again.first.tell();
   await again.pass();
-  again.team.stop();
+  again.agentSet.stop();
   expect(table.reported).toEqual([report, report]);
 });
 
@@ -197,26 +197,26 @@ test("a full external network costs only the floating IPs that need this node's 
   const table = distributed();
   const [port] = table.sync_routers[0]._floatingip_agent_interfaces.splice(0);
   const agents = await agentsOf(Object.assign(table, { get_agent_gateway_port: full }), { options: DVR });
-  const { first, pass, team, log } = agents;
+  const { first, pass, agentSet, log } = agents;
   expect([...first.desired.namespaces.keys()]).toEqual(["qrouter-router"]);
   expect(first.warnings).toEqual([expect.stringMatching(/^floatingip fip: .*IpAddressGenerationFailure/)]);
-  await team.drain();
+  await agentSet.drain();
   expect(log).toEqual([]);
   first.tell();
   Object.assign(table, { get_agent_gateway_port: port });
   await vi.waitFor(async () => expect((await pass()).cloud.floatingips).toHaveLength(1), 30_000);
   (await pass()).tell();
   await pass();
-  team.stop();
+  agentSet.stop();
   expect(table.reported.map(({ fip_statuses }) => fip_statuses.fip)).toEqual(["ERROR", "ACTIVE"]);
 }, 60_000);
 
 test("a network with no address left for its DHCP port is named, and fails no run", async () => {
   const table = answers();
   table.get_active_networks_info[0].ports.shift();
-  const { first, team, log } = await agentsOf({ ...table, create_dhcp_port: full });
-  await team.drain();
-  team.stop();
+  const { first, agentSet, log } = await agentsOf({ ...table, create_dhcp_port: full });
+  await agentSet.drain();
+  agentSet.stop();
   expect(log).toEqual([]);
   expect(first.warnings).toEqual([expect.stringMatching(/^network net: .*no free address/)]);
 });

@@ -1,8 +1,8 @@
 import * as fc from "fast-check";
 import { Config } from "nucleon/internal";
 import { expect, test } from "vitest";
+import { RpcBackoff } from "../../../../plugins/rpc/messaging/backoff.ts";
 import { decodeReply, decodeRequest, encodeReply, encodeRequest } from "../../../../plugins/rpc/messaging/envelope.ts";
-import { Patience } from "../../../../plugins/rpc/messaging/patience.ts";
 import { brokerSettings } from "../../../../plugins/rpc/messaging/settings.ts";
 import { dispatch, NoReply, RemoteError } from "../../../../plugins/rpc/messaging/transport.ts";
 import { parseTransportUrl } from "../../../../plugins/rpc/messaging/url.ts";
@@ -157,7 +157,7 @@ test("a method that timed out gets twice as long, up to a limit, until it is qui
   const call = async (address, method, _, timeoutMs = 60_000) => {
     if (waits.push(timeoutMs / 1000) < 6) throw new NoReply(address, method, timeoutMs);
   };
-  const patience = new Patience({ call }, new Config([]));
-  for (let turn = 0; turn < 7; turn++) await patience.call({ topic: "t" }, "sync", {}).catch(() => {});
+  const backoff = new RpcBackoff({ call }, new Config([]));
+  for (let turn = 0; turn < 7; turn++) await backoff.call({ topic: "t" }, "sync", {}).catch(() => {});
   expect(waits).toEqual([60, 120, 240, 480, 600, 600, 60]);
 });

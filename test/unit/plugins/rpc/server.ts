@@ -1,6 +1,6 @@
 // The agents of a node n1, and a server that answers from a table.
 import { Config, emptyModel, type Facts, type Model, noFacts, Problems, render } from "nucleon/internal";
-import { Team } from "../../../../plugins/rpc/agents/team.ts";
+import { AgentSet } from "../../../../plugins/rpc/agents/agent-set.ts";
 import { AGENT_NAMES, dhcpDeviceId, MemoryTransport, Topic } from "../../../../plugins/rpc/index.ts";
 import { engine } from "../../support/cloud.ts";
 
@@ -146,38 +146,38 @@ export async function agentsOf(table: Record<string, unknown> = answers(), start
   facts.switch = { ...facts.switch, ports: new Map(devices.map((device) => [device.name, device as never])) };
   let node = engine.nodeOf({ model: { ...model, settings }, config: new Config(settings) }, facts);
   const found = node;
-  const team = new Team({
+  const agentSet = new AgentSet({
     names: AGENT_NAMES,
     engine,
     transport,
     log: { info: () => {}, warn: (line) => log.push(line) },
     checking,
     node,
-    traits: { datapathType: "system", capabilities: { datapath_types: [], iface_types: [] }, hybridPlug: false },
+    switchInfo: { datapathType: "system", capabilities: { datapath_types: [], iface_types: [] }, hybridPlug: false },
   });
-  await team.subscribe();
+  await agentSet.subscribe();
 
   /** Does what a pass does, short of the host. */
   async function pass() {
     for (let turn = 0; turn < 2; turn++) {
       await new Promise(setImmediate);
-      await team.drain().catch(() => {});
+      await agentSet.drain().catch(() => {});
     }
     const problems = new Problems();
-    const { edit, afterwards } = team.snapshot(node);
+    const { edit, onApplied } = agentSet.snapshot(node);
     node = engine.nodeOf(engine.propose(node.model, { config: {}, edit }, problems), facts, problems);
     const outcome = { node, desired: render(engine.features, node), failures: [], setAside: [] };
     return {
       ...outcome,
       cloud: node.cloud,
       warnings: problems.warnings,
-      tell: (more = {}) => afterwards({ ...outcome, ...more }),
+      tell: (more = {}) => onApplied({ ...outcome, ...more }),
     };
   }
   const send = (topic: string, method: string, args) => transport.cast({ topic, fanout: true }, method, args);
   for (const message of backlog) await send(...message);
   await new Promise(setImmediate);
-  await team.drain();
-  team.resync();
-  return { found, team, transport, table, calls, log, pass, send, first: await pass() };
+  await agentSet.drain();
+  agentSet.resync();
+  return { found, agentSet, transport, table, calls, log, pass, send, first: await pass() };
 }

@@ -2,29 +2,29 @@ import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { RemoteError } from "../../../../plugins/rpc/messaging/transport.ts";
 import { Journal } from "../../../../plugins/rpc/sync/journal.ts";
-import { Lanes } from "../../../../plugins/rpc/sync/lanes.ts";
+import { WorkQueues } from "../../../../plugins/rpc/sync/work-queue.ts";
 import { SEEDED } from "../../support/mangle.ts";
 
 test("a burst is worked on once, and a live change goes ahead of a resync", async () => {
-  const lanes = new Lanes(() => {});
+  const queues = new WorkQueues(() => {});
   const runs: string[] = [];
-  const lane = lanes.open("work", async (keys) => void runs.push(keys.join("")), { batch: 2 });
-  lane.add("abcd", "after live changes");
-  for (let turn = 0; turn < 100; turn++) lane.add("zc");
-  await lanes.drain();
+  const queue = queues.open("work", async (keys) => void runs.push(keys.join("")), { batch: 2 });
+  queue.add("abcd", "background");
+  for (let turn = 0; turn < 100; turn++) queue.add("zc");
+  await queues.drain();
   expect(runs).toEqual(["zc", "ab", "d"]);
 });
 
 test("a key that the server refuses holds up no other", async () => {
   const done: string[] = [];
-  const lanes = new Lanes(() => {});
-  const lane = lanes.open("work", async (keys) => {
+  const queues = new WorkQueues(() => {});
+  const queue = queues.open("work", async (keys) => {
     if (keys.includes("b")) throw new RemoteError("Broken", "b");
     done.push(...keys);
   });
-  lane.add("abc");
+  queue.add("abc");
   await expect.poll(() => done.toSorted(), { timeout: 30_000 }).toEqual(["a", "c"]);
-  lanes.stopped = true;
+  queues.stopped = true;
 });
 
 test("in whatever order answers come, the newest word stands", async () => {

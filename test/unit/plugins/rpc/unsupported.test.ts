@@ -161,11 +161,11 @@ describe("a first take-over", () => {
   const STATELESS = "securitygroup.enforce_stateless";
 
   async function takeOver(table: object, start: Parameters<typeof agentsOf>[1], yes = false) {
-    const { team, found } = await agentsOf(
+    const { agentSet, found } = await agentsOf(
       { ...table, Port: [boundPort("old", 12, "n1")] },
       { wired: ["old"], ...start },
     );
-    const { content } = team.snapshot(found);
+    const { content } = agentSet.snapshot(found);
     checkTakeOver(found, content, yes);
     return content.cloud;
   }

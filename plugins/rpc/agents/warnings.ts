@@ -4,16 +4,16 @@ import { fingerprint, type ModelEdit, type Node, opt, quote, Slot, same } from "
 const unsupported = new Slot<{ message: string }>("unsupported");
 
 /** Replaces all that a slot holds. */
-export function takeRecords<T>(edit: ModelEdit, slot: Slot<T>, records: Readonly<Record<string, T>>): void {
+export function replaceRecords<T>(edit: ModelEdit, slot: Slot<T>, records: Readonly<Record<string, T>>): void {
   const before = slot.read(edit.previous);
   for (const id of Object.keys(before)) if (!(id in records)) edit.setRecord(slot, id, undefined);
   for (const [id, record] of Object.entries(records)) if (!same(before[id], record)) edit.setRecord(slot, id, record);
 }
 
-export const takeRemarks = (edit: ModelEdit, remarks: readonly string[]): void =>
-  takeRecords(edit, unsupported, Object.fromEntries(remarks.map((message) => [fingerprint(message), { message }])));
+export const storeWarnings = (edit: ModelEdit, warnings: readonly string[]): void =>
+  replaceRecords(edit, unsupported, Object.fromEntries(warnings.map((message) => [fingerprint(message), { message }])));
 
-export function warnOfRemarks(node: Node): void {
+export function warnOfUnsupported(node: Node): void {
   if (!node.model.serverDriven) return;
   for (const { message } of Object.values(unsupported.read(node.model))) node.warn(message);
   for (const name of node.runs("ovs") ? node.facts.switch.bridges.keys() : [])

@@ -1,13 +1,13 @@
 import { messageOf } from "nucleon/internal";
 import { RemoteError } from "../messaging/transport.ts";
 
-const FIRST_PAUSE_MS = 500;
-const LONGEST_PAUSE_MS = 30_000;
+const FIRST_BACKOFF_MS = 500;
+const MAX_BACKOFF_MS = 30_000;
 
 /** Work that waits for something of one project's, such as a free address. It is tried again, and fails no run. */
 export class Postponed extends Error {}
 
-export interface LaneLimits {
+export interface QueueLimits {
   /** Keys in one run of the work. */
   batch?: number;
   /** Runs under way at once. No key is ever in two. */
@@ -15,39 +15,40 @@ export interface LaneLimits {
 }
 
 /** Work to be done for some keys. A key that is added many times while it waits is worked on once; one that fails, again. */
-export class Lane {
+export class WorkQueue {
   private readonly urgent = new Set<string>();
-  private readonly patient = new Set<string>();
+  private readonly background = new Set<string>();
   private readonly active = new Set<string>();
   /** The server refused a batch with these in it, so each goes alone until it succeeds. */
-  private readonly suspects = new Set<string>();
-  private readonly resting = new Map<string, ReturnType<typeof setTimeout>>();
+  private readonly isolated = new Set<string>();
+  private readonly retryTimers = new Map<string, ReturnType<typeof setTimeout>>();
   private readonly failures = new Map<string, number>();
   private running = 0;
 
   constructor(
-    private readonly owner: Lanes,
+    private readonly owner: WorkQueues,
     private readonly purpose: string,
     private readonly work: (keys: string[]) => Promise<void>,
-    private readonly limits: Required<LaneLimits>,
+    private readonly limits: Required<QueueLimits>,
   ) {}
 
-  add(keys: Iterable<string>, when: "now" | "after live changes" = "now"): void {
+  add(keys: Iterable<string>, when: "now" | "background" = "now"): void {
     for (const key of keys) {
       if (when === "now") this.urgent.add(key);
-      else if (!this.urgent.has(key)) this.patient.add(key);
+      else if (!this.urgent.has(key)) this.background.add(key);
     }
-    if (this.urgent.size + this.patient.size > 0) this.owner.track(new Promise(setImmediate).then(() => this.start()));
+    if (this.urgent.size + this.background.size > 0)
+      this.owner.track(new Promise(setImmediate).then(() => this.start()));
   }
 
   private take(): string[] {
-    for (const queue of [this.urgent, this.patient]) {
+    for (const waiting of [this.urgent, this.background]) {
       const keys: string[] = [];
-      for (const key of queue) {
+      for (const key of waiting) {
         if (this.active.has(key)) continue;
-        if (this.suspects.has(key) && keys.length > 0) continue;
+        if (this.isolated.has(key) && keys.length > 0) continue;
         keys.push(key);
-        if (this.suspects.has(key) || keys.length === this.limits.batch) break;
+        if (this.isolated.has(key) || keys.length === this.limits.batch) break;
       }
       if (keys.length > 0) return keys;
     }
@@ -66,14 +67,14 @@ export class Lane {
     this.running++;
     for (const key of keys) {
       this.urgent.delete(key);
-      this.patient.delete(key);
+      this.background.delete(key);
       this.active.add(key);
-      clearTimeout(this.resting.get(key));
-      this.resting.delete(key);
+      clearTimeout(this.retryTimers.get(key));
+      this.retryTimers.delete(key);
     }
     try {
       await this.work(keys);
-      for (const key of keys) for (const record of [this.suspects, this.failures]) record.delete(key);
+      for (const key of keys) for (const record of [this.isolated, this.failures]) record.delete(key);
     } catch (error) {
       this.retry(keys, error);
     }
@@ -86,17 +87,17 @@ export class Lane {
     if (!(error instanceof Postponed)) this.owner.failed(this.purpose, error);
     const jitter = 1 - Math.random() / 4;
     for (const key of keys) {
-      if (error instanceof RemoteError) this.suspects.add(key);
+      if (error instanceof RemoteError) this.isolated.add(key);
       const failures = this.failures.get(key) ?? 0;
       this.failures.set(key, failures + 1);
-      const pause = Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS) * jitter;
-      this.resting.set(key, setTimeout(() => this.add([key], "after live changes"), pause).unref());
+      const pause = Math.min(FIRST_BACKOFF_MS * 2 ** failures, MAX_BACKOFF_MS) * jitter;
+      this.retryTimers.set(key, setTimeout(() => this.add([key], "background"), pause).unref());
     }
   }
 }
 
 /** All of the agents' background work. */
-export class Lanes {
+export class WorkQueues {
   stopped = false;
   private readonly underWay = new Set<Promise<void>>();
   private firstFailure: unknown;
@@ -104,8 +105,8 @@ export class Lanes {
   constructor(private readonly warn: (message: string) => void) {}
 
   /** `purpose` completes "cannot ...". */
-  open(purpose: string, work: (keys: string[]) => Promise<void>, limits: LaneLimits = {}): Lane {
-    return new Lane(this, purpose, work, { batch: 64, parallel: 1, ...limits });
+  open(purpose: string, work: (keys: string[]) => Promise<void>, limits: QueueLimits = {}): WorkQueue {
+    return new WorkQueue(this, purpose, work, { batch: 64, parallel: 1, ...limits });
   }
 
   track(work: Promise<void>): void {

@@ -11,62 +11,64 @@ import {
 } from "nucleon/internal";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
-import { Catalog } from "../sync/catalog.ts";
+import { ResourceCache } from "../sync/resource-cache.ts";
 import { identified, networkObject, type PulledNetwork, type PulledPolicy, policyObject } from "../wire/objects.ts";
 import { subnetSchema } from "../wire/resources.ts";
 import { ActivePorts } from "./active-ports.ts";
-import { broadcast, on, Server, type Surroundings, Topic } from "./agent.ts";
+import type { AgentContext } from "./context.ts";
+import { broadcast, on } from "./handlers.ts";
 import { L2Population } from "./l2population.ts";
 import { Peers } from "./peers.ts";
 import { pushEndpoints } from "./pushes.ts";
+import { ServerClient, Topic } from "./server-client.ts";
 
 export interface KnownNetwork extends PulledNetwork {
   subnets: Subnet[];
-  remarks: string[];
+  warnings: string[];
 }
 
 /** A network may have hundreds of subnets, at 2 kB each. */
 const NETWORKS_PER_CALL = 16;
 
 /** What every agent's ports refer to: networks with their subnets, QoS policies, and the other nodes. */
-export class Directory {
-  readonly networks: Catalog<KnownNetwork>;
-  readonly policies: Catalog<PulledPolicy> | undefined;
+export class SharedState {
+  readonly networks: ResourceCache<KnownNetwork>;
+  readonly policies: ResourceCache<PulledPolicy> | undefined;
   readonly peers: Peers | undefined;
   readonly population: L2Population | undefined;
   serverKind: ServerKind = "neutron";
-  private readonly server: Server;
+  private readonly server: ServerClient;
 
-  constructor(private readonly around: Surroundings) {
-    const { config, agents } = around;
-    this.server = new Server(around);
-    this.networks = new Catalog(around, "networks", (ids) => this.fetchNetworks(ids), NETWORKS_PER_CALL);
+  constructor(private readonly context: AgentContext) {
+    const { config, agents } = context;
+    this.server = new ServerClient(context);
+    this.networks = new ResourceCache(context, "networks", (ids) => this.fetchNetworks(ids), NETWORKS_PER_CALL);
     if (!agents.includes("ovs")) return;
-    this.peers = new Peers(around);
-    const ports = new ActivePorts(around, this.peers, (id) => this.networks.get(id)?.subnets ?? []);
-    if (config.get(opt.l2Population)) this.population = new L2Population(around, this.peers, ports);
+    this.peers = new Peers(context);
+    const ports = new ActivePorts(context, this.peers, (id) => this.networks.get(id)?.subnets ?? []);
+    if (config.get(opt.l2Population)) this.population = new L2Population(context, this.peers, ports);
     if (config.get(opt.extensions).includes("qos"))
-      this.policies = new Catalog(around, "QoS policies", async (id) =>
+      this.policies = new ResourceCache(context, "QoS policies", async (id) =>
         indexBy((await this.server.pull("QosPolicy", { id }, policyObject)).items, ({ policy }) => policy.id),
       );
   }
 
   get endpoints(): Endpoint[] {
-    const { around, networks, policies } = this;
+    const { context, networks, policies } = this;
     const subnet = identified.extend({ network_id: f.orNull(f.id) });
     const holding = (subnetId: string): string[] =>
       networks.ids.filter((id) => networks.get(id)?.subnets.some((one) => one.id === subnetId));
     return [
-      ...pushEndpoints(around, "Network", identified, ({ id }) => networks.refresh([id])),
-      ...pushEndpoints(around, "Subnet", subnet, ({ id, network_id }) =>
+      ...pushEndpoints(context, "Network", identified, ({ id }) => networks.refresh([id])),
+      ...pushEndpoints(context, "Subnet", subnet, ({ id, network_id }) =>
         networks.refresh(network_id ? [network_id] : holding(id)),
       ),
-      broadcast(around.host, "network-update", {
+      broadcast(context.host, "network-update", {
         network_update: on({ network: z.object({ id: f.id }) }, ({ network }) => this.networks.refresh([network.id])),
       }),
       ...(this.peers?.endpoints ?? []),
       ...(this.population ? [this.population.endpoint] : []),
-      ...(policies ? pushEndpoints(around, "QosPolicy", identified, ({ id }) => policies.refresh([id])) : []),
+      ...(policies ? pushEndpoints(context, "QosPolicy", identified, ({ id }) => policies.refresh([id])) : []),
     ];
   }
 
@@ -80,8 +82,8 @@ export class Directory {
     return new Map(
       networks.items.map((network) => {
         const own = byNetwork.get(network.fields.id) ?? [];
-        const remarks = own.flatMap((known) => known.remarks);
-        return [network.fields.id, { ...network, subnets: own.map(({ subnet }) => subnet), remarks }];
+        const warnings = own.flatMap((known) => known.warnings);
+        return [network.fields.id, { ...network, subnets: own.map(({ subnet }) => subnet), warnings }];
       }),
     );
   }
@@ -102,14 +104,14 @@ export class Directory {
   }
 
   async sync(): Promise<void> {
-    for (const catalog of [this.networks, this.policies, this.population?.tables]) catalog?.refreshAll();
+    for (const cache of [this.networks, this.policies, this.population?.tables]) cache?.refreshAll();
     await Promise.all([this.peers?.sync(), this.identifyServer()]);
   }
 
   private async identifyServer(): Promise<void> {
     const answer = await this.server.call(Topic.REPORTS, "1.2", "has_alive_neutron_server", {}, z.unknown());
     this.serverKind = answer === "nucleon" ? "nucleon" : "neutron";
-    this.around.changed();
+    this.context.changed();
   }
 
   keep({ networks, qos_policies }: Cloud): void {

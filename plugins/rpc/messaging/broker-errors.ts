@@ -3,7 +3,7 @@ import { messageOf } from "nucleon/internal";
 import type { BrokerSettings } from "./settings.ts";
 
 /** The broker's own words, on one line. */
-export const wordsOf = (error: unknown): string => messageOf(error).replace(/\s+/g, " ").trim();
+export const brokerMessageOf = (error: unknown): string => messageOf(error).replace(/\s+/g, " ").trim();
 
 export const deniesTransientQueues = (refusal: string): boolean => refusal.includes("transient_nonexcl_queues");
 

@@ -1,6 +1,6 @@
 import { unique } from "nucleon/internal";
 import { Journal } from "./journal.ts";
-import type { Lane, Lanes } from "./lanes.ts";
+import type { WorkQueue, WorkQueues } from "./work-queue.ts";
 
 /** Long enough for whoever asked for an entry to start using it. */
 const GRACE_MS = 10 * 60_000;
@@ -9,23 +9,23 @@ export const inBatches = <T>(items: readonly T[], size: number): T[][] =>
   Array.from({ length: Math.ceil(items.length / size) }, (_, index) => items.slice(index * size, (index + 1) * size));
 
 /** Resources that ports refer to: fetched when first needed, and kept fresh while they are in use. */
-export class Catalog<T> {
+export class ResourceCache<T> {
   private readonly entries = new Map<string, T>();
   private readonly wantedAt = new Map<string, number>();
   private readonly loading = new Map<string, Promise<void>>();
   private readonly asked = new Set<string[]>();
   private readonly journal: Journal;
-  private readonly lane: Lane;
+  private readonly queue: WorkQueue;
 
   /** What `fetch` leaves out keeps its last value: it goes only with its last user. */
   constructor(
-    { lanes, changed }: { lanes: Lanes; changed: () => void },
+    { queues, changed }: { queues: WorkQueues; changed: () => void },
     noun: string,
     private readonly fetch: (ids: string[]) => Promise<Map<string, T>>,
     private readonly batch = 64,
   ) {
     this.journal = new Journal(changed);
-    this.lane = lanes.open(`fetch ${noun}`, (ids) => this.load(ids), { batch });
+    this.queue = queues.open(`fetch ${noun}`, (ids) => this.load(ids), { batch });
   }
 
   get(id: string | null): T | undefined {
@@ -70,11 +70,11 @@ export class Catalog<T> {
 
   /** Fetches again those of them that matter here. */
   refresh(ids: Iterable<string>): void {
-    this.lane.add([...ids].filter((id) => this.wantedAt.has(id)));
+    this.queue.add([...ids].filter((id) => this.wantedAt.has(id)));
   }
 
   refreshAll(): void {
-    this.lane.add(this.ids, "after live changes");
+    this.queue.add(this.ids, "background");
   }
 
   /** Replaces an entry as a message says, without asking the server. */

@@ -1,32 +1,34 @@
 import { messageOf, same } from "nucleon/internal";
 import { pythonTime } from "../messaging/envelope.ts";
-import { type Agent, type AgentName, type Surroundings, Topic } from "./agent.ts";
+import type { Agent } from "./agent.ts";
+import type { AgentContext, AgentName } from "./context.ts";
+import { Topic } from "./server-client.ts";
 
 /** Keeps the agents alive in the server's eyes. */
-export class Reports {
+export class StateReports {
   private readonly started = new Set<AgentName>();
   private readonly open = new Map<AgentName, Promise<unknown>>();
   private answeredAt = 0;
   private faults: Record<string, string> = {};
 
   constructor(
-    private readonly around: Surroundings,
+    private readonly context: AgentContext,
     private readonly agents: ReadonlyMap<AgentName, Agent>,
     private readonly onContact: (problem?: string) => void,
   ) {}
 
   private async tell(name: AgentName, agent: Agent): Promise<unknown> {
-    const { transport, host } = this.around;
+    const { transport, host } = this.context;
     const state = { ...agent.state(), host, ...(!this.started.has(name) && { start_flag: true }) };
     const isFirst = name === this.agents.keys().next().value;
     if (isFirst && Object.keys(this.faults).length > 0)
       state.configurations = { ...state.configurations, faults: this.faults };
     const args = { agent_state: { agent_state: state }, time: pythonTime("T") };
-    const verdict = await transport.call({ topic: Topic.REPORTS, version: "1.0" }, "report_state", args);
+    const status = await transport.call({ topic: Topic.REPORTS, version: "1.0" }, "report_state", args);
     // The server ignores a report from before its own start.
-    if (verdict === null) throw new Error("the server ignored the report; check that the clocks agree");
+    if (status === null) throw new Error("the server ignored the report; check that the clocks agree");
     this.started.add(name);
-    return verdict;
+    return status;
   }
 
   private async send(name: AgentName, agent: Agent): Promise<unknown> {
@@ -34,10 +36,10 @@ export class Reports {
     const report = this.tell(name, agent);
     this.open.set(name, report);
     try {
-      const verdict = await report;
+      const status = await report;
       this.answeredAt = Math.max(this.answeredAt, sentAt);
       this.onContact();
-      return verdict;
+      return status;
     } catch (error) {
       if (this.answeredAt <= sentAt) this.onContact(messageOf(error));
       throw error;
@@ -50,11 +52,11 @@ export class Reports {
   setFaults(faults: Record<string, string>): void {
     if (same(faults, this.faults)) return;
     this.faults = faults;
-    if (this.started.size > 0) this.beat();
+    if (this.started.size > 0) this.heartbeat();
   }
 
   /** The server gives work only to an agent that it knows, and binds ports only where an OVS agent is alive. */
-  async introduce(name: AgentName): Promise<void> {
+  async register(name: AgentName): Promise<void> {
     const names = [...this.agents].filter(([other]) => other === name || (other === "ovs" && !this.started.has(other)));
     await Promise.all(names.map(([one, agent]) => this.open.get(one) ?? this.send(one, agent)));
   }
@@ -63,11 +65,11 @@ export class Reports {
    * No report waits for the one before, or one that is lost would outlast `agent_down_time`. A server that took an agent
    * for dead, or had forgotten it, may have moved its work.
    */
-  beat(): void {
+  heartbeat(): void {
     for (const [name, agent] of this.agents)
       this.send(name, agent).then(
-        (verdict) => verdict !== "alive" && this.around.resync(name),
-        (error: unknown) => this.around.lanes.failed(`report the ${name} agent's state`, error),
+        (status) => status !== "alive" && this.context.resync(name),
+        (error: unknown) => this.context.queues.failed(`report the ${name} agent's state`, error),
       );
   }
 }

@@ -12,25 +12,26 @@ import {
 import { dhcpOptions } from "../../dhcp/index.ts";
 import { foreignRouters } from "../../dvr/index.ts";
 import { type MeteredRouter, meteredRouters } from "../../metering/index.ts";
-import { Patience } from "../messaging/patience.ts";
-import type { MessagingLog } from "../messaging/rabbit.ts";
-import type { Transport } from "../messaging/transport.ts";
-import { type Lane, Lanes } from "../sync/lanes.ts";
-import type { Afterwards, Agent, AgentName, Surroundings } from "./agent.ts";
+import { RpcBackoff } from "../messaging/backoff.ts";
+import type { MessagingLog, Transport } from "../messaging/transport.ts";
+import { type WorkQueue, WorkQueues } from "../sync/work-queue.ts";
+import type { Agent } from "./agent.ts";
 import { CloudBuilder } from "./cloud-builder.ts";
+import type { AgentContext, AgentName } from "./context.ts";
 import { DhcpAgent } from "./dhcp.ts";
-import { Directory } from "./directory.ts";
 import { type HaRouter, haRouters } from "./ha-routers.ts";
 import { L3Agent } from "./l3.ts";
 import { MetadataAgent } from "./metadata.ts";
 import { MeterReports } from "./meter-reports.ts";
 import { MeteringAgent } from "./metering.ts";
 import { agentOpt } from "./options.ts";
-import { OvsAgent, type SwitchTraits } from "./ovs.ts";
-import { takeRecords, takeRemarks } from "./remarks.ts";
-import { Reports } from "./reports.ts";
+import { OvsAgent, type SwitchInfo } from "./ovs.ts";
+import type { OnApplied } from "./pass-result.ts";
+import { SharedState } from "./shared-state.ts";
+import { StateReports } from "./state-reports.ts";
+import { replaceRecords, storeWarnings } from "./warnings.ts";
 
-export interface TeamSetup {
+export interface AgentSetOptions {
   names: readonly AgentName[];
   engine: Engine;
   transport: Transport;
@@ -39,7 +40,7 @@ export interface TeamSetup {
   checking: boolean;
   /** The node as it is found, with the facts of its switch. */
   node: Node;
-  traits: SwitchTraits;
+  switchInfo: SwitchInfo;
 }
 
 /** All that the agents know at one moment. */
@@ -47,7 +48,7 @@ export interface Snapshot {
   content: {
     server: ServerKind;
     cloud: Cloud;
-    remarks: string[];
+    warnings: string[];
     metered: Record<string, MeteredRouter>;
     foreign: string[];
     ha: Record<string, HaRouter>;
@@ -57,63 +58,72 @@ export interface Snapshot {
   equals(other: Snapshot): boolean;
   edit(edit: ModelEdit): void;
   /** For when the host has been made to match. It may run more than once. */
-  afterwards: Afterwards;
+  onApplied: OnApplied;
 }
 
 /** A node's agents, as one source of edits to the model. */
-export class Team {
+export class AgentSet {
   /** Asks for a pass. */
   onChange: () => void = () => {};
   /** Hears after each report whether the server took it, and if not, why. */
   onContact: (problem?: string) => void = () => {};
   private readonly agents = new Map<AgentName, Agent>();
-  private readonly around: Surroundings;
-  private readonly directory: Directory;
-  private readonly reports: Reports;
-  private readonly syncs: Lane;
+  private readonly context: AgentContext;
+  private readonly shared: SharedState;
+  private readonly reports: StateReports;
+  private readonly syncs: WorkQueue;
   private readonly unsynced: Set<string>;
   private readonly synced = Promise.withResolvers<void>();
   private readonly timers: ReturnType<typeof setInterval>[] = [];
 
-  constructor({ names, engine, transport, notifications = transport, log, checking, node, traits }: TeamSetup) {
+  constructor({
+    names,
+    engine,
+    transport,
+    notifications = transport,
+    log,
+    checking,
+    node,
+    switchInfo,
+  }: AgentSetOptions) {
     const { config } = node;
-    const lanes = new Lanes((message) => log.warn(message));
-    const around: Surroundings = {
+    const queues = new WorkQueues((message) => log.warn(message));
+    const context: AgentContext = {
       host: hostNameOf(config),
       config,
       agents: names,
       transport,
       notifications,
       log,
-      lanes,
-      patience: new Patience(transport, config),
+      queues,
+      backoff: new RpcBackoff(transport, config),
       checking,
       changed: () => this.onChange(),
       resync: (name) => this.syncs.add([name]),
     };
-    const directory = new Directory(around);
+    const shared = new SharedState(context);
     const make: Record<AgentName, () => Agent> = {
-      ovs: () => new OvsAgent(around, directory, node, traits),
-      dhcp: () => new DhcpAgent(around, directory, config.get(dhcpOptions.leaseDuration)),
-      l3: () => new L3Agent(around, directory, node),
-      metering: () => new MeteringAgent(around, new MeterReports(around, engine, Boolean(node.model.serverDriven))),
-      metadata: () => new MetadataAgent(around, node),
+      ovs: () => new OvsAgent(context, shared, node, switchInfo),
+      dhcp: () => new DhcpAgent(context, shared, config.get(dhcpOptions.leaseDuration)),
+      l3: () => new L3Agent(context, shared, node),
+      metering: () => new MeteringAgent(context, new MeterReports(context, engine, Boolean(node.model.serverDriven))),
+      metadata: () => new MetadataAgent(context, node),
     };
     for (const name of names) this.agents.set(name, make[name]());
-    this.around = around;
-    this.directory = directory;
-    this.reports = new Reports(around, this.agents, (problem) => this.onContact(problem));
+    this.context = context;
+    this.shared = shared;
+    this.reports = new StateReports(context, this.agents, (problem) => this.onContact(problem));
     this.unsynced = new Set(names);
-    this.syncs = lanes.open("sync with the server", ([name]) => this.sync(name as AgentName), {
+    this.syncs = queues.open("sync with the server", ([name]) => this.sync(name as AgentName), {
       batch: 1,
       parallel: names.length,
     });
   }
 
   private async sync(name: AgentName): Promise<void> {
-    const { checking, agents, log } = this.around;
-    if (!checking) await this.reports.introduce(name);
-    await Promise.all([this.agents.get(name)?.sync(), name === agents[0] && this.directory.sync()]);
+    const { checking, agents, log } = this.context;
+    if (!checking) await this.reports.register(name);
+    await Promise.all([this.agents.get(name)?.sync(), name === agents[0] && this.shared.sync()]);
     log.info(`the ${name} agent is in sync with the server`);
     this.unsynced.delete(name);
     if (this.unsynced.size === 0) this.synced.resolve();
@@ -121,16 +131,16 @@ export class Team {
 
   /** Listens on the agents' topics. Done before the first sync, it leaves no moment in which a change is missed. */
   async subscribe(): Promise<void> {
-    const { transport } = this.around;
-    for (const { endpoints } of [this.directory, ...this.agents.values()])
+    const { transport } = this.context;
+    for (const { endpoints } of [this.shared, ...this.agents.values()])
       for (const endpoint of endpoints) await transport.serve(endpoint);
     transport.onRecovery(() => this.resync());
   }
 
   /** Syncs, and from then on reports and syncs at intervals. Resolves once every agent knows all that it must. */
   start(): Promise<void> {
-    const { config } = this.around;
-    this.every(config.get(agentOpt.reportInterval), () => this.reports.beat());
+    const { config } = this.context;
+    this.every(config.get(agentOpt.reportInterval), () => this.reports.heartbeat());
     // Nodes that started together must not go on asking together.
     this.every(config.get(agentOpt.fullSyncInterval) * (1 - Math.random() / 5), () => this.resync());
     for (const agent of this.agents.values()) agent.start?.();
@@ -149,43 +159,43 @@ export class Team {
   }
 
   drain(): Promise<void> {
-    return this.around.lanes.drain();
+    return this.context.queues.drain();
   }
 
   resync(): void {
-    this.syncs.add(this.around.agents);
+    this.syncs.add(this.context.agents);
   }
 
   /** The stored model supplies what must be left as it stands. */
   snapshot({ model }: Pick<Node, "model">): Snapshot {
-    const builder = new CloudBuilder(this.around, this.directory, model);
-    const followUps = [...this.agents.values()].map((agent) => agent.describe(builder));
+    const builder = new CloudBuilder(this.context, this.shared, model);
+    const callbacks = [...this.agents.values()].map((agent) => agent.describe(builder));
     const content = {
-      server: this.directory.serverKind,
+      server: this.shared.serverKind,
       cloud: builder.finish(),
-      remarks: [...builder.remarks].sort(),
+      warnings: [...builder.warnings].sort(),
       metered: builder.metered,
       foreign: builder.foreignRouters,
       faulty: builder.faults.records,
       ha: builder.haRouters,
       forwarding: builder.forwarding,
     };
-    this.directory.keep(content.cloud);
+    this.shared.keep(content.cloud);
     return {
       content,
       equals: (other) => same(content, other.content),
       edit: (edit) => {
-        edit.takeFromServer(content.cloud, this.around.agents, content.server);
-        takeRemarks(edit, content.remarks);
-        takeRecords(edit, meteredRouters, content.metered);
-        takeRecords(edit, faultyResources, content.faulty);
-        takeRecords(edit, haRouters, content.ha);
-        takeRecords(edit, foreignRouters, Object.fromEntries(content.foreign.map((id) => [id, { router: id }])));
+        edit.takeFromServer(content.cloud, this.context.agents, content.server);
+        storeWarnings(edit, content.warnings);
+        replaceRecords(edit, meteredRouters, content.metered);
+        replaceRecords(edit, faultyResources, content.faulty);
+        replaceRecords(edit, haRouters, content.ha);
+        replaceRecords(edit, foreignRouters, Object.fromEntries(content.foreign.map((id) => [id, { router: id }])));
       },
-      afterwards: (outcome) => {
+      onApplied: (outcome) => {
         // SIGHUP reads the options again, and the next report tells of them.
-        this.around.config = outcome.node.config;
-        for (const followUp of followUps) followUp?.(outcome);
+        this.context.config = outcome.node.config;
+        for (const callback of callbacks) callback?.(outcome);
         // Neutron has no use for them, and little room in an agent's report.
         if (content.server !== "nucleon") return;
         const sent = Object.entries(content.faulty).map(([key, { reason }]) => [key, reason]);
@@ -196,7 +206,7 @@ export class Team {
   }
 
   stop(): void {
-    this.around.lanes.stopped = true;
+    this.context.queues.stopped = true;
     for (const timer of this.timers) clearInterval(timer);
     for (const agent of this.agents.values()) agent.stop?.();
   }

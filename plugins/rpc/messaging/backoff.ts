@@ -3,7 +3,7 @@ import { messagingOpt } from "./options.ts";
 import { type Address, type Arguments, NoReply, type Transport } from "./transport.ts";
 
 /** A large node's sync may take the server longer than the timeout, every time. So a method that timed out gets twice as long. */
-export class Patience {
+export class RpcBackoff {
   private readonly extendedMs = new Map<string, number>();
   private readonly usualMs: number;
   private readonly longestMs: number;

@@ -1,0 +1,25 @@
+import type { Config } from "nucleon/internal";
+import type { RpcBackoff } from "../messaging/backoff.ts";
+import type { MessagingLog, Transport } from "../messaging/transport.ts";
+import type { WorkQueues } from "../sync/work-queue.ts";
+
+export const AGENT_NAMES = ["ovs", "dhcp", "l3", "metering", "metadata"] as const;
+export type AgentName = (typeof AGENT_NAMES)[number];
+
+/** What the agents of one node share. */
+export interface AgentContext {
+  host: string;
+  config: Config;
+  agents: readonly AgentName[];
+  transport: Transport;
+  notifications: Transport;
+  log: MessagingLog;
+  queues: WorkQueues;
+  backoff: RpcBackoff;
+  /** Ask only what changes nothing on the server. */
+  checking: boolean;
+  /** Asks for a pass. */
+  changed(): void;
+  /** Asks for an agent's full sync. */
+  resync(agent: AgentName): void;
+}

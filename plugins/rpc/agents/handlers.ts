@@ -1,0 +1,25 @@
+import * as z from "zod";
+import { parsed } from "../messaging/envelope.ts";
+import type { Endpoint, Handler } from "../messaging/transport.ts";
+
+/** A handler that sees only arguments of the right shape. */
+export function on<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  handle: (args: z.output<z.ZodObject<Shape>>) => void,
+): Handler {
+  const schema = z.object(shape);
+  return (args) => void handle(parsed(schema, args));
+}
+
+export const onPayload = <Shape extends z.ZodRawShape>(
+  shape: Shape,
+  handle: (payload: z.output<z.ZodObject<Shape>>) => void,
+): Handler => on({ payload: z.object(shape) }, ({ payload }) => handle(payload));
+
+/** One of the topics on which the server tells all layer 2 agents of a change. */
+export const broadcast = (host: string, subject: string, methods: Endpoint["methods"]): Endpoint => ({
+  topic: `q-agent-notifier-${subject}`,
+  host,
+  fanoutOnly: true,
+  methods,
+});

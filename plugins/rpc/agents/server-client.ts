@@ -1,0 +1,68 @@
+import { isRecord, messageOf } from "nucleon/internal";
+import * as z from "zod";
+import { parsed } from "../messaging/envelope.ts";
+import type { Arguments } from "../messaging/transport.ts";
+import { OBJECT_VERSIONS, unwrapped } from "../wire/objects.ts";
+import type { AgentContext } from "./context.ts";
+
+export const Topic = {
+  CORE: "q-plugin",
+  L3: "q-l3-plugin",
+  METERING: "q-metering-plugin",
+  REPORTS: "q-reports-plugin",
+} as const;
+
+/** The items of an answer that could be read, and the ids of those that could not. */
+export interface Listing<T> {
+  items: T[];
+  unreadable: string[];
+}
+
+/** The server, as the agents ask it. */
+export class ServerClient {
+  constructor(private readonly context: AgentContext) {}
+
+  async call<T>(
+    topic: string,
+    version: string,
+    method: string,
+    args: Arguments,
+    schema: z.ZodType<T, unknown>,
+  ): Promise<T> {
+    const answer = await this.context.backoff.call({ topic, version }, method, args);
+    try {
+      return parsed(schema, answer);
+    } catch (error) {
+      throw new Error(`in the answer to ${method}, ${messageOf(error)}`);
+    }
+  }
+
+  async tell(topic: string, version: string, method: string, args: Arguments): Promise<void> {
+    await this.context.backoff.call({ topic, version }, method, args);
+  }
+
+  /** One bad item stays one bad item. */
+  read<T>(noun: string, bodies: readonly unknown[], schema: z.ZodType<T, unknown>): Listing<T> {
+    const listing: Listing<T> = { items: [], unreadable: [] };
+    for (const body of bodies) {
+      try {
+        listing.items.push(parsed(schema, body));
+      } catch (error) {
+        const id = isRecord(body) ? String(body.id) : "";
+        listing.unreadable.push(id);
+        this.context.log.warn(`ignored what the server says of ${noun} ${JSON.stringify(id)}: ${messageOf(error)}`);
+      }
+    }
+    return listing;
+  }
+
+  async pull<T>(
+    type: keyof typeof OBJECT_VERSIONS,
+    filter: Arguments,
+    schema: z.ZodType<T, unknown>,
+  ): Promise<Listing<T>> {
+    const args = { resource_type: type, version: OBJECT_VERSIONS[type], filter_kwargs: filter };
+    const objects = await this.call(Topic.CORE, "1.1", "bulk_pull", args, z.array(z.unknown()));
+    return this.read(type, objects.map(unwrapped), schema);
+  }
+}
