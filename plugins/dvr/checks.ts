@@ -1,6 +1,6 @@
 import { labelOf, type Node, opt, type Router } from "nucleon/internal";
+import { agentModeOf, isDistributing } from "../l3/index.ts";
 import { checkMacs } from "./macs.ts";
-import { agentModeOf, isDistributing } from "./modes.ts";
 
 const TURN_ON = "Turn it on with `nucleon dvr flows`, or with agent.enable_distributed_routing in the file's config.";
 

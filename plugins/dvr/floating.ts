@@ -28,20 +28,18 @@ import {
 import {
   externalLeg,
   extraRoutes,
+  floatingDevice,
   floatingIpNat,
   floatingIpsOf,
   forwardingNamespace,
   liberalTracking,
+  placeOfFloatingIp,
   routerNamespaceName,
   routerOptions,
 } from "../l3/index.ts";
-import { placeOfFloatingIp } from "./modes.ts";
 import { policyNumber } from "./snat.ts";
 
 export const fipNamespaceName = ({ id }: Network): string => `fip-${id}`;
-
-/** A router's end of the veth. Its floating IPs' traffic passes here, and nothing else. */
-export const floatingDevice = ({ id }: Pick<Router, "id">): string => deviceName("rfp-", id);
 
 /** Each veth has a /31 of this range. */
 const LINK_RANGE = "169.254.64.0/18";

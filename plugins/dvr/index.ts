@@ -1,18 +1,15 @@
 import { type Feature, type HostObject, type Node, opt } from "nucleon/internal";
+import { isDistributing } from "../l3/index.ts";
 import { baseFlows } from "./base-flows.ts";
 import { checkOptions } from "./checks.ts";
 import { Flows } from "./commands/flows.ts";
 import { interfaceFlows } from "./interface-flows.ts";
 import { peerMacsOption } from "./macs.ts";
-import { isDistributing } from "./modes.ts";
 import { renderRouters } from "./routers.ts";
 
 export { crossingOf } from "./crossing.ts";
-export { fipNamespaceName, floatingDevice, foreignRouters } from "./floating.ts";
+export { fipNamespaceName, foreignRouters } from "./floating.ts";
 export { dvrMacOf, peerMacsOf, peerMacsOption } from "./macs.ts";
-export * from "./modes.ts";
-export { distributedRouters, snatRouters } from "./routers.ts";
-export { snatNamespace, snatNamespaceName, snatPortsOf } from "./snat.ts";
 
 export const commands = { "dvr:flows": Flows };
 

@@ -6,7 +6,6 @@ import {
   DeviceOwner,
   DROP,
   deliver,
-  deviceName,
   type Flow,
   fixedAddressesOf,
   flow,
@@ -27,10 +26,10 @@ import {
   setField,
 } from "nucleon/internal";
 import { BASE, Int, layoutOf } from "../br/index.ts";
+import { interfaceDevice, runsAs } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { type Crossing, crossingOf } from "./crossing.ts";
 import { dvrMacOf, peerMacsOf } from "./macs.ts";
-import { carriesSnat, isRoutedHere } from "./modes.ts";
 
 /** This node's copy of a router's interface. */
 interface Copy {
@@ -49,7 +48,7 @@ function copiesOn(node: Node, network: Network): Copy[] {
   return node.portsOn(network.id).flatMap((port) => {
     if (port.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE || !port.admin_state_up) return [];
     const router = node.lookup("routers", port.device_id);
-    if (router) return isRoutedHere(node, router) ? [{ port, device: deviceName("qr-", port.id) }] : [];
+    if (router) return runsAs(node, router, "local") ? [{ port, device: interfaceDevice(port) }] : [];
     return node.interfacesFor(port).map(({ name }) => ({ port, device: name }));
   });
 }
@@ -58,7 +57,7 @@ function copiesOn(node: Node, network: Network): Copy[] {
 function isPresent(node: Node, port: Port): boolean {
   if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE || !node.isLocal(port)) return false;
   const router = port.device_owner === DeviceOwner.ROUTER_SNAT ? node.lookup("routers", port.device_id) : undefined;
-  return router ? carriesSnat(node, router) : !isGuestPort(port) || node.interfacesFor(port).length > 0;
+  return router ? runsAs(node, router, "snat") : !isGuestPort(port) || node.interfacesFor(port).length > 0;
 }
 
 /** What must not leave the node, and what leaves under its DVR MAC. */

@@ -12,16 +12,12 @@ import {
   prefixOf,
   type Router,
 } from "nucleon/internal";
-import { centralNamespace, floatingIpsOf } from "../l3/index.ts";
-import { placeOfFloatingIp } from "./modes.ts";
+import { centralNamespace, floatingIpsOf, type NamespaceInstance, placeOfFloatingIp } from "../l3/index.ts";
 
-export const snatNamespaceName = ({ id }: Pick<Router, "id">): string => `snat-${id}`;
-
-export const snatPortsOf = (node: Node, router: Router): Port[] => node.routerPorts(router, DeviceOwner.ROUTER_SNAT);
+const snatPortsOf = (node: Node, router: Router): Port[] => node.routerPorts(router, DeviceOwner.ROUTER_SNAT);
 
 /** The one part of a distributed router that stays central: its gateway, with a leg in each of its subnets. */
-export function* snatNamespace(node: Node, router: Router): Iterable<HostObject> {
-  const netns = snatNamespaceName(router);
+export function* snatNamespace(node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
   const floatingIps = floatingIpsOf(node, router).filter((fip) => placeOfFloatingIp(node, fip) === "snat");
   const legs = snatPortsOf(node, router).map((port) => ({ device: deviceName("sg-", port.id), port }));
   yield* centralNamespace(node, router, netns, legs, floatingIps);

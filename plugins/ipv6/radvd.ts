@@ -2,7 +2,6 @@ import { join } from "node:path";
 import {
   asFile,
   type DaemonObject,
-  deviceName,
   type Ipv6Mode,
   isAutoAddressed,
   labelOf,
@@ -13,7 +12,7 @@ import {
   type Subnet,
   unique,
 } from "nucleon/internal";
-import { routerNamespaceName } from "../l3/index.ts";
+import { interfaceDevice, routerNamespaceName } from "../l3/index.ts";
 import { ipv6Options } from "./options.ts";
 
 /** Either of the two fields says how guests get addresses. Where both are given, they agree. */
@@ -87,7 +86,7 @@ function interfaceBlock(node: Node, router: Router, port: Port): string[] {
     nameServers.length > 0 &&
       `RDNSS ${nameServers.map(spelled).join(" ")} { AdvRDNSSLifetime ${lifetime ?? 3 * longest}; }`,
   ].filter((setting) => setting !== false);
-  return [`interface ${deviceName("qr-", port.id)} {`, ...settings.map((setting) => `  ${setting};`), "};"];
+  return [`interface ${interfaceDevice(port)} {`, ...settings.map((setting) => `  ${setting};`), "};"];
 }
 
 export const folderOf = (node: Node, { id }: Router): string => join(node.surroundings.statePath, "radvd", id);

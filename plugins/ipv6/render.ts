@@ -10,17 +10,21 @@ import {
   sysctls,
   Wrap,
 } from "nucleon/internal";
-import { distributedRouters, snatNamespaceName, snatRouters } from "../dvr/index.ts";
-import { centralRouters, gatewayDevice, gatewayPortOf, routerNamespaceName } from "../l3/index.ts";
-import { routersAdvertisedHere } from "../vpc/index.ts";
+import {
+  gatewayDevice,
+  gatewayNamespaces,
+  gatewayPortOf,
+  type NamespaceInstance,
+  routerNamespaces,
+} from "../l3/index.ts";
 import { ipv6Options } from "./options.ts";
 import { advertisingInterfaces, holds, ipv6SubnetsOf, radvd } from "./radvd.ts";
 
 /** The routers that run radvd on this node. */
 export const advertisingRouters = (node: Node): Router[] =>
-  [...centralRouters(node), ...distributedRouters(node), ...routersAdvertisedHere(node)].filter(
-    (router) => advertisingInterfaces(node, router).length > 0,
-  );
+  routerNamespaces(node, "central", "local", "advertiser")
+    .map(({ router }) => router)
+    .filter((router) => advertisingInterfaces(node, router).length > 0);
 
 const routesIpv6 = (node: Node, router: Router): boolean =>
   node.interfacesOf(router).some((port) => ipv6SubnetsOf(node, port).length > 0);
@@ -28,7 +32,7 @@ const routesIpv6 = (node: Node, router: Router): boolean =>
 const Advertisements = { IGNORE: 0, HEED_WHILE_FORWARDING: 2 };
 
 /** Where the external network names no IPv6 gateway, the option does, or else the upstream router's advertisements. */
-function* upstream(node: Node, router: Router, netns: string): Iterable<HostObject> {
+function* upstream(node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
   const port = gatewayPortOf(node, router);
   if (!port || !routesIpv6(node, router)) return;
   const device = gatewayDevice(port);
@@ -46,8 +50,8 @@ function* upstream(node: Node, router: Router, netns: string): Iterable<HostObje
  * The way out leads back over the guest's own link, to the SNAT namespace. A guest that was redirected there would lose
  * the outside when the router becomes central. IPv6 has no sysctl for this.
  */
-function withoutRedirects(router: Router): Iterable<HostObject> {
-  const set = { netns: routerNamespaceName(router), owner: labelOf("routers", router), wrap: Wrap.L3 };
+function withoutRedirects({ router, netns }: NamespaceInstance): Iterable<HostObject> {
+  const set = { netns, owner: labelOf("routers", router), wrap: Wrap.L3 };
   return chains(set, 6, "filter", { OUTPUT: ["-p ipv6-icmp -m icmp6 --icmpv6-type 137 -j DROP"] });
 }
 
@@ -63,10 +67,9 @@ function warnOfLostRoutes(node: Node, subnet: Subnet): void {
 
 export function* renderIpv6(node: Node): Iterable<HostObject> {
   for (const router of advertisingRouters(node)) yield radvd(node, router);
-  for (const router of distributedRouters(node))
-    if (routesIpv6(node, router) && gatewayPortOf(node, router)) yield* withoutRedirects(router);
-  for (const router of centralRouters(node)) yield* upstream(node, router, routerNamespaceName(router));
-  for (const router of snatRouters(node)) yield* upstream(node, router, snatNamespaceName(router));
+  for (const instance of routerNamespaces(node, "local"))
+    if (routesIpv6(node, instance.router) && gatewayPortOf(node, instance.router)) yield* withoutRedirects(instance);
+  for (const instance of gatewayNamespaces(node)) yield* upstream(node, instance);
   if (!node.model.serverDriven)
     for (const subnet of node.cloud.subnets) if (subnet.ip_version === 6) warnOfLostRoutes(node, subnet);
 }

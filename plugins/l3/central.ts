@@ -1,6 +1,5 @@
 import {
   DeviceOwner,
-  deviceName,
   type HostObject,
   hostCidr,
   labelOf,
@@ -10,14 +9,8 @@ import {
   Wrap,
 } from "nucleon/internal";
 import { forwardingFilter, type RouterLink, subnetsInScope } from "./filter.ts";
-import {
-  externalLeg,
-  extraRoutes,
-  forwardingNamespace,
-  gatewayDevice,
-  routerLeg,
-  routerNamespaceName,
-} from "./namespace.ts";
+import { gatewayDevice, interfaceDevice, routerNamespaces } from "./instances.ts";
+import { externalLeg, extraRoutes, forwardingNamespace, routerLeg } from "./namespace.ts";
 import { type AssociatedFloatingIp, floatingIpNat, floatingIpsOf, gatewayNat, liberalTracking } from "./nat.ts";
 import { routerOptions } from "./options.ts";
 
@@ -66,13 +59,9 @@ export function* centralNamespace(
   yield* extraRoutes(netns, router);
 }
 
-/** The central routers that run on this node. */
-export const centralRouters = (node: Node): Router[] =>
-  node.cloud.routers.filter((router) => !router.distributed && router.admin_state_up && node.carries(router));
-
 export function* renderCentralRouters(node: Node): Iterable<HostObject> {
-  for (const router of centralRouters(node)) {
-    const interfaces = node.interfacesOf(router).map((port) => ({ device: deviceName("qr-", port.id), port }));
-    yield* centralNamespace(node, router, routerNamespaceName(router), interfaces, floatingIpsOf(node, router));
+  for (const { router, netns } of routerNamespaces(node, "central")) {
+    const interfaces = node.interfacesOf(router).map((port) => ({ device: interfaceDevice(port), port }));
+    yield* centralNamespace(node, router, netns, interfaces, floatingIpsOf(node, router));
   }
 }

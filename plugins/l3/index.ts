@@ -7,8 +7,10 @@ import { Sync } from "./commands/sync.ts";
 import { routerOptions } from "./options.ts";
 import { floatingIpView, routerView } from "./views.ts";
 
-export { centralNamespace, centralRouters, gatewayPortOf } from "./central.ts";
+export { centralNamespace, gatewayPortOf } from "./central.ts";
 export { DROP_NEW, forwardingFilter } from "./filter.ts";
+export * from "./instances.ts";
+export * from "./modes.ts";
 export * from "./namespace.ts";
 export * from "./nat.ts";
 export { routerOptions };

@@ -2,7 +2,6 @@
 import {
   attach,
   defaultRoutes,
-  deviceName,
   type HostObject,
   type Node,
   opt,
@@ -12,8 +11,6 @@ import {
   sysctls,
 } from "nucleon/internal";
 import { routerOptions } from "./options.ts";
-
-export const routerNamespaceName = ({ id }: Pick<Router, "id">): string => `qrouter-${id}`;
 
 /** A namespace that forwards, and answers ARP only for the address of the link that was asked. */
 export function* forwardingNamespace(netns: string, owner: string): Iterable<HostObject> {
@@ -33,8 +30,6 @@ export function* routerLeg(node: Node, netns: string, name: string, port: Port, 
   yield* sysctls(netns, { [`net/ipv6/conf/${name}/accept_dad`]: 0 });
   yield* attach(node, { netns, name, port, bridge }, node.option(routerOptions.gratuitousArps));
 }
-
-export const gatewayDevice = (port: Port): string => deviceName("qg-", port.id);
 
 /** A leg on an external network: the default routes lead out of it, and that network's other subnets are on its link. */
 export function* externalLeg(node: Node, netns: string, device: string, port: Port): Iterable<HostObject> {

@@ -4,21 +4,17 @@ import {
   asFile,
   chains,
   type DaemonObject,
-  deviceName,
   type Family,
-  familyOf,
   type HostObject,
   hostCidr,
   labelOf,
   type Network,
   type Node,
-  type Port,
   type Router,
   Wrap,
 } from "nucleon/internal";
 import { dhcpServers, METADATA_IP, proxiesMetadata } from "../dhcp/index.ts";
-import { distributedRouters } from "../dvr/index.ts";
-import { centralRouters, routerNamespaceName } from "../l3/index.ts";
+import { hasIpv6, interfaceDevice, routerNamespaces } from "../l3/index.ts";
 import { agentSettings, metadataOptions } from "./options.ts";
 
 export const PLACE_HEADER = { router: "X-Neutron-Router-ID", network: "X-Neutron-Network-ID" } as const;
@@ -33,8 +29,6 @@ export interface MetadataProxy {
   ipv6Devices: string[];
 }
 
-const hasIpv6 = ({ fixed_ips }: Port): boolean => fixed_ips.some(({ ip_address }) => familyOf(ip_address) === 6);
-
 export const familiesOf = ({ ipv6Devices }: MetadataProxy): Family[] => (ipv6Devices.length > 0 ? [4, 6] : [4]);
 
 export const folderOf = (node: Node, { serves, resource }: MetadataProxy): string =>
@@ -42,16 +36,13 @@ export const folderOf = (node: Node, { serves, resource }: MetadataProxy): strin
 
 export function routerProxies(node: Node): MetadataProxy[] {
   if (!node.offersMetadata || !node.option(metadataOptions.inRouters)) return [];
-  return [...centralRouters(node), ...distributedRouters(node)].map((router) => ({
+  return routerNamespaces(node, "central", "local").map(({ router, netns }) => ({
     serves: "router",
     resource: router,
     owner: labelOf("routers", router),
-    netns: routerNamespaceName(router),
+    netns,
     port: node.option(metadataOptions.routerPort),
-    ipv6Devices: node
-      .interfacesOf(router)
-      .filter(hasIpv6)
-      .map(({ id }) => deviceName("qr-", id)),
+    ipv6Devices: node.interfacesOf(router).filter(hasIpv6).map(interfaceDevice),
   }));
 }
 

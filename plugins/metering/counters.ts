@@ -14,7 +14,7 @@ import {
   readCounter,
   sumOf,
 } from "nucleon/internal";
-import { flowRouters } from "../vpc/index.ts";
+import { flowRouters } from "../l3/index.ts";
 import { chainsAt, countingChain } from "./chains.ts";
 import { flowCounter, meterFlows } from "./flows.ts";
 import { labelsOf, type MeteringPoint, meteringPoints } from "./points.ts";

@@ -13,7 +13,8 @@ import {
   resubmit,
   setRegister,
 } from "nucleon/internal";
-import { flowRouters, ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable, routerNumber } from "../vpc/index.ts";
+import { flowRouters } from "../l3/index.ts";
+import { ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable, routerNumber } from "../vpc/index.ts";
 import { labelsOf } from "./points.ts";
 import { selectorsOf } from "./rules.ts";
 

@@ -1,16 +1,14 @@
 // Where a router's traffic crosses to the outside, and which labels count there.
+import { type Family, type MeteringLabel, type Node, nameOf, type Router, Slot } from "nucleon/internal";
 import {
-  deviceName,
-  type Family,
-  familyOf,
-  type MeteringLabel,
-  type Node,
-  nameOf,
-  type Router,
-  Slot,
-} from "nucleon/internal";
-import { distributedRouters, floatingDevice, snatNamespaceName, snatRouters } from "../dvr/index.ts";
-import { centralRouters, gatewayDevice, gatewayPortOf, routerNamespaceName } from "../l3/index.ts";
+  floatingDevice,
+  gatewayDevice,
+  gatewayPortOf,
+  hasIpv6,
+  routerNamespaceName,
+  routerNamespaces,
+  snatNamespaceName,
+} from "../l3/index.ts";
 
 export interface MeteredRouter {
   name: string;
@@ -43,35 +41,22 @@ export function labelsOf(node: Node, router: Pick<Router, "id" | "project_id">):
   );
 }
 
-function ownPoints(node: Node): MeteringPoint[] {
-  const point = (router: Router, netns: string, device: string | undefined): MeteringPoint => {
-    const addresses = node.interfacesOf(router).flatMap((port) => node.cidrsOf(port));
-    const families: Family[] = addresses.some((cidr) => familyOf(cidr) === 6) ? [4, 6] : [4];
-    return { router: { id: router.id, name: nameOf(router) }, labels: labelsOf(node, router), netns, device, families };
-  };
-  const gatewayOf = (router: Router): string | undefined => {
-    const port = gatewayPortOf(node, router);
-    return port && gatewayDevice(port);
-  };
-  return [
-    ...centralRouters(node).map((router) => point(router, routerNamespaceName(router), gatewayOf(router))),
-    ...snatRouters(node).map((router) => point(router, snatNamespaceName(router), gatewayOf(router))),
-    // Only floating IPs leave from a distributed router's own copy, and they are IPv4.
-    ...distributedRouters(node).map(
-      (router): MeteringPoint => ({
-        ...point(router, routerNamespaceName(router), floatingDevice(router)),
-        families: [4],
-      }),
-    ),
-  ];
-}
+const ownPoints = (node: Node): MeteringPoint[] =>
+  routerNamespaces(node, "central", "snat", "local").map(({ router, role, netns }) => {
+    const point = { router: { id: router.id, name: nameOf(router) }, labels: labelsOf(node, router), netns };
+    // Only floating IP traffic leaves from a local instance, and it is IPv4.
+    if (role === "local") return { ...point, device: floatingDevice(router), families: [4] };
+    const gateway = gatewayPortOf(node, router);
+    const families: Family[] = node.interfacesOf(router).some(hasIpv6) ? [4, 6] : [4];
+    return { ...point, device: gateway && gatewayDevice(gateway), families };
+  });
 
 /** Routers that Neutron's L3 agent runs are metered in whichever of their namespaces are there. */
 const foreignPoints = (node: Node): MeteringPoint[] =>
   Object.entries(meteredRouters.read(node.model)).flatMap(([id, { name, gw_port_id, distributed }]) => {
     if (node.lookup("routers", id)) return [];
     const router = { id, name: name || id };
-    const gateway = gw_port_id === null ? undefined : deviceName("qg-", gw_port_id);
+    const gateway = gw_port_id === null ? undefined : gatewayDevice({ id: gw_port_id });
     const places = [
       { netns: routerNamespaceName(router), device: distributed ? floatingDevice(router) : gateway },
       { netns: snatNamespaceName(router), device: gateway },

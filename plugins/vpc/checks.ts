@@ -1,6 +1,6 @@
 import { labelOf, type Node, type Option, opt, overlaps, type Subnet } from "nucleon/internal";
 import { layoutOf } from "../br/index.ts";
-import { placeOfFloatingIp } from "../dvr/index.ts";
+import { placeOfFloatingIp } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { vendorOf } from "./dvr-macs.ts";
 import { vpcOptions } from "./options.ts";

@@ -4,7 +4,6 @@ import {
   type Action,
   action,
   DROP,
-  deviceName,
   type Flow,
   familyOf,
   flow,
@@ -18,9 +17,7 @@ import {
   type Node,
   output,
   POP_VLAN,
-  type Port,
   pushVlan,
-  type Router,
   resubmit,
   Stage,
   setEthDst,
@@ -29,27 +26,20 @@ import {
 } from "nucleon/internal";
 import type { Layout } from "../br/index.ts";
 import { crossingOf } from "../dvr/index.ts";
-import { forwardingNamespace, routerLeg, routerNamespaceName } from "../l3/index.ts";
-import { flowRouters, hasIpv6, homeOf, type Leg } from "./routers.ts";
+import { forwardingNamespace, hasIpv6, interfaceDevice, type NamespaceInstance, routerLeg } from "../l3/index.ts";
+import type { Leg } from "./routers.ts";
 import { INT_ROUTER, RESPONDER_MAC, ROUTER_INT, RouterTable as Table, VpcInt } from "./tables.ts";
 
 const ROUTER_SOLICITATION: Match = { protocol: "icmp6", icmpType: 133 };
 export const SOLICITATION: Match = { protocol: "icmp6", icmpType: 135, icmpCode: 0 };
 export const ADVERTISEMENT: Match = { protocol: "icmp6", icmpType: 136, icmpCode: 0 };
 
-/** The routers of br-router whose advertisements come from this node. */
-export const routersAdvertisedHere = (node: Node): Router[] =>
-  flowRouters(node).filter((router) => node.interfacesOf(router).some(hasIpv6) && homeOf(node, router) === node.name);
-
-const deviceOf = ({ id }: Port): string => deviceName("qr-", id);
-
-export function* advertiser(node: Node, router: Router): Iterable<HostObject> {
-  const netns = routerNamespaceName(router);
+export function* advertiser(node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
   // A kernel that does not forward would say in each answer that it is no router.
   yield* forwardingNamespace(netns, labelOf("routers", router));
   for (const port of node.interfacesOf(router).filter(hasIpv6)) {
     const fixed_ips = port.fixed_ips.filter(({ ip_address }) => familyOf(ip_address) === 6);
-    yield* routerLeg(node, netns, deviceOf(port), { ...port, fixed_ips });
+    yield* routerLeg(node, netns, interfaceDevice(port), { ...port, fixed_ips });
   }
 }
 
@@ -70,7 +60,7 @@ export function* discoveryDiversion(node: Node, layout: Layout, leg: Leg, isHome
     ]);
 
   const uplink = crossingOf(node, layout, leg.network)?.arrival.inPort;
-  const homeward = isHome ? [output(deviceOf(port))] : uplink ? [pushVlan(vlan), output(uplink)] : [];
+  const homeward = isHome ? [output(interfaceDevice(port))] : uplink ? [pushVlan(vlan), output(uplink)] : [];
   for (const kind of [ROUTER_SOLICITATION, SOLICITATION, ADVERTISEMENT]) {
     const match = { ...kind, ...fromLocalPort, ethDst: port.mac_address };
     yield flow(VpcInt.V2_LOCAL_SWITCHING, 51, match, [copyToRouter, ...homeward]);

@@ -28,7 +28,7 @@ import {
   setRegister,
   setVlan,
 } from "nucleon/internal";
-import { placeOfFloatingIp } from "../dvr/index.ts";
+import { placeOfFloatingIp } from "../l3/index.ts";
 import { checkThen, NO_ERRORS, UNCHECKED } from "./faults.ts";
 import { nextHopIsDestination, toNextHop } from "./hops.ts";
 import { askForNextHops, knownNeighbour, learnedNeighbour, learnNeighbour, overhear } from "./neighbours.ts";

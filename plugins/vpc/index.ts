@@ -5,9 +5,8 @@ import { vpcOptions } from "./options.ts";
 import { renderPipeline } from "./render.ts";
 import { ROUTER_BRIDGE, RouterTable, VpcInt, VpcTun } from "./tables.ts";
 
-export { routersAdvertisedHere } from "./discovery.ts";
 export { floatingIpHolder } from "./floating-ips.ts";
-export { flowRouters, hasOutsiders, routerNumber } from "./routers.ts";
+export { hasOutsiders, routerNumber } from "./routers.ts";
 export { FAULT, Fault, ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable } from "./tables.ts";
 
 export const commands = { "vpc:serve": Serve };

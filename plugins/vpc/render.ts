@@ -1,15 +1,16 @@
 import { flows, type HostObject, labelOf, type Node, opt, patchPair, unique } from "nucleon/internal";
 import { BASE, bridge, type Layout, layoutOf, type TunnelBridge } from "../br/index.ts";
+import { hasIpv6, routerNamespaces } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { baseFlows } from "./base-flows.ts";
 import { checkRouters } from "./checks.ts";
-import { advertiser, discoveryDiversion, routersAdvertisedHere } from "./discovery.ts";
+import { advertiser, discoveryDiversion } from "./discovery.ts";
 import { physicalDvrFlows } from "./dvr-macs.ts";
 import { faultFlows, slowPathMeter } from "./faults.ts";
 import { floatingIps } from "./floating-ips.ts";
 import { neighbourFlows, solicitations } from "./neighbours.ts";
 import { routerBaseFlows, routerStages } from "./router-base.ts";
-import { describeRouters, hasIpv6 } from "./routers.ts";
+import { describeRouters } from "./routers.ts";
 import { routerFlows } from "./routes.ts";
 import { slowPathDaemon } from "./slow-path/daemon.ts";
 import {
@@ -69,7 +70,7 @@ function* routing(node: Node, layout: Layout, tunnel: TunnelBridge): Iterable<Ho
     );
   }
 
-  for (const router of routersAdvertisedHere(node)) yield* advertiser(node, router);
+  for (const instance of routerNamespaces(node, "advertiser")) yield* advertiser(node, instance);
   yield* floatingIps(node, routers);
   for (const uplink of unique(routers.flatMap(({ translations }) => translations.map((one) => one.uplink)))) {
     const { network, vlan } = uplink;

@@ -9,12 +9,11 @@ import {
   type Network,
   type Node,
   type Port,
-  pickStably,
   type Router,
   type Subnet,
   unique,
 } from "nucleon/internal";
-import { placeOfFloatingIp } from "../dvr/index.ts";
+import { flowRouters, homeOf, placeOfFloatingIp } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { l2GatewayOf } from "./appliances.ts";
 
@@ -77,18 +76,6 @@ export function routerNumber(node: Node, { id }: Router): number {
   return numberings.get(node)?.get(id) as number;
 }
 
-/** The routers whose flows are on this node's br-router. */
-export const flowRouters = (node: Node): Router[] =>
-  node.cloud.routers.filter(
-    (router) => node.routesByFlows(router) && router.admin_state_up && node.hostsOfRouter(router).has(node.name),
-  );
-
-/** Of all the hosts that have the router, the one that serves those who are on none of them, and advertises it. */
-export function homeOf(node: Node, router: Router): string | undefined {
-  const hosts = node.hostsOfRouter(router);
-  return hosts.has(router.host) ? router.host : pickStably([...hosts], router.id);
-}
-
 /** Whether the network reaches machines that are no ports of the cloud, or none that this node knows. */
 export const hasOutsiders = (node: Node, network: Network): boolean =>
   network["provider:physical_network"] !== null || network.source === "command" || l2GatewayOf(node) !== undefined;
@@ -113,8 +100,6 @@ export function onLink(subnets: readonly Subnet[]): string[] {
 
 export const ipv4Of = ({ fixed_ips }: Port): string[] =>
   fixed_ips.map(({ ip_address }) => ip_address).filter((ip) => familyOf(ip) === 4);
-
-export const hasIpv6 = ({ fixed_ips }: Port): boolean => fixed_ips.some(({ ip_address }) => familyOf(ip_address) === 6);
 
 function legsOf(node: Node, router: Router, switched: ReadonlySet<Network>): Leg[] {
   const snatAddresses = node.routerPorts(router, DeviceOwner.ROUTER_SNAT).flatMap((port) => port.fixed_ips);

@@ -24,11 +24,11 @@ import {
   unique,
 } from "nucleon/internal";
 import { BASE, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
+import { hasIpv6, homeOf } from "../l3/index.ts";
 import { arpAnswers, endpointsOf, floodedEndpoints, remotePorts } from "../net/index.ts";
 import { l2GatewayOf, natGateways } from "./appliances.ts";
 import { peerSources } from "./dvr-macs.ts";
 import { vpcOptions } from "./options.ts";
-import { hasIpv6, homeOf } from "./routers.ts";
 import { BEHIND_L2_GATEWAY, EXIT, VpcTun } from "./tables.ts";
 import { hasIpv6Underlay, learnEndpoint, vtpOf } from "./tunnel-ports.ts";
 

@@ -1,4 +1,4 @@
-import { type AgentMode, type FloatingIp, type Host, type Node, opt, type Router } from "nucleon/internal";
+import { type AgentMode, type FloatingIp, type Host, type Node, opt } from "nucleon/internal";
 
 export const isDistributing = (node: Node): boolean =>
   // The option is the OVS agent's. Without that agent, only the L3 agent's mode tells.
@@ -25,18 +25,3 @@ export function placeOfFloatingIp(node: Node, fip: FloatingIp): "here" | "elsewh
   const host = port?.["binding:host_id"];
   return host && reachesOutside(node.lookup("hosts", host)?.agent_mode) ? "elsewhere" : "snat";
 }
-
-/** Whether this node has a copy of a distributed router. */
-export const isRoutedHere = (node: Node, router: Router): boolean =>
-  router.distributed &&
-  router.admin_state_up &&
-  isDistributing(node) &&
-  agentModeOf(node) !== "legacy" &&
-  node.hostsOfRouter(router).has(node.name);
-
-/** Whether a distributed router's SNAT namespace is on this node. */
-export const carriesSnat = (node: Node, router: Router): boolean =>
-  isRoutedHere(node, router) &&
-  router.external_gateway_info !== null &&
-  node.carries(router) &&
-  agentModeOf(node) === "dvr_snat";
