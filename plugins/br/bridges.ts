@@ -45,7 +45,7 @@ export const bridge = (node: Node, name: string): BridgeObject => ({
     ...(isVendorDatapath(node) && { fwd_mode: "openflow" }),
   },
   // Under a server, the flows that are found are those of Neutron's agent, which at its own start clears the bridge too.
-  exclusive: node.surroundings.starting && (node.model.serverDriven || node.option(bridgeOptions.dropFlowsOnStart)),
+  exclusive: node.context.starting && (node.model.serverDriven || node.option(bridgeOptions.dropFlowsOnStart)),
 });
 
 function* interconnection(node: Node, physical: PhysicalBridge): Iterable<HostObject> {

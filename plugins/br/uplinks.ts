@@ -28,7 +28,7 @@ function obstacleTo(node: Node, bridge: string, device: string): Obstacle | unde
       `${device} has ${leased.cidr} from DHCP, whose client would stay behind`,
       `Give the card a fixed address, or have the system run its DHCP client on ${bridge}.`,
     ];
-  const carried = node.surroundings.handsOver?.(device) ? undefined : whatItCarries(node, device);
+  const carried = node.context.handsOver?.(device) ? undefined : whatItCarries(node, device);
   return carried === undefined
     ? undefined
     : [
@@ -40,7 +40,7 @@ function obstacleTo(node: Node, bridge: string, device: string): Obstacle | unde
 /** A bridge that has its card's addresses has its MAC too, so that no neighbour has anything to learn. */
 export function inheritedMac(node: Node, bridge: string): string | undefined {
   const device = node.option(opt.uplinks).get(bridge);
-  return device && node.surroundings.handsOver?.(device) ? node.facts.host.links.get(device)?.mac : undefined;
+  return device && node.context.handsOver?.(device) ? node.facts.host.links.get(device)?.mac : undefined;
 }
 
 /** The network cards of the physical bridges. */
@@ -53,7 +53,7 @@ export function* uplinks(node: Node): Iterable<HostObject> {
       if (port?.error && !port.ofport) node.warn(`${bridge} has no uplink: ${port.error}`);
       yield { kind: "link", type: "existing", name: device };
       yield { kind: "switch-port", bridge, name: device, tenure: "shared" };
-      if (node.surroundings.handsOver?.(device)) yield { kind: "handover", device, bridge };
+      if (node.context.handsOver?.(device)) yield { kind: "handover", device, bridge };
     }
   }
 }

@@ -45,7 +45,7 @@ export function dhcpServers(node: Node): DhcpServer[] {
       subnets,
       netns: `qdhcp-${id}`,
       device: deviceName("tap", port.id),
-      folder: join(node.surroundings.statePath, "dhcp", id),
+      folder: join(node.context.statePath, "dhcp", id),
     };
   });
 }

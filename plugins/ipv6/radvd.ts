@@ -89,10 +89,10 @@ function interfaceBlock(node: Node, router: Router, port: Port): string[] {
   return [`interface ${interfaceDevice(port)} {`, ...settings.map((setting) => `  ${setting};`), "};"];
 }
 
-export const folderOf = (node: Node, { id }: Router): string => join(node.surroundings.statePath, "radvd", id);
+export const folderOf = (node: Node, { id }: Router): string => join(node.context.statePath, "radvd", id);
 
 export function radvd(node: Node, router: Router): DaemonObject {
-  const { statePath } = node.surroundings;
+  const { statePath } = node.context;
   const folder = folderOf(node, router);
   const user = node.option(ipv6Options.user) ?? "nobody";
   const content = asFile(advertisingInterfaces(node, router).flatMap((port) => interfaceBlock(node, router, port)));

@@ -5,7 +5,7 @@ import { dhcpOptions } from "../dhcp/index.ts";
 import { agentSettings, metadataOptions } from "./options.ts";
 import { allProxies } from "./proxies.ts";
 
-export const agentFolder = (node: Node): string => join(node.surroundings.statePath, "metadata", "agent");
+export const agentFolder = (node: Node): string => join(node.context.statePath, "metadata", "agent");
 
 /** haproxy's limit, which is below the kernel's. */
 const LONGEST_SOCKET_PATH = 97;
@@ -50,7 +50,7 @@ export function* renderAgent(node: Node): Iterable<HostObject> {
       ...selfCommand(),
       "metadata",
       "serve",
-      `--state-dir=${node.surroundings.stateDir}`,
+      `--state-dir=${node.context.stateDir}`,
       `--pid-file=${join(folder, "pid")}`,
     ],
     foreground: true,

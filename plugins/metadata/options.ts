@@ -59,7 +59,7 @@ export function agentSettings(node: Node): AgentSettings {
   const own = (id: number | undefined): string => String(node.model.serverDriven ? (id ?? 0) : NOBODY);
   return {
     config: node.config,
-    socket: node.option(metadataOptions.socket) ?? join(node.surroundings.statePath, "metadata_proxy"),
+    socket: node.option(metadataOptions.socket) ?? join(node.context.statePath, "metadata_proxy"),
     user: node.option(metadataOptions.user) ?? own(process.geteuid?.()),
     group: node.option(metadataOptions.group) ?? own(process.getegid?.()),
   };

@@ -32,7 +32,7 @@ export interface MetadataProxy {
 export const familiesOf = ({ ipv6Devices }: MetadataProxy): Family[] => (ipv6Devices.length > 0 ? [4, 6] : [4]);
 
 export const folderOf = (node: Node, { serves, resource }: MetadataProxy): string =>
-  join(node.surroundings.statePath, "metadata", `${serves}-${resource.id}`);
+  join(node.context.statePath, "metadata", `${serves}-${resource.id}`);
 
 export function routerProxies(node: Node): MetadataProxy[] {
   if (!node.offersMetadata || !node.option(metadataOptions.inRouters)) return [];
@@ -99,7 +99,7 @@ function configuration(node: Node, proxy: MetadataProxy): string {
 }
 
 function haproxy(node: Node, proxy: MetadataProxy): DaemonObject {
-  const { statePath } = node.surroundings;
+  const { statePath } = node.context;
   const { id } = proxy.resource;
   const folder = folderOf(node, proxy);
   return {

@@ -1,9 +1,9 @@
 import {
   DEAD_VLAN,
   DeviceOwner,
-  entrance,
   flows,
   type HostObject,
+  ingressFlow,
   isGuestPort,
   isUp,
   labelOf,
@@ -106,7 +106,7 @@ export function* guestPorts(node: Node): Iterable<HostObject> {
         tenure: "guest",
         ...membership(node, port),
       };
-      yield entrance(node, port, device.name);
+      yield ingressFlow(node, port, device.name);
     }
   }
   yield* guestMacs(node);

@@ -49,7 +49,7 @@ export const silently: Progress = async (tasks) => {
 };
 
 /** How much of the host to compare. What changed since the last run always is. */
-export interface Reach {
+export interface Scope {
   everything?: boolean;
   /** Labels such as "router edge". */
   owners?: readonly string[];
@@ -111,7 +111,7 @@ export class Convergence {
 
   constructor(
     private readonly target: Target,
-    private readonly reach: Reach,
+    private readonly scope: Scope,
   ) {
     const { desired } = target;
     this.fingerprints = new Map(
@@ -123,12 +123,12 @@ export class Convergence {
     return this.target.ledger.section<string>("namespaces");
   }
 
-  private namespacesToExamine(reach: Reach, facts: Facts): Set<string> {
+  private namespacesToExamine(scope: Scope, facts: Facts): Set<string> {
     const { desired } = this.target;
     const isDue = (netns: string, owner: string): boolean =>
-      reach.everything ||
-      reach.owners?.includes(owner) ||
-      reach.namespaces?.includes(netns) ||
+      scope.everything ||
+      scope.owners?.includes(owner) ||
+      scope.namespaces?.includes(netns) ||
       !facts.namespaces.get(netns) ||
       this.applied[netns] !== this.fingerprints.get(netns);
     const names = new Set(
@@ -144,10 +144,10 @@ export class Convergence {
     return names;
   }
 
-  async plan(facts: Facts, checking: boolean, reach = this.reach): Promise<Step[]> {
+  async plan(facts: Facts, checking: boolean, scope = this.scope): Promise<Step[]> {
     for (;;) {
       try {
-        return await this.planOnce(facts, checking, reach);
+        return await this.planOnce(facts, checking, scope);
       } catch (error) {
         // A namespace that cannot be read is left as it is.
         const netns = error instanceof CommandError ? error.netns : undefined;
@@ -157,11 +157,11 @@ export class Convergence {
     }
   }
 
-  private async planOnce(facts: Facts, checking: boolean, reach: Reach): Promise<Step[]> {
+  private async planOnce(facts: Facts, checking: boolean, scope: Scope): Promise<Step[]> {
     const { host, desired, ledger, warn, tolerant } = this.target;
     const failed = new Set(this.failures.map(({ netns }) => netns));
-    const only = this.reach.onlyRuleSets ?? false;
-    this.examined = only ? new Set() : this.namespacesToExamine(reach, facts);
+    const only = this.scope.onlyRuleSets ?? false;
+    this.examined = only ? new Set() : this.namespacesToExamine(scope, facts);
     const context: PlanContext = {
       host,
       facts,
@@ -170,8 +170,8 @@ export class Convergence {
       checking,
       warn,
       scope: {
-        everything: reach.everything ?? false,
-        owners: new Set(reach.owners),
+        everything: scope.everything ?? false,
+        owners: new Set(scope.owners),
         namespaces: this.examined,
         failed,
         only,
@@ -231,7 +231,7 @@ export class Convergence {
 
   private async runSteps(steps: readonly Step[], execution: Execution): Promise<void> {
     if (steps.length > 0) {
-      const leaving = this.reach.onlyRuleSets
+      const leaving = this.scope.onlyRuleSets
         ? []
         : Object.keys(this.applied).filter((netns) => !this.fingerprints.has(netns));
       // The next run must look, should this one die or be undone.
@@ -286,7 +286,7 @@ export class Convergence {
       if (remaining.length === 0) return;
       const namespaces = steps.flatMap(({ netns }) => netns ?? []);
       steps = await this.plan(await host.factsForPlan(withSwitch), false, {
-        owners: this.reach.onlyRuleSets ? this.reach.owners : [],
+        owners: this.scope.onlyRuleSets ? this.scope.owners : [],
         namespaces,
       });
     }

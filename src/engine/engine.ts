@@ -7,14 +7,14 @@ import { handedOver, handsOver } from "../ip-lib/handover-driver.ts";
 import { type EditInput, ModelEdit, type Proposal } from "../model/edit.ts";
 import { guardGuests } from "../model/guards/index.ts";
 import { emptyModel, type Model, modelChanges } from "../model/model.ts";
-import { Node, type Surroundings } from "../model/node.ts";
+import { Node, type NodeContext } from "../model/node.ts";
 import type { Store } from "../model/store.ts";
 import type { Replica } from "../ovs-lib/replica.ts";
 import type { SwitchState } from "../ovs-lib/switch-state.ts";
 import { same } from "../util/collections.ts";
 import { Confirmation } from "./confirmation.ts";
 import { Containment, type SetAside } from "./containment.ts";
-import { changesOf, type Failure, type Progress, type Reach, silently } from "./converge.ts";
+import { changesOf, type Failure, type Progress, type Scope, silently } from "./converge.ts";
 import { activeFeatures, type Feature, optionsOf, render } from "./feature.ts";
 import { HeldFiles } from "./held-files.ts";
 import { type Facts, HostAccess, noFacts } from "./host.ts";
@@ -29,7 +29,7 @@ export interface Request extends EditInput {
   replace?(stored: Model): Model;
   /** The part of the request that depends on the state folder. It is asked for under the lock. */
   decide?(): Pick<Request, "replace" | "last" | "undoes" | "settles">;
-  reach?: Reach | ((node: Node) => Reach);
+  scope?: Scope | ((node: Node) => Scope);
   /** What was found wrong while the input was read. */
   problems?: Problems;
   check?: boolean;
@@ -47,7 +47,7 @@ export interface Request extends EditInput {
   /** A daemon's copy of the switch's database, which saves reading that anew. */
   replica?: Replica;
   /** Something urgent waits for this run to end, so a child that hangs in one namespace must not hold it up. */
-  hurry?: AbortSignal;
+  preempt?: AbortSignal;
   progress?: Progress;
   signal?: AbortSignal;
 }
@@ -129,7 +129,7 @@ export class Engine {
     { model, config, locate }: Proposal,
     facts: Facts = noFacts(),
     problems = new Problems(),
-    run: Pick<Surroundings, "starting" | "handsOver"> = {},
+    run: Pick<NodeContext, "starting" | "handsOver"> = {},
   ): Node {
     // Daemons give up root, so their files cannot be in the state folder, which only its owner may enter.
     const statePath =
@@ -212,8 +212,8 @@ export class Engine {
     for (const feature of activeFeatures(this.features, unseen)) feature.check?.(unseen);
     problems.throwIfAny();
 
-    const { replica, hurry } = request;
-    const host = new HostAccess(proposal.config, { lock: this.store.writeLock, replica, hurry });
+    const { replica, preempt } = request;
+    const host = new HostAccess(proposal.config, { lock: this.store.writeLock, replica, preempt });
     try {
       return await this.converge(request, stored, proposal, host, problems);
     } finally {
@@ -229,42 +229,42 @@ export class Engine {
     problems: Problems,
   ): Promise<Outcome> {
     const { store } = this;
-    const reachOf = (node: Node): Reach =>
-      typeof request.reach === "function" ? request.reach(node) : (request.reach ?? {});
-    const reach = reachOf(this.nodeOf(proposal));
+    const scopeOf = (node: Node): Scope =>
+      typeof request.scope === "function" ? request.scope(node) : (request.scope ?? {});
+    const scope = scopeOf(this.nodeOf(proposal));
     const ledger = store.ledger();
     // A model that is lost must never be taken for an empty one: neither as the goal, nor as the state to return to.
     const needsModel = !(request.file || request.replace || proposal.model.serverDriven) || request.confirmTimeout;
     if (needsModel && store.hasLostModel(ledger)) throw lostModel(store);
-    const withSwitch = !reach.onlyRuleSets && (proposal.model.switching || "used" in ledger.section("switch"));
-    const features = reach.onlyRuleSets ? this.features.filter(({ standalone }) => standalone) : this.features;
+    const withSwitch = !scope.onlyRuleSets && (proposal.model.switching || "used" in ledger.section("switch"));
+    const features = scope.onlyRuleSets ? this.features.filter(({ standalone }) => standalone) : this.features;
     const facts = await host.factsForPlan(withSwitch).catch((error: unknown) => {
       // Bad input is the first thing to say, even where the host is out of reach.
       if (!request.tolerant) render(features, this.nodeOf(proposal, noFacts(), problems));
       problems.throwIfAny();
       throw error;
     });
-    const before = { stored, facts, movedCards: handedOver(ledger) };
+    const before = { stored, facts, movedNics: handedOver(ledger) };
     const isLost = store.hasLostModel(ledger, facts.switch);
     if (needsModel && isLost) throw lostFolder(store);
 
     const { progress = silently, signal, tolerant = false, check: checking } = request;
-    const surroundings = {
+    const context = {
       starting: request.starting,
       handsOver: handsOver(ledger, facts, request.confirmTimeout !== undefined),
     };
-    const nodeOf: RunOptions["nodeOf"] = (model, ...rest) => this.nodeOf({ ...proposal, model }, ...rest, surroundings);
+    const nodeOf: RunOptions["nodeOf"] = (model, ...rest) => this.nodeOf({ ...proposal, model }, ...rest, context);
     guardGuests(stored, nodeOf(proposal.model, facts, problems), request);
 
-    const retries = tolerant ? (checking ? "none" : "due") : reach.everything ? "all" : "none";
+    const retries = tolerant ? (checking ? "none" : "due") : scope.everything ? "all" : "none";
     const containment = new Containment(proposal.model.cloud, ledger, { stored: stored.cloud, retries, tolerant });
     const refusals = tolerant && !request.file ? "warn" : "throw";
-    const shared = { features, host, ledger, withSwitch, reach };
+    const shared = { features, host, ledger, withSwitch, scope };
     const run = new Run({ ...shared, containment, problems, refusals, tolerant, checking, nodeOf });
     const first = await run.plan(proposal.model, facts);
     const model = {
       ...proposal.model,
-      allocations: reach.onlyRuleSets ? stored.allocations : first.node.allocator.result,
+      allocations: scope.onlyRuleSets ? stored.allocations : first.node.allocator.result,
     };
     const goal = request.last ? emptyModel() : model;
     const edits = modelChanges(stored, goal, this.options);
@@ -350,17 +350,17 @@ export class Engine {
   /** Undoing is converging to the model from before. Returns the error to report. */
   private async undo(
     cause: unknown,
-    { stored, ...before }: { stored: Model; facts: Facts; movedCards: readonly string[] },
-    shared: Pick<RunOptions, "features" | "host" | "ledger" | "withSwitch" | "reach">,
+    { stored, ...before }: { stored: Model; facts: Facts; movedNics: readonly string[] },
+    shared: Pick<RunOptions, "features" | "host" | "ledger" | "withSwitch" | "scope">,
   ): Promise<unknown> {
-    const { features, host, ledger, withSwitch, reach } = shared;
+    const { features, host, ledger, withSwitch, scope } = shared;
     const error = cause instanceof NucleonError ? cause : new NucleonError("host-failed", messageOf(cause));
-    // The run may have given a card its addresses back, and forgotten that they belong on the bridge.
-    const surroundings = {
-      handsOver: (device: string) => [...before.movedCards, ...handedOver(ledger)].includes(device),
+    // The run may have given a NIC its addresses back, and forgotten that they belong on the bridge.
+    const context = {
+      handsOver: (device: string) => [...before.movedNics, ...handedOver(ledger)].includes(device),
     };
     const config = new Config(stored.settings);
-    const nodeOf: RunOptions["nodeOf"] = (model, ...rest) => this.nodeOf({ model, config }, ...rest, surroundings);
+    const nodeOf: RunOptions["nodeOf"] = (model, ...rest) => this.nodeOf({ model, config }, ...rest, context);
     const containment = new Containment(stored.cloud, ledger, {
       stored: stored.cloud,
       retries: "none",
@@ -369,7 +369,7 @@ export class Engine {
     const [refused, refusedBefore] = [new Problems(), new Problems()];
     const run = new Run({
       ...shared,
-      reach: { ...reach, everything: false },
+      scope: { ...scope, everything: false },
       containment,
       problems: refused,
       refusals: "keep",

@@ -41,11 +41,11 @@ export class HostAccess {
 
   constructor(
     private readonly config: Config,
-    { lock, replica, hurry }: { lock?: number; replica?: Replica; hurry?: AbortSignal } = {},
+    { lock, replica, preempt }: { lock?: number; replica?: Replica; preempt?: AbortSignal } = {},
   ) {
     const helper = config.get(opt.rootHelper);
     const forceRoot = config.get(opt.forceRoot) || helper.some((word) => word.includes("rootwrap-xen-dom0"));
-    this.exec = new Exec(helper, forceRoot, lock, hurry);
+    this.exec = new Exec(helper, forceRoot, lock, preempt);
     this.ip = new IpLib(this.exec);
     this.ovs = new OvsLib(this.exec, config.get(opt.ovsdbConnection), config.get(opt.ovsdbTimeout), replica);
     this.iptables = new IptablesLib(this.exec);
@@ -55,7 +55,7 @@ export class HostAccess {
     this.exec.requirePrivilege();
     const state = withSwitch ? await this.ovs.state() : emptySwitchState();
     meanwhile?.(state);
-    // Routes matter only for a card that is about to become an uplink.
+    // Routes matter only for a NIC that is about to become an uplink.
     const takesUplink = [...this.config.get(opt.uplinks).values()].some((device) => !state.ports.has(device));
     const host = await this.ip.read(undefined, withSwitch && takesUplink ? "everything" : "addresses");
     const namespaces = await this.ip.namespaces();

@@ -59,7 +59,7 @@ export interface Step {
 }
 
 /** What to compare with the host. The switch and the host's own links always are. */
-export interface Scope {
+export interface PlanScope {
   everything: boolean;
   /** Compare what these own, whether or not it changed. */
   owners: ReadonlySet<string>;
@@ -85,7 +85,7 @@ export interface PlanContext {
   host: HostAccess;
   facts: Facts;
   desired: Desired;
-  scope: Scope;
+  scope: PlanScope;
   /** Claim things while planning: the ledger is saved before the first step runs. Release them in the step that removes them. */
   ledger: Ledger;
   notes: Notes;

@@ -30,7 +30,7 @@ export function membership(node: Node, port: Port): Pick<SwitchPortObject, "tag"
 }
 
 /** The flow by which a port's packets enter br-int, or are dropped while it is down. */
-export function entrance(node: Node, port: Port, name: string): FlowsObject {
+export function ingressFlow(node: Node, port: Port, name: string): FlowsObject {
   const network = node.get("networks", port.network_id);
   return flows(node.integrationBridge, labelOf("ports", port), [
     isUp(port, network) ? admitPort(name, node.localVlan(network)) : shutPort(name),
@@ -80,7 +80,7 @@ export function* plug(node: Node, { netns, name, port, bridge }: Plug): Iterable
     ...(isSwitchedHere ? membership(node, port) : {}),
   };
   if (!isSwitchedHere) return;
-  yield entrance(node, port, name);
+  yield ingressFlow(node, port, name);
   if (isUp(port, network))
     yield flows(node.integrationBridge, labelOf("ports", port), [
       reachPort(name, node.localVlan(network), port.mac_address),

@@ -3,7 +3,7 @@ import type { Model } from "../model/model.ts";
 import type { Node } from "../model/node.ts";
 import type { Cloud } from "../model/resources.ts";
 import type { Containment } from "./containment.ts";
-import { Convergence, type Execution, type Reach, SetAsideSignal, type Target } from "./converge.ts";
+import { Convergence, type Execution, type Scope, SetAsideSignal, type Target } from "./converge.ts";
 import { type Feature, render } from "./feature.ts";
 import type { Facts } from "./host.ts";
 import type { Desired } from "./objects.ts";
@@ -11,7 +11,7 @@ import type { Step } from "./plan.ts";
 
 export interface RunOptions extends Omit<Target, "desired" | "warn"> {
   features: readonly Feature[];
-  reach: Reach;
+  scope: Scope;
   containment: Containment;
   problems: Problems;
   /** What a feature's refusal of a resource does: it ends the run, becomes a warning, or is left in `problems`. */
@@ -50,13 +50,13 @@ export class Run {
   }
 
   async plan(model: Model, facts: Facts): Promise<Attempt> {
-    const { containment, problems, refusals, reach, checking = false } = this.options;
+    const { containment, problems, refusals, scope, checking = false } = this.options;
     const warn = (message: string): void => problems.warn(message);
     for (;;) {
       const { node, desired } = this.describe(model, facts);
       if (refusals === "warn") for (const problem of problems.errors.splice(0)) warn(describeProblem(problem));
       if (refusals === "throw") problems.throwIfAny();
-      const convergence = new Convergence({ ...this.options, desired, warn }, reach);
+      const convergence = new Convergence({ ...this.options, desired, warn }, scope);
       try {
         return { node, desired, convergence, steps: await convergence.plan(facts, checking) };
       } catch (error) {

@@ -1,5 +1,5 @@
-/** What a child has left once it is hurried. */
-const HURRIED_MS = 2000;
+/** What a child has left once it is preempted. */
+const PREEMPTED_MS = 2000;
 /** A child that is stuck in the kernel, or that a helper runs as another user, may outlast even SIGKILL. */
 const ABANDON_MS = 2000;
 
@@ -15,15 +15,15 @@ export class Deadline implements Disposable {
 
   constructor(
     milliseconds: number,
-    private readonly hurry?: AbortSignal,
+    private readonly preempt?: AbortSignal,
   ) {
     this.endIn(milliseconds, `no answer within ${milliseconds / 1000} s`);
-    if (hurry?.aborted) this.shorten();
-    else hurry?.addEventListener("abort", this.shorten);
+    if (preempt?.aborted) this.shorten();
+    else preempt?.addEventListener("abort", this.shorten);
   }
 
   private readonly shorten = (): void =>
-    this.endIn(HURRIED_MS, `no answer within ${HURRIED_MS / 1000} s, while ${this.hurry?.reason}`);
+    this.endIn(PREEMPTED_MS, `no answer within ${PREEMPTED_MS / 1000} s, while ${this.preempt?.reason}`);
 
   private endIn(milliseconds: number, reason: string): void {
     const end = (): void => {
@@ -35,6 +35,6 @@ export class Deadline implements Disposable {
 
   [Symbol.dispose](): void {
     for (const timer of this.timers) clearTimeout(timer);
-    this.hurry?.removeEventListener("abort", this.shorten);
+    this.preempt?.removeEventListener("abort", this.shorten);
   }
 }

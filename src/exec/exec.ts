@@ -63,13 +63,13 @@ export class Exec {
 
   /**
    * Children share `lock`, the descriptor of the node's lock: if this process is killed, the next run waits for them.
-   * `hurry` shortens the deadline of those that run in a namespace.
+   * `preempt` shortens the deadline of those that run in a namespace.
    */
   constructor(
     helper: readonly string[] = [],
     private readonly forceRoot = false,
     private readonly lock?: number,
-    private readonly hurry?: AbortSignal,
+    private readonly preempt?: AbortSignal,
   ) {
     this.helper = forceRoot || !isRoot() ? helper : [];
   }
@@ -106,7 +106,7 @@ export class Exec {
     using output = new MemoryFile();
     using errors = new MemoryFile();
     const lock = options.startsDaemon || this.lock === undefined ? [] : [this.lock];
-    using deadline = new Deadline(timeout, options.netns ? this.hurry : undefined);
+    using deadline = new Deadline(timeout, options.netns ? this.preempt : undefined);
     // The child is wrapped so that it is not awaited, and so not left running, inside the namespace.
     const { child } = insideNamespace(this.direct ? options.netns : undefined, () => ({
       child: execa(path, args, {

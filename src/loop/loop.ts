@@ -2,7 +2,7 @@ import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import { type ConfigInput, layerConfig, storableSettings } from "../config/settings.ts";
 import { isHostTrouble } from "../engine/blame.ts";
-import type { Reach } from "../engine/converge.ts";
+import type { Scope } from "../engine/converge.ts";
 import type { Engine, Outcome, Request } from "../engine/engine.ts";
 import { HostAccess } from "../engine/host.ts";
 import { CANARY_TABLE } from "../engine/stages.ts";
@@ -47,7 +47,7 @@ const isBadInput = (error: unknown): boolean => error instanceof NucleonError &&
 export class Loop {
   readonly health = new Health();
   private reasons = new Set<string>(["start"]);
-  private reach: Reach = { everything: true };
+  private scope: Scope = { everything: true };
   private work: Work | undefined;
   /** Work that waits for the disk. Meanwhile guests are still wired in, and a restarted switch is refilled. */
   private held: Work | undefined;
@@ -60,7 +60,7 @@ export class Loop {
   private switchMayDiffer = false;
   private comparesNext = false;
   /** Aborted from when the switch loses its flows until a pass has put them back. */
-  private hurry = new AbortController();
+  private preempt = new AbortController();
   private refills = 0;
   private retry: { timer?: Timer; ms: number } = { ms: 0 };
   /** When a resource that is set aside is to be tried again. */
@@ -80,11 +80,11 @@ export class Loop {
   ) {}
 
   /** Asks for a pass. */
-  wake(reason: string, { everything, namespaces = [] }: Pick<Reach, "everything" | "namespaces"> = {}): void {
+  wake(reason: string, { everything, namespaces = [] }: Pick<Scope, "everything" | "namespaces"> = {}): void {
     this.reasons.add(reason);
-    this.reach = {
-      everything: this.reach.everything || everything,
-      namespaces: [...(this.reach.namespaces ?? []), ...namespaces],
+    this.scope = {
+      everything: this.scope.everything || everything,
+      namespaces: [...(this.scope.namespaces ?? []), ...namespaces],
     };
     this.alarm.resolve();
   }
@@ -99,7 +99,7 @@ export class Loop {
   private refill(reason: string): void {
     this.comparesNext = true;
     this.refills++;
-    this.hurry.abort(NO_FLOWS);
+    this.preempt.abort(NO_FLOWS);
     this.health.problems.set("switch", NO_FLOWS);
     this.wake(reason);
   }
@@ -208,18 +208,18 @@ export class Loop {
   }
 
   private async pass(source: WorkSource): Promise<void> {
-    const { reach, health } = this;
+    const { scope, health } = this;
     const reason = listSome([...this.reasons], 3);
     const { comparesNext } = this;
     const refills = this.refills;
-    [this.reasons, this.reach] = [new Set(), {}];
+    [this.reasons, this.scope] = [new Set(), {}];
     const began = performance.now();
     health.passes++;
     this.idleTicks = 0;
     try {
-      const outcome = await this.converge(source, reach);
+      const outcome = await this.converge(source, scope);
       health.lastSeconds = (performance.now() - began) / 1000;
-      if (refills === this.refills && health.problems.delete("switch")) this.hurry = new AbortController();
+      if (refills === this.refills && health.problems.delete("switch")) this.preempt = new AbortController();
       this.record(outcome, reason);
       source.settled?.(outcome, this.work);
       this.work = undefined;
@@ -234,22 +234,22 @@ export class Loop {
       health.problems.set("host", messageOf(error));
       // Before the first pass has ended, nothing is watching for the switch to come up.
       const awaitsSwitch = !this.switchWatch && error instanceof NucleonError && error.code === "switch-unavailable";
-      this.retryLater(reach, awaitsSwitch ? RETRY_MS.forSwitch : RETRY_MS.longest);
+      this.retryLater(scope, awaitsSwitch ? RETRY_MS.forSwitch : RETRY_MS.longest);
     }
     notifySystemd("READY=1", `STATUS=${[...health.problems.values()][0] ?? "converged"}`);
   }
 
   /** Bad input is reported and dropped, and the pass goes on with the last good state. */
-  private async converge(source: WorkSource, reach: Reach): Promise<Outcome> {
+  private async converge(source: WorkSource, scope: Scope): Promise<Outcome> {
     const change = (config: ConfigInput, work?: Work): Promise<Outcome> =>
       this.engine.change({
         ...work,
         config,
-        reach,
+        scope,
         tolerant: true,
         starting: this.starting,
         replica: this.switchWatch?.replica,
-        hurry: this.hurry.signal,
+        preempt: this.preempt.signal,
         decide: () => (work ? this.withKnownOptions() : {}),
       });
     try {
@@ -288,11 +288,11 @@ export class Loop {
     return { replace: (empty) => ({ ...empty, settings: storableSettings(last.config, this.engine.options) }) };
   }
 
-  private retryLater(reach: Reach, longest = RETRY_MS.longest): void {
+  private retryLater(scope: Scope, longest = RETRY_MS.longest): void {
     clearTimeout(this.retry.timer);
     const ms = Math.min(Math.max(this.retry.ms * 2, RETRY_MS.first), longest);
-    this.reach.everything ||= reach.everything;
-    this.retry = { ms, timer: setTimeout(() => this.wake("retry", reach), ms) };
+    this.scope.everything ||= scope.everything;
+    this.retry = { ms, timer: setTimeout(() => this.wake("retry", scope), ms) };
   }
 
   private record(outcome: Outcome, reason: string): void {

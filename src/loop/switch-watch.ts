@@ -8,7 +8,7 @@ import { readIfPresent } from "../util/files.ts";
 import { fingerprint } from "../util/text.ts";
 
 const RECONNECT_MS = 100;
-const PATIENCE_MS = 30_000;
+const CONNECT_TIMEOUT_MS = 30_000;
 
 /** Tells two states of the switch apart. */
 export const switchPrint = ({ bridges, ports }: SwitchState): string =>
@@ -68,7 +68,7 @@ export class SwitchWatch {
       closed: () => this.soon(() => this.followDatabase()),
     });
     // A failure closes the socket, which is then opened again.
-    this.replica.state(PATIENCE_MS).then(changed, () => {});
+    this.replica.state(CONNECT_TIMEOUT_MS).then(changed, () => {});
   }
 
   private followProcess(wasAway: boolean): void {

@@ -17,7 +17,7 @@ import { type Collection, isTunnelType, type Network, type Port, type Resource, 
 
 export const hostNameOf = (config: Config): string => config.get(opt.host) ?? hostname();
 
-export interface Surroundings {
+export interface NodeContext {
   config: Config;
   facts: Facts;
   problems: Problems;
@@ -27,7 +27,7 @@ export interface Surroundings {
   stateDir: string;
   /** This run stands for an agent's start: `br setup`, `apply`, or a daemon's first pass. */
   starting?: boolean;
-  /** Whether a card's addresses live on its bridge, or move there in this run. */
+  /** Whether a NIC's addresses live on its bridge, or move there in this run. */
   handsOver?: (device: string) => boolean;
   locate?: Resolution["locate"];
 }
@@ -44,12 +44,12 @@ export class Node extends Placement {
 
   constructor(
     model: Model,
-    readonly surroundings: Surroundings,
+    readonly context: NodeContext,
   ) {
-    super(model, hostNameOf(surroundings.config));
+    super(model, hostNameOf(context.config));
     this.allocator = new Allocator(model.allocations);
-    this.config = surroundings.config;
-    this.facts = surroundings.facts;
+    this.config = context.config;
+    this.facts = context.facts;
     this.integrationBridge = this.option(opt.integrationBridge);
   }
 
@@ -59,16 +59,16 @@ export class Node extends Placement {
 
   /** Reports a resource that this node cannot carry out. The renderer then leaves it out, and goes on. */
   refuse(collection: Collection, resource: Resource, path: Path, message: string, hint: string): void {
-    const { problems, locate = storedLocator } = this.surroundings;
+    const { problems, locate = storedLocator } = this.context;
     problems.add(() => locate(collection, resource)(path), message, hint);
   }
 
   refuseOption(option: Option, message: string, hint: string): void {
-    this.surroundings.problems.add(this.config.where(option), message, hint);
+    this.context.problems.add(this.config.where(option), message, hint);
   }
 
   warn(message: string): void {
-    this.surroundings.problems.warn(message);
+    this.context.problems.warn(message);
   }
 
   /** Whether the router is flows on br-router. It then has namespaces only on its `l3` host. */

@@ -40,7 +40,7 @@ export class Sync extends ChangeCommand {
     await this.change({
       file,
       problems,
-      reach: (node) => ({ owners: dhcpServers(node).map(({ network }) => labelOf("networks", network)) }),
+      scope: (node) => ({ owners: dhcpServers(node).map(({ network }) => labelOf("networks", network)) }),
       edit: (edit) => {
         serveAllDhcp(edit);
         if (file) keepRouters(edit);

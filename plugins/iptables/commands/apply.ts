@@ -80,7 +80,7 @@ export class Apply extends ChangeCommand {
     await this.change({
       problems,
       edit: (edit) => store(edit, set, file),
-      reach: { onlyRuleSets: true, owners: [ownerOf(set)] },
+      scope: { onlyRuleSets: true, owners: [ownerOf(set)] },
     }).catch((error: unknown) => {
       throw error instanceof RuleError ? blame(error, set) : error;
     });

@@ -56,7 +56,7 @@ export class FipAdd extends ChangeCommand {
     if (!address)
       throw invalidInput("floating IP", `${quote(args.address)} is not an IP address`, "For example: 203.0.113.20");
     await this.change({
-      reach: (node) => {
+      scope: (node) => {
         const router = node.lookup("routers", node.named("floatingips", address)?.router_id);
         return { owners: router ? [labelOf("routers", router)] : [] };
       },

@@ -73,7 +73,7 @@ export class RouterAdd extends ChangeCommand {
   async run(): Promise<void> {
     const { args, flags } = await this.input(RouterAdd);
     await this.change({
-      reach: { owners: [`router ${args.name}`] },
+      scope: { owners: [`router ${args.name}`] },
       edit: (edit) => {
         const existing = edit.stored.named("routers", args.name);
         const fields = {

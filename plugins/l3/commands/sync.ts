@@ -60,7 +60,7 @@ export class Sync extends ChangeCommand {
     await this.change({
       file,
       problems,
-      reach: (node) => ({ owners: node.cloud.routers.map((router) => labelOf("routers", router)) }),
+      scope: (node) => ({ owners: node.cloud.routers.map((router) => labelOf("routers", router)) }),
       edit: file && keepTheRest,
     });
   }

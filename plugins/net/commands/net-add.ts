@@ -63,7 +63,7 @@ export class NetAdd extends ChangeCommand {
   async run(): Promise<void> {
     const { args, flags } = await this.input(NetAdd);
     await this.change({
-      reach: { owners: [`network ${args.name}`] },
+      scope: { owners: [`network ${args.name}`] },
       edit: (edit) => {
         const existing = edit.stored.named("networks", args.name);
         const name = existing?.name ?? args.name;

@@ -47,7 +47,7 @@ export class Apply extends ChangeCommand {
   async run(): Promise<void> {
     const { argv: paths, flags } = await this.input(Apply);
     if (flags.watch) await this.watch(paths, flags.yes, flags.metrics);
-    else await this.change({ ...workOf(paths), starting: true, reach: { everything: true } });
+    else await this.change({ ...workOf(paths), starting: true, scope: { everything: true } });
   }
 
   private async watch(paths: readonly string[], yes: boolean, metrics: string | undefined): Promise<void> {

@@ -11,8 +11,8 @@ export class Options extends NodeCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.input(Options);
-    await this.stored(({ config, surroundings }) => {
-      const { warnings } = surroundings.problems;
+    await this.stored(({ config, context }) => {
+      const { warnings } = context.problems;
       if (!flags.json) for (const warning of warnings) printWarning(warning);
       const options = this.engine.options
         .filter((option) => !flags.changed || config.isSet(option))

@@ -119,7 +119,7 @@ export class Status extends NodeCommand {
       config: this.configInput(),
       check: true,
       tolerant: true,
-      reach: { everything: true },
+      scope: { everything: true },
     });
     const { hostChanges: drift, warnings, confirmBy } = outcome;
     const summary = summaryOf(outcome.node, outcome);

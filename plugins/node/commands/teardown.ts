@@ -21,7 +21,7 @@ export class Teardown extends ChangeCommand {
     await this.change({
       replace: ({ settings }) => ({ ...emptyModel(), settings }),
       last: true,
-      reach: { everything: true },
+      scope: { everything: true },
     });
   }
 }

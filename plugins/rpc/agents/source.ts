@@ -52,7 +52,7 @@ async function switchInfoOf(node: Node, host: HostAccess): Promise<SwitchInfo> {
 
 /** Refuses, before the server hears of this node, whatever would stop the first pass. */
 function checkNode(found: Node, { engine, agents, yes }: AgentsSetup): void {
-  const { model, config, surroundings } = found;
+  const { model, config, context } = found;
   if (!model.serverDriven && !yes && model.cloud.networks.length + model.cloud.routers.length > 0)
     throw new NucleonError(
       "needs-confirmation",
@@ -69,7 +69,7 @@ function checkNode(found: Node, { engine, agents, yes }: AgentsSetup): void {
       "To leave that to Neutron's agent, run `nucleon rpc release` first. Otherwise run again with --yes.",
     );
   const driven = { ...model, switching: true, serverDriven: true, agents: [...agents] };
-  const node = engine.nodeOf({ model: driven, config }, undefined, surroundings.problems);
+  const node = engine.nodeOf({ model: driven, config }, undefined, context.problems);
   for (const feature of activeFeatures(engine.features, node)) feature.check?.(node);
   if (
     agents.includes("l3") &&
@@ -82,7 +82,7 @@ function checkNode(found: Node, { engine, agents, yes }: AgentsSetup): void {
       "asks for distributed routers, but enable_distributed_routing is off",
       "Turn it on, or make the mode legacy.",
     );
-  surroundings.problems.throwIfAny();
+  context.problems.throwIfAny();
 }
 
 /** A server gives every resource again, but not the options that earlier runs stored. */

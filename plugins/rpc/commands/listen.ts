@@ -66,7 +66,7 @@ export class Listen extends ChangeCommand {
     const isDaemon = !flags.check && !flags.once;
     if (isDaemon && flags.diff)
       throw invalidInput("--diff", "needs --check or --once", "Add --check to change nothing.");
-    const { config, model, surroundings } = await this.stored((node) => node);
+    const { config, model, context } = await this.stored((node) => node);
     const agents = agentNamesOf("--agents", flags.agents ?? model.agents ?? ["ovs"]);
     const log = new Log(flags.json);
     const messages: MessagingLog = isDaemon ? log : { info: () => {}, warn: printWarning };
@@ -89,7 +89,7 @@ export class Listen extends ChangeCommand {
       } else await this.once(setup, transport, messages, flags.check);
     } catch (error) {
       // A misspelt option may be the cause.
-      if (!isDaemon) for (const warning of surroundings.problems.warnings) printWarning(warning);
+      if (!isDaemon) for (const warning of context.problems.warnings) printWarning(warning);
       throw error;
     } finally {
       await Promise.all([transport.close(), notifications?.close()]);
@@ -110,7 +110,7 @@ export class Listen extends ChangeCommand {
           edit: snapshot.edit,
           tolerant: true,
           starting: outcomes.length === 0,
-          reach: { everything: true },
+          scope: { everything: true },
         });
         outcomes.push(outcome);
         if (check) break;

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { type DaemonObject, type Node, ovsRunDir, selfCommand } from "nucleon/internal";
 import { Fault, ROUTER_BRIDGE, RouterTable } from "../tables.ts";
 
-export const slowPathFolder = (node: Node): string => join(node.surroundings.statePath, "vpc", "slow-path");
+export const slowPathFolder = (node: Node): string => join(node.context.statePath, "vpc", "slow-path");
 
 export function slowPathDaemon(node: Node): DaemonObject {
   const folder = slowPathFolder(node);

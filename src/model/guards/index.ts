@@ -29,7 +29,7 @@ export function guardGuests(
   { file, yes, undoes }: { file?: CloudFile; yes?: boolean; undoes?: boolean },
 ): void {
   if (stored.cloud === node.cloud) return;
-  const before = new Node(stored, node.surroundings);
+  const before = new Node(stored, node.context);
   warnOfLoweredMtus(before, node);
   if (undoes || node.model.serverDriven) return;
   checkRaisedMtus(before, node);

@@ -24,7 +24,7 @@ function underServer(distributed: boolean, scopes: Record<string, string>, serve
     address_scopes: { 4: scopes[fromFile.get("networks", port.network_id).name] },
   }));
   const served = { ...emptyModel(), ...model, serverDriven: true, server, cloud: { ...model.cloud, ports } };
-  const node = new Node(served, fromFile.surroundings);
+  const node = new Node(served, fromFile.context);
   const desired = render(engine.features, node);
   const prefix = distributed ? "snat-" : "qrouter-";
   return {
