@@ -55,6 +55,7 @@ export * from "./model/derive.ts";
 export * from "./model/drafts.ts";
 export * from "./model/edit.ts";
 export * from "./model/faulty.ts";
+export * from "./model/hook.ts";
 export * from "./model/kind.ts";
 export type { Ledger } from "./model/ledger.ts";
 export * from "./model/model.ts";

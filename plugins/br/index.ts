@@ -8,6 +8,7 @@ import { tableNames } from "./tables.ts";
 export { BASE, baseFlows, integrationBaseFlows } from "./base-flows.ts";
 export { bridge } from "./bridges.ts";
 export * from "./layout.ts";
+export * from "./pipeline.ts";
 export * from "./tables.ts";
 export { bridgeOptions };
 

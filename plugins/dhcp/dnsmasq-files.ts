@@ -21,10 +21,10 @@ import {
   type Subnet,
 } from "nucleon/internal";
 import { addressText, extraOptionLines, infinibandIdOf, optionLine } from "./extra-options.ts";
-import { metadataRoutes } from "./metadata.ts";
 import { guestNames, hostNameIn, toldDomainOf } from "./names.ts";
 import { dhcpOptions } from "./options.ts";
 import type { DhcpServer } from "./servers.ts";
+import { serviceRoutes } from "./service-routes.ts";
 import { gatewayOf } from "./upstream.ts";
 
 export const subnetTag = ({ id }: Subnet): string => `subnet-${id}`;
@@ -73,7 +73,10 @@ const ROOM_FOR_ROUTES = 200;
 function routesOf(node: Node, server: DhcpServer, subnet: Subnet, gateway: string | null): Route[] {
   const toGateway =
     gateway && !contains(subnet.cidr, gateway) ? [{ destination: `${gateway}/32`, nexthop: ON_LINK }] : [];
-  const asked = [...metadataRoutes(node, server, subnet), ...subnet.host_routes.filter((route) => !isDefault(route))];
+  const asked = [
+    ...serviceRoutes(node, server.port, subnet),
+    ...subnet.host_routes.filter((route) => !isDefault(route)),
+  ];
   const last = gateway ? [{ destination: "0.0.0.0/0", nexthop: gateway }] : [];
   // The network's other subnets are only a shortcut past the router, so they take what room is left.
   let room = ROOM_FOR_ROUTES - [...toGateway, ...asked, ...last].flatMap(routeOnWire).length;

@@ -5,9 +5,9 @@ import { Sync } from "./commands/sync.ts";
 import { dhcpOptions } from "./options.ts";
 import { renderDhcp } from "./render.ts";
 
-export { METADATA_IP, metadataRoutes, proxiesMetadata } from "./metadata.ts";
 export { chosenDomain } from "./options.ts";
 export * from "./servers.ts";
+export * from "./service-routes.ts";
 export { dhcpOptions };
 
 export const commands = { "dhcp:sync": Sync, "dhcp:list": List, "dhcp:leases": Leases };

@@ -1,4 +1,5 @@
 import { type Feature, type HostObject, type Node, opt } from "nucleon/internal";
+import { hasFlowRouting } from "../br/index.ts";
 import { isDistributing } from "../l3/index.ts";
 import { baseFlows } from "./base-flows.ts";
 import { checkOptions } from "./checks.ts";
@@ -14,7 +15,7 @@ export { dvrMacOf, peerMacsOf, peerMacsOption } from "./macs.ts";
 export const commands = { "dvr:flows": Flows };
 
 function* renderFlows(node: Node): Iterable<HostObject> {
-  if (!isDistributing(node) || node.option(opt.vpcV2)) return;
+  if (!isDistributing(node) || hasFlowRouting(node)) return;
   if (node.option(opt.pipeline) === "standard") yield* baseFlows(node);
   yield* interfaceFlows(node);
 }

@@ -12,7 +12,7 @@ import {
   type Subnet,
   unique,
 } from "nucleon/internal";
-import { interfaceDevice, routerNamespaceName } from "../l3/index.ts";
+import { interfaceDevice, routerNamespaceName, routesByFlows } from "../l3/index.ts";
 import { ipv6Options } from "./options.ts";
 
 /** Either of the two fields says how guests get addresses. Where both are given, they agree. */
@@ -59,7 +59,7 @@ function interfaceBlock(node: Node, router: Router, port: Port): string[] {
     .slice(0, MOST_NAME_SERVERS);
   const longest = node.option(ipv6Options.longestPause);
   // Flows go on routing while the one host that advertises them is away.
-  const lifetime = node.routesByFlows(router) ? LONGEST_LIFETIME : undefined;
+  const lifetime = routesByFlows(node, router) ? LONGEST_LIFETIME : undefined;
   const settings = [
     "AdvSendAdvert on",
     // Its device may be made anew under it.

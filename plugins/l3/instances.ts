@@ -1,5 +1,6 @@
 // Where each router runs on this node. Features that add to a router, such as metadata or metering, start from here.
 import { deviceName, fixedAddressesOf, memo, type Node, type Port, pickStably, type Router } from "nucleon/internal";
+import { hasFlowRouting } from "../br/index.ts";
 import { agentModeOf, isDistributing } from "./modes.ts";
 
 /**
@@ -32,6 +33,9 @@ export const floatingDevice = ({ id }: Pick<Router, "id">): string => deviceName
 
 export const hasIpv6 = (port: Port): boolean => fixedAddressesOf(port, 6).length > 0;
 
+/** Whether the router is flows, on whichever hosts it runs. It then has namespaces only on its `l3` host. */
+export const routesByFlows = (node: Node, router: Router): boolean => router.distributed && hasFlowRouting(node);
+
 /** The one host of a router made of flows that sends its advertisements, and answers machines outside the cloud. */
 export function homeOf(node: Node, router: Router): string | undefined {
   const hosts = node.hostsOfRouter(router);
@@ -46,7 +50,7 @@ function* rolesOf(node: Node, router: Router): Iterable<RouterRole> {
   }
   if (!node.hostsOfRouter(router).has(node.name)) return;
   const mode = isDistributing(node) ? agentModeOf(node) : "legacy";
-  if (node.routesByFlows(router)) {
+  if (routesByFlows(node, router)) {
     yield "flows";
     if (node.interfacesOf(router).some(hasIpv6) && homeOf(node, router) === node.name) yield "advertiser";
   } else if (mode !== "legacy") yield "local";

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { asFile, type HostObject, type Node, opt, STATE_FORMAT, selfCommand } from "nucleon/internal";
+import { asFile, type HostObject, type Node, STATE_FORMAT, selfCommand } from "nucleon/internal";
 import { dhcpOptions } from "../dhcp/index.ts";
-import { agentSettings, metadataOptions } from "./options.ts";
+import { agentSettings, metadataOptions, offersMetadata } from "./options.ts";
 import { allProxies } from "./proxies.ts";
 
 export const agentFolder = (node: Node): string => join(node.context.statePath, "metadata", "agent");
@@ -12,9 +12,9 @@ const LONGEST_SOCKET_PATH = 97;
 
 export function checkOptions(node: Node): void {
   const { clientCertificate, clientKey, socket } = metadataOptions;
-  if (!node.offersMetadata) {
+  if (!offersMetadata(node)) {
     for (const option of [dhcpOptions.isolatedMetadata, dhcpOptions.forceMetadata])
-      if (node.option(option)) node.warn(`${option.key} does nothing without ${opt.novaMetadataHost.key}`);
+      if (node.option(option)) node.warn(`${option.key} does nothing without ${metadataOptions.novaHost.key}`);
     return;
   }
   if (Buffer.byteLength(agentSettings(node).socket) > LONGEST_SOCKET_PATH)

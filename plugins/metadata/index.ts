@@ -1,13 +1,16 @@
 import type { Feature } from "nucleon/internal";
+import { serviceRoutesHook } from "../dhcp/index.ts";
 import { checkOptions, renderAgent } from "./agent-daemon.ts";
 import { List, Show } from "./commands/list.ts";
 import { Serve } from "./commands/serve.ts";
 import { metadataOptions } from "./options.ts";
 import { renderNetworkProxies, renderRouterProxies } from "./proxies.ts";
+import { metadataRoutes } from "./routes.ts";
 
 export * from "./agent.ts";
 export type { Caller, FindInstance, Instance } from "./callers.ts";
 export * from "./options.ts";
+export { METADATA_IP } from "./routes.ts";
 
 export const commands = { "metadata:list": List, "metadata:show": Show, "metadata:serve": Serve };
 
@@ -21,5 +24,10 @@ export const features: Feature[] = [
     render: renderAgent,
   },
   { name: "metadata-routers", agent: "l3", render: renderRouterProxies },
-  { name: "metadata-networks", agent: "dhcp", render: renderNetworkProxies },
+  {
+    name: "metadata-networks",
+    agent: "dhcp",
+    hooks: [serviceRoutesHook.handle(metadataRoutes)],
+    render: renderNetworkProxies,
+  },
 ];

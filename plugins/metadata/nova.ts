@@ -1,5 +1,5 @@
 import { createHmac } from "node:crypto";
-import { type Config, familyOf, opt } from "nucleon/internal";
+import { type Config, familyOf } from "nucleon/internal";
 import type { Instance } from "./callers.ts";
 import { metadataOptions } from "./options.ts";
 
@@ -7,7 +7,7 @@ import { metadataOptions } from "./options.ts";
 const DEADLINE_MS = 30_000;
 
 export function novaOrigin(config: Config): string {
-  const host = config.get(opt.novaMetadataHost) ?? "127.0.0.1";
+  const host = config.get(metadataOptions.novaHost) ?? "127.0.0.1";
   const protocol = config.get(metadataOptions.novaProtocol);
   return `${protocol}://${familyOf(host) === 6 ? `[${host}]` : host}:${config.get(metadataOptions.novaPort)}`;
 }

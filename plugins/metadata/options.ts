@@ -1,11 +1,18 @@
 import { join } from "node:path";
-import { as, type Config, type Node, option } from "nucleon/internal";
+import { as, type Config, type Node, option, parseIp } from "nucleon/internal";
 
 const port = as.integer(1, 65535);
 const file = as.optional(as.path);
 const account = as.optional(as.matching(/^\w[\w.-]{0,31}$/, "a name or a number"));
 
 export const metadataOptions = {
+  novaHost: option(
+    "DEFAULT.nova_metadata_host",
+    as.optional((text) => parseIp(text.trim()) ?? as.matching(/^\w[\w.-]{0,252}$/, "an address or a host name")(text)),
+    "",
+    "Nova's metadata server. Without one, a node that no Neutron server drives offers no metadata.",
+    { aliases: ["DEFAULT.nova_metadata_ip"] },
+  ),
   novaPort: option("DEFAULT.nova_metadata_port", port, "8775", "The port of Nova's metadata server."),
   novaProtocol: option("DEFAULT.nova_metadata_protocol", as.oneOf("http", "https"), "http", "How to speak to Nova."),
   secret: option(
@@ -43,6 +50,10 @@ export const metadataOptions = {
   ),
   group: option("DEFAULT.metadata_proxy_group", account, "", "The proxies' group."),
 };
+
+/** Whether guests are offered the metadata service. Under a server, another program may be the one that knows Nova. */
+export const offersMetadata = (node: Node): boolean =>
+  Boolean(node.model.serverDriven) || node.option(metadataOptions.novaHost) !== undefined;
 
 /** All that the agent needs to know of its node. A `Node` gives it through `agentSettings`. */
 export interface AgentSettings {

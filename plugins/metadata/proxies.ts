@@ -13,9 +13,10 @@ import {
   type Router,
   Wrap,
 } from "nucleon/internal";
-import { dhcpServers, METADATA_IP, proxiesMetadata } from "../dhcp/index.ts";
+import { dhcpServers } from "../dhcp/index.ts";
 import { hasIpv6, interfaceDevice, routerNamespaces } from "../l3/index.ts";
-import { agentSettings, metadataOptions } from "./options.ts";
+import { agentSettings, metadataOptions, offersMetadata } from "./options.ts";
+import { METADATA_IP, proxiesMetadata } from "./routes.ts";
 
 export const PLACE_HEADER = { router: "X-Neutron-Router-ID", network: "X-Neutron-Network-ID" } as const;
 
@@ -35,7 +36,7 @@ export const folderOf = (node: Node, { serves, resource }: MetadataProxy): strin
   join(node.context.statePath, "metadata", `${serves}-${resource.id}`);
 
 export function routerProxies(node: Node): MetadataProxy[] {
-  if (!node.offersMetadata || !node.option(metadataOptions.inRouters)) return [];
+  if (!offersMetadata(node) || !node.option(metadataOptions.inRouters)) return [];
   return routerNamespaces(node, "central", "local").map(({ router, netns }) => ({
     serves: "router",
     resource: router,

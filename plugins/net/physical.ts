@@ -12,14 +12,14 @@ import {
   pushVlan,
   setVlan,
 } from "nucleon/internal";
-import { Int, Phys, type PhysicalBridge } from "../br/index.ts";
+import { hasFlowRouting, Int, Phys, type PhysicalBridge } from "../br/index.ts";
 
 /** Swaps a flat or VLAN network's local tag for the one on the wire, and back. */
 export function physicalFlows(node: Node, network: Network, { name, intPort, phyPort }: PhysicalBridge): FlowsObject[] {
   const owner = labelOf("networks", network);
   const local = node.localVlan(network);
   const wire = network["provider:segmentation_id"];
-  const passesDvr = node.option(opt.distributedRouting) && !node.option(opt.vpcV2);
+  const passesDvr = node.option(opt.distributedRouting) && !hasFlowRouting(node);
   return [
     flows(node.integrationBridge, owner, [
       flow(Int.CLASSIFY, 3, { inPort: intPort, vlan: wire ?? "none" }, [

@@ -1,4 +1,4 @@
-import { type Node, opt } from "nucleon/internal";
+import type { Node } from "nucleon/internal";
 import { vpcOptions } from "./options.ts";
 
 /** An appliance outside the cloud that takes, by VXLAN, whatever is sent to its MAC. */
@@ -12,7 +12,7 @@ export interface NatGateway {
 /** Before `enable_vpc_v2` the two are always there. */
 export function natGateways(node: Node): NatGateway[] {
   const { inatEnat, inatMac, inatIp, relayCidrs, enatMac, enatIp, endpointCidrs } = vpcOptions;
-  if (node.option(opt.vpcV2) && !node.option(inatEnat)) return [];
+  if (node.option(vpcOptions.v2) && !node.option(inatEnat)) return [];
   return [
     { mac: node.option(inatMac), ip: node.option(inatIp), serves: node.option(relayCidrs) },
     { mac: node.option(enatMac), ip: node.option(enatIp), serves: node.option(endpointCidrs) },
@@ -21,4 +21,4 @@ export function natGateways(node: Node): NatGateway[] {
 
 /** The tunnel endpoint of the appliance that extends VXLAN networks to hosts outside the cloud. */
 export const l2GatewayOf = (node: Node): string | undefined =>
-  node.option(opt.vpcV2) ? node.option(vpcOptions.l2GatewayIp) : undefined;
+  node.option(vpcOptions.v2) ? node.option(vpcOptions.l2GatewayIp) : undefined;

@@ -51,7 +51,7 @@ function* integrationDvrFlows(node: Node, { patchTun }: TunnelBridge): Iterable<
   yield flow(Int.DVR_TO_SRC_MAC, 1, {}, DROP);
   yield flow(VpcInt.DVR_NO_FLOOD, 1, {}, [output(patchTun)]);
   yield flow(VpcInt.DVR_NO_FLOOD, 4, { protocol: "arp" }, [action("mod_vlan_vid:0"), NORMAL]);
-  if (node.option(opt.vpcV2))
+  if (node.option(vpcOptions.v2))
     yield flow(Int.CLASSIFY, 2, { inPort: patchTun, ethSrc: anyDvrMac(node) }, [resubmit(Int.DVR_TO_SRC_MAC)]);
   yield* dvrRound();
 }
@@ -88,7 +88,7 @@ function* integrationV2Flows(node: Node, { patchTun }: TunnelBridge): Iterable<F
 function* integrationFlows(node: Node, { physical }: Layout, tunnel: TunnelBridge): Iterable<Flow> {
   yield* integrationBaseFlows(physical);
   if (node.option(opt.distributedRouting)) yield* integrationDvrFlows(node, tunnel);
-  if (node.option(opt.vpcV2)) yield* integrationV2Flows(node, tunnel);
+  if (node.option(vpcOptions.v2)) yield* integrationV2Flows(node, tunnel);
 }
 
 const towards = (ip: string): Action => load(ipToNumber(ip), "NXM_NX_TUN_IPV4_DST[]");
@@ -141,7 +141,7 @@ function* tunnelFlows(node: Node, bridge: TunnelBridge): Iterable<Flow> {
 
   if (node.option(opt.distributedRouting)) yield* tunnelDvrFlows(node, bridge);
   else yield flow(Tun.CLASSIFY, 2, { inPort: bridge.patchInt }, [resubmit(Tun.PATCH_LV_TO_TUN)]);
-  if (node.option(opt.vpcV2)) yield* tunnelV2Flows(node);
+  if (node.option(vpcOptions.v2)) yield* tunnelV2Flows(node);
   if (node.option(vpcOptions.offlineSwitch))
     yield flow(Tun.LEARN_FROM_TUN, 1, {}, [learnEndpoint(node, BASE), output(bridge.patchInt)]);
   if (node.option(opt.arpResponder)) {

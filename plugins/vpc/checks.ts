@@ -1,6 +1,6 @@
 import { labelOf, type Node, type Option, opt, overlaps, type Subnet } from "nucleon/internal";
 import { layoutOf } from "../br/index.ts";
-import { placeOfFloatingIp } from "../l3/index.ts";
+import { placeOfFloatingIp, routesByFlows } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { vendorOf } from "./dvr-macs.ts";
 import { vpcOptions } from "./options.ts";
@@ -16,7 +16,7 @@ function warnOfIdle(node: Node, options: readonly Option[], reason: string): voi
 }
 
 function checkV2(node: Node): void {
-  const refuse = (message: string, hint: string): void => node.refuseOption(opt.vpcV2, message, hint);
+  const refuse = (message: string, hint: string): void => node.refuseOption(vpcOptions.v2, message, hint);
   if (node.model.serverDriven)
     refuse("enable_vpc_v2 does not work with `rpc listen`", "Turn it off, or describe the cloud in a file.");
 
@@ -53,9 +53,9 @@ function checkV2(node: Node): void {
 /** Options that contradict each other. */
 export function checkOptions(node: Node): void {
   if (node.option(opt.pipeline) !== "vpc") {
-    if (node.option(opt.vpcV2))
+    if (node.option(vpcOptions.v2))
       node.refuseOption(
-        opt.vpcV2,
+        vpcOptions.v2,
         "enable_vpc_v2 needs pipeline = vpc, but the pipeline is standard",
         "Set agent.pipeline=vpc, or turn enable_vpc_v2 off.",
       );
@@ -74,7 +74,7 @@ export function checkOptions(node: Node): void {
     );
   if (node.option(inatMac) === node.option(enatMac))
     node.refuseOption(enatMac, "enat_vtep_mac is the same as inat_vtep_mac", "Give each NAT gateway its own MAC.");
-  if (node.option(opt.vpcV2)) checkV2(node);
+  if (node.option(vpcOptions.v2)) checkV2(node);
   else warnOfIdle(node, [singleTunnel, l2GatewayIp], "without enable_vpc_v2");
 }
 
@@ -85,7 +85,7 @@ function checkExternalBridge(node: Node): void {
   for (const fip of node.cloud.floatingips) {
     const router = node.lookup("routers", fip.router_id);
     const network = node.get("networks", fip.floating_network_id);
-    if (!router || !node.routesByFlows(router) || placeOfFloatingIp(node, fip) !== "here") continue;
+    if (!router || !routesByFlows(node, router) || placeOfFloatingIp(node, fip) !== "here") continue;
     if (network.admin_state_up && !switched.has(network))
       node.refuseOption(
         opt.externalBridge,
@@ -111,7 +111,7 @@ export function checkRouters(node: Node): void {
   const { systemCidrs, systemCidrsV6 } = vpcOptions;
   const external = new Set<string>();
   for (const router of node.cloud.routers) {
-    if (!node.routesByFlows(router)) continue;
+    if (!routesByFlows(node, router)) continue;
     const attached = node
       .interfacesOf(router)
       .flatMap(({ fixed_ips }) => fixed_ips.map(({ subnet_id }) => node.get("subnets", subnet_id)));

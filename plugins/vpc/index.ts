@@ -1,6 +1,7 @@
 import { type Feature, type Node, opt, type TableNames } from "nucleon/internal";
 import { checkOptions } from "./checks.ts";
 import { Serve } from "./commands/serve.ts";
+import { hooks } from "./hooks.ts";
 import { vpcOptions } from "./options.ts";
 import { renderPipeline } from "./render.ts";
 import { ROUTER_BRIDGE, RouterTable, VpcInt, VpcTun } from "./tables.ts";
@@ -25,6 +26,7 @@ export const features: Feature[] = [
     name: "vpc",
     agent: "ovs",
     options: Object.values(vpcOptions),
+    hooks,
     check: checkOptions,
     render: renderPipeline,
     tables,

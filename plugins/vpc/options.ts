@@ -23,6 +23,18 @@ const cidrs = (name: string, family: Family, fallback: string, description: stri
   );
 
 export const vpcOptions = {
+  v2: option(
+    "agent.enable_vpc_v2",
+    as.boolean,
+    "false",
+    "In the vpc pipeline, distributed routers are flows on br-router instead of namespaces.",
+  ),
+  splitVlan: option(
+    "agent.split_vlan",
+    as.integer(2, 4094),
+    "4001",
+    "In the vpc pipeline, local VLANs below this serve tunnel networks.",
+  ),
   inatEnat: toggle("enable_inat_enat", "With enable_vpc_v2, send service traffic to the two NAT gateways."),
   ipv6: toggle("enable_ipv6", "Turn on IPv6 in a vendor's DPDK switch."),
   ifpV6: toggle("enable_ifp_v6", "Leave IPv6 neighbour discovery between nodes to a vendor's DPDK switch."),

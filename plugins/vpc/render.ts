@@ -9,6 +9,7 @@ import { physicalDvrFlows } from "./dvr-macs.ts";
 import { faultFlows, slowPathMeter } from "./faults.ts";
 import { floatingIps } from "./floating-ips.ts";
 import { neighbourFlows, solicitations } from "./neighbours.ts";
+import { vpcOptions } from "./options.ts";
 import { routerBaseFlows, routerStages } from "./router-base.ts";
 import { describeRouters } from "./routers.ts";
 import { routerFlows } from "./routes.ts";
@@ -95,6 +96,6 @@ export function* renderPipeline(node: Node): Iterable<HostObject> {
     yield* tunnelFlows(node, tunnel, networks);
     yield flows(layout.integration, BASE, tunnelIngress(node, tunnel));
   }
-  if (node.option(opt.vpcV2)) yield* routing(node, layout, tunnel);
+  if (node.option(vpcOptions.v2)) yield* routing(node, layout, tunnel);
   else if (node.option(opt.distributedRouting)) yield* physicalDvrFlows(node, layout, networks);
 }

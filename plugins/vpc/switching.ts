@@ -24,6 +24,7 @@ import { crossingOf, dvrMacOf } from "../dvr/index.ts";
 import { ADVERTISEMENT } from "./discovery.ts";
 import { peerSources } from "./dvr-macs.ts";
 import { protocolOf } from "./hops.ts";
+import { vpcOptions } from "./options.ts";
 import { hasOutsiders, hasRoamingAddresses, ipv4Of, type Leg, type Uplink } from "./routers.ts";
 import { INT_ROUTER, RESPONDER_MAC, VpcInt } from "./tables.ts";
 
@@ -33,7 +34,7 @@ const DELIVER_BY_TAG: Action[] = [NETWORK_BY_TAG, resubmit(Stage.DELIVER)];
 
 /** The base flows of these tables end in NORMAL or in a tunnel. The ones here lie above them, and lead past the firewall. */
 export function* tunnelIngress(node: Node, { patchTun }: TunnelBridge): Iterable<Flow> {
-  if (!node.option(opt.vpcV2)) return yield flow(Int.CLASSIFY, 3, { inPort: patchTun, ...TAGGED }, DELIVER_BY_TAG);
+  if (!node.option(vpcOptions.v2)) return yield flow(Int.CLASSIFY, 3, { inPort: patchTun, ...TAGGED }, DELIVER_BY_TAG);
   yield flow(Int.CLASSIFY, 3, { inPort: patchTun }, [resubmit(VpcInt.V2_TUN_INGRESS)]);
   yield flow(VpcInt.V2_TUN_INGRESS, 10, TAGGED, DELIVER_BY_TAG);
   if (!node.option(opt.distributedRouting)) return;

@@ -24,7 +24,7 @@ import {
   unique,
 } from "nucleon/internal";
 import { BASE, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
-import { hasIpv6, homeOf } from "../l3/index.ts";
+import { hasIpv6, homeOf, routesByFlows } from "../l3/index.ts";
 import { arpAnswers, endpointsOf, floodedEndpoints, remotePorts } from "../net/index.ts";
 import { l2GatewayOf, natGateways } from "./appliances.ts";
 import { peerSources } from "./dvr-macs.ts";
@@ -42,7 +42,7 @@ function* admission(node: Node, endpoints: ReadonlyMap<string, string>): Iterabl
   const admit = (type: TunnelType, tunnelSource: string): Flow =>
     flow(TUN_TO_LV[type], 1, { tunnelSource }, [setRegister(TYPE, TUN_TO_LV[type]), resubmit(VpcTun.KEY_TO_LV)]);
   for (const type of node.option(opt.tunnelTypes)) {
-    const isInBase = type === "vxlan" && node.option(opt.vpcV2);
+    const isInBase = type === "vxlan" && node.option(vpcOptions.v2);
     if (!isInBase) yield [BASE, flow(Tun.CLASSIFY, 2, { inPort: vtpOf(type) }, [resubmit(TUN_TO_LV[type])])];
     for (const [host, ip] of endpoints) yield [`host ${host}`, admit(type, ip)];
   }
@@ -92,7 +92,7 @@ function remoteMacs(node: Node, network: Network, endpoints: ReadonlyMap<string,
 
   for (const port of node.portsOn(network.id)) {
     const router = port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE && node.lookup("routers", port.device_id);
-    if (!router || !node.routesByFlows(router)) continue;
+    if (!router || !routesByFlows(node, router)) continue;
     // A node that has the router still sends neighbour discovery to its home.
     if (node.hostsOfRouter(router).has(node.name) && !hasIpv6(port)) continue;
     const endpoint = endpoints.get(homeOf(node, router) ?? "");

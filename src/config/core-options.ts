@@ -1,4 +1,3 @@
-import { parseIp } from "../addresses/ip.ts";
 import { as, option } from "./option.ts";
 
 export const TUNNEL_TYPES = ["vxlan", "gre", "geneve"] as const;
@@ -41,13 +40,6 @@ export const opt = {
     "Plug routers' gateways straight into this bridge.",
   ),
 
-  novaMetadataHost: option(
-    "DEFAULT.nova_metadata_host",
-    as.optional((text) => parseIp(text.trim()) ?? as.matching(/^\w[\w.-]{0,252}$/, "an address or a host name")(text)),
-    "",
-    "Nova's metadata server. Without one, a node that no Neutron server drives offers no metadata.",
-    { aliases: ["DEFAULT.nova_metadata_ip"] },
-  ),
   ovsdbConnection: option(
     "ovs.ovsdb_connection",
     as.optional(as.matching(/^(unix:\/.+|tcp:(\[[0-9a-f:]+\]|[\w.-]+):\d{1,5})$/i, "unix:/PATH or tcp:HOST:PORT")),
@@ -117,18 +109,6 @@ export const opt = {
   dvrBaseMac: option("agent.dvr_base_mac", as.mac, "fa:16:3f:00:00:00", "The prefix of DVR MACs.", {
     aliases: ["DEFAULT.dvr_base_mac"],
   }),
-  vpcV2: option(
-    "agent.enable_vpc_v2",
-    as.boolean,
-    "false",
-    "In the vpc pipeline, distributed routers are flows on br-router instead of namespaces.",
-  ),
-  splitVlan: option(
-    "agent.split_vlan",
-    as.integer(2, 4094),
-    "4001",
-    "In the vpc pipeline, local VLANs below this serve tunnel networks.",
-  ),
   driftCheckInterval: option(
     "agent.drift_check_interval",
     as.integer(0, 604800),

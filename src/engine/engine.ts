@@ -134,7 +134,8 @@ export class Engine {
     // Daemons give up root, so their files cannot be in the state folder, which only its owner may enter.
     const statePath =
       config.get(opt.statePath) ?? (this.store.isRoots ? "/var/lib/neutron" : `${this.store.dir}-daemons`);
-    return new Node(model, { config, facts, problems, statePath, stateDir: this.store.dir, locate, ...run });
+    const hooks = this.features.flatMap((feature) => feature.hooks ?? []);
+    return new Node(model, { hooks, config, facts, problems, statePath, stateDir: this.store.dir, locate, ...run });
   }
 
   propose(stored: Model, request: Request, problems: Problems): Proposal {

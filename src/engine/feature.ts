@@ -1,5 +1,6 @@
 import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
+import type { HookHandler } from "../model/hook.ts";
 import type { Node } from "../model/node.ts";
 import { Desired, type HostObject } from "./objects.ts";
 
@@ -10,6 +11,8 @@ export type TableNames = readonly [bridge: string, tables: Readonly<Record<strin
 export interface Feature {
   name: string;
   options?: readonly Option[];
+  /** Its answers to the hooks of the core and of other plugins. */
+  hooks?: readonly HookHandler[];
   /** It needs no switch, and so runs on a node that has none. */
   standalone?: boolean;
   /** The agent of Neutron's whose work it is, such as `ovs`. It rests while `rpc listen` leaves that agent out. */

@@ -1,5 +1,4 @@
 import { hostname } from "node:os";
-import { familyOf } from "../addresses/ip.ts";
 import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
@@ -10,10 +9,17 @@ import type { PortState } from "../ovs-lib/switch-state.ts";
 import { memo } from "../util/collections.ts";
 import { Allocator } from "./allocator.ts";
 import { type Path, storedLocator } from "./drafts.ts";
+import { Hook, type HookHandler } from "./hook.ts";
 import { isUnderNeutron, type Model } from "./model.ts";
 import { Placement } from "./placement.ts";
 import type { Resolution } from "./resolve/index.ts";
-import { type Collection, isTunnelType, type Network, type Port, type Resource, type Router } from "./resources.ts";
+import type { Collection, Network, Port, Resource, Router } from "./resources.ts";
+
+/** Whether a distributed router without a gateway must run on its `l3` host all the same. */
+export const l3HostHook = new Hook<[Router], boolean>();
+
+/** The local VLANs that a network may get. Without an answer, any. */
+export const localVlanHook = new Hook<[Network], { min: number; max: number } | undefined>();
 
 export const hostNameOf = (config: Config): string => config.get(opt.host) ?? hostname();
 
@@ -21,6 +27,7 @@ export interface NodeContext {
   config: Config;
   facts: Facts;
   problems: Problems;
+  hooks: readonly HookHandler[];
   /** Where daemons keep their files. */
   statePath: string;
   /** The state folder, for a daemon that reads it. */
@@ -71,25 +78,13 @@ export class Node extends Placement {
     this.context.problems.warn(message);
   }
 
-  /** Whether the router is flows on br-router. It then has namespaces only on its `l3` host. */
-  routesByFlows(router: Router): boolean {
-    return router.distributed && this.option(opt.vpcV2);
-  }
-
-  /** Flows cannot advertise a router. */
-  protected override hasCentralPart(router: Router): boolean {
-    const isIpv6 = ({ fixed_ips }: Port): boolean => fixed_ips.some(({ ip_address }) => familyOf(ip_address) === 6);
-    return super.hasCentralPart(router) || (this.routesByFlows(router) && this.interfacesOf(router).some(isIpv6));
+  protected override needsL3Host(router: Router): boolean {
+    return super.needsL3Host(router) || l3HostHook.ask(this, router).includes(true);
   }
 
   /** Where nucleon's defaults differ from Neutron's, such a node does as the Python agents beside it do. */
   get underNeutron(): boolean {
     return isUnderNeutron(this.model);
-  }
-
-  /** Whether guests are offered the metadata service. Under a server, another program may be the one that knows Nova. */
-  get offersMetadata(): boolean {
-    return Boolean(this.model.serverDriven) || this.option(opt.novaMetadataHost) !== undefined;
   }
 
   get datapathType(): string {
@@ -124,9 +119,7 @@ export class Node extends Placement {
       ({ bridge, tag }) => bridge === this.integrationBridge && tag !== undefined && tag !== DEAD_VLAN,
     );
     const ports = this.tagged;
-    const split = this.option(opt.pipeline) === "vpc" ? this.option(opt.splitVlan) : undefined;
-    const isTunnel = isTunnelType(network["provider:network_type"]);
-    const range = { min: split && !isTunnel ? split : 1, max: split && isTunnel ? split - 1 : DEAD_VLAN - 1 };
+    const range = localVlanHook.ask(this, network).find(Boolean) ?? { min: 1, max: DEAD_VLAN - 1 };
     const vlan = this.allocator.number(
       { name: "local-vlan", ...range, taken: () => ports.map(({ tag }) => tag as number) },
       network.id,

@@ -55,11 +55,11 @@ export class Placement extends CloudIndex {
   }
 
   /** Whether a distributed router needs its `l3` host. */
-  protected hasCentralPart(router: Router): boolean {
+  protected needsL3Host(router: Router): boolean {
     return router.external_gateway_info !== null;
   }
 
-  /** A distributed router is on every host with a guest, a DHCP server or a central router behind it, and on the one with its central part. */
+  /** A distributed router is on every host with a guest, a DHCP server or a central router behind it, and on its `l3` host if it needs one. */
   hostsOfRouter(router: Router): ReadonlySet<string> {
     return memo(this.hostSets, router, () => {
       if (router.hosts) return new Set(router.hosts);
@@ -68,7 +68,7 @@ export class Placement extends CloudIndex {
       // A packet passes all distributed routers of its way on one host, so this one follows those that route through it.
       const chain = new Set([router]);
       for (const one of chain) {
-        if (this.hasCentralPart(one)) hosts.add(one.host);
+        if (this.needsL3Host(one)) hosts.add(one.host);
         for (const own of this.interfacesOf(one)) {
           for (const port of this.portsOn(own.network_id)) {
             if (isGuestPort(port) || SERVED_BY_ROUTERS.includes(port.device_owner)) hosts.add(port["binding:host_id"]);

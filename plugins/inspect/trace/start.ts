@@ -13,7 +13,9 @@ import {
   type Port,
   prefixOf,
 } from "nucleon/internal";
-import { METADATA_IP, metadataRoutes } from "../../dhcp/index.ts";
+import { serviceRoutes } from "../../dhcp/index.ts";
+import { routesByFlows } from "../../l3/index.ts";
+import { METADATA_IP } from "../../metadata/index.ts";
 import { entranceOf } from "./arrival.ts";
 import { overGuestLink } from "./guest.ts";
 import { dropped, type Ending, type Hop, isEnding, type Journey } from "./journey.ts";
@@ -34,7 +36,7 @@ function guestRoute(node: Node, port: Port, { src, dst }: Packet): GuestRoute | 
   const routes: GuestRoute[] = [
     ...subnets.map(({ cidr }) => ({ destination: cidr })),
     { destination: "fe80::/10" },
-    ...(own && server ? metadataRoutes(node, { port: server }, own) : []),
+    ...(own && server ? serviceRoutes(node, server, own) : []),
     ...(own?.host_routes ?? []),
     ...(own?.gateway_ip ? [{ destination: anyAddress(own.ip_version), nexthop: own.gateway_ip }] : []),
   ];
@@ -49,7 +51,7 @@ function linkLocalMac(node: Node, network: Network, ip: string): string | undefi
   const ports = node.portsOn(network.id);
   if (ip !== METADATA_IP[6]) return ports.find(({ mac_address }) => linkLocalOf(mac_address) === ip)?.mac_address;
   const inNamespace = (port: Port): boolean =>
-    isRouterInterface(port) && !node.routesByFlows(node.get("routers", port.device_id));
+    isRouterInterface(port) && !routesByFlows(node, node.get("routers", port.device_id));
   return (ports.find(inNamespace) ?? ports.find(({ device_owner }) => device_owner === DeviceOwner.DHCP))?.mac_address;
 }
 

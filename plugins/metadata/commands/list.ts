@@ -10,11 +10,11 @@ import {
   table,
   toYaml,
 } from "nucleon/internal";
-import { METADATA_IP } from "../../dhcp/index.ts";
 import { agentFolder } from "../agent-daemon.ts";
 import { novaOrigin } from "../nova.ts";
-import { agentSettings } from "../options.ts";
+import { agentSettings, offersMetadata } from "../options.ts";
 import { allProxies, familiesOf, folderOf } from "../proxies.ts";
+import { METADATA_IP } from "../routes.ts";
 
 interface ProxyBody {
   id: string;
@@ -64,7 +64,7 @@ export class List extends NodeCommand {
       const overview = overviewOf(node);
       const { metadata_proxies: proxies, metadata_agent: agent } = overview;
       this.show(overview, () => {
-        if (!node.offersMetadata) return NOT_OFFERED;
+        if (!offersMetadata(node)) return NOT_OFFERED;
         const rows = proxies.map((one) => [one.name, one.serves, one.addresses, stateOf(one.pid), one.namespace]);
         const footer = agent ? `\n\nThe agent (${stateOf(agent.pid)}) forwards to ${agent.nova}.` : "";
         return table(["name", "serves", "addresses", "haproxy", "namespace"], rows) + footer;
@@ -89,7 +89,7 @@ export class Show extends NodeCommand {
         throw new NucleonError(
           "not-found",
           `this node has no metadata proxy for ${quote(args.name)}`,
-          node.offersMetadata ? "`nucleon metadata list` shows what there is." : NOT_OFFERED,
+          offersMetadata(node) ? "`nucleon metadata list` shows what there is." : NOT_OFFERED,
         );
       if (others.length > 0)
         throw new NucleonError(

@@ -14,7 +14,7 @@ import {
 } from "nucleon/internal";
 import { startMetadataAgent } from "../agent.ts";
 import { instanceIn } from "../callers.ts";
-import { agentSettings } from "../options.ts";
+import { agentSettings, offersMetadata } from "../options.ts";
 
 /** The stored node, read again whenever it, or an ini file with a secret, has changed. No lock: no guest waits for an apply. */
 function following(engine: Engine): () => Node {
@@ -48,7 +48,7 @@ export class Serve extends NodeCommand {
   async run(): Promise<void> {
     const { flags } = await this.input(Serve);
     const node = following(this.engine);
-    if (node().model.serverDriven || !node().offersMetadata)
+    if (node().model.serverDriven || !offersMetadata(node()))
       throw new NucleonError(
         "usage",
         "the stored state gives this agent nothing to do",

@@ -1,4 +1,4 @@
-import { DeviceOwner, isGuestPort, type Node, opt, type Port, unique } from "nucleon/internal";
+import { DeviceOwner, isGuestPort, type Node, type Port, unique } from "nucleon/internal";
 import * as z from "zod";
 import {
   agentSettings,
@@ -48,7 +48,7 @@ export class MetadataAgent implements Agent {
       topic: "N/A",
       configurations: {
         metadata_proxy_socket: agentSettings(this.node).socket,
-        nova_metadata_host: config.get(opt.novaMetadataHost) ?? "127.0.0.1",
+        nova_metadata_host: config.get(metadataOptions.novaHost) ?? "127.0.0.1",
         nova_metadata_port: config.get(metadataOptions.novaPort),
       },
     };

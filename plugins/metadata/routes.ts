@@ -1,7 +1,8 @@
 // How a subnet's guests reach the metadata address: through their router, or through their DHCP server.
 import { isRouterInterface, type Node, type Port, type Route, type Subnet } from "nucleon/internal";
-import { dhcpOptions } from "./options.ts";
-import type { DhcpServer } from "./servers.ts";
+import { type DhcpServer, dhcpOptions } from "../dhcp/index.ts";
+import { routesByFlows } from "../l3/index.ts";
+import { offersMetadata } from "./options.ts";
 
 export const METADATA_IP = { 4: "169.254.169.254", 6: "fe80::a9fe:a9fe" } as const;
 
@@ -17,17 +18,17 @@ function isProxiedByDhcp(node: Node, subnet: Subnet): boolean {
   if (!gateway) return node.option(dhcpOptions.isolatedMetadata);
   const router = node.lookup("routers", gateway.device_id);
   // Such a router has no namespace to hold a proxy.
-  return router !== undefined && node.routesByFlows(router);
+  return router !== undefined && routesByFlows(node, router);
 }
 
 /** Whether the server's namespace holds a metadata proxy. */
 export const proxiesMetadata = (node: Node, { subnets }: DhcpServer): boolean =>
-  node.offersMetadata && subnets.some((subnet) => isProxiedByDhcp(node, subnet));
+  offersMetadata(node) && subnets.some((subnet) => isProxiedByDhcp(node, subnet));
 
-/** Even through the gateway it needs a route: some guests take all of 169.254.0.0/16 to be on their link. */
-export function metadataRoutes(node: Node, { port }: Pick<DhcpServer, "port">, subnet: Subnet): Route[] {
+/** The DHCP route to the metadata address. It is needed even via the gateway: some guests take all of 169.254.0.0/16 to be on their link. */
+export function metadataRoutes(node: Node, port: Port, subnet: Subnet): Route[] {
   const destination = `${METADATA_IP[4]}/32`;
-  if (!node.offersMetadata || subnet.host_routes.some((route) => route.destination === destination)) return [];
+  if (!offersMetadata(node) || subnet.host_routes.some((route) => route.destination === destination)) return [];
   const nexthop = isProxiedByDhcp(node, subnet)
     ? port.fixed_ips.find(({ subnet_id }) => subnet_id === subnet.id)?.ip_address
     : gatewayInterfaceOf(node, subnet) && subnet.gateway_ip;
