@@ -17,6 +17,7 @@ const pathOf = (file: string): string => fileURLToPath(new URL(file, import.meta
 export default defineConfig({
   resolve: { alias: { "nucleon/internal": pathOf("src/internal.ts"), nucleon: pathOf("src/index.ts") } },
   test: {
+    setupFiles: "test/unit/support/kinds.ts",
     sequence: { sequencer: SlowestFirst },
     projects: [
       {

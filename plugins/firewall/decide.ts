@@ -1,9 +1,10 @@
-import { contains, familyOf, type Node, nameOf, type Port, type SecurityGroupRule } from "nucleon/internal";
+import { contains, familyOf, type Node, nameOf, type Port } from "nucleon/internal";
 import { ALWAYS_ALLOWED, type ControlPacket, NEVER_SENT } from "./control-traffic.ts";
 import { describeRule } from "./describe.ts";
 import { filterOf } from "./guests.ts";
 import { firewallDriverOf } from "./options.ts";
 import { type Direction, type Members, type Permit, Permits } from "./permits.ts";
+import type { SecurityGroupRule } from "./resources.ts";
 
 /** The first packet of a connection. */
 export interface Probe {

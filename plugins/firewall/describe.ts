@@ -1,4 +1,5 @@
-import { type Node, nameOf, type SecurityGroupRule } from "nucleon/internal";
+import { type Node, nameOf } from "nucleon/internal";
+import type { SecurityGroupRule } from "./resources.ts";
 
 export function describeService({ protocol, port_range_min: min, port_range_max: max }: SecurityGroupRule): string {
   if (protocol === null) return "any";

@@ -7,10 +7,10 @@ import {
   nameOf,
   networkOf,
   type Port,
-  type SecurityGroup,
   unique,
 } from "nucleon/internal";
 import { type PluggedPort, pluggedPorts } from "../net/index.ts";
+import type { SecurityGroup } from "./resources.ts";
 
 /** A MAC that a guest may send from, with the addresses that it may use under it. */
 export interface Identity {

@@ -9,7 +9,6 @@ import {
   type IpsetObject,
   macToBytes,
   type Node,
-  type SecurityGroup,
   unique,
   Wrap,
 } from "nucleon/internal";
@@ -17,6 +16,7 @@ import { ALWAYS_ALLOWED, type ControlPacket } from "./control-traffic.ts";
 import { type Guest, groupNumber, groupsUsedBy } from "./guests.ts";
 import { firewallOptions } from "./options.ts";
 import { type Direction, IpProtocol, icmpOf, type Members, type Permit, type Permits } from "./permits.ts";
+import type { SecurityGroup } from "./resources.ts";
 
 /** A guest behind a Linux bridge. */
 export interface BridgedGuest extends Guest {

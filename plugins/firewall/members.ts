@@ -6,14 +6,13 @@ import {
   hostCidr,
   indexBy,
   inRange,
-  type MemberPair,
   networkOf,
   type Port,
   prefixOf,
   rangeOf,
-  type SecurityGroup,
   unique,
 } from "nucleon/internal";
+import type { MemberPair, SecurityGroup } from "./resources.ts";
 
 export interface MemberAddresses {
   /** These count wherever the packet comes from. */

@@ -1,18 +1,8 @@
-import {
-  type Family,
-  familyOf,
-  labelOf,
-  memo,
-  type Node,
-  type Port,
-  prefixOf,
-  protocolNumber,
-  type SecurityGroup,
-  type SecurityGroupRule,
-  unmatchableProtocol,
-} from "nucleon/internal";
+import { type Family, familyOf, labelOf, memo, type Node, type Port, prefixOf, protocolNumber } from "nucleon/internal";
 import { type MemberAddresses, memberAddressesOf } from "./members.ts";
 import type { FirewallDriver } from "./options.ts";
+import type { SecurityGroup, SecurityGroupRule } from "./resources.ts";
+import { unmatchableProtocol } from "./rules.ts";
 
 export type Direction = SecurityGroupRule["direction"];
 

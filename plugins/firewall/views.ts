@@ -1,12 +1,13 @@
-import { type Node, nameOf, type ResourceView, type SecurityGroup, type SecurityGroupRule } from "nucleon/internal";
+import { type KindView, type Node, nameOf } from "nucleon/internal";
 import { describeRemote, describeService } from "./describe.ts";
 import { Permits } from "./permits.ts";
+import type { AddressGroup, SecurityGroup, SecurityGroupRule } from "./resources.ts";
 
 const rulesOf = ({ id }: SecurityGroup, node: Node): readonly SecurityGroupRule[] =>
   node.where("security_group_rules", "security_group_id", id);
 
-export const groupView: ResourceView<"security_groups"> = {
-  collection: "security_groups",
+export const groupView: KindView<SecurityGroup> = {
+  topic: "firewall",
   noun: "security group",
   example: "web",
   columns: {
@@ -23,8 +24,8 @@ export const groupView: ResourceView<"security_groups"> = {
   },
 };
 
-export const ruleView: ResourceView<"security_group_rules"> = {
-  collection: "security_group_rules",
+export const ruleView: KindView<SecurityGroupRule> = {
+  topic: "firewall:rule",
   noun: "security group rule",
   example: "ssh",
   columns: {
@@ -37,8 +38,8 @@ export const ruleView: ResourceView<"security_group_rules"> = {
   },
 };
 
-export const addressGroupView: ResourceView<"address_groups"> = {
-  collection: "address_groups",
+export const addressGroupView: KindView<AddressGroup> = {
+  topic: "firewall:address-group",
   noun: "address group",
   example: "offices",
   columns: { name: nameOf, addresses: ({ addresses }) => addresses, source: ({ source }) => source },

@@ -5,13 +5,13 @@ import {
   type HostObject,
   indexBy,
   MAX_CHAIN_NAME,
-  type MeteringLabel,
   type Node,
   prefixOf,
   unique,
   Wrap,
 } from "nucleon/internal";
 import type { MeteringPoint } from "./points.ts";
+import type { MeteringLabel } from "./resources.ts";
 import { type Selector, selectorsOf } from "./rules.ts";
 
 const ID_LENGTH = MAX_CHAIN_NAME - `${Wrap.METERING}-l-`.length;

@@ -5,7 +5,6 @@ import {
   type HostObject,
   keptCount,
   type Ledger,
-  type MeteringLabel,
   mapLimited,
   messageOf,
   type Node,
@@ -18,6 +17,7 @@ import { flowRouters } from "../l3/index.ts";
 import { chainsAt, countingChain } from "./chains.ts";
 import { flowCounter, meterFlows } from "./flows.ts";
 import { labelsOf, type MeteringPoint, meteringPoints } from "./points.ts";
+import type { MeteringLabel } from "./resources.ts";
 
 export interface Counter {
   label: MeteringLabel;

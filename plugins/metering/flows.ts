@@ -7,7 +7,6 @@ import {
   flow,
   flows,
   labelOf,
-  type MeteringLabel,
   type Node,
   type Router,
   resubmit,
@@ -16,6 +15,7 @@ import {
 import { flowRouters } from "../l3/index.ts";
 import { ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable, routerNumber } from "../vpc/index.ts";
 import { labelsOf } from "./points.ts";
+import type { MeteringLabel } from "./resources.ts";
 import { selectorsOf } from "./rules.ts";
 
 export const MeterTable = { METER_RULES_OUT: 22, METER_RULES_IN: 23, METER_COUNT: 24 } as const;

@@ -1,24 +1,19 @@
-import { type Feature, type HostObject, listCommand, type Node, showCommand } from "nucleon/internal";
+import { commandsOf, type Feature, type HostObject, type Node } from "nucleon/internal";
 import { ROUTER_BRIDGE } from "../vpc/index.ts";
 import { checkChainNames } from "./chains.ts";
 import { Show } from "./commands/show.ts";
 import { renderMetering } from "./counters.ts";
 import { MeterTable } from "./flows.ts";
-import { checkRules } from "./rules.ts";
-import { labelView, ruleView } from "./views.ts";
+import { kinds } from "./kind.ts";
 
 export { type LabelReading, type RouterReading, readMeters } from "./counters.ts";
+export * from "./kind.ts";
 export { type MeteredRouter, meteredRouters } from "./points.ts";
+export type * from "./resources.ts";
 
-export const commands = {
-  "meter:list": listCommand(labelView),
-  "meter:show": Show,
-  "meter:rule:list": listCommand(ruleView),
-  "meter:rule:show": showCommand(ruleView),
-};
+export const commands = { ...commandsOf(kinds), "meter:show": Show };
 
 function* render(node: Node): Iterable<HostObject> {
-  checkRules(node);
   checkChainNames(node);
   yield* renderMetering(node);
 }

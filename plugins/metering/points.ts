@@ -1,5 +1,5 @@
 // Where a router's traffic crosses to the outside, and which labels count there.
-import { type Family, type MeteringLabel, type Node, nameOf, type Router, Slot } from "nucleon/internal";
+import { type Family, type Node, nameOf, type Router, Slot } from "nucleon/internal";
 import {
   floatingDevice,
   gatewayDevice,
@@ -9,6 +9,7 @@ import {
   routerNamespaces,
   snatNamespaceName,
 } from "../l3/index.ts";
+import type { MeteringLabel } from "./resources.ts";
 
 export interface MeteredRouter {
   name: string;

@@ -1,4 +1,5 @@
-import { type Family, familyOf, type MeteringLabel, type MeteringLabelRule, type Node, unique } from "nucleon/internal";
+import { type Family, type Fault, familyOf, fault, type Node, unique } from "nucleon/internal";
+import type { MeteringLabel, MeteringLabelRule } from "./resources.ts";
 
 /** A rule as it meets packets: inside the router, where guests still have their own addresses. */
 export interface Selector {
@@ -32,18 +33,14 @@ export const selectorsOf = (node: Node, label: MeteringLabel, family: Family): S
     .filter((selector) => familiesOf(selector).every((own) => own === family))
     .sort((a, b) => Number(b.excluded) - Number(a.excluded));
 
-export function checkRules(node: Node): void {
-  for (const rule of node.cloud.metering_label_rules) {
-    const { source_ip_prefix: source, destination_ip_prefix: destination } = rule;
-    const refuse = (field: string, message: string, hint: string): void =>
-      node.refuse("metering_label_rules", rule, [field], message, hint);
-    if (rule.remote_ip_prefix && (source || destination))
-      refuse("remote_ip_prefix", "cannot stand beside a source or a destination prefix", "Use those two alone.");
-    else if (familiesOf(selectorOf(rule)).length > 1)
-      refuse(
-        "destination_ip_prefix",
-        `no packet goes from ${source} to ${destination}`,
-        "Use one IP version within a rule.",
-      );
-  }
+export function* meteringRuleFaults(rule: MeteringLabelRule): Iterable<Fault> {
+  const { source_ip_prefix: source, destination_ip_prefix: destination } = rule;
+  if (rule.remote_ip_prefix && (source || destination))
+    yield fault(["remote_ip_prefix"], "cannot stand beside a source or a destination prefix", "Use those two alone.");
+  else if (familiesOf(selectorOf(rule)).length > 1)
+    yield fault(
+      ["destination_ip_prefix"],
+      `no packet goes from ${source} to ${destination}`,
+      "Use one IP version within a rule.",
+    );
 }

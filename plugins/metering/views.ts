@@ -1,8 +1,9 @@
-import { nameOf, type ResourceView } from "nucleon/internal";
+import { type KindView, nameOf } from "nucleon/internal";
+import type { MeteringLabel, MeteringLabelRule } from "./resources.ts";
 import { rulesOf } from "./rules.ts";
 
-export const labelView: ResourceView<"metering_labels"> = {
-  collection: "metering_labels",
+export const labelView: KindView<MeteringLabel> = {
+  topic: "meter",
   noun: "metering label",
   example: "internet",
   columns: {
@@ -13,8 +14,8 @@ export const labelView: ResourceView<"metering_labels"> = {
   },
 };
 
-export const ruleView: ResourceView<"metering_label_rules"> = {
-  collection: "metering_label_rules",
+export const ruleView: KindView<MeteringLabelRule> = {
+  topic: "meter:rule",
   noun: "metering rule",
   example: "ID",
   columns: {

@@ -1,7 +1,11 @@
-import { type Feature, listCommand, showCommand } from "nucleon/internal";
+import { commandsOf, type Feature } from "nucleon/internal";
+import { kinds } from "./kind.ts";
 import { renderQos } from "./render.ts";
-import { policyView } from "./views.ts";
 
-export const commands = { "qos:list": listCommand(policyView), "qos:show": showCommand(policyView) };
+export * from "./kind.ts";
+export type * from "./resources.ts";
+export * from "./rules.ts";
+
+export const commands = commandsOf(kinds);
 
 export const features: Feature[] = [{ name: "qos", agent: "ovs", render: renderQos }];

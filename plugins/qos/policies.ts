@@ -1,4 +1,6 @@
-import { isGuestPort, labelOf, type Node, type Port, type QosPolicy, type QosRule } from "nucleon/internal";
+import { isGuestPort, labelOf, type Node, type Port } from "nucleon/internal";
+import type { QosPolicy, QosRule } from "./resources.ts";
+import { isRedundant } from "./rules.ts";
 
 export type Limit = Extract<QosRule, { type: "bandwidth_limit" }>;
 
@@ -20,16 +22,9 @@ const frameKbits = (mtu: number): number => Math.ceil(((mtu + FRAMING_BYTES) * 8
 export const burstOf = ({ max_kbps, max_burst_kbps }: Limit, mtu: number): number =>
   Math.max(max_burst_kbps || Math.max(Math.ceil(max_kbps / 4), 4 * frameKbits(mtu)), frameKbits(mtu));
 
-const kindOf = (rule: QosRule): string => (rule.type === "dscp_marking" ? "DSCP mark" : `${rule.direction} limit`);
-
-/** A policy's rules. Of two that contradict each other, the second is refused. */
-export function soundRules(node: Node, policy: QosPolicy): QosRule[] {
-  return policy.rules.filter((rule, index) => {
-    if (policy.rules.findIndex((other) => kindOf(other) === kindOf(rule)) === index) return true;
-    node.refuse("qos_policies", policy, ["rules", index], `is a second ${kindOf(rule)} in one policy`, "Keep one.");
-    return false;
-  });
-}
+/** A policy's rules. Of two that contradict each other, the first holds. */
+export const soundRules = ({ rules }: QosPolicy): QosRule[] =>
+  rules.filter((rule, index) => !isRedundant(rule, index, rules));
 
 /** Refuses what a port's policy asks for and cannot have. */
 export function checkPort(node: Node, port: Port): void {

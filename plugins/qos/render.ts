@@ -10,7 +10,6 @@ import {
   type MeterObject,
   NETWORK_REGISTER,
   type Node,
-  type QosRule,
   resubmit,
   Stage,
   setField,
@@ -18,6 +17,7 @@ import {
 } from "nucleon/internal";
 import { type PluggedPort, pluggedPorts } from "../net/index.ts";
 import { burstOf, checkPort, isLimit, type Limit, policyOf, soundRules } from "./policies.ts";
+import type { QosRule } from "./resources.ts";
 
 /** Other programs number their meters from 1, and the smallest datapath has 65536. */
 const METERS = { name: "meter", min: 0x8000, max: 0xffff };
@@ -72,7 +72,7 @@ function* portQos(node: Node, plugged: PluggedPort, rules: readonly QosRule[]): 
 
 export function* renderQos(node: Node): Iterable<HostObject> {
   if (node.cloud.qos_policies.length === 0) return;
-  const rulesOf = new Map(node.cloud.qos_policies.map((policy) => [policy, soundRules(node, policy)]));
+  const rulesOf = new Map(node.cloud.qos_policies.map((policy) => [policy, soundRules(policy)]));
   for (const port of node.cloud.ports) checkPort(node, port);
   for (const plugged of pluggedPorts(node)) {
     const policy = policyOf(node, plugged.port);

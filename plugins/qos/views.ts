@@ -1,5 +1,6 @@
-import { type Node, nameOf, type Port, type QosPolicy, type ResourceView } from "nucleon/internal";
+import { type KindView, type Node, nameOf, type Port } from "nucleon/internal";
 import { isLimit, policyOf } from "./policies.ts";
+import type { QosPolicy } from "./resources.ts";
 
 function limitText({ rules }: QosPolicy, direction: string): string | undefined {
   const limit = rules.filter(isLimit).find((rule) => rule.direction === direction);
@@ -9,8 +10,8 @@ function limitText({ rules }: QosPolicy, direction: string): string | undefined 
 const portsUnder = (policy: QosPolicy, node: Node): Port[] =>
   node.cloud.ports.filter((port) => policyOf(node, port) === policy);
 
-export const policyView: ResourceView<"qos_policies"> = {
-  collection: "qos_policies",
+export const policyView: KindView<QosPolicy> = {
+  topic: "qos",
   noun: "QoS policy",
   example: "bronze",
   columns: {

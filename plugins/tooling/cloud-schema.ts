@@ -1,4 +1,12 @@
-import { COLLECTIONS, configSchema, type Option, SCHEMAS, SINGULAR } from "nucleon/internal";
+import {
+  collections,
+  configSchema,
+  isCollection,
+  type Option,
+  schemaOf,
+  singularOf,
+  topLevelKeys,
+} from "nucleon/internal";
 import * as z from "zod";
 
 type JsonSchema = Record<string, unknown>;
@@ -25,17 +33,21 @@ function optionsSchema(options: readonly Option[]): z.ZodType {
 
 /** The fields and their types. What needs the whole file, such as references and clashes, is left to `apply --check`. */
 export function cloudSchema(options: readonly Option[]): JsonSchema {
-  const named = { ...SCHEMAS, config: optionsSchema(options) };
+  const named = {
+    ...Object.fromEntries(collections().map((name) => [singularOf(name), schemaOf(name)])),
+    config: optionsSchema(options),
+  };
   const definitions = Object.fromEntries(
     Object.entries(named).map(([name, schema]) => {
       const { $schema: _, ...body } = jsonSchemaOf(schema);
-      return [SINGULAR[name as keyof typeof SINGULAR] ?? name, body];
+      return [name, body];
     }),
   );
   const reference = (name: string): JsonSchema => ({ $ref: `#/definitions/${name}` });
   const orEmpty = (schema: JsonSchema): JsonSchema => ({ anyOf: [schema, { type: "null" }] });
   Object.assign(definitions.host?.properties as JsonSchema, { config: orEmpty(reference("config")) });
-  const lists = COLLECTIONS.map((name) => [name, { type: ["array", "null"], items: reference(SINGULAR[name]) }]);
+  const lists = collections().map((name) => [name, { type: ["array", "null"], items: reference(singularOf(name)) }]);
+  const otherKeys = [...topLevelKeys().keys()].filter((key) => !isCollection(key));
   return {
     $schema: "http://json-schema.org/draft-07/schema#",
     title: "nucleon cloud file",
@@ -43,7 +55,7 @@ export function cloudSchema(options: readonly Option[]): JsonSchema {
     properties: { config: orEmpty(reference("config")), ...Object.fromEntries(lists) },
     // Valid, as in bodies saved from Neutron, but not offered to one who types.
     patternProperties: {
-      [`^(${[...Object.values(SINGULAR), "policy", "policies", "agents"].join("|")})$|^x-|_links$`]: {},
+      [`^(${[...otherKeys, "agents"].join("|")})$|^x-|_links$`]: {},
     },
     additionalProperties: false,
     definitions,

@@ -1,11 +1,14 @@
 import { type Command, type Config, type Interfaces, Plugin } from "@oclif/core";
 import type { Feature } from "../engine/feature.ts";
+import type { ResourceKind } from "../model/kind.ts";
+import { registerKinds } from "../model/registry.ts";
 
 /** What a plugin's `index.ts` exports. */
 export interface PluginModule {
   /** By id, with colons between words: `l3:router:add`. */
   commands?: Record<string, Command.Class>;
   features?: readonly Feature[];
+  kinds?: readonly ResourceKind[];
 }
 
 export interface PluginSource {
@@ -28,6 +31,7 @@ export class LoadedPlugin extends Plugin {
       pjson: { ...pjson, oclif } as Interfaces.PJSON,
     });
     this.features = module.features ?? [];
+    registerKinds(module.kinds ?? []);
     // With its cache filled, oclif has no file to look for.
     Object.assign(this, { commandCache: module.commands ?? {} });
   }

@@ -1,32 +1,19 @@
 import { Args, type Command } from "@oclif/core";
-import type { ModelEdit } from "../model/edit.ts";
 import { faultKey, faultsIn } from "../model/faulty.ts";
 import type { Node } from "../model/node.ts";
-import { type Collection, type Resource, type ResourceOf, SINGULAR } from "../model/resources.ts";
+import { singularOf } from "../model/registry.ts";
+import type { Collection, ResourceOf } from "../model/resources.ts";
 import type { Store } from "../model/store.ts";
 import { ChangeCommand, NodeCommand } from "./command.ts";
-import { type Cell, table, toYaml } from "./output.ts";
-
-/** How one collection appears on the command line. */
-export interface ResourceView<C extends Collection> {
-  collection: C;
-  /** In the singular, as in a sentence. */
-  noun: string;
-  /** A name for the examples. */
-  example: string;
-  columns: Record<string, (resource: ResourceOf[C], node: Node) => Cell>;
-  /** Fields that Neutron's body has and the model does not store. */
-  more?(resource: ResourceOf[C], node: Node): object;
-  /** What goes when it goes. */
-  parts?(resource: ResourceOf[C], edit: ModelEdit): [Collection, Resource][];
-}
+import { table, toYaml } from "./output.ts";
+import type { ResourceView } from "./views.ts";
 
 const nameArg = (noun: string) => ({
   name: Args.string({ description: `The ${noun}'s name or id.`, required: true, ignoreStdin: true }),
 });
 
 /** Makes the bodies of a view's resources. */
-function bodiesOf<C extends Collection>(view: ResourceView<C>, node: Node, store: Store) {
+export function bodiesOf<C extends Collection>(view: ResourceView<C>, node: Node, store: Store) {
   const faults = faultsIn(node.model, store.ledger());
   return (resource: ResourceOf[C]): object => {
     const fault = faults[faultKey(view.collection, resource.id)];
@@ -68,7 +55,7 @@ export function showCommand<C extends Collection>(view: ResourceView<C>): Comman
       const { args } = await this.input(Show);
       await this.stored((node) => {
         const body = bodiesOf(view, node, this.engine.store)(node.requireNamed(view.collection, args.name));
-        this.show({ [SINGULAR[view.collection]]: body }, () => toYaml(body).trimEnd());
+        this.show({ [singularOf(view.collection)]: body }, () => toYaml(body).trimEnd());
       });
     }
   };

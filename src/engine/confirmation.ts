@@ -2,7 +2,8 @@ import { join } from "node:path";
 import { ProcessTable } from "../daemons/processes.ts";
 import { type Argv, Exec, selfCommand } from "../exec/exec.ts";
 import type { Model } from "../model/model.ts";
-import { isModel, type Store } from "../model/store.ts";
+import { isModel, withAllCollections } from "../model/state-format.ts";
+import type { Store } from "../model/store.ts";
 import { isRecord } from "../util/collections.ts";
 
 /** A change that will be undone unless someone confirms it. */
@@ -21,7 +22,8 @@ export class Confirmation {
   constructor(private readonly store: Store) {}
 
   read(): Unconfirmed | undefined {
-    return this.store.read("unconfirmed", isUnconfirmed);
+    const record = this.store.read("unconfirmed", isUnconfirmed);
+    return record && { ...record, model: withAllCollections(record.model) };
   }
 
   /** No record means that nothing waits. */

@@ -4,7 +4,8 @@ import { messageOf, NucleonError } from "../errors.ts";
 import { CloudIndex } from "../model/cloud-index.ts";
 import type { Ledger } from "../model/ledger.ts";
 import { omit, type ResourceRef } from "../model/omit.ts";
-import { type Cloud, type Collection, labelOf, type Resource } from "../model/resources.ts";
+import { allKinds, labelOf } from "../model/registry.ts";
+import type { Cloud, Resource } from "../model/resources.ts";
 import { same } from "../util/collections.ts";
 import { fingerprint } from "../util/text.ts";
 import { findCulprits, isHostTrouble, type Offence, offenceOf } from "./blame.ts";
@@ -21,29 +22,18 @@ interface SetAsideRecord extends SetAside {
   retryAt: number;
 }
 
-/** The least that can be left out comes first. */
-const SUSPECTS: readonly Collection[] = [
-  "metering_label_rules",
-  "security_group_rules",
-  "floatingips",
-  "metering_labels",
-  "address_groups",
-  "ports",
-  "routers",
-  "security_groups",
-  "subnets",
-  "qos_policies",
-  "networks",
-];
-
 /** A fault that takes in more resources that worked, and have not changed, is the node's own. They stay as they are. */
 const MOST_UNCHANGED = 5;
 const BACKOFF_MS = { first: 1000, longest: 60_000 };
 
 const keyOf = ({ collection, id }: ResourceRef): string => `${collection}/${id}`;
 
+/** The least that can be left out comes first: what refers to a resource, before that resource. */
 const refsOf = (cloud: Cloud): ResourceRef[] =>
-  SUSPECTS.flatMap((collection) => (cloud[collection] as Resource[]).map(({ id }) => ({ collection, id })));
+  allKinds()
+    .toReversed()
+    .filter(({ collection }) => collection !== "hosts")
+    .flatMap(({ collection }) => (cloud[collection] as Resource[]).map(({ id }) => ({ collection, id })));
 
 export interface ContainmentOptions {
   /** The cloud before this run. */

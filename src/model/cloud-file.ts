@@ -7,8 +7,9 @@ import type { Problems } from "../errors.ts";
 import { isRecord } from "../util/collections.ts";
 import { inputName, readInput } from "../util/files.ts";
 import { didYouMean, digest, quote } from "../util/text.ts";
-import { type Drafts, type Entry, type Locator, parseWith, SCHEMAS } from "./drafts.ts";
-import { type AgentMode, COLLECTIONS, type Collection, DeviceOwner, perCollection, SINGULAR } from "./resources.ts";
+import { type Drafts, type Entry, type Locator, parseWith, SCHEMAS, schemaOf } from "./drafts.ts";
+import { allKinds, collections, perCollection } from "./registry.ts";
+import { type AgentMode, type Collection, DeviceOwner } from "./resources.ts";
 import { asksForNothing } from "./schema/fields.ts";
 import { configSchema } from "./schema/topology.ts";
 import { type InputDocument, parseDocuments } from "./yaml-input.ts";
@@ -32,13 +33,13 @@ export interface CloudFile {
   files?: FileSet;
 }
 
-/** Neutron's bodies use the plural for a list, the singular for one resource, and `policies` for QoS. */
-const TOP_LEVEL = new Map<string, { collection: Collection; single: boolean }>([
-  ...COLLECTIONS.map((collection) => [collection, { collection, single: false }] as const),
-  ...COLLECTIONS.map((collection) => [SINGULAR[collection], { collection, single: true }] as const),
-  ["policies", { collection: "qos_policies", single: false }],
-  ["policy", { collection: "qos_policies", single: true }],
-]);
+/** The keys that a collection may stand under. Neutron's bodies use the plural for a list, and the singular for one. */
+export const topLevelKeys = (): Map<string, { collection: Collection; single: boolean }> =>
+  new Map(
+    allKinds().flatMap(({ collection, singular, bodyKeys = [] }) =>
+      [collection, singular, ...bodyKeys].map((key, index) => [key, { collection, single: index % 2 === 1 }] as const),
+    ),
+  );
 
 const optionText = (value: unknown): string | undefined => {
   if (value === null) return undefined;
@@ -85,7 +86,7 @@ function checkGateways(router: Record<string, unknown>, at: Locator, problems: P
 function addResource(file: CloudFile, collection: Collection, input: unknown, at: Locator, problems: Problems): void {
   // The floating IP itself carries this port's address.
   if (isRecord(input) && input.device_owner === DeviceOwner.FLOATING_IP) return;
-  const draft = parseWith<unknown>(SCHEMAS[collection], input, at, problems);
+  const draft = parseWith<unknown>(schemaOf(collection), input, at, problems);
   if (draft !== undefined && collection === "routers") checkGateways(input as Record<string, unknown>, at, problems);
   if (draft !== undefined) (file.drafts[collection] as unknown[]).push({ draft, source: "file", at });
   else if (isRecord(input)) for (const key of [input.id, input.name]) file.rejected.add(`${collection}/${String(key)}`);
@@ -100,8 +101,9 @@ function addDocument(file: CloudFile, { data, at }: InputDocument, problems: Pro
     );
     return;
   }
+  const topLevel = topLevelKeys();
   for (const [key, value] of Object.entries(data)) {
-    const known = TOP_LEVEL.get(key);
+    const known = topLevel.get(key);
     const where = (): string => at([key]);
     if (known && value !== null) file.keys[known.collection] = (file.keys[known.collection] ?? 0) + 1;
     if (key === "config") {
@@ -122,7 +124,7 @@ function addDocument(file: CloudFile, { data, at }: InputDocument, problems: Pro
     } else if (key === "agents") {
       problems.warn(`${where()}: agents are not resources of a node, and are left out; describe nodes in hosts`);
     } else if (!/^x-|_links$/.test(key)) {
-      const keys = ["config", ...COLLECTIONS];
+      const keys = ["config", ...collections()];
       problems.add(where, `unknown key ${quote(key)}`, didYouMean(key, keys) ?? `The keys are: ${keys.join(", ")}.`);
     }
   }

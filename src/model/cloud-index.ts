@@ -2,6 +2,7 @@ import { type Family, familyOf } from "../addresses/ip.ts";
 import { NucleonError } from "../errors.ts";
 import { indexBy, memo } from "../util/collections.ts";
 import { didYouMean, listSome, quote } from "../util/text.ts";
+import { singularOf } from "./registry.ts";
 import {
   type Cloud,
   type Collection,
@@ -11,13 +12,12 @@ import {
   type Resource,
   type ResourceOf,
   type Router,
-  SINGULAR,
   type Subnet,
 } from "./resources.ts";
 
 /** A cloud with its look-ups, each built on first use. */
 export class CloudIndex {
-  private readonly indexes = new Map<string, Map<string, unknown>>();
+  private readonly indexes = new Map<string, Map<string | undefined, unknown>>();
 
   constructor(readonly cloud: Cloud) {}
 
@@ -25,10 +25,10 @@ export class CloudIndex {
   where<C extends Collection>(
     collection: C,
     field: keyof ResourceOf[C] & string,
-    value: string,
+    value: string | undefined,
   ): readonly ResourceOf[C][] {
     const index = memo(this.indexes, `${collection}/${field}`, () =>
-      Map.groupBy(this.cloud[collection] as ResourceOf[C][], (resource) => String(resource[field])),
+      Map.groupBy(this.cloud[collection] as ResourceOf[C][], (resource) => resource[field]?.toString()),
     );
     return (index.get(value) ?? []) as ResourceOf[C][];
   }
@@ -44,7 +44,7 @@ export class CloudIndex {
   get<C extends Collection>(collection: C, id: string): ResourceOf[C] {
     const resource = this.lookup(collection, id);
     if (!resource)
-      throw new NucleonError("internal", `the model refers to ${SINGULAR[collection]} ${id}, which it does not hold`);
+      throw new NucleonError("internal", `the model refers to ${singularOf(collection)} ${id}, which it does not hold`);
     return resource;
   }
 
@@ -57,7 +57,7 @@ export class CloudIndex {
     if (found.length > 1)
       throw new NucleonError(
         "invalid-input",
-        `more than one ${SINGULAR[collection]} is named ${quote(reference)}`,
+        `more than one ${singularOf(collection)} is named ${quote(reference)}`,
         `Use its id: ${found.map(({ id }) => id).join(", ")}.`,
       );
     return found[0];
@@ -69,7 +69,7 @@ export class CloudIndex {
     const names = (this.cloud[collection] as Resource[]).map(nameOf);
     throw new NucleonError(
       "not-found",
-      `there is no ${SINGULAR[collection].replaceAll("_", " ")} ${quote(reference)}`,
+      `there is no ${singularOf(collection).replaceAll("_", " ")} ${quote(reference)}`,
       didYouMean(reference, names) ?? (names.length > 0 ? `There are: ${listSome(names)}.` : "There are none yet."),
     );
   }

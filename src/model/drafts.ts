@@ -1,19 +1,19 @@
 import type * as z from "zod";
 import type { Problems } from "../errors.ts";
 import { didYouMean, quote } from "../util/text.ts";
+import type { ResourceKind } from "./kind.ts";
+import { extensionsOf, kindOf, labelOf, nestedIn, perCollection } from "./registry.ts";
 import {
   type AgentMode,
   type Cloud,
   type Collection,
   isAutoAddressed,
-  labelOf,
-  perCollection,
   type Resource,
+  type ResourceOf,
   type Source,
 } from "./resources.ts";
-import { fieldsOf } from "./schema/fields.ts";
+import { fieldsOf, list } from "./schema/fields.ts";
 import { withoutLaterFields } from "./schema/saved-bodies.ts";
-import * as services from "./schema/services.ts";
 import * as topology from "./schema/topology.ts";
 import { withoutImpliedAddresses } from "./slaac.ts";
 
@@ -24,24 +24,40 @@ const BUILDERS = {
   ports: topology.portSchema,
   routers: topology.routerSchema,
   floatingips: topology.floatingIpSchema,
-  security_groups: services.securityGroupSchema,
-  security_group_rules: services.securityGroupRuleSchema,
-  address_groups: services.addressGroupSchema,
-  metering_labels: services.meteringLabelSchema,
-  metering_label_rules: services.meteringLabelRuleSchema,
-  qos_policies: services.qosPolicySchema,
-} satisfies Record<Collection, () => z.ZodType>;
+};
 
-/** Each is built when it is first used, since building them all takes longer than most commands do. */
+type CoreCollection = keyof typeof BUILDERS;
+
+/** The core's own fields. Each schema is built on first use, since building them all takes longer than most commands do. */
 export const SCHEMAS = Object.defineProperties(
-  {} as { readonly [C in Collection]: ReturnType<(typeof BUILDERS)[C]> },
+  {} as { readonly [C in CoreCollection]: ReturnType<(typeof BUILDERS)[C]> },
   Object.fromEntries(Object.entries(BUILDERS).map(([name, get]) => [name, { get, enumerable: true }])),
 );
+
+const extended = new WeakMap<ResourceKind, z.ZodObject>();
+
+/** A collection's fields in a file: its kind's, those that other kinds add, and the lists that may be nested in it. */
+export function schemaOf(collection: Collection): z.ZodObject {
+  const kind = kindOf(collection);
+  let schema = extended.get(kind);
+  if (schema) return schema;
+  const added = [
+    ...extensionsOf(collection).flatMap(({ fields }) => Object.entries(fields?.() ?? {})),
+    ...nestedIn(collection).map((child) => [child.nested.as, list(schemaOf(child.collection)).optional()] as const),
+  ];
+  schema = added.length > 0 ? kind.schema().safeExtend(Object.fromEntries(added) as never) : kind.schema();
+  extended.set(kind, schema);
+  return schema;
+}
+
+type Common = { id?: string; name: string; description?: string; project_id?: string; tenant_id?: string };
 
 /** A resource as it was written: names may stand for ids, and what can be derived may be missing. */
 export type DraftOf<C extends Collection> = C extends "hosts"
   ? z.output<typeof SCHEMAS.hosts> & { id?: string; agent_mode?: AgentMode }
-  : z.output<(typeof SCHEMAS)[C]>;
+  : C extends CoreCollection
+    ? z.output<(typeof SCHEMAS)[C]> & Partial<Omit<ResourceOf[C], keyof z.output<(typeof SCHEMAS)[C]>>>
+    : Common & Partial<Omit<ResourceOf[C], keyof Common>>;
 
 export type Path = readonly (string | number)[];
 

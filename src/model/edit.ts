@@ -7,22 +7,15 @@ import { didYouMean, listSome, quote } from "../util/text.ts";
 import { type CloudFile, hostAssignments } from "./cloud-file.ts";
 import { CloudIndex } from "./cloud-index.ts";
 import { matchHost } from "./derive.ts";
-import { type Drafts, draftsOf, type Entry, type Locator, parseWith, SCHEMAS } from "./drafts.ts";
+import { type Drafts, draftsOf, type Entry, type Locator, parseWith, schemaOf } from "./drafts.ts";
 import { guardFileEdit } from "./guards/index.ts";
-import { newMembersOfDefault } from "./guards/openings.ts";
+import type { Reference } from "./kind.ts";
 import type { Model, Slot } from "./model.ts";
 import { hostNameOf } from "./node.ts";
 import { withCommandResources } from "./ownership.ts";
+import { allKinds, collections, labelOf, referencesOf, unclaimed } from "./registry.ts";
 import { type Resolution, resolveCloud } from "./resolve/index.ts";
-import {
-  type Cloud,
-  COLLECTIONS,
-  type Collection,
-  labelOf,
-  type Port,
-  type Resource,
-  type ResourceOf,
-} from "./resources.ts";
+import { type Cloud, type Collection, fieldOf, type Port, type Resource, type ResourceOf } from "./resources.ts";
 import { withoutImpliedAddresses } from "./slaac.ts";
 
 export interface EditInput {
@@ -134,21 +127,45 @@ export class ModelEdit {
         : existing;
     const { source: _, id, ...kept } = (declared ?? {}) as Partial<Resource>;
     const input = { ...withoutUndefined(kept), ...(collection === "hosts" ? {} : { id }), ...withoutUndefined(fields) };
-    const draft = parseWith<unknown>(SCHEMAS[collection], input, at, this.problems);
+    const draft = parseWith<unknown>(schemaOf(collection), input, at, this.problems);
     if (draft === undefined) return;
     const entries = this.drafts[collection] as Entry<Collection>[];
     const index = existing ? entries.findIndex((entry) => entry.draft.id === existing.id) : -1;
     entries[index < 0 ? entries.length : index] = { draft, source: "command", at } as Entry<Collection>;
   }
 
-  /** Removes a resource and its `parts`, unless something else uses one of them. */
+  /** The stored resources whose references to this one have that `onDelete`, each with the field. */
+  private dependents(collection: Collection, { id }: Resource, onDelete: Reference["onDelete"]) {
+    return collections().flatMap((kind) =>
+      referencesOf(kind)
+        .filter(([, reference]) => reference.to === collection && reference.onDelete === onDelete)
+        .flatMap(([field]) =>
+          (this.previous.cloud[kind] as Resource[])
+            .filter((one) => mentions(fieldOf(one, field), id))
+            .map((one) => ({ kind, one, field })),
+        ),
+    );
+  }
+
+  /** Removes a resource, its `parts`, and what cascades from them, unless something else uses one of them. */
   remove(collection: Collection, resource: Resource, parts: readonly [Collection, Resource][] = []): void {
     const leaving = [[collection, resource] as const, ...parts];
-    for (const [kind, one] of leaving) this.requireOwn(kind, one);
+    for (const [kind, one] of leaving) {
+      this.requireOwn(kind, one);
+      for (const next of this.dependents(kind, one, "cascade"))
+        if (!leaving.some(([, known]) => known === next.one)) leaving.push([next.kind, next.one]);
+    }
     const { drafts } = this;
+    for (const [kind, gone] of leaving)
+      for (const { kind: holder, one, field } of this.dependents(kind, gone, "clear")) {
+        this.requireOwn(holder, one);
+        const entry = drafts[holder].find(({ draft }) => draft.id === one.id) as Entry<Collection>;
+        const held = fieldOf(entry.draft, field);
+        entry.draft = { ...entry.draft, [field]: Array.isArray(held) ? held.filter((id) => id !== gone.id) : null };
+      }
     for (const [kind, { id }] of leaving)
       Object.assign(drafts, { [kind]: drafts[kind].filter(({ draft }) => draft.id !== id) });
-    const users = COLLECTIONS.flatMap((kind) =>
+    const users = collections().flatMap((kind) =>
       drafts[kind].flatMap(({ draft }) => {
         const references = { ...draft, id: undefined, name: undefined, description: undefined };
         return leaving.some(([, { id }]) => mentions(references, id))
@@ -213,12 +230,17 @@ export class ModelEdit {
         onMove: file ? onMove : "keep",
         rejected: file?.rejected,
       });
-    const cloud = resolution?.cloud ?? this.next.cloud;
+    // A file says all that files have made, so of a plugin that is not loaded it leaves only what commands made.
+    const kept = unclaimed(previous.cloud, ({ source }) => !file || source === "command");
+    const cloud = resolution ? { ...resolution.cloud, ...kept } : this.next.cloud;
     this.checkMembership(cloud);
     if (file && !yes && problems.errors.length === 0) guardFileEdit(previous, cloud, file, this.drafts);
-    const joined = this.pending ? newMembersOfDefault(this.stored, cloud, this.pending.ports) : [];
-    if (joined.length > 0)
-      problems.warn(`these ports name no security group, and now join the group "default": ${listSome(joined)}`);
+    const { pending } = this;
+    if (pending && problems.errors.length === 0) {
+      const after = new CloudIndex(cloud);
+      for (const warning of allKinds().flatMap((kind) => kind.warnings?.(this.stored, after, pending) ?? []))
+        problems.warn(warning);
+    }
     return {
       model: { ...this.next, cloud, settings: storableSettings(config, this.options) },
       config,

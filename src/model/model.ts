@@ -3,7 +3,8 @@ import type { Option } from "../config/option.ts";
 import { type Change, change } from "../engine/plan.ts";
 import { indexBy, same, unique } from "../util/collections.ts";
 import type { CloudFile } from "./cloud-file.ts";
-import { type Cloud, COLLECTIONS, emptyCloud, nameOf, type Resource, SINGULAR } from "./resources.ts";
+import { collections, emptyCloud, singularOf, titleOf } from "./registry.ts";
+import type { Cloud, Resource } from "./resources.ts";
 
 /** Numbers that were handed out and must stay, by pool and then by holder. */
 export type Allocations = Record<string, Record<string, number>>;
@@ -98,10 +99,16 @@ export function modelChanges(before: Model, after: Model, options: readonly Opti
   const slot = ({ slots }: Model, name: string): Map<string, unknown> => new Map(Object.entries(slots[name] ?? {}));
   return [
     ...differences("option", settings(before), settings(after), showSettings),
-    ...COLLECTIONS.flatMap((name) =>
+    ...collections().flatMap((name) =>
       before.cloud[name] === after.cloud[name]
         ? []
-        : differences(SINGULAR[name], resources(before.cloud[name]), resources(after.cloud[name]), fieldLines, nameOf),
+        : differences(
+            singularOf(name),
+            resources(before.cloud[name]),
+            resources(after.cloud[name]),
+            fieldLines,
+            (one) => titleOf(name, one),
+          ),
     ),
     ...unique([...Object.keys(before.slots), ...Object.keys(after.slots)]).flatMap((name) =>
       differences(name, slot(before, name), slot(after, name), fieldLines),

@@ -1,5 +1,6 @@
 import { type DraftOf, type Drafts, draftsOf, type Entry } from "./drafts.ts";
-import { type Cloud, type Collection, perCollection } from "./resources.ts";
+import { perCollection } from "./registry.ts";
+import type { Cloud, Collection } from "./resources.ts";
 
 /** Whether a file's entry stands for the same thing as a resource that a command made. */
 export function isSameResource(

@@ -32,7 +32,6 @@ export interface Network extends Resource {
   mtu: number;
   shared: boolean;
   port_security_enabled: boolean;
-  qos_policy_id: string | null;
   dns_domain?: string;
   "router:external": boolean;
   "provider:network_type": NetworkType;
@@ -88,15 +87,12 @@ export interface Port extends Resource {
   device_id: string;
   "binding:host_id": string;
   port_security_enabled: boolean;
-  /** Absent: anti-spoofing only. Empty: nothing new in or out. */
-  security_groups?: string[];
   /** `ip_address` is an address or a CIDR. */
   allowed_address_pairs: { ip_address: string; mac_address?: string }[];
   extra_dhcp_opts: DhcpOption[];
   dns_name?: string;
   /** The server's names for its addresses, on a node that serves its DHCP. `fqdn` has no final dot. */
   dns_assignment?: DnsAssignment[];
-  qos_policy_id: string | null;
   /** Of a router's port, under a server: the address scope of its subnets, by IP version. */
   address_scopes?: { 4?: string; 6?: string };
   /** Nobody declared it: a router or a DHCP subnet implies it. */
@@ -124,60 +120,7 @@ export interface FloatingIp extends Resource {
   router_id: string | null;
 }
 
-export interface MemberPair {
-  ip_address: string;
-  mac_address: string;
-}
-
-export interface SecurityGroup extends Resource {
-  stateful: boolean;
-  /** CIDRs of members whose ports this node does not know. Only a server gives them. */
-  member_addresses?: string[];
-  /** Those members' allowed address pairs that are prefixes, and not one address. */
-  member_pairs?: MemberPair[];
-}
-
-export interface SecurityGroupRule extends Resource {
-  security_group_id: string;
-  direction: "ingress" | "egress";
-  ethertype: "IPv4" | "IPv6";
-  /** A name where the protocol has one, or else its number. */
-  protocol: string | null;
-  /** For ICMP, the type and the code. */
-  port_range_min: number | null;
-  port_range_max: number | null;
-  remote_ip_prefix: string | null;
-  remote_group_id: string | null;
-  remote_address_group_id: string | null;
-}
-
-export interface AddressGroup extends Resource {
-  addresses: string[];
-}
-
-export interface MeteringLabel extends Resource {
-  shared: boolean;
-}
-
-export interface MeteringLabelRule extends Resource {
-  metering_label_id: string;
-  direction: "ingress" | "egress";
-  source_ip_prefix: string | null;
-  destination_ip_prefix: string | null;
-  remote_ip_prefix: string | null;
-  excluded: boolean;
-}
-
-export type QosRule =
-  | { type: "bandwidth_limit"; direction: "ingress" | "egress"; max_kbps: number; max_burst_kbps: number }
-  | { type: "dscp_marking"; dscp_mark: number };
-
-export interface QosPolicy extends Resource {
-  /** Stored only when true. */
-  is_default?: boolean;
-  rules: QosRule[];
-}
-
+/** Each collection's resource. A plugin adds its own by declaration merging. */
 export interface ResourceOf {
   hosts: Host;
   networks: Network;
@@ -185,39 +128,10 @@ export interface ResourceOf {
   ports: Port;
   routers: Router;
   floatingips: FloatingIp;
-  security_groups: SecurityGroup;
-  security_group_rules: SecurityGroupRule;
-  address_groups: AddressGroup;
-  metering_labels: MeteringLabel;
-  metering_label_rules: MeteringLabelRule;
-  qos_policies: QosPolicy;
 }
 
 export type Collection = keyof ResourceOf;
 export type Cloud = { [C in Collection]: ResourceOf[C][] };
-
-export const SINGULAR = {
-  hosts: "host",
-  networks: "network",
-  subnets: "subnet",
-  ports: "port",
-  routers: "router",
-  floatingips: "floatingip",
-  security_groups: "security_group",
-  security_group_rules: "security_group_rule",
-  address_groups: "address_group",
-  metering_labels: "metering_label",
-  metering_label_rules: "metering_label_rule",
-  qos_policies: "qos_policy",
-} as const satisfies Record<Collection, string>;
-
-export const COLLECTIONS = Object.keys(SINGULAR) as Collection[];
-
-/** A record with one value for each collection. The caller vouches for the values' types. */
-export const perCollection = <T extends Record<Collection, unknown>>(make: (collection: Collection) => unknown): T =>
-  Object.fromEntries(COLLECTIONS.map((collection) => [collection, make(collection)])) as T;
-
-export const emptyCloud = (): Cloud => perCollection<Cloud>(() => []);
 
 export const DeviceOwner = {
   DHCP: "network:dhcp",
@@ -257,6 +171,5 @@ export const isAutoAddressed = (subnet: Pick<Subnet, "ipv6_address_mode" | "ipv6
 export const nameOf = (resource: Resource): string =>
   resource.name || (resource as Partial<FloatingIp>).floating_ip_address || resource.id;
 
-/** "network web": how messages, and the objects that a resource owns, name it. */
-export const labelOf = (collection: Collection, resource: Resource): string =>
-  `${SINGULAR[collection]} ${nameOf(resource)}`;
+/** A field that only a kind's declaration names. */
+export const fieldOf = (resource: object, field: string): unknown => (resource as Record<string, unknown>)[field];

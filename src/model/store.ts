@@ -22,24 +22,13 @@ import { readIfPresent, versionOf, writeAtomically } from "../util/files.ts";
 import { listSome } from "../util/text.ts";
 import { Ledger } from "./ledger.ts";
 import { emptyModel, type Model } from "./model.ts";
-import { COLLECTIONS } from "./resources.ts";
+import { isModel, MIGRATIONS, type Migration, withAllCollections } from "./state-format.ts";
 
 export const DEFAULT_STATE_DIR = "/var/lib/nucleon";
-
-/** The format of every file in the state folder. A change to it needs a migration in `read`, and a test with the old files. */
-export const STATE_FORMAT = 1;
 
 const LOCK_WAIT_MS = 60_000;
 const ORPHAN_CHECK_MS = 1000;
 const Lock = { SHARED: 1, EXCLUSIVE: 2, NON_BLOCKING: 4, RELEASE: 8 };
-
-export const isModel = (value: unknown): value is Model =>
-  isRecord(value) &&
-  Array.isArray(value.settings) &&
-  isRecord(value.allocations) &&
-  isRecord(value.slots) &&
-  isRecord(value.cloud) &&
-  COLLECTIONS.every((name) => Array.isArray((value.cloud as Record<string, unknown>)[name]));
 
 const isLedger = (value: unknown): value is Record<string, Record<string, unknown>> =>
   isRecord(value) && Object.values(value).every(isRecord);
@@ -63,8 +52,13 @@ export class Store {
   writeLock: number | undefined;
   /** Each file's text as last read or written, so that an unchanged one is not written again. */
   private readonly texts = new Map<string, string | undefined>();
+  private readonly format: number;
 
-  constructor(dir: string) {
+  constructor(
+    dir: string,
+    private readonly migrations: readonly Migration[] = MIGRATIONS,
+  ) {
+    this.format = migrations.length + 1;
     if (dir === "")
       throw invalidInput("--state-dir", "is empty", `Name a folder, or leave it out for ${DEFAULT_STATE_DIR}.`);
     this.dir = resolve(dir);
@@ -166,7 +160,7 @@ export class Store {
     );
   }
 
-  /** The content of `NAME.json`, or undefined if there is no such file. */
+  /** The content of `NAME.json` in today's format, or undefined if there is no such file. */
   read<T>(name: string, isValid: (value: unknown) => value is T): T | undefined {
     const path = join(this.dir, `${name}.json`);
     const text = this.guarded(() => readIfPresent(path));
@@ -184,21 +178,24 @@ export class Store {
     } catch {
       throw damaged();
     }
-    if (isRecord(file) && typeof file.format === "number" && file.format > STATE_FORMAT) {
+    if (isRecord(file) && typeof file.format === "number" && file.format > this.format) {
       throw new NucleonError(
         "state-unusable",
-        `${path} has format ${file.format}, and this nucleon reads up to ${STATE_FORMAT}`,
+        `${path} has format ${file.format}, and this nucleon reads up to ${this.format}`,
         "Upgrade nucleon.",
       );
     }
-    if (!isRecord(file) || file.format !== STATE_FORMAT || !isValid(file.content)) throw damaged();
-    return file.content;
+    if (!isRecord(file) || !Number.isInteger(file.format) || Number(file.format) < 1) throw damaged();
+    const due = this.migrations.slice(Number(file.format) - 1);
+    const content = due.reduce((earlier, migrate) => migrate(name, earlier), file.content);
+    if (!isValid(content)) throw damaged();
+    return content;
   }
 
   /** No content removes the file. */
   write(name: string, content: unknown): void {
     const path = join(this.dir, `${name}.json`);
-    const text = content === undefined ? undefined : `${JSON.stringify({ format: STATE_FORMAT, content })}\n`;
+    const text = content === undefined ? undefined : `${JSON.stringify({ format: this.format, content })}\n`;
     if (text === undefined ? !existsSync(path) : this.texts.get(name) === text) return;
     this.guarded(() => {
       if (text === undefined) return rmSync(path, { force: true });
@@ -208,13 +205,14 @@ export class Store {
     this.texts.set(name, text);
   }
 
-  readModel(): Model | undefined {
-    return this.read("model", isModel);
+  readModel(name = "model"): Model | undefined {
+    const model = this.read(name, isModel);
+    return model && withAllCollections(model);
   }
 
   /** The model from before the last change, even if that was killed halfway. */
   previousModel(): Model | undefined {
-    return this.read("outgoing", isModel) ?? this.read("previous", isModel);
+    return this.readModel("outgoing") ?? this.readModel("previous");
   }
 
   hasModel(): boolean {

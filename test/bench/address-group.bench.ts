@@ -1,4 +1,4 @@
-import { LIMITS } from "../../src/model/rules/limits.ts";
+import { ADDRESS_LIMITS } from "../../plugins/firewall/index.ts";
 import { exampleCloud, type Machine } from "../e2e/support/lab.ts";
 import { type Benchmark, type Row, upTo, withLab } from "./measure.ts";
 
@@ -32,7 +32,7 @@ export default (() =>
       return (await switchCpu(n1)) - before;
     };
     const rows: Row[] = [];
-    for (const size of [8000, LIMITS.addresses]) {
+    for (const size of [8000, ADDRESS_LIMITS.group]) {
       await cost(size, false);
       const adding = await cost(size, true);
       rows.push({

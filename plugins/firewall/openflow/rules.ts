@@ -11,11 +11,11 @@ import {
   type Match,
   type Node,
   resubmit,
-  type SecurityGroup,
   setRegister,
 } from "nucleon/internal";
 import { type Guest, groupNumber } from "../guests.ts";
 import type { Direction, Members, Permit, Permits } from "../permits.ts";
+import type { SecurityGroup } from "../resources.ts";
 import { Flag, Fw, flags, GROUP, ipOf, SERVICE, SUBJECT, setFlags } from "./layout.ts";
 import { allowedServices } from "./services.ts";
 import { requestedBy, requesterFlows } from "./tracking.ts";

@@ -1,8 +1,8 @@
 import {
   ChangeCommand,
-  COLLECTIONS,
   type Collection,
   cloudFileArgs,
+  collections,
   deriveId,
   draftsOf,
   type Entry,
@@ -30,7 +30,7 @@ function keepTheRest(edit: ModelEdit): void {
     previous.cloud,
     ({ source }, collection) => source === "file" && !PRUNED.includes(collection),
   );
-  for (const collection of COLLECTIONS) {
+  for (const collection of collections()) {
     const entries = drafts[collection] as Entry<Collection>[];
     const isNamed = ({ draft }: Entry<Collection>): boolean =>
       entries.some((written) => isSameResource(collection, written.draft, draft, previous.cloud));

@@ -20,8 +20,8 @@ import {
   type Resource,
   type ResourceOf,
   type Router,
-  SINGULAR,
   type Subnet,
+  singularOf,
   TUNNEL_TYPES,
 } from "nucleon/internal";
 import type { MeteredRouter } from "../../metering/index.ts";
@@ -151,7 +151,7 @@ export class CloudBuilder {
   /** Whatever this node has of a router, or of a network's DHCP server, stays as it was last stored. */
   preserve(collection: "networks" | "routers", id: string, reason: string): void {
     this.preserved.push([collection, id]);
-    this.warn(`${SINGULAR[collection]} ${id} is left as it stands: ${reason}`);
+    this.warn(`${singularOf(collection)} ${id} is left as it stands: ${reason}`);
   }
 
   leaveToKeepalived(known: KnownRouter): void {
@@ -243,7 +243,7 @@ export class CloudBuilder {
     return this.shared.peers?.nameOf(endpoint) ?? endpoint;
   }
 
-  private policy(id: string | null): string | null {
+  private policy(id: string | null = null): string | null {
     const known = this.shared.policies?.get(id);
     if (!known) return null;
     this.add("qos_policies", [known.policy]);

@@ -1,4 +1,4 @@
-import { type Collection, faultKey, SINGULAR } from "nucleon/internal";
+import { type Collection, faultKey, singularOf } from "nucleon/internal";
 
 /** Hears why a resource is not carried out in full. */
 export type ReportFault = (reason: string) => void;
@@ -12,7 +12,7 @@ export class Faults {
   about(collection: Collection, id: string): ReportFault {
     return (reason) => {
       this.imply(collection, id, reason);
-      this.warn(`${SINGULAR[collection]} ${id}: ${reason}`);
+      this.warn(`${singularOf(collection)} ${id}: ${reason}`);
     };
   }
 

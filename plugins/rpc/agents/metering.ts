@@ -1,5 +1,6 @@
-import { field as f, indexBy, type MeteringLabel, type MeteringLabelRule, opt, same } from "nucleon/internal";
+import { field as f, indexBy, opt, same } from "nucleon/internal";
 import * as z from "zod";
+import type { MeteringLabel, MeteringLabelRule } from "../../metering/index.ts";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";

@@ -1,9 +1,10 @@
 // A server may send what a file or our API would refuse. Each function here leaves out the least that it can, and says so.
+
 import {
   type Attachments,
+  LIMITS as CORE_LIMITS,
   type Fault,
   isEdgeOf,
-  LIMITS,
   type Port,
   portFaults,
   type Route,
@@ -12,7 +13,10 @@ import {
   subnetFaults,
   unfitFor,
 } from "nucleon/internal";
+import { ADDRESS_LIMITS, MOST_GROUPS_OF_A_PORT } from "../../firewall/index.ts";
 import type { ReportFault } from "./faults.ts";
+
+const LIMITS = { ...CORE_LIMITS, addresses: ADDRESS_LIMITS.group, security_groups: MOST_GROUPS_OF_A_PORT };
 
 /** The entries of a list that have no fault, up to its limit. */
 function validEntries<T>(list: keyof typeof LIMITS, entries: T[], faults: readonly Fault[], report: ReportFault): T[] {

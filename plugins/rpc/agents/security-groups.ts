@@ -1,5 +1,6 @@
-import { addressOf, field as f, hostCidr, indexBy, type MemberPair, type Port, same, unique } from "nucleon/internal";
+import { addressOf, field as f, hostCidr, indexBy, type Port, same, unique } from "nucleon/internal";
 import * as z from "zod";
+import type { MemberPair } from "../../firewall/index.ts";
 import type { Endpoint } from "../messaging/transport.ts";
 import { ResourceCache } from "../sync/resource-cache.ts";
 import { groupsSchema, type KnownGroup, type Member } from "../wire/groups.ts";

@@ -77,7 +77,7 @@ export class SharedState {
       this.server.pull("Network", { id: ids }, networkObject),
       this.server.pull("Subnet", { network_id: ids }, subnetSchema),
     ]);
-    await this.policies?.ensure(networks.items.map(({ fields }) => fields.qos_policy_id));
+    await this.policies?.ensure(networks.items.map(({ fields }) => fields.qos_policy_id ?? null));
     const byNetwork = Map.groupBy(subnets.items, ({ subnet }) => subnet.network_id);
     return new Map(
       networks.items.map((network) => {
@@ -97,7 +97,10 @@ export class SharedState {
     };
     // A port's push may overtake that of its new subnet.
     await this.networks.reload(ports.filter(lacksSubnet).map(({ network_id }) => network_id));
-    await Promise.all([this.networks.ensure(ids), this.policies?.ensure(ports.map((port) => port.qos_policy_id))]);
+    await Promise.all([
+      this.networks.ensure(ids),
+      this.policies?.ensure(ports.map((port) => port.qos_policy_id ?? null)),
+    ]);
     const isTunnelled = (id: string): boolean =>
       this.networks.get(id)?.segments.some(({ type }) => isTunnelType(type as NetworkType)) ?? false;
     await this.population?.tables.ensure(ids.filter(isTunnelled));

@@ -1,5 +1,6 @@
-import { deriveId, field as f, parseProtocol, type SecurityGroupRule, unique } from "nucleon/internal";
+import { deriveId, field as f, parseProtocol, unique } from "nucleon/internal";
 import * as z from "zod";
+import type { SecurityGroupRule } from "../../firewall/index.ts";
 import { or, readable } from "./resources.ts";
 
 /** `mac` is given for an allowed address pair. */

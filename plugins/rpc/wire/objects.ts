@@ -1,5 +1,6 @@
-import { field as f, isRecord, type Network, type QosPolicy, type QosRule } from "nucleon/internal";
+import { field as f, isRecord, type Network } from "nucleon/internal";
 import * as z from "zod";
+import type { QosPolicy, QosRule } from "../../qos/index.ts";
 import { identity, type KnownPort, label, listOf, or, portSchema, readable } from "./resources.ts";
 
 // What `bulk_pull` answers with. The server converts each object to the version asked for, so these are the oldest

@@ -9,5 +9,6 @@ export const describeFault = ({ path, message, hint }: Fault): string =>
 /** Refuses the first fault that the resource did not have before the request. */
 export function refuseFaults(faults: readonly Fault[], before: readonly Fault[] = []): void {
   const fault = faults.find((found) => !isInherited(found, before));
-  if (fault) throw new ApiError(CONFLICTS.includes(fault.code) ? 409 : 400, fault.code, describeFault(fault));
+  if (fault)
+    throw new ApiError(fault.conflict || CONFLICTS.includes(fault.code) ? 409 : 400, fault.code, describeFault(fault));
 }

@@ -1,4 +1,5 @@
-import { field, listSome, SCHEMAS, sizeFaults, unique } from "nucleon/internal";
+import { field, listSome, unique } from "nucleon/internal";
+import { addressGroupKind, groupSizeFaults } from "../../firewall/index.ts";
 import { fixed, named, parse } from "../api/attributes.ts";
 import { badRequest, conflict, notFound } from "../api/errors.ts";
 import { refuseFaults } from "../api/faults.ts";
@@ -9,10 +10,10 @@ import { ADDRESS_GROUP } from "./kinds.ts";
 export const addressGroups = resource({
   ...ADDRESS_GROUP,
   path: "address-groups",
-  attributes: { ...named, addresses: fixed(SCHEMAS.address_groups.shape.addresses) },
+  attributes: { ...named, addresses: fixed(addressGroupKind.schema().shape.addresses) },
   create({ db }, { name, addresses }, base) {
     const group = { ...base, name, addresses: unique(addresses) };
-    refuseFaults(sizeFaults(group));
+    refuseFaults(groupSizeFaults(group));
     return db.insert("address_groups", group);
   },
   update: ({ db }, group, values) => db.update("address_groups", group, pick(values, "name", "description")),
@@ -30,7 +31,7 @@ const editing = (action: string, edit: (held: Set<string>, given: Set<string>) =
     const group = await lookUpOwn(context, ADDRESS_GROUP, param("id"));
     const given = parse(field.list(field.prefix), unwrap(body, "addresses"), "addresses");
     const addresses = [...edit(new Set(group.addresses), new Set(given))];
-    refuseFaults(sizeFaults({ addresses }), sizeFaults(group));
+    refuseFaults(groupSizeFaults({ addresses }), groupSizeFaults(group));
     return {
       address_group: await presentOne(
         context,

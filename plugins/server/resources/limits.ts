@@ -1,6 +1,7 @@
 // What no quota counts, and every node pays for. The limits that a cloud file has too are in src/model/rules.
 import { sql } from "kysely";
-import { type Fault, limitFaults, projectAddressFaults, unique } from "nucleon/internal";
+import { type Fault, limitFaults, unique } from "nucleon/internal";
+import { projectAddressFaults } from "../../firewall/index.ts";
 import { type Context, isAdmin, SYSTEM } from "../api/context.ts";
 import { conflict } from "../api/errors.ts";
 import { refuseFaults } from "../api/faults.ts";

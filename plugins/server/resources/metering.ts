@@ -1,16 +1,17 @@
-import { familyOf, overlaps, SCHEMAS } from "nucleon/internal";
+import { familyOf, overlaps } from "nucleon/internal";
+import { meteringLabelKind, meteringRuleKind } from "../../metering/index.ts";
 import { fixed, identified, named, uuid } from "../api/attributes.ts";
 import { conflict, invalid } from "../api/errors.ts";
 import { lookUp, pick, resource } from "../api/resource.ts";
 import { METERING_LABEL, METERING_RULE } from "./kinds.ts";
 
-const { shape } = SCHEMAS.metering_label_rules;
+const { shape } = meteringRuleKind.schema();
 
 export const meteringLabels = resource({
   ...METERING_LABEL,
   path: "metering/metering-labels",
   adminWrites: true,
-  attributes: { ...named, shared: fixed(SCHEMAS.metering_labels.shape.shared, { invalid: "InvalidInput" }) },
+  attributes: { ...named, shared: fixed(meteringLabelKind.schema().shape.shared, { invalid: "InvalidInput" }) },
   create: ({ db }, values, base) => db.insert("metering_labels", { ...base, ...pick(values, "name", "shared") }),
   async remove({ db }, label) {
     await db.deleteAll("metering_label_rules", { metering_label_id: label.id });

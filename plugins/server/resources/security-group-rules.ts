@@ -1,13 +1,5 @@
-import {
-  anyAddress,
-  field,
-  networkOf,
-  parsePrefixed,
-  parseProtocol,
-  protocolNumber,
-  ruleFaults,
-  SCHEMAS,
-} from "nucleon/internal";
+import { anyAddress, field, networkOf, parsePrefixed, parseProtocol, protocolNumber } from "nucleon/internal";
+import { ruleFaults, securityGroupRuleKind } from "../../firewall/index.ts";
 import { computed, fixed, owned, revised, uuid } from "../api/attributes.ts";
 import { type Context, SYSTEM } from "../api/context.ts";
 import { badRequest, conflict } from "../api/errors.ts";
@@ -17,7 +9,7 @@ import type { SecurityGroupRule } from "../storage/tables.ts";
 import { ADDRESS_GROUP, SECURITY_GROUP, SECURITY_GROUP_RULE } from "./kinds.ts";
 import { AgentType } from "./liveness.ts";
 
-const { shape } = SCHEMAS.security_group_rules;
+const { shape } = securityGroupRuleKind.schema();
 
 /** A number stays a number, and a prefix keeps its host bits: clients compare what they get with what they sent. */
 const protocol = field.scalar("a protocol's name or number", (text) =>

@@ -1,5 +1,6 @@
 import { sql } from "kysely";
-import { field, SCHEMAS } from "nucleon/internal";
+import { field } from "nucleon/internal";
+import { securityGroupKind } from "../../firewall/index.ts";
 import { computed, constant, flag, parse, readOnly, standard } from "../api/attributes.ts";
 import { type Context, isAdmin } from "../api/context.ts";
 import { conflict } from "../api/errors.ts";
@@ -82,7 +83,7 @@ export const securityGroups = resource({
   quota: "security_group",
   attributes: {
     ...standard,
-    stateful: flag(SCHEMAS.security_groups.shape.stateful),
+    stateful: flag(securityGroupKind.schema().shape.stateful),
     shared: constant(false),
     security_group_rules: computed(),
   },

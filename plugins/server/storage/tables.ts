@@ -1,5 +1,8 @@
 import type { Generated } from "kysely";
 import type * as core from "nucleon/internal";
+import type * as firewall from "../../firewall/index.ts";
+import type * as metering from "../../metering/index.ts";
+import type * as qos from "../../qos/index.ts";
 
 /** What every resource of the API has. Columns are named as its attributes are. */
 export interface Standard {
@@ -18,6 +21,7 @@ export type Status = "ACTIVE" | "DOWN" | "ERROR" | "N/A";
 export type Network = Stored<core.Network, "dns_domain"> & {
   status: Status;
   is_default: boolean;
+  qos_policy_id: string | null;
   dns_domain: string | null;
 };
 export type Subnet = Stored<core.Subnet>;
@@ -26,6 +30,7 @@ export type Port = Stored<core.Port, "dns_name" | "derived" | "security_groups" 
   status: Status;
   dns_name: string | null;
   security_groups: string[];
+  qos_policy_id: string | null;
   allowed_address_pairs: { ip_address: string; mac_address: string }[];
   "binding:vnic_type": string;
   "binding:profile": Record<string, unknown>;
@@ -51,14 +56,14 @@ export type FloatingIp = Stored<core.FloatingIp, "name"> & {
   floating_port_id: string;
 };
 
-export type SecurityGroup = Stored<core.SecurityGroup>;
-export type SecurityGroupRule = Stored<core.SecurityGroupRule, "name">;
-export type AddressGroup = Stored<core.AddressGroup>;
-export type MeteringLabel = Stored<core.MeteringLabel>;
-export type MeteringLabelRule = Stored<core.MeteringLabelRule, "name">;
-export type QosPolicy = Stored<core.QosPolicy, "rules"> & { shared: boolean; is_default: boolean };
+export type SecurityGroup = Stored<firewall.SecurityGroup>;
+export type SecurityGroupRule = Stored<firewall.SecurityGroupRule, "name">;
+export type AddressGroup = Stored<firewall.AddressGroup>;
+export type MeteringLabel = Stored<metering.MeteringLabel>;
+export type MeteringLabelRule = Stored<metering.MeteringLabelRule, "name">;
+export type QosPolicy = Stored<qos.QosPolicy, "rules"> & { shared: boolean; is_default: boolean };
 
-type QosRule<Type> = Omit<Extract<core.QosRule, { type: Type }>, "type"> & Standard & { qos_policy_id: string };
+type QosRule<Type> = Omit<Extract<qos.QosRule, { type: Type }>, "type"> & Standard & { qos_policy_id: string };
 
 export interface Agent {
   id: string;

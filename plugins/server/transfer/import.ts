@@ -23,7 +23,7 @@ import {
   type ResourceOf,
   type Router,
   resolveCloud,
-  SINGULAR,
+  singularOf,
   withoutUndefined,
 } from "nucleon/internal";
 import { chosenDomain } from "../../dhcp/index.ts";
@@ -160,7 +160,7 @@ class Importer {
     return this.each(collection, async (resource, written) => {
       if (!isServed) throw conflict("Conflict", `No plugin of service_plugins serves ${collection}.`);
       if (await db.find(collection, resource.id))
-        throw conflict("Conflict", `The server already has ${SINGULAR[collection]} ${nameOf(resource)}.`);
+        throw conflict("Conflict", `The server already has ${singularOf(collection)} ${nameOf(resource)}.`);
       const row = await make(resource, written);
       if (!row) return;
       if (row.id !== resource.id)
@@ -169,7 +169,7 @@ class Importer {
         tags: parse(tagList, written.tags, "tags"),
         description: resource.description,
       });
-      this.made.push([SINGULAR[collection], nameOf(resource)]);
+      this.made.push([singularOf(collection), nameOf(resource)]);
     });
   }
 

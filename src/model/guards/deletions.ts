@@ -4,7 +4,8 @@ import type { KeyCounts } from "../cloud-file.ts";
 import type { CloudIndex } from "../cloud-index.ts";
 import { deriveId } from "../derive.ts";
 import type { Entry } from "../drafts.ts";
-import { type Cloud, COLLECTIONS, type Collection, labelOf, type Resource } from "../resources.ts";
+import { collections, kindOf, labelOf } from "../registry.ts";
+import type { Cloud, Collection, Resource } from "../resources.ts";
 import type { Risk } from "./risk.ts";
 
 const TYPE = "provider:network_type";
@@ -33,9 +34,9 @@ export function largeDeletion(before: Cloud, after: Cloud): Risk[] {
 
 /** Deletions from a collection whose key fewer documents have than before. */
 export function vanishedKeys(before: Cloud, after: Cloud, keysBefore: KeyCounts, keys: KeyCounts): Risk[] {
-  return COLLECTIONS.flatMap((collection) => {
-    // What is stored stood under its key, except for rules, which may stand in their groups.
-    const had = keysBefore[collection] ?? (collection === "security_group_rules" ? 0 : 1);
+  return collections().flatMap((collection) => {
+    // What is stored stood under its key, except for what may stand in its parent.
+    const had = keysBefore[collection] ?? (kindOf(collection).nested ? 0 : 1);
     const has = keys[collection] ?? 0;
     const labels = has < had ? leaving(before, after, collection) : [];
     if (labels.length === 0) return [];

@@ -4,10 +4,10 @@ import { CloudIndex } from "../cloud-index.ts";
 import type { Drafts } from "../drafts.ts";
 import type { Model } from "../model.ts";
 import { Node } from "../node.ts";
+import { allKinds } from "../registry.ts";
 import type { Cloud } from "../resources.ts";
 import { largeDeletion, strandedNetworks, vanishedKeys } from "./deletions.ts";
 import { checkRaisedMtus, warnOfLoweredMtus } from "./mtu.ts";
-import { openings } from "./openings.ts";
 import { checkRenames } from "./renames.ts";
 import { requireConfirmation } from "./risk.ts";
 
@@ -18,7 +18,7 @@ export function guardFileEdit(stored: Model, cloud: Cloud, { keys }: CloudFile, 
     ...vanishedKeys(stored.cloud, cloud, stored.origin?.keys ?? {}, keys),
     ...largeDeletion(stored.cloud, cloud),
     ...strandedNetworks(before, after, drafts.networks),
-    ...openings(before, after, drafts.ports),
+    ...allKinds().flatMap((kind) => kind.risks?.(before, after, drafts) ?? []),
   ]);
 }
 

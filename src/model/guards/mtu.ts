@@ -1,6 +1,7 @@
 import { listSome } from "../../util/text.ts";
 import type { Node } from "../node.ts";
-import { isGuestPort, labelOf, type Network, nameOf } from "../resources.ts";
+import { labelOf } from "../registry.ts";
+import { isGuestPort, type Network, nameOf } from "../resources.ts";
 import { nicsOf, wireMtu } from "../underlay.ts";
 
 const ETHERNET_MTU = 1500;

@@ -5,7 +5,8 @@ import { memo, once, same } from "../../util/collections.ts";
 import { listSome, quote } from "../../util/text.ts";
 import { deriveMac } from "../derive.ts";
 import type { Node } from "../node.ts";
-import { isGuestPort, labelOf, type Network, nameOf, type Port } from "../resources.ts";
+import { labelOf } from "../registry.ts";
+import { isGuestPort, type Network, nameOf, type Port } from "../resources.ts";
 
 const SEGMENT = "provider:segmentation_id";
 const OR_YES = "Or accept that with --yes.";

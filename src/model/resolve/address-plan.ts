@@ -2,15 +2,8 @@ import { contains, hostRangeOf, type IpRange, inRange, ipFromNumber, ipToNumber,
 import { eui64 } from "../../addresses/mac.ts";
 import { memo } from "../../util/collections.ts";
 import type { Path } from "../drafts.ts";
-import {
-  type Cloud,
-  type FixedIp,
-  isAutoAddressed,
-  labelOf,
-  type Network,
-  type Source,
-  type Subnet,
-} from "../resources.ts";
+import { labelOf } from "../registry.ts";
+import { type Cloud, type FixedIp, isAutoAddressed, type Network, type Source, type Subnet } from "../resources.ts";
 import { poolRange } from "../rules/subnets.ts";
 import type { Placed, Resolver } from "./resolver.ts";
 

@@ -1,11 +1,11 @@
 import { familyOf } from "../../addresses/ip.ts";
 import { memo } from "../../util/collections.ts";
 import type { Entry } from "../drafts.ts";
+import { labelOf } from "../registry.ts";
 import {
   type FixedIp,
   type FloatingIp,
   isRouterInterface,
-  labelOf,
   type Network,
   type Port,
   type Router,
@@ -149,6 +149,7 @@ export function associateFloatingIps(resolver: Resolver, pending: readonly Pendi
   for (const one of pending) {
     const { entry, fip, address } = one;
     fip.floating_ip_address = address.ip_address;
+    if (fip.name !== address.ip_address) resolver.alias("floatingips", fip, address.ip_address);
     const port = fip.port_id === null ? undefined : resolver.get("ports", fip.port_id);
     const fixed = port && fixedIpOf(resolver, entry, port);
     if (!port || !fixed) continue;

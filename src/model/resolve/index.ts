@@ -3,12 +3,12 @@ import type { Cloud, Collection, Resource } from "../resources.ts";
 import { AddressPlan } from "./address-plan.ts";
 import { associateFloatingIps, resolveFloatingIps } from "./floating-ips.ts";
 import { resolveHosts } from "./hosts.ts";
+import { resolvePluginKinds } from "./kinds.ts";
 import { resolveNetworks } from "./networks.ts";
 import { assignMacs, checkDeviceNames, resolvePorts } from "./ports.ts";
 import { type ResolveOptions, Resolver } from "./resolver.ts";
 import { checkRouters, resolveRouters } from "./routers.ts";
 import { addDhcpPorts, addFloatingGatewayPorts } from "./service-ports.ts";
-import { resolveServices } from "./services.ts";
 import { resolveSubnets } from "./subnets.ts";
 
 export interface Resolution {
@@ -21,7 +21,6 @@ export interface Resolution {
 export function resolveCloud(drafts: Drafts, options: ResolveOptions): Resolution {
   const resolver = new Resolver(options);
   resolveHosts(resolver, drafts.hosts);
-  resolveServices(resolver, drafts);
   resolveNetworks(resolver, drafts.networks);
   resolveSubnets(resolver, drafts.subnets);
 
@@ -37,5 +36,6 @@ export function resolveCloud(drafts: Drafts, options: ResolveOptions): Resolutio
   associateFloatingIps(resolver, floatingIps);
   checkRouters(resolver);
   checkDeviceNames(resolver);
+  resolvePluginKinds(resolver, drafts);
   return { cloud: resolver.cloud, locate: (collection, resource) => resolver.placeOf(collection, resource).at };
 }

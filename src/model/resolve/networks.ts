@@ -2,7 +2,8 @@ import { familyOf } from "../../addresses/ip.ts";
 import { opt } from "../../config/core-options.ts";
 import { deriveSegment } from "../derive.ts";
 import type { DraftOf, Entry } from "../drafts.ts";
-import { isTunnelType, labelOf, type Network, type NetworkType } from "../resources.ts";
+import { labelOf } from "../registry.ts";
+import { isTunnelType, type Network, type NetworkType } from "../resources.ts";
 import { type Fault, fault } from "../rules/fault.ts";
 import { enforce } from "./faults.ts";
 import type { Resolver } from "./resolver.ts";
@@ -42,13 +43,6 @@ function mtuFaults(resolver: Resolver, { mtu, "provider:network_type": type }: N
   return [{ ...fault(["mtu"], message, hint), excess: mtu - largest }];
 }
 
-/** The project's default QoS policy, or else the default one that has no project. */
-function defaultPolicy({ cloud }: Resolver, project: string | undefined): string | null {
-  const of = (owner: string | undefined) =>
-    cloud.qos_policies.find((one) => one.is_default && one.project_id === owner);
-  return (of(project) ?? of(undefined))?.id ?? null;
-}
-
 function checkProvider(resolver: Resolver, entry: Entry<"networks">, network: Network): void {
   const type = network["provider:network_type"];
   const segment = network[SEGMENT];
@@ -83,10 +77,6 @@ export function resolveNetworks(resolver: Resolver, entries: readonly Entry<"net
       mtu: draft.mtu ?? defaultMtu(resolver, type),
       shared: draft.shared,
       port_security_enabled: draft.port_security_enabled,
-      qos_policy_id:
-        draft.qos_policy_id === undefined
-          ? defaultPolicy(resolver, identity.project_id)
-          : resolver.findId("qos_policies", draft.qos_policy_id, entry, ["qos_policy_id"]),
       dns_domain: draft.dns_domain,
       "router:external": draft["router:external"],
       "provider:network_type": type,

@@ -1,38 +1,14 @@
 import { opt } from "../../config/core-options.ts";
-import { indexBy, unique } from "../../util/collections.ts";
+import { indexBy } from "../../util/collections.ts";
 import { deriveMac } from "../derive.ts";
 import type { Entry } from "../drafts.ts";
-import { isGuestPort, isRouterInterface, isRouterPort, labelOf, type Port } from "../resources.ts";
+import { labelOf } from "../registry.ts";
+import { isGuestPort, isRouterInterface, isRouterPort, type Port } from "../resources.ts";
 import { portFaults } from "../rules/ports.ts";
 import type { AddressPlan, Claimant } from "./address-plan.ts";
 import { enforce } from "./faults.ts";
 import { findHost } from "./hosts.ts";
 import type { Resolver } from "./resolver.ts";
-
-/** The group `default` of the port's project, or else the one that has no project. */
-function defaultGroups(resolver: Resolver, entry: Entry<"ports">, port: Port): string[] | undefined {
-  const named = resolver.matches("security_groups", "default");
-  const [group, rival] =
-    [port.project_id, undefined]
-      .map((project) => named.filter(({ project_id }) => project_id === project))
-      .find((groups) => groups.length > 0) ?? [];
-  if (rival)
-    resolver.refuse(entry, [], 'its project has more than one group named "default"', "Give it security_groups.");
-  return group && [group.id];
-}
-
-function checkSecurity(resolver: Resolver, entry: Entry<"ports">, port: Port): void {
-  if (port.port_security_enabled) return;
-  for (const field of ["security_groups", "allowed_address_pairs"] as const) {
-    if (port[field]?.length)
-      resolver.refuse(
-        entry,
-        [field],
-        "cannot be enforced while port_security_enabled is false",
-        "Turn port security on, or remove them.",
-      );
-  }
-}
 
 export function resolvePorts(resolver: Resolver, addresses: AddressPlan, entries: readonly Entry<"ports">[]): void {
   for (const entry of entries) {
@@ -53,20 +29,10 @@ export function resolvePorts(resolver: Resolver, addresses: AddressPlan, entries
       device_id: draft.device_id,
       "binding:host_id": host ? findHost(resolver, host, entry, ["binding:host_id"]) : "",
       port_security_enabled: draft.port_security_enabled ?? (isGuestPort(draft) && network.port_security_enabled),
-      security_groups:
-        draft.security_groups &&
-        unique(
-          draft.security_groups.flatMap(
-            (group, index) => resolver.findId("security_groups", group, entry, ["security_groups", index]) ?? [],
-          ),
-        ),
       allowed_address_pairs: draft.allowed_address_pairs,
       extra_dhcp_opts: draft.extra_dhcp_opts,
       dns_name: draft.dns_name,
-      qos_policy_id: resolver.findId("qos_policies", draft.qos_policy_id, entry, ["qos_policy_id"]),
     };
-    if (port.port_security_enabled && isGuestPort(port)) port.security_groups ??= defaultGroups(resolver, entry, port);
-    checkSecurity(resolver, entry, port);
     if (!resolver.add("ports", port, entry)) continue;
     const claimant: Claimant = {
       id: port.id,

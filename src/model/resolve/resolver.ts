@@ -5,16 +5,8 @@ import { didYouMean, quote } from "../../util/text.ts";
 import { CloudIndex } from "../cloud-index.ts";
 import { deriveId } from "../derive.ts";
 import { type Entry, type Locator, type Path, storedLocator } from "../drafts.ts";
-import {
-  type Cloud,
-  type Collection,
-  emptyCloud,
-  labelOf,
-  type Resource,
-  type ResourceOf,
-  SINGULAR,
-  type Source,
-} from "../resources.ts";
+import { emptyCloud, labelOf, singularOf } from "../registry.ts";
+import type { Cloud, Collection, Resource, ResourceOf, Source } from "../resources.ts";
 
 export interface ResolveOptions {
   config: Config;
@@ -35,9 +27,19 @@ export interface Placed {
   at: Locator;
 }
 
+interface Written extends Placed {
+  draft?: object;
+}
+
 interface Identified extends Placed {
   draft: { id?: string; name: string; description?: string; project_id?: string; tenant_id?: string };
   source: Source;
+}
+
+/** The fields that every resource has, as they were written. The id may be empty yet. */
+export function commonFields({ draft, source }: Identified): Resource {
+  const { id = "", name, description, project_id, tenant_id } = draft;
+  return { id, name, description, project_id: project_id ?? tenant_id, source };
 }
 
 /** The state of one resolution: what is known so far, by id and by name, and where each thing was written. */
@@ -47,7 +49,7 @@ export class Resolver {
   readonly stored: CloudIndex;
   private readonly byId = new Map<string, Resource>();
   private readonly byName = new Map<string, Resource[]>();
-  private readonly locators = new Map<Resource, Locator>();
+  private readonly entries = new Map<Resource, Written>();
   private readonly rejected: Set<string>;
 
   constructor(readonly options: ResolveOptions) {
@@ -60,28 +62,35 @@ export class Resolver {
   }
 
   placeOf(collection: Collection, resource: Resource): Placed {
-    return { at: this.locators.get(resource) ?? storedLocator(collection, resource) };
+    return this.entries.get(resource) ?? { at: storedLocator(collection, resource) };
+  }
+
+  /** A resource as it was written. One that was derived has no fields. */
+  draftOf(resource: Resource): Readonly<Record<string, unknown>> {
+    return (this.entries.get(resource)?.draft ?? {}) as Record<string, unknown>;
   }
 
   /** A resource's common fields. Without an id it gets one from its name, or else from `seed`. */
   identify(collection: Collection, entry: Identified, seed?: string): Resource {
-    const { id, name, description, project_id, tenant_id } = entry.draft;
+    const resource = commonFields(entry);
+    const { id, name } = resource;
     if (!id && !name && !seed) this.refuse(entry, [], "has neither a name nor an id", "Give it a name.");
-    return {
-      id: id ?? deriveId(collection, name || seed || String(this.cloud[collection].length)),
-      name,
-      description,
-      project_id: project_id ?? tenant_id,
-      source: entry.source,
-    };
+    resource.id ||= deriveId(collection, name || seed || String(this.cloud[collection].length));
+    return resource;
+  }
+
+  /** Lets references name the resource by something else, such as a floating IP's address. */
+  alias(collection: Collection, resource: Resource, name: string): void {
+    memo(this.byName, `${collection}/${name}`, () => []).push(resource);
   }
 
   /** Records a resource. False when it repeats one that is already there. */
   add<C extends Collection>(
     collection: C,
     resource: ResourceOf[C],
-    { at, replaces = [] }: Pick<Entry<C>, "at" | "replaces">,
+    entry: Written & Pick<Entry<C>, "replaces">,
   ): boolean {
+    const { at, replaces = [] } = entry;
     const twin = this.byId.get(`${collection}/${resource.id}`);
     if (twin) {
       const first = this.placeOf(collection, twin);
@@ -89,8 +98,8 @@ export class Resolver {
       return false;
     }
     for (const id of [resource.id, ...replaces]) this.byId.set(`${collection}/${id}`, resource);
-    if (resource.name) memo(this.byName, `${collection}/${resource.name}`, () => []).push(resource);
-    this.locators.set(resource, at);
+    if (resource.name) this.alias(collection, resource, resource.name);
+    this.entries.set(resource, entry);
     (this.cloud[collection] as Resource[]).push(resource);
     return true;
   }
@@ -119,7 +128,7 @@ export class Resolver {
   /** Follows a reference, and reports one that leads nowhere. */
   find<C extends Collection>(collection: C, reference: string, from: Placed, path: Path): ResourceOf[C] | undefined {
     const [found, ...others] = this.matches(collection, reference);
-    const noun = SINGULAR[collection].replaceAll("_", " ");
+    const noun = singularOf(collection).replaceAll("_", " ");
     if (others.length > 0)
       return this.refuse(from, path, `more than one ${noun} is named ${quote(reference)}`, "Use its id.");
     if (found || this.rejected.has(`${collection}/${reference}`)) return found;

@@ -3,15 +3,8 @@ import { indexBy, unique } from "../../util/collections.ts";
 import { CloudIndex } from "../cloud-index.ts";
 import { pickStably } from "../derive.ts";
 import type { Entry } from "../drafts.ts";
-import {
-  DeviceOwner,
-  isRouterInterface,
-  isRouterPort,
-  labelOf,
-  type Port,
-  type Router,
-  type Subnet,
-} from "../resources.ts";
+import { labelOf } from "../registry.ts";
+import { DeviceOwner, isRouterInterface, isRouterPort, type Port, type Router, type Subnet } from "../resources.ts";
 import type { Fault } from "../rules/fault.ts";
 import { LIMITS, sizeFaults } from "../rules/limits.ts";
 import { routeFaults } from "../rules/routes.ts";

@@ -1,10 +1,10 @@
 import { opt } from "../../config/core-options.ts";
 import { deriveId } from "../derive.ts";
 import type { Entry } from "../drafts.ts";
+import { labelOf } from "../registry.ts";
 import {
   DeviceOwner,
   isRouterInterface,
-  labelOf,
   type Network,
   nameOf,
   type Port,
@@ -46,7 +46,6 @@ export function addServicePort(resolver: Resolver, service: ServicePort): [Port,
     port_security_enabled: false,
     allowed_address_pairs: [],
     extra_dhcp_opts: [],
-    qos_policy_id: null,
     derived: true,
   };
   resolver.add("ports", port, { at });

@@ -1,7 +1,8 @@
 import { familyOf, overlaps } from "../../addresses/ip.ts";
 import { memo } from "../../util/collections.ts";
 import type { Entry } from "../drafts.ts";
-import { labelOf, type Subnet } from "../resources.ts";
+import { labelOf } from "../registry.ts";
+import type { Subnet } from "../resources.ts";
 import { defaultGateway, defaultPools, IPV6_LEAST_MTU, subnetFaults } from "../rules/subnets.ts";
 import { enforce } from "./faults.ts";
 import type { Resolver } from "./resolver.ts";

@@ -9,6 +9,8 @@ export interface Fault {
   hint: string;
   /** Past a limit: by how much. */
   excess?: number;
+  /** It lies in the state of other resources, so the API answers 409 and not 400. */
+  conflict?: true;
 }
 
 export const fault = (path: Path, message: string, hint: string, code = "InvalidInput"): Fault => ({
@@ -16,6 +18,11 @@ export const fault = (path: Path, message: string, hint: string, code = "Invalid
   path,
   message,
   hint,
+});
+
+export const conflictFault = (path: Path, message: string, hint: string, code: string): Fault => ({
+  ...fault(path, message, hint, code),
+  conflict: true,
 });
 
 /**

@@ -139,16 +139,20 @@ export function mapping<Shape extends z.ZodRawShape>(
   shape: Shape,
   dropped: Record<string, z.ZodType> = {},
 ): z.ZodObject<Shape> {
-  const discarded = Object.entries(dropped).map(([key, field]) => [
-    key,
-    field === anything ? ignored : discarding(field),
-  ]);
+  const discarded = Object.fromEntries(
+    Object.entries(dropped).map(([key, field]) => [key, field === anything ? ignored : discarding(field)]),
+  );
+  // A plugin may have extended the mapping, so its fields are read from the schema that found the key.
+  const describeFields = ({ shape: all }: z.ZodObject): string =>
+    [Object.keys(all).filter((key) => all[key] !== discarded[key]), Object.keys(dropped)]
+      .map((keys) => keys.join(" "))
+      .join("\n");
   return z.strictObject(
-    { ...Object.fromEntries(discarded), ...shape },
+    { ...discarded, ...shape },
     {
       error: (issue) =>
         issue.code === "unrecognized_keys"
-          ? [shape, dropped].map((fields) => Object.keys(fields).join(" ")).join("\n")
+          ? describeFields(issue.inst as z.ZodObject)
           : `${shown(issue.input)} is not a mapping of fields`,
     },
   ) as unknown as z.ZodObject<Shape>;

@@ -48,7 +48,6 @@ export const networkSchema = once(() =>
       mtu: f.orDerived(f.integer(68, 65535)),
       shared: f.boolean.default(false),
       port_security_enabled: f.boolean.default(true),
-      qos_policy_id: f.orNullOrAbsent(f.reference),
       dns_domain: f.orDerived(f.dnsName),
       "router:external": f.boolean.default(false),
       "provider:network_type": f.orDerived(f.oneOf("vxlan", "gre", "geneve", "vlan", "flat", "local")),
@@ -145,13 +144,11 @@ export const portSchema = once(() =>
       device_id: f.text.default(""),
       "binding:host_id": f.orDerived(f.hostName),
       port_security_enabled: f.orDerived(f.boolean),
-      security_groups: f.list(f.reference).optional(),
       allowed_address_pairs: f
         .list(orBareAddress(f.mapping({ ip_address: addressOrCidr, mac_address: f.orDerived(f.mac) })))
         .default([]),
       extra_dhcp_opts: f.list(dhcpOptionSchema()).default([]),
       dns_name: f.orDerived(f.dnsName),
-      qos_policy_id: f.orNull(f.reference),
     },
     {
       ...f.bookkeeping,

@@ -1,6 +1,8 @@
 // Odd but well-formed resources: every special address in every role, edge prefixes, and extreme sizes.
+
 import * as fc from "fast-check";
 import { anyAddress, type Family, familyOf, ipFromNumber, LIMITS, rangeOf } from "nucleon/internal";
+import { ADDRESS_LIMITS } from "../../../plugins/firewall/index.ts";
 import { manyAddresses } from "../../unit/support/addresses.ts";
 
 /** One request, or one edit of a file. References are names. A change that is refused is left out, and the rest go on. */
@@ -365,7 +367,7 @@ export function hugeTenant(name: string): Change[] {
         mac_address: `02:00:00:00:00:${(n % 256).toString(16).padStart(2, "0")}`,
       })),
     ),
-    ...sizes(LIMITS.addresses).map((count) => add("address_groups", name, { addresses: manyAddresses(count) })),
+    ...sizes(ADDRESS_LIMITS.group).map((count) => add("address_groups", name, { addresses: manyAddresses(count) })),
     add("security_group_rules", name, { security_group_id: name, direction: "ingress", remote_address_group_id: name }),
   ];
 }

@@ -1,5 +1,6 @@
-import { type AddressRole, hostCidr, LIMITS, Problems, routeFaults, unfitFor } from "nucleon/internal";
+import { type AddressRole, hostCidr, Problems, routeFaults, unfitFor } from "nucleon/internal";
 import { expect, test } from "vitest";
+import { ADDRESS_LIMITS } from "../../../plugins/firewall/index.ts";
 import { manyAddresses } from "../support/addresses.ts";
 import { describeNode, engine } from "../support/cloud.ts";
 
@@ -61,7 +62,10 @@ test.each<[string, Record<string, object>]>([
   ["allowed_address_pairs[0]: 127.0.0.0/8 cannot be a source", { port: { allowed_address_pairs: ["127.0.0.0/8"] } }],
   ["routes: has more entries than the limit of 1000", { router: { routes: routes(1001) } }],
   ["allowed_address_pairs: has more entries", { port: { allowed_address_pairs: manyAddresses(257) } }],
-  ["addresses: has more entries", { address_groups: [{ name: "a", addresses: manyAddresses(LIMITS.addresses + 1) }] }],
+  [
+    "addresses: has more entries",
+    { address_groups: [{ name: "a", addresses: manyAddresses(ADDRESS_LIMITS.group + 1) }] },
+  ],
   [
     "address_groups[5].addresses: takes the project's address groups past the limit",
     { address_groups: [..."abcdef"].map((name) => ({ name, addresses: manyAddresses(17_000) })) },

@@ -1,5 +1,5 @@
-import { LIMITS } from "nucleon/internal";
 import { beforeEach, expect, test } from "vitest";
+import { ADDRESS_LIMITS } from "../../../../plugins/firewall/index.ts";
 import { SYSTEM } from "../../../../plugins/server/api/context.ts";
 import { manyAddresses } from "../../support/addresses.ts";
 import { InMemory } from "./in-memory.ts";
@@ -19,7 +19,7 @@ const store = (table, id: string, fields: object) =>
 
 test("an address group has a limit, at once or bit by bit, and so have a project's groups together", async () => {
   const { alice, bob } = server;
-  const addresses = manyAddresses(LIMITS.addresses);
+  const addresses = manyAddresses(ADDRESS_LIMITS.group);
   await expect(alice.create("address-groups", { addresses: manyAddresses(50_000) })).rejects.toThrow(
     /400.*limit of 20000/,
   );
@@ -44,7 +44,7 @@ test("a project's fixed IPs are limited in all", async () => {
 
 test("a stored group that is too large can shrink, and cannot grow", async () => {
   const { id } = await server.alice.create("address-groups", {});
-  const addresses = manyAddresses(LIMITS.addresses + 10);
+  const addresses = manyAddresses(ADDRESS_LIMITS.group + 10);
   await store("address_groups", id, { addresses });
   expect(await edit(id, "add", ["192.0.2.1"])).toBe("400 InvalidInput");
   expect(await edit(id, "remove", addresses.slice(0, 1))).toBe("200");

@@ -1,13 +1,26 @@
-import { familyOf } from "../../addresses/ip.ts";
-import { protocolNumber } from "../protocols.ts";
-import type { Resource, SecurityGroupRule } from "../resources.ts";
-import { type Fault, fault } from "./fault.ts";
+// The pure rules of security groups, for the file, the API and RPC alike.
+import {
+  type CloudReader,
+  type Fault,
+  familyOf,
+  fault,
+  isGuestPort,
+  lengthFaults,
+  limitFaults,
+  type Port,
+  protocolNumber,
+  type Resource,
+  unenforcedFaults,
+} from "nucleon/internal";
+import type { AddressGroup, SecurityGroup, SecurityGroupRule } from "./resources.ts";
 
 /** `protocol` is in its one spelling. */
 type Fields = Omit<SecurityGroupRule, keyof Resource | "security_group_id">;
 
 const WITH_PORTS = ["tcp", "udp", "sctp", "dccp", "udplite"];
 const REMOTES = ["remote_ip_prefix", "remote_group_id", "remote_address_group_id"] as const;
+/** `ipv6-encap` is not among them: 6in4 is an IPv4 protocol. */
+const IPV6_ONLY = ["ipv6-icmp", "ipv6-route", "ipv6-frag", "ipv6-nonxt", "ipv6-opts"];
 const EXTENSION_HEADERS = ["ipv6-route", "ipv6-frag", "ipv6-opts", "ah"];
 
 /** Why no firewall driver can match a rule's protocol. */
@@ -78,10 +91,10 @@ function* remoteFaults(rule: Fields): Iterable<Fault> {
 function* protocolFaults(rule: Fields): Iterable<Fault> {
   const obstacle = unmatchableProtocol(rule);
   if (obstacle) yield fault(["protocol"], ...obstacle, "SecurityGroupRuleInvalidProtocol");
-  if (rule.protocol === "ipv6-icmp" && rule.ethertype === "IPv4")
+  if (IPV6_ONLY.includes(rule.protocol ?? "") && rule.ethertype === "IPv4")
     yield fault(
       ["protocol"],
-      "ipv6-icmp does not exist in IPv4",
+      `${rule.protocol} does not exist in IPv4`,
       "Set ethertype to IPv6.",
       "SecurityGroupEthertypeConflictWithProtocol",
     );
@@ -92,3 +105,52 @@ export const ruleFaults = (rule: Fields): Fault[] => [
   ...rangeFaults(rule),
   ...remoteFaults(rule),
 ];
+
+/** Each address that a rule refers to is a flow on every node, so neither one group nor a project's many may be huge. */
+export const ADDRESS_LIMITS = { group: 20_000, project: 100_000 };
+export const MOST_GROUPS_OF_A_PORT = 256;
+
+/** For all of one project's address groups. */
+export const projectAddressFaults = (groups: readonly Pick<AddressGroup, "addresses">[]): Fault[] =>
+  limitFaults(
+    ["addresses"],
+    groups.reduce((sum, { addresses }) => sum + addresses.length, 0),
+    ADDRESS_LIMITS.project,
+    `takes the project's address groups past the limit of ${ADDRESS_LIMITS.project} entries in all`,
+    "Merge addresses into prefixes, or delete a group.",
+  );
+
+export const groupSizeFaults = ({ addresses }: Pick<AddressGroup, "addresses">): Fault[] =>
+  lengthFaults("addresses", addresses, ADDRESS_LIMITS.group);
+
+/** The project's total is held against its last group, or against a changed copy of any, so that a file hears of it once. */
+export function addressGroupFaults(group: AddressGroup, cloud: CloudReader): Fault[] {
+  const groups = cloud.where("address_groups", "project_id", group.project_id);
+  const isEarlier = groups.includes(group) && groups.at(-1) !== group;
+  const counted = isEarlier ? [] : [group, ...groups.filter(({ id }) => id !== group.id)];
+  return [...groupSizeFaults(group), ...projectAddressFaults(counted)];
+}
+
+/** The groups named `default` of the port's project, or else those that have no project. */
+function defaultGroupsOf(port: Port, cloud: CloudReader): readonly SecurityGroup[] {
+  if (port.security_groups || !port.port_security_enabled || !isGuestPort(port)) return [];
+  const byId = cloud.lookup("security_groups", "default");
+  const named = byId ? [byId] : cloud.where("security_groups", "name", "default");
+  const own = named.filter(({ project_id }) => project_id === port.project_id);
+  return own.length > 0 ? own : named.filter(({ project_id }) => project_id === undefined);
+}
+
+/** A guest's port that names no group joins the default one. */
+export function withDefaultGroup(port: Port, cloud: CloudReader): Port {
+  const [group, rival] = defaultGroupsOf(port, cloud);
+  return group && !rival ? { ...port, security_groups: [group.id] } : port;
+}
+
+/** What is wrong with a port's `security_groups`. */
+export function* membershipFaults(port: Port, cloud: CloudReader): Iterable<Fault> {
+  const { security_groups: ids } = port;
+  if (defaultGroupsOf(port, cloud).length > 1)
+    yield fault([], 'its project has more than one group named "default"', "Give it security_groups.");
+  yield* lengthFaults("security_groups", ids, MOST_GROUPS_OF_A_PORT);
+  yield* unenforcedFaults(port, "security_groups", ids, "PortSecurityPortHasSecurityGroup");
+}

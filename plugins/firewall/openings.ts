@@ -1,11 +1,17 @@
 // Edits that open a port by what they leave out, or by what they say somewhere else.
-import { same } from "../../util/collections.ts";
-import { listSome } from "../../util/text.ts";
-import type { CloudIndex } from "../cloud-index.ts";
-import { deriveId } from "../derive.ts";
-import type { DraftOf, Entry } from "../drafts.ts";
-import { type Cloud, labelOf, nameOf, type Port } from "../resources.ts";
-import type { Risk } from "./risk.ts";
+import {
+  type CloudIndex,
+  type DraftOf,
+  type Drafts,
+  deriveId,
+  type Entry,
+  labelOf,
+  listSome,
+  nameOf,
+  type Port,
+  type Risk,
+  same,
+} from "nucleon/internal";
 
 const CURES = {
   "would lose its security groups and be unfiltered":
@@ -28,17 +34,20 @@ function openingOf(old: Port, port: Port, draft: DraftOf<"ports">): keyof typeof
 }
 
 /** Joining a group shuts out whatever its rules do not name, and the edit need not mention the port at all. */
-export function newMembersOfDefault(before: CloudIndex, after: Cloud, entries: readonly Entry<"ports">[]): string[] {
+export function newMembersOfDefault(before: CloudIndex, after: CloudIndex, { ports: entries }: Drafts): string[] {
   const isOpen = (id: string): boolean => {
     const old = before.lookup("ports", id);
     return old?.port_security_enabled === true && !old.security_groups;
   };
-  const joined = after.ports.filter((port) => port.security_groups && isOpen(port.id));
+  const joined = after.cloud.ports.filter((port) => port.security_groups && isOpen(port.id));
   const keyless = new Set(joined.length > 0 ? entries.filter(({ draft }) => !draft.security_groups).map(idOf) : []);
-  return joined.filter(({ id }) => keyless.has(id)).map(nameOf);
+  const names = joined.filter(({ id }) => keyless.has(id)).map(nameOf);
+  return names.length > 0
+    ? [`these ports name no security group, and now join the group "default": ${listSome(names)}`]
+    : [];
 }
 
-export function openings(before: CloudIndex, after: CloudIndex, entries: readonly Entry<"ports">[]): Risk[] {
+export function openings(before: CloudIndex, after: CloudIndex, { ports: entries }: Drafts): Risk[] {
   if (before.cloud.ports.length === 0) return [];
   const found = entries.flatMap((entry) => {
     const port = after.lookup("ports", idOf(entry));
