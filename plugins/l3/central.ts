@@ -8,10 +8,11 @@ import {
   type Router,
   Wrap,
 } from "nucleon/internal";
-import { forwardingFilter, type RouterLink, subnetsInScope } from "./filter.ts";
+import { forwardingFilter, type RouterLink, rejectUntranslated, subnetsInScope } from "./filter.ts";
+import { type AssociatedFloatingIp, floatingIpsOf, serviceFloatingIpsOf } from "./floating-ips.ts";
 import { gatewayDevice, interfaceDevice, routerNamespaces } from "./instances.ts";
 import { externalLeg, extraRoutes, forwardingNamespace, routerLeg } from "./namespace.ts";
-import { type AssociatedFloatingIp, floatingIpNat, floatingIpsOf, gatewayNat, liberalTracking } from "./nat.ts";
+import { floatingIpNat, gatewayNat, liberalTracking } from "./nat.ts";
 import { routerOptions } from "./options.ts";
 
 export const gatewayPortOf = (node: Node, router: Router): Port | undefined =>
@@ -39,6 +40,10 @@ function* wayOut(
   for (const fip of floatingIps) {
     yield { kind: "address", netns, device, cidr: hostCidr(fip.floating_ip_address), announce };
     yield* floatingIpNat(set, fip);
+  }
+  for (const { floating_ip_address: ip } of serviceFloatingIpsOf(node, router)) {
+    yield { kind: "address", netns, device, cidr: hostCidr(ip), announce };
+    yield* rejectUntranslated(set, ip);
   }
 }
 

@@ -10,6 +10,7 @@ import {
   networkOf,
   type Port,
   type Router,
+  type RuleSetId,
   Wrap,
 } from "nucleon/internal";
 
@@ -43,6 +44,15 @@ const behindSnat = (node: Node, router: Router, { device, port }: RouterLink) =>
     .flatMap((own) => (own === port ? [] : fixedAddressesOf(own, 4)))
     .map((ip) => `-d ${ip}/32 -i ${device} ${DROP_NEW}`),
 });
+
+/** Keeps the namespace's own services off an address. The reset also tells a client that its connection was ended. */
+export const rejectUntranslated = (set: RuleSetId, ip: string): HostObject[] =>
+  chains(set, 4, "filter", {
+    INPUT: [
+      `-d ${ip}/32 -p tcp -j REJECT --reject-with tcp-reset`,
+      `-d ${ip}/32 ! -p icmp -j REJECT --reject-with icmp-port-unreachable`,
+    ],
+  });
 
 /** The subnets that need no SNAT, since the external network is in their address scope. */
 export const subnetsInScope = (node: Node, interfaces: readonly RouterLink[], gateway: RouterLink): string[] =>

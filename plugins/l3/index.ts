@@ -9,6 +9,7 @@ import { floatingIpView, routerView } from "./views.ts";
 
 export { centralNamespace, gatewayPortOf } from "./central.ts";
 export { DROP_NEW, forwardingFilter } from "./filter.ts";
+export * from "./floating-ips.ts";
 export * from "./instances.ts";
 export * from "./modes.ts";
 export * from "./namespace.ts";

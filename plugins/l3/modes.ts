@@ -1,4 +1,4 @@
-import { type AgentMode, type FloatingIp, type Host, type Node, opt } from "nucleon/internal";
+import { type AgentMode, type Host, type Node, opt } from "nucleon/internal";
 
 export const isDistributing = (node: Node): boolean =>
   // The option is the OVS agent's. Without that agent, only the L3 agent's mode tells.
@@ -11,17 +11,6 @@ export function agentModeOf(node: Node): AgentMode {
   return node.option(opt.agentMode) ?? (!isDistributing(node) ? "legacy" : hasL3Role ? "dvr_snat" : "dvr");
 }
 
-const reachesOutside = (mode: Host["agent_mode"]): boolean => mode !== "dvr_no_external" && mode !== "legacy";
+export const reachesOutside = (mode: Host["agent_mode"]): boolean => mode !== "dvr_no_external" && mode !== "legacy";
 
 export const hasExternalAccess = (node: Node): boolean => reachesOutside(agentModeOf(node));
-
-/**
- * Where a distributed router's floating IP is translated: on this node, on another guest's node, or with the router's SNAT.
- * The last serves ports that are on no host, such as a virtual IP's, and guests whose node cannot reach the outside.
- */
-export function placeOfFloatingIp(node: Node, fip: FloatingIp): "here" | "elsewhere" | "snat" {
-  const port = node.lookup("ports", fip.port_id);
-  if (port && node.isLocal(port)) return hasExternalAccess(node) ? "here" : "snat";
-  const host = port?.["binding:host_id"];
-  return host && reachesOutside(node.lookup("hosts", host)?.agent_mode) ? "elsewhere" : "snat";
-}

@@ -1,22 +1,6 @@
 // Rules are spelled as `iptables-save` prints them.
-import {
-  chains,
-  type FloatingIp,
-  familyOf,
-  type HostObject,
-  type Node,
-  type Port,
-  type Router,
-  type RuleSetId,
-  sysctls,
-} from "nucleon/internal";
-
-export type AssociatedFloatingIp = FloatingIp & { fixed_ip_address: string };
-
-export const floatingIpsOf = (node: Node, router: Router): AssociatedFloatingIp[] =>
-  node
-    .where("floatingips", "router_id", router.id)
-    .filter((fip): fip is AssociatedFloatingIp => fip.fixed_ip_address !== null);
+import { chains, familyOf, type HostObject, type Port, type RuleSetId, sysctls } from "nucleon/internal";
+import type { AssociatedFloatingIp } from "./floating-ips.ts";
 
 /** Otherwise conntrack leaves a segment that it finds out of window untranslated, and a reset ends the connection. */
 export const liberalTracking = (netns: string): HostObject[] =>

@@ -9,17 +9,29 @@ const Message = { GET: 0x101, DELETE: 0x102 };
 const Entry = { ORIGINAL: 1, REPLY: 2, ZONE: 18 };
 const NESTED = 0x8000;
 
-function tupleOf(bytes: Buffer | undefined): { source: string; destination: string; protocol?: number } {
+interface Tuple {
+  source: string;
+  destination: string;
+  protocol?: number;
+  destinationPort?: number;
+}
+
+function tupleOf(bytes: Buffer | undefined): Tuple {
   const [, ip, protocol] = attributesOf(bytes);
   const [, source4, destination4, source6, destination6] = attributesOf(ip);
+  const [, number, , destinationPort] = attributesOf(protocol);
   return {
     source: ipFromBytes(source4 ?? source6 ?? []),
     destination: ipFromBytes(destination4 ?? destination6 ?? []),
-    protocol: attributesOf(protocol)[1]?.[0],
+    protocol: number?.[0],
+    destinationPort: destinationPort?.readUInt16BE(),
   };
 }
 
 const within = (wanted: string | undefined, ip: string): boolean => wanted === undefined || contains(wanted, ip);
+
+const hasPort = ({ destinationPorts: range }: ConnectionFilter, port = -1): boolean =>
+  range === undefined || (range[0] <= port && port <= range[1]);
 
 function endByNetlink(filters: readonly ConnectionFilter[]): void {
   withNetlink(NETLINK_NETFILTER, (netlink) => {
@@ -32,6 +44,7 @@ function endByNetlink(filters: readonly ConnectionFilter[]): void {
         const matches = (filter: ConnectionFilter): boolean =>
           (filter.zone ?? 0) === (zone?.readUInt16BE() ?? 0) &&
           (filter.protocol ?? original.protocol) === original.protocol &&
+          hasPort(filter, original.destinationPort) &&
           within(filter.source, original.source) &&
           within(filter.destination, original.destination) &&
           within(filter.replySource, tupleOf(fields[Entry.REPLY]).source) &&
@@ -65,16 +78,20 @@ async function endByCommand(exec: Exec, netns: string | undefined, filter: Conne
     "-r": short(filter.replySource),
     "-q": short(filter.replyDestination),
   };
-  const argv: Argv = [
-    "conntrack",
-    "-D",
-    "-f",
-    `ipv${filter.family}`,
-    ...Object.entries(selectors).flatMap(([flag, value]) => (value === undefined ? [] : [flag, String(value)])),
-  ];
-  const { status, stderr } = await exec.run(argv, { netns, mayFail: true });
-  // It also fails when nothing matched.
-  if (status !== 0 && !stderr.includes("0 flow entries")) throw new CommandError(argv, stderr, netns);
+  const words = Object.entries(selectors).flatMap(([flag, value]) =>
+    value === undefined ? [] : [flag, String(value)],
+  );
+  const conntrack = async (verb: "-L" | "-D", ...more: string[]): Promise<string> => {
+    const argv: Argv = ["conntrack", verb, "-f", `ipv${filter.family}`, ...words, ...more];
+    const { status, stdout, stderr } = await exec.run(argv, { netns, mayFail: true });
+    // It also fails when nothing matched.
+    if (status !== 0 && !stderr.includes("0 flow entries")) throw new CommandError(argv, stderr, netns);
+    return stdout;
+  };
+  if (!filter.destinationPorts) return void (await conntrack("-D"));
+  // conntrack(8) takes no port range, so delete each port that is in use. A line's first dport is the original one.
+  const inUse = [...(await conntrack("-L")).matchAll(/^.*? dport=(\d+)/gm)].map(([, port]) => Number(port));
+  for (const port of new Set(inUse)) if (hasPort(filter, port)) await conntrack("-D", "--dport", String(port));
 }
 
 /** Ends the matching connections. A filter without a zone means zone 0, never all zones. */

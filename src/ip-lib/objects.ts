@@ -95,6 +95,8 @@ export interface ConnectionFilter {
   destination?: string;
   replySource?: string;
   replyDestination?: string;
+  /** The original direction's, from the first to the last. It needs a `protocol` that has ports. */
+  destinationPorts?: [first: number, last: number];
 }
 
 /** Connections that owe their life to something: they are ended when this object is no longer described. */

@@ -20,10 +20,15 @@ interface Ruling {
   obstacle?: string;
 }
 
-/** The first address and port of `ADDRESS[-ADDRESS][:PORT[-PORT]]`; IPv6 is in brackets when a port follows. */
-function translationOf(text: string): { ip?: string; port?: number } {
-  const [, address = text, port] = /^\[(.*)\](?::(\d+))?/.exec(text) ?? /^([\d.-]*)(?::(\d+)[\d-]*)?$/.exec(text) ?? [];
-  return { ip: parseIp(address.split("-")[0] as string), port: port ? Number(port) : undefined };
+/**
+ * What `ADDRESS[-ADDRESS][:PORT[-PORT[/BASE]]]` makes of a packet that has the port `from`: the first address, and the
+ * first port, or with a base the port at the same offset. IPv6 is in brackets when a port follows.
+ */
+function translationOf(text: string, from: number): { ip?: string; port?: number } {
+  const [, address = text, ports] = /^\[(.*)\](?::(.+))?/.exec(text) ?? /^([\d.-]*)(?::([\d/-]+))?$/.exec(text) ?? [];
+  const [first, last, base] = ports?.split(/[-/]/).map(Number) ?? [];
+  const offset = first && last && base ? ((from - base) & 0xffff) % (last - first + 1) : 0;
+  return { ip: parseIp(address.split("-")[0] as string), port: first && first + offset };
 }
 
 export class Netfilter {
@@ -95,7 +100,10 @@ export class Netfilter {
     const { state } = this;
     const { packet } = state;
     const isSource = target === "SNAT" || target === "MASQUERADE";
-    const given = translationOf(settings.get(isSource ? "--to-source" : "--to-destination") ?? "");
+    const given = translationOf(
+      settings.get(isSource ? "--to-source" : "--to-destination") ?? "",
+      isSource ? packet.srcPort : packet.dstPort,
+    );
     const implied = target?.endsWith("NAT") ? undefined : this.addressOn(isSource ? state.outDevice : state.inDevice);
     const [ip, port] = [given.ip ?? implied, given.port ?? Number.parseInt(settings.get("--to-ports") ?? "", 10)];
     state.packet = isSource

@@ -36,7 +36,7 @@ export function describePort(node: Node, port: Port): string {
 export function holderOf(node: Node, network: Network, ip: string): { port: Port; mac: string } | undefined {
   const ports = node.portsOn(network.id).filter(({ device_owner }) => device_owner !== DeviceOwner.FLOATING_IP);
   const [floating] = node.where("floatingips", "floating_ip_address", ip);
-  const isFloating = floating?.floating_network_id === network.id && floating.port_id !== null;
+  const isFloating = floating?.floating_network_id === network.id && (floating.port_id ?? floating.router_id) !== null;
   const port = isFloating ? floatingIpHolder(node, floating) : ports.find((one) => hasAddress(one, ip));
   if (port && (!isGuestPort(port) || !absenceOf(node, port))) return { port, mac: port.mac_address };
 

@@ -56,6 +56,7 @@ test.each([
 
 test.each([
   ["PREROUTING -j DNAT --to-destination 10.9.0.1-10.9.0.5:8080", { dst: "10.9.0.1", dstPort: 8080 }],
+  ["PREROUTING -j DNAT --to-destination 10.9.0.1:9000-9009/77", { dst: "10.9.0.1", dstPort: 9003 }],
   ["PREROUTING -j DNAT --to-destination :81", { dst: PACKET.dst, dstPort: 81 }],
   ["PREROUTING -j REDIRECT --to-ports 9697", { dst: "10.0.1.1", dstPort: 9697 }],
   ["POSTROUTING -j MASQUERADE", { src: "203.0.113.10", srcPort: PACKET.srcPort }],

@@ -1,0 +1,37 @@
+// A router's floating IPs, and on which node each is translated.
+import { type FloatingIp, Hook, type Node, type Router } from "nucleon/internal";
+import { hasExternalAccess, reachesOutside } from "./modes.ts";
+
+export type AssociatedFloatingIp = FloatingIp & { fixed_ip_address: string };
+
+/** The floating IPs that translate one to one to a port's address. */
+export const floatingIpsOf = (node: Node, router: Router): AssociatedFloatingIp[] =>
+  node
+    .where("floatingips", "router_id", router.id)
+    .filter((fip): fip is AssociatedFloatingIp => fip.fixed_ip_address !== null);
+
+/**
+ * The floating IPs that have a router and no port. The gateway's namespace holds them and answers ping. It rejects
+ * everything else, unless a feature that renders after `l3` and `dvr` adds a DNAT rule to its PREROUTING chain.
+ */
+export const serviceFloatingIpsOf = (node: Node, router: Router): FloatingIp[] =>
+  node.where("floatingips", "router_id", router.id).filter(({ fixed_ip_address }) => fixed_ip_address === null);
+
+/**
+ * Whether a distributed router must translate this floating IP in its SNAT namespace. A feature says so when it DNATs
+ * to the same VM there: the replies would otherwise leave by the floating IP on the VM's own node, untranslated.
+ */
+export const centralizeHook = new Hook<[FloatingIp], boolean>();
+
+/**
+ * Where a distributed router's floating IP is translated: on this node, on another VM's node, or in the SNAT namespace.
+ * The last also serves unbound ports, such as a virtual IP's, and VMs whose node has no external access.
+ */
+export function placeOfFloatingIp(node: Node, fip: FloatingIp): "here" | "elsewhere" | "snat" {
+  // A server decides this itself: it tells the SNAT node only of the floating IPs that it has placed there.
+  if (!node.model.serverDriven && centralizeHook.ask(node, fip).includes(true)) return "snat";
+  const port = node.lookup("ports", fip.port_id);
+  if (port && node.isLocal(port)) return hasExternalAccess(node) ? "here" : "snat";
+  const host = port?.["binding:host_id"];
+  return host && reachesOutside(node.lookup("hosts", host)?.agent_mode) ? "elsewhere" : "snat";
+}
