@@ -8,7 +8,8 @@ import type { AgentContext } from "./context.ts";
 import type { Peers } from "./peers.ts";
 import { ServerClient, Topic } from "./server-client.ts";
 
-// RabbitMQ 4 drops a message above 16 MiB, a port takes 3 kB, and no call of Neutron's has pages. So filters make them.
+// Filters page the replies: RabbitMQ 4 drops a message above 16 MiB, a port takes 3 kB, and Neutron's calls have no
+// paging.
 const ADDRESSES_PER_CALL = 1024n;
 const NETWORKS_PER_CALL = 8;
 const HOSTS_PER_CALL = 32;
@@ -67,9 +68,9 @@ export class ActivePorts {
   }
 
   private async byHost(id: string): Promise<Found[]> {
-    // Only the object tells on which hosts a distributed port is up.
+    // Pull distributed ports as objects, since only those list the hosts on which they are up.
     const found: Found[] = await this.pull({ network_id: [id], device_owner: [DeviceOwner.DISTRIBUTED_INTERFACE] });
-    // This host counts too: an HA router that is active here stands by elsewhere.
+    // Include this host: an HA router that is active here stands by elsewhere.
     for (const hosts of inBatches(await this.peers.hostNames(), HOSTS_PER_CALL)) {
       const filters = { network_id: [id], "binding:host_id": hosts, status: UP };
       const bodies = await this.server.call(Topic.CORE, "1.0", "get_ports", { filters }, z.array(z.unknown()));
@@ -80,13 +81,13 @@ export class ActivePorts {
     return found;
   }
 
-  /** An HA router has a VRRP port on each of its hosts, standby or not. Other routers are left out of the answer. */
+  /** The hosts of each HA router, active or standby, found by its VRRP ports. */
   private async haHosts(routerIds: readonly string[]): Promise<Map<string, string[]>> {
     const hosts = new Map<string, string[]>();
     for (const device_id of inBatches(routerIds, ROUTERS_PER_CALL))
       for (const { port } of await this.pull({ device_id, device_owner: [DeviceOwner.HA_VRRP] })) {
         const host = port["binding:host_id"];
-        // Any project can make an unbound port that names another's router.
+        // Skip unbound ports, since any project can make one that names another's router.
         if (host !== "") hosts.set(port.device_id, [...(hosts.get(port.device_id) ?? []), host]);
       }
     return hosts;

@@ -16,7 +16,8 @@ import { RpcBackoff } from "../messaging/backoff.ts";
 import type { MessagingLog, Transport } from "../messaging/transport.ts";
 import { type WorkQueue, WorkQueues } from "../sync/work-queue.ts";
 import type { Agent } from "./agent.ts";
-import { CloudBuilder } from "./cloud-builder.ts";
+import { assembleCloud } from "./cloud/assemble.ts";
+import { CloudBuilder } from "./cloud/builder.ts";
 import type { AgentContext, AgentName } from "./context.ts";
 import { DhcpAgent } from "./dhcp.ts";
 import { type HaRouter, haRouters } from "./ha-routers.ts";
@@ -57,7 +58,7 @@ export interface Snapshot {
   };
   equals(other: Snapshot): boolean;
   edit(edit: ModelEdit): void;
-  /** For when the host has been made to match. It may run more than once. */
+  /** Reports to the server once the snapshot is applied. It may run more than once. */
   onApplied: OnApplied;
 }
 
@@ -65,7 +66,7 @@ export interface Snapshot {
 export class AgentSet {
   /** Asks for a pass. */
   onChange: () => void = () => {};
-  /** Hears after each report whether the server took it, and if not, why. */
+  /** Called after each state report, with the error if it failed. */
   onContact: (problem?: string) => void = () => {};
   private readonly agents = new Map<AgentName, Agent>();
   private readonly context: AgentContext;
@@ -129,7 +130,7 @@ export class AgentSet {
     if (this.unsynced.size === 0) this.synced.resolve();
   }
 
-  /** Listens on the agents' topics. Done before the first sync, it leaves no moment in which a change is missed. */
+  /** Subscribes to the agents' topics. Call it before the first sync, so that no change is missed. */
   async subscribe(): Promise<void> {
     const { transport } = this.context;
     for (const { endpoints } of [this.shared, ...this.agents.values()])
@@ -137,11 +138,11 @@ export class AgentSet {
     transport.onRecovery(() => this.resync());
   }
 
-  /** Syncs, and from then on reports and syncs at intervals. Resolves once every agent knows all that it must. */
+  /** Starts the first sync, the heartbeats and the periodic syncs. Resolves once every agent has synced. */
   start(): Promise<void> {
     const { config } = this.context;
     this.every(config.get(agentOpt.reportInterval), () => this.reports.heartbeat());
-    // Nodes that started together must not go on asking together.
+    // Jitter, so that nodes that started together do not sync together.
     this.every(config.get(agentOpt.fullSyncInterval) * (1 - Math.random() / 5), () => this.resync());
     for (const agent of this.agents.values()) agent.start?.();
     this.resync();
@@ -152,7 +153,7 @@ export class AgentSet {
     if (seconds > 0) this.timers.push(setInterval(work, seconds * 1000));
   }
 
-  /** For a run that ends. Any failure is thrown. */
+  /** One full sync, for a one-shot run. Any failure is thrown. */
   async syncOnce(): Promise<void> {
     this.resync();
     await this.drain();
@@ -166,13 +167,13 @@ export class AgentSet {
     this.syncs.add(this.context.agents);
   }
 
-  /** The stored model supplies what must be left as it stands. */
+  /** Builds the cloud from the agents' caches. Preserved resources come from the stored model. */
   snapshot({ model }: Pick<Node, "model">): Snapshot {
     const builder = new CloudBuilder(this.context, this.shared, model);
     const callbacks = [...this.agents.values()].map((agent) => agent.describe(builder));
     const content = {
       server: this.shared.serverKind,
-      cloud: builder.finish(),
+      cloud: assembleCloud(builder),
       warnings: [...builder.warnings].sort(),
       metered: builder.metered,
       foreign: builder.foreignRouters,
@@ -193,10 +194,10 @@ export class AgentSet {
         replaceRecords(edit, foreignRouters, Object.fromEntries(content.foreign.map((id) => [id, { router: id }])));
       },
       onApplied: (outcome) => {
-        // SIGHUP reads the options again, and the next report tells of them.
+        // Take the options that SIGHUP has reloaded, for the next state report.
         this.context.config = outcome.node.config;
         for (const callback of callbacks) callback?.(outcome);
-        // Neutron has no use for them, and little room in an agent's report.
+        // Only our server gets the faults: Neutron ignores them, and limits the size of a report.
         if (content.server !== "nucleon") return;
         const sent = Object.entries(content.faulty).map(([key, { reason }]) => [key, reason]);
         const aside = outcome.setAside.map(({ collection, id, reason }) => [faultKey(collection, id), reason]);

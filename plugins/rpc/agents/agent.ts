@@ -1,5 +1,5 @@
 import type { Arguments, Endpoint } from "../messaging/transport.ts";
-import type { CloudBuilder } from "./cloud-builder.ts";
+import type { CloudBuilder } from "./cloud/builder.ts";
 import type { OnApplied } from "./pass-result.ts";
 
 /** What `openstack network agent show` prints. */
@@ -12,14 +12,14 @@ export interface AgentState {
   resource_versions?: Record<string, string>;
 }
 
-/** One of Neutron's agents. It keeps what the server says; the engine does the rest. */
+/** One of Neutron's agents. It caches the server's resources and describes them; the engine applies them. */
 export interface Agent {
   readonly endpoints: readonly Endpoint[];
   state(): AgentState;
-  /** Fetches everything. When it fails, what was known stays. */
+  /** A full sync. If it fails, the cache stays as it was. */
   sync(): Promise<void>;
   describe(cloud: CloudBuilder): OnApplied | undefined;
-  /** Only a daemon calls it. */
+  /** Starts timers and sockets. A one-shot run does not call it. */
   start?(): void;
   stop?(): void;
 }

@@ -16,7 +16,7 @@ export interface AgentContext {
   log: MessagingLog;
   queues: WorkQueues;
   backoff: RpcBackoff;
-  /** Ask only what changes nothing on the server. */
+  /** Check mode: make no call that changes the server. */
   checking: boolean;
   /** Asks for a pass. */
   changed(): void;

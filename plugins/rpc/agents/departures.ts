@@ -1,7 +1,7 @@
-/** A server's workers send their messages side by side, but no more than this far out of order. */
+/** The longest that the server's workers reorder messages. */
 const MEMORY_MS = 30_000;
 
-/** Which port has lately left which endpoint. It tells the messages that fit from those that may be out of order. */
+/** Which port has recently left which endpoint, to detect FDB messages that are out of order. */
 export class Departures {
   /** Oldest first. */
   private readonly times = new Map<string, number>();

@@ -6,7 +6,7 @@ import { ServerClient, Topic } from "./server-client.ts";
 
 /** Tells the server which ports can get their lease. Until then it keeps them DOWN. */
 export class DhcpReadiness {
-  /** The revision of each port that has been dealt with. */
+  /** The revision at which each port was last handled. */
   private readonly reported = new Map<string, number>();
   private readonly bound: WorkQueue;
   private readonly unbound: WorkQueue;
@@ -15,11 +15,11 @@ export class DhcpReadiness {
     const tell = (port_ids: string[]): Promise<void> =>
       new ServerClient(context).tell(Topic.CORE, "1.5", "dhcp_ready_on_ports", { port_ids });
     this.bound = context.queues.open("report ports as ready for DHCP", tell, { batch: 16 });
-    // The server sleeps for seconds on each port that has no host yet, so these must hold up no other.
+    // Unbound ports have their own queue, since the server sleeps for seconds on each.
     this.unbound = context.queues.open("report a port as ready for DHCP", tell, { batch: 1, parallel: 8 });
   }
 
-  /** `served` are the ports that dnsmasq now knows, and `announced` those of which a message told. */
+  /** `served` are the ports that dnsmasq now knows, and `announced` those that came by a notification. */
   update(served: readonly KnownPort[], announced: WeakSet<KnownPort>, all: ReadonlySet<string>): void {
     for (const known of served) {
       const { port, revision, isActive, isBound } = known;

@@ -5,7 +5,7 @@ import { Journal } from "../sync/journal.ts";
 import { Postponed, type WorkQueue } from "../sync/work-queue.ts";
 import { type KnownPort, label, listOf, portSchema, readable, subnetSchema } from "../wire/resources.ts";
 import type { Agent, AgentState } from "./agent.ts";
-import type { CloudBuilder } from "./cloud-builder.ts";
+import type { CloudBuilder } from "./cloud/builder.ts";
 import type { AgentContext } from "./context.ts";
 import { DhcpReadiness } from "./dhcp-ready.ts";
 import { onPayload } from "./handlers.ts";
@@ -48,11 +48,11 @@ const subnetsToServe = ({ isUp, subnets }: HostedNetwork): string[] =>
     .map(({ id }) => id)
     .sort();
 
-/** Keeps the networks that the server has put on this node, and a port of its own on each. */
+/** Caches the networks that the server has scheduled to this node, and keeps a DHCP port on each. */
 export class DhcpAgent implements Agent {
   readonly endpoints: Endpoint[];
   private readonly networks = new Map<string, HostedNetwork>();
-  /** Networks that the lane must fetch, or give up, before it looks at their ports. */
+  /** Networks that the queue must fetch, or give up, before it reconciles their DHCP ports. */
   private readonly due = new Map<string, "fetch" | "leave">();
   private readonly unreadable = new Set<string>();
   /** Networks that have no address left for this node's port. */
@@ -60,8 +60,8 @@ export class DhcpAgent implements Agent {
   private readonly deletedPorts = new Set<string>();
   private readonly announced = new WeakSet<KnownPort>();
   /**
-   * The queue keeps what was sent while this node was away, and the server may have moved those networks since. It
-   * describes a network, and makes a port in it, for any host that asks. So such messages wait for the sync.
+   * Holds notifications back until the next sync. The broker's backlog may name networks that have since moved, and the
+   * server makes a DHCP port for any host that asks.
    */
   private wasDisconnected = true;
   private readonly journal: Journal;
@@ -145,7 +145,7 @@ export class DhcpAgent implements Agent {
   }
 
   private portDeleted(id: string): void {
-    // The server's workers send in no particular order, so an update may yet follow.
+    // Remember the deletion, since the server's workers send out of order and an update may follow.
     this.deletedPorts.add(id);
     if (this.deletedPorts.size > REMEMBERED_DELETIONS)
       this.deletedPorts.delete(this.deletedPorts.values().next().value as string);
@@ -161,7 +161,7 @@ export class DhcpAgent implements Agent {
     return ports.values().find(({ port }) => port.device_id === deviceId && port.device_owner === DeviceOwner.DHCP);
   }
 
-  /** `asked` are the networks that the answer speaks for; without it, it speaks for all. */
+  /** Replaces the `asked` networks in the cache with the reply; without `asked`, all of them. */
   private fetch(ask: () => Promise<unknown[]>, asked?: readonly string[]): Promise<void> {
     return this.journal.fetch(
       async () => {
@@ -264,7 +264,7 @@ export class DhcpAgent implements Agent {
     }
     if (same(wanted, unique(own?.fixed_ips.map(({ subnet_id }) => subnet_id) ?? []).sort())) return;
 
-    // On a shared network, any project can give its own port this device_id.
+    // Check the owner too: on a shared network, any project can give its own port this device_id.
     const isReserved = ({ port }: KnownPort): boolean =>
       port.device_id === RESERVED && port.device_owner === DeviceOwner.DHCP;
     const existing = own ?? ports.values().find(isReserved)?.port;
@@ -300,7 +300,7 @@ export class DhcpAgent implements Agent {
         );
       if (this.exhausted.has(id))
         cloud.faults.about("networks", id)("a subnet has no free address for this node's DHCP server");
-      for (const text of network.warnings) cloud.warn(text);
+      cloud.warn(...network.warnings);
       if (isRouted)
         cloud.warn(
           `network ${id}: is a routed network; DHCP for its other segments, and routes to them, are not supported`,

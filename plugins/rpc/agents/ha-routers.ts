@@ -1,5 +1,5 @@
-// nucleon runs no VRRP. An HA router that Neutron's agent left here goes on under its keepalived, which keeps every
-// floating IP that it had. So those that the server has since withdrawn are stopped at the switch.
+// Drops, at the switch, the withdrawn floating IPs of an HA router that Neutron's agent left here. nucleon runs no
+// VRRP, so the router's keepalived goes on holding them.
 import { DROP, type FlowsObject, flow, flows, type Model, type Node, Slot, Stage } from "nucleon/internal";
 import type { KnownRouter } from "../wire/routers.ts";
 

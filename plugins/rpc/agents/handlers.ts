@@ -2,7 +2,7 @@ import * as z from "zod";
 import { parsed } from "../messaging/envelope.ts";
 import type { Endpoint, Handler } from "../messaging/transport.ts";
 
-/** A handler that sees only arguments of the right shape. */
+/** A handler whose arguments are parsed first. */
 export function on<Shape extends z.ZodRawShape>(
   shape: Shape,
   handle: (args: z.output<z.ZodObject<Shape>>) => void,
@@ -16,7 +16,7 @@ export const onPayload = <Shape extends z.ZodRawShape>(
   handle: (payload: z.output<z.ZodObject<Shape>>) => void,
 ): Handler => on({ payload: z.object(shape) }, ({ payload }) => handle(payload));
 
-/** One of the topics on which the server tells all layer 2 agents of a change. */
+/** An endpoint for one of the server's fanouts to all layer 2 agents. */
 export const broadcast = (host: string, subject: string, methods: Endpoint["methods"]): Endpoint => ({
   topic: `q-agent-notifier-${subject}`,
   host,

@@ -15,7 +15,7 @@ interface FdbEntry {
   ips: readonly string[];
 }
 
-/** Where a network's ports are, among the other nodes. */
+/** A network's forwarding database: the endpoints to flood to, and the endpoint of each remote MAC. */
 export interface Fdb {
   flooded: ReadonlySet<string>;
   entries: ReadonlyMap<string, FdbEntry>;
@@ -29,19 +29,19 @@ const moves = z.object({ chg_ip: z.record(z.string(), byEndpoint(z.object({ befo
 
 type Pairs = z.output<typeof pairs>;
 
-function edited(table: Fdb, endpoint: string, gone: Pairs, come: Pairs): Fdb {
+function edited(table: Fdb, endpoint: string, removed: Pairs, added: Pairs): Fdb {
   const flooded = new Set(table.flooded);
   const entries = new Map(table.entries);
-  for (const [mac, ip] of gone) {
+  for (const [mac, ip] of removed) {
     const entry = entries.get(mac);
     if (mac === FLOOD) flooded.delete(endpoint);
-    // After a migration, the old host's farewell may come last.
+    // Ignore a removal for another endpoint: after a migration, the old host's may come last.
     if (entry?.endpoint !== endpoint) continue;
     const ips = entry.ips.filter((other) => other !== ip);
     if (ips.length > 0) entries.set(mac, { endpoint, ips });
     else entries.delete(mac);
   }
-  for (const [mac, ip] of come) {
+  for (const [mac, ip] of added) {
     if (mac === FLOOD) flooded.add(endpoint);
     else entries.set(mac, { endpoint, ips: unique([...(entries.get(mac)?.ips ?? []), ip]).sort() });
   }
@@ -56,14 +56,14 @@ function withEntry(table: Fdb, mac: string, entry?: FdbEntry): Fdb {
 }
 
 /**
- * The server sends a network's whole table only as a side effect of reporting a port, and sends nothing if it is empty.
- * So the table is built from the network's ports, which tells for certain when it is whole; messages then keep it fresh.
+ * Keeps each tunnelled network's FDB. It is built from the network's ports, and l2population messages then update it:
+ * the server sends a whole FDB only as a side effect of a port report, and sends nothing for an empty one.
  */
 export class L2Population {
   readonly tables: ResourceCache<Fdb>;
   readonly endpoint: Endpoint;
   private readonly departures = new Departures();
-  /** Ports, as "NETWORK MAC", whose messages do not add up. The server is asked where they are. */
+  /** Ports, as "NETWORK MAC", whose messages conflict, and which are therefore fetched. */
   private readonly rechecks: WorkQueue;
   private readonly rechecking = new Set<string>();
 
@@ -75,7 +75,7 @@ export class L2Population {
     this.tables = new ResourceCache(context, "the places of remote ports", async (ids) =>
       this.tablesOf(ids, await ports.on(ids)),
     );
-    this.rechecks = context.queues.open("ask where ports are", (ports) => this.settle(ports));
+    this.rechecks = context.queues.open("ask where ports are", (ports) => this.recheck(ports));
     const onEntries = (edit: (network: string, endpoint: string, list: Pairs) => void) =>
       on({ fdb_entries: fdbEntries }, ({ fdb_entries }) => {
         for (const [network, { ports }] of Object.entries(fdb_entries ?? {}))
@@ -85,8 +85,8 @@ export class L2Population {
       topic: "q-agent-notifier-l2population-update",
       host: context.host,
       methods: {
-        add_fdb_entries: onEntries((network, endpoint, list) => this.hear("came", network, endpoint, list)),
-        remove_fdb_entries: onEntries((network, endpoint, list) => this.hear("left", network, endpoint, list)),
+        add_fdb_entries: onEntries((network, endpoint, list) => this.onMessage("add", network, endpoint, list)),
+        remove_fdb_entries: onEntries((network, endpoint, list) => this.onMessage("remove", network, endpoint, list)),
         update_fdb_entries: on({ fdb_entries: moves }, ({ fdb_entries }) => {
           for (const [network, changes] of Object.entries(fdb_entries.chg_ip))
             for (const [endpoint, { before, after }] of Object.entries(changes))
@@ -96,8 +96,11 @@ export class L2Population {
     };
   }
 
-  /** The server may announce a port after its deletion, and may never say that a migrated one has left its old host. */
-  private hear(news: "came" | "left", network: string, endpoint: string, list: Pairs): void {
+  /**
+   * Applies an FDB message, and rechecks a port if it conflicts with earlier ones. The server may announce a port after
+   * its deletion, and may never withdraw a migrated one from its old host.
+   */
+  private onMessage(event: "add" | "remove", network: string, endpoint: string, list: Pairs): void {
     const { departures } = this;
     const table = this.tables.get(network);
     const isHere = endpoint === this.context.config.get(opt.localIp);
@@ -107,19 +110,19 @@ export class L2Population {
       const port = `${network} ${mac}`;
       const former = table?.entries.get(mac)?.endpoint ?? endpoint;
       const hasLeft = departures.has(port, endpoint);
-      const needsRecheck = news === "came" ? hasLeft : former !== endpoint && !hasLeft;
-      // An answer that is under way may be older than this message.
+      const needsRecheck = event === "add" ? hasLeft : former !== endpoint && !hasLeft;
+      // Ask again if a recheck is in flight, since its reply may be older than this message.
       if (this.rechecking.delete(port) || needsRecheck) this.rechecks.add([port]);
-      if (news === "left") departures.note(port, endpoint);
+      if (event === "remove") departures.note(port, endpoint);
       else if (former !== endpoint) {
         departures.note(port, former);
         if (isHere) this.tables.edit(network, (now) => withEntry(now, mac));
       }
     }
-    this.edit(network, endpoint, news === "left" ? list : [], news === "came" ? list : []);
+    this.edit(network, endpoint, event === "remove" ? list : [], event === "add" ? list : []);
   }
 
-  private async settle(ports: string[]): Promise<void> {
+  private async recheck(ports: string[]): Promise<void> {
     const asked = ports.map((port) => port.split(" ") as [network: string, mac: string]);
     for (const port of ports) this.rechecking.add(port);
     const networks = unique(asked.map(([network]) => network));
@@ -132,9 +135,9 @@ export class L2Population {
         this.tables.edit(network, (table) => withEntry(table, mac, found.get(network)?.entries.get(mac)));
   }
 
-  private edit(network: string, endpoint: string, gone: Pairs, come: Pairs): void {
+  private edit(network: string, endpoint: string, removed: Pairs, added: Pairs): void {
     if (endpoint !== this.context.config.get(opt.localIp))
-      this.tables.edit(network, (table) => edited(table, endpoint, gone, come));
+      this.tables.edit(network, (table) => edited(table, endpoint, removed, added));
   }
 
   private async tablesOf(ids: string[], ports: readonly ActivePort[]): Promise<Map<string, Fdb>> {

@@ -7,7 +7,7 @@ import { Postponed, type WorkQueue } from "../sync/work-queue.ts";
 import { portSchema } from "../wire/resources.ts";
 import { type KnownRouter, type RouterPort, routerPortSchema, routerSchema } from "../wire/routers.ts";
 import type { Agent, AgentState } from "./agent.ts";
-import type { CloudBuilder } from "./cloud-builder.ts";
+import type { CloudBuilder } from "./cloud/builder.ts";
 import type { AgentContext } from "./context.ts";
 import { on, onPayload } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
@@ -24,13 +24,13 @@ const routerIds = z.array(z.union([f.id, z.object({ id: f.id }).transform(({ id 
 const EXTENSIONS = ["PortForwarding", "ConntrackHelper", "NDPProxy"] as const;
 const arpEntry = { arp_table: z.object({ subnet_id: f.id, ip_address: f.ip, mac_address: f.mac }) };
 
-/** Keeps the routers that the server has put on this node. */
+/** Caches the routers that the server has scheduled to this node. */
 export class L3Agent implements Agent {
   readonly endpoints: Endpoint[];
   private readonly routers = new Map<string, KnownRouter>();
   /** Why each of these routers is left as it stands. */
   private readonly preserved = new Map<string, string>();
-  /** The MAC behind each address, by subnet. A distributed router cannot learn them by ARP. */
+  /** The MAC of each address, by subnet, for the static ARP entries that a distributed router needs. */
   private readonly neighbours: ResourceCache<ReadonlyMap<string, string>>;
   /** What the server has as the status of each router's floating IPs. */
   private readonly statuses = new Map<string, Record<string, string>>();
@@ -167,7 +167,7 @@ export class L3Agent implements Agent {
     return this.server.call(Topic.L3, "1.2", "get_agent_gateway_port", args, routerPortSchema.nullable());
   }
 
-  /** Any project can use up an external network's addresses. That costs only the floating IPs that need the port. */
+  /** Gets this node's floating IP gateway ports. A full external network fails only the floating IPs that need the port. */
   private async addFipGateways(routers: readonly KnownRouter[]): Promise<void> {
     if (this.context.checking || (this.mode !== "dvr" && this.mode !== "dvr_snat")) return;
     const lacking = routers.filter(({ router, gateway, fipGateway }) => router.distributed && gateway && !fipGateway);
@@ -207,7 +207,7 @@ export class L3Agent implements Agent {
     return { routers: items, unreadable };
   }
 
-  /** The server leaves out a router that is not on this node. */
+  /** Fetches these routers, and drops those that the reply lacks: they are not on this node. */
   private fetch(ids: string[]): Promise<void> {
     return this.journal.fetch(
       () => this.ask(ids),
@@ -239,7 +239,7 @@ export class L3Agent implements Agent {
     if (!checking) this.queue.add(refused, "background");
   }
 
-  /** A router over which the server stumbles must not keep the others from this node. */
+  /** Halves a batch that the server fails on, so that one bad router does not block the others. */
   private async fetchBisecting(ids: string[], refused: Set<string>): Promise<void> {
     try {
       await this.fetch(ids);
@@ -254,7 +254,7 @@ export class L3Agent implements Agent {
     const routers = [...this.routers.values()].filter(isServed);
     for (const known of this.routers.values()) if (known.needsVrrp) cloud.leaveToKeepalived(known);
     for (const known of routers) {
-      cloud.route(known, this.localPorts(known));
+      cloud.serveRouter(known, this.localPorts(known));
       for (const { id, networkId } of distributedSubnets(known))
         for (const [ip, mac] of this.neighbours.get(id) ?? []) cloud.addFdbEntry(networkId, mac, [ip]);
     }
@@ -312,7 +312,7 @@ export class L3Agent implements Agent {
     });
   }
 
-  /** The port holds a public address, which a node with no router on that network does not need. */
+  /** Deletes this node's floating IP gateway port once no router needs it, to free its public address. */
   private async releaseGateway(network_id: string): Promise<void> {
     if (this.externalNetworks.has(network_id)) return;
     await this.server.tell(Topic.L3, "1.7", "delete_agent_gateway_port", { network_id, host: this.context.host });

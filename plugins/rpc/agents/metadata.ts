@@ -16,19 +16,22 @@ import type { AgentContext } from "./context.ts";
 import type { OnApplied } from "./pass-result.ts";
 import { ServerClient, Topic } from "./server-client.ts";
 
-/** A booting guest asks dozens of times in a row. No address passes to another instance as quickly as this. */
+/** How long a look-up is cached. A booting VM asks dozens of times, and no address changes hands this fast. */
 const CACHE_TTL_MS = 2000;
 const WARNING_INTERVAL_MS = 10_000;
 
 const INTERFACE_OWNERS = [DeviceOwner.ROUTER_INTERFACE, DeviceOwner.DISTRIBUTED_INTERFACE, DeviceOwner.HA_INTERFACE];
 
-/** Answers the node's metadata proxies, whoever runs them. Only the server knows every guest behind a router, so it is asked. */
+/**
+ * Answers the node's metadata proxies. It asks the server who the caller is, since only that knows every VM behind a
+ * router.
+ */
 export class MetadataAgent implements Agent {
   readonly endpoints = [];
   private readonly recent = new Map<string, Promise<Instance | undefined>>();
   private readonly queue: WorkQueue;
   private service: Service | undefined;
-  /** What the service has read as it started. */
+  /** The socket settings that the service started with. */
   private startedWith: string | undefined;
   private isRunning = false;
   private quietUntil = 0;
@@ -68,7 +71,7 @@ export class MetadataAgent implements Agent {
   private async ask({ routerId, networkId, ip, mac }: Caller): Promise<Instance | undefined> {
     const interfaces = routerId ? await this.ports({ device_id: [routerId], device_owner: INTERFACE_OWNERS }) : [];
     const networks = networkId ? [networkId] : unique(interfaces.map(({ network_id }) => network_id));
-    // To the server, an empty list is no filter at all.
+    // Stop here, since the server reads an empty list as no filter.
     if (networks.length === 0) return undefined;
     const [port, duplicate] = await this.ports({
       network_id: networks,
@@ -89,7 +92,7 @@ export class MetadataAgent implements Agent {
     return answer;
   }
 
-  /** A guest that asks in a loop must not fill the log. */
+  /** Rate-limited, so that a VM that asks in a loop cannot fill the log. */
   private warn(message: string): void {
     if (performance.now() < this.quietUntil) return;
     this.quietUntil = performance.now() + WARNING_INTERVAL_MS;

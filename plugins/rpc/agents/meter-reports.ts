@@ -39,7 +39,7 @@ export function usageSince(
     const now = { project: projectOf(id), packets, bytes };
     const before = mark.routers[id] ?? { ...now, ...NOTHING };
     const hasFallen = packets < before.packets;
-    // A counter that fell has begun again, unless it only could not be read.
+    // A counter that fell was reset, unless it only could not be read.
     const isUnread = hasFallen && reading.missing.length > 0;
     routers[id] = isUnread ? before : now;
     memo(parts, now.project, () => []).push(isUnread ? NOTHING : less(now, hasFallen ? NOTHING : before));
@@ -58,7 +58,7 @@ export function usageSince(
 export class MeterReports {
   private readonly since = seconds();
 
-  /** Marks from before the node last came under a server are of counters that are gone. */
+  /** `trustsMarks` is false on a node that was not under a server, whose stored marks are of deleted counters. */
   constructor(
     private readonly context: AgentContext,
     private readonly engine: Engine,

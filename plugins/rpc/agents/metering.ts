@@ -6,14 +6,14 @@ import { Journal } from "../sync/journal.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";
 import { identity, label, listOf, or, readable } from "../wire/resources.ts";
 import type { Agent, AgentState } from "./agent.ts";
-import type { CloudBuilder } from "./cloud-builder.ts";
+import type { CloudBuilder } from "./cloud/builder.ts";
 import type { AgentContext } from "./context.ts";
 import type { MeterReports } from "./meter-reports.ts";
 import { agentOpt } from "./options.ts";
 import type { OnApplied, PassResult } from "./pass-result.ts";
 import { ServerClient, Topic } from "./server-client.ts";
 
-/** No message tells of a new router, nor tells a distributed router's copies of a new label. */
+/** The polling interval. No notification announces a new router, or a new label to a distributed router's copies. */
 const ASK_AGAIN_MS = 60_000;
 
 const NOTIFICATIONS = [
@@ -45,7 +45,7 @@ const meteredRouter = z.object({
 
 type MeteredRouter = z.output<typeof meteredRouter>;
 
-/** Keeps the labels of this node's routers, and sends what they count. */
+/** Caches the metering labels of this node's routers, and sends their counts. */
 export class MeteringAgent implements Agent {
   readonly endpoints: Endpoint[];
   private routers = new Map<string, MeteredRouter>();
@@ -65,7 +65,7 @@ export class MeteringAgent implements Agent {
     this.reportQueue = context.queues.open("send l3.meter", () =>
       reports.send((id) => this.routers.get(id)?.project_id ?? ""),
     );
-    // Each message tells only a part, and the whole is one small answer.
+    // Any notification refetches everything, which is one small reply.
     const methods = Object.fromEntries(NOTIFICATIONS.map((name) => [name, () => this.queue.add(["all"])]));
     this.endpoints = [{ topic: "metering_agent", host: context.host, methods }];
   }
@@ -79,7 +79,10 @@ export class MeteringAgent implements Agent {
     };
   }
 
-  /** The server counts a distributed router as only its SNAT host's, though floating IPs leave from every copy. */
+  /**
+   * Whether to fetch all hosts' routers. The server lists a distributed one only for its SNAT host, but every copy has
+   * traffic.
+   */
   private get hasCopies(): boolean {
     const { agents, config } = this.context;
     return agents.includes("l3") && (config.get(opt.agentMode) ?? "legacy") !== "legacy";
@@ -103,7 +106,7 @@ export class MeteringAgent implements Agent {
   describe(cloud: CloudBuilder): OnApplied {
     for (const router of this.routers.values()) {
       const { id, name, project_id, distributed, gw_port_id, _metering_labels: labels } = router;
-      if (this.context.agents.includes("l3") && !cloud.routes(id)) continue;
+      if (this.context.agents.includes("l3") && !cloud.hasRouter(id)) continue;
       cloud.metered[id] = { name, distributed, gw_port_id, labels: labels.map((one) => one.id).sort() };
       for (const { rules, ...fields } of labels) {
         const label: MeteringLabel = {

@@ -17,7 +17,7 @@ import type { WorkQueue } from "../sync/work-queue.ts";
 import { type PortPush, type PulledPort, portObject, portPush } from "../wire/objects.ts";
 import { listOf } from "../wire/resources.ts";
 import type { Agent, AgentState } from "./agent.ts";
-import type { CloudBuilder } from "./cloud-builder.ts";
+import type { CloudBuilder } from "./cloud/builder.ts";
 import type { AgentContext } from "./context.ts";
 import { broadcast, on } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
@@ -35,10 +35,10 @@ export interface SwitchInfo {
   hybridPlug: boolean;
 }
 
-/** After a migration, the old host's "down" races with our "up", and the server tells no agent how that ended. */
+/** When to refetch a migrated port. The old host's "down" races with our "up", and no agent is told the result. */
 const RECHECK_DELAYS_MS = [5000, 30_000];
 
-/** A distributed port carries a binding for every host of its router. */
+/** Bounds a reply: a distributed port has a binding for every host of its router. */
 const PORTS_PER_CALL = 32;
 
 const portIdOf = ({ portId }: PortState): string | undefined => f.id.safeParse(portId).data;
@@ -54,7 +54,7 @@ function pluggedInto({ facts, integrationBridge }: Node): Map<string, PortState>
   return plugged;
 }
 
-/** Finds out what each interface on br-int stands for, and reports it up once it carries traffic. */
+/** Fetches the port behind each interface on br-int, and reports it up once it is wired. */
 export class OvsAgent implements Agent {
   readonly endpoints: Endpoint[];
   private readonly ports = new Map<string, PulledPort>();
@@ -91,7 +91,7 @@ export class OvsAgent implements Agent {
       broadcast(host, "port-update", {
         port_update: on({ port: z.object({ id: f.id, security_groups: listOf(f.id) }) }, ({ port }) => {
           this.refresh([port.id]);
-          // Its address pairs count as members, and nothing else tells when they change.
+          // Refetch its groups' members, since no other notification tells of changed address pairs.
           this.groups.membersChanged(port.security_groups);
         }),
       }),
@@ -152,22 +152,22 @@ export class OvsAgent implements Agent {
     };
   }
 
-  private matters(id: string): boolean {
+  private isTracked(id: string): boolean {
     return this.plugged.has(id) || this.servicePorts.has(id);
   }
 
   private refresh(ids: readonly string[]): void {
-    this.queue.add(ids.filter((id) => this.matters(id)));
+    this.queue.add(ids.filter((id) => this.isTracked(id)));
   }
 
   private forget(id: string): void {
-    if (this.matters(id)) this.journal.apply(() => this.ports.delete(id));
+    if (this.isTracked(id)) this.journal.apply(() => this.ports.delete(id));
   }
 
-  /** A port that differs is fetched, which also fetches what it refers to. */
+  /** Handles a port's push. If its wiring has changed, it is refetched with what it refers to. */
   private updated(body: PortPush): void {
     const known = this.ports.get(body.id);
-    if (!this.matters(body.id) || body.revision_number < (known?.revision ?? 0)) return;
+    if (!this.isTracked(body.id) || body.revision_number < (known?.revision ?? 0)) return;
     const now = portObject.safeParse(body.whole).data;
     const wiring = ({ port, segments, destinations }: PulledPort): unknown => [
       port,
@@ -192,7 +192,7 @@ export class OvsAgent implements Agent {
     this.refresh([id]);
   }
 
-  /** A guest's port works only on the host of its active binding. Others, such as an HA router's, wherever they are plugged. */
+  /** Whether to wire a port. A VM's works only on the host of its active binding; others work wherever they are plugged. */
   private belongsHere({ port, segments }: PulledPort): boolean {
     if (!this.plugged.has(port.id) || segments.size === 0) return false;
     return !port.device_owner.startsWith("compute:") || port["binding:host_id"] === this.context.host;
@@ -215,10 +215,10 @@ export class OvsAgent implements Agent {
         const found = new Map(items.map((known) => [known.port.id, known]));
         for (const id of ids) {
           const known = found.get(id);
-          // Its last state might let through what has since been forbidden.
+          // Fail closed: an unreadable port is dropped, since its cached filters may be out of date.
           if (unreadable.includes(id)) this.unreadable.add(id);
           else this.unreadable.delete(id);
-          if (known && this.matters(id)) this.keep(known);
+          if (known && this.isTracked(id)) this.keep(known);
           else this.ports.delete(id);
         }
       },
@@ -231,12 +231,12 @@ export class OvsAgent implements Agent {
       await this.fetch(ids);
   }
 
-  /** Takes note of what is on the switch. */
-  see(node: Node): void {
+  /** Fetches the ports that were newly plugged into br-int, and forgets the unplugged ones. */
+  private scanSwitch(node: Node): void {
     const before = this.plugged;
     this.plugged = pluggedInto(node);
     this.queue.add([...this.plugged.keys()].filter((id) => !before.has(id)));
-    const gone = [...this.ports.keys()].filter((id) => !this.matters(id));
+    const gone = [...this.ports.keys()].filter((id) => !this.isTracked(id));
     if (gone.length > 0) this.journal.apply(() => gone.map((id) => this.ports.delete(id)));
   }
 
@@ -251,7 +251,7 @@ export class OvsAgent implements Agent {
           cloud.warn(
             `port ${port.id}: is part of a trunk, which is not supported; the trunk's bridge is left as it stands`,
           );
-      } else if (this.servicePorts.has(port.id)) cloud.update(known);
+      } else if (this.servicePorts.has(port.id)) cloud.updatePort(known);
       else if (destinations.includes(host)) expected.push(port.id);
     }
     for (const id of this.unreadable)
@@ -260,7 +260,7 @@ export class OvsAgent implements Agent {
     this.groups.describe(cloud);
     return (outcome) => {
       this.servicePorts = cloud.servicePorts;
-      this.see(outcome.node);
+      this.scanSwitch(outcome.node);
       this.report(outcome, cloud, expected);
     };
   }
@@ -271,7 +271,7 @@ export class OvsAgent implements Agent {
     const unsure = new Set<string>();
     for (const { name, tag, tenure, externalIds } of desired.all("switch-port")) {
       const device = node.facts.switch.ports.get(name);
-      const known = cloud.known(externalIds?.["iface-id"] ?? (device && portIdOf(device)) ?? "");
+      const known = cloud.ports.get(externalIds?.["iface-id"] ?? (device && portIdOf(device)) ?? "");
       if (!known || tag === DEAD_VLAN || (tenure === "guest" && (tag === undefined || !device?.ofport))) continue;
       const { port, revision, isActive } = known;
       if (failed.has(name)) unsure.add(port.id);
@@ -283,7 +283,7 @@ export class OvsAgent implements Agent {
           isActive,
         });
     }
-    // Nova waits for this before it moves the guest.
+    // Report a migration's destination port up, since Nova waits for that before it moves the VM.
     for (const id of expected) {
       const device = this.plugged.get(id)?.uuid;
       if (device) wired.set(id, { device, expected: true, revision: 0, isActive: false });

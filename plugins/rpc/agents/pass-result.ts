@@ -1,6 +1,6 @@
 import { type Collection, Desired, type Outcome } from "nucleon/internal";
 
-/** The part of a pass's outcome that agents judge by. It is kept until the next pass, and the whole is large. */
+/** The part of a pass's outcome that agents report from. It is kept until the next pass, and the whole outcome is large. */
 export type PassResult = Pick<Outcome, "node" | "failures" | "setAside" | "desired">;
 
 export const passResultOf = ({ node, failures, setAside, desired }: Outcome): PassResult => ({
@@ -10,7 +10,7 @@ export const passResultOf = ({ node, failures, setAside, desired }: Outcome): Pa
   desired: new Desired([...desired.all("switch-port"), ...(failures.length > 0 ? desired.all("link") : [])]),
 });
 
-/** Tells the server what a pass achieved. */
+/** Runs after a pass, to report its result to the server. */
 export type OnApplied = (outcome: PassResult) => void;
 
 export const hasFailed = ({ failures }: PassResult, suffix: string): boolean =>

@@ -53,7 +53,7 @@ export class Peers {
     const { host, config, checking } = this.context;
     const types = config.get(opt.tunnelTypes);
     if (checking && types.length > 0) {
-      // `tunnel_sync` would also enrol this node.
+      // Read the agents' reports instead, since `tunnel_sync` would register this node.
       const { items } = await this.server.pull("Agent", { agent_type: ["Open vSwitch agent"] }, agentObject);
       return items.flatMap(({ host, configurations: { tunneling_ip: ip } }) => (ip ? [[ip, host]] : []));
     }
@@ -102,7 +102,7 @@ export class Peers {
     await Promise.all([this.fetchEndpoints(), this.fetchMacs()]);
   }
 
-  /** Each host's endpoint. Asking tells every node of this one again, so it is done only if it can help. */
+  /** Each host's endpoint. It refetches only if that can resolve a host, since `tunnel_sync` notifies every node. */
   async endpointsOf(hosts: readonly string[]): Promise<Map<string, string>> {
     const byHost = (): Map<string, string> => new Map([...this.names].map(([ip, host]) => [host, ip]));
     const known = byHost();

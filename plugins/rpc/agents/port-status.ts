@@ -7,7 +7,7 @@ import { ServerClient, Topic } from "./server-client.ts";
 
 /** A port that is up on this node. */
 export interface WiredPort {
-  /** Tells a guest's interface from the next one under the same port. */
+  /** Identifies the interface, so that a VM's replugged NIC is noticed. */
   device: string;
   /** It is only expected here, at the end of a migration. */
   expected: boolean;
@@ -18,7 +18,7 @@ export interface WiredPort {
 
 const answer = z.object({ failed_devices_up: listOf(f.id), failed_devices_down: listOf(f.id) });
 
-/** Tells the server which ports are up. What it is known to know is not said again, so a restart costs it nothing. */
+/** Reports ports up and down. A status that the server already has is not sent, so a restart costs it nothing. */
 export class PortStatus {
   private wired: ReadonlyMap<string, WiredPort> = new Map();
   private reported: Map<string, WiredPort | undefined> | undefined;
@@ -48,7 +48,7 @@ export class PortStatus {
     );
   }
 
-  /** `formerly` are the ports that were up when the agent last ran; `unsure` those of which this pass tells nothing. */
+  /** `previous` are the ports that were up when the agent last ran; `unsure` those whose namespace failed in this pass. */
   update(wired: Map<string, WiredPort>, unsure: ReadonlySet<string>, previous: readonly string[]): void {
     const isFirst = !this.reported;
     this.reported ??= new Map([
@@ -60,8 +60,8 @@ export class PortStatus {
       if (before) wired.set(id, before);
     }
     this.wired = wired;
-    const news = [...new Set([...wired.keys(), ...this.reported.keys()])].filter((id) => this.needsReport(id));
-    this.queue.add(news, isFirst ? "background" : "now");
+    const changed = [...new Set([...wired.keys(), ...this.reported.keys()])].filter((id) => this.needsReport(id));
+    this.queue.add(changed, isFirst ? "background" : "now");
   }
 
   private async send(up: string[], down: string[]): Promise<string[]> {
@@ -77,7 +77,7 @@ export class PortStatus {
     const { wired, reported = new Map() } = this;
     const ids = asked.filter((id) => this.needsReport(id));
     const up = ids.filter((id) => wired.has(id));
-    // Nova waits for the port of a rebooted guest to come up, which it can only do from down.
+    // Report a replugged port down first: Nova waits for a rebooted VM's port to go from down to up.
     const replugged = up.filter((id) => reported.get(id) && reported.get(id)?.device !== wired.get(id)?.device);
     for (const id of up) if (!reported.has(id)) reported.set(id, undefined);
     await this.send([], replugged);
@@ -89,7 +89,7 @@ export class PortStatus {
       if (wired.has(id)) reported.set(id, wired.get(id));
       else reported.delete(id);
     }
-    // A pass may have ended meanwhile, and judged by what had been told before.
+    // Requeue ports whose state a pass has changed during the call.
     this.queue.add(ids.filter((id) => !failed.includes(id) && this.needsReport(id)));
     if (failed.length > 0) throw new Error(`the server failed on ${listSome(failed)}`);
   }

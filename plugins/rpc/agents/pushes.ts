@@ -30,16 +30,19 @@ export type PushedType = keyof typeof VERSIONS;
 export const versionsToAsk = (...types: PushedType[]): Record<string, string> =>
   Object.fromEntries(types.map((type) => [type, VERSIONS[type][0]]));
 
-/** A push may come twice, in two versions. Of a deleted resource it has little more than the id. */
+/**
+ * The endpoints for a type's pushes. One may come twice, in two versions; that of a deletion has little more than the
+ * id.
+ */
 export function pushEndpoints<T>(
   context: AgentContext,
   type: PushedType,
   schema: z.ZodType<T, unknown>,
-  hear: (resource: T, isDeleted: boolean) => void,
+  onPush: (resource: T, isDeleted: boolean) => void,
 ): Endpoint[] {
   const push = on({ resource_list: z.array(z.unknown()), event_type: z.string().optional() }, (args) => {
     for (const resource of new ServerClient(context).read(type, args.resource_list.map(unwrapped), schema).items)
-      hear(resource, args.event_type === "deleted");
+      onPush(resource, args.event_type === "deleted");
   });
   return VERSIONS[type].map((version) => ({
     topic: `neutron-vo-${type}-${version}`,

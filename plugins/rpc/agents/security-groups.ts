@@ -5,12 +5,12 @@ import type { Endpoint } from "../messaging/transport.ts";
 import { ResourceCache } from "../sync/resource-cache.ts";
 import { groupsSchema, type KnownGroup, type Member } from "../wire/groups.ts";
 import { identified, type PortPush } from "../wire/objects.ts";
-import type { CloudBuilder } from "./cloud-builder.ts";
+import type { CloudBuilder } from "./cloud/builder.ts";
+import { screenAddresses } from "./cloud/screening.ts";
 import type { AgentContext } from "./context.ts";
 import { broadcast, on } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
 import { pushEndpoints } from "./pushes.ts";
-import { screenAddresses } from "./screening.ts";
 import { ServerClient, Topic } from "./server-client.ts";
 
 const groupsOf = (ports: readonly Port[]): string[] => unique(ports.flatMap((port) => port.security_groups ?? []));
@@ -29,7 +29,7 @@ function widePairsOf(members: readonly Member[] = []): MemberPair[] | undefined 
     .map(([, { cidr, mac }]) => ({ ip_address: cidr, mac_address: mac }));
 }
 
-/** A group may name others with thousands of members. */
+/** Bounds a reply: a group's remote groups may have thousands of members. */
 const GROUPS_PER_CALL = 16;
 const REMEMBERED_PORTS = 10_000;
 
@@ -55,7 +55,7 @@ export class SecurityGroups {
   readonly endpoints: Endpoint[];
   /** Ports that wait for their groups. */
   private readonly arriving = new Set<readonly Port[]>();
-  /** Of the ports that were pushed since the last sync. */
+  /** The memberships of the ports pushed since the last sync. */
   private readonly memberships = new Map<string, Membership>();
   /**
    * A push does not say which group a deleted rule, or a port not seen before, has left. The older notifications do, but
@@ -95,7 +95,7 @@ export class SecurityGroups {
     this.cache.refreshAll();
   }
 
-  /** Most pushes tell of a port's status, and cost no call. */
+  /** Refetches groups only if the port's membership has changed. Most pushes change just its status. */
   portPushed(port: PortPush, isDeleted: boolean): void {
     const before = this.memberships.get(port.id);
     const now = { ...membershipOf(port), ...(isDeleted && { revision: Number.POSITIVE_INFINITY }) };
@@ -112,13 +112,16 @@ export class SecurityGroups {
 
   membersChanged(remotes: readonly string[]): void {
     if (remotes.length === 0) return;
-    // A group that is being fetched may be about to name them.
+    // Include groups that are being fetched, whose new rules may name these remotes.
     const mayName = (id: string): boolean =>
       this.cache.isBusy(id) || remotes.some((remote) => this.cache.get(id)?.remotes.has(remote));
     this.cache.refresh(this.cache.ids.filter(mayName));
   }
 
-  /** The server tells of groups only by way of their ports. One port of each is enough, unless it has just left. */
+  /**
+   * Fetches groups through their ports, as the call requires: first one port of each, then all, in case that one has
+   * left.
+   */
   private async fetch(ids: string[]): Promise<Map<string, KnownGroup>> {
     const ports = [...[...this.arriving].flat(), ...this.localPorts()];
     const found = new Map<string, KnownGroup>();
@@ -160,7 +163,10 @@ export class SecurityGroups {
     }
   }
 
-  /** The server lets no port mix the two kinds, so a group without rules is like the others of its ports. */
+  /**
+   * The stateless groups. One without rules takes after the other groups of its ports, since a port cannot mix the two
+   * kinds.
+   */
   private statelessAmong(ports: readonly Port[]): Set<string> {
     const isStateless = (id: string): boolean => this.cache.get(id)?.stateful === false;
     const ids = groupsOf(ports.filter((port) => port.security_groups?.some(isStateless)));

@@ -18,7 +18,7 @@ export interface Listing<T> {
   unreadable: string[];
 }
 
-/** The server, as the agents ask it. */
+/** Calls the server, and parses its replies. */
 export class ServerClient {
   constructor(private readonly context: AgentContext) {}
 
@@ -41,7 +41,7 @@ export class ServerClient {
     await this.context.backoff.call({ topic, version }, method, args);
   }
 
-  /** One bad item stays one bad item. */
+  /** Parses each item alone, so that a malformed one is logged and spoils no other. */
   read<T>(noun: string, bodies: readonly unknown[], schema: z.ZodType<T, unknown>): Listing<T> {
     const listing: Listing<T> = { items: [], unreadable: [] };
     for (const body of bodies) {

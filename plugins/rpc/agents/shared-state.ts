@@ -27,7 +27,7 @@ export interface KnownNetwork extends PulledNetwork {
   warnings: string[];
 }
 
-/** A network may have hundreds of subnets, at 2 kB each. */
+/** Bounds a reply: a network may have hundreds of subnets, at 2 kB each. */
 const NETWORKS_PER_CALL = 16;
 
 /** What every agent's ports refer to: networks with their subnets, QoS policies, and the other nodes. */
@@ -88,14 +88,14 @@ export class SharedState {
     );
   }
 
-  /** Fetches what the ports refer to. An agent takes a port in only after this, so that the model is always whole. */
+  /** Fetches what the ports refer to. An agent caches a port only after this, so that its references always resolve. */
   async prepare(ports: readonly Port[]): Promise<void> {
     const ids = ports.map(({ network_id }) => network_id);
     const lacksSubnet = ({ network_id, fixed_ips }: Port): boolean => {
       const subnets = this.networks.get(network_id)?.subnets;
       return subnets !== undefined && fixed_ips.some((ip) => !subnets.some(({ id }) => id === ip.subnet_id));
     };
-    // A port's push may overtake that of its new subnet.
+    // Refetch networks that lack a port's subnet, since the port's push may overtake the subnet's.
     await this.networks.reload(ports.filter(lacksSubnet).map(({ network_id }) => network_id));
     await Promise.all([
       this.networks.ensure(ids),

@@ -32,7 +32,7 @@ export interface AgentsSetup {
   yes?: boolean;
 }
 
-/** A set of one is written as its item alone. */
+/** An OVSDB set of strings. OVSDB writes a set of one as the bare item. */
 const ovsdbSet = z.union([
   z.tuple([z.literal("set"), z.array(z.string())]).transform(([, items]) => items),
   z.string().transform((one) => [one]),
@@ -50,7 +50,7 @@ async function switchInfoOf(node: Node, host: HostAccess): Promise<SwitchInfo> {
   };
 }
 
-/** Refuses, before the server hears of this node, whatever would stop the first pass. */
+/** Throws for whatever would stop the first pass, before the node registers with the server. */
 function checkNode(found: Node, { engine, agents, yes }: AgentsSetup): void {
   const { model, config, context } = found;
   if (!model.serverDriven && !yes && model.cloud.networks.length + model.cloud.routers.length > 0)
@@ -85,7 +85,7 @@ function checkNode(found: Node, { engine, agents, yes }: AgentsSetup): void {
   context.problems.throwIfAny();
 }
 
-/** A server gives every resource again, but not the options that earlier runs stored. */
+/** Refuses to run after the stored model was lost: the server resends resources, but not the stored options. */
 function checkOptionsKnown({ facts }: Node, { engine: { store }, yes }: AgentsSetup): void {
   if (!yes && store.hasLostModel(store.ledger(), facts.switch))
     throw new NucleonError(
@@ -95,7 +95,7 @@ function checkOptionsKnown({ facts }: Node, { engine: { store }, yes }: AgentsSe
     );
 }
 
-/** Looks at the node, and makes its agents. Nothing is sent yet. */
+/** Inspects the node and creates its agents. Nothing is sent yet. */
 export async function createAgentSet(setup: AgentsSetup, log: MessagingLog, checking = false): Promise<AgentSet> {
   const { engine, config, agents: names } = setup;
   await engine.inspect({ config }, false, (node) => checkNode(node, setup));
@@ -105,11 +105,11 @@ export async function createAgentSet(setup: AgentsSetup, log: MessagingLog, chec
   });
 }
 
-/** For when the team has synced, and before the host is touched. */
+/** Checks the take-over, after the first sync and before the host is touched. */
 export const checkFirstPass = (agentSet: AgentSet, { engine, config, yes = false }: AgentsSetup): Promise<void> =>
   engine.inspect({ config }, true, (node) => checkTakeOver(node, agentSet.snapshot(node).content, yes));
 
-/** Messages that follow each other more closely than this share a pass. */
+/** Messages within this time share a pass. */
 const DEBOUNCE_MS = 10;
 
 /** Feeds the daemon's loop with what a server says. Until every agent has synced once, the host is not touched. */
@@ -151,7 +151,7 @@ export class AgentSource implements WorkSource {
     this.timer ??= setTimeout(() => this.consider(), DEBOUNCE_MS);
   }
 
-  /** Most news is of no concern to this node, and needs no pass. */
+  /** Wakes the loop only if the snapshot has changed, since most notifications do not concern this node. */
   private consider(): void {
     const { agentSet, outcome, latest } = this;
     this.timer = undefined;
@@ -162,7 +162,7 @@ export class AgentSource implements WorkSource {
       snapshot.onApplied(outcome);
     } else {
       this.outcome = undefined;
-      this.loop.wake("news from the server");
+      this.loop.wake("a notification from the server");
     }
   }
 

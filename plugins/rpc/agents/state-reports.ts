@@ -4,7 +4,7 @@ import type { Agent } from "./agent.ts";
 import type { AgentContext, AgentName } from "./context.ts";
 import { Topic } from "./server-client.ts";
 
-/** Keeps the agents alive in the server's eyes. */
+/** Sends the agents' state reports, which are their heartbeats. */
 export class StateReports {
   private readonly started = new Set<AgentName>();
   private readonly open = new Map<AgentName, Promise<unknown>>();
@@ -48,22 +48,25 @@ export class StateReports {
     }
   }
 
-  /** What the node cannot carry out, and why. A change is reported at once. */
+  /** Sets the faults that go with the reports. A change is reported at once. */
   setFaults(faults: Record<string, string>): void {
     if (same(faults, this.faults)) return;
     this.faults = faults;
     if (this.started.size > 0) this.heartbeat();
   }
 
-  /** The server gives work only to an agent that it knows, and binds ports only where an OVS agent is alive. */
+  /**
+   * Reports an agent, and the OVS agent, before a sync. The server schedules only to agents that it knows, and binds
+   * ports only where an OVS agent is alive.
+   */
   async register(name: AgentName): Promise<void> {
     const names = [...this.agents].filter(([other]) => other === name || (other === "ovs" && !this.started.has(other)));
     await Promise.all(names.map(([one, agent]) => this.open.get(one) ?? this.send(one, agent)));
   }
 
   /**
-   * No report waits for the one before, or one that is lost would outlast `agent_down_time`. A server that took an agent
-   * for dead, or had forgotten it, may have moved its work.
+   * Reports every agent without waiting for earlier reports, since a lost one would outlast `agent_down_time`. An agent
+   * that the server took for dead is resynced, as its work may have moved.
    */
   heartbeat(): void {
     for (const [name, agent] of this.agents)

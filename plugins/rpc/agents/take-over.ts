@@ -21,7 +21,7 @@ const named = (ports: readonly Port[]): string =>
     MAX_NAMED,
   );
 
-/** The guests with port security that another agent has wired. */
+/** The VM ports with port security that another agent has wired. */
 function wiredVmPorts(found: Node, { ports }: Cloud): Port[] {
   const wired = new Set(
     [...found.facts.switch.ports.values()]
@@ -34,14 +34,14 @@ function wiredVmPorts(found: Node, { ports }: Cloud): Port[] {
 function checkFilters(found: Node, cloud: Cloud): void {
   const { config } = found;
   const driver = firewallDriverOf(config);
-  const guests = driver === "noop" ? [] : wiredVmPorts(found, cloud);
+  const vmPorts = driver === "noop" ? [] : wiredVmPorts(found, cloud);
   const isChosen = config.isSet(firewallOptions.driver) && config.get(firewallOptions.driver) !== undefined;
   const stateless = new Set(cloud.security_groups.flatMap(({ id, stateful }) => (stateful ? [] : id)));
-  const untracked = guests.filter(({ security_groups }) => security_groups?.some((id) => stateless.has(id)));
-  if (guests.length > 0 && !isChosen)
+  const untracked = vmPorts.filter(({ security_groups }) => security_groups?.some((id) => stateless.has(id)));
+  if (vmPorts.length > 0 && !isChosen)
     throw new NucleonError(
       "needs-confirmation",
-      `firewall_driver is not set, so Neutron's agent has filtered nothing, and nucleon would start to filter these ports: ${named(guests)}`,
+      `firewall_driver is not set, so Neutron's agent has filtered nothing, and nucleon would start to filter these ports: ${named(vmPorts)}`,
       `Set ${firewallOptions.driver.key} to noop to leave them open, or to openvswitch to enforce their security groups.`,
     );
   if (untracked.length > 0 && driver === "openvswitch" && !config.isSet(agentOpt.enforceStateless))

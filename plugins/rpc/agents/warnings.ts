@@ -1,6 +1,6 @@
 import { fingerprint, type ModelEdit, type Node, opt, quote, Slot, same } from "nucleon/internal";
 
-/** What the server asks for and this node does not do. It is stored, so that `status` names it too. */
+/** Warnings of what the server asks for and this node does not do. They are stored, so that `status` shows them too. */
 const unsupported = new Slot<{ message: string }>("unsupported");
 
 /** Replaces all that a slot holds. */
@@ -18,7 +18,7 @@ export function warnOfUnsupported(node: Node): void {
   for (const { message } of Object.values(unsupported.read(node.model))) node.warn(message);
   for (const name of node.runs("ovs") ? node.facts.switch.bridges.keys() : [])
     if (name.startsWith("tbr-")) node.warn(`bridge ${name} is left as it stands: trunks are not supported`);
-  // In the words that reading the ini file has for it, so that it is said once.
+  // Same text as the ini reader's warning, so that the two are shown once.
   for (const name of node.option(opt.extensions))
     if (name !== "qos")
       node.warn(`${node.config.where(opt.extensions)}: asks for the extension ${quote(name)}, which is not supported`);

@@ -31,7 +31,7 @@ export function agentNamesOf(flag: string, values: readonly string[] | undefined
   return AGENT_NAMES.filter((name) => names.includes(name));
 }
 
-/** A pass can bring up ports of which the server has more to say. */
+/** Bounds a one-shot run. A pass can plug ports that must then be fetched and applied. */
 const MAX_PASSES = 3;
 
 export class Listen extends ChangeCommand {
@@ -88,7 +88,7 @@ export class Listen extends ChangeCommand {
         await runAsDaemon(loop, new AgentSource(loop, setup, connect), flags.metrics);
       } else await this.once(setup, transport, messages, flags.check);
     } catch (error) {
-      // A misspelt option may be the cause.
+      // Print the warnings too, since a misspelt option may be the cause.
       if (!isDaemon) for (const warning of context.problems.warnings) printWarning(warning);
       throw error;
     } finally {

@@ -2,7 +2,7 @@ import type { Config } from "nucleon/internal";
 import { messagingOpt } from "./options.ts";
 import { type Address, type Arguments, NoReply, type Transport } from "./transport.ts";
 
-/** A large node's sync may take the server longer than the timeout, every time. So a method that timed out gets twice as long. */
+/** Doubles the timeout of a method each time it times out, since a large node's sync may always take longer. */
 export class RpcBackoff {
   private readonly extendedMs = new Map<string, number>();
   private readonly usualMs: number;

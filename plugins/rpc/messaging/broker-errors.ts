@@ -2,7 +2,7 @@
 import { messageOf } from "nucleon/internal";
 import type { BrokerSettings } from "./settings.ts";
 
-/** The broker's own words, on one line. */
+/** The broker's error text, on one line. */
 export const brokerMessageOf = (error: unknown): string => messageOf(error).replace(/\s+/g, " ").trim();
 
 export const deniesTransientQueues = (refusal: string): boolean => refusal.includes("transient_nonexcl_queues");

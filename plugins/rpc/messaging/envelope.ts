@@ -31,7 +31,7 @@ const withContext = (message: Arguments, context: Arguments): Arguments => ({
   ...Object.fromEntries(Object.entries(context).map(([key, value]) => [CONTEXT + key, value])),
 });
 
-/** The parser's own message would quote the text, which may hold a token. */
+/** Parses JSON with an error of its own, since the parser's would quote text that may hold a token. */
 function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
@@ -81,7 +81,7 @@ export interface Incoming {
   request: RpcRequest;
   uniqueId?: string;
   back?: ReturnAddress;
-  /** The caller gives up unless it hears a sign of life this often. */
+  /** The caller gives up unless it gets a heartbeat this often. */
   monitorTimeoutMs?: number;
 }
 
@@ -106,7 +106,7 @@ export const asRemoteError = (error: unknown): RemoteError =>
 
 export interface Reply {
   id: string;
-  /** False for a sign of life. */
+  /** False for a heartbeat. */
   ending: boolean;
   result?: unknown;
   failure?: RemoteError;

@@ -10,7 +10,7 @@ import {
   type Transport,
 } from "./transport.ts";
 
-/** Neither side may hold the other's objects, or see what JSON would not carry. */
+/** Copies a value through JSON, so that the two sides share no objects and see only what a broker would carry. */
 const asSent = <T>(value: T): T => JSON.parse(JSON.stringify(value));
 
 /** A transport within one process. The server and its agents share one instance. */
@@ -61,7 +61,7 @@ export class MemoryTransport implements Transport {
     this.endpoints.push(endpoint);
   }
 
-  /** Nothing is ever missed here. */
+  /** Never fires, since no message is lost in memory. */
   onRecovery(): void {}
 
   async close(): Promise<void> {

@@ -44,7 +44,7 @@ const requestOf = ({ version = "1.0" }: Address, method: string, args: Arguments
   context: adminContext(),
 });
 
-/** oslo.messaging over RabbitMQ. Once connected, it goes from broker to broker for as long as it takes to stay so. */
+/** oslo.messaging over RabbitMQ. After a lost connection it tries the brokers in turn until one answers. */
 export class RabbitTransport implements Transport {
   private session: Session | undefined;
   private opened = Promise.withResolvers<Session>();
@@ -107,7 +107,7 @@ export class RabbitTransport implements Transport {
     }
   }
 
-  /** A broker tells what it permits only by refusing. Returns whether another attempt would differ. */
+  /** Changes the settings to suit a broker's refusal. Returns whether another attempt would differ. */
   private adaptTo(refusal: string, name: string): boolean {
     if (deniesTransientQueues(refusal) && !this.settings.replies.durable) {
       this.log.info(`the broker ${name} denies transient queues, so quorum queues take their place: ${refusal}`);
@@ -224,7 +224,7 @@ export class RabbitTransport implements Transport {
     );
   }
 
-  /** A sender that loses its connection sends again what it had no receipt for. */
+  /** Detects duplicates, since a sender that reconnects resends its unconfirmed messages. */
   private isRepeat(id: string): boolean {
     if (this.seen.has(id)) return true;
     this.seen.add(id);

@@ -88,7 +88,10 @@ export class Session {
     );
   }
 
-  /** The queue outlives the connection for a while, since a Python server keeps retrying a reply that no queue takes. */
+  /**
+   * Consumes the reply queue. It outlives the connection for a while, since a Python server retries an unroutable
+   * reply.
+   */
   async listenForReplies(queue: string, receive: (body: Body) => void): Promise<void> {
     await this.topology.queue(queue, this.settings.replies);
     await this.consume(queue, receive);
@@ -127,7 +130,7 @@ export class Session {
     return promise;
   }
 
-  /** A call that nobody takes up in time expires. */
+  /** Publishes a request. A call expires in the queue with its timeout. */
   send(address: Address, body: Buffer, call?: { id: string; timeoutMs: number }): Promise<void> {
     return this.publish(
       () => (address.fanout ? this.topology.fanoutExchange(address.topic) : this.topology.topicExchange()),
@@ -141,7 +144,7 @@ export class Session {
     return this.publish(async () => "", queue, body);
   }
 
-  /** Notifications wait in a queue even before anyone collects them. */
+  /** Publishes a notification. Its queue is declared first, so that it is kept until someone collects it. */
   notify(key: string, body: Buffer): Promise<void> {
     const prepare = async (): Promise<string> => {
       if (!this.notified.has(key)) await this.topology.topicQueue(key);
@@ -163,7 +166,7 @@ export class Session {
     closeGracefully().then(resolve, () => resolve());
     await promise;
     clearTimeout(timer);
-    // A broker that has stopped answering would keep the socket, and so the process, alive.
+    // Destroy the socket, or a broker that has stopped answering would keep the process alive.
     (this.connection.connection as { stream?: { destroy(): void } }).stream?.destroy();
   }
 }

@@ -45,7 +45,7 @@ export const withQuorumQueues = (settings: BrokerSettings): BrokerSettings => ({
 const namesInQuery = ({ key, aliases = [] }: Option): string[] =>
   [key, ...aliases].filter((one) => one.startsWith(`${RABBIT}.`)).map((one) => one.slice(RABBIT.length + 1));
 
-/** oslo.messaging refuses it too. A misspelt `ssl` would send the password in the clear. */
+/** Refuses unknown options in the URL, as oslo.messaging does. A misspelt `ssl` would send the password in the clear. */
 function refuseUnknownOptions({ query }: TransportUrl, where: string): void {
   const known = [...Object.values(messagingOpt).flatMap(namesInQuery), ...IGNORED_RABBIT_OPTIONS];
   const unknown = [...query.keys()].find((name) => !known.includes(name));

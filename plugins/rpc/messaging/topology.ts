@@ -22,7 +22,7 @@ export class Topology {
     private readonly differs: (refusal: string) => void,
   ) {}
 
-  /** A refusal closes its channel. So declarations have one of their own, and take turns on it. */
+  /** Runs declarations one at a time on a channel of their own, since a refusal closes its channel. */
   private async declare(step: (channel: Channel) => Promise<unknown>): Promise<void> {
     const turn = this.last.then(async () => {
       // The step that caused an error reports it.

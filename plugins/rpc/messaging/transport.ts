@@ -45,7 +45,7 @@ export interface MessagingLog {
   warn(message: string): void;
 }
 
-/** oslo.messaging, as its users see it. */
+/** The interface of oslo.messaging: calls, casts, notifications and endpoints. */
 export interface Transport {
   call(address: Address, method: string, args?: Arguments, timeoutMs?: number): Promise<unknown>;
   cast(address: Address, method: string, args?: Arguments): Promise<void>;

@@ -49,6 +49,6 @@ export function parseTransportUrl(text: string): TransportUrl {
   };
 }
 
-/** All that a log may say of a broker. */
+/** A broker's host and port, without its credentials. */
 export const brokerName = ({ hostname, port }: Broker): string =>
   `${hostname.includes(":") ? `[${hostname}]` : hostname}:${port}`;

@@ -1,15 +1,15 @@
 type Edit = () => void;
 
 /**
- * An answer from the server may be older than a message that overtook it, or than the answer to a later question.
- * So whatever happens while a question is open is done again on top of its answer.
+ * Orders replies and notifications. Edits made while a call is in flight are replayed on top of its reply, since the
+ * reply may be older than they are.
  */
 export class Journal {
   private readonly open = new Set<Edit[]>();
 
   constructor(private readonly changed: () => void) {}
 
-  /** Makes an edit that a message asks for. It must be harmless to repeat. */
+  /** Applies a notification's edit, which must be idempotent. */
   apply(edit: Edit): void {
     for (const edits of this.open) edits.push(edit);
     edit();

@@ -2,7 +2,7 @@ import { unique } from "nucleon/internal";
 import { Journal } from "./journal.ts";
 import type { WorkQueue, WorkQueues } from "./work-queue.ts";
 
-/** Long enough for whoever asked for an entry to start using it. */
+/** How long an unused entry stays cached, so that whoever fetched it can start using it. */
 const GRACE_MS = 10 * 60_000;
 
 export const inBatches = <T>(items: readonly T[], size: number): T[][] =>
@@ -17,7 +17,7 @@ export class ResourceCache<T> {
   private readonly journal: Journal;
   private readonly queue: WorkQueue;
 
-  /** What `fetch` leaves out keeps its last value: it goes only with its last user. */
+  /** An entry that `fetch` leaves out keeps its last value, until it falls out of use. */
   constructor(
     { queues, changed }: { queues: WorkQueues; changed: () => void },
     noun: string,
@@ -68,7 +68,7 @@ export class ResourceCache<T> {
     for (const batch of inBatches(unique(ids), this.batch)) await this.load(batch);
   }
 
-  /** Fetches again those of them that matter here. */
+  /** Refetches those of them that are cached. */
   refresh(ids: Iterable<string>): void {
     this.queue.add([...ids].filter((id) => this.wantedAt.has(id)));
   }
@@ -86,7 +86,7 @@ export class ResourceCache<T> {
     });
   }
 
-  /** Lets go of what has been out of use for a while. */
+  /** Marks these entries as used, and evicts those that have been unused for a while. */
   keep(used: Iterable<{ id: string }>): void {
     const now = performance.now();
     for (const { id } of used) if (this.wantedAt.has(id)) this.wantedAt.set(id, now);

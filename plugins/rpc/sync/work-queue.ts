@@ -4,7 +4,7 @@ import { RemoteError } from "../messaging/transport.ts";
 const FIRST_BACKOFF_MS = 500;
 const MAX_BACKOFF_MS = 30_000;
 
-/** Work that waits for something of one project's, such as a free address. It is tried again, and fails no run. */
+/** Thrown by work that waits for a project's resource, such as a free address. It is retried, and fails no run. */
 export class Postponed extends Error {}
 
 export interface QueueLimits {
@@ -14,12 +14,12 @@ export interface QueueLimits {
   parallel?: number;
 }
 
-/** Work to be done for some keys. A key that is added many times while it waits is worked on once; one that fails, again. */
+/** A queue of keys, deduplicated and worked on in batches. A key that fails is retried with exponential backoff. */
 export class WorkQueue {
   private readonly urgent = new Set<string>();
   private readonly background = new Set<string>();
   private readonly active = new Set<string>();
-  /** The server refused a batch with these in it, so each goes alone until it succeeds. */
+  /** Keys of a batch that the server refused. Each runs alone until it succeeds. */
   private readonly isolated = new Set<string>();
   private readonly retryTimers = new Map<string, ReturnType<typeof setTimeout>>();
   private readonly failures = new Map<string, number>();
@@ -120,7 +120,7 @@ export class WorkQueues {
     this.warn(`cannot ${purpose}: ${messageOf(error)}`);
   }
 
-  /** For a run that ends: waits until nothing is under way, and throws if anything failed. */
+  /** For a one-shot run: waits until all queues are idle, and throws the first failure. */
   async drain(): Promise<void> {
     while (this.underWay.size > 0) await Promise.all(this.underWay);
     if (this.firstFailure) throw this.firstFailure;

@@ -12,7 +12,7 @@ export interface Member {
 export interface KnownGroup {
   /** Every rule and member could be read. */
   isComplete: boolean;
-  /** Only its rules tell, so this is unknown of a group that has none. */
+  /** Unknown for a group without rules, since the reply has it only in each rule. */
   stateful: boolean | undefined;
   rules: SecurityGroupRule[];
   /** The addresses behind each group and address group that the rules name. */
@@ -42,7 +42,7 @@ function ruleOf(groupId: string, body: z.output<typeof ruleSchema>): SecurityGro
     protocol: protocol === "icmp" && rest.ethertype === "IPv6" ? "ipv6-icmp" : protocol,
     remote_ip_prefix: source_ip_prefix ?? dest_ip_prefix,
   };
-  // This call gives rules without their ids.
+  // Derive an id, since this call gives rules without theirs.
   return { id: deriveId("security_group_rules", JSON.stringify(fields)), name: "", source: "server", ...fields };
 }
 
@@ -60,7 +60,7 @@ export const groupsSchema = z
   .transform(({ security_groups, sg_member_ips }) => {
     const groups = new Map<string, KnownGroup>();
     const listsOf = (remote: string) => Object.values(sg_member_ips[remote] ?? {});
-    // Rules only allow, so a rule or a member that is left out opens nothing.
+    // Dropping an unreadable rule or member fails closed, since rules only allow.
     for (const [id, { items: bodies, isComplete }] of Object.entries(security_groups)) {
       const remotes = unique(bodies.flatMap((rule) => rule.remote_group_id ?? rule.remote_address_group_id ?? []));
       groups.set(id, {

@@ -8,7 +8,7 @@ import { identity, type KnownPort, label, listOf, or, portSchema, readable } fro
 // version, since an older one would hide the kinds of rule that it lacks.
 export const OBJECT_VERSIONS = { Port: "1.4", Network: "1.0", Subnet: "1.0", QosPolicy: null, Agent: "1.0" } as const;
 
-/** Takes off the wrapping of versioned objects, and leaves each one's class as `object_name`. */
+/** Unwraps oslo versioned objects, and keeps each one's class as `object_name`. */
 export function unwrapped(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(unwrapped);
   const data = isRecord(value) ? value["versioned_object.data"] : undefined;
@@ -48,7 +48,7 @@ export interface PulledNetwork {
   segments: Segment[];
 }
 
-/** Neutron's switch heeds neither `admin_state_up` nor `dns_domain`. A network that is down loses only its DHCP server. */
+/** A Network object. `admin_state_up` and `dns_domain` are ignored, as by Neutron's OVS agent. */
 export const networkObject = z
   .object({
     ...identity,
@@ -176,7 +176,7 @@ const membership = z.object({
   allowed_address_pairs: listOf(z.object({ ip_address: label, mac_address: label })),
 });
 
-/** Every port of the cloud is pushed to every node, so only what its security groups need is parsed. `whole` is the rest. */
+/** A pushed port. Only its group membership is parsed, since every node gets every port. `whole` is the raw object. */
 export const portPush = z
   .preprocess((whole) => ({ port: whole, whole }), z.object({ port: membership, whole: z.unknown() }))
   .transform(({ port, whole }) => ({ ...port, whole }));

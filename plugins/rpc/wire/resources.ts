@@ -30,7 +30,7 @@ export const readable = <T>(item: z.ZodType<T, unknown>) =>
     isComplete: !list.includes(undefined),
   }));
 
-/** A project's own words, made fit for one line. */
+/** Free text from a project, without control characters and cut to 255. */
 export const label = or(z.string(), "").transform((text) => text.replace(CONTROL, " ").slice(0, 255));
 
 export const identity = { id: f.id, name: label, project_id: label };
@@ -79,12 +79,12 @@ export const subnetSchema = z
 
 /** A port as one answer or message described it. */
 export interface KnownPort {
-  /** Its host is the server's word, which may be out of date. */
+  /** Its `binding:host_id` may be out of date. */
   port: Port;
   revision: number;
   isActive: boolean;
   isBound: boolean;
-  /** What could not be taken as it came. */
+  /** What was dropped or altered in parsing. */
   warnings: string[];
 }
 
@@ -120,8 +120,8 @@ const addressOrCidr = f.scalar("an address or a CIDR", (text) =>
 
 const addressPair = z.object({ ip_address: addressOrCidr, mac_address: or(f.mac, undefined) });
 
-/** The server's order changes from answer to answer. */
-const byAddress = (a: { ip_address: string }, b: { ip_address: string }): number =>
+/** Sorts by address, since the server's order varies between replies. */
+export const byAddress = (a: { ip_address: string }, b: { ip_address: string }): number =>
   a.ip_address < b.ip_address ? -1 : 1;
 
 export const portSchema = z
@@ -152,7 +152,7 @@ export const portSchema = z
       warn("an allowed address pair is left out, as it is not an address with a unicast MAC");
     const names = fields.dns_assignment.items.sort(byAddress);
     if (!fields.dns_assignment.isComplete) warn("a name in its dns_assignment is not a DNS name, and is left out");
-    // Neutron trusts the ports of its own services.
+    // Neutron does not filter the ports of its own services.
     const isFiltered = fields.port_security_enabled && isGuestPort(fields);
     return {
       port: {

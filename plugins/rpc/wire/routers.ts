@@ -25,9 +25,9 @@ const routerSubnet = z.object({
 });
 
 export interface RouterPort extends KnownPort {
-  /** Those that it has addresses in. */
+  /** The subnets that it has addresses in. */
   subnets: RouterSubnet[];
-  /** The network's others. */
+  /** The network's other subnets. */
   otherSubnets: RouterSubnet[];
 }
 
@@ -51,7 +51,7 @@ export const routerPortSchema = z
 export interface KnownFloatingIp {
   fip: FloatingIp;
   status: string;
-  /** The port that it stands for, as far as the answer tells. */
+  /** The port that it translates to, as far as the reply describes it. */
   target: Port | undefined;
   /** Of a distributed router: the host of its port, or that it is translated with the router's SNAT. */
   host: string;
@@ -74,6 +74,9 @@ export interface KnownRouter {
   forwarded: string[];
   warnings: string[];
 }
+
+export const portsOf = ({ gateway, interfaces, snatPorts, fipGateway }: KnownRouter): RouterPort[] =>
+  [gateway, ...interfaces, ...snatPorts, fipGateway].filter((port) => port !== undefined);
 
 const floatingIp = z.object({
   ...identity,

@@ -29,7 +29,7 @@ test("the node knows whose server it works for", async () => {
   expect((await agentsOf({ ...answers(), has_alive_neutron_server: "nucleon" })).first.node.underNeutron).toBe(false);
 });
 
-test("a port keeps the server's names, though the switch's word on it is newer", async () => {
+test("a port keeps the server's names, though the OVS agent's revision of it is newer", async () => {
   const { send, pass } = await agentsOf({ ...answers(), Port: [boundPort("near", 10, "n1", { revision_number: 9 })] });
   const dns_assignment = [
     { ip_address: "10.0.0.10", hostname: "near", fqdn: "near.example.org." },
@@ -95,7 +95,7 @@ test("a router that cannot be read at all is named, and stays as it was", async 
   expect(desired.contentsOf("qrouter-router")).toEqual(first.desired.contentsOf("qrouter-router"));
 });
 
-test("a router over which the server stumbles keeps no other from the node", async () => {
+test("a router that the server fails on keeps no other from the node", async () => {
   const sync_routers = ({ router_ids }) =>
     router_ids.includes("bad") ? fail() : answers().sync_routers.filter(({ id }) => router_ids.includes(id));
   const { first, agentSet } = await agentsOf({ ...answers(), get_router_ids: ["gone", "bad", "router"], sync_routers });
@@ -114,7 +114,7 @@ test("a line break in a DHCP option is cut, and a QoS rule that has no effect is
   expect(warnings.join()).toMatch(/cut at its line break.*QosMinimumBandwidthRule|QosMinimumBandwidthRule.*cut at/);
 });
 
-test("after a migration, the old host's farewell does not undo the new host's greeting", async () => {
+test("after a migration, the old host's FDB removal does not undo the new host's entry", async () => {
   const { send, pass } = await agentsOf();
   const entries = (endpoint: string) => ({
     fdb_entries: { net: { ports: { [endpoint]: [["fa:16:3e:00:00:11", "10.0.0.11"]] } } },
@@ -127,17 +127,17 @@ test("after a migration, the old host's farewell does not undo the new host's gr
 const [HERE, THERE, ELSEWHERE] = ["192.0.2.1", "192.0.2.2", "192.0.2.3"];
 
 test.each([
-  { story: "moves here with no farewell", news: [`add ${HERE}`], truth: [], asks: 0 },
-  { story: "moves here and is deleted before it is up", news: [`remove ${HERE}`], truth: [], asks: 1 },
-  { story: "is deleted on a host that never announced it", news: [`remove ${ELSEWHERE}`], truth: [], asks: 1 },
-  { story: "is announced after its deletion", news: [`remove ${THERE}`, `add ${THERE}`], truth: [], asks: 1 },
-  { story: "goes down and comes up again", news: [`remove ${THERE}`, `add ${THERE}`], truth: [THERE], asks: 1 },
-  { story: "moves on as usual", news: [`add ${ELSEWHERE}`, `remove ${THERE}`], truth: [ELSEWHERE], asks: 0 },
-])("a remote port that $story is looked for where it is", async ({ news, truth, asks }) => {
+  { story: "moves here with no FDB removal", events: [`add ${HERE}`], truth: [], asks: 0 },
+  { story: "moves here and is deleted before it is up", events: [`remove ${HERE}`], truth: [], asks: 1 },
+  { story: "is deleted on a host that never announced it", events: [`remove ${ELSEWHERE}`], truth: [], asks: 1 },
+  { story: "is announced after its deletion", events: [`remove ${THERE}`, `add ${THERE}`], truth: [], asks: 1 },
+  { story: "goes down and comes up again", events: [`remove ${THERE}`, `add ${THERE}`], truth: [THERE], asks: 1 },
+  { story: "moves on as usual", events: [`add ${ELSEWHERE}`, `remove ${THERE}`], truth: [ELSEWHERE], asks: 0 },
+])("a remote port that $story is looked for where it is", async ({ events, truth, asks }) => {
   const { send, pass, table, calls } = await agentsOf({ ...answers(), get_active_networks_info: [] });
   if (truth.length === 0) table.Port = answers().Port.slice(0, 1);
   calls.length = 0;
-  for (const [verb, endpoint] of news.map((one) => one.split(" "))) {
+  for (const [verb, endpoint] of events.map((one) => one.split(" "))) {
     const ports = { [endpoint]: [["fa:16:3e:00:00:11", "10.0.0.11"]] };
     await send("q-agent-notifier-l2population-update", `${verb}_fdb_entries`, { fdb_entries: { net: { ports } } });
   }
@@ -171,7 +171,7 @@ test.each([
   expect(update_device_list.mock.calls.map(([{ devices_up }]) => devices_up)).toEqual(Array(reports).fill(["near"]));
 });
 
-test("a guest's port that calls itself reserved is not taken for the DHCP server", async () => {
+test("a VM's port that calls itself reserved is not taken for the DHCP server", async () => {
   const table = answers();
   const [own] = table.get_active_networks_info[0].ports.splice(
     0,
@@ -200,7 +200,7 @@ test("a check makes no call that reports or enrols", async () => {
   expect(first.warnings).toEqual([expect.stringContaining("its DHCP port would first be made")]);
 });
 
-test("metadata names an instance only when exactly one guest behind the router has the address", async () => {
+test("metadata names an instance only when exactly one VM behind the router has the address", async () => {
   const { transport, table, first } = await agentsOf();
   const find = (interfaces: object[], ports: object[]) => {
     table.get_ports = ({ filters }) => (filters.device_id ? interfaces : ports);
@@ -257,7 +257,7 @@ const spoiled = <T>(sample: () => T) =>
 const CRASH = /is not a function|is not an object|is not iterable|undefined is not|null is not|Cannot read/;
 const LONG_ENOUGH = { timeout: 3_600_000 };
 
-test("a spoiled answer gets a clear complaint, and the node can still be described", LONG_ENOUGH, async () => {
+test("a spoiled answer gets a clear warning, and the node can still be described", LONG_ENOUGH, async () => {
   await fc.assert(
     fc.asyncProperty(spoiled(answers), async (table) => {
       const { agentSet, log, first } = await agentsOf(table);
@@ -290,7 +290,7 @@ const TOPICS = [
   ...["l2population", "tunnel", "port"].map((subject) => `q-agent-notifier-${subject}-update`),
 ];
 
-test("a spoiled message is dropped with a clear complaint, and takes nothing away", LONG_ENOUGH, async () => {
+test("a spoiled message is dropped with a clear warning, and takes nothing away", LONG_ENOUGH, async () => {
   await fc.assert(
     fc.asyncProperty(spoiled(messages), async (sent) => {
       const { agentSet, send, pass, log, first } = await agentsOf();

@@ -10,7 +10,7 @@ const fail = () => {
   throw new Error("the database is away");
 };
 
-test("a network that is down on the server keeps its guests, as on the switch of Neutron's agent", async () => {
+test("a network that is down on the server keeps its VMs, as on the switch of Neutron's agent", async () => {
   const table = answers();
   Object.assign(table.Network[0]["versioned_object.data"], { admin_state_up: false, dns_domain: "example.org." });
   const { first } = await agentsOf(table);
@@ -49,7 +49,7 @@ test("a rule that changes while its port still waits for its network is not miss
   expect((await pass()).cloud).toMatchObject({ security_groups: [{ id: "group" }], security_group_rules: [] });
 });
 
-test("a report that is lost holds up no later one, and its end is no news", async () => {
+test("a report that is lost holds up no later one, and its failure is ignored", async () => {
   const replies: PromiseWithResolvers<string>[] = [];
   const call = () => replies[replies.push(Promise.withResolvers()) - 1].promise;
   const contacts: unknown[] = [];
@@ -89,7 +89,7 @@ test("a take-over shuts what was deleted or has moved, and not what is left as i
   expect(first.warnings.join()).toMatch(/left over from DHCP for network net.*left over from router away/);
 });
 
-test("a node's only router, over which the server stumbles, does not keep the node from starting", async () => {
+test("a node's only router, which the server fails on, does not keep the node from starting", async () => {
   const { agentSet, first, log } = await agentsOf({ ...answers(), sync_routers: fail });
   agentSet.stop();
   expect(log.join()).not.toContain("cannot sync");
@@ -99,7 +99,7 @@ test("a node's only router, over which the server stumbles, does not keep the no
 const DVR = { "agent.enable_distributed_routing": "true", "DEFAULT.agent_mode": "dvr" };
 const PUBLIC = { id: "public", network_id: "ext", cidr: "203.0.113.0/24", gateway_ip: "203.0.113.1" };
 
-/** The router is distributed, and the guest `near` has a floating IP. */
+/** The router is distributed, and the VM `near` has a floating IP. */
 function distributed() {
   const table = answers();
   const outer = (id: string, last: number, device_owner: string) =>

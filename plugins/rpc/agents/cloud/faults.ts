@@ -1,6 +1,6 @@
 import { type Collection, faultKey, singularOf } from "nucleon/internal";
 
-/** Hears why a resource is not carried out in full. */
+/** Records why a resource is not applied in full. */
 export type ReportFault = (reason: string) => void;
 
 /** The resources that are in ERROR, each with the first reason why. */
@@ -16,7 +16,7 @@ export class Faults {
     };
   }
 
-  /** For a fault that follows from another, whose warning is enough. */
+  /** Records a fault without a warning, since it follows from one that has been warned of. */
   imply(collection: Collection, id: string, reason: string): void {
     this.records[faultKey(collection, id)] ??= { reason };
   }

@@ -1,5 +1,4 @@
-// A server may send what a file or our API would refuse. Each function here leaves out the least that it can, and says so.
-
+// Validates what a server sends, which a file or our API might refuse. Each function drops the least it can, and reports it.
 import {
   type Attachments,
   LIMITS as CORE_LIMITS,
@@ -11,12 +10,23 @@ import {
   routeFaults,
   type Subnet,
   subnetFaults,
+  TUNNEL_TYPES,
   unfitFor,
 } from "nucleon/internal";
-import { ADDRESS_LIMITS, MOST_GROUPS_OF_A_PORT } from "../../firewall/index.ts";
+import { ADDRESS_LIMITS, MOST_GROUPS_OF_A_PORT } from "../../../firewall/index.ts";
+import type { Segment } from "../../wire/objects.ts";
 import type { ReportFault } from "./faults.ts";
 
 const LIMITS = { ...CORE_LIMITS, addresses: ADDRESS_LIMITS.group, security_groups: MOST_GROUPS_OF_A_PORT };
+const NETWORK_TYPES: readonly string[] = [...TUNNEL_TYPES, "vlan", "flat", "local"];
+
+/** Why a network cannot be carried on this segment, if it cannot. */
+export function segmentFault({ type, physnet, id }: Segment): string | undefined {
+  if (!NETWORK_TYPES.includes(type)) return `its type ${type} is not supported`;
+  if ((type === "vlan" || type === "flat") && !physnet) return "its segment has no physical network";
+  const highest = { vlan: 4094, vxlan: 2 ** 24 - 1, geneve: 2 ** 24 - 1, gre: 2 ** 32 - 1 }[type];
+  return highest && (id === null || id > highest) ? `its segment has no id that ${type} can carry` : undefined;
+}
 
 /** The entries of a list that have no fault, up to its limit. */
 function validEntries<T>(list: keyof typeof LIMITS, entries: T[], faults: readonly Fault[], report: ReportFault): T[] {
@@ -29,7 +39,7 @@ function validEntries<T>(list: keyof typeof LIMITS, entries: T[], faults: readon
   return kept.slice(0, LIMITS[list]);
 }
 
-/** Nothing, if none of its addresses can serve. */
+/** The subnet without its invalid parts, or nothing if its CIDR is unusable. */
 export function screenSubnet(subnet: Subnet, report: ReportFault): Subnet | undefined {
   const unfit = unfitFor("subnet", subnet.cidr);
   if (unfit) return void report(`its addresses pass nothing: ${unfit}`);
@@ -46,13 +56,13 @@ export function screenSubnet(subnet: Subnet, report: ReportFault): Subnet | unde
   };
 }
 
-/** A router's interface gets its subnet's gateway, whatever that is. */
+/** Checks a fixed IP, since Neutron gives a router's interface the subnet's gateway address even if that is invalid. */
 function faultOfAddress(ip: string, { cidr }: Subnet): string | undefined {
   if (isEdgeOf(cidr, ip)) return `${ip} is not a host address of ${cidr}`;
   return unfitFor("gateway", ip);
 }
 
-/** Addresses in a subnet that is not among `subnets` go without a word: that subnet is new, gone, or named itself. */
+/** Addresses outside `subnets` are dropped without a warning: their subnet is new, deleted, or has its own. */
 export function screenPort(port: Port, subnets: ReadonlyMap<string, Subnet>, report: ReportFault): Port {
   const faults = portFaults(port);
   const addresses = port.fixed_ips.filter(({ subnet_id, ip_address }) => {
