@@ -26,7 +26,7 @@ import {
   Wrap,
 } from "nucleon/internal";
 import {
-  externalLeg,
+  externalInterface,
   extraRoutes,
   floatingDevice,
   floatingIpNat,
@@ -133,7 +133,7 @@ function* translation(node: Node, router: Router, inner: End, outer: End, fgDevi
 }
 
 /** Each router has a table of its own there, since its extra routes are not the others'. */
-function* wayOut(
+function* routerTable(
   node: Node,
   router: Router,
   outer: End,
@@ -186,9 +186,9 @@ export function* floatingAccess(node: Node, network: Network, routers: readonly 
 
   const netns = fipNamespaceName(network);
   const device = deviceName("fg-", port.id);
-  const leg = [...externalLeg(node, netns, device, port)];
+  const gateway = [...externalInterface(node, netns, device, port)];
   yield* forwardingNamespace(netns, owner);
-  yield* leg.filter((object) => !isDefaultRoute(object));
+  yield* gateway.filter((object) => !isDefaultRoute(object));
   yield* sysctls(netns, {
     [`net/ipv4/conf/${device}/proxy_arp`]: 1,
     [`net/ipv4/neigh/${device}/proxy_delay`]: 0,
@@ -199,12 +199,12 @@ export function* floatingAccess(node: Node, network: Network, routers: readonly 
   yield* foreignParts(node, network);
 
   const found = new FoundLinks(node.facts.shared.get(netns));
-  const defaults = leg.filter(isDefaultRoute).filter(({ destination }) => familyOf(destination) === 4);
+  const defaults = gateway.filter(isDefaultRoute).filter(({ destination }) => familyOf(destination) === 4);
   for (const router of routers) {
     const ends = endsOf(node, router, netns, found);
     if (!ends) continue;
     yield* wire(...ends, network.mtu);
     yield* translation(node, router, ...ends, device);
-    yield* wayOut(node, router, ends[1], port, defaults);
+    yield* routerTable(node, router, ends[1], port, defaults);
   }
 }

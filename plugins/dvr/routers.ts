@@ -5,7 +5,7 @@ import {
   hasExternalAccess,
   interfaceDevice,
   type NamespaceInstance,
-  routerLeg,
+  routerInterface,
   routerNamespaces,
 } from "../l3/index.ts";
 import { checkRouters } from "./checks.ts";
@@ -21,7 +21,7 @@ function* localNamespace(node: Node, { router, netns }: NamespaceInstance): Iter
   const interfaces = node.interfacesOf(router).map((port) => ({ device: interfaceDevice(port), port }));
   yield* forwardingFilter(node, router, netns, interfaces);
   for (const { device, port } of interfaces) {
-    yield* routerLeg(node, netns, device, port);
+    yield* routerInterface(node, netns, device, port);
     yield* sysctls(netns, { [`net/ipv4/conf/${device}/send_redirects`]: 0 });
     yield* knownNeighbours(node, netns, device, port);
     yield* towardsSnat(node, router, netns, device, port);

@@ -16,11 +16,11 @@ import { centralNamespace, floatingIpsOf, type NamespaceInstance, placeOfFloatin
 
 const snatPortsOf = (node: Node, router: Router): Port[] => node.routerPorts(router, DeviceOwner.ROUTER_SNAT);
 
-/** The one part of a distributed router that stays central: its gateway, with a leg in each of its subnets. */
+/** The one part of a distributed router that stays central: its gateway, with an interface in each of its subnets. */
 export function* snatNamespace(node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
   const floatingIps = floatingIpsOf(node, router).filter((fip) => placeOfFloatingIp(node, fip) === "snat");
-  const legs = snatPortsOf(node, router).map((port) => ({ device: deviceName("sg-", port.id), port }));
-  yield* centralNamespace(node, router, netns, legs, floatingIps);
+  const interfaces = snatPortsOf(node, router).map((port) => ({ device: deviceName("sg-", port.id), port }));
+  yield* centralNamespace(node, router, netns, interfaces, floatingIps);
 }
 
 const LOW_30_BITS = 2 ** 30 - 1;
@@ -36,7 +36,7 @@ export function policyNumber(cidr: string): number {
   return number < FIRST_FREE_NUMBER ? number + LOW_30_BITS : number;
 }
 
-/** Sends what comes from an interface's subnets, and has no other route, to the SNAT namespace's leg there. */
+/** Sends what comes from an interface's subnets, and has no other route, to the SNAT namespace's interface there. */
 export function* towardsSnat(
   node: Node,
   router: Router,
@@ -44,13 +44,13 @@ export function* towardsSnat(
   device: string,
   port: Port,
 ): Iterable<HostObject> {
-  const legs = snatPortsOf(node, router).flatMap(({ fixed_ips }) => fixed_ips);
+  const snatAddresses = snatPortsOf(node, router).flatMap(({ fixed_ips }) => fixed_ips);
   for (const from of node.cidrsOf(port)) {
-    const leg = legs.find(({ ip_address }) => contains(from, ip_address));
-    if (!leg) continue;
+    const snat = snatAddresses.find(({ ip_address }) => contains(from, ip_address));
+    if (!snat) continue;
     const family = familyOf(from);
     const table = policyNumber(from);
-    yield { kind: "route", netns, destination: anyAddress(family), via: [leg.ip_address], device, table };
+    yield { kind: "route", netns, destination: anyAddress(family), via: [snat.ip_address], device, table };
     yield { kind: "rule", netns, family, priority: table, from, table };
     // A default route through a guest leaves nothing for SNAT. The kernel would also take its rule for a copy of any other.
     for (const { destination, nexthop } of router.routes)

@@ -40,7 +40,7 @@ export const advertisedSubnets = (node: Node, router: Router, port: Port): Subne
 export const advertisingInterfaces = (node: Node, router: Router): Port[] =>
   node.interfacesOf(router).filter((port) => advertisedSubnets(node, router, port).length > 0);
 
-/** radvd reads no address that starts with `::` and goes on. */
+/** Writes `::1` as `0::1`, since radvd cannot parse the former. */
 const spelled = (address: string): string => address.replace(/^::(?=\w)/, "0::");
 
 /** radvd's limit for one option. */
@@ -58,11 +58,11 @@ function interfaceBlock(node: Node, router: Router, port: Port): string[] {
     .filter((ip) => ip !== "::")
     .slice(0, MOST_NAME_SERVERS);
   const longest = node.option(ipv6Options.longestPause);
-  // Flows go on routing while the one host that advertises them is away.
+  // A router made of flows gets the longest lifetime, since it keeps routing while its one advertising host is down.
   const lifetime = routesByFlows(node, router) ? LONGEST_LIFETIME : undefined;
   const settings = [
     "AdvSendAdvert on",
-    // Its device may be made anew under it.
+    // Keep running while the device is recreated.
     "IgnoreIfMissing on",
     `MinRtrAdvInterval ${node.option(ipv6Options.shortestPause)}`,
     `MaxRtrAdvInterval ${longest}`,
@@ -70,7 +70,7 @@ function interfaceBlock(node: Node, router: Router, port: Port): string[] {
     isSecondRouter ? "AdvDefaultLifetime 0" : lifetime !== undefined && `AdvDefaultLifetime ${lifetime}`,
     modes.includes("dhcpv6-stateful") && "AdvManagedFlag on",
     modes.some((mode) => mode?.startsWith("dhcpv6")) && "AdvOtherConfigFlag on",
-    // The device may hold the metadata address too, which is no router's own.
+    // Pin the source address, since the device may also hold the link-local metadata address.
     `AdvRASrcAddress { ${linkLocalOf(port.mac_address)}; }`,
     ...subnets
       .filter(modeOf)
@@ -82,7 +82,7 @@ function interfaceBlock(node: Node, router: Router, port: Port): string[] {
       .flatMap(({ host_routes }) => host_routes)
       .filter(({ nexthop }) => holds(port, nexthop))
       .map(({ destination }) => `route ${spelled(destination)} { ${lifetime ? `AdvRouteLifetime ${lifetime}; ` : ""}}`),
-    // One lost advertisement must not cost a guest its name servers.
+    // RDNSS outlives three intervals, so that one lost RA does not cost a VM its name servers.
     nameServers.length > 0 &&
       `RDNSS ${nameServers.map(spelled).join(" ")} { AdvRDNSSLifetime ${lifetime ?? 3 * longest}; }`,
   ].filter((setting) => setting !== false);
@@ -105,7 +105,7 @@ export function radvd(node: Node, router: Router): DaemonObject {
     argv: ["radvd", "-C", join(folder, "radvd.conf"), "-p", join(folder, "pid"), "-m", "syslog", "-u", user],
     files: [{ name: "radvd.conf", content, onChange: "reload" }],
     dropsRoot: user !== "root",
-    // Its farewell takes away the guests' default route, even when the router has only moved or restarted.
+    // Suppress its final zero-lifetime RA, which would remove the VMs' default route even on a move or a restart.
     endsSilently: true,
     succeeds: [
       join(neutronsFolder, `${router.id}.radvd.conf`),

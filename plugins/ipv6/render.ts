@@ -31,7 +31,7 @@ const routesIpv6 = (node: Node, router: Router): boolean =>
 
 const Advertisements = { IGNORE: 0, HEED_WHILE_FORWARDING: 2 };
 
-/** Where the external network names no IPv6 gateway, the option does, or else the upstream router's advertisements. */
+/** The IPv6 default route when the external subnet has no gateway: from the option, or else from upstream RAs. */
 function* upstream(node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
   const port = gatewayPortOf(node, router);
   if (!port || !routesIpv6(node, router)) return;
@@ -47,15 +47,15 @@ function* upstream(node: Node, { router, netns }: NamespaceInstance): Iterable<H
 }
 
 /**
- * The way out leads back over the guest's own link, to the SNAT namespace. A guest that was redirected there would lose
- * the outside when the router becomes central. IPv6 has no sysctl for this.
+ * Drops outgoing ICMPv6 redirects, for which there is no sysctl. They would point a VM at the SNAT namespace on its own
+ * link, and it would lose external access when the router becomes central.
  */
 function withoutRedirects({ router, netns }: NamespaceInstance): Iterable<HostObject> {
   const set = { netns, owner: labelOf("routers", router), wrap: Wrap.L3 };
   return chains(set, 6, "filter", { OUTPUT: ["-p ipv6-icmp -m icmp6 --icmpv6-type 137 -j DROP"] });
 }
 
-/** DHCPv6 carries no routes, and an advertisement can only name its own sender as the next hop. */
+/** Warns of host routes that VMs cannot learn: DHCPv6 carries none, and an RA's next hop is its sender. */
 function warnOfLostRoutes(node: Node, subnet: Subnet): void {
   const interfaces = node.portsOn(subnet.network_id).filter(isRouterInterface);
   for (const { destination, nexthop } of subnet.host_routes)

@@ -11,7 +11,7 @@ import {
 import { forwardingFilter, type RouterLink, rejectUntranslated, subnetsInScope } from "./filter.ts";
 import { type AssociatedFloatingIp, floatingIpsOf, serviceFloatingIpsOf } from "./floating-ips.ts";
 import { gatewayDevice, interfaceDevice, routerNamespaces } from "./instances.ts";
-import { externalLeg, extraRoutes, forwardingNamespace, routerLeg } from "./namespace.ts";
+import { externalInterface, extraRoutes, forwardingNamespace, routerInterface } from "./namespace.ts";
 import { floatingIpNat, gatewayNat, liberalTracking } from "./nat.ts";
 import { routerOptions } from "./options.ts";
 
@@ -20,8 +20,8 @@ export const gatewayPortOf = (node: Node, router: Router): Port | undefined =>
     .routerPorts(router, DeviceOwner.ROUTER_GATEWAY)
     .find(({ network_id }) => network_id === router.external_gateway_info?.network_id);
 
-/** A router's way out: the gateway, SNAT, and these floating IPs. */
-function* wayOut(
+/** The gateway port, with SNAT, these floating IPs, and those that have no port. */
+function* externalGateway(
   node: Node,
   router: Router,
   netns: string,
@@ -34,7 +34,7 @@ function* wayOut(
   const announce = node.option(routerOptions.gratuitousArps);
   const here = new Set(floatingIps);
   const elsewhere = floatingIpsOf(node, router).flatMap((fip) => (here.has(fip) ? [] : fip.floating_ip_address));
-  yield* externalLeg(node, netns, device, port);
+  yield* externalInterface(node, netns, device, port);
   yield* gatewayNat(set, device, port, router.external_gateway_info?.enable_snat ?? true, untranslated, elsewhere);
   yield* liberalTracking(netns);
   for (const fip of floatingIps) {
@@ -58,8 +58,9 @@ export function* centralNamespace(
   const port = gatewayPortOf(node, router);
   const gateway = port && { device: gatewayDevice(port), port };
   yield* forwardingNamespace(netns, labelOf("routers", router));
-  for (const link of interfaces) yield* routerLeg(node, netns, link.device, link.port);
-  if (gateway) yield* wayOut(node, router, netns, gateway, subnetsInScope(node, interfaces, gateway), floatingIps);
+  for (const link of interfaces) yield* routerInterface(node, netns, link.device, link.port);
+  if (gateway)
+    yield* externalGateway(node, router, netns, gateway, subnetsInScope(node, interfaces, gateway), floatingIps);
   yield* forwardingFilter(node, router, netns, interfaces, gateway);
   yield* extraRoutes(netns, router);
 }

@@ -26,7 +26,7 @@ export const DROP_NEW = "-m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DR
 const shareScope = (a: RouterLink, b: RouterLink, family: Family): boolean =>
   a.port.address_scopes?.[family] === b.port.address_scopes?.[family];
 
-/** Only NAT leads from one address scope into another. `translated` is the link by which SNAT leaves. */
+/** Drops new untranslated connections between address scopes. `translated` is the link by which SNAT leaves. */
 function betweenScopes(links: readonly RouterLink[], family: Family, translated?: RouterLink): string[] {
   const routed = links.filter(({ port }) => fixedAddressesOf(port, family).length > 0);
   return routed.flatMap((from) =>
@@ -36,7 +36,7 @@ function betweenScopes(links: readonly RouterLink[], family: Family, translated?
   );
 }
 
-/** Otherwise any host on the external network could route a guest's subnet to the gateway. */
+/** Drops new connections from outside that no DNAT rule took. Any external host could otherwise route a tenant subnet to the gateway. */
 const behindSnat = (node: Node, router: Router, { device, port }: RouterLink) => ({
   FORWARD: [`-i ${device} ${DROP_NEW}`],
   INPUT: node

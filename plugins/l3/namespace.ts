@@ -24,23 +24,29 @@ export function* forwardingNamespace(netns: string, owner: string): Iterable<Hos
   });
 }
 
-/** A port of the router, with its addresses, which are announced. */
-export function* routerLeg(node: Node, netns: string, name: string, port: Port, bridge?: string): Iterable<HostObject> {
-  // Another node's copy of the router has the same link-local address. Taken for a duplicate, it would silence radvd.
+/** Plugs a router's port into the namespace, and announces its addresses. */
+export function* routerInterface(
+  node: Node,
+  netns: string,
+  name: string,
+  port: Port,
+  bridge?: string,
+): Iterable<HostObject> {
+  // No DAD: the router's instances on other nodes have the same link-local address, and a failed DAD would stop radvd.
   yield* sysctls(netns, { [`net/ipv6/conf/${name}/accept_dad`]: 0 });
   yield* attach(node, { netns, name, port, bridge }, node.option(routerOptions.gratuitousArps));
 }
 
-/** A leg on an external network: the default routes lead out of it, and that network's other subnets are on its link. */
-export function* externalLeg(node: Node, netns: string, device: string, port: Port): Iterable<HostObject> {
-  yield* routerLeg(node, netns, device, port, node.option(opt.externalBridge));
+/** A port on an external network, with the default routes and on-link routes to that network's other subnets. */
+export function* externalInterface(node: Node, netns: string, device: string, port: Port): Iterable<HostObject> {
+  yield* routerInterface(node, netns, device, port, node.option(opt.externalBridge));
   for (const { id, cidr } of node.subnetsOf(port.network_id))
     if (!port.fixed_ips.some(({ subnet_id }) => subnet_id === id))
       yield { kind: "route", netns, destination: cidr, device };
   yield* defaultRoutes(node, netns, device, port);
 }
 
-/** Several routes to one destination share its traffic. Described after a gateway's, a default route takes its place. */
+/** Routes to one destination become one ECMP route. Yielded after the gateway's, a default route replaces that one. */
 export const extraRoutes = (netns: string, { routes }: Pick<Router, "routes">): RouteObject[] =>
   [...Map.groupBy(routes, ({ destination }) => destination)].map(([destination, hops]) => ({
     kind: "route",

@@ -2,11 +2,11 @@
 import { chains, familyOf, type HostObject, type Port, type RuleSetId, sysctls } from "nucleon/internal";
 import type { AssociatedFloatingIp } from "./floating-ips.ts";
 
-/** Otherwise conntrack leaves a segment that it finds out of window untranslated, and a reset ends the connection. */
+/** Makes conntrack accept out-of-window TCP segments. They would otherwise skip NAT, and draw a reset. */
 export const liberalTracking = (netns: string): HostObject[] =>
   sysctls(netns, { "net/netfilter/nf_conntrack_tcp_be_liberal": 1 });
 
-/** One-to-one translation. The connections end when the floating IP goes, or turns to another address. */
+/** One-to-one translation. The connections end when the floating IP goes, or moves to another fixed address. */
 export function* floatingIpNat(
   set: RuleSetId,
   { floating_ip_address: outer, fixed_ip_address: inner }: AssociatedFloatingIp,
@@ -26,7 +26,7 @@ export function* floatingIpNat(
       { family: 4, destination: outer },
       { family: 4, replyDestination: outer },
     ],
-    // A caller that kept trying while the address led nowhere would reach the router itself.
+    // Flush the untranslated entries of clients that tried before the rule existed.
     displaces: [{ family: 4, destination: outer, replySource: outer }],
   };
 }
@@ -34,7 +34,7 @@ export function* floatingIpNat(
 const FROM_OUTSIDE = "0x2/0xffff";
 
 /**
- * What a gateway translates besides floating IPs. Describe it before them: its mark must be set before they are tried.
+ * SNAT and hairpin NAT. Yield it before any DNAT rule: it marks packets from outside, and a DNAT rule ends the chain.
  * `elsewhere` are the router's floating IPs that the guests' own nodes translate.
  */
 export function* gatewayNat(
@@ -53,13 +53,13 @@ export function* gatewayNat(
   });
   if (address === undefined) return;
   const asGateway = `-j SNAT --to-source ${address} --random-fully`;
-  // A guest that calls a neighbour's floating IP must get the answer through the router, not straight across the subnet.
+  // Hairpin: SNAT what a VM sends to a floating IP, so that the reply passes the router and not straight across the subnet.
   const hairpin = `-m mark ! --mark ${FROM_OUTSIDE} -m conntrack --ctstate DNAT ${asGateway}`;
   const isAllTranslated = enableSnat && untranslated.length === 0;
-  const roundByOutside = isAllTranslated ? [] : elsewhere.map((ip) => `-d ${ip}/32 -o ${device} ${asGateway}`);
+  const viaExternal = isAllTranslated ? [] : elsewhere.map((ip) => `-d ${ip}/32 -o ${device} ${asGateway}`);
   const exempt = untranslated.map((cidr) => `-s ${cidr} -o ${device} -j ACCEPT`);
   const outbound = enableSnat ? [...exempt, `-o ${device} ${asGateway}`] : [];
-  yield* chains(set, 4, "nat", { snat: [...roundByOutside, ...outbound, hairpin] });
+  yield* chains(set, 4, "nat", { snat: [...viaExternal, ...outbound, hairpin] });
   if (enableSnat)
     yield {
       kind: "connections",

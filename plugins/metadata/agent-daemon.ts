@@ -19,7 +19,7 @@ export function checkOptions(node: Node): void {
   }
   if (Buffer.byteLength(agentSettings(node).socket) > LONGEST_SOCKET_PATH)
     node.refuseOption(socket, `a socket's path ends at ${LONGEST_SOCKET_PATH} bytes`, "Choose a shorter one.");
-  // No refusal: a lost certificate must not keep the node's networks from coming up.
+  // Only a warning: a lost certificate must not keep the node's networks from coming up.
   if (node.option(metadataOptions.novaProtocol) === "https")
     for (const option of [metadataOptions.authority, clientCertificate, clientKey]) {
       const path = node.option(option);
@@ -40,7 +40,7 @@ export function* renderAgent(node: Node): Iterable<HostObject> {
   const folder = agentFolder(node);
   const { socket, user, group } = agentSettings(node);
   const mode = node.option(metadataOptions.socketMode);
-  // All that it reads only as it starts. Ports, Nova's address and the secret come from the stored state.
+  // A change to this file restarts the agent. Ports, Nova's address and the secret come from the stored state.
   const start = asFile([`socket ${socket}`, `access ${user}:${group} ${mode}`, `format ${STATE_FORMAT}`]);
   yield {
     kind: "daemon",

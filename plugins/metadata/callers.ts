@@ -10,7 +10,7 @@ import {
 } from "nucleon/internal";
 import { PLACE_HEADER } from "./proxies.ts";
 
-/** Who asks, as a proxy tells it. It has either a router or a network. */
+/** The client, as the proxy's headers name it. It has either a router or a network. */
 export interface Caller {
   routerId?: string;
   networkId?: string;
@@ -24,7 +24,7 @@ export interface Instance {
   projectId: string;
 }
 
-/** Undefined unless exactly one port fits. It throws when it cannot tell. */
+/** Finds the client's instance: undefined unless exactly one port fits. It throws when it cannot tell. */
 export type FindInstance = (caller: Caller) => Instance | undefined | Promise<Instance | undefined>;
 
 /** The MAC that a link-local address was made from, if it was. */

@@ -3,7 +3,7 @@ import { type Config, familyOf } from "nucleon/internal";
 import type { Instance } from "./callers.ts";
 import { metadataOptions } from "./options.ts";
 
-/** Shorter than the proxies' patience, so that the guest hears the reason. */
+/** Shorter than haproxy's server timeout, so that the VM gets our error and not haproxy's. */
 const DEADLINE_MS = 30_000;
 
 export function novaOrigin(config: Config): string {
@@ -19,7 +19,7 @@ function tlsOf(config: Config): Bun.TLSOptions {
   return { ca, cert, key, rejectUnauthorized: !config.get(metadataOptions.insecure) };
 }
 
-/** A header is bytes, and these are UTF-8. */
+/** Encodes a header's value as UTF-8, since fetch sends each character as one byte. */
 const asHeader = (text: string): string => Buffer.from(text).toString("latin1");
 
 /** The path and the query. A URL parser would not do: the guest may name no host, or one with an IPv6 zone. */
@@ -38,7 +38,7 @@ export async function askNova(config: Config, request: Request, ip: string, inst
       "X-Tenant-ID": asHeader(instance.projectId),
       "X-Instance-ID-Signature": signature,
     },
-    // The signature is for Nova alone.
+    // Follow no redirect and use no proxy, so that only Nova sees the signature.
     redirect: "manual",
     proxy: false,
     signal: AbortSignal.timeout(DEADLINE_MS),

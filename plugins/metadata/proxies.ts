@@ -62,7 +62,7 @@ export const networkProxies = (node: Node): (MetadataProxy & { device: string })
 
 export const allProxies = (node: Node): MetadataProxy[] => [...routerProxies(node), ...networkProxies(node)];
 
-/** haproxy gives no meaning to anything between single quotes. */
+/** Quotes a word for haproxy, which expands nothing between single quotes. */
 const quoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
 const isNumber = (text: string): boolean => /^\d+$/.test(text);
@@ -74,7 +74,7 @@ function configuration(node: Node, proxy: MetadataProxy): string {
     ...section("global", [
       `${isNumber(user) ? "uid" : "user"} ${user}`,
       `${isNumber(group) ? "gid" : "group"} ${group}`,
-      // Memory goes by threads and connections.
+      // Few threads and connections, since haproxy's memory grows with both.
       "nbthread 1",
       "maxconn 1024",
     ]),
@@ -83,7 +83,7 @@ function configuration(node: Node, proxy: MetadataProxy): string {
       ...familiesOf(proxy).map(
         (family) => `bind ${family === 4 ? `0.0.0.0:${proxy.port}` : `:::${proxy.port} v6only`}`,
       ),
-      // A router has its filter rules for this.
+      // Accept only connections to the metadata address. In a router, iptables does that.
       ...(proxy.serves === "network"
         ? [`tcp-request connection reject unless { dst ${Object.values(METADATA_IP).join(" ")} }`]
         : []),
@@ -123,7 +123,7 @@ function* running(node: Node, proxy: MetadataProxy): Iterable<HostObject> {
   yield haproxy(node, proxy);
 }
 
-/** Only what a guest sent to the metadata address reaches the proxy's port: nothing from outside does. */
+/** Redirects the metadata address to each router's proxy, and drops all other traffic to the proxy's port. */
 export function* renderRouterProxies(node: Node): Iterable<HostObject> {
   for (const proxy of routerProxies(node)) {
     const { netns, owner, port } = proxy;

@@ -37,7 +37,7 @@ export function checkChainNames(node: Node): void {
   }
 }
 
-/** After a goto, a packet does not come back to the label's other rules: it counts once, however many fit. */
+/** One selector as a rule. It uses goto, so that a packet counts once however many of the label's rules match. */
 function ruleText(
   label: MeteringLabel,
   device: string,

@@ -26,7 +26,7 @@ export interface MeteringPoint {
   router: { id: string; name: string };
   labels: MeteringLabel[];
   netns: string;
-  /** The way out. A router without one keeps its counts. */
+  /** The external device. A router without one keeps its counts. */
   device?: string;
   families: Family[];
 }

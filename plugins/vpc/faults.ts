@@ -20,7 +20,7 @@ import {
   unique,
 } from "nucleon/internal";
 import { FIELDS } from "./hops.ts";
-import type { FlowRouter, Leg } from "./routers.ts";
+import type { FlowInterface, FlowRouter } from "./routers.ts";
 import {
   ARRIVAL,
   CHECK,
@@ -79,8 +79,8 @@ const measure = (mtu: number): Action[] => [
 ];
 
 /** Only a packet on its way to a smaller MTU is measured. */
-function* sizeChecks({ number, legs, translations }: FlowRouter): Iterable<Flow> {
-  const sides = [...legs, ...translations.map(({ uplink }) => uplink)];
+function* sizeChecks({ number, interfaces, translations }: FlowRouter): Iterable<Flow> {
+  const sides = [...interfaces, ...translations.map(({ uplink }) => uplink)];
   const mtus = unique(sides.map(({ network }) => network.mtu));
   for (const [vlan, from] of new Map(sides.map(({ vlan, network }) => [vlan, network.mtu])))
     for (const mtu of mtus.filter((to) => to < from))
@@ -93,8 +93,8 @@ function* sizeChecks({ number, legs, translations }: FlowRouter): Iterable<Flow>
 }
 
 /** An error is from the router's address on the network that the packet came from, and is routed as if from there. */
-function* errorsOn({ number }: FlowRouter, vlan: number, legs: readonly Leg[]): Iterable<Flow> {
-  const addresses = legs.flatMap(({ port, addresses }) => addresses.map((address) => ({ ...address, port })));
+function* errorsOn({ number }: FlowRouter, vlan: number, interfaces: readonly FlowInterface[]): Iterable<Flow> {
+  const addresses = interfaces.flatMap(({ port, addresses }) => addresses.map((address) => ({ ...address, port })));
   for (const [family, own] of Map.groupBy(addresses, ({ ip }) => familyOf(ip)))
     for (const [index, { ip, subnet, port }] of own.entries()) {
       const arrived: Match = { protocol: FIELDS[family].protocol, [ROUTER_REGISTER]: number, [ARRIVAL]: vlan };
@@ -129,5 +129,6 @@ export function* faultFlows(one: FlowRouter, meter: MeterObject): Iterable<Flow>
     action(`meter:${meter.id}`),
     action(`controller(id=${SLOW_PATH_CONTROLLER})`),
   ]);
-  for (const [vlan, legs] of Map.groupBy(one.legs, (leg) => leg.vlan)) yield* errorsOn(one, vlan, legs);
+  for (const [vlan, interfaces] of Map.groupBy(one.interfaces, (iface) => iface.vlan))
+    yield* errorsOn(one, vlan, interfaces);
 }

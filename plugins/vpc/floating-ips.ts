@@ -31,7 +31,7 @@ import {
 import { placeOfFloatingIp } from "../l3/index.ts";
 import { checkThen, NO_ERRORS, UNCHECKED } from "./faults.ts";
 import { nextHopIsDestination, toNextHop } from "./hops.ts";
-import { askForNextHops, knownNeighbour, learnedNeighbour, learnNeighbour, overhear } from "./neighbours.ts";
+import { askForNextHops, knownNeighbour, learnedNeighbour, learnNeighbour, snoopNeighbours } from "./neighbours.ts";
 import { type FlowRouter, ipv4Of, onLink, type Translation, type Uplink } from "./routers.ts";
 import {
   ABOVE_ISOLATION,
@@ -71,7 +71,7 @@ function* translate(
 }
 
 /** Clones the guest's ARP request for its gateway into one for the external gateway, which keeps that MAC fresh. */
-const askGatewayAlong = ({ floating, fixed, leg, uplink: { port, vlan } }: Translation, gateway: string): Flow => {
+const askGatewayAlong = ({ floating, fixed, iface, uplink: { port, vlan } }: Translation, gateway: string): Flow => {
   const question = [
     setEthSrc(port.mac_address),
     setEthDst(BROADCAST_MAC),
@@ -81,7 +81,7 @@ const askGatewayAlong = ({ floating, fixed, leg, uplink: { port, vlan } }: Trans
     setField("arp_tpa", gateway),
     output(ROUTER_INT),
   ];
-  const match: Match = { protocol: "arp", vlan: leg.vlan, ethDst: RESPONDER_MAC, arpOp: 1, arpSenderIp: fixed };
+  const match: Match = { protocol: "arp", vlan: iface.vlan, ethDst: RESPONDER_MAC, arpOp: 1, arpSenderIp: fixed };
   return flow(Table.ASK_GATEWAY, 1, match, [action(`clone(${question.join(",")})`)]);
 };
 
@@ -116,12 +116,12 @@ function* outboundFlows({ number }: FlowRouter, one: Translation): Iterable<Flow
 }
 
 function* inboundFlows({ number }: FlowRouter, one: Translation): Iterable<Flow> {
-  const { floating, fixed, leg, uplink } = one;
+  const { floating, fixed, iface, uplink } = one;
   const inbound: Match = { protocol: "ip", vlan: uplink.vlan, ipDst: floating };
   yield flow(Table.V2_FG_INGRESS, 31, { ...inbound, ...UNCHECKED }, [
     setRegister(ROUTER_REGISTER, number),
     setRegister(ARRIVAL, uplink.vlan),
-    ...checkThen(Table.V2_FG_INGRESS, leg.network),
+    ...checkThen(Table.V2_FG_INGRESS, iface.network),
   ]);
   yield* translate(
     Table.V2_FG_INGRESS,
@@ -177,7 +177,7 @@ function* uplinkFlows(node: Node, { port, network, vlan, subnets }: Uplink): Ite
       nextHopIsDestination(4),
       resubmit(Table.V2_ARP),
     ]);
-    yield* overhear(network, vlan, cidr);
+    yield* snoopNeighbours(network, vlan, cidr);
     yield flow(Table.LEARN_NEIGHBOUR, 1, { protocol: "ip", vlan, ipSrc: cidr }, [
       learnNeighbour(network, vlan, 4, "NXM_OF_IP_SRC[]", "NXM_OF_ETH_SRC[]"),
     ]);

@@ -1,4 +1,4 @@
-// Next hops' MACs. br-router is told what the cloud knows, overhears ARP and neighbour discovery, and has the slow path ask for the rest.
+// Next hops' MACs. br-router takes them from the model, snoops ARP and ND, and has the slow path resolve the rest.
 import {
   type Action,
   action,
@@ -44,11 +44,11 @@ const MOST_LEARNED = 4096;
 export const knownNeighbour = (vlan: number, ip: string, mac: string, first: readonly Action[] = []): Flow =>
   flow(Table.V2_ARP, 10, toNextHop(vlan, ip), [...first, setEthDst(mac), resubmit(Table.V2_EGRESS)]);
 
-const lessonCookie = (network: Network, vlan: number): string => learnedCookie(`neighbours/${network.id}/${vlan}`);
+const neighbourCookie = (network: Network, vlan: number): string => learnedCookie(`neighbours/${network.id}/${vlan}`);
 
 /** Selects what was learned of one address. */
 export const learnedNeighbour = (network: Network, vlan: number, ip: string): string =>
-  `table=${Table.V2_VIP},cookie=${lessonCookie(network, vlan)}/-1,${NEXT_HOP}=${hex(asNumber(ip))}`;
+  `table=${Table.V2_VIP},cookie=${neighbourCookie(network, vlan)}/-1,${NEXT_HOP}=${hex(asNumber(ip))}`;
 
 /** An entry stays until the address is heard from elsewhere, so that traffic never waits for the slow path again. */
 export const learnNeighbour = (
@@ -61,14 +61,14 @@ export const learnNeighbour = (
 ): Action =>
   action(
     `learn(${[
-      `table=${Table.V2_VIP},priority=${Priority.HEARD},delete_learned,cookie=${lessonCookie(network, vlan)}`,
+      `table=${Table.V2_VIP},priority=${Priority.HEARD},delete_learned,cookie=${neighbourCookie(network, vlan)}`,
       ...(limit > 0 ? [`limit=${limit}`] : []),
       `NXM_OF_VLAN_TCI[0..11],${FIELDS[family].nextHop.field}=${ipField},load:${macField}->NXM_OF_ETH_DST[]`,
     ].join(",")})`,
   );
 
 /** Learns the addresses of a CIDR from ARP, or from neighbour discovery. */
-export function overhear(network: Network, vlan: number, cidr: string, limit?: number): Flow[] {
+export function snoopNeighbours(network: Network, vlan: number, cidr: string, limit?: number): Flow[] {
   const family = familyOf(cidr);
   const learn = (match: Match, ipField: string, macField = "NXM_OF_ETH_SRC[]"): Flow =>
     flow(Table.LEARN_NEIGHBOUR, 1, { vlan, ...match }, [
@@ -145,5 +145,5 @@ export function* neighbourFlows(node: Node, network: Network, routersHere: reado
   if (!hasRoamingAddresses(node, network)) return;
   yield askForNextHops(vlan);
   yield* addressPairs(node, network, vlan);
-  for (const { cidr } of node.subnetsOf(network.id)) yield* overhear(network, vlan, cidr, MOST_LEARNED);
+  for (const { cidr } of node.subnetsOf(network.id)) yield* snoopNeighbours(network, vlan, cidr, MOST_LEARNED);
 }

@@ -45,28 +45,28 @@ function* routing(node: Node, layout: Layout, tunnel: TunnelBridge): Iterable<Ho
     yield flows(
       integration,
       router.owner,
-      router.legs.flatMap((leg) => [
-        ...diversion(leg),
-        ...(hasIpv6(leg.port) ? discoveryDiversion(node, layout, leg, router.isHome) : []),
+      router.interfaces.flatMap((iface) => [
+        ...diversion(iface),
+        ...(hasIpv6(iface.port) ? discoveryDiversion(node, layout, iface, router.isHome) : []),
       ]),
     );
     const meter = slowPathMeter(node, router);
     yield meter;
     yield flows(ROUTER_BRIDGE, router.owner, [...routerFlows(node, router), ...faultFlows(router, meter)]);
   }
-  for (const [network, legs] of Map.groupBy(
-    routers.flatMap(({ legs }) => legs),
+  for (const [network, interfaces] of Map.groupBy(
+    routers.flatMap(({ interfaces }) => interfaces),
     ({ network }) => network,
   )) {
     const owner = labelOf("networks", network);
-    yield flows(integration, owner, routedNetworkFlows(node, layout, network, legs));
+    yield flows(integration, owner, routedNetworkFlows(node, layout, network, interfaces));
     yield flows(
       ROUTER_BRIDGE,
       owner,
       neighbourFlows(
         node,
         network,
-        legs.map(({ port }) => port),
+        interfaces.map(({ port }) => port),
       ),
     );
   }

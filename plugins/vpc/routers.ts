@@ -17,8 +17,7 @@ import { flowRouters, homeOf, placeOfFloatingIp } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { l2GatewayOf } from "./appliances.ts";
 
-/** A router's interface. */
-export interface Leg {
+export interface FlowInterface {
   port: Port;
   network: Network;
   vlan: number;
@@ -40,7 +39,7 @@ export interface Translation {
   floating: string;
   fixed: string;
   /** Where the fixed address is. */
-  leg: Leg;
+  iface: FlowInterface;
   uplink: Uplink;
   /** The gateway of the floating address's subnet, or else the router's. It may lie outside every subnet. */
   gateway: string | null;
@@ -52,7 +51,7 @@ export interface FlowRouter {
   number: number;
   /** Whether this node is its home. */
   isHome: boolean;
-  legs: Leg[];
+  interfaces: FlowInterface[];
   translations: Translation[];
 }
 
@@ -101,7 +100,7 @@ export function onLink(subnets: readonly Subnet[]): string[] {
 export const ipv4Of = ({ fixed_ips }: Port): string[] =>
   fixed_ips.map(({ ip_address }) => ip_address).filter((ip) => familyOf(ip) === 4);
 
-function legsOf(node: Node, router: Router, switched: ReadonlySet<Network>): Leg[] {
+function interfacesOf(node: Node, router: Router, switched: ReadonlySet<Network>): FlowInterface[] {
   const snatAddresses = node.routerPorts(router, DeviceOwner.ROUTER_SNAT).flatMap((port) => port.fixed_ips);
   return node.interfacesOf(router).flatMap((port) => {
     const network = node.get("networks", port.network_id);
@@ -135,20 +134,20 @@ function uplinksOf(node: Node, switched: ReadonlySet<Network>): Map<string, Upli
 function translationsOf(
   node: Node,
   router: Router,
-  legs: readonly Leg[],
+  interfaces: readonly FlowInterface[],
   uplinks: ReadonlyMap<string, Uplink>,
 ): Translation[] {
   const routersAddresses = node.routerPorts(router, DeviceOwner.ROUTER_GATEWAY).flatMap(ipv4Of);
   return node.where("floatingips", "router_id", router.id).flatMap((fip) => {
     const { floating_ip_address: floating, fixed_ip_address: fixed } = fip;
-    const leg = legs.find(({ network }) => network.id === node.lookup("ports", fip.port_id)?.network_id);
+    const iface = interfaces.find(({ network }) => network.id === node.lookup("ports", fip.port_id)?.network_id);
     const uplink = uplinks.get(fip.floating_network_id);
-    if (!fixed || !leg || !uplink || placeOfFloatingIp(node, fip) !== "here") return [];
+    if (!fixed || !iface || !uplink || placeOfFloatingIp(node, fip) !== "here") return [];
     const candidates = [floating, ...routersAddresses].map((ip) =>
       uplink.subnets.find(({ cidr }) => contains(cidr, ip)),
     );
     const gateway = candidates.find((subnet) => subnet?.gateway_ip)?.gateway_ip ?? null;
-    return [{ owner: labelOf("floatingips", fip), floating, fixed, leg, uplink, gateway }];
+    return [{ owner: labelOf("floatingips", fip), floating, fixed, iface, uplink, gateway }];
   });
 }
 
@@ -156,14 +155,14 @@ export function describeRouters(node: Node): FlowRouter[] {
   const switched = new Set(switchedNetworks(node));
   const uplinks = uplinksOf(node, switched);
   return flowRouters(node).map((router) => {
-    const legs = legsOf(node, router, switched);
+    const interfaces = interfacesOf(node, router, switched);
     return {
       router,
       owner: labelOf("routers", router),
       number: routerNumber(node, router),
       isHome: homeOf(node, router) === node.name,
-      legs,
-      translations: translationsOf(node, router, legs, uplinks),
+      interfaces,
+      translations: translationsOf(node, router, interfaces, uplinks),
     };
   });
 }

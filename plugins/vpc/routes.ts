@@ -25,7 +25,7 @@ import { checkThen, reject } from "./faults.ts";
 import { FIELDS, nextHopIsDestination, protocolOf, setNextHop, setSnatHop } from "./hops.ts";
 import { vpcOptions } from "./options.ts";
 import { ECHO_REQUEST, echoReply, SELF } from "./router-base.ts";
-import { type FlowRouter, type Leg, onLink } from "./routers.ts";
+import { type FlowInterface, type FlowRouter, onLink } from "./routers.ts";
 import {
   ABOVE_ISOLATION,
   ARRIVAL,
@@ -46,7 +46,7 @@ import {
  */
 const Priority = { BEYOND_SUBNETS: 10000, WITHIN_SUBNET: 20000, OWN_ADDRESS: 24000 } as const;
 
-const leaveBy = ({ port, network, vlan }: Leg): Action[] => [
+const leaveBy = ({ port, network, vlan }: FlowInterface): Action[] => [
   setEthSrc(port.mac_address),
   setVlan(vlan),
   ...checkThen(Table.V2_ARP, network),
@@ -59,19 +59,19 @@ const destinedTo = ({ number }: FlowRouter, ipDst: string): Match => ({
   ipDst,
 });
 
-const familiesOf = ({ addresses }: Leg): Family[] => unique(addresses.map(({ subnet }) => subnet.ip_version));
+const familiesOf = ({ addresses }: FlowInterface): Family[] => unique(addresses.map(({ subnet }) => subnet.ip_version));
 
 /** A link-local address means nothing on another network, so the reply is not routed. */
-function answerLinkLocalPing(leg: Leg): Flow {
-  const ethDst = leg.port.mac_address;
-  const match = { ...ECHO_REQUEST[6], vlan: leg.vlan, ethDst, ipDst: linkLocalOf(ethDst) };
-  return flow(Table.V2_GW_EGRESS, 7, match, [...echoReply(6, 64), ...backFrom(leg)]);
+function answerLinkLocalPing(iface: FlowInterface): Flow {
+  const ethDst = iface.port.mac_address;
+  const match = { ...ECHO_REQUEST[6], vlan: iface.vlan, ethDst, ipDst: linkLocalOf(ethDst) };
+  return flow(Table.V2_GW_EGRESS, 7, match, [...echoReply(6, 64), ...backFrom(iface)]);
 }
 
-function* legFlows(router: FlowRouter, leg: Leg): Iterable<Flow> {
-  const { vlan, snatHops } = leg;
-  const mac = leg.port.mac_address;
-  for (const family of familiesOf(leg)) {
+function* interfaceFlows(router: FlowRouter, iface: FlowInterface): Iterable<Flow> {
+  const { vlan, snatHops } = iface;
+  const mac = iface.port.mac_address;
+  for (const family of familiesOf(iface)) {
     const snatHop = snatHops.find((ip) => familyOf(ip) === family);
     yield flow(Table.V2_GW_EGRESS, 5, { protocol: FIELDS[family].protocol, vlan, ethDst: mac }, [
       setRegister(ROUTER_REGISTER, router.number),
@@ -83,12 +83,12 @@ function* legFlows(router: FlowRouter, leg: Leg): Iterable<Flow> {
       setEthSrc(mac),
       resubmit(Table.V2_ROUTING),
     ]);
-    if (family === 6) yield* [...askBack(leg), answerLinkLocalPing(leg)];
+    if (family === 6) yield* [...askBack(iface), answerLinkLocalPing(iface)];
   }
 
   // Local ports' questions come to the responder's MAC. A broadcast reaches every copy of the router, and needs one answer.
   const ethDst = router.isHome ? undefined : RESPONDER_MAC;
-  for (const { ip, subnet } of leg.addresses) {
+  for (const { ip, subnet } of iface.addresses) {
     if (subnet.ip_version === 4)
       yield flow(
         Table.V2_GW_INGRESS,
@@ -102,13 +102,13 @@ function* legFlows(router: FlowRouter, leg: Leg): Iterable<Flow> {
     ]);
     yield flow(Table.V2_ROUTING, Priority.WITHIN_SUBNET + prefixOf(subnet.cidr), destinedTo(router, subnet.cidr), [
       nextHopIsDestination(subnet.ip_version),
-      ...leaveBy(leg),
+      ...leaveBy(iface),
     ]);
   }
 }
 
-const legWith = ({ legs }: FlowRouter, address: string): Leg | undefined =>
-  legs.find(({ addresses }) => addresses.some(({ subnet }) => contains(subnet.cidr, address)));
+const interfaceWith = ({ interfaces }: FlowRouter, address: string): FlowInterface | undefined =>
+  interfaces.find(({ addresses }) => addresses.some(({ subnet }) => contains(subnet.cidr, address)));
 
 const OUTWARD = [resubmit(Table.V2_FIP)];
 
@@ -134,11 +134,11 @@ function* extraRoutes(one: FlowRouter, external: readonly string[]): Iterable<Fl
   const isExternal = (address: string): boolean => external.some((cidr) => contains(cidr, address));
   for (const [destination, group] of Map.groupBy(one.router.routes, (route) => route.destination)) {
     const paths = group.flatMap(({ nexthop }) => {
-      const leg = legWith(one, nexthop);
-      const onward = leg ? leaveBy(leg) : isExternal(nexthop) && OUTWARD;
+      const iface = interfaceWith(one, nexthop);
+      const onward = iface ? leaveBy(iface) : isExternal(nexthop) && OUTWARD;
       return onward ? [[setNextHop(nexthop), ...onward]] : [];
     });
-    const isAttached = legWith(one, destination) !== undefined || isExternal(destination);
+    const isAttached = interfaceWith(one, destination) !== undefined || isExternal(destination);
     const priority = (isAttached ? Priority.WITHIN_SUBNET : Priority.BEYOND_SUBNETS) + prefixOf(destination);
     const match = destinedTo(one, destination);
     const [first, second] = paths;
@@ -152,10 +152,12 @@ function* extraRoutes(one: FlowRouter, external: readonly string[]): Iterable<Fl
 }
 
 export function* routerFlows(node: Node, one: FlowRouter): Iterable<Flow> {
-  for (const leg of one.legs) yield* legFlows(one, leg);
+  for (const iface of one.interfaces) yield* interfaceFlows(one, iface);
   const gateway = one.router.external_gateway_info;
   // A gateway outside its own subnet may have an address of the tenant's, and then the tenant's is meant.
-  const external = gateway ? onLink(node.subnetsOf(gateway.network_id)).filter((cidr) => !legWith(one, cidr)) : [];
+  const external = gateway
+    ? onLink(node.subnetsOf(gateway.network_id)).filter((cidr) => !interfaceWith(one, cidr))
+    : [];
   yield* externalRoutes(node, one, external);
   yield* extraRoutes(one, external);
   yield flow(

@@ -25,7 +25,7 @@ import { ADVERTISEMENT } from "./discovery.ts";
 import { peerSources } from "./dvr-macs.ts";
 import { protocolOf } from "./hops.ts";
 import { vpcOptions } from "./options.ts";
-import { hasOutsiders, hasRoamingAddresses, ipv4Of, type Leg, type Uplink } from "./routers.ts";
+import { type FlowInterface, hasOutsiders, hasRoamingAddresses, ipv4Of, type Uplink } from "./routers.ts";
 import { INT_ROUTER, RESPONDER_MAC, VpcInt } from "./tables.ts";
 
 const TAGGED = { vlan: "any" } as const;
@@ -53,7 +53,7 @@ export function* routerTraffic(node: Node, { patchTun }: TunnelBridge): Iterable
 }
 
 /** Takes a local port's frames for the interface, and its questions for the interface's addresses, to br-router. */
-export function* diversion({ port, vlan }: Leg): Iterable<Flow> {
+export function* diversion({ port, vlan }: FlowInterface): Iterable<Flow> {
   const fromLocalPort = { [NETWORK_REGISTER]: vlan, vlan: "none" } as const;
   yield flow(VpcInt.V2_LOCAL_SWITCHING, 50, { ...fromLocalPort, ethDst: port.mac_address }, toRouter(vlan));
   for (const ip of ipv4Of(port))
@@ -81,25 +81,25 @@ export function* routedNetworkFlows(
   node: Node,
   layout: Layout,
   network: Network,
-  legs: readonly Leg[],
+  interfaces: readonly FlowInterface[],
 ): Iterable<Flow> {
   const vlan = node.localVlan(network);
   const ports = node.portsOn(network.id);
 
-  const asRoutedHere = ({ port }: Leg): Action[] => [setEthSrc(port.mac_address), ...deliver(vlan)];
-  for (const [index, leg] of legs.entries()) {
-    if (index === 0) yield flow(Int.DVR_TO_SRC_MAC, 10, { vlan }, asRoutedHere(leg));
+  const asRoutedHere = ({ port }: FlowInterface): Action[] => [setEthSrc(port.mac_address), ...deliver(vlan)];
+  for (const [index, iface] of interfaces.entries()) {
+    if (index === 0) yield flow(Int.DVR_TO_SRC_MAC, 10, { vlan }, asRoutedHere(iface));
     else
-      for (const { subnet } of leg.addresses.filter(({ ip, subnet }) => ip === subnet.gateway_ip))
+      for (const { subnet } of iface.addresses.filter(({ ip, subnet }) => ip === subnet.gateway_ip))
         yield flow(
           Int.DVR_TO_SRC_MAC,
           11,
           { protocol: protocolOf(subnet.cidr), vlan, ipDst: subnet.cidr },
-          asRoutedHere(leg),
+          asRoutedHere(iface),
         );
     // Other nodes send a frame for the interface only on behalf of a router, or of a machine outside the cloud.
     if (hasOutsiders(node, network) || ports.filter(isRouterInterface).length > 1)
-      yield flow(Stage.OUTPUT, 20, { [NETWORK_REGISTER]: vlan, ...TAGGED, ethDst: leg.port.mac_address }, [
+      yield flow(Stage.OUTPUT, 20, { [NETWORK_REGISTER]: vlan, ...TAGGED, ethDst: iface.port.mac_address }, [
         output(INT_ROUTER),
       ]);
   }

@@ -125,8 +125,8 @@ function* networkFlows(
   yield flow(VpcTun.KEY_TO_LV, 1, { [TYPE]: TUN_TO_LV[type], tunnelId }, [pushVlan(vlan), onward]);
   // When any of these changes, what was learned is wrong, and goes with the flow that learned it.
   if (learns) {
-    const lesson = [network.id, vlan, type, tunnelId, ...flooded].join("/");
-    yield flow(Tun.LEARN_FROM_TUN, 2, { vlan }, [learnEndpoint(node, lesson), output(patchInt)]);
+    const cookieKey = [network.id, vlan, type, tunnelId, ...flooded].join("/");
+    yield flow(Tun.LEARN_FROM_TUN, 2, { vlan }, [learnEndpoint(node, cookieKey), output(patchInt)]);
   }
 
   if (flooded.length > 0) yield flow(Tun.FLOOD_TO_TUN, 1, { vlan }, sendTo(flooded));

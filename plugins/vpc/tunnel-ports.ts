@@ -25,9 +25,9 @@ export function l2GatewayPort(node: Node): { name: string; ip: string } | undefi
 }
 
 /** Learns a source's tunnel, and since the port does not imply it, its endpoint. */
-export function learnEndpoint(node: Node, lesson: string): Action {
+export function learnEndpoint(node: Node, cookieKey: string): Action {
   const field = hasIpv6Underlay(node) ? "NXM_NX_TUN_IPV6" : "NXM_NX_TUN_IPV4";
-  return learnTunnelSource(Tun.UCAST_TO_TUN, `vpc/${lesson}`, [`load:${field}_SRC[]->${field}_DST[]`]);
+  return learnTunnelSource(Tun.UCAST_TO_TUN, `vpc/${cookieKey}`, [`load:${field}_SRC[]->${field}_DST[]`]);
 }
 
 export function* tunnelPorts(node: Node, bridge: TunnelBridge): Iterable<SwitchPortObject> {

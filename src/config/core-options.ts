@@ -67,7 +67,7 @@ export const opt = {
     "ovs.uplinks",
     as.mapping(as.device, as.device),
     "",
-    "BRIDGE:DEVICE pairs: the network card of each physical bridge.",
+    "BRIDGE:DEVICE pairs: the NIC of each physical bridge.",
   ),
 
   rootHelper: option("agent.root_helper", as.command, "", "The prefix for commands when not root, such as sudo.", {

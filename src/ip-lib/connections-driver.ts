@@ -4,7 +4,7 @@ import { endConnections } from "./conntrack.ts";
 import type { ConnectionsObject } from "./objects.ts";
 import { idIn } from "./plan-contents.ts";
 
-/** Once the rules have changed, ends the connections of what is no longer described, and those that a newcomer displaces. */
+/** After the rules have changed, deletes the conntrack entries of removed objects, and those that a new object displaces. */
 export async function planConnections({ host, desired, ledger, facts }: PlanContext): Promise<Step[]> {
   const records = ledger.section<ConnectionsObject>("connections");
   const wanted = new Map(desired.all("connections").map((object) => [idIn(object.netns, object.id), object]));

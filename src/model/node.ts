@@ -82,7 +82,7 @@ export class Node extends Placement {
     return super.needsL3Host(router) || l3HostHook.ask(this, router).includes(true);
   }
 
-  /** Where nucleon's defaults differ from Neutron's, such a node does as the Python agents beside it do. */
+  /** Whether neutron-server drives the node. It then uses Neutron's defaults where nucleon's differ. */
   get underNeutron(): boolean {
     return isUnderNeutron(this.model);
   }
@@ -100,7 +100,7 @@ export class Node extends Placement {
       ({ portId }) => this.lookup("ports", portId?.toLowerCase())?.id ?? portId,
     );
     const byName =
-      // A server's users choose their ports' names, and could choose another's id.
+      // Never by name under a server, where a tenant could name a port after another's id.
       !this.model.serverDriven &&
       port.name !== "" &&
       port.name !== port.id &&

@@ -59,13 +59,16 @@ export class Placement extends CloudIndex {
     return router.external_gateway_info !== null;
   }
 
-  /** A distributed router is on every host with a guest, a DHCP server or a central router behind it, and on its `l3` host if it needs one. */
+  /**
+   * A central router's one host. A distributed router is on every host with a VM, a DHCP server or a central router
+   * behind it, and on its `l3` host if it needs one.
+   */
   hostsOfRouter(router: Router): ReadonlySet<string> {
     return memo(this.hostSets, router, () => {
       if (router.hosts) return new Set(router.hosts);
       if (this.alone || !router.distributed) return new Set([this.alone ? this.name : router.host]);
       const hosts = new Set<string>();
-      // A packet passes all distributed routers of its way on one host, so this one follows those that route through it.
+      // Include the hosts of distributed routers that route through this one: a packet crosses them all on one host.
       const chain = new Set([router]);
       for (const one of chain) {
         if (this.needsL3Host(one)) hosts.add(one.host);

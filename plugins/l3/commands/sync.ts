@@ -19,7 +19,7 @@ import { withholdDhcp } from "../../dhcp/index.ts";
 /** These leave with their router or their group, so the file says which of them stay. */
 const PRUNED: readonly Collection[] = ["routers", "floatingips", "security_group_rules", "metering_label_rules"];
 
-/** Whatever is not the routers' stays, even if the file no longer names it; and its new networks get no DHCP. */
+/** Keeps the stored resources that belong to no router, even if the file no longer names them. New networks get no DHCP. */
 function keepTheRest(edit: ModelEdit): void {
   const { drafts, previous } = edit;
   for (const { draft } of drafts.networks) {

@@ -54,7 +54,7 @@ export class Serve extends NodeCommand {
         "the stored state gives this agent nothing to do",
         "Apply a cloud file that sets nova_metadata_host. Under a Neutron server, use `rpc listen --agents metadata`.",
       );
-    // A guest that asks in a loop must not fill the disk.
+    // Limit the log, so that a VM that asks in a loop cannot fill the disk.
     let quietUntil = 0;
     const warn = (message: string): void => {
       if (performance.now() < quietUntil) return;
