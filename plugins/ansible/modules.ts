@@ -1,3 +1,5 @@
+import { allKinds, type KindView, keyFlagsOf, type ResourceKind } from "nucleon/internal";
+
 /** A module of the collection. Its options and its page come from the command. */
 export interface ModuleSpec {
   /** The command's id. */
@@ -6,6 +8,8 @@ export interface ModuleSpec {
   absent?: { command: string; flag?: string };
   /** The command whose answer joins the result, and the key that it gives. */
   returns?: { command: string; key: string };
+  /** The flags that, with the argument, tell which resource is meant. */
+  keyFlags?: string[];
 }
 
 const resource = (topic: string, key: string): ModuleSpec => ({
@@ -14,7 +18,7 @@ const resource = (topic: string, key: string): ModuleSpec => ({
   returns: { command: `${topic}:show`, key },
 });
 
-export const MODULES: Readonly<Record<string, ModuleSpec>> = {
+const FIXED_MODULES: Readonly<Record<string, ModuleSpec>> = {
   apply: { command: "apply" },
   bridges: { command: "br:setup" },
   dvr: { command: "dvr:flows", absent: { command: "dvr:flows", flag: "off" } },
@@ -33,13 +37,27 @@ export const MODULES: Readonly<Record<string, ModuleSpec>> = {
   teardown: { command: "teardown" },
 };
 
+/** The kinds that have `add` and `remove`. Each gets a module and a fact. */
+const editableKinds = (): (ResourceKind & { view: KindView })[] =>
+  allKinds().flatMap(({ view, ...kind }) => (view?.add ? { ...kind, view } : []));
+
+export const modules = (): Record<string, ModuleSpec> => ({
+  ...Object.fromEntries(
+    editableKinds().map(({ singular, view }) => [
+      singular,
+      { ...resource(view.topic, singular), keyFlags: keyFlagsOf(view) },
+    ]),
+  ),
+  ...FIXED_MODULES,
+});
+
 export const COLLECTION = "nucleon.net";
 export const FACTS_MODULE = "facts";
 /** The binary itself, which takes the name of a command as one more option. */
 export const BINARY_MODULE = "nucleon";
 
 /** The commands behind the facts, by the key under which their answers appear. */
-export const FACTS: Readonly<Record<string, string>> = {
+export const factCommands = (): Record<string, string> => ({
   status: "status",
   options: "options",
   bridges: "br:list",
@@ -51,4 +69,5 @@ export const FACTS: Readonly<Record<string, string>> = {
   floatingips: "l3:fip:list",
   leases: "dhcp:leases",
   rule_sets: "iptables:show",
-};
+  ...Object.fromEntries(editableKinds().map(({ collection, view }) => [collection, `${view.topic}:list`])),
+});

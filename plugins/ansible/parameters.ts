@@ -1,6 +1,6 @@
 import type { Command } from "@oclif/core";
 import { nodeFlags } from "nucleon/internal";
-import { FACTS, type ModuleSpec } from "./modules.ts";
+import { factCommands, type ModuleSpec } from "./modules.ts";
 
 /** One option of a module. */
 export interface Parameter {
@@ -103,7 +103,7 @@ export const factsParameters = (): Parameter[] => [
     name: "gather_subset",
     type: "list",
     description: "The facts to gather. Of these, `status` takes longest, since it compares every object with the host.",
-    choices: ["all", ...Object.keys(FACTS)],
+    choices: ["all", ...Object.keys(factCommands())],
     default: ["all"],
   },
   ...Object.entries(nodeFlags)

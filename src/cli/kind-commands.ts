@@ -19,6 +19,9 @@ type Typed = { args: Fields; flags: Fields };
 const exampleLine = (words: string): string => `<%= config.bin %> <%= command.id %> ${words}`;
 const flagName = (field: string, { name }: FieldFlag): string => name ?? field.replaceAll("_", "-");
 
+export const keyFlagsOf = ({ add }: KindView): string[] =>
+  Object.entries(add?.flags ?? {}).flatMap(([field, flag]) => (flag.key ? flagName(field, flag) : []));
+
 function flagOf({ summary, helpValue = "VALUE", type = "text" }: FieldFlag): Command.Flag.Any {
   if (type === "boolean") return Flags.boolean({ summary, allowNo: true });
   return type === "list" ? repeatable(summary, helpValue) : Flags.string({ summary, helpValue });
@@ -81,7 +84,7 @@ class KindInput {
     if (value === undefined && problems.errors.length === 0) problems.add(at([field]), "is required");
     problems.throwIfAny();
     const reference = this.kind.references?.[field];
-    return reference && typeof value === "string" ? cloud.requireNamed(reference.to, value).id : value;
+    return reference && typeof value === "string" ? (cloud.named(reference.to, value)?.id ?? value) : value;
   }
 
   /** The stored resource that the argument and the key flags mean. Its id or name alone will do too. */
@@ -122,6 +125,8 @@ function editCommands(kind: ResourceKind, view: KindView, editing: Editing): Rec
       const fields = input.fields(await this.input(Add));
       await this.change({
         edit(edit) {
+          const parent = kind.references?.[input.argument.field];
+          if (parent) edit.stored.requireNamed(parent.to, String(fields[input.argument.field]));
           const existing = input.find(edit.stored, fields);
           const kept = existing && input.kept(edit.stored, existing, fields);
           const given = existing ? { ...fields, [input.argument.field]: undefined } : fields;

@@ -2,7 +2,7 @@ import { type Family, familyOf } from "../addresses/ip.ts";
 import { NucleonError } from "../errors.ts";
 import { indexBy, memo } from "../util/collections.ts";
 import { didYouMean, listSome, quote } from "../util/text.ts";
-import { singularOf } from "./registry.ts";
+import { nounOf, singularOf } from "./registry.ts";
 import {
   type Cloud,
   type Collection,
@@ -69,7 +69,7 @@ export class CloudIndex {
     const names = (this.cloud[collection] as Resource[]).map(nameOf);
     throw new NucleonError(
       "not-found",
-      `there is no ${singularOf(collection).replaceAll("_", " ")} ${quote(reference)}`,
+      `there is no ${nounOf(collection)} ${quote(reference)}`,
       didYouMean(reference, names) ?? (names.length > 0 ? `There are: ${listSome(names)}.` : "There are none yet."),
     );
   }

@@ -61,6 +61,10 @@ export function allKinds(): readonly ResourceKind[] {
 
 export const singularOf = (collection: Collection): string => kindOf(collection).singular;
 
+/** As in a sentence. */
+export const nounOf = (collection: Collection): string =>
+  singularOf(collection).replace("floatingip", "floating IP").replaceAll("_", " ");
+
 /** What a person calls a resource of a known kind. */
 export const titleOf = (collection: Collection, resource: Resource): string =>
   resource.name || (kindOf(collection).title?.(resource) ?? nameOf(resource));

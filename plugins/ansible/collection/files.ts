@@ -2,7 +2,7 @@ import type { Config } from "@oclif/core";
 import { PACKAGE_OF, toYaml, unique } from "nucleon/internal";
 import unit from "../../../packaging/nucleon.service" with { type: "text" };
 import { loadCommand } from "../module/call.ts";
-import { COLLECTION, FACTS_MODULE, MODULES } from "../modules.ts";
+import { COLLECTION, FACTS_MODULE, modules } from "../modules.ts";
 import connection from "./files/lab-connection.py" with { type: "text" };
 import launcher from "./files/module.sh" with { type: "text" };
 import handlers from "./files/role-handlers.yml" with { type: "text" };
@@ -63,7 +63,7 @@ function roleFiles(): [string, string][] {
 /** Every file of the collection, by its path in it. */
 export async function collectionFiles(config: Config): Promise<Map<string, string>> {
   const pages = new Map([[FACTS_MODULE, factsPage()]]);
-  for (const [name, spec] of Object.entries(MODULES))
+  for (const [name, spec] of Object.entries(modules()))
     pages.set(name, modulePage(name, spec, await loadCommand(config, spec.command)));
   const [namespace, name] = COLLECTION.split(".");
   const { version, pjson } = config;

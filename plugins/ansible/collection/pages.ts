@@ -1,6 +1,6 @@
 import type { Command } from "@oclif/core";
 import { splitWords, toYaml } from "nucleon/internal";
-import { BINARY_MODULE, COLLECTION, FACTS, FACTS_MODULE, type ModuleSpec } from "../modules.ts";
+import { BINARY_MODULE, COLLECTION, FACTS_MODULE, factCommands, type ModuleSpec } from "../modules.ts";
 import {
   factsParameters,
   flagsOf,
@@ -107,7 +107,9 @@ function examplesOf(module: string, spec: ModuleSpec, command: Command.Class, pa
     tasks.push({ name: "Use a file of the controller", [key]: { content: "{{ lookup('file', 'input.yaml') }}" } });
   if (spec.absent) {
     const first = (tasks[0]?.[key] ?? {}) as Record<string, unknown>;
-    const identity = parameters.flatMap(({ argument, name }) => (argument ? [[name, first[name]]] : []));
+    const identity = parameters.flatMap(({ argument, flag = "", name }) =>
+      argument || spec.keyFlags?.includes(flag) ? [[name, first[name]]] : [],
+    );
     tasks.push({ name: "Remove it", [key]: { ...Object.fromEntries(identity), state: "absent" } });
   }
   return tasksText(tasks);
@@ -146,7 +148,7 @@ export function modulePage(module: string, spec: ModuleSpec, command: Command.Cl
 
 export function factsPage(): Page {
   const summary = "Gather what nucleon knows of a node.";
-  const facts = Object.entries(FACTS).map(([key, id]) => [
+  const facts = Object.entries(factCommands()).map(([key, id]) => [
     key,
     returned(key === "status" ? "dict" : "list", "when gathered", `From C(nucleon ${id.replaceAll(":", " ")} --json).`),
   ]);

@@ -9,13 +9,12 @@ import {
   quote,
   unique,
 } from "nucleon/internal";
-import { BINARY_MODULE, COLLECTION, FACTS, FACTS_MODULE, MODULES, type ModuleSpec } from "../modules.ts";
+import { BINARY_MODULE, COLLECTION, FACTS_MODULE, factCommands, type ModuleSpec, modules } from "../modules.ts";
 import {
   commandParameters,
   factsParameters,
   flagsOf,
   inOptionTerms,
-  isShared,
   moduleParameters,
   type Parameter,
 } from "../parameters.ts";
@@ -56,7 +55,7 @@ export class Task {
   private async dispatch(name: string): Promise<Answer> {
     if (name === BINARY_MODULE) return this.anyCommand();
     if (name === FACTS_MODULE) return this.facts();
-    if (Object.hasOwn(MODULES, name)) return this.module(MODULES[name] as ModuleSpec);
+    if (Object.hasOwn(modules(), name)) return this.module(modules()[name] as ModuleSpec);
     throw new NucleonError(
       "usage",
       `this node's nucleon ${this.config.version} has no module ${COLLECTION}.${name}`,
@@ -125,8 +124,9 @@ export class Task {
 
   /** Asks a command that only reads, about the same node and resource. */
   private async read(id: string, parameters: readonly Parameter[]): Promise<Answer> {
-    const kept = parameters.filter((parameter) => parameter.argument || isShared(parameter));
-    return (await call(this.config, await loadCommand(this.config, id), argvOf(this.values, kept))).answer;
+    const command = await loadCommand(this.config, id);
+    const kept = parameters.filter(({ argument, flag = "" }) => argument || flag in flagsOf(command));
+    return (await call(this.config, command, argvOf(this.values, kept))).answer;
   }
 
   private async facts(): Promise<Answer> {
@@ -135,7 +135,7 @@ export class Task {
     const subset = (this.values.gather_subset ?? ["all"]) as string[];
     const facts: Answer = { version: this.config.version };
     const warnings: string[] = [];
-    for (const [key, id] of Object.entries(FACTS)) {
+    for (const [key, id] of Object.entries(factCommands())) {
       if (!subset.includes(key) && !subset.includes("all")) continue;
       try {
         const { warnings: more = [], ...answer } = await this.read(id, parameters);

@@ -11,7 +11,7 @@ import {
   type Router,
 } from "../resources.ts";
 import { fault } from "../rules/fault.ts";
-import { type Carrier, fitCarriers } from "../rules/floating-ips.ts";
+import { type Carrier, fitCarriers, natTargetOf } from "../rules/floating-ips.ts";
 import type { AddressPlan } from "./address-plan.ts";
 import { report } from "./faults.ts";
 import type { Resolver } from "./resolver.ts";
@@ -120,26 +120,12 @@ function chooseRouter(
 
 function fixedIpOf(resolver: Resolver, entry: Entry<"floatingips">, port: Port): FixedIp | undefined {
   const written = entry.draft.fixed_ip_address;
-  const candidates = port.fixed_ips.filter(
-    ({ ip_address }) => familyOf(ip_address) === 4 && (written ?? ip_address) === ip_address,
-  );
-  const label = labelOf("ports", port);
-  if (candidates.length === 1) return candidates[0];
-  if (candidates.length > 1)
-    return resolver.refuse(
-      entry,
-      ["port_id"],
-      `${label} has several IPv4 addresses`,
-      "Choose one with fixed_ip_address.",
-    );
+  const target = natTargetOf(port, written, { port: "port_id", address: "fixed_ip_address" });
+  if (!("code" in target)) return target;
   // The port's own addresses may be what is wrong, and that has been said.
-  if (!written && resolver.options.problems.errors.length > 0) return undefined;
-  return resolver.refuse(
-    entry,
-    [written ? "fixed_ip_address" : "port_id"],
-    `${label} has no IPv4 address ${written ?? ""}`.trim(),
-    "A floating IP stands for one of its port's IPv4 addresses.",
-  );
+  const isUnaddressed = !written && !port.fixed_ips.some(({ ip_address }) => familyOf(ip_address) === 4);
+  if (!isUnaddressed || resolver.options.problems.errors.length === 0) report(resolver, entry, [target], []);
+  return undefined;
 }
 
 /** Ties each floating IP to an address of its port, and to the router between the two networks. */

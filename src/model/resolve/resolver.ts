@@ -5,7 +5,7 @@ import { didYouMean, quote } from "../../util/text.ts";
 import { CloudIndex } from "../cloud-index.ts";
 import { deriveId } from "../derive.ts";
 import { type Entry, type Locator, type Path, storedLocator } from "../drafts.ts";
-import { emptyCloud, labelOf, singularOf } from "../registry.ts";
+import { emptyCloud, labelOf, nounOf } from "../registry.ts";
 import type { Cloud, Collection, Resource, ResourceOf, Source } from "../resources.ts";
 
 export interface ResolveOptions {
@@ -128,7 +128,7 @@ export class Resolver {
   /** Follows a reference, and reports one that leads nowhere. */
   find<C extends Collection>(collection: C, reference: string, from: Placed, path: Path): ResourceOf[C] | undefined {
     const [found, ...others] = this.matches(collection, reference);
-    const noun = singularOf(collection).replaceAll("_", " ");
+    const noun = nounOf(collection);
     if (others.length > 0)
       return this.refuse(from, path, `more than one ${noun} is named ${quote(reference)}`, "Use its id.");
     if (found || this.rejected.has(`${collection}/${reference}`)) return found;

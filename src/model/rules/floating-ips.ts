@@ -1,3 +1,10 @@
+import { familyOf } from "../../addresses/ip.ts";
+import type { Path } from "../drafts.ts";
+import type { CloudReader } from "../kind.ts";
+import { labelOf } from "../registry.ts";
+import { DeviceOwner, type FixedIp, isRouterInterface, type Port, type Router } from "../resources.ts";
+import { type Fault, fault } from "./fault.ts";
+
 interface Owned {
   project_id?: string;
 }
@@ -19,4 +26,41 @@ export function fitCarriers<R extends Owned>(carriers: readonly Carrier<R>[], ne
     .filter(({ router, isGateway }) => isGateway || isOf(router, network) || isOf(router, port))
     .sort((a, b) => Number(b.isGateway) - Number(a.isGateway))
     .map(({ router }) => router);
+}
+
+/** The routers that may translate between an address of a port and an external network, the best first. */
+export function routersBetween(cloud: CloudReader, port: Port, { subnet_id }: FixedIp, externalId: string): Router[] {
+  const gateway = cloud.lookup("subnets", subnet_id)?.gateway_ip;
+  const leadsOut = ({ device_owner, network_id }: Port): boolean =>
+    device_owner === DeviceOwner.ROUTER_GATEWAY && network_id === externalId;
+  const carriers = cloud.where("ports", "network_id", port.network_id).flatMap((other) => {
+    const address = isRouterInterface(other) && other.fixed_ips.find((ip) => ip.subnet_id === subnet_id);
+    const router = address && cloud.lookup("routers", other.device_id);
+    return router && cloud.where("ports", "device_id", router.id).some(leadsOut)
+      ? { router, isGateway: address.ip_address === gateway }
+      : [];
+  });
+  return fitCarriers(carriers, cloud.lookup("networks", port.network_id) ?? {}, port);
+}
+
+/** The IPv4 address of a port that NAT leads to: the one that was asked for, or else its only one. */
+export function natTargetOf(
+  port: Pick<Port, "id" | "name" | "fixed_ips">,
+  asked: string | null | undefined,
+  fields: { port: string; address: string },
+): FixedIp | Fault {
+  const [address, other] = port.fixed_ips.filter(
+    ({ ip_address }) => familyOf(ip_address) === 4 && (asked ?? ip_address) === ip_address,
+  );
+  if (address && !other) return address;
+  const label = labelOf("ports", port as Port);
+  const path: Path = [asked ? fields.address : fields.port];
+  return other
+    ? fault(path, `${label} has several IPv4 addresses`, `Choose one with ${fields.address}.`, "BadRequest")
+    : fault(
+        path,
+        `${label} has no IPv4 address ${asked ?? ""}`.trim(),
+        "NAT leads to one of the port's IPv4 addresses.",
+        "BadRequest",
+      );
 }

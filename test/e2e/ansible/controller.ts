@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { expect } from "vitest";
 import { stringify } from "yaml";
-import { BINARY_MODULE, FACTS_MODULE, MODULES } from "../../../plugins/ansible/modules.ts";
+import { BINARY_MODULE, FACTS_MODULE, modules } from "../../../plugins/ansible/modules.ts";
 import { BINARY, type Lab, ROOT } from "../support/lab.ts";
 
 let runs = 0;
@@ -58,7 +58,7 @@ export class Controller {
 
   /** Runs tasks on one host, whatever comes of each. Each result is there under its task's name. */
   async tasks(host: string, tasks: Record<string, object>, ...flags: string[]) {
-    const fullName = (key: string) => (key in MODULES || key === FACTS_MODULE ? `nucleon.net.${key}` : key);
+    const fullName = (key: string) => (key in modules() || key === FACTS_MODULE ? `nucleon.net.${key}` : key);
     const list = Object.entries(tasks).map(([name, task]) => ({
       name,
       ...Object.fromEntries(Object.entries(task).map(([key, value]) => [fullName(key), value])),

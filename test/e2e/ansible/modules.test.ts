@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
-import { FACTS, FACTS_MODULE, MODULES } from "../../../plugins/ansible/modules.ts";
+import { FACTS_MODULE, factCommands, modules } from "../../../plugins/ansible/modules.ts";
 import { DATAPATH, Lab, type Machine } from "../support/lab.ts";
 import { Controller } from "./controller.ts";
 
@@ -50,7 +50,7 @@ beforeAll(async () => {
 afterAll(() => lab?.down());
 
 test("ansible-doc has a page for every module, made from its command", async () => {
-  const names = [...Object.keys(MODULES), FACTS_MODULE].map((name) => `nucleon.net.${name}`);
+  const names = [...Object.keys(modules()), FACTS_MODULE].map((name) => `nucleon.net.${name}`);
   const { stdout, output } = await ansible.run("ansible-doc", ["--json", ...names, "nucleon"]);
   expect(output).not.toMatch(/WARNING|ERROR/);
   const pages = JSON.parse(stdout);
@@ -84,8 +84,8 @@ test("modules build a node, return what they made, and change nothing the second
   const third = await ansible.tasks("n1", { public: BUILD.public, facts: { facts: {} } });
   expect([second, third].flatMap((run) => [...changedOf(run), ...failuresOf(run)])).toEqual([]);
   const facts = third.facts.ansible_facts.nucleon;
-  expect(Object.keys(facts)).toEqual(["version", ...Object.keys(FACTS)]);
-  for (const key of Object.keys(FACTS)) expect(facts[key], key).toBeTypeOf("object");
+  expect(Object.keys(facts)).toEqual(["version", ...Object.keys(factCommands())]);
+  for (const key of Object.keys(factCommands())) expect(facts[key], key).toBeTypeOf("object");
   expect(facts).toMatchObject({ status: { drift: [] }, leases: [{ port: "web1" }], routers: [{ name: "edge" }] });
 });
 

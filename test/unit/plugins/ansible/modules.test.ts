@@ -5,12 +5,12 @@ import { parse } from "yaml";
 import { builtInPlugins } from "../../../../bin/plugins.ts";
 import { modulePage } from "../../../../plugins/ansible/collection/pages.ts";
 import { argvOf, valuesOf } from "../../../../plugins/ansible/module/values.ts";
-import { MODULES } from "../../../../plugins/ansible/modules.ts";
+import { modules } from "../../../../plugins/ansible/modules.ts";
 import { commandParameters, flagsOf, inOptionTerms, moduleParameters } from "../../../../plugins/ansible/parameters.ts";
 
 const commands = Object.assign({}, ...(await builtInPlugins()).map(({ module }) => module.commands));
-const commandOf = (module: string) => commands[MODULES[module].command];
-const parametersOf = (module: string) => moduleParameters(MODULES[module], commandOf(module));
+const commandOf = (module: string) => commands[modules()[module].command];
+const parametersOf = (module: string) => moduleParameters(modules()[module], commandOf(module));
 
 /** What the command makes of a task's options. */
 function parsed(module: string, given: object) {
@@ -19,9 +19,9 @@ function parsed(module: string, given: object) {
   return Parser.parse(argv, { args: command.args, flags: flagsOf(command), strict: command.strict });
 }
 
-test.each(Object.keys(MODULES))("%s has a check mode, and examples that its command accepts", async (module) => {
+test.each(Object.keys(modules()))("%s has a check mode, and examples that its command accepts", async (module) => {
   expect(flagsOf(commandOf(module))).toHaveProperty("check");
-  const tasks = parse(modulePage(module, MODULES[module], commandOf(module)).EXAMPLES, { version: "1.1" });
+  const tasks = parse(modulePage(module, modules()[module], commandOf(module)).EXAMPLES, { version: "1.1" });
   expect(tasks.length).toBeGreaterThan(0);
   for (const task of tasks) {
     const { content, ...given } = task[`nucleon.net.${module}`];
@@ -30,7 +30,7 @@ test.each(Object.keys(MODULES))("%s has a check mode, and examples that its comm
 });
 
 test("the command behind state=absent needs nothing that its module lacks", () => {
-  for (const [module, { absent }] of Object.entries(MODULES).filter(([, spec]) => spec.absent)) {
+  for (const [module, { absent }] of Object.entries(modules()).filter(([, spec]) => spec.absent)) {
     const [own, other] = [parametersOf(module), commandParameters(commands[absent.command])];
     const missing = other.filter(
       ({ flag }) => flag && flag !== absent.flag && flag !== "print" && !own.some((one) => one.flag === flag),
