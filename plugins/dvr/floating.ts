@@ -39,7 +39,8 @@ import {
 } from "../l3/index.ts";
 import { policyNumber } from "./snat.ts";
 
-export const fipNamespaceName = ({ id }: Network): string => `fip-${id}`;
+export const FIP_PREFIX = "fip-";
+export const fipNamespaceName = ({ id }: Network): string => `${FIP_PREFIX}${id}`;
 
 /** Each veth has a /31 of this range. */
 const LINK_RANGE = "169.254.64.0/18";

@@ -4,6 +4,7 @@ import { isDistributing } from "../l3/index.ts";
 import { baseFlows } from "./base-flows.ts";
 import { checkOptions } from "./checks.ts";
 import { Flows } from "./commands/flows.ts";
+import { FIP_PREFIX } from "./floating.ts";
 import { interfaceFlows } from "./interface-flows.ts";
 import { peerMacsOption } from "./macs.ts";
 import { renderRouters } from "./routers.ts";
@@ -23,5 +24,5 @@ function* renderFlows(node: Node): Iterable<HostObject> {
 // Two features, as Neutron has two agents: either may be left to Neutron.
 export const features: Feature[] = [
   { name: "dvr", agent: "ovs", options: [peerMacsOption], check: checkOptions, render: renderFlows },
-  { name: "dvr-routers", agent: "l3", render: renderRouters },
+  { name: "dvr-routers", agent: "l3", needs: () => ({ sharedNamespaces: FIP_PREFIX }), render: renderRouters },
 ];

@@ -1,8 +1,8 @@
 import {
   type Count,
   type CounterSource,
-  type HostAccess,
   type HostObject,
+  type HostView,
   keptCount,
   type Ledger,
   mapLimited,
@@ -67,7 +67,7 @@ const placeOf = (source: CounterSource): string =>
 /** Reads every counter of these labels, and resets none. One that is missing hides no other. */
 export async function readMeters(
   node: Node,
-  host: HostAccess,
+  host: HostView,
   ledger: Ledger,
   labels: readonly MeteringLabel[] = node.cloud.metering_labels,
 ): Promise<LabelReading[]> {

@@ -27,6 +27,8 @@ export const features: Feature[] = [
     agent: "ovs",
     options: Object.values(vpcOptions),
     hooks,
+    // `ovs-appctl list-commands` tells a vendor's DPDK switch from a stock one.
+    needs: (config) => ({ switchCommands: config.get(opt.pipeline) === "vpc" }),
     check: checkOptions,
     render: renderPipeline,
     tables,

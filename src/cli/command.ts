@@ -1,7 +1,8 @@
 import { Command, type Interfaces } from "@oclif/core";
 import type { ConfigInput } from "../config/settings.ts";
-import { Engine, type Outcome, type Request } from "../engine/engine.ts";
-import type { HostAccess } from "../engine/host.ts";
+import { Engine } from "../engine/engine.ts";
+import type { HostView } from "../engine/host-view.ts";
+import type { Outcome, Request } from "../engine/request.ts";
 import type { Locator } from "../model/drafts.ts";
 import type { Node } from "../model/node.ts";
 import { Store } from "../model/store.ts";
@@ -67,12 +68,12 @@ export abstract class NodeCommand extends BaseCommand {
   }
 
   /** Reads the stored state. It needs no switch. */
-  protected stored<T>(use: (node: Node, host: HostAccess) => T | Promise<T>): Promise<T> {
+  protected stored<T>(use: (node: Node, host: HostView) => T | Promise<T>): Promise<T> {
     return this.engine.inspect({ config: this.configInput() }, false, use);
   }
 
   /** Reads the stored state together with what is on the switch. */
-  protected live<T>(use: (node: Node, host: HostAccess) => T | Promise<T>): Promise<T> {
+  protected live<T>(use: (node: Node, host: HostView) => T | Promise<T>): Promise<T> {
     return this.engine.inspect({ config: this.configInput() }, true, use);
   }
 }

@@ -1,7 +1,8 @@
 import { Flags } from "@oclif/core";
 import { invalidInput } from "../errors.ts";
-import type { Loop, WorkSource } from "../loop/loop.ts";
+import type { Loop } from "../loop/loop.ts";
 import { notifySystemd } from "../loop/systemd.ts";
+import type { WorkSource } from "../loop/work.ts";
 import { quote } from "../util/text.ts";
 
 /** `HOST:PORT` or `[IPV6]:PORT`; a bare port is on loopback. */

@@ -1,8 +1,8 @@
 import { lstatSync, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import * as z from "zod";
+import { DRIVER_OF } from "../engine/drivers.ts";
 import type { Feature } from "../engine/feature.ts";
-import type { Kind } from "../engine/objects.ts";
 import { errnoOf, messageOf, NucleonError } from "../errors.ts";
 import { readInput } from "../util/files.ts";
 import { didYouMean, quote } from "../util/text.ts";
@@ -109,40 +109,18 @@ function requireShape({ commands = {}, features = [] }: PluginModule): void {
   if (Object.keys(commands).length + features.length === 0) throw new Error("it exports neither commands nor features");
 }
 
-const KINDS = Object.keys({
-  bridge: 0,
-  "switch-port": 0,
-  flows: 0,
-  meter: 0,
-  frame: 0,
-  "switch-call": 0,
-  namespace: 0,
-  link: 0,
-  address: 0,
-  route: 0,
-  rule: 0,
-  neighbour: 0,
-  sysctl: 0,
-  handover: 0,
-  connections: 0,
-  chain: 0,
-  ipset: 0,
-  counter: 0,
-  daemon: 0,
-  leases: 0,
-} satisfies Record<Kind, 0>);
-
 /** No compiler has seen a plugin, and an object that no driver knows would be dropped in silence. */
 const withCheckedKinds = (feature: Feature, folder: string): Feature => ({
   ...feature,
   *render(node) {
+    const kinds = Object.keys(DRIVER_OF);
     for (const object of feature.render(node)) {
       const kind = String(object?.kind);
-      if (!KINDS.includes(kind))
+      if (!kinds.includes(kind))
         throw refusal(
           folder,
           `the feature ${feature.name} describes an object of the unknown kind ${quote(kind)}`,
-          didYouMean(kind, KINDS) ?? `The kinds are: ${KINDS.join(", ")}.`,
+          didYouMean(kind, kinds) ?? `The kinds are: ${kinds.join(", ")}.`,
         );
       yield object;
     }

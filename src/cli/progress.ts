@@ -1,4 +1,4 @@
-import { type Progress, silently } from "../engine/converge.ts";
+import { type Progress, silently } from "../engine/progress.ts";
 import { onOneLine } from "../util/text.ts";
 import { isCapable, printToStderr } from "./output.ts";
 

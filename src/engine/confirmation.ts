@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { ProcessTable } from "../daemons/processes.ts";
-import { type Argv, Exec, selfCommand } from "../exec/exec.ts";
+import { type Argv, type Exec, selfCommand } from "../exec/exec.ts";
 import type { Model } from "../model/model.ts";
 import { isModel, withAllCollections } from "../model/state-format.ts";
 import type { Store } from "../model/store.ts";
@@ -17,9 +17,12 @@ export interface Unconfirmed {
 const isUnconfirmed = (value: unknown): value is Unconfirmed =>
   isRecord(value) && isModel(value.model) && typeof value.deadline === "number";
 
-/** The record is in the state folder and the timer is a process of its own, so both outlive a lost connection. */
+/** The record and the timer of `--confirm-timeout`. One is a file and the other a process, so both outlive a lost SSH session. */
 export class Confirmation {
-  constructor(private readonly store: Store) {}
+  constructor(
+    private readonly store: Store,
+    private readonly exec: Exec,
+  ) {}
 
   read(): Unconfirmed | undefined {
     const record = this.store.read("unconfirmed", isUnconfirmed);
@@ -33,7 +36,7 @@ export class Confirmation {
     if (record) this.startTimer();
   }
 
-  /** Kept until the next change, so that a confirmation that comes too late is told so. */
+  /** Notes until the next change that the time ran out, so that a late `confirm` is told so. */
   markUndone(): void {
     this.store.write("undone", true);
     this.store.write("unconfirmed", undefined);
@@ -43,17 +46,17 @@ export class Confirmation {
     return this.store.read("undone", (value) => value === true) !== undefined;
   }
 
-  /** A reboot ends the timer; the first run after it starts another. */
+  /** Starts `rollback --when-due` unless it is running. A reboot ends it, and the first run after that starts another. */
   startTimer(): void {
     const { dir } = this.store;
     const [program, ...script] = selfCommand();
     if (new ProcessTable().find(program, dir).some(({ argv }) => argv.includes("--when-due"))) return;
     const argv: Argv = [program, ...script, "rollback", "--when-due", `--state-dir=${dir}/`];
     try {
-      new Exec().detach(argv, { logFile: join(dir, "rollback.log") });
+      this.exec.detach(argv, { logFile: join(dir, "rollback.log") });
     } catch {
       // On a full or read-only disk, the timer matters more than its log.
-      new Exec().detach(argv);
+      this.exec.detach(argv);
     }
   }
 }

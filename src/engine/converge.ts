@@ -1,67 +1,18 @@
-import { planDaemons } from "../daemons/driver.ts";
-import { planLeases } from "../daemons/leases.ts";
 import { messageOf, NucleonError } from "../errors.ts";
 import { CommandError } from "../exec/exec.ts";
-import { planConnections } from "../ip-lib/connections-driver.ts";
-import { planKernel } from "../ip-lib/driver.ts";
-import { planHandovers } from "../ip-lib/handover-driver.ts";
-import { planIptables } from "../iptables-manager/driver.ts";
-import { planIpsets } from "../iptables-manager/ipsets-driver.ts";
 import type { Ledger } from "../model/ledger.ts";
-import { planSwitchCalls } from "../ovs-lib/calls-driver.ts";
-import { planFlows } from "../ovs-lib/flows-driver.ts";
-import { planFrames } from "../ovs-lib/frames-driver.ts";
-import { planMeters } from "../ovs-lib/meters-driver.ts";
-import { planSwitch } from "../ovs-lib/switch-driver.ts";
 import { mapLimited } from "../util/collections.ts";
 import { fingerprint, listSome } from "../util/text.ts";
 import { blamed, isHostTrouble } from "./blame.ts";
-import { planCounters } from "./counters.ts";
-import type { Facts, HostAccess } from "./host.ts";
+import { DRIVER_OF, driverRounds } from "./drivers.ts";
+import type { Facts } from "./facts.ts";
+import type { HostAccess } from "./host.ts";
 import type { Desired } from "./objects.ts";
-import { type Change, type Driver, PHASES, type Phase, type PlanContext, type Step } from "./plan.ts";
-
-/** Each group plans side by side, and reads the notes of the groups before it. */
-const DRIVERS: Driver[][] = [
-  [planKernel],
-  [planSwitch, planHandovers],
-  [
-    planFlows,
-    planMeters,
-    planFrames,
-    planSwitchCalls,
-    planIpsets,
-    planIptables,
-    planDaemons,
-    planLeases,
-    planConnections,
-    planCounters,
-  ],
-];
+import { type Change, changesOf, type Failure, PHASES, type Phase, type PlanContext, type Step } from "./plan.ts";
+import { type Progress, silently } from "./progress.ts";
+import { namespacesInScope, type Scope } from "./scope.ts";
 
 const STEPS_AT_ONCE = 6;
-
-/** Shows the work as it goes, and runs it. */
-export type Progress = (tasks: readonly { title: string; run: () => Promise<void> }[]) => Promise<void>;
-
-export const silently: Progress = async (tasks) => {
-  for (const task of tasks) await task.run();
-};
-
-/** How much of the host to compare. What changed since the last run always is. */
-export interface Scope {
-  everything?: boolean;
-  /** Labels such as "router edge". */
-  owners?: readonly string[];
-  namespaces?: readonly string[];
-  /** Touch nothing but the rule sets of `owners`. */
-  onlyRuleSets?: boolean;
-}
-
-export interface Failure {
-  netns: string;
-  error: unknown;
-}
 
 /** Nothing in a namespace may carry traffic before these are done. */
 const GUARDING_PHASES: readonly Phase[] = ["links", "filters"];
@@ -83,6 +34,8 @@ export interface Target {
   withSwitch: boolean;
   /** A namespace that fails is reported, and the rest goes on. */
   tolerant?: boolean;
+  /** The drivers plan to give their objects up, and not to reconcile them. */
+  disowning?: boolean;
   warn(message: string): void;
 }
 
@@ -97,8 +50,6 @@ export interface Execution {
 
 /** The description holds a resource that has just been set aside, so the work must start again from a new one. */
 export class SetAsideSignal extends Error {}
-
-export const changesOf = (steps: readonly Step[]): Change[] => steps.flatMap((step) => step.changes);
 
 /** Brings the host to one description: plan, apply, and plan again to see that nothing is left. */
 export class Convergence {
@@ -119,29 +70,14 @@ export class Convergence {
     );
   }
 
+  /** The fingerprint of each namespace's objects as last applied. An empty one makes the next run compare it. */
   private get applied(): Record<string, string> {
     return this.target.ledger.section<string>("namespaces");
   }
 
-  private namespacesToExamine(scope: Scope, facts: Facts): Set<string> {
-    const { desired } = this.target;
-    const isDue = (netns: string, owner: string): boolean =>
-      scope.everything ||
-      scope.owners?.includes(owner) ||
-      scope.namespaces?.includes(netns) ||
-      !facts.namespaces.get(netns) ||
-      this.applied[netns] !== this.fingerprints.get(netns);
-    const names = new Set(
-      [...desired.namespaces].filter(([netns, owner]) => isDue(netns, owner)).map(([netns]) => netns),
-    );
-    for (const { name, peer } of desired.inside(undefined, "link"))
-      if (peer?.netns && !facts.host.links.has(name)) names.add(peer.netns);
-    // A veth is judged by both of its ends. But a change to one user of a shared namespace is no reason to read them all.
-    for (const netns of names)
-      for (const { name, peer } of desired.inside(netns, "link"))
-        if (peer?.netns && !facts.shared.get(netns)?.links.has(name)) names.add(peer.netns);
-    for (const { netns } of this.failures) names.delete(netns);
-    return names;
+  /** False when the kernel's driver does not run, so that no namespace is made, compared or removed. */
+  private get coversNamespaces(): boolean {
+    return !this.scope.only && !this.target.disowning;
   }
 
   async plan(facts: Facts, checking: boolean, scope = this.scope): Promise<Step[]> {
@@ -158,10 +94,11 @@ export class Convergence {
   }
 
   private async planOnce(facts: Facts, checking: boolean, scope: Scope): Promise<Step[]> {
-    const { host, desired, ledger, warn, tolerant } = this.target;
+    const { host, desired, ledger, warn, tolerant, disowning } = this.target;
     const failed = new Set(this.failures.map(({ netns }) => netns));
-    const only = this.scope.onlyRuleSets ?? false;
-    this.examined = only ? new Set() : this.namespacesToExamine(scope, facts);
+    const { only } = this.scope;
+    const hasChanged = (netns: string): boolean => this.applied[netns] !== this.fingerprints.get(netns);
+    if (this.coversNamespaces) this.examined = namespacesInScope(scope, desired, facts, hasChanged).difference(failed);
     const context: PlanContext = {
       host,
       facts,
@@ -174,16 +111,17 @@ export class Convergence {
         owners: new Set(scope.owners),
         namespaces: this.examined,
         failed,
-        only,
+        only: only !== undefined,
       },
       notes: { newNamespaces: new Set(), remadeLinks: new Set(), resetBridges: new Set(), portsChange: false },
     };
     const steps: Step[] = [];
-    for (const group of only ? [[planIptables]] : DRIVERS) {
-      for (const planned of await mapLimited(group, group.length, (driver) => driver(context)))
+    for (const round of only ? [[DRIVER_OF[only]]] : driverRounds()) {
+      const planners = round.flatMap(({ plan, disown }) => (disowning ? (disown ?? []) : plan));
+      for (const planned of await mapLimited(planners, round.length, (plan) => plan(context)))
         for (const step of planned) steps.push(step);
     }
-    // A daemon finds a program missing when a namespace needs it, and goes on with the others.
+    // Check for missing programs up front. In a daemon, one that a namespace needs fails only that namespace.
     host.exec.require(steps.flatMap(({ netns, needs = [] }) => (netns && tolerant && !checking ? [] : needs)));
     const order = Object.keys(PHASES);
     return steps
@@ -197,7 +135,6 @@ export class Convergence {
 
   private fail(netns: string, error: unknown): void {
     if (!this.hasFailed(netns)) this.failures.push({ netns, error });
-    // An empty fingerprint sends the next run to look.
     this.applied[netns] = "";
   }
 
@@ -215,7 +152,7 @@ export class Convergence {
     }
   }
 
-  /** These steps have been run twice, and the host still lacks their changes. */
+  /** Fails the steps that have run twice without effect: by namespace in a daemon, and otherwise the whole run. */
   private giveUp(steps: readonly Step[], { setsAside }: Execution): void {
     const left = steps.filter(({ changes }) => changes.length > 0);
     const { shared = [], confined = [] } = Object.groupBy(left, ({ netns }) =>
@@ -231,10 +168,10 @@ export class Convergence {
 
   private async runSteps(steps: readonly Step[], execution: Execution): Promise<void> {
     if (steps.length > 0) {
-      const leaving = this.scope.onlyRuleSets
-        ? []
-        : Object.keys(this.applied).filter((netns) => !this.fingerprints.has(netns));
-      // The next run must look, should this one die or be undone.
+      const leaving = this.coversNamespaces
+        ? Object.keys(this.applied).filter((netns) => !this.fingerprints.has(netns))
+        : [];
+      // Mark these namespaces as in doubt, in case this run is killed or undone.
       for (const netns of [...this.examined, ...leaving]) this.applied[netns] = "";
       execution.saveLedger();
     }
@@ -254,14 +191,14 @@ export class Convergence {
       for (const step of announcements) await this.runStep(step, execution);
     };
     await this.applyAndVerify(planned, execution, announcements).catch(async (error: unknown) => {
-      // A daemon undoes nothing, so the addresses that did arrive are here to stay.
+      // Announce the addresses that did arrive: a daemon undoes nothing, so they stay.
       if (this.target.tolerant) await announce().catch(() => {});
       throw error;
     });
     await announce();
   }
 
-  /** Follows `apply`, when nothing will be undone any more. Returns the changes that are left for the next run. */
+  /** Runs the `discard` phase, once nothing will be undone. Returns the changes that are left for the next run. */
   async discard(): Promise<Change[]> {
     const left: Change[] = [];
     for (const step of this.discards)
@@ -286,7 +223,7 @@ export class Convergence {
       if (remaining.length === 0) return;
       const namespaces = steps.flatMap(({ netns }) => netns ?? []);
       steps = await this.plan(await host.factsForPlan(withSwitch), false, {
-        owners: this.scope.onlyRuleSets ? this.scope.owners : [],
+        owners: this.scope.only ? this.scope.owners : [],
         namespaces,
       });
     }

@@ -1,28 +1,15 @@
-// Giving a node up without taking anything down: another program carries on with its namespaces, ports and chains.
+// Disowning gives a node up with nothing taken down: another program carries on with its namespaces, ports and chains.
+// These planners remove only what that successor would neither use nor clear.
 import { rmSync } from "node:fs";
 import { ProcessTable, terminate } from "../daemons/processes.ts";
 import { NucleonError } from "../errors.ts";
-import { AGENT_WRAPS } from "../iptables-manager/objects.ts";
-import type { RuleSetRecord } from "../iptables-manager/rule-set.ts";
-import { Ledger } from "../model/ledger.ts";
-import type { Node } from "../model/node.ts";
 import { isOurCookie } from "../ovs-lib/cookies.ts";
 import { reachableTables } from "../ovs-lib/flow-dump.ts";
 import { MARK, tenureOf } from "../ovs-lib/rows.ts";
-import type { HostAccess } from "./host.ts";
-import type { Desired } from "./objects.ts";
-import { change, type Step } from "./plan.ts";
+import { change, type PlanContext, type Step } from "./plan.ts";
 
-const MARK_KEY = MARK.split(":")[1];
-const UNMARK = ["Bridge", "Port", "Interface"].map((table) => ({
-  op: "mutate",
-  table,
-  where: [],
-  mutations: [["external_ids", "delete", ["set", [MARK_KEY, `${MARK_KEY}-before`]]]],
-}));
-
-async function planFlows({ ovs }: HostAccess, bridge: string, meters: readonly number[]): Promise<Step> {
-  const live = await ovs.dumpFlows(bridge);
+async function disownBridge({ host: { ovs }, ledger }: PlanContext, bridge: string): Promise<Step> {
+  const live = await ovs.allFlows(bridge);
   const ours = live.filter(({ cookie }) => isOurCookie(cookie));
   const reachable = reachableTables(live);
   if (ours.some(({ table }) => reachable?.has(table) ?? true))
@@ -38,23 +25,25 @@ async function planFlows({ ovs }: HostAccess, bridge: string, meters: readonly n
     ),
     run: async () => {
       await ovs.bundle(bridge, [...new Set(ours.map(({ cookie }) => `delete cookie=${cookie}/-1`))]);
-      for (const id of meters) await ovs.ofctl(["del-meter", bridge, `meter=${id}`]);
+      for (const id of ledger.section<number[]>("meters")[bridge] ?? [])
+        await ovs.ofctl(["del-meter", bridge, `meter=${id}`]);
     },
   };
 }
 
-/** Removes what a successor would neither use nor clear: flows that nothing leads to, daemons that it runs under other files, and marks. */
-export async function planDisowning(node: Node, desired: Desired, host: HostAccess, ledger: Ledger): Promise<Step[]> {
-  const { bridges, ports } = node.facts.switch;
-  const meters = ledger.section<number[]>("meters");
-  const flows = await Promise.all(
-    [...bridges.values()].filter(tenureOf).map(({ name }) => planFlows(host, name, meters[name] ?? [])),
+/** Deletes our flows and their meters. It refuses while a packet can still reach one of those flows. */
+export const disownFlows = (context: PlanContext): Promise<Step[]> =>
+  Promise.all(
+    [...context.facts.switch.bridges.values()].filter(tenureOf).map(({ name }) => disownBridge(context, name)),
   );
+
+/** Stops the daemons that the successor runs under other files. */
+export async function disownDaemons({ host, desired }: PlanContext): Promise<Step[]> {
   const table = new ProcessTable();
-  const daemons = desired
+  return desired
     .all("daemon")
     .filter(({ succeeds }) => succeeds)
-    .map(({ id, argv, folder, endsSilently }): Step => {
+    .map(({ id, argv, folder, endsSilently }) => {
       const processes = table.find(argv[0], folder);
       return {
         phase: "stop",
@@ -65,18 +54,20 @@ export async function planDisowning(node: Node, desired: Desired, host: HostAcce
         },
       };
     });
-  const marks: Step = {
-    phase: "prune",
-    changes: [...bridges.values(), ...ports.values()]
-      .filter(tenureOf)
-      .map((row) => change("mark", row.name, tenureOf(row))),
-    run: () => host.ovs.transact([UNMARK]),
-  };
-  return [...flows, ...daemons, marks];
 }
 
-/** All that stays nucleon's: the rule sets that commands made. */
-export function ledgerAfterDisowning(ledger: Ledger): Ledger {
-  const sets = Object.entries(ledger.section<RuleSetRecord>("rule-sets"));
-  return new Ledger({ "rule-sets": Object.fromEntries(sets.filter(([, { wrap }]) => !AGENT_WRAPS.includes(wrap))) });
+/** Removes our ownership marks from OVSDB. They go last, since they say which bridges hold our flows. */
+export async function disownRows({ host, facts }: PlanContext): Promise<Step[]> {
+  const { bridges, ports } = facts.switch;
+  const marked = [...bridges.values(), ...ports.values()].filter(tenureOf);
+  if (marked.length === 0) return [];
+  const key = MARK.split(":")[1];
+  const unmark = ["Bridge", "Port", "Interface"].map((table) => ({
+    op: "mutate",
+    table,
+    where: [],
+    mutations: [["external_ids", "delete", ["set", [key, `${key}-before`]]]],
+  }));
+  const changes = marked.map((row) => change("mark", row.name, tenureOf(row)));
+  return [{ phase: "prune", changes, run: () => host.ovs.transact([unmark]) }];
 }

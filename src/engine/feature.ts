@@ -1,7 +1,9 @@
+import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
 import type { HookHandler } from "../model/hook.ts";
 import type { Node } from "../model/node.ts";
+import type { FactNeeds } from "./facts.ts";
 import { Desired, type HostObject } from "./objects.ts";
 
 /** A bridge's tables, by the names under which they are shown. */
@@ -17,6 +19,8 @@ export interface Feature {
   standalone?: boolean;
   /** The agent of Neutron's whose work it is, such as `ovs`. It rests while `rpc listen` leaves that agent out. */
   agent?: string;
+  /** Asks for the facts that are read only on demand. */
+  needs?(config: Config): FactNeeds;
   /** Refuses options that contradict each other. It runs before the host is looked at, even when resources are unsound. */
   check?(node: Node): void;
   render(node: Node): Iterable<HostObject>;

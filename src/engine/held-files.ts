@@ -2,7 +2,7 @@ import { digestOfFiles, type FileSet } from "../model/cloud-file.ts";
 import type { Model } from "../model/model.ts";
 import type { Store } from "../model/store.ts";
 import { isRecord, same } from "../util/collections.ts";
-import type { Request } from "./engine.ts";
+import type { Request } from "./request.ts";
 
 const MOST_HELD = 16;
 
@@ -24,19 +24,19 @@ export class HeldFiles {
     this.store.write("held", sets.length > 0 ? sets.slice(-MOST_HELD) : undefined);
   }
 
-  /** What the model came from is in force, whatever the record says: its rollback failed, or was rolled back. */
+  /** The held files, but for those that the model came from: their rollback failed, or was itself rolled back. */
   private heldUnder({ origin }: Model): FileSet[] {
     return this.read().filter(({ digest }) => digest !== origin?.files?.digest);
   }
 
-  /** Comes before the model is replaced, so that no kill leaves a rollback without its hold. */
+  /** Holds the files that `undone` came from. Call it before the model is replaced, so that no kill leaves a rollback without its hold. */
   hold(undone: Model, goal: Model): void {
     const files = undone.origin?.files;
     if (!files || files.digest === goal.origin?.files?.digest) return;
     this.write([...this.read().filter(({ digest }) => digest !== files.digest), files]);
   }
 
-  /** These files were applied: by hand, or after an edit. */
+  /** Ends the hold on files that were applied, by hand or after an edit. */
   release({ digest, paths }: FileSet): void {
     this.write(this.read().filter((held) => held.digest !== digest && !same(held.paths, paths)));
   }

@@ -1,39 +1,28 @@
 import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
-import { Exec } from "../exec/exec.ts";
+import type { Exec } from "../exec/exec.ts";
 import { IpLib } from "../ip-lib/ip-lib.ts";
-import { emptyNetState, type NetState } from "../ip-lib/state.ts";
+import type { NetState } from "../ip-lib/state.ts";
 import { IptablesLib } from "../iptables-manager/iptables-lib.ts";
 import { OvsLib } from "../ovs-lib/ovs-lib.ts";
 import type { Replica } from "../ovs-lib/replica.ts";
 import { tenureOf } from "../ovs-lib/rows.ts";
 import { emptySwitchState, type SwitchState } from "../ovs-lib/switch-state.ts";
+import type { FactNeeds, Facts } from "./facts.ts";
+import type { HostView } from "./host-view.ts";
 
-/** What a renderer may know of the host: which guests are plugged in, and what is there to adopt. */
-export interface Facts {
-  /** False when the host was not looked at. */
-  known: boolean;
-  switch: SwitchState;
-  /** What `ovs-appctl` offers. Only the vpc pipeline, which knows a vendor's commands, has it read. */
-  switchCommands: ReadonlySet<string>;
-  host: NetState;
-  /** Each namespace's name, and whether it is whole. */
-  namespaces: ReadonlyMap<string, boolean>;
-  /** The `fip-` namespaces. Only their links tell which addresses and MACs the routers that share them were given. */
-  shared: ReadonlyMap<string, NetState>;
+/** Every process that the engine starts goes through an `Exec` from here. Tests give one that is a fake host. */
+export type ExecFactory = (...args: ConstructorParameters<typeof Exec>) => Exec;
+
+export interface HostOptions {
+  /** The descriptor of the node's lock, which children inherit. */
+  lock?: number;
+  replica?: Replica;
+  preempt?: AbortSignal;
 }
 
-export const noFacts = (): Facts => ({
-  known: false,
-  switch: emptySwitchState(),
-  switchCommands: new Set(),
-  host: emptyNetState(),
-  namespaces: new Map(),
-  shared: new Map(),
-});
-
-/** The ways to the host. Features and commands may read through them; only drivers write. */
-export class HostAccess {
+/** The libraries that read and write the host. Only the engine and its drivers hold this; others get a `HostView`. */
+export class HostAccess implements HostView, Disposable {
   readonly exec: Exec;
   readonly ip: IpLib;
   readonly ovs: OvsLib;
@@ -41,11 +30,13 @@ export class HostAccess {
 
   constructor(
     private readonly config: Config,
-    { lock, replica, preempt }: { lock?: number; replica?: Replica; preempt?: AbortSignal } = {},
+    private readonly needs: readonly FactNeeds[],
+    newExec: ExecFactory,
+    { lock, replica, preempt }: HostOptions,
   ) {
     const helper = config.get(opt.rootHelper);
     const forceRoot = config.get(opt.forceRoot) || helper.some((word) => word.includes("rootwrap-xen-dom0"));
-    this.exec = new Exec(helper, forceRoot, lock, preempt);
+    this.exec = newExec(helper, forceRoot, lock, preempt);
     this.ip = new IpLib(this.exec);
     this.ovs = new OvsLib(this.exec, config.get(opt.ovsdbConnection), config.get(opt.ovsdbTimeout), replica);
     this.iptables = new IptablesLib(this.exec);
@@ -59,28 +50,29 @@ export class HostAccess {
     const takesUplink = [...this.config.get(opt.uplinks).values()].some((device) => !state.ports.has(device));
     const host = await this.ip.read(undefined, withSwitch && takesUplink ? "everything" : "addresses");
     const namespaces = await this.ip.namespaces();
+    const needs = withSwitch ? this.needs : [];
+    const prefixes = needs.flatMap(({ sharedNamespaces }) => sharedNamespaces ?? []);
     const shared = new Map<string, NetState>();
     for (const [netns, isWhole] of namespaces)
-      if (withSwitch && isWhole && netns.startsWith("fip-")) shared.set(netns, await this.ip.read(netns));
-    const isVpc = withSwitch && this.config.get(opt.pipeline) === "vpc";
-    const switchCommands = isVpc ? await this.ovs.commands() : new Set<string>();
+      if (isWhole && prefixes.some((prefix) => netns.startsWith(prefix))) shared.set(netns, await this.ip.read(netns));
+    const switchCommands = needs.some((one) => one.switchCommands) ? await this.ovs.commands() : new Set<string>();
     return { known: true, switch: state, switchCommands, host, namespaces, shared };
   }
 
-  /** The facts for a plan, which goes on to compare the flows of our bridges. */
+  /** Reads the facts, and starts dumping the flows of our bridges, which the plan will compare. */
   factsForPlan(withSwitch: boolean): Promise<Facts> {
     return this.facts(withSwitch, ({ bridges }) => {
       for (const bridge of bridges.values()) if (tenureOf(bridge)) this.ovs.dumpEarly(bridge.name);
     });
   }
 
-  /** Drops what was read, so that the next look is a fresh one. */
+  /** Drops the cached reads. */
   forget(): void {
     this.ovs.forget();
     this.iptables.forget();
   }
 
-  close(): void {
+  [Symbol.dispose](): void {
     this.ovs.close();
   }
 }

@@ -1,6 +1,7 @@
 import type { Ledger } from "../model/ledger.ts";
 import type { Offence } from "./blame.ts";
-import type { Facts, HostAccess } from "./host.ts";
+import type { Facts } from "./facts.ts";
+import type { HostAccess } from "./host.ts";
 import type { Desired } from "./objects.ts";
 
 export interface Change {
@@ -58,6 +59,14 @@ export interface Step {
   run(failed?: (netns: string) => boolean): Promise<void>;
 }
 
+export const changesOf = (steps: readonly Step[]): Change[] => steps.flatMap((step) => step.changes);
+
+/** A namespace in which a daemon's pass has failed. */
+export interface Failure {
+  netns: string;
+  error: unknown;
+}
+
 /** What to compare with the host. The switch and the host's own links always are. */
 export interface PlanScope {
   everything: boolean;
@@ -66,7 +75,7 @@ export interface PlanScope {
   namespaces: ReadonlySet<string>;
   /** Namespaces that have failed in this run, and are left alone. */
   failed: ReadonlySet<string>;
-  /** Nothing but the rule sets of `owners`. */
+  /** The driver runs alone, and must leave what others than `owners` have as it is. */
   only: boolean;
 }
 
@@ -94,7 +103,20 @@ export interface PlanContext {
   warn(message: string): void;
 }
 
-/** Compares one kind of object with the host. It changes nothing itself. */
-export type Driver = (context: PlanContext) => Promise<Step[]>;
+/** Compares objects with the host, and returns the steps that would end the differences. It changes nothing itself. */
+export type Planner = (context: PlanContext) => Promise<Step[]>;
+
+/** Reconciles one or more kinds of host object. */
+export interface Driver {
+  /** The drivers of one round plan side by side, and read the `notes` of earlier rounds. */
+  round: 1 | 2 | 3;
+  plan: Planner;
+  /** Plans in place of `plan` when the node is left to another program. Without it, the objects stay as they are. */
+  disown?: Planner;
+  /** Copies the records that outlast a disowning. */
+  keepAfterDisowning?(from: Ledger, to: Ledger): void;
+  /** Whether the ledger tells of objects on the host. Only a kind that a node can have without a switch needs it. */
+  isInUse?(ledger: Ledger): boolean;
+}
 
 export const READS_AT_ONCE = 8;

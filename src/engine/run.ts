@@ -1,23 +1,43 @@
 import { describeProblem, Problems } from "../errors.ts";
+import type { Proposal } from "../model/edit.ts";
+import type { Ledger } from "../model/ledger.ts";
 import type { Model } from "../model/model.ts";
-import type { Node } from "../model/node.ts";
+import type { Node, NodeContext } from "../model/node.ts";
 import type { Cloud } from "../model/resources.ts";
-import type { Containment } from "./containment.ts";
-import { Convergence, type Execution, type Scope, SetAsideSignal, type Target } from "./converge.ts";
+import { same } from "../util/collections.ts";
+import { Containment, type ContainmentOptions } from "./containment.ts";
+import { Convergence, type Execution, SetAsideSignal } from "./converge.ts";
+import type { Facts } from "./facts.ts";
 import { type Feature, render } from "./feature.ts";
-import type { Facts } from "./host.ts";
+import type { HostAccess } from "./host.ts";
 import type { Desired } from "./objects.ts";
-import type { Step } from "./plan.ts";
+import { setUsesSwitch } from "./ownership.ts";
+import { type Change, changesOf, type Step } from "./plan.ts";
+import type { Scope } from "./scope.ts";
 
-export interface RunOptions extends Omit<Target, "desired" | "warn"> {
+/** The part of a node's context that differs from run to run. */
+export type RunContext = Pick<NodeContext, "starting" | "handsOver">;
+
+/** What a change and its undoing share. */
+export interface Session {
   features: readonly Feature[];
+  host: HostAccess;
+  ledger: Ledger;
+  /** Whether the switch is ours to read and change. */
+  withSwitch: boolean;
+  nodeOf(proposal: Proposal, facts?: Facts, problems?: Problems, context?: RunContext): Node;
+}
+
+/** Where a run goes, and how it treats what stands in its way. */
+export interface Goal extends ContainmentOptions {
+  proposal: Proposal;
+  context: RunContext;
   scope: Scope;
-  containment: Containment;
   problems: Problems;
   /** What a feature's refusal of a resource does: it ends the run, becomes a warning, or is left in `problems`. */
   refusals: "throw" | "warn" | "keep";
   checking?: boolean;
-  nodeOf(model: Model, facts: Facts, problems: Problems): Node;
+  disowning?: boolean;
 }
 
 /** One rendering of the model, and the steps that lead to it. */
@@ -28,57 +48,80 @@ export interface Attempt {
   steps: Step[];
 }
 
-/** Takes a node to one model. Whenever a resource has to be set aside, it renders again without it. */
+/**
+ * Reconciles the host with one model: `plan`, `apply`, `finish`. A change, its undoing and a disowning are each a run.
+ * Whenever a resource has to be set aside, the run renders again without it.
+ */
 export class Run {
-  constructor(private readonly options: RunOptions) {}
+  readonly containment: Containment;
+
+  constructor(
+    private readonly session: Session,
+    private readonly goal: Goal,
+  ) {
+    this.containment = new Containment(goal.proposal.model.cloud, session.ledger, goal);
+  }
+
+  nodeOf(model: Model, facts: Facts, problems: Problems): Node {
+    return this.session.nodeOf({ ...this.goal.proposal, model }, facts, problems, this.goal.context);
+  }
 
   private rendererOf(model: Model, facts: Facts): (cloud: Cloud) => Desired {
-    const { features, nodeOf } = this.options;
-    return (cloud) => render(features, nodeOf({ ...model, cloud }, facts, new Problems()));
+    return (cloud) => render(this.session.features, this.nodeOf({ ...model, cloud }, facts, new Problems()));
   }
 
   private describe(model: Model, facts: Facts): Pick<Attempt, "node" | "desired"> {
-    const { features, containment, problems, nodeOf } = this.options;
+    const { containment } = this;
     for (;;) {
-      const node = nodeOf({ ...model, cloud: containment.without(model.cloud) }, facts, problems);
+      const node = this.nodeOf({ ...model, cloud: containment.without(model.cloud) }, facts, this.goal.problems);
       try {
-        return { node, desired: render(features, node) };
+        return { node, desired: render(this.session.features, node) };
       } catch (error) {
         if (!containment.absorbCrash(error, this.rendererOf(model, facts))) throw error;
       }
     }
   }
 
-  async plan(model: Model, facts: Facts): Promise<Attempt> {
-    const { containment, problems, refusals, scope, checking = false } = this.options;
+  /** Renders the model, and compares the result with the host. It changes nothing. */
+  async plan(facts: Facts, model = this.goal.proposal.model): Promise<Attempt> {
+    const { problems, refusals, scope, tolerant, disowning, checking = false } = this.goal;
     const warn = (message: string): void => problems.warn(message);
     for (;;) {
       const { node, desired } = this.describe(model, facts);
       if (refusals === "warn") for (const problem of problems.errors.splice(0)) warn(describeProblem(problem));
       if (refusals === "throw") problems.throwIfAny();
-      const convergence = new Convergence({ ...this.options, desired, warn }, scope);
+      const convergence = new Convergence({ ...this.session, desired, tolerant, disowning, warn }, scope);
       try {
         return { node, desired, convergence, steps: await convergence.plan(facts, checking) };
       } catch (error) {
-        if (!containment.absorbRefusal(error, this.rendererOf(model, facts))) throw error;
+        if (!this.containment.absorbRefusal(error, this.rendererOf(model, facts))) throw error;
       }
     }
   }
 
   /** `model` holds the numbers that the first attempt handed out. Returns the attempt that got through. */
-  async apply(model: Model, first: Attempt, execution: Execution): Promise<Attempt> {
-    const { containment, host, withSwitch } = this.options;
+  async apply(first: Attempt, execution: Execution, model = this.goal.proposal.model): Promise<Attempt> {
+    const { host, ledger, withSwitch } = this.session;
+    if (withSwitch) setUsesSwitch(ledger, true);
     for (let attempt = first; ; ) {
       const renderer = this.rendererOf(model, attempt.node.facts);
       try {
-        const setsAside = (error: unknown): boolean => containment.absorbRefusal(error, renderer);
+        const setsAside = (error: unknown): boolean => this.containment.absorbRefusal(error, renderer);
         await attempt.convergence.apply(attempt.steps, { ...execution, setsAside });
         return attempt;
       } catch (error) {
         if (!(error instanceof SetAsideSignal)) throw error;
       }
       host.forget();
-      attempt = await this.plan(model, await host.factsForPlan(withSwitch));
+      attempt = await this.plan(await host.factsForPlan(withSwitch), model);
     }
+  }
+
+  /** Does the work that cannot be undone. Returns the changes that the run has made. */
+  async finish({ convergence, steps }: Attempt): Promise<Change[]> {
+    const { ledger, withSwitch } = this.session;
+    if (withSwitch) setUsesSwitch(ledger, this.goal.proposal.model.switching);
+    const left = await convergence.discard();
+    return changesOf(steps).filter((change) => !left.some((one) => same(one, change)));
   }
 }

@@ -1,5 +1,5 @@
 import { familyOf } from "../addresses/ip.ts";
-import type { Facts } from "../engine/host.ts";
+import type { Facts } from "../engine/facts.ts";
 import { type Change, change, type PlanContext, type Step } from "../engine/plan.ts";
 import type { Ledger } from "../model/ledger.ts";
 import { indexBy } from "../util/collections.ts";

@@ -7,6 +7,7 @@ import { fingerprint } from "../util/text.ts";
 import { type Dump, type DumpedChain, type DumpedTable, tableLines } from "./dump.ts";
 import { type IptablesLib, programsOf, RuleError } from "./iptables-lib.ts";
 import { AGENT_WRAPS, BUILT_IN_CHAINS, type ChainObject, TABLES, type Table } from "./objects.ts";
+import { ruleSetRecords } from "./records.ts";
 import { RuleSetEdit, type RuleSetRecord } from "./rule-set.ts";
 import { wrapTarget } from "./rule-text.ts";
 import { TableEdit } from "./table-edit.ts";
@@ -173,7 +174,7 @@ async function planPlace(
     for (const job of jobs) {
       job.record.fingerprint = job.fingerprint;
       forgetUnusedSpellings(job, sets);
-      if (job.objects.length === 0) delete ledger.section("rule-sets")[job.key];
+      if (job.objects.length === 0) delete ruleSetRecords(ledger)[job.key];
     }
   };
   if (edits.length === 0) {
@@ -212,7 +213,7 @@ async function planPlace(
 
 export async function planIptables(context: PlanContext): Promise<Step[]> {
   const { desired, ledger, scope, facts } = context;
-  const records = ledger.section<RuleSetRecord>("rule-sets");
+  const records = ruleSetRecords(ledger);
   const wanted = Map.groupBy(desired.all("chain"), ({ netns, wrap }) => idIn(netns, wrap));
   const jobs: Job[] = [];
   for (const key of unique([...wanted.keys(), ...Object.keys(records)])) {

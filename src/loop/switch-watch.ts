@@ -1,5 +1,5 @@
 import { connect, type Socket } from "node:net";
-import type { HostAccess } from "../engine/host.ts";
+import type { HostView } from "../engine/host-view.ts";
 import { ovsRunDir } from "../ovs-lib/ovs-lib.ts";
 import { Replica } from "../ovs-lib/replica.ts";
 import { tenureOf } from "../ovs-lib/rows.ts";
@@ -10,11 +10,11 @@ import { fingerprint } from "../util/text.ts";
 const RECONNECT_MS = 100;
 const CONNECT_TIMEOUT_MS = 30_000;
 
-/** Tells two states of the switch apart. */
+/** A fingerprint of all bridges and ports. */
 export const switchPrint = ({ bridges, ports }: SwitchState): string =>
   fingerprint([...bridges.values(), ...ports.values()].sort((a, b) => (a.uuid < b.uuid ? -1 : 1)));
 
-/** The same, for only what others have plugged in. */
+/** A fingerprint of the ports that others have plugged in, such as VMs' NICs. */
 export const guestsPrint = ({ ports }: SwitchState): string =>
   fingerprint(
     [...ports.values()]
@@ -23,7 +23,7 @@ export const guestsPrint = ({ ports }: SwitchState): string =>
       .sort(),
   );
 
-interface Listener {
+export interface SwitchListener {
   /** The database may hold something new. */
   changed(): void;
   /** ovs-vswitchd went away, or came back without its flows. */
@@ -40,8 +40,8 @@ export class SwitchWatch {
   seesRestarts = false;
 
   constructor(
-    private readonly host: HostAccess,
-    private readonly listener: Listener,
+    private readonly host: HostView,
+    private readonly listener: SwitchListener,
   ) {
     if (!host.exec.direct) return;
     this.followDatabase();

@@ -2,7 +2,7 @@ import { hostname } from "node:os";
 import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
-import type { Facts } from "../engine/host.ts";
+import type { Facts } from "../engine/facts.ts";
 import type { Problems } from "../errors.ts";
 import { DEAD_VLAN } from "../ovs-lib/objects.ts";
 import type { PortState } from "../ovs-lib/switch-state.ts";

@@ -15,9 +15,7 @@ import { join, resolve } from "node:path";
 import { errnoOf, invalidInput, messageOf, NucleonError } from "../errors.ts";
 import { libc } from "../exec/libc.ts";
 import { childrenLocking, endOverdueChildren } from "../exec/orphans.ts";
-import { tenureOf } from "../ovs-lib/rows.ts";
-import type { SwitchState } from "../ovs-lib/switch-state.ts";
-import { isRecord, same } from "../util/collections.ts";
+import { isRecord } from "../util/collections.ts";
 import { readIfPresent, versionOf, writeAtomically } from "../util/files.ts";
 import { listSome } from "../util/text.ts";
 import { Ledger } from "./ledger.ts";
@@ -32,9 +30,6 @@ const Lock = { SHARED: 1, EXCLUSIVE: 2, NON_BLOCKING: 4, RELEASE: 8 };
 
 const isLedger = (value: unknown): value is Record<string, Record<string, unknown>> =>
   isRecord(value) && Object.values(value).every(isRecord);
-
-const isInUse = (ledger: Ledger): boolean =>
-  "used" in ledger.section("switch") || Object.keys(ledger.section("rule-sets")).length > 0;
 
 /** Holds a lock file until the returned function is called, or the process ends. Undefined if another process holds it. */
 export function claimFile(path: string): (() => void) | undefined {
@@ -219,20 +214,9 @@ export class Store {
     return existsSync(join(this.dir, "model.json"));
   }
 
-  /** The ledger, or our marks on the switch, tell of things on the host, and there is no model to say whether they are wanted. */
-  hasLostModel(ledger: Ledger, found?: SwitchState): boolean {
-    return !this.hasModel() && (isInUse(ledger) || [...(found?.bridges.values() ?? [])].some(tenureOf));
-  }
-
   /** Differs once the model has been replaced. */
   modelVersion(): string {
     return versionOf(join(this.dir, "model.json"));
-  }
-
-  /** Ends a change. An empty model stays on disk until nothing is left to remove. */
-  finish(model: Model, ledger: Ledger): void {
-    this.writeLedger(ledger);
-    if (!isInUse(ledger) && same(model, emptyModel())) this.write("model", undefined);
   }
 
   /** The stored model, or that of a node with nothing on it. */

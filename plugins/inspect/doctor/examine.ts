@@ -3,7 +3,7 @@ import {
   describeProblem,
   type Engine,
   type Facts,
-  HostAccess,
+  type HostView,
   NucleonError,
   noFacts,
   Problems,
@@ -26,7 +26,7 @@ export function findingOf(error: unknown): Finding {
   return ailing(topic, true, error.message, error.hint ?? "See the log of ovs-vswitchd.");
 }
 
-async function lookAt(host: HostAccess, findings: Finding[]): Promise<Facts> {
+async function lookAt(host: HostView, findings: Finding[]): Promise<Facts> {
   let facts = noFacts();
   try {
     facts = await host.facts(false);
@@ -56,29 +56,25 @@ function configurationFindings({ errors, warnings }: Problems): Finding[] {
 
 /** Checks all that it can reach, and changes nothing. */
 export async function examine(engine: Engine, proposal: Proposal): Promise<Finding[]> {
-  const host = new HostAccess(proposal.config);
-  try {
-    const ofSwitch: Finding[] = [];
-    const problems = new Problems();
-    const node = engine.nodeOf(proposal, await lookAt(host, ofSwitch), problems);
-    for (const feature of activeFeatures(engine.features, node)) feature.check?.(node);
-    const patient = { node, desired: render(engine.features, node) };
+  using host = engine.viewHost(proposal.config);
+  const ofSwitch: Finding[] = [];
+  const problems = new Problems();
+  const node = engine.nodeOf(proposal, await lookAt(host, ofSwitch), problems);
+  for (const feature of activeFeatures(engine.features, node)) feature.check?.(node);
+  const patient = { node, desired: render(engine.features, node) };
 
-    const tracked = Number((await host.ip.readSysctls(undefined, [TRACKED])).get(TRACKED) ?? 0);
-    const floors = floorsOf(patient, tracked);
-    const values = await host.ip.readSysctls(
-      undefined,
-      floors.map(({ key }) => key),
-    );
-    return [
-      ...(await checkPrograms(patient, host.exec)),
-      ...ofSwitch,
-      ...checkKernel(patient),
-      ...checkSysctls(floors, values),
-      ...configurationFindings(problems),
-      ...(node.facts.switch.bridges.size > 0 ? checkWires(node) : []),
-    ];
-  } finally {
-    host.close();
-  }
+  const tracked = Number((await host.ip.readSysctls(undefined, [TRACKED])).get(TRACKED) ?? 0);
+  const floors = floorsOf(patient, tracked);
+  const values = await host.ip.readSysctls(
+    undefined,
+    floors.map(({ key }) => key),
+  );
+  return [
+    ...(await checkPrograms(patient, host.exec)),
+    ...ofSwitch,
+    ...checkKernel(patient),
+    ...checkSysctls(floors, values),
+    ...configurationFindings(problems),
+    ...(node.facts.switch.bridges.size > 0 ? checkWires(node) : []),
+  ];
 }

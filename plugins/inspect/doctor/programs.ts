@@ -1,11 +1,11 @@
-import { type Argv, type Exec, findProgram, PACKAGE_OF, unique } from "nucleon/internal";
+import { findProgram, type HostView, PACKAGE_OF, unique, type VersionFlag } from "nucleon/internal";
 import { ailing, type Finding, healthy, type Patient } from "./finding.ts";
 
 interface Program {
   /** What cannot be done without it. */
   purpose: string;
   /** The argument that makes it say its version, and the oldest that has what nucleon uses. */
-  version?: [argument: string, oldest: string];
+  version?: [argument: VersionFlag, oldest: string];
 }
 
 const PROGRAMS: Readonly<Record<string, Program>> = {
@@ -39,7 +39,12 @@ export const versionIn = (text: string): string | undefined => /(?<![\d.])\d+(\.
 export const isOlder = (version: string, than: string): boolean =>
   version.localeCompare(than, "en", { numeric: true }) < 0;
 
-async function examine(exec: Exec, name: string, { purpose, version }: Program, isNeeded: boolean): Promise<Finding> {
+async function examine(
+  exec: HostView["exec"],
+  name: string,
+  { purpose, version }: Program,
+  isNeeded: boolean,
+): Promise<Finding> {
   const topic = { check: "program", subject: name } as const;
   const source = PACKAGE_OF[name] ?? name;
   const path = findProgram(name);
@@ -47,7 +52,7 @@ async function examine(exec: Exec, name: string, { purpose, version }: Program, 
     return ailing(topic, isNeeded, `is not installed; it is needed for ${purpose}`, `apt-get install ${source}`);
   if (!version) return healthy(topic, path);
 
-  const argv: Argv = [name, version[0]];
+  const argv = [name, version[0]] as const;
   const { status, stdout, stderr } = await exec.run(argv, { unprivileged: true, mayFail: true, deadlineMs: 10_000 });
   const found = versionIn(stdout.split("\n")[0] ?? "");
   if (status !== 0 || !found)
@@ -62,7 +67,7 @@ async function examine(exec: Exec, name: string, { purpose, version }: Program, 
     : healthy(topic, `${path}, version ${found}`);
 }
 
-export function checkPrograms(patient: Patient, exec: Exec): Promise<Finding[]> {
+export function checkPrograms(patient: Patient, exec: HostView["exec"]): Promise<Finding[]> {
   const needed = new Set(neededBy(patient));
   const names = unique([...Object.keys(PROGRAMS), ...needed, ...(exec.direct ? [] : THROUGH_HELPER)]);
   const purposeOf = (name: string): Program => ({

@@ -1,4 +1,4 @@
-import type { HostAccess, Node } from "nucleon/internal";
+import type { HostView, Node } from "nucleon/internal";
 import type { Legend } from "../legend.ts";
 import type { Packet, Tunnel } from "./packet.ts";
 
@@ -59,7 +59,7 @@ export class Journey {
 
   constructor(
     readonly legend: Legend,
-    readonly host: HostAccess,
+    readonly host: HostView,
   ) {
     this.node = legend.node;
   }

@@ -1,5 +1,5 @@
 // One passage through a router's or a DHCP server's namespace. The kernel is asked for the route.
-import { type Argv, familyOf, type NetState, nameOf } from "nucleon/internal";
+import { familyOf, type NetState, nameOf, type ReadingArgv } from "nucleon/internal";
 import * as z from "zod";
 import { DRIFT, dropped, type Ending, type Hop, isEnding, type Journey } from "./journey.ts";
 import { FORWARD, INPUT, Netfilter, PREROUTING } from "./netfilter.ts";
@@ -39,7 +39,7 @@ class Passage {
     this.who = owner ? [ROLES[netns.split("-")[0] as string], owner].filter(Boolean).join(" ") : `namespace ${netns}`;
   }
 
-  private run(argv: Argv) {
+  private run(argv: ReadingArgv) {
     return this.journey.host.exec.run(argv, { netns: this.netns, mayFail: true });
   }
 
@@ -48,7 +48,7 @@ class Passage {
     const { src, dst, protocol, srcPort, dstPort } = packet;
     const ports = protocol === "icmp" ? [] : ["sport", `${srcPort}`, "dport", `${dstPort}`];
     const selectors = ["from", src, "iif", inDevice, "mark", `${mark}`, "ipproto", `${protocolNumberOf(packet)}`];
-    const get: Argv = ["ip", "-json", "route", "get", dst, ...selectors, ...ports];
+    const get: ReadingArgv = ["ip", "-json", "route", "get", dst, ...selectors, ...ports];
     const key = familyOf(dst) === 4 ? `net/ipv4/conf/${inDevice}/forwarding` : "net/ipv6/conf/all/forwarding";
     const [chosen, matched, sysctls] = await Promise.all([
       this.run(get),

@@ -80,7 +80,7 @@ export class Apply extends ChangeCommand {
     await this.change({
       problems,
       edit: (edit) => store(edit, set, file),
-      scope: { onlyRuleSets: true, owners: [ownerOf(set)] },
+      scope: { only: "chain", owners: [ownerOf(set)] },
     }).catch((error: unknown) => {
       throw error instanceof RuleError ? blame(error, set) : error;
     });

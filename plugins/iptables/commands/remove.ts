@@ -27,7 +27,7 @@ export class Remove extends ChangeCommand {
           edit.problems.warn(`there is no ${ownerOf(name)}${stored.length > 0 ? `, only ${listSome(stored)}` : ""}`);
         edit.setRecord(RULE_SETS, idOf(name), undefined);
       },
-      scope: { onlyRuleSets: true, owners: [ownerOf(name)] },
+      scope: { only: "chain", owners: [ownerOf(name)] },
     });
   }
 }

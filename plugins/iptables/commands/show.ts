@@ -1,7 +1,7 @@
 import { Flags } from "@oclif/core";
 import {
   type Family,
-  type HostAccess,
+  type HostView,
   isBuiltIn,
   JUNCTIONS,
   NodeCommand,
@@ -24,7 +24,7 @@ interface LiveChain {
 }
 
 /** Of the chains that all programs share, only a policy is the rule set's to show. */
-async function liveChains(set: RuleSet, host: HostAccess, isThere: boolean): Promise<LiveChain[]> {
+async function liveChains(set: RuleSet, host: HostView, isThere: boolean): Promise<LiveChain[]> {
   const chains: LiveChain[] = [];
   for (const [key, layout] of layoutsOf(set)) {
     const [family, table] = [Number(key[3]) as Family, key.slice("ipv4/".length) as Table];

@@ -36,7 +36,7 @@ export class Rollback extends ChangeCommand {
     return { ...returnTo(goal), settles: waiting !== undefined };
   }
 
-  /** Any run takes an overdue change off the host, even if it cannot store that. */
+  /** Undoes the overdue change on the host alone, as any run does that cannot store the undoing. */
   private async undoOnHost(log: Log): Promise<boolean> {
     const outcome = await this.engine.change({ config: {}, tolerant: true }).catch(() => undefined);
     for (const warning of outcome?.warnings ?? []) log.warn(warning);
@@ -47,7 +47,7 @@ export class Rollback extends ChangeCommand {
     const { store, confirmation } = this.engine;
     const log = new Log(false);
     let lastFailure = "";
-    let _isHostUndone = false;
+    let isHostUndone = false;
     for (let waiting = confirmation.read(); waiting; waiting = confirmation.read()) {
       const left = waiting.deadline - Date.now();
       await Bun.sleep(left > 0 ? Math.min(left + 1, POLL_MS) : POLL_MS);
@@ -58,7 +58,7 @@ export class Rollback extends ChangeCommand {
       } catch (error) {
         if (messageOf(error) !== lastFailure) log.error("cannot undo yet, and will keep trying", error);
         lastFailure = messageOf(error);
-        if (isStateUnusable(error)) _isHostUndone ||= await this.undoOnHost(log);
+        if (isStateUnusable(error) && !isHostUndone) isHostUndone = await this.undoOnHost(log);
       }
     }
   }

@@ -3,7 +3,8 @@ import {
   type ConfigInput,
   DATABASE,
   type Engine,
-  type HostAccess,
+  type HostView,
+  hasLostModel,
   type Loop,
   type Node,
   NucleonError,
@@ -38,7 +39,7 @@ const ovsdbSet = z.union([
   z.string().transform((one) => [one]),
 ]);
 
-async function switchInfoOf(node: Node, host: HostAccess): Promise<SwitchInfo> {
+async function switchInfoOf(node: Node, host: HostView): Promise<SwitchInfo> {
   const [result] = await host.ovs.query([
     { op: "select", table: DATABASE, where: [], columns: ["datapath_types", "iface_types"] },
   ]);
@@ -87,7 +88,7 @@ function checkNode(found: Node, { engine, agents, yes }: AgentsSetup): void {
 
 /** Refuses to run after the stored model was lost: the server resends resources, but not the stored options. */
 function checkOptionsKnown({ facts }: Node, { engine: { store }, yes }: AgentsSetup): void {
-  if (!yes && store.hasLostModel(store.ledger(), facts.switch))
+  if (!yes && hasLostModel(store, store.ledger(), facts.switch))
     throw new NucleonError(
       "needs-confirmation",
       `${store.dir}/model.json is missing, though this node is in use, so options from earlier runs are lost`,

@@ -1,24 +1,11 @@
-import {
-  type Change,
-  ChangeCommand,
-  changesOf,
-  emptyModel,
-  HostAccess,
-  invalidInput,
-  ledgerAfterDisowning,
-  type Model,
-  modelChanges,
-  Problems,
-  planDisowning,
-  render,
-} from "nucleon/internal";
+import { type Change, ChangeCommand, emptyModel, invalidInput, type Model } from "nucleon/internal";
 import { RULE_SETS } from "../../iptables/index.ts";
 import { MARKS_FILE } from "../agents/meter-reports.ts";
 
 /** Rule sets come from commands and not from the server, so they stay. */
-function withoutServer({ settings, slots }: Model): Model | undefined {
+function withoutServer({ settings, slots }: Model): Model {
   const ruleSets = slots[RULE_SETS.name];
-  return ruleSets && { ...emptyModel(), settings, slots: { [RULE_SETS.name]: ruleSets } };
+  return ruleSets ? { ...emptyModel(), settings, slots: { [RULE_SETS.name]: ruleSets } } : emptyModel();
 }
 
 export class Release extends ChangeCommand {
@@ -42,26 +29,13 @@ export class Release extends ChangeCommand {
   private async release(check: boolean): Promise<Change[]> {
     const { engine } = this;
     const { store } = engine;
-    const stored = store.model();
-    if (!stored.serverDriven) return [];
-    const problems = new Problems();
-    const proposal = engine.propose(stored, { config: this.configInput() }, problems);
-    problems.throwIfAny();
+    if (!store.model().serverDriven) return [];
     const unclaim = check ? undefined : store.claimDaemon();
-    const host = new HostAccess(proposal.config);
     try {
-      const node = engine.nodeOf(proposal, await host.facts(true));
-      const [ledger, model] = [store.ledger(), withoutServer(stored)];
-      const steps = await planDisowning(node, render(engine.features, node), host, ledger);
-      if (!check) {
-        for (const step of steps) await step.run();
-        for (const name of [MARKS_FILE, "previous"]) store.write(name, undefined);
-        store.writeLedger(ledgerAfterDisowning(ledger));
-        store.write("model", model);
-      }
-      return [...modelChanges(stored, model ?? emptyModel(), engine.options), ...changesOf(steps)];
+      const { changes } = await engine.changeLocked({ config: this.configInput(), check, disown: withoutServer });
+      if (!check) store.write(MARKS_FILE, undefined);
+      return changes;
     } finally {
-      host.close();
       unclaim?.();
     }
   }

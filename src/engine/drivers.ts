@@ -1,0 +1,50 @@
+import { planDaemons } from "../daemons/driver.ts";
+import { planLeases } from "../daemons/leases.ts";
+import { planConnections } from "../ip-lib/connections-driver.ts";
+import { planKernel } from "../ip-lib/driver.ts";
+import { planHandovers } from "../ip-lib/handover-driver.ts";
+import { planIptables } from "../iptables-manager/driver.ts";
+import { planIpsets } from "../iptables-manager/ipsets-driver.ts";
+import { hasRuleSets, keepOwnRuleSets } from "../iptables-manager/records.ts";
+import { planSwitchCalls } from "../ovs-lib/calls-driver.ts";
+import { planFlows } from "../ovs-lib/flows-driver.ts";
+import { planFrames } from "../ovs-lib/frames-driver.ts";
+import { planMeters } from "../ovs-lib/meters-driver.ts";
+import { planSwitch } from "../ovs-lib/switch-driver.ts";
+import { unique } from "../util/collections.ts";
+import { planCounters } from "./counters-driver.ts";
+import { disownDaemons, disownFlows, disownRows } from "./disown.ts";
+import type { Kind } from "./objects.ts";
+import type { Driver } from "./plan.ts";
+
+const kernel: Driver = { round: 1, plan: planKernel };
+const ovsdb: Driver = { round: 2, plan: planSwitch, disown: disownRows };
+
+/** The driver of each kind of host object. Within a phase, steps start in this order. */
+export const DRIVER_OF: Readonly<Record<Kind, Driver>> = {
+  namespace: kernel,
+  link: kernel,
+  address: kernel,
+  route: kernel,
+  rule: kernel,
+  neighbour: kernel,
+  sysctl: kernel,
+  bridge: ovsdb,
+  "switch-port": ovsdb,
+  handover: { round: 2, plan: planHandovers },
+  flows: { round: 3, plan: planFlows, disown: disownFlows },
+  meter: { round: 3, plan: planMeters },
+  frame: { round: 3, plan: planFrames },
+  "switch-call": { round: 3, plan: planSwitchCalls },
+  ipset: { round: 3, plan: planIpsets },
+  chain: { round: 3, plan: planIptables, isInUse: hasRuleSets, keepAfterDisowning: keepOwnRuleSets },
+  daemon: { round: 3, plan: planDaemons, disown: disownDaemons },
+  leases: { round: 3, plan: planLeases },
+  connections: { round: 3, plan: planConnections },
+  counter: { round: 3, plan: planCounters },
+};
+
+export const allDrivers = (): Driver[] => unique(Object.values(DRIVER_OF));
+
+/** The drivers of each round, earliest first. */
+export const driverRounds = (): Driver[][] => Object.values(Object.groupBy(allDrivers(), ({ round }) => round));

@@ -1,0 +1,31 @@
+import type { Exec, RunOptions, RunResult } from "../exec/exec.ts";
+import type { IpLib } from "../ip-lib/ip-lib.ts";
+import type { IptablesLib } from "../iptables-manager/iptables-lib.ts";
+import type { OvsLib } from "../ovs-lib/ovs-lib.ts";
+import type { Facts } from "./facts.ts";
+
+export type VersionFlag = "--version" | "-V" | "-v";
+
+/** The command lines that are known to change nothing. */
+export type ReadingArgv =
+  | readonly [program: string, VersionFlag]
+  | readonly ["ip", "-json", "route", "get", ...string[]]
+  | readonly ["ip", "-json", "neighbour", "show", ...string[]]
+  | readonly ["ipset", "test", ...string[]]
+  | readonly ["ss", "-Hln", "--tcp" | "--udp", filter: string];
+
+type Select = { op: "select"; table: string; where: unknown[]; columns: string[] };
+
+/** The host as plugins and the loop see it: it can be read, and has no method that writes. Only drivers write. */
+export interface HostView {
+  readonly exec: Pick<Exec, "direct" | "remote" | "requirePrivilege"> & {
+    run(argv: ReadingArgv, options?: RunOptions): Promise<RunResult>;
+  };
+  readonly ip: Pick<IpLib, "namespaces" | "read" | "readSysctls">;
+  readonly iptables: Pick<IptablesLib, "read">;
+  readonly ovs: Pick<OvsLib, "address" | "state" | "dumpFlows" | "requireRunning"> & {
+    query(operations: readonly Select[]): ReturnType<OvsLib["query"]>;
+    appctl(command: "version" | "dpif/show" | "ofproto/trace", ...args: string[]): Promise<string>;
+  };
+  facts(withSwitch: boolean): Promise<Facts>;
+}

@@ -1,0 +1,78 @@
+import type { Problems } from "../errors.ts";
+import type { EditInput, ModelEdit } from "../model/edit.ts";
+import { emptyModel, type Model } from "../model/model.ts";
+import type { Node } from "../model/node.ts";
+import type { Replica } from "../ovs-lib/replica.ts";
+import type { SwitchState } from "../ovs-lib/switch-state.ts";
+import { same } from "../util/collections.ts";
+import type { SetAside } from "./containment.ts";
+import type { Desired } from "./objects.ts";
+import type { Change, Failure } from "./plan.ts";
+import type { Progress } from "./progress.ts";
+import type { Scope } from "./scope.ts";
+
+/** What a command or a daemon asks of the engine. With no edit, the host is reconciled with the stored model. */
+export interface Request extends EditInput {
+  /** Changes the model. It runs under the lock. */
+  edit?(edit: ModelEdit): void;
+  /** Gives a whole model to go to, in place of an edit. */
+  replace?(stored: Model): Model;
+  /** Leaves the host's objects to another program. It gives the model to store once that is done, and is never undone. */
+  disown?(stored: Model): Model;
+  /** The part of the request that depends on the state folder. It is asked for under the lock. */
+  decide?(): Pick<Request, "replace" | "last" | "undoes" | "settles">;
+  scope?: Scope | ((node: Node) => Scope);
+  /** What was found wrong while the input was read. */
+  problems?: Problems;
+  /** Plans, and changes nothing. */
+  check?: boolean;
+  /** The run stands for an agent's start. */
+  starting?: boolean;
+  /** Nothing stays stored afterwards. Until then, the model's options say how to reach the host. */
+  last?: boolean;
+  /** It returns to an earlier model. */
+  undoes?: boolean;
+  /** For daemons: what cannot be done is reported and set aside, and nothing is undone. */
+  tolerant?: boolean;
+  /** Seconds after which the change is undone, unless it is confirmed. */
+  confirmTimeout?: number;
+  /** This change ends the wait for a confirmation. */
+  settles?: boolean;
+  /** A daemon's copy of the switch's database, which saves reading that anew. */
+  replica?: Replica;
+  /** Shortens the deadlines of children in namespaces, since something urgent waits for this run to end. */
+  preempt?: AbortSignal;
+  progress?: Progress;
+  /** Ctrl-C: the step under way ends, and the change is undone. */
+  signal?: AbortSignal;
+}
+
+export interface Outcome {
+  changed: boolean;
+  /** To the stored state, and then to the host. */
+  changes: Change[];
+  hostChanges: Change[];
+  warnings: string[];
+  /** Only when tolerant. */
+  failures: Failure[];
+  /** Resources that the host cannot carry. `node` and `desired` are without them. */
+  setAside: SetAside[];
+  /** When a daemon should try one of those again. */
+  retryAt?: number;
+  node: Node;
+  desired: Desired;
+  /** The switch as the change left it. */
+  switchLeft: SwitchState;
+  /** When an unconfirmed change will be undone. */
+  confirmBy?: Date;
+}
+
+/** Goes back to an earlier model. The numbers in use stay, so that no two networks share one on the way. */
+export function returnTo(model: Model): Pick<Request, "replace" | "last" | "undoes"> {
+  if (same(model, emptyModel()))
+    return { replace: ({ settings }) => ({ ...model, settings }), last: true, undoes: true };
+  return {
+    replace: ({ allocations }) => ({ ...model, allocations: { ...model.allocations, ...allocations } }),
+    undoes: true,
+  };
+}

@@ -1,0 +1,111 @@
+import type { Config } from "../config/config.ts";
+import { opt } from "../config/core-options.ts";
+import type { Engine } from "../engine/engine.ts";
+import type { HostView } from "../engine/host-view.ts";
+import type { Outcome } from "../engine/request.ts";
+import { CANARY_TABLE } from "../engine/stages.ts";
+import { isOurCookie } from "../ovs-lib/cookies.ts";
+import type { Replica } from "../ovs-lib/replica.ts";
+import { DaemonWatch } from "./daemon-watch.ts";
+import type { PassScope } from "./pass-queue.ts";
+import { guestsPrint, type SwitchListener, SwitchWatch, switchPrint } from "./switch-watch.ts";
+
+const CANARY_TICKS = 10;
+
+export interface HostListener extends SwitchListener {
+  /** The host may differ from what the last pass left. */
+  drifted(reason: string, scope?: PassScope): void;
+  /** Polling has found the canary flow gone. */
+  lostFlows(): void;
+}
+
+/** What the last pass saw and left. */
+interface Baseline {
+  host: HostView & Disposable;
+  config: Config;
+  bridge: string;
+  guests: string;
+  all: string;
+}
+
+/** Notices, between passes, that the host has changed: ports, a restart of the switch, dead daemons. */
+export class HostMonitor {
+  private readonly daemons = new DaemonWatch();
+  private baseline: Baseline | undefined;
+  private switchWatch: SwitchWatch | undefined;
+  /** OVSDB has sent an update since the last comparison, or cannot send any. */
+  switchMayDiffer = false;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly listener: HostListener,
+  ) {}
+
+  get watchesSwitch(): boolean {
+    return this.switchWatch !== undefined;
+  }
+
+  get replica(): Replica | undefined {
+    return this.switchWatch?.replica;
+  }
+
+  /** Takes a pass's result as the baseline. */
+  follow({ node, desired, failures, switchLeft }: Outcome): void {
+    this.daemons.follow(
+      desired.all("daemon").filter(({ netns }) => !failures.some((failure) => failure.netns === netns)),
+    );
+    const host = this.engine.viewHost(node.config);
+    if (!node.model.switching || host.ovs.address !== this.baseline?.host.ovs.address) {
+      this.switchWatch?.stop();
+      this.switchWatch = undefined;
+    }
+    this.baseline?.host[Symbol.dispose]();
+    this.baseline = {
+      host,
+      config: node.config,
+      bridge: node.integrationBridge,
+      guests: guestsPrint(node.facts.switch),
+      all: switchPrint(switchLeft),
+    };
+    if (!node.model.switching) return;
+    this.switchWatch ??= new SwitchWatch(host, {
+      changed: () => {
+        this.switchMayDiffer = true;
+        this.listener.changed();
+      },
+      restarted: () => this.listener.restarted(),
+    });
+  }
+
+  /** Polls for what no event announces. `tick` counts seconds. */
+  async poll(tick: number): Promise<void> {
+    const { baseline, switchWatch, listener } = this;
+    if (!baseline) return;
+    const { host, config, bridge } = baseline;
+    const driftTicks = config.get(opt.driftCheckInterval);
+    if (driftTicks > 0 && tick % driftTicks === 0) listener.drifted("drift check", { everything: true });
+    for (const { id, netns } of host.exec.remote ? [] : this.daemons.dead())
+      listener.drifted(`${id} is not running`, { namespaces: netns ? [netns] : [] });
+    if (!switchWatch) return;
+    if (!switchWatch.seesChanges) this.switchMayDiffer = true;
+    if (switchWatch.seesRestarts && tick % CANARY_TICKS !== 0) return;
+    const canaries = await host.ovs.dumpFlows(bridge, { filter: `table=${CANARY_TABLE}` }).catch(() => []);
+    if (!canaries.some(({ cookie }) => isOurCookie(cookie))) listener.lostFlows();
+  }
+
+  /** Compares OVSDB with the baseline, since our own changes come back as updates too and need no pass. */
+  async compareSwitch(): Promise<void> {
+    this.switchMayDiffer = false;
+    if (!this.baseline) return;
+    const { config, guests, all } = this.baseline;
+    using host = this.engine.viewHost(config, this.replica);
+    const state = await host.ovs.state().catch(() => undefined);
+    if (!state || guestsPrint(state) !== guests || switchPrint(state) !== all)
+      this.listener.drifted("the switch changed");
+  }
+
+  stop(): void {
+    this.switchWatch?.stop();
+    this.baseline?.host[Symbol.dispose]();
+  }
+}
