@@ -41,6 +41,8 @@ export const qosPolicyKind = {
     ports: { fields: () => ({ qos_policy_id: f.orNull(f.reference) }), references },
   },
   view: policyView,
+  agentExtension: "qos",
+  wire: async () => (await import("./wire.ts")).wire,
 } satisfies ResourceKind<QosPolicy>;
 
 export const kinds: ResourceKind[] = [qosPolicyKind];

@@ -25,8 +25,6 @@ const UNSUPPORTED: Record<string, [asks: (value: string) => boolean, feature: st
 
 const UNSUPPORTED_SECTIONS: Record<string, string> = { fwaas: "FWaaS", vpnagent: "VPNaaS", network_log: "flow logs" };
 
-export const SUPPORTED_EXTENSIONS = ["qos"];
-
 /** Options of Neutron's agents that tune machinery which nucleon does not have. */
 export const HARMLESS_OPTIONS = [
   ...[

@@ -1,9 +1,10 @@
 import { resolve } from "node:path";
 import { messageOf, type Problems } from "../errors.ts";
+import { isAgentExtension } from "../model/registry.ts";
 import { didYouMean, nearest, quote } from "../util/text.ts";
 import { Config, type Setting } from "./config.ts";
 import { opt } from "./core-options.ts";
-import { HARMLESS_OPTIONS, isKnownForeign, SUPPORTED_EXTENSIONS, unsupportedFeature } from "./foreign-options.ts";
+import { HARMLESS_OPTIONS, isKnownForeign, unsupportedFeature } from "./foreign-options.ts";
 import { sectionName } from "./ini.ts";
 import { IniFiles, placeOf } from "./ini-files.ts";
 import { nearMissFinder } from "./near-miss.ts";
@@ -68,9 +69,7 @@ class Layers {
     const extensions = `${section}.${name}` === opt.extensions.key ? value.split(",").map((item) => item.trim()) : [];
     const features = [
       unsupportedFeature(section, name, value),
-      ...extensions
-        .filter((item) => item && !SUPPORTED_EXTENSIONS.includes(item))
-        .map((item) => `the extension ${quote(item)}`),
+      ...extensions.filter((item) => item && !isAgentExtension(item)).map((item) => `the extension ${quote(item)}`),
     ];
     for (const feature of features)
       if (feature) this.problems.warn(`${where()}: asks for ${feature}, which is not supported`);

@@ -63,6 +63,8 @@ export interface ResourceKind<R extends Resource = Resource> extends FieldRules<
   risks?(before: CloudIndex, after: CloudIndex, drafts: Drafts): Risk[];
   /** What any edit does that its author should hear of. */
   warnings?(before: CloudIndex, after: CloudIndex, drafts: Drafts): string[];
+  /** Its name in `agent.extensions`, where one of Neutron's agent extensions carries it out. */
+  agentExtension?: string;
   /** Its commands, and with them its Ansible module. */
   view?: KindView<R>;
 }

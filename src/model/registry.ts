@@ -20,6 +20,10 @@ export const isCollection = (name: string): name is Collection => registered.has
 
 export const isCoreKind = (kind: ResourceKind): boolean => CORE_KINDS.includes(kind);
 
+/** Whether a kind does the work of this extension of Neutron's agents. */
+export const isAgentExtension = (name: string): boolean =>
+  registered.values().some(({ agentExtension }) => agentExtension === name);
+
 export function kindOf(collection: Collection): ResourceKind {
   const kind = registered.get(collection);
   if (!kind) throw new NucleonError("internal", `no plugin declares the collection ${collection}`);

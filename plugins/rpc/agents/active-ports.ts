@@ -2,7 +2,7 @@ import { DeviceOwner, type Port, rangeOf, type Subnet, unique } from "nucleon/in
 import * as z from "zod";
 import type { Arguments } from "../messaging/transport.ts";
 import { inBatches } from "../sync/resource-cache.ts";
-import { type PulledPort, portObject } from "../wire/objects.ts";
+import { OBJECTS, type PulledPort, portObject } from "../wire/objects.ts";
 import { portSchema } from "../wire/resources.ts";
 import type { AgentContext } from "./context.ts";
 import type { Peers } from "./peers.ts";
@@ -64,7 +64,7 @@ export class ActivePorts {
   }
 
   private async pull(filter: Arguments): Promise<PulledPort[]> {
-    return (await this.server.pull("Port", filter, portObject)).items;
+    return (await this.server.pull(OBJECTS.Port, filter, portObject)).items;
   }
 
   private async byHost(id: string): Promise<Found[]> {

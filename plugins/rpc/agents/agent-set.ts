@@ -15,6 +15,7 @@ import { type MeteredRouter, meteredRouters } from "../../metering/index.ts";
 import { RpcBackoff } from "../messaging/backoff.ts";
 import type { MessagingLog, Transport } from "../messaging/transport.ts";
 import { type WorkQueue, WorkQueues } from "../sync/work-queue.ts";
+import type { WiredKind } from "../wire/adapter.ts";
 import type { Agent } from "./agent.ts";
 import { assembleCloud } from "./cloud/assemble.ts";
 import { CloudBuilder } from "./cloud/builder.ts";
@@ -34,6 +35,7 @@ import { replaceRecords, storeWarnings } from "./warnings.ts";
 
 export interface AgentSetOptions {
   names: readonly AgentName[];
+  wires: readonly WiredKind[];
   engine: Engine;
   transport: Transport;
   notifications?: Transport;
@@ -54,7 +56,6 @@ export interface Snapshot {
     foreign: string[];
     ha: Record<string, HaRouter>;
     faulty: Record<string, { reason: string }>;
-    forwarding: string[];
   };
   equals(other: Snapshot): boolean;
   edit(edit: ModelEdit): void;
@@ -79,6 +80,7 @@ export class AgentSet {
 
   constructor({
     names,
+    wires,
     engine,
     transport,
     notifications = transport,
@@ -93,6 +95,7 @@ export class AgentSet {
       host: hostNameOf(config),
       config,
       agents: names,
+      wires,
       transport,
       notifications,
       log,
@@ -179,7 +182,6 @@ export class AgentSet {
       foreign: builder.foreignRouters,
       faulty: builder.faults.records,
       ha: builder.haRouters,
-      forwarding: builder.forwarding,
     };
     this.shared.keep(content.cloud);
     return {

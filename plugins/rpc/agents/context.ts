@@ -2,6 +2,7 @@ import type { Config } from "nucleon/internal";
 import type { RpcBackoff } from "../messaging/backoff.ts";
 import type { MessagingLog, Transport } from "../messaging/transport.ts";
 import type { WorkQueues } from "../sync/work-queue.ts";
+import type { WiredKind } from "../wire/adapter.ts";
 
 export const AGENT_NAMES = ["ovs", "dhcp", "l3", "metering", "metadata"] as const;
 export type AgentName = (typeof AGENT_NAMES)[number];
@@ -11,6 +12,7 @@ export interface AgentContext {
   host: string;
   config: Config;
   agents: readonly AgentName[];
+  wires: readonly WiredKind[];
   transport: Transport;
   notifications: Transport;
   log: MessagingLog;

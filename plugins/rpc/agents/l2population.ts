@@ -3,7 +3,7 @@ import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { ResourceCache } from "../sync/resource-cache.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";
-import { listOf } from "../wire/resources.ts";
+import { listOf } from "../wire/fields.ts";
 import type { ActivePort, ActivePorts } from "./active-ports.ts";
 import type { AgentContext } from "./context.ts";
 import { Departures } from "./departures.ts";

@@ -1,18 +1,21 @@
-import { type AgentMode, type FloatingIp, field as f, type Node, opt, same, unique } from "nucleon/internal";
+import { type AgentMode, field as f, type Node, opt, unique } from "nucleon/internal";
 import * as z from "zod";
 import { type Endpoint, isRemote, RemoteError } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import { inBatches, ResourceCache } from "../sync/resource-cache.ts";
 import { Postponed, type WorkQueue } from "../sync/work-queue.ts";
+import { OBJECTS } from "../wire/objects.ts";
 import { portSchema } from "../wire/resources.ts";
 import { type KnownRouter, type RouterPort, routerPortSchema, routerSchema } from "../wire/routers.ts";
 import type { Agent, AgentState } from "./agent.ts";
 import type { CloudBuilder } from "./cloud/builder.ts";
 import type { AgentContext } from "./context.ts";
+import { FloatingIpStatus } from "./floating-ip-status.ts";
 import { on, onPayload } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
-import { hasFailed, isSetAside, type OnApplied, type PassResult } from "./pass-result.ts";
+import type { OnApplied } from "./pass-result.ts";
 import { pushEndpoints, versionsToAsk } from "./pushes.ts";
+import { pullRouterResources, routerWires, withoutResources } from "./router-resources.ts";
 import { ServerClient, Topic } from "./server-client.ts";
 import type { SharedState } from "./shared-state.ts";
 
@@ -20,8 +23,12 @@ const ROUTERS_AT_ONCE = 32;
 
 /** Older servers send whole routers where newer ones send ids. */
 const routerIds = z.array(z.union([f.id, z.object({ id: f.id }).transform(({ id }) => id)]));
-/** No other message tells of these. None is supported, and their router's warning must not wait for a full sync. */
-const EXTENSIONS = ["PortForwarding", "ConntrackHelper", "NDPProxy"] as const;
+/** Unsupported types. Their pushes are consumed so that the router's warning does not wait for a full sync. */
+const UNSUPPORTED_TYPES = [OBJECTS.ConntrackHelper, OBJECTS.NDPProxy];
+const routerPush = z.object({ id: f.id, router_id: f.orNull(f.id), floatingip_id: f.orNull(f.id) });
+type RouterPush = z.output<typeof routerPush>;
+/** How long a pushed deletion overrides replies. Neutron may push it before it commits, and may then roll it back. */
+const TOMBSTONE_MS = 30_000;
 const arpEntry = { arp_table: z.object({ subnet_id: f.id, ip_address: f.ip, mac_address: f.mac }) };
 
 /** Caches the routers that the server has scheduled to this node. */
@@ -32,14 +39,14 @@ export class L3Agent implements Agent {
   private readonly preserved = new Map<string, string>();
   /** The MAC of each address, by subnet, for the static ARP entries that a distributed router needs. */
   private readonly neighbours: ResourceCache<ReadonlyMap<string, string>>;
-  /** What the server has as the status of each router's floating IPs. */
-  private readonly statuses = new Map<string, Record<string, string>>();
-  /** Each router's floating IPs when the agent last ran, until the first pass has ended. */
-  private readonly previous: Map<string, FloatingIp[]>;
+  /** The ids of routers' resources whose deletion was recently pushed. */
+  private readonly tombstones = new Set<string>();
+  /** The router ids of each fetch in flight. */
+  private readonly fetching = new Set<readonly string[]>();
+  private readonly status: FloatingIpStatus;
   private externalNetworks: ReadonlySet<string> = new Set();
   private readonly journal: Journal;
   private readonly queue: WorkQueue;
-  private readonly statusQueue: WorkQueue;
   private readonly releaseQueue: WorkQueue;
   private readonly gatewayRetries: WorkQueue;
   private readonly server: ServerClient;
@@ -52,17 +59,17 @@ export class L3Agent implements Agent {
     node: Node,
   ) {
     const { host, queues, changed } = context;
+    const wires = routerWires(context);
     this.mode = node.option(opt.agentMode) ?? "legacy";
-    this.previous = Map.groupBy(node.model.serverDriven ? node.cloud.floatingips : [], (fip) => fip.router_id ?? "");
+    this.status = new FloatingIpStatus(context, node);
     this.server = new ServerClient(context);
-    this.schema = routerSchema(host);
+    this.schema = routerSchema(
+      host,
+      wires.flatMap(({ floatingIpsKey }) => floatingIpsKey ?? []),
+    );
     this.journal = new Journal(changed);
     this.neighbours = new ResourceCache(context, "the ports behind a router", (ids) => this.fetchNeighbours(ids));
     this.queue = queues.open("fetch routers", (ids) => this.fetch(ids), { batch: ROUTERS_AT_ONCE, parallel: 2 });
-    this.statusQueue = queues.open("report floating IPs", ([id]) => this.reportStatuses(id as string), {
-      batch: 1,
-      parallel: 2,
-    });
     this.releaseQueue = queues.open("give up a floating IP gateway", ([id]) => this.releaseGateway(id as string), {
       batch: 1,
     });
@@ -75,9 +82,16 @@ export class L3Agent implements Agent {
       router_removed_from_agent: onPayload({ router_id: f.id }, ({ router_id }) => this.queue.add([router_id])),
       router_deleted: on({ router_id: f.id }, ({ router_id }) => this.journal.apply(() => this.drop(router_id))),
       fipnamespace_delete_on_ext_net: on({ ext_net_id: f.id }, ({ ext_net_id }) => this.refreshBehind(ext_net_id)),
-      add_arp_entry: onPayload(arpEntry, ({ arp_table: { subnet_id, ip_address, mac_address } }) =>
-        this.neighbours.edit(subnet_id, (table) => new Map(table).set(ip_address, mac_address)),
-      ),
+      add_arp_entry: onPayload(arpEntry, ({ arp_table: { subnet_id, ip_address, mac_address } }) => {
+        this.neighbours.edit(subnet_id, (table) => new Map(table).set(ip_address, mac_address));
+        // A target port is fetched with its router, and nothing else tells of its new MAC.
+        this.refreshWhere(({ resources }) =>
+          resources.some(({ target }) => {
+            const [ip] = target?.fixed_ips ?? [];
+            return ip?.subnet_id === subnet_id && ip.ip_address === ip_address && target?.mac_address !== mac_address;
+          }),
+        );
+      }),
       del_arp_entry: onPayload(arpEntry, ({ arp_table: { subnet_id, ip_address, mac_address } }) =>
         this.neighbours.edit(
           subnet_id,
@@ -86,31 +100,31 @@ export class L3Agent implements Agent {
       ),
       agent_updated: () => context.resync("l3"),
     };
-    const extension = z.object({ router_id: f.orNull(f.id) });
     this.endpoints = [
       { topic: "l3_agent", host, methods },
-      ...EXTENSIONS.flatMap((type) =>
-        pushEndpoints(context, type, extension, ({ router_id }) => this.refreshExtended(router_id)),
+      ...[...UNSUPPORTED_TYPES, ...wires.map(({ object }) => object)].flatMap((type) =>
+        pushEndpoints(context, type, routerPush, (push, isDeleted) => this.resourcePushed(push, isDeleted)),
       ),
     ];
   }
 
   state(): AgentState {
     const { config } = this.context;
+    const wires = routerWires(this.context);
     const total = (count: (router: KnownRouter) => number): number =>
       [...this.routers.values()].reduce((sum, one) => sum + count(one), 0);
     return {
       agent_type: "L3 agent",
       binary: "neutron-l3-agent",
       topic: "l3_agent",
-      resource_versions: versionsToAsk(...EXTENSIONS),
+      resource_versions: versionsToAsk([...UNSUPPORTED_TYPES, ...wires.map(({ object }) => object)]),
       availability_zone: config.get(agentOpt.availabilityZone),
       configurations: {
         agent_mode: this.mode,
         handle_internal_only_routers: config.get(agentOpt.internalOnlyRouters),
         external_network_bridge: config.get(opt.externalBridge),
         interface_driver: "openvswitch",
-        extensions: [],
+        extensions: wires.flatMap(({ kind }) => kind.agentExtension ?? []),
         routers: this.routers.size,
         ex_gw_ports: total(({ gateway }) => (gateway ? 1 : 0)),
         interfaces: total(({ interfaces }) => interfaces.length),
@@ -124,17 +138,51 @@ export class L3Agent implements Agent {
     this.preserved.delete(id);
   }
 
-  /** A deleted resource may not name its router. */
-  private refreshExtended(routerId: string | null): void {
-    const isMeant = ({ router, warnings }: KnownRouter): boolean =>
-      routerId ? router.id === routerId : warnings.length > 0;
+  private refreshWhere(isMeant: (known: KnownRouter) => boolean): void {
     this.queue.add([...this.routers.values()].filter(isMeant).map(({ router }) => router.id));
   }
 
   private refreshBehind(networkId: string): void {
-    this.queue.add(
-      [...this.routers].flatMap(([id, { gateway }]) => (gateway?.port.network_id === networkId ? id : [])),
-    );
+    this.refreshWhere(({ gateway }) => gateway?.port.network_id === networkId);
+  }
+
+  /** Refetches the router of a pushed resource. Every L3 agent gets every push, so other nodes' routers are ignored. */
+  private resourcePushed(push: RouterPush, isDeleted: boolean): void {
+    const { id, router_id } = push;
+    // A deleted object may not name its router. It is then of one that holds it, or that warns of it.
+    const isMeant = (known: KnownRouter): boolean =>
+      router_id ? known.router.id === router_id : holds(known, id) || known.warnings.length > 0;
+    const pending = [...this.preserved.keys(), ...[...this.fetching].flat()];
+    const routerIds = [
+      ...[...this.routers.values()].filter(isMeant).map(({ router }) => router.id),
+      ...pending.filter((one) => one === (router_id ?? one)),
+    ];
+    this.queue.add(routerIds);
+    if (isDeleted && routerIds.length > 0) this.resourceDeleted(push, routerIds);
+  }
+
+  /** Removes the resource at once, so that it ends even if the server answers no call. */
+  private resourceDeleted({ id, router_id, floatingip_id }: RouterPush, routerIds: readonly string[]): void {
+    if (this.tombstones.has(id)) return;
+    this.tombstones.add(id);
+    setTimeout(() => {
+      this.tombstones.delete(id);
+      this.queue.add(
+        routerIds.filter((one) => this.routers.has(one)),
+        "background",
+      );
+    }, TOMBSTONE_MS).unref();
+    const owner = router_id ? this.routers.get(router_id) : this.routers.values().find((one) => holds(one, id));
+    const fipId = floatingip_id ?? owner?.resources.find((one) => one.id === id)?.parentId;
+    if (owner?.router.host === this.context.host && fipId && fipId !== owner.router.id)
+      this.status.release(owner.router.id, fipId);
+    this.journal.apply(() => {
+      for (const known of routerIds.flatMap((one) => this.routers.get(one) ?? [])) this.put(known);
+    });
+  }
+
+  private put(known: KnownRouter): void {
+    this.routers.set(known.router.id, withoutResources(known, this.tombstones));
   }
 
   /** The router's ports that have a device on this node. */
@@ -199,7 +247,9 @@ export class L3Agent implements Agent {
     const { items, unreadable } = this.server.read("router", bodies, this.schema);
     const routers = items.filter(isServed);
     await this.addFipGateways(routers);
+    const central = routers.filter(({ router }) => router.host === this.context.host);
     await Promise.all([
+      pullRouterResources(this.context, central),
       this.shared.prepare(routers.flatMap((one) => this.localPorts(one)).map(({ port }) => port)),
       this.shared.networks.ensure(routers.map(({ gateway }) => gateway?.port.network_id ?? null)),
       this.neighbours.ensure(routers.flatMap(distributedSubnets).map(({ id }) => id)),
@@ -209,11 +259,12 @@ export class L3Agent implements Agent {
 
   /** Fetches these routers, and drops those that the reply lacks: they are not on this node. */
   private fetch(ids: string[]): Promise<void> {
+    this.fetching.add(ids);
     return this.journal.fetch(
-      () => this.ask(ids),
+      () => this.ask(ids).finally(() => this.fetching.delete(ids)),
       ({ routers, unreadable }) => {
         for (const id of ids) this.drop(id);
-        for (const known of routers) this.routers.set(known.router.id, known);
+        for (const known of routers) this.put(known);
         this.gatewayRetries.add(
           routers.flatMap(({ gateway, fipGatewayFault }) => (fipGatewayFault && gateway?.port.network_id) || []),
         );
@@ -260,56 +311,13 @@ export class L3Agent implements Agent {
     }
     for (const [id, reason] of this.preserved) cloud.preserve("routers", id, reason);
     this.neighbours.keep(routers.flatMap(distributedSubnets));
+    const reportStatuses = this.status.afterPass(routers, cloud.faults);
     return (outcome) => {
-      for (const known of routers) this.noteStatuses(known, cloud, outcome);
-      this.noteDepartures(new Set(routers.map(({ router }) => router.id)), outcome);
+      reportStatuses(outcome);
       const used = new Set(routers.flatMap(({ fipGateway }) => fipGateway?.port.network_id ?? []));
       if (this.preserved.size === 0) this.releaseQueue.add(this.externalNetworks.difference(used));
       this.externalNetworks = this.preserved.size === 0 ? used : used.union(this.externalNetworks);
     };
-  }
-
-  /** A report also turns the router's former floating IPs DOWN, so one is due when any has gone. */
-  private noteStatuses(
-    { router, floatingIps, forwarded }: KnownRouter,
-    cloud: CloudBuilder,
-    outcome: PassResult,
-  ): void {
-    const isCentralHere = router.host === this.context.host;
-    const hasFault = (id: string): boolean =>
-      cloud.faults.has("floatingips", id) || isSetAside(outcome, "floatingips", id);
-    const here = floatingIps.filter(
-      ({ fip, withSnat }) =>
-        (outcome.node.lookup("floatingips", fip.id) || hasFault(fip.id)) && (!withSnat || isCentralHere),
-    );
-    const works = ({ id, port_id }: FloatingIp): boolean =>
-      !hasFailed(outcome, router.id) && !hasFault(id) && !isSetAside(outcome, "ports", port_id ?? "");
-    const now = Object.fromEntries([
-      ...here.map(({ fip }) => [fip.id, works(fip) ? "ACTIVE" : "ERROR"]),
-      ...(isCentralHere ? forwarded.map((id) => [id, "ERROR"]) : []),
-    ]);
-    const before = this.statuses.get(router.id) ?? Object.fromEntries(here.map((one) => [one.fip.id, one.status]));
-    this.statuses.set(router.id, now);
-    if (!same(now, before)) this.statusQueue.add([router.id]);
-  }
-
-  /** The floating IPs that went with their router, or while the agent was not running, are turned DOWN in the same way. */
-  private noteDepartures(present: ReadonlySet<string>, { node }: PassResult): void {
-    for (const [id, statuses] of this.statuses) {
-      if (present.has(id)) continue;
-      this.statuses.delete(id);
-      if (Object.keys(statuses).length > 0) this.statusQueue.add([id]);
-    }
-    for (const [id, fips] of this.previous)
-      if (id && fips.some((fip) => !node.lookup("floatingips", fip.id))) this.statusQueue.add([id]);
-    this.previous.clear();
-  }
-
-  private reportStatuses(router_id: string): Promise<void> {
-    return this.server.tell(Topic.L3, "1.1", "update_floatingip_statuses", {
-      router_id,
-      fip_statuses: this.statuses.get(router_id) ?? {},
-    });
   }
 
   /** Deletes this node's floating IP gateway port once no router needs it, to free its public address. */
@@ -319,6 +327,8 @@ export class L3Agent implements Agent {
     this.refreshBehind(network_id);
   }
 }
+
+const holds = ({ resources }: KnownRouter, id: string): boolean => resources.some((one) => one.id === id);
 
 /** Of a distributed HA router, only the SNAT part needs VRRP. */
 const isServed = ({ router, needsVrrp }: KnownRouter): boolean => router.distributed || !needsVrrp;

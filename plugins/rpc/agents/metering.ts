@@ -4,7 +4,7 @@ import type { MeteringLabel, MeteringLabelRule } from "../../metering/index.ts";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";
-import { identity, label, listOf, or, readable } from "../wire/resources.ts";
+import { identity, label, listOf, or, readable } from "../wire/fields.ts";
 import type { Agent, AgentState } from "./agent.ts";
 import type { CloudBuilder } from "./cloud/builder.ts";
 import type { AgentContext } from "./context.ts";

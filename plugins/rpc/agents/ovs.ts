@@ -14,8 +14,8 @@ import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import { inBatches } from "../sync/resource-cache.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";
-import { type PortPush, type PulledPort, portObject, portPush } from "../wire/objects.ts";
-import { listOf } from "../wire/resources.ts";
+import { listOf } from "../wire/fields.ts";
+import { OBJECTS, type PortPush, type PulledPort, portObject, portPush } from "../wire/objects.ts";
 import type { Agent, AgentState } from "./agent.ts";
 import type { CloudBuilder } from "./cloud/builder.ts";
 import type { AgentContext } from "./context.ts";
@@ -25,7 +25,7 @@ import type { OnApplied, PassResult } from "./pass-result.ts";
 import { PortStatus, type WiredPort } from "./port-status.ts";
 import { pushEndpoints, versionsToAsk } from "./pushes.ts";
 import { SecurityGroups } from "./security-groups.ts";
-import { ServerClient } from "./server-client.ts";
+import { PORTS_PER_CALL, ServerClient } from "./server-client.ts";
 import type { SharedState } from "./shared-state.ts";
 
 /** What the server needs to know of the switch to bind ports to it. */
@@ -38,8 +38,14 @@ export interface SwitchInfo {
 /** When to refetch a migrated port. The old host's "down" races with our "up", and no agent is told the result. */
 const RECHECK_DELAYS_MS = [5000, 30_000];
 
-/** Bounds a reply: a distributed port has a binding for every host of its router. */
-const PORTS_PER_CALL = 32;
+const PUSHED_TYPES = [
+  OBJECTS.Port,
+  OBJECTS.Network,
+  OBJECTS.Subnet,
+  OBJECTS.SecurityGroup,
+  OBJECTS.SecurityGroupRule,
+  OBJECTS.AddressGroup,
+];
 
 const portIdOf = ({ portId }: PortState): string | undefined => f.id.safeParse(portId).data;
 
@@ -107,7 +113,7 @@ export class OvsAgent implements Agent {
       broadcast(host, "binding-deactivate", {
         binding_deactivate: on({ port_id: f.id }, ({ port_id }) => this.refresh([port_id])),
       }),
-      ...pushEndpoints(context, "Port", portPush, (port, isDeleted) => {
+      ...pushEndpoints(context, OBJECTS.Port, portPush, (port, isDeleted) => {
         this.groups.portPushed(port, isDeleted);
         if (isDeleted) this.forget(port.id);
         else this.updated(port);
@@ -118,20 +124,13 @@ export class OvsAgent implements Agent {
 
   state(): AgentState {
     const { config } = this.context;
+    const { wires } = this.shared.referenced;
     const distributed = config.get(opt.distributedRouting);
     return {
       agent_type: "Open vSwitch agent",
       binary: "neutron-openvswitch-agent",
       topic: "N/A",
-      resource_versions: versionsToAsk(
-        "Port",
-        "Network",
-        "Subnet",
-        "SecurityGroup",
-        "SecurityGroupRule",
-        "AddressGroup",
-        "QosPolicy",
-      ),
+      resource_versions: versionsToAsk([...PUSHED_TYPES, ...wires.map(({ object }) => object)]),
       configurations: {
         bridge_mappings: Object.fromEntries(config.get(opt.bridgeMappings)),
         integration_bridge: config.get(opt.integrationBridge),
@@ -141,7 +140,7 @@ export class OvsAgent implements Agent {
         arp_responder_enabled: config.get(opt.arpResponder) && config.get(opt.l2Population),
         enable_distributed_routing: distributed,
         in_distributed_mode: distributed,
-        extensions: this.shared.policies ? ["qos"] : [],
+        extensions: wires.flatMap(({ kind }) => kind.agentExtension ?? []),
         datapath_type: this.switchInfo.datapathType,
         ovs_capabilities: this.switchInfo.capabilities,
         ovs_hybrid_plug: this.switchInfo.hybridPlug,
@@ -205,7 +204,7 @@ export class OvsAgent implements Agent {
   private fetch(ids: string[]): Promise<void> {
     return this.journal.fetch(
       async () => {
-        const listing = await new ServerClient(this.context).pull("Port", { id: ids }, portObject);
+        const listing = await new ServerClient(this.context).pull(OBJECTS.Port, { id: ids }, portObject);
         const own = listing.items.filter((known) => this.belongsHere(known) || this.servicePorts.has(known.port.id));
         const ports = own.map(({ port }) => port);
         await this.groups.prepare(ports, this.shared.prepare(ports));

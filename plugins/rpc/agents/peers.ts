@@ -2,8 +2,8 @@ import { field as f, type Host, opt, unique } from "nucleon/internal";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
-import { agentObject } from "../wire/objects.ts";
-import { label } from "../wire/resources.ts";
+import { label } from "../wire/fields.ts";
+import { agentObject, OBJECTS } from "../wire/objects.ts";
 import type { AgentContext } from "./context.ts";
 import { broadcast, on } from "./handlers.ts";
 import { ServerClient, Topic } from "./server-client.ts";
@@ -54,7 +54,7 @@ export class Peers {
     const types = config.get(opt.tunnelTypes);
     if (checking && types.length > 0) {
       // Read the agents' reports instead, since `tunnel_sync` would register this node.
-      const { items } = await this.server.pull("Agent", { agent_type: ["Open vSwitch agent"] }, agentObject);
+      const { items } = await this.server.pull(OBJECTS.Agent, { agent_type: ["Open vSwitch agent"] }, agentObject);
       return items.flatMap(({ host, configurations: { tunneling_ip: ip } }) => (ip ? [[ip, host]] : []));
     }
     const answers = await Promise.all(

@@ -1,7 +1,7 @@
 import { field as f, listSome } from "nucleon/internal";
 import * as z from "zod";
 import type { WorkQueue } from "../sync/work-queue.ts";
-import { listOf } from "../wire/resources.ts";
+import { listOf } from "../wire/fields.ts";
 import type { AgentContext } from "./context.ts";
 import { ServerClient, Topic } from "./server-client.ts";
 

@@ -4,7 +4,7 @@ import type { MemberPair } from "../../firewall/index.ts";
 import type { Endpoint } from "../messaging/transport.ts";
 import { ResourceCache } from "../sync/resource-cache.ts";
 import { groupsSchema, type KnownGroup, type Member } from "../wire/groups.ts";
-import { identified, type PortPush } from "../wire/objects.ts";
+import { identified, OBJECTS, type PortPush } from "../wire/objects.ts";
 import type { CloudBuilder } from "./cloud/builder.ts";
 import { screenAddresses } from "./cloud/screening.ts";
 import type { AgentContext } from "./context.ts";
@@ -80,12 +80,12 @@ export class SecurityGroups {
           this.membersChanged(security_groups);
         }),
       }),
-      ...pushEndpoints(context, "SecurityGroup", identified, ({ id }) => this.cache.refresh([id])),
-      ...pushEndpoints(context, "SecurityGroupRule", z.object({ security_group_id: f.orNull(f.id) }), (rule) => {
+      ...pushEndpoints(context, OBJECTS.SecurityGroup, identified, ({ id }) => this.cache.refresh([id])),
+      ...pushEndpoints(context, OBJECTS.SecurityGroupRule, z.object({ security_group_id: f.orNull(f.id) }), (rule) => {
         if (rule.security_group_id) this.cache.refresh([rule.security_group_id]);
         else if (!this.notified.has("rules")) this.cache.refresh(this.cache.ids);
       }),
-      ...pushEndpoints(context, "AddressGroup", identified, ({ id }) => this.membersChanged([id])),
+      ...pushEndpoints(context, OBJECTS.AddressGroup, identified, ({ id }) => this.membersChanged([id])),
     ];
   }
 

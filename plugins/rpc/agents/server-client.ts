@@ -2,7 +2,8 @@ import { isRecord, messageOf } from "nucleon/internal";
 import * as z from "zod";
 import { parsed } from "../messaging/envelope.ts";
 import type { Arguments } from "../messaging/transport.ts";
-import { OBJECT_VERSIONS, unwrapped } from "../wire/objects.ts";
+import type { ObjectType } from "../wire/adapter.ts";
+import { unwrapped } from "../wire/objects.ts";
 import type { AgentContext } from "./context.ts";
 
 export const Topic = {
@@ -11,6 +12,9 @@ export const Topic = {
   METERING: "q-metering-plugin",
   REPORTS: "q-reports-plugin",
 } as const;
+
+/** Bounds a reply: a distributed port has a binding for every host of its router. */
+export const PORTS_PER_CALL = 32;
 
 /** The items of an answer that could be read, and the ids of those that could not. */
 export interface Listing<T> {
@@ -57,12 +61,12 @@ export class ServerClient {
   }
 
   async pull<T>(
-    type: keyof typeof OBJECT_VERSIONS,
+    { name, pulled }: Pick<ObjectType, "name" | "pulled">,
     filter: Arguments,
     schema: z.ZodType<T, unknown>,
   ): Promise<Listing<T>> {
-    const args = { resource_type: type, version: OBJECT_VERSIONS[type], filter_kwargs: filter };
+    const args = { resource_type: name, version: pulled, filter_kwargs: filter };
     const objects = await this.call(Topic.CORE, "1.1", "bulk_pull", args, z.array(z.unknown()));
-    return this.read(type, objects.map(unwrapped), schema);
+    return this.read(name, objects.map(unwrapped), schema);
   }
 }

@@ -1,7 +1,6 @@
 import {
   type Cloud,
   field as f,
-  indexBy,
   isTunnelType,
   type NetworkType,
   opt,
@@ -12,7 +11,7 @@ import {
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import { ResourceCache } from "../sync/resource-cache.ts";
-import { identified, networkObject, type PulledNetwork, type PulledPolicy, policyObject } from "../wire/objects.ts";
+import { identified, networkObject, OBJECTS, type PulledNetwork } from "../wire/objects.ts";
 import { subnetSchema } from "../wire/resources.ts";
 import { ActivePorts } from "./active-ports.ts";
 import type { AgentContext } from "./context.ts";
@@ -20,6 +19,7 @@ import { broadcast, on } from "./handlers.ts";
 import { L2Population } from "./l2population.ts";
 import { Peers } from "./peers.ts";
 import { pushEndpoints } from "./pushes.ts";
+import { ReferencedResources } from "./referenced.ts";
 import { ServerClient, Topic } from "./server-client.ts";
 
 export interface KnownNetwork extends PulledNetwork {
@@ -30,10 +30,10 @@ export interface KnownNetwork extends PulledNetwork {
 /** Bounds a reply: a network may have hundreds of subnets, at 2 kB each. */
 const NETWORKS_PER_CALL = 16;
 
-/** What every agent's ports refer to: networks with their subnets, QoS policies, and the other nodes. */
+/** What every agent's ports refer to: networks with their subnets, plugins' resources, and the other nodes. */
 export class SharedState {
   readonly networks: ResourceCache<KnownNetwork>;
-  readonly policies: ResourceCache<PulledPolicy> | undefined;
+  readonly referenced: ReferencedResources;
   readonly peers: Peers | undefined;
   readonly population: L2Population | undefined;
   serverKind: ServerKind = "neutron";
@@ -43,24 +43,21 @@ export class SharedState {
     const { config, agents } = context;
     this.server = new ServerClient(context);
     this.networks = new ResourceCache(context, "networks", (ids) => this.fetchNetworks(ids), NETWORKS_PER_CALL);
+    this.referenced = new ReferencedResources(context);
     if (!agents.includes("ovs")) return;
     this.peers = new Peers(context);
     const ports = new ActivePorts(context, this.peers, (id) => this.networks.get(id)?.subnets ?? []);
     if (config.get(opt.l2Population)) this.population = new L2Population(context, this.peers, ports);
-    if (config.get(opt.extensions).includes("qos"))
-      this.policies = new ResourceCache(context, "QoS policies", async (id) =>
-        indexBy((await this.server.pull("QosPolicy", { id }, policyObject)).items, ({ policy }) => policy.id),
-      );
   }
 
   get endpoints(): Endpoint[] {
-    const { context, networks, policies } = this;
+    const { context, networks } = this;
     const subnet = identified.extend({ network_id: f.orNull(f.id) });
     const holding = (subnetId: string): string[] =>
       networks.ids.filter((id) => networks.get(id)?.subnets.some((one) => one.id === subnetId));
     return [
-      ...pushEndpoints(context, "Network", identified, ({ id }) => networks.refresh([id])),
-      ...pushEndpoints(context, "Subnet", subnet, ({ id, network_id }) =>
+      ...pushEndpoints(context, OBJECTS.Network, identified, ({ id }) => networks.refresh([id])),
+      ...pushEndpoints(context, OBJECTS.Subnet, subnet, ({ id, network_id }) =>
         networks.refresh(network_id ? [network_id] : holding(id)),
       ),
       broadcast(context.host, "network-update", {
@@ -68,16 +65,19 @@ export class SharedState {
       }),
       ...(this.peers?.endpoints ?? []),
       ...(this.population ? [this.population.endpoint] : []),
-      ...(policies ? pushEndpoints(context, "QosPolicy", identified, ({ id }) => policies.refresh([id])) : []),
+      ...this.referenced.endpoints,
     ];
   }
 
   private async fetchNetworks(ids: string[]): Promise<Map<string, KnownNetwork>> {
     const [networks, subnets] = await Promise.all([
-      this.server.pull("Network", { id: ids }, networkObject),
-      this.server.pull("Subnet", { network_id: ids }, subnetSchema),
+      this.server.pull(OBJECTS.Network, { id: ids }, networkObject),
+      this.server.pull(OBJECTS.Subnet, { network_id: ids }, subnetSchema),
     ]);
-    await this.policies?.ensure(networks.items.map(({ fields }) => fields.qos_policy_id ?? null));
+    await this.referenced.ensure(
+      "networks",
+      networks.items.map(({ fields }) => fields),
+    );
     const byNetwork = Map.groupBy(subnets.items, ({ subnet }) => subnet.network_id);
     return new Map(
       networks.items.map((network) => {
@@ -97,17 +97,14 @@ export class SharedState {
     };
     // Refetch networks that lack a port's subnet, since the port's push may overtake the subnet's.
     await this.networks.reload(ports.filter(lacksSubnet).map(({ network_id }) => network_id));
-    await Promise.all([
-      this.networks.ensure(ids),
-      this.policies?.ensure(ports.map((port) => port.qos_policy_id ?? null)),
-    ]);
+    await Promise.all([this.networks.ensure(ids), this.referenced.ensure("ports", ports)]);
     const isTunnelled = (id: string): boolean =>
       this.networks.get(id)?.segments.some(({ type }) => isTunnelType(type as NetworkType)) ?? false;
     await this.population?.tables.ensure(ids.filter(isTunnelled));
   }
 
   async sync(): Promise<void> {
-    for (const cache of [this.networks, this.policies, this.population?.tables]) cache?.refreshAll();
+    for (const cache of [this.networks, this.referenced, this.population?.tables]) cache?.refreshAll();
     await Promise.all([this.peers?.sync(), this.identifyServer()]);
   }
 
@@ -117,11 +114,11 @@ export class SharedState {
     this.context.changed();
   }
 
-  keep({ networks, qos_policies }: Cloud): void {
-    // A network that is kept for a while must still find its policy.
-    const implied = this.networks.ids.map((id) => ({ id: this.networks.get(id)?.fields.qos_policy_id ?? "" }));
-    this.networks.keep(networks);
-    this.population?.tables.keep(networks);
-    this.policies?.keep([...qos_policies, ...implied]);
+  /** Evicts what the cloud has not used for a while. */
+  keep(cloud: Cloud): void {
+    this.networks.keep(cloud.networks);
+    this.population?.tables.keep(cloud.networks);
+    const cached = this.networks.ids.flatMap((id) => this.networks.get(id)?.fields ?? []);
+    this.referenced.keep(cloud, cached);
   }
 }

@@ -16,6 +16,7 @@ import {
 import * as z from "zod";
 import { firewallDriverOf } from "../../firewall/index.ts";
 import type { MessagingLog, Transport } from "../messaging/transport.ts";
+import { loadWires } from "../wire/adapter.ts";
 import { AgentSet, type Snapshot } from "./agent-set.ts";
 import type { AgentName } from "./context.ts";
 import type { SwitchInfo } from "./ovs.ts";
@@ -99,16 +100,17 @@ function checkOptionsKnown({ facts }: Node, { engine: { store }, yes }: AgentsSe
 /** Inspects the node and creates its agents. Nothing is sent yet. */
 export async function createAgentSet(setup: AgentsSetup, log: MessagingLog, checking = false): Promise<AgentSet> {
   const { engine, config, agents: names } = setup;
+  const wires = await loadWires();
   await engine.inspect({ config }, false, (node) => checkNode(node, setup));
   return engine.inspect({ config }, true, async (node, host) => {
     checkOptionsKnown(node, setup);
-    return new AgentSet({ ...setup, names, log, checking, node, switchInfo: await switchInfoOf(node, host) });
+    return new AgentSet({ ...setup, names, wires, log, checking, node, switchInfo: await switchInfoOf(node, host) });
   });
 }
 
 /** Checks the take-over, after the first sync and before the host is touched. */
-export const checkFirstPass = (agentSet: AgentSet, { engine, config, yes = false }: AgentsSetup): Promise<void> =>
-  engine.inspect({ config }, true, (node) => checkTakeOver(node, agentSet.snapshot(node).content, yes));
+export const checkFirstPass = (agentSet: AgentSet, { engine, config }: AgentsSetup): Promise<void> =>
+  engine.inspect({ config }, true, (node) => checkTakeOver(node, agentSet.snapshot(node).content));
 
 /** Messages within this time share a pass. */
 const DEBOUNCE_MS = 10;

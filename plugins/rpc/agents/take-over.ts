@@ -8,7 +8,6 @@ import {
   type Port,
   tenureOf,
 } from "nucleon/internal";
-import { foreignRouters } from "../../dvr/index.ts";
 import { firewallDriverOf, firewallOptions } from "../../firewall/index.ts";
 import type { Snapshot } from "./agent-set.ts";
 import { agentOpt } from "./options.ts";
@@ -52,21 +51,7 @@ function checkFilters(found: Node, cloud: Cloud): void {
     );
 }
 
-function checkForwardings(found: Node, routerIds: readonly string[], isFirst: boolean): void {
-  const preserved = foreignRouters.read(found.model);
-  const running = routerIds.filter((id) => (isFirst || id in preserved) && found.facts.namespaces.has(`qrouter-${id}`));
-  if (running.length > 0)
-    throw new NucleonError(
-      "needs-confirmation",
-      `port forwardings are not supported, and would stop on these routers: ${listSome(running, MAX_NAMED)}`,
-      "Keep Neutron's L3 agent on this node and leave l3 out of --agents, or run again with --yes.",
-    );
-}
-
 /** Refuses to take work over from Neutron's agents if that would change what passes, until the operator has chosen. */
-export function checkTakeOver(found: Node, { server, cloud, forwarding }: Snapshot["content"], yes: boolean): void {
-  if (server !== "neutron") return;
-  const isFirst = (agent: string): boolean => !found.model.serverDriven || !found.runs(agent);
-  if (isFirst("ovs")) checkFilters(found, cloud);
-  if (!yes) checkForwardings(found, forwarding, isFirst("l3"));
+export function checkTakeOver(found: Node, { server, cloud }: Snapshot["content"]): void {
+  if (server === "neutron" && !(found.model.serverDriven && found.runs("ovs"))) checkFilters(found, cloud);
 }

@@ -1,4 +1,4 @@
-import { fingerprint, type ModelEdit, type Node, opt, quote, Slot, same } from "nucleon/internal";
+import { fingerprint, isAgentExtension, type ModelEdit, type Node, opt, quote, Slot, same } from "nucleon/internal";
 
 /** Warnings of what the server asks for and this node does not do. They are stored, so that `status` shows them too. */
 const unsupported = new Slot<{ message: string }>("unsupported");
@@ -20,6 +20,6 @@ export function warnOfUnsupported(node: Node): void {
     if (name.startsWith("tbr-")) node.warn(`bridge ${name} is left as it stands: trunks are not supported`);
   // Same text as the ini reader's warning, so that the two are shown once.
   for (const name of node.option(opt.extensions))
-    if (name !== "qos")
+    if (!isAgentExtension(name))
       node.warn(`${node.config.where(opt.extensions)}: asks for the extension ${quote(name)}, which is not supported`);
 }

@@ -45,7 +45,7 @@ export class Listen extends ChangeCommand {
   static override flags = {
     yes: Flags.boolean({
       char: "y",
-      summary: "Remove port forwardings, and what files, commands, or an agent that is now left out have made.",
+      summary: "Remove what files, commands, or an agent that is now left out have made.",
     }),
     agents: repeatable(
       `The agents to stand in for: any of ${AGENT_NAMES.join(", ")}. By default those of the last run, or ovs.`,

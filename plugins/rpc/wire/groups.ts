@@ -1,7 +1,7 @@
 import { deriveId, field as f, parseProtocol, unique } from "nucleon/internal";
 import * as z from "zod";
 import type { SecurityGroupRule } from "../../firewall/index.ts";
-import { or, readable } from "./resources.ts";
+import { or, readable } from "./fields.ts";
 
 /** `mac` is given for an allowed address pair. */
 export interface Member {

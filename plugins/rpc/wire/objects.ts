@@ -1,12 +1,22 @@
 import { field as f, isRecord, type Network } from "nucleon/internal";
 import * as z from "zod";
-import type { QosPolicy, QosRule } from "../../qos/index.ts";
-import { identity, type KnownPort, label, listOf, or, portSchema, readable } from "./resources.ts";
+import type { ObjectType } from "./adapter.ts";
+import { identity, label, listOf, or } from "./fields.ts";
+import { type KnownPort, portSchema, withReferences } from "./resources.ts";
 
-// What `bulk_pull` answers with. The server converts each object to the version asked for, so these are the oldest
-// versions that have every field in use, and later releases go on serving them. A policy comes in the server's own
-// version, since an older one would hide the kinds of rule that it lacks.
-export const OBJECT_VERSIONS = { Port: "1.4", Network: "1.0", Subnet: "1.0", QosPolicy: null, Agent: "1.0" } as const;
+/** The pulled versions are the oldest that have every field in use. The pushed ones cover Neutron 21 to 26. */
+export const OBJECTS = {
+  Port: { name: "Port", pulled: "1.4", pushed: ["1.4", "1.7", "1.8", "1.9", "1.10"] },
+  Network: { name: "Network", pulled: "1.0", pushed: ["1.0", "1.1", "1.2"] },
+  Subnet: { name: "Subnet", pulled: "1.0", pushed: ["1.0", "1.1", "1.2"] },
+  Agent: { name: "Agent", pulled: "1.0" },
+  // Neutron cannot convert a deleted group to anything older.
+  SecurityGroup: { name: "SecurityGroup", pushed: ["1.2", "1.5", "1.6"] },
+  SecurityGroupRule: { name: "SecurityGroupRule", pushed: ["1.0", "1.2", "1.3"] },
+  AddressGroup: { name: "AddressGroup", pushed: ["1.0", "1.2"] },
+  ConntrackHelper: { name: "ConntrackHelper", pushed: ["1.0"] },
+  NDPProxy: { name: "NDPProxy", pushed: ["1.0"] },
+} as const satisfies Record<string, Partial<ObjectType>>;
 
 /** Unwraps oslo versioned objects, and keeps each one's class as `object_name`. */
 export function unwrapped(value: unknown): unknown {
@@ -49,21 +59,18 @@ export interface PulledNetwork {
 }
 
 /** A Network object. `admin_state_up` and `dns_domain` are ignored, as by Neutron's OVS agent. */
-export const networkObject = z
-  .object({
-    ...identity,
-    mtu: or(f.integer(0, 65535), 0),
-    shared: or(f.boolean, false),
-    security,
-    qos_policy_id: f.orNull(f.id),
-    segments: listOf(segmentSchema),
-  })
-  .transform(
-    ({ segments, security, mtu, ...fields }): PulledNetwork => ({
-      fields: { ...fields, ...security, admin_state_up: true, mtu: mtu || 1500, source: "server" },
-      segments,
-    }),
-  );
+export const networkObject = withReferences("networks", {
+  ...identity,
+  mtu: or(f.integer(0, 65535), 0),
+  shared: or(f.boolean, false),
+  security,
+  segments: listOf(segmentSchema),
+}).transform(
+  ({ segments, security, mtu, ...fields }): PulledNetwork => ({
+    fields: { ...fields, ...security, admin_state_up: true, mtu: mtu || 1500, source: "server" },
+    segments,
+  }),
+);
 
 export interface PulledPort extends KnownPort {
   /** The segment that each of its bindings ends in, by host. */
@@ -122,43 +129,6 @@ export const portObject = portParts.transform((parts, context): PulledPort => {
     isTrunked: parts.device_owner.startsWith("trunk:") || Boolean(active?.vif_details?.bridge_name.startsWith("tbr-")),
   };
 });
-
-export interface PulledPolicy {
-  policy: QosPolicy;
-  warnings: string[];
-}
-
-const rate = or(f.integer(0, 2 ** 31 - 1), 0);
-const ruleObject = z.object({
-  object_name: label,
-  direction: or(z.string(), "egress"),
-  max_kbps: rate,
-  max_burst_kbps: rate,
-  dscp_mark: or(f.integer(0, 63), 0),
-});
-
-export const policyObject = z
-  .object({ ...identity, rules: readable(ruleObject) })
-  .transform(({ rules, ...fields }): PulledPolicy => {
-    const warnings = rules.isComplete ? [] : [`qos_policy ${fields.id}: a rule cannot be read, and has no effect here`];
-    const supported = rules.items.flatMap(
-      ({ object_name: kind, direction, max_kbps, max_burst_kbps, dscp_mark }): QosRule[] => {
-        if (kind === "QosDscpMarkingRule") return [{ type: "dscp_marking", dscp_mark }];
-        if (kind === "QosBandwidthLimitRule")
-          return [
-            {
-              type: "bandwidth_limit",
-              direction: direction === "ingress" ? "ingress" : "egress",
-              max_kbps,
-              max_burst_kbps,
-            },
-          ];
-        warnings.push(`qos_policy ${fields.id}: its ${kind} is not supported, and has no effect here`);
-        return [];
-      },
-    );
-    return { policy: { ...fields, source: "server", rules: supported }, warnings };
-  });
 
 export const agentObject = z.object({
   host: label,

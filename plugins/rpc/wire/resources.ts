@@ -12,28 +12,19 @@ import {
   type Subnet,
 } from "nucleon/internal";
 import * as z from "zod";
+import { wiredReferences } from "./adapter.ts";
+import { CONTROL, identity, label, listOf, or, readable } from "./fields.ts";
 
 // The server's resources, in the form of its REST bodies. Unknown fields are ignored, as newer servers add them.
 
-const CONTROL = /[\p{Cc}\u2028\u2029]/gu;
-
-/** Absent and null both mean the fallback. */
-export const or = <T, const F>(schema: z.ZodType<T, unknown>, fallback: F) =>
-  schema.nullish().transform((value) => value ?? fallback);
-
-export const listOf = <T>(item: z.ZodType<T, unknown>) => or(z.array(item), []).transform((list): T[] => [...list]);
-
-/** A list in which one entry that cannot be read spoils no other. */
-export const readable = <T>(item: z.ZodType<T, unknown>) =>
-  listOf(item.optional().catch(undefined)).transform((list) => ({
-    items: list.filter((entry): entry is T => entry !== undefined),
-    isComplete: !list.includes(undefined),
-  }));
-
-/** Free text from a project, without control characters and cut to 255. */
-export const label = or(z.string(), "").transform((text) => text.replace(CONTROL, " ").slice(0, 255));
-
-export const identity = { id: f.id, name: label, project_id: label };
+/** Adds the fields by which plugins' kinds extend ports or networks. It is lazy, since those register after import. */
+export const withReferences = <Shape extends z.ZodRawShape>(holder: "ports" | "networks", shape: Shape) =>
+  z.lazy(() =>
+    z.object({
+      ...Object.fromEntries(wiredReferences(holder).map(([field]) => [field, f.orNull(f.id)])),
+      ...shape,
+    } as Shape),
+  );
 
 export const routeSchema = z.object({ destination: f.prefix, nexthop: f.ip });
 
@@ -124,55 +115,52 @@ const addressPair = z.object({ ip_address: addressOrCidr, mac_address: or(f.mac,
 export const byAddress = (a: { ip_address: string }, b: { ip_address: string }): number =>
   a.ip_address < b.ip_address ? -1 : 1;
 
-export const portSchema = z
-  .object({
-    ...identity,
-    network_id: f.id,
-    mac_address: f.mac,
-    admin_state_up: or(f.boolean, true),
-    status: label,
-    device_owner: label,
-    device_id: label,
-    fixed_ips: listOf(z.object({ subnet_id: f.id, ip_address: f.ip })),
-    "binding:host_id": label,
-    "binding:vif_type": label,
-    port_security_enabled: or(f.boolean, true),
-    security_groups: listOf(f.id),
-    allowed_address_pairs: readable(addressPair),
-    extra_dhcp_opts: listOf(rawOption),
-    dns_name: or(z.string(), ""),
-    dns_assignment: readable(dnsAssignment),
-    qos_policy_id: f.orNull(f.id),
-    revision_number: or(z.number(), 0),
-  })
-  .transform(({ status, revision_number, "binding:vif_type": vifType, ...fields }): KnownPort => {
-    const warnings: string[] = [];
-    const warn = (text: string): void => void warnings.push(`port ${fields.id}: ${text}`);
-    if (!fields.allowed_address_pairs.isComplete)
-      warn("an allowed address pair is left out, as it is not an address with a unicast MAC");
-    const names = fields.dns_assignment.items.sort(byAddress);
-    if (!fields.dns_assignment.isComplete) warn("a name in its dns_assignment is not a DNS name, and is left out");
-    // Neutron does not filter the ports of its own services.
-    const isFiltered = fields.port_security_enabled && isGuestPort(fields);
-    return {
-      port: {
-        ...fields,
-        source: "server",
-        fixed_ips: fields.fixed_ips.sort(byAddress),
-        allowed_address_pairs: fields.allowed_address_pairs.items,
-        port_security_enabled: isFiltered,
-        security_groups: isFiltered ? fields.security_groups.sort() : undefined,
-        extra_dhcp_opts: safeOptions(fields.extra_dhcp_opts, warn),
-        dns_name: safeDnsName(fields.dns_name, warn),
-        dns_assignment: names.length > 0 ? names : undefined,
-      },
-      revision: revision_number,
-      // A distributed port has one status for each host, and this is not this host's.
-      isActive: status === "ACTIVE" && fields.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE,
-      isBound: vifType !== "unbound",
-      warnings,
-    };
-  });
+export const portSchema = withReferences("ports", {
+  ...identity,
+  network_id: f.id,
+  mac_address: f.mac,
+  admin_state_up: or(f.boolean, true),
+  status: label,
+  device_owner: label,
+  device_id: label,
+  fixed_ips: listOf(z.object({ subnet_id: f.id, ip_address: f.ip })),
+  "binding:host_id": label,
+  "binding:vif_type": label,
+  port_security_enabled: or(f.boolean, true),
+  security_groups: listOf(f.id),
+  allowed_address_pairs: readable(addressPair),
+  extra_dhcp_opts: listOf(rawOption),
+  dns_name: or(z.string(), ""),
+  dns_assignment: readable(dnsAssignment),
+  revision_number: or(z.number(), 0),
+}).transform(({ status, revision_number, "binding:vif_type": vifType, ...fields }): KnownPort => {
+  const warnings: string[] = [];
+  const warn = (text: string): void => void warnings.push(`port ${fields.id}: ${text}`);
+  if (!fields.allowed_address_pairs.isComplete)
+    warn("an allowed address pair is left out, as it is not an address with a unicast MAC");
+  const names = fields.dns_assignment.items.sort(byAddress);
+  if (!fields.dns_assignment.isComplete) warn("a name in its dns_assignment is not a DNS name, and is left out");
+  // Neutron does not filter the ports of its own services.
+  const isFiltered = fields.port_security_enabled && isGuestPort(fields);
+  return {
+    port: {
+      ...fields,
+      source: "server",
+      fixed_ips: fields.fixed_ips.sort(byAddress),
+      allowed_address_pairs: fields.allowed_address_pairs.items,
+      port_security_enabled: isFiltered,
+      security_groups: isFiltered ? fields.security_groups.sort() : undefined,
+      extra_dhcp_opts: safeOptions(fields.extra_dhcp_opts, warn),
+      dns_name: safeDnsName(fields.dns_name, warn),
+      dns_assignment: names.length > 0 ? names : undefined,
+    },
+    revision: revision_number,
+    // A distributed port has one status for each host, and this is not this host's.
+    isActive: status === "ACTIVE" && fields.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE,
+    isBound: vifType !== "unbound",
+    warnings,
+  };
+});
 
 /** A port of which little more than its MAC is known. */
 export const portStub = (id: string, networkId: string, mac: string): Port => ({
@@ -189,5 +177,4 @@ export const portStub = (id: string, networkId: string, mac: string): Port => ({
   port_security_enabled: false,
   allowed_address_pairs: [],
   extra_dhcp_opts: [],
-  qos_policy_id: null,
 });

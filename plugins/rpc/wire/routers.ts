@@ -1,17 +1,8 @@
 import { contains, type FloatingIp, field as f, isRecord, type Port, type Router, type Subnet } from "nucleon/internal";
 import * as z from "zod";
-import {
-  identity,
-  type KnownPort,
-  label,
-  listOf,
-  nameServers,
-  or,
-  portSchema,
-  portStub,
-  readable,
-  routeSchema,
-} from "./resources.ts";
+import type { Pulled, RouterWire, WiredKind } from "./adapter.ts";
+import { identity, label, listOf, or, readable } from "./fields.ts";
+import { type KnownPort, nameServers, portSchema, portStub, routeSchema } from "./resources.ts";
 
 /** What a router's answer says of a subnet. */
 export type RouterSubnet = Pick<Subnet, "id" | "cidr" | "gateway_ip" | "dns_nameservers" | "ipv6_ra_mode">;
@@ -56,6 +47,19 @@ export interface KnownFloatingIp {
   /** Of a distributed router: the host of its port, or that it is translated with the router's SNAT. */
   host: string;
   withSnat: boolean;
+  /** Of one without a port: the `floatingIpsKey` of the kind that uses it. */
+  listedUnder?: string;
+}
+
+/** A resource of a plugin's kind that belongs to a router, or to one of its floating IPs. */
+export interface RouterResource {
+  wire: WiredKind<RouterWire>;
+  id: string;
+  parentId: string;
+  /** Absent if the kind's schema refuses the object, for the reason in `fault`. */
+  pulled?: Pulled;
+  fault?: string;
+  target?: Port;
 }
 
 export interface KnownRouter {
@@ -70,8 +74,7 @@ export interface KnownRouter {
   floatingIps: KnownFloatingIp[];
   /** The server expects this node to run VRRP for it: for all of a central router, or for a distributed one's SNAT. */
   needsVrrp: boolean;
-  /** The floating IPs that have port forwardings. */
-  forwarded: string[];
+  resources: RouterResource[];
   warnings: string[];
 }
 
@@ -90,6 +93,8 @@ const floatingIp = z.object({
   qos_policy_id: f.orNull(f.id),
   port_details: z.object({ name: label, mac_address: f.mac, device_owner: label, device_id: label }).nullish(),
 });
+
+const floatingIps = readable(floatingIp);
 
 function floatingIpOf(
   body: z.output<typeof floatingIp>,
@@ -121,27 +126,26 @@ const routerBody = z.looseObject({
   _interfaces: readable(routerPortSchema),
   _snat_router_interfaces: readable(routerPortSchema),
   _floatingip_agent_interfaces: readable(routerPortSchema),
-  _floatingips: readable(floatingIp),
-  _pf_floatingips: readable(z.object({ id: f.id })),
+  _floatingips: floatingIps,
 });
 
-function warningsOf(body: z.output<typeof routerBody>): string[] {
+type FloatingIpList = z.output<typeof floatingIps>;
+
+function warningsOf(body: z.output<typeof routerBody>, lists: readonly FloatingIpList[]): string[] {
   const gateway = isRecord(body.external_gateway_info) ? body.external_gateway_info : {};
   const unsupported = {
-    "port forwardings":
-      isUsed(body.port_forwardings_list) || isUsed(body._pf_floatingips.items) || !body._pf_floatingips.isComplete,
     "more than one gateway": Array.isArray(body.external_gateways) && body.external_gateways.length > 1,
     "conntrack helpers": body.conntrack_helpers,
     "an NDP proxy": body.enable_ndp_proxy,
     "QoS on its gateway": gateway.qos_policy_id,
-    "QoS on a floating IP": body._floatingips.items.some(({ qos_policy_id }) => qos_policy_id),
+    "QoS on a floating IP": lists.some(({ items }) => items.some(({ qos_policy_id }) => qos_policy_id)),
   };
   const parts = {
     "a route": body.routes,
     "its gateway": body.gw_port,
     "an interface": body._interfaces,
     "a SNAT port": body._snat_router_interfaces,
-    "a floating IP": body._floatingips,
+    "a floating IP": { isComplete: lists.every(({ isComplete }) => isComplete) },
   };
   return [
     ...Object.entries(unsupported).flatMap(([feature, value]) =>
@@ -153,37 +157,45 @@ function warningsOf(body: z.output<typeof routerBody>): string[] {
   ].map((text) => `router ${body.id}: ${text}`);
 }
 
-/** One entry of the answer to `sync_routers`, asked by `host`. */
-export const routerSchema = (host: string): z.ZodType<KnownRouter, unknown> =>
-  routerBody.transform((body): KnownRouter => {
-    const { id, name, project_id, admin_state_up, distributed, routes, enable_snat, ha } = body;
-    const [gateway] = body.gw_port.items;
-    const interfaces = body._interfaces.items;
-    const central = distributed ? body.gw_port_host : host;
-    const external = gateway?.port.network_id;
-    return {
-      router: {
-        id,
-        name,
-        project_id,
-        source: "server",
-        admin_state_up,
-        distributed,
-        routes: routes.items,
-        interfaces: [],
-        external_gateway_info: gateway
-          ? { network_id: gateway.port.network_id, enable_snat, external_fixed_ips: gateway.port.fixed_ips }
-          : null,
-        host: ha && central === host ? "" : central,
-        hosts: [host],
-      },
-      gateway,
-      interfaces,
-      snatPorts: body._snat_router_interfaces.items,
-      fipGateway: body._floatingip_agent_interfaces.items.find(({ port }) => port.network_id === external),
-      floatingIps: body._floatingips.items.map((one) => floatingIpOf(one, id, interfaces)),
-      needsVrrp: ha && (central === host || isUsed(body._ha_interface)),
-      forwarded: body._pf_floatingips.items.map((one) => one.id),
-      warnings: warningsOf(body),
-    };
-  });
+/** One entry of the answer to `sync_routers`, asked by `host`. `floatingIpKeys` are those of the router kinds. */
+export const routerSchema = (host: string, floatingIpKeys: readonly string[]): z.ZodType<KnownRouter, unknown> =>
+  routerBody
+    .extend(Object.fromEntries(floatingIpKeys.map((key) => [key, floatingIps])) as object)
+    .transform((body): KnownRouter => {
+      const { id, name, project_id, admin_state_up, distributed, routes, enable_snat, ha } = body;
+      const [gateway] = body.gw_port.items;
+      const interfaces = body._interfaces.items;
+      const central = distributed ? body.gw_port_host : host;
+      const external = gateway?.port.network_id;
+      const portless = floatingIpKeys.map((key) => ({ key, ...(body[key] as FloatingIpList) }));
+      return {
+        router: {
+          id,
+          name,
+          project_id,
+          source: "server",
+          admin_state_up,
+          distributed,
+          routes: routes.items,
+          interfaces: [],
+          external_gateway_info: gateway
+            ? { network_id: gateway.port.network_id, enable_snat, external_fixed_ips: gateway.port.fixed_ips }
+            : null,
+          host: ha && central === host ? "" : central,
+          hosts: [host],
+        },
+        gateway,
+        interfaces,
+        snatPorts: body._snat_router_interfaces.items,
+        fipGateway: body._floatingip_agent_interfaces.items.find(({ port }) => port.network_id === external),
+        floatingIps: [
+          ...body._floatingips.items.map((one) => floatingIpOf(one, id, interfaces)),
+          ...portless.flatMap(({ key, items }) =>
+            items.map((one) => ({ ...floatingIpOf(one, id, interfaces), withSnat: true, listedUnder: key })),
+          ),
+        ],
+        needsVrrp: ha && (central === host || isUsed(body._ha_interface)),
+        resources: [],
+        warnings: warningsOf(body, [body._floatingips, ...portless]),
+      };
+    });

@@ -46,23 +46,6 @@ export function pushTests(site: () => Site): void {
 export function unsupportedTests(site: () => Site): void {
   const warned = (node: string, text: string) => site().daemon[node].waitForOutput(text, 60);
 
-  test("a router with a port forwarding is named at once, and still loses a floating IP", async () => {
-    const { neutron, id } = site();
-    await site().make("floatingips", "forwarded", { floating_network_id: id.public });
-    const forwarding = { protocol: "tcp", external_port: 80, internal_port: 80, internal_ip_address: GUESTS.a.ip };
-    const forwardings = `floatingips/${id.forwarded}/port_forwardings`;
-    await site().make(forwardings, "forwarding", { ...forwarding, internal_port_id: id.a });
-    await warned("n1", "asks for port forwardings");
-    await site().becomes("floatingips", "forwarded", "ERROR");
-    expect(await site().on("outside").tcp(FLOATING, 80, PATIENT)).toBe(OUTSIDE);
-    await neutron.update("floatingips", id.fip, { port_id: null });
-    await site().closes("outside", FLOATING, 80);
-    await neutron.update("floatingips", id.fip, { port_id: id.b });
-    expect(await site().on("outside").tcp(FLOATING, 80, PATIENT)).toBe(OUTSIDE);
-    await neutron.api("DELETE", `${forwardings}/${id.forwarding}`);
-    await neutron.api("DELETE", `floatingips/${id.forwarded}`);
-  });
-
   test("a packet rate rule is named", async () => {
     const { neutron, id } = site();
     await site().make("qos/policies", "packets", { name: "packets" });

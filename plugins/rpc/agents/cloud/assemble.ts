@@ -2,6 +2,7 @@ import { type Cloud, perCollection, type Resource } from "nucleon/internal";
 import type { CloudBuilder } from "./builder.ts";
 import { carryOver } from "./carry-over.ts";
 import { addHosts } from "./hosts.ts";
+import { addKinds } from "./kinds.ts";
 import { addNetworks } from "./networks.ts";
 import { addFdbPorts, addPorts, blockLeftoverPorts } from "./ports.ts";
 import { addRouter } from "./routers.ts";
@@ -12,6 +13,7 @@ export function assembleCloud(cloud: CloudBuilder): Cloud {
   addNetworks(cloud);
   addPorts(cloud);
   for (const router of cloud.routers) addRouter(cloud, router);
+  addKinds(cloud);
   for (const [collection, id] of cloud.preserved) carryOver(cloud, collection, id);
   addFdbPorts(cloud);
   addHosts(cloud);

@@ -62,7 +62,7 @@ export class CloudBuilder {
   readonly noExternalHosts = new Set<string>();
 
   constructor(
-    readonly context: Pick<AgentContext, "host" | "config" | "agents">,
+    readonly context: Pick<AgentContext, "host" | "config" | "agents" | "wires">,
     readonly shared: SharedState,
     private readonly model: Model,
   ) {
@@ -150,11 +150,6 @@ export class CloudBuilder {
   hasRouter(id: string): boolean {
     const isKept = this.stored.lookup("routers", id) && this.isPreserved(id);
     return Boolean(isKept) || this.routers.some(({ router }) => router.id === id);
-  }
-
-  /** The routers with port forwardings. */
-  get forwarding(): string[] {
-    return this.routers.flatMap(({ router, forwarded }) => (forwarded.length > 0 ? router.id : [])).sort();
   }
 
   /** The preserved routers that another agent made. */

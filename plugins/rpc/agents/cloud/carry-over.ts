@@ -1,59 +1,84 @@
-import { type Cloud, type CloudIndex, DeviceOwner, type FloatingIp, isRouterPort, type Port } from "nucleon/internal";
-import type { KnownRouter } from "../../wire/routers.ts";
+import {
+  type Collection,
+  DeviceOwner,
+  type FloatingIp,
+  isRouterPort,
+  type Port,
+  type Resource,
+} from "nucleon/internal";
+import { parentIdsOf, routerWires } from "../router-resources.ts";
 import type { CloudBuilder } from "./builder.ts";
 
-type CarriedOver = Pick<Cloud, "routers" | "floatingips" | "ports" | "subnets" | "networks">;
+type Parts = [Collection, readonly Resource[]][];
 
 const publicAddress = (fip: FloatingIp): string => `${fip.floating_network_id} ${fip.floating_ip_address}`;
 
-/** What is stored of a router or of a network's DHCP server, less the floating IPs that a `described` router now has. */
-function carriedOver(
-  stored: CloudIndex,
-  collection: "networks" | "routers",
-  id: string,
-  described: readonly KnownRouter[],
-): CarriedOver {
-  const taken = new Set(described.flatMap(({ floatingIps }) => floatingIps.map(({ fip }) => publicAddress(fip))));
-  const floatingips = stored.where("floatingips", "router_id", id).filter((fip) => !taken.has(publicAddress(fip)));
+/** Adds those of the stored resources that the cloud lacks. What the server has described wins. */
+function addMissing({ tables }: CloudBuilder, parts: Parts): void {
+  for (const [collection, resources] of parts) {
+    const table: Map<string, Resource> = tables[collection];
+    for (const resource of resources) if (!table.has(resource.id)) table.set(resource.id, resource);
+  }
+}
+
+/** Copies stored ports, without their filters and policies, with their networks and subnets. */
+function carryPorts(cloud: CloudBuilder, ports: readonly Port[]): void {
+  const { stored } = cloud;
+  const cleared = (holder: "ports" | "networks"): object =>
+    Object.fromEntries(cloud.shared.referenced.references[holder].map(([field]) => [field, null]));
+  const bare = ports.map((port) => ({
+    ...port,
+    "binding:host_id": port.device_owner.startsWith("network:") ? port["binding:host_id"] : "",
+    security_groups: undefined,
+    ...cleared("ports"),
+  }));
+  const networkIds = [...new Set(ports.map(({ network_id }) => network_id))];
+  addMissing(cloud, [
+    ["ports", bare],
+    ["subnets", networkIds.flatMap((id) => stored.subnetsOf(id))],
+    ["networks", networkIds.map((id) => ({ ...stored.get("networks", id), ...cleared("networks") }))],
+  ]);
+}
+
+function carryRouter(cloud: CloudBuilder, id: string): void {
+  const { stored } = cloud;
   const router = stored.lookup("routers", id);
+  // A floating IP that a described router now has stays with that one.
+  const taken = new Set(cloud.routers.flatMap(({ floatingIps }) => floatingIps.map(({ fip }) => publicAddress(fip))));
+  const floatingIps = stored.where("floatingips", "router_id", id).filter((fip) => !taken.has(publicAddress(fip)));
+  const floatingIpIds = floatingIps.map((fip) => fip.id);
+  addMissing(cloud, [
+    ["routers", router ? [router] : []],
+    ["floatingips", floatingIps],
+  ]);
+
+  const targets = floatingIps.map(({ port_id }): string | null | undefined => port_id);
+  for (const wire of routerWires(cloud.context)) {
+    const { collection } = wire.kind;
+    const resources = parentIdsOf(wire, id, floatingIpIds).flatMap((parentId): readonly Resource[] =>
+      stored.where(collection, wire.parent as "id", parentId),
+    );
+    addMissing(cloud, [[collection, resources]]);
+    for (const resource of resources) targets.push(wire.target?.(resource).portId);
+  }
+
   // The external network of another agent's router is not known, so all floating IP gateway ports stay.
   const isItsGateway = ({ network_id }: Port): boolean =>
     !router || router.external_gateway_info?.network_id === network_id;
-  const ports =
-    collection === "networks"
-      ? stored.portsOn(id)
-      : [
-          ...stored.where("ports", "device_id", id).filter(isRouterPort),
-          ...stored.where("ports", "device_owner", DeviceOwner.FIP_GATEWAY).filter(isItsGateway),
-          ...floatingips.flatMap(({ port_id }) => stored.lookup("ports", port_id) ?? []),
-        ];
-  const networkIds = [...new Set(ports.map(({ network_id }) => network_id))];
-  return {
-    routers: router ? [router] : [],
-    floatingips,
-    ports: ports.map((port) => ({
-      ...port,
-      "binding:host_id": port.device_owner.startsWith("network:") ? port["binding:host_id"] : "",
-      security_groups: undefined,
-      qos_policy_id: null,
-    })),
-    subnets: networkIds.flatMap((one) => stored.subnetsOf(one)),
-    networks: networkIds.map((one) => ({ ...stored.get("networks", one), qos_policy_id: null })),
-  };
-}
-
-/** Copies a preserved router or DHCP server from the stored model. What the server has described wins. */
-export function carryOver(cloud: CloudBuilder, collection: "networks" | "routers", id: string): void {
-  const { stored, tables } = cloud;
-  const parts = carriedOver(stored, collection, id, cloud.routers);
-  for (const kind of Object.keys(parts) as (keyof CarriedOver)[]) {
-    const missing = parts[kind].filter((one) => !tables[kind].has(one.id));
-    cloud.add(kind, missing);
-  }
-  const [router] = parts.routers;
+  carryPorts(cloud, [
+    ...stored.where("ports", "device_id", id).filter(isRouterPort),
+    ...stored.where("ports", "device_owner", DeviceOwner.FIP_GATEWAY).filter(isItsGateway),
+    ...targets.flatMap((portId) => stored.lookup("ports", portId) ?? []),
+  ]);
   for (const { network_id } of router?.distributed ? stored.interfacesOf(router) : [])
     for (const { mac_address, fixed_ips } of stored.portsOn(network_id)) {
       const ips = fixed_ips.map(({ ip_address }) => ip_address);
       cloud.addFdbEntry(network_id, mac_address, ips);
     }
+}
+
+/** Copies a preserved router, or a network's DHCP server, from the stored model. */
+export function carryOver(cloud: CloudBuilder, collection: "networks" | "routers", id: string): void {
+  if (collection === "routers") carryRouter(cloud, id);
+  else carryPorts(cloud, cloud.stored.portsOn(id));
 }

@@ -3,7 +3,6 @@ import type { Segment } from "../../wire/objects.ts";
 import { portsOf } from "../../wire/routers.ts";
 import type { CloudBuilder } from "./builder.ts";
 import { hostAt } from "./hosts.ts";
-import { policyOf } from "./kinds.ts";
 import { screenSubnet, segmentFault } from "./screening.ts";
 
 /** The segment that a port here is bound to, or else the first that this node can reach, as the server would bind it. */
@@ -32,7 +31,6 @@ function addNetwork(cloud: CloudBuilder, id: string, isHere: boolean, isExternal
   for (const [mac, { ips }] of fdb?.entries ?? []) cloud.addFdbEntry(id, mac, ips);
   const network: Network = {
     ...known.fields,
-    qos_policy_id: policyOf(cloud, known.fields.qos_policy_id),
     dns_domain: cloud.dnsDomains.get(id),
     "router:external": isExternal,
     "provider:network_type": type,

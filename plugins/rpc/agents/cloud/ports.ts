@@ -2,7 +2,6 @@ import { contains, DeviceOwner, deriveId, indexBy, isEdgeOf, isRouterPort, type 
 import { byAddress, portStub } from "../../wire/resources.ts";
 import type { CloudBuilder } from "./builder.ts";
 import { hostAt } from "./hosts.ts";
-import { policyOf } from "./kinds.ts";
 import { screenPort } from "./screening.ts";
 
 const HA_OWNERS: readonly string[] = [DeviceOwner.HA_INTERFACE, DeviceOwner.HA_VRRP];
@@ -39,7 +38,6 @@ function addPort(cloud: CloudBuilder, port: Port): void {
     port_security_enabled: plugged?.port_security_enabled ?? false,
     security_groups: plugged?.security_groups,
     ...cloud.portExtras.get(port.id),
-    qos_policy_id: cloud.isLocal(port.id) ? policyOf(cloud, (plugged ?? port).qos_policy_id) : null,
   };
   cloud.add("ports", [screenPort(merged, cloud.tables.subnets, cloud.faults.about("ports", port.id))]);
 }

@@ -50,6 +50,7 @@ function floatingIpFault(
 
 function addFloatingIp(cloud: CloudBuilder, router: Router, floating: KnownFloatingIp, fault?: string): void {
   const { fip, target, host, withSnat } = floating;
+  if (floating.listedUnder && router.host !== cloud.context.host) return;
   if (target) addTargetPort(cloud, target);
   const port = cloud.tables.ports.get(fip.port_id ?? "");
   if (router.distributed && !withSnat) {

@@ -155,6 +155,22 @@ test("a floating IP that goes with its router, or while the agent is stopped, is
   expect(table.reported).toEqual([report, report]);
 });
 
+test("a remote VM that is known only as a floating IP's target keeps its other addresses", async () => {
+  const table = distributed();
+  const fixed_ips = ["10.0.0.40", "10.0.0.41"].map((ip_address) => ({ subnet_id: "sub", ip_address }));
+  const port_details = portBody("quiet", 40, { fixed_ips });
+  table.get_ports_by_subnet = [port_details];
+  Object.assign(table.sync_routers[0]._floatingips[0], {
+    port_id: "quiet",
+    fixed_ip_address: "10.0.0.40",
+    port_details,
+  });
+  const { first } = await agentsOf(table, { options: DVR });
+  expect(first.desired.all("neighbour").map(({ ip }) => ip)).toEqual(
+    expect.arrayContaining(["10.0.0.40", "10.0.0.41"]),
+  );
+});
+
 test("a distributed router that is left as it stands keeps its neighbours across a restart", async () => {
   const table = distributed();
   const { first } = await agentsOf(table, { options: DVR });

@@ -1,5 +1,5 @@
 // What the OVS agent makes of Neutron's resource pushes, and how it asks for the ports of large networks.
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { agentsOf, answers, boundPort, portBody, SUBNET, versioned } from "./server.ts";
 
 type Agents = Awaited<ReturnType<typeof agentsOf>>;
@@ -95,6 +95,29 @@ test("a packet rate rule, which only a newer version of its policy has, is named
   const QosPolicy = ({ version }) => [versioned("QosPolicy", { id: "policy", rules: version === "1.8" ? [] : rules })];
   const { first } = await agentsOf({ ...answers(), QosPolicy });
   expect(first.warnings).toEqual([expect.stringContaining("QosPacketRateLimitRule")]);
+});
+
+test("a policy that breaks its kind's rules is left out and named, and its port is still wired", async () => {
+  const rules = [1000, 2000].map((max_kbps) => versioned("QosBandwidthLimitRule", { max_kbps }));
+  const { first } = await agentsOf({ ...answers(), QosPolicy: [versioned("QosPolicy", { id: "policy", rules })] });
+  expect(first.warnings).toEqual([expect.stringMatching(/^qos_policy policy: it is left out: .*second egress limit/)]);
+  expect(first.node.get("ports", "near")).toMatchObject({ "binding:host_id": "n1", qos_policy_id: null });
+});
+
+test("policies are neither pulled nor reported without their agent extension", async () => {
+  const [QosPolicy, report_state] = [vi.fn(() => answers().QosPolicy), vi.fn(() => "alive")];
+  const reported = async (extensions: string | undefined) => {
+    report_state.mockClear();
+    await agentsOf({ ...answers(), QosPolicy, report_state }, { options: { "agent.extensions": extensions } });
+    return report_state.mock.calls[0][0].agent_state.agent_state;
+  };
+  expect((await reported(undefined)).configurations.extensions).toEqual([]);
+  expect(QosPolicy).not.toHaveBeenCalled();
+  expect(await reported("qos")).toMatchObject({
+    configurations: { extensions: ["qos"] },
+    resource_versions: { QosPolicy: "1.8" },
+  });
+  expect(QosPolicy).toHaveBeenCalled();
 });
 
 /** Answers `bulk_pull` by its filters. */

@@ -2,6 +2,7 @@
 import { Config, emptyModel, type Facts, type Model, noFacts, Problems, render } from "nucleon/internal";
 import { AgentSet } from "../../../../plugins/rpc/agents/agent-set.ts";
 import { AGENT_NAMES, dhcpDeviceId, MemoryTransport, Topic } from "../../../../plugins/rpc/index.ts";
+import { loadWires } from "../../../../plugins/rpc/wire/adapter.ts";
 import { engine } from "../../support/cloud.ts";
 
 export const portBody = (id: string, last: number, fields: object = {}) => ({
@@ -148,6 +149,7 @@ export async function agentsOf(table: Record<string, unknown> = answers(), start
   const found = node;
   const agentSet = new AgentSet({
     names: AGENT_NAMES,
+    wires: await loadWires(),
     engine,
     transport,
     log: { info: () => {}, warn: (line) => log.push(line) },

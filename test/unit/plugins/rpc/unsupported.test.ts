@@ -36,7 +36,7 @@ const addresses = ({ desired }) => desired.inside("qrouter-router", "address").m
 const scoped = { ...answers().sync_routers[0]._interfaces[0], address_scopes: { 4: "scope", 6: null } };
 
 test.each([
-  ["port forwardings", { _pf_floatingips: [{ id: "forwarded" }] }, "port forwardings"],
+  ["conntrack helpers", { conntrack_helpers: [{ helper: "ftp" }] }, "conntrack helpers"],
   ["a route that cannot be read", { routes: [{ destination: "x" }] }, "a route cannot be read"],
   ["a route that cannot work", { routes: [{ destination: "10.9.0.0/16", nexthop: "10.0.0.255" }] }, "10.0.0.255"],
   ["an address scope", { _interfaces: [scoped] }, undefined],
@@ -49,17 +49,13 @@ test.each([
   expect(addresses(await pass()).sort()).toEqual(["10.0.0.1/24", "203.0.113.5/24"]);
 });
 
-test("a new port forwarding is named at once, and its floating IP is in ERROR", async () => {
+test("a new conntrack helper is named at once", async () => {
   const table = routed();
   const { send, pass } = await agentsOf(table);
-  Object.assign(table.sync_routers[0], { _pf_floatingips: [{ id: "forwarded" }] });
-  const resource_list = [versioned("PortForwarding", { router_id: "router" })];
-  await send("neutron-vo-PortForwarding-1.3", "push", { resource_list, event_type: "created" });
-  const { warnings, tell } = await pass();
-  expect(warnings).toEqual([expect.stringContaining("port forwardings")]);
-  tell();
-  await pass();
-  expect(table.reported).toEqual([{ fip: "ACTIVE", forwarded: "ERROR" }]);
+  Object.assign(table.sync_routers[0], { conntrack_helpers: [{ helper: "ftp" }] });
+  const resource_list = [versioned("ConntrackHelper", { id: "helper", router_id: "router" })];
+  await send("neutron-vo-ConntrackHelper-1.0", "push", { resource_list, event_type: "created" });
+  expect((await pass()).warnings).toEqual([expect.stringContaining("conntrack helpers")]);
 });
 
 test("a router that cannot be read gives up a floating IP that another router now has", async () => {
@@ -160,19 +156,19 @@ describe("a first take-over", () => {
   const DRIVER = "securitygroup.firewall_driver";
   const STATELESS = "securitygroup.enforce_stateless";
 
-  async function takeOver(table: object, start: Parameters<typeof agentsOf>[1], yes = false) {
+  async function takeOver(table: object, start: Parameters<typeof agentsOf>[1]) {
     const { agentSet, found } = await agentsOf(
       { ...table, Port: [boundPort("old", 12, "n1")] },
       { wired: ["old"], ...start },
     );
     const { content } = agentSet.snapshot(found);
-    checkTakeOver(found, content, yes);
+    checkTakeOver(found, content);
     return content.cloud;
   }
 
   test("is refused without a firewall driver, unless no guest was wired or the node is already ours", async () => {
     const options = { [DRIVER]: undefined };
-    await expect(takeOver(answers(), { options }, true)).rejects.toMatchObject({
+    await expect(takeOver(answers(), { options })).rejects.toMatchObject({
       message: expect.stringContaining("these ports: old"),
       hint: expect.stringContaining(DRIVER),
     });
@@ -194,12 +190,5 @@ describe("a first take-over", () => {
       expect((await takeOver(table, { options: { [STATELESS]: String(enforce) } })).security_groups[0].stateful).toBe(
         !enforce,
       );
-  });
-
-  test("needs --yes to end a router's port forwardings", async () => {
-    const table = routed({ _pf_floatingips: [{ id: "forwarded" }] });
-    await expect(takeOver(table, { namespaces: ["qrouter-router"] })).rejects.toThrow("these routers: router");
-    await takeOver(table, { namespaces: ["qrouter-router"] }, true);
-    await takeOver(table, {});
   });
 });
