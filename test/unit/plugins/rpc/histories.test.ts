@@ -157,17 +157,17 @@ test("a floating IP that goes with its router, or while the agent is stopped, is
 
 test("a remote VM that is known only as a floating IP's target keeps its other addresses", async () => {
   const table = distributed();
-  const fixed_ips = ["10.0.0.40", "10.0.0.41"].map((ip_address) => ({ subnet_id: "sub", ip_address }));
-  const port_details = portBody("quiet", 40, { fixed_ips });
-  table.get_ports_by_subnet = [port_details];
+  const fixed_ips = ["10.0.0.11", "10.0.0.41"].map((ip_address) => ({ subnet_id: "sub", ip_address }));
+  const port_details = portBody("far", 11, { fixed_ips });
+  table.Port = [boundPort("near", 10, "n1"), boundPort("far", 11, "n2", { fixed_ips })];
   Object.assign(table.sync_routers[0]._floatingips[0], {
-    port_id: "quiet",
-    fixed_ip_address: "10.0.0.40",
+    port_id: "far",
+    fixed_ip_address: "10.0.0.11",
     port_details,
   });
   const { first } = await agentsOf(table, { options: DVR });
   expect(first.desired.all("neighbour").map(({ ip }) => ip)).toEqual(
-    expect.arrayContaining(["10.0.0.40", "10.0.0.41"]),
+    expect.arrayContaining(["10.0.0.11", "10.0.0.41"]),
   );
 });
 
