@@ -31,7 +31,7 @@ export interface AddressGroup extends Resource {
   addresses: string[];
 }
 
-declare module "nucleon/internal" {
+declare module "nucleon" {
   interface ResourceOf {
     security_groups: SecurityGroup;
     security_group_rules: SecurityGroupRule;

@@ -13,7 +13,7 @@ export interface MeteringLabelRule extends Resource {
   excluded: boolean;
 }
 
-declare module "nucleon/internal" {
+declare module "nucleon" {
   interface ResourceOf {
     metering_labels: MeteringLabel;
     metering_label_rules: MeteringLabelRule;

@@ -10,7 +10,7 @@ export interface QosPolicy extends Resource {
   rules: QosRule[];
 }
 
-declare module "nucleon/internal" {
+declare module "nucleon" {
   interface ResourceOf {
     qos_policies: QosPolicy;
   }

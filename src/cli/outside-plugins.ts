@@ -4,6 +4,9 @@ import * as z from "zod";
 import { DRIVER_OF } from "../engine/drivers.ts";
 import type { Feature } from "../engine/feature.ts";
 import { errnoOf, messageOf, NucleonError } from "../errors.ts";
+import { CORE_KINDS } from "../model/core-kinds.ts";
+import type { ResourceKind } from "../model/kind.ts";
+import { isCollection, registerKinds } from "../model/registry.ts";
 import { readInput } from "../util/files.ts";
 import { didYouMean, quote } from "../util/text.ts";
 import type { PluginModule, PluginSource } from "./plugins.ts";
@@ -94,19 +97,45 @@ async function lendModules(builtIn: readonly PluginSource[]): Promise<void> {
   });
 }
 
-const namesOf = ({ pjson, module: { commands = {}, features = [] } }: PluginSource): string[] => [
+const keyName = (key: string): string => `the cloud file's key ${key}`;
+
+const namesOf = ({ pjson, module: { commands = {}, features = [], kinds = [] } }: PluginSource): string[] => [
   `the name ${pjson.name}`,
   ...Object.keys(commands).map((id) => `the command ${id.replaceAll(":", " ")}`),
   ...features.map(({ name }) => `the feature ${name}`),
   ...features.flatMap(({ options = [] }) => options.map(({ key }) => `the option ${key}`)),
+  ...kinds.flatMap(({ collection, singular, bodyKeys = [] }) => [collection, singular, ...bodyKeys]).map(keyName),
 ];
 
-function requireShape({ commands = {}, features = [] }: PluginModule): void {
+const isKind = (kind: ResourceKind | undefined): boolean =>
+  typeof kind?.schema === "function" &&
+  [kind.collection, kind.singular].every((key) => /^[a-z][a-z\d_]*$/.test(key ?? "")) &&
+  kind.collection !== kind.singular;
+
+/** A kind may refer to, and extend, its own plugin's collections and those that are loaded before it. */
+function requireKnownCollections(kinds: readonly ResourceKind[]): void {
+  const named = kinds.flatMap(({ extensions = {}, ...kind }) => [
+    ...Object.keys(extensions),
+    ...[kind, ...Object.values(extensions)].flatMap(({ references = {} }) =>
+      Object.values(references).map(({ to }) => to),
+    ),
+  ]);
+  const unknown = named.find((name) => !isCollection(name) && !kinds.some(({ collection }) => collection === name));
+  if (unknown) throw new Error(`a kind refers to the unknown collection ${quote(unknown)}`);
+}
+
+function requireShape({ commands = {}, features = [], kinds = [] }: PluginModule): void {
+  if (!Array.isArray(kinds) || !kinds.every(isKind))
+    throw new Error(
+      "`kinds` must be a list of kinds, each with a schema function, and a collection and a singular in lower case",
+    );
+  requireKnownCollections(kinds);
   if (!Object.values(commands).every((command) => typeof command?.run === "function"))
     throw new Error("`commands` must map ids to command classes");
   if (!Array.isArray(features) || !features.every((one) => one?.name && typeof one.render === "function"))
     throw new Error("`features` must be a list of features, each with a name and a render function");
-  if (Object.keys(commands).length + features.length === 0) throw new Error("it exports neither commands nor features");
+  if (Object.keys(commands).length + features.length + kinds.length === 0)
+    throw new Error("it exports neither commands nor features nor kinds");
 }
 
 /** No compiler has seen a plugin, and an object that no driver knows would be dropped in silence. */
@@ -146,7 +175,7 @@ async function load(folder: string, version: string): Promise<PluginSource> {
   const module: PluginModule = await import(entry);
   requireShape(module);
   const features = module.features?.map((feature) => withCheckedKinds(feature, folder));
-  return { pjson, module: { commands: module.commands, features } };
+  return { pjson, module: { commands: module.commands, features, kinds: module.kinds } };
 }
 
 /**
@@ -160,7 +189,9 @@ export async function loadOutsidePlugins(
 ): Promise<PluginSource[]> {
   const found = [...new Set(folders.flatMap(pluginsIn))];
   if (found.length > 0) await lendModules(builtIn);
-  const taken = new Set([...builtIn, { pjson: root, module: {} }].flatMap(namesOf));
+  const core = { pjson: root, module: { kinds: CORE_KINDS } };
+  const taken = new Set([...[...builtIn, core].flatMap(namesOf), ...["config", "agents"].map(keyName)]);
+  registerKinds(builtIn.flatMap(({ module }) => module.kinds ?? []));
   const sources: PluginSource[] = [];
   for (const folder of found) {
     const source = await load(folder, root.version).catch((error: unknown) => {
@@ -169,6 +200,7 @@ export async function loadOutsidePlugins(
     const clash = namesOf(source).find((name) => taken.has(name));
     if (clash) throw refusal(folder, `${clash} is already taken`, "A plugin can add, but not replace. Rename it.");
     for (const name of namesOf(source)) taken.add(name);
+    registerKinds(source.module.kinds ?? []);
     sources.push(source);
   }
   return sources;

@@ -120,7 +120,7 @@ export interface FloatingIp extends Resource {
   router_id: string | null;
 }
 
-/** Each collection's resource. A plugin adds its own by declaration merging. */
+/** Each collection's resource. A plugin adds its own under `declare module "nucleon"`; TypeScript merges through one name only. */
 export interface ResourceOf {
   hosts: Host;
   networks: Network;

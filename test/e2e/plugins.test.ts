@@ -5,7 +5,8 @@ import { EXAMPLE, Lab, type Machine, ROOT, waitFor } from "./support/lab.ts";
 import { keepSystemFilesPrivate } from "./support/private-files.ts";
 
 const MANUAL = readFileSync(join(ROOT, "docs/plugins.md"), "utf8");
-const codeBlock = (language: string) => new RegExp(`\`\`\`${language}\n(.*?)\`\`\``, "s").exec(MANUAL)[1];
+const codeBlock = (language: string, index = 0) =>
+  [...MANUAL.matchAll(new RegExp(`\`\`\`${language}\n(.*?)\`\`\``, "gs"))][index][1];
 
 /** It says when it has been loaded. */
 const HELLO = `import { BaseCommand } from "nucleon";
@@ -70,6 +71,55 @@ test("the example, in /etc/nucleon/plugins, blocks packets and has all that a bu
   await n1.nucleon("apply");
   expect(await n1.snapshot()).toEqual(before);
   expect(await web1.ping("203.0.113.1")).toBe(true);
+});
+
+test("the example adds a collection to the cloud file", async () => {
+  const options = { env: { NUCLEON_PLUGINS: join(ROOT, "examples/plugins/blocklist") } };
+  const withBlocks = (list: string) => [
+    "apply",
+    lab.file("blocks.yaml", `${readFileSync(EXAMPLE, "utf8")}blocks: ${list}\n`),
+  ];
+  const web1 = lab.on("web1");
+  expect(await web1.ping("10.0.2.10")).toBe(true);
+  const { changes } = await n1.nucleon(withBlocks("[{ cidr: 10.0.2.10 }]"), options);
+  expect(changes).toContainEqual({ action: "create", kind: "block", id: "10.0.2.10/32" });
+  expect(await web1.cannotPing("10.0.2.10")).toBe(true);
+  expect((await n1.nucleon("schema", options)).properties).toHaveProperty("blocks");
+  expect(await n1.tryNucleon("block remove 10.0.2.10", options)).toMatchObject({ status: 2 });
+  expect(await n1.tryNucleon(withBlocks("[{ cidr: 0.0.0.0/0 }]"), options)).toMatchObject({
+    status: 2,
+    error: { message: expect.stringMatching(/blocks.yaml:\d+:\d+ blocks\[0\].cidr: would block everything/) },
+  });
+  await n1.nucleon(withBlocks("[]"), options);
+  expect(await web1.ping("10.0.2.10")).toBe(true);
+  await n1.nucleon(["apply", EXAMPLE]);
+});
+
+test("the manual's kind has its commands and module, and its resources wait while the plugin is away", async () => {
+  const options = loading(plugin(codeBlock("ts", 1)));
+  const names = async () => (await n1.nucleon("quarantine list", options)).quarantines.map(({ name }) => name);
+  await n1.nucleon("port add spare --network web");
+  await n1.nucleon("quarantine add q1 --port spare", options);
+  await n1.nucleon("quarantine add q1 --days 3", options);
+  const { port } = await n1.nucleon("port show spare");
+  expect(await n1.nucleon("quarantine show q1", options)).toMatchObject({ quarantine: { port_id: port.id, days: 3 } });
+  for (const [flags, complaint] of [
+    ["--port spare", "is in two quarantines"],
+    ["--port spore", 'quarantine q2 --port: there is no port "spore"'],
+    ["--port web1 --days 31", "quarantine q2 --days: "],
+  ])
+    expect((await n1.tryNucleon(`quarantine add q2 ${flags}`, options)).error.message).toContain(complaint);
+
+  const task = lab.file("args", JSON.stringify({ name: "q2", port: "web1" }));
+  const result = await n1.run(["nucleon", "ansible", "module", "quarantine", task], options);
+  expect(JSON.parse(result)).toMatchObject({ changed: true, quarantine: { name: "q2", days: 7 } });
+
+  await n1.nucleon(["apply", EXAMPLE]);
+  expect(await names()).toEqual(["q1", "q2"]);
+  await n1.nucleon("port remove spare", options);
+  expect(await names()).toEqual(["q2"]);
+  await n1.nucleon("quarantine remove q2", options);
+  expect(await names()).toEqual([]);
 });
 
 test("the manual's plugin works as printed, with its option", async () => {
@@ -169,6 +219,9 @@ test("a broken plugin stops every command, and says why", async () => {
     [plugin(HELLO, { main: "../other.ts" }), "outside its folder"],
     [plugin(HELLO.replace("hello:", "status:")), "the command status is already taken"],
     [plugin('export const features = [{ name: "qos", render: () => [] }]'), "the feature qos is already taken"],
+    [plugin(codeBlock("ts", 1).replace('"quarantines"', '"ports"')), "key ports is already taken"],
+    [plugin(codeBlock("ts", 1).replace('to: "ports"', 'to: "prots"')), 'unknown collection "prots"'],
+    [plugin('export const kinds = [{ collection: "x" }]'), "`kinds` must be"],
     [join(lab.dir, "nowhere/one"), "does not exist"],
   ];
   for (const [folder, complaint] of cases)

@@ -4,19 +4,53 @@ import {
   DROP,
   type Feature,
   familyOf,
+  fault,
+  field,
   flow,
   flows,
   invalidInput,
+  type Node,
   NodeCommand,
   networkOf,
   parsePrefixed,
+  type Resource,
+  type ResourceKind,
   Slot,
   Stage,
   table,
 } from "nucleon";
 
-/** By CIDR. It is stored with the rest of the node's state. */
+interface Block extends Resource {
+  cidr: string;
+  reason: string;
+}
+
+declare module "nucleon" {
+  interface ResourceOf {
+    blocks: Block;
+  }
+}
+
+/** The cloud file's `blocks`, which hold on every node. */
+const block: ResourceKind<Block> = {
+  collection: "blocks",
+  singular: "block",
+  schema: () => field.mapping({ ...field.identity, cidr: field.prefix, reason: field.text.default("") }),
+  seed: ({ cidr }) => cidr,
+  title: ({ cidr }) => cidr,
+  *check({ cidr }) {
+    if (cidr.endsWith("/0")) yield fault(["cidr"], "would block everything", "Give a longer prefix.");
+  },
+};
+
+/** The blocks of this node alone, by CIDR. Commands keep them, with the rest of the node's state. */
 const BLOCKS = new Slot<{ reason: string }>("block");
+
+const blocksOn = ({ cloud, model }: Node): Map<string, string> =>
+  new Map([
+    ...Object.entries(BLOCKS.read(model)).map(([cidr, { reason }]) => [cidr, reason] as const),
+    ...cloud.blocks.map(({ cidr, reason }) => [cidr, reason] as const),
+  ]);
 
 /** Above the flows that let a port's packets in. */
 const PRIORITY = 150;
@@ -24,7 +58,7 @@ const PRIORITY = 150;
 const blocklist: Feature = {
   name: "blocklist",
   *render(node) {
-    for (const cidr of Object.keys(BLOCKS.read(node.model))) {
+    for (const cidr of blocksOn(node).keys()) {
       const protocol = familyOf(cidr) === 4 ? "ip" : "ipv6";
       const drops = [{ ipSrc: cidr }, { ipDst: cidr }].map((match) =>
         flow(Stage.CLASSIFY, PRIORITY, { protocol, ...match }, DROP),
@@ -68,7 +102,13 @@ class Remove extends ChangeCommand {
 
   async run(): Promise<void> {
     const cidr = parseCidr((await this.input(Remove)).args.cidr);
-    await this.change({ edit: (edit) => edit.setRecord(BLOCKS, cidr, undefined) });
+    await this.change({
+      edit(edit) {
+        if (edit.stored.where("blocks", "cidr", cidr).length > 0)
+          throw invalidInput(cidr, "is blocked by a cloud file", "Edit the file, and apply it again.");
+        edit.setRecord(BLOCKS, cidr, undefined);
+      },
+    });
   }
 }
 
@@ -78,11 +118,11 @@ class List extends NodeCommand {
 
   async run(): Promise<void> {
     await this.input(List);
-    const stored = await this.stored((node) => BLOCKS.read(node.model));
-    const blocks = Object.entries(stored).map(([cidr, { reason }]) => ({ cidr, reason }));
+    const blocks = [...(await this.stored(blocksOn))].map(([cidr, reason]) => ({ cidr, reason }));
     this.show({ blocks }, () => table(["cidr", "reason"], blocks.map(Object.values)));
   }
 }
 
 export const commands = { "block:add": Add, "block:remove": Remove, "block:list": List };
 export const features = [blocklist];
+export const kinds = [block];

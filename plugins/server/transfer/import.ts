@@ -46,7 +46,7 @@ import { RESERVED_DHCP_PORT } from "../resources/scheduling.ts";
 import { securityGroupRules } from "../resources/security-group-rules.ts";
 import { allowAll, hasOnlyFirstRules, securityGroups } from "../resources/security-groups.ts";
 import { subnets } from "../resources/subnets.ts";
-import type { Standard } from "../storage/tables.ts";
+import type { Standard, Table } from "../storage/tables.ts";
 
 export interface ResolvedFile extends Resolution {
   /** Each resource as it was written, by id, for the fields that mean nothing to a node. */
@@ -55,7 +55,7 @@ export interface ResolvedFile extends Resolution {
   config: Config;
 }
 
-type Imported = Exclude<Collection, "hosts">;
+type Imported = Collection & Table;
 
 export function resolveFile(
   file: CloudFile,

@@ -50,3 +50,28 @@ test("an empty path, or a folder that others use, is not made the state folder",
   mkdirSync(join(dir, "postgresql"));
   await expect(change()).rejects.toThrow("holds other folders (postgresql)");
 });
+
+test("a collection that a stored model lacks is empty, and one that no plugin claims is kept", () => {
+  const { qos_policies: _, ...cloud } = emptyModel().cloud;
+  const widgets = [{ id: "w", name: "w", source: "command" }];
+  new Store(dir).write("model", { ...emptyModel(), cloud: { ...cloud, widgets, gadgets: [] } });
+  expect(new Store(dir).model().cloud).toEqual({ ...emptyModel().cloud, widgets });
+});
+
+test.each([{ ports: undefined }, { qos_policies: {} }])("a cloud with %j is damaged", (fields) => {
+  new Store(dir).write("model", { ...emptyModel(), cloud: { ...emptyModel().cloud, ...fields } });
+  expect(() => new Store(dir).model()).toThrow("is damaged");
+});
+
+test("a file passes through each migration that it has not had, and is written in the last format", () => {
+  const adding = (step: string) => (name: string, content: string[]) => [...content, `${step} of ${name}`];
+  const migrations = [adding("2"), adding("3")];
+  const read = () => new Store(dir, migrations).read("notes", Array.isArray);
+  new Store(dir, []).write("notes", ["1"]);
+  expect(read()).toEqual(["1", "2 of notes", "3 of notes"]);
+  new Store(dir, migrations.slice(0, 1)).write("notes", ["2"]);
+  expect(read()).toEqual(["2", "3 of notes"]);
+  new Store(dir, migrations).write("notes", ["3"]);
+  expect(read()).toEqual(["3"]);
+  expect(() => new Store(dir, []).read("notes", Array.isArray)).toThrow("has format 3");
+});
