@@ -6,7 +6,7 @@ import { parseArgs } from "node:util";
 import type { Command, Config } from "@oclif/core";
 import { changeFlags, featuresOf, type Option, optionsOf, readIfPresent } from "nucleon/internal";
 import pjson from "../package.json" with { type: "json" };
-import { SERVER_OPTIONS } from "../plugins/server/index.ts";
+import { allServerOptions } from "../plugins/server/index.ts";
 import { loadConfig } from "../src/cli/main.ts";
 import { builtInPlugins } from "./plugins.ts";
 
@@ -100,7 +100,7 @@ function commandsPage(config: Config): string {
   );
 }
 
-function optionsPage(config: Config): string {
+async function optionsPage(config: Config): Promise<string> {
   const byKey = byText(({ key }: Option) => key);
   const options = optionsOf(featuresOf(config)).toSorted(byKey);
   const sections = Map.groupBy(options, ({ key }) => key.slice(0, key.indexOf(".")));
@@ -123,11 +123,9 @@ function optionsPage(config: Config): string {
     "Only [`nucleon server`](server.md) reads these, from ini files and `--set`. They are not stored.",
     table(
       ["Option", "Default", "Meaning"],
-      SERVER_OPTIONS.toSorted(byKey).map(({ key, fallback, description }) => [
-        code(key),
-        fallback && code(fallback),
-        prose(description),
-      ]),
+      (await allServerOptions())
+        .toSorted(byKey)
+        .map(({ key, fallback, description }) => [code(key), fallback && code(fallback), prose(description)]),
     ),
   );
 }
@@ -135,7 +133,10 @@ function optionsPage(config: Config): string {
 const { values, positionals } = parseArgs({ options: { check: { type: "boolean" } }, allowPositionals: true });
 const [folder = join(import.meta.dir, "../docs")] = positionals;
 const config = await loadConfig(pjson, await builtInPlugins());
-for (const [name, text] of Object.entries({ "commands.md": commandsPage(config), "options.md": optionsPage(config) })) {
+for (const [name, text] of Object.entries({
+  "commands.md": commandsPage(config),
+  "options.md": await optionsPage(config),
+})) {
   const path = join(folder, name);
   if (!values.check) writeFileSync(path, text);
   else if (readIfPresent(path) !== text) {

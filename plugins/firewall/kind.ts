@@ -1,11 +1,14 @@
 import { field as f, once, parseProtocol, type ResourceKind, unique } from "nucleon/internal";
 import * as z from "zod";
+import type { ApiPlugin } from "../server/sdk.ts";
 import { newMembersOfDefault, openings } from "./openings.ts";
 import type { AddressGroup, SecurityGroup, SecurityGroupRule } from "./resources.ts";
 import { addressGroupFaults, membershipFaults, ruleFaults, withDefaultGroup } from "./rules.ts";
 import { addressGroupView, groupView, ruleView } from "./views.ts";
 
 const shared = { ...f.bookkeeping, ...f.readOnly("shared") };
+
+const api = async (): Promise<ApiPlugin> => (await import("./api/plugin.ts")).api;
 
 export const securityGroupKind = {
   collection: "security_groups",
@@ -22,6 +25,7 @@ export const securityGroupKind = {
   risks: openings,
   warnings: newMembersOfDefault,
   view: groupView,
+  api,
 } satisfies ResourceKind<SecurityGroup>;
 
 export const securityGroupRuleKind = {
@@ -65,6 +69,7 @@ export const securityGroupRuleKind = {
     ].join("/"),
   check: (rule: SecurityGroupRule) => ruleFaults(rule),
   view: ruleView,
+  api,
 } satisfies ResourceKind<SecurityGroupRule>;
 
 export const addressGroupKind = {
@@ -74,6 +79,7 @@ export const addressGroupKind = {
   complete: (group) => ({ ...group, addresses: unique(group.addresses) }),
   check: addressGroupFaults,
   view: addressGroupView,
+  api,
 } satisfies ResourceKind<AddressGroup>;
 
 export const kinds: ResourceKind[] = [securityGroupKind, securityGroupRuleKind, addressGroupKind];

@@ -1,13 +1,17 @@
 import { field as f, once, type ResourceKind } from "nucleon/internal";
+import type { ApiPlugin } from "../server/sdk.ts";
 import type { MeteringLabel, MeteringLabelRule } from "./resources.ts";
 import { meteringRuleFaults } from "./rules.ts";
 import { labelView, ruleView } from "./views.ts";
+
+const api = async (): Promise<ApiPlugin> => (await import("./api.ts")).api;
 
 export const meteringLabelKind = {
   collection: "metering_labels",
   singular: "metering_label",
   schema: once(() => f.mapping({ ...f.identity, shared: f.boolean.default(false) }, f.bookkeeping)),
   view: labelView,
+  api,
 } satisfies ResourceKind<MeteringLabel>;
 
 export const meteringRuleKind = {
@@ -39,6 +43,7 @@ export const meteringRuleKind = {
     ].join("/"),
   check: meteringRuleFaults,
   view: ruleView,
+  api,
 } satisfies ResourceKind<MeteringLabelRule>;
 
 export const kinds: ResourceKind[] = [meteringLabelKind, meteringRuleKind];

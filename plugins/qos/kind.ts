@@ -1,5 +1,6 @@
 import { field as f, once, type ResourceKind } from "nucleon/internal";
 import * as z from "zod";
+import type { ApiPlugin } from "../server/sdk.ts";
 import type { QosPolicy } from "./resources.ts";
 import { policyFaults, withDefaultPolicy } from "./rules.ts";
 import { policyView } from "./views.ts";
@@ -19,6 +20,8 @@ function ruleSchema() {
 }
 
 const references = { qos_policy_id: { to: "qos_policies", onDelete: "refuse" } } as const;
+
+const api = async (): Promise<ApiPlugin> => (await import("./api/plugin.ts")).api;
 
 export const qosPolicyKind = {
   collection: "qos_policies",
@@ -43,6 +46,7 @@ export const qosPolicyKind = {
   view: policyView,
   agentExtension: "qos",
   wire: async () => (await import("./wire.ts")).wire,
+  api,
 } satisfies ResourceKind<QosPolicy>;
 
 export const kinds: ResourceKind[] = [qosPolicyKind];

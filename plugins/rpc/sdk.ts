@@ -1,6 +1,8 @@
 // What a plugin needs to bring its resource kind over Neutron's RPC. It loads nothing of the agents or of messaging.
 import type { WireAdapter } from "./wire/adapter.ts";
 
+export { Topic } from "./messaging/topics.ts";
+export type { Address, Arguments } from "./messaging/transport.ts";
 export type { Pulled, RouterWire, SwitchWire, WireAdapter } from "./wire/adapter.ts";
 export { identity, label, listOf, or, readable } from "./wire/fields.ts";
 

@@ -1,8 +1,12 @@
+import type { Option } from "nucleon/internal";
 import { Serve } from "./commands/serve.ts";
 import { AddToken, ListTokens, RemoveToken, ShowToken } from "./commands/tokens.ts";
 import { Export, Import } from "./commands/transfer.ts";
+import { serverOptions } from "./options.ts";
 
-export { SERVER_OPTIONS } from "./options.ts";
+/** With those of the registered kinds' API plugins. */
+export const allServerOptions = async (): Promise<Option[]> =>
+  serverOptions(await (await import("./plugins.ts")).loadPlugins());
 
 export const commands = {
   server: Serve,

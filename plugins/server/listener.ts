@@ -3,7 +3,6 @@ import { createSecureContext } from "node:tls";
 import { type Config, errnoOf, invalidInput, type Log, messageOf, NucleonError, readInput } from "nucleon/internal";
 import { createApp } from "./api/app.ts";
 import { serverOpt } from "./options.ts";
-import { pluginsOf } from "./resources/plugins.ts";
 import type { Service } from "./service.ts";
 
 /** Left to itself, the runtime lets the garbage of a steady stream of requests grow to the size of all the rest. */
@@ -49,7 +48,7 @@ export function urlOf(config: Config, isTls: boolean, port = config.get(serverOp
 export function listen(service: Service, tls: Tls | undefined, log: Log): Listener {
   const { config } = service;
   const [host, port] = [config.get(serverOpt.bindHost), config.get(serverOpt.bindPort)];
-  const app = createApp(service, pluginsOf(config), (message) => log.warn(message));
+  const app = createApp(service, (message) => log.warn(message));
   let requests = 0;
   try {
     const server = Bun.serve({

@@ -22,7 +22,7 @@ export function databaseOf(config: Config, stateDir: string): DatabaseAddress {
 
 /** `ifAbsent` says what to do when there is no SQLite file yet: make it, pretend to, or fail. */
 export async function openService(
-  config: Config,
+  { config, plugins }: Pick<Service, "config" | "plugins">,
   stateDir: string,
   ifAbsent: "create" | "pretend" | "fail",
 ): Promise<Service> {
@@ -34,5 +34,9 @@ export async function openService(
       `there is no database at ${address.sqlite}`,
       "Give the --state-dir or --config-file that the server has, and run as its user.",
     );
-  return new Service(await Database.open(isAbsent && ifAbsent === "pretend" ? { sqlite: IN_MEMORY } : address), config);
+  return new Service(
+    await Database.open(isAbsent && ifAbsent === "pretend" ? { sqlite: IN_MEMORY } : address, plugins),
+    config,
+    plugins,
+  );
 }

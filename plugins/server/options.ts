@@ -10,6 +10,8 @@ import {
   type Parser,
   quote,
 } from "nucleon/internal";
+import { resourceTypes, servedPlugins, servicePluginsOption } from "./api/plugins.ts";
+import type { ApiPlugin, ResourceType } from "./api/types.ts";
 
 export interface SegmentRange {
   /** Null for tunnels. */
@@ -29,20 +31,6 @@ const ranges = (type: NetworkType): Parser<SegmentRange[]> =>
     if (segment(first) > segment(last)) throw new Error(`${quote(text)} runs backwards`);
     return { physnet: physnet || null, first: segment(first), last: segment(last) };
   });
-
-export const QUOTA_DEFAULTS = {
-  network: 100,
-  subnet: 100,
-  port: 500,
-  router: 10,
-  floatingip: 50,
-  security_group: 10,
-  security_group_rule: 100,
-} as const;
-export type Limited = keyof typeof QUOTA_DEFAULTS;
-
-export const SERVICE_PLUGINS = ["router", "metering", "qos"] as const;
-export type ServicePlugin = (typeof SERVICE_PLUGINS)[number];
 
 const networkTypes = as.list(as.oneOf<NetworkType>("local", "flat", "vlan", "vxlan", "gre", "geneve"));
 const file = as.optional(as.text);
@@ -91,12 +79,6 @@ export const serverOpt = {
     { secret: true },
   ),
   corePlugin: option("DEFAULT.core_plugin", as.oneOf("ml2"), "ml2", "The plugin for networks, subnets and ports."),
-  servicePlugins: option(
-    "DEFAULT.service_plugins",
-    as.list(as.oneOf(...SERVICE_PLUGINS)),
-    SERVICE_PLUGINS.join(),
-    "Any of router, metering and qos.",
-  ),
   agentDownTime: option(
     "DEFAULT.agent_down_time",
     count,
@@ -147,22 +129,25 @@ export const serverOpt = {
   gre: option("ml2_type_gre.tunnel_id_ranges", ranges("gre"), "1:65535", "FIRST:LAST ranges to allocate from."),
 };
 
-export const quotaOpt = Object.fromEntries(
-  Object.entries(QUOTA_DEFAULTS).map(([name, most]) => [
-    name,
-    option(
-      `quotas.quota_${name}`,
-      as.integer(-1, 2 ** 31 - 1),
-      String(most),
-      "A project's default limit; -1 for none.",
-    ),
-  ]),
-) as Record<Limited, Option<number>>;
+export const quotaOption = ({ singular, quota }: ResourceType): Option<number> =>
+  option(
+    `quotas.quota_${singular}`,
+    as.integer(-1, 2 ** 31 - 1),
+    String(quota),
+    "A project's default limit; -1 for none.",
+  );
+
+export const typesWithQuota = (plugins: readonly ApiPlugin[]): ResourceType[] =>
+  resourceTypes({ plugins }).filter(({ quota }) => quota !== undefined);
 
 /** They are no feature's options: a node never stores them, and never judges them in a real neutron.conf. */
-export const SERVER_OPTIONS: readonly Option[] = [...Object.values(serverOpt), ...Object.values(quotaOpt)];
+export const serverOptions = (plugins: readonly ApiPlugin[]): Option[] => [
+  ...Object.values(serverOpt),
+  servicePluginsOption({ plugins }),
+  ...typesWithQuota(plugins).map(quotaOption),
+];
 
-export function checkOptions(config: Config): void {
+export function checkOptions(config: Config, plugins: readonly ApiPlugin[]): void {
   const refuse = (one: Option, message: string, hint: string): never => {
     throw invalidInput(config.where(one), message, hint);
   };
@@ -173,9 +158,11 @@ export function checkOptions(config: Config): void {
         `${type} networks cannot be allocated`,
         "Name a type of ml2.type_drivers other than flat.",
       );
-  const plugins = config.get(serverOpt.servicePlugins);
-  if (plugins.includes("metering") && !plugins.includes("router"))
-    refuse(serverOpt.servicePlugins, "metering needs router", "Add router.");
+  const served = servedPlugins({ config, plugins });
+  for (const { name, requires = [] } of served)
+    for (const needed of requires)
+      if (!served.some((plugin) => plugin.name === needed))
+        refuse(servicePluginsOption({ plugins }), `${name} needs ${needed}`, `Add ${needed}.`);
   for (const base of [opt.baseMac, opt.dvrBaseMac])
     if (Number.parseInt(config.get(base), 16) % 2 === 1)
       refuse(base, "is a multicast address", "Make its first octet even.");

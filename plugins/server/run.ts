@@ -17,6 +17,7 @@ import {
 } from "nucleon/internal";
 import { brokerSettings, MemoryTransport, messagingOpt, RabbitTransport, type Transport } from "../rpc/index.ts";
 import { Dispatcher } from "./agents/dispatcher.ts";
+import type { ApiPlugin } from "./api/types.ts";
 import { cloudsOf, rememberUrl } from "./clouds.ts";
 import { CloudsFile } from "./clouds-file.ts";
 import { listen, tlsOf } from "./listener.ts";
@@ -27,6 +28,7 @@ import { firstToken } from "./tokens.ts";
 
 export interface ServerSetup {
   config: Config;
+  plugins: readonly ApiPlugin[];
   stateDir: string;
   log: Log;
   json: boolean;
@@ -125,7 +127,7 @@ export async function runServer(setup: ServerSetup): Promise<void> {
   const stop = stopSignal();
   await using undo = new AsyncDisposableStack();
 
-  const service = await openService(config, stateDir, "create");
+  const service = await openService(setup, stateDir, "create");
   service.log = log;
   undo.defer(() => service.database.close());
   if ("sqlite" in address) undo.defer(claimDatabase(address.sqlite));
@@ -151,11 +153,11 @@ export async function runServer(setup: ServerSetup): Promise<void> {
 
 /** Serves the API beside its parent, which alone talks to agents. It ends when its parent does. */
 export async function runWorker(
-  { config, stateDir, log }: Pick<ServerSetup, "config" | "stateDir" | "log">,
+  { config, plugins, stateDir, log }: Pick<ServerSetup, "config" | "plugins" | "stateDir" | "log">,
   parent: number,
 ): Promise<void> {
   const { signal } = stopSignal();
-  const service = await openService(config, stateDir, "fail");
+  const service = await openService({ config, plugins }, stateDir, "fail");
   service.log = log;
   const listener = listen(service, tlsOf(config), log);
   log.info("an API worker is ready", { event: "worker", pid: process.pid });

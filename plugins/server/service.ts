@@ -1,10 +1,11 @@
 import type { Config, Log } from "nucleon/internal";
-import { announcements } from "./agents/announcements.ts";
 import { describeMove, type Move, movesIn } from "./agents/moves.ts";
-import type { Caller, Context } from "./api/context.ts";
+import { notificationsOf } from "./agents/notify.ts";
+import { SYSTEM } from "./api/context.ts";
+import type { ApiPlugin, Caller, Context } from "./api/types.ts";
 import { countUsage } from "./resources/quotas.ts";
 import type { Database } from "./storage/database.ts";
-import { timestamp } from "./storage/transaction.ts";
+import { type Transaction, timestamp } from "./storage/transaction.ts";
 
 /** Ends a trial run, and so undoes it. */
 class Undo<T> {
@@ -14,41 +15,48 @@ class Undo<T> {
 /** The one way in to the cloud's state, for clients and agents alike. */
 export class Service {
   /** Runs after a commit that has left something in the outbox. */
-  onNews: () => void = () => {};
-  /** Hears of agents' deaths, and of work that has moved. */
+  onOutbox: () => void = () => {};
+  /** Logs dead agents, and routers and networks that have been rescheduled. */
   log?: Pick<Log, "info" | "warn">;
 
   constructor(
     readonly database: Database,
     readonly config: Config,
+    readonly plugins: readonly ApiPlugin[],
   ) {}
 
+  private contextOf(db: Transaction, caller: Caller): Context {
+    return { db, caller, config: this.config, plugins: this.plugins };
+  }
+
   read<T>(caller: Caller, work: (context: Context) => Promise<T>): Promise<T> {
-    return this.database.read((db) => work({ db, caller, config: this.config }));
+    return this.database.read((db) => work(this.contextOf(db, caller)));
   }
 
   /** What agents must hear is committed together with the change: never before it, and never lost. */
   async write<T>(caller: Caller, work: (context: Context) => Promise<T>): Promise<T> {
-    let hasNews = false;
+    let hasMessages = false;
     let moves: Move[] = [];
     const result = await this.database.write(async (db) => {
-      const result = await work({ db, caller, config: this.config });
-      await countUsage(db);
+      const context = this.contextOf(db, caller);
+      const result = await work(context);
+      for (const plugin of this.plugins) await plugin.beforeCommit?.(context);
+      await countUsage(context);
       moves = await movesIn(db);
-      for (const message of await announcements(db, this.config)) {
+      for (const message of await notificationsOf(this.contextOf(db, SYSTEM))) {
         await db.query.insertInto("outbox").values({ message, created_at: timestamp() }).execute();
-        hasNews = true;
+        hasMessages = true;
       }
-      if (hasNews) await this.database.backend.bell?.ring.execute(db.query);
+      if (hasMessages) await this.database.backend.wakeup?.send.execute(db.query);
       return result;
     });
-    if (hasNews) this.onNews();
+    if (hasMessages) this.onOutbox();
     for (const move of moves) this.log?.info(describeMove(move), { event: "moved", ...move });
     return result;
   }
 
   /** As `write`, but nothing is kept. */
-  async rehearse<T>(caller: Caller, work: (context: Context) => Promise<T>): Promise<T> {
+  async dryRun<T>(caller: Caller, work: (context: Context) => Promise<T>): Promise<T> {
     try {
       return await this.write<T>(caller, async (context) => Promise.reject(new Undo(await work(context))));
     } catch (error) {

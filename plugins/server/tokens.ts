@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { digest } from "nucleon/internal";
-import type { Caller } from "./api/context.ts";
 import { ApiError } from "./api/errors.ts";
+import type { Caller } from "./api/types.ts";
 import { serverOpt } from "./options.ts";
 import type { Service } from "./service.ts";
 import type { Token } from "./storage/tables.ts";

@@ -1,12 +1,13 @@
 import { DeviceOwner, type Port, rangeOf, type Subnet, unique } from "nucleon/internal";
 import * as z from "zod";
+import { Topic } from "../messaging/topics.ts";
 import type { Arguments } from "../messaging/transport.ts";
 import { inBatches } from "../sync/resource-cache.ts";
 import { OBJECTS, type PulledPort, portObject } from "../wire/objects.ts";
 import { portSchema } from "../wire/resources.ts";
 import type { AgentContext } from "./context.ts";
 import type { Peers } from "./peers.ts";
-import { ServerClient, Topic } from "./server-client.ts";
+import { ServerClient } from "./server-client.ts";
 
 // Filters page the replies: RabbitMQ 4 drops a message above 16 MiB, a port takes 3 kB, and Neutron's calls have no
 // paging.

@@ -1,8 +1,9 @@
 import { DeviceOwner } from "nucleon/internal";
+import { Topic } from "../messaging/topics.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";
 import type { KnownPort } from "../wire/resources.ts";
 import type { AgentContext } from "./context.ts";
-import { ServerClient, Topic } from "./server-client.ts";
+import { ServerClient } from "./server-client.ts";
 
 /** Tells the server which ports can get their lease. Until then it keeps them DOWN. */
 export class DhcpReadiness {

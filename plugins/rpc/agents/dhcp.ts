@@ -1,5 +1,6 @@
 import { DeviceOwner, field as f, type Subnet, same, unique } from "nucleon/internal";
 import * as z from "zod";
+import { Topic } from "../messaging/topics.ts";
 import { type Endpoint, isRemote } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import { Postponed, type WorkQueue } from "../sync/work-queue.ts";
@@ -12,7 +13,7 @@ import { DhcpReadiness } from "./dhcp-ready.ts";
 import { onPayload } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
 import { hasFailed, isSetAside, type OnApplied } from "./pass-result.ts";
-import { ServerClient, Topic } from "./server-client.ts";
+import { ServerClient } from "./server-client.ts";
 import type { SharedState } from "./shared-state.ts";
 
 const RESERVED = "reserved_dhcp_port";

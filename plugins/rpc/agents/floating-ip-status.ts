@@ -1,10 +1,11 @@
 import { type FloatingIp, memo, type Node, same } from "nucleon/internal";
+import { Topic } from "../messaging/topics.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";
 import type { KnownRouter } from "../wire/routers.ts";
 import type { Faults } from "./cloud/faults.ts";
 import type { AgentContext } from "./context.ts";
 import { hasFailed, isSetAside, type OnApplied, type PassResult } from "./pass-result.ts";
-import { ServerClient, Topic } from "./server-client.ts";
+import { ServerClient } from "./server-client.ts";
 
 /** Reports the status of each router's floating IPs. On any report, the server turns the disassociated ones DOWN. */
 export class FloatingIpStatus {

@@ -1,5 +1,6 @@
 import { type AgentMode, field as f, type Node, opt, unique } from "nucleon/internal";
 import * as z from "zod";
+import { Topic } from "../messaging/topics.ts";
 import { type Endpoint, isRemote, RemoteError } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import { inBatches, ResourceCache } from "../sync/resource-cache.ts";
@@ -16,7 +17,7 @@ import { agentOpt } from "./options.ts";
 import type { OnApplied } from "./pass-result.ts";
 import { pushEndpoints, versionsToAsk } from "./pushes.ts";
 import { pullRouterResources, routerWires, withoutResources } from "./router-resources.ts";
-import { ServerClient, Topic } from "./server-client.ts";
+import { ServerClient } from "./server-client.ts";
 import type { SharedState } from "./shared-state.ts";
 
 const ROUTERS_AT_ONCE = 32;

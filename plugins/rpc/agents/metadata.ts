@@ -8,13 +8,14 @@ import {
   type MetadataAgent as Service,
   startMetadataAgent,
 } from "../../metadata/index.ts";
+import { Topic } from "../messaging/topics.ts";
 import type { Arguments } from "../messaging/transport.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";
 import { portSchema } from "../wire/resources.ts";
 import type { Agent, AgentState } from "./agent.ts";
 import type { AgentContext } from "./context.ts";
 import type { OnApplied } from "./pass-result.ts";
-import { ServerClient, Topic } from "./server-client.ts";
+import { ServerClient } from "./server-client.ts";
 
 /** How long a look-up is cached. A booting VM asks dozens of times, and no address changes hands this fast. */
 const CACHE_TTL_MS = 2000;

@@ -1,6 +1,7 @@
 import { field as f, indexBy, opt, same } from "nucleon/internal";
 import * as z from "zod";
 import type { MeteringLabel, MeteringLabelRule } from "../../metering/index.ts";
+import { Topic } from "../messaging/topics.ts";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";
@@ -11,7 +12,7 @@ import type { AgentContext } from "./context.ts";
 import type { MeterReports } from "./meter-reports.ts";
 import { agentOpt } from "./options.ts";
 import type { OnApplied, PassResult } from "./pass-result.ts";
-import { ServerClient, Topic } from "./server-client.ts";
+import { ServerClient } from "./server-client.ts";
 
 /** The polling interval. No notification announces a new router, or a new label to a distributed router's copies. */
 const ASK_AGAIN_MS = 60_000;

@@ -1,12 +1,13 @@
 import { field as f, type Host, opt, unique } from "nucleon/internal";
 import * as z from "zod";
+import { Topic } from "../messaging/topics.ts";
 import type { Endpoint } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import { label } from "../wire/fields.ts";
 import { agentObject, OBJECTS } from "../wire/objects.ts";
 import type { AgentContext } from "./context.ts";
 import { broadcast, on } from "./handlers.ts";
-import { ServerClient, Topic } from "./server-client.ts";
+import { ServerClient } from "./server-client.ts";
 
 const tunnels = z.object({ tunnels: z.array(z.object({ ip_address: f.ip, host: label })) });
 const dvrMacs = z.array(z.object({ host: label, mac_address: f.mac }));

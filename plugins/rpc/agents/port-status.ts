@@ -1,9 +1,10 @@
 import { field as f, listSome } from "nucleon/internal";
 import * as z from "zod";
+import { Topic } from "../messaging/topics.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";
 import { listOf } from "../wire/fields.ts";
 import type { AgentContext } from "./context.ts";
-import { ServerClient, Topic } from "./server-client.ts";
+import { ServerClient } from "./server-client.ts";
 
 /** A port that is up on this node. */
 export interface WiredPort {

@@ -1,6 +1,7 @@
 import { addressOf, field as f, hostCidr, indexBy, type Port, same, unique } from "nucleon/internal";
 import * as z from "zod";
 import type { MemberPair } from "../../firewall/index.ts";
+import { Topic } from "../messaging/topics.ts";
 import type { Endpoint } from "../messaging/transport.ts";
 import { ResourceCache } from "../sync/resource-cache.ts";
 import { groupsSchema, type KnownGroup, type Member } from "../wire/groups.ts";
@@ -11,7 +12,7 @@ import type { AgentContext } from "./context.ts";
 import { broadcast, on } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
 import { pushEndpoints } from "./pushes.ts";
-import { ServerClient, Topic } from "./server-client.ts";
+import { ServerClient } from "./server-client.ts";
 
 const groupsOf = (ports: readonly Port[]): string[] => unique(ports.flatMap((port) => port.security_groups ?? []));
 

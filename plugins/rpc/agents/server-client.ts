@@ -1,17 +1,11 @@
 import { isRecord, messageOf } from "nucleon/internal";
 import * as z from "zod";
 import { parsed } from "../messaging/envelope.ts";
+import { Topic } from "../messaging/topics.ts";
 import type { Arguments } from "../messaging/transport.ts";
 import type { ObjectType } from "../wire/adapter.ts";
 import { unwrapped } from "../wire/objects.ts";
 import type { AgentContext } from "./context.ts";
-
-export const Topic = {
-  CORE: "q-plugin",
-  L3: "q-l3-plugin",
-  METERING: "q-metering-plugin",
-  REPORTS: "q-reports-plugin",
-} as const;
 
 /** Bounds a reply: a distributed port has a binding for every host of its router. */
 export const PORTS_PER_CALL = 32;

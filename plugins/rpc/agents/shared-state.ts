@@ -9,6 +9,7 @@ import {
   type Subnet,
 } from "nucleon/internal";
 import * as z from "zod";
+import { Topic } from "../messaging/topics.ts";
 import type { Endpoint } from "../messaging/transport.ts";
 import { ResourceCache } from "../sync/resource-cache.ts";
 import { identified, networkObject, OBJECTS, type PulledNetwork } from "../wire/objects.ts";
@@ -20,7 +21,7 @@ import { L2Population } from "./l2population.ts";
 import { Peers } from "./peers.ts";
 import { pushEndpoints } from "./pushes.ts";
 import { ReferencedResources } from "./referenced.ts";
-import { ServerClient, Topic } from "./server-client.ts";
+import { ServerClient } from "./server-client.ts";
 
 export interface KnownNetwork extends PulledNetwork {
   subnets: Subnet[];

@@ -1,8 +1,8 @@
 import { messageOf, same } from "nucleon/internal";
 import { pythonTime } from "../messaging/envelope.ts";
+import { Topic } from "../messaging/topics.ts";
 import type { Agent } from "./agent.ts";
 import type { AgentContext, AgentName } from "./context.ts";
-import { Topic } from "./server-client.ts";
 
 /** Sends the agents' state reports, which are their heartbeats. */
 export class StateReports {

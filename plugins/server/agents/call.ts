@@ -1,15 +1,9 @@
 import { field } from "nucleon/internal";
 import * as z from "zod";
-import type { Context } from "../api/context.ts";
-
-/** One method that agents call. Each runs in a transaction of its own. */
-export interface Call<Args = never> {
-  access: "read" | "write";
-  args: z.ZodType<Args, unknown>;
-  answer(context: Context, args: Args): Promise<unknown>;
-}
-
-export type Calls = Record<string, Call<unknown>>;
+import { invalid } from "../api/errors.ts";
+import type { Call, Context } from "../api/types.ts";
+import type { Rows, Table } from "../storage/tables.ts";
+import { allOf } from "../storage/transaction.ts";
 
 const withAccess =
   (access: Call["access"]) =>
@@ -27,3 +21,15 @@ export const writes = withAccess("write");
 
 export const host = field.hostName;
 export const ids = field.list(field.text).default([]);
+
+/** The rows that a `bulk_pull` asks for. It may filter by `id` and by these columns. */
+export function pulledRows<T extends Table>(
+  { db }: Context,
+  table: T,
+  filter: Record<string, string[]>,
+  ...columns: string[]
+): Promise<Rows[T][]> {
+  const other = Object.keys(filter).find((column) => !["id", ...columns].includes(column));
+  if (other) throw invalid(`${table} cannot be pulled by ${other}.`);
+  return db.all(table, allOf(Object.entries(filter).map(([column, values]) => db.among(column, values))));
+}

@@ -2,9 +2,9 @@ import { sql } from "kysely";
 import { DeviceOwner, field, SCHEMAS } from "nucleon/internal";
 import * as z from "zod";
 import { chosenDomain } from "../../dhcp/index.ts";
-import type { Context } from "../api/context.ts";
 import { conflict } from "../api/errors.ts";
 import { newStandard, pick, present, presentOne } from "../api/resource.ts";
+import type { Calls, Context } from "../api/types.ts";
 import { AgentType } from "../resources/liveness.ts";
 import { addPort, removePort, savePort } from "../resources/port-store.ts";
 import { ports } from "../resources/ports.ts";
@@ -12,7 +12,7 @@ import { RESERVED_DHCP_PORT, scheduleWaiting } from "../resources/scheduling.ts"
 import { subnets } from "../resources/subnets.ts";
 import type { Network } from "../storage/tables.ts";
 import { allOf, is } from "../storage/transaction.ts";
-import { type Calls, host, ids, reads, writes } from "./call.ts";
+import { host, ids, reads, writes } from "./call.ts";
 
 /** A disabled agent serves nothing, though its networks stay assigned to it. */
 const servedBy = ({ db }: Context, where: string, id?: string): Promise<Network[]> =>

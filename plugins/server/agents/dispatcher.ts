@@ -3,15 +3,15 @@ import { hostNameOf, messageOf } from "nucleon/internal";
 import type { Transport } from "../../rpc/index.ts";
 import type { Service } from "../service.ts";
 import { endpointsOf } from "./endpoints.ts";
-import { Courier } from "./outbox.ts";
-import { Vigil } from "./vigil.ts";
+import { AgentFailover } from "./failover.ts";
+import { OutboxSender } from "./outbox.ts";
 
 const TICK_MS = 1000;
 
-/** Looks after the agents: answers their calls, tells them the news, and moves work off the dead. */
+/** The server's side of RPC: answers the agents' calls, sends their notifications, and fails over from dead ones. */
 export class Dispatcher {
-  private readonly courier: Courier;
-  private readonly vigil: Vigil;
+  private readonly sender: OutboxSender;
+  private readonly failover: AgentFailover;
   private timer: Timer | undefined;
   private watching: Promise<void> | undefined;
   private problem: string | undefined;
@@ -21,27 +21,27 @@ export class Dispatcher {
     private readonly transport: Transport,
     private readonly warn: (message: string) => void,
   ) {
-    this.courier = new Courier(service.database, transport, warn);
-    this.vigil = new Vigil(service);
+    this.sender = new OutboxSender(service.database, transport, warn);
+    this.failover = new AgentFailover(service);
   }
 
   async start(): Promise<void> {
-    const { service, courier } = this;
+    const { service, sender } = this;
     for (const endpoint of endpointsOf(service, hostNameOf(service.config))) await this.transport.serve(endpoint);
-    service.onNews = () => void courier.wake();
-    await service.database.backend.bell?.listen(() => service.onNews());
+    service.onOutbox = () => void sender.wake();
+    await service.database.backend.wakeup?.listen(() => service.onOutbox());
     this.timer = setInterval(() => {
-      service.onNews();
+      service.onOutbox();
       this.watching ??= this.watch().finally(() => {
         this.watching = undefined;
       });
     }, TICK_MS);
-    service.onNews();
+    service.onOutbox();
   }
 
   private async watch(): Promise<void> {
     try {
-      await this.vigil.look();
+      await this.failover.check();
       this.problem = undefined;
     } catch (error) {
       if (this.problem !== messageOf(error)) this.warn(`cannot look for dead agents: ${messageOf(error)}`);
@@ -52,8 +52,8 @@ export class Dispatcher {
   /** What is still in the outbox is sent by the next server to run. */
   async stop(): Promise<void> {
     clearInterval(this.timer);
-    this.service.onNews = () => {};
-    await Promise.race([this.courier.wake(), sleep(TICK_MS, undefined, { ref: false })]);
+    this.service.onOutbox = () => {};
+    await Promise.race([this.sender.wake(), sleep(TICK_MS, undefined, { ref: false })]);
     await this.watching;
   }
 }

@@ -1,17 +1,17 @@
 import { type Endpoint, type Handler, parsed, RemoteError, Topic } from "../../rpc/index.ts";
 import { SYSTEM } from "../api/context.ts";
 import { ApiError } from "../api/errors.ts";
+import type { Call, Calls } from "../api/types.ts";
 import type { Service } from "../service.ts";
-import type { Call, Calls } from "./call.ts";
 import { dhcpCalls } from "./dhcp-calls.ts";
 import { reportCalls } from "./reports.ts";
-import { meteringCalls, routerCalls } from "./router-calls.ts";
-import { switchCalls } from "./switch-calls.ts";
+import { routerCalls } from "./router-calls.ts";
+import { bulkPull, switchCalls } from "./switch-calls.ts";
 
 /** The server's side of the agents' protocol. Without a service plugin its tables are empty, and so are its answers. */
 export function endpointsOf(service: Service, host: string): Endpoint[] {
   const handlerOf =
-    ({ access, args, answer }: Call<unknown>): Handler =>
+    ({ access, args, answer }: Call): Handler =>
     (given) => {
       const checked = parsed(args, given);
       return service[access](SYSTEM, (context) => answer(context, checked)).catch((error: unknown) => {
@@ -20,10 +20,11 @@ export function endpointsOf(service: Service, host: string): Endpoint[] {
     };
   const topics: Record<string, Calls> = {
     [Topic.REPORTS]: reportCalls,
-    [Topic.CORE]: { ...switchCalls, ...dhcpCalls },
+    [Topic.CORE]: { ...switchCalls, bulk_pull: bulkPull(service.plugins), ...dhcpCalls },
     [Topic.L3]: routerCalls,
-    [Topic.METERING]: meteringCalls,
   };
+  for (const [topic, calls] of service.plugins.flatMap((plugin) => Object.entries(plugin.calls ?? {})))
+    topics[topic] = { ...topics[topic], ...calls };
   return Object.entries(topics).map(([topic, calls]) => ({
     topic,
     host,

@@ -1,10 +1,11 @@
 import { DeviceOwner, indexBy, isTunnelType, same, unique } from "nucleon/internal";
+import type { Context } from "../api/types.ts";
 import { tunnelTypesOf } from "../resources/binding.ts";
 import { AgentType } from "../resources/liveness.ts";
 import { SEGMENT, TYPE } from "../resources/segments.ts";
 import type { Agent, Port } from "../storage/tables.ts";
 import { allOf, type Transaction } from "../storage/transaction.ts";
-import { latestOf, type News, versionsOf } from "./news.ts";
+import { latestOf, type Notifications, versionsOf } from "./notifications.ts";
 
 type Entry = [mac: string, ip: string];
 
@@ -23,11 +24,11 @@ const tunnelsOf = (agent: Agent | undefined): object[] => {
   return agent && tunnel_ip ? tunnelTypesOf(agent).map((tunnel_type) => ({ tunnel_ip, tunnel_type })) : [];
 };
 
-export function announceTunnels(news: News): void {
-  for (const { before, after } of news.changes("agents")) {
+export function notifyTunnels(out: Notifications): void {
+  for (const { before, after } of out.changes("agents")) {
     if (same(tunnelsOf(before), tunnelsOf(after))) continue;
-    for (const tunnel of tunnelsOf(before)) news.toSwitches("tunnel-delete", "1.0", "tunnel_delete", { ...tunnel });
-    for (const tunnel of tunnelsOf(after)) news.toSwitches("tunnel-update", "1.0", "tunnel_update", { ...tunnel });
+    for (const tunnel of tunnelsOf(before)) out.toSwitches("tunnel-delete", "1.0", "tunnel_delete", { ...tunnel });
+    for (const tunnel of tunnelsOf(after)) out.toSwitches("tunnel-update", "1.0", "tunnel_update", { ...tunnel });
   }
 }
 
@@ -50,8 +51,8 @@ const hasActivePort = async (db: Transaction, network_id: string, host: string):
   );
 
 /** Tells every switch behind which tunnel endpoint each active port is. */
-export async function announceForwarding(news: News): Promise<void> {
-  const { db } = news.context;
+export async function notifyFdbEntries(context: Context, out: Notifications): Promise<void> {
+  const { db } = context;
   const send = async (
     verb: "add" | "remove",
     port: Port,
@@ -59,15 +60,15 @@ export async function announceForwarding(news: News): Promise<void> {
     entries: Entry[],
   ): Promise<void> => {
     const id = port.network_id;
-    const network = await news.once(`network ${id}`, () => db.find("networks", id));
+    const network = await out.once(`network ${id}`, () => db.find("networks", id));
     if (!network || !isTunnelType(network[TYPE]) || !endpoint || entries.length === 0) return;
     const fdb_entries = {
       [id]: { segment_id: network[SEGMENT], network_type: network[TYPE], ports: { [endpoint]: entries } },
     };
-    news.toSwitches("l2population-update", "1.0", `${verb}_fdb_entries`, { fdb_entries });
+    out.toSwitches("l2population-update", "1.0", `${verb}_fdb_entries`, { fdb_entries });
   };
 
-  for (const change of news.changes("agents").filter(({ before, after }) => endpointOf(before) !== endpointOf(after))) {
+  for (const change of out.changes("agents").filter(({ before, after }) => endpointOf(before) !== endpointOf(after))) {
     const { host } = latestOf(change);
     for (const port of [
       ...(await db.all("ports", { "binding:host_id": host, status: "ACTIVE" })),
@@ -78,8 +79,8 @@ export async function announceForwarding(news: News): Promise<void> {
     }
   }
 
-  const switches = indexBy(news.agents.filter(endpointOf), ({ host }) => host);
-  for (const change of news.changes("ports")) {
+  const switches = indexBy(out.agents.filter(endpointOf), ({ host }) => host);
+  for (const change of out.changes("ports")) {
     const port = latestOf(change);
     for (const host of unique(versionsOf(change).flatMap(activeOn))) {
       const [was, is] = [activeOn(change.before).includes(host), activeOn(change.after).includes(host)];

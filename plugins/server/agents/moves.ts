@@ -1,6 +1,6 @@
 import type { Rows, Table } from "../storage/tables.ts";
-import type { Transaction } from "../storage/transaction.ts";
-import { latestOf, type Versions } from "./news.ts";
+import type { Transaction, Versions } from "../storage/transaction.ts";
+import { latestOf } from "./notifications.ts";
 
 export interface Move {
   resource: "router" | "network";

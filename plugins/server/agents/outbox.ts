@@ -1,12 +1,12 @@
 import { messageOf } from "nucleon/internal";
 import type { Transport } from "../../rpc/index.ts";
 import type { Database } from "../storage/database.ts";
-import type { Message } from "./news.ts";
+import type { Message } from "./notifications.ts";
 
 const BATCH = 200;
 
 /** Sends what commits have left in the outbox, in order. A message is deleted only once the broker has it. */
-export class Courier {
+export class OutboxSender {
   private round: Promise<void> | undefined;
   private isDue = false;
   private problem: string | undefined;

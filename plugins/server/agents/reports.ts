@@ -1,13 +1,13 @@
 import { field, same } from "nucleon/internal";
 import * as z from "zod";
-import type { Context } from "../api/context.ts";
+import type { Calls, Context } from "../api/types.ts";
 import { settleErrors } from "../resources/error-status.ts";
 import { AgentType, isAlive } from "../resources/liveness.ts";
 import { faultKeysOf } from "../resources/node-faults.ts";
 import { savePort } from "../resources/port-store.ts";
 import { scheduleWaiting } from "../resources/scheduling.ts";
 import type { Agent } from "../storage/tables.ts";
-import { type Calls, host, reads, writes } from "./call.ts";
+import { host, reads, writes } from "./call.ts";
 
 const state = z.object({
   agent_type: field.text,
@@ -20,7 +20,7 @@ const state = z.object({
 });
 
 /** Gives an agent that has come, come back or changed whatever has waited for one like it. */
-async function welcome(context: Context, agent: Agent): Promise<void> {
+async function scheduleFor(context: Context, agent: Agent): Promise<void> {
   await scheduleWaiting(context, agent.agent_type);
   if (agent.agent_type !== AgentType.OVS) return;
   for (const port of await context.db.all("ports", {
@@ -55,7 +55,7 @@ export const reportCalls: Calls = {
         });
     const reach = ({ configurations: all }: Agent): unknown => [all.bridge_mappings, all.tunnel_types, all.agent_mode];
     if (!known || verdict === "revived" || start_flag || !same(reach(known), reach(agent)))
-      await welcome(context, agent);
+      await scheduleFor(context, agent);
     if (!same(verdict === "alive" ? faultKeysOf(known) : [], faultKeysOf(agent)) || verdict === "revived")
       await settleErrors(context);
     return verdict;

@@ -1,12 +1,12 @@
 import { sql } from "kysely";
-import { DeviceOwner, field, isRouterInterface, prefixOf, unique } from "nucleon/internal";
+import { DeviceOwner, field, isRouterInterface, prefixOf } from "nucleon/internal";
 import * as z from "zod";
-import type { Context } from "../api/context.ts";
+import { agentFields } from "../api/hooks.ts";
 import { newStandard, pick, present, presentOne } from "../api/resource.ts";
-import { onSubnet } from "../resources/addresses.ts";
+import type { Calls, Context } from "../api/types.ts";
 import { floatingIps } from "../resources/floating-ips.ts";
+import { onSubnet } from "../resources/ipam.ts";
 import { AgentType } from "../resources/liveness.ts";
-import { meteringLabelRules } from "../resources/metering.ts";
 import { addPort, removePort } from "../resources/port-store.ts";
 import { ports } from "../resources/ports.ts";
 import { hostsOf, isServed, portsOf } from "../resources/router-ports.ts";
@@ -14,15 +14,16 @@ import { routers } from "../resources/routers.ts";
 import { scheduleWaiting } from "../resources/scheduling.ts";
 import type { Agent, Port, Router, Subnet } from "../storage/tables.ts";
 import { allOf, anyOf, is, type Transaction } from "../storage/transaction.ts";
-import { type Calls, host, ids, reads, writes } from "./call.ts";
+import { host, ids, reads, writes } from "./call.ts";
 
-const agentOn = (db: Transaction, where: string): Promise<Agent | undefined> =>
+/** A host's L3 agent. */
+export const agentOn = (db: Transaction, where: string): Promise<Agent | undefined> =>
   db.first("agents", { agent_type: AgentType.L3, host: where });
 
 const modeOf = (agent: Agent | undefined): string => String(agent?.configurations.agent_mode ?? "legacy");
 
-/** A disabled agent carries nothing, but its own guests still need their distributed routers. */
-async function routersOf(db: Transaction, agent: Agent | undefined, only?: string[]): Promise<Router[]> {
+/** The routers that run on an agent's host. A disabled agent has only the distributed ones that its own guests need. */
+export async function routersOf(db: Transaction, agent: Agent | undefined, only?: string[]): Promise<Router[]> {
   if (!agent) return [];
   const drawnHere = sql<boolean>`id in (select device_id from ports where device_owner = ${DeviceOwner.DISTRIBUTED_INTERFACE}
     and network_id in (select network_id from ports where "binding:host_id" = ${agent.host} and ${isServed}))`;
@@ -62,7 +63,8 @@ async function routerPortBody(context: Context, port: Port): Promise<object> {
 /** A distributed router translates on its port's host, or with its SNAT when that host has no way out. */
 async function floatingIpBodies(context: Context, router: Router, agent: Agent): Promise<object[]> {
   const { db } = context;
-  const bodies = await present(context, floatingIps, await db.all("floatingips", { router_id: router.id }));
+  const associated = (await db.all("floatingips", { router_id: router.id })).filter(({ port_id }) => port_id !== null);
+  const bodies = await present(context, floatingIps, associated);
   if (!router.distributed) return bodies;
   const here = [];
   for (const body of bodies) {
@@ -112,7 +114,11 @@ export const routerCalls: Calls = {
   sync_routers: reads({ host, router_ids: ids.unwrap().optional() }, async (context, args) => {
     const agent = await agentOn(context.db, args.host);
     const hosted = await routersOf(context.db, agent, args.router_ids?.length ? args.router_ids : undefined);
-    return Array.fromAsync(hosted, (router) => routerBody(context, router, agent as Agent));
+    const added = await agentFields(context, "routers", hosted);
+    return Array.fromAsync(hosted, async (router) => ({
+      ...(await routerBody(context, router, agent as Agent)),
+      ...added(router),
+    }));
   }),
 
   update_floatingip_statuses: writes(
@@ -145,38 +151,5 @@ export const routerCalls: Calls = {
   delete_agent_gateway_port: writes({ host, network_id: field.id }, async (context, args) => {
     const where = { network_id: args.network_id, device_owner: DeviceOwner.FIP_GATEWAY, "binding:host_id": args.host };
     for (const port of await context.db.all("ports", where)) await removePort(context, port);
-  }),
-};
-
-export const meteringCalls: Calls = {
-  /** Without a host, of all routers. */
-  get_sync_data_metering: reads({ host: host.optional() }, async (context, args) => {
-    const { db } = context;
-    const hosted = await (args.host ? routersOf(db, await agentOn(db, args.host)) : db.all("routers"));
-    const labels = await db.all(
-      "metering_labels",
-      anyOf([is("shared", true), db.among("project_id", unique(hosted.map((router) => router.project_id)))]),
-    );
-    const rules = await present(
-      context,
-      meteringLabelRules,
-      await db.all("metering_label_rules", { metering_label_id: labels.map(({ id }) => id) }),
-    );
-    return hosted.flatMap((router) => {
-      const _metering_labels = labels
-        .filter(({ shared, project_id }) => shared || project_id === router.project_id)
-        .map((label) => ({
-          ...pick(label, "id", "name", "shared"),
-          rules: rules.filter((rule) => rule.metering_label_id === label.id),
-        }));
-      return _metering_labels.length > 0
-        ? [
-            {
-              ...pick(router, "id", "name", "project_id", "admin_state_up", "status", "gw_port_id", "distributed"),
-              _metering_labels,
-            },
-          ]
-        : [];
-    });
   }),
 };

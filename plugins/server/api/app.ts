@@ -3,14 +3,15 @@ import { bodyLimit } from "hono/body-limit";
 import { getPath } from "hono/utils/url";
 import { messageOf, quote } from "nucleon/internal";
 import { serverOpt } from "../options.ts";
-import { limitTotals } from "../resources/limits.ts";
+import { limitFixedIps } from "../resources/limits.ts";
 import type { Service } from "../service.ts";
 import { authenticate } from "../tokens.ts";
 import { parseBody, requireStorable } from "./body.ts";
-import type { Caller } from "./context.ts";
 import { ApiError, forbidden, malformed, notFound } from "./errors.ts";
+import { servedPlugins } from "./plugins.ts";
 import { pluralOf } from "./resource.ts";
-import { type ApiPlugin, type ApiRequest, type Route, routesOf } from "./routes.ts";
+import { routesOf } from "./routes.ts";
+import type { ApiPlugin, ApiRequest, Caller, Route } from "./types.ts";
 
 type Environment = { Variables: { caller: Caller } };
 
@@ -53,12 +54,8 @@ function extensionRoutes(plugins: readonly ApiPlugin[]): Route[] {
   ];
 }
 
-/** The first plugin is the core one. */
-export function createApp(
-  service: Service,
-  plugins: readonly ApiPlugin[],
-  warn: (message: string) => void,
-): Hono<Environment> {
+export function createApp(service: Service, warn: (message: string) => void): Hono<Environment> {
+  const plugins = servedPlugins(service);
   // Older clients end each path in `.json`. A tag that ends so is meant as it is.
   const app = new Hono<Environment>({
     getPath: (request) => getPath(request).replace(/(?<!\/tags\/.*)\.json$|(?<=.)\/$/, ""),
@@ -106,7 +103,7 @@ export function createApp(
       const request = requestOf(exchange, method === "GET" ? undefined : await exchange.req.arrayBuffer());
       const body = await service[writes ? "write" : "read"](caller, async (context) => {
         const reply = await handle(context, request);
-        await limitTotals(context);
+        await limitFixedIps(context);
         return reply;
       });
       return status === 204 ? new Response(null, { status }) : Response.json(body ?? null, { status });

@@ -1,33 +1,20 @@
-import {
-  type Config,
-  describeProblem,
-  didYouMean,
-  field,
-  formatPath,
-  isRecord,
-  Problems,
-  parseWith,
-  quote,
-  same,
-} from "nucleon/internal";
+import { describeProblem, field, formatPath, Problems, parseWith } from "nucleon/internal";
 import * as z from "zod";
-import { type ServicePlugin, serverOpt } from "../options.ts";
-import { type Context, requireAdmin } from "./context.ts";
-import { badRequest, malformed } from "./errors.ts";
+import { badRequest } from "./errors.ts";
 
 interface Traits {
   /** `set`: only an admin gives it. `see`: nor does anyone else see it. */
   admin?: "set" | "see";
   /** The `NeutronError` type for a bad value, where that is not `HTTPBadRequest`. */
   invalid?: string | ((value: unknown) => string);
-  /** It exists only with this service plugin. */
-  plugin?: ServicePlugin;
   /** No column holds it, so lists are neither filtered nor sorted by it. */
   computed?: true;
   /** The value of an attribute whose feature is not supported. */
   constant?: unknown;
   /** Requests have it, and replies do not. */
   hidden?: true;
+  /** An export has it although no request sets it, or (`even if empty`) because leaving it out would mean something else. */
+  exported?: true | "even if empty";
 }
 
 export interface Attribute<T = unknown> extends Traits {
@@ -66,6 +53,9 @@ export const unsupported = (feature: string, traits: Traits = {}): Attribute =>
 export const flag = <T>(schema: z.ZodType<T, unknown>, traits: Traits = {}): Attribute<T> =>
   mutable(schema, { invalid: "InvalidInput", ...traits });
 
+/** Whether a request's value goes into a column of the same name. */
+export const isStored = ({ settable, computed }: Attribute): boolean => settable !== "never" && !computed;
+
 export const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 
 /** In a cloud file a name may stand for an id, and a number for text. Not so here. */
@@ -95,13 +85,6 @@ export const revised = {
 };
 export const standard = { ...named, ...revised, tags: readOnly() };
 
-export const enabled = (config: Config, attributes: Attributes): Attributes =>
-  Object.fromEntries(
-    Object.entries(attributes).filter(
-      ([, { plugin }]) => !plugin || config.get(serverOpt.servicePlugins).includes(plugin),
-    ),
-  );
-
 /** A value by its schema, or a 400 that says which part is wrong and why. */
 export function parse<T>(
   schema: z.ZodType<T, unknown>,
@@ -115,33 +98,4 @@ export function parse<T>(
   if (!problem) return result as T;
   const suggestion = problem.hint?.startsWith("Did you mean") ? ` ${problem.hint}` : "";
   throw badRequest(typeof invalid === "string" ? invalid : invalid(value), `${describeProblem(problem)}.${suggestion}`);
-}
-
-/** Checks a body against the attributes, and fills in the defaults of a new resource. */
-export function readValues(
-  context: Context,
-  attributes: Attributes,
-  body: unknown,
-  purpose: "create" | "update",
-): Record<string, unknown> {
-  if (!isRecord(body)) throw malformed("The resource in the body is not a JSON object.");
-  for (const name of Object.keys(body)) {
-    const known = Object.hasOwn(attributes, name) ? attributes[name] : undefined;
-    if (!known)
-      throw malformed(
-        `There is no attribute ${quote(name)}. ${didYouMean(name, Object.keys(attributes)) ?? ""}`.trim(),
-      );
-    if (known.settable === "never") throw malformed(`${name} is read-only.`);
-    if (known.settable === "at creation" && purpose === "update")
-      throw malformed(`${name} cannot change after creation.`);
-  }
-  const values: Record<string, unknown> = {};
-  for (const [name, { schema, settable, invalid, admin }] of Object.entries(attributes)) {
-    const isGiven = body[name] !== undefined;
-    if (!isGiven && (settable === "never" || purpose === "update")) continue;
-    values[name] = parse(schema, body[name], name, isGiven ? invalid : undefined);
-    if (admin && isGiven && (purpose === "update" || !same(values[name], schema.safeParse(undefined).data)))
-      requireAdmin(context, `set ${name}`);
-  }
-  return values;
 }

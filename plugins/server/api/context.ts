@@ -1,22 +1,11 @@
-import type { Config } from "nucleon/internal";
-import type { Role } from "../storage/tables.ts";
-import type { Transaction } from "../storage/transaction.ts";
 import { forbidden } from "./errors.ts";
-
-export interface Caller {
-  project_id: string;
-  role: Role;
-}
+import type { Caller, Context } from "./types.ts";
 
 /** The server itself, and its agents. */
 export const SYSTEM: Caller = { project_id: "", role: "admin" };
 
-/** One request, within its transaction. */
-export interface Context {
-  db: Transaction;
-  caller: Caller;
-  config: Config;
-}
+/** False for an import and for the agents' calls, which may store what Neutron would refuse a client. */
+export const isRequest = ({ caller }: Context): boolean => caller !== SYSTEM;
 
 export const isAdmin = ({ caller }: Context): boolean => caller.role === "admin";
 

@@ -1,12 +1,13 @@
 import { sql } from "kysely";
 import { didYouMean, quote } from "nucleon/internal";
 import { serverOpt } from "../options.ts";
-import { isJsonColumn } from "../storage/tables.ts";
 import { allOf, anyOf, type Condition, is, timestamp } from "../storage/transaction.ts";
-import { type Attribute, enabled, parse } from "./attributes.ts";
-import { type Context, isAdmin } from "./context.ts";
+import { type Attribute, parse } from "./attributes.ts";
+import { isAdmin } from "./context.ts";
 import { badRequest, invalid, malformed } from "./errors.ts";
-import { lookUp, pluralOf, present, type ResourceType, type View, visible } from "./resource.ts";
+import { attributesOf, filtersOf } from "./plugins.ts";
+import { lookUp, pluralOf, present, visible } from "./resource.ts";
+import type { Context, ResourceType, View } from "./types.ts";
 
 const CONTROLS = ["fields", "limit", "marker", "page_reverse", "sort_key", "sort_dir", "verbose"];
 const MOST_PARAMETERS = 500;
@@ -14,11 +15,11 @@ const MOST_PARAMETERS = 500;
 type SortKey = { column: string; ascending: boolean };
 
 /** The attributes that this caller may filter and sort by. */
-const columnsOf = (context: Context, { attributes }: ResourceType): Map<string, Attribute> =>
+const columnsOf = (context: Context, type: ResourceType): Map<string, Attribute> =>
   new Map(
-    Object.entries(enabled(context.config, attributes)).filter(
+    Object.entries(attributesOf(context, type)).filter(
       ([name, { computed, hidden, admin }]) =>
-        !computed && !hidden && !isJsonColumn(name) && (admin !== "see" || isAdmin(context)),
+        !computed && !hidden && !context.db.isJson(name) && (admin !== "see" || isAdmin(context)),
     ),
   );
 
@@ -56,7 +57,7 @@ function equalsAny(column: string, { schema, invalid }: Attribute, texts: string
 function conditionsOf(context: Context, type: ResourceType, query: URLSearchParams): Condition[] {
   const columns = columnsOf(context, type);
   const special = new Map(Object.entries(commonFilters(context, type)));
-  for (const [name, filter] of Object.entries(type.filters ?? {}))
+  for (const [name, filter] of Object.entries(filtersOf(context, type)))
     special.set(name, (values) => filter(context, values));
   return [...new Set(query.keys())]
     .filter((name) => !CONTROLS.includes(name))

@@ -1,82 +1,15 @@
 import { field, isRecord, quote, unique } from "nucleon/internal";
 import { requireRoom } from "../resources/quotas.ts";
-import type { Rows, Standard, Table } from "../storage/tables.ts";
+import type { Standard } from "../storage/tables.ts";
 import { type Condition, is } from "../storage/transaction.ts";
-import { distinct, enabled, parse, readValues, text } from "./attributes.ts";
-import { type Context, isAdmin, owns, requireAdmin } from "./context.ts";
+import { distinct, parse, text } from "./attributes.ts";
+import { isAdmin, owns, requireAdmin } from "./context.ts";
 import { ApiError, forbidden, malformed, notFound } from "./errors.ts";
 import { list } from "./listing.ts";
-import {
-  lookUp,
-  lookUpOwn,
-  newStandard,
-  nounOf,
-  pluralOf,
-  present,
-  presentOne,
-  type ResourceType,
-} from "./resource.ts";
-
-export interface ApiRequest {
-  url: URL;
-  /** A parameter of the route's path. */
-  param(name: string): string;
-  body: unknown;
-  /** The revision that `If-Match` asks for. */
-  revision?: number;
-}
-
-export interface Route {
-  method: "GET" | "POST" | "PUT" | "DELETE";
-  /** Below /v2.0. */
-  path: string;
-  /** Of success, where it is not the method's usual one. */
-  status?: 201 | 204;
-  /** A GET that needs a write transaction. */
-  writes?: boolean;
-  /** Returns the reply's body, if it has one. */
-  handle(context: Context, request: ApiRequest): Promise<object | undefined>;
-}
-
-/** The core plugin, or one of `service_plugins`. */
-export interface ApiPlugin {
-  /** Its extensions' aliases, and what each stands for. */
-  extensions: Record<string, string>;
-  resources: readonly ResourceType[];
-  routes: readonly Route[];
-}
-
-/** The value under the body's one key. */
-export function unwrap(body: unknown, key: string): unknown {
-  if (!isRecord(body) || body[key] === undefined)
-    throw malformed(`The body must be a JSON object with the key "${key}".`);
-  const other = Object.keys(body).find((name) => name !== key);
-  if (other !== undefined) throw malformed(`The body has ${quote(other)} beside "${key}".`);
-  return body[key];
-}
-
-function projectOf(context: Context, { project_id, tenant_id }: Record<string, unknown>): string {
-  const [project = context.caller.project_id, ...others] = unique(
-    [project_id, tenant_id].filter((id) => id !== undefined),
-  );
-  if (others.length > 0) throw malformed("project_id and tenant_id differ, and they are two names of one attribute.");
-  if (!owns(context, { project_id: project }))
-    throw malformed("Only an admin may create something for another project.");
-  return project as string;
-}
-
-/** Makes one resource from a request's attributes. `preset` holds what no request can give: its id, or its parent. */
-export async function create<T extends Table>(
-  context: Context,
-  type: ResourceType<T>,
-  body: unknown,
-  preset: { id?: string; [column: string]: unknown } = {},
-): Promise<Rows[T]> {
-  const values = readValues(context, enabled(context.config, type.attributes), body, "create");
-  const standard = newStandard(projectOf(context, values), values.description as string | undefined, preset.id);
-  if (!type.create) throw new Error(`${type.table} cannot be created`);
-  return context.db.latest(type.table, await type.create(context, { ...values, ...preset }, standard));
-}
+import { attributesOf } from "./plugins.ts";
+import { create, readValues, unwrap, update } from "./requests.ts";
+import { lookUp, lookUpOwn, nounOf, pluralOf, present, presentOne } from "./resource.ts";
+import type { ApiPlugin, ApiRequest, Context, ResourceType, Route } from "./types.ts";
 
 function requireRevision(row: object, { revision }: ApiRequest): void {
   const present = (row as Partial<Standard>).revision_number;
@@ -125,7 +58,7 @@ function resourceRoutes(type: ResourceType): Route[] {
       const fields = isBulk && isRecord(body) && singular in body ? unwrap(body, singular) : body;
       rows.push(await create(context, type, fields, parent && { [parentColumn]: request.param(parentColumn) }));
     }
-    if (type.quota) await requireRoom(context, type.quota);
+    await requireRoom(context, type);
     const views = await present(
       context,
       type,
@@ -137,15 +70,10 @@ function resourceRoutes(type: ResourceType): Route[] {
   const change: Route["handle"] = async (context, request) => {
     const row = await lookUpOwn(context, type, request.param("id"), ...(await scope(context, request)));
     mayWrite(context);
-    const values = readValues(
-      context,
-      enabled(context.config, type.attributes),
-      unwrap(request.body, singular),
-      "update",
-    );
+    const values = readValues(context, attributesOf(context, type), unwrap(request.body, singular), "update");
     if (!type.update) throw malformed(`A ${nounOf(type)} cannot change. Make a new one, and delete this one.`);
     requireRevision(row, request);
-    await type.update(context, row, values);
+    await update(context, type, row, values);
     return { [singular]: await presentOne(context, type, context.db.latest(type.table, row)) };
   };
 
@@ -222,7 +150,7 @@ function tagRoutes(type: ResourceType): Route[] {
   ];
 }
 
-export const routesOf = ({ resources, routes }: ApiPlugin): Route[] => [
+export const routesOf = ({ resources, routes = [] }: ApiPlugin): Route[] => [
   ...routes,
   ...resources.flatMap((type) => [...resourceRoutes(type), ...("tags" in type.attributes ? tagRoutes(type) : [])]),
 ];

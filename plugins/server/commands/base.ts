@@ -8,8 +8,9 @@ import {
   Problems,
   printWarning,
 } from "nucleon/internal";
-import { type Context, SYSTEM } from "../api/context.ts";
-import { checkOptions, SERVER_OPTIONS } from "../options.ts";
+import { SYSTEM } from "../api/context.ts";
+import type { ApiPlugin, Context } from "../api/types.ts";
+import { checkOptions, serverOptions } from "../options.ts";
 
 export const checkFlag = { check: changeFlags.check };
 
@@ -17,13 +18,20 @@ export const checkFlag = { check: changeFlags.check };
 export abstract class ServerCommand extends ChangeCommand {
   static override baseFlags = nodeFlags as typeof changeFlags;
 
+  protected plugins: readonly ApiPlugin[] = [];
+
+  override async init(): Promise<void> {
+    await super.init();
+    this.plugins = await (await import("../plugins.ts")).loadPlugins();
+  }
+
   /** Only what this run is given counts. Unlike a node, the server stores no options. */
   protected serverConfig(input: ConfigInput = this.configInput()): Config {
     const problems = new Problems();
-    const config = layerConfig([], input, [...this.engine.options, ...SERVER_OPTIONS], problems);
+    const config = layerConfig([], input, [...this.engine.options, ...serverOptions(this.plugins)], problems);
     problems.throwIfAny();
     for (const warning of problems.warnings) printWarning(warning);
-    checkOptions(config);
+    checkOptions(config, this.plugins);
     return config;
   }
 
@@ -36,12 +44,12 @@ export abstract class ServerCommand extends ChangeCommand {
     const { openService } = await import("../open.ts");
     const isTrial = this.shared("check");
     const service = await openService(
-      config,
+      { config, plugins: this.plugins },
       this.shared("state-dir"),
       access === "read" ? "fail" : isTrial ? "pretend" : "create",
     );
     try {
-      return await service[isTrial ? "rehearse" : access](SYSTEM, work);
+      return await service[isTrial ? "dryRun" : access](SYSTEM, work);
     } finally {
       await service.database.close();
     }

@@ -1,6 +1,7 @@
 import { Flags } from "@oclif/core";
 import {
   type Assignment,
+  allKinds,
   type Config,
   type ConfigInput,
   Log,
@@ -11,13 +12,16 @@ import {
   opt,
   repeatable,
   runAsDaemon,
+  unique,
 } from "nucleon/internal";
 import { AGENT_NAMES, AgentSource, agentNamesOf, messagingOpt } from "../../rpc/index.ts";
-import { SERVER_OPTIONS, serverOpt } from "../options.ts";
+import { servedPlugins, typeOf } from "../api/plugins.ts";
+import type { ApiPlugin } from "../api/types.ts";
+import { serverOpt, serverOptions } from "../options.ts";
 import { ServerCommand } from "./base.ts";
 
-const isServersOwn = (key: string): boolean =>
-  SERVER_OPTIONS.some((option) =>
+const isServersOwn = (key: string, plugins: readonly ApiPlugin[]): boolean =>
+  serverOptions(plugins).some((option) =>
     [option.key, option.key.replace("DEFAULT.", "")].some((name) => name.toLowerCase() === key.toLowerCase()),
   );
 
@@ -27,11 +31,17 @@ function tenantTypesFor(config: Config, node: Node): string | undefined {
   return node.option(opt.tunnelTypes)[0] ?? "local";
 }
 
-/** A policy that the API has accepted must not be ignored by the same process's own agents. */
-const extensionsFor = (config: Config, node: Node): Assignment[] =>
-  config.get(serverOpt.servicePlugins).includes("qos") && !node.config.isSet(opt.extensions)
-    ? [{ key: opt.extensions.key, value: "qos", where: () => "--with-agents" }]
+/** What the API has accepted must not be ignored by the same process's own agents. */
+function extensionsFor(served: readonly ApiPlugin[], node: Node): Assignment[] {
+  const value = unique(
+    allKinds().flatMap(({ collection, agentExtension }) =>
+      agentExtension && typeOf({ plugins: served }, collection) ? agentExtension : [],
+    ),
+  ).join();
+  return value && !node.config.isSet(opt.extensions)
+    ? [{ key: opt.extensions.key, value, where: () => "--with-agents" }]
     : [];
+}
 
 const withAgents = <F>(flag: F): F => ({ ...flag, dependsOn: ["with-agents"] });
 
@@ -61,6 +71,7 @@ export class Serve extends ServerCommand {
   async run(): Promise<void> {
     const { flags } = await this.input(Serve);
     const address = flags.listen === undefined ? undefined : listenAddressOf("--listen", flags.listen);
+    const { plugins } = this;
     const given = this.configInput();
     const withDefaults = (tenantTypes: string | undefined, port?: string): Config => {
       const input = this.configInput({
@@ -74,9 +85,9 @@ export class Serve extends ServerCommand {
         port === undefined ? [] : [{ key: serverOpt.bindPort.key, value: port, where: () => "--worker" }];
       return this.serverConfig({ ...input, flags: [...(input.flags ?? []), ...ofParent] });
     };
-    const nodeInput: ConfigInput = { ...given, flags: given.flags?.filter(({ key }) => !isServersOwn(key)) };
+    const nodeInput: ConfigInput = { ...given, flags: given.flags?.filter(({ key }) => !isServersOwn(key, plugins)) };
     const { runServer, runWorker } = await import("../run.ts");
-    const setup = { stateDir: flags["state-dir"], log: new Log(flags.json), json: flags.json };
+    const setup = { plugins, stateDir: flags["state-dir"], log: new Log(flags.json), json: flags.json };
 
     if (flags.worker !== undefined) {
       const [parent, port, tenantTypes] = flags.worker.split(":");
@@ -88,7 +99,8 @@ export class Serve extends ServerCommand {
     const node = agents && (await this.engine.inspect({ config: nodeInput }, true, (found) => found));
     const tenantTypes = node && tenantTypesFor(config, node);
     if (tenantTypes) config = withDefaults(tenantTypes);
-    if (node) nodeInput.flags = [...extensionsFor(config, node), ...(nodeInput.flags ?? [])];
+    if (node)
+      nodeInput.flags = [...extensionsFor(servedPlugins({ config, plugins }), node), ...(nodeInput.flags ?? [])];
     await runServer({
       ...setup,
       config,

@@ -1,5 +1,5 @@
 import { DeviceOwner, isRecord, isTunnelType } from "nucleon/internal";
-import type { Context } from "../api/context.ts";
+import type { Context } from "../api/types.ts";
 import type { Agent, Network, Port } from "../storage/tables.ts";
 import { AgentType, isAlive } from "./liveness.ts";
 import { PHYSNET, TYPE } from "./segments.ts";

@@ -1,4 +1,4 @@
-import type { Context } from "../api/context.ts";
+import type { Context } from "../api/types.ts";
 import { anyOf, is } from "../storage/transaction.ts";
 import { faultyIds } from "./node-faults.ts";
 import { savePort } from "./port-store.ts";

@@ -1,12 +1,14 @@
 import { DeviceOwner, type FixedIp, familyOf, field, fitCarriers, indexBy, SCHEMAS } from "nucleon/internal";
 import { computed, fixed, mutable, owned, readOnly, revised, unsupported, uuid } from "../api/attributes.ts";
-import type { Context } from "../api/context.ts";
 import { badRequest, conflict, notFound } from "../api/errors.ts";
+import { pluginColumns } from "../api/hooks.ts";
+import { removeRow } from "../api/references.ts";
 import { lookUp, lookUpOwn, newStandard, pick, resource } from "../api/resource.ts";
+import type { Context } from "../api/types.ts";
 import type { FloatingIp, Port } from "../storage/tables.ts";
 import type { Transaction } from "../storage/transaction.ts";
-import { freeAddress } from "./addresses.ts";
-import { FLOATING_IP, NETWORK, PORT } from "./kinds.ts";
+import { freeAddress } from "./ipam.ts";
+import { FLOATING_IP, NETWORK, PORT } from "./lookups.ts";
 import { addPort, removePort } from "./port-store.ts";
 import { INTERFACE_OWNERS } from "./router-ports.ts";
 
@@ -24,7 +26,13 @@ function fixedIpOf(port: Port, asked: string | null): FixedIp {
   return address;
 }
 
-async function routerBetween(db: Transaction, guest: Port, subnetId: string, externalId: string): Promise<string> {
+/** The router that carries floating IPs of an external network to a port's subnet. */
+export async function routerBetween(
+  db: Transaction,
+  guest: Port,
+  subnetId: string,
+  externalId: string,
+): Promise<string> {
   const { network_id, gateway_ip } = await db.get("subnets", subnetId);
   const carriers = [];
   for (const port of await db.all("ports", { network_id, device_owner: INTERFACE_OWNERS })) {
@@ -69,7 +77,7 @@ async function associate(
 export const floatingIps = resource({
   ...FLOATING_IP,
   path: "floatingips",
-  quota: "floatingip",
+  quota: 50,
   attributes: {
     ...owned,
     ...revised,
@@ -82,7 +90,6 @@ export const floatingIps = resource({
     fixed_ip_address: mutable(shape.fixed_ip_address),
     router_id: readOnly(),
     port_details: computed(),
-    qos_policy_id: unsupported("QoS on a floating IP", { constant: null, plugin: "qos" }),
     dns_name: unsupported("DNS integration"),
     dns_domain: unsupported("DNS integration"),
   },
@@ -119,6 +126,7 @@ export const floatingIps = resource({
       ...floatingIp,
       ...(await associate(context, floatingIp, values.port_id, values.fixed_ip_address)),
       status: "DOWN",
+      ...(await pluginColumns(context, "floatingips", values, floatingIp)),
     });
   },
 
@@ -127,17 +135,19 @@ export const floatingIps = resource({
     const { fixed_ip_address = port_id === floatingIp.port_id ? floatingIp.fixed_ip_address : null } = values;
     // Naming the same port again chooses the router anew.
     const isMoved = values.port_id !== undefined || fixed_ip_address !== floatingIp.fixed_ip_address;
+    const added = await pluginColumns(context, "floatingips", values, floatingIp, floatingIp);
     await context.db.update("floatingips", floatingIp, {
       description: values.description,
       ...(isMoved && {
         ...(await associate(context, floatingIp, port_id, fixed_ip_address)),
         ...(port_id === null && { status: "DOWN" }),
       }),
+      ...added,
     });
   },
 
   async remove(context, floatingIp) {
-    await context.db.delete("floatingips", floatingIp);
+    await removeRow(context, "floatingips", floatingIp);
     await removePort(context, await context.db.get("ports", floatingIp.floating_port_id));
   },
 });

@@ -1,10 +1,9 @@
 // What no quota counts, and every node pays for. The limits that a cloud file has too are in src/model/rules.
 import { sql } from "kysely";
-import { type Fault, limitFaults, unique } from "nucleon/internal";
-import { projectAddressFaults } from "../../firewall/index.ts";
-import { type Context, isAdmin, SYSTEM } from "../api/context.ts";
+import { type Fault, limitFaults } from "nucleon/internal";
+import { isAdmin, SYSTEM } from "../api/context.ts";
 import { conflict } from "../api/errors.ts";
-import { refuseFaults } from "../api/faults.ts";
+import type { Context } from "../api/types.ts";
 import { limitsOf } from "./quotas.ts";
 
 /** Neutron's defaults, with its error types. */
@@ -34,25 +33,11 @@ export function requestSizeFaults({ caller }: Context, resource: { [List in Limi
   });
 }
 
-const MOST_ADDRESS_GROUPS = 1000;
-
-async function limitAddressGroups({ db }: Context): Promise<void> {
-  const grown = db
-    .changes("address_groups")
-    .filter(({ before, after }) => after && (!before || after.addresses.length > before.addresses.length));
-  for (const project_id of unique(grown.flatMap(({ after }) => after?.project_id ?? []))) {
-    const groups = await db.all("address_groups", { project_id });
-    if (groups.length > MOST_ADDRESS_GROUPS && grown.some(({ before }) => !before))
-      throw conflict("OverQuota", `A project has up to ${MOST_ADDRESS_GROUPS} address groups.`);
-    refuseFaults(projectAddressFaults(groups));
-  }
-}
-
 const FIXED_IPS_PER_PORT = 20;
 const LEAST_FIXED_IPS = 10_000;
 
-/** Ports with few addresses are bounded by their quota, so only one with many is worth counting for. */
-async function limitFixedIps(context: Context): Promise<void> {
+/** Ends each request, and limits a project's fixed IPs in all. The port quota bounds small ports, so only a large one is counted for. */
+export async function limitFixedIps(context: Context): Promise<void> {
   const { db, caller } = context;
   const isLarge = db
     .changes("ports")
@@ -61,7 +46,7 @@ async function limitFixedIps(context: Context): Promise<void> {
         (after?.fixed_ips.length ?? 0) > Math.max(FIXED_IPS_PER_PORT, before?.fixed_ips.length ?? 0),
     );
   if (!isLarge || isAdmin(context)) return;
-  const { port: quota } = await limitsOf(context, caller.project_id);
+  const { port: quota = -1 } = await limitsOf(context, caller.project_id);
   if (quota < 0) return;
   const most = Math.max(quota * FIXED_IPS_PER_PORT, LEAST_FIXED_IPS);
   const { used } = await db.query
@@ -71,10 +56,4 @@ async function limitFixedIps(context: Context): Promise<void> {
     .where("project_id", "=", caller.project_id)
     .executeTakeFirstOrThrow();
   if (used > most) throw conflict("OverQuota", `The project's ports may have up to ${most} fixed IPs in all.`);
-}
-
-/** Refuses a request that has taken a project past a limit on the sum of its lists. It ends each request that writes. */
-export async function limitTotals(context: Context): Promise<void> {
-  await limitAddressGroups(context);
-  await limitFixedIps(context);
 }

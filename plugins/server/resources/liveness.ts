@@ -1,5 +1,5 @@
 import type { Config } from "nucleon/internal";
-import type { Context } from "../api/context.ts";
+import type { Context } from "../api/types.ts";
 import { serverOpt } from "../options.ts";
 import type { Agent } from "../storage/tables.ts";
 

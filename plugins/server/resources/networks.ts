@@ -1,15 +1,15 @@
 import { sql } from "kysely";
 import { DeviceOwner, field, IPV6_LEAST_MTU, opt, SCHEMAS, unique } from "nucleon/internal";
 import { computed, constant, flag, mutable, readOnly, standard, unsupported } from "../api/attributes.ts";
-import type { Context } from "../api/context.ts";
 import { conflict, invalid } from "../api/errors.ts";
+import { pluginColumns } from "../api/hooks.ts";
+import { removeRow } from "../api/references.ts";
 import { pick, resource } from "../api/resource.ts";
+import type { Context } from "../api/types.ts";
 import type { Network } from "../storage/tables.ts";
 import { allOf, is } from "../storage/transaction.ts";
-import { NETWORK } from "./kinds.ts";
+import { NETWORK } from "./lookups.ts";
 import { removePort } from "./port-store.ts";
-import { checkPolicyChange, qosPolicyId } from "./qos-access.ts";
-import { defaultGroupOf } from "./security-groups.ts";
 import { largestMtu, PHYSNET, reserveSegment, SEGMENT, TYPE } from "./segments.ts";
 
 const { shape } = SCHEMAS.networks;
@@ -48,7 +48,7 @@ async function checkStillUsable({ db }: Context, network: Network, before: Netwo
 export const networks = resource({
   ...NETWORK,
   path: "networks",
-  quota: "network",
+  quota: 100,
   attributes: {
     ...standard,
     admin_state_up: flag(shape.admin_state_up),
@@ -57,7 +57,6 @@ export const networks = resource({
     mtu: mutable(shape.mtu, { invalid: "InvalidInput" }),
     shared: flag(shape.shared, { admin: "set" }),
     port_security_enabled: flag(shape.port_security_enabled),
-    qos_policy_id: qosPolicyId,
     "router:external": flag(shape["router:external"], { admin: "set" }),
     is_default: flag(field.boolean.default(false), { admin: "set" }),
     [TYPE]: mutable(shape[TYPE], { admin: "see", invalid: "InvalidInput" }),
@@ -104,10 +103,8 @@ export const networks = resource({
 
   async create(context, values, base) {
     const { db, config } = context;
-    await checkPolicyChange(context, values.qos_policy_id);
-    await defaultGroupOf(context, base.project_id);
+    const added = await pluginColumns(context, "networks", values, base);
     const provider = await reserveSegment(context, values[TYPE], values[PHYSNET], values[SEGMENT]);
-    const defaultPolicy = await db.first("qos_policies", { project_id: base.project_id, is_default: true });
     const network: Network = {
       ...base,
       ...pick(values, "name", "admin_state_up", "shared", "port_security_enabled", "router:external", "is_default"),
@@ -115,7 +112,7 @@ export const networks = resource({
       ...provider,
       status: "ACTIVE",
       mtu: values.mtu ?? Math.min(largestMtu(config, provider[TYPE]), config.get(opt.physnetMtu)),
-      qos_policy_id: values.qos_policy_id ?? defaultPolicy?.id ?? null,
+      ...added,
     };
     await checkNetwork(context, network);
     return db.insert("networks", network);
@@ -125,10 +122,10 @@ export const networks = resource({
     for (const name of [TYPE, PHYSNET, SEGMENT] as const)
       if (values[name] !== undefined && values[name] !== before[name])
         throw invalid(`${name} cannot change after creation.`);
-    await checkPolicyChange(context, values.qos_policy_id, before.qos_policy_id);
     const network = await context.db.update("networks", before, {
       ...pick(values, "name", "description", "admin_state_up", "mtu", "shared", "port_security_enabled"),
-      ...pick(values, "qos_policy_id", "router:external", "is_default", "dns_domain"),
+      ...pick(values, "router:external", "is_default", "dns_domain"),
+      ...(await pluginColumns(context, "networks", values, before, before)),
     });
     await checkNetwork(context, network, before);
     await checkStillUsable(context, network, before);
@@ -140,8 +137,8 @@ export const networks = resource({
     const user = await db.first("ports", allOf([is("network_id", network_id), db.outside("device_owner", AGENTS_OWN)]));
     if (user) throw conflict("NetworkInUse", `Port ${user.id} is still on the network. Delete its ports first.`);
     for (const port of await db.all("ports", { network_id })) await removePort(context, port);
-    await db.deleteAll("subnets", { network_id });
+    for (const subnet of await db.all("subnets", { network_id })) await removeRow(context, "subnets", subnet);
     await db.deleteAll("dhcp_bindings", { network_id });
-    await db.delete("networks", network);
+    await removeRow(context, "networks", network);
   },
 });

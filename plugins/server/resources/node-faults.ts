@@ -1,6 +1,6 @@
 // A node reports what it cannot carry out in its agent's `configurations.faults`: a reason for each "collection/id".
 import { isRecord } from "nucleon/internal";
-import type { Context } from "../api/context.ts";
+import type { Context } from "../api/types.ts";
 import type { Agent } from "../storage/tables.ts";
 import { isAlive } from "./liveness.ts";
 

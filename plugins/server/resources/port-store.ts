@@ -1,11 +1,13 @@
 import { sql } from "kysely";
 import { DeviceOwner, deriveMac, isGuestPort, opt, same, withoutUndefined } from "nucleon/internal";
-import type { Context } from "../api/context.ts";
 import { ApiError, conflict } from "../api/errors.ts";
+import { defaultColumns } from "../api/hooks.ts";
+import { removeRow } from "../api/references.ts";
+import type { Context } from "../api/types.ts";
 import type { Port, Standard } from "../storage/tables.ts";
 import type { Transaction } from "../storage/transaction.ts";
-import { chooseAddresses, claimAddresses, type WantedIp } from "./addresses.ts";
 import { bindingOf, UNBOUND } from "./binding.ts";
+import { chooseAddresses, claimAddresses, type WantedIp } from "./ipam.ts";
 import { faultyIds } from "./node-faults.ts";
 
 // Every port is made, changed and removed here, whoever asks: a client, a router or an agent.
@@ -43,12 +45,6 @@ function statusOf(port: Port): Port["status"] {
   return port.admin_state_up && port.wired_on.length > 0 && !port.awaits_dhcp ? "ACTIVE" : "DOWN";
 }
 
-async function joinGroups({ query }: Transaction, { id, security_groups }: Port, isNew: boolean): Promise<void> {
-  if (!isNew) await query.deleteFrom("port_security_groups").where("port_id", "=", id).execute();
-  for (const security_group_id of security_groups)
-    await query.insertInto("port_security_groups").values({ port_id: id, security_group_id }).execute();
-}
-
 /** A guest that boots before its DHCP server knows it would get no lease. */
 async function needsLease(db: Transaction, port: Port): Promise<boolean> {
   if (!isGuestPort(port) || !(await db.first("dhcp_bindings", { network_id: port.network_id }))) return false;
@@ -63,6 +59,7 @@ export async function addPort(
   const { db } = context;
   if (fields.mac_address) await requireFreeMac(db, fields.network_id, fields.mac_address);
   const port: Port = {
+    ...(defaultColumns(context, "ports") as Port),
     ...base,
     name: "",
     admin_state_up: true,
@@ -71,11 +68,9 @@ export async function addPort(
     device_owner: "",
     device_id: "",
     port_security_enabled: false,
-    security_groups: [],
     allowed_address_pairs: [],
     extra_dhcp_opts: [],
     dns_name: null,
-    qos_policy_id: null,
     "binding:host_id": "",
     "binding:vnic_type": "normal",
     "binding:profile": {},
@@ -91,7 +86,6 @@ export async function addPort(
   port.awaits_dhcp = await needsLease(db, port);
   await db.insert("ports", Object.assign(port, await bindingOf(context, port), { status: statusOf(port) }));
   await claimAddresses(db, port, true);
-  await joinGroups(db, port, true);
   return port;
 }
 
@@ -111,7 +105,6 @@ export async function savePort(context: Context, row: Port, { fixed_ips, ...fiel
   if (isMoved || port["binding:vif_type"] === "binding_failed") Object.assign(port, await bindingOf(context, port));
   if (port.awaits_dhcp) port.awaits_dhcp = await needsLease(db, port);
   if (differs("fixed_ips")) await claimAddresses(db, port, false);
-  if (differs("security_groups")) await joinGroups(db, port, false);
   // Other nodes reach only ports that are ACTIVE, so one that works in part stays so.
   const [status, host] = [statusOf(port), port["binding:host_id"]];
   const hasFailed = status === "DOWN" && host !== "" && (await faultyIds(context, "ports", host)).includes(port.id);
@@ -124,7 +117,8 @@ export async function leaveSubnet({ db }: Context, port: Port, subnetId: string)
   await claimAddresses(db, await db.update("ports", port, { fixed_ips }), false);
 }
 
-export async function removePort({ db }: Context, port: Port): Promise<void> {
+export async function removePort(context: Context, port: Port): Promise<void> {
+  const { db } = context;
   for (const floatingIp of await db.all("floatingips", { port_id: port.id }))
     await db.update("floatingips", floatingIp, {
       port_id: null,
@@ -132,5 +126,5 @@ export async function removePort({ db }: Context, port: Port): Promise<void> {
       router_id: null,
       status: "DOWN",
     });
-  await db.delete("ports", port);
+  await removeRow(context, "ports", port);
 }

@@ -14,11 +14,10 @@ import {
   SCHEMAS,
   same,
   unique,
+  withoutUndefined,
 } from "nucleon/internal";
 import * as z from "zod";
 import {
-  computed,
-  constant,
   fixed,
   flag,
   mutable,
@@ -30,18 +29,18 @@ import {
   uuid,
   type Values,
 } from "../api/attributes.ts";
-import { type Context, isAdmin, owns, SYSTEM } from "../api/context.ts";
+import { isAdmin, owns, SYSTEM } from "../api/context.ts";
 import { ApiError, badRequest, conflict, forbidden, invalid, malformed } from "../api/errors.ts";
 import { refuseFaults } from "../api/faults.ts";
+import { pluginColumns } from "../api/hooks.ts";
 import { lookUp, pick, resource } from "../api/resource.ts";
+import type { Context } from "../api/types.ts";
 import type { Network, Port } from "../storage/tables.ts";
 import { allOf, type Condition } from "../storage/transaction.ts";
-import { NETWORK, PORT, SECURITY_GROUP } from "./kinds.ts";
 import { requestSizeFaults } from "./limits.ts";
+import { NETWORK, PORT } from "./lookups.ts";
 import { addPort, freePortMac, type PortFields, removePort, savePort } from "./port-store.ts";
-import { checkPolicyChange, checkPortPolicy, qosPolicyId } from "./qos-access.ts";
 import { scheduleNetwork } from "./scheduling.ts";
-import { defaultGroupOf } from "./security-groups.ts";
 
 const { shape } = SCHEMAS.ports;
 /** No quota counts a port's addresses, and every node of the network pays for them. */
@@ -80,15 +79,11 @@ const attributes = {
   device_owner: mutable(text.default("")),
   device_id: mutable(text.default("")),
   port_security_enabled: flag(shape.port_security_enabled),
-  security_groups: mutable(field.list(uuid).optional(), { invalid: "InvalidInput" }),
   allowed_address_pairs: mutable(shape.allowed_address_pairs, {
     invalid: (pairs) => (lacksAddress(pairs) ? "AllowedAddressPairsMissingIP" : "InvalidInput"),
   }),
   /** An update adds to the options, and a null value removes one. */
   extra_dhcp_opts: mutable(field.list(z.unknown()).default([])),
-  qos_policy_id: qosPolicyId,
-  qos_network_policy_id: computed({ plugin: "qos" }),
-  resource_request: constant(null, { plugin: "qos", admin: "see" }),
   "binding:host_id": mutable(shape["binding:host_id"].transform((host) => host ?? "").default(""), { admin: "see" }),
   "binding:vnic_type": mutable(field.oneOf("normal").default("normal")),
   "binding:profile": mutable(profile.default({}), { admin: "see" }),
@@ -128,7 +123,10 @@ function checkGuestRights(context: Context, network: Network, asked: Asked, befo
 }
 
 /** The router or floating IP that the port is a part of. */
-async function keeperOf({ db }: Context, port: Pick<Port, "device_owner" | "device_id">): Promise<string | undefined> {
+async function parentDeviceOf(
+  { db }: Context,
+  port: Pick<Port, "device_owner" | "device_id">,
+): Promise<string | undefined> {
   if (isRouterPort(port) && (await db.find("routers", port.device_id))) return `router ${port.device_id}`;
   if (port.device_owner === DeviceOwner.FLOATING_IP && (await db.find("floatingips", port.device_id)))
     return `floating IP ${port.device_id}`;
@@ -137,9 +135,9 @@ async function keeperOf({ db }: Context, port: Pick<Port, "device_owner" | "devi
 
 const FLOATING_OWNERS: readonly string[] = [DeviceOwner.FLOATING_IP, DeviceOwner.FIP_GATEWAY];
 
-async function refuseClaimOfKeeper(context: Context, port: Pick<Port, "device_owner" | "device_id">): Promise<void> {
-  const keeper = await keeperOf(context, port);
-  if (keeper) throw conflict("DeviceIDNotOwnedByTenant", `Only ${keeper} itself can make a port its own.`);
+async function refuseReservedOwner(context: Context, port: Pick<Port, "device_owner" | "device_id">): Promise<void> {
+  const parent = await parentDeviceOf(context, port);
+  if (parent) throw conflict("DeviceIDNotOwnedByTenant", `Only ${parent} itself can make a port its own.`);
   // Such a port would belong to nothing, or in an export to whichever router its device_id happens to name.
   if (isRouterPort(port) || FLOATING_OWNERS.includes(port.device_owner))
     throw invalid(`Only the server gives a port the device_owner ${port.device_owner}. Leave it out.`);
@@ -166,52 +164,29 @@ function optionsOf(asked: readonly unknown[], held: readonly DhcpOption[]): Dhcp
   return [...options.values()];
 }
 
-async function groupsOf(context: Context, ids: readonly string[]): Promise<string[]> {
-  const groups = [];
-  for (const id of unique(ids)) groups.push(await lookUp(context, SECURITY_GROUP, id));
-  if (unique(groups.map(({ stateful }) => stateful)).length > 1)
-    throw conflict("SecurityGroupConflict", "A port cannot have both stateful and stateless security groups.");
-  return groups.map(({ id }) => id).sort();
-}
-
 /** The fields that creating and changing a port have in common. */
 async function fieldsOf(context: Context, asked: Asked, before?: Port): Promise<PortFields> {
   if (addsAddressesPast(MOST_ADDRESSES, asked, before) && context.caller !== SYSTEM)
     throw malformed(`fixed_ips has more entries than the limit of ${MOST_ADDRESSES}.`);
-  await checkPolicyChange(context, asked.qos_policy_id, before?.qos_policy_id);
   const kept = asked.mac_address === undefined ? before?.mac_address : asked.mac_address;
   const mac_address = kept ?? (await freePortMac(context));
   return {
-    ...pick(asked, "name", "description", "admin_state_up", "fixed_ips", "device_owner", "device_id", "qos_policy_id"),
+    ...pick(asked, "name", "description", "admin_state_up", "fixed_ips", "device_owner", "device_id"),
     ...pick(asked, "port_security_enabled", "binding:host_id", "binding:profile", "dns_name"),
     mac_address,
-    security_groups: asked.security_groups && (await groupsOf(context, asked.security_groups)),
     allowed_address_pairs: asked.allowed_address_pairs && pairsOf(asked.allowed_address_pairs, mac_address),
     extra_dhcp_opts: asked.extra_dhcp_opts && optionsOf(asked.extra_dhcp_opts, before?.extra_dhcp_opts ?? []),
   };
-}
-
-function checkSecurity(port: Port, asked: Asked): void {
-  if (port.port_security_enabled) return;
-  if (port.allowed_address_pairs.length > 0)
-    throw conflict("AddressPairAndPortSecurityRequired", "Address pairs need port_security_enabled.");
-  if (asked.security_groups?.length)
-    throw badRequest("PortSecurityAndIPRequiredForSecurityGroups", "Security groups need port_security_enabled.");
-  if (port.security_groups.length > 0)
-    throw conflict(
-      "PortSecurityPortHasSecurityGroup",
-      "The port has security groups. Remove them to turn port security off.",
-    );
 }
 
 async function checkChange(context: Context, port: Port, before: Port): Promise<void> {
   const differs = (...names: (keyof Port)[]): boolean => names.some((name) => !same(port[name], before[name]));
   if (differs("mac_address") && before["binding:vif_type"] === "ovs")
     throw conflict("PortBound", "The port is bound to a host, so its MAC address cannot change.");
-  const keeper = await keeperOf(context, before);
-  if (keeper && differs("fixed_ips", "mac_address", "device_owner", "device_id", "binding:host_id"))
-    throw badRequest("BadRequest", `The port is a part of ${keeper}, which sets its addresses, owner and host.`);
-  if (!keeper && differs("device_owner", "device_id")) await refuseClaimOfKeeper(context, port);
+  const parent = await parentDeviceOf(context, before);
+  if (parent && differs("fixed_ips", "mac_address", "device_owner", "device_id", "binding:host_id"))
+    throw badRequest("BadRequest", `The port is a part of ${parent}, which sets its addresses, owner and host.`);
+  if (!parent && differs("device_owner", "device_id")) await refuseReservedOwner(context, port);
   for (const { id, fixed_ip_address } of await context.db.all("floatingips", { port_id: port.id }))
     if (!port.fixed_ips.some(({ ip_address }) => ip_address === fixed_ip_address))
       throw badRequest("BadRequest", `Floating IP ${id} stands for ${fixed_ip_address}, so the port must keep it.`);
@@ -238,43 +213,31 @@ export function withAddress({ db }: Context, terms: string[]): Condition {
   return sql`id in (select port_id from ip_allocations where ${allOf(conditions)})`;
 }
 
-export const inGroups = ({ db }: Pick<Context, "db">, ids: readonly string[]): Condition =>
-  sql`id in (select port_id from port_security_groups where ${db.among("security_group_id", ids)})`;
-
 export const ports = resource({
   ...PORT,
   path: "ports",
-  quota: "port",
+  quota: 500,
   attributes,
-  filters: { fixed_ips: withAddress, security_groups: inGroups },
+  filters: { fixed_ips: withAddress },
 
-  async compute({ db }, rows) {
-    const networks = indexBy(
-      await db.all("networks", { id: unique(rows.map((port) => port.network_id)) }),
-      ({ id }) => id,
-    );
-    return ({ network_id, dns_name }) => ({
-      qos_network_policy_id: networks.get(network_id)?.qos_policy_id,
-      dns_name: dns_name ?? undefined,
-    });
-  },
+  compute:
+    async () =>
+    ({ dns_name }) => ({ dns_name: dns_name ?? undefined }),
 
   async create(context, asked, base) {
     const network = await lookUp(context, NETWORK, asked.network_id);
     if (!owns(context, network) && !network.shared)
       throw new ApiError(403, "HTTPForbidden", "The network is not shared, so only its project may put a port on it.");
     checkGuestRights(context, network, asked);
-    await refuseClaimOfKeeper(context, asked);
+    await refuseReservedOwner(context, asked);
     const fields = await fieldsOf(context, asked);
     fields.port_security_enabled ??= isGuestPort(asked) && network.port_security_enabled;
-    if (fields.port_security_enabled && isGuestPort(asked))
-      fields.security_groups ??= [(await defaultGroupOf(context, base.project_id)).id];
+    const draft = { ...base, ...pick(fields, "device_owner", "port_security_enabled"), network_id: network.id };
+    const added = await pluginColumns(context, "ports", asked, draft);
     if (!(await context.db.first("dhcp_bindings", { network_id: network.id })))
       await scheduleNetwork(context, network.id);
-    const port = await addPort(context, base, { ...fields, network_id: network.id });
+    const port = await addPort(context, base, { ...fields, ...added, network_id: network.id });
     refuseFaults(faultsOf(context, port));
-    await checkPortPolicy(context, network, port);
-    checkSecurity(port, asked);
     return port;
   },
 
@@ -283,18 +246,19 @@ export const ports = resource({
       throw forbidden("Only an admin may change a MAC address.");
     const network = await context.db.get("networks", before.network_id);
     checkGuestRights(context, network, asked, before);
-    const port = await savePort(context, before, await fieldsOf(context, asked, before));
+    const fields = await fieldsOf(context, asked, before);
+    const draft = { ...before, ...withoutUndefined(pick(fields, "device_owner", "port_security_enabled")) };
+    const added = await pluginColumns(context, "ports", asked, draft, before);
+    const port = await savePort(context, before, { ...fields, ...added });
     refuseFaults(faultsOf(context, port), faultsOf(context, before));
-    await checkPortPolicy(context, network, port, before);
-    checkSecurity(port, asked);
     await checkChange(context, port, before);
   },
 
   mayRemove: async (context, port) => owns(context, await context.db.get("networks", port.network_id)),
 
   async remove(context, port) {
-    const keeper = await keeperOf(context, port);
-    if (keeper) throw conflict("ServicePortInUse", `The port is a part of ${keeper}. Remove it there.`);
+    const parent = await parentDeviceOf(context, port);
+    if (parent) throw conflict("ServicePortInUse", `The port is a part of ${parent}. Remove it there.`);
     await removePort(context, port);
   },
 });

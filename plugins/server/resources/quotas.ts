@@ -2,44 +2,45 @@ import { sql } from "kysely";
 import { field, memo, quote } from "nucleon/internal";
 import * as z from "zod";
 import { parse } from "../api/attributes.ts";
-import { type Context, owns, requireAdmin } from "../api/context.ts";
+import { owns, requireAdmin } from "../api/context.ts";
 import { conflict, forbidden } from "../api/errors.ts";
-import type { ApiRequest, Route } from "../api/routes.ts";
-import { type Limited, QUOTA_DEFAULTS, quotaOpt } from "../options.ts";
+import type { ApiRequest, Context, ResourceType, Route } from "../api/types.ts";
+import { quotaOption, typesWithQuota } from "../options.ts";
+import type { Standard, Table } from "../storage/tables.ts";
 import type { Transaction } from "../storage/transaction.ts";
 
-type Amounts = Record<Limited, number>;
+type Amounts = Record<string, number>;
 
-const LIMITED = Object.keys(QUOTA_DEFAULTS) as Limited[];
-const perResource = <T>(value: (resource: Limited) => T): Record<Limited, T> =>
-  Object.fromEntries(LIMITED.map((resource) => [resource, value(resource)])) as Record<Limited, T>;
+const perResource = <T>({ plugins }: Context, value: (resource: string, type: ResourceType) => T): Record<string, T> =>
+  Object.fromEntries(typesWithQuota(plugins).map((type) => [type.singular, value(type.singular, type)]));
 
-const defaults = ({ config }: Context): Amounts => perResource((resource) => config.get(quotaOpt[resource]));
+const defaults = (context: Context): Amounts =>
+  perResource(context, (_, type) => context.config.get(quotaOption(type)));
 
 export async function limitsOf(context: Context, project: string): Promise<Amounts> {
   const own = await context.db.query.selectFrom("quotas").selectAll().where("project_id", "=", project).execute();
   return { ...defaults(context), ...Object.fromEntries(own.map(({ resource, most }) => [resource, most])) };
 }
 
-async function usageOf({ query }: Transaction, project: string): Promise<Amounts> {
-  const rows = await query.selectFrom("usage").selectAll().where("project_id", "=", project).execute();
-  return perResource((name) => rows.find(({ resource }) => resource === name)?.used ?? 0);
+async function usageOf(context: Context, project: string): Promise<Amounts> {
+  const rows = await context.db.query.selectFrom("usage").selectAll().where("project_id", "=", project).execute();
+  return perResource(context, (name) => rows.find(({ resource }) => resource === name)?.used ?? 0);
 }
 
 /** How many more of a resource each project has than when the transaction began. */
-function growth(db: Transaction, resource: Limited): Map<string, number> {
+function growth(db: Transaction, table: Table): Map<string, number> {
   const grown = new Map<string, number>();
-  for (const { before, after } of db.changes(`${resource}s`)) {
-    const project = (before ?? after)?.project_id as string;
+  for (const { before, after } of db.changes(table)) {
+    const project = ((before ?? after) as Standard).project_id;
     if (!before || !after) grown.set(project, memo(grown, project, () => 0) + (after ? 1 : -1));
   }
   return grown;
 }
 
 /** Keeps running totals, so that a check costs the same however much a project has. It ends each write. */
-export async function countUsage(db: Transaction): Promise<void> {
-  for (const resource of LIMITED)
-    for (const [project_id, used] of growth(db, resource))
+export async function countUsage({ db, plugins }: Context): Promise<void> {
+  for (const { singular: resource, table } of typesWithQuota(plugins))
+    for (const [project_id, used] of growth(db, table))
       await db.query
         .insertInto("usage")
         .values({ project_id, resource, used })
@@ -50,23 +51,17 @@ export async function countUsage(db: Transaction): Promise<void> {
 }
 
 /** Refuses a transaction that has taken a project past its limit. */
-export async function requireRoom(context: Context, resource: Limited): Promise<void> {
-  for (const [project, more] of growth(context.db, resource)) {
-    const most = (await limitsOf(context, project))[resource];
-    if (most >= 0 && (await usageOf(context.db, project))[resource] + more > most)
+export async function requireRoom(context: Context, { singular: resource, table, quota }: ResourceType): Promise<void> {
+  if (quota === undefined) return;
+  for (const [project, more] of growth(context.db, table)) {
+    const most = (await limitsOf(context, project))[resource] ?? quota;
+    if (most >= 0 && ((await usageOf(context, project))[resource] ?? 0) + more > most)
       throw conflict(
         "OverQuota",
         `This would exceed the ${resource} quota of project ${quote(project)}, which is ${most}.`,
       );
   }
 }
-
-const update = field.mapping({
-  quota: field.mapping(
-    perResource(() => field.integer(-1, 2 ** 31 - 1).optional()),
-    { force: z.unknown() },
-  ),
-});
 
 function projectIn(context: Context, { param }: ApiRequest): string {
   if (!owns(context, { project_id: param("id") })) throw forbidden("Only an admin may see another project's quotas.");
@@ -75,8 +70,10 @@ function projectIn(context: Context, { param }: ApiRequest): string {
 
 const details: Route["handle"] = async (context, request) => {
   const project = projectIn(context, request);
-  const [limits, used] = [await limitsOf(context, project), await usageOf(context.db, project)];
-  return { quota: perResource((resource) => ({ limit: limits[resource], used: used[resource], reserved: 0 })) };
+  const [limits, used] = [await limitsOf(context, project), await usageOf(context, project)];
+  return {
+    quota: perResource(context, (resource) => ({ limit: limits[resource], used: used[resource], reserved: 0 })),
+  };
 };
 
 const index: Route["handle"] = async (context) => {
@@ -94,9 +91,9 @@ const index: Route["handle"] = async (context) => {
 
 const set: Route["handle"] = async (context, { param, body }) => {
   requireAdmin(context, "set quotas");
-  const { quota } = parse(update, body, "body");
-  for (const resource of LIMITED) {
-    const most = quota[resource];
+  const limits = perResource(context, () => field.integer(-1, 2 ** 31 - 1).optional());
+  const { quota } = parse(field.mapping({ quota: field.mapping(limits, { force: z.unknown() }) }), body, "body");
+  for (const [resource, most] of Object.entries(quota)) {
     if (most === undefined) continue;
     await context.db.query
       .insertInto("quotas")

@@ -1,11 +1,12 @@
 import { DeviceOwner, field, isRecord, SCHEMAS } from "nucleon/internal";
 import * as z from "zod";
 import { uuid } from "../api/attributes.ts";
-import { type Context, isAdmin, requireAdmin } from "../api/context.ts";
+import { isAdmin, requireAdmin } from "../api/context.ts";
 import { badRequest, conflict } from "../api/errors.ts";
 import { lookUp, newStandard } from "../api/resource.ts";
+import type { Context } from "../api/types.ts";
 import type { Port, Router } from "../storage/tables.ts";
-import { NETWORK } from "./kinds.ts";
+import { NETWORK } from "./lookups.ts";
 import { addPort, removePort, savePort } from "./port-store.ts";
 import { refuseOverlap } from "./router-ports.ts";
 

@@ -1,13 +1,13 @@
 import { contains, familyOf, field } from "nucleon/internal";
 import { parse, uuid } from "../api/attributes.ts";
-import { type Context, isAdmin, owns } from "../api/context.ts";
+import { isAdmin, owns } from "../api/context.ts";
 import { badRequest, conflict, notFound } from "../api/errors.ts";
+import { pluginColumns } from "../api/hooks.ts";
 import { lookUp, lookUpOwn, newStandard } from "../api/resource.ts";
-import type { ApiRequest, Route } from "../api/routes.ts";
+import type { ApiRequest, Context, Route } from "../api/types.ts";
 import type { Port, Router } from "../storage/tables.ts";
-import { PORT, ROUTER, SUBNET } from "./kinds.ts";
+import { PORT, ROUTER, SUBNET } from "./lookups.ts";
 import { addPort, leaveSubnet, removePort, savePort } from "./port-store.ts";
-import { checkPolicyChange } from "./qos-access.ts";
 import { interfaceOwner, interfacesOf, refuseOverlap, subnetIdsOf } from "./router-ports.ts";
 import { settleRouter } from "./routers.ts";
 
@@ -48,9 +48,9 @@ export async function attachPort(context: Context, router: Router, portId: strin
   // A router's port is neither filtered nor limited, so a guest that is still plugged into it would be free of both.
   if (port["binding:host_id"] !== "" && !isAdmin(context))
     throw conflict("PortInUse", `Port ${port.id} is bound to a host. Give the router a port of its own.`);
-  await checkPolicyChange(context, null, port.qos_policy_id);
-  if (port.qos_policy_id) throw refusal("QoS on a router's port is not supported. Take the policy off the port first.");
-  return savePort(context, port, { device_owner: interfaceOwner(router), device_id: router.id });
+  const fields = { device_owner: interfaceOwner(router), device_id: router.id };
+  const added = await pluginColumns(context, "ports", {}, { ...port, ...fields }, port);
+  return savePort(context, port, { ...fields, ...added });
 }
 
 async function begin(context: Context, { param, body }: ApiRequest) {
@@ -96,7 +96,7 @@ const remove: Route["handle"] = async (context, request) => {
 
   const leaving = await db.all("subnets", { id: port_id ? held : subnet_id });
   for (const { id, fixed_ip_address } of await db.all("floatingips", { router_id: router.id }))
-    if (leaving.some(({ cidr }) => contains(cidr, fixed_ip_address as string)))
+    if (fixed_ip_address && leaving.some(({ cidr }) => contains(cidr, fixed_ip_address)))
       throw conflict("RouterInterfaceInUseByFloatingIP", `Floating IP ${id} needs the interface.`);
   if (leaving.length === held.length) await removePort(context, port);
   else await leaveSubnet(context, port, subnet_id as string);

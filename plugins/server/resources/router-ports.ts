@@ -8,9 +8,9 @@ import {
   routeFaults,
   unique,
 } from "nucleon/internal";
-import type { Context } from "../api/context.ts";
 import { badRequest } from "../api/errors.ts";
 import { newStandard } from "../api/resource.ts";
+import type { Context } from "../api/types.ts";
 import type { Port, Router, Subnet } from "../storage/tables.ts";
 import type { Condition, Transaction } from "../storage/transaction.ts";
 import { addPort, removePort, savePort } from "./port-store.ts";
@@ -59,13 +59,14 @@ export async function faultsOfRoutes(db: Transaction, router: Router): Promise<F
   });
 }
 
-/** A distributed router with a gateway has one SNAT leg in each of its subnets. */
+/** A distributed router with a gateway has one SNAT port in each of its subnets. */
 async function settleSnatPorts(context: Context, router: Router): Promise<void> {
   const ports = await portsOf(context.db, router);
-  const legs = ports.filter((port) => port.device_owner === DeviceOwner.ROUTER_SNAT);
+  const snatPorts = ports.filter((port) => port.device_owner === DeviceOwner.ROUTER_SNAT);
   const wanted = router.distributed && router.gw_port_id ? subnetIdsOf(ports.filter(isRouterInterface)) : [];
-  for (const leg of legs) if (!subnetIdsOf([leg]).some((id) => wanted.includes(id))) await removePort(context, leg);
-  for (const subnet_id of wanted.filter((id) => !subnetIdsOf(legs).includes(id))) {
+  for (const port of snatPorts)
+    if (!subnetIdsOf([port]).some((id) => wanted.includes(id))) await removePort(context, port);
+  for (const subnet_id of wanted.filter((id) => !subnetIdsOf(snatPorts).includes(id))) {
     const { network_id } = await context.db.get("subnets", subnet_id);
     await addPort(context, newStandard(""), {
       network_id,

@@ -1,14 +1,16 @@
 import { field, formatPath, indexBy, SCHEMAS, type Route as StaticRoute, same } from "nucleon/internal";
 import { computed, distinct, flag, mutable, parse, readOnly, standard, unsupported } from "../api/attributes.ts";
-import type { Context } from "../api/context.ts";
 import { badRequest, conflict } from "../api/errors.ts";
 import { refuseFaults } from "../api/faults.ts";
+import { pluginColumns } from "../api/hooks.ts";
+import { removeRow } from "../api/references.ts";
+import { unwrap } from "../api/requests.ts";
 import { lookUpOwn, pick, presentOne, resource } from "../api/resource.ts";
-import { type Route, unwrap } from "../api/routes.ts";
+import type { Computation, Context, Route } from "../api/types.ts";
 import { serverOpt } from "../options.ts";
 import type { Router } from "../storage/tables.ts";
-import { ROUTER } from "./kinds.ts";
 import { requestSizeFaults } from "./limits.ts";
+import { ROUTER } from "./lookups.ts";
 import { distinctId } from "./port-store.ts";
 import { gatewayInfo, setGateway } from "./router-gateway.ts";
 import { faultsOfRoutes, interfacesOf, settlePorts } from "./router-ports.ts";
@@ -38,10 +40,33 @@ export async function settleRouter(context: Context, row: Router): Promise<void>
   await scheduleRouter(context, router);
 }
 
+/** For replies and for rules alike. Every interface is a port that names the router, so `interfaces` is empty. */
+async function computeRouters({ db }: Context, rows: Router[]): Promise<Computation<Router>> {
+  const gateways = indexBy(
+    await db.all("ports", { id: rows.flatMap((router) => router.gw_port_id ?? []) }),
+    ({ id }) => id,
+  );
+  const agents = indexBy(
+    await db.all("agents", { id: rows.flatMap((router) => router.agent_id ?? []) }),
+    ({ id }) => id,
+  );
+  return ({ gw_port_id, enable_snat, agent_id }) => {
+    const port = gateways.get(gw_port_id ?? "");
+    return {
+      external_gateway_info: port
+        ? { network_id: port.network_id, external_fixed_ips: port.fixed_ips, enable_snat }
+        : null,
+      interfaces: [],
+      host: agents.get(agent_id ?? "")?.host ?? "",
+      availability_zones: [agents.get(agent_id ?? "")?.availability_zone ?? []].flat(),
+    };
+  };
+}
+
 export const routers = resource({
   ...ROUTER,
   path: "routers",
-  quota: "router",
+  quota: 10,
   attributes: {
     ...standard,
     admin_state_up: flag(shape.admin_state_up),
@@ -55,25 +80,8 @@ export const routers = resource({
     availability_zone_hints: unsupported("scheduling by availability zone", { constant: [] }),
   },
 
-  async compute({ db }, rows) {
-    const gateways = indexBy(
-      await db.all("ports", { id: rows.flatMap((router) => router.gw_port_id ?? []) }),
-      ({ id }) => id,
-    );
-    const agents = indexBy(
-      await db.all("agents", { id: rows.flatMap((router) => router.agent_id ?? []) }),
-      ({ id }) => id,
-    );
-    return ({ gw_port_id, enable_snat, agent_id }) => {
-      const port = gateways.get(gw_port_id ?? "");
-      return {
-        external_gateway_info: port
-          ? { network_id: port.network_id, external_fixed_ips: port.fixed_ips, enable_snat }
-          : null,
-        availability_zones: [agents.get(agent_id ?? "")?.availability_zone ?? []].flat(),
-      };
-    };
-  },
+  compute: computeRouters,
+  model: computeRouters,
 
   async create(context, values, base) {
     const { db, config } = context;
@@ -87,6 +95,7 @@ export const routers = resource({
       gw_port_id: null,
       enable_snat: true,
       agent_id: null,
+      ...(await pluginColumns(context, "routers", values, base)),
     });
     await setGateway(context, router, values.external_gateway_info);
     await setRoutes(context, router, values.routes);
@@ -104,6 +113,7 @@ export const routers = resource({
     await context.db.update("routers", router, {
       ...pick(values, "name", "description", "admin_state_up"),
       distributed,
+      ...(await pluginColumns(context, "routers", values, router, router)),
     });
     if (values.external_gateway_info !== undefined) await setGateway(context, router, values.external_gateway_info);
     if (values.routes) await setRoutes(context, router, values.routes);
@@ -115,7 +125,7 @@ export const routers = resource({
     if (port) throw conflict("RouterInUse", `The router still has the interface ${port.id}.`);
     await setGateway(context, router, null);
     await settlePorts(context, context.db.latest("routers", router));
-    await context.db.delete("routers", router);
+    await removeRow(context, "routers", router);
   },
 });
 

@@ -1,6 +1,6 @@
 import { sql } from "kysely";
 import { DeviceOwner } from "nucleon/internal";
-import type { Context } from "../api/context.ts";
+import type { Context } from "../api/types.ts";
 import { serverOpt } from "../options.ts";
 import type { Agent, Router, Rows } from "../storage/tables.ts";
 import { AgentType, availableAgents, isAlive } from "./liveness.ts";

@@ -8,8 +8,9 @@ import {
   quote,
   TUNNEL_OVERHEAD,
 } from "nucleon/internal";
-import { type Context, SYSTEM } from "../api/context.ts";
+import { SYSTEM } from "../api/context.ts";
 import { ApiError, conflict, invalid } from "../api/errors.ts";
+import type { Context } from "../api/types.ts";
 import { type SegmentRange, serverOpt } from "../options.ts";
 import type { Network } from "../storage/tables.ts";
 import { allOf, is } from "../storage/transaction.ts";

@@ -16,15 +16,17 @@ import {
   subnetFaults,
 } from "nucleon/internal";
 import { distinct, fixed, flag, mutable, parse, standard, unsupported, uuid } from "../api/attributes.ts";
-import type { Context } from "../api/context.ts";
 import { ApiError, badRequest, conflict, invalid } from "../api/errors.ts";
 import { refuseFaults } from "../api/faults.ts";
+import { pluginColumns } from "../api/hooks.ts";
+import { removeRow } from "../api/references.ts";
 import { lookUpOwn, pick, resource } from "../api/resource.ts";
+import type { Context } from "../api/types.ts";
 import type { Port, Subnet } from "../storage/tables.ts";
 import { anyOf } from "../storage/transaction.ts";
-import { onSubnet } from "./addresses.ts";
-import { NETWORK, SUBNET } from "./kinds.ts";
+import { onSubnet } from "./ipam.ts";
 import { requestSizeFaults } from "./limits.ts";
+import { NETWORK, SUBNET } from "./lookups.ts";
 import { AGENTS_OWN } from "./networks.ts";
 import { leaveSubnet, removePort, savePort } from "./port-store.ts";
 import { scheduleNetwork } from "./scheduling.ts";
@@ -66,7 +68,7 @@ async function addGatewayAddresses(context: Context, subnet: Subnet): Promise<vo
 export const subnets = resource({
   ...SUBNET,
   path: "subnets",
-  quota: "subnet",
+  quota: 100,
   attributes: {
     ...standard,
     network_id: fixed(uuid),
@@ -110,6 +112,7 @@ export const subnets = resource({
       cidr,
       gateway_ip,
       allocation_pools: values.allocation_pools ?? defaultPools(cidr, gateway_ip),
+      ...(await pluginColumns(context, "subnets", values, base)),
     };
     refuseFaults(faultsOf(context, subnet));
     const clash = (await db.all("subnets", { network_id })).find((other) => overlaps(other.cidr, cidr));
@@ -140,6 +143,7 @@ export const subnets = resource({
         "dns_nameservers",
         "host_routes",
       ),
+      ...(await pluginColumns(context, "subnets", values, before, before)),
     });
     if (before.gateway_ip && subnet.gateway_ip !== before.gateway_ip) {
       const holder = await db.first("ports", onSubnet(subnet.id, before.gateway_ip));
@@ -162,7 +166,7 @@ export const subnets = resource({
       if (isLeftEmpty && AGENTS_OWN.includes(port.device_owner)) await removePort(context, port);
       else await leaveSubnet(context, port, subnet.id);
     }
-    await db.delete("subnets", subnet);
+    await removeRow(context, "subnets", subnet);
     await db.touch("networks", subnet.network_id);
     await scheduleNetwork(context, subnet.network_id);
   },

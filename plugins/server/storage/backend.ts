@@ -1,6 +1,6 @@
 import type { CompiledQuery, DatabaseConnection, Dialect, Driver, QueryResult, RawBuilder } from "kysely";
+import type { Decoders } from "./columns.ts";
 import type { ColumnTypes } from "./migrations.ts";
-import { DECODERS } from "./tables.ts";
 
 /** All that differs between the two databases. */
 export interface Backend {
@@ -8,12 +8,13 @@ export interface Backend {
   label: string;
   dialect: Dialect;
   types: ColumnTypes;
+  decoders: Decoders;
   /** A query for the items of a JSON list of strings. */
   itemsOf(list: RawBuilder<unknown>): RawBuilder<string>;
   /** Runs `work` unless another server of this database is running it. */
   alone(work: () => Promise<void>): Promise<void>;
   /** How one process tells the others, at its commit, that the outbox has something. */
-  bell?: { ring: RawBuilder<unknown>; listen(listener: () => void): Promise<unknown> };
+  wakeup?: { send: RawBuilder<unknown>; listen(listener: () => void): Promise<unknown> };
 }
 
 export type Parameter = string | number | boolean | null;
@@ -27,12 +28,13 @@ export class Connection implements DatabaseConnection {
   constructor(
     readonly run: (sql: string, parameters: Parameter[]) => Row[] | Promise<Row[]>,
     readonly release: () => void,
+    private readonly decoders: Decoders,
   ) {}
 
   async executeQuery<R>({ sql, parameters }: CompiledQuery): Promise<QueryResult<R>> {
     const rows = [...(await this.run(sql, parameters.map(encode)))];
     for (const column of Object.keys(rows[0] ?? {})) {
-      const decode = DECODERS.get(column);
+      const decode = this.decoders.get(column);
       if (decode) for (const row of rows) if (row[column] !== null) row[column] = decode(row[column]);
     }
     return { rows: rows as R[] };

@@ -1,7 +1,8 @@
 import { Kysely } from "kysely";
 import { messageOf, NucleonError } from "nucleon/internal";
 import type { Backend } from "./backend.ts";
-import { migrate } from "./migrations.ts";
+import { decodersOf } from "./columns.ts";
+import { migrate, type PluginStorage } from "./migrations.ts";
 import { postgresBackend } from "./postgres.ts";
 import { sqliteBackend } from "./sqlite.ts";
 import type { Tables } from "./tables.ts";
@@ -17,12 +18,15 @@ export class Database {
   }
 
   /** Connects, and brings the tables up to this release's layout. */
-  static async open(address: DatabaseAddress): Promise<Database> {
+  static async open(address: DatabaseAddress, plugins: readonly PluginStorage[]): Promise<Database> {
+    const decoders = decodersOf(plugins.flatMap(({ columns }) => columns ?? []));
     let database: Database | undefined;
     try {
-      database = new Database("sqlite" in address ? sqliteBackend(address.sqlite) : postgresBackend(address.postgres));
+      database = new Database(
+        "sqlite" in address ? sqliteBackend(address.sqlite, decoders) : postgresBackend(address.postgres, decoders),
+      );
       const { types } = database.backend;
-      await database.write(({ query }) => migrate(query, types));
+      await database.write(({ query }) => migrate(query, types, plugins));
       return database;
     } catch (error) {
       await database?.close();

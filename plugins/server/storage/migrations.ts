@@ -1,5 +1,6 @@
 import { type Kysely, sql } from "kysely";
 import { NucleonError } from "nucleon/internal";
+import type { EncodedColumns } from "./columns.ts";
 import type { Tables } from "./tables.ts";
 
 /** The column types that the two databases spell differently. */
@@ -9,14 +10,29 @@ export interface ColumnTypes {
   serialKey: string;
 }
 
-function first({ text, serialKey }: ColumnTypes): string[] {
+function definitionsOf({ text, serialKey }: ColumnTypes) {
   const required = `${text} not null`;
-  const flag = "boolean not null";
   const json = "text not null";
   const key = `id ${required} primary key`;
   const standard = `${key}, project_id ${required}, description ${text}, tags ${json},
     created_at ${required}, updated_at ${required}, revision_number integer not null`;
   const named = `${standard}, name ${required}`;
+  return { text, serialKey, required, flag: "boolean not null", json, key, standard, named };
+}
+
+/** The statements of one step, from column definitions that suit the database. A released step never changes. */
+export type Migration = (columns: ReturnType<typeof definitionsOf>) => string[];
+
+export interface PluginStorage {
+  /** The database records the plugin's layout under it, so it never changes. */
+  name: string;
+  /** The plugin's layout N is the result of the first N. They run after all of the core's. */
+  migrations?: readonly Migration[];
+  columns?: EncodedColumns;
+}
+
+/** It is older than plugins' own layouts, so it also makes the first tables of the firewall, metering and qos plugins. */
+const first: Migration = ({ text, serialKey, required, flag, json, key, standard, named }) => {
   const indexes = {
     networks: ["project_id", "name", "qos_policy_id"],
     subnets: ["project_id", "network_id"],
@@ -97,31 +113,54 @@ function first({ text, serialKey }: ColumnTypes): string[] {
     `create unique index networks_by_segment on networks
       ("provider:network_type", "provider:segmentation_id", coalesce("provider:physical_network", ''))`,
   ];
-}
+};
 
-const dnsNames = ({ text }: ColumnTypes): string[] => [
+const dnsNames: Migration = ({ text }) => [
   `alter table networks add column dns_domain ${text}`,
   `alter table ports add column dns_name ${text}`,
 ];
 
-/** Layout N is the result of the first N steps. A released step never changes: a new layout is a new step. */
-const STEPS = [first, dnsNames];
+const pluginLayouts: Migration = ({ required }) => [
+  `create table plugin_layouts (plugin ${required}, version integer not null, primary key (plugin, version))`,
+];
+
+/** The core's layout N is the result of the first N. */
+const STEPS = [first, dnsNames, pluginLayouts];
+
+function refuseNewer(subject: string, present: number, known: number): void {
+  if (present <= known) return;
+  const message = `the database has ${subject} ${present}, and this nucleon reads up to ${known}`;
+  throw new NucleonError("state-unusable", message, "Upgrade nucleon.");
+}
 
 /** Call it within a write transaction: then a kill leaves the old layout, and servers that start together migrate once. */
-export async function migrate(db: Kysely<Tables>, types: ColumnTypes, steps = STEPS): Promise<void> {
+export async function migrate(
+  db: Kysely<Tables>,
+  types: ColumnTypes,
+  plugins: readonly PluginStorage[],
+): Promise<void> {
+  const advance = async (
+    steps: readonly Migration[],
+    present: number,
+    record: (version: number) => Promise<unknown>,
+  ) => {
+    for (const [index, step] of steps.slice(present).entries()) {
+      for (const statement of step(definitionsOf(types))) await sql.raw(statement).execute(db);
+      await record(present + index + 1);
+    }
+  };
+
   await sql`create table if not exists layouts (version integer primary key)`.execute(db);
   const present = (await db.selectFrom("layouts").select("version").execute()).length;
-  if (present > steps.length)
-    throw new NucleonError(
-      "state-unusable",
-      `the database has layout ${present}, and this nucleon reads up to ${steps.length}`,
-      "Upgrade nucleon.",
+  refuseNewer("layout", present, STEPS.length);
+  await advance(STEPS, present, (version) => db.insertInto("layouts").values({ version }).execute());
+
+  // This refuses an unknown plugin's tables too: their rows refer to the core's, and nothing here would keep them in step.
+  const applied = Map.groupBy(await db.selectFrom("plugin_layouts").selectAll().execute(), ({ plugin }) => plugin);
+  for (const [plugin, { length }] of applied)
+    refuseNewer(`${plugin} layout`, length, plugins.find(({ name }) => name === plugin)?.migrations?.length ?? 0);
+  for (const { name: plugin, migrations = [] } of plugins)
+    await advance(migrations, applied.get(plugin)?.length ?? 0, (version) =>
+      db.insertInto("plugin_layouts").values({ plugin, version }).execute(),
     );
-  for (const [index, step] of steps.slice(present).entries()) {
-    for (const statement of step(types)) await sql.raw(statement).execute(db);
-    await db
-      .insertInto("layouts")
-      .values({ version: present + index + 1 })
-      .execute();
-  }
 }

@@ -1,6 +1,7 @@
 import { SQL } from "bun";
 import { PostgresAdapter, PostgresIntrospector, PostgresQueryCompiler, sql } from "kysely";
 import { type Backend, Connection, driverOf } from "./backend.ts";
+import type { Decoders } from "./columns.ts";
 
 /** Advisory locks, shared by every server of one database. */
 const Lock = { WRITE: 0x6e75_6301, ALONE: 0x6e75_6302 };
@@ -32,7 +33,7 @@ function connect(text: string): [pool: SQL, label: string] {
   return [pool, `postgresql://${folder ? "" : url.host}${url.pathname}`];
 }
 
-export function postgresBackend(url: string): Backend {
+export function postgresBackend(url: string, decoders: Decoders): Backend {
   const [pool, label] = connect(url);
   const driver = driverOf({
     async acquire() {
@@ -40,6 +41,7 @@ export function postgresBackend(url: string): Backend {
       return new Connection(
         (text, parameters) => reserved.unsafe(text, parameters),
         () => reserved.release(),
+        decoders,
       );
     },
     close: () => pool.close({ timeout: 5 }),
@@ -51,6 +53,7 @@ export function postgresBackend(url: string): Backend {
 
   return {
     label,
+    decoders,
     dialect: {
       createDriver: () => driver,
       createAdapter: () => new PostgresAdapter(),
@@ -64,6 +67,6 @@ export function postgresBackend(url: string): Backend {
         const [{ held }] = await holder.unsafe(`select pg_try_advisory_xact_lock(${Lock.ALONE}) as held`);
         if (held) await work();
       }),
-    bell: { ring: sql`notify outbox`, listen: (listener) => pool.listen("outbox", listener) },
+    wakeup: { send: sql`notify outbox`, listen: (listener) => pool.listen("outbox", listener) },
   };
 }

@@ -3,11 +3,12 @@ import { closeSync, mkdirSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { SqliteAdapter, SqliteIntrospector, SqliteQueryCompiler, sql } from "kysely";
 import { type Backend, Connection, driverOf, type Parameter, type Row } from "./backend.ts";
+import type { Decoders } from "./columns.ts";
 
 export const IN_MEMORY = ":memory:";
 const MOST_STATEMENTS = 400;
 
-export function sqliteBackend(path: string): Backend {
+export function sqliteBackend(path: string, decoders: Decoders): Backend {
   if (path !== IN_MEMORY) {
     mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
     closeSync(openSync(path, "a", 0o600));
@@ -36,7 +37,7 @@ export function sqliteBackend(path: string): Backend {
       const { promise, resolve } = Promise.withResolvers<void>();
       lastInLine = promise;
       await ahead;
-      return new Connection(run, resolve);
+      return new Connection(run, resolve, decoders);
     },
     async close() {
       await lastInLine;
@@ -48,6 +49,7 @@ export function sqliteBackend(path: string): Backend {
 
   return {
     label: path,
+    decoders,
     dialect: {
       createDriver: () => driver,
       createAdapter: () => new SqliteAdapter(),

@@ -1,6 +1,7 @@
 import { type Expression, type Kysely, type SqlBool, sql } from "kysely";
-import { same } from "nucleon/internal";
+import { fieldOf, same } from "nucleon/internal";
 import type { Backend } from "./backend.ts";
+import { fromJson } from "./columns.ts";
 import type { Rows, Standard, Table, Tables } from "./tables.ts";
 
 export type Condition = Expression<SqlBool>;
@@ -8,6 +9,9 @@ export type Condition = Expression<SqlBool>;
 /** Columns and the value, or one of the strings, that each must have. */
 export type Match<T extends Table> = { [K in keyof Rows[T]]?: Rows[T][K] | readonly (Rows[T][K] & string)[] };
 export type Where<T extends Table> = Match<T> | Condition;
+
+/** A row as it was and as it is. Either is absent where it did not exist. */
+export type Versions<R> = { before?: R; after?: R };
 
 /** The net effect of a transaction on one row. */
 export type RowChange<T extends Table = Table> = T extends Table
@@ -26,6 +30,7 @@ export const is = (column: string, value: unknown): Condition =>
 /** One transaction. It records what it changes, so that agents and quotas follow from the rows alone. */
 export class Transaction {
   private readonly changed = new Map<string, RowChange>();
+  private readonly fetched = new Map<string, Promise<Rows[Table][]>>();
 
   constructor(
     readonly query: Kysely<Tables>,
@@ -35,6 +40,10 @@ export class Transaction {
   /** Kysely cannot follow a table that is a type parameter. */
   private get untyped(): Kysely<Record<string, Record<string, unknown>>> {
     return this.query as never;
+  }
+
+  isJson(column: string): boolean {
+    return this.backend.decoders.get(column) === fromJson;
   }
 
   /** The list is one parameter, so it may be of any length. */
@@ -77,6 +86,21 @@ export class Transaction {
   /** In the order of their ids, so that both databases agree. */
   async all<T extends Table>(table: T, where: Where<T> = {}): Promise<Rows[T][]> {
     return (await this.select(table, where)).sort((a, b) => (a.id < b.id ? -1 : 1));
+  }
+
+  /** The rows with this value. It asks the database once and then applies its own changes: a bulk request asks for each row. */
+  async where<T extends Table>(table: T, column: string, value: string | null): Promise<Rows[T][]> {
+    const key = JSON.stringify([table, column, value]);
+    if (column === "id" || !this.fetched.has(key)) {
+      const fresh = this.all(table, is(column, value));
+      if (column !== "id") this.fetched.set(key, fresh);
+      return fresh;
+    }
+    const stored = (await this.fetched.get(key)) as Rows[T][];
+    const changed = (this.changes(table) as Versions<Rows[T]>[]).flatMap(({ after }) =>
+      after && fieldOf(after, column) === value ? [after] : [],
+    );
+    return [...stored.filter(({ id }) => !this.changed.has(`${table}/${id}`)), ...changed];
   }
 
   async first<T extends Table>(table: T, where: Where<T>): Promise<Rows[T] | undefined> {

@@ -1,37 +1,15 @@
-import { DeviceOwner, isRecord, unique, withoutUndefined } from "nucleon/internal";
-import type { Context } from "../api/context.ts";
-import { present, type ResourceType, type View } from "../api/resource.ts";
-import { addressGroups } from "../resources/address-groups.ts";
-import { floatingIps } from "../resources/floating-ips.ts";
+import { allKinds, DeviceOwner, fieldOf, isRecord, unique, withoutUndefined } from "nucleon/internal";
+import type { Attribute } from "../api/attributes.ts";
+import { attributesOf, typeOf } from "../api/plugins.ts";
+import { present } from "../api/resource.ts";
+import type { Context, ResourceType, View } from "../api/types.ts";
 import { AgentType } from "../resources/liveness.ts";
-import { meteringLabelRules, meteringLabels } from "../resources/metering.ts";
-import { networks } from "../resources/networks.ts";
-import { ports } from "../resources/ports.ts";
-import { qosPolicies } from "../resources/qos.ts";
-import { routers } from "../resources/routers.ts";
-import { securityGroupRules } from "../resources/security-group-rules.ts";
-import { securityGroups } from "../resources/security-groups.ts";
-import { subnets } from "../resources/subnets.ts";
 import type { Agent } from "../storage/tables.ts";
 
-const TYPES: readonly ResourceType[] = [
-  qosPolicies,
-  addressGroups,
-  securityGroups,
-  securityGroupRules,
-  networks,
-  subnets,
-  ports,
-  routers,
-  floatingIps,
-  meteringLabels,
-  meteringLabelRules,
-];
-
-/** Attributes that no request sets, and that a file needs all the same. */
-const KEPT = ["id", "tags", "rules", "router_id"];
+/** The core's attributes that no request sets, and that a file needs all the same. */
+const KEPT = ["id", "tags", "router_id"];
 /** In a file, leaving these out would mean something else. */
-const SAID_WHEN_EMPTY = ["fixed_ips", "security_groups", "gateway_ip", "allocation_pools"];
+const SAID_WHEN_EMPTY = ["fixed_ips", "gateway_ip", "allocation_pools"];
 
 const isEmpty = (value: unknown): boolean =>
   value === null ||
@@ -39,15 +17,20 @@ const isEmpty = (value: unknown): boolean =>
   value === "" ||
   (typeof value === "object" && Object.keys(value).length === 0);
 
-function entryOf({ table, attributes }: ResourceType, view: View): View {
-  // A network that says nothing gets its project's default policy.
-  const said = table === "networks" ? ["qos_policy_id"] : SAID_WHEN_EMPTY;
-  const isDeclared = (name: string): boolean =>
-    KEPT.includes(name) ||
-    (name !== "tenant_id" && attributes[name]?.settable !== "never" && attributes[name]?.constant === undefined);
-  return Object.fromEntries(
-    Object.entries(view).filter(([name, value]) => isDeclared(name) && (!isEmpty(value) || said.includes(name))),
-  );
+async function entriesOf(context: Context, type: ResourceType, parentField?: string): Promise<View[]> {
+  const attributes = attributesOf(context, type);
+  const isKept = ([name, value]: [string, unknown]): boolean => {
+    const { settable, constant, exported } = attributes[name] as Attribute;
+    const isDeclared = name !== "tenant_id" && settable !== "never" && constant === undefined;
+    if (exported === "even if empty" || SAID_WHEN_EMPTY.includes(name)) return true;
+    return (isDeclared || exported === true || KEPT.includes(name)) && !isEmpty(value);
+  };
+  const rows = await context.db.all(type.table);
+  return (await present(context, type, rows)).map((view, index) => ({
+    ...Object.fromEntries(Object.entries(view).filter(isKept)),
+    // A reply leaves out the parent that its path names.
+    ...(parentField && { [parentField]: fieldOf(rows[index] as object, parentField) }),
+  }));
 }
 
 function hostOf(name: string, agents: readonly Agent[], dvr_mac: string | undefined): View {
@@ -86,8 +69,10 @@ export async function exportCloud(context: Context): Promise<Record<string, View
   const { db } = context;
   const agents = await db.all("agents");
   const file: Record<string, View[]> = { hosts: [] };
-  for (const type of TYPES)
-    file[type.table] = (await present(context, type, await db.all(type.table))).map((view) => entryOf(type, view));
+  for (const { collection, nested } of allKinds()) {
+    const type = typeOf(context, collection);
+    if (type) file[collection] = await entriesOf(context, type, nested?.by);
+  }
   file.ports = (file.ports ?? []).filter((port) => port.device_owner !== DeviceOwner.FLOATING_IP);
 
   const carriers = new Map(

@@ -1,4 +1,5 @@
 import {
+  allKinds,
   type Cloud,
   type CloudFile,
   type Collection,
@@ -8,13 +9,16 @@ import {
   deriveId,
   describeProblem,
   emptyCloud,
+  fieldOf,
   hostNameOf,
   type InputDocument,
   indexBy,
   invalidInput,
+  isCollection,
   isRecord,
   isRouterPort,
-  nameOf,
+  kindOf,
+  once,
   type Port,
   Problems,
   parseDocuments,
@@ -24,28 +28,23 @@ import {
   type Router,
   resolveCloud,
   singularOf,
+  titleOf,
   withoutUndefined,
 } from "nucleon/internal";
 import { chosenDomain } from "../../dhcp/index.ts";
 import { parse, UUID } from "../api/attributes.ts";
-import type { Context } from "../api/context.ts";
 import { ApiError, conflict } from "../api/errors.ts";
-import { newStandard, pick, type ResourceType, type View } from "../api/resource.ts";
-import { create, tagList } from "../api/routes.ts";
-import { addressGroups } from "../resources/address-groups.ts";
-import { floatingIps } from "../resources/floating-ips.ts";
+import { attributesOf, hooksOf, servedPlugins, typeOf } from "../api/plugins.ts";
+import { create } from "../api/requests.ts";
+import { newStandard, pick } from "../api/resource.ts";
+import { tagList } from "../api/routes.ts";
+import type { Context, Importer, ResourceType, View } from "../api/types.ts";
 import { AgentType } from "../resources/liveness.ts";
-import { meteringLabels } from "../resources/metering.ts";
 import { networks } from "../resources/networks.ts";
-import { pluginsOf } from "../resources/plugins.ts";
 import { addPort } from "../resources/port-store.ts";
 import { ports } from "../resources/ports.ts";
-import { bandwidthLimitRules, dscpMarkingRules, qosPolicies } from "../resources/qos.ts";
 import { routers, setRoutes, settleRouter } from "../resources/routers.ts";
 import { RESERVED_DHCP_PORT } from "../resources/scheduling.ts";
-import { securityGroupRules } from "../resources/security-group-rules.ts";
-import { allowAll, hasOnlyFirstRules, securityGroups } from "../resources/security-groups.ts";
-import { subnets } from "../resources/subnets.ts";
 import type { Standard, Table } from "../storage/tables.ts";
 
 export interface ResolvedFile extends Resolution {
@@ -54,8 +53,6 @@ export interface ResolvedFile extends Resolution {
   /** The server's options, with the file's among them. */
   config: Config;
 }
-
-type Imported = Collection & Table;
 
 export function resolveFile(
   file: CloudFile,
@@ -114,18 +111,14 @@ function withUuids(cloud: Cloud): (value: unknown, key?: string) => unknown {
 const withoutRepeats = (value: unknown): unknown =>
   Array.isArray(value) ? [...indexBy(value, (item) => JSON.stringify(item)).values()] : value;
 
-function unlessRepeated(error: unknown): undefined {
-  if (!(error instanceof ApiError && error.type === "SecurityGroupRuleExists")) throw error;
-}
-
-class Importer {
+class FileImporter implements Importer {
   readonly made: [kind: string, name: string][] = [];
   private readonly convert: (value: unknown) => unknown;
   /** The networks whose DHCP servers the file names. */
   private readonly served: ReadonlySet<string>;
 
   constructor(
-    private readonly context: Context,
+    readonly context: Context,
     private readonly file: ResolvedFile,
     private readonly project: string,
   ) {
@@ -136,8 +129,7 @@ class Importer {
     this.served = new Set(servers.map((port) => (this.convert(port) as Port).network_id));
   }
 
-  /** Runs `work` for each resource, and turns a refusal into one that says where the resource was written. */
-  async each<C extends Imported>(
+  async each<C extends Collection>(
     collection: C,
     work: (resource: ResourceOf[C], written: View) => Promise<unknown>,
   ): Promise<void> {
@@ -151,25 +143,31 @@ class Importer {
     }
   }
 
-  add<C extends Imported>(
+  add<C extends Collection>(
     collection: C,
     make: (resource: ResourceOf[C], written: View) => Promise<Standard | undefined>,
   ): Promise<void> {
-    const { db, config } = this.context;
-    const isServed = pluginsOf(config).some(({ resources }) => resources.some(({ table }) => table === collection));
+    const { db } = this.context;
+    const table = collection as Table;
+    const isServed = servedPlugins(this.context).some(({ resources }) =>
+      resources.some((type) => type.table === table),
+    );
     return this.each(collection, async (resource, written) => {
       if (!isServed) throw conflict("Conflict", `No plugin of service_plugins serves ${collection}.`);
-      if (await db.find(collection, resource.id))
-        throw conflict("Conflict", `The server already has ${singularOf(collection)} ${nameOf(resource)}.`);
+      if (await db.find(table, resource.id))
+        throw conflict(
+          "Conflict",
+          `The server already has ${singularOf(collection)} ${titleOf(collection, resource)}.`,
+        );
       const row = await make(resource, written);
       if (!row) return;
       if (row.id !== resource.id)
         throw conflict("Conflict", "Its id starts with the same 11 characters as one that the server has.");
-      await db.update<Imported>(collection, row as never, {
+      await db.update(table, row as never, {
         tags: parse(tagList, written.tags, "tags"),
         description: resource.description,
       });
-      this.made.push([singularOf(collection), nameOf(resource)]);
+      this.made.push([singularOf(collection), titleOf(collection, resource)]);
     });
   }
 
@@ -177,33 +175,26 @@ class Importer {
     return newStandard(project_id, description, id);
   }
 
-  /** Through the same checks as a request. */
-  request(type: ResourceType, resource: Resource, more: View = {}): Promise<Standard> {
-    const settable = Object.entries(resource)
+  /** The attributes that plugins choose for one of the core's resources. */
+  private async pluginValues(table: Table, resource: Resource): Promise<View> {
+    const hooks = hooksOf(this.context.plugins, table);
+    return Object.assign({}, ...(await Array.fromAsync(hooks, (one) => one.import?.(this, resource as never))));
+  }
+
+  async request(type: ResourceType, resource: Resource, more: View = {}): Promise<Standard> {
+    const attributes = attributesOf(this.context, type);
+    const settable = Object.entries({ ...resource, ...(await this.pluginValues(type.table, resource)) })
       // A file's description may be longer than a request's, so `add` stores it.
-      .filter(([name]) => name !== "description" && (type.attributes[name]?.settable ?? "never") !== "never")
+      .filter(([name]) => name !== "description" && (attributes[name]?.settable ?? "never") !== "never")
       .map(([name, value]) => [name, withoutRepeats(value)]);
     const body = withoutUndefined({
       ...Object.fromEntries(settable),
       project_id: resource.project_id ?? this.project,
       ...more,
     });
-    return create(this.context, type, body, { id: resource.id }) as Promise<Standard>;
-  }
-
-  /** A file's port without the key has anti-spoofing alone. The API has no such state, so it gets a group that allows all. */
-  async openGroup(project_id: string): Promise<string> {
-    const { db } = this.context;
-    const id = deriveId("security_groups", "allow-all", project_id);
-    if (await db.find("security_groups", id)) return id;
-    const group = await db.insert("security_groups", {
-      ...newStandard(project_id, "For imported ports that named no group", id),
-      name: "allow-all",
-      stateful: true,
-    });
-    for (const direction of ["ingress", "egress"] as const) await allowAll(this.context, group, direction);
-    this.made.push(["security_group", group.name]);
-    return id;
+    const parent = isCollection(type.table) && kindOf(type.table).nested?.by;
+    const preset = { id: resource.id, ...(parent && { [parent]: fieldOf(resource, parent) }) };
+    return create(this.context, type, body, preset) as Promise<Standard>;
   }
 
   async port(port: Port, written: View): Promise<Standard | undefined> {
@@ -213,30 +204,17 @@ class Importer {
     const isDhcp = port.device_owner === DeviceOwner.DHCP;
     // A file has a server on each `dhcp` host, where the exported cloud may have had one in all.
     if (isDhcp && port.derived && this.served.has(port.network_id)) return undefined;
-    if (!isDhcp && !isRouterPort(port)) {
-      const security_groups =
-        port.security_groups ??
-        (port.port_security_enabled ? [await this.openGroup(port.project_id ?? this.project)] : []);
-      return this.request(ports, port, { security_groups, "binding:profile": written["binding:profile"] });
-    }
+    if (!isDhcp && !isRouterPort(port)) return this.request(ports, port, pick(written, "binding:profile"));
     const isNobodys = port.device_owner === DeviceOwner.ROUTER_GATEWAY || port.device_owner === DeviceOwner.ROUTER_SNAT;
-    const keeper = await (isDhcp
+    const parent = await (isDhcp
       ? context.db.get("networks", port.network_id)
       : context.db.get("routers", port.device_id));
     return addPort(
       context,
-      this.standard({ ...port, project_id: isNobodys ? "" : (port.project_id ?? keeper.project_id) }),
+      this.standard({ ...port, project_id: isNobodys ? "" : (port.project_id ?? parent.project_id) }),
       {
-        ...pick(
-          port,
-          "name",
-          "network_id",
-          "mac_address",
-          "fixed_ips",
-          "admin_state_up",
-          "device_owner",
-          "qos_policy_id",
-        ),
+        ...pick(port, "name", "network_id", "mac_address", "fixed_ips", "admin_state_up", "device_owner"),
+        ...(await this.pluginValues("ports", port)),
         device_id: isDhcp ? RESERVED_DHCP_PORT : port.device_id,
       },
     );
@@ -263,73 +241,34 @@ export async function importCloud(
   file: ResolvedFile,
   project: string,
 ): Promise<[kind: string, name: string][]> {
-  const { db } = server;
   // The file's options, such as the underlay's MTU, say what its resources may be.
   const context = { ...server, config: file.config };
   // A server stores no options, so a domain that only the file sets goes to its networks.
   const domain = chosenDomain(file.config) === chosenDomain(server.config) ? undefined : chosenDomain(file.config);
-  const importer = new Importer(context, file, project);
-  await importer.add("qos_policies", async (policy, { shared }) => {
-    const row = await importer.request(qosPolicies, policy, { shared, is_default: false });
-    for (const { type, ...rule } of policy.rules)
-      await create(
-        context,
-        (type === "dscp_marking" ? dscpMarkingRules : bandwidthLimitRules) as ResourceType,
-        withoutUndefined(rule),
-        { qos_policy_id: row.id },
-      );
-    return row;
-  });
-  await importer.add("address_groups", (group) => importer.request(addressGroups, group));
-  await importer.add("security_groups", async (group) => {
-    const base = importer.standard(group);
-    // A project's default group appears as soon as anyone looks. The file's takes its place, if that loses nothing.
-    const present =
-      group.name === "default" &&
-      (await db.first("security_groups", { project_id: base.project_id, name: group.name }));
-    if (present && !(await hasOnlyFirstRules(context, present)))
-      throw conflict("Conflict", `Project ${base.project_id} has a default group whose rules would be lost.`);
-    if (present) await securityGroups.remove(context, present);
-    return db.insert("security_groups", { ...base, ...pick(group, "name", "stateful") });
-  });
-  await importer.add("security_group_rules", async (rule, written) =>
-    importer
-      .request(securityGroupRules, rule, {
-        // The API keeps these as they were spelled, and clients compare them with what they once sent.
-        protocol: rule.protocol && (written.protocol ?? rule.protocol),
-        remote_ip_prefix: rule.remote_ip_prefix && (written.remote_ip_prefix ?? rule.remote_ip_prefix),
-        project_id: rule.project_id ?? (await db.get("security_groups", rule.security_group_id)).project_id,
-      })
-      .catch(unlessRepeated),
+  const importer = new FileImporter(context, file, project);
+  const addRouters = once(() =>
+    importer.add("routers", (router) => importer.request(routers, router, { routes: [], external_gateway_info: null })),
   );
-  await importer.add("networks", (network, { is_default }) =>
-    importer.request(networks, network, { is_default, dns_domain: network.dns_domain ?? domain }),
-  );
-  await importer.add("subnets", (subnet) => importer.request(subnets, subnet));
-  await importer.add("routers", (router) =>
-    importer.request(routers, router, { routes: [], external_gateway_info: null }),
-  );
-  await importer.add("ports", (port, written) => importer.port(port, written));
-  await importer.each("routers", (router) => importer.finishRouter(router));
-  await importer.add("floatingips", (floatingIp) => importer.request(floatingIps, floatingIp));
-  await importer.add("metering_labels", (label) => importer.request(meteringLabels, label));
-  await importer.add("metering_label_rules", (rule) =>
-    db.insert("metering_label_rules", {
-      ...importer.standard(rule),
-      ...pick(
-        rule,
-        "metering_label_id",
-        "direction",
-        "excluded",
-        "source_ip_prefix",
-        "destination_ip_prefix",
-        "remote_ip_prefix",
+  const special: Partial<Record<Collection, () => Promise<void>>> = {
+    networks: () =>
+      importer.add("networks", (network, { is_default }) =>
+        importer.request(networks, network, { is_default, dns_domain: network.dns_domain ?? domain }),
       ),
-    }),
-  );
-  // Last, so that no imported network takes it up.
-  await importer.each("qos_policies", async ({ id }, { is_default }) =>
-    qosPolicies.update?.(context, await db.get("qos_policies", id), { is_default: is_default === true }),
-  );
+    routers: addRouters,
+    // A router's ports need the router, and its gateway and routes need the ports.
+    async ports() {
+      await addRouters();
+      await importer.add("ports", (port, written) => importer.port(port, written));
+      await importer.each("routers", (router) => importer.finishRouter(router));
+    },
+  };
+  const usual = (collection: Collection): Promise<void> =>
+    importer.add(collection, (resource, written) => {
+      const type = typeOf(context, collection) as ResourceType;
+      return type.import ? type.import(importer, resource as never, written) : importer.request(type, resource);
+    });
+  for (const { collection } of allKinds())
+    if (collection !== "hosts") await (special[collection]?.() ?? usual(collection));
+  for (const plugin of context.plugins) await plugin.afterImport?.(importer);
   return importer.made;
 }

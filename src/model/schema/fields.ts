@@ -164,6 +164,12 @@ export function fieldsOf({ message }: { message: string }): { offered: string[];
   return { offered, ignored };
 }
 
+/** The fields of a `mapping` that it does not drop. */
+export function offeredBy(schema: z.ZodObject): string[] {
+  const issue = schema.safeParse({ "": null }).error?.issues.find(({ code }) => code === "unrecognized_keys");
+  return issue ? fieldsOf(issue).offered : [];
+}
+
 /** The fields that every resource has. */
 export const identity = {
   id: orDerived(id),

@@ -1,4 +1,5 @@
 // The server's side of the agents' protocol, in this process, with agents that only speak when told to.
+
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -6,11 +7,12 @@ import { Log, layerConfig, Problems } from "nucleon/internal";
 import { afterEach, expect, test, vi } from "vitest";
 import { MemoryTransport, Topic } from "../../../plugins/rpc/index.ts";
 import { Dispatcher } from "../../../plugins/server/agents/dispatcher.ts";
-import { Vigil } from "../../../plugins/server/agents/vigil.ts";
+import { AgentFailover } from "../../../plugins/server/agents/failover.ts";
 import { SYSTEM } from "../../../plugins/server/api/context.ts";
 import { listen } from "../../../plugins/server/listener.ts";
 import { openService } from "../../../plugins/server/open.ts";
-import { SERVER_OPTIONS } from "../../../plugins/server/options.ts";
+import { serverOptions } from "../../../plugins/server/options.ts";
+import { loadPlugins } from "../../../plugins/server/plugins.ts";
 import { failOver } from "../../../plugins/server/resources/scheduling.ts";
 import { engine } from "../../unit/support/cloud.ts";
 import { waitFor } from "../support/lab.ts";
@@ -18,7 +20,7 @@ import { dhcpState, l3State, ovsState } from "./agent-states.ts";
 import { onEachDatabase } from "./postgres.ts";
 import { Client } from "./server.ts";
 
-class Ear extends MemoryTransport {
+class RecordingTransport extends MemoryTransport {
   heard: { to: string; method: string; args }[] = [];
   isDown = false;
 
@@ -40,20 +42,23 @@ onEachDatabase((connection) => {
     const dir = undo.adopt(mkdtempSync(join(tmpdir(), "nucleon-agents-")), (dir) => rmSync(dir, { recursive: true }));
     const all = { auth_strategy: "noauth", bind_port: 0, "database.connection": await connection(), ...options };
     const flags = Object.entries(all).map(([key, value]) => ({ key, value: value?.toString(), where: () => key }));
-    const config = layerConfig([], { flags }, [...engine.options, ...SERVER_OPTIONS], new Problems());
-    const service = undo.adopt(await openService(config, dir, "create"), ({ database }) => database.close());
-    const ear = new Ear();
-    await undo.adopt(new Dispatcher(service, ear, () => {}), (dispatcher) => dispatcher.stop()).start();
+    const plugins = await loadPlugins();
+    const config = layerConfig([], { flags }, [...engine.options, ...serverOptions(plugins)], new Problems());
+    const service = undo.adopt(await openService({ config, plugins }, dir, "create"), ({ database }) =>
+      database.close(),
+    );
+    const transport = new RecordingTransport();
+    await undo.adopt(new Dispatcher(service, transport, () => {}), (dispatcher) => dispatcher.stop()).start();
     const admin = new Client(undo.adopt(listen(service, undefined, new Log(false)), ({ stop }) => stop()).url);
     const outbox = () => service.database.read(({ query }) => query.selectFrom("outbox").selectAll().execute());
     return {
       admin,
       service,
-      ear,
+      transport,
       outbox,
-      call: (method: string, args: object, topic: string = Topic.CORE) => ear.call({ topic }, method, args),
+      call: (method: string, args: object, topic: string = Topic.CORE) => transport.call({ topic }, method, args),
       report: (agent_state: object) =>
-        ear.call({ topic: Topic.REPORTS }, "report_state", { agent_state: { agent_state } }),
+        transport.call({ topic: Topic.REPORTS }, "report_state", { agent_state: { agent_state } }),
       /** The host's agents have been silent for long, and the server has noticed. */
       bury: (host: string) =>
         service.write(SYSTEM, async (context) => {
@@ -63,9 +68,9 @@ onEachDatabase((connection) => {
         }),
       hostsOf: async (path: string) => (await admin.list(path)).map(({ host }) => host).sort(),
       /** All that was sent since this was last asked. */
-      async news() {
+      async notifications() {
         await waitFor(async () => (await outbox()).length === 0);
-        return ear.heard.splice(0);
+        return transport.heard.splice(0);
       },
     };
   }
@@ -130,7 +135,7 @@ onEachDatabase((connection) => {
   });
 
   test("work moves off a dead agent once there is another, and both are told", async () => {
-    const { admin, report, bury, call, hostsOf, news } = await start();
+    const { admin, report, bury, call, hostsOf, notifications } = await start();
     const arrive = (host: string) => Promise.all([dhcpState(host), l3State(host)].map(report));
     await arrive("n1");
     const { network_id, subnet_id } = await admin.network("10.0.0.0/24");
@@ -145,10 +150,10 @@ onEachDatabase((connection) => {
     expect(await places()).toEqual([["n1"], ["n1"]]);
 
     await arrive("n2");
-    await news();
+    await notifications();
     await bury("n1");
     expect(await places()).toEqual([["n2"], ["n2"]]);
-    expect((await news()).map(({ to, method }) => `${to} ${method}`)).toEqual(
+    expect((await notifications()).map(({ to, method }) => `${to} ${method}`)).toEqual(
       expect.arrayContaining([
         "n1 network_delete_end",
         "n2 network_create_end",
@@ -215,7 +220,7 @@ onEachDatabase((connection) => {
   test("an outage that silences every agent moves nothing, and one agent's silence does", async () => {
     vi.useFakeTimers({ toFake: ["Date", "setInterval", "clearInterval"] });
     const { admin, service, report, hostsOf } = await start();
-    const vigil = new Vigil(service);
+    const failover = new AgentFailover(service);
     const logged: string[] = [];
     service.log = { info: (line) => logged.push(line), warn: (line) => logged.push(line) };
     await report(l3State("n1"));
@@ -224,9 +229,9 @@ onEachDatabase((connection) => {
     const carrierAfter = async (...turns: (string | undefined)[]) => {
       for (const host of turns) {
         vi.setSystemTime(Date.now() + 15_000);
-        await vigil.look();
+        await failover.check();
         if (host) await report(l3State(host));
-        await vigil.look();
+        await failover.check();
       }
       return (await hostsOf(`routers/${id}/l3-agents`)).join();
     };
@@ -281,20 +286,20 @@ onEachDatabase((connection) => {
   });
 
   test("agents hear nothing of a request that fails, and of the others in order, however late", async () => {
-    const { admin, report, ear, news, outbox } = await start();
+    const { admin, report, transport, notifications, outbox } = await start();
     await report(dhcpState("n1"));
     const { network_id } = await admin.network("10.0.0.0/24");
-    await news();
+    await notifications();
     const twin = { network_id, fixed_ips: [{ ip_address: "10.0.0.9" }] };
     expect(await admin.verdict("POST", "ports", { ports: [twin, twin] })).toBe("409 IpAddressAlreadyAllocated");
-    expect(await news()).toEqual([]);
+    expect(await notifications()).toEqual([]);
 
-    ear.isDown = true;
+    transport.isDown = true;
     const { ports } = await admin.api("POST", "ports", { ports: Array(210).fill({ network_id }) });
     await admin.api("DELETE", `ports/${ports[0].id}`);
     expect((await outbox()).length).toBeGreaterThan(210);
-    ear.isDown = false;
-    const told = (await news()).filter(({ to }) => to === "n1");
+    transport.isDown = false;
+    const told = (await notifications()).filter(({ to }) => to === "n1");
     expect(told.map(({ method, args: { payload } }) => [method, payload.port?.id ?? payload.port_id])).toEqual([
       ...ports.map(({ id }) => ["port_create_end", id]),
       ["port_delete_end", ports[0].id],

@@ -1,8 +1,8 @@
 import { cloudFileOf, layerConfig, Problems, parseDocuments } from "nucleon/internal";
 import { createApp } from "../../../../plugins/server/api/app.ts";
 import { SYSTEM } from "../../../../plugins/server/api/context.ts";
-import { SERVER_OPTIONS } from "../../../../plugins/server/options.ts";
-import { pluginsOf } from "../../../../plugins/server/resources/plugins.ts";
+import { serverOptions } from "../../../../plugins/server/options.ts";
+import { loadPlugins } from "../../../../plugins/server/plugins.ts";
 import { Service } from "../../../../plugins/server/service.ts";
 import { Database } from "../../../../plugins/server/storage/database.ts";
 import { IN_MEMORY } from "../../../../plugins/server/storage/sqlite.ts";
@@ -11,9 +11,10 @@ import { importCloud, resolveFile } from "../../../../plugins/server/transfer/im
 import { Client } from "../../../e2e/server/server.ts";
 import { engine } from "../../support/cloud.ts";
 
+export const plugins = await loadPlugins();
 const options = { auth_strategy: "noauth", "ml2_type_vlan.network_vlan_ranges": "physnet1:100:199" };
 const flags = Object.entries(options).map(([key, value]) => ({ key, value, where: () => key }));
-export const config = layerConfig([], { flags }, [...engine.options, ...SERVER_OPTIONS], new Problems());
+export const config = layerConfig([], { flags }, [...engine.options, ...serverOptions(plugins)], new Problems());
 
 /** A server with no socket and no file, and an admin's client of it. */
 export class InMemory extends Client {
@@ -23,11 +24,11 @@ export class InMemory extends Client {
 
   private constructor(readonly service: Service) {
     super("");
-    this.app = createApp(service, pluginsOf(config), (message) => this.failures.push(message));
+    this.app = createApp(service, (message) => this.failures.push(message));
   }
 
   static async start(): Promise<InMemory> {
-    return new InMemory(new Service(await Database.open({ sqlite: IN_MEMORY }), config));
+    return new InMemory(new Service(await Database.open({ sqlite: IN_MEMORY }, plugins), config, plugins));
   }
 
   override async request(method: string, path: string, body?: unknown) {
@@ -47,7 +48,7 @@ export class InMemory extends Client {
     const layered = layerConfig(
       [],
       { flags, cloudFile: read.config },
-      [...engine.options, ...SERVER_OPTIONS],
+      [...engine.options, ...serverOptions(plugins)],
       problems,
     );
     const file = resolveFile(read, documents, layered, problems);

@@ -4,9 +4,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { Database } from "../../../../plugins/server/storage/database.ts";
+import { plugins } from "./in-memory.ts";
 
 async function schemaOnceOpened(path: string): Promise<string[]> {
-  await (await Database.open({ sqlite: path })).close();
+  await (await Database.open({ sqlite: path }, plugins)).close();
   using file = new SqliteFile(path);
   const rows = file.query("select sql from sqlite_master where sql is not null order by name").all();
   return rows.map(({ sql }) => sql.replace(/\s+/g, " "));

@@ -1,7 +1,6 @@
 import { layerConfig, Problems } from "nucleon/internal";
 import { createApp } from "../../../../plugins/server/api/app.ts";
-import { SERVER_OPTIONS } from "../../../../plugins/server/options.ts";
-import { pluginsOf } from "../../../../plugins/server/resources/plugins.ts";
+import { serverOptions } from "../../../../plugins/server/options.ts";
 import { Service } from "../../../../plugins/server/service.ts";
 import { Database } from "../../../../plugins/server/storage/database.ts";
 import { IN_MEMORY } from "../../../../plugins/server/storage/sqlite.ts";
@@ -9,6 +8,7 @@ import type { Role } from "../../../../plugins/server/storage/tables.ts";
 import { putToken } from "../../../../plugins/server/tokens.ts";
 import { Client } from "../../../e2e/server/server.ts";
 import { engine } from "../../support/cloud.ts";
+import { plugins } from "./in-memory.ts";
 
 class TokenClient extends Client {
   constructor(
@@ -27,9 +27,9 @@ class TokenClient extends Client {
 
 /** A server in memory with its default options, an admin, and members of two projects. */
 export async function serverWithProjects() {
-  const config = layerConfig([], {}, [...engine.options, ...SERVER_OPTIONS], new Problems());
-  const service = new Service(await Database.open({ sqlite: IN_MEMORY }), config);
-  const app = createApp(service, pluginsOf(config), console.error);
+  const config = layerConfig([], {}, [...engine.options, ...serverOptions(plugins)], new Problems());
+  const service = new Service(await Database.open({ sqlite: IN_MEMORY }, plugins), config, plugins);
+  const app = createApp(service, console.error);
   const client = async (name: string, role: Role): Promise<Client> => {
     const { secret } = await service.database.write((db) => putToken(db, name, { role }));
     return new TokenClient(app, secret as string);

@@ -10,14 +10,14 @@ import type { Agent } from "../storage/tables.ts";
  * Moves work off dead agents. While the server, its database or the broker is away, agents seem to die one after another,
  * and the last would be handed everyone's work. So silence counts only for as long as other agents have been heard.
  */
-export class Vigil {
+export class AgentFailover {
   private readonly startedAt = Date.now();
   private hearingSince = Date.now();
   private dead = new Set<string>();
 
   constructor(private readonly service: Service) {}
 
-  async look(): Promise<void> {
+  async check(): Promise<void> {
     const { service } = this;
     const downMs = service.config.get(serverOpt.agentDownTime) * 1000;
     let isHearing = false;

@@ -1,7 +1,7 @@
 import { memo, same } from "nucleon/internal";
-import type { Address, Arguments } from "../../rpc/index.ts";
-import type { Context } from "../api/context.ts";
+import type { Address, Arguments } from "../../rpc/sdk.ts";
 import type { Rows, Table } from "../storage/tables.ts";
+import type { Transaction, Versions } from "../storage/transaction.ts";
 
 /** One cast, as the outbox keeps it. */
 export interface Message {
@@ -10,19 +10,17 @@ export interface Message {
   args: Arguments;
 }
 
-export type Versions<R> = { before?: R; after?: R };
-
-/** Fields that agents report, or that change with every other. They are news to nobody. */
-const UNREMARKABLE = ["status", "wired_on", "awaits_dhcp", "revision_number", "updated_at", "description", "tags"];
+/** Fields that agents report, or that change with every other. No agent is notified of them. */
+const BOOKKEEPING = ["status", "wired_on", "awaits_dhcp", "revision_number", "updated_at", "description", "tags"];
 
 /** Whether a row came, went, or changed in one of these fields. */
 export const differsIn = <R>({ before, after }: Versions<R>, ...fields: (keyof R)[]): boolean =>
   !before || !after || fields.some((field) => !same(before[field], after[field]));
 
-export const isRemarkable = <R extends object>(change: Versions<R>): boolean =>
+export const concernsAgents = <R extends object>(change: Versions<R>): boolean =>
   differsIn(
     change,
-    ...(Object.keys(change.after ?? {}).filter((field) => !UNREMARKABLE.includes(field)) as (keyof R)[]),
+    ...(Object.keys(change.after ?? {}).filter((field) => !BOOKKEEPING.includes(field)) as (keyof R)[]),
   );
 
 /** The row as it was and as it is, where it existed. */
@@ -32,12 +30,12 @@ export const versionsOf = <R>({ before, after }: Versions<R>): R[] =>
 export const latestOf = <R>({ before, after }: Versions<R>): R => (after ?? before) as R;
 
 /** The messages that one transaction gives rise to, in order, each once. */
-export class News {
+export class Notifications {
   private readonly byText = new Map<string, Message>();
   private readonly fetched = new Map<string, Promise<unknown>>();
 
   constructor(
-    readonly context: Context,
+    private readonly db: Transaction,
     readonly agents: readonly Rows["agents"][],
   ) {}
 
@@ -46,10 +44,10 @@ export class News {
   }
 
   changes<T extends Table>(table: T): Versions<Rows[T]>[] {
-    return this.context.db.changes(table) as Versions<Rows[T]>[];
+    return this.db.changes(table) as Versions<Rows[T]>[];
   }
 
-  /** A bulk request asks the same about each of its rows. */
+  /** Caches a query, since a bulk request asks the same for each of its rows. */
   once<T>(key: string, fetch: () => Promise<T>): Promise<T> {
     return memo(this.fetched, key, fetch) as Promise<T>;
   }
@@ -66,7 +64,12 @@ export class News {
     this.toAll(`q-agent-notifier-${subject}`, version, method, args);
   }
 
-  /** Also of an agent that this transaction has deleted. */
+  /** Pushes versioned objects of one type, such as `QosPolicy-1.10`, to the agents that subscribe to it. */
+  push(type: string, event_type: "created" | "updated" | "deleted", resource_list: object[]): void {
+    if (resource_list.length > 0) this.toAll(`neutron-vo-${type}`, "1.1", "push", { resource_list, event_type });
+  }
+
+  /** An agent's host. Also of an agent that this transaction has deleted. */
   hostOf(agentId: string | null | undefined): string | undefined {
     return [...this.agents, ...this.changes("agents").map(latestOf)].find(({ id }) => id === agentId)?.host;
   }

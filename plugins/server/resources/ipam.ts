@@ -15,8 +15,8 @@ import {
   poolRange,
   rangeOf,
 } from "nucleon/internal";
-import type { Context } from "../api/context.ts";
 import { badRequest, conflict, invalid, notFound } from "../api/errors.ts";
+import type { Context } from "../api/types.ts";
 import type { Port, Subnet } from "../storage/tables.ts";
 import type { Condition, Transaction } from "../storage/transaction.ts";
 

@@ -1,0 +1,55 @@
+import { field, withoutUndefined } from "nucleon/internal";
+import {
+  type Computation,
+  type Context,
+  computed,
+  create,
+  flag,
+  fromKind,
+  type Importer,
+  type ResourceType,
+} from "../../server/sdk.ts";
+import { bandwidthLimitRules, dscpMarkingRules, POLICY } from "./policy-rules.ts";
+import { type PolicyRow, rulesByPolicy } from "./tables.ts";
+
+export async function withRules({ db }: Context, rows: PolicyRow[]): Promise<Computation<PolicyRow>> {
+  const rules = await rulesByPolicy(
+    db,
+    rows.map(({ id }) => id),
+  );
+  return ({ id }) => ({ rules: rules.get(id) ?? [] });
+}
+
+export const policies: ResourceType<"qos_policies"> = fromKind("qos_policies", {
+  ...POLICY,
+  path: "qos/policies",
+  adminWrites: true,
+  attributes: {
+    shared: flag(field.boolean.default(false)),
+    is_default: flag(field.boolean.default(false)),
+    rules: computed({ exported: true }),
+  },
+  compute: withRules,
+  model: withRules,
+
+  async beforeRemove({ db }, { id: qos_policy_id }) {
+    await db.deleteAll("qos_bandwidth_limit_rules", { qos_policy_id });
+    await db.deleteAll("qos_dscp_marking_rules", { qos_policy_id });
+  },
+
+  async import(importer, policy, { shared }) {
+    const row = await importer.request(policies, policy, { shared, is_default: false });
+    for (const { type, ...rule } of policy.rules) {
+      const ruleType: ResourceType = type === "dscp_marking" ? dscpMarkingRules : bandwidthLimitRules;
+      await create(importer.context, ruleType, withoutUndefined(rule), { qos_policy_id: row.id });
+    }
+    return row;
+  },
+});
+
+/** An imported policy becomes the default last, so that no imported network without a policy takes it up. */
+export const importDefaults = (importer: Importer): Promise<void> =>
+  importer.each("qos_policies", async ({ id }, { is_default }) => {
+    const { context } = importer;
+    if (is_default === true) await policies.update?.(context, await context.db.get("qos_policies", id), { is_default });
+  });

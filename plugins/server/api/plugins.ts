@@ -1,0 +1,44 @@
+// Questions about the installed API plugins.
+import { as, type Config, memo, type Option, option } from "nucleon/internal";
+import type { CoreTable, Table } from "../storage/tables.ts";
+import type { Attributes } from "./attributes.ts";
+import type { ApiPlugin, Context, ResourceHooks, ResourceType } from "./types.ts";
+
+type Installed = Pick<Context, "plugins">;
+
+const options = new Map<string, Option<string[]>>();
+
+/** Its choices, and its default, are all the installed service plugins. */
+export function servicePluginsOption({ plugins }: Installed): Option<string[]> {
+  const [first = "", ...others] = plugins.flatMap(({ name, alwaysOn }) => (alwaysOn ? [] : name));
+  const names = [first, ...others.sort()];
+  return memo(options, names.join(), () =>
+    option(
+      "DEFAULT.service_plugins",
+      as.list(as.oneOf(...names)),
+      names.join(),
+      `Any of ${names.slice(0, -1).join(", ")} and ${names.at(-1)}.`,
+    ),
+  );
+}
+
+export function servedPlugins(server: Installed & { config: Config }): ApiPlugin[] {
+  const chosen = server.config.get(servicePluginsOption(server));
+  return server.plugins.filter(({ name, alwaysOn }) => alwaysOn || chosen.includes(name));
+}
+
+export const resourceTypes = ({ plugins }: Installed): ResourceType[] => plugins.flatMap(({ resources }) => resources);
+
+/** Undefined for a collection that has no API. */
+export const typeOf = (installed: Installed, table: string): ResourceType | undefined =>
+  resourceTypes(installed).find((type) => type.table === table);
+
+export const hooksOf = <T extends Table>(plugins: readonly ApiPlugin[], table: T): ResourceHooks<T & CoreTable>[] =>
+  plugins.flatMap(({ hooks }) => (hooks?.[table as CoreTable] as ResourceHooks<T & CoreTable> | undefined) ?? []);
+
+/** A resource's own attributes, and those that the served plugins add. */
+export const attributesOf = (context: Context, type: Pick<ResourceType, "table" | "attributes">): Attributes =>
+  Object.assign({}, type.attributes, ...hooksOf(servedPlugins(context), type.table).map((hooks) => hooks.attributes));
+
+export const filtersOf = (context: Context, type: ResourceType): NonNullable<ResourceType["filters"]> =>
+  Object.assign({}, type.filters, ...hooksOf(context.plugins, type.table).map((hooks) => hooks.filters));

@@ -1,0 +1,86 @@
+// Enforces the `references` that kinds declare: a target must be visible, and deleting it refuses, cascades or clears.
+import {
+  allKinds,
+  type Collection,
+  extensionsOf,
+  fieldOf,
+  isCollection,
+  isCoreKind,
+  kindOf,
+  type Reference,
+  singularOf,
+} from "nucleon/internal";
+import type { Rows, Table } from "../storage/tables.ts";
+import { type Condition, is } from "../storage/transaction.ts";
+import { conflict } from "./errors.ts";
+import { filtersOf, typeOf } from "./plugins.ts";
+import { lookUp, lookUpOwn, nounOf } from "./resource.ts";
+import type { Context, ResourceType } from "./types.ts";
+
+/** Neutron's error types are named after the resource: `QosPolicyInUse`. */
+export const errorType = (collection: Collection, suffix: string): string =>
+  singularOf(collection).replace(/(?:^|_)(.)/g, (_, letter: string) => letter.toUpperCase()) + suffix;
+
+/** Without the core's own, which the API treats otherwise than a file: a network's subnets go with it, for one. */
+function pluginReferences(collection: Collection): [field: string, Reference][] {
+  const kind = kindOf(collection);
+  return [...(isCoreKind(kind) ? [] : [kind]), ...extensionsOf(collection)].flatMap(({ references = {} }) =>
+    Object.entries(references),
+  );
+}
+
+const idsIn = (row: object | undefined, field: string): string[] =>
+  [(row && fieldOf(row, field)) ?? []].flat() as string[];
+
+/** The caller must see each resource that the columns newly refer to, and own the one that the row is nested in. */
+export async function checkReferences(
+  context: Context,
+  collection: Collection,
+  columns: object,
+  before?: object,
+): Promise<void> {
+  for (const [field, { to }] of pluginReferences(collection)) {
+    const target = typeOf(context, to);
+    const find = field === kindOf(collection).nested?.by ? lookUpOwn : lookUp;
+    for (const id of idsIn(columns, field))
+      if (target && !idsIn(before, field).includes(id)) await find(context, target, id);
+  }
+}
+
+interface Referrer extends Reference {
+  type: ResourceType;
+  field: string;
+}
+
+const referrersOf = (context: Context, table: Table): Referrer[] =>
+  allKinds().flatMap(({ collection }) =>
+    pluginReferences(collection).flatMap(([field, reference]) => {
+      const type = reference.to === table && typeOf(context, collection);
+      return type ? { ...reference, type, field } : [];
+    }),
+  );
+
+/** A list of ids is searched by its filter, if it has one, which can use an index. */
+function referringTo(context: Context, { type, field }: Referrer, id: string): Condition {
+  if (!context.db.isJson(field)) return is(field, id);
+  return filtersOf(context, type)[field]?.(context, [id]) ?? context.db.holds(field, id);
+}
+
+/** Deletes a row, and deals with those that refer to it. */
+export async function removeRow<T extends Table>(context: Context, table: T, row: Rows[T]): Promise<void> {
+  const { db } = context;
+  const referrers = isCollection(table) ? referrersOf(context, table) : [];
+  for (const referrer of referrers.filter(({ onDelete }) => onDelete === "refuse")) {
+    const { type, field, to } = referrer;
+    const user = await db.first(type.table, referringTo(context, referrer, row.id));
+    if (user) throw conflict(errorType(to, "InUse"), `It is in use: ${nounOf(type)} ${user.id} has it as ${field}.`);
+  }
+  for (const referrer of referrers.filter(({ onDelete }) => onDelete !== "refuse")) {
+    const { type, field, onDelete } = referrer;
+    for (const user of await db.all(type.table, referringTo(context, referrer, row.id))) {
+      const rest = db.isJson(field) ? idsIn(user, field).filter((id) => id !== row.id) : null;
+      await (onDelete === "cascade" ? type.remove(context, user) : db.update(type.table, user, { [field]: rest }));
+    }
+  }
+  await db.delete(table, row);
+}

@@ -1,0 +1,159 @@
+// The contract between the server and its API plugins. The types refer to each other, so they share a file.
+import type { Collection, Config, Resource, ResourceOf } from "nucleon/internal";
+import type * as z from "zod";
+import type { Notifications } from "../agents/notifications.ts";
+import type { PluginStorage } from "../storage/migrations.ts";
+import type { CoreTable, Role, Rows, Standard, Table } from "../storage/tables.ts";
+import type { Condition, Transaction } from "../storage/transaction.ts";
+import type { Attributes, Values } from "./attributes.ts";
+
+export interface Caller {
+  project_id: string;
+  role: Role;
+}
+
+/** One request, within its transaction. */
+export interface Context {
+  db: Transaction;
+  caller: Caller;
+  config: Config;
+  /** All that are installed. One that `service_plugins` leaves out has no routes, and still guards its rows. */
+  plugins: readonly ApiPlugin[];
+}
+
+/** A resource as JSON. */
+export type View = Record<string, unknown>;
+
+/** What it takes to look a resource up on a caller's behalf. */
+export interface Lookup<T extends Table = Table> {
+  table: T;
+  singular: string;
+  /** The `NeutronError` type of its 404. */
+  missing: string;
+  /** Which rows a member sees beside the project's own. `never`: not even those. */
+  alsoVisible?: "never" | ((context: Context) => Condition);
+}
+
+/** Gives one row's extra fields. Written as a method, so that one list can hold every type of resource. */
+export type Computation<Row> = { of(row: Row): View }["of"];
+
+/** What replies hold, and what lists are filtered by. */
+export interface Presentation<T extends Table, A extends Attributes = Attributes> {
+  attributes: A;
+  /** Filters beyond the plain columns. */
+  filters?: Record<string, (context: Context, values: string[]) => Condition>;
+  /** Fetches what the computed attributes of these rows need. */
+  compute?(context: Context, rows: Rows[T][]): Promise<Computation<Rows[T]>>;
+}
+
+/** A resource of the API. Its routes, validation, filters and access rules follow from it. */
+export interface ResourceType<T extends Table = Table, A extends Attributes = Attributes>
+  extends Lookup<T>,
+    Presentation<T, A> {
+  /** Below /v2.0. Its last part names the list, and a parameter in it is a column that ties a row to its `parent`. */
+  path: string;
+  parent?: Lookup;
+  /** A project's default limit, which the option `quotas.quota_<singular>` overrides. */
+  quota?: number;
+  /** Members can at most read it. */
+  adminWrites?: true;
+  /** Runs before each listing, and may write. */
+  beforeList?(context: Context): Promise<unknown>;
+  /** The fields in which the model's resource differs from the row, for the rules of kinds. */
+  model?(context: Context, rows: Rows[T][]): Promise<Computation<Rows[T]>>;
+  create?(context: Context, values: Values<A>, standard: Standard): Promise<Rows[T]>;
+  update?(context: Context, row: Rows[T], values: Partial<Values<A>>): Promise<unknown>;
+  /** Who may delete it, if not its project alone. */
+  mayRemove?(context: Context, row: Rows[T]): Promise<boolean>;
+  remove(context: Context, row: Rows[T]): Promise<void>;
+  /** Creates a cloud file's resource, where a plain request would not do. Undefined skips it. */
+  import?(importer: Importer, resource: ResourceOf[T & Collection], written: View): Promise<Standard | undefined>;
+}
+
+/** A row that a request is about to store. A new one may lack what the server has yet to allocate. */
+export type Draft<T extends Table> = Partial<Rows[T]> & Pick<Standard, "id" | "project_id">;
+
+/** What a plugin adds to one of the core's resources. The fields of its kinds' `extensions` are attributes already. */
+export interface ResourceHooks<T extends CoreTable = CoreTable> extends Partial<Presentation<T>> {
+  /** The values of its columns in a row that the server makes for itself, such as a DHCP port. */
+  defaults?: Partial<Rows[T]>;
+  /** Runs before a request is stored, and may refuse it. The columns that it returns are stored as they are. */
+  beforeSave?(context: Context, values: View, draft: Draft<T>, before?: Rows[T]): Promise<Partial<Rows[T]> | undefined>;
+  /** More fields of the rows' RPC form: a port's or network's versioned object, or a router in `sync_routers`. */
+  forAgents?(context: Context, rows: Rows[T][]): Promise<Computation<Rows[T]>>;
+  /** The attributes to import a cloud file's resource with, where they differ from its fields. */
+  import?(importer: Importer, resource: ResourceOf[T]): Promise<View>;
+}
+
+/** One run of `server import`. */
+export interface Importer {
+  readonly context: Context;
+  /** The standard columns of a file's resource. */
+  standard(resource: Resource): Standard;
+  /** Creates it through the same checks as a request. */
+  request(type: ResourceType, resource: Resource, more?: View): Promise<Standard>;
+  /** Runs `work` for each of the file's resources. A refusal says where that one was written. */
+  each<C extends Collection>(
+    collection: C,
+    work: (resource: ResourceOf[C], written: View) => Promise<unknown>,
+  ): Promise<void>;
+  /** What it has created. */
+  readonly made: [kind: string, name: string][];
+}
+
+export interface ApiRequest {
+  url: URL;
+  /** A parameter of the route's path. */
+  param(name: string): string;
+  body: unknown;
+  /** The revision that `If-Match` asks for. */
+  revision?: number;
+}
+
+export interface Route {
+  method: "GET" | "POST" | "PUT" | "DELETE";
+  /** Below /v2.0. */
+  path: string;
+  /** Of success, where it is not the method's usual one. */
+  status?: 201 | 204;
+  /** A GET that needs a write transaction. */
+  writes?: boolean;
+  /** Returns the reply's body, if it has one. */
+  handle(context: Context, request: ApiRequest): Promise<object | undefined>;
+}
+
+/** One RPC method that agents call. Each runs in a transaction of its own. */
+export interface Call<Args = unknown> {
+  access: "read" | "write";
+  args: z.ZodType<Args, unknown>;
+  answer(context: Context, args: Args): Promise<unknown>;
+}
+
+export type Calls = Record<string, Call>;
+
+/** Answers `bulk_pull` for one type of versioned object. The filter has the allowed values of some columns. */
+export type Pull = (context: Context, filter: Record<string, string[]>) => Promise<object[]>;
+
+/** A part of the API, with its storage and its side of the agents' protocol. */
+export interface ApiPlugin extends PluginStorage {
+  /** It is served whatever `service_plugins` says. Any other is listed there by its `name`. */
+  alwaysOn?: true;
+  /** The service plugins that it cannot work without. */
+  requires?: readonly string[];
+  /** Its extensions' aliases, and what each stands for. */
+  extensions: Record<string, string>;
+  resources: readonly ResourceType[];
+  /** Routes beyond those of its resources. */
+  routes?: readonly Route[];
+  hooks?: { [T in CoreTable]?: ResourceHooks<T> };
+  /** Ends each write, whoever made it. It reads `db.changes()`, and may write more or refuse. */
+  beforeCommit?(context: Context): Promise<void>;
+  afterImport?(importer: Importer): Promise<void>;
+
+  /** The RPC methods that it answers, by topic. */
+  calls?: Record<string, Calls>;
+  /** By the object's name. */
+  pulls?: Record<string, Pull>;
+  /** Queues the casts that a transaction's changes call for. They go out before the core's. */
+  notify?(context: Context, out: Notifications): Promise<void> | void;
+}

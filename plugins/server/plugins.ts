@@ -1,0 +1,22 @@
+import { allKinds, type ResourceKind } from "nucleon/internal";
+import { attributesFrom } from "./api/from-kind.ts";
+import type { ApiPlugin, ResourceHooks } from "./api/types.ts";
+import { CORE_PLUGINS } from "./resources/core-plugins.ts";
+
+/** Makes attributes of the fields that a plugin's kinds add to the core's resources. */
+function withExtensions(plugin: ApiPlugin, kinds: readonly ResourceKind[]): ApiPlugin {
+  const hooks: Record<string, ResourceHooks | undefined> = { ...plugin.hooks };
+  for (const [table, { fields, references }] of kinds.flatMap(({ extensions = {} }) => Object.entries(extensions)))
+    hooks[table] = {
+      ...hooks[table],
+      attributes: { ...attributesFrom(fields?.() ?? {}, references), ...hooks[table]?.attributes },
+    };
+  return { ...plugin, hooks };
+}
+
+/** The core's plugins, and then those of the registered kinds in reference order. Kinds may share one. */
+export async function loadPlugins(): Promise<ApiPlugin[]> {
+  const loaded = await Promise.all(allKinds().map(({ api }) => api?.()));
+  const kindsOf = Map.groupBy(allKinds(), (_, index) => loaded[index]);
+  return [...CORE_PLUGINS, ...[...kindsOf].flatMap(([plugin, kinds]) => (plugin ? withExtensions(plugin, kinds) : []))];
+}

@@ -1,0 +1,63 @@
+import type { ApiPlugin } from "../api/types.ts";
+import { agents, dhcpSchedulerRoutes, l3SchedulerRoutes, zoneRoute } from "./agents.ts";
+import { floatingIps } from "./floating-ips.ts";
+import { networks } from "./networks.ts";
+import { ports } from "./ports.ts";
+import { quotaRoutes } from "./quotas.ts";
+import { interfaceRoutes } from "./router-interfaces.ts";
+import { extraRouteRoutes, routers } from "./routers.ts";
+import { subnets } from "./subnets.ts";
+
+const core: ApiPlugin = {
+  name: "core",
+  alwaysOn: true,
+  resources: [networks, subnets, ports, agents],
+  routes: [...dhcpSchedulerRoutes, ...quotaRoutes, zoneRoute],
+  extensions: {
+    agent: "Agents",
+    "allowed-address-pairs": "Address pairs on ports",
+    // The openstack client looks this one up by its name.
+    availability_zone: "Availability Zone",
+    binding: "Port binding",
+    dhcp_agent_scheduler: "DHCP scheduler",
+    "empty-string-filtering": "Filtering by empty text",
+    "external-net": "External networks",
+    extra_dhcp_opt: "DHCP options on ports",
+    "filter-validation": "Unknown filters are refused",
+    "ip-substring-filtering": "Filtering ports by a part of an address",
+    "net-mtu": "Network MTU",
+    "net-mtu-writable": "Setting a network's MTU",
+    pagination: "Pagination",
+    "port-mac-address-regenerate": "A new MAC address for a port",
+    "port-security": "Port security",
+    "project-id": "project_id beside tenant_id",
+    provider: "Provider networks",
+    quota_details: "Quota usage",
+    quotas: "Quotas",
+    "revision-if-match": "If-Match on a revision",
+    sorting: "Sorting",
+    "standard-attr-description": "Descriptions",
+    "standard-attr-revisions": "Revision numbers",
+    "standard-attr-tag": "Tags",
+    "standard-attr-timestamp": "Times of creation and change",
+  },
+};
+
+const router: ApiPlugin = {
+  name: "router",
+  resources: [routers, floatingIps],
+  routes: [...interfaceRoutes, ...extraRouteRoutes, ...l3SchedulerRoutes],
+  extensions: {
+    router: "Routers and floating IPs",
+    dvr: "Distributed routers",
+    "ext-gw-mode": "Gateways without SNAT",
+    extraroute: "Static routes",
+    "extraroute-atomic": "Adding and removing single routes",
+    "fip-port-details": "port_details on floating IPs",
+    l3_agent_scheduler: "L3 scheduler",
+    "l3-port-ip-change-not-allowed": "A router's ports keep their addresses",
+    "router-admin-state-down-before-update": "A router is down while it becomes distributed",
+  },
+};
+
+export const CORE_PLUGINS: readonly ApiPlugin[] = [core, router];

@@ -1,0 +1,32 @@
+// What another plugin needs to bring its own part of the API. It is the only file of the server that they import.
+import type { ApiPlugin } from "./api/types.ts";
+
+declare module "nucleon/internal" {
+  interface KindAdapters {
+    /** Only the server's commands call it, so import the code inside. */
+    api?(): Promise<ApiPlugin>;
+  }
+}
+
+export { Topic } from "../rpc/sdk.ts";
+export { host, ids, pulledRows, reads, writes } from "./agents/call.ts";
+export * from "./agents/notifications.ts";
+export { agentOn, routersOf } from "./agents/router-calls.ts";
+export * from "./agents/versioned.ts";
+export * from "./api/attributes.ts";
+export * from "./api/context.ts";
+export * from "./api/errors.ts";
+export { refuseFaults } from "./api/faults.ts";
+export { fromKind, lookupOf } from "./api/from-kind.ts";
+export { create, unwrap } from "./api/requests.ts";
+export * from "./api/resource.ts";
+export { checkRules, evaluate } from "./api/rules.ts";
+export type * from "./api/types.ts";
+export { floatingIps, routerBetween } from "./resources/floating-ips.ts";
+export { AgentType } from "./resources/liveness.ts";
+export * from "./resources/lookups.ts";
+export { ports } from "./resources/ports.ts";
+export { requireRoom } from "./resources/quotas.ts";
+export type { Migration } from "./storage/migrations.ts";
+export type * from "./storage/tables.ts";
+export * from "./storage/transaction.ts";
