@@ -76,7 +76,7 @@ export function* renderBridges(node: Node): Iterable<HostObject> {
     yield flows(external, BASE, [flow(Phys.CLASSIFY, 0, {}, [NORMAL])]);
   }
   yield* uplinks(node);
-  if (node.option(opt.pipeline) === "standard") yield* baseFlows(node);
+  if (node.option(bridgeOptions.pipeline) === "standard") yield* baseFlows(node);
 }
 
 export function checkBridges(node: Node): void {

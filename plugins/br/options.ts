@@ -1,6 +1,7 @@
 import { as, option } from "nucleon/internal";
 
 export const bridgeOptions = {
+  pipeline: option("agent.pipeline", as.oneOf("standard", "vpc"), "standard", "The set of flow tables."),
   useVeth: option(
     "ovs.use_veth_interconnection",
     as.boolean,

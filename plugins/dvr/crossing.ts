@@ -4,13 +4,12 @@ import {
   type Match,
   type Network,
   type Node,
-  opt,
   POP_VLAN,
   pushVlan,
   resubmit,
   setVlan,
 } from "nucleon/internal";
-import { Int, type Layout, Phys, Tun } from "../br/index.ts";
+import { bridgeOptions, Int, type Layout, Phys, Tun } from "../br/index.ts";
 
 /** How one network's frames cross between this node and the others: by tunnel, or on a physical network. */
 export interface Crossing {
@@ -52,7 +51,7 @@ export function crossingOf(node: Node, { tunnel, physical }: Layout, network: Ne
       outTable: Phys.DVR_PROCESS_VLAN,
       goOn: resubmit(Phys.LOCAL_VLAN_TRANSLATION),
       // The vpc pipeline has another use for table 2.
-      inTable: node.option(opt.pipeline) === "vpc" ? Int.DVR_TO_SRC_MAC : Int.DVR_TO_SRC_MAC_VLAN,
+      inTable: node.option(bridgeOptions.pipeline) === "vpc" ? Int.DVR_TO_SRC_MAC : Int.DVR_TO_SRC_MAC_VLAN,
       arrival: { inPort: bridge.intPort, vlan: wire ?? "none" },
       retag: [wire === null ? pushVlan(vlan) : setVlan(vlan)],
       untag: wire === null ? [] : [POP_VLAN],

@@ -1,5 +1,5 @@
-import { type Feature, type HostObject, type Node, opt } from "nucleon/internal";
-import { hasFlowRouting } from "../br/index.ts";
+import type { Feature, HostObject, Node } from "nucleon/internal";
+import { bridgeOptions, hasFlowRouting } from "../br/index.ts";
 import { isDistributing } from "../l3/index.ts";
 import { baseFlows } from "./base-flows.ts";
 import { checkOptions } from "./checks.ts";
@@ -17,7 +17,7 @@ export const commands = { "dvr:flows": Flows };
 
 function* renderFlows(node: Node): Iterable<HostObject> {
   if (!isDistributing(node) || hasFlowRouting(node)) return;
-  if (node.option(opt.pipeline) === "standard") yield* baseFlows(node);
+  if (node.option(bridgeOptions.pipeline) === "standard") yield* baseFlows(node);
   yield* interfaceFlows(node);
 }
 

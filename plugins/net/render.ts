@@ -12,7 +12,7 @@ import {
   resubmit,
   Stage,
 } from "nucleon/internal";
-import { BASE, layoutOf } from "../br/index.ts";
+import { BASE, bridgeOptions, layoutOf } from "../br/index.ts";
 import { guestPorts } from "./guests.ts";
 import { switchedNetworks } from "./networks.ts";
 import { physicalFlows } from "./physical.ts";
@@ -32,7 +32,7 @@ const passThrough = (): Flow[] => [
 export function* renderNetworks(node: Node): Iterable<HostObject> {
   const { integration, physical, tunnel } = layoutOf(node);
   // The vpc pipeline has tunnels of its own.
-  const mesh = node.option(opt.pipeline) === "standard" ? tunnel : undefined;
+  const mesh = node.option(bridgeOptions.pipeline) === "standard" ? tunnel : undefined;
   const endpoints = endpointsOf(node);
   const networks = switchedNetworks(node);
   if (mesh && node.option(opt.arpResponder) && !knowsRemotePorts(node))

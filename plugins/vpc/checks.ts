@@ -1,5 +1,5 @@
 import { labelOf, type Node, type Option, opt, overlaps, type Subnet } from "nucleon/internal";
-import { layoutOf } from "../br/index.ts";
+import { bridgeOptions, layoutOf } from "../br/index.ts";
 import { placeOfFloatingIp, routesByFlows } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { vendorOf } from "./dvr-macs.ts";
@@ -52,7 +52,7 @@ function checkV2(node: Node): void {
 
 /** Options that contradict each other. */
 export function checkOptions(node: Node): void {
-  if (node.option(opt.pipeline) !== "vpc") {
+  if (node.option(bridgeOptions.pipeline) !== "vpc") {
     if (node.option(vpcOptions.v2))
       node.refuseOption(
         vpcOptions.v2,
@@ -68,7 +68,7 @@ export function checkOptions(node: Node): void {
   }
   if (!node.option(opt.tunnelTypes).includes("vxlan"))
     node.refuseOption(
-      opt.pipeline,
+      bridgeOptions.pipeline,
       "pipeline = vpc needs vxlan in tunnel_types",
       "Add it: nucleon br setup --tunnel-types vxlan --local-ip IP, or agent.tunnel_types in the file's config.",
     );

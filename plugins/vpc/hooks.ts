@@ -1,5 +1,5 @@
-import { DEAD_VLAN, type HookHandler, isTunnelType, l3HostHook, localVlanHook, opt } from "nucleon/internal";
-import { flowRoutingHook } from "../br/index.ts";
+import { DEAD_VLAN, type HookHandler, isTunnelType, l3HostHook, localVlanHook } from "nucleon/internal";
+import { bridgeOptions, flowRoutingHook } from "../br/index.ts";
 import { hasIpv6, routesByFlows } from "../l3/index.ts";
 import { vpcOptions } from "./options.ts";
 
@@ -11,7 +11,7 @@ export const hooks: HookHandler[] = [
 
   // Tunnel networks get the local VLANs below split_vlan, and all others the rest.
   localVlanHook.handle((node, network) => {
-    if (node.option(opt.pipeline) !== "vpc") return undefined;
+    if (node.option(bridgeOptions.pipeline) !== "vpc") return undefined;
     const split = node.option(vpcOptions.splitVlan);
     return isTunnelType(network["provider:network_type"])
       ? { min: 1, max: split - 1 }

@@ -1,4 +1,5 @@
 import { type Feature, type Node, opt, type TableNames } from "nucleon/internal";
+import { bridgeOptions } from "../br/index.ts";
 import { checkOptions } from "./checks.ts";
 import { Serve } from "./commands/serve.ts";
 import { hooks } from "./hooks.ts";
@@ -13,7 +14,7 @@ export { FAULT, Fault, ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable } from "./tab
 export const commands = { "vpc:serve": Serve };
 
 const tables = (node: Node): TableNames[] =>
-  node.option(opt.pipeline) === "vpc"
+  node.option(bridgeOptions.pipeline) === "vpc"
     ? [
         [node.integrationBridge, VpcInt],
         [node.option(opt.tunnelBridge), VpcTun],
@@ -28,7 +29,7 @@ export const features: Feature[] = [
     options: Object.values(vpcOptions),
     hooks,
     // `ovs-appctl list-commands` tells a vendor's DPDK switch from a stock one.
-    needs: (config) => ({ switchCommands: config.get(opt.pipeline) === "vpc" }),
+    needs: (config) => ({ switchCommands: config.get(bridgeOptions.pipeline) === "vpc" }),
     check: checkOptions,
     render: renderPipeline,
     tables,

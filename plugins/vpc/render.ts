@@ -1,5 +1,5 @@
 import { flows, type HostObject, labelOf, type Node, opt, patchPair, unique } from "nucleon/internal";
-import { BASE, bridge, type Layout, layoutOf, type TunnelBridge } from "../br/index.ts";
+import { BASE, bridge, bridgeOptions, type Layout, layoutOf, type TunnelBridge } from "../br/index.ts";
 import { hasIpv6, routerNamespaces } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { baseFlows } from "./base-flows.ts";
@@ -86,7 +86,7 @@ function* routing(node: Node, layout: Layout, tunnel: TunnelBridge): Iterable<Ho
 export function* renderPipeline(node: Node): Iterable<HostObject> {
   const layout = layoutOf(node);
   const { tunnel } = layout;
-  if (node.option(opt.pipeline) !== "vpc" || !tunnel) return;
+  if (node.option(bridgeOptions.pipeline) !== "vpc" || !tunnel) return;
   yield* tunnelPorts(node, tunnel);
   yield* baseFlows(node, layout, tunnel);
   yield* vendorCalls(node);

@@ -80,7 +80,6 @@ export const opt = {
     "Send every command through root_helper, reads too, even as root.",
     { aliases: ["agent.ip_lib_force_root"] },
   ),
-  pipeline: option("agent.pipeline", as.oneOf("standard", "vpc"), "standard", "The set of flow tables."),
   tunnelTypes: option(
     "agent.tunnel_types",
     as.list(as.oneOf(...TUNNEL_TYPES)),

@@ -39,7 +39,7 @@ export class Setup extends ChangeCommand {
         "datapath-type": [opt.datapathType, flags["datapath-type"]],
         "bridge-mappings": [opt.bridgeMappings, listOf(flags["bridge-mappings"])],
         uplink: [opt.uplinks, listOf(flags.uplink)],
-        pipeline: [opt.pipeline, flags.pipeline],
+        pipeline: [bridgeOptions.pipeline, flags.pipeline],
         controller: [bridgeOptions.controller, flags.controller],
         veth: [bridgeOptions.useVeth, flags.veth],
         "l2-population": [opt.l2Population, flags["l2-population"]],
