@@ -81,49 +81,55 @@ onEachDatabase((connection) => {
   });
 
   // The dumps stand for what each release stored, and never change.
-  test.each([1, 2])("a database of layout %i opens whole, and one of an unknown layout is refused", async (layout) => {
-    const url = await connection();
-    await using server = new LocalServer(...set({ "database.connection": url }));
-    const execute = async (text: string) => {
-      if (!url) {
-        using file = new Database(join(server.dir, "server.sqlite"));
-        return void file.run(text);
+  test.each([1, 2, 3])(
+    "a database of layout %i opens whole, and one of an unknown layout is refused",
+    async (layout) => {
+      const url = await connection();
+      await using server = new LocalServer(...set({ "database.connection": url }));
+      const execute = async (text: string) => {
+        if (!url) {
+          using file = new Database(join(server.dir, "server.sqlite"));
+          return void file.run(text);
+        }
+        const [, database, folder] = /\/(\w+)\?host=(.*)/.exec(url);
+        await using sql = new SQL({
+          adapter: "postgres",
+          username: "nucleon",
+          database,
+          path: `${folder}/.s.PGSQL.5432`,
+        });
+        await sql.unsafe(text);
+      };
+      for (let step = 1; step <= layout; step++)
+        await execute(readFileSync(join(FIXTURES, `layout-${step}.${url ? "postgres" : "sqlite"}.sql`), "utf8"));
+      const stored = comparable(await exported(server));
+      if (layout >= 2) {
+        const take = (key: string, name: string) =>
+          stored[key].splice(
+            stored[key].findIndex((one) => one.name === name),
+            1,
+          );
+        expect(take("networks", "named")).toMatchObject([{ dns_domain: expect.stringMatching(/^example\.org\.?$/) }]);
+        expect(take("subnets", "named-v4")).toMatchObject([{ cidr: "10.0.2.0/24" }]);
+        expect(take("ports", "db1")).toMatchObject([{ dns_name: "db", fixed_ips: [{ ip_address: "10.0.2.2" }] }]);
       }
-      const [, database, folder] = /\/(\w+)\?host=(.*)/.exec(url);
-      await using sql = new SQL({
-        adapter: "postgres",
-        username: "nucleon",
-        database,
-        path: `${folder}/.s.PGSQL.5432`,
+      expect(stored).toMatchObject(comparable(join(FIXTURES, "layout-1.yaml")));
+
+      server.token = "the token of layout 1";
+      const { admin } = await server.start();
+      const [{ network_id }] = await admin.list("ports?name=web1");
+      const taken = { port: { network_id, fixed_ips: [{ ip_address: "10.0.1.10" }] } };
+      expect(await admin.verdict("POST", "ports", taken)).toBe("409 IpAddressAlreadyAllocated");
+      expect(await admin.verdict("POST", "ports", { port: { network_id } })).toBe("201");
+      await server.stop();
+
+      await execute("insert into layouts select max(version) + 1 from layouts");
+      expect((await server.command("export")).error).toMatchObject({
+        code: "state-unusable",
+        hint: "Upgrade nucleon.",
       });
-      await sql.unsafe(text);
-    };
-    for (let step = 1; step <= layout; step++)
-      await execute(readFileSync(join(FIXTURES, `layout-${step}.${url ? "postgres" : "sqlite"}.sql`), "utf8"));
-    const stored = comparable(await exported(server));
-    if (layout === 2) {
-      const take = (key: string, name: string) =>
-        stored[key].splice(
-          stored[key].findIndex((one) => one.name === name),
-          1,
-        );
-      expect(take("networks", "named")).toMatchObject([{ dns_domain: expect.stringMatching(/^example\.org\.?$/) }]);
-      expect(take("subnets", "named-v4")).toMatchObject([{ cidr: "10.0.2.0/24" }]);
-      expect(take("ports", "db1")).toMatchObject([{ dns_name: "db", fixed_ips: [{ ip_address: "10.0.2.2" }] }]);
-    }
-    expect(stored).toMatchObject(comparable(join(FIXTURES, "layout-1.yaml")));
-
-    server.token = "the token of layout 1";
-    const { admin } = await server.start();
-    const [{ network_id }] = await admin.list("ports?name=web1");
-    const taken = { port: { network_id, fixed_ips: [{ ip_address: "10.0.1.10" }] } };
-    expect(await admin.verdict("POST", "ports", taken)).toBe("409 IpAddressAlreadyAllocated");
-    expect(await admin.verdict("POST", "ports", { port: { network_id } })).toBe("201");
-    await server.stop();
-
-    await execute("insert into layouts select max(version) + 1 from layouts");
-    expect((await server.command("export")).error).toMatchObject({ code: "state-unusable", hint: "Upgrade nucleon." });
-  });
+    },
+  );
 });
 
 test("a command that only looks makes no database, and a damaged one is left as it is", async () => {

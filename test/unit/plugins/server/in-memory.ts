@@ -16,6 +16,20 @@ const options = { auth_strategy: "noauth", "ml2_type_vlan.network_vlan_ranges": 
 const flags = Object.entries(options).map(([key, value]) => ({ key, value, where: () => key }));
 export const config = layerConfig([], { flags }, [...engine.options, ...serverOptions(plugins)], new Problems());
 
+export async function importInto(service: Service, cloud: object) {
+  const problems = new Problems();
+  const documents = parseDocuments(JSON.stringify(cloud), "export", problems);
+  const read = cloudFileOf(documents, problems);
+  const layered = layerConfig(
+    [],
+    { flags, cloudFile: read.config },
+    [...engine.options, ...serverOptions(service.plugins)],
+    problems,
+  );
+  const file = resolveFile(read, documents, layered, problems);
+  return service.write(SYSTEM, (context) => importCloud(context, file, "admin"));
+}
+
 /** A server with no socket and no file, and an admin's client of it. */
 export class InMemory extends Client {
   /** What it has logged about requests that got a 500. */
@@ -41,17 +55,7 @@ export class InMemory extends Client {
     return this.service.read(SYSTEM, exportCloud);
   }
 
-  async import(cloud: object) {
-    const problems = new Problems();
-    const documents = parseDocuments(JSON.stringify(cloud), "export", problems);
-    const read = cloudFileOf(documents, problems);
-    const layered = layerConfig(
-      [],
-      { flags, cloudFile: read.config },
-      [...engine.options, ...serverOptions(plugins)],
-      problems,
-    );
-    const file = resolveFile(read, documents, layered, problems);
-    return this.service.write(SYSTEM, (context) => importCloud(context, file, "admin"));
+  import(cloud: object) {
+    return importInto(this.service, cloud);
   }
 }

@@ -14,7 +14,7 @@ async function schemaOnceOpened(path: string): Promise<string[]> {
 }
 
 // It fails when a released step was edited. Add a step instead.
-test.each([1, 2])("a database of layout %i ends up with the tables and indexes of a new one", async (layout) => {
+test.each([1, 2, 3])("a database of layout %i ends up with the tables and indexes of a new one", async (layout) => {
   const dir = mkdtempSync(join(tmpdir(), "nucleon-layouts-"));
   onTestFinished(() => rmSync(dir, { recursive: true }));
   const old = new SqliteFile(join(dir, "old"));

@@ -8,7 +8,7 @@ import type { Role } from "../../../../plugins/server/storage/tables.ts";
 import { putToken } from "../../../../plugins/server/tokens.ts";
 import { Client } from "../../../e2e/server/server.ts";
 import { engine } from "../../support/cloud.ts";
-import { plugins } from "./in-memory.ts";
+import { plugins as builtIn } from "./in-memory.ts";
 
 class TokenClient extends Client {
   constructor(
@@ -26,7 +26,7 @@ class TokenClient extends Client {
 }
 
 /** A server in memory with its default options, an admin, and members of two projects. */
-export async function serverWithProjects() {
+export async function serverWithProjects(plugins = builtIn) {
   const config = layerConfig([], {}, [...engine.options, ...serverOptions(plugins)], new Problems());
   const service = new Service(await Database.open({ sqlite: IN_MEMORY }, plugins), config, plugins);
   const app = createApp(service, console.error);
