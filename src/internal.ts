@@ -98,7 +98,7 @@ export * from "./ovs-lib/flow.ts";
 export * from "./ovs-lib/flow-dump.ts";
 export * from "./ovs-lib/objects.ts";
 export * from "./ovs-lib/ovs-lib.ts";
-export { DATABASE, tenureOf } from "./ovs-lib/rows.ts";
+export { DATABASE, ownershipOf } from "./ovs-lib/rows.ts";
 export * from "./ovs-lib/switch-state.ts";
 export * from "./util/collections.ts";
 export * from "./util/files.ts";

@@ -21,7 +21,7 @@ import { inheritedMac, uplinks } from "./uplinks.ts";
 
 const PINNED_ID = "other_config:datapath-id";
 
-/** Left to itself the switch takes the id from a port's MAC, which two bridges on one card would share. */
+/** Left to itself the switch takes the id from a port's MAC, which two bridges on one NIC would share. */
 function datapathId(node: Node, name: string): string {
   const { bridges } = node.facts.switch;
   const pinned = bridges.get(name)?.fields[PINNED_ID];
@@ -55,8 +55,8 @@ function* interconnection(node: Node, physical: PhysicalBridge): Iterable<HostOb
   const end = { mtu: interconnectMtu(node, physical), arp: false };
   yield* veth({ name: intPort, ...end }, { name: phyPort, ...end });
   yield* [intPort, phyPort].flatMap(withoutIpv6);
-  yield { kind: "switch-port", bridge: node.integrationBridge, name: intPort, tenure: "ours", type: "" };
-  yield { kind: "switch-port", bridge: name, name: phyPort, tenure: "ours", type: "" };
+  yield { kind: "switch-port", bridge: node.integrationBridge, name: intPort, ownership: "ours", type: "" };
+  yield { kind: "switch-port", bridge: name, name: phyPort, ownership: "ours", type: "" };
 }
 
 export function* renderBridges(node: Node): Iterable<HostObject> {

@@ -20,7 +20,7 @@ export function* throughLinuxBridge(node: Node, physical: PhysicalBridge): Itera
     [name, phyPort],
   ] as const) {
     const columns = { mtu_request: interconnectMtu(node, physical) };
-    yield { kind: "switch-port", bridge, name: port, tenure: "ours", type: "internal", columns };
+    yield { kind: "switch-port", bridge, name: port, ownership: "ours", type: "internal", columns };
     yield { kind: "link", type: "existing", name: port, master: LINUX_BRIDGE, arp: false };
   }
 }

@@ -1,8 +1,8 @@
-import { familyOf, type HostObject, type Node, opt, prefixOf, tenureOf } from "nucleon/internal";
+import { familyOf, type HostObject, type Node, opt, ownershipOf, prefixOf } from "nucleon/internal";
 
 type Obstacle = [message: string, hint: string];
 
-/** A card stops serving the host's own stack the moment that a bridge takes it. */
+/** A NIC stops serving the host's own stack the moment that a bridge takes it. */
 function whatItCarries({ facts: { host } }: Node, device: string): string | undefined {
   const address = host.addresses.find((one) => one.device === device);
   if (address) return `the address ${address.cidr}`;
@@ -15,7 +15,7 @@ function obstacleTo(node: Node, bridge: string, device: string): Obstacle | unde
   const port = node.facts.switch.ports.get(device);
   const link = node.facts.host.links.get(device);
   if (port?.bridge === bridge) return undefined;
-  if (port && tenureOf(port) !== "created")
+  if (port && ownershipOf(port) !== "created")
     return [`${device} is a port of ${port.bridge}`, `Take it off first: ovs-vsctl del-port ${device}`];
   if (!link) return [`this node has no device ${device}`, "`ip link` lists the devices."];
   if (link.master && !port)
@@ -26,24 +26,24 @@ function obstacleTo(node: Node, bridge: string, device: string): Obstacle | unde
   if (leased)
     return [
       `${device} has ${leased.cidr} from DHCP, whose client would stay behind`,
-      `Give the card a fixed address, or have the system run its DHCP client on ${bridge}.`,
+      `Give the NIC a fixed address, or have the system run its DHCP client on ${bridge}.`,
     ];
   const carried = node.context.handsOver?.(device) ? undefined : whatItCarries(node, device);
   return carried === undefined
     ? undefined
     : [
         `${device} carries ${carried}, which would stop working on ${bridge}`,
-        "Use another card, or move its addresses and routes to the bridge with --confirm-timeout SECONDS.",
+        "Use another NIC, or move its addresses and routes to the bridge with --confirm-timeout SECONDS.",
       ];
 }
 
-/** A bridge that has its card's addresses has its MAC too, so that no neighbour has anything to learn. */
+/** A bridge that has its NIC's addresses has its MAC too, so that no neighbour has anything to learn. */
 export function inheritedMac(node: Node, bridge: string): string | undefined {
   const device = node.option(opt.uplinks).get(bridge);
   return device && node.context.handsOver?.(device) ? node.facts.host.links.get(device)?.mac : undefined;
 }
 
-/** The network cards of the physical bridges. */
+/** The NICs of the physical bridges. */
 export function* uplinks(node: Node): Iterable<HostObject> {
   for (const [bridge, device] of node.option(opt.uplinks)) {
     const obstacle = node.facts.known ? obstacleTo(node, bridge, device) : undefined;
@@ -52,7 +52,7 @@ export function* uplinks(node: Node): Iterable<HostObject> {
       const port = node.facts.switch.ports.get(device);
       if (port?.error && !port.ofport) node.warn(`${bridge} has no uplink: ${port.error}`);
       yield { kind: "link", type: "existing", name: device };
-      yield { kind: "switch-port", bridge, name: device, tenure: "shared" };
+      yield { kind: "switch-port", bridge, name: device, ownership: "shared" };
       if (node.context.handsOver?.(device)) yield { kind: "handover", device, bridge };
     }
   }

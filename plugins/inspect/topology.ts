@@ -1,4 +1,4 @@
-import { DEAD_VLAN, isGuestPort, labelOf, nameOf, opt, type PortState, tenureOf } from "nucleon/internal";
+import { DEAD_VLAN, isGuestPort, labelOf, nameOf, opt, ownershipOf, type PortState } from "nucleon/internal";
 import type { Legend } from "./legend.ts";
 
 /** A box in the drawing. */
@@ -84,7 +84,7 @@ export function topologyOf(legend: Legend): Topology {
 
   const order = [...desired.all("bridge"), ...[...bridges.values()].sort(byName)];
   for (const bridge of order.flatMap(({ name }) => bridges.get(name) ?? []))
-    add(element("bridge", bridge.name, !tenureOf(bridge) && "not ours"));
+    add(element("bridge", bridge.name, !ownershipOf(bridge) && "not ours"));
   for (const device of [...ports.values()].sort(byName).filter(({ name, bridge }) => name !== bridge)) {
     const peer = peerOf(legend, device);
     if (peer && links.some((link) => link.device === peer.name)) continue;

@@ -1,14 +1,14 @@
 import type { Route } from "nucleon/internal";
 import type { Datapath } from "./datapath.ts";
 
-/** A network card, and the switch of the fabric that it is cabled to. */
+/** A NIC, and the switch of the fabric that it is cabled to. */
 export interface Cable {
   device: string;
   switch: string;
   /** The name of the cable's other end. */
   far: string;
   mtu: number;
-  /** Open vSwitch reads this card, so the kernel must not answer on it. */
+  /** Open vSwitch reads this NIC, so the kernel must not answer on it. */
   silent?: boolean;
 }
 
@@ -26,7 +26,7 @@ export interface Bridge {
   vlans?: { device: string; tag: number }[];
 }
 
-/** A guest's one card. The end named `tap` is in its node, or rests in the fabric while it has none. */
+/** A guest's one NIC. The end named `tap` is in its node, or rests in the fabric while it has none. */
 export interface GuestPort {
   id: string;
   mac: string;

@@ -10,11 +10,11 @@ import {
   membership,
   type Network,
   type Node,
+  ownershipOf,
   type Port,
   type PortState,
   quote,
   shutPort,
-  tenureOf,
   unique,
 } from "nucleon/internal";
 import { homeFlow, macFlow } from "./switching.ts";
@@ -30,7 +30,8 @@ export interface PluggedPort {
 const claimants = ({ facts, integrationBridge }: Node): PortState[] =>
   [...facts.switch.ports.values()]
     .filter(
-      (device) => device.bridge === integrationBridge && device.portId !== undefined && tenureOf(device) !== "created",
+      (device) =>
+        device.bridge === integrationBridge && device.portId !== undefined && ownershipOf(device) !== "created",
     )
     .sort((a, b) => (a.name < b.name ? -1 : 1));
 
@@ -83,13 +84,13 @@ function* guestMacs(node: Node): Iterable<HostObject> {
 
 function* shut(node: Node, device: PortState, port: Port | undefined): Iterable<HostObject> {
   // A tag that another program gave is that program's business. Under a server it was Neutron's agent, whose filters are gone.
-  if (device.tag !== undefined && device.tag !== DEAD_VLAN && !tenureOf(device) && !node.model.serverDriven) return;
+  if (device.tag !== undefined && device.tag !== DEAD_VLAN && !ownershipOf(device) && !node.model.serverDriven) return;
   const host = port?.["binding:host_id"];
   if (port && !node.model.serverDriven)
     node.warn(
       `${device.name} passes nothing: ${labelOf("ports", port)} is bound to ${host ? `host ${quote(host)}` : "no host"}`,
     );
-  yield { kind: "switch-port", bridge: device.bridge, name: device.name, tenure: "guest", tag: DEAD_VLAN };
+  yield { kind: "switch-port", bridge: device.bridge, name: device.name, ownership: "guest", tag: DEAD_VLAN };
   yield flows(device.bridge, "unbound ports", [shutPort(device.name)]);
 }
 
@@ -103,7 +104,7 @@ export function* guestPorts(node: Node): Iterable<HostObject> {
         kind: "switch-port",
         bridge: device.bridge,
         name: device.name,
-        tenure: "guest",
+        ownership: "guest",
         ...membership(node, port),
       };
       yield ingressFlow(node, port, device.name);

@@ -7,9 +7,9 @@ import {
   isTunnelType,
   type Network,
   type Node,
+  ownershipOf,
   type Port,
   type PortState,
-  tenureOf,
 } from "nucleon/internal";
 import { layoutOf } from "../br/index.ts";
 import { isReplicated, pluggedPorts } from "./guests.ts";
@@ -43,7 +43,7 @@ export function uplinkOf(node: Node, network: Network): string | undefined {
 export function strangers({ facts, integrationBridge }: Node, described: Desired): PortState[] {
   const known = new Set([integrationBridge, ...described.all("switch-port").map(({ name }) => name)]);
   return [...facts.switch.ports.values()]
-    .filter((device) => device.bridge === integrationBridge && !known.has(device.name) && !tenureOf(device))
+    .filter((device) => device.bridge === integrationBridge && !known.has(device.name) && !ownershipOf(device))
     .sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
@@ -62,7 +62,7 @@ export function segmentsOf(node: Node, described: Desired): Segment[] {
       .all("switch-port")
       .filter(({ bridge }) => bridge === node.integrationBridge)
       // A guest whose device is gone keeps its row.
-      .filter(({ name, tenure }) => tenure !== "guest" || live.get(name)?.ofport)
+      .filter(({ name, ownership }) => ownership !== "guest" || live.get(name)?.ofport)
       .map(({ name, tag, otherConfig }) => ({ name, tag, isForeign: !otherConfig?.net_uuid })),
     ...strangers(node, described)
       .filter(({ ofport }) => ofport)

@@ -78,7 +78,7 @@ export function* tunnelPorts(
         kind: "switch-port",
         bridge: bridge.name,
         name,
-        tenure: "ours",
+        ownership: "ours",
         type: type === "gre" && familyOf(ip) === 6 ? "ip6gre" : type,
         options: {
           local_ip: node.option(opt.localIp) ?? "",

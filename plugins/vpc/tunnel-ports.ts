@@ -36,7 +36,7 @@ export function* tunnelPorts(node: Node, bridge: TunnelBridge): Iterable<SwitchP
     kind: "switch-port",
     bridge: bridge.name,
     name,
-    tenure: "ours",
+    ownership: "ours",
     type: type === "gre" && hasIpv6Underlay(node) ? "ip6gre" : type,
     options: {
       local_ip: node.option(opt.localIp) ?? "",

@@ -5,7 +5,7 @@ import { ProcessTable, terminate } from "../daemons/processes.ts";
 import { NucleonError } from "../errors.ts";
 import { isOurCookie } from "../ovs-lib/cookies.ts";
 import { reachableTables } from "../ovs-lib/flow-dump.ts";
-import { MARK, tenureOf } from "../ovs-lib/rows.ts";
+import { MARK, ownershipOf } from "../ovs-lib/rows.ts";
 import { change, type PlanContext, type Step } from "./plan.ts";
 
 async function disownBridge({ host: { ovs }, ledger }: PlanContext, bridge: string): Promise<Step> {
@@ -34,7 +34,7 @@ async function disownBridge({ host: { ovs }, ledger }: PlanContext, bridge: stri
 /** Deletes our flows and their meters. It refuses while a packet can still reach one of those flows. */
 export const disownFlows = (context: PlanContext): Promise<Step[]> =>
   Promise.all(
-    [...context.facts.switch.bridges.values()].filter(tenureOf).map(({ name }) => disownBridge(context, name)),
+    [...context.facts.switch.bridges.values()].filter(ownershipOf).map(({ name }) => disownBridge(context, name)),
   );
 
 /** Stops the daemons that the successor runs under other files. */
@@ -59,7 +59,7 @@ export async function disownDaemons({ host, desired }: PlanContext): Promise<Ste
 /** Removes our ownership marks from OVSDB. They go last, since they say which bridges hold our flows. */
 export async function disownRows({ host, facts }: PlanContext): Promise<Step[]> {
   const { bridges, ports } = facts.switch;
-  const marked = [...bridges.values(), ...ports.values()].filter(tenureOf);
+  const marked = [...bridges.values(), ...ports.values()].filter(ownershipOf);
   if (marked.length === 0) return [];
   const key = MARK.split(":")[1];
   const unmark = ["Bridge", "Port", "Interface"].map((table) => ({
@@ -68,6 +68,6 @@ export async function disownRows({ host, facts }: PlanContext): Promise<Step[]> 
     where: [],
     mutations: [["external_ids", "delete", ["set", [key, `${key}-before`]]]],
   }));
-  const changes = marked.map((row) => change("mark", row.name, tenureOf(row)));
+  const changes = marked.map((row) => change("mark", row.name, ownershipOf(row)));
   return [{ phase: "prune", changes, run: () => host.ovs.transact([unmark]) }];
 }

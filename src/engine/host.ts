@@ -6,7 +6,7 @@ import type { NetState } from "../ip-lib/state.ts";
 import { IptablesLib } from "../iptables-manager/iptables-lib.ts";
 import { OvsLib } from "../ovs-lib/ovs-lib.ts";
 import type { Replica } from "../ovs-lib/replica.ts";
-import { tenureOf } from "../ovs-lib/rows.ts";
+import { ownershipOf } from "../ovs-lib/rows.ts";
 import { emptySwitchState, type SwitchState } from "../ovs-lib/switch-state.ts";
 import type { FactNeeds, Facts } from "./facts.ts";
 import type { HostView } from "./host-view.ts";
@@ -62,7 +62,7 @@ export class HostAccess implements HostView, Disposable {
   /** Reads the facts, and starts dumping the flows of our bridges, which the plan will compare. */
   factsForPlan(withSwitch: boolean): Promise<Facts> {
     return this.facts(withSwitch, ({ bridges }) => {
-      for (const bridge of bridges.values()) if (tenureOf(bridge)) this.ovs.dumpEarly(bridge.name);
+      for (const bridge of bridges.values()) if (ownershipOf(bridge)) this.ovs.dumpEarly(bridge.name);
     });
   }
 

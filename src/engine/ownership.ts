@@ -2,7 +2,7 @@
 import { NucleonError } from "../errors.ts";
 import { Ledger } from "../model/ledger.ts";
 import type { Store } from "../model/store.ts";
-import { tenureOf } from "../ovs-lib/rows.ts";
+import { ownershipOf } from "../ovs-lib/rows.ts";
 import type { SwitchState } from "../ovs-lib/switch-state.ts";
 import { allDrivers } from "./drivers.ts";
 
@@ -26,7 +26,7 @@ export function ledgerAfterDisowning(ledger: Ledger): Ledger {
 
 /** The ledger, or our marks on the switch, tell of things on the host, and no model says whether they are wanted. */
 export const hasLostModel = (store: Store, ledger: Ledger, found?: SwitchState): boolean =>
-  !store.hasModel() && (isInUse(ledger) || [...(found?.bridges.values() ?? [])].some(tenureOf));
+  !store.hasModel() && (isInUse(ledger) || [...(found?.bridges.values() ?? [])].some(ownershipOf));
 
 export const lostModel = ({ dir }: Store): NucleonError =>
   new NucleonError(

@@ -75,7 +75,7 @@ export function* plug(node: Node, { netns, name, port, bridge }: Plug): Iterable
     kind: "switch-port",
     bridge: bridge ?? node.option(opt.integrationBridge),
     name,
-    tenure: "ours",
+    ownership: "ours",
     type: adopted ? "internal" : "",
     externalIds: { "iface-id": port.id, "iface-status": "active", "attached-mac": port.mac_address },
     ...(isSwitchedHere ? membership(node, port) : {}),

@@ -3,24 +3,24 @@ import type { Facts } from "../engine/facts.ts";
 import { type Change, change, type PlanContext, type Step } from "../engine/plan.ts";
 import type { Ledger } from "../model/ledger.ts";
 import { indexBy } from "../util/collections.ts";
-import { type CardRoute, HOLDER, readCardRoutes } from "./card-routes.ts";
+import { HOLDER, type NicRoute, readNicRoutes } from "./nic-routes.ts";
 import { routeKey, routePath } from "./plan-contents.ts";
 import type { NetState } from "./state.ts";
 
-/** The addresses and routes of a network card. */
+/** The addresses and routes of a NIC. */
 interface Belongings {
   addresses: string[];
-  routes: CardRoute[];
+  routes: NicRoute[];
 }
 
 type HandoverRecord = Belongings & { bridge: string };
 
-/** What was moved from each card to its bridge, and must go back. */
+/** What was moved from each NIC to its bridge, and must go back. */
 const handovers = (ledger: Ledger): Record<string, HandoverRecord> => ledger.section<HandoverRecord>("handovers");
 
 export const handedOver = (ledger: Ledger): string[] => Object.keys(handovers(ledger));
 
-/** A card's addresses start to move only while a confirm timeout guards the run; from then on they stay moved. */
+/** A NIC's addresses start to move only while a confirm timeout guards the run; from then on they stay moved. */
 export const handsOver =
   (ledger: Ledger, { host, switch: { ports } }: Facts, guarded: boolean) =>
   (device: string): boolean =>
@@ -96,11 +96,11 @@ export async function planHandovers({ host: { ip, exec }, desired, ledger }: Pla
   }
   for (const { device, bridge } of wanted.values()) {
     if ((records[device]?.bridge ?? bridge) !== bridge) continue;
-    // After a reboot the system has set the card up again, and what it says now is what counts.
+    // After a reboot the system has set the NIC up again, and what it says now is what counts.
     const found = belongingsOf(state, device);
     const isHalfMoved = records[device] && belongingsOf(state, bridge).addresses.length > 0;
     if (found.addresses.length + found.routes.length > 0 && !isHalfMoved)
-      records[device] = { bridge, ...found, routes: await readCardRoutes(exec, device, !records[device]) };
+      records[device] = { bridge, ...found, routes: await readNicRoutes(exec, device, !records[device]) };
     records[device] ??= { bridge, ...found };
     moveStep("open", records[device], device, bridge);
   }

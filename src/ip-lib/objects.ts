@@ -78,7 +78,7 @@ export interface SysctlObject extends InNamespace {
   module?: string;
 }
 
-/** The addresses and routes of one of the host's cards live on this bridge, for as long as this is described. */
+/** The addresses and routes of one of the host's NICs live on this bridge, for as long as this is described. */
 export interface HandoverObject {
   kind: "handover";
   device: string;

@@ -2,7 +2,7 @@ import { connect, type Socket } from "node:net";
 import type { HostView } from "../engine/host-view.ts";
 import { ovsRunDir } from "../ovs-lib/ovs-lib.ts";
 import { Replica } from "../ovs-lib/replica.ts";
-import { tenureOf } from "../ovs-lib/rows.ts";
+import { ownershipOf } from "../ovs-lib/rows.ts";
 import type { SwitchState } from "../ovs-lib/switch-state.ts";
 import { readIfPresent } from "../util/files.ts";
 import { fingerprint } from "../util/text.ts";
@@ -18,7 +18,7 @@ export const switchPrint = ({ bridges, ports }: SwitchState): string =>
 export const guestsPrint = ({ ports }: SwitchState): string =>
   fingerprint(
     [...ports.values()]
-      .filter((port) => port.portId !== undefined && tenureOf(port) !== "created")
+      .filter((port) => port.portId !== undefined && ownershipOf(port) !== "created")
       .map(({ uuid, ofport, portId }) => `${uuid} ${ofport} ${portId}`)
       .sort(),
   );

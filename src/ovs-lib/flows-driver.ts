@@ -6,7 +6,7 @@ import { blameFlows, describesAny } from "./flow-blame.ts";
 import { compileFlows, diffFlows, type FlowDiff, GONE, type WantedFlow } from "./flow-diff.ts";
 import { flowKey, flowSpec, type LiveFlow, reachableTables } from "./flow-dump.ts";
 import type { BridgeObject } from "./objects.ts";
-import { tenureOf } from "./rows.ts";
+import { ownershipOf } from "./rows.ts";
 import type { BridgeState, SwitchState } from "./switch-state.ts";
 
 /** Of more new flows than this, those for tables that are not yet in use go ahead of their bridge's bundle. */
@@ -78,7 +78,7 @@ async function planBridge(
   const expected = new Set(
     desired
       .all("switch-port")
-      .filter(({ tenure }) => tenure !== "guest")
+      .filter(({ ownership }) => ownership !== "guest")
       .map(({ name }) => name),
   );
   const compare = (live: readonly LiveFlow[], { ports }: SwitchState, mayRepeat = false): Promise<FlowDiff> => {
@@ -92,7 +92,7 @@ async function planBridge(
   const row = facts.switch.bridges.get(bridge.name);
   const seen = await readFlows(context, row);
   const planned = await compare(seen, facts.switch);
-  if (row && !tenureOf(row) && !bridge.exclusive) {
+  if (row && !ownershipOf(row) && !bridge.exclusive) {
     const displaced = planned.add.flatMap(({ replaces }) =>
       replaces && isForeign(replaces) && !isBuiltIn(replaces, row) ? [flowSpec(replaces)] : [],
     );
@@ -172,7 +172,7 @@ export async function planFlows(context: PlanContext): Promise<Step[]> {
   const { desired, facts, notes } = context;
   const bridges = desired.all("bridge");
   const released = [...facts.switch.bridges.values()].filter(
-    (row) => tenureOf(row) === "adopted" && !bridges.some(({ name }) => name === row.name),
+    (row) => ownershipOf(row) === "adopted" && !bridges.some(({ name }) => name === row.name),
   );
   const [plans, releases] = await Promise.all([
     Promise.all(bridges.map((bridge) => planBridge(context, bridge))),

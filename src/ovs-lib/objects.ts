@@ -25,7 +25,7 @@ export interface SwitchPortObject {
    * `shared`: made if missing; if it was found there, it is put back as it was.
    * `guest`: someone else plugs and unplugs it; only the fields given here are ours.
    */
-  tenure: "ours" | "shared" | "guest";
+  ownership: "ours" | "shared" | "guest";
   /** The interface's type; empty for a plain device. Left out, it is not touched. */
   type?: string;
   options?: Record<string, string>;
@@ -79,6 +79,6 @@ export const flows = (bridge: string, owner: string, list: Iterable<Flow>): Flow
 });
 
 export const patchPair = (bridgeA: string, a: string, bridgeB: string, b: string): SwitchPortObject[] => [
-  { kind: "switch-port", bridge: bridgeA, name: a, tenure: "shared", type: "patch", options: { peer: b } },
-  { kind: "switch-port", bridge: bridgeB, name: b, tenure: "shared", type: "patch", options: { peer: a } },
+  { kind: "switch-port", bridge: bridgeA, name: a, ownership: "shared", type: "patch", options: { peer: b } },
+  { kind: "switch-port", bridge: bridgeB, name: b, ownership: "shared", type: "patch", options: { peer: a } },
 ];

@@ -18,9 +18,9 @@ export const MARK = "external_ids:nucleon";
 /** Lists the fields that we set, each with the value that it had before. */
 const BEFORE = "external_ids:nucleon-before";
 
-export type Tenure = "created" | "adopted";
+export type Ownership = "created" | "adopted";
 
-export const tenureOf = (row: Row | undefined): Tenure | undefined => row?.fields[MARK] as Tenure | undefined;
+export const ownershipOf = (row: Row | undefined): Ownership | undefined => row?.fields[MARK] as Ownership | undefined;
 
 const LIST_COLUMNS = new Set(["protocols", "ports", "interfaces", "controller", "trunks"]);
 
@@ -68,9 +68,9 @@ export const cleared = (row: Row | undefined, fields: readonly string[]): Fields
  * The fields to write so that a row has the `wanted` ones. A field that was ours and no longer is gets its old value
  * back; with no `wanted` at all, the row is released. The record lives in the row, so it changes in the same transaction.
  */
-export function editsFor(row: Row | undefined, wanted: Fields | undefined, tenure?: Tenure): Fields {
+export function editsFor(row: Row | undefined, wanted: Fields | undefined, ownership?: Ownership): Fields {
   const recorded = recordOf(row);
-  const mark = tenure ?? tenureOf(row) ?? (row ? "adopted" : "created");
+  const mark = ownership ?? ownershipOf(row) ?? (row ? "adopted" : "created");
   const before = (field: string): FieldValue | null =>
     (field in recorded ? recorded[field] : mark === "adopted" ? row?.fields[field] : null) ?? null;
   const target: Fields = {

@@ -13,9 +13,9 @@ import {
   type Fields,
   insertRow,
   type Operation,
+  ownershipOf,
   prefixed,
   type Row,
-  tenureOf,
   updateRow,
 } from "./rows.ts";
 import { type BridgeState, controllerField, type PortState, type SwitchState } from "./switch-state.ts";
@@ -49,12 +49,12 @@ const interfaceFields = ({ type, options, externalIds, columns }: SwitchPortObje
   ...columns,
 });
 
-const TENURES = ["ours", "shared", "guest"];
+const OWNERSHIPS = ["ours", "shared", "guest"];
 
 /** Where two objects for one port disagree, the one with the stronger hold on it wins. */
 function mergedPorts(objects: readonly SwitchPortObject[]): Map<string, SwitchPortObject> {
   const ports = new Map<string, SwitchPortObject>();
-  for (const port of objects.toSorted((a, b) => TENURES.indexOf(a.tenure) - TENURES.indexOf(b.tenure))) {
+  for (const port of objects.toSorted((a, b) => OWNERSHIPS.indexOf(a.ownership) - OWNERSHIPS.indexOf(b.ownership))) {
     const first = ports.get(port.name);
     const joined = (key: "options" | "externalIds" | "otherConfig" | "columns"): object => ({
       [key]: { ...first?.[key], ...port[key] },
@@ -221,14 +221,14 @@ class SwitchPlan {
   private mustReplug(port: SwitchPortObject, live: PortState): boolean {
     const retyped = port.type !== undefined && port.type !== live.type;
     const { facts, notes } = this.context;
-    // Plugging cannot bring back a card that is away, and would make a plain port of someone's bond or DPDK port.
+    // Plugging cannot bring back a NIC that is away, and would make a plain port of someone's bond or DPDK port.
     const mayOpen = port.type !== undefined || (live.type === "" && facts.host.links.has(port.name));
     return live.bridge !== port.bridge || retyped || (!live.ofport && mayOpen) || notes.remadeLinks.has(port.name);
   }
 
   private planPort(port: SwitchPortObject, live: PortState | undefined): void {
-    if (port.tenure === "guest" && live?.bridge !== port.bridge) return;
-    if (live && (port.tenure === "guest" || !this.mustReplug(port, live))) {
+    if (port.ownership === "guest" && live?.bridge !== port.bridge) return;
+    if (live && (port.ownership === "guest" || !this.mustReplug(port, live))) {
       this.updatePort(port, live);
       return;
     }
@@ -249,13 +249,13 @@ class SwitchPlan {
   }
 
   private updatePort(port: SwitchPortObject, live: PortState): void {
-    const tenure = port.tenure === "ours" ? "created" : undefined;
+    const ownership = port.ownership === "ours" ? "created" : undefined;
     const wantedFace = interfaceFields(port);
-    const edits = editsFor(live, portFields(port, live), tenure);
+    const edits = editsFor(live, portFields(port, live), ownership);
     const faceEdits = editsFor(
       live.interface,
-      isEmpty(wantedFace) && tenureOf(live.interface) !== "created" ? undefined : wantedFace,
-      tenure,
+      isEmpty(wantedFace) && ownershipOf(live.interface) !== "created" ? undefined : wantedFace,
+      ownership,
     );
     if (isEmpty(edits) && isEmpty(faceEdits)) return;
 
@@ -281,19 +281,19 @@ class SwitchPlan {
   }
 
   private isDoomed(bridge: string): boolean {
-    return !this.bridges.has(bridge) && tenureOf(this.state.bridges.get(bridge)) === "created";
+    return !this.bridges.has(bridge) && ownershipOf(this.state.bridges.get(bridge)) === "created";
   }
 
   private releasePort(live: PortState): void {
     const id = `${live.bridge}/${live.name}`;
-    if (tenureOf(live) === "created") {
+    if (ownershipOf(live) === "created") {
       // It goes before its flows: a port with none would fall to the bridge's plain switching.
       this.add(
         "detach",
         [onBridge(live.bridge, "delete", ["uuid", live.uuid])],
         change("switch-port", id, live.type || "device"),
       );
-    } else if (tenureOf(live) === "adopted" && !this.isDoomed(live.bridge)) {
+    } else if (ownershipOf(live) === "adopted" && !this.isDoomed(live.bridge)) {
       const edits = editsFor(live, undefined);
       const operations = [
         ...updateRow("Port", live, edits),
@@ -308,13 +308,13 @@ class SwitchPlan {
   }
 
   private releaseBridge(live: BridgeState): void {
-    if (tenureOf(live) === "adopted") this.updateBridge("open", live, editsFor(live, undefined));
-    if (tenureOf(live) !== "created") return;
+    if (ownershipOf(live) === "adopted") this.updateBridge("open", live, editsFor(live, undefined));
+    if (ownershipOf(live) !== "created") return;
     const strangers = [...this.state.ports.values()].filter(
       (port) =>
         port.bridge === live.name &&
         port.name !== live.name &&
-        tenureOf(port) !== "created" &&
+        ownershipOf(port) !== "created" &&
         !this.ports.has(port.name),
     );
     if (strangers.length > 0)

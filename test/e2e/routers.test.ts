@@ -43,7 +43,7 @@ test("a caller that kept trying while a floating IP led nowhere gets through onc
   await ping.stop();
 });
 
-test("a card that is gone is a warning: the rest is restored after a restart of the switch", async () => {
+test("a NIC that is gone is a warning: the rest is restored after a restart of the switch", async () => {
   const n1 = on("n1");
   await n1.sh("ip link set eth-ex down; ip link set eth-ex name away");
   await n1.restartSwitch();

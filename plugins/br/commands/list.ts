@@ -1,4 +1,4 @@
-import { NodeCommand, table, tenureOf } from "nucleon/internal";
+import { NodeCommand, ownershipOf, table } from "nucleon/internal";
 
 export class List extends NodeCommand {
   static override summary = "List the bridges on the switch, ours and others'.";
@@ -11,7 +11,7 @@ export class List extends NodeCommand {
       const bridges = [...state.bridges.values()]
         .map((bridge) => ({
           name: bridge.name,
-          managed: tenureOf(bridge) !== undefined,
+          managed: ownershipOf(bridge) !== undefined,
           datapath_type: String(bridge.fields.datapath_type ?? "system"),
           fail_mode: String(bridge.fields.fail_mode ?? "standalone"),
           ports: (portsOn.get(bridge.name) ?? []).flatMap(({ name }) => (name === bridge.name ? [] : [name])).sort(),

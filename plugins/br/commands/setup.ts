@@ -16,7 +16,7 @@ export class Setup extends ChangeCommand {
     "tunnel-types": repeatable("The tunnels to carry: vxlan, gre, geneve.", "TYPES"),
     "datapath-type": Flags.string({ summary: "system (the kernel's, and the default) or netdev.", helpValue: "TYPE" }),
     "bridge-mappings": repeatable("The bridge of each physical network.", "PHYSNET:BRIDGE"),
-    uplink: repeatable("The network card of a physical bridge.", "BRIDGE:DEVICE"),
+    uplink: repeatable("The NIC of a physical bridge.", "BRIDGE:DEVICE"),
     pipeline: Flags.string({ summary: "The set of flow tables: standard or vpc.", helpValue: "NAME" }),
     controller: Flags.string({ summary: "An OpenFlow controller for every bridge.", helpValue: "tcp:HOST:PORT" }),
     veth: Flags.boolean({ summary: "Join the physical bridges to br-int with veths.", allowNo: true }),

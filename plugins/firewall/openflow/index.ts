@@ -18,7 +18,7 @@ export function* openflowFirewall(node: Node, guests: readonly Guest[], permits:
   if (secured.length === 0) return;
   yield flows(bridge, OWNER, [...sharedSourceFlows(ethertypes), ...serviceFlows()]);
   for (const { device } of secured)
-    yield { kind: "switch-port", bridge, name: device.name, tenure: "guest", antiSpoofed: true };
+    yield { kind: "switch-port", bridge, name: device.name, ownership: "guest", antiSpoofed: true };
   for (const guest of secured)
     yield flows(bridge, guest.label, [...identityFlows(guest), ...(guest.filter ? [membershipFlow(node, guest)] : [])]);
 

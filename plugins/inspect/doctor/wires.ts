@@ -46,7 +46,7 @@ function* checkEndpoint(node: Node): Iterable<Finding> {
       topic,
       true,
       `no device has ${ip}, so no tunnel works`,
-      "Give the underlay's card this address, or correct local_ip.",
+      "Give the underlay's NIC this address, or correct local_ip.",
     );
   if (node.datapathType !== "system" && !state.ports.has(device))
     yield ailing(
@@ -62,14 +62,14 @@ function* checkEndpoint(node: Node): Iterable<Finding> {
   for (const name of tunnelNics(node)) yield* checkDevice(node, name, heaviest(loads));
 }
 
-/** Whether the cards can carry the networks' largest packets. */
+/** Whether the NICs can carry the networks' largest packets. */
 export function* checkWires(node: Node): Iterable<Finding> {
   yield* checkEndpoint(node);
   for (const [physnet, bridge] of node.option(opt.bridgeMappings)) {
     const networks = node.localNetworks.filter((network) => network["provider:physical_network"] === physnet);
     const load = heaviest(networks.map((network) => ({ network, bytes: network.mtu })));
-    const card = node.option(opt.uplinks).get(bridge);
-    if (card) yield* checkDevice(node, card, load);
+    const nic = node.option(opt.uplinks).get(bridge);
+    if (nic) yield* checkDevice(node, nic, load);
     if (node.option(bridgeOptions.useVeth))
       yield carries(
         `veth to ${bridge}`,

@@ -73,11 +73,10 @@ export function entranceOf({ node }: Journey, crossing: Crossing, packet: Packet
   }
   const bridge = node.option(opt.bridgeMappings).get(crossing.physnet);
   if (!bridge) return dropped(packet, `${node.name} has no bridge for the physical network ${crossing.physnet}`);
-  const isCard = ({ type, name }: { type: string; name: string }): boolean =>
+  const isNic = ({ type, name }: { type: string; name: string }): boolean =>
     ["", "system", "dpdk"].includes(type) && !name.startsWith("phy-");
-  const device =
-    node.option(opt.uplinks).get(bridge) ?? ports.find((one) => one.bridge === bridge && isCard(one))?.name;
-  if (!device) return dropped(packet, `${bridge} has no card on ${node.name}`);
-  if (node.facts.host.links.get(device)?.up === false) return dropped(packet, `the card ${device} is down`);
+  const device = node.option(opt.uplinks).get(bridge) ?? ports.find((one) => one.bridge === bridge && isNic(one))?.name;
+  if (!device) return dropped(packet, `${bridge} has no NIC on ${node.name}`);
+  if (node.facts.host.links.get(device)?.up === false) return dropped(packet, `the NIC ${device} is down`);
   return { into: "switch", device, packet };
 }

@@ -8,7 +8,7 @@ export interface DatapathPort {
 }
 
 export interface Exit {
-  /** Absent where the datapath picks one of a bond's cards by a hash. */
+  /** Absent where the datapath picks one of a bond's NICs by a hash. */
   device?: string;
   tunnel?: Tunnel;
   packet: Packet;

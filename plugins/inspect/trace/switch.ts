@@ -32,7 +32,7 @@ async function ask({ host, node }: Journey, entry: PortState, packet: Packet, tu
 function physnetOf({ node }: Journey, { device = "", tunnel }: Exit, passes: readonly Pass[]): string | undefined {
   if (tunnel) return undefined;
   const port = node.facts.switch.ports.get(device);
-  // A bond's cards are not ports of their own.
+  // A bond's NICs are not ports of their own.
   const bridges = port ? [port.bridge] : passes.flatMap(({ lookups }) => lookups.map(({ bridge }) => bridge));
   return [...node.option(opt.bridgeMappings)].find(([, bridge]) => bridges.includes(bridge) && device !== bridge)?.[0];
 }
@@ -69,7 +69,7 @@ function byTunnel(journey: Journey, { type, remote, key }: Tunnel, packet: Packe
 
 function byWire(journey: Journey, { device, packet }: Exit, physnet: string, port: Port | undefined): Ending {
   const { node } = journey;
-  if (node.facts.host.links.get(device ?? "")?.up === false) return dropped(packet, `the card ${device} is down`);
+  if (node.facts.host.links.get(device ?? "")?.up === false) return dropped(packet, `the NIC ${device} is down`);
   const host = port?.["binding:host_id"];
   const tag = packet.vlan === undefined ? "" : `, VLAN ${packet.vlan}`;
   const way = `${host ? `for host ${host} ` : ""}by ${device ?? "a bond"} (${physnet}${tag})`;

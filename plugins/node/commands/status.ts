@@ -10,10 +10,10 @@ import {
   NodeCommand,
   nameOf,
   type Outcome,
+  ownershipOf,
   plural,
   printWarning,
   table,
-  tenureOf,
 } from "nucleon/internal";
 import { dhcpServers } from "../../dhcp/index.ts";
 
@@ -26,7 +26,7 @@ function summaryOf(node: Node, { desired }: Outcome) {
     host: node.name,
     bridges: [...ours],
     other_bridges: [...node.facts.switch.bridges.values()]
-      .filter((row) => !ours.has(row.name) && !tenureOf(row))
+      .filter((row) => !ours.has(row.name) && !ownershipOf(row))
       .map(({ name }) => name)
       .sort(),
     networks: node.localNetworks.map((network) => ({

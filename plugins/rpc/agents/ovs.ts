@@ -4,10 +4,10 @@ import {
   field as f,
   type Node,
   opt,
+  ownershipOf,
   type Port,
   type PortState,
   same,
-  tenureOf,
 } from "nucleon/internal";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
@@ -54,7 +54,7 @@ function pluggedInto({ facts, integrationBridge }: Node): Map<string, PortState>
   const plugged = new Map<string, PortState>();
   for (const device of facts.switch.ports.values()) {
     const id =
-      device.bridge === integrationBridge && tenureOf(device) !== "created" && device.portId && portIdOf(device);
+      device.bridge === integrationBridge && ownershipOf(device) !== "created" && device.portId && portIdOf(device);
     if (id) plugged.set(id, device);
   }
   return plugged;
@@ -268,15 +268,15 @@ export class OvsAgent implements Agent {
     const failed = new Set(failures.flatMap(({ netns }) => desired.inside(netns, "link").map(({ name }) => name)));
     const wired = new Map<string, WiredPort>();
     const unsure = new Set<string>();
-    for (const { name, tag, tenure, externalIds } of desired.all("switch-port")) {
+    for (const { name, tag, ownership, externalIds } of desired.all("switch-port")) {
       const device = node.facts.switch.ports.get(name);
       const known = cloud.ports.get(externalIds?.["iface-id"] ?? (device && portIdOf(device)) ?? "");
-      if (!known || tag === DEAD_VLAN || (tenure === "guest" && (tag === undefined || !device?.ofport))) continue;
+      if (!known || tag === DEAD_VLAN || (ownership === "guest" && (tag === undefined || !device?.ofport))) continue;
       const { port, revision, isActive } = known;
       if (failed.has(name)) unsure.add(port.id);
       else
         wired.set(port.id, {
-          device: tenure === "guest" ? `${device?.uuid}` : "",
+          device: ownership === "guest" ? `${device?.uuid}` : "",
           expected: false,
           revision,
           isActive,

@@ -5,8 +5,8 @@ import {
   type Node,
   NucleonError,
   nameOf,
+  ownershipOf,
   type Port,
-  tenureOf,
 } from "nucleon/internal";
 import { firewallDriverOf, firewallOptions } from "../../firewall/index.ts";
 import type { Snapshot } from "./agent-set.ts";
@@ -24,7 +24,7 @@ const named = (ports: readonly Port[]): string =>
 function wiredVmPorts(found: Node, { ports }: Cloud): Port[] {
   const wired = new Set(
     [...found.facts.switch.ports.values()]
-      .filter((device) => device.bridge === found.integrationBridge && !tenureOf(device))
+      .filter((device) => device.bridge === found.integrationBridge && !ownershipOf(device))
       .flatMap(({ tag, portId }) => (tag && tag !== DEAD_VLAN ? (portId?.toLowerCase() ?? []) : [])),
   );
   return ports.filter(({ id, port_security_enabled }) => port_security_enabled && wired.has(id));

@@ -5,7 +5,7 @@ import { busyLab, cloudWithTenants, unnoticed } from "./bystanders.ts";
 
 /** Nucleon's own features ask for nothing that is known to fail. So a plugin does, for a port that is described so. */
 const POISON = `import { action, chains, flow, flows, sysctls, veth } from "nucleon";
-const port = (name, fields) => ({ kind: "switch-port", bridge: "br-int", name, tenure: "ours", ...fields });
+const port = (name, fields) => ({ kind: "switch-port", bridge: "br-int", name, ownership: "ours", ...fields });
 const POISONS = {
   crash: () => undefined.length,
   "unparsable flow": () => [flows("br-int", "poison", [flow(200, 1, {}, [action("nonsense")])])],

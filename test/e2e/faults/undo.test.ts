@@ -117,7 +117,7 @@ test("an interrupted repair says that it is unfinished, and the next run finishe
   expect(await n1.snapshot()).toEqual(before);
 });
 
-test("an uplink's card that was gone beforehand is not blamed on the undoing", async () => {
+test("an uplink's NIC that was gone beforehand is not blamed on the undoing", async () => {
   await n1.sh("ovs-vsctl del-port eth-ex; ip link set eth-ex down; ip link set eth-ex name elsewhere");
   const { error } = await n1.tryNucleon("teardown --yes", lab.standIn("ovs-ofctl", PRESS_ON_WRITE));
   expect(error.message).toBe("interrupted by SIGINT\nThe changes were undone.");

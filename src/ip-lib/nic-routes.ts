@@ -1,13 +1,13 @@
-// A card's routes are the operator's, and the way in to the node. So they move with all that was said about them.
+// A NIC's routes are the operator's, and the way in to the node. So they move with all that was said about them.
 import { invalidInput } from "../errors.ts";
 import type { Exec } from "../exec/exec.ts";
 import { type IpRoute, routeOf } from "./read-command.ts";
 import type { RouteState } from "./state.ts";
 
-/** Stands for the card, or its bridge, in a route's `path`. */
+/** Stands for the NIC, or its bridge, in a route's `path`. */
 export const HOLDER = "{holder}";
 
-export interface CardRoute extends RouteState {
+export interface NicRoute extends RouteState {
   /** What follows the route's key in `ip route replace`. */
   path?: string;
 }
@@ -32,15 +32,15 @@ interface WholeRoute extends Omit<IpRoute, "nexthops">, Hop {
 const BY_KERNEL_OR_RA = ["2", "9"];
 const METRICS = ["mtu", "advmss", "window", "initcwnd", "initrwnd", "hoplimit"];
 
-const hopWords = ({ gateway, via, dev, weight, flags }: Hop, card: string): unknown[] => [
+const hopWords = ({ gateway, via, dev, weight, flags }: Hop, nic: string): unknown[] => [
   gateway && `via ${gateway}`,
   via && `via ${via.family} ${via.host}`,
-  `dev ${dev === card ? HOLDER : dev}`,
+  `dev ${dev === nic ? HOLDER : dev}`,
   weight && `weight ${weight}`,
   flags?.includes("onlink") && "onlink",
 ];
 
-function pathOf(route: WholeRoute, card: string): string {
+function pathOf(route: WholeRoute, nic: string): string {
   const { protocol, scope, prefsrc, pref, metrics: [metrics = {}] = [], nexthops } = route;
   return [
     protocol && `proto ${protocol}`,
@@ -48,7 +48,7 @@ function pathOf(route: WholeRoute, card: string): string {
     prefsrc && `src ${prefsrc}`,
     pref && `pref ${pref}`,
     ...METRICS.map((name) => metrics[name] && `${name} ${metrics[name]}`),
-    ...(nexthops?.flatMap((hop) => ["nexthop", ...hopWords(hop, card)]) ?? hopWords(route, card)),
+    ...(nexthops?.flatMap((hop) => ["nexthop", ...hopWords(hop, nic)]) ?? hopWords(route, nic)),
   ]
     .filter(Boolean)
     .join(" ");
@@ -60,32 +60,32 @@ const ask = async <T>(exec: Exec, ...words: string[]): Promise<T[]> =>
 const hopsOf = (route: WholeRoute): Hop[] => route.nexthops ?? [route];
 const hasGateway = (route: WholeRoute): boolean => hopsOf(route).some(({ gateway, via }) => gateway ?? via);
 
-/** The routes that lead out of a card, those that make a next hop reachable first. What could not move is refused. */
-export async function readCardRoutes(exec: Exec, card: string, refusing: boolean): Promise<CardRoute[]> {
+/** The routes that lead out of a NIC, those that make a next hop reachable first. What could not move is refused. */
+export async function readNicRoutes(exec: Exec, nic: string, refusing: boolean): Promise<NicRoute[]> {
   const refuse = (what: string): void => {
     if (refusing)
       throw invalidInput(
-        card,
+        nic,
         `has ${what}, which cannot move to a bridge`,
         "Have the system set up the bridge's addresses.",
       );
   };
-  const [link] = await ask<{ addr_info?: { local: string; address?: string }[] }>(exec, "address", "show", "dev", card);
+  const [link] = await ask<{ addr_info?: { local: string; address?: string }[] }>(exec, "address", "show", "dev", nic);
   for (const { local, address } of link?.addr_info ?? []) if (address) refuse(`the point-to-point address ${local}`);
 
-  const routes: CardRoute[] = [];
+  const routes: NicRoute[] = [];
   for (const family of [4, 6] as const) {
     const own = (await ask<WholeRoute>(exec, `-${family}`, "route", "show", "table", "all"))
       .filter(
         (route) =>
           !BY_KERNEL_OR_RA.includes(route.protocol ?? "") &&
           !route.type &&
-          hopsOf(route).some(({ dev }) => dev === card),
+          hopsOf(route).some(({ dev }) => dev === nic),
       )
       .sort((a, b) => Number(hasGateway(a)) - Number(hasGateway(b)));
     for (const route of own) {
       if (hopsOf(route).some(({ encap }) => encap)) refuse(`an encapsulating route to ${route.dst}`);
-      routes.push({ ...routeOf(family, route), path: pathOf(route, card) });
+      routes.push({ ...routeOf(family, route), path: pathOf(route, nic) });
     }
   }
   return routes;
