@@ -3,8 +3,8 @@ import { type Change, change, type PlanContext, READS_AT_ONCE, type Step } from 
 import { NucleonError } from "../errors.ts";
 import { indexBy, mapLimited } from "../util/collections.ts";
 import { BatchError } from "./ip-lib.ts";
-import type { LinkObject, SysctlObject } from "./objects.ts";
-import { type Announcement, idIn, planContents } from "./plan-contents.ts";
+import type { Announcement, LinkObject, SysctlObject } from "./objects.ts";
+import { idIn, planContents } from "./plan-contents.ts";
 import {
   creationCommand,
   deletionCommands,

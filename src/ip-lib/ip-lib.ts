@@ -5,7 +5,7 @@ import { insideNamespace, NETNS_DIR } from "../exec/setns.ts";
 import { readIfPresent } from "../util/files.ts";
 import { asFile, lines } from "../util/text.ts";
 import { offloadsChecksums, sendGratuitousArps, stopChecksumOffload } from "./device-calls.ts";
-import type { Announcement } from "./plan-contents.ts";
+import type { Announcement } from "./objects.ts";
 import { readByCommand } from "./read-command.ts";
 import { readByNetlink } from "./read-netlink.ts";
 import type { Depth, NetState } from "./state.ts";

@@ -39,6 +39,13 @@ export interface AddressObject extends InNamespace {
   announce?: number;
 }
 
+/** The gratuitous ARPs to send for one address. */
+export interface Announcement {
+  device: string;
+  ip: string;
+  rounds: number;
+}
+
 export interface RouteObject extends InNamespace {
   kind: "route";
   destination: string;

@@ -1,7 +1,7 @@
 import { addressOf, anyAddress, familyOf } from "../addresses/ip.ts";
 import { type Change, change } from "../engine/plan.ts";
 import { indexBy, same } from "../util/collections.ts";
-import type { AddressObject, NeighbourObject, RouteObject, RuleObject } from "./objects.ts";
+import type { AddressObject, Announcement, NeighbourObject, RouteObject, RuleObject } from "./objects.ts";
 import { MAIN_TABLE, type NetState, type RouteState, type RuleState } from "./state.ts";
 
 export interface Contents {
@@ -9,12 +9,6 @@ export interface Contents {
   routes: readonly RouteObject[];
   rules: readonly RuleObject[];
   neighbours: readonly NeighbourObject[];
-}
-
-export interface Announcement {
-  device: string;
-  ip: string;
-  rounds: number;
 }
 
 export interface ContentsPlan {
