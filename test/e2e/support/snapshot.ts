@@ -6,7 +6,7 @@ const sortedRecord = <T>(entries: [string, T][]) => Object.fromEntries(entries.s
 const COLUMNS = {
   Bridge: "name,datapath_type,fail_mode,protocols,external_ids,other_config",
   Port: "name,tag,trunks,vlan_mode,external_ids,other_config",
-  Interface: "name,type,options,external_ids,error,ingress_policing_rate,ingress_policing_burst",
+  Interface: "name,ofport,type,options,external_ids,error,ingress_policing_rate,ingress_policing_burst",
 };
 
 function plain(value) {
@@ -30,8 +30,17 @@ function withVlanNames(flow: string, networks: Map<number, string>): string {
     .replace(/(?:output:[^,]+,)+output:[^,]+$/, (outputs) => outputs.split(",").sort().join(","));
 }
 
+/** So do port numbers, which `ovs-ofctl --names` leaves in the action that sets a packet's in_port. */
+const withPortNames = (flow: string, ofports: Map<string, number>, ports: readonly string[]): string =>
+  flow.replace(
+    /(?<=load:)0x\w+(?=->\w+_IN_PORT\[\])/g,
+    (text) => ports.find((name) => ofports.get(name) === Number(text)) ?? text,
+  );
+
 async function switchOf(host: Machine) {
   const [bridges, ports, interfaces] = await Promise.all(Object.keys(COLUMNS).map((table) => rowsOf(host, table)));
+  const ofports = new Map(Object.entries(interfaces).map(([name, { ofport }]) => [name, ofport]));
+  for (const row of Object.values(interfaces)) delete row.ofport;
   const networks = new Map<number, string>();
   for (const port of Object.values(ports)) {
     if (!port.other_config.net_uuid) continue;
@@ -46,7 +55,7 @@ async function switchOf(host: Machine) {
     const lasting = (await host.flows(name)).filter(
       (flow) => !/_timeout=|cookie=0x6e76/.test(flow.split(" actions=")[0]),
     );
-    bridge.flows = lasting.map((flow) => withVlanNames(flow, networks)).sort();
+    bridge.flows = lasting.map((flow) => withPortNames(withVlanNames(flow, networks), ofports, bridge.ports)).sort();
   }
   return { bridges, ports, interfaces };
 }
