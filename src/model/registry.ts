@@ -2,7 +2,7 @@
 import { NucleonError } from "../errors.ts";
 import { CORE_KINDS } from "./core-kinds.ts";
 import type { Extension, Reference, ResourceKind } from "./kind.ts";
-import { type Cloud, type Collection, nameOf, type Resource } from "./resources.ts";
+import { type Cloud, type Collection, type Named, nameOf, type Resource } from "./resources.ts";
 
 const registered = new Map<Collection, ResourceKind>(CORE_KINDS.map((kind) => [kind.collection, kind]));
 let sorted: readonly ResourceKind[] | undefined;
@@ -70,11 +70,11 @@ export const nounOf = (collection: Collection): string =>
   singularOf(collection).replace("floatingip", "floating IP").replaceAll("_", " ");
 
 /** What a person calls a resource of a known kind. */
-export const titleOf = (collection: Collection, resource: Resource): string =>
-  resource.name || (kindOf(collection).title?.(resource) ?? nameOf(resource));
+export const titleOf = (collection: Collection, resource: Named): string =>
+  resource.name || (kindOf(collection).title?.(resource as Resource) ?? nameOf(resource));
 
 /** "network web": how messages, and the objects that a resource owns, name it. */
-export const labelOf = (collection: Collection, resource: Resource): string =>
+export const labelOf = (collection: Collection, resource: Named): string =>
   `${singularOf(collection)} ${titleOf(collection, resource)}`;
 
 /** A record with one value for each collection. The caller vouches for the values' types. */

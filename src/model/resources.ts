@@ -13,6 +13,9 @@ export interface Resource {
   source: Source;
 }
 
+/** What a message needs of a resource. A row of the server's has it too. */
+export type Named = Pick<Resource, "id"> & { name?: string };
+
 export type Role = "dhcp" | "l3";
 export type AgentMode = "legacy" | "dvr" | "dvr_snat" | "dvr_no_external";
 
@@ -168,7 +171,7 @@ export const isAutoAddressed = (subnet: Pick<Subnet, "ipv6_address_mode" | "ipv6
   ["slaac", "dhcpv6-stateless"].includes(subnet.ipv6_address_mode ?? subnet.ipv6_ra_mode ?? "");
 
 /** What a person calls a resource. */
-export const nameOf = (resource: Resource): string =>
+export const nameOf = (resource: Named): string =>
   resource.name || (resource as Partial<FloatingIp>).floating_ip_address || resource.id;
 
 /** A field that only a kind's declaration names. */

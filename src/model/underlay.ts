@@ -1,8 +1,8 @@
 import { addressOf, familyOf } from "../addresses/ip.ts";
 import { opt } from "../config/core-options.ts";
 import type { Node } from "./node.ts";
-import { TUNNEL_OVERHEAD } from "./resolve/networks.ts";
 import { isTunnelType, type Network } from "./resources.ts";
+import { overheadOf } from "./rules/networks.ts";
 
 /** The NICs by which this node's tunnel packets leave. */
 export function tunnelNics({ facts, config }: Node): string[] {
@@ -23,6 +23,5 @@ export function nicsOf(node: Node, network: Network): string[] {
 
 /** The MTU that those NICs need for it. */
 export function wireMtu(node: Node, { mtu, "provider:network_type": type }: Network): number {
-  if (!isTunnelType(type)) return mtu;
-  return mtu + TUNNEL_OVERHEAD[type] + (familyOf(node.option(opt.localIp) ?? "") === 6 ? 20 : 0);
+  return mtu + overheadOf(type, familyOf(node.option(opt.localIp) ?? ""));
 }

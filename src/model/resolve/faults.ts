@@ -3,7 +3,12 @@ import { type Fault, isInherited } from "../rules/fault.ts";
 import type { Placed, Resolver } from "./resolver.ts";
 
 /** Refuses each fault, but only warns of one that the stored cloud has too. */
-export function report(resolver: Resolver, place: Placed, faults: readonly Fault[], stored: readonly Fault[]): void {
+export function report(
+  resolver: Resolver,
+  place: Placed,
+  faults: Iterable<Fault>,
+  stored: readonly Fault[] = [],
+): void {
   for (const fault of faults) {
     const { path, message, hint } = fault;
     if (isInherited(fault, stored)) resolver.options.problems.warn(`${place.at(path)}: ${message}. ${hint}`);

@@ -11,7 +11,13 @@ import {
   type Router,
 } from "../resources.ts";
 import { fault } from "../rules/fault.ts";
-import { type Carrier, fitCarriers, natTargetOf } from "../rules/floating-ips.ts";
+import {
+  associationFaults,
+  type Carrier,
+  fitCarriers,
+  floatingPoolFaults,
+  natTargetOf,
+} from "../rules/floating-ips.ts";
 import type { AddressPlan } from "./address-plan.ts";
 import { report } from "./faults.ts";
 import type { Resolver } from "./resolver.ts";
@@ -33,16 +39,12 @@ function requestAddress(
   const path = ["floating_ip_address"];
   const claimant = { id: fip.id, label: labelOf("floatingips", fip), source: fip.source, at: entry.at, path };
   const subnets = addresses.subnetsOf(network.id).filter((subnet) => subnet.ip_version === 4);
-  if (written && familyOf(written) === 6)
-    return resolver.refuse(entry, path, "a floating IP is IPv4", "IPv6 addresses are routed, not translated.");
+  const faults = floatingPoolFaults(network, subnets, written);
+  // A subnet that was left out for a fault of its own may be the missing one.
+  if (subnets.length > 0 || !resolver.lacksSome("subnets")) report(resolver, entry, faults);
+  if (faults.length > 0) return undefined;
   if (written || subnet_id) return addresses.requestOne(claimant, network, { subnet_id, ip_address: written }, path);
-  if (subnets.length > 0) return addresses.request(claimant, subnets);
-  return resolver.refuse(
-    entry,
-    ["floating_network_id"],
-    `${labelOf("networks", network)} has no IPv4 subnet`,
-    "Give it one.",
-  );
+  return addresses.request(claimant, subnets);
 }
 
 export function resolveFloatingIps(
@@ -55,13 +57,6 @@ export function resolveFloatingIps(
     const network = resolver.find("networks", draft.floating_network_id, entry, ["floating_network_id"]);
     const portId = resolver.findId("ports", draft.port_id, entry, ["port_id"]);
     if (!network) return [];
-    if (!network["router:external"])
-      resolver.refuse(
-        entry,
-        ["floating_network_id"],
-        `${labelOf("networks", network)} is not external`,
-        "Set router:external on it.",
-      );
     const seed = draft.floating_ip_address ?? (portId ? `${portId}/${draft.fixed_ip_address}` : undefined);
     const fip: FloatingIp = {
       ...resolver.identify("floatingips", entry, seed && `${network.id}/${seed}`),
@@ -124,7 +119,7 @@ function fixedIpOf(resolver: Resolver, entry: Entry<"floatingips">, port: Port):
   if (!("code" in target)) return target;
   // The port's own addresses may be what is wrong, and that has been said.
   const isUnaddressed = !written && !port.fixed_ips.some(({ ip_address }) => familyOf(ip_address) === 4);
-  if (!isUnaddressed || resolver.options.problems.errors.length === 0) report(resolver, entry, [target], []);
+  if (!isUnaddressed || resolver.options.problems.errors.length === 0) report(resolver, entry, [target]);
   return undefined;
 }
 
@@ -142,14 +137,7 @@ export function associateFloatingIps(resolver: Resolver, pending: readonly Pendi
     fip.fixed_ip_address = fixed.ip_address;
 
     const slot = `${fip.floating_network_id}/${fixed.subnet_id}/${fixed.ip_address}`;
-    const other = taken.get(slot);
-    if (other)
-      resolver.refuse(
-        entry,
-        ["port_id"],
-        `${fixed.ip_address} already has ${labelOf("floatingips", other)}`,
-        "An address has one floating IP on each external network.",
-      );
+    report(resolver, entry, associationFaults(fixed.ip_address, taken.get(slot)));
     taken.set(slot, fip);
 
     fip.router_id = chooseRouter(resolver, one, port, routers.get(fixed.subnet_id) ?? [])?.id ?? null;

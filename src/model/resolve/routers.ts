@@ -1,4 +1,3 @@
-import { contains, overlaps } from "../../addresses/ip.ts";
 import { indexBy, unique } from "../../util/collections.ts";
 import { CloudIndex } from "../cloud-index.ts";
 import { pickStably } from "../derive.ts";
@@ -7,9 +6,10 @@ import { labelOf } from "../registry.ts";
 import { DeviceOwner, isRouterInterface, isRouterPort, type Port, type Router, type Subnet } from "../resources.ts";
 import type { Fault } from "../rules/fault.ts";
 import { LIMITS, sizeFaults } from "../rules/limits.ts";
+import { attachmentFaults, interfaceFaults } from "../rules/routers.ts";
 import { routeFaults } from "../rules/routes.ts";
 import type { AddressPlan } from "./address-plan.ts";
-import { enforce } from "./faults.ts";
+import { enforce, report } from "./faults.ts";
 import { findHost, hostsWithRole } from "./hosts.ts";
 import type { Resolver } from "./resolver.ts";
 import { addGatewayPort, addInterfacePorts, addSnatPorts, interfaceOwner } from "./service-ports.ts";
@@ -24,15 +24,20 @@ function interfaceSubnets(resolver: Resolver, addresses: AddressPlan, entry: Ent
       network && others.length === 0
         ? addresses.subnetsOf(network.id)
         : [resolver.find("subnets", reference, entry, path) ?? []].flat();
-    const routable = found.filter(({ cidr, gateway_ip }) => gateway_ip !== null && contains(cidr, gateway_ip));
-    if (routable.length === 0 && (found.length > 0 || (network && !resolver.lacksSome("subnets")))) {
+    const routable = found.filter((subnet) => interfaceFaults(path, subnet).length === 0);
+    if (routable.length === 0)
+      report(
+        resolver,
+        entry,
+        found.flatMap((subnet) => interfaceFaults(path, subnet)),
+      );
+    if (network && found.length === 0 && !resolver.lacksSome("subnets"))
       resolver.refuse(
         entry,
         path,
         `${reference} has no gateway address for the router to hold`,
-        "Give the subnet a gateway_ip inside its CIDR.",
+        "Give the network a subnet.",
       );
-    }
     return routable;
   });
   return unique(subnets.map(({ id }) => id));
@@ -121,19 +126,11 @@ function faultsOfRoutes(index: CloudIndex, router: Router): Fault[] {
 export function checkRouters(resolver: Resolver): void {
   const next = new CloudIndex(resolver.cloud);
   for (const router of resolver.cloud.routers) {
-    const place = resolver.placeOf("routers", router);
-    const attached = attachedSubnets(next, portsOf(next, router));
-    for (const [index, subnet] of attached.entries()) {
-      const clash = attached.slice(0, index).find((other) => overlaps(other.cidr, subnet.cidr));
-      if (clash)
-        resolver.refuse(
-          place,
-          ["interfaces"],
-          `${labelOf("subnets", subnet)} (${subnet.cidr}) overlaps ${labelOf("subnets", clash)} (${clash.cidr}) on one router`,
-          "Use two routers, or renumber one subnet.",
-        );
-    }
-
+    report(
+      resolver,
+      resolver.placeOf("routers", router),
+      attachmentFaults(attachedSubnets(next, portsOf(next, router))),
+    );
     enforce(resolver, "routers", router, sizeFaults);
     if (!resolver.lacksSome("subnets") && router.routes.length <= LIMITS.routes)
       enforce(resolver, "routers", router, (one) => faultsOfRoutes(one === router ? next : resolver.stored, one));

@@ -12,7 +12,9 @@ import {
   type Source,
   type Subnet,
 } from "../resources.ts";
+import { externalFaults } from "../rules/networks.ts";
 import type { AddressPlan, Claimant } from "./address-plan.ts";
+import { report } from "./faults.ts";
 import { hostsWithRole } from "./hosts.ts";
 import type { Placed, Resolver } from "./resolver.ts";
 
@@ -107,8 +109,7 @@ export function addGatewayPort(
   const path = ["external_gateway_info", "network_id"];
   const network = info && resolver.find("networks", info.network_id, entry, path);
   if (!info || !network) return;
-  if (!network["router:external"])
-    resolver.refuse(entry, path, `${labelOf("networks", network)} is not external`, "Set router:external on it.");
+  report(resolver, entry, externalFaults(path, network));
 
   let port = declared.find(
     ({ device_owner, network_id }) => device_owner === DeviceOwner.ROUTER_GATEWAY && network_id === network.id,

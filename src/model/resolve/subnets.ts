@@ -1,10 +1,9 @@
-import { familyOf, overlaps } from "../../addresses/ip.ts";
+import { familyOf } from "../../addresses/ip.ts";
 import { memo } from "../../util/collections.ts";
 import type { Entry } from "../drafts.ts";
-import { labelOf } from "../registry.ts";
 import type { Subnet } from "../resources.ts";
-import { defaultGateway, defaultPools, IPV6_LEAST_MTU, subnetFaults } from "../rules/subnets.ts";
-import { enforce } from "./faults.ts";
+import { defaultGateway, defaultPools, placementFaults, subnetFaults } from "../rules/subnets.ts";
+import { enforce, report } from "./faults.ts";
 import type { Resolver } from "./resolver.ts";
 
 export function resolveSubnets(resolver: Resolver, entries: readonly Entry<"subnets">[]): void {
@@ -31,24 +30,10 @@ export function resolveSubnets(resolver: Resolver, entries: readonly Entry<"subn
       ipv6_address_mode: draft.ipv6_address_mode,
     };
     enforce(resolver, "subnets", { ...subnet, ip_version: draft.ip_version ?? subnet.ip_version }, subnetFaults, entry);
-    if (subnet.ip_version === 6 && network.mtu < IPV6_LEAST_MTU)
-      resolver.refuse(
-        entry,
-        ["cidr"],
-        `IPv6 needs an MTU of ${IPV6_LEAST_MTU}, and ${labelOf("networks", network)} has ${network.mtu}`,
-        "Raise the network's mtu.",
-      );
     if (!resolver.add("subnets", subnet, entry)) continue;
 
     const siblings = memo(byNetwork, network.id, () => []);
-    const clash = siblings.find((other) => overlaps(other.cidr, subnet.cidr));
-    if (clash)
-      resolver.refuse(
-        entry,
-        ["cidr"],
-        `${subnet.cidr} overlaps ${labelOf("subnets", clash)} (${clash.cidr})`,
-        "Subnets of one network must not overlap.",
-      );
+    report(resolver, entry, placementFaults(subnet, network, siblings));
     siblings.push(subnet);
   }
 }

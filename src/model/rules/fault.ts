@@ -20,7 +20,7 @@ export const fault = (path: Path, message: string, hint: string, code = "Invalid
   hint,
 });
 
-export const conflictFault = (path: Path, message: string, hint: string, code: string): Fault => ({
+export const conflictFault = (path: Path, message: string, hint: string, code = "Conflict"): Fault => ({
   ...fault(path, message, hint, code),
   conflict: true,
 });

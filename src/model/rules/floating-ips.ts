@@ -2,8 +2,18 @@ import { familyOf } from "../../addresses/ip.ts";
 import type { Path } from "../drafts.ts";
 import type { CloudReader } from "../kind.ts";
 import { labelOf } from "../registry.ts";
-import { DeviceOwner, type FixedIp, isRouterInterface, type Port, type Router } from "../resources.ts";
-import { type Fault, fault } from "./fault.ts";
+import {
+  DeviceOwner,
+  type FixedIp,
+  isRouterInterface,
+  type Named,
+  type Network,
+  type Port,
+  type Router,
+  type Subnet,
+} from "../resources.ts";
+import { conflictFault, type Fault, fault } from "./fault.ts";
+import { externalFaults } from "./networks.ts";
 
 interface Owned {
   project_id?: string;
@@ -45,7 +55,7 @@ export function routersBetween(cloud: CloudReader, port: Port, { subnet_id }: Fi
 
 /** The IPv4 address of a port that NAT leads to: the one that was asked for, or else its only one. */
 export function natTargetOf(
-  port: Pick<Port, "id" | "name" | "fixed_ips">,
+  port: Named & Pick<Port, "fixed_ips">,
   asked: string | null | undefined,
   fields: { port: string; address: string },
 ): FixedIp | Fault {
@@ -53,7 +63,7 @@ export function natTargetOf(
     ({ ip_address }) => familyOf(ip_address) === 4 && (asked ?? ip_address) === ip_address,
   );
   if (address && !other) return address;
-  const label = labelOf("ports", port as Port);
+  const label = labelOf("ports", port);
   const path: Path = [asked ? fields.address : fields.port];
   return other
     ? fault(path, `${label} has several IPv4 addresses`, `Choose one with ${fields.address}.`, "BadRequest")
@@ -64,3 +74,37 @@ export function natTargetOf(
         "BadRequest",
       );
 }
+
+/** Why a floating IP cannot come from this network. `address` is the one that was asked for. */
+export function floatingPoolFaults(
+  network: Named & Pick<Network, "router:external">,
+  subnets: readonly Pick<Subnet, "ip_version">[],
+  address: string | undefined,
+): Fault[] {
+  const path = ["floating_network_id"];
+  if (address && familyOf(address) === 6)
+    return [
+      fault(
+        ["floating_ip_address"],
+        "a floating IP is IPv4",
+        "IPv6 addresses are routed, not translated.",
+        "BadRequest",
+      ),
+    ];
+  if (network["router:external"] && !subnets.some(({ ip_version }) => ip_version === 4))
+    return [fault(path, `${labelOf("networks", network)} has no IPv4 subnet`, "Give it one.", "BadRequest")];
+  return externalFaults(path, network);
+}
+
+/** `rival` is another floating IP of the same network that stands for the address, if there is one. */
+export const associationFaults = (address: string, rival: Named | undefined): Fault[] =>
+  rival
+    ? [
+        conflictFault(
+          ["port_id"],
+          `${address} already has ${labelOf("floatingips", rival)}`,
+          "An address has one floating IP on each external network.",
+          "FloatingIPPortAlreadyAssociated",
+        ),
+      ]
+    : [];

@@ -7,18 +7,20 @@ import {
   inRange,
   ipFromNumber,
   ipToNumber,
+  overlaps,
   prefixOf,
 } from "../../addresses/ip.ts";
 import type { Path } from "../drafts.ts";
-import { isAutoAddressed, type Resource, type Subnet } from "../resources.ts";
+import { labelOf } from "../registry.ts";
+import { isAutoAddressed, type Named, type Resource, type Subnet } from "../resources.ts";
 import { type AddressRole, isEdgeOf, roleFaults } from "./addresses.ts";
-import { type Fault, fault } from "./fault.ts";
+import { conflictFault, type Fault, fault } from "./fault.ts";
 import { sizeFaults } from "./limits.ts";
 
 type Fields = Omit<Subnet, keyof Resource>;
 type Pool = Subnet["allocation_pools"][number];
 
-export const IPV6_LEAST_MTU = 1280;
+const IPV6_LEAST_MTU = 1280;
 
 export const poolRange = ({ start, end }: Pool): IpRange => ({ first: ipToNumber(start), last: ipToNumber(end) });
 
@@ -96,8 +98,8 @@ function* poolFaults({ cidr, gateway_ip: gateway, allocation_pools }: Fields): I
   let reached = -1n;
   for (const pool of pools) {
     const { start, end, first, last, index } = pool;
-    const found = (code: string, what: string, hint: string): Fault =>
-      fault(["allocation_pools", index], `${start} to ${end} ${what}`, hint, code);
+    const found = (code: string, what: string, hint: string, make = fault): Fault =>
+      make(["allocation_pools", index], `${start} to ${end} ${what}`, hint, code);
     if (first > last) yield found("InvalidAllocationPool", "runs backwards", "Swap start and end.");
     else if (![start, end].every((ip) => contains(cidr, ip) && inRange(hosts, ipToNumber(ip))))
       yield found(
@@ -105,12 +107,14 @@ function* poolFaults({ cidr, gateway_ip: gateway, allocation_pools }: Fields): I
         `leaves the host addresses of ${cidr}`,
         "Keep the pool inside the subnet.",
       );
-    else if (first <= reached) yield found("OverlappingAllocationPools", "overlaps another pool", "Merge the two.");
+    else if (first <= reached)
+      yield found("OverlappingAllocationPools", "overlaps another pool", "Merge the two.", conflictFault);
     else if (gateway && contains(cidr, gateway) && inRange(pool, ipToNumber(gateway)))
       yield found(
         "GatewayConflictWithAllocationPools",
         `holds the gateway ${gateway}`,
         "Leave the gateway out of the pool.",
+        conflictFault,
       );
     else reached = last;
   }
@@ -129,4 +133,26 @@ export function subnetFaults(subnet: Fields): Fault[] {
     ...modeFaults(subnet),
     ...poolFaults(subnet),
   ];
+}
+
+/** What is wrong with a subnet on its network. `siblings` are the network's other subnets. */
+export function* placementFaults(
+  { cidr }: Pick<Subnet, "cidr">,
+  network: Named & { mtu: number },
+  siblings: readonly (Named & Pick<Subnet, "cidr">)[],
+): Iterable<Fault> {
+  const clash = siblings.find((other) => overlaps(other.cidr, cidr));
+  if (clash)
+    yield fault(
+      ["cidr"],
+      `${cidr} overlaps ${labelOf("subnets", clash)} (${clash.cidr})`,
+      "Subnets of one network must not overlap.",
+    );
+  if (familyOf(cidr) === 6 && network.mtu < IPV6_LEAST_MTU)
+    yield conflictFault(
+      ["cidr"],
+      `IPv6 needs an MTU of ${IPV6_LEAST_MTU}, and ${labelOf("networks", network)} has ${network.mtu}`,
+      "Raise the network's mtu.",
+      "NetworkMTUSubnetConflict",
+    );
 }

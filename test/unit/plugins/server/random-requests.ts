@@ -1,0 +1,294 @@
+// Requests from small pools of values, so that they often collide with what is there.
+import * as fc from "fast-check";
+import type { InMemory } from "./in-memory.ts";
+
+const CIDRS = ["10.0.0.0/24", "10.0.1.0/24", "10.0.2.0/29", "10.0.0.0/16", "10.1.0.0/24", "fd00:1::/64", "fd00:2::/64"];
+const ADDRESSES = ["10.0.0.1", "10.0.0.9", "10.0.1.1", "10.0.1.9", "10.0.2.6", "10.1.0.9", "fd00:1::9", "fd00:2::1"];
+const MODES = ["slaac", "dhcpv6-stateless", "dhcpv6-stateful"];
+const PROTOCOLS = [
+  "tcp",
+  "udp",
+  "icmp",
+  "ipv6-icmp",
+  "ipv6-frag",
+  "ipv6-encap",
+  "ipv6-nonxt",
+  "41",
+  "58",
+  "1",
+  "ah",
+  "dccp",
+];
+
+/** The makings of one request. */
+class Dice {
+  private readonly rolls: number[];
+
+  constructor(
+    private readonly server: InMemory,
+    seed: number,
+  ) {
+    this.rolls = fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 4000 });
+  }
+
+  of<T>(choices: readonly T[]): T {
+    this.rolls.push(this.rolls.shift());
+    return choices[this.rolls[0] % choices.length];
+  }
+
+  /** Left out two times in three. */
+  maybe<T>(...choices: T[]): T | undefined {
+    return this.of([0, 1, 2]) === 0 ? this.of(choices) : undefined;
+  }
+
+  async one(path: string) {
+    return this.of(await this.server.list(`${path}${path.includes("?") ? "&" : "?"}sort_key=description&sort_dir=asc`));
+  }
+
+  async id(path: string): Promise<string | undefined> {
+    return (await this.one(path))?.id;
+  }
+
+  route() {
+    return { destination: this.of([...CIDRS, "0.0.0.0/0", "10.9.0.0/16"]), nexthop: this.of(ADDRESSES) };
+  }
+}
+
+type Request = [method: string, path: string, key?: string, fields?: object];
+
+const EXTERNAL = "networks?router:external=true";
+const GUEST = "ports?device_owner=compute:nova";
+
+const subnetSettings = (dice: Dice) => ({
+  gateway_ip: dice.maybe(undefined, null, dice.of(ADDRESSES)),
+  enable_dhcp: dice.maybe(true, false),
+  host_routes: dice.maybe(undefined, [dice.route()]),
+});
+
+const portSettings = async (dice: Dice) => ({
+  fixed_ips: dice.maybe([], [{ ip_address: dice.of(ADDRESSES) }], [{ subnet_id: await dice.id("subnets") }]),
+  port_security_enabled: dice.maybe(true, false),
+  security_groups: dice.maybe([], [await dice.id("security-groups"), await dice.id("security-groups")]),
+  allowed_address_pairs: dice.maybe([], [{ ip_address: dice.of(CIDRS) }]),
+  qos_policy_id: dice.maybe(null, await dice.id("qos/policies")),
+});
+
+const gateway = async (dice: Dice) => ({ network_id: await dice.id(EXTERNAL), enable_snat: dice.maybe(false) });
+const removal =
+  (path: string) =>
+  async (dice: Dice): Promise<Request> => ["DELETE", `${path}/${await dice.id(path)}`];
+
+/** Each with its weight. */
+const REQUESTS: Record<string, [number, (dice: Dice) => Promise<Request>]> = {
+  "add network": [
+    3,
+    async (dice) => [
+      "POST",
+      "networks",
+      "network",
+      {
+        mtu: dice.maybe(1200, 1400, 1500),
+        "router:external": dice.maybe(true),
+        "provider:network_type": dice.maybe("vlan", "vxlan", "local"),
+        port_security_enabled: dice.maybe(false),
+      },
+    ],
+  ],
+  "change network": [
+    1,
+    async (dice) => [
+      "PUT",
+      `networks/${await dice.id("networks")}`,
+      "network",
+      {
+        mtu: dice.maybe(1200, 1450),
+        "router:external": dice.maybe(true, false),
+        qos_policy_id: dice.maybe(await dice.id("qos/policies")),
+      },
+    ],
+  ],
+  "add subnet": [
+    8,
+    async (dice) => {
+      const cidr = dice.of(CIDRS);
+      const isV6 = cidr.includes(":");
+      const modes = isV6 && { ipv6_ra_mode: dice.maybe(...MODES), ipv6_address_mode: dice.maybe(...MODES) };
+      return [
+        "POST",
+        "subnets",
+        "subnet",
+        { network_id: await dice.id("networks"), cidr, ip_version: isV6 ? 6 : 4, ...modes, ...subnetSettings(dice) },
+      ];
+    },
+  ],
+  "change subnet": [2, async (dice) => ["PUT", `subnets/${await dice.id("subnets")}`, "subnet", subnetSettings(dice)]],
+  "add port": [
+    6,
+    async (dice) => [
+      "POST",
+      "ports",
+      "port",
+      {
+        network_id: await dice.id("networks"),
+        device_owner: dice.maybe("", "network:dhcp") ?? "compute:nova",
+        ...(await portSettings(dice)),
+      },
+    ],
+  ],
+  "change port": [2, async (dice) => ["PUT", `ports/${await dice.id("ports")}`, "port", await portSettings(dice)]],
+  "add router": [
+    2,
+    async (dice) => [
+      "POST",
+      "routers",
+      "router",
+      { distributed: dice.maybe(true), external_gateway_info: dice.of([null, await gateway(dice)]) },
+    ],
+  ],
+  "set gateway": [
+    3,
+    async (dice) => [
+      "PUT",
+      `routers/${await dice.id("routers")}`,
+      "router",
+      { external_gateway_info: dice.maybe(null, undefined) ?? (await gateway(dice)) },
+    ],
+  ],
+  "set routes": [
+    4,
+    async (dice) => ["PUT", `routers/${await dice.id("routers")}`, "router", { routes: [dice.route()] }],
+  ],
+  "add interface": [
+    6,
+    async (dice) => [
+      "PUT",
+      `routers/${await dice.id("routers")}/add_router_interface`,
+      "",
+      dice.maybe({ port_id: await dice.id("ports") }) ?? { subnet_id: await dice.id("subnets") },
+    ],
+  ],
+  "remove interface": [
+    1,
+    async (dice) => [
+      "PUT",
+      `routers/${await dice.id("routers")}/remove_router_interface`,
+      "",
+      { subnet_id: await dice.id("subnets") },
+    ],
+  ],
+  "add floating IP": [
+    4,
+    async (dice) => [
+      "POST",
+      "floatingips",
+      "floatingip",
+      { floating_network_id: await dice.id(EXTERNAL), port_id: dice.maybe(await dice.id(GUEST)) },
+    ],
+  ],
+  "move floating IP": [
+    3,
+    async (dice) => [
+      "PUT",
+      `floatingips/${await dice.id("floatingips")}`,
+      "floatingip",
+      { port_id: dice.maybe(null) === null ? null : await dice.id(GUEST) },
+    ],
+  ],
+  "add group": [1, async (dice) => ["POST", "security-groups", "security_group", { stateful: dice.maybe(false) }]],
+  "change group": [
+    1,
+    async (dice) => [
+      "PUT",
+      `security-groups/${await dice.id("security-groups")}`,
+      "security_group",
+      { stateful: dice.of([true, false]) },
+    ],
+  ],
+  "add address group": [
+    1,
+    async (dice) => ["POST", "address-groups", "address_group", { addresses: [dice.of(CIDRS)] }],
+  ],
+  "add rule": [
+    4,
+    async (dice) => [
+      "POST",
+      "security-group-rules",
+      "security_group_rule",
+      {
+        security_group_id: await dice.id("security-groups"),
+        direction: dice.of(["ingress", "egress"]),
+        ethertype: dice.of(["IPv4", "IPv6"]),
+        protocol: dice.of(PROTOCOLS),
+        ...dice.maybe({ port_range_min: 3, port_range_max: 4 }, { port_range_min: 8 }),
+        ...dice.maybe<object>(
+          { remote_ip_prefix: dice.of(CIDRS) },
+          { remote_group_id: await dice.id("security-groups") },
+          { remote_address_group_id: await dice.id("address-groups") },
+        ),
+      },
+    ],
+  ],
+  "add policy": [1, async (dice) => ["POST", "qos/policies", "policy", { is_default: dice.maybe(true) }]],
+  "add limit": [
+    1,
+    async (dice) => [
+      "POST",
+      `qos/policies/${await dice.id("qos/policies")}/bandwidth_limit_rules`,
+      "bandwidth_limit_rule",
+      { max_kbps: dice.of([0, 1000]), max_burst_kbps: dice.maybe(1, 100), direction: dice.maybe("ingress") },
+    ],
+  ],
+  "add label": [1, async () => ["POST", "metering/metering-labels", "metering_label", {}]],
+  "add label rule": [
+    1,
+    async (dice) => [
+      "POST",
+      "metering/metering-label-rules",
+      "metering_label_rule",
+      {
+        metering_label_id: await dice.id("metering/metering-labels"),
+        direction: "egress",
+        source_ip_prefix: dice.of(CIDRS),
+        destination_ip_prefix: dice.maybe(...CIDRS),
+        remote_ip_prefix: dice.maybe(undefined, CIDRS[0]),
+      },
+    ],
+  ],
+  "remove subnet": [1, removal("subnets")],
+  "remove port": [1, removal("ports")],
+  "remove group": [1, removal("security-groups")],
+  "remove floating IP": [1, removal("floatingips")],
+};
+
+const WEIGHTED = Object.entries(REQUESTS).flatMap(([name, [weight]]) => Array<string>(weight).fill(name));
+
+/** A router between two networks, so that what needs one has a chance. */
+async function start(server: InMemory) {
+  const outside = await server.network(
+    "203.0.113.0/24",
+    { "router:external": true, description: "-1" },
+    { description: "-1" },
+  );
+  const { subnet_id } = await server.network("10.0.1.0/24", { description: "-2" }, { description: "-2" });
+  const router = await server.create("routers", {
+    description: "-1",
+    external_gateway_info: { network_id: outside.network_id },
+  });
+  await server.api("PUT", `routers/${router.id}/add_router_interface`, { subnet_id });
+}
+
+/** Sends them, and returns the names of those that were accepted. */
+export async function randomRequests(server: InMemory, seed: number, count: number): Promise<string[]> {
+  const dice = new Dice(server, seed);
+  const accepted = [];
+  await start(server);
+  for (let step = 0; step < count; step++) {
+    const name = dice.of(WEIGHTED);
+    const [method, path, key, fields] = await REQUESTS[name][1](dice);
+    const { status } = await server.request(method, path, key ? { [key]: fields } : fields);
+    if (status < 300) accepted.push(name);
+  }
+  return accepted;
+}
+
+randomRequests.names = Object.keys(REQUESTS).sort();
