@@ -169,7 +169,7 @@ export class ModelEdit {
       drafts[kind].flatMap(({ draft }) => {
         const references = { ...draft, id: undefined, name: undefined, description: undefined };
         return leaving.some(([, { id }]) => mentions(references, id))
-          ? [labelOf(kind, { ...draft, id: draft.id ?? "", source: "command" })]
+          ? [labelOf(kind, { ...draft, id: draft.id ?? "" })]
           : [];
       }),
     );

@@ -25,13 +25,6 @@ const prefix = field.scalar("an address or a CIDR", parsePrefixed);
 
 const nameOf = ({ protocol }: RuleRow): string | undefined => (protocol === null ? undefined : parseProtocol(protocol));
 
-/** Neutron goes by the name, though 6in4 (`ipv6-encap`) is IPv4. */
-function refuseIpv6Name(rule: RuleRow): void {
-  const name = nameOf(rule);
-  if (rule.ethertype === "IPv4" && name?.startsWith("ipv6-"))
-    throw badRequest("SecurityGroupEthertypeConflictWithProtocol", `The protocol ${name} needs the ethertype IPv6.`);
-}
-
 /** Only iptables matches the ports of these protocols, so the rule needs a node that filters with it. */
 async function requireDriver({ db }: Context, rule: RuleRow): Promise<void> {
   const name = nameOf(rule);
@@ -99,10 +92,7 @@ export const securityGroupRules: ResourceType<"security_group_rules"> = fromKind
 
   async beforeSave(context, asked) {
     const rule = withoutFullRange(asked);
-    if (isRequest(context)) {
-      refuseIpv6Name(rule);
-      await requireDriver(context, rule);
-    }
+    if (isRequest(context)) await requireDriver(context, rule);
     const alike = await context.db.all(
       "security_group_rules",
       pick(rule, "security_group_id", "direction", "ethertype", "port_range_min"),

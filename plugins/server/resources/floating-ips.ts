@@ -1,6 +1,16 @@
-import { DeviceOwner, type FixedIp, familyOf, field, fitCarriers, indexBy, SCHEMAS } from "nucleon/internal";
+import {
+  associationFaults,
+  DeviceOwner,
+  field,
+  fitCarriers,
+  floatingPoolFaults,
+  indexBy,
+  natTargetOf,
+  SCHEMAS,
+} from "nucleon/internal";
 import { computed, fixed, mutable, owned, readOnly, revised, unsupported, uuid } from "../api/attributes.ts";
-import { badRequest, conflict, notFound } from "../api/errors.ts";
+import { badRequest, notFound } from "../api/errors.ts";
+import { refusalOf, refuseFaults } from "../api/faults.ts";
 import { pluginColumns } from "../api/hooks.ts";
 import { removeRow } from "../api/references.ts";
 import { lookUp, lookUpOwn, newStandard, pick, resource } from "../api/resource.ts";
@@ -16,15 +26,6 @@ type Association = Pick<FloatingIp, "port_id" | "fixed_ip_address" | "router_id"
 
 const { shape } = SCHEMAS.floatingips;
 const refusal = (message: string): Error => badRequest("BadRequest", message);
-
-function fixedIpOf(port: Port, asked: string | null): FixedIp {
-  const [address, ...others] = port.fixed_ips.filter(
-    ({ ip_address }) => familyOf(ip_address) === 4 && (asked ?? ip_address) === ip_address,
-  );
-  if (!address) throw refusal(`Port ${port.id} has no IPv4 address${asked ? ` ${asked}` : ""}.`);
-  if (others.length > 0) throw refusal(`Port ${port.id} has several IPv4 addresses. Choose one with fixed_ip_address.`);
-  return address;
-}
 
 /** The router that carries floating IPs of an external network to a port's subnet. */
 export async function routerBetween(
@@ -63,14 +64,12 @@ async function associate(
     return { port_id: null, fixed_ip_address: null, router_id: null };
   }
   const port = await lookUpOwn(context, PORT, portId);
-  const { subnet_id, ip_address } = fixedIpOf(port, asked);
+  const target = natTargetOf(port, asked, { port: "port_id", address: "fixed_ip_address" });
+  if ("code" in target) throw refusalOf(target);
+  const { subnet_id, ip_address } = target;
   const router_id = await routerBetween(db, port, subnet_id, floating_network_id);
   const rival = await db.first("floatingips", { port_id: port.id, fixed_ip_address: ip_address, floating_network_id });
-  if (rival && rival.id !== floatingIp.id)
-    throw conflict(
-      "FloatingIPPortAlreadyAssociated",
-      `${ip_address} already has the floating IP ${rival.floating_ip_address}.`,
-    );
+  if (rival?.id !== floatingIp.id) refuseFaults(associationFaults(ip_address, rival));
   return { port_id: port.id, fixed_ip_address: ip_address, router_id };
 }
 
@@ -109,10 +108,9 @@ export const floatingIps = resource({
   async create(context, values, base) {
     const { db } = context;
     const { floating_network_id: network_id, floating_ip_address: ip_address, subnet_id } = values;
-    if (!(await lookUp(context, NETWORK, network_id))["router:external"])
-      throw refusal(`Network ${network_id} is not external.`);
+    const network = await lookUp(context, NETWORK, network_id);
     const subnets = await db.all("subnets", { network_id, ip_version: 4 });
-    if (subnets.length === 0) throw refusal(`Network ${network_id} has no IPv4 subnet.`);
+    refuseFaults(floatingPoolFaults(network, subnets, ip_address));
     const port = await addPort(context, newStandard(""), {
       network_id,
       fixed_ips: [ip_address || subnet_id ? { ip_address, subnet_id } : await freeAddress(db, subnets)],
@@ -120,7 +118,8 @@ export const floatingIps = resource({
       device_id: base.id,
     });
     const floating_ip_address = port.fixed_ips[0]?.ip_address as string;
-    if (familyOf(floating_ip_address) !== 4) throw refusal("A floating IP is IPv4.");
+    // An IPv6 subnet_id gives an IPv6 address.
+    refuseFaults(floatingPoolFaults(network, subnets, floating_ip_address));
     const floatingIp = { ...base, floating_network_id: network_id, floating_ip_address, floating_port_id: port.id };
     return db.insert("floatingips", {
       ...floatingIp,

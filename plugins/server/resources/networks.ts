@@ -1,7 +1,8 @@
 import { sql } from "kysely";
-import { DeviceOwner, field, IPV6_LEAST_MTU, opt, SCHEMAS, unique } from "nucleon/internal";
+import { DeviceOwner, defaultMtu, field, mtuFaults, placementFaults, SCHEMAS, unique } from "nucleon/internal";
 import { computed, constant, flag, mutable, readOnly, standard, unsupported } from "../api/attributes.ts";
 import { conflict, invalid } from "../api/errors.ts";
+import { refuseFaults } from "../api/faults.ts";
 import { pluginColumns } from "../api/hooks.ts";
 import { removeRow } from "../api/references.ts";
 import { pick, resource } from "../api/resource.ts";
@@ -10,7 +11,7 @@ import type { Network } from "../storage/tables.ts";
 import { allOf, is } from "../storage/transaction.ts";
 import { NETWORK } from "./lookups.ts";
 import { removePort } from "./port-store.ts";
-import { largestMtu, PHYSNET, reserveSegment, SEGMENT, TYPE } from "./segments.ts";
+import { PHYSNET, reserveSegment, SEGMENT, TYPE, underlayOf } from "./segments.ts";
 
 const { shape } = SCHEMAS.networks;
 
@@ -19,14 +20,11 @@ export const AGENTS_OWN: readonly string[] = [DeviceOwner.DHCP, DeviceOwner.FIP_
 
 async function checkNetwork({ db, config }: Context, network: Network, before?: Network): Promise<void> {
   const { id, mtu } = network;
-  const largest = largestMtu(config, network[TYPE]);
-  if (mtu !== before?.mtu && mtu > largest)
-    throw invalid(`An mtu of ${mtu} does not fit: a ${network[TYPE]} network carries up to ${largest}.`);
-  if (mtu < IPV6_LEAST_MTU && (await db.first("subnets", { network_id: id, ip_version: 6 })))
-    throw conflict(
-      "NetworkMTUSubnetConflict",
-      `The network has an IPv6 subnet, which needs an mtu of ${IPV6_LEAST_MTU}.`,
-    );
+  const underlay = underlayOf(config);
+  refuseFaults(mtuFaults(network, underlay), before && mtuFaults(before, underlay));
+  if (before && mtu < before.mtu)
+    for (const subnet of await db.all("subnets", { network_id: id }))
+      refuseFaults(placementFaults(subnet, network, []));
   const rival = network.is_default && (await db.first("networks", allOf([is("is_default", true), sql`id <> ${id}`])));
   if (rival) throw conflict("DefaultExternalNetworkExists", `Network ${rival.id} is the default already.`);
 }
@@ -111,7 +109,7 @@ export const networks = resource({
       dns_domain: values.dns_domain,
       ...provider,
       status: "ACTIVE",
-      mtu: values.mtu ?? Math.min(largestMtu(config, provider[TYPE]), config.get(opt.physnetMtu)),
+      mtu: values.mtu ?? defaultMtu(provider[TYPE], underlayOf(config)),
       ...added,
     };
     await checkNetwork(context, network);

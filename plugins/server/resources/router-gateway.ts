@@ -1,8 +1,9 @@
-import { DeviceOwner, field, isRecord, SCHEMAS } from "nucleon/internal";
+import { DeviceOwner, externalFaults, field, isRecord, SCHEMAS } from "nucleon/internal";
 import * as z from "zod";
 import { uuid } from "../api/attributes.ts";
 import { isAdmin, requireAdmin } from "../api/context.ts";
-import { badRequest, conflict } from "../api/errors.ts";
+import { conflict } from "../api/errors.ts";
+import { refuseFaults } from "../api/faults.ts";
 import { lookUp, newStandard } from "../api/resource.ts";
 import type { Context } from "../api/types.ts";
 import type { Port, Router } from "../storage/tables.ts";
@@ -44,7 +45,7 @@ export async function setGateway(context: Context, router: Router, info: z.outpu
   if (info?.enable_snat !== undefined) requireAdmin(context, "set enable_snat");
   if (fixed_ips) requireAdmin(context, "set external_fixed_ips");
   const network = info && (await lookUp(context, NETWORK, info.network_id));
-  if (network && !network["router:external"]) throw badRequest("BadRequest", `Network ${network.id} is not external.`);
+  if (network) refuseFaults(externalFaults(["external_gateway_info", "network_id"], network));
 
   const present = await db.find("ports", router.gw_port_id);
   if (present && present.network_id !== network?.id) await removeGateway(context, router, present);

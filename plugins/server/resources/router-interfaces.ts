@@ -1,7 +1,8 @@
-import { contains, familyOf, field } from "nucleon/internal";
+import { contains, familyOf, field, interfaceFaults } from "nucleon/internal";
 import { parse, uuid } from "../api/attributes.ts";
 import { isAdmin, owns } from "../api/context.ts";
 import { badRequest, conflict, notFound } from "../api/errors.ts";
+import { refuseFaults } from "../api/faults.ts";
 import { pluginColumns } from "../api/hooks.ts";
 import { lookUp, lookUpOwn, newStandard } from "../api/resource.ts";
 import type { ApiRequest, Context, Route } from "../api/types.ts";
@@ -21,17 +22,11 @@ export async function attachSubnet(context: Context, router: Router, subnet_id: 
   const subnet = await lookUp(context, SUBNET, subnet_id);
   const { network_id, gateway_ip } = subnet;
   if (!owns(context, subnet)) throw refusal("Only the subnet's project may give a router its gateway address.");
-  if (!gateway_ip) throw refusal("The subnet has no gateway address for the router to hold.");
-  if (!contains(subnet.cidr, gateway_ip))
-    throw refusal(
-      `The gateway ${gateway_ip} is outside ${subnet.cidr}, so the router cannot hold it. Add a port instead.`,
-    );
-  if (subnet.ipv6_address_mode && !subnet.ipv6_ra_mode)
-    throw refusal("The subnet has no ipv6_ra_mode, so it expects a router from outside.");
+  refuseFaults(interfaceFaults(["subnet_id"], subnet));
   await refuseOverlap(context.db, router, [subnet]);
   return addPort(context, newStandard(router.project_id), {
     network_id,
-    fixed_ips: [{ subnet_id, ip_address: gateway_ip }],
+    fixed_ips: [{ subnet_id, ip_address: gateway_ip as string }],
     device_owner: interfaceOwner(router),
     device_id: router.id,
   });

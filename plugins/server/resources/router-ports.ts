@@ -1,14 +1,15 @@
 import { sql } from "kysely";
 import {
+  attachmentFaults,
   DeviceOwner,
   type Fault,
   isRouterInterface,
   isRouterPort,
-  overlaps,
   routeFaults,
   unique,
 } from "nucleon/internal";
 import { badRequest } from "../api/errors.ts";
+import { refuseFaults } from "../api/faults.ts";
 import { newStandard } from "../api/resource.ts";
 import type { Context } from "../api/types.ts";
 import type { Port, Router, Subnet } from "../storage/tables.ts";
@@ -40,12 +41,9 @@ export async function attachedSubnets(db: Transaction, router: Router): Promise<
 
 export async function refuseOverlap(db: Transaction, router: Router, added: readonly Subnet[]): Promise<void> {
   const attached = await attachedSubnets(db, router);
-  for (const { id, cidr } of added) {
-    const clash = attached.find((other) => overlaps(other.cidr, cidr));
-    if (clash?.id === id) throw badRequest("BadRequest", `The router is on subnet ${id} already.`);
-    if (clash)
-      throw badRequest("BadRequest", `${cidr} overlaps subnet ${clash.id} (${clash.cidr}), which the router is on.`);
-  }
+  const again = added.find(({ id }) => attached.some((other) => other.id === id));
+  if (again) throw badRequest("BadRequest", `The router is on subnet ${again.id} already.`);
+  refuseFaults(attachmentFaults([...attached, ...added]), attachmentFaults(attached));
 }
 
 export async function faultsOfRoutes(db: Transaction, router: Router): Promise<Fault[]> {
@@ -57,6 +55,26 @@ export async function faultsOfRoutes(db: Transaction, router: Router): Promise<F
     external: subnets.filter(({ network_id }) => network_id === external),
     addresses: (await portsOf(db, router)).flatMap((port) => port.fixed_ips.map((ip) => ip.ip_address)),
   });
+}
+
+/**
+ * A router is on every subnet of its gateway's network, so a change to those can break it. Call this before the change,
+ * and what it returns afterwards: that refuses any new fault of such a router.
+ */
+export async function watchRouters(db: Transaction, network_id: string): Promise<() => Promise<void>> {
+  const gateways = await db.all("ports", { network_id, device_owner: DeviceOwner.ROUTER_GATEWAY });
+  const routers = await db.all("routers", { id: gateways.map((port) => port.device_id) });
+  const faultsOf = async (router: Router): Promise<Fault[]> =>
+    [...attachmentFaults(await attachedSubnets(db, router)), ...(await faultsOfRoutes(db, router))].map((fault) => ({
+      ...fault,
+      path: [],
+      message: `on router ${router.id}, ${fault.message}`,
+    }));
+  const before: Fault[] = [];
+  for (const router of routers) before.push(...(await faultsOf(router)));
+  return async () => {
+    for (const router of routers) refuseFaults(await faultsOf(router), before);
+  };
 }
 
 /** A distributed router with a gateway has one SNAT port in each of its subnets. */

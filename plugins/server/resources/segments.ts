@@ -1,25 +1,25 @@
 import { sql } from "kysely";
 import {
   type Config,
-  isTunnelType,
   MAX_SEGMENT,
   type NetworkType,
   opt,
+  type Provider,
+  providerFaults,
   quote,
-  TUNNEL_OVERHEAD,
+  segmentFaults,
+  type Underlay,
 } from "nucleon/internal";
 import { SYSTEM } from "../api/context.ts";
-import { ApiError, conflict, invalid } from "../api/errors.ts";
+import { ApiError, invalid } from "../api/errors.ts";
+import { refuseFaults } from "../api/faults.ts";
 import type { Context } from "../api/types.ts";
 import { type SegmentRange, serverOpt } from "../options.ts";
-import type { Network } from "../storage/tables.ts";
 import { allOf, is } from "../storage/transaction.ts";
 
 export const TYPE = "provider:network_type";
 export const PHYSNET = "provider:physical_network";
 export const SEGMENT = "provider:segmentation_id";
-
-export type Provider = Pick<Network, typeof TYPE | typeof PHYSNET | typeof SEGMENT>;
 
 const provider = (type: NetworkType, physnet: string | null, segment: number | null): Provider => ({
   [TYPE]: type,
@@ -27,15 +27,10 @@ const provider = (type: NetworkType, physnet: string | null, segment: number | n
   [SEGMENT]: segment,
 });
 
-const IN_USE: Partial<Record<NetworkType, string>> = { flat: "FlatNetworkInUse", vlan: "VlanIdInUse" };
-
-export function largestMtu(config: Config, type: NetworkType): number {
-  if (type === "local") return 65535;
-  const overhead = isTunnelType(type)
-    ? TUNNEL_OVERHEAD[type] + (config.get(serverOpt.overlayVersion) === "6" ? 20 : 0)
-    : 0;
-  return config.get(opt.physnetMtu) - overhead;
-}
+export const underlayOf = (config: Config): Underlay => ({
+  mtu: config.get(opt.physnetMtu),
+  family: config.get(serverOpt.overlayVersion) === "6" ? 6 : 4,
+});
 
 /** The one after the highest in use, and the lowest gap once the range's end is reached. */
 async function freeSegment(
@@ -66,25 +61,15 @@ async function allocate(context: Context, types: readonly NetworkType[], physnet
   throw new ApiError(503, "NoNetworkAvailable", `No ${types.join(" or ")} segment is free in the configured ranges.`);
 }
 
-function checkPhysnet(
-  { config, caller }: Context,
-  type: NetworkType,
-  physnet: string | null,
-  segment: number | null,
-): void {
-  if (type !== "flat" && type !== "vlan") {
-    if (physnet !== null) throw invalid(`A ${type} network has no ${PHYSNET}.`);
-  } else if (physnet === null) {
-    if (type === "flat" || segment !== null) throw invalid(`A ${type} network needs ${PHYSNET}.`);
-  } else if (caller !== SYSTEM) {
-    // An imported file names its own physical networks and segments.
-    const known =
-      type === "flat" ? config.get(serverOpt.flatNetworks) : config.get(serverOpt.vlan).map((range) => range.physnet);
-    if (!known.includes(physnet) && !known.includes("*"))
-      throw invalid(
-        `The physical network ${quote(physnet)} is not in ${(type === "flat" ? serverOpt.flatNetworks : serverOpt.vlan).key}.`,
-      );
-  }
+/** An imported file names its own physical networks and segments. */
+function requireConfigured({ config, caller }: Context, type: NetworkType, physnet: string | null): void {
+  if (physnet === null || caller === SYSTEM) return;
+  const known =
+    type === "flat" ? config.get(serverOpt.flatNetworks) : config.get(serverOpt.vlan).map((range) => range.physnet);
+  if (!known.includes(physnet) && !known.includes("*"))
+    throw invalid(
+      `The physical network ${quote(physnet)} is not in ${(type === "flat" ? serverOpt.flatNetworks : serverOpt.vlan).key}.`,
+    );
 }
 
 /** Checks what was asked for, and allocates what was left out. */
@@ -100,16 +85,13 @@ export async function reserveSegment(
     return allocate(context, config.get(serverOpt.tenantTypes), null);
   }
   if (!config.get(serverOpt.types).includes(type)) throw invalid(`${type} is not in ${serverOpt.types.key}.`);
-  checkPhysnet(context, type, physnet, segment);
-  const most = MAX_SEGMENT[type];
-  if (segment !== null && segment > (most ?? 0))
-    throw invalid(most ? `${SEGMENT} ends at ${most} for ${type}.` : `A ${type} network has no ${SEGMENT}.`);
-  if (segment === null && type !== "flat") return allocate(context, [type], physnet);
-  const holder = await db.first("networks", provider(type, physnet, segment));
-  if (holder)
-    throw conflict(
-      IN_USE[type] ?? "TunnelIdInUse",
-      `Network ${holder.id} already is ${[type, segment, physnet && `on ${physnet}`].filter(Boolean).join(" ")}.`,
-    );
-  return provider(type, physnet, segment);
+  const asked = provider(type, physnet, segment);
+  const isAllocated = segment === null && type !== "flat";
+  // What the ranges will give stands in for what was left out.
+  const sample = provider(type, physnet ?? (type === "vlan" ? "any" : null), MAX_SEGMENT[type] ?? null);
+  refuseFaults(providerFaults(isAllocated ? sample : asked));
+  requireConfigured(context, type, physnet);
+  if (isAllocated) return allocate(context, [type], physnet);
+  refuseFaults(segmentFaults(asked, await db.first("networks", asked)));
+  return asked;
 }

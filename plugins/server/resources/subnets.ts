@@ -7,16 +7,15 @@ import {
   type Fault,
   familyOf,
   field,
-  IPV6_LEAST_MTU,
   isAutoAddressed,
   isRouterInterface,
   isRouterPort,
-  overlaps,
+  placementFaults,
   SCHEMAS,
   subnetFaults,
 } from "nucleon/internal";
 import { distinct, fixed, flag, mutable, parse, standard, unsupported, uuid } from "../api/attributes.ts";
-import { ApiError, badRequest, conflict, invalid } from "../api/errors.ts";
+import { ApiError, badRequest, conflict } from "../api/errors.ts";
 import { refuseFaults } from "../api/faults.ts";
 import { pluginColumns } from "../api/hooks.ts";
 import { removeRow } from "../api/references.ts";
@@ -29,6 +28,7 @@ import { requestSizeFaults } from "./limits.ts";
 import { NETWORK, SUBNET } from "./lookups.ts";
 import { AGENTS_OWN } from "./networks.ts";
 import { leaveSubnet, removePort, savePort } from "./port-store.ts";
+import { watchRouters } from "./router-ports.ts";
 import { scheduleNetwork } from "./scheduling.ts";
 
 const { shape } = SCHEMAS.subnets;
@@ -115,23 +115,20 @@ export const subnets = resource({
       ...(await pluginColumns(context, "subnets", values, base)),
     };
     refuseFaults(faultsOf(context, subnet));
-    const clash = (await db.all("subnets", { network_id })).find((other) => overlaps(other.cidr, cidr));
-    if (clash) throw invalid(`${cidr} overlaps subnet ${clash.id} (${clash.cidr}) of the same network.`);
-    if (subnet.ip_version === 6 && network.mtu < IPV6_LEAST_MTU)
-      throw conflict(
-        "NetworkMTUSubnetConflict",
-        `IPv6 needs an mtu of ${IPV6_LEAST_MTU}, and the network has ${network.mtu}.`,
-      );
+    refuseFaults(placementFaults(subnet, network, await db.all("subnets", { network_id })));
+    const checkRouters = await watchRouters(db, network_id);
     await db.insert("subnets", subnet);
     await db.touch("networks", network_id);
     if (isAutoAddressed(subnet)) await addAutomaticAddresses(context, subnet);
     if (network["router:external"]) await addGatewayAddresses(context, subnet);
+    await checkRouters();
     await scheduleNetwork(context, network_id);
     return subnet;
   },
 
   async update(context, before, values) {
     const { db } = context;
+    const checkRouters = values.gateway_ip === undefined ? undefined : await watchRouters(db, before.network_id);
     const subnet = await db.update("subnets", before, {
       ...pick(
         values,
@@ -151,6 +148,7 @@ export const subnets = resource({
         throw conflict("GatewayIpInUse", `Router ${holder.device_id} holds the gateway ${before.gateway_ip}.`);
     }
     refuseFaults(faultsOf(context, subnet), faultsOf(context, before));
+    await checkRouters?.();
     await scheduleNetwork(context, subnet.network_id);
   },
 
@@ -161,12 +159,14 @@ export const subnets = resource({
       AGENTS_OWN.includes(port.device_owner) || (isAutoAddressed(subnet) && !isRouterInterface(port));
     const user = ports.find((port) => !yields(port));
     if (user) throw conflict("SubnetInUse", `Port ${user.id} still has an address of the subnet.`);
+    const checkRouters = await watchRouters(db, subnet.network_id);
     for (const port of ports) {
       const isLeftEmpty = port.fixed_ips.every(({ subnet_id }) => subnet_id === subnet.id);
       if (isLeftEmpty && AGENTS_OWN.includes(port.device_owner)) await removePort(context, port);
       else await leaveSubnet(context, port, subnet.id);
     }
     await removeRow(context, "subnets", subnet);
+    await checkRouters();
     await db.touch("networks", subnet.network_id);
     await scheduleNetwork(context, subnet.network_id);
   },

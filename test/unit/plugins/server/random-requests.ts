@@ -41,12 +41,8 @@ class Dice {
     return this.of([0, 1, 2]) === 0 ? this.of(choices) : undefined;
   }
 
-  async one(path: string) {
-    return this.of(await this.server.list(`${path}${path.includes("?") ? "&" : "?"}sort_key=description&sort_dir=asc`));
-  }
-
   async id(path: string): Promise<string | undefined> {
-    return (await this.one(path))?.id;
+    return this.of(await this.server.list(path))?.id;
   }
 
   route() {
@@ -264,14 +260,9 @@ const WEIGHTED = Object.entries(REQUESTS).flatMap(([name, [weight]]) => Array<st
 
 /** A router between two networks, so that what needs one has a chance. */
 async function start(server: InMemory) {
-  const outside = await server.network(
-    "203.0.113.0/24",
-    { "router:external": true, description: "-1" },
-    { description: "-1" },
-  );
-  const { subnet_id } = await server.network("10.0.1.0/24", { description: "-2" }, { description: "-2" });
+  const outside = await server.network("203.0.113.0/24", { "router:external": true });
+  const { subnet_id } = await server.network("10.0.1.0/24");
   const router = await server.create("routers", {
-    description: "-1",
     external_gateway_info: { network_id: outside.network_id },
   });
   await server.api("PUT", `routers/${router.id}/add_router_interface`, { subnet_id });

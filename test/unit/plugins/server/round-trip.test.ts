@@ -1,6 +1,7 @@
 // Whatever the API accepts is a cloud file that a node applies, and that another server imports unchanged.
 import * as fc from "fast-check";
-import { expect, test } from "vitest";
+import { deriveId } from "nucleon/internal";
+import { afterEach, expect, test, vi } from "vitest";
 import { describeNode } from "../../support/cloud.ts";
 import { InMemory } from "./in-memory.ts";
 import { randomRequests } from "./random-requests.ts";
@@ -10,16 +11,33 @@ const NODE_OPTIONS = {
   agent: { tunnel_types: "vxlan", l2_population: true, enable_distributed_routing: true },
 };
 
+/** An import sets addresses aside for DHCP servers, and drops the filters of a router's ports, which do nothing. */
+const meaningOf = ({ ports = [], ...cloud }) => ({
+  ...cloud,
+  ports: ports
+    .filter(({ device_owner }) => device_owner !== "network:dhcp")
+    .map(({ port_security_enabled, security_groups, allowed_address_pairs, ...port }) =>
+      port.device_owner?.startsWith("network:")
+        ? port
+        : { ...port, port_security_enabled, security_groups, allowed_address_pairs },
+    ),
+});
+
+afterEach(() => vi.restoreAllMocks());
+
 test("whatever the API accepts exports, applies and imports again", async () => {
   const accepted = new Set<string>();
   const property = fc.asyncProperty(fc.noShrink(fc.integer()), async (seed) => {
+    // Lists are in the order of their ids, so those must follow from the seed too.
+    let count = 0;
+    vi.spyOn(crypto, "randomUUID").mockImplementation(() => deriveId(`${seed}/${count++}`) as never);
     const [from, to] = [await InMemory.start(), await InMemory.start()];
     for (const name of await randomRequests(from, seed, 150)) accepted.add(name);
     expect(from.failures).toEqual([]);
     const exported = await from.export();
     expect(describeNode({ ...exported, config: NODE_OPTIONS }).errors).toEqual([]);
     await to.import(exported);
-    expect(await to.export()).toEqual(exported);
+    expect(meaningOf(await to.export())).toEqual(meaningOf(exported));
   });
   await fc.assert(property, {
     seed: Number(process.env.NUCLEON_SEED ?? 1),

@@ -1,5 +1,7 @@
 import { beforeEach, expect, test } from "vitest";
+import { SYSTEM } from "../../../../plugins/server/api/context.ts";
 import { faultsOf } from "../../../../plugins/server/transfer/import.ts";
+import { describeNode } from "../../support/cloud.ts";
 import { config, InMemory } from "./in-memory.ts";
 
 let from: InMemory;
@@ -46,13 +48,42 @@ test("a file's default group replaces the server's only if no rule is lost", asy
   expect(await to.verdict("GET", `security-groups/${id}`)).toMatch(/^404/);
 });
 
-test("an export names what a cloud file may not hold", async () => {
+test("an external subnet cannot come to overlap a router's, and an export names one that an older server took", async () => {
   const faults = async () => faultsOf(JSON.stringify(await from.export()), "export", config);
   const { network_id } = await from.network("203.0.113.0/24", { "router:external": true });
   const { id } = await from.create("routers", { external_gateway_info: { network_id } });
   const { subnet_id } = await from.network("10.0.0.0/24");
   await from.api("PUT", `routers/${id}/add_router_interface`, { subnet_id });
+  const subnet = { network_id, ip_version: 4, cidr: "10.0.0.0/16" };
+  expect((await from.request("POST", "subnets", { subnet })).body.NeutronError.message).toMatch(`on router ${id}`);
   expect(await faults()).toEqual([]);
-  await from.create("subnets", { network_id, ip_version: 4, cidr: "10.0.0.0/16" });
+
+  const later = await from.create("subnets", {
+    ...subnet,
+    cidr: "10.1.0.0/16",
+    gateway_ip: null,
+    allocation_pools: [],
+  });
+  await from.service.write(SYSTEM, async ({ db }) => db.update("subnets", await db.get("subnets", later.id), subnet));
   expect(await faults()).toEqual([expect.stringMatching(/routers\[0\].*overlaps/)]);
+  await from.api("DELETE", `subnets/${later.id}`);
+  expect(await faults()).toEqual([]);
+});
+
+test.each([
+  ["ipv6-frag", "400 SecurityGroupEthertypeConflictWithProtocol", 1],
+  ["ipv6-encap", "201", 0],
+])("the API and a file agree on %s in IPv4", async (protocol, verdict, errors) => {
+  const rule = { direction: "ingress", ethertype: "IPv4", protocol };
+  const { id: security_group_id } = await from.create("security-groups", {});
+  const body = { security_group_rule: { ...rule, security_group_id } };
+  expect(await from.verdict("POST", "security-group-rules", body)).toBe(verdict);
+  expect(describeNode({ security_groups: [{ name: "g", security_group_rules: [rule] }] }).errors).toHaveLength(errors);
+});
+
+test("a router takes a subnet with an address mode and no RA mode, as in a file", async () => {
+  const fields = { ip_version: 6, ipv6_address_mode: "slaac" };
+  const { subnet_id } = await from.network("fd00:1::/64", {}, fields);
+  const { id } = await from.create("routers", {});
+  expect(await from.verdict("PUT", `routers/${id}/add_router_interface`, { subnet_id })).toBe("200");
 });
