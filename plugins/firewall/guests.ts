@@ -1,16 +1,7 @@
-import {
-  hostCidr,
-  isUp,
-  labelOf,
-  linkLocalOf,
-  type Node,
-  nameOf,
-  networkOf,
-  type Port,
-  unique,
-} from "nucleon/internal";
+import { hostCidr, isUp, labelOf, linkLocalOf, type Node, networkOf, type Port, unique } from "nucleon/internal";
 import { type PluggedPort, pluggedPorts } from "../net/index.ts";
 import type { SecurityGroup } from "./resources.ts";
+import { mixedGroupFaults } from "./rules.ts";
 
 /** A MAC that a guest may send from, with the addresses that it may use under it. */
 export interface Identity {
@@ -48,29 +39,20 @@ export function identitiesOf({ mac_address: own, fixed_ips, allowed_address_pair
 const groupsOf = (node: Node, port: Port): SecurityGroup[] =>
   (port.security_groups ?? []).flatMap((id) => node.lookup("security_groups", id) ?? []);
 
-const isMixed = (groups: readonly SecurityGroup[]): boolean =>
-  groups.some(({ stateful }) => stateful !== groups[0]?.stateful);
-
+/** It runs on the node, so that it also names such a port of Neutron's. */
 export function refuseMixedGroups(node: Node): void {
-  for (const port of node.cloud.ports) {
-    const groups = groupsOf(node, port);
-    if (!isMixed(groups)) continue;
-    const stateless = groups.filter(({ stateful }) => !stateful).map(nameOf);
-    node.refuse(
-      "ports",
-      port,
-      ["security_groups"],
-      `mixes stateful groups with stateless ones (${stateless.join(", ")})`,
-      "A port's traffic is either tracked or not: give all of its groups the same value of stateful.",
-    );
-  }
+  for (const port of node.cloud.ports)
+    for (const { path, message, hint } of mixedGroupFaults(groupsOf(node, port)))
+      node.refuse("ports", port, path, message, hint);
 }
 
 /** A port whose groups were refused is closed. */
 export function filterOf(node: Node, port: Port): Filter | undefined {
   if (!port.port_security_enabled || port.security_groups === undefined) return undefined;
   const groups = groupsOf(node, port);
-  return isMixed(groups) ? { groups: [], stateful: true } : { groups, stateful: groups[0]?.stateful ?? true };
+  return mixedGroupFaults(groups).length > 0
+    ? { groups: [], stateful: true }
+    : { groups, stateful: groups[0]?.stateful ?? true };
 }
 
 export const guestsOf = (node: Node): Guest[] =>

@@ -1,12 +1,15 @@
 // The pure rules of security groups, for the file, the API and RPC alike.
 import {
   type CloudReader,
+  conflictFault,
   type Fault,
   familyOf,
   fault,
   isGuestPort,
   lengthFaults,
   limitFaults,
+  type Named,
+  nameOf,
   type Port,
   protocolNumber,
   type Resource,
@@ -144,6 +147,15 @@ function defaultGroupsOf(port: Port, cloud: CloudReader): readonly SecurityGroup
 export function withDefaultGroup(port: Port, cloud: CloudReader): Port {
   const [group, rival] = defaultGroupsOf(port, cloud);
   return group && !rival ? { ...port, security_groups: [group.id] } : port;
+}
+
+/** For all of one port's groups. */
+export function mixedGroupFaults(groups: readonly (Named & Pick<SecurityGroup, "stateful">)[]): Fault[] {
+  const stateless = groups.filter(({ stateful }) => !stateful);
+  if (stateless.length === 0 || stateless.length === groups.length) return [];
+  const message = `mixes stateful groups with stateless ones (${stateless.map(nameOf).join(", ")})`;
+  const hint = "A port's traffic is either tracked or not: give all of its groups the same value of stateful.";
+  return [conflictFault(["security_groups"], message, hint, "SecurityGroupConflict")];
 }
 
 /** What is wrong with a port's `security_groups`. */

@@ -1,6 +1,6 @@
 import { isGuestPort, labelOf, type Node, type Port } from "nucleon/internal";
 import type { QosPolicy, QosRule } from "./resources.ts";
-import { isRedundant } from "./rules.ts";
+import { bindingFaults, isRedundant } from "./rules.ts";
 
 export type Limit = Extract<QosRule, { type: "bandwidth_limit" }>;
 
@@ -26,30 +26,18 @@ export const burstOf = ({ max_kbps, max_burst_kbps }: Limit, mtu: number): numbe
 export const soundRules = ({ rules }: QosPolicy): QosRule[] =>
   rules.filter((rule, index) => !isRedundant(rule, index, rules));
 
-/** Refuses what a port's policy asks for and cannot have. */
+/** Refuses a policy on a port that cannot have one, and warns of a burst that is raised to one frame. */
 export function checkPort(node: Node, port: Port): void {
   const policy = policyOf(node, port);
   if (!policy) return;
-  if (!isGuestPort(port))
-    node.refuse(
-      "ports",
-      port,
-      ["qos_policy_id"],
-      `asks for QoS on a ${port.device_owner} port, which is not supported`,
-      "Give the policy to the guests' ports, or to their network.",
-    );
-  // A server has already accepted the burst, which is then raised to one frame.
+  for (const { path, message, hint } of bindingFaults(port)) node.refuse("ports", port, path, message, hint);
+  // A server's users do not read this node's warnings.
   if (node.model.serverDriven) return;
   const network = node.get("networks", port.network_id);
   const least = frameKbits(network.mtu);
-  for (const [index, rule] of policy.rules.entries()) {
-    if (isLimit(rule) && rule.max_burst_kbps > 0 && rule.max_burst_kbps < least)
-      node.refuse(
-        "qos_policies",
-        policy,
-        ["rules", index, "max_burst_kbps"],
-        `${rule.max_burst_kbps} kbit is less than one full frame of ${labelOf("networks", network)}, so none would pass`,
-        `Give at least ${least}, or 0 for a burst that suits the rate.`,
+  for (const { max_burst_kbps: burst } of policy.rules.filter(isLimit))
+    if (burst > 0 && burst < least)
+      node.warn(
+        `the burst of ${labelOf("qos_policies", policy)}, ${burst} kbit, is less than one full frame of ${labelOf("networks", network)}, and is raised to ${least}`,
       );
-  }
 }

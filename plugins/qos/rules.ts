@@ -1,5 +1,14 @@
 // The pure rules of QoS policies, for the file, the API and RPC alike.
-import { type CloudReader, conflictFault, type Fault, labelOf, type Network } from "nucleon/internal";
+import {
+  type CloudReader,
+  conflictFault,
+  type Fault,
+  fault,
+  isGuestPort,
+  labelOf,
+  type Network,
+  type Port,
+} from "nucleon/internal";
 import type { QosPolicy, QosRule } from "./resources.ts";
 
 const defaultsOf = (cloud: CloudReader, project: string | undefined): QosPolicy[] =>
@@ -36,3 +45,15 @@ export function* policyFaults(policy: QosPolicy, cloud: CloudReader): Iterable<F
     );
   yield* redundancyFaults(policy.rules ?? []);
 }
+
+/** Only a guest's port is limited, so a policy on any other would do nothing. */
+export const bindingFaults = ({ device_owner }: Pick<Port, "device_owner">): Fault[] =>
+  isGuestPort({ device_owner })
+    ? []
+    : [
+        fault(
+          ["qos_policy_id"],
+          `asks for QoS on a ${device_owner} port, which is not supported`,
+          "Give the policy to the guests' ports, or to their network.",
+        ),
+      ];

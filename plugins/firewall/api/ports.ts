@@ -1,23 +1,24 @@
 // A port's `security_groups`.
+
 import { DeviceOwner, deriveId, field, isGuestPort, isRouterPort, same, unique } from "nucleon/internal";
 import {
   badRequest,
   type Context,
-  conflict,
   type Importer,
   lookUp,
   mutable,
   newStandard,
   type ResourceHooks,
+  refuseFaults,
   uuid,
 } from "../../server/sdk.ts";
+import { mixedGroupFaults } from "../rules.ts";
 import { allowAll, defaultGroupOf, securityGroups } from "./groups.ts";
 import { inGroups } from "./tables.ts";
 
 async function groupsOf(context: Context, ids: readonly string[]): Promise<string[]> {
   const groups = await Array.fromAsync(unique(ids), (id) => lookUp(context, securityGroups, id));
-  if (unique(groups.map(({ stateful }) => stateful)).length > 1)
-    throw conflict("SecurityGroupConflict", "A port cannot have both stateful and stateless security groups.");
+  refuseFaults(mixedGroupFaults(groups));
   return groups.map(({ id }) => id).sort();
 }
 

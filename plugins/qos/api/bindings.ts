@@ -11,16 +11,16 @@ import {
   constant,
   type Draft,
   evaluate,
-  invalid,
   is,
   mutable,
   type Port,
   type ResourceHooks,
+  refuseFaults,
   unsupported,
   uuid,
   visible,
 } from "../../server/sdk.ts";
-import { withDefaultPolicy } from "../rules.ts";
+import { bindingFaults, withDefaultPolicy } from "../rules.ts";
 import { POLICY } from "./policy-rules.ts";
 
 async function requireRemovable(context: Context, id: string | null | undefined): Promise<void> {
@@ -45,8 +45,7 @@ async function checkPort(context: Context, asked: unknown, port: Draft<"ports">,
   const stopsBeingGuest = !isGuest && (!before || isGuestPort(before));
   if (!hasNewPolicy && !stopsBeingGuest) return;
   await requireRemovable(context, (await context.db.get("networks", network_id)).qos_policy_id);
-  if (policy && !isGuest)
-    throw invalid(`QoS on a ${device_owner} port is not supported. Give the policy to guests' ports or their network.`);
+  if (policy) refuseFaults(bindingFaults({ device_owner }));
 }
 
 /** For a port that `add_router_interface` takes over. */

@@ -8,6 +8,7 @@ import {
   fromKind,
   type Importer,
   type ResourceType,
+  uuid,
 } from "../../server/sdk.ts";
 import { bandwidthLimitRules, dscpMarkingRules, POLICY } from "./policy-rules.ts";
 import { type PolicyRow, rulesByPolicy } from "./tables.ts";
@@ -37,11 +38,13 @@ export const policies: ResourceType<"qos_policies"> = fromKind("qos_policies", {
     await db.deleteAll("qos_dscp_marking_rules", { qos_policy_id });
   },
 
-  async import(importer, policy, { shared }) {
+  async import(importer, policy, { shared, rules }) {
     const row = await importer.request(policies, policy, { shared, is_default: false });
-    for (const { type, ...rule } of policy.rules) {
+    for (const [index, { type, ...rule }] of policy.rules.entries()) {
+      // A node has no use for a rule's id, but the API's clients remember it.
+      const id = uuid.safeParse((rules as { id?: unknown }[] | undefined)?.[index]?.id).data;
       const ruleType: ResourceType = type === "dscp_marking" ? dscpMarkingRules : bandwidthLimitRules;
-      await create(importer.context, ruleType, withoutUndefined(rule), { qos_policy_id: row.id });
+      await create(importer.context, ruleType, withoutUndefined(rule), withoutUndefined({ id, qos_policy_id: row.id }));
     }
     return row;
   },

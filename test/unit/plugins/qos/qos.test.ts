@@ -16,8 +16,8 @@ function under(rules: object[], second: object = {}) {
       { name: "b", network_id: "net", ...second },
     ],
   };
-  const { desired, errors } = describeNode(cloud, { facts: plugged("a", "b") });
-  return { errors, meters: desired.all("meter") };
+  const { desired, errors, warnings } = describeNode(cloud, { facts: plugged("a", "b") });
+  return { errors, warnings, meters: desired.all("meter") };
 }
 
 test("a network's limit is each guest's own, and none of the DHCP server's", () => {
@@ -43,7 +43,6 @@ test.each([
   [[limit(1), limit(2)], "a second egress limit"],
   [[mark(8), mark(10)], "a second DSCP mark"],
   [[mark(64)], "from 0 to 63"],
-  [[limit(1000, { max_burst_kbps: 12 })], "less than one full frame"],
   [[{ type: "minimum_bandwidth", min_kbps: 1 }], "not a supported rule"],
 ])("the rules %j are refused, once", (rules, reason) => {
   expect(under(rules).errors).toEqual([expect.stringContaining(reason)]);
@@ -72,4 +71,10 @@ test("a default policy goes to its project's networks that name none, and a proj
 
   const twice = { qos_policies: [...qos_policies, { name: "second", is_default: true }] };
   expect(JSON.stringify(describeNode(twice).errors)).toContain("all is the default already");
+});
+
+test("a burst of less than one frame is raised to one, with a warning", () => {
+  const { meters, warnings } = under([limit(1000, { max_burst_kbps: 12 })]);
+  expect(meters[0].burstKbits).toBe(13);
+  expect(warnings).toEqual([expect.stringContaining("is less than one full frame")]);
 });

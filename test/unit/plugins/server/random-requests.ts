@@ -226,12 +226,12 @@ const REQUESTS: Record<string, [number, (dice: Dice) => Promise<Request>]> = {
   ],
   "add policy": [1, async (dice) => ["POST", "qos/policies", "policy", { is_default: dice.maybe(true) }]],
   "add limit": [
-    1,
+    2,
     async (dice) => [
       "POST",
       `qos/policies/${await dice.id("qos/policies")}/bandwidth_limit_rules`,
       "bandwidth_limit_rule",
-      { max_kbps: dice.of([0, 1000]), max_burst_kbps: dice.maybe(1, 100), direction: dice.maybe("ingress") },
+      { max_kbps: dice.of([0, 1000]), max_burst_kbps: dice.of([0, 1, 100]), direction: dice.maybe("ingress") },
     ],
   ],
   "add label": [1, async () => ["POST", "metering/metering-labels", "metering_label", {}]],

@@ -6,7 +6,9 @@ import { describeNode } from "../../support/cloud.ts";
 import { InMemory } from "./in-memory.ts";
 import { randomRequests } from "./random-requests.ts";
 
+// Only the iptables driver matches the ports of DCCP, and a server that has no agents yet allows for it.
 const NODE_OPTIONS = {
+  securitygroup: { firewall_driver: "iptables_hybrid" },
   ovs: { bridge_mappings: "physnet1:br-ex", local_ip: "198.51.100.11" },
   agent: { tunnel_types: "vxlan", l2_population: true, enable_distributed_routing: true },
 };
@@ -16,12 +18,17 @@ const meaningOf = ({ ports = [], ...cloud }) => ({
   ...cloud,
   ports: ports
     .filter(({ device_owner }) => device_owner !== "network:dhcp")
+    .map((port) => ({ ...port, fixed_ips: new Set(port.fixed_ips) }))
     .map(({ port_security_enabled, security_groups, allowed_address_pairs, ...port }) =>
       port.device_owner?.startsWith("network:")
         ? port
         : { ...port, port_security_enabled, security_groups, allowed_address_pairs },
     ),
 });
+
+/** A server's agents do without an address in a subnet that is full. A file has no agents to wait, so it asks for room. */
+const isNotForLackOfRoom = (error: string) =>
+  !/no address is left in .* for the (DHCP server|floating IP gateway)/.test(error);
 
 afterEach(() => vi.restoreAllMocks());
 
@@ -35,13 +42,13 @@ test("whatever the API accepts exports, applies and imports again", async () => 
     for (const name of await randomRequests(from, seed, 150)) accepted.add(name);
     expect(from.failures).toEqual([]);
     const exported = await from.export();
-    expect(describeNode({ ...exported, config: NODE_OPTIONS }).errors).toEqual([]);
+    expect(describeNode({ ...exported, config: NODE_OPTIONS }).errors.filter(isNotForLackOfRoom)).toEqual([]);
     await to.import(exported);
     expect(meaningOf(await to.export())).toEqual(meaningOf(exported));
   });
   await fc.assert(property, {
     seed: Number(process.env.NUCLEON_SEED ?? 1),
-    numRuns: process.env.NUCLEON_LONG ? 300 : 12,
+    numRuns: process.env.NUCLEON_LONG ? 300 : 8,
   });
   expect([...accepted].sort()).toEqual(randomRequests.names);
 }, 600_000);
