@@ -20,7 +20,7 @@ export const groupView: KindView<SecurityGroup> = {
   },
   more: (group, node) => {
     const { cidrs, widePairs } = new Permits(node).addressesIn(group);
-    return { security_group_rules: rulesOf(group, node), member_addresses: cidrs, member_pairs: widePairs };
+    return { member_addresses: cidrs, member_pairs: widePairs };
   },
 };
 

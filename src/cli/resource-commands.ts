@@ -1,7 +1,7 @@
 import { Args, type Command } from "@oclif/core";
 import { faultKey, faultsIn } from "../model/faulty.ts";
 import type { Node } from "../model/node.ts";
-import { singularOf } from "../model/registry.ts";
+import { nestedIn, singularOf } from "../model/registry.ts";
 import type { Collection, ResourceOf } from "../model/resources.ts";
 import type { Store } from "../model/store.ts";
 import { ChangeCommand, NodeCommand } from "./command.ts";
@@ -15,10 +15,16 @@ const nameArg = (noun: string) => ({
 /** Makes the bodies of a view's resources. */
 export function bodiesOf<C extends Collection>(view: ResourceView<C>, node: Node, store: Store) {
   const faults = faultsIn(node.model, store.ledger());
+  const children = nestedIn(view.collection);
   return (resource: ResourceOf[C]): object => {
+    const lists = children.map(({ collection, nested }) => [
+      nested.as,
+      node.where(collection, nested.by as "id", resource.id),
+    ]);
     const fault = faults[faultKey(view.collection, resource.id)];
     return {
       ...resource,
+      ...Object.fromEntries(lists),
       ...view.more?.(resource, node),
       ...(fault && { status: "ERROR", status_reason: fault.reason }),
     };

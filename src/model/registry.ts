@@ -38,6 +38,12 @@ export const extensionsOf = (collection: Collection): Extension[] =>
 export const referencesOf = (collection: Collection): [field: string, Reference][] =>
   [kindOf(collection), ...extensionsOf(collection)].flatMap(({ references = {} }) => Object.entries(references));
 
+/** The collections whose resources go when one of `parents` goes. Without `parents`, when anything does. */
+export const partsOf = (parents?: readonly Collection[]): Collection[] =>
+  collections().filter((collection) =>
+    referencesOf(collection).some(([, { to, onDelete }]) => onDelete === "cascade" && (parents?.includes(to) ?? true)),
+  );
+
 /** The kinds that may be written inside a collection's resources. */
 export const nestedIn = (collection: Collection): (ResourceKind & Required<Pick<ResourceKind, "nested">>)[] =>
   [...registered.values()].flatMap(({ nested, ...kind }) =>

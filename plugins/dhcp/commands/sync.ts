@@ -6,16 +6,17 @@ import {
   labelOf,
   type ModelEdit,
   Problems,
+  partsOf,
   readCloudFiles,
   yesFlag,
 } from "nucleon/internal";
 import { dhcpServers, serveAllDhcp } from "../servers.ts";
 
-/** The routers stay as they are stored, whatever the file says of them. */
+/** The routers, the floating IPs and their parts stay as they are stored, whatever the file says of them. */
 function keepRouters({ drafts, previous }: ModelEdit): void {
   const stored = draftsOf(previous.cloud);
-  drafts.routers = stored.routers;
-  drafts.floatingips = stored.floatingips;
+  const kept = ["routers", "floatingips"] as const;
+  for (const collection of [...kept, ...partsOf(kept)]) Object.assign(drafts, { [collection]: stored[collection] });
   drafts.ports = [
     ...drafts.ports.filter(({ draft }) => !isRouterPort(draft)),
     ...stored.ports.filter(({ draft }) => isRouterPort(draft)),

@@ -11,13 +11,11 @@ import {
   labelOf,
   type ModelEdit,
   Problems,
+  partsOf,
   readCloudFiles,
   yesFlag,
 } from "nucleon/internal";
 import { withholdDhcp } from "../../dhcp/index.ts";
-
-/** These leave with their router or their group, so the file says which of them stay. */
-const PRUNED: readonly Collection[] = ["routers", "floatingips", "security_group_rules", "metering_label_rules"];
 
 /** Keeps the stored resources that belong to no router, even if the file no longer names them. New networks get no DHCP. */
 function keepTheRest(edit: ModelEdit): void {
@@ -26,9 +24,11 @@ function keepTheRest(edit: ModelEdit): void {
     const id = draft.id ?? deriveId("networks", draft.name);
     if (!edit.stored.lookup("networks", id)) withholdDhcp(edit, id, draft.name);
   }
+  // A part, such as a rule, leaves with its parent, so the file says which of them stay.
+  const pruned = ["routers", "floatingips", ...partsOf()];
   const stored = draftsOf(
     previous.cloud,
-    ({ source }, collection) => source === "file" && !PRUNED.includes(collection),
+    ({ source }, collection) => source === "file" && !pruned.includes(collection),
   );
   for (const collection of collections()) {
     const entries = drafts[collection] as Entry<Collection>[];
