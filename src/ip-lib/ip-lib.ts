@@ -12,8 +12,8 @@ import type { Depth, NetState } from "./state.ts";
 
 const NSFS_MAGIC = 0x6e736673;
 /** A link that an earlier step removed, or whose other end it did, takes all these along. */
-const REMOVAL = /^(address|route|neigh) del /;
-const ALREADY_GONE = /No such (file|process)|Cannot find device/;
+const REMOVAL = /^((address|route|neigh) del|link del group|link set dev \S+ group) /;
+const ALREADY_GONE = /No such (file|process|device)|Cannot find device/;
 const IPV6_RULE = /^rule .* from \S*:/;
 
 /** `ip` has run a whole batch, and the kernel has refused these of its commands. */

@@ -1,5 +1,5 @@
 import { rmSync } from "node:fs";
-import { chains, type Feature, Slot } from "nucleon/internal";
+import { chains, type Feature, Slot, veth } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { FakeNode } from "../support/fake-host/node.ts";
 import { edited, example, exampleNode, namespaceOf } from "./clouds.ts";
@@ -83,6 +83,24 @@ test("a change of one kind for one owner leaves the switch and other owners alon
   expect(Object.keys(after.host.iptables[4]).filter((name) => /^filter .-/.test(name))).toContain("filter a-INPUT");
   expect(after.host.iptables[4]).not.toHaveProperty(["filter b-INPUT"]);
   expect({ ...after, host: undefined }).toEqual({ ...before, host: undefined });
+});
+
+test("a veth between two namespaces that stay is removed, though both remove it side by side", async () => {
+  const slot = new Slot<true>("joined");
+  const pair: Feature = {
+    name: "pair",
+    standalone: true,
+    *render({ model }) {
+      for (const netns of ["left", "right"]) yield { kind: "namespace", netns, owner: netns };
+      if (slot.read(model).pair) yield* veth({ netns: "left", name: "rfp-0" }, { netns: "right", name: "fpr-0" });
+    },
+  };
+  const node = new FakeNode({ features: [pair] });
+  const links = () => Object.values(node.host.snapshot().namespaces).flatMap(({ links }) => Object.keys(links));
+  await node.change({ edit: (edit) => edit.setRecord(slot, "pair", true) });
+  expect(links()).toEqual(["lo", "rfp-0", "fpr-0", "lo"]);
+  await node.change({ edit: (edit) => edit.setRecord(slot, "pair", undefined) });
+  expect(links()).toEqual(["lo", "lo"]);
 });
 
 test("facts that take time are read only for a feature that asks", async () => {

@@ -129,7 +129,9 @@ export class FakeKernel {
       link.peer = this.addLink(argument(words, "name"), "veth", words.slice(at));
       link.peer.peer = link;
     } else if (verb === "del") {
-      for (const link of place.links.values()) if (link.group === name) this.deleteLink(link);
+      const members = [...place.links.values()].filter(({ group }) => group === name);
+      if (members.length === 0) refuse("RTNETLINK answers: No such device");
+      for (const link of members) this.deleteLink(link);
     } else {
       const link = place.link(name);
       link.mac = argument(words, "address") ?? link.mac;
