@@ -1,4 +1,4 @@
-// The `standard` pipeline before it has any network. With DVR on, the dvr plugin supplies the rows that are left out here.
+// The base flows of the `standard` pipeline. With DVR on, the dvr plugin supplies those that are left out here.
 import {
   BROADCAST_MAC,
   DROP,

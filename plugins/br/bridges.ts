@@ -21,7 +21,7 @@ import { inheritedMac, uplinks } from "./uplinks.ts";
 
 const PINNED_ID = "other_config:datapath-id";
 
-/** Left to itself the switch takes the id from a port's MAC, which two bridges on one NIC would share. */
+/** Pins a unique datapath id. By default OVS derives it from a port's MAC, which two bridges on one NIC would share. */
 function datapathId(node: Node, name: string): string {
   const { bridges } = node.facts.switch;
   const pinned = bridges.get(name)?.fields[PINNED_ID];
@@ -29,7 +29,7 @@ function datapathId(node: Node, name: string): string {
   return pinned && !isShared ? String(pinned) : digest(`${node.name}/${name}`).slice(0, 16);
 }
 
-/** A vendor's DPDK switch follows its flow tables only when it is told to. */
+/** Whether it is a vendor's DPDK switch, which uses its OpenFlow tables only with `fwd_mode=openflow`. */
 const isVendorDatapath = (node: Node): boolean =>
   node.datapathType !== "system" && [...node.facts.switchCommands].some((command) => command.startsWith("dpif-dpdk/"));
 
@@ -44,7 +44,7 @@ export const bridge = (node: Node, name: string): BridgeObject => ({
     ...withoutUndefined({ hwaddr: inheritedMac(node, name) }),
     ...(isVendorDatapath(node) && { fwd_mode: "openflow" }),
   },
-  // Under a server, the flows that are found are those of Neutron's agent, which at its own start clears the bridge too.
+  // Under a server, clear the bridge at start, as Neutron's agent does: the flows found there are that agent's.
   exclusive: node.context.starting && (node.model.serverDriven || node.option(bridgeOptions.dropFlowsOnStart)),
 });
 
@@ -94,11 +94,11 @@ export function checkBridges(node: Node): void {
       `${integration} is also the integration_bridge`,
       "Give each bridge its own name.",
     );
-  const outward = [
+  const physicalNames = [
     ...physical.map(({ name }) => [opt.bridgeMappings, name] as const),
     [opt.externalBridge, node.option(opt.externalBridge)] as const,
   ];
-  for (const [option, name] of outward)
+  for (const [option, name] of physicalNames)
     if (name && (name === integration || name === tunnel?.name))
       node.refuseOption(
         option,
@@ -106,7 +106,7 @@ export function checkBridges(node: Node): void {
         "Give the physical network a bridge of its own, such as br-ex.",
       );
   for (const name of node.option(opt.uplinks).keys())
-    if (!outward.some(([, known]) => known === name))
+    if (!physicalNames.some(([, known]) => known === name))
       node.refuseOption(
         opt.uplinks,
         `${name} has an uplink, but is not in bridge_mappings`,

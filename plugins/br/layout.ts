@@ -26,7 +26,7 @@ export interface Layout {
   physical: PhysicalBridge[];
 }
 
-/** A name that would not fit a device is cut and given a hash, as Neutron does it. */
+/** A device name, truncated and given a hash when it is too long, as in Neutron. */
 function linkName(prefix: string, bridge: string): string {
   if (prefix.length + bridge.length <= 15) return prefix + bridge;
   return (prefix + bridge).slice(0, 9) + Bun.CryptoHasher.hash("sha1", bridge, "hex").slice(0, 6);
@@ -50,7 +50,9 @@ export const layoutOf = (node: Node): Layout => ({
   })),
 });
 
-/** Of the veths or internal ports between br-int and a physical bridge, which must carry each of its networks whole. */
+/**
+ * The MTU of the veths or internal ports between br-int and a physical bridge: at least that of each of its networks.
+ */
 export const interconnectMtu = (node: Node, { physnet }: PhysicalBridge): number =>
   node.localNetworks
     .filter((network) => network["provider:physical_network"] === physnet)

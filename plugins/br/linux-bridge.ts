@@ -1,4 +1,4 @@
-// Some DPDK switches have no patch ports. There br-int reaches a physical bridge through the kernel.
+// Joins br-int to a physical bridge through a Linux bridge, for DPDK switches that have no patch ports.
 import { type HostObject, type Node, opt, withoutIpv6 } from "nucleon/internal";
 import { interconnectMtu, type PhysicalBridge } from "./layout.ts";
 import { bridgeOptions } from "./options.ts";
@@ -10,7 +10,7 @@ const refuse = (node: Node, message: string, hint: string): void =>
 
 export function* throughLinuxBridge(node: Node, physical: PhysicalBridge): Iterable<HostObject> {
   const { name, intPort, phyPort } = physical;
-  // Not among the checks below, which run before the datapath of an existing br-int is known.
+  // Checked here, since `checkLinuxBridge` runs before the datapath of an existing br-int is known.
   if (node.datapathType === "system")
     refuse(node, "needs a userspace datapath_type", "Set ovs.datapath_type=netdev, or use patch ports.");
   yield { kind: "link", type: "bridge", name: LINUX_BRIDGE, arp: false };

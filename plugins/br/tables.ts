@@ -28,7 +28,7 @@ export const Tun = {
   FLOOD_TO_TUN: 22,
 } as const;
 
-/** Where each kind of tunnel's key becomes a local VLAN. */
+/** The table that maps each tunnel type's key to a local VLAN. */
 export const TUN_TO_LV = { gre: Tun.GRE_TUN_TO_LV, vxlan: Tun.VXLAN_TUN_TO_LV, geneve: Tun.GENEVE_TUN_TO_LV } as const;
 
 export function* tableNames(node: Node): Iterable<TableNames> {

@@ -1,9 +1,9 @@
 import { familyOf, type HostObject, type Node, opt, ownershipOf, prefixOf } from "nucleon/internal";
 
-type Obstacle = [message: string, hint: string];
+type Conflict = [message: string, hint: string];
 
-/** A NIC stops serving the host's own stack the moment that a bridge takes it. */
-function whatItCarries({ facts: { host } }: Node, device: string): string | undefined {
+/** The NIC's address or default route, which would stop working once the NIC is enslaved to a bridge. */
+function hostUseOf({ facts: { host } }: Node, device: string): string | undefined {
   const address = host.addresses.find((one) => one.device === device);
   if (address) return `the address ${address.cidr}`;
   return host.routes.some((route) => route.device === device && prefixOf(route.destination) === 0)
@@ -11,7 +11,7 @@ function whatItCarries({ facts: { host } }: Node, device: string): string | unde
     : undefined;
 }
 
-function obstacleTo(node: Node, bridge: string, device: string): Obstacle | undefined {
+function conflictOf(node: Node, bridge: string, device: string): Conflict | undefined {
   const port = node.facts.switch.ports.get(device);
   const link = node.facts.host.links.get(device);
   if (port?.bridge === bridge) return undefined;
@@ -28,7 +28,7 @@ function obstacleTo(node: Node, bridge: string, device: string): Obstacle | unde
       `${device} has ${leased.cidr} from DHCP, whose client would stay behind`,
       `Give the NIC a fixed address, or have the system run its DHCP client on ${bridge}.`,
     ];
-  const carried = node.context.handsOver?.(device) ? undefined : whatItCarries(node, device);
+  const carried = node.context.handsOver?.(device) ? undefined : hostUseOf(node, device);
   return carried === undefined
     ? undefined
     : [
@@ -37,7 +37,7 @@ function obstacleTo(node: Node, bridge: string, device: string): Obstacle | unde
       ];
 }
 
-/** A bridge that has its NIC's addresses has its MAC too, so that no neighbour has anything to learn. */
+/** The NIC's MAC, for a bridge that takes over its addresses, so that the neighbours' ARP caches stay valid. */
 export function inheritedMac(node: Node, bridge: string): string | undefined {
   const device = node.option(opt.uplinks).get(bridge);
   return device && node.context.handsOver?.(device) ? node.facts.host.links.get(device)?.mac : undefined;
@@ -46,8 +46,8 @@ export function inheritedMac(node: Node, bridge: string): string | undefined {
 /** The NICs of the physical bridges. */
 export function* uplinks(node: Node): Iterable<HostObject> {
   for (const [bridge, device] of node.option(opt.uplinks)) {
-    const obstacle = node.facts.known ? obstacleTo(node, bridge, device) : undefined;
-    if (obstacle) node.refuseOption(opt.uplinks, ...obstacle);
+    const conflict = node.facts.known ? conflictOf(node, bridge, device) : undefined;
+    if (conflict) node.refuseOption(opt.uplinks, ...conflict);
     else {
       const port = node.facts.switch.ports.get(device);
       if (port?.error && !port.ofport) node.warn(`${bridge} has no uplink: ${port.error}`);

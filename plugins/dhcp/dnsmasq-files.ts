@@ -21,7 +21,7 @@ import {
   type Subnet,
 } from "nucleon/internal";
 import { addressText, extraOptionLines, infinibandIdOf, optionLine } from "./extra-options.ts";
-import { guestNames, hostNameIn, toldDomainOf } from "./names.ts";
+import { advertisedDomainOf, guestNames, hostNameIn } from "./names.ts";
 import { dhcpOptions } from "./options.ts";
 import type { DhcpServer } from "./servers.ts";
 import { serviceRoutes } from "./service-routes.ts";
@@ -30,9 +30,9 @@ import { gatewayOf } from "./upstream.ts";
 export const subnetTag = ({ id }: Subnet): string => `subnet-${id}`;
 export const portTag = ({ id }: Port): string => `port-${id}`;
 
-/** dnsmasq reads 1,024 bytes at a time, and would take the rest of a longer line for a new one. These keep below that. */
-const MOST_ADDRESSES = 16;
-const MOST_VALUE_CHARACTERS = 800;
+/** Limits that keep a line below 1,024 bytes. dnsmasq would read the rest of a longer line as a new one. */
+const MAX_ADDRESSES = 16;
+const MAX_VALUE_LENGTH = 800;
 
 /** The tags that a client can have, unless `dnsmasq_config_file` sets others. */
 const CLIENT_TAGS = ["ipxe", "ipxe6", "known", "bootp", "dhcpv6"];
@@ -43,7 +43,7 @@ export const clientsOf = (node: Node, { network }: DhcpServer): Port[] => node.p
 const addressesOn = ({ fixed_ips }: Port, { subnets }: DhcpServer, fits: (subnet: Subnet) => boolean): FixedIp[] =>
   fixed_ips.filter(({ subnet_id }) => subnets.some((subnet) => subnet.id === subnet_id && fits(subnet)));
 
-/** A client holds one IPv4 lease, so the first address is the one that it is offered. */
+/** The IPv4 address that a port is offered: its first, since a client holds one IPv4 lease. */
 export const offeredIpv4 = (port: Port, server: DhcpServer): FixedIp | undefined =>
   addressesOn(port, server, ({ ip_version }) => ip_version === 4)[0];
 
@@ -52,12 +52,12 @@ type Names = ReadonlyMap<string, string>;
 function hostLines(port: Port, server: DhcpServer, names: Names): string[] {
   const ipv4 = offeredIpv4(port, server)?.ip_address;
   const ipv6 = addressesOn(port, server, (subnet) => subnet.ip_version === 6 && !isAutoAddressed(subnet))
-    .slice(0, MOST_ADDRESSES)
+    .slice(0, MAX_ADDRESSES)
     .map(({ ip_address }) => ip_address);
   // The final dot keeps dnsmasq from reading a name such as `ignore` or `45m` as a setting.
   const name = (ip: string): string => `${names.get(ip)}.`;
   const lines: string[][] = [];
-  // With `id:*` a lease goes by the MAC alone, so that two guests which send one client id do not share a lease.
+  // `id:*` keys the lease by MAC alone, so that two guests with the same client id do not share a lease.
   if (ipv4) lines.push([name(ipv4), ipv4, `id:${infinibandIdOf(port) ?? "*"}`]);
   if (ipv6[0]) lines.push(["tag:dhcpv6", name(ipv6[0]), ...ipv6.map(addressText)]);
   return lines.map((words) => [port.mac_address, ...words].join(","));
@@ -66,10 +66,13 @@ function hostLines(port: Port, server: DhcpServer, names: Names): string[] {
 const ON_LINK = "0.0.0.0";
 const isDefault = ({ destination }: Route): boolean => prefixOf(destination) === 0;
 
-/** What is left for routes in the smallest reply, after the usual names. */
+/** The bytes left for routes in a 576-byte reply, after the usual names. */
 const ROOM_FOR_ROUTES = 200;
 
-/** A client that gets routes ignores the router option (RFC 3442), so the default route is among them. */
+/**
+ * A subnet's classless static routes. They include the default route, since a client that gets them ignores the router
+ * option (RFC 3442).
+ */
 function routesOf(node: Node, server: DhcpServer, subnet: Subnet, gateway: string | null): Route[] {
   const toGateway =
     gateway && !contains(subnet.cidr, gateway) ? [{ destination: `${gateway}/32`, nexthop: ON_LINK }] : [];
@@ -78,7 +81,8 @@ function routesOf(node: Node, server: DhcpServer, subnet: Subnet, gateway: strin
     ...subnet.host_routes.filter((route) => !isDefault(route)),
   ];
   const last = gateway ? [{ destination: "0.0.0.0/0", nexthop: gateway }] : [];
-  // The network's other subnets are only a shortcut past the router, so they take what room is left.
+  // Add on-link routes to the network's other subnets as far as there is room: they are only a shortcut past the
+  // router.
   let room = ROOM_FOR_ROUTES - [...toGateway, ...asked, ...last].flatMap(routeOnWire).length;
   const neighbours: Route[] = [];
   for (const { id, cidr, ip_version } of node.subnetsOf(subnet.network_id)) {
@@ -120,8 +124,9 @@ function routingOptions(node: Node, server: DhcpServer, subnet: Subnet): SubnetO
     );
   if (bytes.length === 0 || bytes.length > 255) return [router];
   const text = routes.map(({ destination, nexthop }) => `${destination},${nexthop}`).join(",");
-  const value = text.length > MOST_VALUE_CHARACTERS ? macFromBytes(bytes) : text;
-  // Windows asks for the same routes as option 249. It comes first, since the earlier line yields where room is short.
+  const value = text.length > MAX_VALUE_LENGTH ? macFromBytes(bytes) : text;
+  // Windows asks for the same routes as option 249. It is listed first, since dnsmasq drops the earlier line when the
+  // reply is full.
   return [
     router,
     { name: "249", value },
@@ -129,28 +134,31 @@ function routingOptions(node: Node, server: DhcpServer, subnet: Subnet): SubnetO
   ];
 }
 
-/** Without servers of its own, a subnet is given all of its DHCP servers, so that one may fail. This one is up, so it is first. */
+/** A subnet's DNS servers. By default all of its DHCP servers, for redundancy, with this one first since it is up. */
 function nameServersOf(node: Node, { port: own }: DhcpServer, subnet: Subnet): string[] {
   if (subnet.dns_nameservers.length > 0) return subnet.dns_nameservers.filter((ip) => ip !== "0.0.0.0" && ip !== "::");
-  // A server keeps such a port, and its address, for an agent that may never come.
-  const isWaiting = (port: Port): boolean =>
+  // Skip a reserved DHCP port, which a server keeps, with its address, for an agent that may never come.
+  const isReserved = (port: Port): boolean =>
     port.device_id === "reserved_dhcp_port" && Boolean(node.model.serverDriven || !port["binding:host_id"]);
   const others = node
     .portsOn(subnet.network_id)
-    .filter((port) => port.device_owner === DeviceOwner.DHCP && port !== own && !isWaiting(port));
+    .filter((port) => port.device_owner === DeviceOwner.DHCP && port !== own && !isReserved(port));
   return [own, ...others]
     .flatMap(({ fixed_ips }) => fixed_ips.filter(({ subnet_id }) => subnet_id === subnet.id))
     .map(({ ip_address }) => ip_address);
 }
 
 function subnetOptions(node: Node, server: DhcpServer, subnet: Subnet, searched: string): SubnetOption[] {
-  const servers = nameServersOf(node, server, subnet).slice(0, MOST_ADDRESSES);
+  const servers = nameServersOf(node, server, subnet).slice(0, MAX_ADDRESSES);
   const dns = { name: "dns-server", value: servers.map(addressText).join(",") };
   if (subnet.ip_version === 6) return [dns, ...(searched ? [{ name: "domain-search", value: searched }] : [])];
   return [{ ...dns, onWire: [DhcpCode.DNS_SERVER, servers.length * 4] }, ...routingOptions(node, server, subnet)];
 }
 
-/** A file or our API has refused what is wrong here already, but Neutron takes any option. */
+/**
+ * The lines of a port's extra DHCP options. Invalid ones are skipped with a warning: a file or our API has refused them
+ * already, but Neutron accepts any option.
+ */
 function portLines(node: Node, port: Port, reply: ReplyContents | undefined): string[] {
   const { parsed, faults } = parseDhcpOptions(port.extra_dhcp_opts);
   const warn = (message: string): void => node.warn(`${labelOf("ports", port)}: ${message}`);
@@ -164,7 +172,7 @@ function portLines(node: Node, port: Port, reply: ReplyContents | undefined): st
   return extraOptionLines(portTag(port), parsed);
 }
 
-/** Of two lines for one option dnsmasq takes the later, so a port's own come last. */
+/** The options file. A port's own options come last, since of two lines for one option dnsmasq takes the later. */
 function optionsFile(node: Node, server: DhcpServer, clients: readonly Port[], names: Names, domain: string): string[] {
   const bySubnet = new Map(server.subnets.map((subnet) => [subnet.id, subnetOptions(node, server, subnet, domain)]));
   const replyTo = (subnetId: string, hostName: string): ReplyContents => ({
@@ -199,8 +207,8 @@ export function dnsmasqFiles(node: Node, server: DhcpServer): Record<string, str
   const names = guestNames(node, server.network, clients);
   return {
     host: clients.flatMap((port) => hostLines(port, server, names)),
-    // Names resolve whether or not their guest has taken a lease from this server.
+    // DNS records, so that a name resolves even without a lease from this server.
     addn_hosts: [...names].map(([ip, name]) => `${ip}\t${name}. ${hostNameIn(name)}`),
-    opts: optionsFile(node, server, clients, names, toldDomainOf(node, server)),
+    opts: optionsFile(node, server, clients, names, advertisedDomainOf(node, server)),
   };
 }

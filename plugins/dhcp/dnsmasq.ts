@@ -14,7 +14,7 @@ import {
   type Subnet,
 } from "nucleon/internal";
 import { clientsOf, dnsmasqFiles, offeredIpv4, portTag, subnetTag } from "./dnsmasq-files.ts";
-import { toldDomainOf } from "./names.ts";
+import { advertisedDomainOf } from "./names.ts";
 import { dhcpOptions } from "./options.ts";
 import type { DhcpServer } from "./servers.ts";
 import { upstreamOf } from "./upstream.ts";
@@ -28,7 +28,7 @@ function rangeArgument(node: Node, subnet: Subnet): string {
   return `--dhcp-range=set:${subnetTag(subnet)},${addressOf(subnet.cidr)},static,${size},${seconds < 0 ? "infinite" : `${seconds}s`}`;
 }
 
-/** dnsmasq refuses to start with an IPv6 range wider than a /64. */
+/** Whether a subnet gets a DHCP range. dnsmasq refuses to start with an IPv6 range wider than a /64. */
 function isServable(node: Node, subnet: Subnet): boolean {
   if (subnet.ip_version === 4) return true;
   if (isAutoAddressed(subnet)) return (subnet.ipv6_address_mode ?? subnet.ipv6_ra_mode) !== "slaac";
@@ -43,13 +43,13 @@ function isServable(node: Node, subnet: Subnet): boolean {
   return false;
 }
 
-/** The arguments are in Neutron's order, so that a dnsmasq which its agent started can go on running. */
+/** A network's dnsmasq. The arguments are in Neutron's order, so that one which its agent started can be adopted. */
 export function dnsmasq(node: Node, server: DhcpServer): DaemonObject {
   const { network, folder, netns } = server;
   const ranges = server.subnets.filter((subnet) => isServable(node, subnet));
   const addresses = ranges.reduce((sum, { cidr, ip_version }) => sum + 2 ** (bitsOf(ip_version) - prefixOf(cidr)), 0);
   const [renewal, rebinding] = [node.option(dhcpOptions.renewalTime), node.option(dhcpOptions.rebindingTime)];
-  const domain = toldDomainOf(node, server);
+  const domain = advertisedDomainOf(node, server);
   const upstream = upstreamOf(node, server, domain);
   const args = [
     "--no-hosts",
@@ -72,7 +72,8 @@ export function dnsmasq(node: Node, server: DhcpServer): DaemonObject {
     ...node.option(dhcpOptions.forwarders).map((ip) => `--server=${ip}`),
     domain !== "" && `--domain=${domain}`,
     node.option(dhcpOptions.broadcastReply) && "--dhcp-broadcast",
-    // In the hosts file these tags would need no restart, but there dnsmasq 2.86 to 2.90 crashes on the next SIGHUP.
+    // Set port tags here, at the cost of a restart: with tags in the hosts file, dnsmasq 2.86 to 2.90 crashes on
+    // SIGHUP.
     ...clientsOf(node, server).map(
       (port) => port.extra_dhcp_opts.length > 0 && `--dhcp-mac=set:${portTag(port)},${port.mac_address}`,
     ),

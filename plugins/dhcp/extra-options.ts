@@ -18,13 +18,13 @@ export const addressText = (ip: string): string => (familyOf(ip) === 6 ? `[${ip}
 const valueText = ({ form, items }: DhcpValue): string =>
   items.map((item) => (form === "text" ? quoted(item) : form === "addresses" ? addressText(item) : item)).join(",");
 
-/** A line of the options file. It counts for a client that has all of the tags. */
+/** A line of the options file. It applies to a client that has all of the tags. */
 export function optionLine(tags: readonly string[], family: Family, name: string, value: string): string {
   const prefix = family === 6 ? "option6:" : /^\d+$/.test(name) ? "" : "option:";
   return `${tags.map((tag) => `tag:${tag},`).join("")}${prefix}${name}${value && `,${value}`}`;
 }
 
-/** dnsmasq reads these without looking whether they have a value, and an empty one crashes it for the whole network. */
+/** Options that are never written empty: dnsmasq does not check for a value, and would crash for the whole network. */
 const NEEDS_VALUE: readonly number[] = [
   DhcpCode.T1,
   DhcpCode.T2,
@@ -44,9 +44,9 @@ export function extraOptionLines(portTag: string, options: readonly ParsedOption
 }
 
 /**
- * dnsmasq gives a host's address to whoever sends its client id, whatever that client's MAC. So an id counts only where
- * it cannot be another port's, and is needed: an InfiniBand client sends no MAC, but an id that ends in the GUID of which
- * its port's MAC is made (RFC 4390).
+ * The client id of an InfiniBand port, the only kind that is honoured: dnsmasq gives a host's address to any MAC that
+ * sends its client id. An InfiniBand client sends no MAC, but an id that ends in the GUID from which its port's MAC is
+ * made (RFC 4390), so it cannot be another port's.
  */
 export function infinibandIdOf({ extra_dhcp_opts, mac_address }: Port): string | undefined {
   const { parsed } = parseDhcpOptions(extra_dhcp_opts);

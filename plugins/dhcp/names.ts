@@ -1,9 +1,9 @@
-// The names under which a network's guests are known.
+// The DNS names of a network's guests.
 import { labelOf, type Network, type Node, type Port } from "nucleon/internal";
 import { DEFAULT_DOMAIN, dhcpOptions } from "./options.ts";
 import type { DhcpServer } from "./servers.ts";
 
-const LONGEST_NAME = 253;
+const MAX_NAME_LENGTH = 253;
 
 const domainOf = (node: Node, network: Network): string =>
   (network.dns_domain || node.option(dhcpOptions.domain)).replace(/\.$/, "");
@@ -16,29 +16,29 @@ const qualified = (name: string, domain: string): string =>
   name.includes(".") || domain === "" ? name.replace(/\.$/, "") : `${name}.${domain}`;
 
 /**
- * The domain that guests are told. Neutron's server may know one that this node's options do not: it is the one in the
- * names that it derives from addresses, such as that of the DHCP port, which no project can choose.
+ * The domain that DHCP advertises. Neutron's server may have one that this node's options lack, which is then taken
+ * from the DHCP port's name: that is derived from its address, so no project can choose it.
  */
-export function toldDomainOf(node: Node, { network, port }: DhcpServer): string {
+export function advertisedDomainOf(node: Node, { network, port }: DhcpServer): string {
   const assigned = port.dns_assignment?.[0]?.fqdn.split(".").slice(1).join(".");
   const own = domainOf(node, network);
   return (own === DEFAULT_DOMAIN && assigned) || own;
 }
 
 /** The name that a port, or Neutron for it, asks for at one of its addresses. */
-function askedName({ dns_assignment, dns_name }: Port, ip: string, domain: string): string {
+function requestedName({ dns_assignment, dns_name }: Port, ip: string, domain: string): string {
   const assigned = dns_assignment?.find(({ ip_address }) => ip_address === ip)?.fqdn;
   return assigned ?? qualified(dns_name || derivedName(ip), domain);
 }
 
 /**
- * The full name of each of the ports' addresses. A port that asks for a name that is not its to take keeps the one that
- * follows from its address, so that it cannot draw its neighbours' traffic.
+ * The FQDN of each of the ports' addresses. A port that requests a name it may not have gets the one derived from its
+ * address, so that it cannot hijack its neighbours' traffic.
  */
 export function guestNames(node: Node, network: Network, ports: readonly Port[]): Map<string, string> {
   const domain = domainOf(node, network);
   const claims = ports.flatMap((port) =>
-    port.fixed_ips.map(({ ip_address: ip }) => ({ port, ip, name: askedName(port, ip, domain) })),
+    port.fixed_ips.map(({ ip_address: ip }) => ({ port, ip, name: requestedName(port, ip, domain) })),
   );
   const derivedFor = new Map(claims.map(({ port, ip }) => [derivedName(ip), port]));
   const hasOneAuthor = !network.shared && !node.model.serverDriven;
@@ -46,13 +46,13 @@ export function guestNames(node: Node, network: Network, ports: readonly Port[])
   const isOwners = (port: Port): boolean => hasOneAuthor || projectOf(port) === (network.project_id ?? "");
   const ownersNames = new Set(claims.filter(({ port }) => isOwners(port)).map(({ name }) => hostNameIn(name)));
 
-  /** Among other projects, a name stays with the one that had it first: a pool of one remembers which. */
+  /** Among other projects a name is first come, first served. An allocator pool of size one records the holder. */
   const isFirst = (port: Port, host: string): boolean =>
     node.allocator.number({ name: `dns-name/${network.id}/${host}`, min: 1, max: 1 }, projectOf(port)) !== undefined;
 
-  function objection(port: Port, name: string): string | undefined {
+  function whyRefused(port: Port, name: string): string | undefined {
     const host = hostNameIn(name);
-    if (name.length > LONGEST_NAME) return `is longer than ${LONGEST_NAME} characters`;
+    if (name.length > MAX_NAME_LENGTH) return `is longer than ${MAX_NAME_LENGTH} characters`;
     if (derivedFor.has(host)) return derivedFor.get(host) === port ? undefined : "is another port's";
     if (isOwners(port)) return undefined;
     // Neutron has checked the domain of a name that it assigned.
@@ -62,11 +62,11 @@ export function guestNames(node: Node, network: Network, ports: readonly Port[])
 
   return new Map(
     claims.map(({ port, ip, name }) => {
-      const reason = objection(port, name);
+      const reason = whyRefused(port, name);
       if (!reason) return [ip, name];
       const derived = qualified(derivedName(ip), domain);
       node.warn(`${labelOf("ports", port)}: the name ${name} ${reason}, so it is called ${derivedName(ip)}`);
-      return [ip, derived.length > LONGEST_NAME ? derivedName(ip) : derived];
+      return [ip, derived.length > MAX_NAME_LENGTH ? derivedName(ip) : derived];
     }),
   );
 }

@@ -12,11 +12,14 @@ import {
 } from "nucleon/internal";
 import { allowedLeases, dnsmasq } from "./dnsmasq.ts";
 import { type DhcpServer, dhcpServers } from "./servers.ts";
-import { gatewayOf, hasWayOut } from "./upstream.ts";
+import { gatewayOf, hasExternalAccess } from "./upstream.ts";
 
 const CLIENT_PORT = { 4: 68, 6: 546 } as const;
 
-/** The kernel's datapath hands a guest packets whose checksum is not filled in yet, and some DHCP clients drop those. */
+/**
+ * Fills in the UDP checksum of DHCP replies. The kernel datapath leaves it to offload, and some clients drop such
+ * packets.
+ */
 function* checksumRules({ netns, subnets }: DhcpServer, owner: string): Iterable<HostObject> {
   for (const family of unique(subnets.map(({ ip_version }) => ip_version)))
     yield* chains({ netns, wrap: Wrap.DHCP, owner }, family, "mangle", {
@@ -24,11 +27,14 @@ function* checksumRules({ netns, subnets }: DhcpServer, owner: string): Iterable
     });
 }
 
-/** DNS queries leave by a gateway that leads somewhere. Under Neutron it is the first subnet's, as its agent has it. */
+/**
+ * The subnets for the namespace's default route, which DNS forwarding uses: those with external access first. Under
+ * Neutron they keep the port's order, as with its agent.
+ */
 function gatewaysOf(node: Node, { port }: DhcpServer): Subnet[] {
   const subnets = port.fixed_ips.map(({ subnet_id }) => node.get("subnets", subnet_id));
   if (node.underNeutron) return subnets;
-  const open = subnets.filter((subnet) => hasWayOut(node, subnet));
+  const open = subnets.filter((subnet) => hasExternalAccess(node, subnet));
   return [...open.map((subnet) => ({ ...subnet, gateway_ip: gatewayOf(node, subnet) })), ...subnets];
 }
 
@@ -39,7 +45,7 @@ export function* renderDhcp(node: Node): Iterable<HostObject> {
     yield { kind: "namespace", netns, owner };
     yield* sysctls(netns, {
       "net/ipv4/conf/all/promote_secondaries": 1,
-      // Its addresses are all given, and a guest must not be able to give it more.
+      // Ignore router advertisements: its addresses are static, and a guest must not be able to add more.
       [`net/ipv6/conf/${device}/accept_ra`]: 0,
     });
     yield* attach(node, { netns, name: device, port });

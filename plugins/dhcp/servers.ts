@@ -32,7 +32,7 @@ export function serveAllDhcp(edit: ModelEdit): void {
 }
 
 export function dhcpServers(node: Node): DhcpServer[] {
-  // Under a server, a DHCP port that is bound here may be another agent's.
+  // Only the DHCP agent serves. Under a server, a DHCP port that is bound here may belong to another process.
   if (!node.runs("dhcp")) return [];
   const waiting = withheld.read(node.model);
   const ports = node.where("ports", "device_owner", DeviceOwner.DHCP).filter((port) => node.isLocal(port));

@@ -1,4 +1,4 @@
-// Where a network's dnsmasq sends the DNS queries that it cannot answer. They leave as a guest's packets do.
+// The upstream DNS servers of a network's dnsmasq. Its queries leave by the same path as a guest's packets.
 import { readFileSync } from "node:fs";
 import {
   asFile,
@@ -17,7 +17,7 @@ import {
 import { dhcpOptions } from "./options.ts";
 import type { DhcpServer } from "./servers.ts";
 
-/** The next hop of a guest's default route. Under Neutron a host route stands in only for a missing gateway. */
+/** The next hop of a guest's default route. Under Neutron a host route is used only when there is no gateway. */
 export function gatewayOf(node: Node, { gateway_ip, host_routes }: Subnet): string | null {
   const routed = host_routes.find(({ destination }) => prefixOf(destination) === 0)?.nexthop ?? null;
   return node.underNeutron ? (gateway_ip ?? routed) : (routed ?? gateway_ip);
@@ -25,8 +25,8 @@ export function gatewayOf(node: Node, { gateway_ip, host_routes }: Subnet): stri
 
 const isPhysical = ({ "provider:network_type": type }: Network): boolean => !isTunnelType(type) && type !== "local";
 
-/** Whether something at the subnet's gateway may lead out of the cloud. */
-export function hasWayOut(node: Node, subnet: Subnet): boolean {
+/** Whether the subnet's gateway may give external access. */
+export function hasExternalAccess(node: Node, subnet: Subnet): boolean {
   const gateway = gatewayOf(node, subnet);
   if (!gateway) return false;
   const holder = node
@@ -34,9 +34,9 @@ export function hasWayOut(node: Node, subnet: Subnet): boolean {
     .find(({ fixed_ips, allowed_address_pairs: pairs }) =>
       [...fixed_ips, ...pairs].some(({ ip_address }) => ip_address === gateway),
     );
-  // A physical network has routers that are no ports of ours.
+  // No port has the gateway address. On a physical network, assume a physical router.
   if (!holder) return isPhysical(node.get("networks", subnet.network_id));
-  // A server tells a DHCP agent nothing of routers.
+  // The router is unknown under a server, which sends a DHCP agent no routers.
   const router = isRouterInterface(holder) ? node.lookup("routers", holder.device_id) : undefined;
   if (router) return router.external_gateway_info !== null || router.routes.length > 0;
   return holder.device_owner !== DeviceOwner.DHCP;
@@ -44,7 +44,7 @@ export function hasWayOut(node: Node, subnet: Subnet): boolean {
 
 const RESOLV_CONF = "/etc/resolv.conf";
 
-/** Where systemd-resolved, NetworkManager and resolvconf name the servers behind a stub on the loopback address. */
+/** Where systemd-resolved, NetworkManager and resolvconf list the real servers behind a loopback stub resolver. */
 const BEHIND_STUB = [
   "/run/systemd/resolve/resolv.conf",
   "/run/NetworkManager/no-stub-resolv.conf",
@@ -64,7 +64,10 @@ function nameServersIn(path: string): string[] | undefined {
 
 const isLoopback = (ip: string): boolean => ["127.0.0.0/8", "::1/128"].some((range) => contains(range, ip));
 
-/** The file with the host's upstream servers, which dnsmasq follows by itself. The host's loopback is out of its reach. */
+/**
+ * The resolv.conf with the host's upstream servers, which dnsmasq watches. It cannot reach a stub on the host's
+ * loopback.
+ */
 function hostResolvFile(node: Node): string | undefined {
   const servers = nameServersIn(RESOLV_CONF);
   if (!servers?.length || !servers.every(isLoopback)) return servers && RESOLV_CONF;
@@ -76,7 +79,7 @@ function hostResolvFile(node: Node): string | undefined {
   return file;
 }
 
-/** An address on a subnet of a virtual network leads to whichever guest holds it there, and not to the node's server. */
+/** Whether a name server's address lies in a subnet of this virtual network, where it would reach a guest instead. */
 const isShadowed = (node: Node, network: Network, ip: string): boolean =>
   !isPhysical(network) && node.subnetsOf(network.id).some(({ cidr }) => contains(cidr, ip));
 
@@ -92,14 +95,16 @@ export function upstreamOf(node: Node, { network, subnets }: DhcpServer, domain:
   const asked = node.option(dhcpOptions.localResolv);
   if (node.underNeutron) return asked ? { args: [], files: [] } : NO_UPSTREAM;
   const isWanted =
-    asked ?? (node.option(dhcpOptions.forwarders).length === 0 && subnets.some((subnet) => hasWayOut(node, subnet)));
+    asked ??
+    (node.option(dhcpOptions.forwarders).length === 0 && subnets.some((subnet) => hasExternalAccess(node, subnet)));
   const file = isWanted ? hostResolvFile(node) : undefined;
   if (!file) return NO_UPSTREAM;
-  // No server outside knows a domain such as `openstacklocal`, and none should hear its names.
+  // Never forward a single-label domain such as `openstacklocal`: no upstream knows it, and its names must not leak.
   const local = /^[^.]+$/.test(domain) ? [`--local=/${domain}/`] : [];
   const servers = nameServersIn(file) ?? [];
   const shadowed = servers.filter((ip) => isShadowed(node, network, ip));
-  // dnsmasq watches the file's folder, so it misses a change to a bind mount, as in a container. SIGHUP does not help.
+  // Restart dnsmasq when the servers change. It watches the file's folder, so it misses a change to a bind mount, as in
+  // a container, even after SIGHUP.
   const seen: DaemonFile = { name: "upstream", content: asFile(servers), onChange: "restart" };
   if (shadowed.length === 0) return { args: [`--resolv-file=${file}`, ...local], files: [seen] };
 

@@ -1,7 +1,7 @@
 import type { Family } from "nucleon/internal";
 import { type Direction, IpProtocol } from "./permits.ts";
 
-/** A kind of packet that security groups have no say in. */
+/** A kind of control packet that bypasses security group rules. */
 export interface ControlPacket {
   name: string;
   family: Family;
@@ -33,7 +33,7 @@ export const NEIGHBOUR_SOLICITATION = icmp6("a neighbour solicitation", 135);
 export const NEIGHBOUR_ADVERTISEMENT = icmp6("a neighbour advertisement", 136);
 export const LISTENER_REPORTS = [131, 132, 143].map((type) => icmp6("a multicast listener report", type));
 
-/** What a guest needs in order to get an address and to find its neighbours. */
+/** DHCP, neighbour discovery and MLD, which a guest needs to get an address and find its neighbours. */
 export const ALWAYS_ALLOWED: Record<Direction, readonly ControlPacket[]> = {
   egress: [
     DHCP_REQUEST,
@@ -53,8 +53,8 @@ export const ALWAYS_ALLOWED: Record<Direction, readonly ControlPacket[]> = {
   ],
 };
 
-/** What a guest with port security never sends. Clients take an offer from any source port, so none is named. */
-export const NEVER_SENT: readonly ControlPacket[] = [
+/** Rogue DHCP replies and RAs, dropped under port security. The source port is open, since clients accept any. */
+export const FORBIDDEN_EGRESS: readonly ControlPacket[] = [
   udp("a DHCP reply", 4, undefined, 68),
   udp("a DHCPv6 reply", 6, undefined, 546),
   ROUTER_ADVERTISEMENT,

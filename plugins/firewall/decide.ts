@@ -1,5 +1,5 @@
 import { contains, familyOf, type Node, nameOf, type Port } from "nucleon/internal";
-import { ALWAYS_ALLOWED, type ControlPacket, NEVER_SENT } from "./control-traffic.ts";
+import { ALWAYS_ALLOWED, type ControlPacket, FORBIDDEN_EGRESS } from "./control-traffic.ts";
 import { describeRule } from "./describe.ts";
 import { filterOf } from "./guests.ts";
 import { firewallDriverOf } from "./options.ts";
@@ -10,7 +10,7 @@ import type { SecurityGroupRule } from "./resources.ts";
 export interface Probe {
   /** The other end's address. */
   remote: string;
-  /** The MAC at that end of the frame: its own, or a router's. */
+  /** The remote MAC in the frame: the peer's own, or a router's. */
   remoteMac?: string;
   protocol: number;
   /** The destination port. */
@@ -53,7 +53,7 @@ export function decide(node: Node, port: Port, direction: Direction, probe: Prob
   if (driver === "noop") return { allowed: true, reason: "the firewall driver is noop" };
   if (!port.port_security_enabled) return { allowed: true, reason: "port security is off" };
 
-  const forbidden = direction === "egress" && NEVER_SENT.find((kind) => isOfKind(probe, kind));
+  const forbidden = direction === "egress" && FORBIDDEN_EGRESS.find((kind) => isOfKind(probe, kind));
   if (forbidden) return { allowed: false, reason: `a guest may not send ${forbidden.name}` };
   const filter = filterOf(node, port);
   if (!filter) return { allowed: true, reason: "the port has no security groups, only anti-spoofing" };

@@ -3,13 +3,13 @@ import { type PluggedPort, pluggedPorts } from "../net/index.ts";
 import type { SecurityGroup } from "./resources.ts";
 import { mixedGroupFaults } from "./rules.ts";
 
-/** A MAC that a guest may send from, with the addresses that it may use under it. */
-export interface Identity {
+/** A source MAC that a guest may use, with the source addresses allowed for it. */
+export interface AllowedSource {
   mac: string;
   cidrs: string[];
 }
 
-/** What is asked of a port's filter. */
+/** A port's security groups, and whether they are stateful. */
 export interface Filter {
   groups: SecurityGroup[];
   stateful: boolean;
@@ -20,12 +20,12 @@ export interface Guest extends PluggedPort {
   label: string;
   ofport: number;
   vlan: number;
-  identities: Identity[];
+  allowedSources: AllowedSource[];
   /** Absent when the port has no security groups to enforce. */
   filter?: Filter;
 }
 
-export function identitiesOf({ mac_address: own, fixed_ips, allowed_address_pairs: pairs }: Port): Identity[] {
+export function allowedSourcesOf({ mac_address: own, fixed_ips, allowed_address_pairs: pairs }: Port): AllowedSource[] {
   return unique([own, ...pairs.map(({ mac_address = own }) => mac_address)]).map((mac) => ({
     mac,
     cidrs: unique([
@@ -39,14 +39,14 @@ export function identitiesOf({ mac_address: own, fixed_ips, allowed_address_pair
 const groupsOf = (node: Node, port: Port): SecurityGroup[] =>
   (port.security_groups ?? []).flatMap((id) => node.lookup("security_groups", id) ?? []);
 
-/** It runs on the node, so that it also names such a port of Neutron's. */
+/** Refuses a port with both stateful and stateless groups. It runs on the node, to cover Neutron's ports too. */
 export function refuseMixedGroups(node: Node): void {
   for (const port of node.cloud.ports)
     for (const { path, message, hint } of mixedGroupFaults(groupsOf(node, port)))
       node.refuse("ports", port, path, message, hint);
 }
 
-/** A port whose groups were refused is closed. */
+/** A port's filter. One with both stateful and stateless groups fails closed. */
 export function filterOf(node: Node, port: Port): Filter | undefined {
   if (!port.port_security_enabled || port.security_groups === undefined) return undefined;
   const groups = groupsOf(node, port);
@@ -64,7 +64,7 @@ export const guestsOf = (node: Node): Guest[] =>
       label: labelOf("ports", port),
       ofport: device.ofport,
       vlan: node.localVlan(network),
-      identities: identitiesOf(port),
+      allowedSources: allowedSourcesOf(port),
       filter: filterOf(node, port),
     };
   });

@@ -21,18 +21,21 @@ import type { SecurityGroup } from "./resources.ts";
 /** A guest behind a Linux bridge. */
 export interface BridgedGuest extends Guest {
   bridge: string;
-  /** The bridge's port towards br-int. Rules name it, so the guest's own device may have any name. */
+  /** The Linux bridge's port towards br-int (qvb). Rules match on it, so the guest's tap may have any name. */
   uplink: string;
 }
 
 type Chains = Record<string, string[]>;
 
 const RULE_SET = { wrap: Wrap.FIREWALL, owner: "firewall" };
-/** Zones up to 4096 are the local VLANs of the openvswitch driver. */
+/** The conntrack zones of ports. Those up to 4096 are the local VLANs of the openvswitch driver. */
 const ZONES = { name: "conntrack-zone", min: 4097, max: 65535 };
-/** Marks a connection that a wide pair's MAC let in or out. The zone is the port's own, so no other mark is there. */
+/**
+ * The connmark of a connection allowed by a wide address pair's MAC. The zone is the port's own, so no other mark is
+ * there.
+ */
 const BY_MAC = "0x1";
-/** The ICMP requests that the tracker pairs with a reply, and the reply's type. */
+/** The ICMP request types that conntrack pairs with a reply, and the reply's type. */
 const ICMP_REPLIES: Record<Family, Record<number, number>> = {
   4: { 8: 0, 13: 14, 15: 16, 17: 18 },
   6: { 128: 129, 139: 140 },
@@ -52,7 +55,7 @@ const words = (...parts: (string | false | undefined)[]): string => parts.filter
 const icmpMatch = (family: Family, type: number, code?: number): string =>
   `${family === 4 ? "-m icmp --icmp-type" : "-m icmp6 --icmpv6-type"} ${type}${code === undefined ? "" : `/${code}`}`;
 
-/** To iptables, ICMP type 255 means any type, so it is matched by its bytes. */
+/** Matches ICMP type 255 with u32, since `--icmp-type 255` means any type. */
 const typeMatch = (family: Family, type: number, code?: number): string =>
   family === 4 && type === 255
     ? `-m u32 --u32 "4&0x1fff=0&&0>>22&0x3c@0>>16=${0xff00 + (code ?? 0)}:${0xff00 + (code ?? 0xff)}"`
@@ -69,7 +72,7 @@ function portMatch(protocol: number | undefined, side: "s" | "d", [min, max]: re
 
 const fromMac = (mac: string): string => `-m mac --mac-source ${mac}`;
 
-/** iptables has no match for a destination MAC, so classic BPF reads the first six bytes of the frame. */
+/** Matches the destination MAC with classic BPF, since iptables has no match for it. */
 function toMac(mac: string): string {
   const [LOAD_WORD, LOAD_HALF_WORD, JUMP_IF_EQUAL, RETURN, LINK_LAYER] = [0x20, 0x28, 0x15, 0x06, 0xffe00000];
   const bytes = Buffer.from(macToBytes(mac));
@@ -85,7 +88,7 @@ function toMac(mac: string): string {
   return `-m bpf --bytecode "${[program.length, ...program.map((instruction) => instruction.join(" "))].join(",")}"`;
 }
 
-/** It starts as Neutron's names do. The digest keeps apart ids that start alike. */
+/** An ipset's name, with Neutron's prefix. The digest separates ids that start alike. */
 const setName = ({ family, id, key }: Members): string => `NIPv${family}${id.slice(0, 13)}-${digest(key).slice(0, 12)}`;
 
 /** The rules that accept a permit's requests, or their replies. */
@@ -104,7 +107,7 @@ function acceptRules(permit: Permit, isReply: boolean, withSets: boolean): strin
     members && withSets
       ? [words(service, `-m set --match-set ${setName(members)} ${fromRemote ? "src" : "dst"}`)]
       : (members?.cidrs ?? [prefix]).map(remoteIs);
-  // A reply may go back by way of a router, so it is known by the mark that its request left.
+  // Match replies by the connmark that the request set, since a reply may go back through a router's MAC.
   const byMac = (members?.widePairs ?? []).flatMap(({ ip_address, mac_address }) => {
     if (isReply) return words(remoteIs(ip_address), `-m connmark --mark ${BY_MAC}/${BY_MAC} -j ACCEPT`);
     const match = words(remoteIs(ip_address), (fromRemote ? fromMac : toMac)(mac_address));
@@ -117,8 +120,9 @@ const groupChain = (node: Node, group: SecurityGroup, direction: Direction): str
   `g${groupNumber(node, group)}${direction[0]}`;
 
 /**
- * A reply is put to the rules that allow its request, mirrored. So a connection ends, both ways, with the restore that
- * removes its rule. Flushing it instead would let the next packet from the guest open it again, as an egress one.
+ * A group's chains. Replies are checked against the mirrored rules of their request, so removing a rule ends its
+ * connections both ways in the same restore. Flushing conntrack instead would let the guest's next packet reopen the
+ * connection as an egress one.
  */
 function groupChains(node: Node, group: SecurityGroup, permits: readonly Permit[]): Chains {
   const rules = (direction: Direction, isReply: boolean): string[] =>
@@ -136,15 +140,15 @@ function groupChains(node: Node, group: SecurityGroup, permits: readonly Permit[
   };
 }
 
-/** What is settled before any group is asked. */
+/** The rules that precede every security group. */
 const commonRules = (family: Family, direction: Direction): string[] => [
   ...ALWAYS_ALLOWED[direction].filter((kind) => kind.family === family).map(acceptControl),
   "-m conntrack --ctstate RELATED -j ACCEPT",
-  // The tracker knows only a few ICMP types, and a rule may name any.
+  // Drop invalid packets, except ICMP: conntrack knows only a few types, and a rule may name any.
   `! -p ${icmpOf(family)} -m conntrack --ctstate INVALID -j DROP`,
 ];
 
-/** Neutron's chains are named after ten characters of a port's id. Where those do not tell guests apart, a digest does. */
+/** Each guest's chain suffix: ten characters of the port id, as in Neutron, or a digest where those collide. */
 function chainSuffixes(guests: readonly BridgedGuest[]): Map<BridgedGuest, string> {
   return new Map(
     [...Map.groupBy(guests, ({ port }) => port.id.slice(0, 10))].flatMap(([start, alike]) =>
@@ -159,11 +163,11 @@ function chainSuffixes(guests: readonly BridgedGuest[]): Map<BridgedGuest, strin
 function guestChains(node: Node, guest: BridgedGuest, suffix: string, family: Family): Chains {
   const groups = (direction: Direction): string[] =>
     (guest.filter?.groups ?? []).map((group) => `-j $${groupChain(node, group, direction)}`);
-  const own = unique(guest.identities.flatMap(({ cidrs }) => cidrs)).filter((cidr) => familyOf(cidr) === family);
+  const own = unique(guest.allowedSources.flatMap(({ cidrs }) => cidrs)).filter((cidr) => familyOf(cidr) === family);
   return {
     [`i${suffix}`]: ["-j $ingress", ...groups("ingress"), "-j DROP"],
     [`o${suffix}`]: ["-j $egress", `-j $s${suffix}`, ...groups("egress"), "-j DROP"],
-    // br-int drops a forged source too, but only after it has made a connection here.
+    // Drop spoofed sources here too: br-int would drop them only after they had made a conntrack entry.
     [`s${suffix}`]: [...own.map((cidr) => `-s ${cidr} -j RETURN`), "-j DROP"],
   };
 }
@@ -179,7 +183,8 @@ function* filterTable(node: Node, guests: readonly BridgedGuest[], family: Famil
     if (filter) yield* chains(RULE_SET, family, "filter", guestChains(node, guest, suffix, family));
   }
   yield* chains(RULE_SET, family, "filter", {
-    // A bridge whose port is unknown, or on its way out, is closed; and no guest reaches or is routed by the host.
+    // Drop for a qbr bridge whose port is unknown or being removed, and keep guests from reaching or routing through
+    // the host.
     FORWARD: [...forward, "-i qbr+ -j DROP"],
     INPUT: ["-i qbr+ -j DROP"],
     ingress: commonRules(family, "ingress"),
@@ -187,7 +192,9 @@ function* filterTable(node: Node, guests: readonly BridgedGuest[], family: Famil
   });
 }
 
-/** Each port has a zone of its own: tenants reuse addresses, and two guests of one node must not share an entry. */
+/**
+ * Gives each port its own conntrack zone: tenants reuse addresses, and two guests of one node must not share an entry.
+ */
 const zoneRule = (node: Node, { bridge, filter, uplink }: BridgedGuest): string =>
   `-i ${bridge} -j CT ${filter?.stateful ? `--zone ${node.allocator.number(ZONES, uplink)}` : "--notrack"}`;
 

@@ -1,4 +1,4 @@
-// Which packets count as those of a security group's members.
+// The addresses that match a security group as a rule's remote.
 import {
   bitsOf,
   type Family,
@@ -15,20 +15,21 @@ import {
 import type { MemberPair, SecurityGroup } from "./resources.ts";
 
 export interface MemberAddresses {
-  /** These count wherever the packet comes from. */
+  /** These match with any MAC. */
   cidrs: string[];
-  /** These count only in a frame from, or for, the pair's MAC. */
+  /** These match only in a frame from or to the pair's MAC. */
   widePairs: MemberPair[];
 }
 
-/** No one site behind a guest is larger. */
+/** The shortest prefix that is taken for a real site behind a guest. */
 const WIDEST_SITE: Record<Family, number> = { 4: 16, 6: 48 };
 
 const isOneAddress = (cidr: string): boolean => prefixOf(cidr) === bitsOf(familyOf(cidr));
 
 /**
- * A pair such as 0.0.0.0/0 says what its port may send, and not that the whole internet has joined the port's groups.
- * A prefix is wide when it must take in strangers too: it is larger than a site, or it covers a member's own subnet.
+ * Splits a group's member addresses into plain CIDRs and wide address pairs. A pair such as 0.0.0.0/0 says what its
+ * port may send, not that the whole internet has joined the group. A prefix is wide when it must include non-members:
+ * it is larger than a site, or it covers a member's own address.
  */
 export function memberAddressesOf(group: SecurityGroup, ports: readonly Port[]): MemberAddresses {
   const pairs = [

@@ -2,7 +2,7 @@ import { as, firewallDriverOptions, option, type Parser } from "nucleon/internal
 
 export { type FirewallDriver, firewallDriverOf } from "nucleon/internal";
 
-/** Letting these through unseen would undo the filter: IPv4, ARP, IPv6 and the VLAN tags. */
+/** EtherTypes that cannot be exempted, since they would bypass the filter: IPv4, ARP, IPv6 and the VLAN tags. */
 const FILTERED_ETHERTYPES = [0x0800, 0x0806, 0x86dd, 0x8100, 0x88a8];
 
 const asEthertype: Parser<number> = (text) => {

@@ -10,7 +10,7 @@ export const IpProtocol = { ICMP: 1, TCP: 6, UDP: 17, ICMPV6: 58, SCTP: 132 } as
 
 /** The addresses of one family in a security group or an address group. */
 export interface Members extends MemberAddresses {
-  /** Tells the set from every other, in every run. */
+  /** Identifies the set, and is stable across runs. */
   key: string;
   id: string;
   label: string;
@@ -32,7 +32,10 @@ export interface Permit {
 export const icmpOf = (family: Family): number => (family === 4 ? IpProtocol.ICMP : IpProtocol.ICMPV6);
 
 /** Why a driver cannot enforce a rule as it is written. */
-function obstacleTo(rule: SecurityGroupRule, driver: FirewallDriver): [message: string, hint: string] | undefined {
+function whyUnenforceable(
+  rule: SecurityGroupRule,
+  driver: FirewallDriver,
+): [message: string, hint: string] | undefined {
   const { protocol, port_range_min: min } = rule;
   if (min !== null && driver === "openvswitch" && (protocol === "dccp" || protocol === "udplite"))
     return [
@@ -106,14 +109,14 @@ export class Permits {
   of(group: SecurityGroup, driver: FirewallDriver): Permit[] {
     return this.node
       .where("security_group_rules", "security_group_id", group.id)
-      .filter((rule) => !obstacleTo(rule, driver))
+      .filter((rule) => !whyUnenforceable(rule, driver))
       .map((rule) => this.permitOf(rule));
   }
 }
 
 export function refuseUnenforceable(node: Node, rules: readonly SecurityGroupRule[], driver: FirewallDriver): void {
   for (const rule of rules) {
-    const obstacle = obstacleTo(rule, driver);
-    if (obstacle) node.refuse("security_group_rules", rule, ["protocol"], ...obstacle);
+    const problem = whyUnenforceable(rule, driver);
+    if (problem) node.refuse("security_group_rules", rule, ["protocol"], ...problem);
   }
 }

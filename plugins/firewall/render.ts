@@ -8,7 +8,7 @@ import { Permits, refuseUnenforceable } from "./permits.ts";
 const filteredNames = (guests: readonly Guest[]): string =>
   listSome(guests.filter(({ filter }) => filter).map(({ port }) => nameOf(port)));
 
-/** Anti-spoofing is always in flows. So are the groups of a guest that has no Linux bridge for iptables to see. */
+/** The iptables_hybrid driver. Flows still do anti-spoofing, and the groups of a guest that has no Linux bridge. */
 function* renderHybrid(node: Node, guests: readonly Guest[], permits: Permits): Iterable<HostObject> {
   const bridged = new Map(guests.map((guest) => [guest, behindBridge(node, guest)]));
   const direct = guests.filter((guest) => !bridged.get(guest));

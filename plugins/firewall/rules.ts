@@ -92,8 +92,8 @@ function* remoteFaults(rule: Fields): Iterable<Fault> {
 }
 
 function* protocolFaults(rule: Fields): Iterable<Fault> {
-  const obstacle = unmatchableProtocol(rule);
-  if (obstacle) yield fault(["protocol"], ...obstacle, "SecurityGroupRuleInvalidProtocol");
+  const problem = unmatchableProtocol(rule);
+  if (problem) yield fault(["protocol"], ...problem, "SecurityGroupRuleInvalidProtocol");
   if (IPV6_ONLY.includes(rule.protocol ?? "") && rule.ethertype === "IPv4")
     yield fault(
       ["protocol"],

@@ -4,13 +4,13 @@ import {
   didYouMean,
   invalidInput,
   isBuiltIn,
-  JUNCTIONS,
   layOut,
   MAX_CHAIN_NAME,
   type Problems,
   quote,
   type RuleError,
   realNameOf,
+  SHARED_TOP_CHAINS,
   type TableLayout,
   targetOf,
   wrapTarget,
@@ -103,7 +103,7 @@ export function checkNeighbours(set: WrittenSet, others: readonly RuleSet[], pro
             `${ownerOf(other)} gives ${name} the policy ${theirs.policy}, not ${mine.policy}`,
             `Write ":${name} - [0:0]" in one of them, to leave the policy to the other.`,
           );
-        else if (!isBuiltIn(chain.table, name) && !JUNCTIONS.includes(name))
+        else if (!isBuiltIn(chain.table, name) && !SHARED_TOP_CHAINS.includes(name))
           problems.add(
             chain.where,
             `the chain ${name} belongs to ${ownerOf(other)}`,

@@ -17,7 +17,7 @@ import {
   shutPort,
   unique,
 } from "nucleon/internal";
-import { homeFlow, macFlow } from "./switching.ts";
+import { macFlow, movableMacFlow } from "./switching.ts";
 
 /** A port of this node, with the interface that someone else plugged into br-int for it. */
 export interface PluggedPort {
@@ -26,8 +26,8 @@ export interface PluggedPort {
   device: PortState;
 }
 
-/** The interfaces on br-int that claim to stand for a port, other than those that a feature made. */
-const claimants = ({ facts, integrationBridge }: Node): PortState[] =>
+/** The VIFs on br-int: interfaces with an `iface-id`, other than those that a feature created. */
+const vifsOf = ({ facts, integrationBridge }: Node): PortState[] =>
   [...facts.switch.ports.values()]
     .filter(
       (device) =>
@@ -36,31 +36,31 @@ const claimants = ({ facts, integrationBridge }: Node): PortState[] =>
     .sort((a, b) => (a.name < b.name ? -1 : 1));
 
 function portOf(node: Node, { portId = "" }: PortState): Port | undefined {
-  const [named, namesake] = portId === "" || node.model.serverDriven ? [] : node.where("ports", "name", portId);
-  return node.lookup("ports", portId.toLowerCase()) ?? (namesake ? undefined : named);
+  const [named, duplicate] = portId === "" || node.model.serverDriven ? [] : node.where("ports", "name", portId);
+  return node.lookup("ports", portId.toLowerCase()) ?? (duplicate ? undefined : named);
 }
 
 const belongsHere = (node: Node, port: Port): boolean =>
   node.isLocal(port) || port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE;
 
 export const pluggedPorts = (node: Node): PluggedPort[] =>
-  claimants(node).flatMap((device) => {
+  vifsOf(node).flatMap((device) => {
     const port = portOf(node, device);
     return port && belongsHere(node, port) ? [{ port, network: node.get("networks", port.network_id), device }] : [];
   });
 
-/** Neutron plugs these for an HA router on its standby nodes too, so only traffic tells where their MACs are. */
+/** Whether Neutron also plugs the port on an HA router's standby nodes, so that its MAC has to be learned. */
 export const isReplicated = ({ device_owner: owner }: Port): boolean =>
   owner === "network:ha_router_replicated_interface" || owner === DeviceOwner.ROUTER_GATEWAY;
 
-const borrowedMacs = ({ mac_address: own, allowed_address_pairs: pairs }: Port): string[] =>
+const pairMacs = ({ mac_address: own, allowed_address_pairs: pairs }: Port): string[] =>
   pairs.flatMap(({ mac_address = own }) => (mac_address === own ? [] : mac_address));
 
 /** The MACs that ports of a network may use beside their own, as VRRP does. */
 export const virtualMacsOf = (node: Node, network: Network): Set<string> =>
-  new Set(node.portsOn(network.id).flatMap(borrowedMacs));
+  new Set(node.portsOn(network.id).flatMap(pairMacs));
 
-/** A frame for a guest's MAC goes straight to it, even before the guest has spoken. */
+/** Static FDB entries for the local guests' MACs, so that a guest is reachable before it has sent anything. */
 function* guestMacs(node: Node): Iterable<HostObject> {
   const working = pluggedPorts(node).filter(
     ({ port, network, device }) => device.ofport && isUp(port, network) && !isReplicated(port),
@@ -69,21 +69,21 @@ function* guestMacs(node: Node): Iterable<HostObject> {
     const vlan = node.localVlan(network);
     const virtual = virtualMacsOf(node, network);
     const claims = guests.flatMap(({ port, device }) =>
-      unique([port.mac_address, ...borrowedMacs(port)]).map((mac) => ({ mac, port, device })),
+      unique([port.mac_address, ...pairMacs(port)]).map((mac) => ({ mac, port, device })),
     );
     for (const [mac, holders] of Map.groupBy(claims, (claim) => claim.mac)) {
       const names = holders.map(({ device }) => device.name);
       const only = holders.length === 1 ? holders[0] : undefined;
       const mayMove = only && isGuestPort(only.port) && !only.port.port_security_enabled && !virtual.has(mac);
       yield flows(node.integrationBridge, only ? labelOf("ports", only.port) : labelOf("networks", network), [
-        mayMove ? homeFlow(vlan, mac, only.device.name) : macFlow(vlan, mac, names, virtual.has(mac)),
+        mayMove ? movableMacFlow(vlan, mac, only.device.name) : macFlow(vlan, mac, names, virtual.has(mac)),
       ]);
     }
   }
 }
 
 function* shut(node: Node, device: PortState, port: Port | undefined): Iterable<HostObject> {
-  // A tag that another program gave is that program's business. Under a server it was Neutron's agent, whose filters are gone.
+  // Leave another program's tag alone. Under a server that program was Neutron's agent, whose filters are gone.
   if (device.tag !== undefined && device.tag !== DEAD_VLAN && !ownershipOf(device) && !node.model.serverDriven) return;
   const host = port?.["binding:host_id"];
   if (port && !node.model.serverDriven)
@@ -94,9 +94,9 @@ function* shut(node: Node, device: PortState, port: Port | undefined): Iterable<
   yield flows(device.bridge, "unbound ports", [shutPort(device.name)]);
 }
 
-/** Puts each plugged interface into its network, and shuts the ones that stand for no port of this node. */
+/** Puts each VIF into its network, and those of no port of this node on the dead VLAN. */
 export function* guestPorts(node: Node): Iterable<HostObject> {
-  for (const device of claimants(node)) {
+  for (const device of vifsOf(node)) {
     const port = portOf(node, device);
     if (!port || !belongsHere(node, port)) yield* shut(node, device, port);
     else {

@@ -2,7 +2,7 @@ import { DeviceOwner, isTunnelType, labelOf, type Network, type Node, opt } from
 
 const GATEWAYS: readonly string[] = [DeviceOwner.ROUTER_GATEWAY, DeviceOwner.FIP_GATEWAY];
 
-/** Routers reach such a network through `external_network_bridge`, so br-int has no part in it. */
+/** Whether routers reach the network through `external_network_bridge`, bypassing br-int. */
 const isBypassed = (node: Node, network: Network): boolean =>
   node.option(opt.externalBridge) !== undefined &&
   network["router:external"] &&

@@ -16,11 +16,11 @@ import { BASE, bridgeOptions, layoutOf } from "../br/index.ts";
 import { guestPorts } from "./guests.ts";
 import { switchedNetworks } from "./networks.ts";
 import { physicalFlows } from "./physical.ts";
-import { accessVlanOf, segmentsOf, strangers } from "./segments.ts";
+import { accessVlanOf, foreignInterfaces, segmentsOf } from "./segments.ts";
 import { segmentFlows, sharedSwitchingFlows } from "./switching.ts";
 import { endpointsOf, knowsRemotePorts, tunnelFlows, tunnelPorts } from "./tunnels.ts";
 
-/** What each stage does with a packet that no feature claims. */
+/** Each stage's default flow: on to the next stage. */
 const passThrough = (): Flow[] => [
   flow(Stage.QOS, 0, {}, [resubmit(Stage.FROM_PORT)]),
   flow(Stage.FROM_PORT, 0, {}, [resubmit(Stage.SWITCH)]),
@@ -41,7 +41,7 @@ export function* renderNetworks(node: Node): Iterable<HostObject> {
   if (networks.length > 0) yield flows(integration, BASE, [...passThrough(), ...sharedSwitchingFlows()]);
   if (mesh) yield* tunnelPorts(node, mesh, endpoints);
   for (const network of networks) {
-    // Numbers are handed out in the order of the networks, whichever guests are plugged in.
+    // Allocate local VLANs in the order of the networks, whichever guests are plugged in.
     node.localVlan(network);
     const type = network["provider:network_type"];
     const bridge = physical.find(({ physnet }) => physnet === network["provider:physical_network"]);
@@ -51,7 +51,7 @@ export function* renderNetworks(node: Node): Iterable<HostObject> {
   yield* guestPorts(node);
 }
 
-/** Any feature may put a port into a network, so the flood lists come last. */
+/** Renders the flood lists. It runs last, since any feature may put a port into a network. */
 export function* renderSwitching(node: Node, described: Desired): Iterable<HostObject> {
   for (const segment of segmentsOf(node, described)) {
     const foreign = segment.members.filter(({ isForeign }) => isForeign);
@@ -60,7 +60,7 @@ export function* renderSwitching(node: Node, described: Desired): Iterable<HostO
       ...foreign.map(({ name }) => admitPort(name, segment.vlan)),
     ]);
   }
-  for (const device of strangers(node, described))
+  for (const device of foreignInterfaces(node, described))
     if (accessVlanOf(device) === undefined)
       node.warn(`${device.name} on ${device.bridge} has no tag and stands for no port, so it is in no network`);
 }

@@ -18,7 +18,7 @@ import { switchedNetworks } from "./networks.ts";
 export interface Member {
   name: string;
   ofport?: number;
-  /** Its MACs are not known beforehand: they are learned, and it hears unicast for MACs that are not. */
+  /** Its MACs are not known beforehand: they are learned, and it receives unknown unicast. */
   isOpen: boolean;
   /** It stands for no port of the cloud: a plugin or another program gave it the network's tag. */
   isForeign: boolean;
@@ -39,8 +39,8 @@ export function uplinkOf(node: Node, network: Network): string | undefined {
   return physical.find(({ physnet }) => physnet === network["provider:physical_network"])?.intPort;
 }
 
-/** The interfaces on br-int that no feature describes, and that nucleon has never set. */
-export function strangers({ facts, integrationBridge }: Node, described: Desired): PortState[] {
+/** The foreign interfaces on br-int: no feature describes them, and nucleon has never changed them. */
+export function foreignInterfaces({ facts, integrationBridge }: Node, described: Desired): PortState[] {
   const known = new Set([integrationBridge, ...described.all("switch-port").map(({ name }) => name)]);
   return [...facts.switch.ports.values()]
     .filter((device) => device.bridge === integrationBridge && !known.has(device.name) && !ownershipOf(device))
@@ -61,10 +61,10 @@ export function segmentsOf(node: Node, described: Desired): Segment[] {
     ...described
       .all("switch-port")
       .filter(({ bridge }) => bridge === node.integrationBridge)
-      // A guest whose device is gone keeps its row.
+      // Skip a guest whose device is gone, although its OVSDB row remains.
       .filter(({ name, ownership }) => ownership !== "guest" || live.get(name)?.ofport)
       .map(({ name, tag, otherConfig }) => ({ name, tag, isForeign: !otherConfig?.net_uuid })),
-    ...strangers(node, described)
+    ...foreignInterfaces(node, described)
       .filter(({ ofport }) => ofport)
       .map((device) => ({ name: device.name, tag: accessVlanOf(device), isForeign: true })),
   ];

@@ -23,18 +23,20 @@ import type { Member, Segment } from "./segments.ts";
 const LINK_LOCAL_MULTICAST = "01:80:c2:00:00:00/ff:ff:ff:ff:ff:f0";
 const PRIORITY_TAG = 0;
 const VLAN_PRESENT = 0x1000;
-/** For each network. A frame for a MAC beyond these is flooded, to the ports that have no port security. */
-const MOST_LEARNED = 2048;
+/** The limit of learned MACs per network. Frames for further MACs are flooded to the ports without port security. */
+const MAX_LEARNED_MACS = 2048;
 
 const LOOK_UP = resubmit(Stage.BY_MAC);
 
-/** An interface that no flow admits falls to NORMAL. If it is a trunk, it could choose its VLAN there. */
-const refuseTag = (vlan: number): Flow => flow(Stage.CLASSIFY, 2, { vlan }, DROP);
+/**
+ * Drops a VLAN's tagged frames from unknown interfaces. They would fall to NORMAL, where a trunk could choose its VLAN.
+ */
+const dropTagged = (vlan: number): Flow => flow(Stage.CLASSIFY, 2, { vlan }, DROP);
 
 export const sharedSwitchingFlows = (): Flow[] => [
-  refuseTag(PRIORITY_TAG),
-  refuseTag(DEAD_VLAN),
-  // Further on, a tag means that the frame came from another bridge.
+  dropTagged(PRIORITY_TAG),
+  dropTagged(DEAD_VLAN),
+  // Drop tagged frames here, since later stages take a tag to mean that the frame came from another bridge.
   flow(Stage.SWITCH, 10, { vlan: "any" }, DROP),
   flow(Stage.OUTPUT, 1, { vlan: "any" }, [POP_VLAN, LOOK_UP]),
   flow(Stage.OUTPUT, 0, {}, [LOOK_UP]),
@@ -43,19 +45,19 @@ export const sharedSwitchingFlows = (): Flow[] => [
   flow(Stage.BY_MAC, 0, {}, [resubmit(Stage.UNKNOWN_MAC)]),
 ];
 
-/** The switch never sends a frame back by the port that it came in on, so a list may name that too. */
+/** Outputs to the members and the uplink. The list may include the ingress port, which OVS skips. */
 const sendTo = ({ vlan, uplink }: Segment, members: readonly Member[]): Action[] => [
   ...members.map(({ name }) => output(name)),
   ...(uplink ? [pushVlan(vlan), output(uplink), POP_VLAN] : []),
 ];
 
-/** Learns the source MAC from an open port or from the uplink. What was learned goes when the open ports change. */
+/** MAC learning on open ports and the uplink. The learned flows are deleted when the open ports change. */
 function* learningFlows({ vlan, network }: Segment, open: readonly Member[]): Iterable<Flow> {
   const cookie = learnedCookie([network.id, vlan, ...open.map(({ name, ofport }) => `${name}:${ofport}`)].join("/"));
   const learn = (...back: string[]): Action =>
     action(
       `learn(${[
-        `table=${Stage.UNKNOWN_MAC},hard_timeout=300,priority=10,delete_learned,cookie=${cookie},limit=${MOST_LEARNED}`,
+        `table=${Stage.UNKNOWN_MAC},hard_timeout=300,priority=10,delete_learned,cookie=${cookie},limit=${MAX_LEARNED_MACS}`,
         "NXM_NX_REG6[0..11],NXM_OF_ETH_DST[]=NXM_OF_ETH_SRC[]",
         ...back,
       ].join(",")})`,
@@ -73,21 +75,24 @@ function* learningFlows({ vlan, network }: Segment, open: readonly Member[]): It
   ]);
 }
 
-/** A MAC that no local port owns is beyond the uplink, or behind an open port. Only then is there anything to learn. */
+/**
+ * A network's flood lists. Unknown unicast goes to the uplink and the open ports; learning is needed only with open
+ * ports.
+ */
 export function* segmentFlows(segment: Segment): Iterable<Flow> {
   const here = { [NETWORK_REGISTER]: segment.vlan };
   const open = segment.members.filter(({ isOpen }) => isOpen);
-  yield refuseTag(segment.vlan);
+  yield dropTagged(segment.vlan);
   yield flow(Stage.FLOOD, 1, here, sendTo(segment, segment.members));
   yield flow(Stage.UNKNOWN_MAC, 1, here, sendTo(segment, open));
   if (open.length > 0) yield* learningFlows(segment, open);
 }
 
-/** Without port security, a MAC may move to another guest, as a bond's does. So what is learned comes first. */
-export const homeFlow = (vlan: number, ethDst: string, name: string): Flow =>
+/** A guest's MAC, below the learned flows: without port security it may move to another guest, as a bond's does. */
+export const movableMacFlow = (vlan: number, ethDst: string, name: string): Flow =>
   flow(Stage.UNKNOWN_MAC, 5, { [NETWORK_REGISTER]: vlan, ethDst }, [output(name)]);
 
-/** Whoever holds a virtual MAC just now may be on another node, so a copy goes on. */
+/** A static FDB entry. A virtual MAC's frames are also forwarded, since its current holder may be on another node. */
 export const macFlow = (vlan: number, ethDst: string, holders: readonly string[], isVirtual: boolean): Flow =>
   flow(Stage.BY_MAC, 10, { [NETWORK_REGISTER]: vlan, ethDst }, [
     ...holders.map(output),

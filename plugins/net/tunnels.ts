@@ -46,7 +46,7 @@ export function endpointsOf(node: Node): Map<string, string> {
   );
 }
 
-/** The endpoints that get a network's broadcasts. A server says who has a network only through l2population. */
+/** The endpoints that get a network's broadcasts. Under a server without l2population that is all of them. */
 export function floodedEndpoints(node: Node, network: Network, endpoints: ReadonlyMap<string, string>): string[] {
   const isUnknown = node.model.serverDriven && !node.option(opt.l2Population);
   const hosts = isUnknown ? endpoints.keys() : node.hostsOfNetwork(network);
@@ -86,7 +86,7 @@ export function* tunnelPorts(
           in_key: "flow",
           out_key: "flow",
           df_default: String(node.option(tunnelOptions.dontFragment)),
-          // A guest's packet mark must not steer the underlay's routing.
+          // Clear the packet mark, which must not steer the underlay's routing.
           egress_pkt_mark: "0",
           ...(node.option(tunnelOptions.checksum) && { csum: "true" }),
           ...(type === "vxlan" && udpPort !== 4789 && { dst_port: String(udpPort) }),
@@ -97,7 +97,9 @@ export function* tunnelPorts(
   }
 }
 
-/** Routed packets arrive under a DVR MAC, from which nothing can be learned. */
+/**
+ * Whether remote MACs are programmed rather than learned. DVR needs that, since routed packets arrive under a DVR MAC.
+ */
 export const knowsRemotePorts = (node: Node): boolean =>
   node.option(opt.l2Population) || node.option(opt.distributedRouting);
 
@@ -116,13 +118,13 @@ export function* tunnelFlows(
     setTunnelId(tunnelId),
     ...ips.map((ip) => output(tunnelName(type, ip))),
   ];
-  // When any of these changes, what was learned is wrong, and goes with the flow that learned it.
-  const lesson = [network.id, type, tunnelId, ...flooded].join("/");
+  // The learn action's cookie covers these, so that a change to any of them deletes the learned flows.
+  const cookieName = [network.id, type, tunnelId, ...flooded].join("/");
   const next = node.option(opt.distributedRouting) ? Tun.DVR_NOT_LEARN : Tun.LEARN_FROM_TUN;
 
   const list: Flow[] = [
     flow(TUN_TO_LV[type], 1, { tunnelId }, [pushVlan(vlan), resubmit(next)]),
-    flow(Tun.LEARN_FROM_TUN, 2, { vlan }, [learnTunnelSource(Tun.UCAST_TO_TUN, lesson), output(bridge.patchInt)]),
+    flow(Tun.LEARN_FROM_TUN, 2, { vlan }, [learnTunnelSource(Tun.UCAST_TO_TUN, cookieName), output(bridge.patchInt)]),
   ];
   if (flooded.length > 0) list.push(flow(Tun.FLOOD_TO_TUN, 1, { vlan }, sendTo(flooded)));
   for (const { port, endpoint } of knowsRemotePorts(node) ? remotePorts(node, network, endpoints) : []) {
@@ -134,7 +136,7 @@ export function* tunnelFlows(
   yield flows(node.integrationBridge, owner, [flow(Int.CLASSIFY, 3, { inPort: bridge.patchTun, vlan }, deliver(vlan))]);
 }
 
-/** Answers here for a remote port, so that the request is not flooded. */
+/** ARP responder flows for a remote port, so that requests for it are not flooded. */
 export const arpAnswers = ({ fixed_ips, mac_address }: Port, vlan: number): Flow[] =>
   fixed_ips
     .filter(({ ip_address }) => familyOf(ip_address) === 4)

@@ -50,7 +50,7 @@ export const subnetView: ResourceView<"subnets"> = {
   },
 };
 
-/** Whether security groups decide what a guest sends and hears. */
+/** Whether security groups filter the port's traffic. */
 const isFiltered = (port: Port, { config }: Node): boolean =>
   port.port_security_enabled && port.security_groups !== undefined && firewallDriverOf(config) !== "noop";
 

@@ -7,7 +7,7 @@ export type Limit = Extract<QosRule, { type: "bandwidth_limit" }>;
 /** An Ethernet header and a VLAN tag. */
 const FRAMING_BYTES = 18;
 
-/** A port's own policy takes the place of its network's, which is for guests alone. */
+/** A port's effective policy: its own, or for a guest its network's. */
 export function policyOf(node: Node, port: Port): QosPolicy | undefined {
   const inherited = isGuestPort(port) ? node.get("networks", port.network_id).qos_policy_id : null;
   return node.lookup("qos_policies", port.qos_policy_id ?? inherited);
@@ -18,12 +18,15 @@ export const isLimit = (rule: QosRule): rule is Limit => rule.type === "bandwidt
 
 const frameKbits = (mtu: number): number => Math.ceil(((mtu + FRAMING_BYTES) * 8) / 1000);
 
-/** TCP pauses for 200 ms after a run of losses. A quarter of a second's worth lets it make that up, and little more. */
+/**
+ * The burst size, by default a quarter of a second's traffic. That lets TCP catch up after its 200 ms retransmission
+ * timeout, and little more.
+ */
 export const burstOf = ({ max_kbps, max_burst_kbps }: Limit, mtu: number): number =>
   Math.max(max_burst_kbps || Math.max(Math.ceil(max_kbps / 4), 4 * frameKbits(mtu)), frameKbits(mtu));
 
 /** A policy's rules. Of two that contradict each other, the first holds. */
-export const soundRules = ({ rules }: QosPolicy): QosRule[] =>
+export const effectiveRules = ({ rules }: QosPolicy): QosRule[] =>
   rules.filter((rule, index) => !isRedundant(rule, index, rules));
 
 /** Refuses a policy on a port that cannot have one, and warns of a burst that is raised to one frame. */
@@ -31,7 +34,7 @@ export function checkPort(node: Node, port: Port): void {
   const policy = policyOf(node, port);
   if (!policy) return;
   for (const { path, message, hint } of bindingFaults(port)) node.refuse("ports", port, path, message, hint);
-  // A server's users do not read this node's warnings.
+  // No warning under a server, whose users do not read this node's log.
   if (node.model.serverDriven) return;
   const network = node.get("networks", port.network_id);
   const least = frameKbits(network.mtu);

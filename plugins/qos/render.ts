@@ -16,10 +16,10 @@ import {
   unique,
 } from "nucleon/internal";
 import { type PluggedPort, pluggedPorts } from "../net/index.ts";
-import { burstOf, checkPort, isLimit, type Limit, policyOf, soundRules } from "./policies.ts";
+import { burstOf, checkPort, effectiveRules, isLimit, type Limit, policyOf } from "./policies.ts";
 import type { QosRule } from "./resources.ts";
 
-/** Other programs number their meters from 1, and the smallest datapath has 65536. */
+/** The range of our meter ids. Other programs number theirs from 1, and the smallest datapath has 65536. */
 const METERS = { name: "meter", min: 0x8000, max: 0xffff };
 
 function meterFor(node: Node, { port, network }: PluggedPort, limit: Limit): MeterObject {
@@ -43,7 +43,7 @@ function* egressFlows(inPort: string, meter: MeterObject | undefined, dscp: numb
     yield flow(Stage.QOS, 20, { inPort, protocol }, [...through(meter), setField("ip_dscp", dscp), next]);
 }
 
-/** This stage follows the security groups, so what they refuse takes none of a guest's bandwidth. */
+/** Meters traffic to a guest after the security groups, so that what they drop uses none of its bandwidth. */
 function ingressFlows(node: Node, { port, network }: PluggedPort, meter: MeterObject): Flow[] {
   const macs = unique([
     port.mac_address,
@@ -72,7 +72,7 @@ function* portQos(node: Node, plugged: PluggedPort, rules: readonly QosRule[]): 
 
 export function* renderQos(node: Node): Iterable<HostObject> {
   if (node.cloud.qos_policies.length === 0) return;
-  const rulesOf = new Map(node.cloud.qos_policies.map((policy) => [policy, soundRules(policy)]));
+  const rulesOf = new Map(node.cloud.qos_policies.map((policy) => [policy, effectiveRules(policy)]));
   for (const port of node.cloud.ports) checkPort(node, port);
   for (const plugged of pluggedPorts(node)) {
     const policy = policyOf(node, plugged.port);

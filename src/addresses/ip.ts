@@ -12,16 +12,18 @@ export const familyOf = (address: string): Family => (address.includes(":") ? 6 
 export const bitsOf = (family: Family): number => (family === 4 ? 32 : 128);
 export const anyAddress = (family: Family): string => (family === 4 ? "0.0.0.0/0" : "::/0");
 
-/** Large files hold tens of thousands of addresses, and ipaddr.js would build an object to judge each. */
+/**
+ * Validates IPv4 by regex: large files hold tens of thousands of addresses, and ipaddr.js builds an object for each.
+ */
 const FOUR_PART_DECIMAL = /^(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.(?!$)|$)){4}$/;
 
-/** The one spelling of an address, or undefined. Octal, short and zoned forms are refused: tools disagree on them. */
+/** The canonical form of an address, or undefined. Octal, short and zoned forms are refused: tools disagree on them. */
 export function parseIp(text: string): string | undefined {
   if (!text.includes(":")) return FOUR_PART_DECIMAL.test(text) ? text : undefined;
   return !text.includes("%") && ipaddr.IPv6.isValid(text) ? ipaddr.IPv6.parse(text).toRFC5952String() : undefined;
 }
 
-/** `ADDRESS/LENGTH` in its one spelling, host bits kept. A bare address gets the full length. */
+/** `ADDRESS/LENGTH` in canonical form, host bits kept. A bare address gets the full length. */
 export function parsePrefixed(text: string): string | undefined {
   const [address = "", length, ...rest] = text.split("/");
   const ip = parseIp(address);
@@ -60,7 +62,9 @@ export function rangeOf(cidr: string): IpRange {
   return { first, last: first | hostMask };
 }
 
-/** The addresses that a host may hold: not the network's own, nor IPv4's broadcast, unless the subnet is too small to have them. */
+/**
+ * The usable host range: without the network address and IPv4's broadcast, unless the subnet is too small to have them.
+ */
 export function hostRangeOf(cidr: string): IpRange {
   const { first, last } = rangeOf(cidr);
   if (last - first < 2n) return { first, last };

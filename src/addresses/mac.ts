@@ -17,7 +17,7 @@ export function parseMac(text: string): string | undefined {
 export const isUnicastMac = (mac: string): boolean =>
   mac !== "00:00:00:00:00:00" && Number.parseInt(mac.slice(0, 2), 16) % 2 === 0;
 
-/** The address that a host with this MAC gives itself under a /64 prefix. */
+/** The EUI-64 (SLAAC) address of a MAC in a /64 prefix. */
 export function eui64(prefix: string, mac: string): string {
   const [a = 0, b = 0, c = 0, ...low] = macToBytes(mac);
   return ipFromBytes([...ipToBytes(addressOf(networkOf(prefix))).slice(0, 8), a ^ 2, b, c, 0xff, 0xfe, ...low]);

@@ -30,5 +30,5 @@ const BY_FAMILY = Map.groupBy(
   ({ cidr }) => familyOf(cidr),
 );
 
-/** Those of an address's or a CIDR's IP version. */
+/** The special ranges of the address's or CIDR's IP version. */
 export const specialRangesFor = (address: string): readonly SpecialRange[] => BY_FAMILY.get(familyOf(address)) ?? [];

@@ -5,9 +5,9 @@ import { messageOf, NucleonError } from "../errors.ts";
 import { same } from "../util/collections.ts";
 import { readIfPresent, writeAtomically } from "../util/files.ts";
 import { fingerprint } from "../util/text.ts";
-import { hasManyStrays, presumeLeases } from "./leases.ts";
+import { hasManyStaleLeases, seedLeases } from "./leases.ts";
 import type { DaemonFile, DaemonObject } from "./objects.ts";
-import { leadersOf, livesIn, ProcessTable, signal, terminate } from "./processes.ts";
+import { isInNamespace, ProcessTable, signal, terminate, withoutWorkers } from "./processes.ts";
 
 interface DaemonRecord {
   program: string;
@@ -15,7 +15,10 @@ interface DaemonRecord {
   endsSilently?: boolean;
   /** The files that were written for it. One that is no longer described is removed. */
   files?: string[];
-  /** Fingerprints of the files that the process is known to have read. Files alone cannot tell: a run may die between writing and signalling. */
+  /**
+   * Fingerprints of the files that the process has loaded. The files on disk cannot tell, since a run may die between
+   * writing and signalling.
+   */
   loaded?: Record<DaemonFile["onChange"], string>;
 }
 
@@ -24,7 +27,7 @@ const loadedBy = ({ files }: DaemonObject): NonNullable<DaemonRecord["loaded"]> 
   restart: fingerprint(files.filter(({ onChange }) => onChange === "restart")),
 });
 
-/** Modes are set outright, whatever the caller's umask. */
+/** `mkdir -p` with mode 0755 at every new level, whatever the caller's umask. */
 function makeFolder(path: string): void {
   if (existsSync(path)) return;
   makeFolder(dirname(path));
@@ -37,7 +40,7 @@ function requireReachable({ folder, argv }: DaemonObject): void {
     if (((statSync(path, { throwIfNoEntry: false })?.mode ?? 1) & 1) === 0) {
       throw new NucleonError(
         "host-failed",
-        `${argv[0]} gives up root, and could then not reach its files below ${path}`,
+        `${argv[0]} drops root, and could then not reach its files below ${path}`,
         `Run chmod o+x ${path}, or choose another folder with --set DEFAULT.state_path=DIR.`,
       );
     }
@@ -63,18 +66,18 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
   const needs = (kind: DaemonFile["onChange"]): boolean =>
     record.loaded?.[kind] !== loaded[kind] || stale.some(({ file }) => file.onChange === kind);
   const processes = table.find(argv[0], folder);
-  const [leader, ...doubles] = leadersOf(processes);
-  const isSound =
+  const [leader, ...duplicates] = withoutWorkers(processes);
+  const isHealthy =
     leader &&
-    doubles.length === 0 &&
+    duplicates.length === 0 &&
     same(leader.argv.slice(1), argv.slice(1)) &&
     !notes.newNamespaces.has(netns ?? "") &&
-    livesIn(leader, netns);
+    isInNamespace(leader, netns);
   const leases = context.desired.inside(netns, "leases").find(({ file }) => dirname(file) === folder);
   // A process that another agent started with the same command line is adopted.
   const restart =
-    !isSound ||
-    (leases !== undefined && hasManyStrays(leases)) ||
+    !isHealthy ||
+    (leases !== undefined && hasManyStaleLeases(leases)) ||
     (daemon.files.some(({ onChange }) => onChange === "restart") && needs("restart"));
   if (!restart && !needs("reload")) return [];
   if (daemon.dropsRoot) requireReachable(daemon);
@@ -97,7 +100,7 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
     if (!restart) await signal(exec, [leader], "HUP");
     else {
       await terminate(exec, processes, daemon.endsSilently);
-      if (leases) presumeLeases(leases);
+      if (leases) seedLeases(leases);
       if (daemon.foreground) exec.detach(argv, { netns, logFile: join(folder, "log") });
       else await exec.run(argv, { netns, startsDaemon: true });
     }
@@ -108,7 +111,7 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
   return [{ phase: "daemons", netns, changes, needs: restart ? [argv[0]] : [], run }];
 }
 
-function planSuccession({ host }: PlanContext, daemon: DaemonObject, table: ProcessTable): Step[] {
+function planReplacement({ host }: PlanContext, daemon: DaemonObject, table: ProcessTable): Step[] {
   const { argv, netns, succeeds, endsSilently } = daemon;
   const processes = succeeds ? table.naming(argv[0], succeeds[0]) : [];
   if (!succeeds || !processes[0]) return [];
@@ -120,7 +123,7 @@ function planSuccession({ host }: PlanContext, daemon: DaemonObject, table: Proc
   return [{ phase: "notify", netns, changes, run }];
 }
 
-/** The same for every path that leads there, by a link or a mount. */
+/** A folder's device and inode, which are the same through any symlink or bind mount. */
 function identityOf(folder: string): string {
   const found = statSync(folder, { bigint: true, throwIfNoEntry: false });
   return found ? `${found.dev} ${found.ino}` : folder;
@@ -135,7 +138,7 @@ function removeFolder(folder: string): void {
   try {
     rmdirSync(dirname(folder));
   } catch {
-    // Other daemons still live there.
+    // Not empty: it holds other daemons' folders.
   }
 }
 
@@ -145,16 +148,16 @@ export async function planDaemons(context: PlanContext): Promise<Step[]> {
   const all = desired.all("daemon");
   const folders = new Set(all.map(({ folder }) => folder));
   const examined = all.filter(({ netns }) => netns === undefined || scope.namespaces.has(netns));
-  const abandoned = Object.values(records).filter(({ folder }) => !folders.has(folder));
-  if (examined.length + abandoned.length === 0) return [];
+  const orphaned = Object.values(records).filter(({ folder }) => !folders.has(folder));
+  if (examined.length + orphaned.length === 0) return [];
 
   const table = new ProcessTable();
-  const inUse = new Set(abandoned.length > 0 ? [...folders].map(identityOf) : []);
-  const stopping = abandoned.flatMap(({ program, folder, endsSilently }): Step[] => {
+  const inUse = new Set(orphaned.length > 0 ? [...folders].map(identityOf) : []);
+  const stopping = orphaned.flatMap(({ program, folder, endsSilently }): Step[] => {
     const processes = table.find(program, folder);
     const id = `${program} ${folder}`;
     const isLeftOver = existsSync(folder) && !inUse.has(identityOf(folder));
-    // The folder may hold leases.
+    // Remove the folder in the late `discard` phase, since it may hold leases.
     const discard: Step = {
       phase: "discard",
       changes: !processes[0] && isLeftOver ? [change("daemon", id, "files")] : [],
@@ -169,6 +172,9 @@ export async function planDaemons(context: PlanContext): Promise<Step[]> {
   });
   return [
     ...stopping,
-    ...examined.flatMap((daemon) => [...planDaemon(context, daemon, table), ...planSuccession(context, daemon, table)]),
+    ...examined.flatMap((daemon) => [
+      ...planDaemon(context, daemon, table),
+      ...planReplacement(context, daemon, table),
+    ]),
   ];
 }

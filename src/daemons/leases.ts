@@ -13,15 +13,17 @@ import { eventually } from "./processes.ts";
 export interface Lease {
   /** Seconds since 1970; 0 for never. */
   expires: number;
-  /** For IPv6, the identity association's number. */
+  /** For IPv6, the IAID. */
   mac: string;
   ip: string;
   hostname?: string;
   clientId?: string;
 }
 
-/** The expiry of a lease that this server has not given, but that its guest may hold from another. */
-const PRESUMED = 2 ** 31 - 1;
+/**
+ * The expiry that marks a seeded lease: one that this server has not granted, but that the guest may hold from another.
+ */
+const SEEDED = 2 ** 31 - 1;
 
 /** Undefined for the line with the server's DUID. */
 function parseLease(line: string): Lease | undefined {
@@ -31,28 +33,26 @@ function parseLease(line: string): Lease | undefined {
 
 const allLeases = (file: string): Lease[] => lines(readIfPresent(file) ?? "").flatMap((line) => parseLease(line) ?? []);
 
-/** The leases that a dnsmasq has given. */
-export const readLeases = (file: string): Lease[] => allLeases(file).filter(({ expires }) => expires !== PRESUMED);
+/** The leases that a dnsmasq has granted, without the seeded ones. */
+export const readLeases = (file: string): Lease[] => allLeases(file).filter(({ expires }) => expires !== SEEDED);
 
 /**
- * Adds a lease for each port that has none, while dnsmasq is not running. It answers the renewal of a lease that it does
- * not know with a NAK, and the guest drops its address. A DHCPv6 lease names the client's DUID, which cannot be known;
- * there the client is not refused, but rebinds.
+ * Seeds the lease file with a lease for each port that has none, while dnsmasq is stopped. Otherwise it NAKs the
+ * renewal of an unknown lease, and the guest drops its address. DHCPv6 is not seeded: its leases name the client's
+ * DUID, which cannot be known, and its clients rebind instead of being refused.
  */
-export function presumeLeases({ file, allowed, offered, most }: LeasesObject): void {
+export function seedLeases({ file, allowed, offered, most }: LeasesObject): void {
   const now = Date.now() / 1000;
-  const isOver = ({ ip, mac, expires }: Lease): boolean =>
-    familyOf(ip) === 4 && (allowed[ip] !== mac || expires === PRESUMED || (expires !== 0 && expires <= now));
+  const isInvalid = ({ ip, mac, expires }: Lease): boolean =>
+    familyOf(ip) === 4 && (allowed[ip] !== mac || expires === SEEDED || (expires !== 0 && expires <= now));
   const kept = lines(readIfPresent(file) ?? "").filter((line) => {
     const lease = parseLease(line);
-    return !lease || !isOver(lease);
+    return !lease || !isInvalid(lease);
   });
   const holders = new Set(kept.map((line) => parseLease(line)?.mac));
-  const presumed = offered
-    .filter((ip) => !holders.has(allowed[ip]))
-    .map((ip) => `${PRESUMED} ${allowed[ip]} ${ip} * *`);
-  // With fewer leases than ports, presumed ones would take the room of guests that do ask.
-  writeAtomically(file, asFile([...(kept.length + presumed.length <= most ? presumed : []), ...kept]));
+  const seeded = offered.filter((ip) => !holders.has(allowed[ip])).map((ip) => `${SEEDED} ${allowed[ip]} ${ip} * *`);
+  // Seed nothing when that would exceed the lease limit: seeded leases would crowd out guests that do ask.
+  writeAtomically(file, asFile([...(kept.length + seeded.length <= most ? seeded : []), ...kept]));
 }
 
 /** The DHCPRELEASE that the client would have sent (RFC 2131). */
@@ -70,19 +70,19 @@ function releaseMessage({ ip, mac, clientId }: Lease, server: string): Buffer {
 }
 
 const ALL_DHCPV6_SERVERS = "ff02::1:2";
-const Dhcpv6 = { RELEASE: 8, CLIENT_ID: 1, SERVER_ID: 2, ASSOCIATION: 3, ADDRESS: 5 };
+const Dhcpv6 = { RELEASE: 8, CLIENT_ID: 1, SERVER_ID: 2, IA_NA: 3, ADDRESS: 5 };
 
 /** The same for DHCPv6 (RFC 8415). */
-function releaseMessage6({ ip, mac: association, clientId = "" }: Lease, serverId: string): Buffer {
+function releaseMessage6({ ip, mac: iaid, clientId = "" }: Lease, serverId: string): Buffer {
   const option = (code: number, body: number[]): number[] => [0, code, 0, body.length, ...body];
   const times = [...Buffer.alloc(8)];
   const number = Buffer.alloc(4);
-  number.writeUInt32BE(Number(association));
+  number.writeUInt32BE(Number(iaid));
   return Buffer.from([
     ...[Dhcpv6.RELEASE, 0, 0, 1],
     ...option(Dhcpv6.CLIENT_ID, macToBytes(clientId)),
     ...option(Dhcpv6.SERVER_ID, macToBytes(serverId)),
-    ...option(Dhcpv6.ASSOCIATION, [...number, ...times, ...option(Dhcpv6.ADDRESS, [...ipToBytes(ip), ...times])]),
+    ...option(Dhcpv6.IA_NA, [...number, ...times, ...option(Dhcpv6.ADDRESS, [...ipToBytes(ip), ...times])]),
   ]);
 }
 
@@ -101,30 +101,30 @@ async function release(exec: Exec, { netns, device }: LeasesObject, lease: Lease
     });
 }
 
-/** By address: the MAC that was last allowed each IPv6 address, since such a lease does not name one. */
+/** The MAC that each IPv6 address was last assigned to, since a DHCPv6 lease names no MAC. */
 type Holders = Readonly<Record<string, string>>;
 
-function strayLeases({ file, allowed, servers }: LeasesObject, holders: Holders): { lease: Lease; server: string }[] {
+function staleLeases({ file, allowed, servers }: LeasesObject, holders: Holders): { lease: Lease; server: string }[] {
   return allLeases(file).flatMap((lease) => {
     const server = servers.find((cidr) => contains(cidr, lease.ip));
     const due = allowed[lease.ip];
     const holder = familyOf(lease.ip) === 4 ? lease.mac : (holders[lease.ip] ?? due);
-    // A temporary address, marked by a letter, was the client's own choice.
-    const isStray = !lease.mac.startsWith("T") && (due === undefined || due !== holder);
-    return server && isStray ? [{ lease, server: addressOf(server) }] : [];
+    // Keep temporary addresses (IA_TA, marked `T`), which the client chose itself.
+    const isStale = !lease.mac.startsWith("T") && (due === undefined || due !== holder);
+    return server && isStale ? [{ lease, server: addressOf(server) }] : [];
   });
 }
 
-/** dnsmasq writes its whole lease file after each release, and its socket holds only so many. */
-const MOST_RELEASES = 32;
+/** The most DHCPRELEASEs in a burst. dnsmasq rewrites its lease file after each, and its socket buffer is limited. */
+const MAX_RELEASES = 32;
 
 const isIpv4 = ({ lease }: { lease: Lease }): boolean => familyOf(lease.ip) === 4;
 
-/** Whether so many leases must go that dnsmasq is restarted without them instead. */
-export const hasManyStrays = (object: LeasesObject): boolean =>
-  strayLeases(object, {}).filter(isIpv4).length > MOST_RELEASES;
+/** Whether so many leases are stale that dnsmasq is restarted without them, instead of sent releases. */
+export const hasManyStaleLeases = (object: LeasesObject): boolean =>
+  staleLeases(object, {}).filter(isIpv4).length > MAX_RELEASES;
 
-/** dnsmasq refuses an address to its new holder while the old one's lease runs. */
+/** Releases stale leases, since dnsmasq refuses an address to its new port while the old lease is valid. */
 export async function planLeases({ host: { exec }, desired, scope, ledger }: PlanContext): Promise<Step[]> {
   const records = ledger.section<Holders>("lease-holders");
   const files = new Set(desired.all("leases").map(({ file }) => file));
@@ -138,30 +138,30 @@ export async function planLeases({ host: { exec }, desired, scope, ledger }: Pla
       if (entries.length > 0) records[object.file] = Object.fromEntries(entries);
       else delete records[object.file];
     };
-    const all = strayLeases(object, holders);
-    const strays = all.filter(isIpv4).length > MOST_RELEASES ? all.filter((stray) => !isIpv4(stray)) : all;
-    if (strays.length === 0) {
+    const all = staleLeases(object, holders);
+    const stale = all.filter(isIpv4).length > MAX_RELEASES ? all.filter((entry) => !isIpv4(entry)) : all;
+    if (stale.length === 0) {
       noteHolders();
       return [];
     }
-    // It is read now, since the reload that comes first makes dnsmasq empty the file for a moment.
+    // Read the server's DUID now: the reload that precedes the releases makes dnsmasq truncate the file for a moment.
     const serverId = /^duid (\S+)$/m.exec(readIfPresent(object.file) ?? "")?.[1] ?? "";
     return [
       {
         phase: "notify",
         netns: object.netns,
-        changes: strays.map(({ lease }) => change("lease", idIn(object.netns, lease.ip), lease.mac)),
+        changes: stale.map(({ lease }) => change("lease", idIn(object.netns, lease.ip), lease.mac)),
         needs: exec.direct
           ? []
-          : strays.map(({ server }) => (familyOf(server) === 4 ? "dhcp_release" : "dhcp_release6")),
+          : stale.map(({ server }) => (familyOf(server) === 4 ? "dhcp_release" : "dhcp_release6")),
         run: async () => {
-          for (const [index, { lease, server }] of strays.entries()) {
+          for (const [index, { lease, server }] of stale.entries()) {
             await (familyOf(server) === 4
               ? release(exec, object, lease, server)
               : release6(exec, object, lease, serverId));
-            if ((index + 1) % MOST_RELEASES === 0) await Bun.sleep(20);
+            if ((index + 1) % MAX_RELEASES === 0) await Bun.sleep(20);
           }
-          if (await eventually(() => strayLeases(object, holders).length === 0, 2000)) noteHolders();
+          if (await eventually(() => staleLeases(object, holders).length === 0, 2000)) noteHolders();
         },
       },
     ];

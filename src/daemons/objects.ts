@@ -4,9 +4,9 @@ import type { InNamespace } from "../ip-lib/objects.ts";
 export interface DaemonFile {
   name: string;
   content: string;
-  /** What the daemon needs to take up a change: SIGHUP, or a new process. */
+  /** What makes the daemon load a change: SIGHUP, or a restart. */
   onChange: "reload" | "restart";
-  /** Only its owner can read it, and no diff shows it. */
+  /** Written with mode 0600, and hidden in diffs. */
   secret?: boolean;
 }
 
@@ -16,15 +16,18 @@ export interface DaemonObject extends InNamespace {
   id: string;
   /** Holds its files, and is removed with it. An argument must name a path in it: that is how the process is recognised. */
   folder: string;
-  /** The program puts itself in the background once it is ready, unless `foreground` says that it does not. */
+  /** The program daemonizes once it is ready, unless `foreground` is set. */
   argv: Argv;
   foreground?: boolean;
   files: readonly DaemonFile[];
-  /** It gives up root and then reads its files again, so everyone must be able to reach the folder. */
+  /** It drops root and then rereads its files, so the folder must be world-searchable. */
   dropsRoot?: boolean;
-  /** It is killed outright, since what it says when asked to end would undo its successor's work. */
+  /** Stop it with SIGKILL, since what it sends on a graceful exit would undo its successor's work. */
   endsSilently?: boolean;
-  /** The files of Neutron's process for the same job, of which its command line names the first. It ends once ours runs. */
+  /**
+   * The files of the Neutron process that this replaces, whose command line names the first. It is stopped once ours
+   * runs.
+   */
   succeeds?: readonly [string, ...string[]];
 }
 
@@ -37,8 +40,8 @@ export interface LeasesObject extends InNamespace {
   servers: readonly string[];
   /** The MAC for each address. */
   allowed: Readonly<Record<string, string>>;
-  /** The IPv4 addresses among those that their MACs are offered. A dnsmasq that starts is told that they are leased. */
+  /** The IPv4 addresses of `allowed` that DHCP offers. Their leases are seeded before dnsmasq starts. */
   offered: readonly string[];
-  /** dnsmasq does not start with more leases than this. */
+  /** The lease limit. dnsmasq does not start with more in its file. */
   most: number;
 }

@@ -14,10 +14,13 @@ const argvOf = (pid: number): string[] => (readIfPresent(`/proc/${pid}/cmdline`)
 const statusField = (pid: number, name: string): string =>
   new RegExp(`^${name}:\\s*(.*)$`, "m").exec(readIfPresent(`/proc/${pid}/status`) ?? "")?.[1] ?? "";
 
-/** nucleon's own file goes by many names: `nucleon-linux-x64` in a release, `AnsiballZ_nucleon` under Ansible. */
+/**
+ * A program's name, with nucleon's variants folded: `nucleon-linux-x64` in a release, `AnsiballZ_nucleon` under
+ * Ansible.
+ */
 const programOf = (path: string): string => basename(path).replace(/.*nucleon.*/, "nucleon");
 
-/** What runs, by command line. Pid files are never trusted: they go stale, and pids are reused. */
+/** Running processes, found by command line. Pid files are never trusted: they go stale, and pids are reused. */
 export class ProcessTable {
   private readonly byProgram: Map<string, Process[]>;
 
@@ -31,7 +34,9 @@ export class ProcessTable {
     );
   }
 
-  /** The processes of a program that name a path in the folder. Those of a container or a lab are strangers. */
+  /**
+   * The processes of a program whose arguments name a path in the folder. Those in other PID namespaces are ignored.
+   */
   find(program: string, folder: string): Process[] {
     return this.naming(program, `${folder}/`);
   }
@@ -46,18 +51,18 @@ export class ProcessTable {
   }
 }
 
-/** Leaves out a daemon's own workers. */
-export const leadersOf = (processes: readonly Process[]): Process[] =>
+/** The parent processes, without their workers. */
+export const withoutWorkers = (processes: readonly Process[]): Process[] =>
   processes.length < 2
     ? [...processes]
     : processes.filter(({ pid }) => !processes.some((other) => String(other.pid) === statusField(pid, "PPid")));
 
-/** False for a process left behind in a namespace that was deleted and made again. */
-export function livesIn({ pid }: Process, netns: string | undefined): boolean {
+/** Whether a process is in the namespace. False when the namespace was deleted and recreated under it. */
+export function isInNamespace({ pid }: Process, netns: string | undefined): boolean {
   try {
     return statSync(`/proc/${pid}/ns/net`).ino === statSync(netns ? `${NETNS_DIR}/${netns}` : "/proc/self/ns/net").ino;
   } catch (error) {
-    // Without root there is no telling.
+    // Without root the namespace cannot be read, so assume that it matches.
     return errnoOf(error) === "EACCES";
   }
 }
@@ -85,13 +90,13 @@ export async function eventually(condition: () => boolean, timeoutMs: number): P
   return true;
 }
 
-/** A process loses its command line a moment before it closes its sockets. */
+/** Checks the process state too, since the command line vanishes a moment before the sockets close. */
 const hasExited = (candidate: Process): boolean =>
   !isAlive(candidate) && (argvOf(candidate.pid).length > 0 || /^(Z|X|$)/.test(statusField(candidate.pid, "State")));
 
-/** Returns only once they are gone, so that a successor finds their ports free. */
-export async function terminate(exec: Exec, processes: readonly Process[], outright = false): Promise<void> {
-  for (const name of outright ? (["KILL"] as const) : (["TERM", "KILL"] as const)) {
+/** Sends SIGTERM, then SIGKILL, and waits for the exit, so that a successor finds the ports free. */
+export async function terminate(exec: Exec, processes: readonly Process[], force = false): Promise<void> {
+  for (const name of force ? (["KILL"] as const) : (["TERM", "KILL"] as const)) {
     await signal(exec, processes, name);
     if (await eventually(() => processes.every(hasExited), 3000)) return;
   }

@@ -1,16 +1,19 @@
-/** What a child has left once it is preempted. */
+/** The time that a child has left once it is preempted. */
 const PREEMPTED_MS = 2000;
-/** A child that is stuck in the kernel, or that a helper runs as another user, may outlast even SIGKILL. */
+/**
+ * How long to wait after the kill. A child stuck in the kernel, or run as another user by a helper, may outlast
+ * SIGKILL.
+ */
 const ABANDON_MS = 2000;
 
-/** How long one child is waited for. */
+/** The timeout of one child process. */
 export class Deadline implements Disposable {
   private readonly timers: Timer[] = [];
   private readonly ending = new AbortController();
   private readonly abandoning = Promise.withResolvers<undefined>();
-  /** The time is up. Its reason is the text to report. */
+  /** Aborts at the timeout. Its reason is the text to report. */
   readonly ended: AbortSignal = this.ending.signal;
-  /** The child was told to end, and has not. */
+  /** Resolves when the child was killed and still has not exited. */
   readonly abandoned: Promise<undefined> = this.abandoning.promise;
 
   constructor(

@@ -17,7 +17,7 @@ export interface RunOptions {
   unprivileged?: boolean;
   /** Return a failure instead of throwing it. */
   mayFail?: boolean;
-  /** It leaves a process behind, which must not keep the node locked. */
+  /** It leaves a daemon behind, which must not inherit the node's lock. */
   startsDaemon?: boolean;
 }
 
@@ -48,7 +48,7 @@ export class CommandError extends NucleonError {
 export const NEEDS_ROOT = "Run as root, or set a helper: --set agent.root_helper=sudo";
 export const isRoot = (): boolean => process.geteuid?.() === 0;
 
-/** Generous: it is there to catch a child that hangs, not one that is slow. */
+/** The default timeout. It is long, since it is there to catch a hung child and not a slow one. */
 const defaultDeadline = (): number => (Number(process.env.NUCLEON_DEADLINE) || 120) * 1000;
 
 const locate = (program: string): string => {
@@ -74,7 +74,7 @@ export class Exec {
     this.helper = forceRoot || !isRoot() ? helper : [];
   }
 
-  /** True when the host is this process's own, so that system calls can stand in for commands. */
+  /** True without a root helper, so that system calls can replace commands. */
   get direct(): boolean {
     return this.helper.length === 0;
   }
@@ -107,7 +107,7 @@ export class Exec {
     using errors = new MemoryFile();
     const lock = options.startsDaemon || this.lock === undefined ? [] : [this.lock];
     using deadline = new Deadline(timeout, options.netns ? this.preempt : undefined);
-    // The child is wrapped so that it is not awaited, and so not left running, inside the namespace.
+    // Wrap the child in an object, so that it is not awaited while the thread is in the namespace.
     const { child } = insideNamespace(this.direct ? options.netns : undefined, () => ({
       child: execa(path, args, {
         argv0: program,
@@ -118,9 +118,10 @@ export class Exec {
         cancelSignal: deadline.ended,
         forceKillAfterDelay: 1000,
         reject: false,
-        // Ctrl-C is the engine's to handle: it lets a step end, and then undoes it.
+        // Do not kill the child on Ctrl-C: the engine lets the step finish, and then undoes it.
         cleanup: false,
-        // A terminal would send it to the child too. A root helper may need the terminal, to ask for a password.
+        // Detach, so that the terminal's Ctrl-C misses the child; but a root helper may need the terminal for a
+        // password.
         detached: this.direct && this.lock !== undefined,
       }),
     }));

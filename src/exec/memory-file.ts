@@ -5,8 +5,8 @@ const NAME = Buffer.from("nucleon\0");
 const CLOSE_ON_EXEC = 1;
 
 /**
- * A child's input or output. A pipe would end early if nucleon were killed, and the child would then act on half of
- * its input: half a bundle of flows, or an address with its prefix length cut short.
+ * A memfd for a child's input or output. A pipe would end early if nucleon were killed, and the child would then act on
+ * half of its input: half a bundle of flows, or an address with its prefix length cut short.
  */
 export class MemoryFile {
   readonly fd = checked("memfd_create", libc().memfd_create(NAME, CLOSE_ON_EXEC));

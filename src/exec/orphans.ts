@@ -1,11 +1,11 @@
-// A child shares the node's lock, and keeps it if its parent is killed. Its deadline must outlive the parent too.
+// Kills orphaned children past their deadline. A child shares the node's lock, and keeps it if its parent is killed.
 import { fstatSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { uptime } from "node:os";
 
 const VARIABLE = "NUCLEON_CHILD_EXPIRES";
 /** The first descriptor after stderr. */
 const LOCK_FD = 3;
-/** A parent that is alive gets to end its own child, and to say why. */
+/** Extra time, so that a live parent kills its own child first and reports why. */
 const GRACE_SECONDS = 3;
 
 export interface LockingChild {
@@ -14,7 +14,9 @@ export interface LockingChild {
   isOverdue: boolean;
 }
 
-/** The environment that tells any process of a child's deadline. It counts from boot, so setting the clock moves nothing. */
+/**
+ * The environment variable that publishes a child's deadline. It counts from boot, so setting the clock moves nothing.
+ */
 export const expiringIn = (milliseconds: number): Record<string, string> => ({
   [VARIABLE]: String(uptime() + milliseconds / 1000),
 });
@@ -46,7 +48,7 @@ export function endOverdueChildren(fd: number): void {
     try {
       if (isOverdue) process.kill(pid, "SIGKILL");
     } catch {
-      // It has ended by itself, or the wait for the lock will name it.
+      // It has already exited, or the wait for the lock will report it.
     }
   }
 }

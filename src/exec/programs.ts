@@ -32,7 +32,7 @@ export const PACKAGE_OF: Readonly<Record<string, string>> = {
   unshare: "util-linux",
 };
 
-/** cron and sudo leave the administrator's folders out of PATH. */
+/** PATH with the sbin folders added, which cron and sudo leave out. */
 export const searchPath = (): string =>
   unique([...(process.env.PATH ?? "/usr/bin:/bin").split(":"), "/usr/local/sbin", "/usr/sbin", "/sbin"]).join(":");
 

@@ -4,15 +4,15 @@ import { checked, libc } from "./libc.ts";
 export const NETNS_DIR = "/run/netns";
 const CLONE_NEWNET = 0x40000000;
 
-let home: number | undefined;
+let originalNetns: number | undefined;
 
 /**
  * Runs `work` with this thread inside a network namespace. Sockets opened and children started meanwhile stay there.
- * `work` must not await: the thread is home again as soon as it returns.
+ * `work` must not await: the thread leaves the namespace as soon as it returns.
  */
 export function insideNamespace<T>(netns: string | undefined, work: () => T): T {
   if (netns === undefined) return work();
-  home ??= openSync("/proc/thread-self/ns/net", "r");
+  originalNetns ??= openSync("/proc/thread-self/ns/net", "r");
   const target = openSync(`${NETNS_DIR}/${netns}`, "r");
   try {
     checked(`entering namespace ${netns}`, libc().setns(target, CLONE_NEWNET));
@@ -22,6 +22,6 @@ export function insideNamespace<T>(netns: string | undefined, work: () => T): T 
   try {
     return work();
   } finally {
-    checked(`leaving namespace ${netns}`, libc().setns(home, CLONE_NEWNET));
+    checked(`leaving namespace ${netns}`, libc().setns(originalNetns, CLONE_NEWNET));
   }
 }

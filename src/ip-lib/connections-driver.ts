@@ -21,14 +21,14 @@ export async function planConnections({ host, desired, ledger, facts }: PlanCont
       ...(begunIn.get(netns) ?? []).flatMap(({ displaces = [] }) => displaces),
     ];
     // A namespace that is gone, or going, takes its connections along.
-    const lives = netns === undefined || (desired.namespaces.has(netns) && facts.namespaces.get(netns));
+    const exists = netns === undefined || (desired.namespaces.has(netns) && facts.namespaces.get(netns));
     return {
       phase: "notify",
       netns,
-      changes: lives ? entries.map(([key, { id }]) => change("connections", key, id)) : [],
-      needs: lives && !host.exec.direct ? ["conntrack"] : [],
+      changes: exists ? entries.map(([key, { id }]) => change("connections", key, id)) : [],
+      needs: exists && !host.exec.direct ? ["conntrack"] : [],
       run: async () => {
-        if (lives) await endConnections(host.exec, netns, filters);
+        if (exists) await endConnections(host.exec, netns, filters);
         for (const [key] of entries) delete records[key];
       },
     };

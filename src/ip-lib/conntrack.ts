@@ -84,7 +84,7 @@ async function endByCommand(exec: Exec, netns: string | undefined, filter: Conne
   const conntrack = async (verb: "-L" | "-D", ...more: string[]): Promise<string> => {
     const argv: Argv = ["conntrack", verb, "-f", `ipv${filter.family}`, ...words, ...more];
     const { status, stdout, stderr } = await exec.run(argv, { netns, mayFail: true });
-    // It also fails when nothing matched.
+    // conntrack(8) also exits non-zero when nothing matched.
     if (status !== 0 && !stderr.includes("0 flow entries")) throw new CommandError(argv, stderr, netns);
     return stdout;
   };

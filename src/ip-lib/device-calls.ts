@@ -31,7 +31,7 @@ export function stopChecksumOffload(device: string): void {
   ethtool(device, Ethtool.SET_TX_CHECKSUM);
 }
 
-/** Neighbours differ in which form they heed, so each round is a request and a reply. Returns the open socket. */
+/** Sends each round as a request and a reply, since IP stacks differ in which they accept. Returns the open socket. */
 export function sendGratuitousArps(addresses: readonly { link: LinkState; ip: string; rounds: number }[]): number {
   const fd = openSocket(AF_PACKET, SOCK_RAW, 0);
   for (const { link, ip, rounds } of addresses) {
@@ -40,7 +40,7 @@ export function sendGratuitousArps(addresses: readonly { link: LinkState; ip: st
     target.writeInt32LE(link.index, 4);
     for (let sent = 0; sent < rounds * 2; sent++) {
       const frame = arpFrame({ mac: link.mac, ip, isReply: sent % 2 === 1 });
-      // Best effort: a link without carrier has no neighbours to tell.
+      // Ignore errors: a link without carrier has no neighbours to update.
       libc().sendto(fd, frame, frame.length, 0, target, target.length);
     }
   }

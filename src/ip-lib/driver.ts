@@ -6,11 +6,11 @@ import { BatchError } from "./ip-lib.ts";
 import type { Announcement, LinkObject, SysctlObject } from "./objects.ts";
 import { idIn, planContents } from "./plan-contents.ts";
 import {
+  canKeep,
   creationCommand,
   deletionCommands,
-  isSound,
+  initialState,
   linkId,
-  newbornState,
   planLinkSettings,
   type StateOf,
   without,
@@ -20,15 +20,15 @@ import { emptyNetState, type NetState } from "./state.ts";
 /** Inside a namespace of ours, links with Neutron's prefixes are ours too. */
 const OUR_LINKS = /^(tap|ns-|qr-|qg-|sg-|fg-|rfp-|fpr-)/;
 
-/** A link on the host that we made, or how one that we use was found. */
+/** A host link that we created, or the original state of one that we adopted. */
 type LinkRecord = { made: true } | { made: false; up: boolean; master?: string };
 
-type Place = string | undefined;
+type Netns = string | undefined;
 
 /** The device in a key such as `net/ipv6/conf/DEVICE/disable_ipv6`. */
 const deviceOf = (key: string): string => key.split("/")[3] ?? "";
 
-/** For the `catch` of a batch that makes or sets these links. A veth stands or falls with its other end. */
+/** Attributes a failed `ip -batch` to the links that it refused. A veth fails together with its peer. */
 const blameLinks =
   (links: readonly LinkObject[]) =>
   (error: unknown): never => {
@@ -40,15 +40,15 @@ const blameLinks =
 /** Plans namespaces and everything that `ip` and sysctl can set, for the host and each namespace in scope. */
 class KernelPlan {
   private readonly steps: Step[] = [];
-  private readonly states = new Map<Place, NetState>();
+  private readonly states = new Map<Netns, NetState>();
   private readonly stateOf: StateOf = (netns) => this.states.get(netns) ?? emptyNetState();
-  /** Links that are to be made, whether or not something of that name is there. */
-  private readonly unsound = new Set<LinkObject>();
+  /** Links to create, or to recreate where a wrong one has the name. */
+  private readonly toCreate = new Set<LinkObject>();
   private readonly announcements = new Map<string, Announcement[]>();
-  private readonly places: Place[];
+  private readonly netnsInScope: Netns[];
 
   constructor(private readonly context: PlanContext) {
-    this.places = [undefined, ...context.scope.namespaces];
+    this.netnsInScope = [undefined, ...context.scope.namespaces];
   }
 
   async plan(): Promise<Step[]> {
@@ -57,14 +57,14 @@ class KernelPlan {
     const present = [...this.context.scope.namespaces].filter((netns) => facts.namespaces.get(netns));
     await mapLimited(present, READS_AT_ONCE, async (netns) => this.states.set(netns, await host.ip.read(netns)));
 
-    const examined = new Set(this.places);
-    for (const link of this.places.flatMap((place) => desired.inside(place, "link"))) {
-      // A namespace that is out of scope has not changed, so its end of a veth is taken as it was.
-      if (examined.has(link.peer?.netns) && !isSound(link, this.stateOf)) this.unsound.add(link);
+    const examined = new Set(this.netnsInScope);
+    for (const link of this.netnsInScope.flatMap((name) => desired.inside(name, "link"))) {
+      // Skip a veth whose peer is in a namespace out of scope, which has not changed.
+      if (examined.has(link.peer?.netns) && !canKeep(link, this.stateOf)) this.toCreate.add(link);
     }
     this.planNamespaces();
     this.planLinkCreation();
-    await mapLimited(this.places, READS_AT_ONCE, (place) => this.planInside(place));
+    await mapLimited(this.netnsInScope, READS_AT_ONCE, (name) => this.planInside(name));
     this.planPruning();
     if (this.announcements.size > 0)
       this.steps.push({
@@ -75,7 +75,7 @@ class KernelPlan {
     return this.steps;
   }
 
-  private batchStep(phase: Step["phase"], netns: Place, changes: Change[], commands: string[]): void {
+  private batchStep(phase: Step["phase"], netns: Netns, changes: Change[], commands: string[]): void {
     if (commands.length > 0)
       this.steps.push({ phase, netns, changes, needs: ["ip"], run: () => this.context.host.ip.batch(netns, commands) });
   }
@@ -97,12 +97,12 @@ class KernelPlan {
 
   private planLinkCreation(): void {
     const { host, notes } = this.context;
-    const links = [...this.unsound];
+    const links = [...this.toCreate];
     if (links.length === 0) return;
     const byId = indexBy(links, linkId);
     const leaders = links.filter((link) => !link.peer || linkId(link) < linkId(link.peer));
     for (const link of links) if (link.netns === undefined) notes.remadeLinks.add(link.name);
-    const obstructed = links.filter(({ netns, name }) => this.stateOf(netns).links.has(name));
+    const conflicting = links.filter(({ netns, name }) => this.stateOf(netns).links.has(name));
 
     this.steps.push({
       phase: "links",
@@ -112,15 +112,15 @@ class KernelPlan {
         change(
           "link",
           linkId(link),
-          obstructed.includes(link) ? "broken" : undefined,
+          conflicting.includes(link) ? "broken" : undefined,
           link.peer ? `veth to ${linkId(link.peer)}` : link.type,
         ),
       ),
       run: async () => {
-        for (const [netns, inTheWay] of Map.groupBy(obstructed, (link) => link.netns))
+        for (const [netns, toReplace] of Map.groupBy(conflicting, (link) => link.netns))
           await this.deleteLinks(
             netns,
-            inTheWay.map(({ name }) => name),
+            toReplace.map(({ name }) => name),
           );
         await host.ip
           .batch(
@@ -132,14 +132,14 @@ class KernelPlan {
     });
   }
 
-  /** Looks again first, since a link goes away with its peer or its switch port. */
-  private async deleteLinks(netns: Place, names: readonly string[]): Promise<void> {
+  /** Rereads the links first, since one disappears with its veth peer or its OVS port. */
+  private async deleteLinks(netns: Netns, names: readonly string[]): Promise<void> {
     const { ip } = this.context.host;
     const { links } = await ip.read(netns, "addresses");
     await ip.batch(netns, deletionCommands(names.filter((name) => links.has(name))));
   }
 
-  /** Remembers a host link before it is touched. */
+  /** Records a host link in the ledger before it is changed. */
   private recordLink(link: LinkObject): void {
     const records = this.context.ledger.section<LinkRecord>("links");
     const live = this.stateOf(undefined).links.get(link.name);
@@ -148,11 +148,11 @@ class KernelPlan {
   }
 
   private async planSysctls(
-    netns: Place,
+    netns: Netns,
     hasNewLinks: boolean,
   ): Promise<{ changes: Change[]; settings: SysctlObject[] }> {
     const { host, desired, notes, scope } = this.context;
-    // The near end of a veth is looked at with its far end, so that the work follows the change.
+    // Check a veth's sysctls only when its peer's namespace is in scope, so that the work follows the change.
     const unchanged = new Set(
       desired
         .inside(netns, "link")
@@ -174,12 +174,12 @@ class KernelPlan {
         `the kernel has no setting ${lacking.key}`,
         `Load its module: modprobe ${lacking.module}`,
       );
-    const remade = new Set([...this.unsound].filter((link) => link.netns === netns).map(({ name }) => name));
+    const recreated = new Set([...this.toCreate].filter((link) => link.netns === netns).map(({ name }) => name));
     const settings = wanted.filter(
       ({ key, value }) =>
-        remade.has(deviceOf(key)) || (live.get(key) === undefined ? hasNewLinks : live.get(key) !== value),
+        recreated.has(deviceOf(key)) || (live.get(key) === undefined ? hasNewLinks : live.get(key) !== value),
     );
-    // A new link's or namespace's own settings are part of making it.
+    // The sysctls of a new link or namespace are not reported as changes of their own.
     const changes = settings.flatMap(({ key, value }) =>
       live.get(key) === undefined || live.get(key) === value
         ? []
@@ -188,12 +188,12 @@ class KernelPlan {
     return { changes, settings };
   }
 
-  private async planInside(netns: Place): Promise<void> {
+  private async planInside(netns: Netns): Promise<void> {
     const { host, desired, notes } = this.context;
     const state = this.stateOf(netns);
     const isNew = netns !== undefined && notes.newNamespaces.has(netns);
     const links = desired.inside(netns, "link");
-    const remade = new Set(links.filter((link) => this.unsound.has(link)).map(({ name }) => name));
+    const recreated = new Set(links.filter((link) => this.toCreate.has(link)).map(({ name }) => name));
     const changes: Change[] = [];
     const commands: string[] = [];
     const offloading: string[] = [];
@@ -205,26 +205,27 @@ class KernelPlan {
     }
     for (const link of links) {
       if (netns === undefined) this.recordLink(link);
-      const isRemade = remade.has(link.name);
-      const live = isRemade ? newbornState(link) : state.links.get(link.name);
+      const isRecreated = recreated.has(link.name);
+      const live = isRecreated ? initialState(link) : state.links.get(link.name);
       if (!live) continue;
       const settings = planLinkSettings(link, live);
       commands.push(...settings.commands);
       if (settings.commands.length > 0) unset.push(link);
-      if (!isRemade) changes.push(...settings.changes);
-      if (link.softwareChecksums && (isRemade || (await host.ip.offloadsChecksums(netns, link.name)))) {
+      if (!isRecreated) changes.push(...settings.changes);
+      if (link.softwareChecksums && (isRecreated || (await host.ip.offloadsChecksums(netns, link.name)))) {
         offloading.push(link.name);
-        if (!isRemade) changes.push(change("link", linkId(link), "tx checksum offload on", "tx checksum offload off"));
+        if (!isRecreated)
+          changes.push(change("link", linkId(link), "tx checksum offload on", "tx checksum offload off"));
       }
     }
 
-    const sysctls = await this.planSysctls(netns, isNew || remade.size > 0);
+    const sysctls = await this.planSysctls(netns, isNew || recreated.size > 0);
     changes.push(...sysctls.changes);
-    if (netns !== undefined) this.planContentsOf(netns, links, remade, changes, commands);
+    if (netns !== undefined) this.planContentsOf(netns, links, recreated, changes, commands);
     const isOnlyNew = isNew && links.every(({ type }) => type !== "existing");
     if (commands.length + offloading.length + sysctls.settings.length === 0) return;
     this.steps.push({
-      // The switch reconfigures itself whenever a link changes, so what is new is made ready before the switch takes it.
+      // Configure new links before they are plugged in, since ovs-vswitchd reconfigures itself on every link change.
       phase: netns === undefined || isOnlyNew ? "ready links" : "addresses",
       netns,
       changes,
@@ -242,7 +243,7 @@ class KernelPlan {
   private planContentsOf(
     netns: string,
     links: readonly LinkObject[],
-    remade: ReadonlySet<string>,
+    recreated: ReadonlySet<string>,
     changes: Change[],
     commands: string[],
   ): void {
@@ -251,7 +252,7 @@ class KernelPlan {
     const stale = [...state.links.keys()].filter(
       (name) => OUR_LINKS.test(name) && !links.some((link) => link.name === name),
     );
-    // What is on a stale link is removed with the rest, since the link itself goes only at the end.
+    // Addresses and routes on a stale link are removed here, since the link itself is deleted only at the end.
     const plan = planContents(
       netns,
       {
@@ -260,7 +261,7 @@ class KernelPlan {
         rules: desired.inside(netns, "rule"),
         neighbours: desired.inside(netns, "neighbour"),
       },
-      without(state, remade),
+      without(state, recreated),
       commands.length > 0,
     );
     changes.push(...plan.changes);
@@ -283,7 +284,7 @@ class KernelPlan {
     const { links } = this.stateOf(undefined);
     const wanted = new Set(desired.inside(undefined, "link").map(({ name }) => name));
     const released = Object.entries(records).filter(([name]) => !wanted.has(name));
-    const doomed = released.filter(([name, record]) => record.made && links.has(name)).map(([name]) => name);
+    const toDelete = released.filter(([name, record]) => record.made && links.has(name)).map(([name]) => name);
     const restoring = released.flatMap(([name, record]) => {
       const live = links.get(name);
       if (record.made || !live) return [];
@@ -296,18 +297,18 @@ class KernelPlan {
     });
 
     const namespaces = ledger.section<string>("namespaces");
-    const abandoned = Object.keys(namespaces).filter((netns) => !desired.namespaces.has(netns));
-    const standing = abandoned.filter((netns) => facts.namespaces.has(netns));
-    if (released.length + abandoned.length === 0) return;
+    const orphaned = Object.keys(namespaces).filter((netns) => !desired.namespaces.has(netns));
+    const existing = orphaned.filter((netns) => facts.namespaces.has(netns));
+    if (released.length + orphaned.length === 0) return;
     this.steps.push({
       phase: "prune",
       changes: [
         ...restoring.map(({ name, settings }) => change("link", name, "in use", settings)),
-        ...doomed.map((name) => change("link", name, name)),
-        ...standing.map((netns) => change("namespace", netns, netns)),
+        ...toDelete.map((name) => change("link", name, name)),
+        ...existing.map((netns) => change("namespace", netns, netns)),
       ],
       run: async () => {
-        // An internal port's device has gone with its port.
+        // Reread the links: an OVS internal port's device has gone with its port.
         const left = restoring.length > 0 ? (await host.ip.read(undefined, "addresses")).links : links;
         await host.ip.batch(
           undefined,
@@ -315,14 +316,14 @@ class KernelPlan {
             .filter(({ name }) => left.has(name))
             .map(({ name, settings }) => `link set dev ${name} ${settings}`),
         );
-        // A namespace takes its links down in the background, which the next run could race with.
-        await this.deleteLinks(undefined, doomed);
+        // Delete the links first. Deleting a namespace removes them asynchronously, which the next run could race with.
+        await this.deleteLinks(undefined, toDelete);
         await host.ip.batch(
           undefined,
-          standing.map((netns) => `netns del ${netns}`),
+          existing.map((netns) => `netns del ${netns}`),
         );
         for (const [name] of released) delete records[name];
-        for (const netns of abandoned) delete namespaces[netns];
+        for (const netns of orphaned) delete namespaces[netns];
       },
     });
   }

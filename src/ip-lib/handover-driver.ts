@@ -3,65 +3,65 @@ import type { Facts } from "../engine/facts.ts";
 import { type Change, change, type PlanContext, type Step } from "../engine/plan.ts";
 import type { Ledger } from "../model/ledger.ts";
 import { indexBy } from "../util/collections.ts";
-import { HOLDER, type NicRoute, readNicRoutes } from "./nic-routes.ts";
+import { DEVICE_PLACEHOLDER, type NicRoute, readNicRoutes } from "./nic-routes.ts";
 import { routeKey, routePath } from "./plan-contents.ts";
 import type { NetState } from "./state.ts";
 
 /** The addresses and routes of a NIC. */
-interface Belongings {
+interface IpConfig {
   addresses: string[];
   routes: NicRoute[];
 }
 
-type HandoverRecord = Belongings & { bridge: string };
+type HandoverRecord = IpConfig & { bridge: string };
 
 /** What was moved from each NIC to its bridge, and must go back. */
 const handovers = (ledger: Ledger): Record<string, HandoverRecord> => ledger.section<HandoverRecord>("handovers");
 
 export const handedOver = (ledger: Ledger): string[] => Object.keys(handovers(ledger));
 
-/** A NIC's addresses start to move only while a confirm timeout guards the run; from then on they stay moved. */
+/** Whether a NIC's addresses move to its bridge. The move starts only under a confirm timeout, and then persists. */
 export const handsOver =
   (ledger: Ledger, { host, switch: { ports } }: Facts, guarded: boolean) =>
   (device: string): boolean =>
     device in handovers(ledger) ||
     (guarded && !ports.has(device) && [...host.addresses, ...host.routes].some((one) => one.device === device));
 
-const belongingsOf = ({ addresses, routes }: NetState, device: string): Belongings => ({
+const ipConfigOf = ({ addresses, routes }: NetState, device: string): IpConfig => ({
   addresses: addresses.filter((one) => one.device === device && !one.dynamic).map(({ cidr }) => cidr),
   routes: routes.filter((route) => route.device === device),
 });
 
-/** The commands after which `to` has the belongings and `from` has none of them. */
+/** The commands that move the addresses and routes from the device `from` to the device `to`. */
 function planMove(
   state: NetState,
-  { addresses, routes }: Belongings,
+  { addresses, routes }: IpConfig,
   from: string,
   to: string,
 ): { changes: Change[]; commands: string[] } {
-  const [source, target] = [belongingsOf(state, from), belongingsOf(state, to)];
-  const unsettled = addresses.filter((cidr) => source.addresses.includes(cidr) || !target.addresses.includes(cidr));
-  // A route with several next hops names no one device.
-  const standing = new Set(state.routes.filter(({ device = to }) => device === to).map(routeKey));
-  const missing = routes.filter((route) => !standing.has(routeKey(route)));
-  if (unsettled.length + missing.length === 0 && state.links.get(to)?.up) return { changes: [], commands: [] };
+  const [source, target] = [ipConfigOf(state, from), ipConfigOf(state, to)];
+  const unmoved = addresses.filter((cidr) => source.addresses.includes(cidr) || !target.addresses.includes(cidr));
+  // A multipath route names no device, and counts as present.
+  const existing = new Set(state.routes.filter(({ device = to }) => device === to).map(routeKey));
+  const missing = routes.filter((route) => !existing.has(routeKey(route)));
+  if (unmoved.length + missing.length === 0 && state.links.get(to)?.up) return { changes: [], commands: [] };
   return {
     changes: [
       ...(state.links.get(to)?.up ? [] : [change("link", to, "down", "up")]),
-      ...unsettled.map((cidr) => change("address", cidr, `dev ${from}`, `dev ${to}`)),
+      ...unmoved.map((cidr) => change("address", cidr, `dev ${from}`, `dev ${to}`)),
       ...missing.map((route) => change("route", routeKey(route), `dev ${from}`, `dev ${to}`)),
     ],
     commands: [
       `link set dev ${to} up`,
       ...addresses.map((cidr) => `address replace ${cidr} dev ${to} ${familyOf(cidr) === 6 ? "nodad" : "broadcast +"}`),
-      // A primary address takes its secondaries along, so it goes last.
+      // Delete in reverse order, since deleting a primary address also deletes its secondaries.
       ...source.addresses
         .filter((cidr) => addresses.includes(cidr))
         .toReversed()
         .map((cidr) => `address del ${cidr} dev ${from}`),
       ...routes.map(
         (route) =>
-          `route replace ${routeKey(route)} ${route.path?.replaceAll(HOLDER, to) ?? routePath({ ...route, device: to })}`,
+          `route replace ${routeKey(route)} ${route.path?.replaceAll(DEVICE_PLACEHOLDER, to) ?? routePath({ ...route, device: to })}`,
       ),
     ],
   };
@@ -74,7 +74,7 @@ export async function planHandovers({ host: { ip, exec }, desired, ledger }: Pla
   if (wanted.size + Object.keys(records).length === 0) return [];
   const state = await ip.read(undefined);
   const steps: Step[] = [];
-  const moveStep = (phase: Step["phase"], what: Belongings, from: string, to: string, done?: () => void): void => {
+  const moveStep = (phase: Step["phase"], what: IpConfig, from: string, to: string, done?: () => void): void => {
     const run = async (): Promise<void> => {
       const now = await ip.read(undefined);
       if (now.links.has(to)) await ip.batch(undefined, planMove(now, what, from, to).commands);
@@ -96,9 +96,9 @@ export async function planHandovers({ host: { ip, exec }, desired, ledger }: Pla
   }
   for (const { device, bridge } of wanted.values()) {
     if ((records[device]?.bridge ?? bridge) !== bridge) continue;
-    // After a reboot the system has set the NIC up again, and what it says now is what counts.
-    const found = belongingsOf(state, device);
-    const isHalfMoved = records[device] && belongingsOf(state, bridge).addresses.length > 0;
+    // After a reboot the system has configured the NIC again, and that configuration replaces the record.
+    const found = ipConfigOf(state, device);
+    const isHalfMoved = records[device] && ipConfigOf(state, bridge).addresses.length > 0;
     if (found.addresses.length + found.routes.length > 0 && !isHalfMoved)
       records[device] = { bridge, ...found, routes: await readNicRoutes(exec, device, !records[device]) };
     records[device] ??= { bridge, ...found };

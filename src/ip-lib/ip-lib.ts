@@ -11,12 +11,12 @@ import { readByNetlink } from "./read-netlink.ts";
 import type { Depth, NetState } from "./state.ts";
 
 const NSFS_MAGIC = 0x6e736673;
-/** A link that an earlier step removed, or whose other end it did, takes all these along. */
+/** These deletions may fail harmlessly: an earlier step may have removed their link, or its veth peer. */
 const REMOVAL = /^((address|route|neigh) del|link del group|link set dev \S+ group) /;
 const ALREADY_GONE = /No such (file|process|device)|Cannot find device/;
 const IPV6_RULE = /^rule .* from \S*:/;
 
-/** `ip` has run a whole batch, and the kernel has refused these of its commands. */
+/** The commands of an `ip -force -batch` that the kernel refused. The rest were run. */
 export class BatchError extends CommandError {
   constructor(
     readonly refused: readonly string[],
@@ -31,7 +31,7 @@ export class BatchError extends CommandError {
 export class IpLib {
   constructor(private readonly exec: Exec) {}
 
-  /** Each namespace's name, and whether it is whole: an interrupted `ip netns add` leaves only an empty file. */
+  /** Each namespace's name, and whether it is mounted: an interrupted `ip netns add` leaves only an empty file. */
   async namespaces(): Promise<Map<string, boolean>> {
     if (this.exec.remote) {
       const listing = await this.exec.output(["ip", "netns", "list"]);
@@ -53,7 +53,7 @@ export class IpLib {
 
   /** Runs `ip` commands in one process. Their words must be names and addresses that have been checked. */
   async batch(netns: string | undefined, commands: readonly string[]): Promise<void> {
-    // A rule takes its family from the command line alone, so those of IPv6 follow in a second process.
+    // Run IPv6 rules in a second process, since `ip rule` takes its family only from the command line.
     const { plain = [], ipv6 = [] } = Object.groupBy(commands, (line) => (IPV6_RULE.test(line) ? "ipv6" : "plain"));
     try {
       await this.runBatch(netns, [], plain);
@@ -125,7 +125,7 @@ export class IpLib {
     else await this.exec.run(["ethtool", "-K", device, "tx", "off"], { netns });
   }
 
-  /** Tells the neighbours where addresses now live, and does not wait for anything. */
+  /** Sends gratuitous ARPs for the addresses, without waiting. */
   announce(byNamespace: ReadonlyMap<string, readonly Announcement[]>): void {
     if (!this.exec.direct) {
       for (const [netns, addresses] of byNamespace)
@@ -144,7 +144,7 @@ export class IpLib {
           });
           sockets.push(sendGratuitousArps(linked));
         });
-      // The last to close a packet socket waits some 10 ms for the kernel to settle, so let that be another process.
+      // Let a child process close the packet sockets last, since the last close blocks in the kernel for some 10 ms.
       if (sockets.length > 0) this.exec.detach(["sleep", "0.2"], { descriptors: sockets });
     } finally {
       for (const fd of sockets) closeSync(fd);

@@ -1,6 +1,6 @@
 import { checked, libc, systemError, withSocket } from "../exec/libc.ts";
 
-// Both supported processors are little-endian, so host order is read as such.
+// Netlink uses host byte order, which is little-endian on both supported architectures.
 
 const AF_NETLINK = 16;
 const SOCK_RAW = 3;
@@ -42,7 +42,7 @@ export function attribute(type: number, value: Buffer): Buffer {
 
 export const textOf = (value: Buffer | undefined): string | undefined => value?.toString("utf8", 0, value.length - 1);
 
-let inbox: Buffer | undefined;
+let receiveBuffer: Buffer | undefined;
 
 export class Netlink {
   constructor(private readonly fd: number) {}
@@ -54,11 +54,14 @@ export class Netlink {
     message.writeUInt16LE(flags, 6);
     checked("netlink send", libc().sendto(this.fd, message, message.length, 0, null, 0));
 
-    inbox ??= Buffer.allocUnsafe(1 << 16);
+    receiveBuffer ??= Buffer.allocUnsafe(1 << 16);
     const bodies: Buffer[] = [];
     for (let consistent = true; ; ) {
       const received = Buffer.from(
-        inbox.subarray(0, checked("netlink receive", libc().recv(this.fd, inbox, inbox.length, 0))),
+        receiveBuffer.subarray(
+          0,
+          checked("netlink receive", libc().recv(this.fd, receiveBuffer, receiveBuffer.length, 0)),
+        ),
       );
       for (let at = 0; at < received.length; at += aligned(received.readUInt32LE(at))) {
         const kind = received.readUInt16LE(at + 4);
@@ -73,7 +76,7 @@ export class Netlink {
     }
   }
 
-  /** A whole table. A dump that a change ran through may have gaps, so it is taken again. */
+  /** Dumps a table. An interrupted dump (NLM_F_DUMP_INTR) may have gaps, so it is retried. */
   dump(type: number, body: Buffer): Buffer[] {
     for (let attempt = 0; attempt < 50; attempt++) {
       const { bodies, consistent } = this.exchange(type, REQUEST_DUMP, body);

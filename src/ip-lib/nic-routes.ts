@@ -1,11 +1,11 @@
-// A NIC's routes are the operator's, and the way in to the node. So they move with all that was said about them.
+// Reads a NIC's routes with all their attributes, to move them to a bridge. They are the operator's access to the node.
 import { invalidInput } from "../errors.ts";
 import type { Exec } from "../exec/exec.ts";
 import { type IpRoute, routeOf } from "./read-command.ts";
 import type { RouteState } from "./state.ts";
 
 /** Stands for the NIC, or its bridge, in a route's `path`. */
-export const HOLDER = "{holder}";
+export const DEVICE_PLACEHOLDER = "{holder}";
 
 export interface NicRoute extends RouteState {
   /** What follows the route's key in `ip route replace`. */
@@ -35,7 +35,7 @@ const METRICS = ["mtu", "advmss", "window", "initcwnd", "initrwnd", "hoplimit"];
 const hopWords = ({ gateway, via, dev, weight, flags }: Hop, nic: string): unknown[] => [
   gateway && `via ${gateway}`,
   via && `via ${via.family} ${via.host}`,
-  `dev ${dev === nic ? HOLDER : dev}`,
+  `dev ${dev === nic ? DEVICE_PLACEHOLDER : dev}`,
   weight && `weight ${weight}`,
   flags?.includes("onlink") && "onlink",
 ];
@@ -54,13 +54,13 @@ function pathOf(route: WholeRoute, nic: string): string {
     .join(" ");
 }
 
-const ask = async <T>(exec: Exec, ...words: string[]): Promise<T[]> =>
+const query = async <T>(exec: Exec, ...words: string[]): Promise<T[]> =>
   JSON.parse((await exec.output(["ip", "-json", "-Numeric", ...words], { unprivileged: true })) || "[]");
 
 const hopsOf = (route: WholeRoute): Hop[] => route.nexthops ?? [route];
 const hasGateway = (route: WholeRoute): boolean => hopsOf(route).some(({ gateway, via }) => gateway ?? via);
 
-/** The routes that lead out of a NIC, those that make a next hop reachable first. What could not move is refused. */
+/** A NIC's routes, directly connected ones first. With `refusing`, an address or route that cannot move is an error. */
 export async function readNicRoutes(exec: Exec, nic: string, refusing: boolean): Promise<NicRoute[]> {
   const refuse = (what: string): void => {
     if (refusing)
@@ -70,12 +70,18 @@ export async function readNicRoutes(exec: Exec, nic: string, refusing: boolean):
         "Have the system set up the bridge's addresses.",
       );
   };
-  const [link] = await ask<{ addr_info?: { local: string; address?: string }[] }>(exec, "address", "show", "dev", nic);
+  const [link] = await query<{ addr_info?: { local: string; address?: string }[] }>(
+    exec,
+    "address",
+    "show",
+    "dev",
+    nic,
+  );
   for (const { local, address } of link?.addr_info ?? []) if (address) refuse(`the point-to-point address ${local}`);
 
   const routes: NicRoute[] = [];
   for (const family of [4, 6] as const) {
-    const own = (await ask<WholeRoute>(exec, `-${family}`, "route", "show", "table", "all"))
+    const own = (await query<WholeRoute>(exec, `-${family}`, "route", "show", "table", "all"))
       .filter(
         (route) =>
           !BY_KERNEL_OR_RA.includes(route.protocol ?? "") &&

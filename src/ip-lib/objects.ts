@@ -15,7 +15,7 @@ export interface NamespaceObject {
 export interface LinkObject extends InNamespace {
   kind: "link";
   name: string;
-  /** An `existing` link is someone else's to make. A `bridge` has no STP and no forward delay. */
+  /** An `existing` link is created by someone else. A `bridge` has no STP and no forward delay. */
   type: "veth" | "bridge" | "existing";
   peer?: InNamespace & { name: string };
   mac?: string;
@@ -23,11 +23,11 @@ export interface LinkObject extends InNamespace {
   /** True unless stated. */
   up?: boolean;
   arp?: boolean;
-  /** Set as the link is made. Left to the switch, it would be one more change for the switch to react to. */
+  /** Set when the link is created. Otherwise OVS sets it, and then reconfigures itself for the link change. */
   promiscuous?: boolean;
   /** The Linux bridge that the link is a port of. */
   master?: string;
-  /** The userspace datapath forwards frames as they are, so a sender must finish its own checksums. */
+  /** Turns TX checksum offload off, since the userspace datapath forwards frames without completing their checksums. */
   softwareChecksums?: boolean;
 }
 
@@ -51,11 +51,11 @@ export interface RouteObject extends InNamespace {
   destination: string;
   /** For a route without a next hop, as `ip route` names it. After `throw`, the lookup goes on with the next rule. */
   type?: string;
-  /** Several next hops share the traffic. None means directly on `device`. */
+  /** Next hops, ECMP if several. None means directly connected on `device`. */
   via?: string[];
   device?: string;
   table?: number;
-  /** For a host route that `device` answers for by proxy: how many gratuitous ARPs it sends when the route appears. */
+  /** For a host route that `device` answers by proxy ARP: how many gratuitous ARPs it sends when the route appears. */
   announce?: { device: string; rounds: number };
 }
 
@@ -92,7 +92,7 @@ export interface HandoverObject {
   bridge: string;
 }
 
-/** Tracked connections. Every field that is given must match. */
+/** Selects conntrack entries. Every field that is given must match. */
 export interface ConnectionFilter {
   family: Family;
   zone?: number;

@@ -15,7 +15,7 @@ export interface ContentsPlan {
   changes: Change[];
   /** For `ip -batch`, in order. */
   commands: string[];
-  /** Addresses that have arrived, of which the neighbours should hear. */
+  /** New addresses to send gratuitous ARPs for. */
   announcements: Announcement[];
 }
 
@@ -37,11 +37,11 @@ export const routePath = ({ via = [], device }: AnyRoute): string =>
         .join(" ")
     : words(via[0] && `via ${via[0]}`, device && `dev ${device}`);
 
-const routeHolds = (wanted: RouteObject, live: RouteState): boolean =>
+const routeMatches = (wanted: RouteObject, live: RouteState): boolean =>
   same((wanted.via ?? []).toSorted(), live.via.toSorted()) &&
   (wanted.device === undefined || live.via.length > 1 || wanted.device === live.device);
 
-/** `from` is always spelled out, since that is what tells the family. */
+/** A rule as `ip rule` takes it. `from` is always written, since it gives the family. */
 const ruleKey = ({ family, priority, from, to, inDevice, table }: RuleState): string =>
   words(
     "priority",
@@ -58,9 +58,9 @@ const neighbourKey = ({ ip, device }: { ip: string; device: string }): string =>
 
 /**
  * Compares the addresses, routes, rules and neighbours of one namespace of ours.
- * `disturbed` says that a link is about to change, which may take routes and neighbours with it.
+ * `linksChange` says that a link is about to change, which may take routes and neighbours with it.
  */
-export function planContents(netns: string, wanted: Contents, live: NetState, disturbed: boolean): ContentsPlan {
+export function planContents(netns: string, wanted: Contents, live: NetState, linksChange: boolean): ContentsPlan {
   const changes: Change[] = [];
   const note = (kind: string, key: string, before?: string, after?: string): void => {
     changes.push(change(kind, idIn(netns, key), before, after));
@@ -81,11 +81,11 @@ export function planContents(netns: string, wanted: Contents, live: NetState, di
   const staleAddresses = [...liveAddresses].filter(([key]) => !addresses.has(key));
   for (const [key, { cidr }] of staleAddresses) {
     note("address", key, cidr);
-    // The new address goes first, so that the device is never without one; but IPv6 cannot hold one address twice.
+    // Add before deleting, so that the device always has an address; but IPv6 cannot hold one address twice.
     const returns = familyOf(cidr) === 6 && newAddresses.some((address) => addressOf(address.cidr) === addressOf(cidr));
     (returns ? first : adds).push(`address del ${key}`);
   }
-  const renew = disturbed || staleAddresses.length > 0;
+  const renew = linksChange || staleAddresses.length > 0;
 
   const routes = indexBy(wanted.routes, routeKey);
   const liveRoutes = indexBy(live.routes, routeKey);
@@ -94,12 +94,12 @@ export function planContents(netns: string, wanted: Contents, live: NetState, di
     note("route", key, routePath(route));
     first.unshift(`route del ${key}`);
   }
-  // A next hop must be reachable before a route can name it.
+  // Add connected routes first, since a next hop must be reachable before a route can use it.
   for (const [key, route] of [...routes].sort(
     ([, a], [, b]) => Math.sign(a.via?.length ?? 0) - Math.sign(b.via?.length ?? 0),
   )) {
     const present = liveRoutes.get(key);
-    const holds = present !== undefined && routeHolds(route, present);
+    const holds = present !== undefined && routeMatches(route, present);
     if (!holds) note("route", key, present && routePath(present), routePath(route));
     if (!holds || renew) adds.push(`route replace ${key} proto static ${routePath(route)}`);
   }

@@ -7,8 +7,8 @@ export type StateOf = (netns: string | undefined) => NetState;
 
 export const linkId = ({ netns, name }: { netns?: string; name: string }): string => idIn(netns, name);
 
-/** Whether the link that is there can stay: the right type, and for a veth the right other end. */
-export function isSound(link: LinkObject, stateOf: StateOf): boolean {
+/** Whether the existing link can stay: the right type, and for a veth the right peer. */
+export function canKeep(link: LinkObject, stateOf: StateOf): boolean {
   const live = stateOf(link.netns).links.get(link.name);
   if (link.type === "existing") return true;
   if (live?.type !== link.type) return false;
@@ -17,19 +17,19 @@ export function isSound(link: LinkObject, stateOf: StateOf): boolean {
   return peer?.type === "veth" && live.peerIndex === peer.index && peer.peerIndex === live.index;
 }
 
-const birthOptions = ({ mac, mtu, promiscuous, netns }: LinkObject): string =>
+const creationOptions = ({ mac, mtu, promiscuous, netns }: LinkObject): string =>
   [mac && `address ${mac}`, mtu && `mtu ${mtu}`, promiscuous && "promisc on", netns && `netns ${netns}`]
     .filter(Boolean)
     .join(" ");
 
-/** Each end is made where it belongs: moving a link into a namespace costs forty times as much. */
+/** Creates each end directly in its namespace: moving a link there takes forty times as long. */
 export function creationCommand(link: LinkObject, peer: LinkObject | undefined): string {
-  const kind = peer ? `veth peer name ${peer.name} ${birthOptions(peer)}` : "bridge forward_delay 0 stp_state 0";
-  return `link add name ${link.name} ${birthOptions(link)} type ${kind}`;
+  const kind = peer ? `veth peer name ${peer.name} ${creationOptions(peer)}` : "bridge forward_delay 0 stp_state 0";
+  return `link add name ${link.name} ${creationOptions(link)} type ${kind}`;
 }
 
 /** A link as `creationCommand` leaves it. */
-export const newbornState = (link: LinkObject): LinkState => ({
+export const initialState = (link: LinkObject): LinkState => ({
   name: link.name,
   index: 0,
   type: link.type,
@@ -68,16 +68,16 @@ export function planLinkSettings(link: LinkObject, live: LinkState): LinkPlan {
   };
 }
 
-/** Any number that nobody else gives to a group of links. */
-const DOOMED_GROUP = 0x6e75636c;
+/** The link group used for deletion: any number that nobody else uses. */
+const DELETION_GROUP = 0x6e75636c;
 
-/** Deleting a link waits for the kernel to settle; a group waits once for them all. */
+/** Deletes the links as one group, since each `link del` blocks on the kernel's synchronization. */
 export const deletionCommands = (names: readonly string[]): string[] =>
   names.length === 0
     ? []
-    : [...names.map((name) => `link set dev ${name} group ${DOOMED_GROUP}`), `link del group ${DOOMED_GROUP}`];
+    : [...names.map((name) => `link set dev ${name} group ${DELETION_GROUP}`), `link del group ${DELETION_GROUP}`];
 
-/** The state once the named links are gone, with all that hung on them. */
+/** The state without the addresses, routes and neighbours of the named links. */
 export function without(state: NetState, names: ReadonlySet<string>): NetState {
   if (names.size === 0) return state;
   const stays = ({ device }: { device?: string }): boolean => !names.has(device ?? "");

@@ -73,19 +73,19 @@ function ruleOf(family: Family, rule: IpRule): RuleState {
   };
 }
 
-/** A namespace as `ip` reports it, for when the way to the host is a root helper. */
+/** Reads a namespace with `ip -json`, for use behind a root helper. */
 export async function readByCommand(exec: Exec, netns: string | undefined, depth: Depth): Promise<NetState> {
-  const ask = async (options: string[], questions: string[]): Promise<unknown[]> =>
+  const query = async (options: string[], queries: string[]): Promise<unknown[]> =>
     lines(
       await exec.output(["ip", "-json", "-details", ...options, "-batch", "-"], {
         netns,
-        input: `${questions.join("\n")}\n`,
+        input: `${queries.join("\n")}\n`,
         unprivileged: true,
       }),
     ).map((line) => JSON.parse(line));
 
   const state = emptyNetState();
-  const [links = []] = (await ask([], ["address show"])) as IpLink[][];
+  const [links = []] = (await query([], ["address show"])) as IpLink[][];
   for (const link of links) {
     const type = link.linkinfo?.info_kind ?? "";
     const data = link.linkinfo?.info_data;
@@ -111,7 +111,7 @@ export async function readByCommand(exec: Exec, netns: string | undefined, depth
   if (depth === "addresses") return state;
 
   for (const family of [4, 6] as const) {
-    const [routes = [], rules = [], neighbours = []] = (await ask(
+    const [routes = [], rules = [], neighbours = []] = (await query(
       [`-${family}`],
       ["route show table all", "rule show", "neigh show nud permanent"],
     )) as [IpRoute[]?, IpRule[]?, { dst: string; dev: string; lladdr: string }[]?];

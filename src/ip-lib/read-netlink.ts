@@ -149,7 +149,7 @@ const readNeighbours = (netlink: Netlink, names: Names): NeighbourState[] =>
       };
     });
 
-/** The calling thread's namespace, asked of the kernel directly. */
+/** Reads the calling thread's namespace by rtnetlink. */
 export const readByNetlink = (depth: Depth): NetState =>
   withNetlink(NETLINK_ROUTE, (netlink) => {
     const links = readLinks(netlink);

@@ -12,7 +12,7 @@ import { RuleSetEdit, type RuleSetRecord } from "./rule-set.ts";
 import { wrapTarget } from "./rule-text.ts";
 import { TableEdit } from "./table-edit.ts";
 
-type Place = string | undefined;
+type Netns = string | undefined;
 
 interface Job {
   key: string;
@@ -27,17 +27,20 @@ interface FamilyEdit {
   tables: TableEdit[];
 }
 
-/** Tables commit one by one. Filter is first, since its rules may drop what mangle's no longer mark. */
+/** Tables commit one by one. Filter is first, since its rules may drop packets that mangle's no longer mark. */
 const COMMIT_ORDER = TABLES.toReversed();
 
-/** One of Neutron's agents may have been here, and written to tables that we have no use for. */
+/**
+ * Whether a rule set is new under a Neutron agent's wrap name. That agent may have left chains in tables that we do not
+ * use.
+ */
 const takesOver = ({ record, objects }: Job): boolean =>
   objects.length > 0 && AGENT_WRAPS.includes(record.wrap) && ["new", ""].includes(record.fingerprint);
 
 const listing = (chain: DumpedChain | undefined): string | undefined =>
   chain && [...(chain.policy ? [`policy ${chain.policy}`] : []), ...chain.rules.map(({ text }) => text)].join("\n");
 
-function changesOf(netns: Place, { family, tables }: FamilyEdit): Change[] {
+function changesOf(netns: Netns, { family, tables }: FamilyEdit): Change[] {
   return tables.flatMap(({ table, before, chains }) =>
     unique([...before.keys(), ...chains.keys()]).flatMap((name) => {
       const [old, now] = [listing(before.get(name)), listing(chains.get(name))];
@@ -46,8 +49,8 @@ function changesOf(netns: Place, { family, tables }: FamilyEdit): Change[] {
   );
 }
 
-/** The edit put each rule at a known position, so the dump shows how iptables spells it. */
-async function learnSpelling(iptables: IptablesLib, netns: Place, { family, tables }: FamilyEdit): Promise<void> {
+/** Records how `iptables-save` prints each added rule, by finding it at its known position in a new dump. */
+async function learnSpelling(iptables: IptablesLib, netns: Netns, { family, tables }: FamilyEdit): Promise<void> {
   const dump = await iptables.read(netns, family);
   for (const { table, chains } of tables) {
     for (const [name, { rules }] of chains) {
@@ -63,12 +66,12 @@ async function learnSpelling(iptables: IptablesLib, netns: Place, { family, tabl
   }
 }
 
-/** A table that was never used is in no dump. */
-const untouched = (table: Table): DumpedTable =>
+/** An empty table, for one that was never used and so is missing from the dump. */
+const emptyTable = (table: Table): DumpedTable =>
   new Map(BUILT_IN_CHAINS[table].map((name) => [name, { policy: "ACCEPT", rules: [] }]));
 
-/** `iptables-restore` is atomic for one table only, so after a failure the tables that did change are put back. */
-async function putBack(iptables: IptablesLib, netns: Place, { family, before, tables }: FamilyEdit): Promise<void> {
+/** Rolls back the tables that changed before a failure, since `iptables-restore` is atomic for one table only. */
+async function rollBack(iptables: IptablesLib, netns: Netns, { family, before, tables }: FamilyEdit): Promise<void> {
   const now = await iptables.read(netns, family);
   const content = (dump: Dump, table: string): unknown =>
     [...(dump.get(table) ?? [])].map(([name, chain]) => [name, listing(chain)]);
@@ -77,12 +80,12 @@ async function putBack(iptables: IptablesLib, netns: Place, { family, before, ta
     await iptables.restore(
       netns,
       family,
-      changed.flatMap(({ table }) => tableLines(table, before.get(table) ?? untouched(table))),
+      changed.flatMap(({ table }) => tableLines(table, before.get(table) ?? emptyTable(table))),
       "replace",
     );
 }
 
-const askingFor = (netns: Place, rules: readonly string[]): Offence => {
+const objectsBehind = (netns: Netns, rules: readonly string[]): Offence => {
   const asked = new Set(rules);
   return (object) =>
     object.kind === "chain" &&
@@ -95,7 +98,7 @@ const addedRules = ({ tables }: FamilyEdit): string[] =>
     [...chains.values()].flatMap(({ rules }) => rules.flatMap(({ added }) => added?.written ?? [])),
   );
 
-async function commit(iptables: IptablesLib, netns: Place, edits: readonly FamilyEdit[]): Promise<void> {
+async function commit(iptables: IptablesLib, netns: Netns, edits: readonly FamilyEdit[]): Promise<void> {
   for (const [index, { family, tables }] of edits.entries()) {
     try {
       await iptables.restore(
@@ -105,8 +108,8 @@ async function commit(iptables: IptablesLib, netns: Place, edits: readonly Famil
         "edit",
       );
     } catch (error) {
-      for (const edit of edits.slice(0, index + 1)) await putBack(iptables, netns, edit);
-      throw error instanceof RuleError ? blamed(error, askingFor(netns, [error.rule])) : error;
+      for (const edit of edits.slice(0, index + 1)) await rollBack(iptables, netns, edit);
+      throw error instanceof RuleError ? blamed(error, objectsBehind(netns, [error.rule])) : error;
     }
   }
   for (const edit of edits) await learnSpelling(iptables, netns, edit);
@@ -124,11 +127,11 @@ function forgetUnusedSpellings({ record }: Job, sets: readonly { job: Job; edit:
 }
 
 /** All rule sets of one namespace share one `iptables-restore` for each family. */
-async function planPlace(
+async function planNamespace(
   context: PlanContext,
-  netns: Place,
+  netns: Netns,
   jobs: readonly Job[],
-  placeRecords: readonly RuleSetRecord[],
+  namespaceRecords: readonly RuleSetRecord[],
 ): Promise<Step[]> {
   const {
     host: { iptables },
@@ -136,8 +139,8 @@ async function planPlace(
     ledger,
     notes,
   } = context;
-  const neighbours = {
-    records: placeRecords,
+  const others = {
+    records: namespaceRecords,
     policies: desired.inside(netns, "chain").filter(({ policy }) => policy),
   };
   const isNew = notes.newNamespaces.has(netns ?? "");
@@ -157,7 +160,7 @@ async function planPlace(
       for (const job of jobs) {
         const objects = concerns(job, table.table);
         if (!objects) continue;
-        const edit = new RuleSetEdit(table, family, job.record, job.record.fingerprint === "", neighbours);
+        const edit = new RuleSetEdit(table, family, job.record, job.record.fingerprint === "", others);
         edit.apply(objects, job.objects.length > 0);
         sets.push({ job, edit });
       }
@@ -166,7 +169,7 @@ async function planPlace(
     if (changing.length > 0) edits.push({ family, before, tables: changing });
   }
 
-  const settle = (): void => {
+  const updateRecords = (): void => {
     for (const { job, edit } of sets) {
       if (Object.keys(edit.after).length > 0) job.record.tables[edit.key] = edit.after;
       else delete job.record.tables[edit.key];
@@ -178,13 +181,14 @@ async function planPlace(
     }
   };
   if (edits.length === 0) {
-    settle();
+    updateRecords();
     return [];
   }
-  for (const { job, edit } of sets) job.record.tables[edit.key] = edit.meanwhile;
+  for (const { job, edit } of sets) job.record.tables[edit.key] = edit.interim;
   for (const job of jobs) job.record.fingerprint = "";
 
-  // Users' rules may be wrong. One table either commits or not, so a trial is needed only for several, or for a check.
+  // Validate users' rules with `--test` under --check, or when several tables change. A single table commits
+  // atomically.
   if (context.scope.only && (context.checking || edits.flatMap(({ tables }) => tables).length > 1)) {
     for (const { family, tables } of edits)
       await iptables.restore(
@@ -194,18 +198,18 @@ async function planPlace(
         "test",
       );
   }
-  // A rule set of the host that only goes away guards its ports until the flows that succeed it stand.
+  // Remove a host rule set late, so that it filters its ports until the flows that replace it are installed.
   const isLeavingHost = netns === undefined && jobs.every(({ objects }) => objects.length === 0);
   return [
     {
       phase: isLeavingHost ? "prune inside" : isNew ? "links" : "filters",
       netns,
       changes: edits.flatMap((edit) => changesOf(netns, edit)),
-      askedBy: askingFor(netns, edits.flatMap(addedRules)),
+      askedBy: objectsBehind(netns, edits.flatMap(addedRules)),
       needs: edits.flatMap(({ family }) => programsOf(family)),
       run: async () => {
         await commit(iptables, netns, edits);
-        settle();
+        updateRecords();
       },
     },
   ];
@@ -240,9 +244,9 @@ export async function planIptables(context: PlanContext): Promise<Step[]> {
     records[key].owner = owner;
     jobs.push({ key, record: records[key], objects, fingerprint: print });
   }
-  const places = [...Map.groupBy(jobs, ({ record }) => record.netns)];
+  const byNamespace = [...Map.groupBy(jobs, ({ record }) => record.netns)];
   const recordsAt = Map.groupBy(Object.values(records), ({ netns }) => netns);
-  const plan = ([netns, list]: [Place, Job[]]): Promise<Step[]> =>
-    planPlace(context, netns, list, recordsAt.get(netns) ?? []);
-  return (await mapLimited(places, READS_AT_ONCE, plan)).flat();
+  const plan = ([netns, list]: [Netns, Job[]]): Promise<Step[]> =>
+    planNamespace(context, netns, list, recordsAt.get(netns) ?? []);
+  return (await mapLimited(byNamespace, READS_AT_ONCE, plan)).flat();
 }

@@ -18,7 +18,7 @@ export interface DumpedChain {
 export type DumpedTable = Map<string, DumpedChain>;
 export type Dump = Map<string, DumpedTable>;
 
-/** Reads the `iptables-save` format. `refuse` hears of each line that does not belong in it. */
+/** Parses the `iptables-save` format. `refuse` is called for each invalid line. */
 export function parseDump(text: string, refuse: (line: number, message: string) => void = () => {}): Dump {
   const dump: Dump = new Map();
   let table: DumpedTable | undefined;

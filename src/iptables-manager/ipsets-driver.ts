@@ -5,9 +5,9 @@ import { CommandError } from "../exec/exec.ts";
 import { asFile, lines } from "../util/text.ts";
 import type { IpsetObject } from "./objects.ts";
 
-/** A set of networks cannot hold the whole address space in one entry. */
+/** The default route as two /1 entries, since `hash:net` cannot hold a /0. */
 const HALVES: Record<Family, string[]> = { 4: ["0.0.0.0/1", "128.0.0.0/1"], 6: ["::/1", "8000::/1"] };
-const MOST_MEMBERS = 2 ** 20;
+const MAX_MEMBERS = 2 ** 20;
 
 const entriesOf = ({ family, members }: IpsetObject): Set<string> =>
   new Set(members.flatMap((cidr) => (cidr === anyAddress(family) ? HALVES[family] : cidr)));
@@ -23,8 +23,8 @@ export function parseIpsets(text: string): Map<string, Set<string>> {
   return sets;
 }
 
-/** The sets that ask for any of these lines of `ipset restore`. */
-const askingFor = (commands: readonly string[]): Offence => {
+/** Selects the ipset objects that produced any of these lines of `ipset restore`. */
+const objectsBehind = (commands: readonly string[]): Offence => {
   const asked = new Set(commands.map((command) => command.split(" hash:")[0]));
   return (object) =>
     object.kind === "ipset" &&
@@ -35,8 +35,8 @@ const askingFor = (commands: readonly string[]): Offence => {
 };
 
 /**
- * Members leave before the rules change, and join after. So at no moment does an old rule admit a new member, nor a
- * new rule an old one. A set goes last, once no rule names it.
+ * Removes members before the rules change, and adds them after, so that an old rule never admits a new member, nor a
+ * new rule an old one. A set is destroyed last, once no rule references it.
  */
 export async function planIpsets({ host: { exec }, desired, ledger }: PlanContext): Promise<Step[]> {
   const records = ledger.section<true>("ipsets");
@@ -53,7 +53,7 @@ export async function planIpsets({ host: { exec }, desired, ledger }: PlanContex
     const [entries, present] = [entriesOf(set), live.get(name)];
     records[name] = true;
     if (!present) {
-      const creation = `create ${name} hash:net family ${family === 4 ? "inet" : "inet6"} maxelem ${MOST_MEMBERS}`;
+      const creation = `create ${name} hash:net family ${family === 4 ? "inet" : "inet6"} maxelem ${MAX_MEMBERS}`;
       work.push({
         phase: "sets",
         change: change("ipset", name, undefined, [...entries].join("\n")),
@@ -85,10 +85,10 @@ export async function planIpsets({ host: { exec }, desired, ledger }: PlanContex
     const run = async (): Promise<void> => {
       await exec.run(["ipset", "-exist", "restore"], { input: asFile(commands) }).catch((error: unknown) => {
         const refused = error instanceof CommandError && commands[Number(/in line (\d+)/.exec(error.stderr)?.[1]) - 1];
-        throw refused ? blamed(error, askingFor([refused])) : error;
+        throw refused ? blamed(error, objectsBehind([refused])) : error;
       });
       if (phase === "prune") for (const name of released) delete records[name];
     };
-    return { phase, changes: batch.map((item) => item.change), askedBy: askingFor(commands), run };
+    return { phase, changes: batch.map((item) => item.change), askedBy: objectsBehind(commands), run };
   });
 }

@@ -8,7 +8,7 @@ import { targetOf } from "./rule-text.ts";
 export const programsOf = (family: Family): [save: string, restore: string] =>
   family === 4 ? ["iptables-save", "iptables-restore"] : ["ip6tables-save", "ip6tables-restore"];
 
-/** iptables would not take one particular rule. */
+/** iptables refused one particular rule. */
 export class RuleError extends NucleonError {
   constructor(
     readonly family: Family,
@@ -24,7 +24,7 @@ export class RuleError extends NucleonError {
 function explain(error: unknown, family: Family, lines: readonly string[]): unknown {
   if (!(error instanceof CommandError) || error.code !== "command-failed") return error;
   const reported = Number(/line:? (\d+)/.exec(error.stderr)?.[1]) - 1;
-  // The nft back end misses a chain only when it commits.
+  // Find the jump to the missing chain, since the nft back end reports it only at COMMIT.
   const missing = /Chain '(.*)' does not exist/.exec(error.stderr)?.[1];
   const jump = missing ? lines.findLastIndex((line, at) => at <= reported && targetOf(line) === missing) : -1;
   const index = jump < 0 ? reported : jump;

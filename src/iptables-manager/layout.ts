@@ -2,10 +2,10 @@ import { memo } from "../util/collections.ts";
 import { BUILT_IN_CHAINS, type ChainObject, isBuiltIn, type Table } from "./objects.ts";
 import { wrapTarget } from "./rule-text.ts";
 
-/** Every wrap name hangs its own chain into these two. */
+/** These two chains are shared: every wrap name adds a jump to its own chain. */
 export const FILTER_TOP = "neutron-filter-top";
 export const POSTROUTING_BOTTOM = "neutron-postrouting-bottom";
-export const JUNCTIONS: readonly string[] = [FILTER_TOP, POSTROUTING_BOTTOM];
+export const SHARED_TOP_CHAINS: readonly string[] = [FILTER_TOP, POSTROUTING_BOTTOM];
 
 export interface WantedChain {
   /** Others may have rules in it too. */
@@ -16,11 +16,11 @@ export interface WantedChain {
 
 export type TableLayout = Map<string, WantedChain>;
 
-/** The chains that lead from the built-in ones into a rule set's own. */
-function frame(table: Table, wrap: string, withNatInput: boolean): TableLayout {
+/** The skeleton: the jumps from the built-in chains into a rule set's own. */
+function skeleton(table: Table, wrap: string, withNatInput: boolean): TableLayout {
   const layout: TableLayout = new Map();
   const jump = (from: string, to: string): void => {
-    const isOwn = (name: string): boolean => !JUNCTIONS.includes(name) && !isBuiltIn(table, name);
+    const isOwn = (name: string): boolean => !SHARED_TOP_CHAINS.includes(name) && !isBuiltIn(table, name);
     memo(layout, from, () => ({ shared: !isOwn(from), rules: [] })).rules.push(`-j ${to}`);
     memo(layout, to, () => ({ shared: !isOwn(to), rules: [] }));
   };
@@ -49,19 +49,19 @@ export const realNameOf = (
 export function layOut(table: Table, wrap: string, objects: readonly ChainObject[]): TableLayout {
   const hasInput = objects.some((object) => realNameOf(wrap, object) === `${wrap}-INPUT` && object.rules.length > 0);
   const onlyPolicies = objects.every(({ policy, rules }) => policy && rules.length === 0);
-  const layout: TableLayout = onlyPolicies ? new Map() : frame(table, wrap, hasInput);
-  // A dump of our own work holds the frame's jumps again.
-  const framing = new Map([...layout].map(([name, { rules }]) => [name, [...rules]]));
+  const layout: TableLayout = onlyPolicies ? new Map() : skeleton(table, wrap, hasInput);
+  // Skip the skeleton's jumps in the input, since a dump of our own rules contains them.
+  const skeletonRules = new Map([...layout].map(([name, { rules }]) => [name, [...rules]]));
   for (const { name, rules, unwrapped, policy } of objects) {
     const builtIn = isBuiltIn(table, name);
     if (policy) memo(layout, name, () => ({ shared: true, rules: [] })).policy = policy;
     if (builtIn && rules.length === 0) continue;
     const realName = realNameOf(wrap, { table, name, unwrapped });
     const chain = memo(layout, realName, () => ({
-      shared: !realName.startsWith(`${wrap}-`) || JUNCTIONS.includes(realName),
+      shared: !realName.startsWith(`${wrap}-`) || SHARED_TOP_CHAINS.includes(realName),
       rules: [],
     }));
-    const jumps = framing.get(builtIn ? name : realName);
+    const jumps = skeletonRules.get(builtIn ? name : realName);
     for (const rule of rules) {
       const text = wrapTarget(rule, wrap);
       if (!jumps?.includes(text)) chain.rules.push(text);

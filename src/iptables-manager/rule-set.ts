@@ -1,6 +1,6 @@
 import type { Family } from "../addresses/ip.ts";
 import { unique } from "../util/collections.ts";
-import { JUNCTIONS, layOut, type WantedChain } from "./layout.ts";
+import { layOut, SHARED_TOP_CHAINS, type WantedChain } from "./layout.ts";
 import { AGENT_WRAPS, BUILT_IN_CHAINS, type ChainObject, isBuiltIn, type RuleSetId, type Table } from "./objects.ts";
 import type { EditedRule, TableEdit } from "./table-edit.ts";
 
@@ -8,7 +8,7 @@ import type { EditedRule, TableEdit } from "./table-edit.ts";
 interface ChainRecord {
   /** The chain is shared: these rules, as written, are the set's part of it. */
   rules?: string[];
-  /** Those of them that were there before. */
+  /** Those of them that existed before us. */
   found?: string[];
   /** The shared chain did not exist before. */
   made?: boolean;
@@ -17,7 +17,7 @@ interface ChainRecord {
 
 /** What the ledger keeps of a rule set. */
 export interface RuleSetRecord extends RuleSetId {
-  /** Of the description that was last applied whole; empty while that is in doubt. */
+  /** The fingerprint of the objects last applied in full; empty while an edit is unfinished. */
   fingerprint: string;
   /** By `family/table`, then by chain. */
   tables: Record<string, Record<string, ChainRecord>>;
@@ -25,31 +25,31 @@ export interface RuleSetRecord extends RuleSetId {
   spelling: Record<string, Record<string, string>>;
 }
 
-/** Says yes once for each time that a rule is in the list. */
-function taker(rules: readonly string[]): (rule: string) => boolean {
+/** A multiset test: true once for each copy of a rule in the list. */
+function multisetOf(rules: readonly string[]): (rule: string) => boolean {
   const copies = Map.groupBy(rules, (rule) => rule);
   return (rule) => copies.get(rule)?.pop() !== undefined;
 }
 
-/** The rules of `all` that remain after taking one away for each of `taken`. */
+/** The multiset difference of `all` and `taken`. */
 function minus(all: readonly string[], taken: readonly string[]): string[] {
-  const isTaken = taker(taken);
+  const isTaken = multisetOf(taken);
   return all.filter((rule) => !isTaken(rule));
 }
 
 /** The rules that a set itself put into a shared chain. */
 const addedBy = ({ rules = [], found = [] }: ChainRecord = {}): string[] => minus(rules, found);
 
-const isJunctionJump = (chain: string, table: Table, rule: string): boolean =>
-  isBuiltIn(table, chain) && JUNCTIONS.some((name) => rule === `-j ${name}`);
+const isTopChainJump = (chain: string, table: Table, rule: string): boolean =>
+  isBuiltIn(table, chain) && SHARED_TOP_CHAINS.some((name) => rule === `-j ${name}`);
 
 /** The other rule sets of the namespace, which may set the same policies. */
-export interface Neighbours {
+export interface OtherRuleSets {
   records: readonly RuleSetRecord[];
   policies: readonly ChainObject[];
 }
 
-/** Works one table of one rule set into an edit. */
+/** Applies one table of one rule set to a `TableEdit`. */
 export class RuleSetEdit {
   /** The records as they will be once the edit is made. */
   readonly after: Record<string, ChainRecord> = {};
@@ -63,7 +63,7 @@ export class RuleSetEdit {
     private readonly family: Family,
     private readonly record: RuleSetRecord,
     private readonly interrupted: boolean,
-    private readonly neighbours: Neighbours,
+    private readonly others: OtherRuleSets,
   ) {
     this.before = record.tables[this.key] ?? {};
     record.spelling[family] ??= {};
@@ -74,8 +74,8 @@ export class RuleSetEdit {
     return `${this.family}/${this.edit.table}`;
   }
 
-  /** The records to hold while the edit is under way: all that was ours, and all that will be. */
-  get meanwhile(): Record<string, ChainRecord> {
+  /** The records to store while the edit is under way: the union of those before and after. */
+  get interim(): Record<string, ChainRecord> {
     const merged = { ...this.before };
     for (const [name, after] of Object.entries(this.after)) {
       const before = this.before[name];
@@ -106,20 +106,23 @@ export class RuleSetEdit {
         this.after[name] = {};
       }
     }
-    // Under one of Neutron's wrap names, what its agents left is ours to clear away.
+    // Under one of Neutron's wrap names, also remove the chains that its agent left.
     const inherited =
       AGENT_WRAPS.includes(record.wrap) && isWanted
         ? [...existing].filter((name) => name.startsWith(`${record.wrap}-`))
         : [];
     const released = unique([...Object.keys(this.before), ...inherited]).filter((name) => !layout.has(name));
     for (const name of released) this.release(name);
-    if (released.length > 0) this.dropIdleJunctions(layout);
+    if (released.length > 0) this.dropUnusedTopChains(layout);
     for (const name of released) if (!this.before[name]?.rules || this.before[name].made) edit.deleteIfUnused(name);
   }
 
-  /** After an interruption, the spelling of what went in is unknown. In a chain that we made, all of it counts as ours. */
+  /**
+   * Whether a shared chain that we created holds only our rules. Assumed after an interruption, when their normalized
+   * form is unknown.
+   */
   private isAllOurs(name: string, made: boolean | undefined, ours: readonly string[]): boolean {
-    if (!made || JUNCTIONS.includes(name)) return false;
+    if (!made || SHARED_TOP_CHAINS.includes(name)) return false;
     return (
       this.interrupted ||
       minus(
@@ -136,7 +139,7 @@ export class RuleSetEdit {
     const live = edit.rulesOf(name).map(({ text }) => text);
     const ours = addedBy(before).map(this.spelled);
     const isOwnJump = (rule: string): boolean => rule.startsWith(`-j ${this.record.wrap}-`);
-    const [isOurs, isOthers] = [taker(ours), taker(minus(live, ours))];
+    const [isOurs, isOthers] = [multisetOf(ours), multisetOf(minus(live, ours))];
     const found = rules.filter(
       (rule) => !isOwnJump(rule) && !isOurs(this.spelled(rule)) && isOthers(this.spelled(rule)),
     );
@@ -146,7 +149,7 @@ export class RuleSetEdit {
     else {
       edit.remove(
         name,
-        minus(ours, rules.map(this.spelled)).filter((rule) => !isJunctionJump(name, edit.table, rule)),
+        minus(ours, rules.map(this.spelled)).filter((rule) => !isTopChainJump(name, edit.table, rule)),
       );
       edit.include(name, rules.map(this.toRule));
     }
@@ -157,19 +160,17 @@ export class RuleSetEdit {
     this.after[name] = { rules, found: isAllOurs ? [] : found, made, policyBefore };
   }
 
-  /** The policy from before any rule set gave one. */
+  /** The chain's policy before any rule set changed it. */
   private originalPolicy(name: string): string {
-    const recorded = [this.record, ...this.neighbours.records].map(
-      ({ tables }) => tables[this.key]?.[name]?.policyBefore,
-    );
+    const recorded = [this.record, ...this.others.records].map(({ tables }) => tables[this.key]?.[name]?.policyBefore);
     return recorded.find(Boolean) ?? this.edit.before.get(name)?.policy ?? "ACCEPT";
   }
 
-  /** It goes back with the last rule set that gave one. */
+  /** Restores the original policy, once no rule set sets one. */
   private restorePolicy(name: string): void {
     const { edit, family } = this;
     const policyBefore = this.before[name]?.policyBefore;
-    const isHeld = this.neighbours.policies.some(
+    const isHeld = this.others.policies.some(
       (one) => one.family === family && one.table === edit.table && one.name === name,
     );
     if (policyBefore && !isHeld) edit.setPolicy(name, policyBefore);
@@ -181,19 +182,19 @@ export class RuleSetEdit {
     this.restorePolicy(name);
     if (!edit.chains.has(name)) return;
     const ours = addedBy(this.before[name])
-      .filter((rule) => !isJunctionJump(name, edit.table, rule))
+      .filter((rule) => !isTopChainJump(name, edit.table, rule))
       .map(this.spelled);
     if (!rules || this.isAllOurs(name, made, ours)) edit.replace(name, []);
     else edit.remove(name, ours);
   }
 
-  /** The jumps to a junction serve every wrap name, so they go only with its last user. */
-  private dropIdleJunctions(layout: ReadonlyMap<string, WantedChain>): void {
+  /** Removes a shared chain of Neutron's, and the jumps to it, once no wrap name uses it. */
+  private dropUnusedTopChains(layout: ReadonlyMap<string, WantedChain>): void {
     const { edit } = this;
-    for (const junction of JUNCTIONS) {
-      if (layout.has(junction) || !this.before[junction] || edit.chains.get(junction)?.rules.length !== 0) continue;
-      for (const name of BUILT_IN_CHAINS[edit.table]) edit.remove(name, [`-j ${junction}`]);
-      edit.deleteIfUnused(junction);
+    for (const topChain of SHARED_TOP_CHAINS) {
+      if (layout.has(topChain) || !this.before[topChain] || edit.chains.get(topChain)?.rules.length !== 0) continue;
+      for (const name of BUILT_IN_CHAINS[edit.table]) edit.remove(name, [`-j ${topChain}`]);
+      edit.deleteIfUnused(topChain);
     }
   }
 }

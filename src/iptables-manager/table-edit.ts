@@ -4,12 +4,12 @@ import { isBuiltIn, type Table } from "./objects.ts";
 import { targetOf } from "./rule-text.ts";
 
 export interface EditedRule extends DumpedRule {
-  /** For a rule that this edit adds: it as it was written, and the record in which to note how iptables spells it. */
+  /** For a rule that this edit adds: its text as written, and the map that records how `iptables-save` prints it. */
   added?: { written: string; spelling: Record<string, string> };
 }
 
-/** Past this many single edits, writing a chain anew is quicker. */
-const MOST_EDITS = 200;
+/** Above this many single edits, flushing and rewriting the chain is faster. */
+const MAX_EDITS = 200;
 
 /** Edits a copy of one live table, and keeps the `iptables-restore` lines that do the same to the real one. */
 export class TableEdit {
@@ -48,7 +48,7 @@ export class TableEdit {
     this.edits.push(`-P ${name} ${policy}`);
   }
 
-  /** Where others also write, a rule is deleted by its text, since positions may shift under us. */
+  /** Deletes a rule by position, or by text in a shared chain, where others may shift the positions. */
   private delete(name: string, index: number, byText: boolean): EditedRule {
     const [rule] = this.rulesOf(name).splice(index, 1) as [EditedRule];
     this.edits.push(`-D ${name} ${byText ? rule.text : index + 1}`);
@@ -73,7 +73,7 @@ export class TableEdit {
     }
   }
 
-  /** Makes the rules stand in the chain in this order. A missing one goes right after the one before it, or on top. */
+  /** Ensures that the chain has the rules in this order. A missing one is inserted after its predecessor, or on top. */
   include(name: string, wanted: readonly EditedRule[], byText = true): void {
     const rules = this.rulesOf(name);
     const unclaimed = Map.groupBy(rules, ({ text }) => text);
@@ -90,7 +90,7 @@ export class TableEdit {
       copies.splice(copies.indexOf(present), 1);
       if (ahead < rules.length) cursor = ahead + 1;
       else {
-        // By its text, iptables deletes the first copy of a rule.
+        // Delete by text only the first copy of a rule, since that is the one that iptables matches.
         const isFirst = byText && rules.find(({ text }) => text === rule.text) === present;
         this.insert(name, cursor - 1, this.delete(name, rules.indexOf(present), isFirst));
       }
@@ -106,10 +106,10 @@ export class TableEdit {
     const staying = new Set(result);
     const surplus = [...rules.keys()].filter((index) => !staying.has(rules[index] as EditedRule));
     const start = this.edits.length;
-    if (surplus.length <= MOST_EDITS) {
+    if (surplus.length <= MAX_EDITS) {
       for (const index of surplus.reverse()) this.delete(name, index, false);
       this.include(name, wanted, false);
-      if (this.edits.length - start <= MOST_EDITS) return;
+      if (this.edits.length - start <= MAX_EDITS) return;
     }
     this.edits.length = start;
     this.edits.push(`-F ${name}`);

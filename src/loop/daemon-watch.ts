@@ -1,5 +1,5 @@
 import type { DaemonObject } from "../daemons/objects.ts";
-import { leadersOf, ProcessTable } from "../daemons/processes.ts";
+import { ProcessTable, withoutWorkers } from "../daemons/processes.ts";
 import { errnoOf } from "../errors.ts";
 
 type Watched = Pick<DaemonObject, "id" | "netns" | "folder"> & { program: string };
@@ -25,7 +25,7 @@ export class DaemonWatch {
     if (this.watched.every(({ folder }) => exists(this.pids.get(folder)))) return [];
     const table = new ProcessTable();
     this.pids = new Map(
-      this.watched.map(({ program, folder }) => [folder, leadersOf(table.find(program, folder))[0]?.pid]),
+      this.watched.map(({ program, folder }) => [folder, withoutWorkers(table.find(program, folder))[0]?.pid]),
     );
     return this.watched.filter(({ folder }) => this.pids.get(folder) === undefined);
   }

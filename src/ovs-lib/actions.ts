@@ -23,13 +23,13 @@ export const setRegister = (register: Register, value: Masked): Action => setFie
 
 const VLAN_PRESENT = 0x1000;
 
-/** For a packet that has a tag. */
+/** Rewrites the VLAN id of a tagged packet. */
 export const setVlan = (vlan: number): Action => setField("vlan_vid", VLAN_PRESENT | vlan);
 
-/** For a packet that has none. */
+/** Tags an untagged packet. */
 export const pushVlan = (vlan: number): Action => action(`push_vlan:0x8100,${setVlan(vlan)}`);
 
-/** Turns an ARP request into the answer, and sends it back where it came from. */
+/** ARP responder: turns a request into the reply, and sends it out of the ingress port. */
 export const answerArp = (ip: string, mac: string, back = IN_PORT): Action[] => [
   move("NXM_OF_ETH_SRC[]", "NXM_OF_ETH_DST[]"),
   setEthSrc(mac),
@@ -42,13 +42,13 @@ export const answerArp = (ip: string, mac: string, back = IN_PORT): Action[] => 
 ];
 
 /**
- * Learns where a packet's source lives: traffic for it will leave untagged, by the same tunnel and key.
- * What was learned goes away with the last flow that learns under the same `lesson`.
+ * A learn action for MAC learning on tunnels: traffic to the packet's source MAC leaves untagged, by the same tunnel
+ * and key. The learned flows are deleted with the last flow that learns under the same `cookieName`.
  */
-export const learnTunnelSource = (table: number, lesson: string, extra: readonly string[] = []): Action =>
+export const learnTunnelSource = (table: number, cookieName: string, extra: readonly string[] = []): Action =>
   action(
     `learn(${[
-      `table=${table},hard_timeout=300,priority=1,delete_learned,cookie=${learnedCookie(lesson)}`,
+      `table=${table},hard_timeout=300,priority=1,delete_learned,cookie=${learnedCookie(cookieName)}`,
       "NXM_OF_VLAN_TCI[0..11],NXM_OF_ETH_DST[]=NXM_OF_ETH_SRC[]",
       "load:0->NXM_OF_VLAN_TCI[],load:NXM_NX_TUN_ID[]->NXM_NX_TUN_ID[]",
       ...extra,

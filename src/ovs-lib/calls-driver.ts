@@ -4,22 +4,22 @@ import { readIfPresent } from "../util/files.ts";
 import type { SwitchCallObject } from "./objects.ts";
 import { ovsRunDir } from "./ovs-lib.ts";
 
-/** Tells one run of ovs-vswitchd from the next, even under the same pid. */
-function switchRun(): string {
+/** Identifies the running ovs-vswitchd by its pid and the pid file's mtime, since a restart may reuse the pid. */
+function vswitchdInstance(): string {
   const pidFile = `${ovsRunDir()}/ovs-vswitchd.pid`;
   return `${readIfPresent(pidFile)?.trim()} ${statSync(pidFile, { throwIfNoEntry: false })?.mtimeMs}`;
 }
 
 const textOf = ({ args }: SwitchCallObject): string => args.join(" ");
 
-/** What a call did cannot be read back, so each is made once in each run of the switch, and written down. */
+/** Runs each `ovs-appctl` call once per ovs-vswitchd process and records it, since its effect cannot be read back. */
 export async function planSwitchCalls({ host: { ovs }, desired, ledger, facts, warn }: PlanContext): Promise<Step[]> {
   const records = ledger.section<string>("switch-calls");
   const calls = desired.all("switch-call");
   for (const text of Object.keys(records)) if (!calls.some((call) => textOf(call) === text)) delete records[text];
   if (calls.length === 0) return [];
 
-  const run = switchRun();
+  const run = vswitchdInstance();
   const due: SwitchCallObject[] = [];
   for (const call of calls) {
     const done = facts.switchCommands.has(call.args[0]) ? run : "not offered";

@@ -6,7 +6,7 @@ const WRITTEN = "0x6e75";
 const LEARNED = "0x6e76";
 
 export const cookieOf = (owner: string): string => WRITTEN + digest(owner).slice(0, 12);
-export const learnedCookie = (lesson: string): string => LEARNED + digest(lesson).slice(0, 12);
+export const learnedCookie = (cookieName: string): string => LEARNED + digest(cookieName).slice(0, 12);
 
 export const isOurCookie = (cookie: string): boolean => cookie.length === 18 && cookie.startsWith(WRITTEN);
 export const isLearnedCookie = (cookie: string): boolean => cookie.length === 18 && cookie.startsWith(LEARNED);

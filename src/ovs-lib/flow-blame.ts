@@ -18,7 +18,10 @@ export function describesAny(bridge: string, wanted: readonly WantedFlow[]): Off
   };
 }
 
-/** The parser names a line of its input. The switch quotes the flows that it refuses, in its own spelling. */
+/**
+ * The flows that an error names: by input line for a parse error, or quoted in normalized form when the switch refuses
+ * them.
+ */
 function refusedFlows(stderr: string, input: readonly string[], wanted: readonly WantedFlow[]): WantedFlow[] {
   const line = input[Number(/-:(\d+): /.exec(stderr)?.[1]) - 1];
   if (line !== undefined) return wanted.filter((flow) => line.endsWith(flowSpec(flow)));
@@ -30,7 +33,7 @@ function refusedFlows(stderr: string, input: readonly string[], wanted: readonly
     });
 }
 
-/** For the `catch` of a call that was given `input`, whose lines add some of the `wanted` flows. */
+/** Attributes a failed `ovs-ofctl` call to its flows. The lines of `input` add some of the `wanted` flows. */
 export const blameFlows =
   (bridge: string, input: readonly string[], wanted: readonly WantedFlow[]) =>
   (error: unknown): never => {

@@ -8,19 +8,19 @@ import type { FlowsObject } from "./objects.ts";
 export interface WantedFlow extends LiveFlow {
   key: string;
   named: { match: string; actions: string };
-  /** It names a port that has no number yet. */
+  /** It names a port that has no ofport yet. */
   pending: boolean;
 }
 
 const PORT = /\{([^{}]+)\}/g;
 export const isConjunction = (actions: string): boolean => actions.startsWith("conjunction(");
 
-/** Stands for a port that is not there and will not be made. No flow matches on it, and output to it goes nowhere. */
+/** The ofport of a port that is missing and will not be created. No flow matches on it, and output to it is dropped. */
 export const GONE = 0xfeff;
 
 type OfportOf = (name: string) => number | undefined;
 
-/** A run compiles its flows up to three times. An object's stay as they were while its ports keep their numbers. */
+/** Caches an object's compiled flows while its ports keep their ofports, since a run compiles up to three times. */
 const compilations = new WeakMap<FlowsObject, { ofports: Map<string, number | undefined>; flows: WantedFlow[] }>();
 
 function compileObject(object: FlowsObject, ofportOf: OfportOf): WantedFlow[] {
@@ -60,16 +60,23 @@ function compileObject(object: FlowsObject, ofportOf: OfportOf): WantedFlow[] {
   return flows;
 }
 
-/** Numbers the ports, and joins flows that are clauses of several conjunctions. Otherwise the first of two twins wins. */
+/**
+ * Resolves port names to ofports, and merges conjunction clauses that share a match. Of other duplicates the first
+ * wins.
+ */
 export function compileFlows(objects: readonly FlowsObject[], ofportOf: OfportOf): WantedFlow[] {
   const compiled = new Map<string, WantedFlow>();
   for (const object of objects) {
     for (const flow of compileObject(object, ofportOf)) {
-      const twin = compiled.get(flow.key);
-      if (!twin) compiled.set(flow.key, flow);
-      else if (isConjunction(twin.actions) && isConjunction(flow.actions) && !twin.actions.includes(flow.actions)) {
-        const actions = `${twin.actions},${flow.actions}`;
-        compiled.set(flow.key, { ...twin, actions, named: { ...twin.named, actions } });
+      const duplicate = compiled.get(flow.key);
+      if (!duplicate) compiled.set(flow.key, flow);
+      else if (
+        isConjunction(duplicate.actions) &&
+        isConjunction(flow.actions) &&
+        !duplicate.actions.includes(flow.actions)
+      ) {
+        const actions = `${duplicate.actions},${flow.actions}`;
+        compiled.set(flow.key, { ...duplicate, actions, named: { ...duplicate.named, actions } });
       }
     }
   }
@@ -85,20 +92,20 @@ export interface FlowDiff {
 const agree = (a: LiveFlow, b: LiveFlow | undefined): boolean =>
   a.cookie === b?.cookie && a.actions === b.actions && !b.expires;
 
-/** A table and a priority, which have only one spelling. */
+/** A flow's table and priority as one number, which needs no normalizing. */
 const rankOf = ({ table, match }: LiveFlow): number =>
   table * 2 ** 16 + Number.parseInt(match.slice("priority=".length), 10);
 
 /**
- * A flow can be spelled in many ways. One that is not in the dump word for word is put to `respell`,
- * which is Open vSwitch's own parser, before it counts as missing.
- * With `mayRepeat`, a flow may be added although it is there as another wanted flow's twin, which saves asking.
+ * Compares wanted flows with a dump. One that is not in the dump verbatim is passed to `normalize`, Open vSwitch's own
+ * parser, before it counts as missing. `mayRepeat` saves that call where it can, and may then add again a flow that is
+ * installed as the duplicate of another.
  */
 export async function diffFlows(
   wanted: readonly WantedFlow[],
   live: readonly LiveFlow[],
   exclusive: boolean,
-  respell: (specs: string[]) => Promise<LiveFlow[]>,
+  normalize: (specs: string[]) => Promise<LiveFlow[]>,
   mayRepeat = false,
 ): Promise<FlowDiff> {
   const liveByKey = indexBy(live, flowKey);
@@ -106,18 +113,18 @@ export async function diffFlows(
   const kept = new Set(wanted.filter(isThere).map(({ key }) => key));
   const occupied = new Set([...liveByKey].flatMap(([key, flow]) => (mayRepeat && kept.has(key) ? [] : rankOf(flow))));
   const add: FlowDiff["add"] = [];
-  const doubtful: WantedFlow[] = [];
+  const toNormalize: WantedFlow[] = [];
   for (const flow of wanted.filter(({ key }) => !kept.has(key))) {
     if (flow.pending || !occupied.has(rankOf(flow))) add.push({ flow });
-    else doubtful.push(flow);
+    else toNormalize.push(flow);
   }
-  const spelled = await respell(doubtful.map(flowSpec));
-  if (spelled.length !== doubtful.length)
-    throw new Error(`ovs-ofctl read ${spelled.length} of ${doubtful.length} flows`);
-  for (const [key, indexes] of Map.groupBy(spelled.keys(), (index) => flowKey(spelled[index] as LiveFlow))) {
+  const normalized = await normalize(toNormalize.map(flowSpec));
+  if (normalized.length !== toNormalize.length)
+    throw new Error(`ovs-ofctl read ${normalized.length} of ${toNormalize.length} flows`);
+  for (const [key, indexes] of Map.groupBy(normalized.keys(), (index) => flowKey(normalized[index] as LiveFlow))) {
     const present = liveByKey.get(key);
-    const holds = kept.has(key) || indexes.some((index) => agree(spelled[index] as LiveFlow, present));
-    if (!holds) add.push({ flow: doubtful[indexes[0] as number] as WantedFlow, replaces: present });
+    const holds = kept.has(key) || indexes.some((index) => agree(normalized[index] as LiveFlow, present));
+    if (!holds) add.push({ flow: toNormalize[indexes[0] as number] as WantedFlow, replaces: present });
     kept.add(key);
   }
   const isOursToRemove = ({ cookie }: LiveFlow): boolean =>

@@ -1,4 +1,4 @@
-/** A flow as the switch spells it. */
+/** A flow as `ovs-ofctl` prints it. */
 export interface LiveFlow {
   cookie: string;
   table: number;
@@ -46,7 +46,7 @@ export const flowSpec = (flow: LiveFlow): string => `cookie=${flow.cookie},${liv
 
 const JUMP = /resubmit\([^,()]*,(\d+)|goto_table:(\d+)|table=(\d+)/g;
 
-/** The tables that a packet can get to. Undefined when a group decides, whose buckets a dump does not show. */
+/** The tables reachable from table 0. Undefined when a flow uses a group, whose buckets a dump does not show. */
 export function reachableTables(flows: readonly LiveFlow[]): Set<number> | undefined {
   const byTable = Map.groupBy(flows, ({ table }) => table);
   const reached = new Set([0]);

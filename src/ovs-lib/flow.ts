@@ -59,7 +59,7 @@ export interface Match extends Partial<Record<Register, Masked>> {
 export const UNICAST = "00:00:00:00:00:00/01:00:00:00:00:00";
 export const MULTICAST = "01:00:00:00:00:00/01:00:00:00:00:00";
 
-// Values are spelled as `ovs-ofctl dump-flows` spells them, so that most flows compare equal as plain text.
+// Formats a value as `ovs-ofctl dump-flows` does, so that most flows compare equal as plain text.
 
 export const hex = (value: number | bigint): string => (Number(value) === 0 ? "0" : `0x${value.toString(16)}`);
 export const masked = (value: Masked): string =>
@@ -84,7 +84,7 @@ const inHex =
   (value: Masked): string =>
     `${field}=${masked(value)}`;
 
-const SPELLING: { [K in Exclude<keyof Match, Register>]-?: (value: NonNullable<Match[K]>) => string } = {
+const FORMATTERS: { [K in Exclude<keyof Match, Register>]-?: (value: NonNullable<Match[K]>) => string } = {
   protocol: String,
   ethType: (type) => `dl_type=0x${type.toString(16).padStart(4, "0")}`,
   inPort: (name) => `in_port=${portRef(name)}`,
@@ -123,8 +123,8 @@ const SPELLING: { [K in Exclude<keyof Match, Register>]-?: (value: NonNullable<M
 function matchText(match: Match): string {
   const terms: string[] = [];
   for (const [key, value] of Object.entries(match)) {
-    const spell = (SPELLING as Record<string, ((value: never) => string) | undefined>)[key] ?? inHex(key);
-    const term = value === undefined ? "" : spell(value as never);
+    const format = (FORMATTERS as Record<string, ((value: never) => string) | undefined>)[key] ?? inHex(key);
+    const term = value === undefined ? "" : format(value as never);
     // A field's prerequisite must come before it.
     if (key === "protocol" && term) terms.unshift(term);
     else if (term) terms.push(term);

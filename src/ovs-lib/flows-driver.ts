@@ -9,14 +9,14 @@ import type { BridgeObject } from "./objects.ts";
 import { ownershipOf } from "./rows.ts";
 import type { BridgeState, SwitchState } from "./switch-state.ts";
 
-/** Of more new flows than this, those for tables that are not yet in use go ahead of their bridge's bundle. */
-const MOST_IN_ONE_GO = 1000;
-const MOST_CONNECTIONS = 24;
+/** Above this many new flows, those in tables that are still unreachable are installed ahead of the bridge's bundle. */
+const PRELOAD_THRESHOLD = 1000;
+const MAX_CONNECTIONS = 24;
 
 const isForeign = ({ cookie, expires }: LiveFlow): boolean =>
   !isOurCookie(cookie) && !isLearnedCookie(cookie) && !expires;
 const addition = (flow: LiveFlow): string => `add ${flowSpec(flow)}`;
-/** With a cookie in it, the switch would search all flows of that cookie for each one. */
+/** Deletes without a cookie, since with one the switch scans all flows of that cookie for each deletion. */
 const deletion = ({ table, match }: LiveFlow): string => `delete_strict table=${table},${match}`;
 const bare = (text: string): string => text.replace(/[{}]/g, "");
 
@@ -45,21 +45,21 @@ async function readFlows({ host }: PlanContext, live: BridgeState | undefined): 
   return host.ovs.dumpFlows(live.name, { protocol: protocols[0] });
 }
 
-/** Setting a fail mode or a controller empties the table. Whatever else was in it goes back in. */
+/** The foreign flows to reinstall after a change of fail mode or controller has flushed the flow table. */
 const lostFlows = (before: readonly LiveFlow[], after: readonly LiveFlow[]): LiveFlow[] => {
-  const standing = new Set(after.map(flowKey));
-  return before.filter((flow) => isForeign(flow) && !standing.has(flowKey(flow)));
+  const installed = new Set(after.map(flowKey));
+  return before.filter((flow) => isForeign(flow) && !installed.has(flowKey(flow)));
 };
 
-/** The flow that a standalone bridge gives itself. */
+/** Whether it is the default NORMAL flow of a bridge in standalone mode. */
 const isBuiltIn = (flow: LiveFlow, bridge: BridgeState | undefined): boolean =>
   bridge?.fields.fail_mode !== "secure" && flowSpec(flow) === "cookie=0x0,table=0,priority=0,actions=NORMAL";
 
-/** One bridge's work, as it stands once the ports have their numbers. */
+/** One bridge's flow mods, once the ports have their ofports. */
 interface Mods {
   bridge: string;
-  /** Additions that no packet can meet before the rest is in. */
-  unseen: string[];
+  /** Additions to tables that are unreachable until the rest is installed. */
+  unreachable: string[];
   rest: string[];
   added: WantedFlow[];
 }
@@ -82,11 +82,11 @@ async function planBridge(
       .map(({ name }) => name),
   );
   const compare = (live: readonly LiveFlow[], { ports }: SwitchState, mayRepeat = false): Promise<FlowDiff> => {
-    // A guest's interface may have gone since it was seen.
+    // A guest's interface may have been unplugged since it was read.
     const wanted = compileFlows(objects, (name) => ports.get(name)?.ofport ?? (expected.has(name) ? undefined : GONE));
-    const respell = (specs: string[]): Promise<LiveFlow[]> =>
-      ovs.respell(specs).catch(blameFlows(bridge.name, specs, wanted));
-    return diffFlows(wanted, live, bridge.exclusive ?? false, respell, mayRepeat);
+    const normalize = (specs: string[]): Promise<LiveFlow[]> =>
+      ovs.normalize(specs).catch(blameFlows(bridge.name, specs, wanted));
+    return diffFlows(wanted, live, bridge.exclusive ?? false, normalize, mayRepeat);
   };
 
   const row = facts.switch.bridges.get(bridge.name);
@@ -110,13 +110,13 @@ async function planBridge(
       const { add, remove } = notes.portsChange ? await compare(live, await ovs.state(), true) : planned;
       const lost = wasReset && !bridge.exclusive ? lostFlows(seen, live).filter((flow) => !isBuiltIn(flow, row)) : [];
       const ready = add.filter(({ flow }) => !flow.pending).map(({ flow }) => flow);
-      const inUse = ready.length > MOST_IN_ONE_GO ? reachableTables(live) : undefined;
-      const { unseen = [], rest = [] } = Object.groupBy(ready, ({ table }) =>
-        (inUse?.has(table) ?? true) ? "rest" : "unseen",
+      const inUse = ready.length > PRELOAD_THRESHOLD ? reachableTables(live) : undefined;
+      const { unreachable = [], rest = [] } = Object.groupBy(ready, ({ table }) =>
+        (inUse?.has(table) ?? true) ? "rest" : "unreachable",
       );
       return {
         bridge: bridge.name,
-        unseen: unseen.map(addition),
+        unreachable: unreachable.map(addition),
         rest: [...remove.map(deletion), ...lost.map(addition), ...rest.map(addition)],
         added: ready,
       };
@@ -124,15 +124,18 @@ async function planBridge(
   };
 }
 
-/** The switch reads fifty messages of each connection, and then polls every port. So with many ports, more connections are faster. */
+/**
+ * Installs the unreachable flows over parallel connections. That is faster with many ports, since ovs-vswitchd polls
+ * every port after each fifty messages of a connection.
+ */
 async function preload({ host: { ovs } }: PlanContext, all: readonly Mods[]): Promise<void> {
-  const total = all.reduce((sum, { unseen }) => sum + unseen.length, 0);
-  const size = Math.max(MOST_IN_ONE_GO, Math.ceil(total / MOST_CONNECTIONS));
-  const batches = all.flatMap(({ bridge, unseen, added }) =>
-    Array.from({ length: Math.ceil(unseen.length / size) }, (_, index) => ({
+  const total = all.reduce((sum, { unreachable }) => sum + unreachable.length, 0);
+  const size = Math.max(PRELOAD_THRESHOLD, Math.ceil(total / MAX_CONNECTIONS));
+  const batches = all.flatMap(({ bridge, unreachable, added }) =>
+    Array.from({ length: Math.ceil(unreachable.length / size) }, (_, index) => ({
       bridge,
       added,
-      mods: unseen.slice(index * size, (index + 1) * size),
+      mods: unreachable.slice(index * size, (index + 1) * size),
     })),
   );
   await mapLimited(batches, batches.length, ({ bridge, mods, added }) =>
@@ -140,7 +143,7 @@ async function preload({ host: { ovs } }: PlanContext, all: readonly Mods[]): Pr
   );
 }
 
-/** A bridge that was found, and is given back: our flows go, and the ones that it had return. */
+/** Releases an adopted bridge: removes our flows, and restores those that they displaced. */
 async function planRelease(context: PlanContext, row: BridgeState): Promise<Step[]> {
   const { ovs } = context.host;
   const seen = await readFlows(context, row);

@@ -3,7 +3,10 @@ import { mapLimited } from "../util/collections.ts";
 import { asFile } from "../util/text.ts";
 import type { FrameObject } from "./objects.ts";
 
-/** Sends the frames that are due, once the flows stand. A frame changes nothing on the node, so none is reported. */
+/**
+ * Sends the due frames by packet-out, once the flows are installed. None is reported, since it changes nothing on the
+ * node.
+ */
 export async function planFrames({ host: { ovs }, desired, ledger, facts, notes }: PlanContext): Promise<Step[]> {
   const sent = ledger.section<true>("frames");
   const frames = desired.all("frame");

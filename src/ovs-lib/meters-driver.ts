@@ -18,7 +18,7 @@ export const parseMeters = (dump: string): Meters =>
       .split(/\bmeter=/)
       .slice(1)
       .map((entry) => {
-        // A long dump comes in several replies, each under a heading of its own.
+        // Strip the reply headers, of which a long dump has several.
         const [id, ...words] = entry
           .replace(/^OFPST_.*$/gm, "")
           .trim()
@@ -27,7 +27,7 @@ export const parseMeters = (dump: string): Meters =>
       }),
   );
 
-/** Meters came with OpenFlow 1.3. A bridge that names no protocols speaks them all. */
+/** Whether the bridge speaks OpenFlow 1.3, which meters need. An empty `protocols` means all versions. */
 const canMeter = (bridge: BridgeState | undefined): boolean =>
   bridge !== undefined && ((bridge.fields.protocols as string[] | undefined)?.includes("OpenFlow13") ?? true);
 
@@ -50,7 +50,7 @@ async function planBridge(context: PlanContext, bridge: string): Promise<Step[]>
   const seen: Meters = canMeter(facts.switch.bridges.get(bridge)) ? await read() : new Map();
   const staleIn = (live: Meters): MeterObject[] => wanted.filter((meter) => live.get(meter.id) !== settingsOf(meter));
   const changeOf = (id: number, after?: string): Change => change("meter", `${bridge}/${id}`, seen.get(id), after);
-  const doomed = released.filter((id) => seen.has(id));
+  const toDelete = released.filter((id) => seen.has(id));
 
   const write = async (): Promise<void> => {
     const live = notes.resetBridges.has(bridge) ? await read() : seen;
@@ -63,8 +63,8 @@ async function planBridge(context: PlanContext, bridge: string): Promise<Step[]>
     );
   };
   const prune = async (): Promise<void> => {
-    if (doomed.length > 0 && canMeter((await ovs.state()).bridges.get(bridge)))
-      await mapLimited(doomed, READS_AT_ONCE, (id) => ovs.ofctl(["del-meter", bridge, `meter=${id}`]));
+    if (toDelete.length > 0 && canMeter((await ovs.state()).bridges.get(bridge)))
+      await mapLimited(toDelete, READS_AT_ONCE, (id) => ovs.ofctl(["del-meter", bridge, `meter=${id}`]));
     if (ids.size > 0) records[bridge] = [...ids];
     else delete records[bridge];
   };
@@ -73,11 +73,11 @@ async function planBridge(context: PlanContext, bridge: string): Promise<Step[]>
   const changes = staleIn(seen).map((meter) => changeOf(meter.id, settingsOf(meter)));
   if (changes.length > 0 || (wanted.length > 0 && notes.resetBridges.has(bridge)))
     steps.push({ phase: "sets", changes, askedBy: oneOf(staleIn(seen)), needs: ["ovs-ofctl"], run: write });
-  if (released.length > 0) steps.push({ phase: "prune", changes: doomed.map((id) => changeOf(id)), run: prune });
+  if (released.length > 0) steps.push({ phase: "prune", changes: toDelete.map((id) => changeOf(id)), run: prune });
   return steps;
 }
 
-/** A meter is made before the flows that use it. It goes after them, since deleting it would take them along. */
+/** Adds meters before the flows that use them, and deletes them after, since deleting a meter deletes its flows. */
 export async function planMeters(context: PlanContext): Promise<Step[]> {
   const { desired, ledger } = context;
   const bridges = unique([

@@ -1,6 +1,6 @@
 import type { Flow } from "./flow.ts";
 
-/** A port under this tag passes nothing. */
+/** A port with this VLAN tag passes no traffic. */
 export const DEAD_VLAN = 4095;
 
 /** A bridge in secure mode that speaks OpenFlow 1.0 and 1.3. Bridges get their flows in the order in which they are described. */
@@ -33,7 +33,7 @@ export interface SwitchPortObject {
   /** Further columns of the Interface table. */
   columns?: Record<string, string | number>;
   tag?: number;
-  /** Flows hold it to the MACs of its port, so none has to be learned from it. */
+  /** Anti-spoofing flows restrict it to its port's MACs, so it needs no MAC learning. */
   antiSpoofed?: boolean;
   otherConfig?: Record<string, string>;
 }
@@ -52,18 +52,18 @@ export type MeterObject = { kind: "meter"; bridge: string; id: number } & (
   | { pps: number; burstPackets: number }
 );
 
-/** A frame that the switch sends out of one of its ports: once, or in every run until it has had its effect. */
+/** A frame to send by packet-out: once, or in every run until `untilFlow` exists. */
 export interface FrameObject {
   kind: "frame";
   bridge: string;
   port: string;
   /** In hex. */
   bytes: string;
-  /** Selects the flow that the bridge learns from the answer, as `ovs-ofctl dump-flows` would. */
+  /** A `dump-flows` filter for the flow that the bridge learns from the reply. */
   untilFlow?: string;
 }
 
-/** An `ovs-appctl` command that only some switches have, and whose effect ends with the switch's process. */
+/** An `ovs-appctl` command that only some builds of OVS have, and whose effect ends when ovs-vswitchd restarts. */
 export interface SwitchCallObject {
   kind: "switch-call";
   args: readonly [command: string, ...string[]];

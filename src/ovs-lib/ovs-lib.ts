@@ -23,7 +23,7 @@ const notRunning = (detail: string): NucleonError =>
   new NucleonError("switch-unavailable", `ovs-vswitchd is not running, or does not answer (${detail})`, START_SWITCH);
 
 export class TransactionError extends NucleonError {
-  /** There is no `operation` when it is the transaction's result that breaks a constraint. */
+  /** There is no `operation` when the transaction as a whole violates a constraint. */
   constructor(
     { error, details = "" }: OperationResult,
     readonly operation?: Operation,
@@ -43,8 +43,8 @@ export class OvsLib {
     private readonly exec: Exec,
     connection: string | undefined,
     private readonly timeoutSeconds: number,
-    /** A daemon's, which outlasts this run. */
-    private readonly lent?: Replica,
+    /** A daemon's replica, which outlives this run. */
+    private readonly sharedReplica?: Replica,
   ) {
     this.address = connection ?? `unix:${ovsRunDir()}/db.sock`;
   }
@@ -54,7 +54,7 @@ export class OvsLib {
   }
 
   private get replica(): Replica {
-    if (this.lent?.address === this.address && !this.lent.socket.closed) return this.lent;
+    if (this.sharedReplica?.address === this.address && !this.sharedReplica.socket.closed) return this.sharedReplica;
     if (!this.own || this.own.socket.closed) this.own = new Replica(this.address);
     return this.own;
   }
@@ -154,7 +154,7 @@ export class OvsLib {
     this.forget();
   }
 
-  /** The database takes changes while the switch is down, so look for the switch itself first. */
+  /** Fails unless ovs-vswitchd is running, since OVSDB accepts changes without it. */
   async requireRunning(): Promise<void> {
     const pid = this.exec.remote ? undefined : readIfPresent(`${ovsRunDir()}/ovs-vswitchd.pid`)?.trim();
     if (!pid || !readIfPresent(`/proc/${pid}/cmdline`)?.includes("ovs-vswitchd")) await this.commands();
@@ -187,7 +187,7 @@ export class OvsLib {
     }
   }
 
-  /** Has the switch start on a bridge's whole dump, so that it works while the node is rendered. */
+  /** Starts a bridge's flow dump in the background, to overlap with rendering. */
   dumpEarly(bridge: string): void {
     const dump = this.dumpFlows(bridge);
     dump.catch(() => {});
@@ -211,8 +211,8 @@ export class OvsLib {
     );
   }
 
-  /** The flows as this version of Open vSwitch would spell them in a dump. No switch is involved. */
-  async respell(specs: readonly string[]): Promise<LiveFlow[]> {
+  /** The flows as this version of Open vSwitch would print them in a dump. No switch is involved. */
+  async normalize(specs: readonly string[]): Promise<LiveFlow[]> {
     return specs.length === 0 ? [] : parseFlowDump(await this.ofctl(["parse-flows", "-"], asFile(specs)));
   }
 
@@ -221,7 +221,7 @@ export class OvsLib {
     if (mods.length > 0) await this.ofctl(["--bundle", "add-flows", bridge, "-"], asFile(mods));
   }
 
-  /** For a bridge that may not speak a protocol with bundles. */
+  /** Applies the lines without a bundle, for a bridge whose OpenFlow versions may lack them. */
   async addFlows(bridge: string, mods: readonly string[], protocol?: string): Promise<void> {
     if (mods.length > 0) await this.ofctl(["add-flows", bridge, "-"], asFile(mods), protocol);
   }

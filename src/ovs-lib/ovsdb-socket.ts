@@ -8,7 +8,7 @@ export const START_SWITCH =
 
 const [QUOTE, BACKSLASH, OPEN, CLOSE] = Buffer.from('"\\{}');
 
-/** JSON-RPC over a stream has no framing: a message ends where its braces balance. */
+/** Splits a stream into JSON-RPC messages. There is no framing, so a message ends where its braces balance. */
 export class MessageSplitter {
   private pieces: Buffer[] = [];
   private depth = 0;

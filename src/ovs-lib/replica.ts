@@ -2,7 +2,7 @@ import { OvsdbSocket } from "./ovsdb-socket.ts";
 import { DATABASE, decodeRow } from "./rows.ts";
 import { emptyTables, SWITCH_COLUMNS, type SwitchState, type SwitchTable, switchStateOf } from "./switch-state.ts";
 
-/** By table and then by UUID. A row that is gone has nothing new. */
+/** Row updates by table and UUID. A deleted row has no `new`. */
 type Updates = Partial<Record<SwitchTable, Record<string, { new?: Record<string, unknown> }>>>;
 
 interface Listener {
@@ -10,7 +10,7 @@ interface Listener {
   closed?(): void;
 }
 
-/** A copy of the switch's tables, which its database keeps current. So reading them again costs only what has changed. */
+/** A replica of the OVSDB tables, kept current by `monitor`, so that a reread costs only what has changed. */
 export class Replica {
   readonly socket: OvsdbSocket;
   private readonly tables = emptyTables();
@@ -39,10 +39,10 @@ export class Replica {
     }
   }
 
-  /** Holds every change that was committed before the call. */
+  /** The state, with every change that was committed before the call. */
   async state(deadlineMs: number): Promise<SwitchState> {
     const requests = Object.entries(SWITCH_COLUMNS).map(([table, columns]) => [table, { columns }]);
-    // The server sends the updates that it has before any reply, so an empty transaction fetches them.
+    // Sync with an empty transaction: the server sends pending updates before any reply.
     if (this.subscription) await Promise.all([this.subscription, this.socket.call("transact", [DATABASE], deadlineMs)]);
     else {
       const params = [DATABASE, null, Object.fromEntries(requests)];

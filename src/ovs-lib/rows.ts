@@ -13,7 +13,7 @@ export interface Row {
   fields: Fields;
 }
 
-/** Says whether we made a row or found it. */
+/** The ownership mark: whether we created a row or adopted it. */
 export const MARK = "external_ids:nucleon";
 /** Lists the fields that we set, each with the value that it had before. */
 const BEFORE = "external_ids:nucleon-before";

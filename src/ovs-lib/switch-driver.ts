@@ -25,7 +25,7 @@ const isEmpty = (fields: Fields): boolean => Object.keys(fields).length === 0;
 const bridgeFields = (bridge: BridgeObject, live: Row | undefined): Fields => ({
   fail_mode: "secure",
   protocols: unique([...((live?.fields.protocols ?? []) as string[]), "OpenFlow10", "OpenFlow13"]).sort(),
-  // An unset type means `system`, and changing it would make the bridge anew.
+  // Leave an unset type alone: it means `system`, and setting it would recreate the bridge.
   datapath_type:
     live && !live.fields.datapath_type && bridge.datapathType === "system" ? undefined : bridge.datapathType,
   ...prefixed("other_config", bridge.otherConfig),
@@ -36,7 +36,7 @@ const bridgeFields = (bridge: BridgeObject, live: Row | undefined): Fields => ({
   }),
 });
 
-/** A tag makes an access port. Neutron's agents and os-vif plug theirs as trunks, on which a tag means nothing. */
+/** With a tag, also clears trunk mode. Neutron's agents and os-vif plug their ports as trunks, which ignore the tag. */
 const portFields = ({ tag, otherConfig }: SwitchPortObject, live?: Row): Fields => ({
   ...(tag === undefined ? {} : { tag, ...cleared(live, ["vlan_mode", "trunks"]) }),
   ...prefixed("other_config", otherConfig),
@@ -51,7 +51,7 @@ const interfaceFields = ({ type, options, externalIds, columns }: SwitchPortObje
 
 const OWNERSHIPS = ["ours", "shared", "guest"];
 
-/** Where two objects for one port disagree, the one with the stronger hold on it wins. */
+/** Merges the objects of each port. Where they disagree, the strongest ownership wins. */
 function mergedPorts(objects: readonly SwitchPortObject[]): Map<string, SwitchPortObject> {
   const ports = new Map<string, SwitchPortObject>();
   for (const port of objects.toSorted((a, b) => OWNERSHIPS.indexOf(a.ownership) - OWNERSHIPS.indexOf(b.ownership))) {
@@ -146,7 +146,9 @@ class SwitchPlan {
     return oneOf(this.context.desired.all("switch-port").filter(({ name }) => wanted.has(name)));
   }
 
-  /** The database accepts a port whose device cannot be made; only the row tells. */
+  /**
+   * Fails for a new port without an ofport. OVSDB accepts a port whose device cannot be opened; only the row shows it.
+   */
   private requireOpened({ ports }: SwitchState): void {
     const failed = this.added.filter((name) => !ports.get(name)?.ofport);
     if (failed.length === 0) return;
@@ -155,23 +157,23 @@ class SwitchPlan {
       `Open vSwitch could not open ${listSome(failed.map((name) => `${name} (${ports.get(name)?.error ?? "no reason given"})`))}`,
       "See ovs-vswitchd's log. Without the kernel's openvswitch module, use --set ovs.datapath_type=netdev.",
     );
-    // A bridge's own port fails for the switch's sake.
+    // When a bridge's local port fails, the fault is the switch's and no resource's.
     throw failed.some((name) => this.bridges.has(name)) ? error : blamed(error, this.describing(failed));
   }
 
-  private insertPort(name: string, port: Fields, face: Fields): { operations: Operation[]; reference: unknown } {
-    const [portRow, faceRow] = [`row${this.rowCount++}`, `row${this.rowCount++}`];
+  private insertPort(name: string, port: Fields, iface: Fields): { operations: Operation[]; reference: unknown } {
+    const [portRow, ifaceRow] = [`row${this.rowCount++}`, `row${this.rowCount++}`];
     this.added.push(name);
     return {
       operations: [
-        insertRow("Interface", faceRow, { name, ...face }),
-        insertRow("Port", portRow, { name, ...port }, { interfaces: ["named-uuid", faceRow] }),
+        insertRow("Interface", ifaceRow, { name, ...iface }),
+        insertRow("Port", portRow, { name, ...port }, { interfaces: ["named-uuid", ifaceRow] }),
       ],
       reference: ["named-uuid", portRow],
     };
   }
 
-  /** Controllers are rows of their own. */
+  /** Turns the `controller` field into rows of the Controller table. */
   private withControllers(all: Fields): { edits: Fields; inserts: Operation[]; raw: Record<string, unknown> } {
     const { controller, ...edits } = all;
     if (!("controller" in all)) return { edits, inserts: [], raw: {} };
@@ -217,11 +219,14 @@ class SwitchPlan {
     );
   }
 
-  /** The switch holds on to a device that was deleted under it, and owns the device of an internal port. */
+  /**
+   * Whether to delete and add the port again. OVS keeps a stale handle to a deleted device, and owns an internal
+   * port's.
+   */
   private mustReplug(port: SwitchPortObject, live: PortState): boolean {
     const retyped = port.type !== undefined && port.type !== live.type;
     const { facts, notes } = this.context;
-    // Plugging cannot bring back a NIC that is away, and would make a plain port of someone's bond or DPDK port.
+    // Do not replug a missing NIC, which cannot help, nor a bond or DPDK port, which would become a plain port.
     const mayOpen = port.type !== undefined || (live.type === "" && facts.host.links.has(port.name));
     return live.bridge !== port.bridge || retyped || (!live.ofport && mayOpen) || notes.remadeLinks.has(port.name);
   }
@@ -250,16 +255,16 @@ class SwitchPlan {
 
   private updatePort(port: SwitchPortObject, live: PortState): void {
     const ownership = port.ownership === "ours" ? "created" : undefined;
-    const wantedFace = interfaceFields(port);
+    const wantedIface = interfaceFields(port);
     const edits = editsFor(live, portFields(port, live), ownership);
-    const faceEdits = editsFor(
+    const ifaceEdits = editsFor(
       live.interface,
-      isEmpty(wantedFace) && ownershipOf(live.interface) !== "created" ? undefined : wantedFace,
+      isEmpty(wantedIface) && ownershipOf(live.interface) !== "created" ? undefined : wantedIface,
       ownership,
     );
-    if (isEmpty(edits) && isEmpty(faceEdits)) return;
+    if (isEmpty(edits) && isEmpty(ifaceEdits)) return;
 
-    const all = { ...edits, ...faceEdits };
+    const all = { ...edits, ...ifaceEdits };
     const described = change(
       "switch-port",
       `${port.bridge}/${port.name}`,
@@ -268,9 +273,9 @@ class SwitchPlan {
     );
     const write = (fields: Fields): Operation[] => [
       ...updateRow("Port", live, fields),
-      ...updateRow("Interface", live.interface, faceEdits),
+      ...updateRow("Interface", live.interface, ifaceEdits),
     ];
-    // A port joins a network only once that network's flows and its own filters stand. Until then it is in none.
+    // Set the VLAN tag only after the network's flows and the port's filters. Until then the port is on the dead VLAN.
     if (!("tag" in edits) || port.tag === undefined || port.tag === DEAD_VLAN)
       this.addForPort(port, "ports", write(edits), described);
     else if (live.tag === undefined || live.tag === DEAD_VLAN) this.addForPort(port, "open", write(edits), described);
@@ -280,20 +285,20 @@ class SwitchPlan {
     }
   }
 
-  private isDoomed(bridge: string): boolean {
+  private willBeDeleted(bridge: string): boolean {
     return !this.bridges.has(bridge) && ownershipOf(this.state.bridges.get(bridge)) === "created";
   }
 
   private releasePort(live: PortState): void {
     const id = `${live.bridge}/${live.name}`;
     if (ownershipOf(live) === "created") {
-      // It goes before its flows: a port with none would fall to the bridge's plain switching.
+      // Delete the port before its flows, without which it would get the bridge's NORMAL switching.
       this.add(
         "detach",
         [onBridge(live.bridge, "delete", ["uuid", live.uuid])],
         change("switch-port", id, live.type || "device"),
       );
-    } else if (ownershipOf(live) === "adopted" && !this.isDoomed(live.bridge)) {
+    } else if (ownershipOf(live) === "adopted" && !this.willBeDeleted(live.bridge)) {
       const edits = editsFor(live, undefined);
       const operations = [
         ...updateRow("Port", live, edits),
@@ -310,15 +315,15 @@ class SwitchPlan {
   private releaseBridge(live: BridgeState): void {
     if (ownershipOf(live) === "adopted") this.updateBridge("open", live, editsFor(live, undefined));
     if (ownershipOf(live) !== "created") return;
-    const strangers = [...this.state.ports.values()].filter(
+    const foreignPorts = [...this.state.ports.values()].filter(
       (port) =>
         port.bridge === live.name &&
         port.name !== live.name &&
         ownershipOf(port) !== "created" &&
         !this.ports.has(port.name),
     );
-    if (strangers.length > 0)
-      this.context.warn(`removing ${live.name} also unplugs ${listSome(strangers.map(({ name }) => name))}`);
+    if (foreignPorts.length > 0)
+      this.context.warn(`removing ${live.name} also unplugs ${listSome(foreignPorts.map(({ name }) => name))}`);
     this.add(
       "open",
       [{ op: "mutate", table: DATABASE, where: [], mutations: [["bridges", "delete", ["uuid", live.uuid]]] }],

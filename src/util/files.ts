@@ -44,7 +44,7 @@ function readBounded(fd: number, name: string): Buffer {
 
 function decode(bytes: Buffer, name: string): string {
   const text = legacyHookDecode(bytes).replace(/\r\n?/g, "\n");
-  // The decoder's mark for bytes that are no text. In a name or a secret it would be a silent misreading.
+  // Look for U+FFFD, which marks invalid UTF-8. In a name or a secret it would go unnoticed.
   const bad = text.indexOf("\ufffd");
   if (bad < 0 || isUtf8(bytes)) return text;
   throw invalidInput(
@@ -97,7 +97,9 @@ function flush(path: string): void {
   }
 }
 
-/** A reader sees the old content or the new, never a part. With `durable`, that also holds after a power cut. */
+/**
+ * Writes a temporary file and renames it, so that a reader never sees a part. `durable` adds fsync, against power loss.
+ */
 export function writeAtomically(
   path: string,
   content: string,
@@ -122,7 +124,7 @@ export function writeAtomically(
   }
 }
 
-/** Differs once the file has been written, replaced or removed. */
+/** A file's inode, size and ctime, which change when it is written, replaced or removed. */
 export function versionOf(path: string): string {
   try {
     const { ino, size, ctimeNs } = statSync(path, { bigint: true });

@@ -1,6 +1,6 @@
 import { closest, distance } from "fastest-levenshtein";
 
-/** Swapping two neighbours is one slip of the fingers, but counts as two edits. */
+/** The word with each pair of adjacent letters swapped: one typo, which Levenshtein counts as two edits. */
 const swapsOf = (word: string): string[] =>
   Array.from(word.slice(1), (next, at) => `${word.slice(0, at)}${next}${word[at]}${word.slice(at + 2)}`);
 
@@ -21,11 +21,11 @@ export function didYouMean(word: string, candidates: Iterable<string>): string |
 
 const CONTROLS = /(?![\n\t])[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
 
-/** Spells out, as JSON would, what a terminal obeys or what reorders a line. Line breaks and tabs stay. */
+/** Escapes terminal controls and bidi overrides as JSON would. Line breaks and tabs stay. */
 export const escapeControls = (text: string): string =>
   text.replace(CONTROLS, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
-/** For a cell or a line of a log, where a line break would pass for another entry. */
+/** Also escapes line breaks and tabs, for a table cell or a log line, where they would look like another entry. */
 export const onOneLine = (text: string): string => escapeControls(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
 
 /** Users' text inside a message: quoted, on one line, and of bounded length. */

@@ -12,7 +12,7 @@ import {
 } from "nucleon/internal";
 import { dhcpServers, serveAllDhcp } from "../servers.ts";
 
-/** The routers, the floating IPs and their parts stay as they are stored, whatever the file says of them. */
+/** Keeps the stored routers, floating IPs and their parts, whatever the file says of them. */
 function keepRouters({ drafts, previous }: ModelEdit): void {
   const stored = draftsOf(previous.cloud);
   const kept = ["routers", "floatingips"] as const;

@@ -1,35 +1,35 @@
-// What a guest with port security may send at all, under every driver but noop.
+// Anti-spoofing for guests with port security, under every driver but noop.
 import { DROP, type Flow, familyOf, flow, type Match, resubmit, Stage } from "nucleon/internal";
 import { Int } from "../../br/index.ts";
 import {
   ALWAYS_ALLOWED,
   DHCP_REQUEST,
+  FORBIDDEN_EGRESS,
   LISTENER_REPORTS,
   NEIGHBOUR_ADVERTISEMENT,
   NEIGHBOUR_SOLICITATION,
-  NEVER_SENT,
   ROUTER_SOLICITATION,
 } from "../control-traffic.ts";
 import type { Guest } from "../guests.ts";
-import { Flag, Fw, flags, IP_PROTOCOLS, ipOf, matchOf, RARP, SERVICE, takeUp } from "./layout.ts";
+import { Flag, Fw, flags, IP_PROTOCOLS, ipOf, matchOf, RARP, SERVICE, selectPort } from "./layout.ts";
 import { serviceMasks } from "./services.ts";
 
-/** What the switch reports for a neighbour message that names no link-layer address. */
+/** What OVS reports for a neighbour discovery message without a link-layer address option. */
 const NO_MAC = "00:00:00:00:00:00";
 const PASS = [resubmit(Stage.SWITCH)];
 const NEIGHBOUR_DISCOVERY = [NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT];
 
-/** The MACs and addresses that one guest may send from, and lay claim to in ARP and neighbour discovery. */
-export function* identityFlows(guest: Guest): Iterable<Flow> {
+/** Allows one guest's source MACs and addresses, in IP packets, ARP and neighbour discovery. */
+export function* antiSpoofingFlows(guest: Guest): Iterable<Flow> {
   const inPort = guest.device.name;
-  yield flow(Stage.FROM_PORT, 10, { inPort }, [takeUp(guest, Flag.LEAVING | Flag.EGRESS), resubmit(Fw.SOURCE)]);
-  for (const { mac, cidrs } of guest.identities) {
+  yield flow(Stage.FROM_PORT, 10, { inPort }, [selectPort(guest, Flag.LEAVING | Flag.EGRESS), resubmit(Fw.SOURCE)]);
+  for (const { mac, cidrs } of guest.allowedSources) {
     const from = (match: Match): Match => ({ inPort, ethSrc: mac, ...match });
     const claim = (match: Match): Flow => flow(Int.ARP_SPOOF, 2, from(match), PASS);
     const arpFrom = (cidr: string): Flow => claim({ protocol: "arp", arpSenderIp: cidr, arpSenderMac: mac });
 
     yield flow(Fw.SOURCE, 10, from({}), [resubmit(Fw.UNADDRESSED)]);
-    // A probe for a duplicate address claims none.
+    // Allow ARP probes (duplicate address detection), whose sender is 0.0.0.0.
     yield arpFrom("0.0.0.0");
     yield claim({ ...matchOf(NEIGHBOUR_SOLICITATION), ndSourceMac: mac });
     for (const cidr of cidrs) {
@@ -42,7 +42,7 @@ export function* identityFlows(guest: Guest): Iterable<Flow> {
   }
 }
 
-/** The guest's own MAC, but none of its addresses: only what precedes having one, and what is not IP. */
+/** The guest's own MAC without one of its addresses: allows only address autoconfiguration, and what is not IP. */
 function* unaddressedFlows(ethertypes: readonly number[]): Iterable<Flow> {
   for (const kind of [DHCP_REQUEST, ROUTER_SOLICITATION, NEIGHBOUR_SOLICITATION, ...LISTENER_REPORTS])
     yield flow(Fw.UNADDRESSED, 30, { ...matchOf(kind), ipSrc: kind.family === 4 ? "0.0.0.0" : "::" }, [
@@ -54,11 +54,11 @@ function* unaddressedFlows(ethertypes: readonly number[]): Iterable<Flow> {
   yield flow(Fw.UNADDRESSED, 0, {}, DROP);
 }
 
-/** A match sees no ports in a fragment, not even in the first; an action does. */
+/** Checks first fragments through the service register: a match sees no L4 ports in any fragment, but `move` does. */
 function* fragmentFlows(): Iterable<Flow> {
   for (const protocol of ["udp", "udp6", "icmp6"] as const)
     yield flow(Fw.SENT, 40, { protocol, fragment: "first" }, [resubmit(Fw.SERVICE), resubmit(Fw.FRAGMENT)]);
-  for (const { family, protocol, port, icmpType } of [...NEVER_SENT, ...NEIGHBOUR_DISCOVERY]) {
+  for (const { family, protocol, port, icmpType } of [...FORBIDDEN_EGRESS, ...NEIGHBOUR_DISCOVERY]) {
     const detail = port === undefined ? { icmp: { type: icmpType as number } } : { ports: [port, port] as const };
     for (const service of serviceMasks({ protocol, ...detail }))
       yield flow(Fw.FRAGMENT, 10, { protocol: ipOf(family), [SERVICE]: service }, DROP);
@@ -73,7 +73,7 @@ export function* sharedSourceFlows(ethertypes: readonly number[]): Iterable<Flow
   yield* unaddressedFlows(ethertypes);
 
   yield* fragmentFlows();
-  for (const kind of NEVER_SENT) yield flow(Fw.SENT, 30, matchOf(kind), DROP);
+  for (const kind of FORBIDDEN_EGRESS) yield flow(Fw.SENT, 30, matchOf(kind), DROP);
   for (const kind of ALWAYS_ALLOWED.egress)
     yield flow(Fw.SENT, 20, matchOf(kind), NEIGHBOUR_DISCOVERY.includes(kind) ? [resubmit(Int.ARP_SPOOF)] : PASS);
   yield flow(Int.ARP_SPOOF, 1, { ...matchOf(NEIGHBOUR_SOLICITATION), ndSourceMac: NO_MAC }, PASS);

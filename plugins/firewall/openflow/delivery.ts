@@ -1,4 +1,4 @@
-// Sends what is meant for a guest through that guest's ingress rules.
+// Sends traffic for a guest through that guest's ingress rules.
 import {
   type Action,
   type Flow,
@@ -25,10 +25,10 @@ import {
   ROUTER_SOLICITATION,
 } from "../control-traffic.ts";
 import type { Guest } from "../guests.ts";
-import { Flag, Fw, matchOf, RARP, SUBJECT, takeUp } from "./layout.ts";
+import { FILTERED_PORT, Flag, Fw, matchOf, RARP, selectPort } from "./layout.ts";
 import { leaveCommitTo } from "./tracking.ts";
 
-/** Multicast that routers and DHCP servers listen for. Only the network's flood list reaches them. */
+/** Multicast for routers and DHCP servers, which only the network's flood list reaches. */
 const FOR_SERVICES: Match[] = [
   { ...matchOf(DHCP_REQUEST), ipDst: "255.255.255.255" },
   { ...matchOf(DHCP6_REQUEST), ipDst: "ff02::1:2" },
@@ -45,17 +45,20 @@ export function exemptionFlows(ethertypes: readonly number[]): Flow[] {
   return exempt.map((match) => flow(Stage.DELIVER, 30, match, [resubmit(Stage.QOS_TO_PORT)]));
 }
 
-/** Sends an untagged frame on to the other nodes. The switch leaves this out for one that came from there. */
+/** Outputs an untagged frame to the uplink. OVS skips that for a frame that came in by it. */
 function toUplink(node: Node, { network, vlan }: Guest): Action[] {
   const uplink = uplinkOf(node, network);
   return uplink ? [pushVlan(vlan), output(uplink), POP_VLAN] : [];
 }
 
-/** A copy that the guest's own rules decide on. */
+/** Delivers a copy to the guest, through its own filter. */
 const copyTo = (guest: Guest): Action[] =>
-  guest.filter ? [takeUp(guest, Flag.COPY), resubmit(Fw.TRACK)] : [output(guest.device.name)];
+  guest.filter ? [selectPort(guest, Flag.COPY), resubmit(Fw.TRACK)] : [output(guest.device.name)];
 
-/** Flooding would pass every filter by. Multicast answers nothing, so it is judged without tracking. */
+/**
+ * Sends a copy of multicast through each guest's filter, which flooding would bypass. It is never a reply, so it skips
+ * conntrack.
+ */
 function multicastFlows(node: Node, first: Guest, guests: readonly Guest[]): Flow[] {
   const match = { [NETWORK_REGISTER]: first.vlan, ethDst: MULTICAST };
   const copies = guests.flatMap((guest) =>
@@ -69,23 +72,23 @@ function multicastFlows(node: Node, first: Guest, guests: readonly Guest[]): Flo
 
 function* unicastFlows(mac: string, guest: Guest, holders: readonly Guest[], isVirtual: boolean): Iterable<Flow> {
   const match = { [NETWORK_REGISTER]: guest.vlan, ethDst: mac };
-  // Whoever holds a virtual MAC just now may be on another node, where other rules decide.
+  // Also forward a virtual MAC's traffic: its current holder may be on another node, with its own filter.
   const onward = isVirtual ? [resubmit(Stage.UNKNOWN_MAC)] : [];
   if (!guest.filter) return;
 
-  // The guests that share a MAC may differ in their rules.
-  const judged = holders.length > 1 ? holders.flatMap(copyTo) : [takeUp(guest), resubmit(Fw.TRACK)];
-  // What the guest's rules have let in has had its copy sent on already.
+  // Filter a copy for each guest that shares the MAC, since their rules may differ.
+  const filtered = holders.length > 1 ? holders.flatMap(copyTo) : [selectPort(guest), resubmit(Fw.TRACK)];
+  // After the filter, output to the guest alone, since a copy has already been forwarded.
   if (holders.length === 1 && isVirtual)
-    yield flow(Stage.BY_MAC, 15, { ...match, [SUBJECT]: [guest.ofport, Flag.LEAVING | 0xffff] }, [
+    yield flow(Stage.BY_MAC, 15, { ...match, [FILTERED_PORT]: [guest.ofport, Flag.LEAVING | 0xffff] }, [
       output(guest.device.name),
     ]);
   if (isVirtual || holders.length > 1) {
-    yield flow(Stage.DELIVER, 20, { ...match, vlan: "none" }, [...onward, ...judged]);
-    yield flow(Stage.DELIVER, 20, { ...match, vlan: "any" }, [POP_VLAN, ...onward, ...judged]);
+    yield flow(Stage.DELIVER, 20, { ...match, vlan: "none" }, [...onward, ...filtered]);
+    yield flow(Stage.DELIVER, 20, { ...match, vlan: "any" }, [POP_VLAN, ...onward, ...filtered]);
     return;
   }
-  yield flow(Stage.DELIVER, 20, match, judged);
+  yield flow(Stage.DELIVER, 20, match, filtered);
   if (guest.filter.stateful) yield leaveCommitTo(guest, mac);
 }
 
@@ -96,7 +99,7 @@ export function* deliveryFlows(node: Node, all: readonly Guest[]): Iterable<Flow
     yield flows(node.integrationBridge, labelOf("networks", network), multicastFlows(node, first, guests));
 
     const virtual = virtualMacsOf(node, network);
-    const claims = guests.flatMap((guest) => guest.identities.map(({ mac }) => ({ mac, guest })));
+    const claims = guests.flatMap((guest) => guest.allowedSources.map(({ mac }) => ({ mac, guest })));
     for (const [mac, list] of Map.groupBy(claims, (claim) => claim.mac)) {
       const holders = list.map(({ guest }) => guest);
       const holder = holders.find(({ filter }) => filter) ?? (holders[0] as Guest);

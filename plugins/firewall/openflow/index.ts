@@ -2,7 +2,7 @@ import { flows, type HostObject, type Node } from "nucleon/internal";
 import { type Guest, groupsUsedBy } from "../guests.ts";
 import { firewallOptions } from "../options.ts";
 import type { Permits } from "../permits.ts";
-import { identityFlows, sharedSourceFlows } from "./anti-spoofing.ts";
+import { antiSpoofingFlows, sharedSourceFlows } from "./anti-spoofing.ts";
 import { deliveryFlows, exemptionFlows } from "./delivery.ts";
 import { groupFlows, membershipFlow, sharedRuleFlows } from "./rules.ts";
 import { serviceFlows } from "./services.ts";
@@ -20,7 +20,10 @@ export function* openflowFirewall(node: Node, guests: readonly Guest[], permits:
   for (const { device } of secured)
     yield { kind: "switch-port", bridge, name: device.name, ownership: "guest", antiSpoofed: true };
   for (const guest of secured)
-    yield flows(bridge, guest.label, [...identityFlows(guest), ...(guest.filter ? [membershipFlow(node, guest)] : [])]);
+    yield flows(bridge, guest.label, [
+      ...antiSpoofingFlows(guest),
+      ...(guest.filter ? [membershipFlow(node, guest)] : []),
+    ]);
 
   if (!secured.some(({ filter }) => filter)) return;
   yield flows(bridge, OWNER, [...exemptionFlows(ethertypes), ...trackingFlows(), ...sharedRuleFlows()]);

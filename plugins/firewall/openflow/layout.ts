@@ -22,11 +22,11 @@ export const Fw = {
 
 /** The group whose rules are being tried. */
 export const GROUP = "reg7";
-/** What the connection asks for: its protocol in bits 16 to 23, and below that its port, or its ICMP type and code. */
+/** The connection's service: its protocol in bits 16 to 23, and below that its port, or its ICMP type and code. */
 export const SERVICE = "reg8";
-/** The number of the port whose filter is at work, in the low 16 bits, and the flags above it. */
-export const SUBJECT = "reg9";
-export const SUBJECT_PORT = "NXM_NX_REG9[0..15]";
+/** The ofport of the port being filtered, in the low 16 bits, and the flags above it. */
+export const FILTERED_PORT = "reg9";
+export const FILTERED_OFPORT = "NXM_NX_REG9[0..15]";
 
 export const Flag = {
   /** The port has security groups. */
@@ -34,30 +34,30 @@ export const Flag = {
   STATEFUL: 1 << 17,
   /** The packet comes from the port. */
   LEAVING: 1 << 18,
-  /** The port's egress rules decide: the packet is a request that leaves, or a reply that arrives. */
+  /** The port's egress rules apply: the packet is an outgoing request or an incoming reply. */
   EGRESS: 1 << 19,
-  /** The connection tracker has placed the packet. */
+  /** The packet has a valid conntrack state. */
   TRACKED: 1 << 20,
   REPLY: 1 << 21,
   ALLOWED: 1 << 22,
   /** The packet is one of several copies, and goes to this port alone. */
   COPY: 1 << 23,
-  /** The packet has been to the tracker a second time. */
+  /** The packet has been through conntrack a second time. */
   RETRACKED: 1 << 24,
 } as const;
 
 /** Matches the flags of `on` being set, and those of `off` being clear. */
-export const flags = (on: number, off = 0): { [SUBJECT]: Masked } => ({ [SUBJECT]: [on, on | off] });
-export const setFlags = (on: number, off = 0): Action => setRegister(SUBJECT, [on, on | off]);
+export const flags = (on: number, off = 0): { [FILTERED_PORT]: Masked } => ({ [FILTERED_PORT]: [on, on | off] });
+export const setFlags = (on: number, off = 0): Action => setRegister(FILTERED_PORT, [on, on | off]);
 
-/** Makes a guest the one whose filter is at work. */
-export const takeUp = ({ ofport, filter }: Guest, more = 0): Action =>
-  setRegister(SUBJECT, ofport | more | (filter ? Flag.FILTERED : 0) | (filter?.stateful ? Flag.STATEFUL : 0));
+/** Loads a guest's ofport and flags as the port being filtered. */
+export const selectPort = ({ ofport, filter }: Guest, more = 0): Action =>
+  setRegister(FILTERED_PORT, ofport | more | (filter ? Flag.FILTERED : 0) | (filter?.stateful ? Flag.STATEFUL : 0));
 
 export const ipOf = (family: Family): "ip" | "ipv6" => (family === 4 ? "ip" : "ipv6");
 export const IP_PROTOCOLS = ["ip", "ipv6"] as const;
 
-/** A hypervisor announces a guest that has moved with RARP. */
+/** A hypervisor announces a migrated VM with RARP. */
 export const RARP = 0x8035;
 
 export const matchOf = ({ family, protocol, sourcePort, port, icmpType }: ControlPacket): Match => ({

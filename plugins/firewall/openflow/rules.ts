@@ -1,4 +1,4 @@
-// The rule tables are called once for each of a port's groups, and do no more than set a flag.
+// The rule tables are resubmitted to once for each of a port's groups, and only set the ALLOWED flag.
 import {
   type Action,
   action,
@@ -16,7 +16,7 @@ import {
 import { type Guest, groupNumber } from "../guests.ts";
 import type { Direction, Members, Permit, Permits } from "../permits.ts";
 import type { SecurityGroup } from "../resources.ts";
-import { Flag, Fw, flags, GROUP, ipOf, SERVICE, SUBJECT, setFlags } from "./layout.ts";
+import { FILTERED_PORT, Flag, Fw, flags, GROUP, ipOf, SERVICE, setFlags } from "./layout.ts";
 import { allowedServices } from "./services.ts";
 import { requestedBy, requesterFlows } from "./tracking.ts";
 
@@ -31,8 +31,8 @@ const ADDRESS_FIELDS = [
 ] as const;
 
 /**
- * Rules without a remote are tried first: what they allow is cached in the datapath for all addresses at once.
- * For the others, a reply wears its request's addresses for a moment.
+ * Tries rules without a remote first, since their megaflows cover all addresses. For the others, a reply's source and
+ * destination are swapped during the lookup, so that it matches as its request.
  */
 export function* sharedRuleFlows(): Iterable<Flow> {
   yield flow(Fw.OPEN_RULES, 30, flags(Flag.ALLOWED), []);
@@ -48,7 +48,7 @@ export const membershipFlow = (node: Node, { ofport, filter }: Guest): Flow =>
   flow(
     Fw.GROUPS,
     10,
-    { [SUBJECT]: [ofport, 0xffff] },
+    { [FILTERED_PORT]: [ofport, 0xffff] },
     (filter?.groups ?? []).flatMap((group) => [setRegister(GROUP, groupNumber(node, group)), resubmit(Fw.OPEN_RULES)]),
   );
 
@@ -60,13 +60,15 @@ function* memberFlows(id: number, direction: Direction, { family, cidrs, widePai
     const match: Match = { protocol, ...remoteIs(direction, ip_address) };
     const mac = direction === "ingress" ? { ethSrc: mac_address } : { ethDst: mac_address };
     yield flow(Fw.REMOTE_RULES, 10, { ...match, ...mac, ...flags(0, Flag.REPLY) }, clause);
-    // The guest's own reply may go back by way of a router, so the connection has to remember who asked.
+    // Match the requester's MAC from ct_label, since the guest's own reply may go back through a router.
     const macInReply = direction === "ingress" ? requestedBy(mac_address) : { ethSrc: mac_address };
     yield flow(Fw.REMOTE_RULES, 10, { ...match, ...macInReply, ...flags(Flag.REPLY) }, clause);
   }
 }
 
-/** All rules that name one remote in one direction share a conjunction: any of its members, and any of those rules. */
+/**
+ * The groups' rules. Those with the same remote and direction share a conjunction: any member, and any of those rules.
+ */
 export function* groupFlows(node: Node, groups: readonly SecurityGroup[], permits: Permits): Iterable<FlowsObject> {
   const remotes = new Map<number, FlowsObject>();
   let needsRequester = false;

@@ -1,4 +1,5 @@
-// Rules match a register, not the packet's ports, so that one flow serves a request, its reply and their fragments.
+// Loads protocol and port into the service register. Rules match that, so one flow serves a request, its reply and
+// their fragments.
 import { type Action, type Flow, flow, type Masked, move, setRegister } from "nucleon/internal";
 import type { Permit } from "../permits.ts";
 import { Flag, Fw, flags, IP_PROTOCOLS, SERVICE } from "./layout.ts";
@@ -15,7 +16,7 @@ export function masksOf(min: number, max: number): [value: number, mask: number]
   return masks;
 }
 
-/** Set for a fragment other than the first, which has no ports to show. */
+/** Set for a non-first fragment, which has no L4 header. */
 const LATER_FRAGMENT = 1 << 24;
 
 type Service = Pick<Permit, "protocol" | "ports" | "icmp">;
@@ -28,7 +29,10 @@ export function serviceMasks({ protocol = 0, ports, icmp }: Service): Masked[] {
   return masksOf(min, max).map(([value, mask]) => [(protocol << 16) | value, 0xff0000 | mask]);
 }
 
-/** What a rule allows; undefined stands for all. Later fragments go by protocol: the first one decides on the whole. */
+/**
+ * The service values that a rule allows; undefined means all. Non-first fragments match by protocol alone, since a
+ * datagram cannot be reassembled without its first.
+ */
 export function allowedServices(service: Service): (Masked | undefined)[] {
   const { protocol, ports, icmp } = service;
   if (protocol === undefined) return [undefined];
@@ -71,7 +75,10 @@ function* fromPacket(): Iterable<Flow> {
   }
 }
 
-/** Only the tracker knows the protocol of a later IPv6 fragment, and which ICMP request a reply answers. */
+/**
+ * Loads from conntrack what the packet lacks: the protocol of a non-first IPv6 fragment, and the ICMP request of a
+ * reply.
+ */
 function* fromConnection(): Iterable<Flow> {
   const ctState = "-inv+trk";
   yield flow(

@@ -1,5 +1,5 @@
-// Every packet of a connection is put to the rules that would allow its first one. So a connection ends, both ways,
-// with the bundle that removes its rule, and nothing has to be flushed.
+// Conntrack flows. Every packet of a connection is checked against the rules for its first one, so removing a rule ends
+// its connections both ways in the same bundle, with no conntrack flush.
 import {
   type Action,
   action,
@@ -12,7 +12,7 @@ import {
   Stage,
 } from "nucleon/internal";
 import type { Guest } from "../guests.ts";
-import { Flag, Fw, flags, IP_PROTOCOLS, SUBJECT_PORT, setFlags } from "./layout.ts";
+import { FILTERED_OFPORT, Flag, Fw, flags, IP_PROTOCOLS, setFlags } from "./layout.ts";
 
 /** The zone and the marks are those of Neutron's driver, so that either can take connections over from the other. */
 const ZONE = "zone=NXM_NX_REG6[0..15]";
@@ -20,7 +20,7 @@ const Mark = { LIVE: 0, ENDED: 1 } as const;
 
 const commit = (mark: number, ...more: string[]): Action =>
   action(`ct(commit,${ZONE},exec(${[`set_field:${mark}->ct_mark`, ...more].join(",")}))`);
-const JUDGE = [resubmit(Fw.SERVICE), resubmit(Fw.GROUPS), resubmit(Fw.VERDICT)];
+const CHECK_RULES = [resubmit(Fw.SERVICE), resubmit(Fw.GROUPS), resubmit(Fw.VERDICT)];
 const ACCEPT = [resubmit(Fw.ACCEPT)];
 const TRACK = action(`ct(table=${Fw.STATE},${ZONE})`);
 const ECHO_REPLIES: Match[] = [
@@ -29,11 +29,11 @@ const ECHO_REPLIES: Match[] = [
 ];
 
 /**
- * A router made of flows turns an echo request into its reply. The kernel cannot set an ICMP type, so ovs-vswitchd
- * carries out those actions one by one, and the tracker's verdict is lost on the way: the reply arrives with the state
- * of its request. A second lookup runs in the kernel alone, which would keep that state unless it is cleared.
+ * Sends a flow router's echo reply through conntrack again. The kernel cannot set an ICMP type, so ovs-vswitchd
+ * executes those actions one by one, and the conntrack result is lost: the reply arrives with its request's state. The
+ * second lookup runs in the kernel alone, which would keep that state without `ct_clear`.
  */
-function* madeUpReplyFlows(): Iterable<Flow> {
+function* routerEchoReplyFlows(): Iterable<Flow> {
   for (const reply of ECHO_REPLIES)
     yield flow(Fw.STATE, 60, { ...reply, ctState: "-rpl", ...flags(0, Flag.LEAVING | Flag.RETRACKED) }, [
       setFlags(Flag.RETRACKED),
@@ -43,20 +43,24 @@ function* madeUpReplyFlows(): Iterable<Flow> {
 }
 
 function* stateFlows(): Iterable<Flow> {
-  yield* madeUpReplyFlows();
-  // The tracker knows only a few ICMP types, and a rule may name any.
-  for (const protocol of ["icmp", "icmp6"] as const) yield flow(Fw.STATE, 50, { protocol, ctState: "+inv+trk" }, JUDGE);
+  yield* routerEchoReplyFlows();
+  // Check invalid ICMP against the rules: conntrack knows only a few types, and a rule may name any.
+  for (const protocol of ["icmp", "icmp6"] as const)
+    yield flow(Fw.STATE, 50, { protocol, ctState: "+inv+trk" }, CHECK_RULES);
   yield flow(Fw.STATE, 40, { ctState: "+inv+trk" }, DROP);
   yield flow(Fw.STATE, 31, { ctState: "+rel+trk", ctMark: Mark.ENDED }, DROP);
   yield flow(Fw.STATE, 30, { ctState: "+rel+trk" }, ACCEPT);
 
   const reply = Flag.TRACKED | Flag.REPLY;
-  yield flow(Fw.STATE, 20, { ctState: "+rpl+trk", ...flags(Flag.LEAVING) }, [setFlags(reply, Flag.EGRESS), ...JUDGE]);
+  yield flow(Fw.STATE, 20, { ctState: "+rpl+trk", ...flags(Flag.LEAVING) }, [
+    setFlags(reply, Flag.EGRESS),
+    ...CHECK_RULES,
+  ]);
   yield flow(Fw.STATE, 20, { ctState: "+rpl+trk", ...flags(0, Flag.LEAVING) }, [
     setFlags(reply | Flag.EGRESS),
-    ...JUDGE,
+    ...CHECK_RULES,
   ]);
-  yield flow(Fw.STATE, 10, { ctState: "+trk" }, [setFlags(Flag.TRACKED), ...JUDGE]);
+  yield flow(Fw.STATE, 10, { ctState: "+trk" }, [setFlags(Flag.TRACKED), ...CHECK_RULES]);
   yield flow(Fw.STATE, 0, {}, DROP);
 }
 
@@ -80,17 +84,17 @@ function* verdictFlows(): Iterable<Flow> {
 export function* trackingFlows(): Iterable<Flow> {
   for (const protocol of IP_PROTOCOLS) {
     yield flow(Fw.TRACK, 20, { protocol, ...flags(Flag.STATEFUL) }, [TRACK]);
-    yield flow(Fw.TRACK, 10, { protocol }, JUDGE);
+    yield flow(Fw.TRACK, 10, { protocol }, CHECK_RULES);
   }
   yield flow(Fw.TRACK, 0, {}, DROP);
   yield* stateFlows();
   yield* verdictFlows();
   yield flow(Fw.ACCEPT, 20, flags(Flag.LEAVING), [resubmit(Stage.SWITCH)]);
-  yield flow(Fw.ACCEPT, 10, flags(Flag.COPY), [action(`output:${SUBJECT_PORT}`)]);
+  yield flow(Fw.ACCEPT, 10, flags(Flag.COPY), [action(`output:${FILTERED_OFPORT}`)]);
   yield flow(Fw.ACCEPT, 0, {}, [resubmit(Stage.QOS_TO_PORT)]);
 }
 
-/** Keeps the source MAC of a request to a guest in its connection's label, for `requestedBy`. */
+/** Stores the source MAC of a request to a guest in ct_label, for `requestedBy`. */
 export const requesterFlows = (): Flow[] =>
   IP_PROTOCOLS.map((protocol) =>
     flow(Fw.COMMIT, 5, { protocol, ...flags(0, Flag.LEAVING | Flag.REPLY) }, [
@@ -102,8 +106,8 @@ export const requesterFlows = (): Flow[] =>
 export const requestedBy = (mac: string): Match => ({ ctLabel: `0x${mac.replaceAll(":", "").replace(/^0+/, "")}` });
 
 /**
- * Two guests of one node share a connection's entry, so it is left to the receiver to make. One that the sender made
- * for a refused packet would turn the receiver's own requests into replies.
+ * Skips the sender's commit when the receiver is on this node, since the two share one conntrack entry. An entry for a
+ * packet that the receiver refused would turn the receiver's own requests into replies.
  */
 export const leaveCommitTo = ({ vlan }: Guest, mac: string): Flow =>
   flow(Fw.COMMIT, 10, { ...flags(Flag.LEAVING), [NETWORK_REGISTER]: vlan, ethDst: mac }, ACCEPT);

@@ -1,6 +1,6 @@
 // Tells what a packet's way through the flow tables means.
 import { ipFromNumber, labelOf, type Port, Stage, withTableNames } from "nucleon/internal";
-import { Fw, SUBJECT } from "../../firewall/index.ts";
+import { FILTERED_PORT, Fw } from "../../firewall/index.ts";
 import { FAULT, Fault, ROUTER_BRIDGE, RouterTable } from "../../vpc/index.ts";
 import { DRIFT, dropped, type Ending, type Journey } from "./journey.ts";
 import type { Packet } from "./packet.ts";
@@ -62,7 +62,7 @@ export class FlowStory {
   }
 
   private resume(fields: ReadonlyMap<string, string>, place: string): void {
-    this.subject = this.portAt(Number(fields.get(SUBJECT)) & 0xffff);
+    this.subject = this.portAt(Number(fields.get(FILTERED_PORT)) & 0xffff);
     const text = `conntrack, zone ${fields.get("ct_zone") ?? 0}: a new connection`;
     this.journey.add({ place, kind: "conntrack", text });
   }
@@ -119,7 +119,7 @@ export class FlowStory {
 
   private readFirewall(lookup: Lookup): void {
     const { bridge: place, table, actions } = lookup;
-    const subject = assigned(lookup, SUBJECT);
+    const subject = assigned(lookup, FILTERED_PORT);
     if (subject) this.subject = this.portAt(Number(subject) & 0xffff);
     if (table === Stage.FROM_PORT) this.direction = "egress";
     if (table === Stage.DELIVER) this.direction = "ingress";

@@ -10,7 +10,7 @@ import {
   type Port,
   prefixOf,
 } from "nucleon/internal";
-import { identitiesOf } from "../../firewall/index.ts";
+import { allowedSourcesOf } from "../../firewall/index.ts";
 import { floatingIpHolder, hasOutsiders } from "../../vpc/index.ts";
 import { dropped, type Ending, type Journey } from "./journey.ts";
 import { type Packet, UNKNOWN_MAC } from "./packet.ts";
@@ -50,7 +50,7 @@ export function holderOf(node: Node, network: Network, ip: string): { port: Port
   return port && { port, mac: port.mac_address };
 }
 
-export const answersTo = (port: Port, mac: string): boolean => identitiesOf(port).some((one) => one.mac === mac);
+export const answersTo = (port: Port, mac: string): boolean => allowedSourcesOf(port).some((one) => one.mac === mac);
 
 /** The port that a frame is addressed to. Two networks may use one MAC, and then the address tells. */
 export function addresseeOf(node: Node, { dstMac, dst }: Packet): Port | undefined {

@@ -1,5 +1,5 @@
 import { contains, labelOf, type Node, nameOf, type Port } from "nucleon/internal";
-import { type Decision, decide, filterOf, firewallDriverOf, identitiesOf } from "../../firewall/index.ts";
+import { allowedSourcesOf, type Decision, decide, filterOf, firewallDriverOf } from "../../firewall/index.ts";
 import { DRIFT, type Journey } from "./journey.ts";
 import { type Packet, probeOf, replyTo } from "./packet.ts";
 
@@ -16,7 +16,7 @@ export const forgery = (port: Port, { src }: Packet): string =>
 
 /** False when the guest is only the packet's next hop. */
 export const isFinalStop = (port: Port, { dst }: Packet): boolean =>
-  identitiesOf(port).some(({ cidrs }) => cidrs.some((cidr) => contains(cidr, dst)));
+  allowedSourcesOf(port).some(({ cidrs }) => cidrs.some((cidr) => contains(cidr, dst)));
 
 /** Anti-spoofing sees the answer's source, and a stateless filter judges it as a packet in its own right. */
 export function refusedAnswer(node: Node, port: Port, direction: Direction, packet: Packet): string | undefined {

@@ -3,10 +3,10 @@ import {
   type Family,
   type HostView,
   isBuiltIn,
-  JUNCTIONS,
   NodeCommand,
   NucleonError,
   paint,
+  SHARED_TOP_CHAINS,
   type Table,
   table,
 } from "nucleon/internal";
@@ -30,7 +30,7 @@ async function liveChains(set: RuleSet, host: HostView, isThere: boolean): Promi
     const [family, table] = [Number(key[3]) as Family, key.slice("ipv4/".length) as Table];
     const dumped = isThere ? (await host.iptables.read(set.netns, family)).get(table) : undefined;
     for (const [name, { policy }] of layout) {
-      const isCommon = isBuiltIn(table, name) || JUNCTIONS.includes(name);
+      const isCommon = isBuiltIn(table, name) || SHARED_TOP_CHAINS.includes(name);
       if (isCommon && !policy) continue;
       const live = dumped?.get(name);
       const rules = (isCommon ? [] : (live?.rules ?? [])).map(({ text, counters }) => {

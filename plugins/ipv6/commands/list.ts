@@ -4,7 +4,6 @@ import {
   isGuestPort,
   isRouterInterface,
   labelOf,
-  leadersOf,
   type Node,
   NodeCommand,
   nameOf,
@@ -13,6 +12,7 @@ import {
   type Subnet,
   table,
   toYaml,
+  withoutWorkers,
 } from "nucleon/internal";
 import { advertisedSubnets, folderOf, modeOf } from "../radvd.ts";
 import { advertisingRouters } from "../render.ts";
@@ -44,7 +44,7 @@ function advertiserFinder(node: Node): (subnet: Subnet) => Advertiser[] {
         id: router.id,
         name: nameOf(router),
         here: local.has(router),
-        pid: leadersOf(processes.find("radvd", folderOf(node, router)))[0]?.pid ?? null,
+        pid: withoutWorkers(processes.find("radvd", folderOf(node, router)))[0]?.pid ?? null,
       }));
 }
 

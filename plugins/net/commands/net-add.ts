@@ -30,7 +30,7 @@ const FLAG_OF = {
 };
 
 /** The fields that a network must lose when it becomes this type. */
-const meaninglessFor = (type: NetworkType): Record<string, null> => ({
+const clearedFor = (type: NetworkType): Record<string, null> => ({
   ...(MAX_SEGMENT[type] === undefined && { "provider:segmentation_id": null }),
   ...((isTunnelType(type) || type === "local") && { "provider:physical_network": null }),
 });
@@ -81,7 +81,7 @@ export class NetAdd extends ChangeCommand {
           qos_policy_id: flags["qos-policy"],
           dns_domain: flags["dns-domain"],
         });
-        const lost = flags.type ? meaninglessFor(flags.type.toLowerCase() as NetworkType) : {};
+        const lost = flags.type ? clearedFor(flags.type.toLowerCase() as NetworkType) : {};
         edit.put("networks", existing, { ...lost, ...fields }, flagLocator(`network ${name}`, FLAG_OF));
         if (edit.problems.errors.length === 0) putSubnets(edit, { id, name }, listOf(flags.cidr), flags);
       },

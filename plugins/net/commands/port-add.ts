@@ -14,7 +14,9 @@ const FLAG_OF = {
   qos_policy_id: "--qos-policy",
 };
 
-/** What looks like an address is meant as one, even when it is misspelt. */
+/**
+ * Reads `--ip` as an address or a subnet's name. What looks like an address counts as one, even when it is malformed.
+ */
 const fixedIpOf = (text: string): object =>
   parseIp(text) || /^[\d./]+$|:/.test(text) ? { ip_address: text } : { subnet_id: text };
 
@@ -73,7 +75,7 @@ export class PortAdd extends ChangeCommand {
             port_security_enabled: flags["port-security"],
             security_groups: listOf(flags["security-group"]),
             allowed_address_pairs: listOf(flags["allowed-address"])?.map(addressPairOf),
-            // A comma may be part of an option's value.
+            // Not split at commas, which may be part of an option's value.
             extra_dhcp_opts: flags["dhcp-option"]?.filter(Boolean).map(dhcpOptionOf),
             dns_name: flags["dns-name"],
             qos_policy_id: flags["qos-policy"],

@@ -84,7 +84,7 @@ const withPlainActions = (flow: string) =>
     .replace(/load:(\w+)->OXM_OF_IN_PORT/g, (_, port: string) => `load:${Number(port) & 0xffff}->NXM_OF_IN_PORT`);
 
 /** One spelling for each flow. OpenFlow 1.5 has a single way to set a field, so a trip through it evens out the rest. */
-function respell(flows: readonly string[]): string[] {
+function normalize(flows: readonly string[]): string[] {
   const input = flows.map((flow) => `${withPlainActions(flow)}\n`).join("");
   const parsed = execFileSync("ovs-ofctl", ["-O", "OpenFlow15", "--no-names", "parse-flows", "-"], {
     input,
@@ -114,8 +114,8 @@ export async function compareWithSwitch(rows: readonly Row[], set: OptionSet, ru
   const expected = rows.flatMap((row) => flowsOfRow(row, set, portOf));
   for (const [bridge, pairs] of Map.groupBy(expected, ([bridge]) => bridge)) {
     const dump = await run("ovs-ofctl", "-O", "OpenFlow13", "--no-names", "--no-stats", "dump-flows", bridge);
-    const live = new Set(respell(dump.split("\n").filter((line) => line.includes("actions="))));
-    const wanted = new Set(respell(pairs.map(([, flow]) => flow)));
+    const live = new Set(normalize(dump.split("\n").filter((line) => line.includes("actions="))));
+    const wanted = new Set(normalize(pairs.map(([, flow]) => flow)));
     result.missing.push(...[...wanted.difference(live)].map((flow) => `${bridge} ${flow}`));
     result.extra.push(...[...live.difference(wanted)].map((flow) => `${bridge} ${flow}`));
   }

@@ -55,9 +55,9 @@ test("only our own flows are removed, unless the bridge is exclusive", async () 
     () => 7,
   );
   const live = parseFlowDump(`${DUMP} cookie=${cookieOf("x")}, priority=1,in_port=7 actions=NORMAL`);
-  const respell = async (specs: string[]) =>
+  const normalize = async (specs: string[]) =>
     parseFlowDump(specs.map((spec) => ` ${spec.replace(/,(?=table=|priority=|actions=)/g, " ")}`).join("\n"));
-  const [shared, exclusive] = await Promise.all([false, true].map((mode) => diffFlows(wanted, live, mode, respell)));
+  const [shared, exclusive] = await Promise.all([false, true].map((mode) => diffFlows(wanted, live, mode, normalize)));
   expect(shared.add.map(({ flow }) => flow.match)).toEqual(["priority=2"]);
   expect([shared, exclusive].map(({ remove }) => remove.map(({ table }) => table))).toEqual([[22], [22, 20, 0]]);
 });
