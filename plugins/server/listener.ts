@@ -5,7 +5,7 @@ import { createApp } from "./api/app.ts";
 import { serverOpt } from "./options.ts";
 import type { Service } from "./service.ts";
 
-/** Left to itself, the runtime lets the garbage of a steady stream of requests grow to the size of all the rest. */
+/** Requests between forced garbage collections. Without them, steady requests double the heap. */
 const COLLECT_EVERY = 40;
 
 export interface Tls {
@@ -62,7 +62,7 @@ export function listen(service: Service, tls: Tls | undefined, log: Log): Listen
       development: false,
       reusePort: config.get(serverOpt.workers) > 1,
       idleTimeout: 120,
-      // The API has its own limit, and unlike this one it names the cause.
+      // Turn Bun's limit off: the API has its own, whose error names the option.
       maxRequestBodySize: Number.MAX_SAFE_INTEGER,
     });
     return {

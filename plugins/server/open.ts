@@ -6,7 +6,7 @@ import { Service } from "./service.ts";
 import { Database, type DatabaseAddress } from "./storage/database.ts";
 import { IN_MEMORY } from "./storage/sqlite.ts";
 
-/** Its errors never quote the option, which may hold a password. */
+/** Parses `[database] connection`. Its errors never quote the option, which may hold a password. */
 export function databaseOf(config: Config, stateDir: string): DatabaseAddress {
   const text = config.get(serverOpt.connection);
   if (text === undefined) return { sqlite: join(resolve(stateDir), "server.sqlite") };

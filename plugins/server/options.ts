@@ -140,7 +140,7 @@ export const quotaOption = ({ singular, quota }: ResourceType): Option<number> =
 export const typesWithQuota = (plugins: readonly ApiPlugin[]): ResourceType[] =>
   resourceTypes({ plugins }).filter(({ quota }) => quota !== undefined);
 
-/** They are no feature's options: a node never stores them, and never judges them in a real neutron.conf. */
+/** All of the server's options. They are no feature's, so a node neither stores nor validates them. */
 export const serverOptions = (plugins: readonly ApiPlugin[]): Option[] => [
   ...Object.values(serverOpt),
   servicePluginsOption({ plugins }),

@@ -47,7 +47,7 @@ const isLoopback = (host: string): boolean =>
 function stopSignal(): AbortController {
   const controller = new AbortController();
   const stop = (): void => controller.abort();
-  // A lost terminal must not end the API.
+  // Ignore SIGHUP, so that a lost terminal does not end the API.
   process
     .on("SIGTERM", stop)
     .on("SIGINT", stop)
@@ -69,10 +69,10 @@ async function keepWorker(argv: Argv, signal: AbortSignal, log: Log): Promise<vo
   }
 }
 
-/** Comes after listening: a start that fails must not use up the one showing of the token. */
+/** Logs the URL, and makes the first token. It runs after listening, so that a failed start does not use up the token's one showing. */
 async function announce(service: Service, url: string, { config, stateDir, log, json }: ServerSetup): Promise<void> {
   const isOpen = config.get(serverOpt.auth) === "noauth";
-  // The journal is kept for long, and read by more people than the API's admins.
+  // Under systemd the token goes to a file: the journal is kept for long, and more people read it.
   const path = process.env.JOURNAL_STREAM && join(stateDir, "clouds.yaml");
   const token = await service.database.write(async (db) => {
     await rememberUrl(db, url);
@@ -101,7 +101,7 @@ function transportOf({ config, log, runAgents }: ServerSetup): Transport | undef
   return runAgents && new MemoryTransport((message) => log.warn(message));
 }
 
-/** A second server would take messages out of the outbox that the first one's agents must hear. */
+/** Locks a SQLite file. A second server would drain the outbox that the first one's agents depend on. */
 function claimDatabase(path: string): () => void {
   const release = claimFile(`${path}.lock`);
   if (release) return release;

@@ -7,12 +7,18 @@ import { countUsage } from "./resources/quotas.ts";
 import type { Database } from "./storage/database.ts";
 import { type Transaction, timestamp } from "./storage/transaction.ts";
 
-/** Ends a trial run, and so undoes it. */
+/** Thrown to roll a dry run back. */
 class Undo<T> {
   constructor(readonly result: T) {}
 }
 
-/** The one way in to the cloud's state, for clients and agents alike. */
+async function withPluginSteps<T>(context: Context, work: (context: Context) => Promise<T>): Promise<T> {
+  const result = await work(context);
+  for (const plugin of context.plugins) await plugin.beforeCommit?.(context);
+  return result;
+}
+
+/** Runs every transaction on the cloud's state, for clients and agents alike. */
 export class Service {
   /** Runs after a commit that has left something in the outbox. */
   onOutbox: () => void = () => {};
@@ -33,14 +39,13 @@ export class Service {
     return this.database.read((db) => work(this.contextOf(db, caller)));
   }
 
-  /** What agents must hear is committed together with the change: never before it, and never lost. */
+  /** A write transaction. Its notifications are committed with it, in the outbox, so none is early or lost. */
   async write<T>(caller: Caller, work: (context: Context) => Promise<T>): Promise<T> {
     let hasMessages = false;
     let moves: Move[] = [];
     const result = await this.database.write(async (db) => {
       const context = this.contextOf(db, caller);
-      const result = await work(context);
-      for (const plugin of this.plugins) await plugin.beforeCommit?.(context);
+      const result = await withPluginSteps(context, work);
       await countUsage(context);
       moves = await movesIn(db);
       for (const message of await notificationsOf(this.contextOf(db, SYSTEM))) {
@@ -58,7 +63,9 @@ export class Service {
   /** As `write`, but nothing is kept. */
   async dryRun<T>(caller: Caller, work: (context: Context) => Promise<T>): Promise<T> {
     try {
-      return await this.write<T>(caller, async (context) => Promise.reject(new Undo(await work(context))));
+      return await this.write<T>(caller, async (context) =>
+        Promise.reject(new Undo(await withPluginSteps(context, work))),
+      );
     } catch (error) {
       if (error instanceof Undo) return error.result;
       throw error;

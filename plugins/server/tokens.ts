@@ -9,7 +9,7 @@ import { type Transaction, timestamp } from "./storage/transaction.ts";
 
 export const ADMIN: Caller = { project_id: "admin", role: "admin" };
 
-/** A secret has 256 random bits, so a fast hash with no salt is enough. */
+/** A secret and its hash. It has 256 random bits, so a fast hash with no salt is enough. */
 function newSecret(): { secret: string; hash: string } {
   const secret = `nucleon_${randomBytes(32).toString("base64url")}`;
   return { secret, hash: digest(secret) };

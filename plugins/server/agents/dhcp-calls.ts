@@ -14,7 +14,7 @@ import type { Network } from "../storage/tables.ts";
 import { allOf, is } from "../storage/transaction.ts";
 import { host, ids, reads, writes } from "./call.ts";
 
-/** A disabled agent serves nothing, though its networks stay assigned to it. */
+/** The networks that a host's DHCP agent serves. A disabled agent serves none, though they stay scheduled to it. */
 const servedBy = ({ db }: Context, where: string, id?: string): Promise<Network[]> =>
   db.all(
     "networks",
@@ -59,7 +59,7 @@ export const dhcpCalls: Calls = {
     const [network] = await servedBy(context, args.host, network_id);
     if (!network) return null;
     const fields = { ...args.port.port, device_owner: DeviceOwner.DHCP, "binding:host_id": args.host };
-    // The answer to an earlier attempt may have been lost.
+    // Reuse the port of an earlier attempt whose reply was lost.
     const made = await context.db.first("ports", { network_id, device_id, device_owner: DeviceOwner.DHCP });
     return presentOne(
       context,

@@ -49,7 +49,7 @@ export class Dispatcher {
     }
   }
 
-  /** What is still in the outbox is sent by the next server to run. */
+  /** Flushes the outbox for up to one tick. The next server to run sends the rest. */
   async stop(): Promise<void> {
     clearInterval(this.timer);
     this.service.onOutbox = () => {};

@@ -8,7 +8,7 @@ import { reportCalls } from "./reports.ts";
 import { routerCalls } from "./router-calls.ts";
 import { bulkPull, switchCalls } from "./switch-calls.ts";
 
-/** The server's side of the agents' protocol. Without a service plugin its tables are empty, and so are its answers. */
+/** The RPC endpoints that agents call, with the plugins' methods, whatever `service_plugins` says. */
 export function endpointsOf(service: Service, host: string): Endpoint[] {
   const handlerOf =
     ({ access, args, answer }: Call): Handler =>

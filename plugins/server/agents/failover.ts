@@ -25,7 +25,7 @@ export class AgentFailover {
       // Agents report at least twice within the down time, so this fails before an outage can make one look dead.
       const agents = await service.database.read((db) => db.all("agents"));
       isHearing = agents.some((agent) => Date.now() - Date.parse(agent.heartbeat_timestamp) <= downMs / 2);
-      // Until then, an agent's silence may be this server's own absence.
+      // Log no death during the first down time: the silence may be this server's own absence.
       if (Date.now() - this.startedAt >= downMs) this.logDeaths(agents);
     } finally {
       if (!isHearing) this.hearingSince = Date.now();

@@ -9,7 +9,7 @@ import { latestOf, type Notifications, versionsOf } from "./notifications.ts";
 
 type Entry = [mac: string, ip: string];
 
-/** "Send this network's broadcasts to that endpoint." */
+/** l2population's flooding entry: it adds the endpoint to the network's flood list. */
 const FLOOD: Entry = ["00:00:00:00:00:00", "0.0.0.0"];
 
 export const activeOn = (port: Port | undefined): string[] => (port?.status === "ACTIVE" ? port.wired_on : []);
@@ -32,7 +32,7 @@ export function notifyTunnels(out: Notifications): void {
   }
 }
 
-/** A distributed interface is on many hosts with one MAC, so nothing is ever sent to it through a tunnel. */
+/** A port's FDB entries on a host. A distributed interface has none, since its MAC is on many hosts. */
 const entriesOf = (port: Port | undefined, host: string): Entry[] =>
   port && activeOn(port).includes(host) && port.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE
     ? port.fixed_ips.map(({ ip_address }) => [port.mac_address, ip_address])

@@ -36,7 +36,7 @@ async function changedRouters(context: Context, out: Notifications): Promise<str
   ]);
 }
 
-/** The addresses for which a distributed router must know this port's MAC, since it cannot ask by ARP. */
+/** A port's static ARP entries in a distributed router, which cannot resolve them by ARP. */
 function arpEntriesOf(port: Port | undefined, subnet_id: string): object[] {
   const own = port?.fixed_ips.filter((ip) => ip.subnet_id === subnet_id) ?? [];
   if (!port || own.length === 0) return [];
@@ -47,10 +47,10 @@ function arpEntriesOf(port: Port | undefined, subnet_id: string): object[] {
   return [...own.map((ip) => ({ ...ip, mac_address: port.mac_address })), ...paired];
 }
 
-const drawsRouter = (port: Port | undefined): string | undefined =>
+const servedHostOf = (port: Port | undefined): string | undefined =>
   port && (isGuestPort(port) || port.device_owner === DeviceOwner.DHCP) ? port["binding:host_id"] : undefined;
 
-/** A distributed router follows its ports: to a host with the first, and away with the last. */
+/** Sends ARP updates, and tells a host of a distributed router when its first port arrives or its last one leaves. */
 async function notifyDistributed(context: Context, out: Notifications): Promise<void> {
   const { db } = context;
   const changedIds = (): string[] => out.changes("ports").map((change) => latestOf(change).id);
@@ -73,7 +73,7 @@ async function notifyDistributed(context: Context, out: Notifications): Promise<
       tell("add_arp_entry", now, old);
     }
 
-    const hosts = [drawsRouter(change.before), drawsRouter(change.after)];
+    const hosts = [servedHostOf(change.before), servedHostOf(change.after)];
     for (const host of hosts[0] === hosts[1] ? [] : hosts.filter(Boolean)) {
       const staying = await out.once(`served ${network_id} ${host}`, () =>
         db.first(
@@ -99,7 +99,7 @@ export async function notifyRouters(context: Context, out: Notifications): Promi
     const after = await context.db.find("routers", id);
     const versions = versionsOf({ before, after });
     if (before && !after) out.toAll(TOPIC, "1.0", "router_deleted", { router_id: id });
-    // An agent drops a router that the answer to its question leaves out, so this also takes routers away.
+    // `routers_updated` also removes a router: an agent drops one that `sync_routers` leaves out.
     else if (versions.some(({ distributed }) => distributed))
       out.toAll(TOPIC, "1.1", "routers_updated", { routers: [id] });
     else

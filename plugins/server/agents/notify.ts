@@ -114,10 +114,10 @@ function notifyAdminState(out: Notifications): void {
   }
 }
 
-/** What agents must hear, from the rows that a transaction has changed. No resource sends anything itself. */
+/** The notifications for the rows that a transaction has changed. No resource sends any itself. */
 export async function notificationsOf(context: Context): Promise<Message[]> {
   const { db } = context;
-  // An agent reports before it syncs, so one that is not known yet will miss nothing.
+  // Skip it while no agent is known. An agent reports before it syncs, so it misses nothing.
   const agents = db.changes().length > 0 ? await db.all("agents") : [];
   if (agents.length === 0) return [];
   const out = new Notifications(db, agents);

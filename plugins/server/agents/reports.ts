@@ -19,7 +19,7 @@ const state = z.object({
   start_flag: z.boolean().nullish(),
 });
 
-/** Gives an agent that has come, come back or changed whatever has waited for one like it. */
+/** Schedules the routers, networks and failed bindings that a new, revived or reconfigured agent can take. */
 async function scheduleFor(context: Context, agent: Agent): Promise<void> {
   await scheduleWaiting(context, agent.agent_type);
   if (agent.agent_type !== AgentType.OVS) return;
@@ -31,7 +31,7 @@ async function scheduleFor(context: Context, agent: Agent): Promise<void> {
 }
 
 export const reportCalls: Calls = {
-  /** Liveness goes by the server's clock, so a node's may be wrong. */
+  /** Records a heartbeat, by the server's clock, since a node's may be wrong. */
   report_state: writes({ agent_state: z.object({ agent_state: state }) }, async (context, args) => {
     const { db, config } = context;
     const { start_flag, ...reported } = args.agent_state.agent_state;

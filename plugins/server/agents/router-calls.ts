@@ -25,14 +25,17 @@ const modeOf = (agent: Agent | undefined): string => String(agent?.configuration
 /** The routers that run on an agent's host. A disabled agent has only the distributed ones that its own guests need. */
 export async function routersOf(db: Transaction, agent: Agent | undefined, only?: string[]): Promise<Router[]> {
   if (!agent) return [];
-  const drawnHere = sql<boolean>`id in (select device_id from ports where device_owner = ${DeviceOwner.DISTRIBUTED_INTERFACE}
+  const servesPortHere = sql<boolean>`id in (select device_id from ports where device_owner = ${DeviceOwner.DISTRIBUTED_INTERFACE}
     and network_id in (select network_id from ports where "binding:host_id" = ${agent.host} and ${isServed}))`;
   if (!agent.admin_state_up)
     return modeOf(agent) === "legacy"
       ? []
-      : db.all("routers", allOf([drawnHere, ...(only ? [db.among("id", only)] : [])]));
+      : db.all("routers", allOf([servesPortHere, ...(only ? [db.among("id", only)] : [])]));
   if (!only)
-    return db.all("routers", anyOf([is("agent_id", agent.id), ...(modeOf(agent) === "legacy" ? [] : [drawnHere])]));
+    return db.all(
+      "routers",
+      anyOf([is("agent_id", agent.id), ...(modeOf(agent) === "legacy" ? [] : [servesPortHere])]),
+    );
   const here = [];
   for (const router of await db.all("routers", { id: only }))
     if (
@@ -60,7 +63,7 @@ async function routerPortBody(context: Context, port: Port): Promise<object> {
   };
 }
 
-/** A distributed router translates on its port's host, or with its SNAT when that host has no way out. */
+/** The floating IPs that this agent sets up. Under DVR that is the port's host, or the SNAT host if the former has no external access. */
 async function floatingIpBodies(context: Context, router: Router, agent: Agent): Promise<object[]> {
   const { db } = context;
   const associated = (await db.all("floatingips", { router_id: router.id })).filter(({ port_id }) => port_id !== null);

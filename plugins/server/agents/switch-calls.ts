@@ -31,7 +31,7 @@ export function bulkPull(plugins: readonly ApiPlugin[]): Call {
   );
 }
 
-/** A report from a host that the port is not bound to changes nothing. */
+/** Records a port as up or down on a host. "Up" counts only from a host that the port is bound to. */
 async function setWired(context: Context, found: Port, where: string, isUp: boolean): Promise<void> {
   const port = isUp && found["binding:vif_type"] === "binding_failed" ? await savePort(context, found, {}) : found;
   const belongs =

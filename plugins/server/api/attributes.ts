@@ -58,7 +58,7 @@ export const isStored = ({ settable, computed }: Attribute): boolean => settable
 
 export const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 
-/** In a cloud file a name may stand for an id, and a number for text. Not so here. */
+/** A reference in the API. Unlike a cloud file, it takes no name in place of an id. */
 export const uuid = field.scalar("a UUID", (value) => (UUID.test(value) ? value.toLowerCase() : undefined));
 const string = z.string({ error: "is not a string" });
 export const text = string.pipe(field.text as z.ZodType<string, string>);

@@ -3,7 +3,7 @@ import { malformed } from "./errors.ts";
 
 const MOST_DEPTH = 32;
 
-/** No database stores a NUL or half a surrogate pair as it was sent. */
+/** Refuses NULs and lone surrogates, which no database stores as sent, and deep nesting. */
 export function requireStorable(value: unknown, where: string, depth = 0): void {
   if (typeof value === "string" && (value.includes("\0") || !value.isWellFormed()))
     throw malformed(`${where} has a NUL character or broken Unicode.`);

@@ -20,6 +20,6 @@ export const conflict = withStatus(409);
 
 /** The request does not have the right form. */
 export const malformed = (message: string): ApiError => badRequest("HTTPBadRequest", message);
-/** It has the right form, and values that cannot be. */
+/** The request is well-formed, and a value is invalid. */
 export const invalid = (message: string): ApiError => badRequest("InvalidInput", message);
 export const forbidden = (message: string): ApiError => new ApiError(403, "PolicyNotAuthorized", message);

@@ -85,7 +85,7 @@ function sortKeysOf(context: Context, type: ResourceType, query: URLSearchParams
   );
 }
 
-/** Null sorts before every value. An id is never null, and saying nothing lets its index serve. */
+/** An ORDER BY term with null first. The id has no NULLS clause, so that its index is used. */
 const orderOf = ({ column, ascending }: SortKey) =>
   sql`${sql.ref(column)} ${sql.raw(ascending ? "asc" : "desc")} ${sql.raw(column === "id" ? "" : ascending ? "nulls first" : "nulls last")}`;
 

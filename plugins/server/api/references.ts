@@ -13,7 +13,7 @@ import {
 import type { Rows, Table } from "../storage/tables.ts";
 import { type Condition, is } from "../storage/transaction.ts";
 import { conflict } from "./errors.ts";
-import { filtersOf, typeOf } from "./plugins.ts";
+import { filtersOf, hooksOf, typeOf } from "./plugins.ts";
 import { lookUp, lookUpOwn, nounOf } from "./resource.ts";
 import type { Context, ResourceType } from "./types.ts";
 
@@ -69,6 +69,7 @@ function referringTo(context: Context, { type, field }: Referrer, id: string): C
 /** Deletes a row, and deals with those that refer to it. */
 export async function removeRow<T extends Table>(context: Context, table: T, row: Rows[T]): Promise<void> {
   const { db } = context;
+  for (const hooks of hooksOf(context.plugins, table)) await hooks.beforeRemove?.(context, row as never);
   const referrers = isCollection(table) ? referrersOf(context, table) : [];
   for (const referrer of referrers.filter(({ onDelete }) => onDelete === "refuse")) {
     const { type, field, to } = referrer;

@@ -32,7 +32,7 @@ export function visible(context: Context, { alsoVisible }: Lookup): Condition {
   return anyOf([is("project_id", context.caller.project_id), ...(alsoVisible ? [alsoVisible(context)] : [])]);
 }
 
-/** What the caller may not see is as absent as what does not exist. */
+/** Finds a row by id. One that the caller may not see gets the same 404 as one that does not exist. */
 export async function lookUp<T extends Table>(
   context: Context,
   lookup: Lookup<T>,

@@ -21,7 +21,7 @@ function requireRevision(row: object, { revision }: ApiRequest): void {
     );
 }
 
-/** All other writers wait for a request, and its quota is checked only at its end. */
+/** Bounds a bulk create: it holds the write lock, and its quota is checked only at its end. */
 const MOST_IN_BULK = 1000;
 
 function resourceRoutes(type: ResourceType): Route[] {

@@ -79,6 +79,8 @@ export interface ResourceHooks<T extends CoreTable = CoreTable> extends Partial<
   defaults?: Partial<Rows[T]>;
   /** Runs before a request is stored, and may refuse it. The columns that it returns are stored as they are. */
   beforeSave?(context: Context, values: View, draft: Draft<T>, before?: Rows[T]): Promise<Partial<Rows[T]> | undefined>;
+  /** Runs before the references to a row are followed, and may refuse its deletion. */
+  beforeRemove?(context: Context, row: Rows[T]): Promise<void>;
   /** More fields of the rows' RPC form: a port's or network's versioned object, or a router in `sync_routers`. */
   forAgents?(context: Context, rows: Rows[T][]): Promise<Computation<Rows[T]>>;
   /** The attributes to import a cloud file's resource with, where they differ from its fields. */

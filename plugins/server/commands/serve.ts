@@ -25,13 +25,13 @@ const isServersOwn = (key: string, plugins: readonly ApiPlugin[]): boolean =>
     [option.key, option.key.replace("DEFAULT.", "")].some((name) => name.toLowerCase() === key.toLowerCase()),
   );
 
-/** A lone node without tunnels could bind no VXLAN network, so there a network is local unless it says otherwise. */
+/** The default network type of a lone node: its first tunnel type, or else local, since it could bind no VXLAN network. */
 function tenantTypesFor(config: Config, node: Node): string | undefined {
   if (config.isSet(serverOpt.tenantTypes) || config.isSet(messagingOpt.transportUrl)) return undefined;
   return node.option(opt.tunnelTypes)[0] ?? "local";
 }
 
-/** What the API has accepted must not be ignored by the same process's own agents. */
+/** Turns on the agent extensions of the served kinds, so that this process's agents enforce what its API accepts. */
 function extensionsFor(served: readonly ApiPlugin[], node: Node): Assignment[] {
   const value = unique(
     allKinds().flatMap(({ collection, agentExtension }) =>

@@ -33,7 +33,7 @@ export class Export extends ServerCommand {
     const cloud = await this.transact("read", exportCloud, config);
     const text = toYaml(cloud);
     const { file = "-" } = args;
-    // Better said now than on the day when the file is needed.
+    // Warn now of what an import would refuse, and not on the day when the file is needed.
     for (const fault of faultsOf(text, file === "-" ? "the export" : file, config))
       printWarning(`this must be corrected before the file is used: ${fault}`);
     if (file === "-") return this.show(cloud, () => text.trimEnd());

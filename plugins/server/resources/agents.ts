@@ -18,7 +18,7 @@ import { removePort } from "./port-store.ts";
 import { routers } from "./routers.ts";
 import { canCarry, followAdminState, hostNetwork, hostRouter, scheduleWaiting, unhostNetwork } from "./scheduling.ts";
 
-/** Unlike every other time in the API. */
+/** Neutron writes an agent's times with a space and no zone, unlike every other time in the API. */
 const withSpace = (time: string): string => time.slice(0, 19).replace("T", " ");
 
 export const agents = resource({

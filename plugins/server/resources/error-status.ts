@@ -3,7 +3,7 @@ import { anyOf, is } from "../storage/transaction.ts";
 import { faultyIds } from "./node-faults.ts";
 import { savePort } from "./port-store.ts";
 
-/** Gives ERROR to what nodes now report faults for, and takes it from the rest. A subnet has no status, so its network tells. */
+/** Sets the status ERROR on what nodes report faults for, and clears it elsewhere. A subnet's fault shows on its network. */
 export async function settleErrors(context: Context): Promise<void> {
   const { db } = context;
   const concerned = (ids: string[]) => anyOf([is("status", "ERROR"), db.among("id", ids)]);

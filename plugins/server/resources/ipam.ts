@@ -1,3 +1,4 @@
+// IPAM: chooses ports' addresses, and records them in `ip_allocations`.
 import { sql } from "kysely";
 import {
   contains,
@@ -34,7 +35,7 @@ export const onSubnet = (subnetId: string, ip?: string): Condition =>
 const isAssignable = ({ cidr, ip_version }: Subnet, ip: string): boolean =>
   contains(cidr, ip) && inRange(ip_version === 4 ? hostRangeOf(cidr) : rangeOf(cidr), ipToNumber(ip));
 
-/** Walks the index in growing strides, so that the cost follows the run of taken addresses and not the subnet's size. */
+/** The first free address of a range. It reads in growing batches, so its cost follows the taken addresses and not the subnet's size. */
 async function firstFree(
   db: Transaction,
   subnetId: string,
@@ -56,7 +57,7 @@ async function firstFree(
   return undefined;
 }
 
-/** Goes round the pools from the address last handed out, so one that was just freed is the last to be used again. */
+/** Allocates round-robin from the last address handed out, so one that was just freed is reused last. */
 async function nextFree(db: Transaction, subnet: Subnet, chosen: readonly FixedIp[]): Promise<FixedIp | undefined> {
   const subnet_id = subnet.id;
   const cursor = await db.query
@@ -123,7 +124,7 @@ const automatic = ({ id, cidr }: Subnet, { mac_address }: Holder): FixedIp => ({
   ip_address: eui64(cidr, mac_address),
 });
 
-/** With nothing asked for: an address of each IP version, and one of each subnet on which guests make their own. */
+/** The default addresses: one of each IP version, and one of each SLAAC subnet. */
 async function usualAddresses(db: Transaction, port: Holder, subnets: readonly Subnet[]): Promise<FixedIp[]> {
   const chosen: FixedIp[] = [];
   for (const version of [4, 6]) {
@@ -145,7 +146,7 @@ export async function chooseAddresses(
   const follows = (subnet: Subnet): boolean => isAutoAddressed(subnet) && !isRouterInterface(port);
   const isHeld = (subnet: Subnet, ip?: string): boolean =>
     Boolean(held?.some((one) => one.subnet_id === subnet.id && (ip ?? one.ip_address) === one.ip_address));
-  // A guest gives itself an address on such a subnet, whether or not it asked for one.
+  // A VM configures its SLAAC address whether or not the request names that subnet.
   const keeps = (subnet: Subnet): boolean =>
     held ? port.device_owner !== DeviceOwner.DHCP && isHeld(subnet) : isGuestPort(port);
 
@@ -172,7 +173,7 @@ export async function chooseAddresses(
   return [...chosen, ...[...own].map((subnet) => automatic(subnet, port))];
 }
 
-/** Makes the table of allocations say what the port's row says. */
+/** Writes a port's `fixed_ips` to `ip_allocations`, and refuses an address that is taken. */
 export async function claimAddresses(db: Transaction, { id, fixed_ips }: Port, isNew: boolean): Promise<void> {
   if (!isNew) await db.query.deleteFrom("ip_allocations").where("port_id", "=", id).execute();
   for (const { subnet_id, ip_address } of fixed_ips) {

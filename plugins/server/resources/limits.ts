@@ -1,4 +1,4 @@
-// What no quota counts, and every node pays for. The limits that a cloud file has too are in src/model/rules.
+// Limits on lists that no quota counts. Those that a cloud file has too are in src/model/rules.
 import { sql } from "kysely";
 import { type Fault, limitFaults } from "nucleon/internal";
 import { isAdmin, SYSTEM } from "../api/context.ts";
@@ -16,7 +16,7 @@ const NEUTRON_LIMITS = {
 
 type Limited = keyof typeof NEUTRON_LIMITS;
 
-/** They bind requests only: an import takes all that a cloud file may hold. */
+/** The lists that exceed Neutron's limits. An import is exempt: it takes all that a cloud file may hold. */
 export function requestSizeFaults({ caller }: Context, resource: { [List in Limited]?: readonly unknown[] }): Fault[] {
   if (caller === SYSTEM) return [];
   return (Object.keys(NEUTRON_LIMITS) as Limited[]).flatMap((list) => {

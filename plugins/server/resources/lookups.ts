@@ -2,7 +2,7 @@ import { sql } from "kysely";
 import type { Lookup } from "../api/types.ts";
 import type { Table } from "../storage/tables.ts";
 
-// Who sees what. Resources refer to each other through these, and so need not import each other.
+// The visibility of the core's resources. They refer to each other through these, and so need not import each other.
 
 const lookup = <T extends Table>(
   table: T,

@@ -27,7 +27,7 @@ export async function freeMac(base: string, isTaken: (mac: string) => Promise<un
 export const freePortMac = ({ db, config }: Context): Promise<string> =>
   freeMac(config.get(opt.baseMac), (mac_address) => db.first("ports", { mac_address }));
 
-/** A node names devices after an id's first 11 characters, so no two may share them. */
+/** The id, or a new one if another row shares its first 11 characters, from which nodes make device names. */
 export async function distinctId(db: Transaction, table: "ports" | "routers", id: string): Promise<string> {
   const start = id.slice(0, 11);
   return (await db.first(table, sql<boolean>`id >= ${start} and id < ${`${start}~`}`))
@@ -45,7 +45,7 @@ function statusOf(port: Port): Port["status"] {
   return port.admin_state_up && port.wired_on.length > 0 && !port.awaits_dhcp ? "ACTIVE" : "DOWN";
 }
 
-/** A guest that boots before its DHCP server knows it would get no lease. */
+/** Whether the port stays DOWN until a DHCP agent confirms it. A VM that boots earlier would get no lease. */
 async function needsLease(db: Transaction, port: Port): Promise<boolean> {
   if (!isGuestPort(port) || !(await db.first("dhcp_bindings", { network_id: port.network_id }))) return false;
   return Boolean(await db.first("subnets", { id: port.fixed_ips.map((ip) => ip.subnet_id), enable_dhcp: true }));
@@ -111,7 +111,7 @@ export async function savePort(context: Context, row: Port, { fixed_ips, ...fiel
   return db.update("ports", before, { ...port, status: hasFailed ? "ERROR" : status });
 }
 
-/** Unlike a request for fewer addresses, this also drops those that follow from the MAC. */
+/** Drops a port's addresses on a subnet, even a SLAAC one, which a request cannot drop. */
 export async function leaveSubnet({ db }: Context, port: Port, subnetId: string): Promise<void> {
   const fixed_ips = port.fixed_ips.filter(({ subnet_id }) => subnet_id !== subnetId);
   await claimAddresses(db, await db.update("ports", port, { fixed_ips }), false);

@@ -40,7 +40,7 @@ export async function attachPort(context: Context, router: Router, portId: strin
   if (port.fixed_ips.filter(({ ip_address }) => familyOf(ip_address) === 4).length > 1)
     throw refusal("An interface has one IPv4 address at most.");
   await refuseOverlap(db, router, await db.all("subnets", { id: subnetIdsOf([port]) }));
-  // A router's port is neither filtered nor limited, so a guest that is still plugged into it would be free of both.
+  // A member may not attach a bound port: its VM would escape security groups and QoS, which routers' ports lack.
   if (port["binding:host_id"] !== "" && !isAdmin(context))
     throw conflict("PortInUse", `Port ${port.id} is bound to a host. Give the router a port of its own.`);
   const fields = { device_owner: interfaceOwner(router), device_id: router.id };

@@ -109,7 +109,7 @@ export async function settlePorts(context: Context, router: Router): Promise<voi
   }
 }
 
-/** The ports that draw a distributed router to their host: guests and DHCP servers. */
+/** The ports for which a distributed router runs on their host: VMs and DHCP servers. */
 export const isServed: Condition = sql`(substr(device_owner, 1, 8) <> 'network:' or device_owner = ${DeviceOwner.DHCP})`;
 
 /** Where a router runs: on its agent's host, and if it is distributed, wherever it serves a port. `only` narrows the search. */

@@ -134,7 +134,7 @@ const lacks =
   (route: StaticRoute): boolean =>
     !routes.some((other) => same(other, route));
 
-/** Unlike an update, these let several clients share one router's routes. */
+/** Adds or removes single routes, so that several clients can share one router's table. */
 const editingRoutes = (action: string, edit: (held: StaticRoute[], given: StaticRoute[]) => StaticRoute[]): Route => ({
   method: "PUT",
   path: `routers/:id/${action}`,

@@ -64,13 +64,13 @@ export async function scheduleNetwork(context: Context, network_id: string): Pro
 export const canCarry = ({ agent_type, configurations: { agent_mode = "legacy" } }: Agent, router: Router): boolean =>
   agent_type === AgentType.L3 && (agent_mode === "dvr_snat" || (agent_mode === "legacy" && !router.distributed));
 
-/** A router that a disabled agent holds runs nowhere, and says so. */
+/** Schedules a router to an agent, or to none. On a disabled agent it runs nowhere, and is DOWN. */
 export async function hostRouter(context: Context, router: Router, agent: Agent | undefined): Promise<void> {
   const status = agent?.admin_state_up === false ? "DOWN" : agent && router.status === "DOWN" ? "ACTIVE" : undefined;
   await settlePorts(context, await context.db.update("routers", router, { agent_id: agent?.id ?? null, status }));
 }
 
-async function carrierFor(context: Context, router: Router): Promise<Agent | undefined> {
+async function l3AgentFor(context: Context, router: Router): Promise<Agent | undefined> {
   const able = (await availableAgents(context, AgentType.L3)).filter((agent) => canCarry(agent, router));
   return (await byLoad(context, able, "routers"))[0];
 }
@@ -78,7 +78,7 @@ async function carrierFor(context: Context, router: Router): Promise<Agent | und
 /** A router stays with an agent that can carry it, and otherwise goes to the least busy one. */
 export async function scheduleRouter(context: Context, router: Router): Promise<void> {
   const present = await context.db.find("agents", router.agent_id);
-  await hostRouter(context, router, present && canCarry(present, router) ? present : await carrierFor(context, router));
+  await hostRouter(context, router, present && canCarry(present, router) ? present : await l3AgentFor(context, router));
 }
 
 /** Moves agents' networks to others. One that has no other server, and nowhere to go, stays: its agent may come back. */
@@ -96,12 +96,12 @@ async function moveNetworks(context: Context, agentIds: readonly string[]): Prom
 /** Moves agents' routers to others. One that has nowhere to go stays. */
 async function moveRouters(context: Context, agentIds: readonly string[]): Promise<void> {
   for (const router of await context.db.all("routers", { agent_id: agentIds })) {
-    const successor = await carrierFor(context, router);
+    const successor = await l3AgentFor(context, router);
     if (successor) await hostRouter(context, router, successor);
   }
 }
 
-/** Takes up an agent's new `admin_state_up`. An admin's word needs neither a wait nor the failover options. */
+/** Reschedules after a change of an agent's `admin_state_up`, at once and whatever the failover options say. */
 export async function followAdminState(context: Context, agent: Agent): Promise<void> {
   for (const router of await context.db.all("routers", { agent_id: agent.id }))
     await hostRouter(context, router, agent);

@@ -38,7 +38,7 @@ const faultsOf = (context: Context, subnet: Subnet): Fault[] => [
   ...subnetFaults(subnet),
 ];
 
-/** Guests give themselves an address on such a subnet whether or not they were asked to. */
+/** Adds a new SLAAC subnet's address to the network's ports, since VMs configure it in any case. */
 async function addAutomaticAddresses(context: Context, { id, network_id }: Subnet): Promise<void> {
   for (const port of await context.db.all("ports", { network_id })) {
     if (isRouterPort(port) || port.device_owner === DeviceOwner.FLOATING_IP) continue;
@@ -58,7 +58,7 @@ async function addGatewayAddresses(context: Context, subnet: Subnet): Promise<vo
     try {
       await savePort(context, port, { fixed_ips: [...port.fixed_ips, { subnet_id: id }] });
     } catch (error) {
-      // A subnet that is too small for all of them is still a subnet.
+      // The subnet is created even if it has too few addresses for all gateways.
       if (error instanceof ApiError && error.type === "IpAddressGenerationFailure") return;
       throw error;
     }

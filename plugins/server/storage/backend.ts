@@ -13,7 +13,7 @@ export interface Backend {
   itemsOf(list: RawBuilder<unknown>): RawBuilder<string>;
   /** Runs `work` unless another server of this database is running it. */
   alone(work: () => Promise<void>): Promise<void>;
-  /** How one process tells the others, at its commit, that the outbox has something. */
+  /** PostgreSQL's NOTIFY and LISTEN, by which a commit tells other processes that the outbox has messages. */
   wakeup?: { send: RawBuilder<unknown>; listen(listener: () => void): Promise<unknown> };
 }
 

@@ -47,7 +47,7 @@ export class Database {
     }
   }
 
-  /** Sees one moment of the database. */
+  /** A read-only transaction on one snapshot. */
   read<T>(work: (db: Transaction) => Promise<T>): Promise<T> {
     return this.kysely
       .transaction()

@@ -90,7 +90,7 @@ export function faultsOf(text: string, name: string, config: Config): string[] {
   return problems.errors.map(describeProblem);
 }
 
-/** A file's ids need not be UUIDs, and the API's must. */
+/** Replaces the ids that are not UUIDs, and the references to them, by derived UUIDs. */
 function withUuids(cloud: Cloud): (value: unknown, key?: string) => unknown {
   const odd = new Set(
     Object.entries(cloud).flatMap(([name, list]) =>
@@ -107,7 +107,7 @@ function withUuids(cloud: Cloud): (value: unknown, key?: string) => unknown {
   return convert;
 }
 
-/** A file may say a thing twice, and a request may not. */
+/** Drops a list's duplicates, which a file may have and a request may not. */
 const withoutRepeats = (value: unknown): unknown =>
   Array.isArray(value) ? [...indexBy(value, (item) => JSON.stringify(item)).values()] : value;
 
@@ -199,10 +199,10 @@ class FileImporter implements Importer {
 
   async port(port: Port, written: View): Promise<Standard | undefined> {
     const { context } = this;
-    // Each node's L3 agent asks for its own.
+    // Skip a floating IP gateway port: each node's L3 agent asks for its own.
     if (port.device_owner === DeviceOwner.FIP_GATEWAY) return undefined;
     const isDhcp = port.device_owner === DeviceOwner.DHCP;
-    // A file has a server on each `dhcp` host, where the exported cloud may have had one in all.
+    // Skip derived DHCP ports where the file names some: it derives one for each `dhcp` host, and the cloud may have had fewer.
     if (isDhcp && port.derived && this.served.has(port.network_id)) return undefined;
     if (!isDhcp && !isRouterPort(port)) return this.request(ports, port, pick(written, "binding:profile"));
     const isNobodys = port.device_owner === DeviceOwner.ROUTER_GATEWAY || port.device_owner === DeviceOwner.ROUTER_SNAT;

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { conflictFault, field as f, fault, registerKinds } from "nucleon/internal";
 import { beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import { loadPlugins } from "../../../../plugins/server/plugins.ts";
-import { fromKind, SYSTEM } from "../../../../plugins/server/sdk.ts";
+import { conflict, fromKind, SYSTEM } from "../../../../plugins/server/sdk.ts";
 import { Database } from "../../../../plugins/server/storage/database.ts";
 import { exportCloud } from "../../../../plugins/server/transfer/export.ts";
 import { importInto } from "./in-memory.ts";
@@ -18,6 +18,14 @@ const migrations = [
   ],
 ];
 const storage = { name: "tap", migrations, columns: { boolean: ["lossless"] } };
+
+const hooks = {
+  ports: {
+    async beforeRemove({ db }, { id }) {
+      if (await db.first("taps", { port_id: id, lossless: true })) throw conflict("PortTapped", "It is tapped.");
+    },
+  },
+};
 
 registerKinds([
   {
@@ -49,7 +57,7 @@ registerKinds([
       if (cloud.where("taps", "port_id", tap.port_id).some(({ id }) => id !== tap.id))
         yield conflictFault(["port_id"], "has a tap", "Use that.", "PortTapped");
     },
-    api: async () => ({ ...storage, extensions: { tap: "Taps" }, resources: [fromKind("taps", { quota: 2 })] }),
+    api: async () => ({ ...storage, extensions: { tap: "Taps" }, resources: [fromKind("taps", { quota: 2 })], hooks }),
   },
 ]);
 const plugins = await loadPlugins();
@@ -107,6 +115,11 @@ describe("a declared kind", () => {
     expect((await alice.show("taps", id)).router_id).toBeNull();
     await alice.api("DELETE", `ports/${ports[0]}`);
     expect(await alice.list("taps")).toEqual([]);
+  });
+
+  test("may refuse the deletion of a core resource", async () => {
+    await server.alice.create("taps", { port_id: ports[0], lossless: true });
+    expect(await server.alice.verdict("DELETE", `ports/${ports[0]}`)).toBe("409 PortTapped");
   });
 
   test("has a quota", async () => {
