@@ -5,7 +5,6 @@ import { type Endpoint, isRemote, RemoteError } from "../messaging/transport.ts"
 import { Journal } from "../sync/journal.ts";
 import { inBatches, ResourceCache } from "../sync/resource-cache.ts";
 import { Postponed, type WorkQueue } from "../sync/work-queue.ts";
-import { OBJECTS } from "../wire/objects.ts";
 import { portSchema } from "../wire/resources.ts";
 import { type KnownRouter, type RouterPort, routerPortSchema, routerSchema } from "../wire/routers.ts";
 import type { Agent, AgentState } from "./agent.ts";
@@ -15,7 +14,7 @@ import { FloatingIpStatus } from "./floating-ip-status.ts";
 import { on, onPayload } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
 import type { OnApplied } from "./pass-result.ts";
-import { pushEndpoints, versionsToAsk } from "./pushes.ts";
+import { RouterPushes } from "./router-pushes.ts";
 import { pullRouterResources, routerWires, withoutResources } from "./router-resources.ts";
 import { ServerClient } from "./server-client.ts";
 import type { SharedState } from "./shared-state.ts";
@@ -24,12 +23,6 @@ const ROUTERS_AT_ONCE = 32;
 
 /** Older servers send whole routers where newer ones send ids. */
 const routerIds = z.array(z.union([f.id, z.object({ id: f.id }).transform(({ id }) => id)]));
-/** Unsupported types. Their pushes are consumed so that the router's warning does not wait for a full sync. */
-const UNSUPPORTED_TYPES = [OBJECTS.ConntrackHelper, OBJECTS.NDPProxy];
-const routerPush = z.object({ id: f.id, router_id: f.orNull(f.id), floatingip_id: f.orNull(f.id) });
-type RouterPush = z.output<typeof routerPush>;
-/** How long a pushed deletion overrides replies. Neutron may push it before it commits, and may then roll it back. */
-const TOMBSTONE_MS = 30_000;
 const arpEntry = { arp_table: z.object({ subnet_id: f.id, ip_address: f.ip, mac_address: f.mac }) };
 
 /** Caches the routers that the server has scheduled to this node. */
@@ -40,8 +33,7 @@ export class L3Agent implements Agent {
   private readonly preserved = new Map<string, string>();
   /** The MAC of each address, by subnet, for the static ARP entries that a distributed router needs. */
   private readonly neighbours: ResourceCache<ReadonlyMap<string, string>>;
-  /** The ids of routers' resources whose deletion was recently pushed. */
-  private readonly tombstones = new Set<string>();
+  private readonly pushes: RouterPushes;
   /** The router ids of each fetch in flight. */
   private readonly fetching = new Set<readonly string[]>();
   private readonly status: FloatingIpStatus;
@@ -101,12 +93,17 @@ export class L3Agent implements Agent {
       ),
       agent_updated: () => context.resync("l3"),
     };
-    this.endpoints = [
-      { topic: "l3_agent", host, methods },
-      ...[...UNSUPPORTED_TYPES, ...wires.map(({ object }) => object)].flatMap((type) =>
-        pushEndpoints(context, type, routerPush, (push, isDeleted) => this.resourcePushed(push, isDeleted)),
-      ),
-    ];
+    this.pushes = new RouterPushes(context, {
+      routers: this.routers,
+      pending: () => [...this.preserved.keys(), ...[...this.fetching].flat()],
+      fetches: this.queue,
+      prune: (ids) =>
+        this.journal.apply(() => {
+          for (const known of ids.flatMap((id) => this.routers.get(id) ?? [])) this.put(known);
+        }),
+      release: (routerId, id) => this.status.release(routerId, id),
+    });
+    this.endpoints = [{ topic: "l3_agent", host, methods }, ...this.pushes.endpoints];
   }
 
   state(): AgentState {
@@ -118,7 +115,7 @@ export class L3Agent implements Agent {
       agent_type: "L3 agent",
       binary: "neutron-l3-agent",
       topic: "l3_agent",
-      resource_versions: versionsToAsk([...UNSUPPORTED_TYPES, ...wires.map(({ object }) => object)]),
+      resource_versions: this.pushes.versions,
       availability_zone: config.get(agentOpt.availabilityZone),
       configurations: {
         agent_mode: this.mode,
@@ -147,43 +144,8 @@ export class L3Agent implements Agent {
     this.refreshWhere(({ gateway }) => gateway?.port.network_id === networkId);
   }
 
-  /** Refetches the router of a pushed resource. Every L3 agent gets every push, so other nodes' routers are ignored. */
-  private resourcePushed(push: RouterPush, isDeleted: boolean): void {
-    const { id, router_id } = push;
-    // A deleted object may not name its router. It is then of one that holds it, or that warns of it.
-    const isMeant = (known: KnownRouter): boolean =>
-      router_id ? known.router.id === router_id : holds(known, id) || known.warnings.length > 0;
-    const pending = [...this.preserved.keys(), ...[...this.fetching].flat()];
-    const routerIds = [
-      ...[...this.routers.values()].filter(isMeant).map(({ router }) => router.id),
-      ...pending.filter((one) => one === (router_id ?? one)),
-    ];
-    this.queue.add(routerIds);
-    if (isDeleted && routerIds.length > 0) this.resourceDeleted(push, routerIds);
-  }
-
-  /** Removes the resource at once, so that it ends even if the server answers no call. */
-  private resourceDeleted({ id, router_id, floatingip_id }: RouterPush, routerIds: readonly string[]): void {
-    if (this.tombstones.has(id)) return;
-    this.tombstones.add(id);
-    setTimeout(() => {
-      this.tombstones.delete(id);
-      this.queue.add(
-        routerIds.filter((one) => this.routers.has(one)),
-        "background",
-      );
-    }, TOMBSTONE_MS).unref();
-    const owner = router_id ? this.routers.get(router_id) : this.routers.values().find((one) => holds(one, id));
-    const fipId = floatingip_id ?? owner?.resources.find((one) => one.id === id)?.parentId;
-    if (owner?.router.host === this.context.host && fipId && fipId !== owner.router.id)
-      this.status.release(owner.router.id, fipId);
-    this.journal.apply(() => {
-      for (const known of routerIds.flatMap((one) => this.routers.get(one) ?? [])) this.put(known);
-    });
-  }
-
   private put(known: KnownRouter): void {
-    this.routers.set(known.router.id, withoutResources(known, this.tombstones));
+    this.routers.set(known.router.id, withoutResources(known, this.pushes.tombstones));
   }
 
   /** The router's ports that have a device on this node. */
@@ -310,6 +272,7 @@ export class L3Agent implements Agent {
       for (const { id, networkId } of distributedSubnets(known))
         for (const [ip, mac] of this.neighbours.get(id) ?? []) cloud.addFdbEntry(networkId, mac, [ip]);
     }
+    for (const id of this.pushes.tombstones) cloud.deleted.add(id);
     for (const [id, reason] of this.preserved) cloud.preserve("routers", id, reason);
     this.neighbours.keep(routers.flatMap(distributedSubnets));
     const reportStatuses = this.status.afterPass(routers, cloud.faults);
@@ -328,8 +291,6 @@ export class L3Agent implements Agent {
     this.refreshBehind(network_id);
   }
 }
-
-const holds = ({ resources }: KnownRouter, id: string): boolean => resources.some((one) => one.id === id);
 
 /** Of a distributed HA router, only the SNAT part needs VRRP. */
 const isServed = ({ router, needsVrrp }: KnownRouter): boolean => router.distributed || !needsVrrp;

@@ -55,6 +55,8 @@ export class CloudBuilder {
   readonly underKeepalived = new Set<string>();
   readonly metered: Record<string, MeteredRouter> = {};
   readonly preserved: [collection: "networks" | "routers", id: string][] = [];
+  /** The ids of resources that are known to be deleted, and that a preserved router therefore loses. */
+  readonly deleted = new Set<string>();
 
   /** The tunnel endpoints in use. */
   readonly endpoints = new Set<string>();

@@ -56,7 +56,7 @@ function carryRouter(cloud: CloudBuilder, id: string): void {
   for (const wire of routerWires(cloud.context)) {
     const { collection } = wire.kind;
     const resources = parentIdsOf(wire, id, floatingIpIds).flatMap((parentId): readonly Resource[] =>
-      stored.where(collection, wire.parent as "id", parentId),
+      stored.where(collection, wire.parent as "id", parentId).filter((one) => !cloud.deleted.has(one.id)),
     );
     addMissing(cloud, [[collection, resources]]);
     for (const resource of resources) targets.push(wire.target?.(resource).portId);
