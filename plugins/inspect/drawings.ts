@@ -36,7 +36,7 @@ function asTree({ host, elements, links }: Topology): string {
 const captionOf = ({ name, details }: Element): string[] => [name, ...details];
 const legendOf = ({ device, peer, details }: Link): string[] => [peer ? `${device} – ${peer}` : device, ...details];
 
-/** Names are users' text, so a drawing refers to its boxes by number. */
+/** Numbers the boxes, since names are users' text and unsafe as identifiers. */
 function numbering({ elements }: Topology): (id: string) => string {
   const numbers = new Map(elements.map(({ id }, at) => [id, `e${at}`]));
   return (id) => numbers.get(id) as string;

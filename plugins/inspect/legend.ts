@@ -15,7 +15,7 @@ import {
   tableNamer,
 } from "nucleon/internal";
 
-/** Puts names to the numbers that the switch and the kernel speak in. */
+/** Maps cookies, ofports, tables and devices to the names of resources. */
 export class Legend {
   readonly desired: Desired;
   readonly tableName: TableNamer;
@@ -37,7 +37,7 @@ export class Legend {
     this.insideEnds = new Map(inside.map(({ name, netns }) => [name, netns]));
   }
 
-  /** What a flow serves; null for another program's. */
+  /** A flow's owner; null for another program's flow. */
   ownerOf(cookie: string): string | null {
     if (isLearnedCookie(cookie)) return "learned";
     return this.owners.get(cookie) ?? (isOurCookie(cookie) ? "stale" : null);

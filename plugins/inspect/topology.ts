@@ -25,7 +25,7 @@ export interface Topology {
   links: Link[];
 }
 
-/** The far end of a tunnel port whose packets each say where they go. */
+/** The far end of a flow-based tunnel port (`remote_ip=flow`). */
 export const ANY_HOST = "any host";
 
 const element = (kind: Element["kind"], name: string, ...details: (string | false | undefined)[]): Element => ({

@@ -12,7 +12,7 @@ export const hybridLinksOf = (tap: string): HybridLinks => ({
   qvo: tap.replace("tap", "qvo"),
 });
 
-/** For `ip -batch`. The node's own stack stays silent on all three links. */
+/** The `ip -batch` commands of a hybrid plug. The host's ARP and IPv6 are off on all three links. */
 export function hybridPlugCommands(tap: string, mtu = 1500): string[] {
   const { qbr, qvb, qvo } = hybridLinksOf(tap);
   return [

@@ -2,10 +2,12 @@ import { Flags } from "@oclif/core";
 import { addressOf, BaseCommand, Exec, isRoot, jsonFlag, NucleonError, table } from "nucleon/internal";
 import { Lab } from "./lab.ts";
 import { LabFolder, type Started } from "./lab-folder.ts";
-import { isAlive } from "./seal.ts";
+import { isAlive } from "./sandbox.ts";
 
-/** These would point a program in the lab at the machine's own switch or state. */
-const LEADING_OUT = /^(OVS_\w+DIR|NUCLEON_STATE_DIR|NOTIFY_SOCKET|XTABLES_LOCKFILE)$/;
+/**
+ * Environment variables to clear, since they would point a program in the lab at the real machine's switch or state.
+ */
+const HOST_VARIABLES = /^(OVS_\w+DIR|NUCLEON_STATE_DIR|NOTIFY_SOCKET|XTABLES_LOCKFILE)$/;
 
 export function requireRoot(): void {
   if (!isRoot()) throw new NucleonError("no-privilege", "a lab needs root", "Run it with sudo.");
@@ -41,7 +43,7 @@ export abstract class LabCommand extends BaseCommand {
   protected open(name: string): Lab {
     const folder = new LabFolder(name);
     requireRoot();
-    for (const variable of Object.keys(process.env)) if (LEADING_OUT.test(variable)) delete process.env[variable];
+    for (const variable of Object.keys(process.env)) if (HOST_VARIABLES.test(variable)) delete process.env[variable];
     return new Lab(new Exec(), folder);
   }
 

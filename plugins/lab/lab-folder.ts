@@ -11,12 +11,12 @@ import {
   writeAtomically,
 } from "nucleon/internal";
 import { isLabName, type Machine, NAME_RULE } from "./machine.ts";
-import { destroy, isAlive, type Seal } from "./seal.ts";
+import { destroy, isAlive, type Sandbox } from "./sandbox.ts";
 
 const LABS_DIR = "/var/lib/nucleon-lab";
 const FORMAT = 1;
 
-export type Started = Machine & Seal;
+export type Started = Machine & Sandbox;
 
 const entriesOf = (folder: string): string[] => (existsSync(folder) ? readdirSync(folder).sort() : []);
 
@@ -42,7 +42,7 @@ export class LabFolder {
     return join(this.path, "machines", machine, ...parts);
   }
 
-  /** What a restart of this machine left behind makes way. A lab that runs does not. */
+  /** Creates the folder, replacing a dead lab's, as after a reboot. Fails if the lab is running. */
   async create(): Promise<void> {
     const machines = this.machines();
     if (machines.length > 0 && !machines.some(isAlive)) await this.remove();

@@ -5,7 +5,7 @@ import type { Datapath } from "./datapath.ts";
 import { hybridLinksOf, hybridPlugCommands, hybridUnplugCommands } from "./hybrid-plug.ts";
 import type { LabFolder, Started } from "./lab-folder.ts";
 import { FABRIC, GUEST_DEVICE, type GuestPort, MANAGEMENT_DEVICE, type Machine } from "./machine.ts";
-import { destroy, inNetworkOf, inside, isAlive, seal } from "./seal.ts";
+import { destroy, inNetworkOf, inside, isAlive, startSandbox } from "./sandbox.ts";
 import { Switch } from "./switch.ts";
 
 /** On every machine, this folder holds `nucleon`. */
@@ -21,7 +21,7 @@ const DISKS = { nucleon: 0o700, neutron: 0o755 };
 
 const RESOLV_CONF = "/etc/resolv.conf";
 
-/** A new namespace inherits some of these from the machine, and a lab must be the same everywhere. */
+/** Sysctls that are set explicitly, since a new namespace inherits some from the machine and a lab must not vary. */
 const sysctlsOf = ({ name, kind }: Machine): string[] => [
   `kernel.hostname=${name}`,
   `net.ipv4.ip_forward=${Number(kind === "outside")}`,
@@ -66,7 +66,10 @@ export class Lab {
     if (settings.length > 0) await this.run(machine, "sysctl", "--quiet", "--ignore", "--write", ...settings);
   }
 
-  /** The userspace datapath forwards frames as they are: with offload on, ping works and TCP does not. */
+  /**
+   * Turns TX checksum offload off for the userspace datapath, which completes no checksums: ping would work, and TCP
+   * not.
+   */
   private async computeChecksums(machine: Started, device: string): Promise<void> {
     if (this.datapath === "netdev") await this.run(machine, "ethtool", "--offload", device, "tx", "off");
   }
@@ -91,12 +94,12 @@ export class Lab {
     }
   }
 
-  /** The machine's own resolv.conf names no server at first, and outlasts a reboot. */
+  /** Gives the machine its own resolv.conf, which starts empty and survives a reboot. */
   private async mountResolvConf(machine: Started): Promise<void> {
     if (!existsSync(RESOLV_CONF)) return;
     const own = this.folder.fileOf(machine.name, "resolv.conf");
     writeFileSync(own, "", { flag: "a" });
-    // Under systemd-resolved it is a link into /run, which the machine has just replaced.
+    // Create the mount point: under systemd-resolved the file is a symlink into /run, which is now an empty tmpfs.
     const target = realpathSync(RESOLV_CONF);
     if (target.startsWith("/run/")) {
       const mountPoint = `/proc/${machine.pid}/root${target}`;
@@ -108,7 +111,7 @@ export class Lab {
 
   private async powerOn(wanted: Machine): Promise<Started> {
     mkdirSync(this.folder.fileOf(wanted.name), { recursive: true });
-    const machine = { ...wanted, ...(await seal(this.exec, this.folder.fileOf(wanted.name, "boot.log"))) };
+    const machine = { ...wanted, ...(await startSandbox(this.exec, this.folder.fileOf(wanted.name, "boot.log"))) };
     this.folder.save(machine);
     await this.mountDisks(machine);
     await this.mountResolvConf(machine);
@@ -118,13 +121,13 @@ export class Lab {
 
   private async connect(machine: Started): Promise<void> {
     const { cables, pid } = machine;
-    // A NIC has the same MAC after a reboot.
-    const burntIn = (device: string): string => deriveMac("02:00:00:00:00:00", `${machine.name}/${device}`);
+    // Derive the NIC's MAC, so that it is the same after a reboot.
+    const stableMac = (device: string): string => deriveMac("02:00:00:00:00:00", `${machine.name}/${device}`);
     await this.ip(
       this.folder.get(FABRIC),
       cables.map(
         ({ far, mtu, device, switch: to }) =>
-          `link add name ${far} mtu ${mtu} master ${to} up type veth peer name ${device} address ${burntIn(device)} mtu ${mtu} netns ${pid}`,
+          `link add name ${far} mtu ${mtu} master ${to} up type veth peer name ${device} address ${stableMac(device)} mtu ${mtu} netns ${pid}`,
       ),
     );
     await this.sysctl(
@@ -155,7 +158,7 @@ export class Lab {
     ]);
   }
 
-  /** The fabric is the wiring closet: one Linux bridge for each physical network. */
+  /** Starts the fabric, the physical switches: one Linux bridge for each physical network. */
   async startFabric(machines: readonly Machine[], datapath: Datapath): Promise<void> {
     const names = machines.flatMap(({ name, addresses }) =>
       addresses.filter(({ device }) => device === MANAGEMENT_DEVICE).map(({ cidr }) => `${addressOf(cidr)} ${name}`),
@@ -169,11 +172,12 @@ export class Lab {
     );
   }
 
-  /** `returning` are the guests that wait in the fabric, and whose ports the switch's database still has. */
+  /** `returning` are the guests parked in the fabric during a reboot, whose ports are still in OVSDB. */
   async startHost(wanted: Machine, returning: readonly GuestPort[] = []): Promise<void> {
     const host = await this.powerOn(wanted);
     await this.connect(host);
-    // A running switch would take each device as it appears, and write back flags that it read before ours were set.
+    // Move the taps before OVS starts. It would open each as it appears, and write back flags that it read before ours
+    // were set.
     for (const port of returning) await this.moveTap(port, this.folder.get(FABRIC), host);
     await this.readyTaps(host, returning);
     if (host.bridges.length > 0) await this.switchOf(host).start(this.datapath);
@@ -243,14 +247,14 @@ export class Lab {
     if (node) await this.attach(node, [port]);
   }
 
-  /** Cuts a host's power and starts it again. Its disks and its switch's database stay, and its guests wait. */
+  /** Power-cycles a host. Its disks and OVSDB survive, and its guests are parked in the fabric meanwhile. */
   async reboot(host: Started): Promise<void> {
     if (!isAlive(host))
       throw new NucleonError("host-failed", `${host.name} has ended`, "Run `nucleon lab down`, then `lab up`.");
     const fabric = this.folder.get(FABRIC);
     const ports = this.folder.machines().flatMap(({ port }) => (port?.node === host.name ? [port] : []));
     for (const port of ports) await this.moveTap(port, host, fabric);
-    // The kernel would remove the cables too, but in its own time.
+    // Delete the veths now, since the kernel would remove them only asynchronously.
     await this.ip(
       fabric,
       host.cables.map(({ far }) => `link delete dev ${far}`),

@@ -3,7 +3,7 @@ import { anyAddress, lines, NucleonError, parseIp, parsePrefixed, type Route } f
 import type { Lab } from "./lab.ts";
 import type { Started } from "./lab-folder.ts";
 import { GUEST_DEVICE } from "./machine.ts";
-import { inside } from "./seal.ts";
+import { inside } from "./sandbox.ts";
 
 export interface Lease {
   address: string;
@@ -16,7 +16,7 @@ export interface Lease {
   options: Record<string, string>;
 }
 
-/** busybox hands a lease to a script, in its environment. This one prints it, and changes nothing. */
+/** The udhcpc script. It prints the lease from its environment, and changes nothing. */
 const REPORTER = "/run/lab/report-lease";
 const REPORTER_TEXT = '#!/bin/sh\nif [ "$1" = bound ]; then exec env; fi\n';
 const WANTED = ["mtu", "staticroutes", "search", "tftp", "bootfile"];
@@ -65,9 +65,9 @@ export async function takeLease(lab: Lab, guest: Started, seconds: number): Prom
   lab.exec.require(["busybox"]);
   writeFileSync(`/proc/${guest.pid}/root${REPORTER}`, REPORTER_TEXT, { mode: 0o755 });
   const client = ["busybox", "udhcpc", "-i", GUEST_DEVICE, "-s", REPORTER, "-f", "-q", "-n"];
-  const patience = ["-T", "1", "-t", String(seconds)];
+  const retries = ["-T", "1", "-t", String(seconds)];
   const wanted = WANTED.flatMap((option) => ["-O", option]);
-  const argv = ["env", "-i", "PATH=/usr/bin:/bin:/usr/sbin:/sbin", ...client, ...patience, ...wanted];
+  const argv = ["env", "-i", "PATH=/usr/bin:/bin:/usr/sbin:/sbin", ...client, ...retries, ...wanted];
   const { stdout, stderr } = await lab.exec.run(inside(guest, argv), {
     mayFail: true,
     deadlineMs: (seconds + 60) * 1000,

@@ -8,7 +8,7 @@ export interface Cable {
   /** The name of the cable's other end. */
   far: string;
   mtu: number;
-  /** Open vSwitch reads this NIC, so the kernel must not answer on it. */
+  /** The NIC belongs to Open vSwitch, so the kernel's ARP and IPv6 are off on it. */
   silent?: boolean;
 }
 
@@ -26,7 +26,7 @@ export interface Bridge {
   vlans?: { device: string; tag: number }[];
 }
 
-/** A guest's one NIC. The end named `tap` is in its node, or rests in the fabric while it has none. */
+/** A guest's one NIC, a veth. The end named `tap` is in its node, or parked in the fabric while it has none. */
 export interface GuestPort {
   id: string;
   mac: string;
@@ -35,7 +35,7 @@ export interface GuestPort {
   node?: string;
   /** Every address that the cloud file gives the port. */
   addresses: string[];
-  /** A DHCPv4 server is there to ask. */
+  /** Its subnet has a DHCPv4 server. */
   dhcp: boolean;
 }
 
@@ -72,7 +72,7 @@ export const bareMachine = (name: string, kind: Machine["kind"]): Machine => ({
   routes: [],
 });
 
-/** It must do as a host name and as a folder's name. */
+/** Valid both as a host name and as a folder's name. */
 export const isLabName = (name: string): boolean => /^\w[\w.-]{0,62}$/.test(name);
 export const NAME_RULE =
   "Use up to 63 letters, digits, dots, dashes and underscores, and start with a letter or digit.";

@@ -3,7 +3,7 @@ import { type Exec, eventually, readIfPresent } from "nucleon/internal";
 import type { Datapath } from "./datapath.ts";
 import type { LabFolder, Started } from "./lab-folder.ts";
 import type { Bridge } from "./machine.ts";
-import { inside } from "./seal.ts";
+import { inside } from "./sandbox.ts";
 
 const RUN_DIR = "/run/openvswitch";
 
@@ -54,12 +54,12 @@ export class Switch {
     if (isNew) await this.vsctl([...commands, ...(manager ? [["set-manager", manager]] : [])]);
   }
 
-  /** As an upgrade of the package would: the flows go, and the database stays. */
+  /** Restarts ovs-vswitchd as a package upgrade would: the flows are lost, and the database stays. */
   async restart(): Promise<void> {
     const root = `/proc/${this.machine.pid}/root`;
     const pid = readIfPresent(`${root}${RUN_DIR}/ovs-vswitchd.pid`)?.trim();
     const isRunning = (): boolean => readIfPresent(`${root}/proc/${pid}/comm`) === "ovs-vswitchd\n";
-    // One that was just killed is still in the process table, and takes no command.
+    // Ignore a failure: a process that was just killed is still listed, but takes no command.
     if (isRunning()) await this.exec.run(inside(this.machine, ["ovs-appctl", "exit"]), { mayFail: true });
     await eventually(() => !isRunning(), 60_000);
     await this.daemon("ovs-vswitchd");

@@ -22,7 +22,7 @@ const notFound = (noun: string, typed: string, known: readonly string[]): Nucleo
     didYouMean(typed, known) ?? `There are: ${listSome(known, 12) || "none"}.`,
   );
 
-/** Ours by default, in the order in which they are described. */
+/** The bridges to list: by default ours, in the order in which they are described. */
 function bridgesToShow({ node, desired }: Legend, name: string | undefined): BridgeState[] {
   const { bridges } = node.facts.switch;
   if (name !== undefined && !bridges.has(name)) throw notFound("bridge", name, [...bridges.keys()]);
@@ -39,7 +39,7 @@ function inTable(list: readonly ListedFlow[], typed: string, legend: Legend): Li
   throw notFound("table with flows named", typed, unique(list.map(nameOf)).filter(Boolean));
 }
 
-/** An owner is "port web1"; its name alone will do. */
+/** The flows of an owner such as "port web1", which its name alone also selects. */
 function ownedBy(list: readonly ListedFlow[], typed: string): ListedFlow[] {
   const found = list.filter(({ owner }) => (owner ?? "not ours") === typed || owner?.endsWith(` ${typed}`));
   if (found.length > 0 || ["learned", "stale", "not ours"].includes(typed)) return found;

@@ -1,41 +1,41 @@
 import { Args, Flags } from "@oclif/core";
 import { familyOf, invalidInput, type Node, NodeCommand, nameOf } from "nucleon/internal";
 import { Legend } from "../legend.ts";
-import { type Arrival, arrivalText, entranceOf, parseArrival } from "../trace/arrival.ts";
-import { describeTrace, sentenceOf } from "../trace/describe.ts";
+import { type Arrival, arrivalText, ingressPortOf, parseArrival } from "../trace/arrival.ts";
+import { type Ending, type Hop, TraceContext } from "../trace/context.ts";
+import { describeTrace, summaryOf } from "../trace/describe.ts";
 import { destinationOf, senderAddressOf, sourceOf, unicast } from "../trace/ends.ts";
 import { follow } from "../trace/follow.ts";
-import { type Ending, type Hop, Journey } from "../trace/journey.ts";
 import { type Packet, packetAsJson, UNKNOWN_MAC } from "../trace/packet.ts";
 import { fromGuest, fromOutside } from "../trace/start.ts";
 
 const portFlag = (summary: string, exclusive: string[]) =>
   Flags.integer({ summary, helpValue: "PORT", min: 1, max: 65535, exclusive });
 
-/** In the range from which Linux picks. */
+/** The default source port, from Linux's ephemeral range. */
 const SOURCE_PORT = 49152;
 
 type Service = Pick<Packet, "protocol" | "srcPort" | "dstPort">;
 
-interface Asked {
+interface TraceArgs {
   port: string;
   destination: string;
   sourceIp?: string;
   ipv6?: boolean;
 }
 
-interface Outset {
+interface TraceStart {
   source: string;
   packet: Packet;
   first: Hop | Ending;
 }
 
-async function setOut(
-  journey: Journey,
-  { port, destination, sourceIp, ipv6 }: Asked,
+async function startTrace(
+  trace: TraceContext,
+  { port, destination, sourceIp, ipv6 }: TraceArgs,
   service: Service,
-): Promise<Outset> {
-  const { node } = journey;
+): Promise<TraceStart> {
+  const { node } = trace;
   const source = sourceOf(node, port);
   const given = sourceIp ?? (typeof source === "string" ? source : undefined);
   const dst = destinationOf(node, destination, ipv6 ? 6 : given ? familyOf(given) : undefined);
@@ -46,19 +46,24 @@ async function setOut(
     throw invalidInput("DESTINATION", `${dst} is the sender's own address`, "Such a packet never leaves the guest.");
   const packet = { ...service, src, dst, ttl: 64, srcMac: UNKNOWN_MAC, dstMac: UNKNOWN_MAC };
   return typeof source === "string"
-    ? { source: src, packet, first: fromOutside(journey, packet) }
-    : { source: nameOf(source), packet, first: await fromGuest(journey, source, packet) };
+    ? { source: src, packet, first: fromOutside(trace, packet) }
+    : { source: nameOf(source), packet, first: await fromGuest(trace, source, packet) };
 }
 
-/** This node need not know the port that sent it, so the two ends are only words for the last sentence. */
-function takeUp(journey: Journey, asked: Asked, service: Service, { crossing, ...fields }: Arrival): Outset {
+/** Resumes a trace from another node. This node may not know the sender, so the arguments only label the summary. */
+function resumeTrace(
+  trace: TraceContext,
+  asked: TraceArgs,
+  service: Service,
+  { crossing, ...fields }: Arrival,
+): TraceStart {
   const arriving = { ...service, ...fields };
-  const dst = destinationOf(journey.node, asked.destination, familyOf(arriving.dst));
+  const dst = destinationOf(trace.node, asked.destination, familyOf(arriving.dst));
   const packet = { ...arriving, ...service, dst, src: asked.sourceIp ?? arriving.src };
-  return { source: asked.port, packet, first: entranceOf(journey, crossing, arriving) };
+  return { source: asked.port, packet, first: ingressPortOf(trace, crossing, arriving) };
 }
 
-function commandOn(node: Node, { source, packet }: Outset, { next, packet: last }: Ending): string[] | undefined {
+function commandOn(node: Node, { source, packet }: TraceStart, { next, packet: last }: Ending): string[] | undefined {
   if (!next) return undefined;
   const service = packet.protocol === "icmp" ? ["--icmp"] : [`--${packet.protocol}`, `${packet.dstPort}`];
   const arriving = ["--arriving", arrivalText(next.crossing, last)];
@@ -108,24 +113,22 @@ export class Trace extends NodeCommand {
 
     await this.live(async (node, host) => {
       await host.ovs.requireRunning();
-      const journey = new Journey(new Legend(node, this.engine.features), host);
-      const outset = arrival ? takeUp(journey, asked, service, arrival) : await setOut(journey, asked, service);
-      const ending = await follow(journey, outset.first);
-      const question = { host: node.name, ...outset };
+      const trace = new TraceContext(new Legend(node, this.engine.features), host);
+      const start = arrival ? resumeTrace(trace, asked, service, arrival) : await startTrace(trace, asked, service);
+      const ending = await follow(trace, start.first);
+      const question = { host: node.name, ...start };
       const { verdict, next } = ending;
-      const nextCommand = commandOn(node, outset, ending);
+      const nextCommand = commandOn(node, start, ending);
       const document = {
         host: node.name,
         verdict,
-        summary: sentenceOf(question, ending),
-        sent: packetAsJson(outset.packet),
+        summary: summaryOf(question, ending),
+        sent: packetAsJson(start.packet),
         last_seen: packetAsJson(ending.packet),
         next: next ? { host: next.host, expected: next.expected, command: nextCommand } : null,
-        steps: journey.steps,
+        steps: trace.steps,
       };
-      this.show(document, () =>
-        describeTrace(question, journey.steps, ending, { verbose: flags.verbose, nextCommand }),
-      );
+      this.show(document, () => describeTrace(question, trace.steps, ending, { verbose: flags.verbose, nextCommand }));
     });
   }
 }

@@ -10,23 +10,23 @@ import {
   type Proposal,
   render,
 } from "nucleon/internal";
-import { ailing, type Finding, healthy } from "./finding.ts";
+import { type Finding, healthy, problemFinding } from "./finding.ts";
 import { checkKernel } from "./kernel.ts";
+import { checkMtus } from "./mtu.ts";
 import { checkPrograms, versionIn } from "./programs.ts";
-import { checkSysctls, floorsOf, TRACKED } from "./sysctls.ts";
-import { checkWires } from "./wires.ts";
+import { CONNTRACK_COUNT, checkSysctls, sysctlMinimumsOf } from "./sysctls.ts";
 
-/** What would end another command is one finding among the rest here. */
+/** Turns an error that would end another command into a finding. */
 export function findingOf(error: unknown): Finding {
   if (!(error instanceof NucleonError)) throw error;
   const topic: Pick<Finding, "check" | "subject"> =
     error.code === "no-privilege" || error.code === "state-unusable"
       ? { check: "access", subject: error.code === "no-privilege" ? "root" : "state folder" }
       : { check: "switch", subject: "Open vSwitch" };
-  return ailing(topic, true, error.message, error.hint ?? "See the log of ovs-vswitchd.");
+  return problemFinding(topic, true, error.message, error.hint ?? "See the log of ovs-vswitchd.");
 }
 
-async function lookAt(host: HostView, findings: Finding[]): Promise<Facts> {
+async function readFacts(host: HostView, findings: Finding[]): Promise<Facts> {
   let facts = noFacts();
   try {
     facts = await host.facts(false);
@@ -39,7 +39,7 @@ async function lookAt(host: HostView, findings: Finding[]): Promise<Facts> {
   }
   for (const { name, bridge, error } of facts.switch.ports.values()) {
     const cure = `Make the device and run \`nucleon apply\`, or remove the port: ovs-vsctl del-port ${bridge} ${name}`;
-    if (error) findings.push(ailing({ check: "switch", subject: name }, false, error, cure));
+    if (error) findings.push(problemFinding({ check: "switch", subject: name }, false, error, cure));
   }
   return facts;
 }
@@ -49,8 +49,8 @@ function configurationFindings({ errors, warnings }: Problems): Finding[] {
   const cure = "Correct the option or the cloud file, and apply again.";
   if (errors.length + warnings.length === 0) return [healthy(topic, "is consistent")];
   return [
-    ...errors.map((problem) => ailing(topic, true, describeProblem(problem), problem.hint ?? cure)),
-    ...warnings.map((warning) => ailing(topic, false, warning, cure)),
+    ...errors.map((problem) => problemFinding(topic, true, describeProblem(problem), problem.hint ?? cure)),
+    ...warnings.map((warning) => problemFinding(topic, false, warning, cure)),
   ];
 }
 
@@ -59,22 +59,22 @@ export async function examine(engine: Engine, proposal: Proposal): Promise<Findi
   using host = engine.viewHost(proposal.config);
   const ofSwitch: Finding[] = [];
   const problems = new Problems();
-  const node = engine.nodeOf(proposal, await lookAt(host, ofSwitch), problems);
+  const node = engine.nodeOf(proposal, await readFacts(host, ofSwitch), problems);
   for (const feature of activeFeatures(engine.features, node)) feature.check?.(node);
-  const patient = { node, desired: render(engine.features, node) };
+  const input = { node, desired: render(engine.features, node) };
 
-  const tracked = Number((await host.ip.readSysctls(undefined, [TRACKED])).get(TRACKED) ?? 0);
-  const floors = floorsOf(patient, tracked);
+  const tracked = Number((await host.ip.readSysctls(undefined, [CONNTRACK_COUNT])).get(CONNTRACK_COUNT) ?? 0);
+  const minimums = sysctlMinimumsOf(input, tracked);
   const values = await host.ip.readSysctls(
     undefined,
-    floors.map(({ key }) => key),
+    minimums.map(({ key }) => key),
   );
   return [
-    ...(await checkPrograms(patient, host.exec)),
+    ...(await checkPrograms(input, host.exec)),
     ...ofSwitch,
-    ...checkKernel(patient),
-    ...checkSysctls(floors, values),
+    ...checkKernel(input),
+    ...checkSysctls(minimums, values),
     ...configurationFindings(problems),
-    ...(node.facts.switch.bridges.size > 0 ? checkWires(node) : []),
+    ...(node.facts.switch.bridges.size > 0 ? checkMtus(node) : []),
   ];
 }

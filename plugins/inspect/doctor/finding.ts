@@ -9,8 +9,8 @@ export interface Finding {
   cure?: string;
 }
 
-/** The node with whatever facts could be had, and what it should hold. */
-export interface Patient {
+/** What the checks inspect: the node, with whatever facts could be read, and its desired state. */
+export interface CheckInput {
   node: Node;
   desired: Desired;
 }
@@ -19,7 +19,7 @@ type Topic = Pick<Finding, "check" | "subject">;
 
 export const healthy = (topic: Topic, message: string): Finding => ({ ...topic, status: "ok", message });
 
-export const ailing = (topic: Topic, isSerious: boolean, message: string, cure: string): Finding => ({
+export const problemFinding = (topic: Topic, isSerious: boolean, message: string, cure: string): Finding => ({
   ...topic,
   status: isSerious ? "failed" : "warning",
   message,

@@ -1,32 +1,32 @@
 import { existsSync } from "node:fs";
 import { release } from "node:os";
 import { readIfPresent } from "nucleon/internal";
-import { ailing, type Finding, healthy, type Patient } from "./finding.ts";
+import { type CheckInput, type Finding, healthy, problemFinding } from "./finding.ts";
 import { isOlder, versionIn } from "./programs.ts";
 
 const OLDEST = "4.19";
 
-/** Loaded, built in, or there to be loaded. */
+/** Whether a kernel module is loaded, built in or installed. */
 function hasModule(name: string): boolean {
   const lists = ["modules.builtin", "modules.dep"].map((file) => readIfPresent(`/lib/modules/${release()}/${file}`));
   return existsSync(`/sys/module/${name}`) || lists.some((list) => list?.includes(`/${name}.ko`));
 }
 
-/** Security groups on Linux bridges. */
-export const filtersOnBridges = ({ desired }: Patient): boolean =>
+/** Whether security groups are enforced on Linux bridges, by the hybrid driver. */
+export const filtersOnBridges = ({ desired }: CheckInput): boolean =>
   desired.inside(undefined, "chain").some(({ rules }) => rules.some((rule) => rule.includes("--physdev")));
 
-export function* checkKernel(patient: Patient): Iterable<Finding> {
-  const { node, desired } = patient;
+export function* checkKernel(input: CheckInput): Iterable<Finding> {
+  const { node, desired } = input;
   const feature = (subject: string, isThere: boolean, isNeeded: boolean, loss: string, cure: string): Finding =>
     isThere
       ? healthy({ check: "kernel", subject }, "is there")
-      : ailing({ check: "kernel", subject }, isNeeded, `is missing, so ${loss}`, cure);
+      : problemFinding({ check: "kernel", subject }, isNeeded, `is missing, so ${loss}`, cure);
 
   const version = versionIn(release()) ?? release();
   const topic = { check: "kernel", subject: "version" } as const;
   yield isOlder(version, OLDEST)
-    ? ailing(topic, true, `${version} is older than ${OLDEST}`, "Upgrade the kernel.")
+    ? problemFinding(topic, true, `${version} is older than ${OLDEST}`, "Upgrade the kernel.")
     : healthy(topic, release());
   yield feature(
     "network namespaces",
@@ -64,7 +64,7 @@ export function* checkKernel(patient: Patient): Iterable<Finding> {
     "IPv6 subnets cannot be served",
     "Boot without ipv6.disable=1.",
   );
-  if (filtersOnBridges(patient))
+  if (filtersOnBridges(input))
     yield feature(
       "br_netfilter",
       existsSync("/proc/sys/net/bridge"),

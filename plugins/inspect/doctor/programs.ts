@@ -1,10 +1,10 @@
 import { findProgram, type HostView, PACKAGE_OF, unique, type VersionFlag } from "nucleon/internal";
-import { ailing, type Finding, healthy, type Patient } from "./finding.ts";
+import { type CheckInput, type Finding, healthy, problemFinding } from "./finding.ts";
 
 interface Program {
   /** What cannot be done without it. */
   purpose: string;
-  /** The argument that makes it say its version, and the oldest that has what nucleon uses. */
+  /** The flag that prints its version, and the oldest version supported. */
   version?: [argument: VersionFlag, oldest: string];
 }
 
@@ -20,13 +20,13 @@ const PROGRAMS: Readonly<Record<string, Program>> = {
   ipset: { purpose: "the hybrid firewall" },
 };
 
-/** What stands in for system calls when the way to the host is a root helper. */
+/** The programs that replace system calls behind a root helper. */
 const THROUGH_HELPER = ["ovsdb-client", "sysctl", "arping", "conntrack", "ethtool", "dhcp_release", "kill"];
 
-function neededBy({ node, desired }: Patient): string[] {
+function neededBy({ node, desired }: CheckInput): string[] {
   return [
     "ip",
-    // A node that has nothing yet is about to get bridges.
+    // An empty node is assumed to need Open vSwitch.
     ...(node.model.switching || desired.all("chain").length === 0 ? ["ovs-ofctl", "ovs-appctl"] : []),
     ...desired.all("chain").map(({ family }) => (family === 4 ? "iptables-restore" : "ip6tables-restore")),
     ...desired.all("ipset").map(() => "ipset"),
@@ -49,26 +49,31 @@ async function examine(
   const source = PACKAGE_OF[name] ?? name;
   const path = findProgram(name);
   if (!path)
-    return ailing(topic, isNeeded, `is not installed; it is needed for ${purpose}`, `apt-get install ${source}`);
+    return problemFinding(
+      topic,
+      isNeeded,
+      `is not installed; it is needed for ${purpose}`,
+      `apt-get install ${source}`,
+    );
   if (!version) return healthy(topic, path);
 
   const argv = [name, version[0]] as const;
   const { status, stdout, stderr } = await exec.run(argv, { unprivileged: true, mayFail: true, deadlineMs: 10_000 });
   const found = versionIn(stdout.split("\n")[0] ?? "");
   if (status !== 0 || !found)
-    return ailing(
+    return problemFinding(
       topic,
       false,
-      `${path} does not tell its version: ${(stderr || stdout).trim().split("\n")[0]}`,
+      `${path} does not print its version: ${(stderr || stdout).trim().split("\n")[0]}`,
       `apt-get install --reinstall ${source}`,
     );
   return isOlder(found, version[1])
-    ? ailing(topic, isNeeded, `version ${found} is older than ${version[1]}`, `Upgrade ${source}.`)
+    ? problemFinding(topic, isNeeded, `version ${found} is older than ${version[1]}`, `Upgrade ${source}.`)
     : healthy(topic, `${path}, version ${found}`);
 }
 
-export function checkPrograms(patient: Patient, exec: HostView["exec"]): Promise<Finding[]> {
-  const needed = new Set(neededBy(patient));
+export function checkPrograms(input: CheckInput, exec: HostView["exec"]): Promise<Finding[]> {
+  const needed = new Set(neededBy(input));
   const names = unique([...Object.keys(PROGRAMS), ...needed, ...(exec.direct ? [] : THROUGH_HELPER)]);
   const purposeOf = (name: string): Program => ({
     purpose: needed.has(name) ? "this node" : "work through root_helper",

@@ -1,7 +1,7 @@
 // `--arriving`: a packet as it left one node, for the trace on the next.
 import { invalidInput, opt, parseIp, parseMac, quote } from "nucleon/internal";
 import * as z from "zod";
-import { type Crossing, DRIFT, dropped, type Ending, type Hop, type Journey } from "./journey.ts";
+import { type Crossing, DRIFT, dropped, type Ending, type Hop, type TraceContext } from "./context.ts";
 import type { Packet } from "./packet.ts";
 
 export type Arrival = { crossing: Crossing } & Omit<Packet, "protocol">;
@@ -59,8 +59,8 @@ export function parseArrival(text: string): Arrival {
   return { crossing, vlan, src, dst, ttl, ...ends };
 }
 
-/** The port of the switch by which a packet from elsewhere comes in. */
-export function entranceOf({ node }: Journey, crossing: Crossing, packet: Packet): Hop | Ending {
+/** The OVS port by which a packet from another node arrives. */
+export function ingressPortOf({ node }: TraceContext, crossing: Crossing, packet: Packet): Hop | Ending {
   const ports = [...node.facts.switch.ports.values()];
   if ("tunnel" in crossing) {
     const { tunnel } = crossing;

@@ -1,4 +1,4 @@
-// Works out where a packet leaves the switch, and in what shape, from the datapath's actions.
+// Parses the datapath actions of a trace: by which ports the packet leaves the switch, and with which headers.
 import type { Packet, Tunnel } from "./packet.ts";
 import type { Pass } from "./switch-report.ts";
 
@@ -14,7 +14,7 @@ export interface Exit {
   packet: Packet;
 }
 
-/** From `ovs-appctl dpif/show`. Each datapath numbers its ports anew, so this takes the one that holds the bridge. */
+/** The datapath ports from `ovs-appctl dpif/show`. Port numbers are per datapath, so this takes the bridge's. */
 export function parseDatapathPorts(text: string, bridge: string): Map<number, DatapathPort> {
   const datapath = text.split(/^(?=\S)/m).find((part) => part.includes(`\n  ${bridge}:\n`)) ?? "";
   const rows = datapath.matchAll(/^ +(\S+) \d+\/(\d+): \((\w+)/gm);
@@ -50,7 +50,10 @@ function rewritten(packet: Packet, action: string): Packet {
   return { ...packet, src: src ?? packet.src, dst: dst ?? packet.dst, ttl };
 }
 
-/** The kernel's datapath sets a tunnel and sends to its port; the userspace one pushes the header itself. */
+/**
+ * Replays the datapath actions. The kernel's datapath sets tunnel metadata and outputs; the userspace one pushes the
+ * header.
+ */
 export function exitsOf(passes: readonly Pass[], ports: ReadonlyMap<number, DatapathPort>, first: Packet): Exit[] {
   const exits: Exit[] = [];
   function run(actions: string, entering: Packet): void {
@@ -61,7 +64,7 @@ export function exitsOf(passes: readonly Pass[], ports: ReadonlyMap<number, Data
       const key = Number(argument(action, "tun_id|vni|key") ?? 0);
       if (action.startsWith("tnl_push(")) {
         const remote = argument(/ipv[46]\(.*/.exec(action)?.[0] ?? "", "dst") ?? "";
-        // What follows moves the outer packet.
+        // Stop here: the remaining actions apply to the outer packet.
         return void exits.push({ device: port?.name, tunnel: { type: port?.type ?? "", remote, key }, packet });
       }
       if (port) {
@@ -69,7 +72,7 @@ export function exitsOf(passes: readonly Pass[], ports: ReadonlyMap<number, Data
         exits.push({ device: port.name, tunnel, packet });
       } else if (action.startsWith("set(tunnel(")) outer = { remote: argument(action, "dst|ipv6_dst") ?? "", key };
       else if (action.startsWith("clone(")) run(inside(action), packet);
-      // The packet is taken to fit: the last branch of a size check is that of "less or equal".
+      // Assume that the packet fits the MTU, and take the last branch, "less or equal".
       else if (action.startsWith("check_pkt_len(")) run(splitActions(inside(action)).map(inside).at(-1) ?? "", packet);
       else if (/^(recirc|lb_output)\(/.test(action)) {
         const resumed = passes.find(({ recirculation }) => recirculation === action);

@@ -1,5 +1,5 @@
 import { paint } from "nucleon/internal";
-import type { Ending, Step } from "./journey.ts";
+import type { Ending, Step } from "./context.ts";
 import { type Packet, serviceOf } from "./packet.ts";
 
 export interface Question {
@@ -12,13 +12,13 @@ export interface Question {
 const WIDTH = 110;
 const COLOURS = { delivered: "green", leaves: "cyan", unanswered: "red", dropped: "red", unknown: "yellow" } as const;
 
-export function sentenceOf({ host, source, packet }: Question, { verdict, why, next, packet: last }: Ending): string {
+export function summaryOf({ host, source, packet }: Question, { verdict, why, next, packet: last }: Ending): string {
   const target = `${packet.dst} (${serviceOf(packet)})`;
   const seenAs = last.src === packet.src ? "" : ` as ${last.src}`;
   if (verdict === "delivered") return `${source} reaches ${target}${seenAs}: ${why}.`;
   if (verdict === "dropped") return `${source} cannot reach ${target}: ${why}.`;
   if (verdict === "unanswered") return `${source} gets no answer from ${target}: ${why}.`;
-  if (verdict === "unknown") return `Whether ${source} reaches ${target} cannot be told: ${why}.`;
+  if (verdict === "unknown") return `Whether ${source} reaches ${target} is unknown: ${why}.`;
   const leaves = `leaves ${host}${seenAs} ${why}.`;
   return next?.expected === "dropped"
     ? `${source} cannot reach ${target}: the packet ${leaves}`
@@ -42,8 +42,8 @@ function rowsOf(run: readonly Step[], verbose: boolean): string[] {
     return run.map((step) => (step.kind === "security" ? paint(step.allowed ? "green" : "red", step.text) : step.text));
   if (!verbose) return tableRows(tables.map(({ table, table_name }) => table_name ?? `table ${table}`));
   return tables.map(({ table, table_name, text, owner, priority }) => {
-    const remark = priority === null ? "" : paint("dim", `  # ${owner ?? "not ours"}`);
-    return `${paint("cyan", `${table} ${table_name ?? ""}`.trimEnd())}: ${text}${remark}`;
+    const note = priority === null ? "" : paint("dim", `  # ${owner ?? "not ours"}`);
+    return `${paint("cyan", `${table} ${table_name ?? ""}`.trimEnd())}: ${text}${note}`;
   });
 }
 
@@ -69,5 +69,5 @@ export function describeTrace(
   ]);
   const onward = nextCommand && `To follow it, run on ${ending.next?.host}:\n  ${nextCommand.map(forShell).join(" ")}`;
   const colour = ending.next?.expected === "dropped" ? "red" : COLOURS[ending.verdict];
-  return [places.join("\n"), onward, paint(colour, sentenceOf(question, ending))].filter(Boolean).join("\n\n");
+  return [places.join("\n"), onward, paint(colour, summaryOf(question, ending))].filter(Boolean).join("\n\n");
 }

@@ -1,4 +1,4 @@
-// What the words of `trace PORT DESTINATION` stand for.
+// Resolves the arguments of `trace PORT DESTINATION`.
 import {
   contains,
   type Family,

@@ -1,22 +1,22 @@
-// The way between a guest and br-int, which may lead over a Linux bridge and so through the host's iptables.
+// Traces between a guest and br-int, through the hybrid driver's Linux bridge and iptables if there is one.
 import { familyOf, isGuestPort, labelOf, type Port, Wrap } from "nucleon/internal";
 import { decide } from "../../firewall/index.ts";
-import { dropped, type Ending, type Hop, type Journey } from "./journey.ts";
+import { dropped, type Ending, type Hop, type TraceContext } from "./context.ts";
 import { FORWARD, Netfilter, PREROUTING } from "./netfilter.ts";
 import { describePort } from "./owners.ts";
 import { type Packet, probeOf } from "./packet.ts";
-import { type Direction, forgery, grounds, isFinalStop, judge } from "./security.ts";
+import { type Direction, isFinalDestination, reasonPhrase, recordVerdict, spoofingReason } from "./security.ts";
 
 const GUEST_CHAIN = new RegExp(`^${Wrap.FIREWALL}-[io][0-9a-f-]{10}$`);
 const SOURCE_CHAIN = `${Wrap.FIREWALL}-s`;
 
 /** Undefined when the packet gets across. */
 export async function overGuestLink(
-  journey: Journey,
+  trace: TraceContext,
   { port, device, direction }: { port: Port; device: string; direction: Direction },
   packet: Packet,
 ): Promise<Ending | undefined> {
-  const { links, addresses } = journey.node.facts.host;
+  const { links, addresses } = trace.node.facts.host;
   const uplink = device.startsWith("qvo") ? device.replace("qvo", "qvb") : undefined;
   const place = links.get(uplink ?? "")?.master;
   const tap = [...links.values()].find(({ master, name }) => place && master === place && name !== uplink)?.name;
@@ -26,38 +26,38 @@ export async function overGuestLink(
   if (!tap) return dropped(packet, `the bridge ${place} of ${labelOf("ports", port)} has no guest on it`);
 
   const key = `net/bridge/bridge-nf-call-${familyOf(packet.dst) === 4 ? "iptables" : "ip6tables"}`;
-  const isFiltered = (await journey.host.ip.readSysctls(undefined, [key])).get(key) === "1";
+  const isFiltered = (await trace.host.ip.readSysctls(undefined, [key])).get(key) === "1";
   const bridged = direction === "egress" ? { in: tap, out: uplink } : { in: uplink, out: tap };
   const text = `Linux bridge, from ${bridged.in} to ${bridged.out}${isFiltered ? "" : ", unseen by iptables"}`;
-  journey.add({ place, kind: "device", device: bridged.in, text });
+  trace.add({ place, kind: "device", device: bridged.in, text });
   if (!isFiltered) return undefined;
 
-  const filter = await Netfilter.of(journey, { place, inDevice: place, bridged }, packet, addresses);
+  const filter = await Netfilter.of(trace, { place, inDevice: place, bridged }, packet, addresses);
   const early = await filter.pass(PREROUTING);
   filter.state.outDevice = place;
   const ending = early ?? (await filter.pass(FORWARD));
-  if (filter.droppedIn?.startsWith(SOURCE_CHAIN)) return dropped(packet, forgery(port, packet));
-  const isJudged = ending
+  if (filter.droppedIn?.startsWith(SOURCE_CHAIN)) return dropped(packet, spoofingReason(port, packet));
+  const isChecked = ending
     ? GUEST_CHAIN.test(filter.droppedIn ?? "")
     : filter.visited.some((one) => GUEST_CHAIN.test(one));
-  const why = isJudged ? judge(journey, { place, port, direction, allowed: !ending }, packet) : undefined;
+  const why = isChecked ? recordVerdict(trace, { place, port, direction, allowed: !ending }, packet) : undefined;
   return why ? dropped(packet, why) : ending;
 }
 
-export async function intoGuest(journey: Journey, { device, packet }: Hop): Promise<Ending> {
-  const { node, legend, steps } = journey;
+export async function intoGuest(trace: TraceContext, { device, packet }: Hop): Promise<Ending> {
+  const { node, legend, steps } = trace;
   const port = legend.portOf(device) as Port;
-  const ending = await overGuestLink(journey, { port, device, direction: "ingress" }, packet);
+  const ending = await overGuestLink(trace, { port, device, direction: "ingress" }, packet);
   if (ending) return ending;
 
   const label = describePort(node, port);
   const stored = decide(node, port, "ingress", probeOf(packet, "ingress"));
-  const wasJudged = steps.some((step) => step.kind === "security" && step.direction === "ingress");
-  // No filter stood in the way. That is worth a line, whether or not one should have.
-  if (!wasJudged && isGuestPort(port))
-    judge(journey, { place: label, port, direction: "ingress", allowed: true }, packet);
-  if (isGuestPort(port) && !isFinalStop(port, packet) && !journey.answerRefused)
+  const wasChecked = steps.some((step) => step.kind === "security" && step.direction === "ingress");
+  // Report the verdict even though no filter was on the path, whether or not one should have been.
+  if (!wasChecked && isGuestPort(port))
+    recordVerdict(trace, { place: label, port, direction: "ingress", allowed: true }, packet);
+  if (isGuestPort(port) && !isFinalDestination(port, packet) && !trace.replyDropped)
     return { verdict: "unknown", why: `${label} takes it as its next hop, and the rest is up to that guest`, packet };
-  const reason = stored.allowed ? grounds(stored) : "though the stored rules forbid it";
+  const reason = stored.allowed ? reasonPhrase(stored) : "though the stored rules forbid it";
   return { verdict: "delivered", why: `${label} takes it${isGuestPort(port) ? ` ${reason}` : ""}`, packet };
 }

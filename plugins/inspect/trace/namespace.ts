@@ -1,11 +1,11 @@
-// One passage through a router's or a DHCP server's namespace. The kernel is asked for the route.
+// Traces a packet through a router's or DHCP server's namespace, with `ip route get` for the route.
 import { familyOf, type NetState, nameOf, type ReadingArgv } from "nucleon/internal";
 import * as z from "zod";
-import { DRIFT, dropped, type Ending, type Hop, isEnding, type Journey } from "./journey.ts";
+import { DRIFT, dropped, type Ending, type Hop, isEnding, type TraceContext } from "./context.ts";
 import { FORWARD, INPUT, Netfilter, PREROUTING } from "./netfilter.ts";
-import { addressTo } from "./owners.ts";
+import { resolveNextHop } from "./owners.ts";
 import { type Packet, protocolNumberOf, serviceOf, UNKNOWN_MAC } from "./packet.ts";
-import type { Filtered } from "./rule-match.ts";
+import type { NetfilterPacket } from "./rule-match.ts";
 
 const routes = z.array(
   z.object({
@@ -26,25 +26,25 @@ const ROLES: Readonly<Record<string, string>> = {
   qdhcp: "the DHCP server of",
 };
 
-class Passage {
+class NamespaceTrace {
   /** "router edge", "the SNAT of router edge". */
   private readonly who: string;
 
   constructor(
-    private readonly journey: Journey,
+    private readonly trace: TraceContext,
     private readonly netns: string,
     private readonly state: NetState,
   ) {
-    const owner = journey.legend.desired.namespaces.get(netns);
+    const owner = trace.legend.desired.namespaces.get(netns);
     this.who = owner ? [ROLES[netns.split("-")[0] as string], owner].filter(Boolean).join(" ") : `namespace ${netns}`;
   }
 
   private run(argv: ReadingArgv) {
-    return this.journey.host.exec.run(argv, { netns: this.netns, mayFail: true });
+    return this.trace.host.exec.run(argv, { netns: this.netns, mayFail: true });
   }
 
-  /** With `fibmatch` the kernel names the route; without it, the next hop that this packet gets among several. */
-  private async route({ packet, inDevice, mark }: Filtered): Promise<Route | Ending> {
+  /** Looks the route up twice: `fibmatch` gives the FIB entry, and the plain lookup this packet's ECMP next hop. */
+  private async route({ packet, inDevice, mark }: NetfilterPacket): Promise<Route | Ending> {
     const { src, dst, protocol, srcPort, dstPort } = packet;
     const ports = protocol === "icmp" ? [] : ["sport", `${srcPort}`, "dport", `${dstPort}`];
     const selectors = ["from", src, "iif", inDevice, "mark", `${mark}`, "ipproto", `${protocolNumberOf(packet)}`];
@@ -53,7 +53,7 @@ class Passage {
     const [chosen, matched, sysctls] = await Promise.all([
       this.run(get),
       this.run([...get, "fibmatch"]),
-      this.journey.host.ip.readSysctls(this.netns, [key]),
+      this.trace.host.ip.readSysctls(this.netns, [key]),
     ]);
     const [hop, entry] = [chosen, matched].map(({ status, stdout }) =>
       status === 0 ? routes.parse(JSON.parse(stdout))[0] : undefined,
@@ -67,7 +67,7 @@ class Passage {
     return dropped(packet, `${this.who} will not route it (${answer}: ${cause})`);
   }
 
-  private async takeIn(filter: Netfilter): Promise<Ending> {
+  private async deliverLocally(filter: Netfilter): Promise<Ending> {
     const refused = await filter.pass(INPUT);
     if (refused) return refused;
     const { packet } = filter.state;
@@ -79,13 +79,13 @@ class Passage {
   }
 
   private async sendOut(device: string, ip: string, packet: Packet): Promise<Hop | Ending> {
-    const { journey, netns } = this;
-    const { legend, node } = journey;
+    const { trace, netns } = this;
+    const { legend, node } = trace;
     const { stdout } = await this.run(["ip", "-json", "neighbour", "show", "to", ip, "dev", device]);
     const [entry] = neighbours.parse(JSON.parse(stdout || "[]"));
     const network = node.lookup("networks", legend.portOf(device)?.network_id);
     const sent = { ...packet, srcMac: this.state.links.get(device)?.mac ?? packet.srcMac, ttl: packet.ttl - 1 };
-    const framed = addressTo(journey, { place: netns, network, ip, cached: entry?.lladdr }, sent);
+    const framed = resolveNextHop(trace, { place: netns, network, ip, cached: entry?.lladdr }, sent);
     if (isEnding(framed)) return framed;
     if (framed.dstMac === UNKNOWN_MAC && entry?.state.includes("FAILED"))
       return dropped(packet, `${ip} did not answer when ${this.who} last asked for its MAC`);
@@ -96,38 +96,38 @@ class Passage {
     return { verdict: "unknown", why: `it leaves ${this.who} by ${device}, which is not on the switch`, packet };
   }
 
-  private introduce(device: string): void {
-    const { journey, netns: place } = this;
-    const router = journey.node.lookup("routers", place.replace(/^(qrouter|snat)-/, ""));
+  private recordEntry(device: string): void {
+    const { trace, netns: place } = this;
+    const router = trace.node.lookup("routers", place.replace(/^(qrouter|snat)-/, ""));
     const text = `${this.who}${router ? `, ${router.distributed ? "distributed" : "central"}` : ""}, in by ${device}`;
-    journey.add(
+    trace.add(
       router ? { place, kind: "router", router: nameOf(router), text } : { place, kind: "device", device, text },
     );
   }
 
   async follow(device: string, arriving: Packet): Promise<Hop | Ending> {
-    const { journey, netns: place, state } = this;
+    const { trace, netns: place, state } = this;
     const link = state.links.get(device);
     if (!link?.up) return dropped(arriving, `${device} of ${this.who} is ${link ? "down" : "missing"}; ${DRIFT}`);
-    this.introduce(device);
-    const filter = await Netfilter.of(journey, { netns: place, place, inDevice: device }, arriving, state.addresses);
+    this.recordEntry(device);
+    const filter = await Netfilter.of(trace, { netns: place, place, inDevice: device }, arriving, state.addresses);
     const route = (await filter.pass(PREROUTING)) ?? (await this.route(filter.state));
     if (isEnding(route)) return route;
-    if (route.type === "local") return this.takeIn(filter);
+    if (route.type === "local") return this.deliverLocally(filter);
 
     const { dst: destination, gateway, dev = "", table } = route;
     const text = `route ${destination}${gateway ? ` via ${gateway}` : ""} dev ${dev}${table ? ` table ${table}` : ""}`;
-    journey.add({ place, kind: "route", destination, via: gateway ?? null, text });
-    if (arriving.ttl <= 1) return dropped(arriving, `its TTL runs out in ${this.who}: the routes form a loop`);
+    trace.add({ place, kind: "route", destination, via: gateway ?? null, text });
+    if (arriving.ttl <= 1) return dropped(arriving, `its TTL expires in ${this.who}: the routes form a loop`);
     filter.state.outDevice = dev;
     return (await filter.pass(FORWARD)) ?? this.sendOut(dev, gateway ?? filter.state.packet.dst, filter.state.packet);
   }
 }
 
 export async function throughNamespace(
-  journey: Journey,
+  trace: TraceContext,
   { netns, device, packet }: Hop & { into: "namespace" },
 ): Promise<Hop | Ending> {
-  if (!journey.node.facts.namespaces.get(netns)) return dropped(packet, `the namespace ${netns} is missing; ${DRIFT}`);
-  return new Passage(journey, netns, await journey.host.ip.read(netns, "addresses")).follow(device, packet);
+  if (!trace.node.facts.namespaces.get(netns)) return dropped(packet, `the namespace ${netns} is missing; ${DRIFT}`);
+  return new NamespaceTrace(trace, netns, await trace.host.ip.read(netns, "addresses")).follow(device, packet);
 }

@@ -1,27 +1,27 @@
-// Puts a packet through the live iptables rules of a namespace, without sending it.
+// Evaluates a namespace's live iptables rules for a packet, without sending it.
 import { addressOf, type Dump, familyOf, parseIp, type Table, Wrap } from "nucleon/internal";
 import { DROP_NEW } from "../../l3/index.ts";
-import { dropped, type Ending, type Journey } from "./journey.ts";
+import { dropped, type Ending, type TraceContext } from "./context.ts";
 import type { Packet } from "./packet.ts";
-import { type Filtered, fits, maskedOf, parseRule, type Rule } from "./rule-match.ts";
+import { fits, maskedOf, type NetfilterPacket, parseRule, type Rule } from "./rule-match.ts";
 
 export type Hook = readonly [table: Table, chain: string];
 
-/** Targets after which the packet goes on to the next rule, with nothing changed that matters to its way. */
-const BYSTANDERS = ["LOG", "NFLOG", "TRACE", "AUDIT", "TCPMSS", "CHECKSUM", "DSCP", "TOS", "CLASSIFY", "CONNMARK"];
-const TRANSLATIONS = ["DNAT", "SNAT", "MASQUERADE", "REDIRECT"];
+/** Non-terminating targets that change nothing which affects the packet's path. */
+const NON_TERMINATING = ["LOG", "NFLOG", "TRACE", "AUDIT", "TCPMSS", "CHECKSUM", "DSCP", "TOS", "CLASSIFY", "CONNMARK"];
+const NAT_TARGETS = ["DNAT", "SNAT", "MASQUERADE", "REDIRECT"];
 
-/** The rule that ended a packet's way through a built-in chain. */
-interface Ruling {
+/** The rule that terminated a built-in chain. */
+interface TerminalRule {
   chain: string;
   text: string;
   rule: Rule;
-  /** What could not be worked out. */
-  obstacle?: string;
+  /** The match that could not be evaluated. */
+  unknownMatch?: string;
 }
 
 /**
- * What `ADDRESS[-ADDRESS][:PORT[-PORT[/BASE]]]` makes of a packet that has the port `from`: the first address, and the
+ * The result of a NAT target's `ADDRESS[-ADDRESS][:PORT[-PORT[/BASE]]]` for the port `from`: the first address, and the
  * first port, or with a base the port at the same offset. IPv6 is in brackets when a port follows.
  */
 function translationOf(text: string, from: number): { ip?: string; port?: number } {
@@ -32,27 +32,27 @@ function translationOf(text: string, from: number): { ip?: string; port?: number
 }
 
 export class Netfilter {
-  /** Every chain that the packet was put to. */
+  /** Every chain that the packet traversed. */
   readonly visited: string[] = [];
   /** The chain of the rule that dropped it. */
   droppedIn: string | undefined;
 
   constructor(
-    private readonly journey: Pick<Journey, "add" | "translate">,
+    private readonly trace: Pick<TraceContext, "add" | "translate">,
     private readonly place: string,
     private readonly dump: Dump,
-    readonly state: Filtered,
+    readonly state: NetfilterPacket,
     /** The address that a device has in the packet's family. */
     private readonly addressOn: (device?: string) => string | undefined = () => undefined,
   ) {}
 
   static async of(
-    journey: Journey,
-    { netns, place, ...devices }: { netns?: string; place: string } & Pick<Filtered, "inDevice" | "bridged">,
+    trace: TraceContext,
+    { netns, place, ...devices }: { netns?: string; place: string } & Pick<NetfilterPacket, "inDevice" | "bridged">,
     packet: Packet,
     addresses: readonly { device: string; cidr: string }[],
   ): Promise<Netfilter> {
-    const { exec, iptables } = journey.host;
+    const { exec, iptables } = trace.host;
     const family = familyOf(packet.dst);
     const own = addresses.filter(({ cidr }) => familyOf(cidr) === family);
     const inSet = async (name: string, ip: string): Promise<boolean | undefined> => {
@@ -63,7 +63,7 @@ export class Netfilter {
     const state = { packet, original: packet, ...devices, mark: 0, isTracked: true, ownAddresses, inSet };
     const addressOn = (device?: string): string | undefined =>
       own.filter((one) => one.device === device).map(({ cidr }) => addressOf(cidr))[0];
-    return new Netfilter(journey, place, await iptables.read(netns, family), state, addressOn);
+    return new Netfilter(trace, place, await iptables.read(netns, family), state, addressOn);
   }
 
   /** True when the packet goes on to the next rule. */
@@ -77,20 +77,20 @@ export class Netfilter {
     return ["MARK", "CT", "NOTRACK"].includes(target);
   }
 
-  private async walk(table: Table, chain: string): Promise<Ruling | undefined> {
+  private async walk(table: Table, chain: string): Promise<TerminalRule | undefined> {
     const chains = this.dump.get(table);
     this.visited.push(chain);
     for (const { text } of chains?.get(chain)?.rules ?? []) {
       const rule = parseRule(text);
       const { target } = rule;
-      if (target === undefined || BYSTANDERS.includes(target)) continue;
+      if (target === undefined || NON_TERMINATING.includes(target)) continue;
       const fit = await fits(rule, this.state);
       if (fit === false) continue;
-      if (fit !== true) return { chain, text, rule, obstacle: fit };
+      if (fit !== true) return { chain, text, rule, unknownMatch: fit };
       if (target === "RETURN") return undefined;
       if (chains?.has(target)) {
-        const ruling = await this.walk(table, target);
-        if (ruling || rule.isGoto) return ruling;
+        const terminal = await this.walk(table, target);
+        if (terminal || rule.isGoto) return terminal;
       } else if (!this.passesOn(rule)) return { chain, text, rule };
     }
     return undefined;
@@ -112,7 +112,7 @@ export class Netfilter {
     const withPort = (address: string, number: number): string => (port ? `${address} port ${number}` : address);
     const end = (one: Packet): string => (isSource ? withPort(one.src, one.srcPort) : withPort(one.dst, one.dstPort));
     const field = isSource ? "source" : "destination";
-    this.journey.translate(this.place, field, end(packet), end(state.packet), `${target} in ${chain}`);
+    this.trace.translate(this.place, field, end(packet), end(state.packet), `${target} in ${chain}`);
   }
 
   /** Undefined when the packet gets through all of these. */
@@ -120,19 +120,19 @@ export class Netfilter {
     const { place, state } = this;
     for (const [table, builtIn] of hooks) {
       if (table === "nat" && !state.isTracked) continue;
-      const ruling = await this.walk(table, builtIn);
-      if (!ruling && this.dump.get(table)?.get(builtIn)?.policy === "DROP")
+      const terminal = await this.walk(table, builtIn);
+      if (!terminal && this.dump.get(table)?.get(builtIn)?.policy === "DROP")
         return dropped(state.packet, `the policy of ${table} ${builtIn} drops it in ${place}`);
-      if (!ruling) continue;
+      if (!terminal) continue;
 
-      const { chain, text, rule, obstacle } = ruling;
+      const { chain, text, rule, unknownMatch } = terminal;
       const target = rule.target as string;
       const shown = `${table} ${chain}: ${text}`;
-      if (!obstacle && TRANSLATIONS.includes(target)) this.translate(rule, chain);
+      if (!unknownMatch && NAT_TARGETS.includes(target)) this.translate(rule, chain);
       else if (table !== "nat" || target !== "ACCEPT")
-        this.journey.add({ place, kind: "iptables", table, chain, rule: text, text: `iptables ${shown}` });
-      if (obstacle || !["ACCEPT", "DROP", "REJECT", ...TRANSLATIONS].includes(target)) {
-        const why = `${obstacle ?? target} cannot be worked out, in a rule in ${place} (${shown})`;
+        this.trace.add({ place, kind: "iptables", table, chain, rule: text, text: `iptables ${shown}` });
+      if (unknownMatch || !["ACCEPT", "DROP", "REJECT", ...NAT_TARGETS].includes(target)) {
+        const why = `${unknownMatch ?? target} cannot be evaluated, in a rule in ${place} (${shown})`;
         return { verdict: "unknown", why, packet: state.packet };
       }
       if (target !== "DROP" && target !== "REJECT") continue;

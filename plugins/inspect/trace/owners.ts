@@ -1,4 +1,4 @@
-// Who has an address or a MAC, by the stored state.
+// Finds the port that has an address or a MAC, in the stored state.
 import {
   contains,
   DeviceOwner,
@@ -12,13 +12,13 @@ import {
 } from "nucleon/internal";
 import { allowedSourcesOf } from "../../firewall/index.ts";
 import { floatingIpHolder, hasOutsiders } from "../../vpc/index.ts";
-import { dropped, type Ending, type Journey } from "./journey.ts";
+import { dropped, type Ending, type TraceContext } from "./context.ts";
 import { type Packet, UNKNOWN_MAC } from "./packet.ts";
 
 export const hasAddress = ({ fixed_ips }: Port, ip: string): boolean =>
   fixed_ips.some(({ ip_address }) => ip_address === ip);
 
-/** A distributed router's interface is on every node that has the router. */
+/** Whether a port is on this node. A distributed router's interface is on every node that has the router. */
 export const isHere = (node: Node, port: Port): boolean =>
   node.isLocal(port) || port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE;
 
@@ -32,34 +32,37 @@ export function describePort(node: Node, port: Port): string {
   return port.device_owner === DeviceOwner.FIP_GATEWAY ? `the floating IPs of ${network}` : labelOf("ports", port);
 }
 
-/** The port that would answer ARP for an address. A port that only reserves it gives way to one that may hold it. */
+/**
+ * The port that would answer ARP for an address. An unusable port that only reserves it yields to one with it as an
+ * allowed address pair.
+ */
 export function holderOf(node: Node, network: Network, ip: string): { port: Port; mac: string } | undefined {
   const ports = node.portsOn(network.id).filter(({ device_owner }) => device_owner !== DeviceOwner.FLOATING_IP);
   const [floating] = node.where("floatingips", "floating_ip_address", ip);
   const isFloating = floating?.floating_network_id === network.id && (floating.port_id ?? floating.router_id) !== null;
   const port = isFloating ? floatingIpHolder(node, floating) : ports.find((one) => hasAddress(one, ip));
-  if (port && (!isGuestPort(port) || !absenceOf(node, port))) return { port, mac: port.mac_address };
+  if (port && (!isGuestPort(port) || !whyUnusable(node, port))) return { port, mac: port.mac_address };
 
   const subnets = node.subnetsOf(network.id);
   for (const other of ports)
     for (const { ip_address: cidr, mac_address: mac = other.mac_address } of other.allowed_address_pairs) {
-      // A pair that is wider than the subnet is a permission to forward, not a claim to every address.
+      // Ignore a pair as wide as the subnet: it permits forwarding, and does not mean that the guest answers ARP.
       const isClaim = subnets.some((subnet) => contains(subnet.cidr, cidr) && prefixOf(cidr) > prefixOf(subnet.cidr));
-      if (isClaim && contains(cidr, ip) && !absenceOf(node, other)) return { port: other, mac };
+      if (isClaim && contains(cidr, ip) && !whyUnusable(node, other)) return { port: other, mac };
     }
   return port && { port, mac: port.mac_address };
 }
 
 export const answersTo = (port: Port, mac: string): boolean => allowedSourcesOf(port).some((one) => one.mac === mac);
 
-/** The port that a frame is addressed to. Two networks may use one MAC, and then the address tells. */
-export function addresseeOf(node: Node, { dstMac, dst }: Packet): Port | undefined {
+/** The port with a frame's destination MAC. Two networks may use one MAC, and then the IP address decides. */
+export function destinationPortOf(node: Node, { dstMac, dst }: Packet): Port | undefined {
   const ports = node.where("ports", "mac_address", dstMac);
   return ports.find((port) => hasAddress(port, dst)) ?? ports[0];
 }
 
 /** Why a port can neither send nor receive, if that is so. */
-export function absenceOf(node: Node, port: Port): string | undefined {
+export function whyUnusable(node: Node, port: Port): string | undefined {
   const network = node.get("networks", port.network_id);
   const router = node.lookup("routers", port.device_id);
   const label = describePort(node, port);
@@ -73,19 +76,21 @@ export function absenceOf(node: Node, port: Port): string | undefined {
   return `the switch cannot open ${devices[0]?.name}, the device of ${label}`;
 }
 
-/** Addresses the frame to its next hop, as ARP or neighbour discovery would. `cached` is what the sender already knows. */
-export function addressTo(
-  journey: Journey,
+/** Sets the next hop's MAC, as ARP or neighbour discovery would. `cached` is the sender's neighbour entry. */
+export function resolveNextHop(
+  trace: TraceContext,
   { place, network, ip, cached }: { place: string; network?: Network; ip: string; cached?: string },
   packet: Packet,
 ): Packet | Ending {
-  const { node } = journey;
+  const { node } = trace;
   const holder = network && holderOf(node, network, ip);
   const mac = cached ?? holder?.mac;
   const whose = holder && holder.mac === mac ? ` (${describePort(node, holder.port)})` : "";
   if (!mac && network && !hasOutsiders(node, network) && !node.model.serverDriven)
     return dropped(packet, `no port on ${labelOf("networks", network)} has the address ${ip}`);
-  const text = mac ? `next hop ${ip} is at ${mac}${whose}` : `next hop ${ip} is not known here, and is taken to answer`;
-  journey.add({ place, kind: "neighbour", ip, mac: mac ?? null, text });
+  const text = mac
+    ? `next hop ${ip} is at ${mac}${whose}`
+    : `next hop ${ip} is not known here, and is assumed to answer`;
+  trace.add({ place, kind: "neighbour", ip, mac: mac ?? null, text });
   return { ...packet, dstMac: mac ?? UNKNOWN_MAC };
 }

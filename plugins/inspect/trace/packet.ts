@@ -24,7 +24,7 @@ export interface Tunnel {
   key: number;
 }
 
-/** Stands for a machine whose MAC this node cannot know. No switch has learned it, so it is flooded. */
+/** A placeholder for a MAC that this node cannot know. No switch has learned it, so it is flooded. */
 export const UNKNOWN_MAC = "02:00:00:00:00:00";
 export const UNKNOWN_SENDER_MAC = "02:00:00:00:00:01";
 
@@ -50,7 +50,7 @@ export const probeOf = (packet: Packet, direction: "ingress" | "egress"): Probe 
     : { port: packet.dstPort, sourcePort: packet.srcPort }),
 });
 
-/** The answer, as the same filter sees it on its way back. */
+/** The reply, as the same filter sees it. */
 export function replyTo({ port, sourcePort, icmpType, ...rest }: Probe): Probe {
   if (icmpType === undefined) return { ...rest, port: sourcePort, sourcePort: port };
   return { ...rest, icmpType: icmpType === 8 ? 0 : 129 };

@@ -1,9 +1,9 @@
-// Whether a packet fits one rule of `iptables-save`.
+// Matches a packet against one rule of `iptables-save`.
 import { addressOf, contains, optionPositions, PROTOCOL_NUMBERS, splitWords } from "nucleon/internal";
 import { echoTypeOf, type Packet, protocolNumberOf } from "./packet.ts";
 
 /** A packet with what netfilter knows of it. */
-export interface Filtered {
+export interface NetfilterPacket {
   packet: Packet;
   /** As it came in, before any NAT. */
   original: Packet;
@@ -65,24 +65,24 @@ const inPorts = (list: string, port: number): boolean =>
     return Number(min) <= port && port <= Number(max);
   });
 
-/** A mask with holes is not a prefix. */
+/** Undefined for a non-contiguous mask, which is no prefix. */
 const inPrefix = (cidr: string, ip: string): boolean | undefined =>
   /\/.*[.:]/.test(cidr) ? undefined : contains(cidr, ip);
 
-function hasState(list: string, { packet, original, isTracked }: Filtered): boolean {
+function hasState(list: string, { packet, original, isTracked }: NetfilterPacket): boolean {
   const states = isTracked
     ? ["NEW", packet.dst !== original.dst && "DNAT", packet.src !== original.src && "SNAT"]
     : ["UNTRACKED"];
   return list.split(",").some((state) => states.includes(state));
 }
 
-const hasType = (types: string, ip: string, { ownAddresses }: Filtered): boolean =>
+const hasType = (types: string, ip: string, { ownAddresses }: NetfilterPacket): boolean =>
   types.split(",").includes(ownAddresses.some((cidr) => addressOf(cidr) === ip) ? "LOCAL" : "UNICAST");
 
-const isEcho = (type: string, { packet }: Filtered): boolean =>
+const isEcho = (type: string, { packet }: NetfilterPacket): boolean =>
   ["any", `${echoTypeOf(packet)}`, `${echoTypeOf(packet)}/0`].includes(type);
 
-type Test = (value: string, on: Filtered, second: string) => boolean | undefined | Promise<boolean | undefined>;
+type Test = (value: string, on: NetfilterPacket, second: string) => boolean | undefined | Promise<boolean | undefined>;
 
 const always: Test = () => true;
 
@@ -93,7 +93,8 @@ const TESTS: Readonly<Record<string, Test>> = {
   "-o": (pattern, { outDevice }) => isDevice(pattern, outDevice),
   "-p": (name, { packet }) => name === "all" || (PROTOCOL_NUMBERS[name] ?? Number(name)) === protocolNumberOf(packet),
   "-f": () => false,
-  // A module is judged by its options. These have the same options as others, with another meaning, or need none.
+  // A module is evaluated by its options, except these, which have none or reuse another module's with a different
+  // meaning.
   "-m": (name) => (["connmark", "socket", "rpfilter"].includes(name) ? undefined : true),
   "--comment": always,
   "--limit": always,
@@ -125,17 +126,17 @@ const TESTS: Readonly<Record<string, Test>> = {
     side === "src" || side === "dst" ? inSet(name, packet[side]) : undefined,
 };
 
-/** True or false; or, where that depends on something that cannot be worked out, the match that stands in the way. */
-export async function fits({ matches }: Rule, on: Filtered): Promise<boolean | string> {
-  let obstacle: string | undefined;
+/** Whether the rule matches; or the name of a match that cannot be evaluated, if the result depends on it. */
+export async function fits({ matches }: Rule, on: NetfilterPacket): Promise<boolean | string> {
+  let unknownMatch: string | undefined;
   let isOpaque = false;
   for (const { name, values, negated } of matches) {
     const [value = "", second = ""] = values;
     if (name !== "-m" && isOpaque) continue;
     const result: boolean | undefined = await TESTS[name]?.(value, on, second);
     if (name === "-m") isOpaque = result === undefined;
-    if (result === undefined) obstacle ??= name === "-m" ? `-m ${value}` : name;
+    if (result === undefined) unknownMatch ??= name === "-m" ? `-m ${value}` : name;
     else if (result === negated) return false;
   }
-  return obstacle ?? true;
+  return unknownMatch ?? true;
 }

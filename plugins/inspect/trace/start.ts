@@ -16,10 +16,10 @@ import {
 import { serviceRoutes } from "../../dhcp/index.ts";
 import { routesByFlows } from "../../l3/index.ts";
 import { METADATA_IP } from "../../metadata/index.ts";
-import { entranceOf } from "./arrival.ts";
+import { ingressPortOf } from "./arrival.ts";
+import { dropped, type Ending, type Hop, isEnding, type TraceContext } from "./context.ts";
 import { overGuestLink } from "./guest.ts";
-import { dropped, type Ending, type Hop, isEnding, type Journey } from "./journey.ts";
-import { absenceOf, addressTo, describePort, holderOf, isHere } from "./owners.ts";
+import { describePort, holderOf, isHere, resolveNextHop, whyUnusable } from "./owners.ts";
 import { type Packet, UNKNOWN_SENDER_MAC } from "./packet.ts";
 
 interface GuestRoute {
@@ -28,7 +28,7 @@ interface GuestRoute {
   nexthop?: string;
 }
 
-/** The routes that DHCP and router advertisements give a guest. What it has made of them cannot be seen from here. */
+/** A guest's route, assumed from what DHCP and router advertisements offer, since its real table cannot be read. */
 function guestRoute(node: Node, port: Port, { src, dst }: Packet): GuestRoute | undefined {
   const subnets = node.subnetsOf(port.network_id).filter(({ ip_version }) => ip_version === familyOf(dst));
   const own = subnets.find(({ cidr }) => contains(cidr, src)) ?? subnets[0];
@@ -46,7 +46,10 @@ function guestRoute(node: Node, port: Port, { src, dst }: Packet): GuestRoute | 
   return best?.nexthop === "0.0.0.0" ? { destination: best.destination } : best;
 }
 
-/** A link-local address is in no port's list: it follows from a MAC, or is the metadata service's. */
+/**
+ * The MAC of a link-local address, which is in no port's fixed IPs: it is derived from a MAC, or is the metadata
+ * address.
+ */
 function linkLocalMac(node: Node, network: Network, ip: string): string | undefined {
   const ports = node.portsOn(network.id);
   if (ip !== METADATA_IP[6]) return ports.find(({ mac_address }) => linkLocalOf(mac_address) === ip)?.mac_address;
@@ -58,13 +61,13 @@ function linkLocalMac(node: Node, network: Network, ip: string): string | undefi
 const elsewhere = (subject: string, host: string) =>
   invalidInput("PORT", `${subject} host ${host}`, `A node sees only itself: run this command on ${host}.`);
 
-export async function fromGuest(journey: Journey, port: Port, unframed: Packet): Promise<Hop | Ending> {
-  const { node } = journey;
+export async function fromGuest(trace: TraceContext, port: Port, unframed: Packet): Promise<Hop | Ending> {
+  const { node } = trace;
   const place = labelOf("ports", port);
   const host = port["binding:host_id"];
   if (host && !node.isLocal(port)) throw elsewhere(`${place} is on`, host);
-  const absence = absenceOf(node, port);
-  if (absence) return dropped(unframed, absence);
+  const unusable = whyUnusable(node, port);
+  if (unusable) return dropped(unframed, unusable);
 
   const route = guestRoute(node, port, unframed);
   if (!route) return dropped(unframed, `the subnet of ${place} has no gateway, and no route to ${unframed.dst}`);
@@ -72,25 +75,25 @@ export async function fromGuest(journey: Journey, port: Port, unframed: Packet):
   const destination = prefixOf(route.destination) === 0 ? "default" : route.destination;
   const network = node.get("networks", port.network_id);
   const text = `route ${destination}${nexthop ? ` via ${nexthop}` : ""} on ${labelOf("networks", network)}`;
-  journey.add({ place, kind: "route", destination, via: nexthop ?? null, text });
+  trace.add({ place, kind: "route", destination, via: nexthop ?? null, text });
 
   const ip = nexthop ?? unframed.dst;
   const cached = contains("fe80::/10", ip) ? linkLocalMac(node, network, ip) : undefined;
-  const packet = addressTo(journey, { place, network, ip, cached }, { ...unframed, srcMac: port.mac_address });
+  const packet = resolveNextHop(trace, { place, network, ip, cached }, { ...unframed, srcMac: port.mac_address });
   if (isEnding(packet)) return nexthop ? { ...packet, why: `its gateway is missing, as ${packet.why}` } : packet;
   const device = node.interfacesFor(port).find(({ ofport }) => ofport !== undefined)?.name as string;
   return (
-    (await overGuestLink(journey, { port, device, direction: "egress" }, packet)) ?? { into: "switch", device, packet }
+    (await overGuestLink(trace, { port, device, direction: "egress" }, packet)) ?? { into: "switch", device, packet }
   );
 }
 
-/** The physical network on which an outsider's packet comes, and its next hop there. */
-function wayIn(node: Node, destination: string): { network: Network; ip: string } | undefined {
+/** The physical network on which an external packet arrives, and its next hop there. */
+function externalIngress(node: Node, destination: string): { network: Network; ip: string } | undefined {
   const isPhysical = (id: string): boolean => node.get("networks", id)["provider:physical_network"] !== null;
   const subnets = node.cloud.subnets.filter(({ cidr }) => contains(cidr, destination));
   const direct = subnets.find(({ network_id }) => isPhysical(network_id));
   if (direct) return { network: node.get("networks", direct.network_id), ip: destination };
-  // A tenant's subnet is reached through its router's gateway, if the outside has such a route.
+  // Otherwise assume that the outside routes a tenant subnet to its router's gateway.
   for (const router of node.cloud.routers) {
     const [gateway] = node.routerPorts(router, DeviceOwner.ROUTER_GATEWAY);
     const ip = gateway?.fixed_ips.find(({ ip_address }) => familyOf(ip_address) === familyOf(destination))?.ip_address;
@@ -103,9 +106,9 @@ function wayIn(node: Node, destination: string): { network: Network; ip: string 
   return undefined;
 }
 
-export function fromOutside(journey: Journey, unframed: Packet): Hop | Ending {
-  const { node } = journey;
-  const way = wayIn(node, unframed.dst);
+export function fromOutside(trace: TraceContext, unframed: Packet): Hop | Ending {
+  const { node } = trace;
+  const way = externalIngress(node, unframed.dst);
   if (!way)
     throw invalidInput(
       "PORT",
@@ -127,7 +130,7 @@ export function fromOutside(journey: Journey, unframed: Packet): Hop | Ending {
     throw elsewhere(`packets for ${ip} come in at ${describePort(node, holder)}, on`, host);
 
   const vlan = network["provider:segmentation_id"] ?? undefined;
-  const packet = addressTo(journey, { place, network, ip }, { ...unframed, srcMac: UNKNOWN_SENDER_MAC, vlan });
+  const packet = resolveNextHop(trace, { place, network, ip }, { ...unframed, srcMac: UNKNOWN_SENDER_MAC, vlan });
   const physnet = network["provider:physical_network"] as string;
-  return isEnding(packet) ? packet : entranceOf(journey, { physnet }, packet);
+  return isEnding(packet) ? packet : ingressPortOf(trace, { physnet }, packet);
 }

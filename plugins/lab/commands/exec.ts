@@ -2,9 +2,9 @@ import { Args } from "@oclif/core";
 import { selfCommand } from "nucleon/internal";
 import { LAB_BIN } from "../lab.ts";
 import { LabCommand } from "../lab-command.ts";
-import { childrenOf, inside, signalPid } from "../seal.ts";
+import { childrenOf, inside, signalPid } from "../sandbox.ts";
 
-/** nsenter waits for the command but passes no signal on. The terminal's own reach the command by themselves. */
+/** Forwards signals to the command, which nsenter does not. The terminal's SIGINT reaches it directly. */
 function forwardSignals(): void {
   for (const name of ["SIGTERM", "SIGHUP", "SIGINT"] as const)
     process.on(name, () => {

@@ -47,9 +47,13 @@ function newGuest(lab: Lab, name: string, flags: GuestFlags): Machine {
   if (id === "" || hasControlCharacter(id)) throw invalidInput("--port-id", `${quote(id)} is not a port's id or name`);
   if (flags.mac === undefined)
     throw invalidInput("--mac", `is needed, since ${name} is a new guest`, "`nucleon port show` gives the port's MAC.");
-  const rival = lab.folder.machines().find(({ port }) => port?.tap === tapOf(id));
-  if (rival)
-    throw invalidInput("--port-id", `guest ${rival.name} already has the tap ${tapOf(id)}`, "Move that guest instead.");
+  const conflicting = lab.folder.machines().find(({ port }) => port?.tap === tapOf(id));
+  if (conflicting)
+    throw invalidInput(
+      "--port-id",
+      `guest ${conflicting.name} already has the tap ${tapOf(id)}`,
+      "Move that guest instead.",
+    );
   const addresses = (flags.ip ?? []).map((text) => parsed("--ip", text, parsePrefixed, "10.0.1.10/24"));
   const gateways = (flags.gateway ?? []).map((text) => parsed("--gateway", text, parseIp, "10.0.1.1"));
   const mac = parsed("--mac", flags.mac, unicastMac, "fa:16:3e:00:01:10");

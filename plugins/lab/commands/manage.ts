@@ -2,7 +2,7 @@ import { Args, Flags } from "@oclif/core";
 import { BaseCommand, invalidInput, table } from "nucleon/internal";
 import { LabCommand, requireRoot } from "../lab-command.ts";
 import { allLabs } from "../lab-folder.ts";
-import { isAlive } from "../seal.ts";
+import { isAlive } from "../sandbox.ts";
 
 export class Down extends LabCommand {
   static override summary = "End the lab and all that runs in it, and remove its files.";

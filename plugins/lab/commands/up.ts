@@ -14,15 +14,15 @@ import {
   selfCommand,
   withInterruption,
 } from "nucleon/internal";
-import { layOut } from "../blueprint.ts";
 import { chooseDatapath, DATAPATHS, type Datapath } from "../datapath.ts";
+import { type LabInput, readLabInput } from "../input.ts";
 import { LAB_PROGRAMS, type Lab, portOf } from "../lab.ts";
 import { LabCommand } from "../lab-command.ts";
+import { layOut } from "../layout.ts";
 import type { Machine } from "../machine.ts";
-import { type Rehearsal, readRehearsal } from "../rehearsal.ts";
-import { inside } from "../seal.ts";
+import { inside } from "../sandbox.ts";
 
-const SIDE_BY_SIDE = 4;
+const CONCURRENCY = 4;
 
 function stepsToBuild(
   lab: Lab,
@@ -33,12 +33,12 @@ function stepsToBuild(
   const guests = machines.filter(({ kind }) => kind === "guest");
   const startHosts = async (): Promise<void> => {
     await lab.startFabric(machines, datapath);
-    await mapLimited(hosts, SIDE_BY_SIDE, (host) => lab.startHost(host));
+    await mapLimited(hosts, CONCURRENCY, (host) => lab.startHost(host));
   };
   const startGuests = async (): Promise<void> => {
-    await mapLimited(guests, SIDE_BY_SIDE, (guest) => lab.startGuest(guest));
+    await mapLimited(guests, CONCURRENCY, (guest) => lab.startGuest(guest));
     const byNode = [...Map.groupBy(guests.map(portOf), ({ node }) => node)];
-    await mapLimited(byNode, SIDE_BY_SIDE, async ([node, ports]) => node && lab.attach(lab.folder.get(node), ports));
+    await mapLimited(byNode, CONCURRENCY, async ([node, ports]) => node && lab.attach(lab.folder.get(node), ports));
   };
   return [
     { title: `Starting ${plural(hosts.length, "host")}`, run: startHosts },
@@ -46,10 +46,10 @@ function stepsToBuild(
   ];
 }
 
-const needsOtherDatapath = ({ config }: Rehearsal["nodes"][number], datapath: Datapath): boolean =>
+const needsOtherDatapath = ({ config }: LabInput["nodes"][number], datapath: Datapath): boolean =>
   (config.get(opt.datapathType) ?? datapath) !== datapath;
 
-async function applyOn(lab: Lab, node: Rehearsal["nodes"][number], files: readonly string[]): Promise<void> {
+async function applyOn(lab: Lab, node: LabInput["nodes"][number], files: readonly string[]): Promise<void> {
   const datapath = needsOtherDatapath(node, lab.datapath) ? [`--set=${opt.datapathType.key}=${lab.datapath}`] : [];
   const argv = [...selfCommand(), "apply", ...files.map((file) => resolve(file)), ...datapath, "--json"];
   const { status, stdout, stderr } = await lab.exec.run(inside(lab.folder.get(node.name), argv), { mayFail: true });
@@ -89,18 +89,18 @@ export class Up extends LabCommand {
     if (flags.apply && (files.length === 0 || files.includes("-")))
       throw invalidInput("--apply", "needs a file that each node can read", "Give the cloud file's path.");
     const problems = new Problems();
-    const rehearsal = readRehearsal(files, flags.node ?? [], featuresOf(this.config), problems);
-    const wishes = { extraHosts: flags["extra-host"] ?? [], static: flags.static, plugged: !flags.unplugged };
-    const machines = layOut(rehearsal, wishes, problems);
+    const labInput = readLabInput(files, flags.node ?? [], featuresOf(this.config), problems);
+    const layoutOptions = { extraHosts: flags["extra-host"] ?? [], static: flags.static, plugged: !flags.unplugged };
+    const machines = layOut(labInput, layoutOptions, problems);
 
     const lab = this.open(flags.lab);
     lab.exec.require(LAB_PROGRAMS);
-    const datapath = await chooseDatapath(lab.exec, rehearsal, flags.datapath);
-    if (rehearsal.nodes.some((node) => needsOtherDatapath(node, datapath)))
+    const datapath = await chooseDatapath(lab.exec, labInput, flags.datapath);
+    if (labInput.nodes.some((node) => needsOtherDatapath(node, datapath)))
       problems.warn(`this lab has the ${datapath} datapath, so apply with --set ${opt.datapathType.key}=${datapath}`);
     const progress = progressFor(flags.json);
     await lab.folder.create();
-    const members = flags.apply ? rehearsal.nodes.slice(0, rehearsal.cloud.hosts.length || 1) : [];
+    const members = flags.apply ? labInput.nodes.slice(0, labInput.cloud.hosts.length || 1) : [];
     await withInterruption(async (signal) => {
       let isBuilt = false;
       try {
@@ -114,7 +114,7 @@ export class Up extends LabCommand {
           })),
         );
       } catch (error) {
-        // A lab in which the file failed stays up, to be looked into.
+        // Keep a lab in which only `apply` failed, for debugging.
         if (!isBuilt || signal.aborted) await lab.folder.remove();
         throw signal.aborted ? signal.reason : error;
       }

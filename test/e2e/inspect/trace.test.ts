@@ -51,7 +51,7 @@ const CASES: Case[] = [
   ["web1", OUTSIDE, "tcp 5432", false, "may not leave port web1, as no egress rule of security group web allows it"],
   ["outside", FLOATING, "tcp 5432", false, "may not enter port web2"],
   ["web1", "2001:db8:1::11", "tcp 5432", false, "may not enter port web2"],
-  ["web1", LAN1, "tcp 80", false, "port lan1 is filtered without state, and no egress rule"],
+  ["web1", LAN1, "tcp 80", false, "port lan1 has stateless security groups, and no egress rule"],
   ["web2", "10.0.2.99", "icmp", false, "10.0.2.99"],
 ];
 const ROUTED_IPV6: Case[] = [
@@ -182,7 +182,7 @@ describe("with a central router", () => {
     await on("n1").run("iptables -I FORWARD -m statistic --mode nth --every 2 --packet 0 -j DROP", await router());
     const { verdict, summary } = await trace("web1", DB1, "icmp");
     await on("n1").run("iptables -D FORWARD 1", await router());
-    expect([verdict, summary]).toEqual(["unknown", expect.stringContaining("--mode cannot be worked out")]);
+    expect([verdict, summary]).toEqual(["unknown", expect.stringContaining("--mode cannot be evaluated")]);
   });
 
   test("it knows a forged source, a closed port, a port that is down and one that is not plugged", async () => {

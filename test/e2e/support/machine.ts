@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { execa, type ResultPromise } from "execa";
-import { childrenOf, signalPid } from "../../../plugins/lab/seal.ts";
+import { childrenOf, signalPid } from "../../../plugins/lab/sandbox.ts";
 import { splitWords } from "../../../src/exec/words.ts";
 import type { Lab } from "./lab.ts";
 import { snapshotOf } from "./snapshot.ts";

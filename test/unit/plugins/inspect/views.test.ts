@@ -20,8 +20,8 @@ test("a name stays text in every drawing", () => {
 });
 
 test("a sysctl below its floor gets a cure with room to grow, and one that the kernel lacks is passed over", () => {
-  const floors = ["a/low", "a/enough", "a/absent"].map((key) => ({ key, least: 300, harm: "it breaks" }));
-  expect(checkSysctls(floors, new Map(Object.entries({ "a/low": "299", "a/enough": "300" })))).toMatchObject([
+  const minimums = ["a/low", "a/enough", "a/absent"].map((key) => ({ key, least: 300, consequence: "it breaks" }));
+  expect(checkSysctls(minimums, new Map(Object.entries({ "a/low": "299", "a/enough": "300" })))).toMatchObject([
     { subject: "a.low", status: "warning", cure: expect.stringContaining("sysctl -w a.low=1024") },
     { subject: "a.enough", status: "ok" },
   ]);

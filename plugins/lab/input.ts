@@ -15,7 +15,7 @@ import {
 } from "nucleon/internal";
 
 /** What the lab needs to know of a cloud file: its resources, and each node's options. */
-export interface Rehearsal {
+export interface LabInput {
   cloud: Cloud;
   nodes: { name: string; config: Config }[];
 }
@@ -36,12 +36,12 @@ function refuseSharedPaths(config: Config, problems: Problems): void {
 }
 
 /** Reads cloud files as each of their nodes would. `otherNodes` are those that the files need not name. */
-export function readRehearsal(
+export function readLabInput(
   paths: readonly string[],
   otherNodes: readonly string[],
   features: readonly Feature[],
   problems: Problems,
-): Rehearsal {
+): LabInput {
   const file: CloudFile = paths.length > 0 ? readCloudFiles(paths, problems) : cloudFileOf([], problems);
   const options = optionsOf(features);
   const names = [...file.drafts.hosts.map(({ draft }) => draft.name), ...otherNodes];

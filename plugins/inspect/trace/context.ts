@@ -2,7 +2,7 @@ import type { HostView, Node } from "nucleon/internal";
 import type { Legend } from "../legend.ts";
 import type { Packet, Tunnel } from "./packet.ts";
 
-/** One thing that happened to the packet, in a `place`: a port, a bridge, a namespace, or the wire. */
+/** One step of a trace, in a `place`: a port, a bridge, a namespace, or the physical network. */
 export type Step = { place: string; text: string } & (
   | {
       kind: "table";
@@ -30,14 +30,14 @@ export type Crossing = { tunnel: Tunnel } | { physnet: string };
 
 export interface Ending {
   verdict: "delivered" | "unanswered" | "dropped" | "leaves" | "unknown";
-  /** The rest of the last sentence. */
+  /** The rest of the summary sentence. */
   why: string;
   packet: Packet;
-  /** The host of the cloud that gets the packet, and what the stored state says of its fate there. */
+  /** The host that receives the packet, and the verdict that the stored state predicts there. */
   next?: { host: string; crossing: Crossing; expected: "delivered" | "unanswered" | "dropped" | null };
 }
 
-/** Where the packet is about to go in. `device` is a port of the switch, or a link of the namespace. */
+/** What the packet enters next. `device` is an OVS port, or a link of the namespace. */
 export type Hop = { device: string; packet: Packet } & (
   | { into: "switch"; tunnel?: Tunnel }
   | { into: "namespace"; netns: string }
@@ -50,12 +50,12 @@ export const isEnding = <T extends object>(outcome: T | Ending): outcome is Endi
 
 export const DRIFT = "`nucleon status` shows how the node differs from its stored state";
 
-/** The node under a trace, and what has been seen so far. */
-export class Journey {
+/** The node being traced, and the steps so far. */
+export class TraceContext {
   readonly node: Node;
   readonly steps: Step[] = [];
-  /** Why a stateless filter that let the packet pass will stop its answer. */
-  answerRefused: string | undefined;
+  /** Why a stateless filter that passed the packet will drop its reply. */
+  replyDropped: string | undefined;
 
   constructor(
     readonly legend: Legend,

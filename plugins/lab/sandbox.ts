@@ -1,23 +1,23 @@
 import { readdirSync } from "node:fs";
 import { type Argv, type Exec, errnoOf, eventually, NucleonError, readIfPresent } from "nucleon/internal";
 
-/** The first process of a machine. Its namespaces are the machine, and all in them ends with it. */
-export interface Seal {
+/** A machine's init process. Its namespaces are the machine, and everything in them ends with it. */
+export interface Sandbox {
   pid: number;
-  /** The boot and the start time, which tell it from a later process with the same pid. */
+  /** The boot id and start time, which distinguish it from a later process with the same pid. */
   birth: string;
 }
 
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 
-function birthOf(pid: number): string | undefined {
+function startTimeOf(pid: number): string | undefined {
   const [state, ...fields] = (readIfPresent(`/proc/${pid}/stat`) ?? "").replace(/^.*\) /s, "").split(" ");
   return state && state !== "Z"
     ? `${readIfPresent("/proc/sys/kernel/random/boot_id")?.trim()}/${fields[18]}`
     : undefined;
 }
 
-export const isAlive = ({ pid, birth }: Seal): boolean => birthOf(pid) === birth;
+export const isAlive = ({ pid, birth }: Sandbox): boolean => startTimeOf(pid) === birth;
 
 export function childrenOf(pid: number): number[] {
   try {
@@ -25,7 +25,7 @@ export function childrenOf(pid: number): number[] {
       .flatMap((id) => readIfPresent(`/proc/${pid}/task/${id}/children`)?.match(/\d+/g) ?? [])
       .map(Number);
   } catch (error) {
-    if (birthOf(pid)) throw error;
+    if (startTimeOf(pid)) throw error;
     return [];
   }
 }
@@ -38,17 +38,17 @@ export function signalPid(pid: number, name: NodeJS.Signals): void {
   }
 }
 
-/** Starts a process in namespaces of its own. With SIGCHLD ignored, the kernel reaps the orphans that it inherits. */
-export async function seal(exec: Exec, logFile: string): Promise<Seal> {
+/** Starts an init process in new namespaces. It ignores SIGCHLD, so the kernel reaps the orphans that it inherits. */
+export async function startSandbox(exec: Exec, logFile: string): Promise<Sandbox> {
   const namespaces = ["--net", "--mount", "--pid", "--uts", "--ipc", "--propagation=private", "--mount-proc"];
   const init = ["env", "--ignore-signal=CHLD", "sleep", "infinity"];
   const parent = exec.detach(["unshare", ...namespaces, "--fork", "--kill-child", ...init], { logFile }) as number;
-  const sleeper = (): number | undefined =>
+  const initPid = (): number | undefined =>
     childrenOf(parent).find((pid) => readIfPresent(`/proc/${pid}/cmdline`)?.startsWith("sleep\0"));
-  await eventually(() => sleeper() !== undefined || !birthOf(parent), PATIENCE_MS);
-  const pid = sleeper();
-  if (pid !== undefined) return { pid, birth: birthOf(pid) as string };
-  if (birthOf(parent)) signalPid(parent, "SIGKILL");
+  await eventually(() => initPid() !== undefined || !startTimeOf(parent), TIMEOUT_MS);
+  const pid = initPid();
+  if (pid !== undefined) return { pid, birth: startTimeOf(pid) as string };
+  if (startTimeOf(parent)) signalPid(parent, "SIGKILL");
   throw new NucleonError(
     "host-failed",
     `cannot make namespaces: ${readIfPresent(logFile)?.trim() || "unshare did not start"}`,
@@ -56,24 +56,24 @@ export async function seal(exec: Exec, logFile: string): Promise<Seal> {
   );
 }
 
-export async function destroy(seals: readonly Seal[]): Promise<void> {
-  for (const one of seals) if (isAlive(one)) signalPid(one.pid, "SIGKILL");
-  if (await eventually(() => !seals.some(isAlive), PATIENCE_MS)) return;
+export async function destroy(sandboxes: readonly Sandbox[]): Promise<void> {
+  for (const one of sandboxes) if (isAlive(one)) signalPid(one.pid, "SIGKILL");
+  if (await eventually(() => !sandboxes.some(isAlive), TIMEOUT_MS)) return;
   throw new NucleonError(
     "host-failed",
-    `process ${seals.find(isAlive)?.pid} of the lab does not end, even when killed`,
+    `process ${sandboxes.find(isAlive)?.pid} of the lab does not end, even when killed`,
   );
 }
 
-const enter = (target: Seal, namespaces: readonly string[], argv: readonly string[]): Argv => {
+const enter = (target: Sandbox, namespaces: readonly string[], argv: readonly string[]): Argv => {
   if (!isAlive(target))
     throw new NucleonError("host-failed", "a machine of the lab has ended", "Run `nucleon lab down`, then `lab up`.");
   return ["nsenter", `--target=${target.pid}`, ...namespaces, "--", ...argv];
 };
 
 /** The command line that runs `argv` on the machine. */
-export const inside = (target: Seal, argv: readonly string[]): Argv =>
+export const inside = (target: Sandbox, argv: readonly string[]): Argv =>
   enter(target, ["--net", "--mount", "--pid", "--uts", "--ipc"], argv);
 
 /** As `inside`, but in its network alone, so that other machines can be named by pid. */
-export const inNetworkOf = (target: Seal, argv: readonly string[]): Argv => enter(target, ["--net"], argv);
+export const inNetworkOf = (target: Sandbox, argv: readonly string[]): Argv => enter(target, ["--net"], argv);

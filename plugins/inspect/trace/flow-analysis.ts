@@ -1,10 +1,10 @@
-// Tells what a packet's way through the flow tables means.
+// Interprets the table lookups of an `ofproto/trace`: filtering, routing, NAT and the cause of a drop.
 import { ipFromNumber, labelOf, type Port, Stage, withTableNames } from "nucleon/internal";
 import { FILTERED_PORT, Fw } from "../../firewall/index.ts";
 import { FAULT, Fault, ROUTER_BRIDGE, RouterTable } from "../../vpc/index.ts";
-import { DRIFT, dropped, type Ending, type Journey } from "./journey.ts";
+import { DRIFT, dropped, type Ending, type TraceContext } from "./context.ts";
 import type { Packet } from "./packet.ts";
-import { type Direction, forgery, judge } from "./security.ts";
+import { type Direction, recordVerdict, spoofingReason } from "./security.ts";
 import { isFork, type Lookup, type Pass } from "./switch-report.ts";
 
 const ROUTING: readonly number[] = [RouterTable.V2_ROUTING, RouterTable.V2_DEFAULT_ROUTING, RouterTable.MULTIPATH];
@@ -23,12 +23,15 @@ function nextHopOf(lookup: Lookup): string | null {
   return ipv4 && ipv4 !== "0xffffffff" ? ipFromNumber(BigInt(ipv4), 4) : null;
 }
 
-/** A size check reports both of its branches, and a traced packet is taken to fit. A real fault ends the story earlier. */
+/**
+ * Whether a lookup is on the "too big" branch of an MTU check, which is reported too although a traced packet is
+ * assumed to fit. A real fault ends the analysis earlier.
+ */
 const isForLargerPackets = ({ bridge, table, flow }: Lookup): boolean =>
   bridge === ROUTER_BRIDGE &&
   (table === RouterTable.SLOW_PATH || (table === RouterTable.MEASURED && flow?.match.includes(FAULT) === true));
 
-export class FlowStory {
+export class FlowAnalysis {
   /** Set when a router on br-router answers the packet itself, or hands it to the slow path. */
   answered: Ending | undefined;
   flooded = false;
@@ -40,8 +43,8 @@ export class FlowStory {
   private router = "the router";
 
   constructor(
-    private readonly journey: Journey,
-    /** As the flows have left it. */
+    private readonly trace: TraceContext,
+    /** The packet with the flows' rewrites so far. */
     public packet: Packet,
     passes: readonly Pass[],
   ) {
@@ -57,26 +60,26 @@ export class FlowStory {
   }
 
   private portAt(ofport: number): Port | undefined {
-    const { legend, node } = this.journey;
+    const { legend, node } = this.trace;
     return legend.portOf(legend.deviceAt(node.integrationBridge, ofport)?.name ?? "");
   }
 
   private resume(fields: ReadonlyMap<string, string>, place: string): void {
     this.subject = this.portAt(Number(fields.get(FILTERED_PORT)) & 0xffff);
     const text = `conntrack, zone ${fields.get("ct_zone") ?? 0}: a new connection`;
-    this.journey.add({ place, kind: "conntrack", text });
+    this.trace.add({ place, kind: "conntrack", text });
   }
 
   private ownerOf({ flow }: Lookup): string | null {
-    return flow ? this.journey.legend.ownerOf(flow.cookie) : null;
+    return flow ? this.trace.legend.ownerOf(flow.cookie) : null;
   }
 
   private nameOf({ bridge, table }: Lookup): string {
-    return `table ${table} ${this.journey.legend.tableName(bridge, table) ?? ""}`.trimEnd();
+    return `table ${table} ${this.trace.legend.tableName(bridge, table) ?? ""}`.trimEnd();
   }
 
   private shown(lookup: Lookup): { match: string; actions: string; text: string } {
-    const { legend } = this.journey;
+    const { legend } = this.trace;
     const { bridge, flow } = lookup;
     const match = legend.withPortNames(bridge, flow?.match ?? "");
     const all = lookup.actions.filter((action) => action !== "drop" || !isFork(lookup));
@@ -87,34 +90,34 @@ export class FlowStory {
   }
 
   private read(lookup: Lookup): void {
-    const { journey } = this;
-    const { bridge: place, table, flow, remarks } = lookup;
+    const { trace } = this;
+    const { bridge: place, table, flow, notes } = lookup;
     const owner = this.ownerOf(lookup);
-    const table_name = journey.legend.tableName(place, table) ?? null;
+    const table_name = trace.legend.tableName(place, table) ?? null;
     const priority = flow?.priority ?? null;
     this.lookups.push(lookup);
-    journey.add({ place, kind: "table", table, table_name, priority, owner, ...this.shown(lookup) });
+    trace.add({ place, kind: "table", table, table_name, priority, owner, ...this.shown(lookup) });
 
-    if (owner && place === journey.node.integrationBridge) this.readFirewall(lookup);
+    if (owner && place === trace.node.integrationBridge) this.readFirewall(lookup);
     if (owner && place === ROUTER_BRIDGE) this.readRouter(lookup, owner);
     for (const [field, key] of [
       ["source", "src"],
       ["destination", "dst"],
     ] as const) {
       const address = assigned(lookup, `ip_${key}|ipv6_${key}`) ?? this.packet[key];
-      journey.translate(place, field, this.packet[key], address, owner ?? "another program's flow");
+      trace.translate(place, field, this.packet[key], address, owner ?? "another program's flow");
       this.packet = { ...this.packet, [key]: address };
     }
     const dstMac = assigned(lookup, "eth_dst");
     if (dstMac) this.packet = { ...this.packet, dstMac };
-    const isUnknownMac = place === journey.node.integrationBridge && table === Stage.UNKNOWN_MAC && priority === 1;
+    const isUnknownMac = place === trace.node.integrationBridge && table === Stage.UNKNOWN_MAC && priority === 1;
     if (isUnknownMac && lookup.actions.filter((action) => action.startsWith("output:")).length > 1) this.flood(place);
-    if (remarks.some((remark) => remark.endsWith("flooding"))) this.flood(place);
+    if (notes.some((note) => note.endsWith("flooding"))) this.flood(place);
   }
 
   private flood(place: string): void {
     this.flooded = true;
-    this.journey.add({ place, kind: "switching", text: "the destination's MAC is not learned, so it is flooded" });
+    this.trace.add({ place, kind: "switching", text: "the destination's MAC is not learned, so it is flooded" });
   }
 
   private readFirewall(lookup: Lookup): void {
@@ -127,7 +130,7 @@ export class FlowStory {
     const isForbidden = table === Fw.SENT && drops(lookup);
     if (!port || !(table === Fw.VERDICT || isForbidden)) return;
     const allowed = actions.some((action) => action.startsWith("resubmit"));
-    const why = judge(this.journey, { place, port, direction, allowed }, this.packet);
+    const why = recordVerdict(this.trace, { place, port, direction, allowed }, this.packet);
     if (why) this.refusals.set(port, why);
   }
 
@@ -143,12 +146,12 @@ export class FlowStory {
     if (table === RouterTable.V2_GW_EGRESS) {
       this.router = owner;
       const router = owner.slice("router ".length);
-      this.journey.add({ place, kind: "router", router, text: `${owner}, distributed, in flows` });
+      this.trace.add({ place, kind: "router", router, text: `${owner}, distributed, in flows` });
     }
     if (!ROUTING.includes(table) || lookup.actions.some((action) => action.startsWith("multipath"))) return;
     const destination = /(?:nw|ipv6)_dst=([^,]+)/.exec(flow?.match ?? "")?.[1] ?? "default";
     const via = nextHopOf(lookup);
-    this.journey.add({
+    this.trace.add({
       place,
       kind: "route",
       destination,
@@ -160,8 +163,9 @@ export class FlowStory {
   private inSlowPath(fault: number): Ending {
     const { packet, router } = this;
     const noMac = `${router} knows no MAC for its next hop to ${packet.dst}`;
-    if (fault === Fault.UNRESOLVED) return { verdict: "unknown", why: `${noMac}, and would ask for it`, packet };
-    if (fault === Fault.TTL_EXCEEDED) return dropped(packet, `its TTL runs out in ${router}: the routes form a loop`);
+    if (fault === Fault.UNRESOLVED)
+      return { verdict: "unknown", why: `${noMac}, and would resolve it by ARP or ND`, packet };
+    if (fault === Fault.TTL_EXCEEDED) return dropped(packet, `its TTL expires in ${router}: the routes form a loop`);
     if (fault === Fault.NO_ROUTE) return dropped(packet, `${router} has no route to ${packet.dst}`);
     return dropped(packet, fault === Fault.FOR_ROUTER ? `${router} is made of flows, and answers only pings` : noMac);
   }
@@ -174,16 +178,16 @@ export class FlowStory {
   private ourFault(lookup: Lookup): string | undefined {
     const { bridge, table } = lookup;
     if (bridge === ROUTER_BRIDGE) return this.flooded ? undefined : this.routerFault(lookup);
-    const isForged = bridge === this.journey.node.integrationBridge && ANTI_SPOOFING.includes(table);
-    return isForged && this.subject ? forgery(this.subject, this.packet) : undefined;
+    const isSpoofed = bridge === this.trace.node.integrationBridge && ANTI_SPOOFING.includes(table);
+    return isSpoofed && this.subject ? spoofingReason(this.subject, this.packet) : undefined;
   }
 
-  /** What the switch said of the last lookups, such as that a tunnel has no route. */
-  remarked(pattern: RegExp): string[] {
-    return this.lookups.flatMap(({ remarks }) => remarks.filter((remark) => pattern.test(remark)));
+  /** The notes of `ofproto/trace` that match, such as that a tunnel has no route. */
+  notesMatching(pattern: RegExp): string[] {
+    return this.lookups.flatMap(({ notes }) => notes.filter((note) => pattern.test(note)));
   }
 
-  /** Why the packet did not come out where it should have. `meantFor` is the port with its destination MAC. */
+  /** Why the packet was not delivered. `meantFor` is the port with its destination MAC. */
   loss(meantFor: Port | undefined): Ending {
     const { packet } = this;
     const refused = (meantFor && this.refusals.get(meantFor)) ?? [...this.refusals.values()][0];
@@ -199,7 +203,10 @@ export class FlowStory {
     const fault = drops(last) ? this.ourFault(last) : undefined;
     if (fault) return dropped(packet, fault);
     if (this.flooded)
-      return dropped(packet, `it is flooded, and no copy gets to ${meantFor ? labelOf("ports", meantFor) : "a taker"}`);
-    return dropped(packet, `it ends in ${where} (${last.remarks.at(-1) ?? flow})`);
+      return dropped(
+        packet,
+        `it is flooded, and no copy gets to ${meantFor ? labelOf("ports", meantFor) : "a receiver"}`,
+      );
+    return dropped(packet, `it ends in ${where} (${last.notes.at(-1) ?? flow})`);
   }
 }

@@ -13,6 +13,7 @@ import {
   unique,
 } from "nucleon/internal";
 import { firewallDriverOf } from "../firewall/index.ts";
+import type { LabInput } from "./input.ts";
 import {
   bareMachine,
   FABRIC,
@@ -25,9 +26,8 @@ import {
   tapOf,
   UNDERLAY_BRIDGE,
 } from "./machine.ts";
-import type { Rehearsal } from "./rehearsal.ts";
 
-export interface Wishes {
+export interface LayoutOptions {
   /** Plain hosts on the management network. */
   extraHosts: readonly string[];
   /** Guests get their addresses from the file, without asking DHCP. */
@@ -43,12 +43,12 @@ const DEFAULT_OUTSIDE_ADDRESS = "203.0.113.1/24";
 const MANAGEMENT_PREFIXES = ["192.0.2", "198.18.0", "100.127.0"];
 const FIRST_NODE = 11;
 const FIRST_EXTRA_HOST = 101;
-const MOST_HOSTS = FIRST_EXTRA_HOST - FIRST_NODE;
-/** Room on the wires for tags and tunnel headers. */
+const MAX_HOSTS = FIRST_EXTRA_HOST - FIRST_NODE;
+/** Extra MTU on the links, for VLAN tags and tunnel headers. */
 const HEADROOM = 100;
 
 /** Lays out the machines and cables that a cloud file needs. It touches nothing. */
-class Blueprint {
+class LabLayout {
   private readonly index: CloudIndex;
   private readonly physnets: string[];
   private readonly endpoints: string[];
@@ -57,10 +57,10 @@ class Blueprint {
   private cableCount = 0;
 
   constructor(
-    private readonly rehearsal: Rehearsal,
-    private readonly wishes: Wishes,
+    private readonly labInput: LabInput,
+    private readonly layoutOptions: LayoutOptions,
   ) {
-    const { cloud, nodes } = rehearsal;
+    const { cloud, nodes } = labInput;
     this.index = new CloudIndex(cloud);
     const physnets = unique([
       ...physnetsOf(cloud),
@@ -90,16 +90,16 @@ class Blueprint {
     return machine;
   }
 
-  private node({ name, config }: Rehearsal["nodes"][number], at: number): Machine {
+  private node({ name, config }: LabInput["nodes"][number], at: number): Machine {
     const node = this.managed(name, "node", FIRST_NODE + at);
-    // The userspace datapath sends tunnel packets only from an address on one of its own bridges. The kernel's
-    // gets the same layout, so that a rehearsal reads alike on both.
+    // Put the tunnel endpoint on an OVS bridge, which the userspace datapath needs. The kernel's gets the same layout,
+    // so that a lab looks alike on both.
     this.cable(node, "eth-ul", "underlay", true);
     node.bridges.push({ name: config.get(opt.integrationBridge), secure: true });
     node.bridges.push({ name: UNDERLAY_BRIDGE, uplink: "eth-ul" });
     if (firewallDriverOf(config) === "iptables_hybrid") node.hybrid = true;
     const endpoint = this.endpoints[at] as string;
-    // The underlay has no router, so its prefix is wide enough for every endpoint.
+    // Widen the prefix to cover every endpoint, since the underlay has no router.
     const peers = this.endpoints.filter((peer) => familyOf(peer) === familyOf(endpoint));
     let length = familyOf(endpoint) === 4 ? 24 : 64;
     while (!peers.every((peer) => contains(`${endpoint}/${length}`, peer))) length--;
@@ -148,20 +148,20 @@ class Blueprint {
     for (const [at, { subnet_id }] of port.fixed_ips.entries()) {
       const subnet = this.index.get("subnets", subnet_id);
       dhcp ||= subnet.enable_dhcp && subnet.ip_version === 4;
-      if (subnet.enable_dhcp && !this.wishes.static) continue;
+      if (subnet.enable_dhcp && !this.layoutOptions.static) continue;
       guest.addresses.push({ device: GUEST_DEVICE, cidr: addresses[at] as string });
       const gateway = subnet.gateway_ip
         ? [{ destination: anyAddress(subnet.ip_version), nexthop: subnet.gateway_ip }]
         : [];
       guest.routes.push(...[...gateway, ...subnet.host_routes].map((route) => ({ ...route, device: GUEST_DEVICE })));
     }
-    const node = this.index.cloud.hosts.length > 0 ? port["binding:host_id"] : this.rehearsal.nodes[0]?.name;
+    const node = this.index.cloud.hosts.length > 0 ? port["binding:host_id"] : this.labInput.nodes[0]?.name;
     guest.port = {
       id: port.id,
       mac: port.mac_address,
       mtu: this.index.get("networks", port.network_id).mtu,
       tap: tapOf(port.id),
-      node: (this.wishes.plugged && node) || undefined,
+      node: (this.layoutOptions.plugged && node) || undefined,
       addresses,
       dhcp,
     };
@@ -171,8 +171,8 @@ class Blueprint {
   machines(): Machine[] {
     const hosts = [
       bareMachine(FABRIC, "fabric"),
-      ...this.rehearsal.nodes.map((node, at) => this.node(node, at)),
-      ...this.wishes.extraHosts.map((name, at) => this.managed(name, "host", FIRST_EXTRA_HOST + at)),
+      ...this.labInput.nodes.map((node, at) => this.node(node, at)),
+      ...this.layoutOptions.extraHosts.map((name, at) => this.managed(name, "host", FIRST_EXTRA_HOST + at)),
       this.outside(),
     ];
     const taken = new Set(hosts.map(({ name }) => name));
@@ -180,18 +180,18 @@ class Blueprint {
   }
 }
 
-/** External networks come first, so that theirs is the one that a NIC with no mapping leads to. */
+/** The physical networks, external ones first, since a NIC with no mapping is cabled to the first. */
 const physnetsOf = ({ networks }: Cloud): string[] =>
   networks
     .toSorted((a, b) => Number(b["router:external"]) - Number(a["router:external"]))
     .flatMap((network) => network["provider:physical_network"] ?? []);
 
-export function layOut(rehearsal: Rehearsal, wishes: Wishes, problems: Problems): Machine[] {
-  if (Math.max(rehearsal.nodes.length, wishes.extraHosts.length) > MOST_HOSTS) {
-    problems.add("hosts", `a lab holds at most ${MOST_HOSTS} nodes and as many other hosts`, "Rehearse with fewer.");
+export function layOut(labInput: LabInput, layoutOptions: LayoutOptions, problems: Problems): Machine[] {
+  if (Math.max(labInput.nodes.length, layoutOptions.extraHosts.length) > MAX_HOSTS) {
+    problems.add("hosts", `a lab holds at most ${MAX_HOSTS} nodes and as many other hosts`, "Rehearse with fewer.");
     problems.throwIfAny();
   }
-  const machines = new Blueprint(rehearsal, wishes).machines();
+  const machines = new LabLayout(labInput, layoutOptions).machines();
   for (const [name, { length }] of Map.groupBy(machines, (machine) => machine.name)) {
     if (!isLabName(name)) problems.add("", `${quote(name)} cannot be the name of a lab machine`, NAME_RULE);
     else if (length > 1)
