@@ -36,7 +36,7 @@ export const dhcpOptions = {
     "DEFAULT.dnsmasq_local_resolv",
     as.optional(as.boolean),
     "",
-    "Forward DNS queries to the node's own name servers; by default where a network has a way out and dnsmasq_dns_servers is empty, but not under Neutron.",
+    "Forward DNS queries to the node's own name servers; by default where a network has external access and dnsmasq_dns_servers is empty, but not under Neutron.",
   ),
   configFile: option("DEFAULT.dnsmasq_config_file", as.optional(as.path), "", "A file of further dnsmasq settings."),
   leaseMax: option(

@@ -38,7 +38,7 @@ export default (() =>
       rows.push({
         work: `The switch's CPU time when an address group of ${size} comes off a port`,
         ours: await cost(size, false),
-        yardstick: { name: "putting it on", value: adding },
+        baseline: { name: "putting it on", value: adding },
         target: { ratio: 3 },
       });
     }

@@ -86,7 +86,7 @@ export default (async ({ neutron }) => {
     work: `rpc listen, ${ROUTERS} routers: ${work}`,
     ours: ours[figure],
     unit,
-    yardstick: { name: "Neutron's agents", value: theirs[figure] },
+    baseline: { name: "Neutron's agents", value: theirs[figure] },
     target: ratio === undefined ? undefined : { ratio },
   });
   return [
@@ -96,7 +96,7 @@ export default (async ({ neutron }) => {
     row("cold start", "cold", "s"),
     {
       ...row("cold start, beside the server", "cold", "s", 1.2),
-      yardstick: { name: "its CPU time", value: ours.server },
+      baseline: { name: "its CPU time", value: ours.server },
     },
   ];
 }) satisfies Benchmark;

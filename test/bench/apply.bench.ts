@@ -5,7 +5,7 @@ export default (async () => [
   {
     work: "Cold apply: 50 routers and 50 DHCP networks",
     ours: await median(3, () => coldApply(50)),
-    yardstick: { name: "bare commands", value: await median(3, () => floor(50)) },
+    baseline: { name: "bare commands", value: await median(3, () => floor(50)) },
     target: { ratio: 2 },
   },
 ]) satisfies Benchmark;

@@ -10,7 +10,7 @@ export default (async () => [
     work: "Time per router, 1,000 routers over 100",
     unit: "times",
     ours: await growthOf(coldApply),
-    yardstick: { name: "bare commands", value: await growthOf(floor) },
+    baseline: { name: "bare commands", value: await growthOf(floor) },
     target: { ratio: 1.5 },
   },
 ]) satisfies Benchmark;

@@ -20,13 +20,13 @@ if (unknown) {
 const amount = (value: number | undefined, unit = "ms") =>
   value === undefined ? "" : `${value >= 100 ? Math.round(value) : Number(value.toPrecision(3))} ${unit}`;
 
-function cellsOf({ work, ours, unit, yardstick, target }: Row): string[] {
-  const ratio = yardstick?.value ? ours / yardstick.value : undefined;
+function cellsOf({ work, ours, unit, baseline, target }: Row): string[] {
+  const ratio = baseline?.value ? ours / baseline.value : undefined;
   const [limit, measured] = target?.ratio === undefined ? [target?.value, ours] : [target.ratio, ratio];
   return [
     work,
     amount(ours, unit),
-    yardstick ? `${amount(yardstick.value, unit)} (${yardstick.name})` : "",
+    baseline ? `${amount(baseline.value, unit)} (${baseline.name})` : "",
     ratio === undefined ? "" : `${ratio.toFixed(2)}x`,
     target?.ratio === undefined ? amount(limit, unit) : `${limit}x`,
     limit === undefined ? "" : (measured as number) <= limit ? "met" : "MISSED",
@@ -46,5 +46,5 @@ for (const name of positionals.length > 0 ? positionals : known) {
   }
 }
 await endAbandonedLabs();
-console.log(table(["work", "nucleon", "yardstick", "ratio", "target", ""], rows.map(cellsOf)));
+console.log(table(["work", "nucleon", "baseline", "ratio", "target", ""], rows.map(cellsOf)));
 console.log(`\n${cpus().length} cores of ${cpus()[0]?.model}, Linux ${release()}`);

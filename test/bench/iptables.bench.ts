@@ -28,7 +28,7 @@ export default (() =>
     const row = async (work: string, ...files: string[]) => ({
       work,
       ours: await timeOf(["nucleon", "iptables", "apply"], ...files),
-      yardstick: { name: "iptables-restore", value: await timeOf(["iptables-restore"], ...files) },
+      baseline: { name: "iptables-restore", value: await timeOf(["iptables-restore"], ...files) },
       target: { ratio: 2 },
     });
     return [

@@ -20,6 +20,6 @@ export default (() =>
       work: `Pings lost, ${path}, while three ports come and go ${ROUNDS} times`,
       ours: lost.ours[path],
       unit: "pings",
-      yardstick: { name: "bare ovs-vsctl", value: lost.control[path] },
+      baseline: { name: "bare ovs-vsctl", value: lost.control[path] },
     }));
   })) satisfies Benchmark;

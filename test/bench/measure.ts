@@ -6,8 +6,8 @@ export interface Row {
   /** By default "ms". */
   unit?: string;
   /** The same work done another way in the same run, in the same unit. */
-  yardstick?: { name: string; value: number };
-  /** The most that is acceptable: a ratio to the yardstick, or a value in the row's unit. */
+  baseline?: { name: string; value: number };
+  /** The most that is acceptable: a ratio to the baseline, or a value in the row's unit. */
   target?: { ratio?: number; value?: number };
 }
 

@@ -83,7 +83,7 @@ export default (() =>
         work: `${work}: memory after ${CHANGES.toLocaleString("en")} changes`,
         ours: last.memory,
         unit: "MB",
-        yardstick: { name: "before them", value: first.memory },
+        baseline: { name: "before them", value: first.memory },
         target: { ratio: 1.1 },
       },
     ];

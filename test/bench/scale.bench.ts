@@ -32,7 +32,7 @@ async function bareRouter(node: Machine, run: number): Promise<number> {
   return timeOn(node, ["sh", "-ec", script.join("\n")]);
 }
 
-async function throughWatch(lab: Lab, path: string, daemon: Background, switchAlone: Row["yardstick"]): Promise<Row[]> {
+async function throughWatch(lab: Lab, path: string, daemon: Background, switchAlone: Row["baseline"]): Promise<Row[]> {
   const n1 = lab.on("n1");
   const router = await median(5, (run) => {
     const draft = lab.file("draft.yaml", cloudWith(run + 1));
@@ -42,7 +42,7 @@ async function throughWatch(lab: Lab, path: string, daemon: Background, switchAl
     {
       work: "One router added through apply --watch on that node",
       ours: router,
-      yardstick: switchAlone,
+      baseline: switchAlone,
       target: { value: 150 },
     },
     { work: "A guest wired in by apply --watch on that node", ours: await guestWiredIn(n1), target: { value: 100 } },
@@ -55,7 +55,7 @@ async function throughWatch(lab: Lab, path: string, daemon: Background, switchAl
 }
 
 export default (async () => {
-  const yardstick = { name: "bare commands", value: await floor(ROUTERS) };
+  const baseline = { name: "bare commands", value: await floor(ROUTERS) };
   return withLab(undefined, {}, async (lab) => {
     const n1 = lab.on("n1");
     const path = lab.file("cloud.yaml", cloudWith(0));
@@ -70,14 +70,14 @@ export default (async () => {
       {
         work: `Cold apply: ${ROUTERS} routers with DHCP, gateway and floating IP`,
         ours: cold,
-        yardstick,
+        baseline,
         target: { ratio: 1.5 },
       },
-      { work: "The same apply again, comparing everything", ours: again, yardstick, target: { ratio: 0.5 } },
+      { work: "The same apply again, comparing everything", ours: again, baseline, target: { ratio: 0.5 } },
       {
         work: "l3 router add on that node",
         ours: added,
-        yardstick: switchAlone,
+        baseline: switchAlone,
         target: { value: 300 },
       },
       ...(await watching(n1, path, (daemon) => throughWatch(lab, path, daemon, switchAlone))),

@@ -80,20 +80,20 @@ export default (async ({ neutron }) => {
     {
       work: `server on ${database}: create a port`,
       ours: few,
-      yardstick: beside("create"),
+      baseline: beside("create"),
       target: theirs && { ratio: 0.033 },
     },
     {
       work: `server on ${database}: create a port, with ${STORED} stored`,
       ours: many,
-      yardstick: { name: "with few", value: few },
+      baseline: { name: "with few", value: few },
       target: { ratio: 2 },
     },
     {
       work: `server on ${database}: memory after that`,
       ours: memory,
       unit: "MiB",
-      yardstick: beside("memory"),
+      baseline: beside("memory"),
       target: { value: 100 },
     },
   ];
@@ -103,7 +103,7 @@ export default (async ({ neutron }) => {
       {
         work: "server: from launch to first answer",
         ours: await readyTime(),
-        yardstick: beside("ready"),
+        baseline: beside("ready"),
         target: { value: 300 },
       },
       ...rowsOf("SQLite", await withLab(undefined, HOSTS, measureOurs)),

@@ -9,9 +9,9 @@ const startOf = (...argv: string[]) =>
   );
 
 export default (async () => {
-  const yardstick = { name: "an empty Node program", value: await startOf("node", "--eval", "0") };
+  const baseline = { name: "an empty Node program", value: await startOf("node", "--eval", "0") };
   return [
-    { work: "nucleon --version", ours: await startOf(BINARY, "--version"), yardstick, target: { value: 40 } },
-    { work: "nucleon --help, which loads every plugin", ours: await startOf(BINARY, "--help"), yardstick },
+    { work: "nucleon --version", ours: await startOf(BINARY, "--version"), baseline, target: { value: 40 } },
+    { work: "nucleon --help, which loads every plugin", ours: await startOf(BINARY, "--help"), baseline },
   ];
 }) satisfies Benchmark;
