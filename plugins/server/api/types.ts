@@ -94,6 +94,8 @@ export interface Importer {
   standard(resource: Resource): Standard;
   /** Creates it through the same checks as a request. */
   request(type: ResourceType, resource: Resource, more?: View): Promise<Standard>;
+  /** One of the file's resources, by the id that it has on the server. */
+  find<C extends Collection>(collection: C, id: string): ResourceOf[C] | undefined;
   /** Runs `work` for each of the file's resources. A refusal says where that one was written. */
   each<C extends Collection>(
     collection: C,

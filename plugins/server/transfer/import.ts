@@ -18,6 +18,7 @@ import {
   isRecord,
   isRouterPort,
   kindOf,
+  memo,
   once,
   type Port,
   Problems,
@@ -113,6 +114,7 @@ const withoutRepeats = (value: unknown): unknown =>
 
 class FileImporter implements Importer {
   readonly made: [kind: string, name: string][] = [];
+  private readonly byId = new Map<Collection, Map<string, Resource>>();
   private readonly convert: (value: unknown) => unknown;
   /** The networks whose DHCP servers the file names. */
   private readonly served: ReadonlySet<string>;
@@ -127,6 +129,13 @@ class FileImporter implements Importer {
       ({ device_owner, derived }) => device_owner === DeviceOwner.DHCP && !derived,
     );
     this.served = new Set(servers.map((port) => (this.convert(port) as Port).network_id));
+  }
+
+  find<C extends Collection>(collection: C, id: string): ResourceOf[C] | undefined {
+    const converted = (): Resource[] => this.convert(this.file.cloud[collection]) as Resource[];
+    return memo(this.byId, collection, () => indexBy(converted(), (one) => one.id)).get(id) as
+      | ResourceOf[C]
+      | undefined;
   }
 
   async each<C extends Collection>(
