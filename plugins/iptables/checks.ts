@@ -114,7 +114,7 @@ export function checkNeighbours(set: WrittenSet, others: readonly RuleSet[], pro
   }
 }
 
-/** Where the node's own features write, they clear away all else under their wrap names. */
+/** Refuses a chain under an agent's wrap name, which the node's own features would clear away. */
 export function checkAgentChains(set: WrittenSet, problems: Problems): void {
   if (set.netns !== undefined && !/^(qrouter|qdhcp|snat|fip)-/.test(set.netns)) return;
   for (const chain of set.chains) {

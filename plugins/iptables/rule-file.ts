@@ -39,7 +39,7 @@ export interface RuleFile {
   chains: WrittenChain[];
 }
 
-/** With `-POSTROUTING` it must still be a chain's name. */
+/** The longest wrap name that, with `-POSTROUTING` added, is still a valid chain name. */
 const MAX_WRAP = MAX_CHAIN_NAME - "-POSTROUTING".length;
 
 export const wrapName = field.scalar(

@@ -20,7 +20,7 @@ export class BadRule extends Error {
   }
 }
 
-/** iptables-restore reads 10,240 bytes at a time, and would take the rest of a longer line for a new one. */
+/** The limit on a rule's length. iptables-restore reads 10,240 bytes at a time, and would take the rest of a longer line for a new one. */
 const MOST_BYTES = 8000;
 const MOST_EXPANSIONS = 10_000;
 

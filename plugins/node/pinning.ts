@@ -16,7 +16,7 @@ import { type Document, isMap } from "yaml";
 
 type Pins = [path: Path, value: unknown][];
 
-/** The file has passed the limit on aliases already. */
+/** No limit on aliases here, since the file has passed it already. */
 export const dataOf = (document: Document): unknown => document.toJS({ maxAliasCount: -1 });
 
 const isUnset = (value: unknown): boolean => value === undefined || value === null || value === "";
@@ -88,7 +88,7 @@ function* missingValues(
 export function pinValues(documents: readonly Document[], cloud: Cloud, warn: (message: string) => void): void {
   for (const [document, resource, pins] of missingValues(documents, cloud)) {
     for (const [path, value] of pins) {
-      // What is reached through an alias is shared, and one value cannot serve all who share it.
+      // An entry behind a YAML alias cannot be pinned, since one value cannot serve all who share it.
       if (isMap(document.getIn([...resource, ...path.slice(0, -1)], true)))
         document.setIn([...resource, ...path], document.createNode(value, { flow: true }));
       else warn(`${[...resource, ...path].join(".")} lies behind an alias, and was not pinned`);

@@ -28,7 +28,7 @@ export abstract class BaseCommand extends Command {
 
   protected async input<T extends typeof Command>(command: T): Promise<Parsed<T>> {
     const { args, flags, raw } = await this.parse(command);
-    // oclif's own list is sorted by where each word first stands, which moves a word that is repeated.
+    // Take the arguments from the tokens, since oclif's own list moves a word that is repeated.
     const argv = raw.filter(({ type }) => type === "arg").map(({ input }) => input);
     this.tokens = raw;
     this.common = flags;

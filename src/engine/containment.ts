@@ -16,19 +16,19 @@ export interface SetAside extends ResourceRef {
 }
 
 interface SetAsideRecord extends SetAside {
-  /** Of the resource. Once that changes, it is tried again at once. */
+  /** A hash of the resource. When that changes, the resource is retried with no backoff. */
   fingerprint: string;
   tries: number;
   retryAt: number;
 }
 
-/** A fault that takes in more resources that worked, and have not changed, is the node's own. They stay as they are. */
+/** The most unchanged resources that one run sets aside. A fault that takes in more is the node's, and fails the run. */
 const MOST_UNCHANGED = 5;
 const BACKOFF_MS = { first: 1000, longest: 60_000 };
 
 const keyOf = ({ collection, id }: ResourceRef): string => `${collection}/${id}`;
 
-/** The least that can be left out comes first: what refers to a resource, before that resource. */
+/** Every resource, in the order of suspicion: what refers to a resource, before that resource. */
 const refsOf = (cloud: Cloud): ResourceRef[] =>
   allKinds()
     .toReversed()
@@ -40,7 +40,7 @@ export interface ContainmentOptions {
   stored: Cloud;
   /** Which of those that are set aside to try again: the one that has waited longest, if its time has come, or all. */
   retries: "none" | "due" | "all";
-  /** Without it, only what was set aside before can be again, and any other fault fails the run. */
+  /** Any resource may be set aside. Otherwise only a retried one may, and any other fault fails the run. */
   tolerant: boolean;
 }
 
@@ -77,7 +77,7 @@ export class Containment {
     return `${labelOf(record.collection, this.resourceOf(record) as Resource)} is set aside: ${record.reason}`;
   }
 
-  /** What is left of a cloud to carry out. */
+  /** The cloud without the resources that are set aside, and those that need them. */
   without(cloud: Cloud): Cloud {
     const refs = Object.values(this.records);
     return refs.length === 0 ? cloud : omit(cloud, refs);
@@ -101,13 +101,13 @@ export class Containment {
       .map((ref) => ({ ...ref, reason: this.records[keyOf(ref)]?.reason ?? "it needs a resource that is set aside" }));
   }
 
-  /** For an error that rendering threw. One that a feature raises on purpose is about the node. */
+  /** Sets aside the resource that made rendering throw. False for an error that a feature raises on purpose. */
   absorbCrash(error: unknown, render: (cloud: Cloud) => Desired): boolean {
     const isMeant = error instanceof NucleonError && error.code !== "internal";
     return !isMeant && this.setAsideFor(error, () => false, render);
   }
 
-  /** For an error from the host. False when no resource is to blame. */
+  /** Sets aside the resource behind an error from the host. False when no resource is to blame. */
   absorbRefusal(error: unknown, render: (cloud: Cloud) => Desired): boolean {
     const offence = offenceOf(error);
     return offence !== undefined && !isHostTrouble(error) && this.setAsideFor(error, offence, render);
@@ -154,7 +154,7 @@ export class Containment {
     return true;
   }
 
-  /** The run has failed all the same: it has neither shown a working resource to be bad, nor a bad one to work. */
+  /** Reverts the records after a failed run, which has shown neither that a working resource is bad, nor that a bad one works. */
   abandon(): void {
     for (const ref of this.unchanged) delete this.records[keyOf(ref)];
     for (const [key, record] of this.retried) this.records[key] ??= record;

@@ -14,7 +14,7 @@ import { namespacesInScope, type Scope } from "./scope.ts";
 
 const STEPS_AT_ONCE = 6;
 
-/** Nothing in a namespace may carry traffic before these are done. */
+/** A failure in one of these phases halts its namespace, which must not carry traffic unfiltered. */
 const GUARDING_PHASES: readonly Phase[] = ["links", "filters"];
 
 function notTaken(steps: readonly Step[]): NucleonError {

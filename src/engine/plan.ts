@@ -37,9 +37,9 @@ export const PHASES = {
   notify: "Tell neighbours, end connections",
   "prune inside": "Remove unused links",
   prune: "Remove what is left over",
-  /** After the rest has been read back, which would otherwise wait behind a flood of broadcasts. */
+  /** Gratuitous ARPs. They go after the read-back, which would otherwise wait behind them. */
   announce: "Announce new addresses",
-  /** Once the run has succeeded, since undoing it could not bring this back. */
+  /** Runs only once the change has succeeded, since undoing could not bring the files back. */
   discard: "Remove the files of stopped daemons",
 } as const;
 

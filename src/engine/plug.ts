@@ -13,7 +13,7 @@ export const deviceName = (prefix: string, id: string): string => `${prefix}${id
 
 export const isUp = (port: Port, network: Network): boolean => port.admin_state_up && network.admin_state_up;
 
-/** What puts a port of br-int into its network. The keys are those by which Neutron's agent finds its VLANs again. */
+/** The VLAN tag and `other_config` of a port of br-int. The keys are those by which Neutron's agent finds its VLANs again. */
 export function membership(node: Node, port: Port): Pick<SwitchPortObject, "tag" | "otherConfig"> {
   const network = node.get("networks", port.network_id);
   const vlan = node.localVlan(network);
@@ -54,7 +54,7 @@ export function* plug(node: Node, { netns, name, port, bridge }: Plug): Iterable
   const network = node.get("networks", port.network_id);
   const { mtu } = network;
   const found = node.facts.switch.ports.get(name);
-  // After a restart, the userspace switch makes an internal port's device anew on the host, and the one inside is dead.
+  // Adopt an internal port unless its device is on the host: a restarted userspace switch makes it anew there, and the one inside is dead.
   const adopted =
     found?.type === "internal" &&
     found.ofport !== undefined &&
@@ -95,7 +95,7 @@ export function* attach(node: Node, where: Plug, announce = 0): Iterable<HostObj
     yield { kind: "address", netns: where.netns, device: where.name, cidr, announce };
 }
 
-/** For each IP version, the way out through the gateway of the port's first subnet that has one. */
+/** For each IP version, the default route through the gateway of the port's first subnet that has one. */
 export function* defaultRoutes(
   node: Node,
   netns: string,

@@ -21,7 +21,7 @@ export const Stage = {
   FLOOD: 68,
 } as const;
 
-/** Nothing leads to this table. When its one flow is gone, the switch has restarted. */
+/** Holds one flow that no packet reaches. When that is gone, the switch has restarted. */
 export const CANARY_TABLE = 23;
 
 /** The local VLAN of a packet's network. Only a packet from another bridge also carries it as a tag. */
@@ -40,5 +40,5 @@ export const admitPort = (name: string, vlan: number): Flow =>
 export const reachPort = (name: string, vlan: number, mac: string): Flow =>
   flow(Stage.BY_MAC, 20, { [NETWORK_REGISTER]: vlan, ethDst: mac }, [output(name)]);
 
-/** The dead VLAN alone would let its ports talk to each other. */
+/** Drops all that a port sends. The dead VLAN alone would let its ports talk to each other. */
 export const shutPort = (name: string): Flow => flow(Stage.CLASSIFY, 200, { inPort: name }, DROP);

@@ -9,7 +9,7 @@ const F_RDLCK = 0;
 const SETTLE_MS = 10;
 const POLL_MS = 1000;
 
-/** Half a file is often valid YAML. The kernel refuses a read lease while anyone has the file open for writing. */
+/** Tries a read lease, which the kernel refuses while the file is open for writing. Half a file is often valid YAML. */
 function isBeingWritten(path: string): boolean {
   let fd: number | undefined;
   try {
@@ -39,10 +39,10 @@ export function watchFiles(paths: readonly string[], edited: () => void): () => 
       seen = now;
       edited();
     }
-    // Polling finds what no event tells: a swapped symbolic link, or an edit on a network file system.
+    // Poll as well, for what inotify misses: a swapped symbolic link, or an edit on a network file system.
     lookIn(waits ? SETTLE_MS * 5 : POLL_MS);
   };
-  // A writer who opens the file during the lease sends this signal, which would end the process.
+  // Ignore SIGIO. It comes when a writer opens the file during the lease, and would end the process.
   process.on("SIGIO", () => {});
   const watchers = paths.flatMap((path): FSWatcher[] => {
     try {

@@ -10,7 +10,7 @@ export class Log {
 
   private write(level: Level, message: string, details: Details): void {
     const time = new Date().toISOString();
-    // The journal has its own clock.
+    // No timestamp under systemd, whose journal adds one.
     const stamp = process.env.JOURNAL_STREAM ? "" : `${time} `;
     const hint = details.hint ? ` (${details.hint})` : "";
     if (this.json) print(JSON.stringify({ time, level, event: "message", message, ...details }));

@@ -54,7 +54,7 @@ export class Apply extends ChangeCommand {
     if (paths.includes("-")) throw invalidInput("--watch", "standard input cannot be watched", "Name a file.");
     const loop = new Loop(this.engine, () => this.configInput(), new Log(this.shared("json")));
     let isStale = true;
-    // --yes speaks for the file as it is now, not for whatever it becomes.
+    // --yes holds for the first read of the file only, and not for later edits.
     let confirmed = yes;
     const source: WorkSource = {
       next: () => {
