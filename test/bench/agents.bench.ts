@@ -8,13 +8,13 @@ import { type Benchmark, milliseconds, withLab } from "./measure.ts";
 const ROUTERS = 20;
 const NOT_AGENTS = ["ovsdb-server", "ovs-vswitchd", "dnsmasq", "haproxy"];
 
-interface Contender {
+interface Implementation {
   start(neutron: Neutron, node: Machine): Background[];
   /** Whether their logs say that they have gone over the whole node. */
   isDone(logs: string): boolean;
 }
 
-const NUCLEON: Contender = {
+const NUCLEON: Implementation = {
   start: (neutron, node) => [
     node.spawn([
       "nucleon",
@@ -28,7 +28,7 @@ const NUCLEON: Contender = {
   isDone: (logs) => logs.includes("converged with"),
 };
 
-const PYTHON: Contender = {
+const PYTHON: Implementation = {
   start: (neutron, node) => neutron.startPythonAgents(node, ["openvswitch", "dhcp", "l3"]),
   isDone: (logs) =>
     logs.includes("Cleaning stale br-int flows") &&
@@ -36,8 +36,11 @@ const PYTHON: Contender = {
     new Set(logs.match(/Finished a router update for [\w-]+/g)).size >= ROUTERS,
 };
 
-/** Neutron's agents race their own first report, and may then get no work. So the server knows the node, as after a reinstall. */
-async function enrol(neutron: Neutron, node: Machine): Promise<void> {
+/**
+ * Registers the node first, as after a reinstall: Neutron's agents race their own first report, and may then get no
+ * work.
+ */
+async function registerNode(neutron: Neutron, node: Machine): Promise<void> {
   const switching = { bridge_mappings: { physnet1: "br-ex" }, tunnel_types: ["vxlan"], datapath_type: DATAPATH };
   for (const [agent_type, name, topic, configurations] of [
     ["Open vSwitch agent", "openvswitch", "N/A", switching],
@@ -50,13 +53,13 @@ async function enrol(neutron: Neutron, node: Machine): Promise<void> {
   }
 }
 
-const measure = ({ start, isDone }: Contender) =>
+const measure = ({ start, isDone }: Implementation) =>
   withLab(undefined, { nodes: ["n1"], hosts: ["ctl"] }, async (lab) => {
     const node = lab.on("n1");
     const neutron = await Neutron.start(lab, "ctl", { DEFAULT: { rpc_workers: 2, agent_down_time: 3600 } });
     await neutron.prepareNode(node);
     await addRouters(neutron, ROUTERS);
-    await enrol(neutron, node);
+    await registerNode(neutron, node);
     const agents = new Processes(node, (name) => !NOT_AGENTS.includes(name));
     const controller = new Processes(neutron.host, (name) => /^(neutron-server|mariadbd|beam)/.test(name));
 

@@ -3,7 +3,7 @@ import { type Benchmark, median, timeOn, withLab } from "./measure.ts";
 const RULES = 10_000;
 const RUNS = 5;
 
-/** Rules as people write them, so iptables spells every one anew. */
+/** Rules as people write them, so that iptables normalizes every one. */
 function dumpWith(changedPort: number): string {
   const rules = Array.from({ length: RULES }, (_, n) => {
     const port = n === RULES / 2 ? changedPort : 1024 + n;

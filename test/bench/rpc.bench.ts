@@ -8,7 +8,7 @@ import { type Benchmark, median, withLab } from "./measure.ts";
 
 const ROUTERS = 200;
 const CHANGES = 10_000;
-/** Two reports to the server, and six looks at the canary flow. */
+/** Two reports to the server, and six checks of the canary flow. */
 const IDLE_SECONDS = 60;
 
 /** The default interval of the drift check, and of the full sync. */

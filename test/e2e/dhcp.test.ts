@@ -133,7 +133,7 @@ test("when hundreds of ports go at once, their addresses are free at once", asyn
   expect((await lab.apply(crowded))[0].changed).toBe(false);
 });
 
-test("a stranger whose pid is in the pid file is never signalled", async () => {
+test("a foreign process whose pid is in the pid file is never signalled", async () => {
   const { id, pid } = await server();
   const stranger = await n1.sh(
     `sleep 600 >/dev/null 2>&1 & echo $! | tee /var/lib/neutron/dhcp/${id}/pid; kill -9 ${pid}`,

@@ -77,7 +77,7 @@ test("a second run changes nothing, however the file is spelled", async () => {
   expect(await n1.tryNucleon("status")).toMatchObject({ status: 0, drift: [], other_bridges: ["br-ul"] });
 });
 
-test("status sees damage done by hand, and apply mends it", async () => {
+test("status sees damage done by hand, and apply repairs it", async () => {
   const router = await routerNamespace();
   const [web, db] = (await n1.nucleon("dhcp list")).networks;
   const damages = [

@@ -143,7 +143,7 @@ describe.each(["nft", "legacy"])("with the %s back end", (backEnd) => {
     expect((await copy.contents()).sort()).toEqual(listed.sort());
   });
 
-  test("rules that iptables spells anew give no second change, and text stays text", async () => {
+  test("rules that iptables normalizes give no second change, and text stays text", async () => {
     const tables = await freshTables();
     const comment = `it's "$x", -j DROP \\ #1`;
     const file = {
@@ -215,7 +215,7 @@ describe.each(["nft", "legacy"])("with the %s back end", (backEnd) => {
     expect((await tables.apply({ ipv4: { raw: { OUTPUT: ["-p udp"] } } })).changed).toBe(false);
   });
 
-  test("a dump keeps its chains' names, shares them with others, and speaks for one IP version", async () => {
+  test("a dump keeps its chains' names, shares them with others, and covers one IP version", async () => {
     const tables = await freshTables();
     await tables.sh("iptables -N common; iptables -A common -p udp -j ACCEPT; iptables -A common -p tcp -j DROP");
     const before = await tables.contents();
@@ -235,7 +235,7 @@ describe.each(["nft", "legacy"])("with the %s back end", (backEnd) => {
     expect(await tables.contents()).toEqual(before);
   });
 
-  test("a policy goes back with the last rule set that gave it, and two cannot disagree", async () => {
+  test("a policy is restored with the last rule set that set it, and two cannot disagree", async () => {
     const tables = await freshTables();
     await tables.sh("iptables -P OUTPUT DROP");
     const policies = async () => (await tables.sh("iptables -S | grep ^-P | cut -d' ' -f3")).split("\n");

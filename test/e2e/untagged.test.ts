@@ -50,7 +50,7 @@ describe.each([
   });
   afterAll(() => unplug("stray"));
 
-  test("an interface with no tag hears no broadcast, and no frame for an unknown MAC", async () => {
+  test("an interface with no tag gets no broadcast, and no frame for an unknown MAC", async () => {
     const [stray, guest] = await Promise.all([listen(n2, "", "stray"), listen(lab.on("web2"), "arp")]);
     await lab.on("db1").run("ip neighbour replace 10.0.2.77 lladdr 02:00:00:00:00:77 dev eth0");
     await Promise.all([

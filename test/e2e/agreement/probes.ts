@@ -56,8 +56,8 @@ export const connect = (ip: string): Probe => ({
 });
 
 /** To a port on which nothing listens. */
-export const knock = (protocol: "TCP" | "UDP", ip: string): Probe => ({
-  what: `knock at ${ip} by ${protocol}`,
+export const probeClosedPort = (protocol: "TCP" | "UDP", ip: string): Probe => ({
+  what: `probe a closed ${protocol} port of ${ip}`,
   async send(from) {
     const address = `${protocol}:${ip.includes(":") ? `[${ip}]` : ip}:9,connect-timeout=2`;
     const { stderr } = await from.try(["socat", "-t2", "-", address], { input: "anyone?" });
@@ -75,7 +75,7 @@ export const transfer = (ip: string): Probe => ({
   },
 });
 
-/** Sends a burst that all deserves errors. */
+/** Sends a burst in which every packet should draw an ICMP error. */
 export const flood = (ip: string): Probe => ({
   what: `flood ${ip}`,
   async send(from) {

@@ -1,6 +1,6 @@
 // The topologies on which every kind of router must do the same. They share one cloud, and nothing else.
 // Network N is 10.0.N.0/24 and 2001:db8:N::/64, and its guest has the host number 10 unless another is given.
-import { connect, flood, knock, type Probe, ping, routed, SILENCE, solicit, transfer } from "./probes.ts";
+import { connect, flood, type Probe, ping, probeClosedPort, routed, SILENCE, solicit, transfer } from "./probes.ts";
 
 export interface Topology {
   name: string;
@@ -87,7 +87,7 @@ const holding = (...ips: string[]) =>
 
 const OPEN = { port_security_enabled: false };
 const SERVER = { security_groups: ["out", "in"] };
-/** It hears only what belongs to its own connections, as an ICMP error must. */
+/** It admits only what conntrack relates to its own connections, which an ICMP error must be. */
 const CLIENT = { security_groups: ["out"] };
 const CENTRAL = { distributed: false };
 
@@ -136,9 +136,9 @@ export const TOPOLOGIES: Topology[] = [
       ["plain", ping("2001:db8:2::10", { ttl: 1 }), "expired at 2001:db8:1::1"],
       ["plain", ping(FAR, { ttl: 1 }), "expired at 10.0.1.1"],
       ["plain", ping("10.0.1.1", { ttl: 1 }), "answered"],
-      ["plain", knock("UDP", "10.0.1.1"), "refused"],
-      ["plain", knock("TCP", "2001:db8:2::1"), "refused"],
-      ["plain", knock("UDP", FAR), "refused"],
+      ["plain", probeClosedPort("UDP", "10.0.1.1"), "refused"],
+      ["plain", probeClosedPort("TCP", "2001:db8:2::1"), "refused"],
+      ["plain", probeClosedPort("UDP", FAR), "refused"],
       ["plain", ping("10.0.2.99", { seconds: 5 }), "no such host"],
       ["served", connect(FAR), "seen as 203.0.113.11"],
       ["served", connect("203.0.113.11"), "seen as 203.0.113.11"],
@@ -148,7 +148,7 @@ export const TOPOLOGIES: Topology[] = [
       ["served", ping("2001:db8:1::99", { seconds: 5 }), "no such host"],
       ["served", flood("10.0.1.10"), "a few errors"],
       ["outside", connect("203.0.113.11"), "seen as 203.0.113.1"],
-      ["outside", knock("UDP", "203.0.113.11"), "refused"],
+      ["outside", probeClosedPort("UDP", "203.0.113.11"), "refused"],
       ["outside", ping("203.0.113.10"), "answered"],
       ["outside", connect("2001:db8:1::10"), "seen as 2001:db8:ff::1"],
       ["outside", routed("10.0.1.10", "203.0.113.10", connect("10.0.1.10")), SILENCE],

@@ -20,7 +20,7 @@ function cloud(web1: object = {}) {
   cloud.networks = [cloud.networks[0], { name: "web", mtu: 1400 }, { name: "island", mtu: 1400 }];
   cloud.subnets = [
     cloud.subnets[0],
-    // The DHCP server's first subnet leads nowhere.
+    // The DHCP server's first subnet has no external access.
     { name: "dead-end", network_id: "web", cidr: "10.0.0.0/24" },
     { name: "web-v4", network_id: "web", cidr: "10.0.1.0/24" },
     { name: "web-v6", network_id: "web", cidr: "fd00:1::/64", ipv6_address_mode: "dhcpv6-stateful" },
@@ -88,7 +88,7 @@ test("an outside name resolves through the host's servers, also behind a stub, b
   await upstream.stop();
 });
 
-test("no option or name of one port changes what its neighbour is told", async () => {
+test("no option or name of one port changes its neighbour's lease", async () => {
   const clientId = "01fa163e000111";
   const told = () => offer(lab.on("web2"), [66, 67, 121], { 61: clientId });
   const before = await told();
@@ -157,7 +157,7 @@ test("a server that starts on another node renews the leases of both IP versions
   );
   expect((await n2.nucleon("dhcp leases")).leases.map(({ port }) => port)).toEqual(["web2", "web2"]);
 
-  // A lease that was only presumed does not keep its address from the next port.
+  // A lease that was only seeded does not keep its address from the next port.
   [moved.ports[0].fixed_ips, moved.ports[1].fixed_ips] = [["10.0.1.12"], ["10.0.1.10"]];
   await lab.apply(moved, "--yes");
   expect((await web2.lease()).address).toBe("10.0.1.10");

@@ -101,7 +101,7 @@ test("finds a virtual IP on another node, follows routes behind a guest, and los
     await on(name).sh(`ip address add ${v4}/24 dev eth0; ip address add ${v6}/64 dev eth0 nodad preferred_lft 0`);
     expect(await on("web1").tcp(v4, 80)).toBe("10.0.1.10");
     expect(await on("web1").tcp(v6, 80)).toBe("2001:db8:1::10");
-    // The question from the other node must not turn the guest to that node's router.
+    // The other node's ARP request must not overwrite the guest's entry for its gateway.
     expect(await on(name).run("ip neigh")).not.toMatch(/[.:]1 dev eth0 lladdr fa:16:3f/);
   }
   expect(await on("outside").tcp("203.0.113.50", 80)).toBe(OUTSIDE);
@@ -111,7 +111,7 @@ test("finds a virtual IP on another node, follows routes behind a guest, and los
   expect(await on("db2").ping(OUTSIDE, { from: "10.9.0.1" })).toBe(true);
 });
 
-test("a guest that moves takes its floating IP along, with its connections", async () => {
+test("a guest that migrates takes its floating IP along, with its connections", async () => {
   const stream = await on("outside").stream(FLOATING, 80);
   Object.assign(named(cloud.ports, "web2"), { "binding:host_id": "n3" });
   await lab.plug("web2", "n3");

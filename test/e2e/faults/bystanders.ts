@@ -9,7 +9,7 @@ export async function busyLab(): Promise<Lab> {
 }
 
 /** A ping every 10 ms through the router and a tunnel, and a busy TCP stream through SNAT, must not notice `fault`. */
-export async function unnoticed(lab: Lab, fault: () => Promise<unknown>): Promise<void> {
+export async function expectUndisturbed(lab: Lab, fault: () => Promise<unknown>): Promise<void> {
   const ping = await lab.on("web1").startPing("10.0.2.10");
   const stream = await lab.on("web1").stream("203.0.113.1", 80);
   const stopTalking = stream.keepTalking();

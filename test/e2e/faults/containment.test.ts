@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { type Background, exampleCloud, type Lab, type Machine, waitFor } from "../support/lab.ts";
-import { busyLab, cloudWithTenants, unnoticed } from "./bystanders.ts";
+import { busyLab, cloudWithTenants, expectUndisturbed } from "./bystanders.ts";
 
 /** Nucleon's own features ask for nothing that is known to fail. So a plugin does, for a port that is described so. */
 const POISON = `import { action, chains, flow, flows, sysctls, veth } from "nucleon";
@@ -61,7 +61,7 @@ afterAll(() => lab?.down());
 
 test("whichever driver refuses a resource, only that is set aside, and others' changes arrive", async () => {
   expect(KINDS).toHaveLength(10);
-  await unnoticed(lab, async () => {
+  await expectUndisturbed(lab, async () => {
     write(poisoned(KINDS));
     await waitFor(async () => (await get("/metrics")).includes("nucleon_set_aside_resources 10\n"), "ten", 60);
     expect((await setAside()).sort()).toEqual(KINDS.toSorted());

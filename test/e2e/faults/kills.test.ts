@@ -4,7 +4,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { gateBefore } from "../support/gate.ts";
 import { EXAMPLE, type Lab, type Machine, waitFor } from "../support/lab.ts";
 import { LONG, SEED } from "../support/seed.ts";
-import { busyLab, cloudWithTenants, unnoticed } from "./bystanders.ts";
+import { busyLab, cloudWithTenants, expectUndisturbed } from "./bystanders.ts";
 
 let lab: Lab;
 let n1: Machine;
@@ -40,7 +40,7 @@ test(`after kill -9 of apply the next run converges, and nothing leaks (seed ${S
   const kills = LONG ? 200 : 10;
   // A quick run can end before its kill, so there are rounds to spare.
   const rounds = fc.sample(fc.noBias(round), { seed: SEED, numRuns: kills * 10 });
-  await unnoticed(lab, async () => {
+  await expectUndisturbed(lab, async () => {
     for (const fault of rounds) {
       const goal = (at + fault.step) % files.length;
       const run = n1.spawn(["setsid", "nucleon", "apply", files[goal], "--yes"]);
@@ -59,11 +59,11 @@ test(`after kill -9 of apply the next run converges, and nothing leaks (seed ${S
   expect(killed).toBe(kills);
 });
 
-test("a kill at each write to the state folder leaves a node that the next run puts right", async () => {
+test("a kill at each write to the state folder leaves a node that the next run repairs", async () => {
   const [from, to] = [[1], [2]].map((tenants) => lab.file(`cloud-with-${tenants}.yaml`, cloudWithTenants(tenants)));
   await n1.nucleon(["apply", from, "--yes"]);
   const before = await n1.snapshot();
-  await unnoticed(lab, async () => {
+  await expectUndisturbed(lab, async () => {
     for (const written of ["-e outgoing.json", "model.json -nt /run/began", "ledger.json -nt /run/began"]) {
       const script = `cd /var/lib/nucleon; touch /run/began; nucleon apply "$1" --yes &
         until [ ${written} ] || ! kill -0 $!; do :; done; kill -9 $!; wait $!`;
@@ -141,7 +141,7 @@ test("Ctrl-C, pressed again and again, does not stop the undoing", async () => {
 test("a child that hangs is ended at its deadline, and the change is undone", async () => {
   const before = await n1.snapshot();
   const { env } = lab.standIn("dnsmasq", "trap '' TERM; sleep 1000 & wait");
-  await unnoticed(lab, async () => {
+  await expectUndisturbed(lab, async () => {
     expect(
       await n1.tryNucleon("net add stuck --cidr 10.0.8.0/24", { env: { ...env, NUCLEON_DEADLINE: "5" } }),
     ).toMatchObject({
@@ -154,7 +154,9 @@ test("a child that hangs is ended at its deadline, and the change is undone", as
 
 test("twenty commands at once all take effect", async () => {
   const names = Array.from({ length: 20 }, (_, n) => `crowd${n}`);
-  await unnoticed(lab, () => Promise.all(names.map((name, n) => n1.nucleon(`net add ${name} --cidr 10.2.${n}.0/24`))));
+  await expectUndisturbed(lab, () =>
+    Promise.all(names.map((name, n) => n1.nucleon(`net add ${name} --cidr 10.2.${n}.0/24`))),
+  );
   const { status, networks } = await n1.tryNucleon("status");
   const crowd = networks.filter(({ name, dhcp }) => dhcp && names.includes(name));
   expect([status, new Set(crowd.map(({ local_vlan }) => local_vlan)).size]).toEqual([0, 20]);

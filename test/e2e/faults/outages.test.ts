@@ -1,10 +1,10 @@
 import { readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { type Background, DATAPATH, EXAMPLE, type Lab, type Machine, waitFor } from "../support/lab.ts";
-import { busyLab, cloudWithTenants, unnoticed } from "./bystanders.ts";
+import { busyLab, cloudWithTenants, expectUndisturbed } from "./bystanders.ts";
 
 const STATE = "/var/lib/nucleon";
-/** The way into each fault, and the way out. */
+/** How to cause each fault, and how to end it. */
 const DISK_FAULTS = {
   full: [`cat /dev/zero >${STATE}/filler || true`, `rm ${STATE}/filler`],
   "read-only": [`mount -o remount,bind,ro ${STATE}`, `mount -o remount,bind,rw ${STATE}`],
@@ -28,7 +28,7 @@ afterAll(() => lab?.down());
 test.each(Object.entries(DISK_FAULTS))("a %s state folder stops a change, but not a repair", async (_, [into, out]) => {
   const before = await n1.snapshot();
   await n1.sh(into);
-  await unnoticed(lab, async () => {
+  await expectUndisturbed(lab, async () => {
     expect(await n1.tryNucleon("net add more --cidr 10.0.9.0/24")).toMatchObject({
       status: 1,
       error: { code: "state-unusable", message: expect.stringMatching(/ENOSPC|EROFS/) },
@@ -72,7 +72,7 @@ test.each(["model", "ledger"])(
   async (name) => {
     const before = await n1.snapshot();
     const path = `${STATE}/${name}.json`;
-    await unnoticed(lab, async () => {
+    await expectUndisturbed(lab, async () => {
       truncateSync(n1.path(path), readFileSync(n1.path(path)).length >> 1);
       for (const command of [["apply"], ["apply", EXAMPLE], ["teardown", "--yes"]])
         expect(await n1.tryNucleon(command)).toMatchObject({
@@ -87,7 +87,7 @@ test.each(["model", "ledger"])(
 );
 
 test("a lost model is never taken for an empty one, not even to undo a run that fails", async () => {
-  await unnoticed(lab, async () => {
+  await expectUndisturbed(lab, async () => {
     await n1.run(`rm ${STATE}/model.json`);
     for (const command of ["apply", "status", "net add more"])
       expect((await n1.tryNucleon(command)).error.message).toContain("model.json is missing");
@@ -98,7 +98,7 @@ test("a lost model is never taken for an empty one, not even to undo a run that 
 });
 
 test("nor is a state folder that is lost altogether", async () => {
-  await unnoticed(lab, async () => {
+  await expectUndisturbed(lab, async () => {
     await n1.sh(`rm ${STATE}/*.json`);
     expect((await n1.tryNucleon("net add more --type local")).error).toMatchObject({
       code: "state-unusable",
@@ -118,7 +118,7 @@ describe("under apply --watch", () => {
   });
 
   test("a killed dnsmasq comes back and gives leases", async () => {
-    await unnoticed(lab, async () => {
+    await expectUndisturbed(lab, async () => {
       for (const { pid } of (await n1.nucleon("dhcp list")).networks) await n1.run(`kill -9 ${pid}`);
       await waitFor(hasNoDrift);
     });
@@ -126,7 +126,7 @@ describe("under apply --watch", () => {
   });
 
   test("while the model is moved away it removes nothing, and SIGHUP applies the file again", async () => {
-    await unnoticed(lab, async () => {
+    await expectUndisturbed(lab, async () => {
       await n1.sh(`mv ${STATE}/model.json /run; ovs-vsctl set Bridge br-int external_ids:note=1`);
       await daemon.waitForOutput("model.json is missing");
       await daemon.signal("SIGHUP");
@@ -146,7 +146,7 @@ describe("under apply --watch", () => {
       await waitFor(async () => (await routers()) === 2 && (await hasNoDrift()));
     };
     // The userspace datapath forwards nothing while its database is away.
-    await (DATAPATH === "system" ? unnoticed(lab, outage) : outage());
+    await (DATAPATH === "system" ? expectUndisturbed(lab, outage) : outage());
     expect(await stream.echoes()).toBe(true);
     await stream.close();
   });

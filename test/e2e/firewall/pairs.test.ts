@@ -96,7 +96,7 @@ describe.each(["openvswitch", "iptables_hybrid"])("%s", (driver) => {
       }).toEqual({ remote, control: [true, true], member: [true, true], stranger: [false, false] });
   });
 
-  test("replies pass, by a router too; a stranger's connection ends with the rule that allowed it", async () => {
+  test("replies pass, by a router too; a non-member's connection ends with the rule that allowed it", async () => {
     const remote = "192.0.2.9";
     await apply(["0.0.0.0/0"]);
     expect(await toStore("tunnel", remote, MEMBERS_IN, 9000)).toBe(true);

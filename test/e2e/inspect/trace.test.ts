@@ -19,7 +19,7 @@ beforeAll(async () => {
 });
 afterAll(() => lab?.down());
 
-/** The address under which a real packet was answered, true for a ping, or undefined. */
+/** The source address that the server saw for a real packet, true for a ping, or undefined. */
 async function really(from: string, to: string, service: string, seconds: number) {
   const [protocol, port] = service.split(" ");
   if (protocol === "icmp") return (await on(from).ping(to, { seconds: Math.ceil(seconds) })) || undefined;
@@ -178,14 +178,14 @@ describe("with a central router", () => {
     }
   });
 
-  test("it says so when a rule is beyond it", async () => {
+  test("it says so when it cannot evaluate a rule", async () => {
     await on("n1").run("iptables -I FORWARD -m statistic --mode nth --every 2 --packet 0 -j DROP", await router());
     const { verdict, summary } = await trace("web1", DB1, "icmp");
     await on("n1").run("iptables -D FORWARD 1", await router());
     expect([verdict, summary]).toEqual(["unknown", expect.stringContaining("--mode cannot be evaluated")]);
   });
 
-  test("it knows a forged source, a closed port, a port that is down and one that is not plugged", async () => {
+  test("it finds a spoofed source, a closed port, a port that is down and one that is not plugged", async () => {
     expect((await trace("web1", DB1, "icmp --source-ip 10.0.1.77")).summary).toContain("anti-spoofing drops it");
     await expectAgreement(["web1", "10.0.1.1", "tcp 22", false, "nothing listens on tcp 22 in router edge"]);
     const changed = cloud();

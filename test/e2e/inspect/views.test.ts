@@ -82,7 +82,7 @@ const failures = async (machine: Machine, options = {}) => {
   return failed;
 };
 
-test("doctor finds a working node well", async () => {
+test("doctor finds a working node healthy", async () => {
   expect(await failures(n1)).toEqual([]);
   const { findings } = await n1.nucleon("doctor");
   expect(new Set(findings.map(({ check }) => check))).toEqual(

@@ -205,7 +205,7 @@ test.each(NODES.slice(0, LONG ? 3 : 2))(
   },
 );
 
-const complaintsOf = ({ daemon }: LabServer): string[] =>
+const problemsLoggedBy = ({ daemon }: LabServer): string[] =>
   unique(daemon.events.filter(({ event }) => ["warning", "error"].includes(event)).map(({ message }) => message));
 
 /** Agents ask for their own addresses later, so a pool that is too small for them cannot be refused in time. */
@@ -214,7 +214,7 @@ const FULL = /has no free address|IpAddressGenerationFailure/;
 /** What has not converged, in projects that have room for their agents' ports. */
 async function unfinished(server: LabServer): Promise<string[]> {
   const { admin, host } = server;
-  const full = complaintsOf(server)
+  const full = problemsLoggedBy(server)
     .filter((message) => FULL.test(message))
     .join();
   const cramped = (await admin.list("networks"))
@@ -284,7 +284,7 @@ test(`from the API (seed ${SEED})`, TIMEOUT, async () => {
 
         await waitFor(async () => (await unfinished(server)).length === 0, "the node to converge").catch(() => {});
         expect.soft(await unfinished(server)).toEqual([]);
-        expect.soft(complaintsOf(server).filter((message) => !FULL.test(message))).toEqual([]);
+        expect.soft(problemsLoggedBy(server).filter((message) => !FULL.test(message))).toEqual([]);
       });
     await undisturbed(lab, 9000, async () => {
       sender.project_id = "calm";

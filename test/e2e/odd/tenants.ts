@@ -103,7 +103,7 @@ function subnet(network_id: string, cidr: string, isExternal: boolean): Changes 
   );
 }
 
-/** Without a way out, or by the cloud's own external network, or by an odd one. */
+/** With no gateway, or one on the cloud's own external network, or on an odd one. */
 function router(tenant: string, inside: string[], outside: string[]): Changes {
   const out = `${tenant}-out`;
   return fc

@@ -7,7 +7,7 @@ import { FLOATING, GUESTS, OUTSIDE, SNAT } from "./cloud.ts";
 import { expectToPullByMac } from "./pull.ts";
 import { type Site, startPeer } from "./site.ts";
 
-const PATIENT = { seconds: 60 };
+const LONG_WAIT = { seconds: 60 };
 
 export function ovsTests(site: () => Site): void {
   test("a rule on an address group follows the group's addresses", async () => {
@@ -16,7 +16,7 @@ export function ovsTests(site: () => Site): void {
     await site().allow("friendly", { protocol: "tcp", remote_address_group_id: id.friends });
     const addresses = { addresses: [`${OUTSIDE}/32`] };
     await neutron.api("PUT", `address-groups/${id.friends}/add_addresses`, addresses);
-    expect(await site().on("outside").tcp(FLOATING, 81, PATIENT)).toBe(OUTSIDE);
+    expect(await site().on("outside").tcp(FLOATING, 81, LONG_WAIT)).toBe(OUTSIDE);
     await neutron.api("PUT", `address-groups/${id.friends}/remove_addresses`, addresses);
     await site().closes("outside", FLOATING, 81);
     await neutron.api("DELETE", `security-group-rules/${id.friendly}`);
@@ -27,9 +27,9 @@ export function ovsTests(site: () => Site): void {
     await site().make("security-groups", "other", { name: "other" });
     await neutron.update("ports", id.d, { security_groups: [id.other] });
     await site().closes("d", GUESTS.b.ip, 81);
-    expect(await site().on("d").tcp(GUESTS.b.ip, 80, PATIENT)).toBe(GUESTS.d.ip);
+    expect(await site().on("d").tcp(GUESTS.b.ip, 80, LONG_WAIT)).toBe(GUESTS.d.ip);
     await neutron.update("ports", id.d, { security_groups: [id.web] });
-    expect(await site().on("d").tcp(GUESTS.b.ip, 81, PATIENT)).toBe(GUESTS.d.ip);
+    expect(await site().on("d").tcp(GUESTS.b.ip, 81, LONG_WAIT)).toBe(GUESTS.d.ip);
   });
 
   test("a port is DOWN while it is disabled or unplugged", async () => {
@@ -43,7 +43,7 @@ export function ovsTests(site: () => Site): void {
     await site().becomes("ports", "f", "DOWN");
     await lab.plug("f", "n2");
     await site().becomes("ports", "f", "ACTIVE");
-    expect(await lab.on("e").ping(GUESTS.f.ip, PATIENT)).toBe(true);
+    expect(await lab.on("e").ping(GUESTS.f.ip, LONG_WAIT)).toBe(true);
   });
 
   test("the server finds one port by its MAC", async () => {
@@ -76,14 +76,14 @@ export function ovsTests(site: () => Site): void {
     const guest = await site().guest("mover", { node: "n1", network: "red", ip: "10.0.1.30" });
     await site().becomes("ports", "mover", "ACTIVE");
     await site().lease("mover", "10.0.1.30");
-    expect(await guest.tcp(GUESTS.b.ip, 81, PATIENT)).toBe("10.0.1.30");
+    expect(await guest.tcp(GUESTS.b.ip, 81, LONG_WAIT)).toBe("10.0.1.30");
     const stream = await guest.stream(GUESTS.b.ip, 81);
     const bindings = `ports/${id.mover}/bindings`;
     await neutron.api("POST", bindings, { binding: { host: "n2" } });
     await lab.plug("mover", "n2");
     await neutron.api("PUT", `${bindings}/n2/activate`);
     await neutron.api("DELETE", `${bindings}/n1`);
-    expect(await lab.on("a").ping("10.0.1.30", PATIENT)).toBe(true);
+    expect(await lab.on("a").ping("10.0.1.30", LONG_WAIT)).toBe(true);
     expect(await stream.echoes(60)).toBe(true);
     await stream.close();
     await site().becomes("ports", "mover", "ACTIVE");
@@ -98,7 +98,7 @@ export function ovsTests(site: () => Site): void {
 }
 
 export function serviceTests(site: () => Site): void {
-  test("DHCP follows a network, its subnets and its ports from their making to their end", async () => {
+  test("DHCP follows a network, its subnets and its ports from creation to deletion", async () => {
     const { neutron, id } = site();
     const file = (name: string) =>
       site()
@@ -143,10 +143,10 @@ export function serviceTests(site: () => Site): void {
     await neutron.api("DELETE", `${hosted}/${id.router}`);
     await site().hasNamespace("n1", `qrouter-${id.router}`, false);
     await neutron.api("POST", hosted, { router_id: id.router });
-    expect(await site().on("outside").tcp(FLOATING, 80, PATIENT)).toBe(OUTSIDE);
+    expect(await site().on("outside").tcp(FLOATING, 80, LONG_WAIT)).toBe(OUTSIDE);
   });
 
-  test("l3.meter tells of each packet once, across a restart, and a new rule counts", async () => {
+  test("l3.meter reports each packet once, across a restart, and a new rule counts", async () => {
     const { neutron, id } = site();
     const collector = await startPeer(
       neutron.host,

@@ -112,7 +112,7 @@ describe("TLS", () => {
   const own = () => ({ ssl: true, ssl_cert_file: pem("n1"), ssl_key_file: pem("n1-key") });
   const secure = (options: Ini[string], host = "ctl") =>
     config({ ...own(), ...options }, `rabbit://${login}@${host}:5671/`);
-  /** OpenSSL's way to name the system's authorities. */
+  /** OpenSSL's variable for the system's CAs. */
   const systemTrusts = (name: string) => ({ env: { SSL_CERT_FILE: pem(name) } });
 
   test("the broker's chain and name are checked, unless an option says otherwise", async () => {
@@ -193,7 +193,7 @@ test("compressed messages go both ways, and a health check's ping is answered", 
 });
 
 test("a daemon goes on to the next host of transport_url, and listens again when its queue is deleted", async () => {
-  // Two doors to one broker stand for a cluster. A third is shut.
+  // Two proxies to one broker stand for a cluster. A third address refuses connections.
   const ports = [5701, 5702];
   const doors = ports.map((port) => ctl.spawn(["socat", "-dd", `TCP-LISTEN:${port},fork`, `TCP:${ctl.ip}:5672`]));
   for (const door of doors) await door.waitForOutput("listening on");

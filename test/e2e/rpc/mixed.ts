@@ -5,7 +5,7 @@ import { GUESTS, OUTSIDE, SNAT } from "./cloud.ts";
 import type { Site } from "./site.ts";
 
 const SLOW = { timeout: 600_000 };
-const PATIENT = { seconds: 90 };
+const LONG_WAIT = { seconds: 90 };
 
 /** A new network behind the router. Its guest, on `node`, needs a DHCP port and a router's that are plugged only now. */
 export async function expectNewNetworkToWork(site: Site, name: string, node: string, prefix: string): Promise<void> {
@@ -22,8 +22,8 @@ export async function expectNewNetworkToWork(site: Site, name: string, node: str
   const guest = await site.guest(`${name}-1`, { node, network: name, ip });
   await site.becomes("ports", `${name}-1`, "ACTIVE");
   await site.lease(`${name}-1`, ip);
-  expect(await guest.ping(GUESTS.b.ip, PATIENT)).toBe(true);
-  expect(await guest.tcp(OUTSIDE, 80, PATIENT)).toBe(SNAT);
+  expect(await guest.ping(GUESTS.b.ip, LONG_WAIT)).toBe(true);
+  expect(await guest.tcp(OUTSIDE, 80, LONG_WAIT)).toBe(SNAT);
   await neutron.api("PUT", `routers/${id.router}/remove_router_interface`, attachment);
   await site.removeGuest(`${name}-1`);
   await neutron.api("DELETE", `networks/${id[name]}`);
@@ -44,7 +44,7 @@ export function mixedTests(site: () => Site): void {
   async function failOver(from: string, to: string): Promise<void> {
     await setVrrpLink(from, "down");
     await waitFor(async () => (await isMaster(to)) && !(await isMaster(from)), `${to} to be the master`, 90);
-    expect(await site().on("h").tcp(OUTSIDE, 80, PATIENT)).toBe(HA.floating);
+    expect(await site().on("h").tcp(OUTSIDE, 80, LONG_WAIT)).toBe(HA.floating);
     await setVrrpLink(from, "up");
   }
 
@@ -84,7 +84,7 @@ export function mixedTests(site: () => Site): void {
     await site().stopPythonOn("n2", "l3");
     await site().daemon.n2.stop();
     await site().start("n2", "ovs,l3");
-    expect(await site().on("outside").tcp(HA.floating, 80, PATIENT)).toBe(OUTSIDE);
+    expect(await site().on("outside").tcp(HA.floating, 80, LONG_WAIT)).toBe(OUTSIDE);
     await neutron.api("DELETE", `floatingips/${id["vrrp-fip"]}`);
     await site().closes("outside", HA.floating, 80);
     expect(await inRouter("n2", "ip -4 -o address")).toContain(HA.floating);

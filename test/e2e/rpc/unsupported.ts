@@ -4,7 +4,7 @@ import { waitFor } from "../support/lab.ts";
 import { FLOATING, GUESTS, OUTSIDE } from "./cloud.ts";
 import type { Site } from "./site.ts";
 
-const PATIENT = { seconds: 60 };
+const LONG_WAIT = { seconds: 60 };
 
 export function pushTests(site: () => Site): void {
   test("the addresses of a new SLAAC subnet pass traffic", async () => {
@@ -22,7 +22,7 @@ export function pushTests(site: () => Site): void {
         .on(name)
         .run(`ip address add ${addresses.at(-1)}/64 dev eth0 nodad`);
     }
-    expect(await site().on("e").ping(addresses[1], PATIENT)).toBe(true);
+    expect(await site().on("e").ping(addresses[1], LONG_WAIT)).toBe(true);
     await neutron.api("DELETE", `subnets/${id["green-v6"]}`);
     await waitFor(() => site().on("e").cannotPing(addresses[1]), "the addresses to be taken back");
     await neutron.api("DELETE", `security-group-rules/${id.icmp6}`);
@@ -31,7 +31,7 @@ export function pushTests(site: () => Site): void {
   test("a port is filtered as soon as it is no longer a service's", async () => {
     const { neutron, id } = site();
     await neutron.update("ports", id.b, { device_owner: "network:appliance" });
-    expect(await site().on("outside").tcp(FLOATING, 81, PATIENT)).toBe(OUTSIDE);
+    expect(await site().on("outside").tcp(FLOATING, 81, LONG_WAIT)).toBe(OUTSIDE);
     await neutron.update("ports", id.b, { device_owner: "compute:nova" });
     await site().closes("outside", FLOATING, 81);
   });

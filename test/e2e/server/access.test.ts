@@ -228,7 +228,7 @@ describe("starting", () => {
       code: "busy",
       message: expect.stringContaining("another server"),
     });
-    // A start that failed has not used up the one showing of the token.
+    // A start that failed has not used up the one time that the token is shown.
     expect((await server.start()).token).not.toBe("");
   });
 });

@@ -75,7 +75,7 @@ function canonical(value: unknown, keepsOrder: boolean, depth = 0): unknown {
 }
 
 /** Sends the steps in order, and returns the answers in a form in which two servers' can be equal. */
-export async function converse(steps: readonly Step[], send: Send): Promise<Answer[]> {
+export async function runSteps(steps: readonly Step[], send: Send): Promise<Answer[]> {
   const ids = new Map<string, string>();
   const fill = (text: string) => text.replace(/\$(\w+)/g, (_, name) => ids.get(name) ?? NOBODY);
   const answers: Answer[] = [];

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { Lab } from "../support/lab.ts";
-import { type Answer, converse, differences, title } from "./conversation.ts";
+import { type Answer, differences, runSteps, title } from "./conversation.ts";
 import { SAME_OPTIONS, senderTo, senderToNeutron, startNeutron } from "./peer.ts";
 import { onEachDatabase } from "./postgres.ts";
 import { LabServer, set } from "./server.ts";
@@ -16,7 +16,7 @@ beforeAll(async () => {
   transport_url = `${neutron.broker.url}ours`;
   await neutron.broker.rabbitmqctl("add_vhost", "ours");
   await neutron.broker.rabbitmqctl("set_permissions", "-p", "ours", "neutron", ".*", ".*", ".*");
-  theirs = await converse(STEPS, await senderToNeutron(lab, neutron));
+  theirs = await runSteps(STEPS, await senderToNeutron(lab, neutron));
 }, 900_000);
 afterAll(() => lab?.down());
 
@@ -30,7 +30,7 @@ onEachDatabase((connection) => {
     const options = { ...SAME_OPTIONS, transport_url, "database.connection": await connection() };
     const server = await (await LabServer.on(lab, "n1", ...set(options))).start();
     await server.daemon.waitForOutput("connected to the broker");
-    const ours = await converse(STEPS, senderTo(server, transport_url)).finally(() => server.stop());
+    const ours = await runSteps(STEPS, senderTo(server, transport_url)).finally(() => server.stop());
     const listed = (of: (index: number) => string[]) =>
       STEPS.flatMap((step, index) => of(index).map((text) => `${title(step)}: ${text}`));
     expect(listed((index) => differences(theirs[index], ours[index]))).toEqual(

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as fc from "fast-check";
 import { expect } from "vitest";
-import { unnoticed } from "../faults/bystanders.ts";
+import { expectUndisturbed } from "../faults/bystanders.ts";
 import { type Lab, waitFor } from "../support/lab.ts";
 import { LONG, SEED } from "../support/seed.ts";
 import { allActive, expectPackets } from "./example.ts";
@@ -78,7 +78,7 @@ async function killRepeatedly(server: LabServer, flags: string[]): Promise<void>
 export async function expectToOutlastKills(lab: Lab, server: LabServer, ...flags: string[]): Promise<void> {
   const snapshots = () => Promise.all(lab.nodes.map((node) => node.snapshot()));
   const before = await snapshots();
-  await unnoticed(lab, async () => {
+  await expectUndisturbed(lab, async () => {
     await killRepeatedly(server, flags);
     await expect.poll(snapshots, { timeout: 90_000, interval: 500 }).toEqual(before);
   });

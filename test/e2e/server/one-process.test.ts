@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { unnoticed } from "../faults/bystanders.ts";
+import { expectUndisturbed } from "../faults/bystanders.ts";
 import { Lab, waitFor } from "../support/lab.ts";
 import { SEED } from "../support/seed.ts";
 import { allActive, buildExample, expectLeases, expectPackets, nodeOptions, openstack } from "./example.ts";
@@ -105,7 +105,7 @@ test("a lost model takes no option with it: a running server knows them, and a n
   const { host } = server;
   const before = await host.snapshot();
   const loseModel = () => host.run("rm /var/lib/nucleon/model.json");
-  await unnoticed(lab, async () => {
+  await expectUndisturbed(lab, async () => {
     await loseModel();
     const [network] = await server.admin.list("networks?name=public");
     await server.admin.update("networks", network.id, { name: "renamed" });

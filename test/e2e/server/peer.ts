@@ -5,7 +5,7 @@ import { memo } from "../../../src/util/collections.ts";
 import type { Lab, Machine } from "../support/lab.ts";
 import { Neutron } from "../support/neutron.ts";
 import type { Send } from "./conversation.ts";
-import { Client, doorTo, type LabServer, set } from "./server.ts";
+import { Client, type LabServer, proxyTo, set } from "./server.ts";
 
 const QUOTAS = {
   quota_network: 100,
@@ -44,7 +44,7 @@ const withReports =
   };
 
 export async function senderToNeutron(lab: Lab, { url, host, broker }: Neutron): Promise<Send> {
-  const client = new Client(url, {}, await doorTo(lab, host, host.ip));
+  const client = new Client(url, {}, await proxyTo(lab, host, host.ip));
   return withReports(host, broker.url, ({ method, path, body, member }) =>
     client.request(method, path, body, {
       "x-user-id": "someone",

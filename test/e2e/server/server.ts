@@ -47,7 +47,7 @@ export class Client extends ApiClient {
 }
 
 /** Options of `fetch` that lead to port 9696 of a lab's machine, by way of a socket in the lab's folder. */
-export async function doorTo(lab: Lab, host: Machine, address = "127.0.0.1"): Promise<object> {
+export async function proxyTo(lab: Lab, host: Machine, address = "127.0.0.1"): Promise<object> {
   const unix = join(lab.dir, `${host.name}-api.sock`);
   await host
     .spawn(["socat", "-dd", "-t0", `UNIX-LISTEN:${unix},fork,unlink-early,backlog=128`, `TCP:${address}:9696,nodelay`])
@@ -144,7 +144,7 @@ export class LabServer extends Server {
 
   static async on(lab: Lab, name: string, ...shared: string[]): Promise<LabServer> {
     const server = new LabServer(lab.on(name), shared);
-    server.reach = await doorTo(lab, server.host);
+    server.reach = await proxyTo(lab, server.host);
     return server;
   }
 

@@ -7,7 +7,7 @@ import { parse } from "yaml";
 import { describeNode } from "../../unit/support/cloud.ts";
 import { EXAMPLE, exampleCloud, ROOT } from "../support/lab.ts";
 import { agents } from "./agent-steps.ts";
-import { converse } from "./conversation.ts";
+import { runSteps } from "./conversation.ts";
 import { SAME_OPTIONS } from "./peer.ts";
 import { onEachDatabase } from "./postgres.ts";
 import { LocalServer, set } from "./server.ts";
@@ -76,7 +76,7 @@ onEachDatabase((connection) => {
   test("so does all that the differential test's requests leave behind", async () => {
     await using server = await (await fresh(SAME_OPTIONS)).start();
     const steps = STEPS.filter((step) => !agents.includes(step) && !step.member);
-    await converse(steps, ({ method, path, body }) => server.admin.request(method, path, body));
+    await runSteps(steps, ({ method, path, body }) => server.admin.request(method, path, body));
     await expectToSurviveTransfer(server, SAME_OPTIONS);
   });
 

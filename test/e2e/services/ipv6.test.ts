@@ -116,7 +116,7 @@ describe.each([
     expect((await lab.apply(ipv6Cloud(distributed, pipeline))).flatMap(({ changes }) => changes)).toEqual([]);
   });
 
-  test("guests make their own address where they should, and hear of one router", async () => {
+  test("guests make their own address where they should, and get one default router", async () => {
     for (const guest of GUESTS) {
       const addresses = (await on(guest).run("ip -6 address show scope global")).match(/(?<=inet6 )[^/]+/g);
       expect(addresses).toEqual(guest === "stateful" ? null : [ADDRESS[guest]]);
@@ -180,7 +180,7 @@ test("an address that passes to another guest is leased to it at once", async ()
   expect((await dhcpv6("stateful")).ip6_address).toBe(ADDRESS.stateful);
 });
 
-test("a radvd that Neutron's agent left is replaced without its farewell", async () => {
+test("a radvd that Neutron's agent left is replaced without its final advertisement", async () => {
   const n2 = on("n2");
   const { id } = (await n2.nucleon("l3 router show edge")).router;
   const file = `/var/lib/neutron/ra/${id}.radvd.conf`;
@@ -221,7 +221,7 @@ describe("on an external network without an IPv6 subnet", () => {
     return cloud;
   };
 
-  test("the way out is ipv6_gateway", async () => {
+  test("the default route is by ipv6_gateway", async () => {
     await on("outside").run("ip address add fe80::1/64 dev eth0");
     await lab.apply(withoutSubnet({ ipv6_gateway: "fe80::1" }));
     const netns = `qrouter-${(await on("n1").nucleon("l3 router show edge")).router.id}`;

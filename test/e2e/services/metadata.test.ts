@@ -168,7 +168,7 @@ test("a secret in an ini file is followed there, and copied nowhere", async () =
   expect((await ask("web1")).status).toBe(200);
 });
 
-test("over https, Nova's certificate must be vouched for", async () => {
+test("over https, Nova's certificate is verified", async () => {
   const [cert, key] = [lab.file("nova.pem", ""), lab.file("nova.key", "")];
   const subject = ["-subj", "/CN=nova", "-addext", "subjectAltName=DNS:nova"];
   await on("nova").run([

@@ -39,7 +39,7 @@ const COMPLETIONS = {
 };
 
 /** Types each line and a tab into a real terminal, with `nucleon` then printed instead of run. */
-const TYPIST = `
+const TYPING_SCRIPT = `
 zmodload zsh/zpty
 zpty shell "$1"
 zpty -w shell "$2"
@@ -66,7 +66,7 @@ test.each([
     "120",
     "zsh",
     "-fc",
-    TYPIST,
+    TYPING_SCRIPT,
     "typist",
     shell,
     setup,

@@ -92,7 +92,7 @@ export class Lab {
     return result;
   }
 
-  /** A node, host or guest; also `outside`, and `fabric`, which holds the wires. */
+  /** A node, host or guest; also `outside`, and `fabric`, which holds the physical switches. */
   on(name: string): Machine {
     const machine = this.machines.get(name);
     if (!machine) throw new Error(`the lab has no ${name}, only ${[...this.machines.keys()].join(", ")}`);

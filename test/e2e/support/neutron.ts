@@ -13,11 +13,11 @@ export const iniText = (...layers: Ini[]): string =>
     .join("\n");
 
 /** A slow machine needs minutes where an idle one needs seconds. */
-const PATIENCE = 280;
+const TIMEOUT_SECONDS = 280;
 const ENVIRONMENT = { PATH: "/usr/sbin:/usr/bin:/sbin:/bin", HOME: "/run", LANG: "C.UTF-8" };
 
 async function whileRunning(daemon: Background, what: string, probe: () => unknown): Promise<void> {
-  await waitFor(async () => !daemon.running || (await probe()), what, PATIENCE);
+  await waitFor(async () => !daemon.running || (await probe()), what, TIMEOUT_SECONDS);
   if (!daemon.running) throw new Error(`gave up waiting for ${what}:\n${(daemon.stdout + daemon.stderr).slice(-4000)}`);
 }
 

@@ -78,7 +78,7 @@ describe("routing in OpenFlow alone", () => {
     for (const { changed } of await lab.apply(vpcCloud())) expect(changed).toBe(false);
   });
 
-  test("a gateway answers ping, and each router takes one from the TTL", async () => {
+  test("a gateway answers ping, and each router decrements the TTL", async () => {
     const targets = ["10.0.1.1", "10.0.2.1", "10.0.2.10", "10.0.2.11", "10.0.3.10", OUTSIDE, "203.0.113.22"];
     expect(await Promise.all(targets.map((ip) => ttlFrom("web2", ip)))).toEqual([64, 64, 63, 63, 63, 63, 62]);
     expect((await on("web2").try("ping -c1 -w1 -t1 10.0.2.10")).status).toBe(1);
@@ -182,7 +182,7 @@ describe("routing in OpenFlow alone", () => {
     withSnatNodeCutOff(async () => {
       await on("n2").restartSwitch();
       await on("n2").nucleon("apply");
-      // The guest speaks first, so nothing but the node's own question can have found the external gateway.
+      // The guest sends first, so only the node's own ARP request can have resolved the external gateway.
       expect(await on("web2").ping(FAR)).toBe(true);
       await expectConnections(WITHOUT_SNAT_NODE);
       await waitFor(async () => (await on("web2").try(`ping -c1 -w1 -t1 ${FAR}`)).stdout.includes("exceeded"));
@@ -221,7 +221,7 @@ describe("routing in OpenFlow alone", () => {
 });
 
 describe("the tunnels", () => {
-  test("what leaves for an appliance carries the network's key and the node's DVR MAC", async () => {
+  test("what leaves for a NAT or L2 gateway carries the network's key and the node's DVR MAC", async () => {
     const endpoints = {
       inat_vtep_ip: "198.51.100.201",
       enat_vtep_ip: "198.51.100.202",
@@ -255,7 +255,7 @@ describe("the tunnels", () => {
     await expectConnections(WITHOUT_SNAT_NODE.slice(0, 5));
   });
 
-  test("a host that has left the cloud is not heard", async () => {
+  test("tunnel packets from a host that has left the cloud are dropped", async () => {
     const cloud = vpcCloud();
     cloud.hosts[2].local_ip = "198.51.100.99";
     await on("n2").nucleon(["apply", lab.file("other.yaml", cloud)]);

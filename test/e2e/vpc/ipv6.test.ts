@@ -67,7 +67,7 @@ test.each([
   expect(await on(from).tcp(to, port)).toBe(seenAs);
 });
 
-test("a gateway answers ping, each router takes one from the hop limit, and tenants stay apart", async () => {
+test("a gateway answers ping, each router decrements the hop limit, and tenants stay apart", async () => {
   const targets = [GATEWAY, `${await advertisedRouter("web2")}%eth0`, "2001:db8:2::1", DB1, DB2, OUTSIDE];
   expect(await Promise.all(targets.map(hopLimitFrom))).toEqual([64, 64, 64, 63, 63, 63]);
   expect((await on("web2").try(`ping -c1 -w1 -t1 ${DB1}`)).status).toBe(1);
@@ -148,7 +148,7 @@ test("the IPv6 isolation CIDRs drop, but for the external subnet, and a hidden s
   expect(await Promise.all([OUTSIDE, DB1].map((ip) => on("web2").ping(ip)))).toEqual([true, true]);
 });
 
-test("a guest that moves takes its floating IP along, with its connections in both versions", async () => {
+test("a guest that migrates takes its floating IP along, with its connections in both versions", async () => {
   const cloud = dualStackCloud();
   await lab.apply(cloud);
   const streams = await Promise.all([on("outside").stream("203.0.113.20", 80), on("lan1").stream(WEB2, 80)]);

@@ -1,4 +1,4 @@
-// One lab, whose cloud changes from test to test. Emulated, every process is dear, so guests are asked side by side.
+// One lab, whose cloud changes from test to test. Processes are slow in the VM, so guests are probed in parallel.
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { linkLocalOf } from "../../../src/addresses/mac.ts";
 import { changePortsByHand, changePortsByNucleon, countLoss } from "../../e2e/faults/loss.ts";
@@ -10,7 +10,7 @@ const [WEB1, WEB2, DB1, DB2] = ["10.0.1.10", "10.0.1.11", "10.0.2.10", "10.0.2.1
 const [WEB1_V6, DB1_V6, DB2_V6] = ["2001:db8:1::10", "2001:db8:2::10", "2001:db8:2::11"];
 const [OUTSIDE, SNAT, FLOATING] = ["203.0.113.1", "203.0.113.10", "203.0.113.20"];
 /** Only a failure waits this long. */
-const PATIENT = { seconds: 120 };
+const LONG_WAIT = { seconds: 120 };
 const NO_LOSS = { tunnelled: { lost: 0 }, direct: { lost: 0 } };
 
 /** Who connects, to what, and the source address that the server sees. */
@@ -36,7 +36,7 @@ let lab: Lab;
 const on = (name: string) => lab.on(name);
 
 type Connection = readonly [from: string, ip: string, port: number, ...unknown[]];
-const sourcesSeen = (list: readonly Connection[], options = PATIENT) =>
+const sourcesSeen = (list: readonly Connection[], options = LONG_WAIT) =>
   Promise.all(list.map(([from, ip, port]) => on(from).tcp(ip, port, options)));
 
 const expectAllowed = async () => expect(await sourcesSeen(ALLOWED)).toEqual(ALLOWED.map(([, , , source]) => source));
@@ -49,7 +49,7 @@ async function expectBulk(from: string, ip: string, port: number) {
 
 /** Unlike `Machine.ping`, it needs every echo of a series answered: the later ones meet a tracked connection. */
 async function expectEveryEcho(from: string, ip: string) {
-  expect(await on(from).ping(ip, PATIENT), `${from} pings ${ip}`).toBe(true);
+  expect(await on(from).ping(ip, LONG_WAIT), `${from} pings ${ip}`).toBe(true);
   expect(await on(from).run(["ping", "-n", "-c3", "-i0.5", "-W60", ip])).toContain(" 3 received");
 }
 
@@ -68,8 +68,8 @@ export function scenario(): void {
     const [lease] = (await lab.command(["lease", "web2", "--timeout", "120"])).leases;
     expect(lease).toMatchObject({ address: WEB2, gateway: "10.0.1.1", mtu: 1400 });
     await expectBulk("web1", DB1, 80);
-    expect(await on("db1").tcp(OUTSIDE, 80, PATIENT)).toBe(SNAT);
-    expect(await on("outside").tcp(FLOATING, 80, PATIENT)).toBe(OUTSIDE);
+    expect(await on("db1").tcp(OUTSIDE, 80, LONG_WAIT)).toBe(SNAT);
+    expect(await on("outside").tcp(FLOATING, 80, LONG_WAIT)).toBe(OUTSIDE);
     expect((await on("n1").nucleon(["apply", EXAMPLE])).changes).toEqual([]);
   });
 
@@ -87,7 +87,7 @@ export function scenario(): void {
       await waitFor(async () => (await n1.try("ovs-vsctl show")).status !== 0, "the database to be gone");
       // With the cache emptied, the packets have to go through ovs-vswitchd.
       await n1.run("ovs-appctl revalidator/purge");
-      expect(await on("web1").tcp(DB1, 80, PATIENT)).toBe(WEB1);
+      expect(await on("web1").tcp(DB1, 80, LONG_WAIT)).toBe(WEB1);
       await n1.sh("xargs -0 env </run/ovsdb");
       // This waits for the switch to have reconnected.
       await n1.run("ovs-vsctl --timeout=120 set Open_vSwitch . external_ids:outage=over");
@@ -165,13 +165,13 @@ export function scenario(): void {
 
     test("an edit that removes a rule ends its connection, and the next edit lets new ones in", async () => {
       const stream = await on("web1").stream(DB2, 5432);
-      expect(await stream.echoes(PATIENT.seconds)).toBe(true);
+      expect(await stream.echoes(LONG_WAIT.seconds)).toBe(true);
       write(filteredCloud("vpc", { database: false }));
       await waitFor(async () => !(await stream.echoes(10)), "the connection to end", 300);
       await stream.close();
-      expect(await on("web1").tcp(DB1, 5432, PATIENT)).toBe(WEB1);
+      expect(await on("web1").tcp(DB1, 5432, LONG_WAIT)).toBe(WEB1);
       write(filteredCloud("vpc"));
-      expect(await on("web1").tcp(DB2, 5432, PATIENT)).toBe(WEB1);
+      expect(await on("web1").tcp(DB2, 5432, LONG_WAIT)).toBe(WEB1);
     });
 
     test("a restarted switch is refilled, by the daemon or by apply, and connections go on", async () => {
@@ -180,7 +180,7 @@ export function scenario(): void {
       expect(await on("n2").flows("br-int")).toEqual([]);
       await on("n2").nucleon("apply");
       await expectAllowed();
-      expect(await stream.echoes(PATIENT.seconds)).toBe(true);
+      expect(await stream.echoes(LONG_WAIT.seconds)).toBe(true);
       await stream.close();
       expect(await on("n2").nucleon("status")).toMatchObject({ drift: [] });
     });

@@ -19,7 +19,7 @@ const refs = Object.entries(model.cloud).flatMap(([collection, all]) =>
   collection === "hosts" ? [] : all.map(({ id }) => ({ collection, id })),
 );
 
-test("bisection finds exactly the guilty", () => {
+test("bisection finds exactly the failing resources", () => {
   const suspects = [...Array(50).keys()];
   fc.assert(
     fc.property(fc.subarray(suspects), (guilty) => {

@@ -109,7 +109,7 @@ test("a large deletion needs --yes", () => {
   expect(describeNode({ config, hosts }, { stored, yes: true }).model.cloud.networks).toEqual([]);
 });
 
-test("a network keeps its local VLAN, and a freed one rests for a run", () => {
+test("a network keeps its local VLAN, and a freed one is not reused in the same run", () => {
   const apply = (names: string[], stored?) =>
     describeNode({ networks: names.map((name) => ({ name })) }, { stored }).model;
   const vlans = ({ cloud, allocations }) => cloud.networks.map(({ id }) => allocations["local-vlan"][id]);

@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { LONG, SEED } from "../../e2e/support/seed.ts";
 
-const DEBRIS = [
+const JUNK = [
   "",
   "\n",
   " ",
@@ -35,7 +35,7 @@ const DEBRIS = [
 /** The sample with a few stretches cut out, doubled, or replaced by what parsers stumble on. */
 export const mangled = (sample: string) =>
   fc
-    .array(fc.tuple(fc.nat(sample.length), fc.nat(12), fc.option(fc.constantFrom(...DEBRIS))), {
+    .array(fc.tuple(fc.nat(sample.length), fc.nat(12), fc.option(fc.constantFrom(...JUNK))), {
       minLength: 1,
       maxLength: 4,
     })

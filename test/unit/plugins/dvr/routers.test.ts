@@ -58,7 +58,7 @@ test("every node derives the same MACs and gateway ports", () => {
   }
 });
 
-test("a host with dvr_no_external needs no way to the external network", () => {
+test("a host with dvr_no_external needs no access to the external network", () => {
   const cloud = inMode("n2", "dvr_no_external");
   const { node, desired } = renderOn("n2", cloud);
   expect([...desired.namespaces.keys()]).toEqual([QROUTER]);

@@ -67,7 +67,7 @@ system@ovs-system: hit:9 missed:2
   "br-int",
 );
 
-test("a report's lookups belong to their own bridges, after a patch port and after the tracker", () => {
+test("a report's lookups belong to their own bridges, after a patch port and after conntrack", () => {
   const lookups = parseSwitchReport(REPORT).flatMap((pass) => pass.lookups);
   expect(lookups.map(({ bridge, table, flow, actions }) => [bridge, table, flow?.cookie, actions.join(" ")])).toEqual([
     ["br-tun", 0, "0xa", "output:1"],
@@ -79,7 +79,7 @@ test("a report's lookups belong to their own bridges, after a patch port and aft
   ]);
 });
 
-test("a packet keeps its changes through the tracker", () => {
+test("a packet keeps its changes through conntrack", () => {
   expect(exitsOf(parseSwitchReport(REPORT), PORTS, PACKET)).toEqual([
     { device: "tap1", packet: { ...PACKET, vlan: 1 } },
   ]);

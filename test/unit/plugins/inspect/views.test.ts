@@ -19,7 +19,7 @@ test("a name stays text in every drawing", () => {
   expect(DRAWINGS.dot(topology)).toContain('label="a\\"] --> <b> \\\\ #1"]');
 });
 
-test("a sysctl below its floor gets a cure with room to grow, and one that the kernel lacks is passed over", () => {
+test("a sysctl below its minimum gets a cure with room to grow, and one that the kernel lacks is passed over", () => {
   const minimums = ["a/low", "a/enough", "a/absent"].map((key) => ({ key, least: 300, consequence: "it breaks" }));
   expect(checkSysctls(minimums, new Map(Object.entries({ "a/low": "299", "a/enough": "300" })))).toMatchObject([
     { subject: "a.low", status: "warning", cure: expect.stringContaining("sysctl -w a.low=1024") },

@@ -255,9 +255,9 @@ const spoiled = <T>(sample: () => T) =>
     });
 
 const CRASH = /is not a function|is not an object|is not iterable|undefined is not|null is not|Cannot read/;
-const LONG_ENOUGH = { timeout: 3_600_000 };
+const LONG_TIMEOUT = { timeout: 3_600_000 };
 
-test("a spoiled answer gets a clear warning, and the node can still be described", LONG_ENOUGH, async () => {
+test("a spoiled answer gets a clear warning, and the node can still be described", LONG_TIMEOUT, async () => {
   await fc.assert(
     fc.asyncProperty(spoiled(answers), async (table) => {
       const { agentSet, log, first } = await agentsOf(table);
@@ -290,7 +290,7 @@ const TOPICS = [
   ...["l2population", "tunnel", "port"].map((subject) => `q-agent-notifier-${subject}-update`),
 ];
 
-test("a spoiled message is dropped with a clear warning, and takes nothing away", LONG_ENOUGH, async () => {
+test("a spoiled message is dropped with a clear warning, and takes nothing away", LONG_TIMEOUT, async () => {
   await fc.assert(
     fc.asyncProperty(spoiled(messages), async (sent) => {
       const { agentSet, send, pass, log, first } = await agentsOf();

@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { agents } from "../../../e2e/server/agent-steps.ts";
-import { converse, NOBODY, type Step } from "../../../e2e/server/conversation.ts";
+import { NOBODY, runSteps, type Step } from "../../../e2e/server/conversation.ts";
 import { STEPS } from "../../../e2e/server/steps.ts";
 import { mangled, SEEDED } from "../../support/mangle.ts";
 import { InMemory } from "./in-memory.ts";
@@ -33,7 +33,7 @@ test.each(seeds)("no twisted request fails the server, or stores what cannot be 
     step,
     ...fc.sample(variantOf(step), { seed: seed * 1000 + at, numRuns: 3 }),
   ]);
-  const answers = await converse(mixed, ({ method, path, body }) => server.request(method, path, body));
+  const answers = await runSteps(mixed, ({ method, path, body }) => server.request(method, path, body));
   expect(server.failures).toEqual([]);
   expect(answers.filter(({ status }) => status < 300).length).toBeGreaterThan(200);
   await (await InMemory.start()).import(await server.export());

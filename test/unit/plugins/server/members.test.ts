@@ -18,7 +18,7 @@ beforeEach(async () => {
 const attach = (client: Client, router: string, body: object) =>
   client.verdict("PUT", `routers/${router}/add_router_interface`, body);
 
-/** A router with a way out, on the shared network by a port of its own. */
+/** A router with a gateway, on the shared network by a port of its own. */
 async function routerByPort(client: Client): Promise<string> {
   const { id } = await client.create("routers", { external_gateway_info: { network_id: outside } });
   const port = await client.create("ports", { network_id: shared.network_id });

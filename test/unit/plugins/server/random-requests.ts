@@ -20,7 +20,7 @@ const PROTOCOLS = [
   "dccp",
 ];
 
-/** The makings of one request. */
+/** The inputs from which one request is built. */
 class Dice {
   private readonly rolls: number[];
 
