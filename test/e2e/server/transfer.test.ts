@@ -59,7 +59,7 @@ onEachDatabase((connection) => {
     });
     expect(await server.command("import", EXAMPLE)).toMatchObject({
       status: 2,
-      error: { message: expect.stringMatching(/cloud\.yaml:\d+.*networks\[2\].*already is vxlan 200/) },
+      error: { message: expect.stringMatching(/cloud\.yaml:\d+.*networks\[2\].*vxlan 200 is already used/) },
     });
     await server.admin.api("DELETE", `networks/${id}`);
     expect(await server.admin.list("networks")).toEqual([]);
