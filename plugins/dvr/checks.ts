@@ -6,7 +6,7 @@ const TURN_ON = "Turn it on with `nucleon dvr flows`, or with agent.enable_distr
 
 function checkRouter(node: Node, router: Router): void {
   const hosts = node.hostsOfRouter(router);
-  // A router that has nothing behind it yet will come here with the first guest.
+  // Also check a router that is on no host yet, since its first guest may be on this node.
   if (!hosts.has(node.name) && hosts.size > 0) return;
   const label = labelOf("routers", router);
   const mode = agentModeOf(node);

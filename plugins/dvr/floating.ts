@@ -1,5 +1,5 @@
-// Floating IPs on the guest's own node. All routers of one external network share a `fip-` namespace, which answers
-// ARP for their floating IPs by proxy. A veth joins it to each router, and the router translates.
+// Floating IPs on the guest's own node. All routers of one external network share a `fip-` namespace, which does proxy
+// ARP for their floating IPs. A veth joins it to each router, and the router does the NAT.
 import {
   addressOf,
   anyAddress,
@@ -49,14 +49,14 @@ const LINK_COUNT = 2 ** 13;
 const FLOATING_TABLE = 16;
 const FLOATING_PRIORITY = 32768;
 
-interface End {
+interface VethEnd {
   netns: string;
   name: string;
   ip: string;
   mac: string;
 }
 
-/** What a `fip-` namespace already holds, by device. It is kept, so that taking a node over loses no packet. */
+/** The veth addresses and MACs already in a `fip-` namespace. They are adopted, so that a take-over loses no packet. */
 class FoundLinks {
   readonly numbers = new Map<string, number>();
   readonly peerMacs = new Map<string, string>();
@@ -69,7 +69,12 @@ class FoundLinks {
   }
 }
 
-function endsOf(node: Node, router: Router, netns: string, found: FoundLinks): [inner: End, outer: End] | undefined {
+function endsOf(
+  node: Node,
+  router: Router,
+  netns: string,
+  found: FoundLinks,
+): [inner: VethEnd, outer: VethEnd] | undefined {
   const name = deviceName("fpr-", router.id);
   const taken = (): number[] =>
     [...node.facts.shared.values()].flatMap((one) => [...new FoundLinks(one).numbers.values()]);
@@ -89,8 +94,8 @@ function endsOf(node: Node, router: Router, netns: string, found: FoundLinks): [
   ];
 }
 
-function* wire(a: End, b: End, mtu: number): Iterable<HostObject> {
-  const link = ({ netns, name, mac }: End) => ({ netns, name, mac, mtu });
+function* vethLink(a: VethEnd, b: VethEnd, mtu: number): Iterable<HostObject> {
+  const link = ({ netns, name, mac }: VethEnd) => ({ netns, name, mac, mtu });
   yield* veth(link(a), link(b));
   for (const [{ netns, name: device, ip }, peer] of [
     [a, b],
@@ -101,11 +106,17 @@ function* wire(a: End, b: End, mtu: number): Iterable<HostObject> {
   }
 }
 
-/** The router's side: it translates, and sends what its floating IPs' guests say out through the veth. */
-function* translation(node: Node, router: Router, inner: End, outer: End, fgDevice: string): Iterable<HostObject> {
+/** The router's side: floating IP NAT, and policy routing of those guests' traffic through the veth. */
+function* routerSide(
+  node: Node,
+  router: Router,
+  inner: VethEnd,
+  outer: VethEnd,
+  fgDevice: string,
+): Iterable<HostObject> {
   const { netns, name: device } = inner;
   const set = { netns, wrap: Wrap.L3, owner: labelOf("routers", router) };
-  const leaves = (ip: string): HostObject => ({
+  const sourceRule = (ip: string): HostObject => ({
     kind: "rule",
     netns,
     family: 4,
@@ -116,28 +127,29 @@ function* translation(node: Node, router: Router, inner: End, outer: End, fgDevi
   yield { kind: "route", netns, destination: anyAddress(4), via: [outer.ip], device, table: FLOATING_TABLE };
 
   const floatingIps = floatingIpsOf(node, router).filter((fip) => placeOfFloatingIp(node, fip) === "here");
-  // Even with none, this clears away the rules of one that has gone.
+  // Yield the chains even with no floating IP, which removes the rules of the last one.
   yield* chains(set, 4, "nat", { POSTROUTING: [`! -o ${device} -m conntrack ! --ctstate DNAT -j ACCEPT`] });
-  // Routes go by source here, so an error such as "too big" gets out only if it is sent from the veth's address.
+  // Send ICMP errors such as "too big" from the veth's address, the only source of the router's that is routed out.
   yield* sysctls(netns, { "net/ipv4/icmp_errors_use_inbound_ifaddr": 1 });
-  yield leaves(inner.ip);
+  yield sourceRule(inner.ip);
   yield* liberalTracking(netns);
 
   const announce = { device: fgDevice, rounds: node.option(routerOptions.gratuitousArps) };
   for (const fip of floatingIps) {
-    yield leaves(fip.fixed_ip_address);
-    // A neighbour's call goes round by the outside, or its answer would skip the router.
+    yield sourceRule(fip.fixed_ip_address);
+    // DNAT only from the veth. A neighbour's connection goes by the external network, or its reply would bypass the
+    // router.
     yield* floatingIpNat(set, fip, device);
     const destination = hostCidr(fip.floating_ip_address);
     yield { kind: "route", netns: outer.netns, destination, via: [inner.ip], device: outer.name, announce };
   }
 }
 
-/** Each router has a table of its own there, since its extra routes are not the others'. */
+/** A router's own routing table in the `fip-` namespace, since extra routes differ between routers. */
 function* routerTable(
   node: Node,
   router: Router,
-  outer: End,
+  outer: VethEnd,
   port: Port,
   defaults: readonly RouteObject[],
 ): Iterable<HostObject> {
@@ -173,8 +185,8 @@ export function* foreignParts(node: Node, network: Network): Iterable<HostObject
 const isDefaultRoute = (object: HostObject): object is RouteObject =>
   object.kind === "route" && object.destination === anyAddress(familyOf(object.destination));
 
-/** The `fip-` namespace of an external network, and the part of each of these routers that uses it. */
-export function* floatingAccess(node: Node, network: Network, routers: readonly Router[]): Iterable<HostObject> {
+/** The `fip-` namespace of an external network, and each of these routers' link to it. */
+export function* fipNamespace(node: Node, network: Network, routers: readonly Router[]): Iterable<HostObject> {
   const owner = labelOf("networks", network);
   const port = node
     .portsOn(network.id)
@@ -204,8 +216,8 @@ export function* floatingAccess(node: Node, network: Network, routers: readonly 
   for (const router of routers) {
     const ends = endsOf(node, router, netns, found);
     if (!ends) continue;
-    yield* wire(...ends, network.mtu);
-    yield* translation(node, router, ...ends, device);
+    yield* vethLink(...ends, network.mtu);
+    yield* routerSide(node, router, ...ends, device);
     yield* routerTable(node, router, ends[1], port, defaults);
   }
 }

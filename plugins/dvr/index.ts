@@ -9,9 +9,9 @@ import { interfaceFlows } from "./interface-flows.ts";
 import { peerMacsOption } from "./macs.ts";
 import { renderRouters } from "./routers.ts";
 
-export { crossingOf } from "./crossing.ts";
 export { fipNamespaceName, foreignRouters } from "./floating.ts";
 export { dvrMacOf, peerMacsOf, peerMacsOption } from "./macs.ts";
+export { networkPathOf } from "./network-path.ts";
 
 export const commands = { "dvr:flows": Flows };
 

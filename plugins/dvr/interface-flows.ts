@@ -1,5 +1,5 @@
-// A distributed router's interface has one MAC and one address on every node. These flows keep its copies from
-// ever hearing each other: what a copy sends leaves under the node's DVR MAC, and gets the interface's MAC back on arrival.
+// A distributed router's interface has the same MAC and address on every node. These flows isolate its instances from
+// each other: the source MAC becomes the node's DVR MAC on egress, and the interface's MAC again on arrival.
 import {
   type Action,
   action,
@@ -28,11 +28,11 @@ import {
 import { BASE, Int, layoutOf } from "../br/index.ts";
 import { interfaceDevice, runsAs } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
-import { type Crossing, crossingOf } from "./crossing.ts";
 import { dvrMacOf, peerMacsOf } from "./macs.ts";
+import { type NetworkPath, networkPathOf } from "./network-path.ts";
 
-/** This node's copy of a router's interface. */
-interface Copy {
+/** This node's instance of a router's interface. */
+interface LocalInterface {
   port: Port;
   device: string;
 }
@@ -43,8 +43,8 @@ const ROUTER_ADVERTISEMENT: Match = { protocol: "icmp6", icmpType: 134 };
 const SOLICITATION: Match = { protocol: "icmp6", icmpType: 135, icmpCode: 0 };
 const ADVERTISEMENT: Match = { protocol: "icmp6", icmpType: 136, icmpCode: 0 };
 
-/** Neutron's own L3 agent may be the one that plugs the interfaces, and then the node knows no router. */
-function copiesOn(node: Node, network: Network): Copy[] {
+/** The network's distributed interfaces on this node. When Neutron's L3 agent plugs them, the model has no router. */
+function localInterfacesOn(node: Node, network: Network): LocalInterface[] {
   return node.portsOn(network.id).flatMap((port) => {
     if (port.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE || !port.admin_state_up) return [];
     const router = node.lookup("routers", port.device_id);
@@ -53,59 +53,70 @@ function copiesOn(node: Node, network: Network): Copy[] {
   });
 }
 
-/** Without `hosts` every port counts as local, so only one that is really here may claim its traffic. */
+/**
+ * Whether a port is really on this node. Without `hosts` every port counts as local, which is not enough to take its
+ * traffic.
+ */
 function isPresent(node: Node, port: Port): boolean {
   if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE || !node.isLocal(port)) return false;
   const router = port.device_owner === DeviceOwner.ROUTER_SNAT ? node.lookup("routers", port.device_id) : undefined;
   return router ? runsAs(node, router, "snat") : !isGuestPort(port) || node.interfacesFor(port).length > 0;
 }
 
-/** What must not leave the node, and what leaves under its DVR MAC. */
-function* outward({ vlan, outTable, goOn }: Crossing, { port }: Copy, dvrMac: string): Iterable<Flow> {
+/** Drops ARP, ND and RAs that must not leave the node, and rewrites the rest to its DVR MAC. */
+function* egressFlows({ vlan, outTable, next }: NetworkPath, { port }: LocalInterface, dvrMac: string): Iterable<Flow> {
   const mac = port.mac_address;
-  const fromCopy = { vlan, ethSrc: mac };
-  const leave = [setEthSrc(dvrMac), goOn];
+  const fromInterface = { vlan, ethSrc: mac };
+  const leave = [setEthSrc(dvrMac), next];
 
   for (const ip of fixedAddressesOf(port, 4)) yield flow(outTable, 5, { protocol: "arp", vlan, arpTargetIp: ip }, DROP);
-  // Each copy has the link-local address, even on an IPv4 network.
+  // Include the link-local address, which each instance has even on an IPv4 network.
   for (const ip of [linkLocalOf(mac), ...fixedAddressesOf(port, 6)])
     yield flow(outTable, 5, { ...SOLICITATION, vlan, ndTarget: ip }, DROP);
-  yield flow(outTable, 5, { ...ROUTER_ADVERTISEMENT, ...fromCopy }, DROP);
+  yield flow(outTable, 5, { ...ROUTER_ADVERTISEMENT, ...fromInterface }, DROP);
   yield flow(outTable, 4, { vlan, ethDst: mac }, DROP);
 
-  // An answer sent to the interface would stay on the answering node. So a question names the DVR MAC as its sender,
-  // with an address that is not the gateway's, lest the guest take this node for its router.
-  yield flow(outTable, 2, { ...ARP_REQUEST, ...fromCopy }, [
+  // Send ARP requests and neighbour solicitations from the DVR MAC, since a reply to the interface's MAC would stay on
+  // the replying node. The sender IP is not the gateway's, so that the guest's cache entry for its router is not
+  // overwritten.
+  yield flow(outTable, 2, { ...ARP_REQUEST, ...fromInterface }, [
     setField("arp_sha", dvrMac),
     setField("arp_spa", "0.0.0.0"),
     ...leave,
   ]);
   if (fixedAddressesOf(port, 6).length > 0)
-    yield flow(outTable, 2, { ...SOLICITATION, ...fromCopy }, [
+    yield flow(outTable, 2, { ...SOLICITATION, ...fromInterface }, [
       setField("nd_sll", dvrMac),
       setField("ipv6_src", linkLocalOf(dvrMac)),
       ...leave,
     ]);
-  yield flow(outTable, 1, fromCopy, leave);
+  yield flow(outTable, 1, fromInterface, leave);
 }
 
-/** The answers to those questions. Nothing in them tells which copy asked, so each gets them. */
-function* answers({ arrival, untag }: Crossing, copies: readonly Copy[], dvrMac: string): Iterable<Flow> {
-  const toCopy = ({ port, device }: Copy): Action[] => [setEthDst(port.mac_address), output(device)];
+/**
+ * Delivers ARP replies and neighbour advertisements for the DVR MAC to every local interface, since none says which
+ * asked.
+ */
+function* neighbourReplyFlows(
+  { arrival, untag }: NetworkPath,
+  interfaces: readonly LocalInterface[],
+  dvrMac: string,
+): Iterable<Flow> {
+  const toInterface = ({ port, device }: LocalInterface): Action[] => [setEthDst(port.mac_address), output(device)];
   const toUs = { ...arrival, ethDst: dvrMac };
-  yield flow(Int.CLASSIFY, 99, { ...ARP_REPLY, ...toUs }, [...untag, ...copies.flatMap(toCopy)]);
+  yield flow(Int.CLASSIFY, 99, { ...ARP_REPLY, ...toUs }, [...untag, ...interfaces.flatMap(toInterface)]);
 
-  const advertise = copies.flatMap((copy) => {
-    const [ip] = fixedAddressesOf(copy.port, 6);
-    return ip ? [setField("ipv6_dst", ip), ...toCopy(copy)] : [];
+  const advertise = interfaces.flatMap((iface) => {
+    const [ip] = fixedAddressesOf(iface.port, 6);
+    return ip ? [setField("ipv6_dst", ip), ...toInterface(iface)] : [];
   });
   if (advertise.length > 0) yield flow(Int.CLASSIFY, 99, { ...ADVERTISEMENT, ...toUs }, [...untag, ...advertise]);
 }
 
-/** What other nodes have routed to this node's ports. */
-function* inward(crossing: Crossing, gateway: Copy, present: readonly Port[]): Iterable<Flow> {
-  const { vlan, inTable, arrival, retag, untag } = crossing;
-  // br-int would learn the interface's MAC on the wrong port, unless the frame seems to come from the local copy.
+/** Delivers what other nodes have routed to this node's ports. */
+function* ingressFlows(path: NetworkPath, gateway: LocalInterface, present: readonly Port[]): Iterable<Flow> {
+  const { vlan, inTable, arrival, retag, untag } = path;
+  // Set in_port to the local interface, or br-int would learn the interface's MAC on the wrong port.
   const asIfRoutedHere = [
     ...untag,
     setEthSrc(gateway.port.mac_address),
@@ -114,24 +125,33 @@ function* inward(crossing: Crossing, gateway: Copy, present: readonly Port[]): I
   ];
   for (const { mac_address } of present) yield flow(inTable, 20, { ...arrival, ethDst: mac_address }, asIfRoutedHere);
 
-  // What may be for any of several nodes keeps the DVR MAC, and so cannot be flooded back.
+  // Frames that may be for several nodes keep the DVR MAC as their source, so that they cannot be flooded back.
   const sharedMacs = present.flatMap((port) => port.allowed_address_pairs.flatMap((pair) => pair.mac_address ?? []));
   const hasOpenPort = present.some((port) => isGuestPort(port) && !port.port_security_enabled);
   const kinds: Match[] = hasOpenPort ? [{}] : [ARP_REQUEST, SOLICITATION, ...sharedMacs.map((ethDst) => ({ ethDst }))];
   for (const kind of kinds) yield flow(inTable, 10, { ...kind, ...arrival }, [...retag, ...deliver(vlan)]);
 }
 
-/** A node that still has the router as a central one, or is just making its copy, sends under the interface's own MAC. */
-const fromStrayCopy = ({ arrival, inTable }: Crossing, { port: { mac_address: ethSrc } }: Copy): Flow[] => [
+/**
+ * Drops frames from the interface's own MAC, sent by a node that still has the router as central or is just creating
+ * it.
+ */
+const dropForeignInstance = (
+  { arrival, inTable }: NetworkPath,
+  { port: { mac_address: ethSrc } }: LocalInterface,
+): Flow[] => [
   flow(Int.CLASSIFY, 5, { ...arrival, ethSrc }, [resubmit(inTable)]),
   flow(inTable, 15, { ...arrival, ethSrc }, DROP),
 ];
 
-/** br-int floods a frame for a port that has been silent. While a guest moves, two nodes could pass it to and fro. */
-const keptHome = ({ vlan, outTable }: Crossing, gateway: Copy, present: readonly Port[]): Flow[] =>
+/**
+ * Keeps routed frames for local ports on the node. br-int floods unknown unicast, which could loop between two nodes
+ * during a migration.
+ */
+const keepLocalFlows = ({ vlan, outTable }: NetworkPath, gateway: LocalInterface, present: readonly Port[]): Flow[] =>
   present.map((port) => flow(outTable, 3, { vlan, ethSrc: gateway.port.mac_address, ethDst: port.mac_address }, DROP));
 
-const holdsGateway = (node: Node, { port }: Copy): boolean =>
+const holdsGateway = (node: Node, { port }: LocalInterface): boolean =>
   port.fixed_ips.some(({ subnet_id, ip_address }) => node.lookup("subnets", subnet_id)?.gateway_ip === ip_address);
 
 export function* interfaceFlows(node: Node): Iterable<HostObject> {
@@ -139,29 +159,29 @@ export function* interfaceFlows(node: Node): Iterable<HostObject> {
   const dvrMac = dvrMacOf(node);
   let usesTunnels = false;
   for (const network of switchedNetworks(node)) {
-    const copies = copiesOn(node, network);
-    const gateway = copies.find((copy) => holdsGateway(node, copy)) ?? copies[0];
-    const crossing = gateway && crossingOf(node, layout, network);
-    if (!gateway || !crossing) continue;
-    usesTunnels ||= crossing.bridge === layout.tunnel?.name;
+    const interfaces = localInterfacesOn(node, network);
+    const gateway = interfaces.find((iface) => holdsGateway(node, iface)) ?? interfaces[0];
+    const path = gateway && networkPathOf(node, layout, network);
+    if (!gateway || !path) continue;
+    usesTunnels ||= path.bridge === layout.tunnel?.name;
 
     const present = node.portsOn(network.id).filter((port) => isPresent(node, port));
-    const ownerOf = ({ port }: Copy): string => {
+    const ownerOf = ({ port }: LocalInterface): string => {
       const router = node.lookup("routers", port.device_id);
       return router ? labelOf("routers", router) : labelOf("ports", port);
     };
-    for (const copy of copies) {
-      yield flows(crossing.bridge, ownerOf(copy), outward(crossing, copy, dvrMac));
-      yield flows(layout.integration, ownerOf(copy), fromStrayCopy(crossing, copy));
+    for (const iface of interfaces) {
+      yield flows(path.bridge, ownerOf(iface), egressFlows(path, iface, dvrMac));
+      yield flows(layout.integration, ownerOf(iface), dropForeignInstance(path, iface));
     }
-    yield flows(crossing.bridge, ownerOf(gateway), keptHome(crossing, gateway, present));
+    yield flows(path.bridge, ownerOf(gateway), keepLocalFlows(path, gateway, present));
     yield flows(layout.integration, ownerOf(gateway), [
-      ...answers(crossing, copies, dvrMac),
-      ...inward(crossing, gateway, present),
+      ...neighbourReplyFlows(path, interfaces, dvrMac),
+      ...ingressFlows(path, gateway, present),
     ]);
   }
 
-  // The base flows say the same, but below the networks' own flows.
+  // Repeat the base flows' DVR MAC match at a priority above the networks' own flows.
   const inPort = layout.tunnel?.patchTun;
   const fromPeer = (ethSrc: string): Flow => flow(Int.CLASSIFY, 4, { inPort, ethSrc }, [resubmit(Int.DVR_TO_SRC_MAC)]);
   if (usesTunnels) yield flows(layout.integration, BASE, peerMacsOf(node).map(fromPeer));

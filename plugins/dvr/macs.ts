@@ -16,13 +16,13 @@ export const dvrMacOf = (node: Node): string =>
   node.option(opt.dvrMac) ??
   macOfHost(node, node.self ?? node);
 
-/** A server hands out the MACs, and only to nodes that route. */
+/** The peers that have a DVR MAC. A server assigns one only to nodes that route. */
 const routingPeers = (node: Node): Host[] => node.peers.filter((host) => host.dvr_mac || !node.model.serverDriven);
 
 export const peerMacsOf = (node: Node): string[] =>
   unique([...routingPeers(node).map((host) => macOfHost(node, host)), ...node.option(peerMacsOption)]);
 
-/** A frame's DVR MAC must tell which node routed it. */
+/** Checks that the DVR MACs are unicast and unique, since one must identify the node that routed a frame. */
 export function checkMacs(node: Node): void {
   const own = dvrMacOf(node);
   const ownOption = node.config.isSet(opt.dvrMac) ? opt.dvrMac : opt.dvrBaseMac;

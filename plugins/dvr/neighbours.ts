@@ -11,15 +11,15 @@ import {
   prefixOf,
 } from "nucleon/internal";
 
-/** A port on no host, such as one that reserves a virtual IP, never answers for its address. */
-const isSomewhere = (node: Node, port: Port): boolean =>
+/** Whether a port is bound. An unbound one, such as a virtual IP's reservation, never answers ARP. */
+const isBound = (node: Node, port: Port): boolean =>
   node.alone || port["binding:host_id"] !== "" || port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE;
 
 /** The MACs that may hold each address of a network. */
 function claimsOn(node: Node, networkId: string): Map<string, Set<string>> {
   const claims = new Map<string, Set<string>>();
   const ports = node.portsOn(networkId);
-  for (const port of ports.filter((one) => isSomewhere(node, one))) {
+  for (const port of ports.filter((one) => isBound(node, one))) {
     for (const { ip_address } of port.fixed_ips) memo(claims, ip_address, () => new Set()).add(port.mac_address);
     for (const { ip_address: cidr, mac_address = port.mac_address } of port.allowed_address_pairs)
       if (prefixOf(cidr) === bitsOf(familyOf(cidr))) memo(claims, addressOf(cidr), () => new Set()).add(mac_address);
@@ -28,12 +28,17 @@ function claimsOn(node: Node, networkId: string): Map<string, Set<string>> {
 }
 
 /**
- * The neighbours that an interface need not ask for. Neutron's nodes pass on no question from another node's router.
- * An address that several ports may hold is left to ARP, which follows it.
+ * Permanent neighbour entries for an interface, since Neutron's nodes forward no ARP request from another node's
+ * router. An address that several ports may hold is left to ARP.
  */
 export function* knownNeighbours(node: Node, netns: string, device: string, own: Port): Iterable<NeighbourObject> {
   const cidrs = node.cidrsOf(own);
-  for (const [ip, [mac, rival]] of claimsOn(node, own.network_id))
-    if (mac && !rival && mac !== own.mac_address && cidrs.some((cidr) => contains(cidr, ip) && addressOf(cidr) !== ip))
+  for (const [ip, [mac, secondMac]] of claimsOn(node, own.network_id))
+    if (
+      mac &&
+      !secondMac &&
+      mac !== own.mac_address &&
+      cidrs.some((cidr) => contains(cidr, ip) && addressOf(cidr) !== ip)
+    )
       yield { kind: "neighbour", netns, device, ip, mac };
 }

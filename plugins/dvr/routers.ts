@@ -9,14 +9,15 @@ import {
   routerNamespaces,
 } from "../l3/index.ts";
 import { checkRouters } from "./checks.ts";
-import { floatingAccess, foreignParts } from "./floating.ts";
+import { fipNamespace, foreignParts } from "./floating.ts";
 import { knownNeighbours } from "./neighbours.ts";
 import { localRoutes } from "./routes.ts";
 import { snatNamespace, towardsSnat } from "./snat.ts";
 
 function* localNamespace(node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
   yield* forwardingNamespace(netns, labelOf("routers", router));
-  // Traffic for SNAT leaves by the link that it came in on. A guest that was told so would skip its floating IP.
+  // No ICMP redirects: SNAT traffic leaves by the link that it came in on, and a redirected guest would bypass its
+  // floating IP.
   yield* sysctls(netns, { "net/ipv4/conf/all/send_redirects": 0 });
   const interfaces = node.interfacesOf(router).map((port) => ({ device: interfaceDevice(port), port }));
   yield* forwardingFilter(node, router, netns, interfaces);
@@ -41,6 +42,6 @@ export function* renderRouters(node: Node): Iterable<HostObject> {
   );
   for (const network of node.cloud.networks) {
     const group = users.get(network.id) ?? [];
-    if (group.length > 0 || [...foreignParts(node, network)].length > 0) yield* floatingAccess(node, network, group);
+    if (group.length > 0 || [...foreignParts(node, network)].length > 0) yield* fipNamespace(node, network, group);
   }
 }

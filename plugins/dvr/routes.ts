@@ -2,8 +2,8 @@ import { contains, type Node, type Route, type RouteObject, type Router, unique 
 import { extraRoutes } from "../l3/index.ts";
 
 /**
- * The extra routes of a `qrouter-` namespace, which has no gateway: the way out is in the policy tables, after the main
- * one. So where a route through a guest covers a destination that lies outside, a `throw` route passes that on to them.
+ * The extra routes of a `qrouter-` namespace. Its external routes are in the policy tables, after the main one. So
+ * where a route via a guest covers an external destination, a `throw` route passes the lookup on to them.
  */
 export function localRoutes(node: Node, router: Router, netns: string): RouteObject[] {
   const attached = node.interfacesOf(router).flatMap((port) => node.cidrsOf(port));

@@ -24,7 +24,7 @@ export function* snatNamespace(node: Node, { router, netns }: NamespaceInstance)
 }
 
 const LOW_30_BITS = 2 ** 30 - 1;
-/** Rules below this would come before the main table, and the tables are the kernel's. */
+/** Lower numbers are taken: as rule priorities they precede the main table, and as tables they are the kernel's. */
 const FIRST_FREE_NUMBER = 32768;
 /** After the rule of any subnet. */
 const BEHIND_GUEST_PRIORITY = 4_000_000_000;
@@ -36,7 +36,7 @@ export function policyNumber(cidr: string): number {
   return number < FIRST_FREE_NUMBER ? number + LOW_30_BITS : number;
 }
 
-/** Sends what comes from an interface's subnets, and has no other route, to the SNAT namespace's interface there. */
+/** Policy routing from an interface's subnets to the SNAT namespace's port there, for what has no other route. */
 export function* towardsSnat(
   node: Node,
   router: Router,
@@ -52,7 +52,8 @@ export function* towardsSnat(
     const table = policyNumber(from);
     yield { kind: "route", netns, destination: anyAddress(family), via: [snat.ip_address], device, table };
     yield { kind: "rule", netns, family, priority: table, from, table };
-    // A default route through a guest leaves nothing for SNAT. The kernel would also take its rule for a copy of any other.
+    // Do the same for prefixes behind a guest. Skip a default route, which leaves nothing for SNAT, and whose rule the
+    // kernel would take for a duplicate of any other.
     for (const { destination, nexthop } of router.routes)
       if (contains(from, nexthop) && prefixOf(destination) > 0)
         yield { kind: "rule", netns, family, priority: BEHIND_GUEST_PRIORITY, from: destination, table };

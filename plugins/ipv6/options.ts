@@ -7,13 +7,13 @@ function linkLocal(text: string): string {
 }
 
 export const ipv6Options = {
-  shortestPause: option(
+  minInterval: option(
     "DEFAULT.min_rtr_adv_interval",
     as.integer(3, 1350),
     "30",
     "The fewest seconds between router advertisements.",
   ),
-  longestPause: option(
+  maxInterval: option(
     "DEFAULT.max_rtr_adv_interval",
     as.integer(4, 1800),
     "100",
@@ -39,14 +39,14 @@ export const ipv6Options = {
   ),
 };
 
-/** RFC 4861 sets the limit, and radvd would not start beyond it. */
+/** Checks the RA intervals against RFC 4861's limit, beyond which radvd does not start. */
 export function checkOptions(node: Node): void {
-  const { shortestPause, longestPause } = ipv6Options;
-  const [shortest, longest] = [node.option(shortestPause), node.option(longestPause)];
-  if (shortest > longest * 0.75)
+  const { minInterval, maxInterval } = ipv6Options;
+  const [min, max] = [node.option(minInterval), node.option(maxInterval)];
+  if (min > max * 0.75)
     node.refuseOption(
-      node.config.isSet(shortestPause) ? shortestPause : longestPause,
-      `min_rtr_adv_interval (${shortest}) is more than three quarters of max_rtr_adv_interval (${longest})`,
+      node.config.isSet(minInterval) ? minInterval : maxInterval,
+      `min_rtr_adv_interval (${min}) is more than three quarters of max_rtr_adv_interval (${max})`,
       "Lower the one, or raise the other.",
     );
 }

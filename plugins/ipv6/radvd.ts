@@ -24,15 +24,18 @@ export const ipv6SubnetsOf = (node: Node, { fixed_ips }: Port): Subnet[] =>
 export const holds = ({ fixed_ips }: Port, ip: string | null): boolean =>
   fixed_ips.some(({ ip_address }) => ip_address === ip);
 
-/** In a file, a router of no project is the operator's. A server may leave a network's owner unknown. */
+/**
+ * Whether the router belongs to the network's owner. In a file, one of no project is the operator's; a server may leave
+ * the owner unknown.
+ */
 function isOwnersRouter(node: Node, router: Router, port: Port): boolean {
   if (!router.project_id) return !node.model.serverDriven;
   return router.project_id === node.get("networks", port.network_id).project_id;
 }
 
 /**
- * Every guest on the network heeds an advertisement. So a router that another project has joined to a shared network
- * advertises only the subnets whose gateway it is.
+ * The subnets that an interface advertises. Another project's router on a shared network gets only those whose gateway
+ * it is, since every guest accepts its RAs.
  */
 export const advertisedSubnets = (node: Node, router: Router, port: Port): Subnet[] =>
   ipv6SubnetsOf(node, port).filter(({ gateway_ip }) => holds(port, gateway_ip) || isOwnersRouter(node, router, port));
@@ -44,10 +47,10 @@ export const advertisingInterfaces = (node: Node, router: Router): Port[] =>
 const spelled = (address: string): string => address.replace(/^::(?=\w)/, "0::");
 
 /** radvd's limit for one option. */
-const MOST_NAME_SERVERS = 3;
+const MAX_NAME_SERVERS = 3;
 
 /** The longest that RFC 4861 allows a default route, in seconds. */
-const LONGEST_LIFETIME = 9000;
+const MAX_LIFETIME = 9000;
 
 function interfaceBlock(node: Node, router: Router, port: Port): string[] {
   const subnets = advertisedSubnets(node, router, port);
@@ -56,16 +59,16 @@ function interfaceBlock(node: Node, router: Router, port: Port): string[] {
   const isSecondRouter = subnets.every(({ gateway_ip }) => others.some((other) => holds(other, gateway_ip)));
   const nameServers = unique(subnets.flatMap((subnet) => (modeOf(subnet) ? subnet.dns_nameservers : [])))
     .filter((ip) => ip !== "::")
-    .slice(0, MOST_NAME_SERVERS);
-  const longest = node.option(ipv6Options.longestPause);
+    .slice(0, MAX_NAME_SERVERS);
+  const max = node.option(ipv6Options.maxInterval);
   // A router made of flows gets the longest lifetime, since it keeps routing while its one advertising host is down.
-  const lifetime = routesByFlows(node, router) ? LONGEST_LIFETIME : undefined;
+  const lifetime = routesByFlows(node, router) ? MAX_LIFETIME : undefined;
   const settings = [
     "AdvSendAdvert on",
     // Keep running while the device is recreated.
     "IgnoreIfMissing on",
-    `MinRtrAdvInterval ${node.option(ipv6Options.shortestPause)}`,
-    `MaxRtrAdvInterval ${longest}`,
+    `MinRtrAdvInterval ${node.option(ipv6Options.minInterval)}`,
+    `MaxRtrAdvInterval ${max}`,
     `AdvLinkMTU ${node.get("networks", port.network_id).mtu}`,
     isSecondRouter ? "AdvDefaultLifetime 0" : lifetime !== undefined && `AdvDefaultLifetime ${lifetime}`,
     modes.includes("dhcpv6-stateful") && "AdvManagedFlag on",
@@ -84,7 +87,7 @@ function interfaceBlock(node: Node, router: Router, port: Port): string[] {
       .map(({ destination }) => `route ${spelled(destination)} { ${lifetime ? `AdvRouteLifetime ${lifetime}; ` : ""}}`),
     // RDNSS outlives three intervals, so that one lost RA does not cost a VM its name servers.
     nameServers.length > 0 &&
-      `RDNSS ${nameServers.map(spelled).join(" ")} { AdvRDNSSLifetime ${lifetime ?? 3 * longest}; }`,
+      `RDNSS ${nameServers.map(spelled).join(" ")} { AdvRDNSSLifetime ${lifetime ?? 3 * max}; }`,
   ].filter((setting) => setting !== false);
   return [`interface ${interfaceDevice(port)} {`, ...settings.map((setting) => `  ${setting};`), "};"];
 }

@@ -29,7 +29,7 @@ export const advertisingRouters = (node: Node): Router[] =>
 const routesIpv6 = (node: Node, router: Router): boolean =>
   node.interfacesOf(router).some((port) => ipv6SubnetsOf(node, port).length > 0);
 
-const Advertisements = { IGNORE: 0, HEED_WHILE_FORWARDING: 2 };
+const Advertisements = { IGNORE: 0, ACCEPT_WHILE_FORWARDING: 2 };
 
 /** The IPv6 default route when the external subnet has no gateway: from the option, or else from upstream RAs. */
 function* upstream(node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
@@ -41,8 +41,8 @@ function* upstream(node: Node, { router, netns }: NamespaceInstance): Iterable<H
     ipv6SubnetsOf(node, port).some(({ gateway_ip }) => gateway_ip !== null) ||
     router.routes.some((route) => route.destination === destination);
   const gateway = node.option(ipv6Options.gateway);
-  const heed = hasDefault || gateway ? Advertisements.IGNORE : Advertisements.HEED_WHILE_FORWARDING;
-  yield* sysctls(netns, { [`net/ipv6/conf/${device}/accept_ra`]: heed });
+  const acceptRa = hasDefault || gateway ? Advertisements.IGNORE : Advertisements.ACCEPT_WHILE_FORWARDING;
+  yield* sysctls(netns, { [`net/ipv6/conf/${device}/accept_ra`]: acceptRa });
   if (gateway && !hasDefault) yield { kind: "route", netns, destination, via: [gateway], device };
 }
 

@@ -70,7 +70,7 @@ export function* forwardingFilter(
 ): Iterable<HostObject> {
   const set = { netns, wrap: Wrap.L3, owner: labelOf("routers", router) };
   const translated = router.external_gateway_info?.enable_snat ? gateway : undefined;
-  // Neutron lets such connections in, and a cloud under its server may rely on that.
+  // Not under Neutron, which lets such connections in, and whose clouds may rely on that.
   if (translated && !node.underNeutron) yield* chains(set, 4, "filter", behindSnat(node, router, translated));
   for (const family of [4, 6] as const) {
     const rules = betweenScopes(

@@ -1,7 +1,7 @@
 import { type AgentMode, type Host, type Node, opt } from "nucleon/internal";
 
 export const isDistributing = (node: Node): boolean =>
-  // The option is the OVS agent's. Without that agent, only the L3 agent's mode tells.
+  // The option is the OVS agent's. Without that agent, use the L3 agent's mode.
   node.runs("ovs") ? node.option(opt.distributedRouting) : (node.option(opt.agentMode) ?? "legacy") !== "legacy";
 
 /** This node's part in distributed routing. */

@@ -8,7 +8,7 @@ import { allProxies } from "./proxies.ts";
 export const agentFolder = (node: Node): string => join(node.context.statePath, "metadata", "agent");
 
 /** haproxy's limit, which is below the kernel's. */
-const LONGEST_SOCKET_PATH = 97;
+const MAX_SOCKET_PATH = 97;
 
 export function checkOptions(node: Node): void {
   const { clientCertificate, clientKey, socket } = metadataOptions;
@@ -17,11 +17,11 @@ export function checkOptions(node: Node): void {
       if (node.option(option)) node.warn(`${option.key} does nothing without ${metadataOptions.novaHost.key}`);
     return;
   }
-  if (Buffer.byteLength(agentSettings(node).socket) > LONGEST_SOCKET_PATH)
-    node.refuseOption(socket, `a socket's path ends at ${LONGEST_SOCKET_PATH} bytes`, "Choose a shorter one.");
+  if (Buffer.byteLength(agentSettings(node).socket) > MAX_SOCKET_PATH)
+    node.refuseOption(socket, `a socket's path ends at ${MAX_SOCKET_PATH} bytes`, "Choose a shorter one.");
   // Only a warning: a lost certificate must not keep the node's networks from coming up.
   if (node.option(metadataOptions.novaProtocol) === "https")
-    for (const option of [metadataOptions.authority, clientCertificate, clientKey]) {
+    for (const option of [metadataOptions.caFile, clientCertificate, clientKey]) {
       const path = node.option(option);
       if (path && !existsSync(path)) node.warn(`${option.key}: there is no file ${path}, so guests get no metadata`);
     }
@@ -34,7 +34,7 @@ export function checkOptions(node: Node): void {
     );
 }
 
-/** Under a server the agent is part of `rpc listen`, or Neutron's own. */
+/** The metadata agent's daemon. None under a server, where it is part of `rpc listen`, or Neutron's own. */
 export function* renderAgent(node: Node): Iterable<HostObject> {
   if (node.model.serverDriven || allProxies(node).length === 0) return;
   const folder = agentFolder(node);

@@ -16,8 +16,8 @@ export interface MetadataAgent {
   stop(): Promise<void>;
 }
 
-/** A guest sends nothing larger than its encrypted password. */
-const MOST_BODY_BYTES = 64 * 1024;
+/** The largest request body. A guest sends nothing larger than its encrypted password. */
+const MAX_BODY_BYTES = 64 * 1024;
 
 const refusal = (status: number, reason: string): Response => new Response(`${reason}\n`, { status });
 
@@ -43,8 +43,11 @@ function modeOf(config: Config): number {
   return { user: 0o600, group: 0o660, all: 0o666, deduce: isByGroup ? 0o660 : 0o600 }[mode];
 }
 
-/** Neutron's own proxies run as the user who owns its folder, and root needs no permission. */
-async function handOver(path: string, { config, user, group }: AgentSettings): Promise<void> {
+/**
+ * Sets the socket's mode and owner. Root needs none, so it goes to the folder's owner, as whom Neutron's own proxies
+ * run.
+ */
+async function setSocketOwner(path: string, { config, user, group }: AgentSettings): Promise<void> {
   chmodSync(path, modeOf(config));
   const owner = user === "0" ? statSync(dirname(path)).uid : user;
   if (isRoot()) await new Exec().run(["chown", "--no-dereference", `${owner}:${group}`, path]);
@@ -52,7 +55,7 @@ async function handOver(path: string, { config, user, group }: AgentSettings): P
 
 const inodeOf = (path: string): number | undefined => statSync(path, { throwIfNoEntry: false })?.ino;
 
-/** Serves every proxy of the node. The socket appears whole, in place of any earlier agent's. */
+/** Serves every proxy of the node. The socket is renamed into place, and so replaces an earlier agent's atomically. */
 export async function startMetadataAgent(parts: AgentParts): Promise<MetadataAgent> {
   const settings = parts.settings();
   const { socket } = settings;
@@ -61,7 +64,7 @@ export async function startMetadataAgent(parts: AgentParts): Promise<MetadataAge
   rmSync(draft, { force: true });
   const server = Bun.serve({
     unix: draft,
-    maxRequestBodySize: MOST_BODY_BYTES,
+    maxRequestBodySize: MAX_BODY_BYTES,
     development: false,
     fetch: (request, own) => {
       own.timeout(request, 60);
@@ -73,7 +76,7 @@ export async function startMetadataAgent(parts: AgentParts): Promise<MetadataAge
     },
   });
   try {
-    await handOver(draft, settings);
+    await setSocketOwner(draft, settings);
     renameSync(draft, socket);
   } catch (error) {
     await server.stop(true);

@@ -27,7 +27,7 @@ export interface Instance {
 /** Finds the client's instance: undefined unless exactly one port fits. It throws when it cannot tell. */
 export type FindInstance = (caller: Caller) => Instance | undefined | Promise<Instance | undefined>;
 
-/** The MAC that a link-local address was made from, if it was. */
+/** The MAC in an EUI-64 link-local address. */
 function macBehind(ip: string): string | undefined {
   const [a = 0, b = 0, c = 0, high, low, ...rest] = ipToBytes(ip).slice(8);
   const isMade = contains("fe80::/64", ip) && high === 0xff && low === 0xfe;
@@ -38,20 +38,20 @@ export function callerOf(headers: Headers): Caller | undefined {
   const [routerId, networkId] = [PLACE_HEADER.router, PLACE_HEADER.network].map(
     (name) => headers.get(name) ?? undefined,
   );
-  // Neutron's own proxy adds the address after any that the guest sent, and writes IPv4 as mapped IPv6.
+  // Take the last address, unmapped: Neutron's own proxy appends to the guest's header, and writes IPv4 as mapped IPv6.
   const written = parseIp(headers.get("X-Forwarded-For")?.split(",").at(-1)?.trim() ?? "");
   if (written === undefined || (routerId === undefined) === (networkId === undefined)) return undefined;
   const ip = contains("::ffff:0:0/96", written) ? ipFromBytes(ipToBytes(written).slice(12)) : written;
   return { routerId, networkId, ip, mac: macBehind(ip) };
 }
 
-/** A port that names no instance stands for itself. */
+/** The instance of the one guest port that matches the caller. Without a `device_id`, the port's id is used. */
 export function instanceIn(cloud: CloudIndex, { routerId, networkId = "", ip, mac }: Caller): Instance | undefined {
   const router = cloud.lookup("routers", routerId);
   const networks = router ? cloud.interfacesOf(router).map(({ network_id }) => network_id) : [networkId];
-  const [port, rival] = unique(networks)
+  const [port, second] = unique(networks)
     .flatMap((id) => cloud.portsOn(id))
     .filter((one) => (mac ? one.mac_address === mac : one.fixed_ips.some(({ ip_address }) => ip_address === ip)));
-  if (!port || rival || !isGuestPort(port)) return undefined;
+  if (!port || second || !isGuestPort(port)) return undefined;
   return { id: port.device_id || port.id, projectId: port.project_id ?? "" };
 }

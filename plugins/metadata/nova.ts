@@ -13,7 +13,7 @@ export function novaOrigin(config: Config): string {
 }
 
 function tlsOf(config: Config): Bun.TLSOptions {
-  const [ca, cert, key] = [metadataOptions.authority, metadataOptions.clientCertificate, metadataOptions.clientKey]
+  const [ca, cert, key] = [metadataOptions.caFile, metadataOptions.clientCertificate, metadataOptions.clientKey]
     .map((option) => config.get(option))
     .map((path) => (path === undefined ? undefined : Bun.file(path)));
   return { ca, cert, key, rejectUnauthorized: !config.get(metadataOptions.insecure) };

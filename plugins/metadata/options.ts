@@ -25,7 +25,7 @@ export const metadataOptions = {
     },
   ),
   insecure: option("DEFAULT.nova_metadata_insecure", as.boolean, "false", "Accept any certificate from Nova."),
-  authority: option("DEFAULT.auth_ca_cert", file, "", "The certificates that vouch for Nova's."),
+  caFile: option("DEFAULT.auth_ca_cert", file, "", "The CA certificates that verify Nova's."),
   clientCertificate: option("DEFAULT.nova_client_cert", file, "", "The certificate to show Nova."),
   clientKey: option("DEFAULT.nova_client_priv_key", file, "", "The key of that certificate."),
   inRouters: option("DEFAULT.enable_metadata_proxy", as.boolean, "true", "Run a metadata proxy in each router."),
@@ -40,7 +40,7 @@ export const metadataOptions = {
     "DEFAULT.metadata_proxy_socket_mode",
     as.oneOf("deduce", "user", "group", "all"),
     "deduce",
-    "Who may open that socket, and so speak for any guest.",
+    "Who may open that socket, and so impersonate any guest.",
   ),
   user: option(
     "DEFAULT.metadata_proxy_user",
@@ -65,7 +65,10 @@ export interface AgentSettings {
 
 const NOBODY = 65534;
 
-/** Under a server, the other side of the socket may be Neutron's, which expects the user that the agents run as. */
+/**
+ * The socket and its owner. Under a server that is our own user, since the other side may be Neutron's, which expects
+ * it.
+ */
 export function agentSettings(node: Node): AgentSettings {
   const own = (id: number | undefined): string => String(node.model.serverDriven ? (id ?? 0) : NOBODY);
   return {

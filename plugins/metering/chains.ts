@@ -1,4 +1,4 @@
-// Each label has two chains under Neutron's names. One picks packets; the other counts them, and never changes.
+// Each label has two chains, with Neutron's names. One matches packets; the other counts them, and never changes.
 import {
   chains,
   type Family,
@@ -16,7 +16,7 @@ import { type Selector, selectorsOf } from "./rules.ts";
 
 const ID_LENGTH = MAX_CHAIN_NAME - `${Wrap.METERING}-l-`.length;
 
-const picking = ({ id }: MeteringLabel): string => `r-${id.slice(0, ID_LENGTH)}`;
+const matching = ({ id }: MeteringLabel): string => `r-${id.slice(0, ID_LENGTH)}`;
 const counting = ({ id }: MeteringLabel): string => `l-${id.slice(0, ID_LENGTH)}`;
 
 export const countingChain = (label: MeteringLabel): string => `${Wrap.METERING}-${counting(label)}`;
@@ -60,8 +60,8 @@ export function* chainsAt(
   const set = { netns, wrap: Wrap.METERING, owner: `router ${router.name}` };
   for (const label of labels)
     yield* chains(set, family, "filter", {
-      FORWARD: [`-j $${picking(label)}`],
-      [picking(label)]: device
+      FORWARD: [`-j $${matching(label)}`],
+      [matching(label)]: device
         ? unique(selectorsOf(node, label, family).map((one) => ruleText(label, device, one)))
         : [],
       [counting(label)]: [""],

@@ -25,7 +25,7 @@ const TABLES = {
   ingress: { entry: RouterTable.METER_IN, rules: MeterTable.METER_RULES_IN },
 };
 
-/** Which label of which router is looking at the packet. */
+/** The register that identifies the router and label being evaluated. */
 const COUNTER = "reg8";
 
 const counterNumber = (node: Node, router: Router, label: MeteringLabel): number =>
@@ -36,7 +36,7 @@ export const flowCounter = (node: Node, router: Router, label: MeteringLabel): C
   filter: `table=${MeterTable.METER_COUNT},${COUNTER}=${counterNumber(node, router, label)}`,
 });
 
-/** These tables are subroutines: a flow without actions only ends its label's turn. */
+/** One label's rules and counter. These tables are subroutines, so a flow without actions drops nothing. */
 function* labelFlows(node: Node, label: MeteringLabel, counter: number): Iterable<Flow> {
   for (const { direction, source, destination, excluded } of selectorsOf(node, label, 4)) {
     const match = { protocol: "ip", [COUNTER]: counter, ipSrc: source, ipDst: destination } as const;

@@ -1,7 +1,7 @@
 import { type Family, type Fault, familyOf, fault, type Node, unique } from "nucleon/internal";
 import type { MeteringLabel, MeteringLabelRule } from "./resources.ts";
 
-/** A rule as it meets packets: inside the router, where guests still have their own addresses. */
+/** A rule as it is matched: inside the router, where guests still have their fixed IPs. */
 export interface Selector {
   direction: MeteringLabelRule["direction"];
   source?: string;
@@ -12,7 +12,7 @@ export interface Selector {
 export const rulesOf = (node: Node, { id }: MeteringLabel): readonly MeteringLabelRule[] =>
   node.where("metering_label_rules", "metering_label_id", id);
 
-/** Despite its name, Neutron holds `remote_ip_prefix` against the guest's side. */
+/** Despite its name, Neutron matches `remote_ip_prefix` against the guest's side. */
 function selectorOf(rule: MeteringLabelRule): Selector {
   const { direction, excluded, remote_ip_prefix: guests } = rule;
   return {

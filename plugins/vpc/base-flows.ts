@@ -25,8 +25,8 @@ import {
 } from "nucleon/internal";
 import { BASE, Int, integrationBaseFlows, type Layout, Phys, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
 import { dvrMacOf } from "../dvr/index.ts";
-import { l2GatewayOf, natGateways } from "./appliances.ts";
 import { anyDvrMac } from "./dvr-macs.ts";
+import { l2GatewayOf, natGateways } from "./gateways.ts";
 import { vpcOptions } from "./options.ts";
 import { BEHIND_L2_GATEWAY, INT_ROUTER, RESPONDER_MAC, VpcInt, VpcTun } from "./tables.ts";
 import { l2GatewayPort, learnEndpoint, VXLAN_VTP } from "./tunnel-ports.ts";
@@ -35,7 +35,7 @@ import { l2GatewayPort, learnEndpoint, VXLAN_VTP } from "./tunnel-ports.ts";
 const KEEP_LOCAL = 0x7f000001;
 const NEIGHBOUR_ADVERTISEMENT = 136;
 
-/** Every IP packet makes one round through tables 30 and 31, where a shortcut could be taken, and starts again. */
+/** Passes every IP packet once through tables 30 and 31, where a shortcut could be taken, and back to table 0. */
 function* dvrRound(): Iterable<Flow> {
   const seen = load(1, "OXM_OF_METADATA[]");
   const startAgain = [seen, resubmit(Int.CLASSIFY)];
@@ -93,8 +93,8 @@ function* integrationFlows(node: Node, { physical }: Layout, tunnel: TunnelBridg
 
 const towards = (ip: string): Action => load(ipToNumber(ip), "NXM_NX_TUN_IPV4_DST[]");
 
-/** An appliance sees the node's DVR MAC as the sender. */
-function* applianceFlows(node: Node, { patchInt }: TunnelBridge): Iterable<Flow> {
+/** Tunnels frames to the NAT and L2 gateways, with the node's DVR MAC as their source. */
+function* gatewayFlows(node: Node, { patchInt }: TunnelBridge): Iterable<Flow> {
   const fromThisNode = setEthSrc(dvrMacOf(node));
   for (const { mac, ip } of natGateways(node))
     yield flow(Tun.CLASSIFY, 100, { inPort: patchInt, ethDst: mac }, [towards(ip), fromThisNode, output(VXLAN_VTP)]);
@@ -137,7 +137,7 @@ function* tunnelFlows(node: Node, bridge: TunnelBridge): Iterable<Flow> {
   for (const type of node.option(opt.tunnelTypes)) yield flow(TUN_TO_LV[type], 0, {}, DROP);
   yield flow(Tun.UCAST_TO_TUN, 0, {}, node.option(vpcOptions.bum) ? DROP : flood);
   yield flow(Tun.FLOOD_TO_TUN, 0, {}, DROP);
-  yield* applianceFlows(node, bridge);
+  yield* gatewayFlows(node, bridge);
 
   if (node.option(opt.distributedRouting)) yield* tunnelDvrFlows(node, bridge);
   else yield flow(Tun.CLASSIFY, 2, { inPort: bridge.patchInt }, [resubmit(Tun.PATCH_LV_TO_TUN)]);

@@ -2,7 +2,7 @@ import { labelOf, type Node, type Option, opt, overlaps, type Subnet } from "nuc
 import { bridgeOptions, layoutOf } from "../br/index.ts";
 import { placeOfFloatingIp, routesByFlows } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
-import { vendorOf } from "./dvr-macs.ts";
+import { ouiOf } from "./dvr-macs.ts";
 import { vpcOptions } from "./options.ts";
 import { ROUTER_BRIDGE } from "./tables.ts";
 import { hasIpv6Underlay } from "./tunnel-ports.ts";
@@ -31,10 +31,7 @@ function checkV2(node: Node): void {
       "Rename that bridge.",
     );
 
-  if (
-    node.option(opt.distributedRouting) &&
-    vendorOf(node.option(opt.dvrBaseMac)) === vendorOf(node.option(opt.baseMac))
-  )
+  if (node.option(opt.distributedRouting) && ouiOf(node.option(opt.dvrBaseMac)) === ouiOf(node.option(opt.baseMac)))
     node.refuseOption(
       opt.dvrBaseMac,
       "dvr_base_mac starts with the same three octets as base_mac, and enable_vpc_v2 tells routed frames by them",
@@ -78,7 +75,10 @@ export function checkOptions(node: Node): void {
   else warnOfIdle(node, [singleTunnel, l2GatewayIp], "without enable_vpc_v2");
 }
 
-/** br-router reaches an external network only through br-int. */
+/**
+ * Refuses floating IPs behind `external_network_bridge`, since br-router reaches an external network only through
+ * br-int.
+ */
 function checkExternalBridge(node: Node): void {
   if (!node.option(opt.externalBridge)) return;
   const switched = new Set(switchedNetworks(node));
@@ -105,7 +105,7 @@ function warnIfIsolated(node: Node, subnet: Subnet, options: readonly Option<str
   }
 }
 
-/** What br-router cannot carry. Every node says so, whether or not the router is on it. */
+/** Checks for what br-router cannot carry, on every node, whether or not the router is on it. */
 export function checkRouters(node: Node): void {
   checkExternalBridge(node);
   const { systemCidrs, systemCidrsV6 } = vpcOptions;

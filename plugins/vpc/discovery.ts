@@ -1,5 +1,6 @@
-// IPv6 neighbour discovery. Flows can make no advertisement of either kind: the kernel's datapath cannot write their
-// flags and options. So a router has one namespace, on its home host, that advertises for all its copies and routes nothing.
+// IPv6 neighbour discovery. Flows cannot send router or neighbour advertisements, since the kernel's datapath cannot
+// write their flags and options. So a router has one namespace, on its home host, that advertises for all its instances
+// and routes nothing.
 import {
   type Action,
   action,
@@ -25,7 +26,7 @@ import {
   setField,
 } from "nucleon/internal";
 import type { Layout } from "../br/index.ts";
-import { crossingOf } from "../dvr/index.ts";
+import { networkPathOf } from "../dvr/index.ts";
 import { forwardingNamespace, hasIpv6, interfaceDevice, type NamespaceInstance, routerInterface } from "../l3/index.ts";
 import type { FlowInterface } from "./routers.ts";
 import { INT_ROUTER, RESPONDER_MAC, ROUTER_INT, RouterTable as Table, VpcInt } from "./tables.ts";
@@ -35,7 +36,7 @@ export const SOLICITATION: Match = { protocol: "icmp6", icmpType: 135, icmpCode:
 export const ADVERTISEMENT: Match = { protocol: "icmp6", icmpType: 136, icmpCode: 0 };
 
 export function* advertiser(node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
-  // A kernel that does not forward would say in each answer that it is no router.
+  // Turn forwarding on, or the kernel would clear the router flag in its neighbour advertisements.
   yield* forwardingNamespace(netns, labelOf("routers", router));
   for (const port of node.interfacesOf(router).filter(hasIpv6)) {
     const fixed_ips = port.fixed_ips.filter(({ ip_address }) => familyOf(ip_address) === 6);
@@ -48,8 +49,8 @@ const targetsOf = ({ port, addresses }: FlowInterface): string[] => [
   ...addresses.map(({ ip }) => ip).filter((ip) => familyOf(ip) === 6),
 ];
 
-/** On br-int: a local port's discovery of the interface goes both to br-router and to the namespace. */
-export function* discoveryDiversion(node: Node, layout: Layout, iface: FlowInterface, isHome: boolean): Iterable<Flow> {
+/** On br-int: sends a local port's neighbour discovery for the interface both to br-router and to the namespace. */
+export function* redirectDiscovery(node: Node, layout: Layout, iface: FlowInterface, isHome: boolean): Iterable<Flow> {
   const { port, vlan } = iface;
   const fromLocalPort = { [NETWORK_REGISTER]: vlan, vlan: "none" } as const;
   const copyToRouter = action(`clone(${[setEthDst(RESPONDER_MAC), pushVlan(vlan), output(INT_ROUTER)].join(",")})`);
@@ -59,12 +60,12 @@ export function* discoveryDiversion(node: Node, layout: Layout, iface: FlowInter
       resubmit(Stage.DELIVER),
     ]);
 
-  const uplink = crossingOf(node, layout, iface.network)?.arrival.inPort;
-  const homeward = isHome ? [output(interfaceDevice(port))] : uplink ? [pushVlan(vlan), output(uplink)] : [];
+  const uplink = networkPathOf(node, layout, iface.network)?.arrival.inPort;
+  const toHomeHost = isHome ? [output(interfaceDevice(port))] : uplink ? [pushVlan(vlan), output(uplink)] : [];
   for (const kind of [ROUTER_SOLICITATION, SOLICITATION, ADVERTISEMENT]) {
     const match = { ...kind, ...fromLocalPort, ethDst: port.mac_address };
-    yield flow(VpcInt.V2_LOCAL_SWITCHING, 51, match, [copyToRouter, ...homeward]);
-    if (isHome) yield flow(Stage.OUTPUT, 21, { ...match, vlan: "any" }, [POP_VLAN, ...homeward]);
+    yield flow(VpcInt.V2_LOCAL_SWITCHING, 51, match, [copyToRouter, ...toHomeHost]);
+    if (isHome) yield flow(Stage.OUTPUT, 21, { ...match, vlan: "any" }, [POP_VLAN, ...toHomeHost]);
   }
 }
 
@@ -76,10 +77,11 @@ export const backFrom = ({ port }: FlowInterface): Action[] => [
 ];
 
 /**
- * On br-router: a guest that asks for the interface's MAC is asked back, from the address that it asked for. That
- * question carries the MAC, and completes the guest's entry (RFC 4861, 7.2.3) even while the home host is away.
+ * On br-router: turns a guest's solicitation for the interface into one for the guest, from the requested address. That
+ * carries the interface's MAC, and completes the guest's neighbour entry (RFC 4861, 7.2.3) even while the home host is
+ * down.
  */
-export const askBack = (iface: FlowInterface): Flow[] =>
+export const solicitBack = (iface: FlowInterface): Flow[] =>
   targetsOf(iface).map((ndTarget) =>
     flow(
       Table.V2_GW_INGRESS,
@@ -95,5 +97,5 @@ export const askBack = (iface: FlowInterface): Flow[] =>
     ),
   );
 
-/** A search for duplicates has no sender to ask back. */
-export const ignoreDuplicateSearch = (): Flow => flow(Table.V2_GW_INGRESS, 30, { ...SOLICITATION, ipSrc: "::" }, DROP);
+/** Drops DAD probes, which have no source address to solicit back. */
+export const dropDadProbes = (): Flow => flow(Table.V2_GW_INGRESS, 30, { ...SOLICITATION, ipSrc: "::" }, DROP);

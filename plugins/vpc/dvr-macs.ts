@@ -2,18 +2,20 @@ import { type FlowsObject, flow, flows, type Network, type Node, opt, resubmit }
 import { BASE, Int, type Layout, Phys } from "../br/index.ts";
 import { peerMacsOf } from "../dvr/index.ts";
 
-/** The first three octets, by which this pipeline knows a DVR MAC. */
-export const vendorOf = (mac: string): string => mac.slice(0, 8);
+/** The OUI, by which this pipeline recognizes a DVR MAC. */
+export const ouiOf = (mac: string): string => mac.slice(0, 8);
 
-export const anyDvrMac = (node: Node): string => `${vendorOf(node.option(opt.dvrBaseMac))}:00:00:00/ff:ff:ff:00:00:00`;
+export const anyDvrMac = (node: Node): string => `${ouiOf(node.option(opt.dvrBaseMac))}:00:00:00/ff:ff:ff:00:00:00`;
 
 /** Matches for what other nodes have routed: the common prefix, and each DVR MAC that lies outside it. */
 export const peerSources = (node: Node): string[] => [
   anyDvrMac(node),
-  ...peerMacsOf(node).filter((mac) => vendorOf(mac) !== vendorOf(node.option(opt.dvrBaseMac))),
+  ...peerMacsOf(node).filter((mac) => ouiOf(mac) !== ouiOf(node.option(opt.dvrBaseMac))),
 ];
 
-/** Routers in namespaces need the DVR tables of a physical bridge, to which this pipeline's base flows do not lead. */
+/**
+ * Leads a physical bridge's traffic into its DVR tables, for routers in namespaces. This pipeline's base flows do not.
+ */
 export function* physicalDvrFlows(node: Node, layout: Layout, networks: readonly Network[]): Iterable<FlowsObject> {
   for (const { physnet, name, intPort, phyPort } of layout.physical) {
     if (!networks.some((network) => network["provider:physical_network"] === physnet)) continue;

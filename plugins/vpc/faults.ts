@@ -1,5 +1,6 @@
-// Packets that br-router cannot pass on. Flows find the fault, and the slow path makes the ICMP error or the fragments.
-// As in a kernel, a packet is checked after routing and before NAT, so an error quotes it as its sender knows it.
+// Packets that br-router cannot forward. Flows detect the fault, and the slow path makes the ICMP error or the
+// fragments. As in a kernel, the check is after routing and before NAT, so an error quotes the packet as its sender
+// knows it.
 import {
   type Action,
   action,
@@ -45,7 +46,7 @@ const ONWARD_MASK = 0xff << ONWARD_SHIFT;
 
 export const UNCHECKED: Match = { [CHECK]: 0 };
 
-/** For a packet that the router made itself, or has translated: no error can be sent about it. */
+/** Suppresses ICMP errors, for a packet that the router originated or has translated. */
 export const NO_ERRORS = setRegister(ARRIVAL, 0);
 
 /** Checks the TTL, and the size against the network that comes next. Nothing may follow in a flow: a size check does not return. */
@@ -69,7 +70,10 @@ export function* faultStages(): Iterable<Flow> {
     yield flow(Table.CHECKED, 1, { [CHECK]: [table << ONWARD_SHIFT, ONWARD_MASK] }, [resubmit(table)]);
 }
 
-/** The tag comes off meanwhile, since one datapath counts it in a frame's length and the other does not. */
+/**
+ * Checks the size with the VLAN tag popped, since one datapath counts the tag in a frame's length and the other does
+ * not.
+ */
 const measure = (mtu: number): Action[] => [
   move(TAG_FIELD, HELD_TAG_FIELD),
   POP_VLAN,
@@ -78,7 +82,7 @@ const measure = (mtu: number): Action[] => [
   resubmit(Table.MEASURED),
 ];
 
-/** Only a packet on its way to a smaller MTU is measured. */
+/** MTU checks, only for packets routed to a network with a smaller MTU. */
 function* sizeChecks({ number, interfaces, translations }: FlowRouter): Iterable<Flow> {
   const sides = [...interfaces, ...translations.map(({ uplink }) => uplink)];
   const mtus = unique(sides.map(({ network }) => network.mtu));
@@ -92,7 +96,7 @@ function* sizeChecks({ number, interfaces, translations }: FlowRouter): Iterable
       );
 }
 
-/** An error is from the router's address on the network that the packet came from, and is routed as if from there. */
+/** Gives an ICMP error the router's address on the ingress network as its source, and routes it as if from there. */
 function* errorsOn({ number }: FlowRouter, vlan: number, interfaces: readonly FlowInterface[]): Iterable<Flow> {
   const addresses = interfaces.flatMap(({ port, addresses }) => addresses.map((address) => ({ ...address, port })));
   for (const [family, own] of Map.groupBy(addresses, ({ ip }) => familyOf(ip)))
@@ -103,22 +107,24 @@ function* errorsOn({ number }: FlowRouter, vlan: number, interfaces: readonly Fl
       if (index > 0) yield flow(Table.ICMP_ERROR, 2, { ...arrived, ipDst: subnet.cidr }, fromAddress);
       else {
         yield flow(Table.ICMP_ERROR, 1, arrived, fromAddress);
-        // The answer to a packet for the router stays from the address that was called.
+        // A reply to a packet for the router keeps that packet's destination as its source.
         yield flow(Table.ICMP_ERROR, 3, { ...arrived, [FAULT]: Fault.FOR_ROUTER }, route);
       }
     }
 }
 
 const METERS = { name: "router-meter", min: 0x8000, max: 0xffff };
-/** Each meter takes a process to make, which a restarted switch would wait for. Further routers share these. */
-const MOST_METERS = 32;
+/**
+ * Further routers share meters: each takes an `ovs-ofctl` process to create, which delays refilling a restarted switch.
+ */
+const MAX_METERS = 32;
 const SLOW_PATH_PACKETS_A_SECOND = 1000;
 
-/** A router's share of the slow path. The datapath drops the rest, so a flood costs the switch no upcalls. */
+/** Rate-limits a router's packets to the slow path. The datapath drops the excess, so a flood causes no upcalls. */
 export const slowPathMeter = (node: Node, { router }: FlowRouter): MeterObject => ({
   kind: "meter",
   bridge: ROUTER_BRIDGE,
-  id: METERS.min + ((node.allocator.number(METERS, router.id) as number) % MOST_METERS),
+  id: METERS.min + ((node.allocator.number(METERS, router.id) as number) % MAX_METERS),
   pps: SLOW_PATH_PACKETS_A_SECOND,
   burstPackets: SLOW_PATH_PACKETS_A_SECOND / 5,
 });

@@ -31,7 +31,13 @@ import {
 import { placeOfFloatingIp } from "../l3/index.ts";
 import { checkThen, NO_ERRORS, UNCHECKED } from "./faults.ts";
 import { nextHopIsDestination, toNextHop } from "./hops.ts";
-import { askForNextHops, knownNeighbour, learnedNeighbour, learnNeighbour, snoopNeighbours } from "./neighbours.ts";
+import {
+  knownNeighbour,
+  learnedNeighbour,
+  learnNeighbour,
+  resolveUnknownNextHops,
+  snoopNeighbours,
+} from "./neighbours.ts";
 import { type FlowRouter, ipv4Of, onLink, type Translation, type Uplink } from "./routers.ts";
 import {
   ABOVE_ISOLATION,
@@ -49,13 +55,16 @@ import {
   RouterTable as Table,
 } from "./tables.ts";
 
-/** The upper half of the conntrack zones. A new pairing gets another zone, and so meets no connection of the old one. */
+/**
+ * A floating IP's conntrack zone, in the upper half. A new association gets another zone, and so none of the old
+ * connections.
+ */
 const zoneOf = ({ floating, fixed }: Translation): number =>
   0x8000 | Number.parseInt(digest(`${floating}/${fixed}`).slice(0, 4), 16);
 
 /**
- * The flows write the address themselves, so no state decides where a packet goes. Conntrack only adds what flows
- * cannot do: it translates the packet that an ICMP error quotes. Fragments pass it by, and are not put together.
+ * Stateless NAT by `set_field`, so no state decides where a packet goes. Conntrack only adds what flows cannot do: it
+ * translates the packet that an ICMP error quotes. Fragments bypass it, and are not reassembled.
  */
 function* translate(
   table: number,
@@ -70,9 +79,12 @@ function* translate(
   yield flow(table, 20, match, [...before, ...after]);
 }
 
-/** Clones the guest's ARP request for its gateway into one for the external gateway, which keeps that MAC fresh. */
-const askGatewayAlong = ({ floating, fixed, iface, uplink: { port, vlan } }: Translation, gateway: string): Flow => {
-  const question = [
+/**
+ * Clones the guest's ARP request for its gateway into one for the external gateway, since flows cannot originate ARP.
+ * That keeps the external gateway's MAC fresh.
+ */
+const cloneArpToGateway = ({ floating, fixed, iface, uplink: { port, vlan } }: Translation, gateway: string): Flow => {
+  const arpRequest = [
     setEthSrc(port.mac_address),
     setEthDst(BROADCAST_MAC),
     setVlan(vlan),
@@ -82,7 +94,7 @@ const askGatewayAlong = ({ floating, fixed, iface, uplink: { port, vlan } }: Tra
     output(ROUTER_INT),
   ];
   const match: Match = { protocol: "arp", vlan: iface.vlan, ethDst: RESPONDER_MAC, arpOp: 1, arpSenderIp: fixed };
-  return flow(Table.ASK_GATEWAY, 1, match, [action(`clone(${question.join(",")})`)]);
+  return flow(Table.ASK_GATEWAY, 1, match, [action(`clone(${arpRequest.join(",")})`)]);
 };
 
 function* outboundFlows({ number }: FlowRouter, one: Translation): Iterable<Flow> {
@@ -106,7 +118,7 @@ function* outboundFlows({ number }: FlowRouter, one: Translation): Iterable<Flow
     [setField("ip_src", floating), NO_ERRORS, ...leave],
   );
 
-  // An error about a packet for the floating IP is from that address.
+  // An ICMP error about a packet for the floating IP has that address as its source.
   yield flow(Table.ICMP_ERROR, 4, { ...ofRouter, [ARRIVAL]: vlan, ipSrc: floating }, [
     pushVlan(vlan),
     NO_ERRORS,
@@ -139,18 +151,18 @@ function* translationFlows(router: FlowRouter, one: Translation): Iterable<Flow>
   yield* outboundFlows(router, one);
   yield* inboundFlows(router, one);
 
-  const question: Match = { protocol: "arp", vlan, arpOp: 1, arpTargetIp: floating };
-  yield flow(Table.V2_GW_INGRESS, 10, question, answerArp(floating, port.mac_address, output(ROUTER_INT)));
+  const arpRequest: Match = { protocol: "arp", vlan, arpOp: 1, arpTargetIp: floating };
+  yield flow(Table.V2_GW_INGRESS, 10, arpRequest, answerArp(floating, port.mac_address, output(ROUTER_INT)));
   yield flow(Table.SOLICIT, 2, { protocol: "arp", vlan, arpSenderIp: floating }, [output(ROUTER_INT)]);
-  // From one of this node's floating IPs to another, a packet turns round here.
+  // Hairpin between two of this node's floating IPs.
   yield flow(Table.V2_ARP, 20, toNextHop(vlan, floating), [
     ...([NEXT_HOP, FALLBACK_HOP, SNAT_HOP, CHECK] as const).map((register) => setRegister(register, 0)),
     resubmit(Table.V2_FG_INGRESS),
   ]);
-  if (gateway) yield askGatewayAlong(one, gateway);
+  if (gateway) yield cloneArpToGateway(one, gateway);
 }
 
-/** The port under whose MAC a floating IP is to be found. */
+/** The port whose MAC answers ARP for a floating IP. */
 export function floatingIpHolder(node: Node, fip: FloatingIp): Port | undefined {
   const router = node.lookup("routers", fip.router_id);
   if (!router) return undefined;
@@ -171,7 +183,7 @@ function* uplinkFlows(node: Node, { port, network, vlan, subnets }: Uplink): Ite
     resubmit(Table.LEARN_NEIGHBOUR),
     resubmit(Table.V2_FG_INGRESS),
   ]);
-  yield askForNextHops(vlan);
+  yield resolveUnknownNextHops(vlan);
   for (const cidr of onLink(subnets)) {
     yield flow(Table.V2_FG, ABOVE_ISOLATION + 1, { protocol: "ip", [NEXT_HOP]: 0, vlan, ipDst: cidr }, [
       nextHopIsDestination(4),
@@ -201,23 +213,23 @@ const arpFrom = ({ floating, uplink: { port, vlan } }: Translation, arp: Partial
 
 export function* floatingIps(node: Node, routers: readonly FlowRouter[]): Iterable<HostObject> {
   const uplinks = new Set<Uplink>();
-  const questions = new Map<string, FrameObject>();
+  const arpRequests = new Map<string, FrameObject>();
   for (const router of routers) {
     for (const one of router.translations) {
       const { network, vlan, subnets } = one.uplink;
       uplinks.add(one.uplink);
       yield flows(ROUTER_BRIDGE, one.owner, translationFlows(router, one));
-      // Neighbours differ in which form of announcement they heed.
+      // Send gratuitous ARP as a request and as a reply, since IP stacks differ in which they accept.
       for (const isReply of [false, true]) yield arpFrom(one, { isReply });
 
       for (const target of [one.gateway, ...router.router.routes.map(({ nexthop }) => nexthop)]) {
         if (!target || !onLink(subnets).some((cidr) => contains(cidr, target))) continue;
         const untilFlow = learnedNeighbour(network, vlan, target);
-        if (!questions.has(untilFlow)) questions.set(untilFlow, { ...arpFrom(one, { target }), untilFlow });
+        if (!arpRequests.has(untilFlow)) arpRequests.set(untilFlow, { ...arpFrom(one, { target }), untilFlow });
       }
     }
   }
   for (const uplink of uplinks)
     yield flows(ROUTER_BRIDGE, labelOf("networks", uplink.network), uplinkFlows(node, uplink));
-  yield* questions.values();
+  yield* arpRequests.values();
 }

@@ -8,7 +8,7 @@ import { renderPipeline } from "./render.ts";
 import { ROUTER_BRIDGE, RouterTable, VpcInt, VpcTun } from "./tables.ts";
 
 export { floatingIpHolder } from "./floating-ips.ts";
-export { hasOutsiders, routerNumber } from "./routers.ts";
+export { hasExternalHosts, routerNumber } from "./routers.ts";
 export { FAULT, Fault, ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable } from "./tables.ts";
 
 export const commands = { "vpc:serve": Serve };

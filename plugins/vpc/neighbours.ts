@@ -32,25 +32,25 @@ import { dvrMacOf } from "../dvr/index.ts";
 import { ADVERTISEMENT, SOLICITATION } from "./discovery.ts";
 import { reject } from "./faults.ts";
 import { FIELDS, toNextHop } from "./hops.ts";
-import { hasRoamingAddresses } from "./routers.ts";
+import { needsResolution } from "./routers.ts";
 import { asNumber, FALLBACK_HOP, Fault, NEXT_HOP, NO_MAC, ROUTER_INT, RouterTable as Table } from "./tables.ts";
 
-/** In V2_VIP. What was heard beats a guess, and a guess by an address pair adds its prefix length. */
-const Priority = { UNBOUND_PORT: 5, ADDRESS_PAIR: 10, HEARD: 200 } as const;
+/** Priorities in V2_VIP. A snooped entry beats a guess, and a guess from an address pair adds its prefix length. */
+const Priority = { UNBOUND_PORT: 5, ADDRESS_PAIR: 10, SNOOPED: 200 } as const;
 
-/** More addresses than this are not learned on one network, so that no tenant can fill the table. */
-const MOST_LEARNED = 4096;
+/** The limit of learned addresses per network, so that no tenant can fill the table. */
+const MAX_LEARNED = 4096;
 
 export const knownNeighbour = (vlan: number, ip: string, mac: string, first: readonly Action[] = []): Flow =>
   flow(Table.V2_ARP, 10, toNextHop(vlan, ip), [...first, setEthDst(mac), resubmit(Table.V2_EGRESS)]);
 
 const neighbourCookie = (network: Network, vlan: number): string => learnedCookie(`neighbours/${network.id}/${vlan}`);
 
-/** Selects what was learned of one address. */
+/** The `dump-flows` filter for one address's learned flow. */
 export const learnedNeighbour = (network: Network, vlan: number, ip: string): string =>
   `table=${Table.V2_VIP},cookie=${neighbourCookie(network, vlan)}/-1,${NEXT_HOP}=${hex(asNumber(ip))}`;
 
-/** An entry stays until the address is heard from elsewhere, so that traffic never waits for the slow path again. */
+/** The learn action for a neighbour entry. It never expires, so that traffic does not wait for the slow path again. */
 export const learnNeighbour = (
   network: Network,
   vlan: number,
@@ -61,13 +61,13 @@ export const learnNeighbour = (
 ): Action =>
   action(
     `learn(${[
-      `table=${Table.V2_VIP},priority=${Priority.HEARD},delete_learned,cookie=${neighbourCookie(network, vlan)}`,
+      `table=${Table.V2_VIP},priority=${Priority.SNOOPED},delete_learned,cookie=${neighbourCookie(network, vlan)}`,
       ...(limit > 0 ? [`limit=${limit}`] : []),
       `NXM_OF_VLAN_TCI[0..11],${FIELDS[family].nextHop.field}=${ipField},load:${macField}->NXM_OF_ETH_DST[]`,
     ].join(",")})`,
   );
 
-/** Learns the addresses of a CIDR from ARP, or from neighbour discovery. */
+/** ARP and neighbour discovery snooping for the addresses of a CIDR. */
 export function snoopNeighbours(network: Network, vlan: number, cidr: string, limit?: number): Flow[] {
   const family = familyOf(cidr);
   const learn = (match: Match, ipField: string, macField = "NXM_OF_ETH_SRC[]"): Flow =>
@@ -81,12 +81,13 @@ export function snoopNeighbours(network: Network, vlan: number, cidr: string, li
   ];
 }
 
-export const askForNextHops = (vlan: number): Flow =>
+export const resolveUnknownNextHops = (vlan: number): Flow =>
   flow(Table.V2_EGRESS, 4, { vlan, ethDst: NO_MAC, [FALLBACK_HOP]: 0 }, reject(Fault.UNRESOLVED));
 
 /**
- * An answer to the interface would stay on the answering node. So a question names the DVR MAC as its sender, with an
- * address that is not the gateway's, lest the guest take this node for its router.
+ * Sends ARP requests and neighbour solicitations from the DVR MAC, since a reply to the interface's MAC would stay on
+ * the replying node. The sender IP is not the gateway's, so that the guest's cache entry for its router is not
+ * overwritten.
  */
 export function* solicitations(node: Node): Iterable<Flow> {
   const mac = dvrMacOf(node);
@@ -103,12 +104,13 @@ export function* solicitations(node: Node): Iterable<Flow> {
   ]);
 }
 
-/** Until a virtual IP has been heard from, each port that may hold it gets a copy. */
+/** Copies a virtual IP's packets to each port that may hold it, until its MAC has been snooped. */
 function* addressPairs(node: Node, network: Network, vlan: number): Iterable<Flow> {
   const holders = new Map<string, string[]>();
   for (const port of node.portsOn(network.id))
     for (const { ip_address, mac_address = port.mac_address } of port.allowed_address_pairs) {
-      // A wider pair is a permission to forward, not a claim to every address.
+      // Ignore a pair wider than the subnets: it permits forwarding, and does not mean that the guest holds every
+      // address.
       const isInside = node.subnetsOf(network.id).some(({ cidr }) => contains(cidr, ip_address));
       if (isInside && port.admin_state_up)
         memo(holders, networkOf(`${addressOf(ip_address)}/${prefixOf(ip_address)}`), () => []).push(mac_address);
@@ -126,7 +128,7 @@ const isUnbound = (node: Node, port: Port): boolean =>
 /** The next hops on a network that routers have interfaces on. `routersHere` are the interfaces on this br-router. */
 export function* neighbourFlows(node: Node, network: Network, routersHere: readonly Port[]): Iterable<Flow> {
   const vlan = node.localVlan(network);
-  // An interface's MAC is on many nodes at once, and must not be learned on the way to another.
+  // Use the DVR MAC towards other nodes, which must not learn an interface's MAC that many nodes have.
   const asThisNode = network["router:external"] ? [] : [setEthSrc(dvrMacOf(node))];
   for (const port of node.portsOn(network.id)) {
     if (!port.admin_state_up || port.device_owner === DeviceOwner.FLOATING_IP) continue;
@@ -142,8 +144,8 @@ export function* neighbourFlows(node: Node, network: Network, routersHere: reado
         ]);
     }
   }
-  if (!hasRoamingAddresses(node, network)) return;
-  yield askForNextHops(vlan);
+  if (!needsResolution(node, network)) return;
+  yield resolveUnknownNextHops(vlan);
   yield* addressPairs(node, network, vlan);
-  for (const { cidr } of node.subnetsOf(network.id)) yield* snoopNeighbours(network, vlan, cidr, MOST_LEARNED);
+  for (const { cidr } of node.subnetsOf(network.id)) yield* snoopNeighbours(network, vlan, cidr, MAX_LEARNED);
 }

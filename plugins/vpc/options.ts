@@ -39,7 +39,7 @@ export const vpcOptions = {
   ipv6: toggle("enable_ipv6", "Turn on IPv6 in a vendor's DPDK switch."),
   ifpV6: toggle("enable_ifp_v6", "Leave IPv6 neighbour discovery between nodes to a vendor's DPDK switch."),
   bum: toggle("enable_bum", "Drop unicast for an unknown MAC instead of flooding it to the tunnels."),
-  offlineSwitch: toggle("offline_switch_on", "Learn where MACs are from what the tunnels bring."),
+  offlineSwitch: toggle("offline_switch_on", "Do MAC learning on the tunnels."),
   singleTunnel: toggle("enable_single_vxlan_tunnel", "Reach the L2 gateway without a tunnel port of its own."),
   l2GatewayIp: option("agent.l2_gateway_ip", as.optional(asIpv4), "", "The L2 gateway's tunnel endpoint."),
   inatMac: option("agent.inat_vtep_mac", asUnicastMac, "fa:01:00:00:00:02", "The MAC of the internal NAT gateway."),

@@ -4,7 +4,7 @@ import { hasIpv6, routerNamespaces } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { baseFlows } from "./base-flows.ts";
 import { checkRouters } from "./checks.ts";
-import { advertiser, discoveryDiversion } from "./discovery.ts";
+import { advertiser, redirectDiscovery } from "./discovery.ts";
 import { physicalDvrFlows } from "./dvr-macs.ts";
 import { faultFlows, slowPathMeter } from "./faults.ts";
 import { floatingIps } from "./floating-ips.ts";
@@ -15,10 +15,10 @@ import { describeRouters } from "./routers.ts";
 import { routerFlows } from "./routes.ts";
 import { slowPathDaemon } from "./slow-path/daemon.ts";
 import {
-  diversion,
   floodToRouter,
   physicalEgress,
   reachUplink,
+  redirectToRouter,
   routedNetworkFlows,
   routerTraffic,
   tunnelIngress,
@@ -46,8 +46,8 @@ function* routing(node: Node, layout: Layout, tunnel: TunnelBridge): Iterable<Ho
       integration,
       router.owner,
       router.interfaces.flatMap((iface) => [
-        ...diversion(iface),
-        ...(hasIpv6(iface.port) ? discoveryDiversion(node, layout, iface, router.isHome) : []),
+        ...redirectToRouter(iface),
+        ...(hasIpv6(iface.port) ? redirectDiscovery(node, layout, iface, router.isHome) : []),
       ]),
     );
     const meter = slowPathMeter(node, router);

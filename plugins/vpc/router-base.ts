@@ -21,9 +21,9 @@ import {
   setField,
   setRegister,
 } from "nucleon/internal";
-import { natGateways } from "./appliances.ts";
-import { ADVERTISEMENT, ignoreDuplicateSearch, SOLICITATION } from "./discovery.ts";
+import { ADVERTISEMENT, dropDadProbes, SOLICITATION } from "./discovery.ts";
 import { checkThen, faultStages, NO_ERRORS, reject, UNCHECKED } from "./faults.ts";
+import { natGateways } from "./gateways.ts";
 import { FAMILIES, FIELDS, nextHopIsSnat, protocolOf } from "./hops.ts";
 import { vpcOptions } from "./options.ts";
 import {
@@ -31,18 +31,18 @@ import {
   FALLBACK_HOP_FIELD,
   Fault,
   FORGET_IN_PORT,
-  HEARD,
   NEXT_HOP,
   NEXT_HOP_FIELD,
   NO_MAC,
   RESPONDER_MAC,
   ROUTER_INT,
+  SNOOPED,
   RouterTable as Table,
 } from "./tables.ts";
 
 /** The next hop that a vendor's switch resolves for IPv6. */
 const IPV6_NEXT_HOP = "169.254.0.1";
-/** No router passes on what is from or for these: the link's own addresses, multicast, loopback and none. */
+/** Never routed, as source or destination: link-local, multicast, loopback and unspecified. */
 const UNROUTABLE_V6 = ["fe80::/10", "ff00::/8", "::/127"];
 /** The next hop of a packet for one of the router's own addresses. */
 export const SELF = 0xffffffff;
@@ -89,7 +89,7 @@ export const echoReply = (family: Family, ttl: number): Action[] => [
   setField("nw_ttl", ttl),
 ];
 
-/** The reply is routed like any packet, and so loses one from its TTL on the way out. */
+/** Answers a ping of the router's address. The reply starts with TTL 65, since it is then routed like any packet. */
 const answerPing = (family: Family): Flow =>
   flow(Table.V2_GW_INGRESS, 10, { ...ECHO_REQUEST[family], [NEXT_HOP]: SELF }, [
     ...echoReply(family, 65),
@@ -98,7 +98,9 @@ const answerPing = (family: Family): Flow =>
     resubmit(Table.V2_ROUTING),
   ]);
 
-/** A learned flow can set a MAC but not go on to another table, so V2_VIP is a subroutine, and no MAC means a miss. */
+/**
+ * Resolves the next hop's MAC. V2_VIP is a subroutine, since a learned flow cannot resubmit; an unset MAC means a miss.
+ */
 function* nextHopStages(): Iterable<Flow> {
   for (const { protocol } of Object.values(FIELDS)) {
     yield flow(Table.V2_ARP, 1, { protocol }, [setEthDst(NO_MAC), resubmit(Table.V2_VIP), resubmit(Table.V2_EGRESS)]);
@@ -112,34 +114,34 @@ function* nextHopStages(): Iterable<Flow> {
   ]);
 }
 
-/** The way from table to table, which all routers share. */
+/** The flows between the tables, which all routers share. */
 export function* routerStages(node: Node): Iterable<Flow> {
   const fromInt = { inPort: ROUTER_INT };
   for (const family of FAMILIES) {
     const { protocol } = FIELDS[family];
     yield flow(Table.V2_PRIMARY, 1, { protocol, ...fromInt }, [FORGET_IN_PORT, resubmit(Table.V2_GW_EGRESS)]);
     yield answerPing(family);
-    // Without a floating IP, the way out is the SNAT namespace, on the network that the packet came from.
+    // Without a floating IP, the next hop is the SNAT namespace's port on the ingress network.
     yield flow(Table.V2_FIP, 1, { protocol }, [nextHopIsSnat(family), resubmit(Table.V2_FG)]);
   }
   for (const protocol of ["tcp", "udp", "tcp6", "udp6"] as const)
     yield flow(Table.V2_GW_INGRESS, 5, { protocol, [NEXT_HOP]: SELF }, reject(Fault.FOR_ROUTER));
   for (const { protocol } of Object.values(FIELDS))
     yield flow(Table.V2_GW_INGRESS, 15, { protocol, [NEXT_HOP]: SELF, fragment: "yes" }, reject(Fault.FOR_ROUTER));
-  // The SNAT namespace knows the external network's MTU.
+  // Check only the TTL here. The SNAT namespace checks the external network's MTU.
   yield flow(Table.V2_FIP, 30, UNCHECKED, checkThen(Table.V2_FIP));
   for (const cidr of UNROUTABLE_V6)
     for (const end of ["ipSrc", "ipDst"]) yield flow(Table.V2_GW_EGRESS, 6, { protocol: "ipv6", [end]: cidr }, DROP);
 
   yield flow(Table.V2_PRIMARY, 1, { protocol: "arp", ...fromInt }, [FORGET_IN_PORT, resubmit(Table.V2_GW_INGRESS)]);
   for (const kind of [{ protocol: "arp" } as const, SOLICITATION, ADVERTISEMENT])
-    yield flow(Table.V2_GW_INGRESS, 20, { ...kind, [HEARD]: 0 }, [
+    yield flow(Table.V2_GW_INGRESS, 20, { ...kind, [SNOOPED]: 0 }, [
       resubmit(Table.LEARN_NEIGHBOUR),
       resubmit(Table.ASK_GATEWAY),
-      setRegister(HEARD, 1),
+      setRegister(SNOOPED, 1),
       resubmit(Table.V2_GW_INGRESS),
     ]);
-  yield ignoreDuplicateSearch();
+  yield dropDadProbes();
 
   for (const { mac, serves } of natGateways(node))
     for (const ipDst of serves)

@@ -15,7 +15,7 @@ import {
 } from "nucleon/internal";
 import { flowRouters, homeOf, placeOfFloatingIp } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
-import { l2GatewayOf } from "./appliances.ts";
+import { l2GatewayOf } from "./gateways.ts";
 
 export interface FlowInterface {
   port: Port;
@@ -38,7 +38,7 @@ export interface Translation {
   owner: string;
   floating: string;
   fixed: string;
-  /** Where the fixed address is. */
+  /** The interface on the fixed address's network. */
   iface: FlowInterface;
   uplink: Uplink;
   /** The gateway of the floating address's subnet, or else the router's. It may lie outside every subnet. */
@@ -49,7 +49,7 @@ export interface FlowRouter {
   router: Router;
   owner: string;
   number: number;
-  /** Whether this node is its home. */
+  /** Whether this node is its home host, which sends its advertisements. */
   isHome: boolean;
   interfaces: FlowInterface[];
   translations: Translation[];
@@ -57,7 +57,10 @@ export interface FlowRouter {
 
 const numberings = new WeakMap<Node, Map<string, number>>();
 
-/** A number never leaves br-router, whose flows change in one step. So it follows from the ids, and is not stored. */
+/**
+ * Numbers the routers by a hash of their ids. The numbers are not stored: they never leave br-router, whose flows
+ * change atomically.
+ */
 function numberRouters(routers: readonly Router[]): Map<string, number> {
   const taken = new Set([0]);
   const numbered = routers.map(({ id }): [string, number] => {
@@ -75,13 +78,13 @@ export function routerNumber(node: Node, { id }: Router): number {
   return numberings.get(node)?.get(id) as number;
 }
 
-/** Whether the network reaches machines that are no ports of the cloud, or none that this node knows. */
-export const hasOutsiders = (node: Node, network: Network): boolean =>
+/** Whether the network may have machines that are no ports of the cloud, or none that this node knows. */
+export const hasExternalHosts = (node: Node, network: Network): boolean =>
   network["provider:physical_network"] !== null || network.source === "command" || l2GatewayOf(node) !== undefined;
 
-/** Whether an address on the network may be at a MAC that the cloud does not state. */
-export const hasRoamingAddresses = (node: Node, network: Network): boolean =>
-  hasOutsiders(node, network) ||
+/** Whether an address on the network may have a MAC that the model does not state, so that it must be resolved. */
+export const needsResolution = (node: Node, network: Network): boolean =>
+  hasExternalHosts(node, network) ||
   node
     .portsOn(network.id)
     .some((port) => port.allowed_address_pairs.length > 0 || (isGuestPort(port) && !port.port_security_enabled));

@@ -20,7 +20,7 @@ import {
   setVlan,
   unique,
 } from "nucleon/internal";
-import { askBack, backFrom } from "./discovery.ts";
+import { backFrom, solicitBack } from "./discovery.ts";
 import { checkThen, reject } from "./faults.ts";
 import { FIELDS, nextHopIsDestination, protocolOf, setNextHop, setSnatHop } from "./hops.ts";
 import { vpcOptions } from "./options.ts";
@@ -61,7 +61,7 @@ const destinedTo = ({ number }: FlowRouter, ipDst: string): Match => ({
 
 const familiesOf = ({ addresses }: FlowInterface): Family[] => unique(addresses.map(({ subnet }) => subnet.ip_version));
 
-/** A link-local address means nothing on another network, so the reply is not routed. */
+/** Answers a ping of the link-local address directly, since such a reply cannot be routed. */
 function answerLinkLocalPing(iface: FlowInterface): Flow {
   const ethDst = iface.port.mac_address;
   const match = { ...ECHO_REQUEST[6], vlan: iface.vlan, ethDst, ipDst: linkLocalOf(ethDst) };
@@ -76,17 +76,18 @@ function* interfaceFlows(router: FlowRouter, iface: FlowInterface): Iterable<Flo
     yield flow(Table.V2_GW_EGRESS, 5, { protocol: FIELDS[family].protocol, vlan, ethDst: mac }, [
       setRegister(ROUTER_REGISTER, router.number),
       setRegister(ARRIVAL, vlan),
-      // It may come from another router on this bridge.
+      // Reset the registers, since the packet may come from another router on this bridge.
       setRegister(CHECK, 0),
       setRegister(NEXT_HOP, 0),
       setSnatHop(family, snatHop),
       setEthSrc(mac),
       resubmit(Table.V2_ROUTING),
     ]);
-    if (family === 6) yield* [...askBack(iface), answerLinkLocalPing(iface)];
+    if (family === 6) yield* [...solicitBack(iface), answerLinkLocalPing(iface)];
   }
 
-  // Local ports' questions come to the responder's MAC. A broadcast reaches every copy of the router, and needs one answer.
+  // Answer local ports' ARP, which comes to the responder's MAC. Only the home host answers broadcasts, which reach
+  // every node.
   const ethDst = router.isHome ? undefined : RESPONDER_MAC;
   for (const { ip, subnet } of iface.addresses) {
     if (subnet.ip_version === 4)
@@ -112,7 +113,9 @@ const interfaceWith = ({ interfaces }: FlowRouter, address: string): FlowInterfa
 
 const OUTWARD = [resubmit(Table.V2_FIP)];
 
-/** No reserved range hides the external network, and isolation spares what a route by way of it names. */
+/**
+ * Routes to the external network above the reserved ranges, and exempts it and the routes through it from isolation.
+ */
 function* externalRoutes(node: Node, one: FlowRouter, external: readonly string[]): Iterable<Flow> {
   const isolated = [vpcOptions.tenantCidrs, vpcOptions.tenantCidrsV6].flatMap((option) => node.option(option));
   const { routes } = one.router;
@@ -121,7 +124,7 @@ function* externalRoutes(node: Node, one: FlowRouter, external: readonly string[
       yield flow(Table.V2_ROUTING, Priority.WITHIN_SUBNET + prefixOf(cidr), destinedTo(one, cidr), OUTWARD);
 
   const attached = external.filter((cidr) => isolated.some((range) => overlaps(range, cidr)));
-  // A wider route, such as a default route, does not name an isolated range.
+  // Exempt only routes within an isolated range, and not a wider one such as a default route.
   const named = routes
     .filter(({ nexthop }) => external.some((cidr) => contains(cidr, nexthop)))
     .map(({ destination }) => destination)
@@ -154,7 +157,7 @@ function* extraRoutes(one: FlowRouter, external: readonly string[]): Iterable<Fl
 export function* routerFlows(node: Node, one: FlowRouter): Iterable<Flow> {
   for (const iface of one.interfaces) yield* interfaceFlows(one, iface);
   const gateway = one.router.external_gateway_info;
-  // A gateway outside its own subnet may have an address of the tenant's, and then the tenant's is meant.
+  // Prefer the tenant's subnet where an off-subnet external gateway has an address inside it.
   const external = gateway
     ? onLink(node.subnetsOf(gateway.network_id)).filter((cidr) => !interfaceWith(one, cidr))
     : [];

@@ -20,19 +20,22 @@ import {
   setEthSrc,
 } from "nucleon/internal";
 import { Int, type Layout, type TunnelBridge } from "../br/index.ts";
-import { crossingOf, dvrMacOf } from "../dvr/index.ts";
+import { dvrMacOf, networkPathOf } from "../dvr/index.ts";
 import { ADVERTISEMENT } from "./discovery.ts";
 import { peerSources } from "./dvr-macs.ts";
 import { protocolOf } from "./hops.ts";
 import { vpcOptions } from "./options.ts";
-import { type FlowInterface, hasOutsiders, hasRoamingAddresses, ipv4Of, type Uplink } from "./routers.ts";
+import { type FlowInterface, hasExternalHosts, ipv4Of, needsResolution, type Uplink } from "./routers.ts";
 import { INT_ROUTER, RESPONDER_MAC, VpcInt } from "./tables.ts";
 
 const TAGGED = { vlan: "any" } as const;
 const NETWORK_BY_TAG = move("NXM_OF_VLAN_TCI[0..11]", "NXM_NX_REG6[0..11]");
 const DELIVER_BY_TAG: Action[] = [NETWORK_BY_TAG, resubmit(Stage.DELIVER)];
 
-/** The base flows of these tables end in NORMAL or in a tunnel. The ones here lie above them, and lead past the firewall. */
+/**
+ * Delivers tunnel traffic through the firewall's stages. These flows override the base flows, which end in NORMAL or a
+ * tunnel.
+ */
 export function* tunnelIngress(node: Node, { patchTun }: TunnelBridge): Iterable<Flow> {
   if (!node.option(vpcOptions.v2)) return yield flow(Int.CLASSIFY, 3, { inPort: patchTun, ...TAGGED }, DELIVER_BY_TAG);
   yield flow(Int.CLASSIFY, 3, { inPort: patchTun }, [resubmit(VpcInt.V2_TUN_INGRESS)]);
@@ -52,8 +55,8 @@ export function* routerTraffic(node: Node, { patchTun }: TunnelBridge): Iterable
   yield flow(VpcInt.V2_ROUTER_INGRESS, 5, TAGGED, DELIVER_BY_TAG);
 }
 
-/** Takes a local port's frames for the interface, and its questions for the interface's addresses, to br-router. */
-export function* diversion({ port, vlan }: FlowInterface): Iterable<Flow> {
+/** Sends a local port's frames for the interface, and its ARP requests for the interface's addresses, to br-router. */
+export function* redirectToRouter({ port, vlan }: FlowInterface): Iterable<Flow> {
   const fromLocalPort = { [NETWORK_REGISTER]: vlan, vlan: "none" } as const;
   yield flow(VpcInt.V2_LOCAL_SWITCHING, 50, { ...fromLocalPort, ethDst: port.mac_address }, toRouter(vlan));
   for (const ip of ipv4Of(port))
@@ -63,16 +66,16 @@ export function* diversion({ port, vlan }: FlowInterface): Iterable<Flow> {
     ]);
 }
 
-/** A physical network has no L2 gateway, whatever a MAC on it looks like. */
+/** Delivers a physical network's frames normally, even to a MAC in the L2 gateway's range. */
 export const physicalEgress = (vlan: number): Flow => flow(VpcInt.V2_ROUTER_INGRESS, 21, { vlan }, DELIVER_BY_TAG);
 
 const toRouter = (vlan: number): Action[] => [pushVlan(vlan), output(INT_ROUTER), POP_VLAN];
 
-/** br-router answers ARP, and learns its neighbours from it. */
+/** Copies broadcasts to br-router, which answers and snoops ARP. */
 export const floodToRouter = (vlan: number): Flow =>
   flow(Stage.BY_MAC, 31, { [NETWORK_REGISTER]: vlan, ethDst: MULTICAST }, [...toRouter(vlan), resubmit(Stage.FLOOD)]);
 
-/** The MAC of this node's floating IPs. */
+/** Sends frames for the MAC of this node's floating IPs to br-router. */
 export const reachUplink = ({ port, vlan }: Uplink): Flow =>
   flow(Stage.BY_MAC, 20, { [NETWORK_REGISTER]: vlan, ethDst: port.mac_address }, toRouter(vlan));
 
@@ -97,16 +100,16 @@ export function* routedNetworkFlows(
           { protocol: protocolOf(subnet.cidr), vlan, ipDst: subnet.cidr },
           asRoutedHere(iface),
         );
-    // Other nodes send a frame for the interface only on behalf of a router, or of a machine outside the cloud.
-    if (hasOutsiders(node, network) || ports.filter(isRouterInterface).length > 1)
+    // Accept frames for the interface from other nodes only where another router or an external machine can send them.
+    if (hasExternalHosts(node, network) || ports.filter(isRouterInterface).length > 1)
       yield flow(Stage.OUTPUT, 20, { [NETWORK_REGISTER]: vlan, ...TAGGED, ethDst: iface.port.mac_address }, [
         output(INT_ROUTER),
       ]);
   }
 
-  const crossing = network["provider:physical_network"] === null ? undefined : crossingOf(node, layout, network);
-  if (crossing) {
-    const { arrival, retag } = crossing;
+  const path = network["provider:physical_network"] === null ? undefined : networkPathOf(node, layout, network);
+  if (path) {
+    const { arrival, retag } = path;
     yield physicalEgress(vlan);
     yield flow(VpcInt.V2_ROUTER_INGRESS, 22, { vlan, ethSrc: dvrMacOf(node) }, [output(arrival.inPort as string)]);
     for (const ethSrc of peerSources(node))
@@ -114,14 +117,14 @@ export function* routedNetworkFlows(
   }
 
   yield floodToRouter(vlan);
-  // The answers to br-router's own questions.
-  if (hasRoamingAddresses(node, network))
+  // Send the replies to br-router's own ARP and ND back to it.
+  if (needsResolution(node, network))
     for (const kind of [{ protocol: "arp" } as const, ADVERTISEMENT])
       yield flow(Stage.BY_MAC, 20, { ...kind, [NETWORK_REGISTER]: vlan, ethDst: dvrMacOf(node) }, [
         setEthDst(RESPONDER_MAC),
         ...toRouter(vlan),
       ]);
-  // A local port's MAC may look like that of a host behind the L2 gateway.
+  // Deliver to local ports whose MAC happens to be in the L2 gateway's range.
   for (const port of ports)
     if (node.isLocal(port) && port.mac_address.startsWith("fa:00:"))
       yield flow(VpcInt.V2_ROUTER_INGRESS, 21, { vlan, ethDst: port.mac_address }, DELIVER_BY_TAG);

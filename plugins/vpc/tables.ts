@@ -54,7 +54,7 @@ export const RouterTable = {
 /** In V2_FG: the first priority above the base flows of `isolate_tenant_cidrs`. */
 export const ABOVE_ISOLATION = 5;
 
-// What br-router knows of a packet. Its tag is the network that it came from, and then the one that it is going to.
+// br-router's registers. A packet's VLAN tag is its ingress network, and after routing its egress network.
 
 /** The router's number. */
 export const ROUTER_REGISTER = "reg0";
@@ -66,24 +66,24 @@ export const FALLBACK_HOP = "reg2";
 export const FALLBACK_HOP_FIELD = "NXM_NX_REG2[]";
 /** The address of the SNAT namespace on the subnet that the packet came from, or 0. */
 export const SNAT_HOP = "reg3";
-/** Which of a route's next hops the connection takes. */
+/** The index of the ECMP next hop that the connection takes. */
 export const PATH = "reg4";
 export const PATH_FIELD = "NXM_NX_REG4[]";
-/** The tag, while the packet is measured. Its path has been chosen by then. */
+/** The VLAN tag, saved during the size check. It reuses PATH, which is done with by then. */
 export const HELD_TAG_FIELD = "NXM_NX_REG4[0..11]";
-/** For ARP and neighbour discovery: 1 once the packet has been learned from. */
-export const HEARD = "reg5";
+/** For ARP and neighbour discovery: 1 once the packet has been snooped. */
+export const SNOOPED = "reg5";
 /** For any other packet: why it cannot be passed on. */
 export const FAULT = "reg5";
 export const FAULT_FIELD = "NXM_NX_REG5";
-/** The tag that the packet came with, which is where an error goes. 0 for a packet that gets none. */
+/** The ingress VLAN, where an ICMP error goes. 0 for a packet that gets none. */
 export const ARRIVAL = "reg6";
 /** 0 until the packet's TTL and size are checked. Then its low half is the MTU of the next network. */
 export const CHECK = "reg7";
 export const MTU_MASK = 0xffff;
-/** The byte above that is the table in which it goes on. The top one counts the questions for its next hop. */
+/** The byte above that is the table in which it continues. The top one counts the attempts to resolve its next hop. */
 export const ONWARD_SHIFT = 16;
-export const ASKED_SHIFT = 24;
+export const ATTEMPTS_SHIFT = 24;
 
 /** A size check writes TOO_BIG as one bit. */
 export const Fault = {
@@ -96,16 +96,16 @@ export const Fault = {
 } as const;
 export type Fault = (typeof Fault)[keyof typeof Fault];
 
-/** The slow path's OpenFlow connection. No other controller of the bridge hears what is sent there. */
+/** The controller id of the slow path's connection, so that no other controller gets its packet-ins. */
 export const SLOW_PATH_CONTROLLER = 0x6e75;
 
-/** br-router has one port, and a packet may leave by the port that it came in on only under another name. */
+/** Overwrites in_port, since br-router has one port and OVS never outputs to the ingress port. */
 export const FORGET_IN_PORT = load(0xfffffffe, "OXM_OF_IN_PORT[]");
 
-/** Ends a packet's way through this bridge, even from inside a subroutine. */
+/** Ends processing on this bridge, even inside a resubmit. */
 export const EXIT = action("exit");
 
-/** A frame to this MAC is a question for br-router. It never leaves the node. */
+/** The MAC to which ARP and ND for br-router are redirected. It never leaves the node. */
 export const RESPONDER_MAC = "fa:fa:fa:fa:fa:01";
 
 /** The destination of a frame whose next hop's MAC was not found. */

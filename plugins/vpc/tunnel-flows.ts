@@ -26,18 +26,18 @@ import {
 import { BASE, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
 import { hasIpv6, homeOf, routesByFlows } from "../l3/index.ts";
 import { arpAnswers, endpointsOf, floodedEndpoints, remotePorts } from "../net/index.ts";
-import { l2GatewayOf, natGateways } from "./appliances.ts";
 import { peerSources } from "./dvr-macs.ts";
+import { l2GatewayOf, natGateways } from "./gateways.ts";
 import { vpcOptions } from "./options.ts";
 import { BEHIND_L2_GATEWAY, EXIT, VpcTun } from "./tables.ts";
 import { hasIpv6Underlay, learnEndpoint, vtpOf } from "./tunnel-ports.ts";
 
 /** The table by which a packet came in, and so its tunnel's type. */
 const TYPE = "reg0";
-/** 1 once the source MAC holds the network's key. */
+/** 1 once the VNI has been copied into the source MAC. */
 const KEYED = "reg1";
 
-/** A flow-based port takes packets from any address. Only the cloud's hosts and appliances get further. */
+/** Admits tunnel packets only from the cloud's hosts and gateways, since a flow-based port accepts any source. */
 function* admission(node: Node, endpoints: ReadonlyMap<string, string>): Iterable<[owner: string, Flow]> {
   const admit = (type: TunnelType, tunnelSource: string): Flow =>
     flow(TUN_TO_LV[type], 1, { tunnelSource }, [setRegister(TYPE, TUN_TO_LV[type]), resubmit(VpcTun.KEY_TO_LV)]);
@@ -50,8 +50,8 @@ function* admission(node: Node, endpoints: ReadonlyMap<string, string>): Iterabl
     if (ip) yield [BASE, admit("vxlan", ip)];
 }
 
-/** The appliances' base flows know no network. These give them its key first, so that no guest can choose it. */
-function* keysForAppliances(node: Node, { patchInt }: TunnelBridge): Iterable<Flow> {
+/** Sets the network's VNI before the gateways' base flows, which know no network, so that no guest can choose it. */
+function* gatewayVniFlows(node: Node, { patchInt }: TunnelBridge): Iterable<Flow> {
   const findKey = resubmit(VpcTun.LV_TO_KEY);
   for (const { mac } of natGateways(node))
     yield flow(Tun.CLASSIFY, 101, { inPort: patchInt, vlan: "any", ethDst: mac }, [
@@ -68,7 +68,9 @@ function* keysForAppliances(node: Node, { patchInt }: TunnelBridge): Iterable<Fl
     ]);
 }
 
-/** A DVR MAC sends in every network, so it is not learned. Only the answers to a router's ARP and neighbour solicitations go to it. */
+/**
+ * Skips MAC learning for DVR MACs, which appear in every network. Frames to one, only ARP and ND replies, are flooded.
+ */
 function* dvrMacFlows(node: Node, { patchInt }: TunnelBridge): Iterable<Flow> {
   for (const macs of peerSources(node)) {
     if (node.option(vpcOptions.offlineSwitch)) yield flow(Tun.DVR_NOT_LEARN, 3, { ethSrc: macs }, [output(patchInt)]);
@@ -76,7 +78,7 @@ function* dvrMacFlows(node: Node, { patchInt }: TunnelBridge): Iterable<Flow> {
   }
 }
 
-function keyForAppliances(node: Node, network: Network): Flow {
+function gatewayVniFlow(node: Node, network: Network): Flow {
   const isVxlan = network["provider:network_type"] === "vxlan";
   return flow(VpcTun.LV_TO_KEY, 1, { vlan: node.localVlan(network) }, [
     isVxlan ? setTunnelId(network["provider:segmentation_id"] as number) : EXIT,
@@ -93,7 +95,7 @@ function remoteMacs(node: Node, network: Network, endpoints: ReadonlyMap<string,
   for (const port of node.portsOn(network.id)) {
     const router = port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE && node.lookup("routers", port.device_id);
     if (!router || !routesByFlows(node, router)) continue;
-    // A node that has the router still sends neighbour discovery to its home.
+    // Keep an IPv6 interface's entry even where the router runs, since neighbour discovery goes to its home host.
     if (node.hostsOfRouter(router).has(node.name) && !hasIpv6(port)) continue;
     const endpoint = endpoints.get(homeOf(node, router) ?? "");
     if (endpoint) macs.set(port.mac_address, [endpoint]);
@@ -123,7 +125,7 @@ function* networkFlows(
   const untilLearning = learns ? resubmit(Tun.LEARN_FROM_TUN) : output(patchInt);
   const onward = node.option(opt.distributedRouting) ? resubmit(Tun.DVR_NOT_LEARN) : untilLearning;
   yield flow(VpcTun.KEY_TO_LV, 1, { [TYPE]: TUN_TO_LV[type], tunnelId }, [pushVlan(vlan), onward]);
-  // When any of these changes, what was learned is wrong, and goes with the flow that learned it.
+  // The learn action's cookie covers these values, so that a change to any of them deletes the learned flows.
   if (learns) {
     const cookieKey = [network.id, vlan, type, tunnelId, ...flooded].join("/");
     yield flow(Tun.LEARN_FROM_TUN, 2, { vlan }, [learnEndpoint(node, cookieKey), output(patchInt)]);
@@ -139,7 +141,7 @@ function* networkFlows(
 export function* tunnelFlows(node: Node, bridge: TunnelBridge, networks: readonly Network[]): Iterable<FlowsObject> {
   const endpoints = endpointsOf(node);
   for (const [owner, one] of admission(node, endpoints)) yield flows(bridge.name, owner, [one]);
-  const keying = flows(bridge.name, BASE, keysForAppliances(node, bridge));
+  const keying = flows(bridge.name, BASE, gatewayVniFlows(node, bridge));
   yield keying;
 
   if (node.option(opt.distributedRouting)) yield flows(bridge.name, BASE, dvrMacFlows(node, bridge));
@@ -147,7 +149,7 @@ export function* tunnelFlows(node: Node, bridge: TunnelBridge, networks: readonl
   for (const network of networks) {
     const type = network["provider:network_type"];
     yield flows(bridge.name, labelOf("networks", network), [
-      ...(keying.flows.length > 0 ? [keyForAppliances(node, network)] : []),
+      ...(keying.flows.length > 0 ? [gatewayVniFlow(node, network)] : []),
       ...(isTunnelType(type) ? networkFlows(node, network, type, bridge, endpoints) : []),
     ]);
   }

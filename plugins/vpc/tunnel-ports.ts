@@ -9,10 +9,10 @@ import {
 } from "nucleon/internal";
 import { Tun, type TunnelBridge } from "../br/index.ts";
 import { tunnelName, tunnelOptions } from "../net/index.ts";
-import { l2GatewayOf } from "./appliances.ts";
+import { l2GatewayOf } from "./gateways.ts";
 import { vpcOptions } from "./options.ts";
 
-/** The one port of a tunnel type. Each packet says where it is going. */
+/** The flow-based port of a tunnel type. Flows set each packet's endpoint. */
 export const vtpOf = (type: TunnelType): string => `${type}-vtp`;
 
 export const VXLAN_VTP = vtpOf("vxlan");
@@ -24,7 +24,7 @@ export function l2GatewayPort(node: Node): { name: string; ip: string } | undefi
   return ip && !node.option(vpcOptions.singleTunnel) ? { name: tunnelName("vxlan", ip), ip } : undefined;
 }
 
-/** Learns a source's tunnel, and since the port does not imply it, its endpoint. */
+/** MAC learning that also records the tunnel endpoint, which a flow-based port does not imply. */
 export function learnEndpoint(node: Node, cookieKey: string): Action {
   const field = hasIpv6Underlay(node) ? "NXM_NX_TUN_IPV6" : "NXM_NX_TUN_IPV4";
   return learnTunnelSource(Tun.UCAST_TO_TUN, `vpc/${cookieKey}`, [`load:${field}_SRC[]->${field}_DST[]`]);

@@ -90,7 +90,7 @@ export const opt = {
     "agent.l2_population",
     as.boolean,
     "false",
-    "Program where each remote port is, instead of learning it.",
+    "Program remote ports' MACs as FDB entries, instead of learning them.",
   ),
   arpResponder: option(
     "agent.arp_responder",

@@ -1,4 +1,4 @@
-// In the core, since `port list` says what is filtered and the firewall's plugin builds on the network's.
+// The firewall driver option. It is in the core, since `port list` needs it and the firewall plugin depends on net's.
 import type { Config } from "./config.ts";
 import { as, option, type Parser } from "./option.ts";
 

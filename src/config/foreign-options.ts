@@ -4,7 +4,7 @@ const isOn = (value: string): boolean => parseBoolean(value) === true;
 const isOff = (value: string): boolean => parseBoolean(value) === false;
 const isSet = (value: string): boolean => value !== "";
 
-/** Options that can ask for something nucleon does not do: when they do, and for what. */
+/** Options that can request an unsupported feature: a test of the value, and the feature's name. */
 const UNSUPPORTED: Record<string, [asks: (value: string) => boolean, feature: string]> = {
   use_namespaces: [isOff, "running without namespaces"],
   l3_ha: [isOn, "HA routers"],

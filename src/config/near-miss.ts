@@ -1,16 +1,16 @@
-// Neutron's ini files hold hundreds of options that are not ours, so an unknown one is no error. A near miss is named.
+// Finds misspelt options. An unknown one is no error, since Neutron's ini files hold hundreds that are not ours.
 import { distance } from "fastest-levenshtein";
 import { isKnownForeign } from "./foreign-options.ts";
 
 /** Neutron's own options that have the name of one of ours. */
 const LOOKALIKES = /^((DEFAULT|ovs)\.ssl_(ca|cert|key)_file|DEFAULT\.driver)$/;
 
-/** Case and punctuation are the commonest slips: `ssl_cafile`, `Firewall-Driver`. */
+/** Strips case and punctuation, the commonest typos: `ssl_cafile`, `Firewall-Driver`. */
 const bare = (word: string): string => word.toLowerCase().replace(/[^a-z0-9]/g, "");
 
 const isSwap = (a: string, b: string): boolean => [...a].sort().join("") === [...b].sort().join("");
 
-/** One slip of the fingers, or two in a long word. */
+/** Whether two words differ by one typo, or two in a long word. */
 function isClose(typed: string, known: string): boolean {
   const [a, b] = [bare(typed), bare(known)];
   if (Math.abs(a.length - b.length) > 2) return false;
@@ -32,7 +32,8 @@ export function nearMissFinder(keys: Iterable<string>): (section: string, name: 
     const meant =
       here.find((one) => bare(one.name) === bare(name)) ??
       here.find((one) => isClose(name, one.name)) ??
-      // In the wrong section. Other programs' sections have a `host` or a `local_ip` of their own.
+      // Or the right name in the wrong section, but only in ours: other programs' have a `host` or `local_ip` of their
+      // own.
       known.find((one) => isOurs && bare(one.name) === bare(name));
     return meant && `[${meant.section}] ${meant.name}`;
   };

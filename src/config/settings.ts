@@ -30,7 +30,7 @@ const splitKey = (key: string): [section: string, name: string] => {
   return dot < 0 ? ["DEFAULT", key] : [sectionName(key.slice(0, dot)), key.slice(dot + 1)];
 };
 
-/** Lays what a run was given over what is stored. */
+/** Layers a run's options over the stored ones. */
 class Layers {
   private readonly known = new Map<string, Option>();
   private readonly places = new Map<string, () => string>();
@@ -125,7 +125,7 @@ export function layerConfig(
   problems: Problems,
 ): Config {
   const layers = new Layers([...stored], options, problems);
-  // A file that is given again speaks for itself anew: what it no longer says is gone.
+  // Drop the stored settings of each file that is given again, so that what it no longer says is gone.
   layers.forget([...(input.iniFiles ?? []).map((path) => resolve(path)), ...(input.cloudFile ? ["file"] : [])]);
   layers.readIniFiles(input.iniFiles ?? []);
   for (const assignment of input.cloudFile ?? []) layers.assign(assignment, "file");

@@ -21,7 +21,7 @@ export class Setup extends ChangeCommand {
     controller: Flags.string({ summary: "An OpenFlow controller for every bridge.", helpValue: "tcp:HOST:PORT" }),
     veth: Flags.boolean({ summary: "Join the physical bridges to br-int with veths.", allowNo: true }),
     "l2-population": Flags.boolean({
-      summary: "Program where remote ports are, instead of learning it.",
+      summary: "Program remote ports' MACs, instead of learning them.",
       allowNo: true,
     }),
     "arp-responder": Flags.boolean({ summary: "Answer ARP for remote ports here.", allowNo: true }),

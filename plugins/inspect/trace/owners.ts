@@ -11,7 +11,7 @@ import {
   prefixOf,
 } from "nucleon/internal";
 import { allowedSourcesOf } from "../../firewall/index.ts";
-import { floatingIpHolder, hasOutsiders } from "../../vpc/index.ts";
+import { floatingIpHolder, hasExternalHosts } from "../../vpc/index.ts";
 import { dropped, type Ending, type TraceContext } from "./context.ts";
 import { type Packet, UNKNOWN_MAC } from "./packet.ts";
 
@@ -86,7 +86,7 @@ export function resolveNextHop(
   const holder = network && holderOf(node, network, ip);
   const mac = cached ?? holder?.mac;
   const whose = holder && holder.mac === mac ? ` (${describePort(node, holder.port)})` : "";
-  if (!mac && network && !hasOutsiders(node, network) && !node.model.serverDriven)
+  if (!mac && network && !hasExternalHosts(node, network) && !node.model.serverDriven)
     return dropped(packet, `no port on ${labelOf("networks", network)} has the address ${ip}`);
   const text = mac
     ? `next hop ${ip} is at ${mac}${whose}`

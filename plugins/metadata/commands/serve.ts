@@ -16,7 +16,10 @@ import { startMetadataAgent } from "../agent.ts";
 import { instanceIn } from "../callers.ts";
 import { agentSettings, offersMetadata } from "../options.ts";
 
-/** The stored node, read again whenever it, or an ini file with a secret, has changed. No lock: no guest waits for an apply. */
+/**
+ * The stored node, reread when the model or an ini file with a secret changes. It takes no lock, so no guest waits for
+ * an apply.
+ */
 function following(engine: Engine): () => Node {
   let known: { node: Node; files: string[]; stamp: string } | undefined;
   const stampOf = (files: readonly string[]): string =>

@@ -18,7 +18,7 @@ export class Serve extends BaseCommand {
 
   private last = "";
 
-  /** A switch that stays away must not fill the disk. */
+  /** Logs without repeats, so that a switch that stays down cannot fill the disk. */
   private say(event: string, message: string): void {
     if (message === this.last) return;
     this.last = message;

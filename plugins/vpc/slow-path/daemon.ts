@@ -7,7 +7,7 @@ export const slowPathFolder = (node: Node): string => join(node.context.statePat
 export function slowPathDaemon(node: Node): DaemonObject {
   const folder = slowPathFolder(node);
   const socket = join(ovsRunDir(), `${ROUTER_BRIDGE}.mgmt`);
-  // It outlives an upgrade, unless that changes the numbers that it shares with the flows.
+  // Restart it only when the fault or table numbers that it shares with the flows change, not at every upgrade.
   const numbers = `${JSON.stringify({ faults: Fault, tables: RouterTable })}\n`;
   return {
     kind: "daemon",

@@ -1,7 +1,15 @@
 // ICMP errors, by RFC 1812 (4.3.2) and RFC 4443 (2.4), and the echo replies that flows cannot make.
 import type { Family } from "nucleon/internal";
 import { Fault } from "../tables.ts";
-import { ADDRESSES_AT, checksum, HEADER_LENGTHS, type IpPacket, payloadOf, sealIpv4, TTL_AT } from "./packets.ts";
+import {
+  ADDRESSES_AT,
+  checksum,
+  finishIpv4Header,
+  HEADER_LENGTHS,
+  type IpPacket,
+  payloadOf,
+  TTL_AT,
+} from "./packets.ts";
 
 const PROTOCOLS = { 4: 1, 6: 58 } as const;
 
@@ -17,8 +25,8 @@ const MESSAGES: Record<Reported, Record<Family, readonly [type: number, code: nu
 };
 
 const ICMP_HEADER_LENGTH = 8;
-const LONGEST_ERROR = { 4: 576, 6: 1280 } as const;
-/** The error is routed like any packet, and so loses one on the way out. */
+const MAX_ERROR_LENGTH = { 4: 576, 6: 1280 } as const;
+/** 64 after the router's own decrement, since the error is routed like any packet. */
 const TTL = 65;
 const INTERNETWORK_CONTROL = 0xc0;
 
@@ -35,8 +43,8 @@ function isOneHost(family: Family, address: Buffer): boolean {
   return family === 4 ? first !== 0 && first !== 127 && first < 224 : first !== 0xff && address.some(Boolean);
 }
 
-/** No error answers another, or a packet that is not from one host to one host. */
-export function deservesError(packet: IpPacket): boolean {
+/** Whether an ICMP error may be sent: never about another error, and only for unicast source and destination. */
+export function mayGetError(packet: IpPacket): boolean {
   const { family, source, destination } = packet;
   const payload = payloadOf(packet);
   if (!payload?.data || !isOneHost(family, source) || !isOneHost(family, destination)) return false;
@@ -56,19 +64,19 @@ export function icmpv6Packet(source: Buffer, destination: Buffer, hopLimit: numb
 
 /** The error, from the packet's destination to its source. Flows then give it the router's address. */
 export function icmpError({ family, bytes, source, destination }: IpPacket, fault: Reported, mtu: number): Buffer {
-  const quoted = bytes.subarray(0, LONGEST_ERROR[family] - HEADER_LENGTHS[family] - ICMP_HEADER_LENGTH);
+  const quoted = bytes.subarray(0, MAX_ERROR_LENGTH[family] - HEADER_LENGTHS[family] - ICMP_HEADER_LENGTH);
   const icmp = Buffer.concat([Buffer.alloc(ICMP_HEADER_LENGTH), quoted]);
   icmp.set(MESSAGES[fault][family]);
   if (fault === Fault.TOO_BIG) icmp.writeUInt16BE(mtu, 6);
   if (family === 6) return icmpv6Packet(destination, source, TTL, icmp);
   icmp.writeUInt16BE(checksum(icmp), 2);
   const header = Buffer.from([0x45, INTERNETWORK_CONTROL, 0, 0, 0, 0, 0, 0, TTL, PROTOCOLS[4], 0, 0]);
-  return sealIpv4(Buffer.concat([header, destination, source, icmp]));
+  return finishIpv4Header(Buffer.concat([header, destination, source, icmp]));
 }
 
 const ECHO = { 4: { request: 8, reply: 0 }, 6: { request: 128, reply: 129 } } as const;
 
-/** A fragment of a ping becomes that fragment of the reply, so nothing is put together. Undefined for any other packet. */
+/** Turns an echo request, or a fragment of one, into the reply without reassembly. Undefined for any other packet. */
 export function echoReply(request: IpPacket): Buffer | undefined {
   const { family, source, destination } = request;
   const bytes = Buffer.from(request.bytes);
@@ -77,12 +85,12 @@ export function echoReply(request: IpPacket): Buffer | undefined {
   const { data } = payload;
   if (data) {
     if (data.length < ICMP_HEADER_LENGTH || data[0] !== ECHO[family].request) return undefined;
-    // RFC 1624: the sum of all else, less the old type and plus the new one.
+    // Update the checksum incrementally (RFC 1624): less the old type, plus the new one.
     const words = [~data.readUInt16BE(2), ~(ECHO[family].request << 8), ECHO[family].reply << 8];
     data.writeUInt16BE(checksum(Buffer.from(words.flatMap((word) => [word >> 8, word]))), 2);
     data[0] = ECHO[family].reply;
   }
   bytes.set([...destination, ...source], ADDRESSES_AT[family]);
   bytes[TTL_AT[family]] = TTL;
-  return family === 4 ? sealIpv4(bytes) : bytes;
+  return family === 4 ? finishIpv4Header(bytes) : bytes;
 }

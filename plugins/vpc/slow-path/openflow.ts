@@ -1,4 +1,4 @@
-// As much of OpenFlow 1.3 as it takes to hear a bridge's packet-ins and to send packet-outs.
+// The part of OpenFlow 1.3 needed to receive a bridge's packet-ins and to send packet-outs.
 import { connect } from "node:net";
 import type { Register } from "nucleon/internal";
 
@@ -48,8 +48,10 @@ function message(type: number, fields: readonly number[] = [], data: Uint8Array 
   return Buffer.concat([Buffer.from([...header, ...fields]), data]);
 }
 
-/** A connection to a bridge's management socket hears no packet-ins until it sets a length for them. */
-const greeting = (controllerId: number): Buffer =>
+/**
+ * HELLO, the controller id and SET_CONFIG. A management connection gets no packet-ins until it sets `miss_send_len`.
+ */
+const handshake = (controllerId: number): Buffer =>
   Buffer.concat([
     message(Type.HELLO),
     message(Type.EXPERIMENTER, [...u32(NICIRA), ...u32(Nicira.SET_CONTROLLER_ID), ...padding(6), ...u16(controllerId)]),
@@ -78,14 +80,16 @@ function resubmit(table: number): number[] {
   return [...u16(Action.EXPERIMENTER), ...u16(16), ...u32(NICIRA), ...fields];
 }
 
-/** It comes from a real port, since the switch could not otherwise resume it after conntrack on another bridge. */
+/**
+ * A packet-out from the LOCAL port. Without a real in_port, OVS could not resume it after conntrack on another bridge.
+ */
 function packetOut({ registers, table, frame }: PacketOut): Buffer {
   const actions = [...Object.entries(registers).flatMap(setRegister), ...resubmit(table)];
   const fields = [...u32(NO_BUFFER), ...u32(LOCAL_PORT), ...u16(actions.length), ...padding(6), ...actions];
   return message(Type.PACKET_OUT, fields, frame);
 }
 
-const MOST_WAITING = 4096;
+const MAX_WAITING = 4096;
 
 export interface Controller {
   /** Flows reach it with `controller(id=…)`. */
@@ -97,12 +101,12 @@ export interface Controller {
 
 /** Serves a bridge's management socket until it closes. Packets that come while the switch is not reading are dropped. */
 export function control(path: string, controller: Controller, signal: AbortSignal): Promise<void> {
-  const socket = connect({ path, signal }, () => socket.write(greeting(controller.id)));
+  const socket = connect({ path, signal }, () => socket.write(handshake(controller.id)));
   let waiting = 0;
   function send(packet: PacketOut): void {
     if (!packet.afterMs) return void (socket.writable && socket.write(packetOut(packet)));
-    if (waiting >= MOST_WAITING) return;
-    // Its frame is a view of all that was read with it.
+    if (waiting >= MAX_WAITING) return;
+    // Copy the frame, which is a view that would keep the whole read buffer alive.
     const kept = { ...packet, frame: Buffer.from(packet.frame), afterMs: 0 };
     waiting++;
     setTimeout(() => {

@@ -1,4 +1,4 @@
-// IP packets as guests and strangers send them: nothing in one is trusted.
+// Parses and builds IP packets. They come from guests and from outside, so nothing in one is trusted.
 import { bitsOf, type Family } from "nucleon/internal";
 
 export interface IpPacket {
@@ -53,7 +53,7 @@ export function checksum(bytes: Uint8Array): number {
 }
 
 /** Fills in the length and the checksum of an IPv4 packet's header. */
-export function sealIpv4(bytes: Buffer): Buffer {
+export function finishIpv4Header(bytes: Buffer): Buffer {
   bytes.writeUInt16BE(bytes.length, 2);
   bytes.writeUInt16BE(0, 10);
   bytes.writeUInt16BE(checksum(bytes.subarray(0, ipv4HeaderLength(bytes))), 10);
@@ -106,6 +106,6 @@ export function fragment({ bytes }: IpPacket, mtu: number): Buffer[] {
     const start = index * size;
     const piece = Buffer.concat([index === 0 ? first : later, data.subarray(start, start + size)]);
     piece.writeUInt16BE((flags + start / 8) | (start + size < data.length ? MORE_FRAGMENTS : 0), 6);
-    return sealIpv4(piece);
+    return finishIpv4Header(piece);
   });
 }

@@ -1,15 +1,17 @@
-// What flows cannot do, done for all routers of a node. It knows none of them: the registers say all that it needs,
-// and go back with each answer.
-import { ASKED_SHIFT, CHECK, FAULT, Fault, MTU_MASK, ROUTER_REGISTER, RouterTable as Table } from "../tables.ts";
-import { deservesError, echoReply, icmpError, type Reported } from "./icmp.ts";
+// The slow path of all routers of a node: ICMP errors, fragments and next hop resolution. It has no model of the
+// routers: the registers carry all that it needs, and go back with each packet-out.
+import { ATTEMPTS_SHIFT, CHECK, FAULT, Fault, MTU_MASK, ROUTER_REGISTER, RouterTable as Table } from "../tables.ts";
+import { echoReply, icmpError, mayGetError, type Reported } from "./icmp.ts";
 import type { PacketIn, PacketOut } from "./openflow.ts";
 import { fragment, frameLike, type IpPacket, mayFragment, parseFrame } from "./packets.ts";
 import { nextHopOf, solicitation } from "./solicit.ts";
 
-/** Errors of one kind from one router to one host; and questions from one router for one address. */
-export const MOST_A_SECOND = 10;
+/**
+ * The rate limit for errors of one kind from one router to one host, and for ARP or ND from one router for one address.
+ */
+export const MAX_PER_SECOND = 10;
 
-/** How long a packet waits after each question for its next hop. Together, as long as in a kernel. */
+/** How long a packet waits after each ARP request or solicitation. The total is the kernel's. */
 const BACKOFF_MS = [20, 180, 800, 2000];
 
 const mtuOf = ({ registers }: PacketIn): number => (registers[CHECK] ?? 0) & MTU_MASK;
@@ -27,11 +29,11 @@ export class SlowPath {
     const key = `${registers[ROUTER_REGISTER]} ${fault} ${address.toString("hex")}`;
     const count = (this.counts.get(key) ?? 0) + 1;
     this.counts.set(key, count);
-    return count <= MOST_A_SECOND;
+    return count <= MAX_PER_SECOND;
   }
 
   private report(punted: PacketIn, packet: IpPacket, fault: Reported): PacketOut[] {
-    if (!deservesError(packet) || !this.isWithinRate(punted, fault, packet.source)) return [];
+    if (!mayGetError(packet) || !this.isWithinRate(punted, fault, packet.source)) return [];
     const frame = frameLike(punted.frame, packet.family, icmpError(packet, fault, mtuOf(punted)));
     return [{ ...punted, table: Table.ICMP_ERROR, frame }];
   }
@@ -48,14 +50,17 @@ export class SlowPath {
     }));
   }
 
-  /** Flows learn from the answer. The packet tries again later, and comes back here if there was none. */
+  /**
+   * Sends ARP or ND for the next hop, and reinjects the packet later. Flows snoop the reply; without one, it comes back
+   * here.
+   */
   private resolve(punted: PacketIn, packet: IpPacket): PacketOut[] {
     const { registers, frame } = punted;
     const check = registers[CHECK] ?? 0;
-    const [target, afterMs] = [nextHopOf(packet, registers), BACKOFF_MS[check >>> ASKED_SHIFT]];
+    const [target, afterMs] = [nextHopOf(packet, registers), BACKOFF_MS[check >>> ATTEMPTS_SHIFT]];
     if (afterMs === undefined || !target.some(Boolean)) return this.report(punted, packet, Fault.HOST_UNREACHABLE);
     const retry = {
-      registers: { ...registers, [CHECK]: check + 2 ** ASKED_SHIFT },
+      registers: { ...registers, [CHECK]: check + 2 ** ATTEMPTS_SHIFT },
       frame,
       table: Table.V2_ARP,
       afterMs,

@@ -1,4 +1,4 @@
-// Asking for a next hop's MAC, by ARP or by neighbour solicitation (RFC 4861, 4.3).
+// Builds the ARP request or neighbour solicitation (RFC 4861, 4.3) for a next hop.
 import { arpFrame, ipFromBytes, ipToBytes } from "nucleon/internal";
 import { FIELDS } from "../hops.ts";
 import { icmpv6Packet } from "./icmp.ts";
@@ -17,7 +17,7 @@ export function nextHopOf({ family }: IpPacket, registers: Registers): Buffer {
   return address;
 }
 
-/** The question, on the network of a tagged frame and from its source. Flows then choose who is seen to ask. */
+/** The request, with the VLAN and source of a tagged frame. Flows then rewrite its sender. */
 export function solicitation(frame: Buffer, { family, source }: IpPacket, target: Buffer): Buffer {
   const mac = frame.subarray(6, 12);
   if (family === 4) {

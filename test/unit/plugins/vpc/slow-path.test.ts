@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { ipToBytes } from "nucleon/internal";
 import { describe, expect, test } from "vitest";
-import { checksum, sealIpv4 } from "../../../../plugins/vpc/slow-path/packets.ts";
-import { MOST_A_SECOND, SlowPath } from "../../../../plugins/vpc/slow-path/slow-path.ts";
+import { checksum, finishIpv4Header } from "../../../../plugins/vpc/slow-path/packets.ts";
+import { MAX_PER_SECOND, SlowPath } from "../../../../plugins/vpc/slow-path/slow-path.ts";
 import { Fault, RouterTable } from "../../../../plugins/vpc/tables.ts";
 import { SEED } from "../../../e2e/support/seed.ts";
 
@@ -22,7 +22,7 @@ function ipv4({
   const header = [0x45 + options.length / 4, 0, 0, 0, 0, 7, flags >> 8, flags, 1, protocol, 0, 0];
   return ethernet(
     0x0800,
-    sealIpv4(Buffer.from([...header, ...ipToBytes(from), ...ipToBytes(to), ...options, ...data])),
+    finishIpv4Header(Buffer.from([...header, ...ipToBytes(from), ...ipToBytes(to), ...options, ...data])),
   );
 }
 
@@ -65,12 +65,12 @@ describe("ICMP errors", () => {
     const path = new SlowPath(() => now);
     const frame = ipv4({ flags: DONT_FRAGMENT, data: counting(200) });
     const flood = () => counting(100).flatMap(() => punt(frame, Fault.TTL_EXCEEDED, { path })).length;
-    expect([flood(), flood()]).toEqual([MOST_A_SECOND, 0]);
+    expect([flood(), flood()]).toEqual([MAX_PER_SECOND, 0]);
     expect(punt(frame, Fault.TOO_BIG, { path, mtu: 100 })).toHaveLength(1);
     expect(punt(frame, Fault.TTL_EXCEEDED, { path, router: 2 })).toHaveLength(1);
     expect(punt(ipv4({ from: "10.0.1.11" }), Fault.TTL_EXCEEDED, { path })).toHaveLength(1);
     now = 1000;
-    expect(flood()).toBe(MOST_A_SECOND);
+    expect(flood()).toBe(MAX_PER_SECOND);
   });
 });
 

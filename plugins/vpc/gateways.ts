@@ -1,7 +1,7 @@
 import type { Node } from "nucleon/internal";
 import { vpcOptions } from "./options.ts";
 
-/** An appliance outside the cloud that takes, by VXLAN, whatever is sent to its MAC. */
+/** A NAT gateway outside the cloud. Frames for its MAC go to it by VXLAN. */
 export interface NatGateway {
   mac: string;
   ip: string;
@@ -9,7 +9,7 @@ export interface NatGateway {
   serves: readonly string[];
 }
 
-/** Before `enable_vpc_v2` the two are always there. */
+/** The two NAT gateways: always without `enable_vpc_v2`, and with it only under `enable_inat_enat`. */
 export function natGateways(node: Node): NatGateway[] {
   const { inatEnat, inatMac, inatIp, relayCidrs, enatMac, enatIp, endpointCidrs } = vpcOptions;
   if (node.option(vpcOptions.v2) && !node.option(inatEnat)) return [];
@@ -19,6 +19,6 @@ export function natGateways(node: Node): NatGateway[] {
   ];
 }
 
-/** The tunnel endpoint of the appliance that extends VXLAN networks to hosts outside the cloud. */
+/** The tunnel endpoint of the L2 gateway, which extends VXLAN networks to hosts outside the cloud. */
 export const l2GatewayOf = (node: Node): string | undefined =>
   node.option(vpcOptions.v2) ? node.option(vpcOptions.l2GatewayIp) : undefined;

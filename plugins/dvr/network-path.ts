@@ -12,30 +12,30 @@ import {
 import { bridgeOptions, Int, type Layout, Phys, Tun } from "../br/index.ts";
 
 /** How one network's frames cross between this node and the others: by tunnel, or on a physical network. */
-export interface Crossing {
+export interface NetworkPath {
   /** The network's local VLAN. */
   vlan: number;
-  /** Outward: the bridge and table that see each frame first, and the way on from there. */
+  /** Egress: the bridge and table that see each frame first, and the action that continues from there. */
   bridge: string;
   outTable: number;
-  goOn: Action;
-  /** Inward: the table of br-int for frames under a peer's DVR MAC, and what tells this network's from the others. */
+  next: Action;
+  /** Ingress: the br-int table for frames from a peer's DVR MAC, and the match for this network's. */
   inTable: number;
   arrival: Match;
-  /** What gives an arriving frame the local VLAN as its tag, or no tag. */
+  /** The actions that tag an arriving frame with the local VLAN, or strip its tag. */
   retag: Action[];
   untag: Action[];
 }
 
 /** Undefined for a network that stays on the node. */
-export function crossingOf(node: Node, { tunnel, physical }: Layout, network: Network): Crossing | undefined {
+export function networkPathOf(node: Node, { tunnel, physical }: Layout, network: Network): NetworkPath | undefined {
   const vlan = node.localVlan(network);
   if (tunnel && isTunnelType(network["provider:network_type"])) {
     return {
       vlan,
       bridge: tunnel.name,
       outTable: Tun.DVR_PROCESS,
-      goOn: resubmit(Tun.PATCH_LV_TO_TUN),
+      next: resubmit(Tun.PATCH_LV_TO_TUN),
       inTable: Int.DVR_TO_SRC_MAC,
       arrival: { inPort: tunnel.patchTun, vlan },
       retag: [],
@@ -49,7 +49,7 @@ export function crossingOf(node: Node, { tunnel, physical }: Layout, network: Ne
       vlan,
       bridge: bridge.name,
       outTable: Phys.DVR_PROCESS_VLAN,
-      goOn: resubmit(Phys.LOCAL_VLAN_TRANSLATION),
+      next: resubmit(Phys.LOCAL_VLAN_TRANSLATION),
       // The vpc pipeline has another use for table 2.
       inTable: node.option(bridgeOptions.pipeline) === "vpc" ? Int.DVR_TO_SRC_MAC : Int.DVR_TO_SRC_MAC_VLAN,
       arrival: { inPort: bridge.intPort, vlan: wire ?? "none" },
