@@ -43,11 +43,11 @@ export function describeFlows(list: readonly ListedFlow[], nameOf: TableNamer): 
       const isNewBridge = all[at - 1]?.bridge !== bridge;
       const isNewTable = isNewBridge || all[at - 1]?.table !== table;
       const notes = [owner === null ? "not ours" : owner, packets && plural(packets, "packet")].filter(Boolean);
-      const remark = notes.length > 0 ? paint("dim", `  # ${notes.join(", ")}`) : "";
+      const comment = notes.length > 0 ? paint("dim", `  # ${notes.join(", ")}`) : "";
       return [
         ...(isNewBridge ? [`${at > 0 ? "\n" : ""}${paint("bold", bridge)}`] : []),
         ...(isNewTable ? [paint("cyan", `  table ${table} ${nameOf(bridge, table) ?? ""}`.trimEnd())] : []),
-        `    priority=${priority}${match && `,${match}`} actions=${withTableNames(bridge, actions, nameOf)}${remark}`,
+        `    priority=${priority}${match && `,${match}`} actions=${withTableNames(bridge, actions, nameOf)}${comment}`,
       ];
     })
     .join("\n");

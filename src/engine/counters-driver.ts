@@ -29,7 +29,7 @@ export async function planCounters({ host, desired, ledger, warn }: PlanContext)
       }
     });
   };
-  const book = async (): Promise<void> => {
+  const addToTotals = async (): Promise<void> => {
     for (const [key, { total }] of leaving) {
       const count = last.get(key);
       if (count) kept[total] = sumOf([keptCount(ledger, total), count]);
@@ -39,6 +39,6 @@ export async function planCounters({ host, desired, ledger, warn }: PlanContext)
   };
   return [
     { phase: "stop", changes: [], run: read },
-    { phase: "prune", changes: [], run: book },
+    { phase: "prune", changes: [], run: addToTotals },
   ];
 }

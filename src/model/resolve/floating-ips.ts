@@ -18,8 +18,8 @@ import {
   floatingPoolFaults,
   natTargetOf,
 } from "../rules/floating-ips.ts";
-import type { AddressPlan } from "./address-plan.ts";
 import { report } from "./faults.ts";
+import type { Ipam } from "./ipam.ts";
 import type { Resolver } from "./resolver.ts";
 
 export interface PendingFloatingIp {
@@ -30,26 +30,26 @@ export interface PendingFloatingIp {
 
 function requestAddress(
   resolver: Resolver,
-  addresses: AddressPlan,
+  addresses: Ipam,
   entry: Entry<"floatingips">,
   fip: FloatingIp,
   network: Network,
 ): FixedIp | undefined {
   const { floating_ip_address: written, subnet_id } = entry.draft;
   const path = ["floating_ip_address"];
-  const claimant = { id: fip.id, label: labelOf("floatingips", fip), source: fip.source, at: entry.at, path };
+  const requester = { id: fip.id, label: labelOf("floatingips", fip), source: fip.source, at: entry.at, path };
   const subnets = addresses.subnetsOf(network.id).filter((subnet) => subnet.ip_version === 4);
   const faults = floatingPoolFaults(network, subnets, written);
   // A subnet that was left out for a fault of its own may be the missing one.
   if (subnets.length > 0 || !resolver.lacksSome("subnets")) report(resolver, entry, faults);
   if (faults.length > 0) return undefined;
-  if (written || subnet_id) return addresses.requestOne(claimant, network, { subnet_id, ip_address: written }, path);
-  return addresses.request(claimant, subnets);
+  if (written || subnet_id) return addresses.requestOne(requester, network, { subnet_id, ip_address: written }, path);
+  return addresses.request(requester, subnets);
 }
 
 export function resolveFloatingIps(
   resolver: Resolver,
-  addresses: AddressPlan,
+  addresses: Ipam,
   entries: readonly Entry<"floatingips">[],
 ): PendingFloatingIp[] {
   return entries.flatMap((entry) => {

@@ -1,8 +1,8 @@
 import type { Drafts, Locator } from "../drafts.ts";
 import type { Cloud, Collection, Resource } from "../resources.ts";
-import { AddressPlan } from "./address-plan.ts";
 import { associateFloatingIps, resolveFloatingIps } from "./floating-ips.ts";
 import { resolveHosts } from "./hosts.ts";
+import { Ipam } from "./ipam.ts";
 import { resolvePluginKinds } from "./kinds.ts";
 import { resolveNetworks } from "./networks.ts";
 import { assignMacs, checkDeviceNames, resolvePorts } from "./ports.ts";
@@ -24,7 +24,7 @@ export function resolveCloud(drafts: Drafts, options: ResolveOptions): Resolutio
   resolveNetworks(resolver, drafts.networks);
   resolveSubnets(resolver, drafts.subnets);
 
-  const addresses = new AddressPlan(resolver);
+  const addresses = new Ipam(resolver);
   resolvePorts(resolver, addresses, drafts.ports);
   resolveRouters(resolver, addresses, drafts.routers);
   if (!options.withoutAgentPorts) addDhcpPorts(resolver, addresses);

@@ -5,12 +5,12 @@ import type { Entry } from "../drafts.ts";
 import { labelOf } from "../registry.ts";
 import { isGuestPort, isRouterInterface, isRouterPort, type Port } from "../resources.ts";
 import { portFaults } from "../rules/ports.ts";
-import type { AddressPlan, Claimant } from "./address-plan.ts";
 import { enforce } from "./faults.ts";
 import { findHost } from "./hosts.ts";
+import type { AddressRequest, Ipam } from "./ipam.ts";
 import type { Resolver } from "./resolver.ts";
 
-export function resolvePorts(resolver: Resolver, addresses: AddressPlan, entries: readonly Entry<"ports">[]): void {
+export function resolvePorts(resolver: Resolver, addresses: Ipam, entries: readonly Entry<"ports">[]): void {
   for (const entry of entries) {
     const { draft } = entry;
     const network = resolver.find("networks", draft.network_id, entry, ["network_id"]);
@@ -34,7 +34,7 @@ export function resolvePorts(resolver: Resolver, addresses: AddressPlan, entries
       dns_name: draft.dns_name,
     };
     if (!resolver.add("ports", port, entry)) continue;
-    const claimant: Claimant = {
+    const requester: AddressRequest = {
       id: port.id,
       label: labelOf("ports", port),
       source: port.source,
@@ -44,9 +44,9 @@ export function resolvePorts(resolver: Resolver, addresses: AddressPlan, entries
       // A guest may be its subnet's router.
       mayHoldGateway: !isRouterPort(port) || isRouterInterface(port),
     };
-    const asked = addresses.requestAll(claimant, network, draft.fixed_ips);
+    const asked = addresses.requestAll(requester, network, draft.fixed_ips);
     // A guest makes its SLAAC addresses whether or not its port names them.
-    port.fixed_ips = isGuestPort(port) ? addresses.withAutomatic(claimant, network, asked) : asked;
+    port.fixed_ips = isGuestPort(port) ? addresses.withAutomatic(requester, network, asked) : asked;
     enforce(resolver, "ports", port, portFaults);
   }
 }

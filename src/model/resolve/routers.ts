@@ -8,14 +8,14 @@ import type { Fault } from "../rules/fault.ts";
 import { LIMITS, sizeFaults } from "../rules/limits.ts";
 import { attachmentFaults, interfaceFaults } from "../rules/routers.ts";
 import { routeFaults } from "../rules/routes.ts";
-import type { AddressPlan } from "./address-plan.ts";
 import { enforce, report } from "./faults.ts";
 import { findHost, hostsWithRole } from "./hosts.ts";
+import type { Ipam } from "./ipam.ts";
 import type { Resolver } from "./resolver.ts";
 import { addGatewayPort, addInterfacePorts, addSnatPorts, interfaceOwner } from "./service-ports.ts";
 
 /** An interface names a subnet, or a network for all of its subnets that have a gateway. */
-function interfaceSubnets(resolver: Resolver, addresses: AddressPlan, entry: Entry<"routers">): string[] {
+function interfaceSubnets(resolver: Resolver, addresses: Ipam, entry: Entry<"routers">): string[] {
   const subnets = entry.draft.interfaces.flatMap((reference, index) => {
     const path = ["interfaces", index];
     const [network, ...others] =
@@ -67,7 +67,7 @@ function placeRouter(resolver: Resolver, entry: Entry<"routers">, router: Router
   return host ?? "";
 }
 
-export function resolveRouters(resolver: Resolver, addresses: AddressPlan, entries: readonly Entry<"routers">[]): void {
+export function resolveRouters(resolver: Resolver, addresses: Ipam, entries: readonly Entry<"routers">[]): void {
   const added = entries.flatMap((entry) => {
     const { admin_state_up, distributed, routes } = entry.draft;
     const router: Router = {

@@ -13,9 +13,9 @@ import {
   type Subnet,
 } from "../resources.ts";
 import { externalFaults } from "../rules/networks.ts";
-import type { AddressPlan, Claimant } from "./address-plan.ts";
 import { report } from "./faults.ts";
 import { hostsWithRole } from "./hosts.ts";
+import type { AddressRequest, Ipam } from "./ipam.ts";
 import type { Placed, Resolver } from "./resolver.ts";
 
 // The ports that Neutron's server would make for routers and DHCP. A declared port of the same kind takes their place.
@@ -31,8 +31,8 @@ interface ServicePort extends Placed {
   host: string;
 }
 
-/** Adds the port, and returns it with the claimant that asks for its addresses. */
-export function addServicePort(resolver: Resolver, service: ServicePort): [Port, Claimant] {
+/** Adds the port, and returns it with the request for its addresses. */
+export function addServicePort(resolver: Resolver, service: ServicePort): [Port, AddressRequest] {
   const { label, source, at } = service;
   const port: Port = {
     id: deriveId(service.owner.replace("_distributed", ""), ...service.seed),
@@ -71,7 +71,7 @@ const ofRouter = (router: Router, { at }: Placed, what: string): Omit<ServicePor
 /** Returns all of the router's interfaces, declared and derived. */
 export function addInterfacePorts(
   resolver: Resolver,
-  addresses: AddressPlan,
+  addresses: Ipam,
   entry: Placed,
   router: Router,
   declared: readonly Port[],
@@ -80,7 +80,7 @@ export function addInterfacePorts(
   for (const [index, subnetId] of router.interfaces.entries()) {
     if (holds(interfaces, subnetId)) continue;
     const subnet = resolver.get("subnets", subnetId) as Subnet;
-    const [port, claimant] = addServicePort(resolver, {
+    const [port, requester] = addServicePort(resolver, {
       ...ofRouter(router, entry, "the interface"),
       seed: [router.id, subnet.id],
       networkId: subnet.network_id,
@@ -88,7 +88,7 @@ export function addInterfacePorts(
       host: router.distributed ? "" : router.host,
     });
     port.fixed_ips = [
-      addresses.request({ ...claimant, mayHoldGateway: true }, [subnet], subnet.gateway_ip as string, [
+      addresses.request({ ...requester, mayHoldGateway: true }, [subnet], subnet.gateway_ip as string, [
         "interfaces",
         index,
       ]),
@@ -100,7 +100,7 @@ export function addInterfacePorts(
 
 export function addGatewayPort(
   resolver: Resolver,
-  addresses: AddressPlan,
+  addresses: Ipam,
   entry: Entry<"routers">,
   router: Router,
   declared: readonly Port[],
@@ -115,7 +115,7 @@ export function addGatewayPort(
     ({ device_owner, network_id }) => device_owner === DeviceOwner.ROUTER_GATEWAY && network_id === network.id,
   );
   if (!port) {
-    const [made, claimant] = addServicePort(resolver, {
+    const [made, requester] = addServicePort(resolver, {
       ...ofRouter(router, entry, "the gateway"),
       seed: [router.id, network.id],
       networkId: network.id,
@@ -123,7 +123,7 @@ export function addGatewayPort(
     });
     const wanted = info.external_fixed_ips?.length ? info.external_fixed_ips : undefined;
     made.fixed_ips = addresses.requestAll(
-      { ...claimant, path: ["external_gateway_info", "external_fixed_ips"] },
+      { ...requester, path: ["external_gateway_info", "external_fixed_ips"] },
       network,
       wanted,
     );
@@ -136,39 +136,39 @@ export function addGatewayPort(
   };
 }
 
-/** A distributed router's SNAT namespace has a leg in each subnet, at the end of its pool. */
+/** A distributed router's SNAT namespace has an interface in each subnet, at the end of its pool. */
 export function addSnatPorts(
   resolver: Resolver,
-  addresses: AddressPlan,
+  addresses: Ipam,
   entry: Placed,
   router: Router,
   interfaces: readonly Port[],
   declared: readonly Port[],
 ): void {
-  const legs = declared.filter((port) => port.device_owner === DeviceOwner.ROUTER_SNAT);
+  const snatPorts = declared.filter((port) => port.device_owner === DeviceOwner.ROUTER_SNAT);
   for (const { subnet_id } of interfaces.flatMap((port) => port.fixed_ips)) {
     const subnet = resolver.get("subnets", subnet_id);
-    if (!subnet || holds(legs, subnet.id)) continue;
-    const [port, claimant] = addServicePort(resolver, {
+    if (!subnet || holds(snatPorts, subnet.id)) continue;
+    const [port, requester] = addServicePort(resolver, {
       ...ofRouter(router, entry, "the SNAT port"),
       seed: [router.id, subnet.id],
       networkId: subnet.network_id,
       owner: DeviceOwner.ROUTER_SNAT,
     });
-    port.fixed_ips = [addresses.request({ ...claimant, place: { from: "end", offset: 0 } }, [subnet])];
-    legs.push(port);
+    port.fixed_ips = [addresses.request({ ...requester, place: { from: "end", offset: 0 } }, [subnet])];
+    snatPorts.push(port);
   }
 }
 
 function addDhcpPort(
   resolver: Resolver,
-  addresses: AddressPlan,
+  addresses: Ipam,
   network: Network,
   subnets: readonly Subnet[],
   host: string,
 ): void {
   const alone = resolver.cloud.hosts.length === 0;
-  const [port, claimant] = addServicePort(resolver, {
+  const [port, requester] = addServicePort(resolver, {
     ...resolver.placeOf("networks", network),
     seed: alone ? [network.id] : [network.id, host],
     label: `the DHCP server of ${nameOf(network)}${alone ? "" : ` on ${host}`}`,
@@ -181,7 +181,7 @@ function addDhcpPort(
   port.fixed_ips = subnets.map((subnet) =>
     addresses.request(
       {
-        ...claimant,
+        ...requester,
         ...resolver.placeOf("subnets", subnet),
         source: subnet.source,
         place: { from: "start", offset: 0 },
@@ -192,7 +192,7 @@ function addDhcpPort(
 }
 
 /** Each `dhcp` host serves each network that has a DHCP subnet, from the start of the pool. */
-export function addDhcpPorts(resolver: Resolver, addresses: AddressPlan): void {
+export function addDhcpPorts(resolver: Resolver, addresses: Ipam): void {
   const hosts = hostsWithRole(resolver, "dhcp");
   const declared = Map.groupBy(
     resolver.cloud.ports.filter((port) => port.device_owner === DeviceOwner.DHCP),
@@ -222,8 +222,8 @@ function hostsWithExternalAccess({ cloud, options }: Resolver): string[] {
     .map(({ name }) => name);
 }
 
-/** Each such host has one leg, from the end of the pool, on every network that a distributed router has its gateway on. */
-export function addFloatingGatewayPorts(resolver: Resolver, addresses: AddressPlan): void {
+/** Each such host has one `fg-` port, from the end of the pool, on the external network of each distributed router. */
+export function addFloatingGatewayPorts(resolver: Resolver, addresses: Ipam): void {
   const declared = new Set(
     resolver.cloud.ports
       .filter((port) => port.device_owner === DeviceOwner.FIP_GATEWAY)
@@ -237,7 +237,7 @@ export function addFloatingGatewayPorts(resolver: Resolver, addresses: AddressPl
     const subnets = network ? addresses.subnetsOf(network.id).filter((subnet) => subnet.ip_version === 4) : [];
     if (!network || subnets.length === 0) continue;
     for (const host of hostsWithExternalAccess(resolver).filter((name) => !declared.has(`${network.id}/${name}`))) {
-      const [port, claimant] = addServicePort(resolver, {
+      const [port, requester] = addServicePort(resolver, {
         ...resolver.placeOf("networks", network),
         seed: [network.id, host],
         label: `the floating IP gateway of ${host}`,
@@ -247,7 +247,7 @@ export function addFloatingGatewayPorts(resolver: Resolver, addresses: AddressPl
         deviceId: host,
         host,
       });
-      port.fixed_ips = [addresses.request({ ...claimant, place: { from: "end", offset: 0 }, movable: true }, subnets)];
+      port.fixed_ips = [addresses.request({ ...requester, place: { from: "end", offset: 0 }, movable: true }, subnets)];
     }
   }
 }

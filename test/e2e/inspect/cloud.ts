@@ -61,10 +61,10 @@ export function cloudWith(routing: keyof typeof ROUTING, firewall_driver: string
 
 /** A trace on one node, and on each that it then sends the user to. */
 export async function traceFrom(lab: Lab, node: string, words: string) {
-  const legs = [await lab.on(node).nucleon(`trace ${words}`)];
-  for (let { next } = legs[0]; next && legs.length < 6; { next } = legs.at(-1))
-    legs.push(await lab.on(next.host).nucleon(next.command.slice(1)));
-  const steps = legs.flatMap((leg) => leg.steps);
+  const traces = [await lab.on(node).nucleon(`trace ${words}`)];
+  for (let { next } = traces[0]; next && traces.length < 6; { next } = traces.at(-1))
+    traces.push(await lab.on(next.host).nucleon(next.command.slice(1)));
+  const steps = traces.flatMap((one) => one.steps);
   const told = (kind: string) => steps.filter((step) => step.kind === kind).map(({ text }) => text);
-  return { ...legs.at(-1), legs, steps, told };
+  return { ...traces.at(-1), traces, steps, told };
 }

@@ -62,13 +62,13 @@ const ROUTED_IPV6: Case[] = [
 
 async function expectAgreement([from, to, service, isAnswered, says]: Case, node?: string) {
   const label = `${from} to ${to}, ${service}`;
-  const { verdict, summary, last_seen, legs } = await trace(from, to, service, node);
+  const { verdict, summary, last_seen, traces } = await trace(from, to, service, node);
   const seenAs = await really(from, to, service, isAnswered ? 30 : 0.7);
   expect(summary, label).toContain(says);
   expect(seenAs !== undefined, label).toBe(isAnswered);
   expect(verdict === "delivered" || verdict === "leaves", summary).toBe(isAnswered);
   if (typeof seenAs === "string") expect(last_seen.source_ip, label).toBe(seenAs);
-  return legs;
+  return traces;
 }
 
 const EVERY_PAIR = Object.keys(ROUTING).flatMap((routing) => [
@@ -85,8 +85,9 @@ test.each(PAIRS)("verdicts agree with real packets, under %s routing and the %s 
     cases.map((one) => expectAgreement(one, one[0] === "outside" ? floatingAt : undefined)),
   );
   // On nodes that have not drifted, what one expects of the next comes true.
-  for (const legs of all)
-    for (const { next, summary } of legs) if (next?.expected) expect(next.expected, summary).toBe(legs.at(-1).verdict);
+  for (const traces of all)
+    for (const { next, summary } of traces)
+      if (next?.expected) expect(next.expected, summary).toBe(traces.at(-1).verdict);
 
   expect((await trace("outside", WEB1, "tcp 80", "n1")).summary).toContain("only a floating IP leads there");
 

@@ -129,7 +129,7 @@ function router(tenant: string, inside: string[], outside: string[]): Changes {
           add("routers", tenant, { distributed, external_gateway_info: exit && { network_id: exit, enable_snat } }),
           add("routers", tenant, { distributed }),
           ...[4, 6].flatMap((family): Change[] => {
-            const [subnet, port] = [`${tenant}-v${family}`, `${tenant}-leg${family}`];
+            const [subnet, port] = [`${tenant}-v${family}`, `${tenant}-iface${family}`];
             // A subnet whose gateway the router cannot hold is joined by a port.
             return [
               { attach: tenant, subnet },

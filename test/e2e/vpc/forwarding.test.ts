@@ -126,7 +126,7 @@ describe("routing in OpenFlow alone", () => {
     );
     cloud.ports.push(
       {
-        name: "inner-leg",
+        name: "inner-iface",
         network_id: "transit",
         fixed_ips: ["10.0.8.2"],
         device_owner: "network:router_interface",

@@ -84,7 +84,7 @@ test("a router is also wherever one that routes through it is", () => {
     networks.push({ name: "transit" }, { name: "far" });
     subnets.push({ network_id: "transit", cidr: "10.0.8.0/24" }, { network_id: "far", cidr: "10.0.9.0/24" });
     ports.push({
-      ...guest("leg", "transit", "", "10.0.8.9"),
+      ...guest("iface", "transit", "", "10.0.8.9"),
       device_owner: "network:router_interface",
       device_id: "back",
     });

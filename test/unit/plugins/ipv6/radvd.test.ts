@@ -37,7 +37,7 @@ test("only the router that holds the gateway address is a default router", () =>
       ports: [
         {
           network_id: "net",
-          name: "leg",
+          name: "iface",
           device_owner: "network:router_interface",
           device_id: "side",
           fixed_ips: ["2001:db8::99"],
@@ -78,7 +78,7 @@ describe.each([
         ports: [
           {
             network_id: "net",
-            name: "leg",
+            name: "iface",
             fixed_ips: [address],
             device_owner: "network:router_interface",
             device_id: "edge",

@@ -7,8 +7,8 @@ import { type Cloud, type FixedIp, isAutoAddressed, type Network, type Source, t
 import { poolRange } from "../rules/subnets.ts";
 import type { Placed, Resolver } from "./resolver.ts";
 
-/** Someone who needs addresses on a network. */
-export interface Claimant extends Placed {
+/** A port's or floating IP's request for addresses on a network. */
+export interface AddressRequest extends Placed {
   /** The id of the port or floating IP, under which its stored addresses are found. */
   id: string;
   label: string;
@@ -25,8 +25,8 @@ export interface Claimant extends Placed {
 
 export type WantedIp = { subnet_id?: string; ip_address?: string };
 
-interface Request {
-  claimant: Claimant;
+interface Allocation {
+  requester: AddressRequest;
   /** The first of these with a free address serves the request. */
   subnets: Subnet[];
   result: FixedIp;
@@ -34,7 +34,7 @@ interface Request {
 }
 
 /** The addresses of one subnet, and who holds them. */
-class Book {
+class SubnetIpam {
   readonly holders = new Map<string, string>();
   readonly hosts: IpRange;
   private readonly pools: IpRange[];
@@ -55,7 +55,7 @@ class Book {
     return undefined;
   }
 
-  free(place: Claimant["place"]): string | undefined {
+  free(place: AddressRequest["place"]): string | undefined {
     for (let index = place ? BigInt(place.offset) : this.lowestFree; ; index++) {
       const ip = this.nth(index, place?.from ?? "start");
       if (!place) this.lowestFree = index;
@@ -72,12 +72,12 @@ const storedAddresses = ({ ports, floatingips }: Cloud): Map<string, string[]> =
   ]);
 
 /**
- * Hands out addresses once every wish is known. The file is served before single commands, so that what it derives
+ * IPAM: allocates once every request is known. The file is served before single commands, so that what it derives
  * depends on it alone; within each, written addresses come first, then services' fixed places, then the rest in order.
  */
-export class AddressPlan {
-  private readonly requests: Request[] = [];
-  private readonly books = new Map<Subnet, Book>();
+export class Ipam {
+  private readonly requests: Allocation[] = [];
+  private readonly ipams = new Map<Subnet, SubnetIpam>();
   private readonly subnetsByNetwork: Map<string, Subnet[]>;
   private readonly stored: Map<string, string[]>;
 
@@ -91,59 +91,59 @@ export class AddressPlan {
   }
 
   /** The returned address is filled in by `allocate`. */
-  request(claimant: Claimant, subnets: Subnet[], address = "", path = claimant.path): FixedIp {
+  request(requester: AddressRequest, subnets: Subnet[], address = "", path = requester.path): FixedIp {
     const result = { subnet_id: subnets[0]?.id ?? "", ip_address: address };
-    this.requests.push({ claimant, subnets, result, path });
+    this.requests.push({ requester, subnets, result, path });
     return result;
   }
 
   /** A port's `fixed_ips`. Left out, they are one address of each IP version, and one on each SLAAC subnet. */
-  requestAll(claimant: Claimant, network: Network, wanted: readonly WantedIp[] | undefined): FixedIp[] {
+  requestAll(requester: AddressRequest, network: Network, wanted: readonly WantedIp[] | undefined): FixedIp[] {
     const subnets = this.subnetsOf(network.id);
     if (wanted === undefined) {
       const groups = Map.groupBy(
         subnets.filter((subnet) => !isAutoAddressed(subnet)),
         ({ ip_version }) => ip_version,
       );
-      const chosen = [...groups.values()].map((group) => this.request(claimant, group));
-      return this.withAutomatic(claimant, network, chosen);
+      const chosen = [...groups.values()].map((group) => this.request(requester, group));
+      return this.withAutomatic(requester, network, chosen);
     }
-    return wanted.flatMap((item, index) => this.requestOne(claimant, network, item, [...claimant.path, index]) ?? []);
+    return wanted.flatMap((item, index) => this.requestOne(requester, network, item, [...requester.path, index]) ?? []);
   }
 
   /** Adds an address on each SLAAC subnet that has none yet. */
-  withAutomatic(claimant: Claimant, network: Network, addresses: readonly FixedIp[]): FixedIp[] {
+  withAutomatic(requester: AddressRequest, network: Network, addresses: readonly FixedIp[]): FixedIp[] {
     const lacking = this.subnetsOf(network.id).filter(
       (subnet) => isAutoAddressed(subnet) && !addresses.some(({ subnet_id }) => subnet_id === subnet.id),
     );
-    return [...addresses, ...lacking.map((subnet) => this.request(claimant, [subnet]))];
+    return [...addresses, ...lacking.map((subnet) => this.request(requester, [subnet]))];
   }
 
   requestOne(
-    claimant: Claimant,
+    requester: AddressRequest,
     network: Network,
     { subnet_id: reference, ip_address: ip }: WantedIp,
     path: Path,
   ): FixedIp | undefined {
     const { resolver } = this;
     const named =
-      reference === undefined ? undefined : resolver.find("subnets", reference, claimant, [...path, "subnet_id"]);
+      reference === undefined ? undefined : resolver.find("subnets", reference, requester, [...path, "subnet_id"]);
     if (reference !== undefined && !named) return undefined;
     const owner = labelOf("networks", network);
     if (named && named.network_id !== network.id)
       return resolver.refuse(
-        claimant,
+        requester,
         path,
         `${labelOf("subnets", named)} is not on ${owner}`,
         "Name one of that network's subnets.",
       );
     const offered = named ? [named] : this.subnetsOf(network.id);
     const fitting = ip === undefined ? offered : offered.filter((subnet) => contains(subnet.cidr, ip));
-    if (fitting.length > 0) return this.request(claimant, fitting, ip, path);
+    if (fitting.length > 0) return this.request(requester, fitting, ip, path);
     if (!named && resolver.lacksSome("subnets")) return undefined;
-    if (offered.length === 0) return resolver.refuse(claimant, path, `${owner} has no subnet`, "Give it one.");
+    if (offered.length === 0) return resolver.refuse(requester, path, `${owner} has no subnet`, "Give it one.");
     return resolver.refuse(
-      claimant,
+      requester,
       path,
       `${ip} is outside ${named ? labelOf("subnets", named) : owner}`,
       `Use an address in ${offered.map(({ cidr }) => cidr).join(" or ")}.`,
@@ -154,98 +154,98 @@ export class AddressPlan {
     const keeping = this.resolver.options.onMove === "keep";
     for (const request of this.requests) {
       const [subnet] = request.subnets;
-      if (!request.result.ip_address && subnet && isAutoAddressed(subnet) && request.claimant.mac) {
-        request.result.ip_address = eui64(subnet.cidr, request.claimant.mac());
+      if (!request.result.ip_address && subnet && isAutoAddressed(subnet) && request.requester.mac) {
+        request.result.ip_address = eui64(subnet.cidr, request.requester.mac());
       }
     }
-    const sticky = ({ claimant }: Request): boolean => keeping || claimant.source !== "file";
+    const sticky = ({ requester }: Allocation): boolean => keeping || requester.source !== "file";
     for (const source of ["file", "command"]) {
-      const own = this.requests.filter(({ claimant }) => claimant.source === source);
-      const open = (): Request[] => own.filter(({ result }) => !result.ip_address);
+      const own = this.requests.filter(({ requester }) => requester.source === source);
+      const open = (): Allocation[] => own.filter(({ result }) => !result.ip_address);
       for (const request of own) if (request.result.ip_address) this.takeWritten(request);
       for (const request of open()) if (sticky(request)) this.takeStored(request);
-      for (const request of open()) if (request.claimant.place) this.takeFree(request);
-      for (const request of open()) if (!request.claimant.place) this.takeFree(request);
+      for (const request of open()) if (request.requester.place) this.takeFree(request);
+      for (const request of open()) if (!request.requester.place) this.takeFree(request);
     }
   }
 
-  private book(subnet: Subnet): Book {
-    return memo(this.books, subnet, () => new Book(subnet));
+  private ipam(subnet: Subnet): SubnetIpam {
+    return memo(this.ipams, subnet, () => new SubnetIpam(subnet));
   }
 
-  private take({ claimant, result }: Request, subnet: Subnet, ip: string): void {
-    this.book(subnet).holders.set(ip, claimant.label);
+  private take({ requester, result }: Allocation, subnet: Subnet, ip: string): void {
+    this.ipam(subnet).holders.set(ip, requester.label);
     Object.assign(result, { subnet_id: subnet.id, ip_address: ip });
   }
 
-  private takeWritten(request: Request): void {
+  private takeWritten(request: Allocation): void {
     const {
-      claimant,
+      requester,
       path,
       result: { ip_address: ip },
     } = request;
     const subnet = request.subnets[0] as Subnet;
-    const book = this.book(subnet);
-    const holder = book.holders.get(ip);
+    const ipam = this.ipam(subnet);
+    const holder = ipam.holders.get(ip);
     const isGateway = ip === subnet.gateway_ip;
     if (holder)
       this.resolver.refuse(
-        claimant,
+        requester,
         path,
         `${ip} is already used by ${holder}`,
         "Give one of the two another address.",
       );
-    else if (isGateway && !claimant.mayHoldGateway)
+    else if (isGateway && !requester.mayHoldGateway)
       this.resolver.refuse(
-        claimant,
+        requester,
         path,
         `${ip} is the gateway of ${labelOf("subnets", subnet)}`,
         "Use another address.",
       );
-    else if (!inRange(isGateway ? rangeOf(subnet.cidr) : book.hosts, ipToNumber(ip)))
-      this.resolver.refuse(claimant, path, `${ip} is not a host address of ${subnet.cidr}`, "Use another address.");
+    else if (!inRange(isGateway ? rangeOf(subnet.cidr) : ipam.hosts, ipToNumber(ip)))
+      this.resolver.refuse(requester, path, `${ip} is not a host address of ${subnet.cidr}`, "Use another address.");
     else this.take(request, subnet, ip);
   }
 
-  /** The claimant's stored addresses that could still serve the request, unless it already has them again. */
-  private storedFor({ claimant, subnets }: Request): { subnet: Subnet; ip: string }[] {
-    return (this.stored.get(claimant.id) ?? []).flatMap((ip) => {
+  /** The requester's stored addresses that could still serve the request, unless it already has them again. */
+  private storedFor({ requester, subnets }: Allocation): { subnet: Subnet; ip: string }[] {
+    return (this.stored.get(requester.id) ?? []).flatMap((ip) => {
       const subnet = subnets.find(({ cidr, gateway_ip }) => ip !== gateway_ip && contains(cidr, ip));
-      return subnet && this.book(subnet).holders.get(ip) !== claimant.label ? [{ subnet, ip }] : [];
+      return subnet && this.ipam(subnet).holders.get(ip) !== requester.label ? [{ subnet, ip }] : [];
     });
   }
 
-  private takeStored(request: Request): void {
-    const stored = this.storedFor(request).find(({ subnet, ip }) => !this.book(subnet).holders.has(ip));
+  private takeStored(request: Allocation): void {
+    const stored = this.storedFor(request).find(({ subnet, ip }) => !this.ipam(subnet).holders.has(ip));
     if (stored) this.take(request, stored.subnet, stored.ip);
   }
 
-  private takeFree(request: Request): undefined {
-    const { claimant, subnets, path } = request;
+  private takeFree(request: Allocation): undefined {
+    const { requester, subnets, path } = request;
     for (const subnet of subnets) {
-      const ip = this.book(subnet).free(claimant.place);
+      const ip = this.ipam(subnet).free(requester.place);
       if (ip === undefined) continue;
-      const isKept = this.stored.get(claimant.id)?.includes(ip);
+      const isKept = this.stored.get(requester.id)?.includes(ip);
       const [before] =
-        isKept || claimant.movable || this.resolver.options.onMove === "allow" ? [] : this.storedFor(request);
-      if (before) this.refuseMove(request, before.ip, ip, this.book(before.subnet).holders.get(before.ip));
+        isKept || requester.movable || this.resolver.options.onMove === "allow" ? [] : this.storedFor(request);
+      if (before) this.refuseMove(request, before.ip, ip, this.ipam(before.subnet).holders.get(before.ip));
       this.take(request, subnet, ip);
       return;
     }
     const names = subnets.map((subnet) => labelOf("subnets", subnet)).join(" and ");
     return this.resolver.refuse(
-      claimant,
+      requester,
       path,
-      `no address is left in ${names} for ${claimant.label}`,
+      `no address is left in ${names} for ${requester.label}`,
       "Widen allocation_pools, or the subnet.",
     );
   }
 
-  private refuseMove({ claimant, path }: Request, from: string, to: string, taker: string | undefined): void {
+  private refuseMove({ requester, path }: Allocation, from: string, to: string, taker: string | undefined): void {
     const hint =
       this.resolver.options.onMove === "keep"
         ? `Give ${taker} another address.`
         : "Run `nucleon pin FILE` to write the addresses in use into the file, or accept the move with --yes.";
-    this.resolver.refuse(claimant, path, `this edit would move ${claimant.label} from ${from} to ${to}`, hint);
+    this.resolver.refuse(requester, path, `this edit would move ${requester.label} from ${from} to ${to}`, hint);
   }
 }
