@@ -38,6 +38,7 @@ import {
   routerOptions,
 } from "../l3/index.ts";
 import { policyNumber } from "./snat.ts";
+import { snatReplies } from "./snat-replies.ts";
 
 export const FIP_PREFIX = "fip-";
 export const fipNamespaceName = ({ id }: Network): string => `${FIP_PREFIX}${id}`;
@@ -140,6 +141,7 @@ function* routerSide(
     // DNAT only from the veth. A neighbour's connection goes by the external network, or its reply would bypass the
     // router.
     yield* floatingIpNat(set, fip, device);
+    yield* snatReplies(node, router, set, fip, FLOATING_PRIORITY - 1);
     const destination = hostCidr(fip.floating_ip_address);
     yield { kind: "route", netns: outer.netns, destination, via: [inner.ip], device: outer.name, announce };
   }

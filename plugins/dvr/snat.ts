@@ -36,6 +36,13 @@ export function policyNumber(cidr: string): number {
   return number < FIRST_FREE_NUMBER ? number + LOW_30_BITS : number;
 }
 
+/** The routing table that leads from this address's subnet to the SNAT namespace. */
+export function snatTableOf(node: Node, router: Router, ip: string): number | undefined {
+  const cidrs = node.interfacesOf(router).flatMap((port) => node.cidrsOf(port));
+  const from = cidrs.find((cidr) => contains(cidr, ip));
+  return from === undefined ? undefined : policyNumber(from);
+}
+
 /** Policy routing from an interface's subnets to the SNAT namespace's port there, for what has no other route. */
 export function* towardsSnat(
   node: Node,

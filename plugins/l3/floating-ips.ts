@@ -17,19 +17,24 @@ export const floatingIpsOf = (node: Node, router: Router): AssociatedFloatingIp[
 export const serviceFloatingIpsOf = (node: Node, router: Router): FloatingIp[] =>
   node.where("floatingips", "router_id", router.id).filter(({ fixed_ip_address }) => fixed_ip_address === null);
 
+/** A range of a VM's TCP or UDP ports. */
+export interface VmPorts {
+  protocol: "tcp" | "udp";
+  first: number;
+  last: number;
+}
+
 /**
- * Whether a distributed router must translate this floating IP in its SNAT namespace. A feature says so when it DNATs
- * to the same VM there: the replies would otherwise leave by the floating IP on the VM's own node, untranslated.
+ * The ports of a floating IP's fixed address that a feature DNATs to in the router's SNAT namespace. The VM's node sends
+ * the replies from those ports back there. They would otherwise leave by the floating IP, from the wrong address.
  */
-export const centralizeHook = new Hook<[FloatingIp], boolean>();
+export const snatRepliesHook = new Hook<[AssociatedFloatingIp], VmPorts[]>();
 
 /**
  * Where a distributed router's floating IP is translated: on this node, on another VM's node, or in the SNAT namespace.
  * The last also serves unbound ports, such as a virtual IP's, and VMs whose node has no external access.
  */
 export function placeOfFloatingIp(node: Node, fip: FloatingIp): "here" | "elsewhere" | "snat" {
-  // A server decides this itself: it tells the SNAT node only of the floating IPs that it has placed there.
-  if (!node.model.serverDriven && centralizeHook.ask(node, fip).includes(true)) return "snat";
   const port = node.lookup("ports", fip.port_id);
   if (port && node.isLocal(port)) return hasExternalAccess(node) ? "here" : "snat";
   const host = port?.["binding:host_id"];

@@ -41,7 +41,7 @@ const ETHERNET_HEADER = 14;
 const TAG_FIELD = "NXM_OF_VLAN_TCI[0..11]";
 
 /** The tables in which a packet may go on after its check. */
-const ONWARD = [Table.V2_FG_INGRESS, Table.V2_FIP, Table.V2_ARP] as const;
+const ONWARD = [Table.V2_FG_INGRESS, Table.V2_FIP, Table.V2_FG, Table.V2_ARP] as const;
 const ONWARD_MASK = 0xff << ONWARD_SHIFT;
 
 export const UNCHECKED: Match = { [CHECK]: 0 };

@@ -39,6 +39,7 @@ import {
   snoopNeighbours,
 } from "./neighbours.ts";
 import { type FlowRouter, ipv4Of, onLink, type Translation, type Uplink } from "./routers.ts";
+import { snatReplies } from "./snat-replies.ts";
 import {
   ABOVE_ISOLATION,
   ARRIVAL,
@@ -127,14 +128,16 @@ function* outboundFlows({ number }: FlowRouter, one: Translation): Iterable<Flow
   yield flow(Table.V2_FIP, 20, { ...ofRouter, vlan: "any", [ARRIVAL]: 0, ipSrc: floating }, leave);
 }
 
-function* inboundFlows({ number }: FlowRouter, one: Translation): Iterable<Flow> {
-  const { floating, fixed, iface, uplink } = one;
+const checkInbound = ({ number }: FlowRouter, { iface, uplink }: Translation): Action[] => [
+  setRegister(ROUTER_REGISTER, number),
+  setRegister(ARRIVAL, uplink.vlan),
+  ...checkThen(Table.V2_FG_INGRESS, iface.network),
+];
+
+function* inboundFlows(router: FlowRouter, one: Translation): Iterable<Flow> {
+  const { floating, fixed, uplink } = one;
   const inbound: Match = { protocol: "ip", vlan: uplink.vlan, ipDst: floating };
-  yield flow(Table.V2_FG_INGRESS, 31, { ...inbound, ...UNCHECKED }, [
-    setRegister(ROUTER_REGISTER, number),
-    setRegister(ARRIVAL, uplink.vlan),
-    ...checkThen(Table.V2_FG_INGRESS, iface.network),
-  ]);
+  yield flow(Table.V2_FG_INGRESS, 31, { ...inbound, ...UNCHECKED }, checkInbound(router, one));
   yield* translate(
     Table.V2_FG_INGRESS,
     inbound,
@@ -150,6 +153,7 @@ function* translationFlows(router: FlowRouter, one: Translation): Iterable<Flow>
   const { vlan, port } = one.uplink;
   yield* outboundFlows(router, one);
   yield* inboundFlows(router, one);
+  yield* snatReplies(router, one, zoneOf(one), checkInbound(router, one));
 
   const arpRequest: Match = { protocol: "arp", vlan, arpOp: 1, arpTargetIp: floating };
   yield flow(Table.V2_GW_INGRESS, 10, arpRequest, answerArp(floating, port.mac_address, output(ROUTER_INT)));

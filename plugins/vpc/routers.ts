@@ -13,7 +13,7 @@ import {
   type Subnet,
   unique,
 } from "nucleon/internal";
-import { flowRouters, homeOf, placeOfFloatingIp } from "../l3/index.ts";
+import { floatingIpsOf, flowRouters, homeOf, placeOfFloatingIp, snatRepliesHook, type VmPorts } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { l2GatewayOf } from "./gateways.ts";
 
@@ -43,6 +43,8 @@ export interface Translation {
   uplink: Uplink;
   /** The gateway of the floating address's subnet, or else the router's. It may lie outside every subnet. */
   gateway: string | null;
+  /** The ports of the fixed address that are also reached through the SNAT namespace. */
+  viaSnat: VmPorts[];
 }
 
 export interface FlowRouter {
@@ -141,16 +143,17 @@ function translationsOf(
   uplinks: ReadonlyMap<string, Uplink>,
 ): Translation[] {
   const routersAddresses = node.routerPorts(router, DeviceOwner.ROUTER_GATEWAY).flatMap(ipv4Of);
-  return node.where("floatingips", "router_id", router.id).flatMap((fip) => {
+  return floatingIpsOf(node, router).flatMap((fip) => {
     const { floating_ip_address: floating, fixed_ip_address: fixed } = fip;
     const iface = interfaces.find(({ network }) => network.id === node.lookup("ports", fip.port_id)?.network_id);
     const uplink = uplinks.get(fip.floating_network_id);
-    if (!fixed || !iface || !uplink || placeOfFloatingIp(node, fip) !== "here") return [];
+    if (!iface || !uplink || placeOfFloatingIp(node, fip) !== "here") return [];
     const candidates = [floating, ...routersAddresses].map((ip) =>
       uplink.subnets.find(({ cidr }) => contains(cidr, ip)),
     );
     const gateway = candidates.find((subnet) => subnet?.gateway_ip)?.gateway_ip ?? null;
-    return [{ owner: labelOf("floatingips", fip), floating, fixed, iface, uplink, gateway }];
+    const viaSnat = snatRepliesHook.ask(node, fip).flat();
+    return [{ owner: labelOf("floatingips", fip), floating, fixed, iface, uplink, gateway, viaSnat }];
   });
 }
 

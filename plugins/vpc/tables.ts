@@ -49,6 +49,7 @@ export const RouterTable = {
   METER_OUT: 20,
   METER_IN: 21,
   SOLICIT: 25,
+  FIP_OR_SNAT: 26,
 } as const;
 
 /** In V2_FG: the first priority above the base flows of `isolate_tenant_cidrs`. */

@@ -6,32 +6,54 @@ import { AF_INET, AF_INET6, attribute, attributesOf, NETLINK_NETFILTER, withNetl
 import type { ConnectionFilter } from "./objects.ts";
 
 const Message = { GET: 0x101, DELETE: 0x102 };
-const Entry = { ORIGINAL: 1, REPLY: 2, ZONE: 18 };
+const Entry = { ORIGINAL: 1, REPLY: 2, STATUS: 3, ZONE: 18 };
+const SEEN_REPLY = 0x2;
 const NESTED = 0x8000;
 
 interface Tuple {
   source: string;
   destination: string;
   protocol?: number;
+  sourcePort?: number;
   destinationPort?: number;
 }
 
 function tupleOf(bytes: Buffer | undefined): Tuple {
   const [, ip, protocol] = attributesOf(bytes);
   const [, source4, destination4, source6, destination6] = attributesOf(ip);
-  const [, number, , destinationPort] = attributesOf(protocol);
+  const [, number, sourcePort, destinationPort] = attributesOf(protocol);
   return {
     source: ipFromBytes(source4 ?? source6 ?? []),
     destination: ipFromBytes(destination4 ?? destination6 ?? []),
     protocol: number?.[0],
+    sourcePort: sourcePort?.readUInt16BE(),
     destinationPort: destinationPort?.readUInt16BE(),
   };
 }
 
 const within = (wanted: string | undefined, ip: string): boolean => wanted === undefined || contains(wanted, ip);
 
-const hasPort = ({ destinationPorts: range }: ConnectionFilter, port = -1): boolean =>
+const inRange = (range: [number, number] | undefined, port = -1): boolean =>
   range === undefined || (range[0] <= port && port <= range[1]);
+
+const hasPorts = (filter: ConnectionFilter, tuple: Partial<Tuple>): boolean =>
+  inRange(filter.sourcePorts, tuple.sourcePort) && inRange(filter.destinationPorts, tuple.destinationPort);
+
+type Selectors = Record<string, string | number | undefined>;
+
+/** Selects the entries of a `conntrack -L` that match the rest of the filter. A line's first tuple is the original one. */
+function selectorsIn(listing: string, filter: ConnectionFilter): Iterable<Selectors> {
+  const found = new Map<string, Selectors>();
+  for (const [line, src, dst, sport, dport] of listing.matchAll(/src=(\S+) dst=(\S+) sport=(\d+) dport=(\d+).*/g)) {
+    if (!hasPorts(filter, { sourcePort: Number(sport), destinationPort: Number(dport) })) continue;
+    if (filter.unreplied && !line.includes("[UNREPLIED]")) continue;
+    const selectors = filter.unreplied
+      ? { "-s": src, "-d": dst, "--sport": sport, "--dport": dport }
+      : { "--sport": filter.sourcePorts && sport, "--dport": filter.destinationPorts && dport };
+    found.set(JSON.stringify(selectors), selectors);
+  }
+  return found.values();
+}
 
 function endByNetlink(filters: readonly ConnectionFilter[]): void {
   withNetlink(NETLINK_NETFILTER, (netlink) => {
@@ -44,7 +66,8 @@ function endByNetlink(filters: readonly ConnectionFilter[]): void {
         const matches = (filter: ConnectionFilter): boolean =>
           (filter.zone ?? 0) === (zone?.readUInt16BE() ?? 0) &&
           (filter.protocol ?? original.protocol) === original.protocol &&
-          hasPort(filter, original.destinationPort) &&
+          hasPorts(filter, original) &&
+          !(filter.unreplied && (fields[Entry.STATUS]?.readUInt32BE() ?? 0) & SEEN_REPLY) &&
           within(filter.source, original.source) &&
           within(filter.destination, original.destination) &&
           within(filter.replySource, tupleOf(fields[Entry.REPLY]).source) &&
@@ -78,20 +101,19 @@ async function endByCommand(exec: Exec, netns: string | undefined, filter: Conne
     "-r": short(filter.replySource),
     "-q": short(filter.replyDestination),
   };
-  const words = Object.entries(selectors).flatMap(([flag, value]) =>
-    value === undefined ? [] : [flag, String(value)],
-  );
-  const conntrack = async (verb: "-L" | "-D", ...more: string[]): Promise<string> => {
-    const argv: Argv = ["conntrack", verb, "-f", `ipv${filter.family}`, ...words, ...more];
+  const conntrack = async (verb: "-L" | "-D", more: Selectors = {}): Promise<string> => {
+    const words = Object.entries({ ...selectors, ...more }).flatMap(([flag, value]) =>
+      value === undefined ? [] : [flag, String(value)],
+    );
+    const argv: Argv = ["conntrack", verb, "-f", `ipv${filter.family}`, ...words];
     const { status, stdout, stderr } = await exec.run(argv, { netns, mayFail: true });
     // conntrack(8) also exits non-zero when nothing matched.
     if (status !== 0 && !stderr.includes("0 flow entries")) throw new CommandError(argv, stderr, netns);
     return stdout;
   };
-  if (!filter.destinationPorts) return void (await conntrack("-D"));
-  // conntrack(8) takes no port range, so delete each port that is in use. A line's first dport is the original one.
-  const inUse = [...(await conntrack("-L")).matchAll(/^.*? dport=(\d+)/gm)].map(([, port]) => Number(port));
-  for (const port of new Set(inUse)) if (hasPort(filter, port)) await conntrack("-D", "--dport", String(port));
+  if (!filter.sourcePorts && !filter.destinationPorts && !filter.unreplied) return void (await conntrack("-D"));
+  // conntrack(8) takes no port range, so list the entries and delete those that match.
+  for (const more of selectorsIn(await conntrack("-L"), filter)) await conntrack("-D", more);
 }
 
 /** Ends the matching connections. A filter without a zone means zone 0, never all zones. */

@@ -66,6 +66,8 @@ export interface RuleObject extends InNamespace {
   from?: string;
   to?: string;
   inDevice?: string;
+  /** Only packets with exactly this firewall mark. */
+  mark?: number;
   table: number;
 }
 
@@ -102,8 +104,11 @@ export interface ConnectionFilter {
   destination?: string;
   replySource?: string;
   replyDestination?: string;
-  /** The original direction's, from the first to the last. It needs a `protocol` that has ports. */
+  /** The original direction's, from the first to the last. These three need a `protocol` that has ports. */
+  sourcePorts?: [first: number, last: number];
   destinationPorts?: [first: number, last: number];
+  /** Only entries that have seen no reply. */
+  unreplied?: true;
 }
 
 /** Connections that owe their life to something: they are ended when this object is no longer described. */

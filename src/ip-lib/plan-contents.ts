@@ -42,7 +42,7 @@ const routeMatches = (wanted: RouteObject, live: RouteState): boolean =>
   (wanted.device === undefined || live.via.length > 1 || wanted.device === live.device);
 
 /** A rule as `ip rule` takes it. `from` is always written, since it gives the family. */
-const ruleKey = ({ family, priority, from, to, inDevice, table }: RuleState): string =>
+const ruleKey = ({ family, priority, from, to, inDevice, mark, table }: RuleState): string =>
   words(
     "priority",
     priority,
@@ -50,6 +50,7 @@ const ruleKey = ({ family, priority, from, to, inDevice, table }: RuleState): st
     from ?? anyAddress(family),
     to && `to ${to}`,
     inDevice && `iif ${inDevice}`,
+    mark && `fwmark ${mark}`,
     table > 0 && `table ${table}`,
   );
 

@@ -44,6 +44,7 @@ interface IpRule {
   dst?: string;
   dstlen?: number;
   iif?: string;
+  fwmark?: string;
   table?: string;
   protocol?: string;
 }
@@ -69,6 +70,7 @@ function ruleOf(family: Family, rule: IpRule): RuleState {
     from: cidr(rule.src, rule.srclen),
     to: cidr(rule.dst, rule.dstlen),
     inDevice: rule.iif,
+    mark: Number(rule.fwmark) || undefined,
     table: tableOf(rule.table),
   };
 }

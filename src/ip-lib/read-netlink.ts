@@ -39,7 +39,7 @@ const Route = {
   BY_RA: 9,
   CLONED: 0x200,
 };
-const Rule = { TO: 1, FROM: 2, IN_DEVICE: 3, PRIORITY: 6, TABLE: 15, PROTOCOL: 21 };
+const Rule = { TO: 1, FROM: 2, IN_DEVICE: 3, PRIORITY: 6, MARK: 10, TABLE: 15, PROTOCOL: 21 };
 const Neighbour = { IP: 1, MAC: 2, PERMANENT: 0x80 };
 const ROUTE_TYPES: Record<number, string> = {
   2: "local",
@@ -132,6 +132,7 @@ const readRules = (netlink: Netlink): RuleState[] =>
         from: cidrOf(fields[Rule.FROM], body[2]),
         to: cidrOf(fields[Rule.TO], body[1]),
         inDevice: textOf(fields[Rule.IN_DEVICE]),
+        mark: fields[Rule.MARK]?.readUInt32LE(),
         table: fields[Rule.TABLE]?.readUInt32LE() ?? body.readUInt8(4),
       },
     ];

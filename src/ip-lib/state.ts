@@ -44,6 +44,7 @@ export interface RuleState {
   from?: string;
   to?: string;
   inDevice?: string;
+  mark?: number;
   table: number;
 }
 

@@ -13,6 +13,18 @@ export type Action = string & { readonly isAction: true };
 /** A number, or a number under a mask. */
 export type Masked = number | readonly [value: number, mask: number];
 
+/** The fewest values and masks that cover a range of 16-bit numbers. */
+export function masksOf(min: number, max: number): [value: number, mask: number][] {
+  const masks: [number, number][] = [];
+  for (let first = min; first <= max; ) {
+    let size = first === 0 ? 0x10000 : first & -first;
+    while (first + size - 1 > max) size /= 2;
+    masks.push([first, 0x10000 - size]);
+    first += size;
+  }
+  return masks;
+}
+
 export type Register = `reg${0 | 1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9 | 10 | 11 | 12 | 13 | 14 | 15}`;
 export type Protocol = "ip" | "ipv6" | "arp" | "icmp" | "icmp6" | "tcp" | "tcp6" | "udp" | "udp6" | "sctp" | "sctp6";
 
@@ -37,6 +49,8 @@ export interface Match extends Partial<Record<Register, Masked>> {
   fragment?: "no" | "yes" | "first" | "later" | "not_later";
   srcPort?: Masked;
   dstPort?: Masked;
+  /** Flags such as `+syn-ack`. */
+  tcpFlags?: string;
   icmpType?: number;
   icmpCode?: number;
   arpOp?: number;
@@ -49,6 +63,9 @@ export interface Match extends Partial<Record<Register, Masked>> {
   ndTargetMac?: string;
   /** Flags such as `+est-rel`. */
   ctState?: string;
+  /** Of the connection's original direction. They need a `ctState` of a valid connection. */
+  ctProtocol?: number;
+  ctSrcPort?: Masked;
   ctZone?: number;
   ctMark?: Masked;
   /** In hexadecimal. */
@@ -103,6 +120,7 @@ const FORMATTERS: { [K in Exclude<keyof Match, Register>]-?: (value: NonNullable
   fragment: plain("nw_frag"),
   srcPort: transport("tp_src"),
   dstPort: transport("tp_dst"),
+  tcpFlags: plain("tcp_flags"),
   icmpType: plain("icmp_type"),
   icmpCode: plain("icmp_code"),
   arpOp: plain("arp_op"),
@@ -114,6 +132,8 @@ const FORMATTERS: { [K in Exclude<keyof Match, Register>]-?: (value: NonNullable
   ndSourceMac: plain("nd_sll"),
   ndTargetMac: plain("nd_tll"),
   ctState: plain("ct_state"),
+  ctProtocol: plain("ct_nw_proto"),
+  ctSrcPort: transport("ct_tp_src"),
   ctZone: plain("ct_zone"),
   ctMark: inHex("ct_mark"),
   ctLabel: plain("ct_label"),

@@ -1,20 +1,8 @@
 // Loads protocol and port into the service register. Rules match that, so one flow serves a request, its reply and
 // their fragments.
-import { type Action, type Flow, flow, type Masked, move, setRegister } from "nucleon/internal";
+import { type Action, type Flow, flow, type Masked, masksOf, move, setRegister } from "nucleon/internal";
 import type { Permit } from "../permits.ts";
 import { Flag, Fw, flags, IP_PROTOCOLS, SERVICE } from "./layout.ts";
-
-/** The fewest values and masks that cover a range of 16-bit numbers. */
-export function masksOf(min: number, max: number): [value: number, mask: number][] {
-  const masks: [number, number][] = [];
-  for (let first = min; first <= max; ) {
-    let size = first === 0 ? 0x10000 : first & -first;
-    while (first + size - 1 > max) size /= 2;
-    masks.push([first, 0x10000 - size]);
-    first += size;
-  }
-  return masks;
-}
 
 /** Set for a non-first fragment, which has no L4 header. */
 const LATER_FRAGMENT = 1 << 24;

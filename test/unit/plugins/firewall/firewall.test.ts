@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { decide, firewallDriverOf } from "../../../../plugins/firewall/index.ts";
-import { masksOf } from "../../../../plugins/firewall/openflow/services.ts";
+import { masksOf } from "../../../../src/ovs-lib/flow.ts";
 import { reference, resourcesOf, scenario } from "../../../e2e/firewall/random-rules.ts";
 import { describeNode } from "../../support/cloud.ts";
 import { seeded } from "../../support/mangle.ts";

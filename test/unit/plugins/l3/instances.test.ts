@@ -1,6 +1,6 @@
 import { Node, render } from "nucleon/internal";
 import { describe, expect, test } from "vitest";
-import { centralizeHook, instancesOf } from "../../../../plugins/l3/index.ts";
+import { instancesOf, snatRepliesHook } from "../../../../plugins/l3/index.ts";
 import { distributedCloud } from "../../../e2e/dvr/cloud.ts";
 import { exampleCloud } from "../../../e2e/support/lab.ts";
 import { vpcCloud } from "../../../e2e/vpc/cloud.ts";
@@ -46,12 +46,21 @@ describe.each([
       return [...holders.map(({ netns }) => netns?.split("-")[0]), ...(isLocal ? ["local"] : [])];
     });
 
-  test("is on its VM's node, unless a feature centralizes it", () => {
+  const withService = ({ model, context }: Node) => {
+    const service = snatRepliesHook.handle(() => [{ protocol: "udp", first: 53, last: 53 }]);
+    return new Node(model, { ...context, hooks: [...context.hooks, service] });
+  };
+
+  test("is on its VM's node, even if a feature reaches the VM through the SNAT namespace", () => {
     expect(placesOf((node) => node)).toEqual([[], ["local"]]);
-    const always = centralizeHook.handle(() => true);
-    const centralized = ({ model, context }: Node) =>
-      new Node(model, { ...context, hooks: [...context.hooks, always] });
-    expect(placesOf(centralized)).toEqual([["snat"], []]);
+    expect(placesOf(withService)).toEqual([[], ["local"]]);
+  });
+
+  test("has the replies of that feature's ports picked out on the VM's node only", () => {
+    const picksReplies = (node: Node): boolean =>
+      render(engine.features, node).some((object) => /--sport 53 -j MARK|ct_tp_src=53/.test(JSON.stringify(object)));
+    const [n1, n2] = ["n1", "n2"].map((host) => describeNode(make(), { host }).node) as [Node, Node];
+    expect([withService(n1), withService(n2), n2].map(picksReplies)).toEqual([false, true, false]);
   });
 
   test("is in the SNAT namespace when it has no port", () => {
