@@ -22,7 +22,7 @@ export { create, unwrap } from "./api/requests.ts";
 export * from "./api/resource.ts";
 export { checkRules, evaluate } from "./api/rules.ts";
 export type * from "./api/types.ts";
-export { floatingIps, routerBetween } from "./resources/floating-ips.ts";
+export { floatingIps } from "./resources/floating-ips.ts";
 export { AgentType } from "./resources/liveness.ts";
 export * from "./resources/lookups.ts";
 export { ports } from "./resources/ports.ts";

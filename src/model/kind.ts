@@ -38,6 +38,8 @@ export interface FieldRules<R extends Resource = Resource> {
 /** What a kind adds to another's resources, such as a port's `security_groups`. It applies once all kinds are resolved. */
 export interface Extension<R extends Resource = Resource> extends FieldRules<R> {
   fields?(): z.ZodRawShape;
+  /** `written` has the resource's fields as a file or the stored model gave them. */
+  complete?(resource: R, cloud: CloudReader, written?: Readonly<Record<string, unknown>>): R;
 }
 
 /** The entry points that other plugins load on demand. Each host plugin adds its own member. */

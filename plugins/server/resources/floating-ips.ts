@@ -14,7 +14,7 @@ import { refusalOf, refuseFaults } from "../api/faults.ts";
 import { pluginColumns } from "../api/hooks.ts";
 import { removeRow } from "../api/references.ts";
 import { lookUp, lookUpOwn, newStandard, pick, resource } from "../api/resource.ts";
-import type { Context } from "../api/types.ts";
+import type { Context, ResourceType } from "../api/types.ts";
 import type { FloatingIp, Port } from "../storage/tables.ts";
 import type { Transaction } from "../storage/transaction.ts";
 import { freeAddress } from "./ipam.ts";
@@ -28,12 +28,7 @@ const { shape } = SCHEMAS.floatingips;
 const refusal = (message: string): Error => badRequest("BadRequest", message);
 
 /** The router that carries floating IPs of an external network to a port's subnet. */
-export async function routerBetween(
-  db: Transaction,
-  guest: Port,
-  subnetId: string,
-  externalId: string,
-): Promise<string> {
+async function routerBetween(db: Transaction, guest: Port, subnetId: string, externalId: string): Promise<string> {
   const { network_id, gateway_ip } = await db.get("subnets", subnetId);
   const carriers = [];
   for (const port of await db.all("ports", { network_id, device_owner: INTERFACE_OWNERS })) {
@@ -73,7 +68,7 @@ async function associate(
   return { port_id: port.id, fixed_ip_address: ip_address, router_id };
 }
 
-export const floatingIps = resource({
+export const floatingIps: ResourceType<"floatingips"> = resource({
   ...FLOATING_IP,
   path: "floatingips",
   quota: 50,
@@ -148,5 +143,12 @@ export const floatingIps = resource({
   async remove(context, floatingIp) {
     await removeRow(context, "floatingips", floatingIp);
     await removePort(context, await context.db.get("ports", floatingIp.floating_port_id));
+  },
+
+  /** A request cannot name the router. Where several could carry the floating IP, it stays on the file's. */
+  async import(importer, written) {
+    const { db } = importer.context;
+    const { id } = await importer.request(floatingIps, written);
+    return db.update("floatingips", await db.get("floatingips", id), { router_id: written.router_id });
   },
 });

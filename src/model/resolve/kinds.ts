@@ -88,7 +88,7 @@ function extend(resolver: Resolver, collection: Collection, extension: Extension
     const fields = resource as unknown as Fields;
     for (const [field, fallback] of defaults) fields[field] = draft[field] === undefined ? fallback : draft[field];
     followReferences(resolver, extension, fields, resolver.placeOf(collection, resource));
-    const completed = extension.complete?.(resource, cloud);
+    const completed = extension.complete?.(resource, cloud, draft);
     if (completed && completed !== resource) Object.assign(resource, completed);
   }
 }

@@ -101,3 +101,16 @@ test("names and domains are kept, that of the file's options too", async () => {
   expect(networks.map(({ dns_domain }) => dns_domain).sort()).toEqual(["site.test", "web.test."]);
   expect(ports.flatMap(({ dns_name }) => dns_name ?? [])).toEqual(["www"]);
 });
+
+test("a floating IP stays on the router that its file names, where two could carry it", async () => {
+  const cloud = base();
+  add("routers", { name: "second", external_gateway_info: { network_id: "out" } })(cloud);
+  add("ports", { name: "side", network_id: "web", device_owner: "network:router_interface", device_id: "second" })(
+    cloud,
+  );
+  set("floatingips", { router_id: "second" })(cloud);
+  const server = await InMemory.start();
+  await server.import(cloud);
+  const [second] = await server.list("routers?name=second");
+  expect(await server.list("floatingips")).toMatchObject([{ router_id: second.id }]);
+});
