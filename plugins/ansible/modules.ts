@@ -1,4 +1,4 @@
-import { allKinds, type KindView, keyFlagsOf, type ResourceKind } from "nucleon/internal";
+import { allKinds, type KindView, keyFlagsOf, NucleonError, type ResourceKind } from "nucleon/internal";
 
 /** A module of the collection. Its options and its page come from the command. */
 export interface ModuleSpec {
@@ -41,23 +41,39 @@ const FIXED_MODULES: Readonly<Record<string, ModuleSpec>> = {
 const editableKinds = (): (ResourceKind & { view: KindView })[] =>
   allKinds().flatMap(({ view, ...kind }) => (view?.add ? { ...kind, view } : []));
 
-export const modules = (): Record<string, ModuleSpec> => ({
-  ...Object.fromEntries(
+/** A kind adds to the fixed modules and facts, and never replaces one. */
+function withKinds<T>(
+  fixed: Readonly<Record<string, T>>,
+  added: [string, T][],
+  ...reserved: string[]
+): Record<string, T> {
+  const taken = added.find(([name]) => Object.hasOwn(fixed, name) || reserved.includes(name));
+  if (taken)
+    throw new NucleonError(
+      "bad-plugin",
+      `the name ${taken[0]} is already taken in Ansible`,
+      "Rename the plugin's kind.",
+    );
+  return { ...fixed, ...Object.fromEntries(added) };
+}
+
+export const modules = (): Record<string, ModuleSpec> =>
+  withKinds(
+    FIXED_MODULES,
     editableKinds().map(({ singular, view }) => [
       singular,
       { ...resource(view.topic, singular), keyFlags: keyFlagsOf(view) },
     ]),
-  ),
-  ...FIXED_MODULES,
-});
+    FACTS_MODULE,
+    BINARY_MODULE,
+  );
 
 export const COLLECTION = "nucleon.net";
 export const FACTS_MODULE = "facts";
 /** The binary itself, which takes the name of a command as one more option. */
 export const BINARY_MODULE = "nucleon";
 
-/** The commands behind the facts, by the key under which their answers appear. */
-export const factCommands = (): Record<string, string> => ({
+const FIXED_FACTS = {
   status: "status",
   options: "options",
   bridges: "br:list",
@@ -69,5 +85,12 @@ export const factCommands = (): Record<string, string> => ({
   floatingips: "l3:fip:list",
   leases: "dhcp:leases",
   rule_sets: "iptables:show",
-  ...Object.fromEntries(editableKinds().map(({ collection, view }) => [collection, `${view.topic}:list`])),
-});
+};
+
+/** The commands behind the facts, by the key under which their answers appear. */
+export const factCommands = (): Record<string, string> =>
+  withKinds(
+    FIXED_FACTS,
+    editableKinds().map(({ collection, view }) => [collection, `${view.topic}:list`]),
+    "version",
+  );

@@ -10,7 +10,7 @@ const shared = { ...f.bookkeeping, ...f.readOnly("shared") };
 
 const api = async (): Promise<ApiPlugin> => (await import("./api/plugin.ts")).api;
 
-export const securityGroupKind = {
+const securityGroupKind = {
   collection: "security_groups",
   singular: "security_group",
   schema: once(() => f.mapping({ ...f.identity, stateful: f.boolean.default(true) }, shared)),
@@ -28,7 +28,7 @@ export const securityGroupKind = {
   api,
 } satisfies ResourceKind<SecurityGroup>;
 
-export const securityGroupRuleKind = {
+const securityGroupRuleKind = {
   collection: "security_group_rules",
   singular: "security_group_rule",
   schema: once(() =>
@@ -72,7 +72,7 @@ export const securityGroupRuleKind = {
   api,
 } satisfies ResourceKind<SecurityGroupRule>;
 
-export const addressGroupKind = {
+const addressGroupKind = {
   collection: "address_groups",
   singular: "address_group",
   schema: once(() => f.mapping({ ...f.identity, addresses: f.list(f.prefix).default([]) }, shared)),

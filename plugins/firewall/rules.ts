@@ -114,7 +114,7 @@ export const ADDRESS_LIMITS = { group: 20_000, project: 100_000 };
 export const MOST_GROUPS_OF_A_PORT = 256;
 
 /** For all of one project's address groups. */
-export const projectAddressFaults = (groups: readonly Pick<AddressGroup, "addresses">[]): Fault[] =>
+const projectAddressFaults = (groups: readonly Pick<AddressGroup, "addresses">[]): Fault[] =>
   limitFaults(
     ["addresses"],
     groups.reduce((sum, { addresses }) => sum + addresses.length, 0),
@@ -123,7 +123,7 @@ export const projectAddressFaults = (groups: readonly Pick<AddressGroup, "addres
     "Merge addresses into prefixes, or delete a group.",
   );
 
-export const groupSizeFaults = ({ addresses }: Pick<AddressGroup, "addresses">): Fault[] =>
+const groupSizeFaults = ({ addresses }: Pick<AddressGroup, "addresses">): Fault[] =>
   lengthFaults("addresses", addresses, ADDRESS_LIMITS.group);
 
 /** The project's total is held against its last group, or against a changed copy of any, so that a file hears of it once. */

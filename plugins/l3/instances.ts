@@ -23,7 +23,8 @@ export interface NamespaceInstance {
 
 export type RouterInstance = NamespaceInstance | { router: Router; role: "flows" };
 
-export const routerNamespaceName = ({ id }: Pick<Router, "id">): string => `qrouter-${id}`;
+export const ROUTER_PREFIX = "qrouter-";
+export const routerNamespaceName = ({ id }: Pick<Router, "id">): string => `${ROUTER_PREFIX}${id}`;
 export const snatNamespaceName = ({ id }: Pick<Router, "id">): string => `snat-${id}`;
 
 export const interfaceDevice = ({ id }: Pick<Port, "id">): string => deviceName("qr-", id);

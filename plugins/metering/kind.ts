@@ -6,7 +6,7 @@ import { labelView, ruleView } from "./views.ts";
 
 const api = async (): Promise<ApiPlugin> => (await import("./api.ts")).api;
 
-export const meteringLabelKind = {
+const meteringLabelKind = {
   collection: "metering_labels",
   singular: "metering_label",
   schema: once(() => f.mapping({ ...f.identity, shared: f.boolean.default(false) }, f.bookkeeping)),
@@ -14,7 +14,7 @@ export const meteringLabelKind = {
   api,
 } satisfies ResourceKind<MeteringLabel>;
 
-export const meteringRuleKind = {
+const meteringRuleKind = {
   collection: "metering_label_rules",
   singular: "metering_label_rule",
   schema: once(() =>

@@ -23,7 +23,7 @@ const references = { qos_policy_id: { to: "qos_policies", onDelete: "refuse" } }
 
 const api = async (): Promise<ApiPlugin> => (await import("./api/plugin.ts")).api;
 
-export const qosPolicyKind = {
+const qosPolicyKind = {
   collection: "qos_policies",
   singular: "qos_policy",
   bodyKeys: ["policies", "policy"],

@@ -71,7 +71,11 @@ class KindInput {
   }
 
   locator(fields: Fields): Locator {
-    const names = this.all.map(([field, flag]) => [field, `--${flagName(field, flag)}`]);
+    // A flag also stands for the field of its own name, as --internal-port does for a port and for a range.
+    const names = this.all.flatMap(([field, flag]) => {
+      const name = flagName(field, flag);
+      return [name.replaceAll("-", "_"), field].map((key) => [key, `--${name}`]);
+    });
     return flagLocator(`${this.noun} ${fields[this.argument.field]}`, Object.fromEntries(names));
   }
 

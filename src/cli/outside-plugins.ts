@@ -124,12 +124,22 @@ function requireKnownCollections(kinds: readonly ResourceKind[]): void {
   if (unknown) throw new Error(`a kind refers to the unknown collection ${quote(unknown)}`);
 }
 
+/** Resources are resolved, imported and deleted in the order of their references, which a circle does not have. */
+function refuseCircles(kinds: readonly ResourceKind[], from = kinds, path: readonly string[] = []): void {
+  for (const { collection, references = {} } of from) {
+    if (path.includes(collection)) throw new Error(`references lead in a circle: ${[...path, collection].join(" > ")}`);
+    const next = kinds.filter((kind) => Object.values(references).some(({ to }) => to === kind.collection));
+    refuseCircles(kinds, next, [...path, collection]);
+  }
+}
+
 function requireShape({ commands = {}, features = [], kinds = [] }: PluginModule): void {
   if (!Array.isArray(kinds) || !kinds.every(isKind))
     throw new Error(
       "`kinds` must be a list of kinds, each with a schema function, and a collection and a singular in lower case",
     );
   requireKnownCollections(kinds);
+  refuseCircles(kinds);
   if (!Object.values(commands).every((command) => typeof command?.run === "function"))
     throw new Error("`commands` must map ids to command classes");
   if (!Array.isArray(features) || !features.every((one) => one?.name && typeof one.render === "function"))

@@ -221,6 +221,7 @@ test("a broken plugin stops every command, and says why", async () => {
     [plugin('export const features = [{ name: "qos", render: () => [] }]'), "the feature qos is already taken"],
     [plugin(codeBlock("ts", 1).replace('"quarantines"', '"ports"')), "key ports is already taken"],
     [plugin(codeBlock("ts", 1).replace('to: "ports"', 'to: "prots"')), 'unknown collection "prots"'],
+    [plugin(codeBlock("ts", 1).replace('to: "ports"', 'to: "quarantines"')), "circle: quarantines > quarantines"],
     [plugin('export const kinds = [{ collection: "x" }]'), "`kinds` must be"],
     [join(lab.dir, "nowhere/one"), "does not exist"],
   ];
@@ -229,6 +230,20 @@ test("a broken plugin stops every command, and says why", async () => {
       status: 1,
       error: { code: "bad-plugin", message: expect.stringContaining(complaint) },
     });
+});
+
+test("a kind cannot take the name of an Ansible module or fact", async () => {
+  for (const [own, taken] of [
+    ["quarantine", "route"],
+    ["quarantines", "bridges"],
+  ]) {
+    const folder = plugin(codeBlock("ts", 1).replace(`"${own}"`, `"${taken}"`));
+    const install = ["ansible", "install", join(lab.dir, "collections"), "--library", join(lab.dir, "library")];
+    expect((await n1.tryNucleon(install, loading(folder))).error).toMatchObject({
+      code: "bad-plugin",
+      message: `the name ${taken} is already taken in Ansible`,
+    });
+  }
 });
 
 test("a feature that yields what the core does not know is an error, and nothing is touched", async () => {

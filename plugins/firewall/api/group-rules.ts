@@ -82,6 +82,9 @@ export const securityGroupRules: ResourceType<"security_group_rules"> = fromKind
     port_range_min: port,
     port_range_max: port,
     remote_ip_prefix: fixed(field.orNull(prefix), { invalid: "InvalidCIDR" }),
+    // As in Neutron, a value that is no UUID is only not found.
+    remote_group_id: fixed(field.orNull(field.reference)),
+    remote_address_group_id: fixed(field.orNull(field.reference)),
     normalized_cidr: computed(),
   },
   compute:

@@ -13,7 +13,7 @@ import {
 import { bandwidthLimitRules, dscpMarkingRules, POLICY } from "./policy-rules.ts";
 import { type PolicyRow, rulesByPolicy } from "./tables.ts";
 
-export async function withRules({ db }: Context, rows: PolicyRow[]): Promise<Computation<PolicyRow>> {
+async function withRules({ db }: Context, rows: PolicyRow[]): Promise<Computation<PolicyRow>> {
   const rules = await rulesByPolicy(
     db,
     rows.map(({ id }) => id),

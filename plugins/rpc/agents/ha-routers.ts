@@ -1,6 +1,7 @@
 // Drops, at the switch, the withdrawn floating IPs of an HA router that Neutron's agent left here. nucleon runs no
 // VRRP, so the router's keepalived goes on holding them.
 import { DROP, type FlowsObject, flow, flows, type Model, type Node, Slot, Stage } from "nucleon/internal";
+import { routerNamespaceName } from "../../l3/index.ts";
 import type { KnownRouter } from "../wire/routers.ts";
 
 export interface HaRouter {
@@ -29,7 +30,7 @@ export function* withdrawnFloatingIps(node: Node): Iterable<FlowsObject> {
     const port = node.lookup("ports", gatewayPort);
     const [device] = port && node.runs("ovs") ? node.interfacesFor(port) : [];
     if (!port || !device) {
-      if (node.facts.namespaces.has(`qrouter-${id}`) && !node.runs("ovs"))
+      if (node.facts.namespaces.has(routerNamespaceName({ id })) && !node.runs("ovs"))
         node.warn(
           `router ${id}: its keepalived may still hold ${withdrawn.join(", ")}; stop it, or run Neutron's L3 agent`,
         );

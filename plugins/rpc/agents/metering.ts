@@ -1,5 +1,6 @@
 import { field as f, indexBy, opt, same } from "nucleon/internal";
 import * as z from "zod";
+import { ROUTER_PREFIX } from "../../l3/index.ts";
 import type { MeteringLabel, MeteringLabelRule } from "../../metering/index.ts";
 import { Topic } from "../messaging/topics.ts";
 import type { Endpoint } from "../messaging/transport.ts";
@@ -129,7 +130,7 @@ export class MeteringAgent implements Agent {
   private follow({ node }: PassResult): void {
     const present = this.context.agents.includes("l3")
       ? node.cloud.routers.map(({ id }) => id)
-      : [...node.facts.namespaces.keys()].filter((name) => name.startsWith("qrouter-")).sort();
+      : [...node.facts.namespaces.keys()].filter((name) => name.startsWith(ROUTER_PREFIX)).sort();
     if (this.present && !same(present, this.present)) this.queue.add(["all"]);
     this.present = present;
   }

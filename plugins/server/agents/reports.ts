@@ -53,8 +53,12 @@ export const reportCalls: Calls = {
           started_at: now,
           heartbeat_timestamp: now,
         });
-    const reach = ({ configurations: all }: Agent): unknown => [all.bridge_mappings, all.tunnel_types, all.agent_mode];
-    if (!known || verdict === "revived" || start_flag || !same(reach(known), reach(agent)))
+    const capabilities = ({ configurations: all }: Agent): unknown => [
+      all.bridge_mappings,
+      all.tunnel_types,
+      all.agent_mode,
+    ];
+    if (!known || verdict === "revived" || start_flag || !same(capabilities(known), capabilities(agent)))
       await scheduleFor(context, agent);
     if (!same(verdict === "alive" ? faultKeysOf(known) : [], faultKeysOf(agent)) || verdict === "revived")
       await settleErrors(context);

@@ -4,7 +4,7 @@ import { same, unique, withoutUndefined } from "../../util/collections.ts";
 import { CloudIndex } from "../cloud-index.ts";
 import type { Drafts, Entry } from "../drafts.ts";
 import type { CloudReader, Extension, FieldRules, ResourceKind } from "../kind.ts";
-import { allKinds, extensionsOf, isCoreKind, nestedIn } from "../registry.ts";
+import { allKinds, extensionsOf, isCoreKind, labelOf, nestedIn, nounOf } from "../registry.ts";
 import { type Collection, fieldOf, type Resource } from "../resources.ts";
 import { identity } from "../schema/fields.ts";
 import { report } from "./faults.ts";
@@ -30,20 +30,31 @@ function followReferences(resolver: Resolver, { references = {} }: FieldRules, f
   return isWhole;
 }
 
+const parentsOf = ({ nested, references }: ResourceKind): Collection | undefined =>
+  nested && references?.[nested.by]?.to;
+
 /** The entries of a kind that stand inside their parents. */
-function nestedEntries(resolver: Resolver, { nested, references }: ResourceKind): Entry<Collection>[] {
-  const parents = nested && references?.[nested.by]?.to;
+function nestedEntries(resolver: Resolver, kind: ResourceKind): Entry<Collection>[] {
+  const [{ nested }, parents] = [kind, parentsOf(kind)];
   if (!nested || !parents) return [];
   return resourcesOf(resolver, parents).flatMap((parent) => {
     const { at } = resolver.placeOf(parents, parent);
-    return ((resolver.draftOf(parent)[nested.as] ?? []) as Fields[]).map(
-      (draft, index) =>
-        ({
-          draft: { ...draft, [nested.by]: draft[nested.by] ?? parent.id },
-          source: parent.source,
-          at: (path) => at([nested.as, index, ...path]),
-        }) as Entry<Collection>,
-    );
+    return ((resolver.draftOf(parent)[nested.as] ?? []) as Fields[]).map((draft, index) => {
+      const entry = {
+        draft: { ...draft, [nested.by]: parent.id },
+        source: parent.source,
+        at: (path) => at([nested.as, index, ...path]),
+      } as Entry<Collection>;
+      const named = draft[nested.by];
+      if (typeof named === "string" && !resolver.matches(parents, named).some(({ id }) => id === parent.id))
+        resolver.refuse(
+          entry,
+          [nested.by],
+          `is not ${labelOf(parents, parent)}, in which it stands`,
+          "Leave it out, or move the entry.",
+        );
+      return entry;
+    });
   });
 }
 
@@ -55,7 +66,13 @@ function resolveKind(resolver: Resolver, kind: ResourceKind, entries: readonly E
   for (const entry of [...nestedEntries(resolver, kind), ...entries]) {
     const fields = Object.fromEntries(Object.entries(entry.draft).filter(([field]) => !notOwn.has(field)));
     const isOrphan = nested !== undefined && !fields[nested.by];
-    if (isOrphan) resolver.refuse(entry, [nested.by], "is required", "Name the resource that it belongs to.");
+    if (isOrphan)
+      resolver.refuse(
+        entry,
+        [nested.by],
+        "is required",
+        `Name the ${nounOf(parentsOf(kind) as Collection)} that it belongs to.`,
+      );
     if (isOrphan || !followReferences(resolver, kind, fields, entry)) {
       resolver.reject(collection, entry);
       continue;

@@ -94,7 +94,9 @@ export class Resolver {
     const twin = this.byId.get(`${collection}/${resource.id}`);
     if (twin) {
       const first = this.placeOf(collection, twin);
-      this.refuse({ at }, [], `${labelOf(collection, resource)} is declared twice`, `It is also at ${first.at([])}.`);
+      const [label, other] = [labelOf(collection, resource), labelOf(collection, twin)];
+      if (label === other) this.refuse({ at }, [], `${label} is declared twice`, `It is also at ${first.at([])}.`);
+      else this.refuse({ at }, [], `${label} is declared twice: also as ${other}`, `That is at ${first.at([])}.`);
       return false;
     }
     for (const id of [resource.id, ...replaces]) this.byId.set(`${collection}/${id}`, resource);

@@ -66,6 +66,7 @@ export const securityGroups = [
   rule({ remote_ip_prefix: "ten" }),
   rule({ remote_ip_prefix: "10.0.0.0/8", remote_group_id: "$web" }),
   rule({ remote_group_id: NOBODY }),
+  rule({ remote_group_id: "x" }),
   rule({ remote_address_group_id: NOBODY }),
   rule({ security_group_id: NOBODY }),
   put("security-group-rules/$http", { protocol: "udp" }),
