@@ -23,11 +23,7 @@ function* renderHybrid(node: Node, guests: readonly Guest[], permits: Permits): 
     [...bridged.values()].filter((guest) => guest !== undefined),
     permits,
   );
-  yield* openflowFirewall(
-    node,
-    guests.map((guest) => (bridged.get(guest) ? { ...guest, filter: undefined } : guest)),
-    permits,
-  );
+  yield* openflowFirewall(node, guests, permits, new Set(guests.filter((guest) => bridged.get(guest))));
 }
 
 export function* renderFirewall(node: Node): Iterable<HostObject> {

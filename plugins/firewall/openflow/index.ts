@@ -6,12 +6,18 @@ import { antiSpoofingFlows, sharedSourceFlows } from "./anti-spoofing.ts";
 import { deliveryFlows, exemptionFlows } from "./delivery.ts";
 import { groupFlows, membershipFlow, sharedRuleFlows } from "./rules.ts";
 import { serviceFlows } from "./services.ts";
-import { trackingFlows } from "./tracking.ts";
+import { acceptFlows, leaveToIptables, trackingFlows } from "./tracking.ts";
 
 const OWNER = "firewall";
 
-/** Anti-spoofing for each guest with port security, and security groups for each one with a filter. */
-export function* openflowFirewall(node: Node, guests: readonly Guest[], permits: Permits): Iterable<HostObject> {
+/** Anti-spoofing for each guest with port security, and security groups for each one with a filter that iptables lacks. */
+export function* openflowFirewall(
+  node: Node,
+  all: readonly Guest[],
+  permits: Permits,
+  inIptables: ReadonlySet<Guest> = new Set(),
+): Iterable<HostObject> {
+  const guests = all.map((guest) => (inIptables.has(guest) ? { ...guest, filter: undefined } : guest));
   const bridge = node.integrationBridge;
   const ethertypes = node.option(firewallOptions.ethertypes);
   const secured = guests.filter(({ port }) => port.port_security_enabled);
@@ -25,6 +31,8 @@ export function* openflowFirewall(node: Node, guests: readonly Guest[], permits:
       ...(guest.filter ? [membershipFlow(node, guest)] : []),
     ]);
 
+  if (all.some(({ filter }) => filter)) yield flows(bridge, OWNER, acceptFlows());
+  for (const guest of inIptables) if (guest.filter) yield flows(bridge, guest.label, [leaveToIptables(guest)]);
   if (!secured.some(({ filter }) => filter)) return;
   yield flows(bridge, OWNER, [...exemptionFlows(ethertypes), ...trackingFlows(), ...sharedRuleFlows()]);
   yield* deliveryFlows(node, guests);

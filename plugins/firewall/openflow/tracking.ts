@@ -12,7 +12,7 @@ import {
   Stage,
 } from "nucleon/internal";
 import type { Guest } from "../guests.ts";
-import { FILTERED_OFPORT, Flag, Fw, flags, IP_PROTOCOLS, setFlags } from "./layout.ts";
+import { FILTERED_OFPORT, FILTERED_PORT, Flag, Fw, flags, IP_PROTOCOLS, setFlags } from "./layout.ts";
 
 /** The zone and the marks are those of Neutron's driver, so that either can take connections over from the other. */
 const ZONE = "zone=NXM_NX_REG6[0..15]";
@@ -89,10 +89,20 @@ export function* trackingFlows(): Iterable<Flow> {
   yield flow(Fw.TRACK, 0, {}, DROP);
   yield* stateFlows();
   yield* verdictFlows();
-  yield flow(Fw.ACCEPT, 20, flags(Flag.LEAVING), [resubmit(Stage.SWITCH)]);
-  yield flow(Fw.ACCEPT, 10, flags(Flag.COPY), [action(`output:${FILTERED_OFPORT}`)]);
-  yield flow(Fw.ACCEPT, 0, {}, [resubmit(Stage.QOS_TO_PORT)]);
 }
+
+export const acceptFlows = (): Flow[] => [
+  flow(Fw.ACCEPT, 20, flags(Flag.LEAVING), [resubmit(Stage.SWITCH)]),
+  flow(Fw.ACCEPT, 10, flags(Flag.COPY), [action(`output:${FILTERED_OFPORT}`)]),
+  flow(Fw.ACCEPT, 0, {}, [resubmit(Stage.QOS_TO_PORT)]),
+];
+
+/**
+ * Accepts what returns from conntrack for a guest that iptables filters. Just after a change of driver, the datapath's
+ * cached flows still send its packets there, and they would find no rules.
+ */
+export const leaveToIptables = ({ ofport }: Guest): Flow =>
+  flow(Fw.STATE, 70, { [FILTERED_PORT]: [ofport, 0xffff] }, ACCEPT);
 
 /** Stores the source MAC of a request to a guest in ct_label, for `requestedBy`. */
 export const requesterFlows = (): Flow[] =>

@@ -130,6 +130,22 @@ describe.each(["openvswitch", "iptables_hybrid"])("%s", (driver) => {
     expect([...outcomes]).toEqual(["false,true"]);
   });
 
+  test("a new connection that meets the datapath's flows of the other driver is judged by its rules", async () => {
+    const other = driver === "openvswitch" ? "iptables_hybrid" : "openvswitch";
+    const appctl = (command: string) => lab.on("n1").run(`ovs-appctl revalidator/${command}`);
+    await applyOnN1(cloudFor(other));
+    await appctl("purge");
+    // This caches the way into conntrack, and the way on from it for this service only.
+    expect(await arrive("bare", "server", [tcp(82)])).toEqual([false]);
+    await appctl("pause");
+    try {
+      await applyOnN1(cloudFor(driver));
+      expect(await arrive("bare", "server", [tcp(80), tcp(81)])).toEqual([true, false]);
+    } finally {
+      await appctl("resume");
+    }
+  });
+
   test("a guest takes its filter to another node, and the rules come back after a reboot", async () => {
     const verdicts = () => arrive("bare", "server", [tcp(80), tcp(81)]);
     const moved = cloudFor(driver);
