@@ -139,7 +139,7 @@ function requireShape({ commands = {}, features = [], kinds = [] }: PluginModule
       "`kinds` must be a list of kinds, each with a schema function, and a collection and a singular in lower case",
     );
   requireKnownCollections(kinds);
-  refuseCircles(kinds);
+  refuseCircles(kinds.filter(({ collection }) => !isCollection(collection)));
   if (!Object.values(commands).every((command) => typeof command?.run === "function"))
     throw new Error("`commands` must map ids to command classes");
   if (!Array.isArray(features) || !features.every((one) => one?.name && typeof one.render === "function"))
