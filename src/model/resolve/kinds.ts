@@ -110,14 +110,24 @@ function extend(resolver: Resolver, collection: Collection, extension: Extension
   }
 }
 
+/** Where an edited resource and an untouched one clash, only the edited one is blamed. */
 function checkAll(resolver: Resolver, collection: Collection, rules: FieldRules, cloud: CloudReader): void {
   if (!rules.check) return;
-  for (const resource of resourcesOf(resolver, collection)) {
-    const faults = [...rules.check(resource, cloud)];
-    if (faults.length === 0) continue;
-    const stored = resolver.stored.lookup(collection, resource.id);
-    const before = stored ? [...rules.check(stored, resolver.stored)] : [];
-    report(resolver, resolver.placeOf(collection, resource), faults, before);
+  const faulty = resourcesOf(resolver, collection).flatMap((resource) => {
+    const faults = [...(rules.check?.(resource, cloud) ?? [])];
+    return faults.length > 0 ? { resource, faults, stored: resolver.stored.lookup(collection, resource.id) } : [];
+  });
+  const { edited = [], untouched = [] } = Object.groupBy(faulty, ({ resource, stored }) =>
+    same(resource, stored) ? "untouched" : "edited",
+  );
+  const { problems } = resolver.options;
+  const errorsBefore = problems.errors.length;
+  for (const group of [edited, untouched]) {
+    for (const { resource, faults, stored } of group) {
+      const before = stored ? [...rules.check(stored, resolver.stored)] : [];
+      report(resolver, resolver.placeOf(collection, resource), faults, before);
+    }
+    if (problems.errors.length > errorsBefore) return;
   }
 }
 
