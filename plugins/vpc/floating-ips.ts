@@ -31,6 +31,7 @@ import {
 import { placeOfFloatingIp } from "../l3/index.ts";
 import { checkThen, NO_ERRORS, UNCHECKED } from "./faults.ts";
 import { nextHopIsDestination, toNextHop } from "./hops.ts";
+import { divertLaterFragment } from "./later-fragments.ts";
 import {
   knownNeighbour,
   learnedNeighbour,
@@ -46,6 +47,7 @@ import {
   asNumber,
   CHECK,
   FALLBACK_HOP,
+  Fault,
   FORGET_IN_PORT,
   NEXT_HOP,
   RESPONDER_MAC,
@@ -71,13 +73,15 @@ function* translate(
   table: number,
   match: Match,
   zone: number,
-  nat: string,
+  side: "src" | "dst",
+  address: string,
   before: Action[],
   after: Action[],
 ): Iterable<Flow> {
-  const track = action(`ct(commit,zone=${zone},nat(${nat}))`);
+  const track = action(`ct(commit,zone=${zone},nat(${side}=${address}))`);
+  const divert = divertLaterFragment(side === "src" ? Fault.NEW_SOURCE : Fault.NEW_DESTINATION, address);
   yield flow(table, 21, { ...match, fragment: "no" }, [...before, track, ...after]);
-  yield flow(table, 20, match, [...before, ...after]);
+  yield flow(table, 20, match, [...before, ...divert, ...after]);
 }
 
 /**
@@ -114,7 +118,8 @@ function* outboundFlows({ number }: FlowRouter, one: Translation): Iterable<Flow
     Table.V2_FIP,
     outbound,
     zoneOf(one),
-    `src=${floating}`,
+    "src",
+    floating,
     [resubmit(Table.METER_OUT)],
     [setField("ip_src", floating), NO_ERRORS, ...leave],
   );
@@ -142,7 +147,8 @@ function* inboundFlows(router: FlowRouter, one: Translation): Iterable<Flow> {
     Table.V2_FG_INGRESS,
     inbound,
     zoneOf(one),
-    `dst=${fixed}`,
+    "dst",
+    fixed,
     [],
     [setField("ip_dst", fixed), NO_ERRORS, resubmit(Table.METER_IN), resubmit(Table.V2_ROUTING)],
   );

@@ -25,6 +25,7 @@ import { ADVERTISEMENT, dropDadProbes, SOLICITATION } from "./discovery.ts";
 import { checkThen, faultStages, NO_ERRORS, reject, UNCHECKED } from "./faults.ts";
 import { natGateways } from "./gateways.ts";
 import { FAMILIES, FIELDS, nextHopIsSnat, protocolOf } from "./hops.ts";
+import { laterFragmentStages } from "./later-fragments.ts";
 import { vpcOptions } from "./options.ts";
 import {
   FALLBACK_HOP,
@@ -152,4 +153,5 @@ export function* routerStages(node: Node): Iterable<Flow> {
   yield flow(Table.V2_FG, 1, { protocol: "ip" }, [resubmit(Table.V2_ARP)]);
   yield* nextHopStages();
   yield* faultStages();
+  yield* laterFragmentStages(node);
 }

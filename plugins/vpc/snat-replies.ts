@@ -36,10 +36,13 @@ export function* snatReplies(
     flow(Table.V2_FIP, BEFORE_CHECK, { ...fromVm, ...UNCHECKED, ...match }, [
       action(`ct(table=${Table.FIP_OR_SNAT},zone=${zone})`),
     ]);
-  const toSnat = (match: Match): Flow =>
-    flow(Table.FIP_OR_SNAT, 2, { ...fromVm, ...match }, [nextHopIsSnat(4), ...checkThen(Table.V2_FG)]);
+  const [snatPath, floatingPath] = [
+    [nextHopIsSnat(4), ...checkThen(Table.V2_FG)],
+    checkThen(Table.V2_FIP, uplink.network),
+  ];
+  const toSnat = (match: Match): Flow => flow(Table.FIP_OR_SNAT, 2, { ...fromVm, ...match }, snatPath);
   const byFloatingIp = (priority: number, match: Match): Flow =>
-    flow(Table.FIP_OR_SNAT, priority, { ...fromVm, ...match }, checkThen(Table.V2_FIP, uplink.network));
+    flow(Table.FIP_OR_SNAT, priority, { ...fromVm, ...match }, floatingPath);
 
   for (const { protocol, first, last } of viaSnat)
     for (const port of portMatches(first, last)) {
@@ -56,6 +59,11 @@ export function* snatReplies(
   // A flow sees no ports in a fragment, so conntrack reassembles here. A copy of each inbound one records its connection.
   for (const protocol of unique(viaSnat.map(({ protocol }) => protocol))) {
     yield lookUp({ protocol, fragment: "yes" });
+    // The userspace datapath splits it again, and gives later fragments no ports. They go both ways; one has the first.
+    yield flow(Table.FIP_OR_SNAT, 4, { ...fromVm, protocol, fragment: "later", ctState: "-est+trk" }, [
+      action(`clone(${snatPath.join(",")})`),
+      ...floatingPath,
+    ]);
     const inbound: Match = { protocol, vlan: uplink.vlan, ipDst: floating, fragment: "yes", ...UNCHECKED };
     yield flow(Table.V2_FG_INGRESS, BEFORE_CHECK, inbound, [
       action(`clone(ct(commit,zone=${zone},nat(dst=${fixed})))`),

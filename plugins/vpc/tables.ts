@@ -50,6 +50,8 @@ export const RouterTable = {
   METER_IN: 21,
   SOLICIT: 25,
   FIP_OR_SNAT: 26,
+  LATER_FRAGMENT: 27,
+  TRANSLATED: 28,
 } as const;
 
 /** In V2_FG: the first priority above the base flows of `isolate_tenant_cidrs`. */
@@ -72,6 +74,8 @@ export const PATH = "reg4";
 export const PATH_FIELD = "NXM_NX_REG4[]";
 /** The VLAN tag, saved during the size check. It reuses PATH, which is done with by then. */
 export const HELD_TAG_FIELD = "NXM_NX_REG4[0..11]";
+/** After the size check: the address that the slow path is to put into a fragment. */
+export const NEW_ADDRESS = "reg4";
 /** For ARP and neighbour discovery: 1 once the packet has been snooped. */
 export const SNOOPED = "reg5";
 /** For any other packet: why it cannot be passed on. */
@@ -94,6 +98,8 @@ export const Fault = {
   HOST_UNREACHABLE: 4,
   FOR_ROUTER: 5,
   UNRESOLVED: 6,
+  NEW_SOURCE: 7,
+  NEW_DESTINATION: 8,
 } as const;
 export type Fault = (typeof Fault)[keyof typeof Fault];
 

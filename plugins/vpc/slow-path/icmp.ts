@@ -13,7 +13,7 @@ import {
 
 const PROTOCOLS = { 4: 1, 6: 58 } as const;
 
-export type Reported = Exclude<Fault, typeof Fault.UNRESOLVED>;
+export type Reported = Exclude<Fault, (typeof Fault)["UNRESOLVED" | "NEW_SOURCE" | "NEW_DESTINATION"]>;
 
 const MESSAGES: Record<Reported, Record<Family, readonly [type: number, code: number]>> = {
   [Fault.TOO_BIG]: { 4: [3, 4], 6: [2, 0] },

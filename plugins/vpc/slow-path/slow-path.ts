@@ -1,9 +1,18 @@
 // The slow path of all routers of a node: ICMP errors, fragments and next hop resolution. It has no model of the
 // routers: the registers carry all that it needs, and go back with each packet-out.
-import { ATTEMPTS_SHIFT, CHECK, FAULT, Fault, MTU_MASK, ROUTER_REGISTER, RouterTable as Table } from "../tables.ts";
+import {
+  ATTEMPTS_SHIFT,
+  CHECK,
+  FAULT,
+  Fault,
+  MTU_MASK,
+  NEW_ADDRESS,
+  ROUTER_REGISTER,
+  RouterTable as Table,
+} from "../tables.ts";
 import { echoReply, icmpError, mayGetError, type Reported } from "./icmp.ts";
 import type { PacketIn, PacketOut } from "./openflow.ts";
-import { fragment, frameLike, type IpPacket, mayFragment, parseFrame } from "./packets.ts";
+import { finishIpv4Header, fragment, frameLike, type IpPacket, mayFragment, parseFrame } from "./packets.ts";
 import { nextHopOf, solicitation } from "./solicit.ts";
 
 /**
@@ -15,6 +24,14 @@ export const MAX_PER_SECOND = 10;
 const BACKOFF_MS = [20, 180, 800, 2000];
 
 const mtuOf = ({ registers }: PacketIn): number => (registers[CHECK] ?? 0) & MTU_MASK;
+
+/** Sets an address of a non-first IPv4 fragment, which has no L4 checksum to update. `packet` is a view of the frame. */
+function translate(punted: PacketIn, packet: IpPacket, side: "source" | "destination"): PacketOut[] {
+  if (packet.family !== 4) return [];
+  packet[side].writeUInt32BE(punted.registers[NEW_ADDRESS] ?? 0);
+  finishIpv4Header(packet.bytes);
+  return [{ ...punted, table: Table.TRANSLATED }];
+}
 
 export class SlowPath {
   private readonly counts = new Map<string, number>();
@@ -75,6 +92,8 @@ export class SlowPath {
     if (!packet || !fault) return [];
     if (fault === Fault.TOO_BIG) return this.shrink(punted, packet);
     if (fault === Fault.UNRESOLVED) return this.resolve(punted, packet);
+    if (fault === Fault.NEW_SOURCE) return translate(punted, packet, "source");
+    if (fault === Fault.NEW_DESTINATION) return translate(punted, packet, "destination");
     const reply = fault === Fault.FOR_ROUTER && echoReply(packet);
     if (!reply) return this.report(punted, packet, fault);
     return [{ ...punted, table: Table.ICMP_ERROR, frame: frameLike(punted.frame, packet.family, reply) }];

@@ -105,6 +105,17 @@ describe("routing in OpenFlow alone", () => {
     expect((await on("twin1").try(`ping -c1 -w15 -s4000 ${OUTSIDE}`)).status).toBe(0);
   });
 
+  test("a floating IP leaves the payload of UDP fragments whole, both ways", async () => {
+    const echo = on("outside").spawn(["socat", "-dd", "-b65000", "UDP-RECVFROM:5000,fork", "PIPE"]);
+    await echo.waitForOutput("receiving on");
+    const datagram = `${"0123456789".repeat(400)}\n`;
+    const client = on("twin1").spawn(["socat", "-b65000", "-", `UDP:${OUTSIDE}:5000`]);
+    client.write(datagram);
+    await client.waitForOutput(datagram, 15);
+    await Promise.all([client.crash(), echo.crash()]);
+    expect(client.stdout).toBe(datagram);
+  });
+
   test("the isolation CIDRs drop, by floating IP and by SNAT, until they are emptied", async () => {
     const targets = ["192.168.7.1", "100.64.7.1", "240.0.7.1"];
     await on("outside").sh(targets.map((ip) => `ip address add ${ip} dev lo`).join(";"));

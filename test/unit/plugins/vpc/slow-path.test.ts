@@ -36,6 +36,17 @@ const punt = (frame: Buffer, fault: number, { mtu = 0, router = 1, path = new Sl
 
 const counting = (length: number) => Array.from({ length }, (_, index) => index & 0xff);
 
+test.each([
+  [Fault.NEW_SOURCE, { from: "203.0.113.20" }],
+  [Fault.NEW_DESTINATION, { to: "203.0.113.20" }],
+])("a later fragment gets its new address, and keeps its payload", (fault, translated) => {
+  const later = { flags: 172, data: counting(64) };
+  const registers = { reg4: 0xcb007114, reg5: fault };
+  expect(new SlowPath().answer({ frame: ipv4(later), registers })).toEqual([
+    { registers, table: RouterTable.TRANSLATED, frame: ipv4({ ...later, ...translated }) },
+  ]);
+});
+
 describe("ICMP errors", () => {
   test.each([
     ["IPv4", ipv4({ flags: DONT_FRAGMENT, data: counting(1400) }), 20, 576],
