@@ -56,6 +56,14 @@ export function* snatReplies(
   yield byFloatingIp(3, { protocol: "tcp", tcpFlags: "+syn-ack" });
   yield byFloatingIp(1, {});
 
+  // A VM that calls its own floating IP meets the zone twice, and the kernel would reuse the first result. A lookup in
+  // another zone drops that, so the inbound half gets its entry too.
+  const toItself: Match = { protocol: "ip", vlan: uplink.vlan, ipSrc: floating, ipDst: floating, fragment: "no" };
+  yield flow(Table.V2_FG_INGRESS, BEFORE_CHECK, { ...toItself, ...UNCHECKED }, [
+    action(`ct(zone=${zone ^ 1})`),
+    ...checkInbound,
+  ]);
+
   // A flow sees no ports in a fragment, so conntrack reassembles here. A copy of each inbound one records its connection.
   for (const protocol of unique(viaSnat.map(({ protocol }) => protocol))) {
     yield lookUp({ protocol, fragment: "yes" });
