@@ -24,6 +24,8 @@ import * as net from "../plugins/net/index.ts";
 import netPjson from "../plugins/net/package.json" with { type: "json" };
 import * as node from "../plugins/node/index.ts";
 import nodePjson from "../plugins/node/package.json" with { type: "json" };
+import * as portForwarding from "../plugins/port-forwarding/index.ts";
+import portForwardingPjson from "../plugins/port-forwarding/package.json" with { type: "json" };
 import * as qos from "../plugins/qos/index.ts";
 import qosPjson from "../plugins/qos/package.json" with { type: "json" };
 import * as rpcFeatures from "../plugins/rpc/features.ts";
@@ -47,6 +49,7 @@ const ALWAYS_LOADED: readonly PluginSource[] = [
   { pjson: ipv6Pjson, module: ipv6 },
   { pjson: metadataPjson, module: metadata },
   { pjson: meteringPjson, module: metering },
+  { pjson: portForwardingPjson, module: portForwarding },
   { pjson: nodePjson, module: node },
 ];
 

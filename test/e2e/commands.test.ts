@@ -140,3 +140,20 @@ test("dhcp sync and l3 sync take only their own part of a file", async () => {
   expect(await namespaces()).toEqual(["qdhcp", "qdhcp"]);
   expect((await n1.nucleon("port show web1")).port.name).toBe("web1");
 });
+
+test("a port forwarding is l3 sync's to prune, and not dhcp sync's", async () => {
+  const fileWith = (port_forwardings: object[]) => {
+    const cloud = exampleCloud();
+    cloud.floatingips.push({ floating_ip_address: "203.0.113.21", floating_network_id: "public", port_forwardings });
+    return lab.file("forwardings.yaml", cloud);
+  };
+  const countAfter = async (topic: string, forwardings: object[]) => {
+    await n1.nucleon([topic, "sync", fileWith(forwardings)]);
+    return (await n1.nucleon("l3 forward list")).port_forwardings.length;
+  };
+  const http = { protocol: "tcp", external_port: 8080, internal_port_id: "web1", internal_port: 80 };
+  expect(await countAfter("dhcp", [http])).toBe(0);
+  expect(await countAfter("l3", [http])).toBe(1);
+  expect(await countAfter("dhcp", [])).toBe(1);
+  expect(await countAfter("l3", [])).toBe(0);
+});

@@ -225,7 +225,6 @@ export const floatingIpSchema = once(() =>
       ...f.bookkeeping,
       ...f.readOnly("port_details", "qos_network_policy_id", "dns_name", "dns_domain"),
       qos_policy_id: f.unsupported("QoS on a floating IP"),
-      port_forwardings: f.unsupported("port forwarding"),
       distributed: f.unsupported("a floating IP that is distributed apart from its router"),
     },
   ),

@@ -34,6 +34,10 @@ const BUILD = {
   router: { router: { name: "edge", interface: ["web"], gateway: "public", gateway_ip: "203.0.113.10" } },
   route: { route: { destination: "10.8.0.0/16", router: "edge", via: "10.0.1.10" } },
   fip: { floating_ip: { address: "203.0.113.20", port: "web1" } },
+  shared: { floating_ip: { address: "203.0.113.21" } },
+  forward: {
+    port_forwarding: { address: "203.0.113.21", protocol: "tcp", external_port: 8080, port: "web1", internal_port: 80 },
+  },
   l3: { l3: {} },
   rules: { iptables: { content: RULES } },
 };
@@ -78,6 +82,9 @@ test("modules build a node, return what they made, and change nothing the second
   await n1.nucleon("apply");
   await lab.lease("web1");
   expect(await lab.on("outside").ping("203.0.113.20")).toBe(true);
+  expect(first.forward.port_forwarding).toMatchObject({ external_port: 8080, internal_ip_address: "10.0.1.10" });
+  await lab.on("web1").listen(80, "tcp");
+  expect(await lab.on("outside").tcp("203.0.113.21", 8080)).toBe("203.0.113.1");
 
   const { public: _, ...mappings } = BUILD;
   const second = await ansible.direct("n1", mappings);
@@ -105,7 +112,7 @@ test("check mode and diffs work task by task, and users' text stays text", async
   expect(run.cleared.port.extra_dhcp_opts).toEqual([]);
   expect(run.dashes.network.name).toBe("--help");
   expect((await n1.nucleon("net show web")).network.mtu).toBe(1400);
-  expect((await n1.nucleon("l3 fip list")).floatingips).toHaveLength(1);
+  expect((await n1.nucleon("l3 fip list")).floatingips).toHaveLength(2);
 });
 
 test("a failure says why in the playbook's terms, and touches nothing", async () => {
@@ -173,7 +180,7 @@ test("no secret shows at any verbosity, and no_log hides the rest", async () => 
 
 test("state=absent removes each thing, and then changes nothing and warns of nothing", async () => {
   const removals = Object.fromEntries(
-    ["rules", "fip", "route", "router", "port", "subnet", "web", "dvr"].map((name) => {
+    ["rules", "forward", "shared", "fip", "route", "router", "port", "subnet", "web", "dvr"].map((name) => {
       const [[module, args]] = Object.entries(BUILD[name]);
       return [name, { [module]: { ...args, state: "absent" } }];
     }),

@@ -4,6 +4,7 @@ import { Lab } from "../support/lab.ts";
 import { Neutron } from "../support/neutron.ts";
 import { limitTests, ovsTests, serviceTests } from "./changes.ts";
 import { faultTests } from "./faults.ts";
+import { centralForwardingTests } from "./forwarding.ts";
 import { Site } from "./site.ts";
 import { centralTests, distributedTests } from "./succession.ts";
 import { pushTests, unsupportedTests } from "./unsupported.ts";
@@ -29,6 +30,7 @@ afterEach(({ task }) => {
 describe("central routers", () => centralTests(() => site));
 describe("the OVS agent", () => ovsTests(() => site));
 describe("DHCP, L3, metering and metadata", () => serviceTests(() => site));
+describe("port forwarding", () => centralForwardingTests(() => site));
 describe("pushes", () => pushTests(() => site));
 describe("what is not supported", () => unsupportedTests(() => site));
 describe("limits", () => limitTests(() => site));

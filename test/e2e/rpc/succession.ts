@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { waitFor } from "../support/lab.ts";
 import type { PythonAgent } from "../support/neutron.ts";
 import { GUESTS, OUTSIDE } from "./cloud.ts";
+import { acrossRelease, acrossTakeOver, forwardingTests } from "./forwarding.ts";
 import { expectNewNetworkToWork, mixedTests } from "./mixed.ts";
 import { ALL_AGENTS, type Site } from "./site.ts";
 
@@ -20,10 +21,16 @@ async function identityOf(site: Site) {
   };
 }
 
-async function takeOver(site: Site, stopping: PythonAgent[], agents: string, settings: string[] = []): Promise<void> {
+async function takeOver(
+  site: Site,
+  stopping: PythonAgent[],
+  agents: string,
+  { settings = [] as string[], whileNoAgentRuns = async () => {} } = {},
+): Promise<void> {
   const before = await identityOf(site);
   await site.withoutLoss(async () => {
     await Promise.all([site.stopPython(...stopping), site.daemon.n1?.stop()]);
+    await whileNoAgentRuns();
     await site.start("n1", agents, settings);
     await site.settled("n1");
   });
@@ -82,7 +89,9 @@ export function centralTests(site: () => Site): void {
   });
 
   test("taking over the switch loses no packet, and Neutron's routers are metered and get metadata", SLOW, async () => {
-    await takeOver(site(), ["metering"], "ovs,metering,metadata", ["securitygroup.enforce_stateless=false"]);
+    await takeOver(site(), ["metering"], "ovs,metering,metadata", {
+      settings: ["securitygroup.enforce_stateless=false"],
+    });
     await site().neutron.update("ports", site().id.e, { security_groups: [site().id.web] });
     expect(await site().labelPackets("n1")).toBeGreaterThan(20);
     expect(await site().askNova("c")).toMatchObject({ "x-instance-id": "vm-c", "x-forwarded-for": GUESTS.c.ip });
@@ -91,7 +100,9 @@ export function centralTests(site: () => Site): void {
   mixedTests(site);
 
   test("taking over the rest loses no packet, and adopts ports, namespaces, dnsmasq and leases", SLOW, () =>
-    takeOver(site(), ["dhcp", "l3"], ALL_AGENTS),
+    acrossTakeOver(site(), `qrouter-${site().id.router}`, (whileNoAgentRuns) =>
+      takeOver(site(), ["dhcp", "l3"], ALL_AGENTS, { whileNoAgentRuns }),
+    ),
   );
 
   test("nucleon's agents carry a central router's cloud, and the server shows them alive", SLOW, async () => {
@@ -142,6 +153,8 @@ export function distributedTests(site: () => Site): void {
     await waitFor(async () => (await site().on("b").ping(OUTSIDE)) && (await site().labelPackets("n2")) > 0);
   });
 
+  forwardingTests(site);
+
   test("a restart of a node with a distributed router loses no packet", SLOW, () =>
     site().withoutLoss(async () => {
       for (const node of ["n1", "n2"]) {
@@ -175,10 +188,12 @@ export function distributedTests(site: () => Site): void {
   test("giving the rest back leaves nothing of nucleon's, in a cloud with a node of each kind", SLOW, async () => {
     const n1 = site().on("n1");
     const stop = await site().startTraffic([]);
-    await site().daemon.n1.stop();
-    site().startPython("dhcp", "l3");
-    await site().pythonSynced("dhcp", "l3");
-    await n1.nucleon("rpc release");
+    await acrossRelease(site(), async () => {
+      await site().daemon.n1.stop();
+      site().startPython("dhcp", "l3");
+      await site().pythonSynced("dhcp", "l3");
+      await n1.nucleon("rpc release");
+    });
     expect((await stop()).open).toEqual([true, true, true]);
     expect(await n1.sh(`find /var/lib/nucleon -name "*.json"; ovsdb-client dump | grep nucleon || true`)).toBe("");
     expect(await n1.run("pgrep -ax haproxy")).toMatch(/^.*ns-metadata-proxy.*$/);
@@ -187,7 +202,9 @@ export function distributedTests(site: () => Site): void {
   });
 
   test("taking over a whole node with a distributed router loses no packet", SLOW, async () => {
-    await takeOver(site(), ["openvswitch", "dhcp", "l3"], ALL_AGENTS);
+    await acrossTakeOver(site(), `snat-${site().id.router}`, (whileNoAgentRuns) =>
+      takeOver(site(), ["openvswitch", "dhcp", "l3"], ALL_AGENTS, { whileNoAgentRuns }),
+    );
     await site().check();
   });
 

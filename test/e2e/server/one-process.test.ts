@@ -42,6 +42,20 @@ test("the openstack client builds the example cloud, and its packets flow", { ti
   ]);
 });
 
+const forwarded = () => lab.on("outside").tcp("203.0.113.30", 8080, { seconds: 60 });
+
+test("the openstack client forwards a floating IP's port", async () => {
+  const target = "--port db1 --internal-ip-address 10.0.2.10 --internal-protocol-port 80";
+  const listed = await client(
+    "floating ip create public --floating-ip-address 203.0.113.30",
+    `floating ip port forwarding create 203.0.113.30 --protocol tcp --external-protocol-port 8080 ${target}`,
+    "floating ip port forwarding list 203.0.113.30 -f value",
+  );
+  expect(listed.trim().split("\n").at(-1)).toMatch(/10\.0\.2\.10 80 .*8080 .*tcp/);
+  expect(await forwarded()).toBe("203.0.113.1");
+  await allActive(server);
+});
+
 test("changes to rules, address groups and ports reach the switch", async () => {
   const { admin } = server;
   const [outside, web1] = [lab.on("outside"), lab.on("web1")];
@@ -145,4 +159,5 @@ test("with the server gone, apply runs the same cloud from its export", async ()
   await server.host.nucleon(["apply", file, "--set", "ovs.uplinks=br-ex:eth-ex"]);
   await expectLeases(lab);
   await expectPackets(lab);
+  expect(await forwarded()).toBe("203.0.113.1");
 });

@@ -29,7 +29,10 @@ export const SAME_OPTIONS = {
 export function startNeutron(lab: Lab): Promise<Neutron> {
   const paste = readFileSync("/usr/share/neutron-common/api-paste.ini", "utf8");
   return Neutron.start(lab, "ctl", {
-    DEFAULT: { api_paste_config: lab.file("api-paste.ini", paste.replace(" fake_project_id ", " keystonecontext ")) },
+    DEFAULT: {
+      service_plugins: "router,metering,qos,port_forwarding",
+      api_paste_config: lab.file("api-paste.ini", paste.replace(" fake_project_id ", " keystonecontext ")),
+    },
     quotas: QUOTAS,
   });
 }

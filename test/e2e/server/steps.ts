@@ -1,5 +1,16 @@
 import { agents } from "./agent-steps.ts";
 import { networks, ports, subnets } from "./core-steps.ts";
+import { portForwardings } from "./forwarding-steps.ts";
 import { meteringAndQos, projects, routers, securityGroups } from "./service-steps.ts";
 
-export const STEPS = [networks, subnets, ports, securityGroups, routers, meteringAndQos, projects, agents].flat();
+export const STEPS = [
+  networks,
+  subnets,
+  ports,
+  securityGroups,
+  routers,
+  meteringAndQos,
+  projects,
+  portForwardings,
+  agents,
+].flat();

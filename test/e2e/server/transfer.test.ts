@@ -29,6 +29,22 @@ async function exported(server: LocalServer): Promise<string> {
   return file;
 }
 
+/** Runs SQL in the server's database. */
+const executorOf = (server: LocalServer, url: string | undefined) => async (text: string) => {
+  if (!url) {
+    using file = new Database(join(server.dir, "server.sqlite"));
+    return void file.run(text);
+  }
+  const [, database, folder] = /\/(\w+)\?host=(.*)/.exec(url);
+  await using sql = new SQL({
+    adapter: "postgres",
+    username: "nucleon",
+    database,
+    path: `${folder}/.s.PGSQL.5432`,
+  });
+  await sql.unsafe(text);
+};
+
 onEachDatabase((connection) => {
   const fresh = async (options: object = {}) =>
     new LocalServer(...set({ "database.connection": await connection(), ...options }));
@@ -86,20 +102,7 @@ onEachDatabase((connection) => {
     async (layout) => {
       const url = await connection();
       await using server = new LocalServer(...set({ "database.connection": url }));
-      const execute = async (text: string) => {
-        if (!url) {
-          using file = new Database(join(server.dir, "server.sqlite"));
-          return void file.run(text);
-        }
-        const [, database, folder] = /\/(\w+)\?host=(.*)/.exec(url);
-        await using sql = new SQL({
-          adapter: "postgres",
-          username: "nucleon",
-          database,
-          path: `${folder}/.s.PGSQL.5432`,
-        });
-        await sql.unsafe(text);
-      };
+      const execute = executorOf(server, url);
       for (let step = 1; step <= layout; step++)
         await execute(readFileSync(join(FIXTURES, `layout-${step}.${url ? "postgres" : "sqlite"}.sql`), "utf8"));
       const stored = comparable(await exported(server));
@@ -130,6 +133,19 @@ onEachDatabase((connection) => {
       });
     },
   );
+
+  test("a database with port forwarding's layout 1 opens whole, and one with a later layout is refused", async () => {
+    const url = await connection();
+    await using server = new LocalServer(...set({ "database.connection": url }));
+    const execute = executorOf(server, url);
+    for (const step of ["layout-1", "layout-2", "layout-3", "port_forwarding-1"])
+      await execute(readFileSync(join(FIXTURES, `${step}.${url ? "postgres" : "sqlite"}.sql`), "utf8"));
+    expect(comparable(await exported(server)).port_forwardings).toMatchObject([
+      { description: "www", external_port_range: "8080:8089", internal_ip_address: "10.0.1.10", internal_port: 80 },
+    ]);
+    await execute("insert into plugin_layouts values ('port_forwarding', 2)");
+    expect((await server.command("export")).error).toMatchObject({ code: "state-unusable", hint: "Upgrade nucleon." });
+  });
 });
 
 test("a command that only looks makes no database, and a damaged one is left as it is", async () => {

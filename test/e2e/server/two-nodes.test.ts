@@ -46,6 +46,31 @@ test("the openstack client builds the example cloud, and its packets flow", { ti
   await expectPackets(lab);
 });
 
+/** Forwards a new floating IP to db1, changes that, and takes it all away again. */
+async function expectToForward(): Promise<void> {
+  const { admin } = server;
+  const [[network], [db1]] = [await admin.list("networks?name=public"), await admin.list("ports?name=db1")];
+  const address = "203.0.113.30";
+  const { id } = await admin.create("floatingips", { floating_network_id: network.id, floating_ip_address: address });
+  const path = `floatingips/${id}/port_forwardings`;
+  const target = { protocol: "tcp", internal_port_id: db1.id, internal_ip_address: "10.0.2.10", internal_port: 80 };
+  const seen = (from: string, port: number, seconds = 60) => lab.on(from).tcp(address, port, { seconds });
+  const closes = (port: number) => waitFor(async () => (await seen("outside", port, 1)) === undefined);
+
+  const forwarding = await admin.create(path, { ...target, external_port: 8080 });
+  expect(await seen("outside", 8080)).toBe("203.0.113.1");
+  expect(await seen("web1", 8080)).toBe("203.0.113.10");
+  await allActive(server);
+  await admin.update(path, forwarding.id, { external_port_range: "9000:9009" });
+  expect(await seen("outside", 9009)).toBe("203.0.113.1");
+  await closes(8080);
+  await admin.api("DELETE", `${path}/${forwarding.id}`);
+  await closes(9009);
+  await admin.api("DELETE", `floatingips/${id}`);
+}
+
+test("a central router's port forwarding comes, changes and goes", expectToForward);
+
 test("the server finds one port by its MAC", async () => {
   const [port] = await server.admin.list("ports?name=web2");
   await expectToPullByMac(lab.on("n2"), port, set({ transport_url: broker.url }));
@@ -136,6 +161,8 @@ test("a router becomes distributed, and follows its guests", async () => {
   await allActive(server);
   await expectPackets(lab);
 });
+
+test("a distributed router's port forwarding comes, changes and goes", expectToForward);
 
 test("a disabled agent goes on routing for its own guests", async () => {
   const [{ id }] = await server.admin.list("agents?host=n1&topic=l3_agent");

@@ -118,7 +118,7 @@ export class Background {
 const endpoint = (ip: string, port: number) => `${ip.includes(":") ? `[${ip}]` : ip}:${port}`;
 
 /** socat writes IPv6 in full, and IPv4 as mapped. */
-function plainAddress(text: string): string {
+export function plainAddress(text: string): string {
   const short = new URL(`http://${text}`).hostname.replace(/[[\]]/g, "");
   const mapped = /^::ffff:(\w+):(\w+)$/.exec(short)?.slice(1);
   return mapped?.flatMap((hex) => [Number(`0x${hex}`) >> 8, Number(`0x${hex}`) & 255]).join(".") ?? short;

@@ -237,7 +237,13 @@ export class Neutron extends ApiClient {
       ],
       "dhcp_agent.ini": [{ DEFAULT: plugging }],
       // Each gratuitous ARP holds one of privsep's threads for seconds.
-      "l3_agent.ini": [{ DEFAULT: { ...plugging, agent_mode: mode }, privsep: { thread_pool_size: 64 } }],
+      "l3_agent.ini": [
+        {
+          DEFAULT: { ...plugging, agent_mode: mode },
+          agent: { extensions: "port_forwarding" },
+          privsep: { thread_pool_size: 64 },
+        },
+      ],
       "metadata_agent.ini": [
         { DEFAULT: { nova_metadata_host: this.host.ip, metadata_proxy_shared_secret: Neutron.METADATA_SECRET } },
       ],

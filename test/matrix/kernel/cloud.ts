@@ -1,12 +1,6 @@
 import { guest, named } from "../../e2e/dvr/cloud.ts";
+import { forwarding, ROUTING, type Routing, SHARED } from "../../e2e/port-forwarding/cloud.ts";
 import { exampleCloud } from "../../e2e/support/lab.ts";
-
-export const ROUTING = {
-  central: {},
-  distributed: { enable_distributed_routing: true },
-  vpc: { enable_distributed_routing: true, pipeline: "vpc", enable_vpc_v2: true },
-};
-export type Routing = keyof typeof ROUTING;
 
 /** The example cloud, with IPv6 and one more guest, which has no port security. */
 export function openCloud(routing: Routing = "central") {
@@ -29,13 +23,25 @@ const ingress = (name: string, port: number, remote: object) =>
     (rule) => ({ name: `${name}-${rule.ethertype}`, ...rule }),
   );
 
-/** Web guests may send anything and serve port 80. Database guests serve port 5432 to them, and start nothing. */
+/**
+ * Web guests may send anything and serve TCP port 80 and UDP port 5000, web2 also by port forwarding.
+ * Database guests serve port 5432 to them, and start nothing.
+ */
 export function filteredCloud(routing: Routing, { database = true } = {}) {
   const cloud = openCloud(routing);
   cloud.security_groups = [
-    { name: "web", security_group_rules: [...inBothVersions({ direction: "egress" }), ...ingress("http", 80, {})] },
+    {
+      name: "web",
+      security_group_rules: [
+        ...inBothVersions({ direction: "egress" }),
+        ...ingress("http", 80, {}),
+        ...ingress("echo", 5000, { protocol: "udp" }),
+      ],
+    },
     { name: "db", security_group_rules: database ? ingress("sql", 5432, { remote_group_id: "web" }) : [] },
   ];
+  const port_forwardings = [forwarding("tcp", "8079:8080", "web2", "79:80"), forwarding("udp", 7, "web2", 5000)];
+  cloud.floatingips.push({ floating_ip_address: SHARED, floating_network_id: "public", port_forwardings });
   for (const port of cloud.ports)
     Object.assign(port, { port_security_enabled: true, security_groups: [port.network_id] });
   return cloud;

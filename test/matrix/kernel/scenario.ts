@@ -2,9 +2,10 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { linkLocalOf } from "../../../src/addresses/mac.ts";
 import { changePortsByHand, changePortsByNucleon, countLoss } from "../../e2e/faults/loss.ts";
+import { ROUTINGS, SHARED } from "../../e2e/port-forwarding/cloud.ts";
 import { ICMP, ICMP6, TCP, Wire } from "../../e2e/support/frames.ts";
 import { type Background, EXAMPLE, Lab, waitFor } from "../../e2e/support/lab.ts";
-import { filteredCloud, openCloud, ROUTING, type Routing } from "./cloud.ts";
+import { filteredCloud, openCloud } from "./cloud.ts";
 
 const [WEB1, WEB2, DB1, DB2] = ["10.0.1.10", "10.0.1.11", "10.0.2.10", "10.0.2.11"];
 const [WEB1_V6, DB1_V6, DB2_V6] = ["2001:db8:1::10", "2001:db8:2::10", "2001:db8:2::11"];
@@ -23,6 +24,8 @@ const ALLOWED = [
   ["web2", OUTSIDE, 80, FLOATING],
   ["web2", FLOATING, 80, FLOATING],
   ["outside", FLOATING, 80, OUTSIDE],
+  ["outside", SHARED, 8080, OUTSIDE],
+  ["web1", SHARED, 8080, SNAT],
 ] as const;
 const FILTERED = [
   ["web1", DB1, 80],
@@ -58,6 +61,9 @@ export function scenario(): void {
     lab = await Lab.up(openCloud(), { static: true, datapath: "system" });
     const servers = { web2: [80, 5432], db1: [80, 5432], db2: [80, 5432], outside: [80] };
     for (const [name, ports] of Object.entries(servers)) for (const port of ports) await on(name).listen(port);
+    await on("web2")
+      .spawn(["socat", "-dd", "-b65000", "UDP-RECVFROM:5000,fork", "PIPE"])
+      .waitForOutput("receiving on", 120);
   });
   afterAll(() => lab?.down());
 
@@ -107,7 +113,7 @@ export function scenario(): void {
     await on("db2").run("ip netns delete inner");
   });
 
-  describe.each(Object.keys(ROUTING) as Routing[])("with a %s router and security groups", (routing) => {
+  describe.each(ROUTINGS)("with a %s router and security groups", (routing) => {
     beforeAll(async () => {
       await lab.apply(filteredCloud(routing), "--yes");
     });
@@ -121,6 +127,17 @@ export function scenario(): void {
       await expectBulk("web1", DB1, 5432);
       await expectBulk("web1", OUTSIDE, 80);
       await expectBulk("outside", FLOATING, 80);
+    });
+
+    test("UDP fragments get there and back, by a floating IP and by a port forwarding to the same guest", async () => {
+      const datagram = `${"0123456789".repeat(400)}\n`;
+      await on("outside").sh(`for ip in ${FLOATING} ${SHARED}; do ip route replace $ip dev eth0 mtu 1500; done`);
+      for (const address of [`${FLOATING}:5000`, `${SHARED}:7`]) {
+        const client = on("outside").spawn(["socat", "-b65000", "-", `UDP:${address}`]);
+        client.write(datagram);
+        await client.waitForOutput(datagram, LONG_WAIT.seconds).finally(() => client.crash());
+        expect(client.stdout).toBe(datagram);
+      }
     });
 
     test("the gateway answers pings, in both IP versions", async () => {

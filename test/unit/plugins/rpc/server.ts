@@ -93,6 +93,39 @@ export const answers = () => ({
   ],
 });
 
+export const PUBLIC = { id: "public", network_id: "ext", cidr: "203.0.113.0/24", gateway_ip: "203.0.113.1" };
+export const FLOATING = "203.0.113.9";
+export const FIP = {
+  id: "fip",
+  floating_network_id: "ext",
+  floating_ip_address: FLOATING,
+  fixed_ip_address: "10.0.0.10",
+};
+export const GATEWAY = {
+  network_id: "ext",
+  device_owner: "network:router_gateway",
+  device_id: "router",
+  fixed_ips: [{ subnet_id: "public", ip_address: "203.0.113.5" }],
+};
+
+/** The router has a gateway, and a floating IP for the VM `near`. */
+export function routed(fields: object = {}) {
+  const table = answers();
+  const segments = [versioned("NetworkSegment", { network_type: "vxlan", segmentation_id: 78 })];
+  const gw_port = portBody("gw", 5, { ...GATEWAY, subnets: [PUBLIC] });
+  const reported: object[] = [];
+  return {
+    ...table,
+    Network: [...table.Network, versioned("Network", { id: "ext", segments })],
+    Subnet: [...table.Subnet, versioned("Subnet", PUBLIC)],
+    sync_routers: [{ ...table.sync_routers[0], gw_port, _floatingips: [{ ...FIP, port_id: "near" }], ...fields }],
+    update_floatingip_statuses: ({ fip_statuses }) => void reported.push(fip_statuses),
+    update_device_list: {},
+    dhcp_ready_on_ports: null,
+    reported,
+  };
+}
+
 const OPTIONS = {
   "DEFAULT.host": "n1",
   "ovs.local_ip": "192.0.2.1",

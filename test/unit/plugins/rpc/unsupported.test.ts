@@ -2,35 +2,19 @@
 import { DEAD_VLAN, faultyResources, hostCidr } from "nucleon/internal";
 import { describe, expect, test } from "vitest";
 import { checkTakeOver } from "../../../../plugins/rpc/agents/take-over.ts";
-import { agentsOf, answers, boundPort, portBody, SUBNET, versioned } from "./server.ts";
-
-const PUBLIC = { id: "public", network_id: "ext", cidr: "203.0.113.0/24", gateway_ip: "203.0.113.1" };
-const FLOATING = "203.0.113.9";
-const FIP = { id: "fip", floating_network_id: "ext", floating_ip_address: FLOATING, fixed_ip_address: "10.0.0.10" };
-const GATEWAY = {
-  network_id: "ext",
-  device_owner: "network:router_gateway",
-  device_id: "router",
-  fixed_ips: [{ subnet_id: "public", ip_address: "203.0.113.5" }],
-};
-
-/** The router has a gateway, and a floating IP for the guest `near`. */
-function routed(fields: object = {}) {
-  const table = answers();
-  const segments = [versioned("NetworkSegment", { network_type: "vxlan", segmentation_id: 78 })];
-  const gw_port = portBody("gw", 5, { ...GATEWAY, subnets: [PUBLIC] });
-  const reported: object[] = [];
-  return {
-    ...table,
-    Network: [...table.Network, versioned("Network", { id: "ext", segments })],
-    Subnet: [...table.Subnet, versioned("Subnet", PUBLIC)],
-    sync_routers: [{ ...table.sync_routers[0], gw_port, _floatingips: [{ ...FIP, port_id: "near" }], ...fields }],
-    update_floatingip_statuses: ({ fip_statuses }) => void reported.push(fip_statuses),
-    update_device_list: {},
-    dhcp_ready_on_ports: null,
-    reported,
-  };
-}
+import {
+  agentsOf,
+  answers,
+  boundPort,
+  FIP,
+  FLOATING,
+  GATEWAY,
+  PUBLIC,
+  portBody,
+  routed,
+  SUBNET,
+  versioned,
+} from "./server.ts";
 
 const addresses = ({ desired }) => desired.inside("qrouter-router", "address").map(({ cidr }) => cidr);
 const scoped = { ...answers().sync_routers[0]._interfaces[0], address_scopes: { 4: "scope", 6: null } };

@@ -13,13 +13,15 @@ async function schemaOnceOpened(path: string): Promise<string[]> {
   return rows.map(({ sql }) => sql.replace(/\s+/g, " "));
 }
 
+const LAYOUTS = ["layout-1", "layout-2", "layout-3", "port_forwarding-1"];
+
 // It fails when a released step was edited. Add a step instead.
-test.each([1, 2, 3])("a database of layout %i ends up with the tables and indexes of a new one", async (layout) => {
+test.each(LAYOUTS)("a database of %s ends up with the tables and indexes of a new one", async (layout) => {
   const dir = mkdtempSync(join(tmpdir(), "nucleon-layouts-"));
   onTestFinished(() => rmSync(dir, { recursive: true }));
   const old = new SqliteFile(join(dir, "old"));
-  for (let step = 1; step <= layout; step++)
-    old.run(readFileSync(new URL(`../../../fixtures/server/layout-${step}.sqlite.sql`, import.meta.url), "utf8"));
+  for (const step of LAYOUTS.slice(0, LAYOUTS.indexOf(layout) + 1))
+    old.run(readFileSync(new URL(`../../../fixtures/server/${step}.sqlite.sql`, import.meta.url), "utf8"));
   old.close();
   expect(await schemaOnceOpened(join(dir, "old"))).toEqual(await schemaOnceOpened(join(dir, "new")));
 });

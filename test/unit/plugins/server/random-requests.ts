@@ -41,8 +41,13 @@ class Dice {
     return this.of([0, 1, 2]) === 0 ? this.of(choices) : undefined;
   }
 
+  async one(path: string) {
+    const { body } = await this.server.request("GET", path);
+    return this.of(Object.values(body).find(Array.isArray) ?? []);
+  }
+
   async id(path: string): Promise<string | undefined> {
-    return this.of(await this.server.list(path))?.id;
+    return (await this.one(path))?.id;
   }
 
   route() {
@@ -70,6 +75,23 @@ const portSettings = async (dice: Dice) => ({
 });
 
 const gateway = async (dice: Dice) => ({ network_id: await dice.id(EXTERNAL), enable_snat: dice.maybe(false) });
+
+const forwarding = async (dice: Dice) => {
+  const port = await dice.one(GUEST);
+  return {
+    protocol: dice.of(["tcp", "udp"]),
+    ...dice.of<object>([{ external_port: dice.of([80, 81, 443]) }, { external_port_range: "80:82" }]),
+    ...dice.of<object>([{ internal_port: dice.of([22, 80]) }, { internal_port_range: "80:82" }]),
+    internal_port_id: port?.id,
+    internal_ip_address: dice.of(port?.fixed_ips ?? [])?.ip_address,
+  };
+};
+
+async function someForwarding(dice: Dice): Promise<string> {
+  const list = `floatingips/${await dice.id("floatingips")}/port_forwardings`;
+  return `${list}/${await dice.id(list)}`;
+}
+
 const removal =
   (path: string) =>
   async (dice: Dice): Promise<Request> => ["DELETE", `${path}/${await dice.id(path)}`];
@@ -190,6 +212,20 @@ const REQUESTS: Record<string, [number, (dice: Dice) => Promise<Request>]> = {
       { port_id: dice.maybe(null) === null ? null : await dice.id(GUEST) },
     ],
   ],
+  "add forwarding": [
+    8,
+    async (dice) => [
+      "POST",
+      `floatingips/${await dice.id("floatingips")}/port_forwardings`,
+      "port_forwarding",
+      await forwarding(dice),
+    ],
+  ],
+  "change forwarding": [
+    4,
+    async (dice) => ["PUT", await someForwarding(dice), "port_forwarding", await forwarding(dice)],
+  ],
+  "remove forwarding": [2, async (dice) => ["DELETE", await someForwarding(dice)]],
   "add group": [1, async (dice) => ["POST", "security-groups", "security_group", { stateful: dice.maybe(false) }]],
   "change group": [
     1,
@@ -258,14 +294,16 @@ const REQUESTS: Record<string, [number, (dice: Dice) => Promise<Request>]> = {
 
 const WEIGHTED = Object.entries(REQUESTS).flatMap(([name, [weight]]) => Array<string>(weight).fill(name));
 
-/** A router between two networks, so that what needs one has a chance. */
+/** A router between two networks, with a VM and a floating IP, so that what needs one has a chance. */
 async function start(server: InMemory) {
   const outside = await server.network("203.0.113.0/24", { "router:external": true });
-  const { subnet_id } = await server.network("10.0.1.0/24");
+  const { network_id, subnet_id } = await server.network("10.0.1.0/24");
   const router = await server.create("routers", {
     external_gateway_info: { network_id: outside.network_id },
   });
   await server.api("PUT", `routers/${router.id}/add_router_interface`, { subnet_id });
+  await server.create("ports", { network_id, device_owner: "compute:nova" });
+  await server.create("floatingips", { floating_network_id: outside.network_id });
 }
 
 /** Sends them, and returns the names of those that were accepted. */

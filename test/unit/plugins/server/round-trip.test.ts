@@ -39,7 +39,7 @@ test("whatever the API accepts exports, applies and imports again", async () => 
     let count = 0;
     vi.spyOn(crypto, "randomUUID").mockImplementation(() => deriveId(`${seed}/${count++}`) as never);
     const [from, to] = [await InMemory.start(), await InMemory.start()];
-    for (const name of await randomRequests(from, seed, 150)) accepted.add(name);
+    for (const name of await randomRequests(from, seed, 180)) accepted.add(name);
     expect(from.failures).toEqual([]);
     const exported = await from.export();
     expect(describeNode({ ...exported, config: NODE_OPTIONS }).errors.filter(isNotForLackOfRoom)).toEqual([]);
