@@ -1,6 +1,6 @@
 // Port forwarding in the server's API, at floatingips/ID/port_forwardings.
 import { sql } from "kysely";
-import { field, isRouterInterface, kindOf } from "nucleon/internal";
+import { type FloatingIp, field, isRouterInterface, kindOf } from "nucleon/internal";
 import {
   type ApiPlugin,
   type Context,
@@ -20,14 +20,14 @@ import {
   pick,
   type ResourceHooks,
   type ResourceType,
+  resourcesOf,
   type View,
 } from "../server/sdk.ts";
 import { notify, pulls, routerHooks } from "./api-agents.ts";
 import { type ForwardingRow, migrations } from "./api-table.ts";
 import { singlePort } from "./ranges.ts";
+import { SIDES } from "./resources.ts";
 import { withForwardingRouter } from "./rules.ts";
-
-const SIDES = ["external", "internal"] as const;
 
 const singlePortsOf = (row: ForwardingRow): View => ({
   external_port: row.external_port ?? undefined,
@@ -41,7 +41,7 @@ async function settleRouter(context: Context, floatingip_id: string): Promise<vo
   if (!(await db.first("port_forwardings", { floatingip_id })))
     await db.update("floatingips", fip, { router_id: null, status: "DOWN" });
   else if (!fip.router_id) {
-    const resource = { ...fip, name: "", description: "", source: "server" } as const;
+    const [resource] = (await resourcesOf(context, "floatingips", [fip])) as [FloatingIp];
     const { router_id } = await evaluate(context, (cloud) => withForwardingRouter(resource, cloud));
     await db.update("floatingips", fip, { router_id });
   }

@@ -11,6 +11,9 @@ export interface PortForwarding extends Resource {
   internal_ip_address: string;
 }
 
+/** The two ends of a forwarding, as its fields' names start. */
+export const SIDES = ["external", "internal"] as const;
+
 /** As it may be written: one port in place of a range. */
 export type WrittenForwarding = PortForwarding & { external_port?: number; internal_port?: number };
 

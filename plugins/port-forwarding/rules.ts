@@ -14,12 +14,11 @@ import {
   routersBetween,
 } from "nucleon/internal";
 import { describeRange, rangeLength, rangesOverlap, singlePort } from "./ranges.ts";
-import type { PortForwarding, WrittenForwarding } from "./resources.ts";
+import { type PortForwarding, SIDES, type WrittenForwarding } from "./resources.ts";
 
 /** Of one floating IP, and to one port. A range counts once. */
 export const MOST_FORWARDINGS = 1000;
 
-const SIDES = ["external", "internal"] as const;
 const TARGET_FIELDS = { port: "internal_port_id", address: "internal_ip_address" };
 
 const refusal = (field: string, message: string, hint: string): Fault => fault([field], message, hint, "BadRequest");
@@ -109,7 +108,7 @@ function* pathFaults(forwarding: PortForwarding, fip: FloatingIp, port: Port, cl
     return yield refusal("internal_port_id", `${label} is a ${port.device_owner} port`, "Name a guest's port.");
   const target = natTargetOf(port, forwarding.internal_ip_address, TARGET_FIELDS);
   if ("code" in target) return yield target;
-  const routers = routersFor(forwarding, fip, cloud);
+  const routers = routersBetween(cloud, port, target, fip.floating_network_id);
   if (routers.some(({ id }) => id === (fip.router_id ?? id))) return;
   if (routers.length > 0)
     yield refusal(

@@ -20,7 +20,7 @@ export { refuseFaults } from "./api/faults.ts";
 export { fromKind, lookupOf } from "./api/from-kind.ts";
 export { create, unwrap } from "./api/requests.ts";
 export * from "./api/resource.ts";
-export { checkRules, evaluate } from "./api/rules.ts";
+export { checkRules, evaluate, resourcesOf } from "./api/rules.ts";
 export type * from "./api/types.ts";
 export { floatingIps } from "./resources/floating-ips.ts";
 export { AgentType } from "./resources/liveness.ts";

@@ -31,7 +31,7 @@ import {
 import { placeOfFloatingIp } from "../l3/index.ts";
 import { checkThen, NO_ERRORS, UNCHECKED } from "./faults.ts";
 import { nextHopIsDestination, toNextHop } from "./hops.ts";
-import { divertLaterFragment } from "./later-fragments.ts";
+import { AFTER_DNAT, divertLaterFragment } from "./later-fragments.ts";
 import {
   knownNeighbour,
   learnedNeighbour,
@@ -150,7 +150,7 @@ function* inboundFlows(router: FlowRouter, one: Translation): Iterable<Flow> {
     "dst",
     fixed,
     [],
-    [setField("ip_dst", fixed), NO_ERRORS, resubmit(Table.METER_IN), resubmit(Table.V2_ROUTING)],
+    [setField("ip_dst", fixed), ...AFTER_DNAT],
   );
 }
 

@@ -6,6 +6,9 @@ import { asNumber, EXIT, FAULT, Fault, NEW_ADDRESS, RouterTable as Table } from 
 
 type Side = typeof Fault.NEW_SOURCE | typeof Fault.NEW_DESTINATION;
 
+/** How an inbound packet goes on, whether the datapath or the slow path has set its destination. */
+export const AFTER_DNAT = [NO_ERRORS, resubmit(Table.METER_IN), resubmit(Table.V2_ROUTING)];
+
 /** A subroutine that returns for every packet whose address the datapath can set. */
 export const divertLaterFragment = (side: Side, address: string): Action[] => [
   setRegister(FAULT, side),
@@ -18,9 +21,5 @@ export function* laterFragmentStages(node: Node): Iterable<Flow> {
   for (const protocol of ["tcp", "udp"] as const)
     yield flow(Table.LATER_FRAGMENT, 1, { protocol, fragment: "later" }, [resubmit(Table.SLOW_PATH), EXIT]);
   yield flow(Table.TRANSLATED, 1, { [FAULT]: Fault.NEW_SOURCE }, [NO_ERRORS, resubmit(Table.V2_FIP)]);
-  yield flow(Table.TRANSLATED, 1, { [FAULT]: Fault.NEW_DESTINATION }, [
-    NO_ERRORS,
-    resubmit(Table.METER_IN),
-    resubmit(Table.V2_ROUTING),
-  ]);
+  yield flow(Table.TRANSLATED, 1, { [FAULT]: Fault.NEW_DESTINATION }, AFTER_DNAT);
 }

@@ -36,10 +36,8 @@ export function* snatReplies(
     flow(Table.V2_FIP, BEFORE_CHECK, { ...fromVm, ...UNCHECKED, ...match }, [
       action(`ct(table=${Table.FIP_OR_SNAT},zone=${zone})`),
     ]);
-  const [snatPath, floatingPath] = [
-    [nextHopIsSnat(4), ...checkThen(Table.V2_FG)],
-    checkThen(Table.V2_FIP, uplink.network),
-  ];
+  const snatPath = [nextHopIsSnat(4), ...checkThen(Table.V2_FG)];
+  const floatingPath = checkThen(Table.V2_FIP, uplink.network);
   const toSnat = (match: Match): Flow => flow(Table.FIP_OR_SNAT, 2, { ...fromVm, ...match }, snatPath);
   const byFloatingIp = (priority: number, match: Match): Flow =>
     flow(Table.FIP_OR_SNAT, priority, { ...fromVm, ...match }, floatingPath);

@@ -35,7 +35,8 @@ const parentsOf = ({ nested, references }: ResourceKind): Collection | undefined
 
 /** The entries of a kind that stand inside their parents. */
 function nestedEntries(resolver: Resolver, kind: ResourceKind): Entry<Collection>[] {
-  const [{ nested }, parents] = [kind, parentsOf(kind)];
+  const { nested } = kind;
+  const parents = parentsOf(kind);
   if (!nested || !parents) return [];
   return resourcesOf(resolver, parents).flatMap((parent) => {
     const { at } = resolver.placeOf(parents, parent);

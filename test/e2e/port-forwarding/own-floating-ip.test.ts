@@ -77,9 +77,7 @@ describe.each(SETUPS)("on a %s router with the %s firewall", (...setup) => {
     await Promise.all(
       ["web1", "web2", "outside"].flatMap((name) => [
         ...PROTOCOLS.map((protocol) => on(name).listen(80, protocol)),
-        on(name)
-          .spawn(["socat", "-dd", "-b65000", `UDP-RECVFROM:${ECHO},fork`, "PIPE"])
-          .waitForOutput("receiving on"),
+        on(name).echoUdp(ECHO),
       ]),
     );
   });

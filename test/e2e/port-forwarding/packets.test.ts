@@ -56,7 +56,7 @@ beforeAll(async () => {
         ),
       ),
     ),
-    serve("db2", "UDP-RECVFROM:5000,fork", "PIPE"),
+    on("db2").echoUdp(5000),
   ]);
 });
 afterAll(() => lab?.down());

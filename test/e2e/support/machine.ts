@@ -251,6 +251,13 @@ export class Machine {
     return server;
   }
 
+  /** Sends each UDP datagram back whole, however large. */
+  async echoUdp(port: number): Promise<Background> {
+    const server = this.spawn(["socat", "-dd", "-b65000", `UDP-RECVFROM:${port},fork`, "PIPE"]);
+    await server.waitForOutput("receiving on");
+    return server;
+  }
+
   private async ask(address: string, seconds: number, options: RunOptions): Promise<string | undefined> {
     const end = Date.now() + seconds * 1000;
     do {

@@ -106,8 +106,7 @@ describe("routing in OpenFlow alone", () => {
   });
 
   test("a floating IP leaves the payload of UDP fragments whole, both ways", async () => {
-    const echo = on("outside").spawn(["socat", "-dd", "-b65000", "UDP-RECVFROM:5000,fork", "PIPE"]);
-    await echo.waitForOutput("receiving on");
+    const echo = await on("outside").echoUdp(5000);
     const datagram = `${"0123456789".repeat(400)}\n`;
     const client = on("twin1").spawn(["socat", "-b65000", "-", `UDP:${OUTSIDE}:5000`]);
     client.write(datagram);

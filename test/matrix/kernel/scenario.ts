@@ -61,9 +61,7 @@ export function scenario(): void {
     lab = await Lab.up(openCloud(), { static: true, datapath: "system" });
     const servers = { web2: [80, 5432], db1: [80, 5432], db2: [80, 5432], outside: [80] };
     for (const [name, ports] of Object.entries(servers)) for (const port of ports) await on(name).listen(port);
-    await on("web2")
-      .spawn(["socat", "-dd", "-b65000", "UDP-RECVFROM:5000,fork", "PIPE"])
-      .waitForOutput("receiving on", 120);
+    await on("web2").echoUdp(5000);
   });
   afterAll(() => lab?.down());
 
