@@ -8,6 +8,8 @@ import * as dvr from "../plugins/dvr/index.ts";
 import dvrPjson from "../plugins/dvr/package.json" with { type: "json" };
 import * as firewall from "../plugins/firewall/index.ts";
 import firewallPjson from "../plugins/firewall/package.json" with { type: "json" };
+import * as ha from "../plugins/ha/index.ts";
+import haPjson from "../plugins/ha/package.json" with { type: "json" };
 import inspectPjson from "../plugins/inspect/package.json" with { type: "json" };
 import * as iptables from "../plugins/iptables/index.ts";
 import iptablesPjson from "../plugins/iptables/package.json" with { type: "json" };
@@ -50,6 +52,7 @@ const ALWAYS_LOADED: readonly PluginSource[] = [
   { pjson: metadataPjson, module: metadata },
   { pjson: meteringPjson, module: metering },
   { pjson: portForwardingPjson, module: portForwarding },
+  { pjson: haPjson, module: ha },
   { pjson: nodePjson, module: node },
 ];
 

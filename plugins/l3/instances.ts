@@ -55,7 +55,9 @@ function* rolesOf(node: Node, router: Router): Iterable<RouterRole> {
     yield "flows";
     if (node.interfacesOf(router).some(hasIpv6) && homeOf(node, router) === node.name) yield "advertiser";
   } else if (mode !== "legacy") yield "local";
-  if (mode === "dvr_snat" && router.external_gateway_info && node.carries(router)) yield "snat";
+  // Neutron's agents hold an election even for a router without a gateway.
+  const hasSnat = router.external_gateway_info !== null || router.ha_vr_id !== undefined;
+  if (mode === "dvr_snat" && hasSnat && node.carries(router)) yield "snat";
 }
 
 const cache = new WeakMap<Node, Map<Router, RouterInstance[]>>();

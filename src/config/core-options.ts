@@ -33,6 +33,13 @@ export const opt = {
     "",
     "The node's part in distributed routing; by default it follows from its roles.",
   ),
+  l3Ha: option("DEFAULT.l3_ha", as.boolean, "false", "Whether a router that does not say is an HA router."),
+  maxL3Agents: option(
+    "DEFAULT.max_l3_agents_per_router",
+    as.integer(0, 1000),
+    "3",
+    "How many l3 hosts an HA router stands on; 0 for all.",
+  ),
   externalBridge: option(
     "DEFAULT.external_network_bridge",
     as.optional(as.device),

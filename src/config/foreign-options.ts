@@ -7,7 +7,6 @@ const isSet = (value: string): boolean => value !== "";
 /** Options that can request an unsupported feature: a test of the value, and the feature's name. */
 const UNSUPPORTED: Record<string, [asks: (value: string) => boolean, feature: string]> = {
   use_namespaces: [isOff, "running without namespaces"],
-  l3_ha: [isOn, "HA routers"],
   baremetal_smartnic: [isOn, "bare-metal ports"],
   enable_metadata_network: [isOn, "a dedicated metadata network"],
   igmp_snooping_enable: [isOn, "IGMP snooping"],

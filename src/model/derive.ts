@@ -19,13 +19,16 @@ export const deriveSegment = (networkId: string): number =>
   2 ** 23 + (Number.parseInt(digest(networkId).slice(0, 8), 16) % 2 ** 23);
 
 /** Rendezvous hashing: a new candidate takes only its own share, and the order of the list does not matter. */
-export const pickStably = (candidates: readonly string[], seed: string): string | undefined =>
+export const rankStably = (candidates: readonly string[], seed: string): string[] =>
   candidates.length < 2
-    ? candidates[0]
+    ? [...candidates]
     : candidates
         .map((name) => `${digest(`${seed}/${name}`)} ${name}`)
-        .sort()[0]
-        ?.split(" ")[1];
+        .sort()
+        .map((entry) => entry.split(" ")[1] as string);
+
+export const pickStably = (candidates: readonly string[], seed: string): string | undefined =>
+  rankStably(candidates, seed)[0];
 
 const shortName = (host: string): string => host.split(".")[0] as string;
 

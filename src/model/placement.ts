@@ -3,8 +3,10 @@ import { CloudIndex } from "./cloud-index.ts";
 import { matchHost } from "./derive.ts";
 import type { Model } from "./model.ts";
 import {
+  carriersOf,
   DeviceOwner,
   type Host,
+  isCentralPort,
   isGuestPort,
   isRouterInterface,
   type Network,
@@ -45,13 +47,26 @@ export class Placement extends CloudIndex {
     return this.model.agents?.includes(agent) ?? true;
   }
 
+  /** The HA router with which the port fails over from host to host. */
+  haRouterOf(port: Port): Router | undefined {
+    const router = isCentralPort(port) ? this.lookup("routers", port.device_id) : undefined;
+    return router?.ha ? router : undefined;
+  }
+
+  /** The hosts that have a device for the port: one, none while it is unbound, or all of an HA router's. */
+  hostsOfPort(port: Port): readonly string[] {
+    const router = this.haRouterOf(port);
+    return router ? carriersOf(router) : [port["binding:host_id"]].filter(Boolean);
+  }
+
   isLocal(port: Port): boolean {
-    return this.alone || port["binding:host_id"] === this.name;
+    const router = this.haRouterOf(port);
+    return router ? this.carries(router) : this.alone || port["binding:host_id"] === this.name;
   }
 
   /** Whether a central router, or a distributed router's SNAT, is here. */
   carries(router: Router): boolean {
-    return this.alone || router.host === this.name;
+    return this.alone || carriersOf(router).includes(this.name);
   }
 
   /** Whether a distributed router needs its `l3` host. */
@@ -60,27 +75,27 @@ export class Placement extends CloudIndex {
   }
 
   /**
-   * A central router's one host. A distributed router is on every host with a VM, a DHCP server or a central router
-   * behind it, and on its `l3` host if it needs one.
+   * A central router's own hosts. A distributed router is on every host with a VM, a DHCP server or a central router
+   * behind it, and on its `l3` hosts if it needs them.
    */
   hostsOfRouter(router: Router): ReadonlySet<string> {
     return memo(this.hostSets, router, () => {
       if (router.hosts) return new Set(router.hosts);
-      if (this.alone || !router.distributed) return new Set([this.alone ? this.name : router.host]);
+      if (this.alone || !router.distributed) return new Set(this.alone ? [this.name] : carriersOf(router));
       const hosts = new Set<string>();
       // Include the hosts of distributed routers that route through this one: a packet crosses them all on one host.
       const chain = new Set([router]);
       for (const one of chain) {
-        if (this.needsL3Host(one)) hosts.add(one.host);
+        if (this.needsL3Host(one)) for (const host of carriersOf(one)) hosts.add(host);
         for (const own of this.interfacesOf(one)) {
           for (const port of this.portsOn(own.network_id)) {
-            if (isGuestPort(port) || SERVED_BY_ROUTERS.includes(port.device_owner)) hosts.add(port["binding:host_id"]);
+            if (isGuestPort(port) || SERVED_BY_ROUTERS.includes(port.device_owner))
+              for (const host of this.hostsOfPort(port)) hosts.add(host);
             const neighbour = isRouterInterface(port) ? this.lookup("routers", port.device_id) : undefined;
             if (neighbour?.distributed && routesThrough(neighbour, own)) chain.add(neighbour);
           }
         }
       }
-      hosts.delete("");
       return hosts;
     });
   }
@@ -106,7 +121,7 @@ export class Placement extends CloudIndex {
         const router =
           port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE ? this.lookup("routers", port.device_id) : undefined;
         if (port.device_owner === DeviceOwner.FIP_GATEWAY && !this.routesTo(network, port["binding:host_id"])) continue;
-        for (const host of router ? this.hostsOfRouter(router) : [port["binding:host_id"]]) if (host) hosts.add(host);
+        for (const host of router ? this.hostsOfRouter(router) : this.hostsOfPort(port)) hosts.add(host);
       }
       return hosts;
     });

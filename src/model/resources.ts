@@ -113,6 +113,12 @@ export interface Router extends Resource {
   host: string;
   /** The hosts that have a copy of it, where a server says so. */
   hosts?: string[];
+  /** That part of it stands on several hosts, and VRRP elects the active one. */
+  ha?: boolean;
+  /** Those hosts, the preferred one first. Neutron's server does not name them: there `host` is this one, or empty. */
+  ha_hosts?: string[];
+  /** Its VRID on Neutron's HA network, where this node has the router's `HA_VRRP` port. */
+  ha_vr_id?: number;
 }
 
 export interface FloatingIp extends Resource {
@@ -156,12 +162,21 @@ interface Owned {
 export const isGuestPort = (port: Owned): boolean => !port.device_owner.startsWith("network:");
 
 export const isRouterInterface = ({ device_owner: owner }: Owned): boolean =>
-  owner === DeviceOwner.ROUTER_INTERFACE || owner === DeviceOwner.DISTRIBUTED_INTERFACE;
+  owner === DeviceOwner.ROUTER_INTERFACE ||
+  owner === DeviceOwner.DISTRIBUTED_INTERFACE ||
+  owner === DeviceOwner.HA_INTERFACE;
 
 export const isRouterPort = (port: Owned): boolean =>
   isRouterInterface(port) ||
   port.device_owner === DeviceOwner.ROUTER_GATEWAY ||
   port.device_owner === DeviceOwner.ROUTER_SNAT;
+
+/** Whether the port is in the part of its router that stands on one host, or under `ha` is active on one. */
+export const isCentralPort = (port: Owned): boolean =>
+  isRouterPort(port) && port.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE;
+
+/** The hosts that carry a central router, or a distributed router's SNAT. */
+export const carriersOf = ({ host, ha_hosts }: Router): readonly string[] => ha_hosts ?? (host ? [host] : []);
 
 export const isTunnelType = (type: NetworkType): type is TunnelType =>
   type === "vxlan" || type === "gre" || type === "geneve";

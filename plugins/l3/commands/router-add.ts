@@ -16,6 +16,7 @@ const FLAG_OF = {
   external_fixed_ips: "--gateway-ip",
   routes: "--route",
   distributed: "--distributed",
+  ha: "--ha",
   host: "--bind-host",
   id: "--id",
 };
@@ -51,6 +52,7 @@ export class RouterAdd extends ChangeCommand {
   static override examples = [
     "<%= config.bin %> <%= command.id %> edge --interface web --interface db --gateway public --gateway-ip 203.0.113.10",
     "<%= config.bin %> <%= command.id %> edge --no-snat",
+    "<%= config.bin %> <%= command.id %> edge --ha",
   ];
   static override args = {
     name: Args.string({ description: "The router's name.", required: true, ignoreStdin: true }),
@@ -62,6 +64,7 @@ export class RouterAdd extends ChangeCommand {
     snat: Flags.boolean({ summary: "Translate guests' addresses at the gateway (the default).", allowNo: true }),
     route: repeatable("An extra route.", "CIDR=NEXTHOP"),
     distributed: Flags.boolean({ summary: "Route on every node that has a guest behind it.", allowNo: true }),
+    ha: Flags.boolean({ summary: "Put it, or its SNAT, on several l3 hosts, with one active.", allowNo: true }),
     "bind-host": Flags.string({
       summary: "The host that carries it, or its SNAT; by default this one.",
       helpValue: "NAME",
@@ -83,6 +86,7 @@ export class RouterAdd extends ChangeCommand {
           external_gateway_info: gatewayOf(edit, existing, flags),
           routes: listOf(flags.route)?.map((text) => routeOf("--route", text)),
           distributed: flags.distributed,
+          ha: flags.ha,
           host: flags["bind-host"],
           admin_state_up: flags.enable,
         };

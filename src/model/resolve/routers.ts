@@ -9,6 +9,7 @@ import { LIMITS, sizeFaults } from "../rules/limits.ts";
 import { attachmentFaults, interfaceFaults } from "../rules/routers.ts";
 import { routeFaults } from "../rules/routes.ts";
 import { enforce, report } from "./faults.ts";
+import { isHa, placeHaRouters } from "./ha-routers.ts";
 import { findHost, hostsWithRole } from "./hosts.ts";
 import type { Ipam } from "./ipam.ts";
 import type { Resolver } from "./resolver.ts";
@@ -56,7 +57,8 @@ function placeRouter(resolver: Resolver, entry: Entry<"routers">, router: Router
       "Give it the role, or name another host.",
     );
   }
-  const here = entry.source === "command" ? [resolver.options.host] : [];
+  // The same command runs on each host of an HA router, and must place it alike.
+  const here = entry.source === "command" && !router.ha ? [resolver.options.host] : [];
   const preferred = [...ports.map((port) => port["binding:host_id"]), ...here].find((host) =>
     candidates.includes(host),
   );
@@ -79,6 +81,8 @@ export function resolveRouters(resolver: Resolver, addresses: Ipam, entries: rea
       external_gateway_info: null,
       host: "",
     };
+    const ha = isHa(resolver, entry, router);
+    if (ha !== undefined) router.ha = ha;
     return resolver.add("routers", router, entry) ? [{ entry, router }] : [];
   });
 
@@ -86,9 +90,10 @@ export function resolveRouters(resolver: Resolver, addresses: Ipam, entries: rea
     resolver.find("routers", port.device_id, resolver.placeOf("ports", port), ["device_id"]),
   );
 
+  for (const { entry, router } of added) router.host = placeRouter(resolver, entry, router, declared.get(router) ?? []);
+  placeHaRouters(resolver, added);
   for (const { entry, router } of added) {
     const ports = declared.get(router) ?? [];
-    router.host = placeRouter(resolver, entry, router, ports);
     for (const port of ports) {
       port.device_id = router.id;
       port["binding:host_id"] = router.distributed && isRouterInterface(port) ? "" : router.host;

@@ -40,7 +40,6 @@ test.each([
     "on none of the router's subnets",
   ],
   ["a floating IP with no router", (cloud) => (cloud.routers = []), "no router joins"],
-  ["an HA router", (cloud) => (cloud.routers[0].ha = true), "an HA router, which is not supported"],
   ["a misspelt key", (cloud) => (cloud.netwroks = []), 'unknown key "netwroks"'],
   ["a line break in a host name", (cloud) => (cloud.ports[0].dns_name = "a\nb"), "is not a DNS name"],
   [

@@ -1,0 +1,10 @@
+import { type Model, type ModelEdit, Slot } from "nucleon/internal";
+
+const drain = new Slot<{ drained: true }>("drain");
+const RECORD = "this host";
+
+/** Whether `host drain` holds. It is stored with the model, and so lasts through a reboot. */
+export const isDrained = (model: Pick<Model, "slots">): boolean => RECORD in drain.read(model);
+
+export const setDrained = (edit: ModelEdit, drained: boolean): void =>
+  edit.setRecord(drain, RECORD, drained ? { drained } : undefined);

@@ -1,0 +1,37 @@
+import { as, option } from "nucleon/internal";
+
+const seconds = as.matching(/^(?=.*[1-9])([1-3]?\d(\.\d\d?)?|40)$/, "a number of seconds from 0.01 to 40");
+
+export const haOptions = {
+  confsPath: option(
+    "DEFAULT.ha_confs_path",
+    as.optional(as.path),
+    "",
+    "Where keepalived keeps its files; by default ha_confs in state_path.",
+  ),
+  advertInterval: option(
+    "DEFAULT.ha_vrrp_advert_int",
+    as.optional(seconds),
+    "",
+    "Seconds between VRRP advertisements; by default 0.35, and under Neutron 2. A failover takes three.",
+  ),
+  authType: option(
+    "DEFAULT.ha_vrrp_auth_type",
+    as.oneOf("PASS", "AH"),
+    "PASS",
+    "VRRP's authentication, under Neutron.",
+  ),
+  authPassword: option(
+    "DEFAULT.ha_vrrp_auth_password",
+    as.optional(as.matching(/^[\w%&()+,./:;<=>?^|-]+$/, "a password without spaces, quotes or any of ! # $ @ ~ * { }")),
+    "",
+    "VRRP's password, under Neutron.",
+    { secret: true },
+  ),
+  healthCheckInterval: option(
+    "DEFAULT.ha_vrrp_health_check_interval",
+    as.integer(0, 3600),
+    "0",
+    "Seconds between an active router's pings of its external gateway; it gives way after two misses. 0 for never.",
+  ),
+};
