@@ -26,7 +26,7 @@ import {
   setField,
 } from "nucleon/internal";
 import { BASE, Int, layoutOf } from "../br/index.ts";
-import { interfaceDevice, runsAs } from "../l3/index.ts";
+import { haDeviceOf, interfaceDevice, runsAs } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { dvrMacOf, peerMacsOf } from "./macs.ts";
 import { type NetworkPath, networkPathOf } from "./network-path.ts";
@@ -114,7 +114,12 @@ function* neighbourReplyFlows(
 }
 
 /** Delivers what other nodes have routed to this node's ports. */
-function* ingressFlows(path: NetworkPath, gateway: LocalInterface, present: readonly Port[]): Iterable<Flow> {
+function* ingressFlows(
+  node: Node,
+  path: NetworkPath,
+  gateway: LocalInterface,
+  present: readonly Port[],
+): Iterable<Flow> {
   const { vlan, inTable, arrival, retag, untag } = path;
   // Set in_port to the local interface, or br-int would learn the interface's MAC on the wrong port.
   const asIfRoutedHere = [
@@ -123,7 +128,12 @@ function* ingressFlows(path: NetworkPath, gateway: LocalInterface, present: read
     action(`set_field:${portRef(gateway.device)}->in_port`),
     ...deliver(vlan),
   ];
-  for (const { mac_address } of present) yield flow(inTable, 20, { ...arrival, ethDst: mac_address }, asIfRoutedHere);
+  for (const port of present) {
+    // An HA router's SNAT port takes the frame directly. Switched as a local one, it could bounce between its hosts.
+    const device = haDeviceOf(node, port);
+    const actions = device ? [...untag, setEthSrc(gateway.port.mac_address), output(device)] : asIfRoutedHere;
+    yield flow(inTable, 20, { ...arrival, ethDst: port.mac_address }, actions);
+  }
 
   // Frames that may be for several nodes keep the DVR MAC as their source, so that they cannot be flooded back.
   const sharedMacs = present.flatMap((port) => port.allowed_address_pairs.flatMap((pair) => pair.mac_address ?? []));
@@ -174,10 +184,11 @@ export function* interfaceFlows(node: Node): Iterable<HostObject> {
       yield flows(path.bridge, ownerOf(iface), egressFlows(path, iface, dvrMac));
       yield flows(layout.integration, ownerOf(iface), dropForeignInstance(path, iface));
     }
-    yield flows(path.bridge, ownerOf(gateway), keepLocalFlows(path, gateway, present));
+    const onlyHere = present.filter((port) => !node.haRouterOf(port));
+    yield flows(path.bridge, ownerOf(gateway), keepLocalFlows(path, gateway, onlyHere));
     yield flows(layout.integration, ownerOf(gateway), [
       ...neighbourReplyFlows(path, interfaces, dvrMac),
-      ...ingressFlows(path, gateway, present),
+      ...ingressFlows(node, path, gateway, present),
     ]);
   }
 

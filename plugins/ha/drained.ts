@@ -8,3 +8,11 @@ export const isDrained = (model: Pick<Model, "slots">): boolean => RECORD in dra
 
 export const setDrained = (edit: ModelEdit, drained: boolean): void =>
   edit.setRecord(drain, RECORD, drained ? { drained } : undefined);
+
+const claims = new Slot<{ round: number }>("reclaim");
+
+/** How often `host reclaim` has run. */
+export const claimRoundOf = (model: Pick<Model, "slots">): number => claims.read(model)[RECORD]?.round ?? 0;
+
+export const renewClaims = (edit: ModelEdit): void =>
+  edit.setRecord(claims, RECORD, { round: claimRoundOf(edit.previous) + 1 });

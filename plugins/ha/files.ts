@@ -10,6 +10,12 @@ export const confsPathOf = (node: Node): string =>
 
 export const folderOf = (node: Node, { id }: Pick<Router, "id">): string => join(confsPathOf(node), id);
 
-/** The state that keepalived's last transition left on disk. It is cheap enough to poll. */
-export const notifiedStateOf = (node: Node, router: Pick<Router, "id">): HaState =>
-  readIfPresent(join(folderOf(node, router), "state")) === "primary" ? "active" : "standby";
+export const pidFileOf = (node: Node, router: Pick<Router, "id">): string => `${folderOf(node, router)}.pid.keepalived`;
+
+/** The state that keepalived's last transition left on disk, if keepalived still runs. It is cheap enough to poll. */
+export function notifiedStateOf(node: Node, router: Pick<Router, "id">): HaState {
+  const folder = folderOf(node, router);
+  if (readIfPresent(join(folder, "state")) !== "primary") return "standby";
+  const pid = Number(readIfPresent(pidFileOf(node, router)));
+  return readIfPresent(`/proc/${pid}/cmdline`)?.includes(`${folder}/`) ? "active" : "standby";
+}

@@ -28,6 +28,12 @@ export const haOptions = {
     "VRRP's password, under Neutron.",
     { secret: true },
   ),
+  bfdInterval: option(
+    "agent.bfd_interval",
+    as.integer(0, 60_000),
+    "500",
+    "Milliseconds between BFD packets from and to l3 hosts; a peer is down after three. 0 for no BFD.",
+  ),
   healthCheckInterval: option(
     "DEFAULT.ha_vrrp_health_check_interval",
     as.integer(0, 3600),

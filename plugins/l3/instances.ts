@@ -1,5 +1,16 @@
 // Where each router runs on this node. Features that add to a router, such as metadata or metering, start from here.
-import { deviceName, fixedAddressesOf, memo, type Node, type Port, pickStably, type Router } from "nucleon/internal";
+import {
+  carriersOf,
+  DeviceOwner,
+  deviceName,
+  fixedAddressesOf,
+  Hook,
+  memo,
+  type Node,
+  type Port,
+  type Router,
+  rankStably,
+} from "nucleon/internal";
 import { hasFlowRouting } from "../br/index.ts";
 import { agentModeOf, isDistributing } from "./modes.ts";
 
@@ -11,6 +22,8 @@ import { agentModeOf, isDistributing } from "./modes.ts";
  * | `flows` | distributed | flows on each of its hosts | the same, without a namespace |
  * | `snat` | distributed | `snat-` on its `l3` host | the gateway: SNAT, and centralized floating IPs |
  * | `advertiser` | distributed, as flows | `qrouter-` on its home host | IPv6 router and neighbour advertisements only |
+ *
+ * Under `ha`, each of the router's `l3` hosts has the `central`, `snat` and `advertiser` instances.
  */
 export type RouterRole = NamespaceRole | "flows";
 export type NamespaceRole = "central" | "local" | "snat" | "advertiser";
@@ -29,18 +42,26 @@ export const snatNamespaceName = ({ id }: Pick<Router, "id">): string => `snat-$
 
 export const interfaceDevice = ({ id }: Pick<Port, "id">): string => deviceName("qr-", id);
 export const gatewayDevice = ({ id }: Pick<Port, "id">): string => deviceName("qg-", id);
+export const snatDevice = ({ id }: Pick<Port, "id">): string => deviceName("sg-", id);
 /** A `local` instance's end of the veth to the `fip-` namespace. It carries floating IP traffic only. */
 export const floatingDevice = ({ id }: Pick<Router, "id">): string => deviceName("rfp-", id);
+
+/** A router's VRRP state on this node. Without an answer, it has none here. */
+export const haStateHook = new Hook<[Router], "active" | "standby" | undefined>();
 
 export const hasIpv6 = (port: Port): boolean => fixedAddressesOf(port, 6).length > 0;
 
 /** Whether the router is flows, on whichever hosts it runs. It then has namespaces only on its `l3` host. */
 export const routesByFlows = (node: Node, router: Router): boolean => router.distributed && hasFlowRouting(node);
 
-/** The one host of a router made of flows that sends its advertisements, and answers machines outside the cloud. */
-export function homeOf(node: Node, router: Router): string | undefined {
+/**
+ * The host of a router made of flows that sends its advertisements, and answers machines outside the cloud. An HA router
+ * has several, which say the same and so need no election.
+ */
+export function homesOf(node: Node, router: Router): readonly string[] {
   const hosts = node.hostsOfRouter(router);
-  return hosts.has(router.host) ? router.host : pickStably([...hosts], router.id);
+  const carriers = carriersOf(router).filter((host) => hosts.has(host));
+  return carriers.length > 0 ? carriers : rankStably([...hosts], router.id).slice(0, 1);
 }
 
 function* rolesOf(node: Node, router: Router): Iterable<RouterRole> {
@@ -53,7 +74,7 @@ function* rolesOf(node: Node, router: Router): Iterable<RouterRole> {
   const mode = isDistributing(node) ? agentModeOf(node) : "legacy";
   if (routesByFlows(node, router)) {
     yield "flows";
-    if (node.interfacesOf(router).some(hasIpv6) && homeOf(node, router) === node.name) yield "advertiser";
+    if (node.interfacesOf(router).some(hasIpv6) && homesOf(node, router).includes(node.name)) yield "advertiser";
   } else if (mode !== "legacy") yield "local";
   // Neutron's agents hold an election even for a router without a gateway.
   const hasSnat = router.external_gateway_info !== null || router.ha_vr_id !== undefined;
@@ -88,3 +109,11 @@ export const gatewayNamespaces = (node: Node): NamespaceInstance[] => routerName
 /** The routers that this node runs as flows. */
 export const flowRouters = (node: Node): Router[] =>
   node.cloud.routers.filter((router) => runsAs(node, router, "flows"));
+
+/** The device of a port that fails over with its HA router, if the router stands on this node. */
+export function haDeviceOf(node: Node, port: Port): string | undefined {
+  const router = node.haRouterOf(port);
+  if (!router || !runsAs(node, router, router.distributed ? "snat" : "central")) return undefined;
+  if (port.device_owner === DeviceOwner.ROUTER_GATEWAY) return gatewayDevice(port);
+  return router.distributed ? snatDevice(port) : interfaceDevice(port);
+}

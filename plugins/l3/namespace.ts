@@ -32,8 +32,14 @@ export function* routerInterface(
   port: Port,
   bridge?: string,
 ): Iterable<HostObject> {
-  // No DAD: the router's instances on other nodes have the same link-local address, and a failed DAD would stop radvd.
-  yield* sysctls(netns, { [`net/ipv6/conf/${name}/accept_dad`]: 0 });
+  const isHa = node.haRouterOf(port) !== undefined;
+  yield* sysctls(netns, {
+    // No DAD: the router's instances on other nodes have the same link-local address, and a failed DAD would stop radvd.
+    [`net/ipv6/conf/${name}/accept_dad`]: 0,
+    // A standby must hold no address, so the kernel makes none for an HA router, neither link-local nor by SLAAC.
+    [`net/ipv6/conf/${name}/addr_gen_mode`]: Number(isHa),
+    [`net/ipv6/conf/${name}/autoconf`]: Number(!isHa),
+  });
   yield* attach(node, { netns, name, port, bridge }, node.option(routerOptions.gratuitousArps));
 }
 

@@ -1,4 +1,5 @@
-import { type Collection, type Node, nameOf, type ResourceView } from "nucleon/internal";
+import { type Collection, carriersOf, type Node, nameOf, type ResourceView } from "nucleon/internal";
+import { haStateHook } from "./instances.ts";
 
 function nameIn(node: Node, collection: Collection, id: string | null | undefined): string | undefined {
   const resource = node.lookup(collection, id);
@@ -15,10 +16,15 @@ export const routerView: ResourceView<"routers"> = {
     gateway: ({ external_gateway_info: info }) => info?.external_fixed_ips.map(({ ip_address }) => ip_address),
     snat: ({ external_gateway_info: info }) => info && (info.enable_snat ? "yes" : "no"),
     kind: ({ distributed }) => (distributed ? "distributed" : "central"),
-    host: ({ host }) => host,
+    host: carriersOf,
+    ha: (router, node) => (router.ha ? (haStateHook.ask(node, router)[0] ?? "elsewhere") : undefined),
     source: ({ source }) => source,
   },
-  more: ({ admin_state_up }) => ({ ha: false, status: admin_state_up ? "ACTIVE" : "DOWN" }),
+  more: (router, node) => ({
+    ha: router.ha ?? false,
+    ha_state: haStateHook.ask(node, router)[0] ?? null,
+    status: router.admin_state_up ? "ACTIVE" : "DOWN",
+  }),
 };
 
 export const floatingIpView: ResourceView<"floatingips"> = {

@@ -51,7 +51,7 @@ export const pluggedPorts = (node: Node): PluggedPort[] =>
 
 /** Whether Neutron also plugs the port on an HA router's standby nodes, so that its MAC has to be learned. */
 export const isReplicated = ({ device_owner: owner }: Port): boolean =>
-  owner === "network:ha_router_replicated_interface" || owner === DeviceOwner.ROUTER_GATEWAY;
+  owner === DeviceOwner.HA_INTERFACE || owner === DeviceOwner.ROUTER_GATEWAY;
 
 const pairMacs = ({ mac_address: own, allowed_address_pairs: pairs }: Port): string[] =>
   pairs.flatMap(({ mac_address = own }) => (mac_address === own ? [] : mac_address));

@@ -7,6 +7,7 @@ import { renderNetworks, renderSwitching } from "./render.ts";
 import { networkView, portView, subnetView } from "./views.ts";
 
 export { type PluggedPort, pluggedPorts, virtualMacsOf } from "./guests.ts";
+export * from "./ha-ports.ts";
 export { switchedNetworks } from "./networks.ts";
 export { uplinkOf } from "./segments.ts";
 export { arpAnswers, endpointsOf, floodedEndpoints, remotePorts, tunnelName } from "./tunnels.ts";

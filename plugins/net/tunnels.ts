@@ -23,6 +23,7 @@ import {
   type TunnelType,
 } from "nucleon/internal";
 import { Int, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
+import { AFTER_FAILOVER, announcementsOf, haPortsOn } from "./ha-ports.ts";
 import { tunnelOptions } from "./options.ts";
 
 const BASE32 = "abcdefghijklmnopqrstuvwxyz234567";
@@ -53,7 +54,7 @@ export function floodedEndpoints(node: Node, network: Network, endpoints: Readon
   return [...hosts].flatMap((host) => endpoints.get(host) ?? []).sort();
 }
 
-/** A network's ports that are up on other hosts, each with its host's endpoint. */
+/** A network's ports that are up on other hosts, each with its host's endpoint. An HA router's have no one host. */
 export const remotePorts = (
   node: Node,
   network: Network,
@@ -61,7 +62,7 @@ export const remotePorts = (
 ): { port: Port; endpoint: string }[] =>
   node.portsOn(network.id).flatMap((port) => {
     const endpoint = endpoints.get(port["binding:host_id"]);
-    return endpoint && port.admin_state_up ? [{ port, endpoint }] : [];
+    return endpoint && port.admin_state_up && !node.haRouterOf(port) ? [{ port, endpoint }] : [];
   });
 
 /** One tunnel of each type to every other host. */
@@ -131,6 +132,9 @@ export function* tunnelFlows(
     list.push(flow(Tun.UCAST_TO_TUN, 2, { vlan, ethDst: port.mac_address }, sendTo([endpoint])));
     if (node.option(opt.arpResponder)) list.push(...arpAnswers(port, vlan));
   }
+  const followFailover = learnTunnelSource(Tun.UCAST_TO_TUN, cookieName, [], AFTER_FAILOVER);
+  for (const announcement of haPortsOn(node, network).flatMap(announcementsOf))
+    list.push(flow(Tun.LEARN_FROM_TUN, 3, { ...announcement, vlan }, [followFailover, output(bridge.patchInt)]));
   const owner = labelOf("networks", network);
   yield flows(bridge.name, owner, list);
   yield flows(node.integrationBridge, owner, [flow(Int.CLASSIFY, 3, { inPort: bridge.patchTun, vlan }, deliver(vlan))]);

@@ -13,7 +13,7 @@ import {
   type Subnet,
   unique,
 } from "nucleon/internal";
-import { floatingIpsOf, flowRouters, homeOf, placeOfFloatingIp, snatRepliesHook, type VmPorts } from "../l3/index.ts";
+import { floatingIpsOf, flowRouters, homesOf, placeOfFloatingIp, snatRepliesHook, type VmPorts } from "../l3/index.ts";
 import { switchedNetworks } from "../net/index.ts";
 import { l2GatewayOf } from "./gateways.ts";
 
@@ -51,7 +51,7 @@ export interface FlowRouter {
   router: Router;
   owner: string;
   number: number;
-  /** Whether this node is its home host, which sends its advertisements. */
+  /** Whether this node is a home host of it, which sends its advertisements. */
   isHome: boolean;
   interfaces: FlowInterface[];
   translations: Translation[];
@@ -166,7 +166,7 @@ export function describeRouters(node: Node): FlowRouter[] {
       router,
       owner: labelOf("routers", router),
       number: routerNumber(node, router),
-      isHome: homeOf(node, router) === node.name,
+      isHome: homesOf(node, router).includes(node.name),
       interfaces,
       translations: translationsOf(node, router, interfaces, uplinks),
     };

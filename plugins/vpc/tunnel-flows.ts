@@ -8,6 +8,7 @@ import {
   flows,
   isTunnelType,
   labelOf,
+  type Match,
   memo,
   move,
   type Network,
@@ -24,8 +25,16 @@ import {
   unique,
 } from "nucleon/internal";
 import { BASE, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
-import { hasIpv6, homeOf, routesByFlows } from "../l3/index.ts";
-import { arpAnswers, endpointsOf, floodedEndpoints, remotePorts } from "../net/index.ts";
+import { hasIpv6, homesOf, routesByFlows } from "../l3/index.ts";
+import {
+  AFTER_FAILOVER,
+  announcementsOf,
+  arpAnswers,
+  endpointsOf,
+  floodedEndpoints,
+  haPortsOn,
+  remotePorts,
+} from "../net/index.ts";
 import { peerSources } from "./dvr-macs.ts";
 import { l2GatewayOf, natGateways } from "./gateways.ts";
 import { vpcOptions } from "./options.ts";
@@ -85,20 +94,22 @@ function gatewayVniFlow(node: Node, network: Network): Flow {
   ]);
 }
 
-/** The endpoints behind each MAC of a network. An address pair's MAC may be at any of its holders. */
+/** The endpoints behind each MAC of a network. An address pair's MAC may be at any of its holders, and an HA router's at any of its hosts. */
 function remoteMacs(node: Node, network: Network, endpoints: ReadonlyMap<string, string>): Map<string, string[]> {
   const macs = new Map<string, string[]>();
   for (const { port, endpoint } of remotePorts(node, network, endpoints))
     for (const mac of [port.mac_address, ...port.allowed_address_pairs.flatMap((pair) => pair.mac_address ?? [])])
       memo(macs, mac, () => []).push(endpoint);
 
+  const endpointsAt = (hosts: readonly string[]): string[] => hosts.flatMap((host) => endpoints.get(host) ?? []);
+  for (const port of haPortsOn(node, network)) macs.set(port.mac_address, endpointsAt(node.hostsOfPort(port)));
   for (const port of node.portsOn(network.id)) {
     const router = port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE && node.lookup("routers", port.device_id);
     if (!router || !routesByFlows(node, router)) continue;
     // Keep an IPv6 interface's entry even where the router runs, since neighbour discovery goes to its home host.
     if (node.hostsOfRouter(router).has(node.name) && !hasIpv6(port)) continue;
-    const endpoint = endpoints.get(homeOf(node, router) ?? "");
-    if (endpoint) macs.set(port.mac_address, [endpoint]);
+    const homes = endpointsAt(homesOf(node, router));
+    if (homes.length > 0) macs.set(port.mac_address, homes);
   }
   return macs;
 }
@@ -126,9 +137,18 @@ function* networkFlows(
   const onward = node.option(opt.distributedRouting) ? resubmit(Tun.DVR_NOT_LEARN) : untilLearning;
   yield flow(VpcTun.KEY_TO_LV, 1, { [TYPE]: TUN_TO_LV[type], tunnelId }, [pushVlan(vlan), onward]);
   // The learn action's cookie covers these values, so that a change to any of them deletes the learned flows.
-  if (learns) {
-    const cookieKey = [network.id, vlan, type, tunnelId, ...flooded].join("/");
-    yield flow(Tun.LEARN_FROM_TUN, 2, { vlan }, [learnEndpoint(node, cookieKey), output(patchInt)]);
+  const cookieKey = [network.id, vlan, type, tunnelId, ...flooded].join("/");
+  if (learns) yield flow(Tun.LEARN_FROM_TUN, 2, { vlan }, [learnEndpoint(node, cookieKey), output(patchInt)]);
+  // An HA router's MACs are always learned, above their static entries, which lead to the standby hosts too.
+  for (const port of haPortsOn(node, network)) {
+    const learn = (priority: number, match: Match, life: typeof AFTER_FAILOVER): Flow =>
+      flow(VpcTun.KEY_TO_LV, priority, { [TYPE]: TUN_TO_LV[type], tunnelId, ...match }, [
+        pushVlan(vlan),
+        learnEndpoint(node, `${cookieKey}/${port.mac_address}`, life),
+        output(patchInt),
+      ]);
+    yield learn(2, { ethSrc: port.mac_address }, { seconds: 300, priority: 11 });
+    for (const announcement of announcementsOf(port)) yield learn(3, announcement, AFTER_FAILOVER);
   }
 
   if (flooded.length > 0) yield flow(Tun.FLOOD_TO_TUN, 1, { vlan }, sendTo(flooded));

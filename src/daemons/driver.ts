@@ -6,7 +6,7 @@ import { same } from "../util/collections.ts";
 import { readIfPresent, writeAtomically } from "../util/files.ts";
 import { fingerprint } from "../util/text.ts";
 import { hasManyStaleLeases, seedLeases } from "./leases.ts";
-import type { DaemonFile, DaemonObject } from "./objects.ts";
+import type { DaemonObject } from "./objects.ts";
 import { isInNamespace, ProcessTable, signal, terminate, withoutWorkers } from "./processes.ts";
 
 interface DaemonRecord {
@@ -19,7 +19,7 @@ interface DaemonRecord {
    * Fingerprints of the files that the process has loaded. The files on disk cannot tell, since a run may die between
    * writing and signalling.
    */
-  loaded?: Record<DaemonFile["onChange"], string>;
+  loaded?: Record<"reload" | "restart", string>;
 }
 
 const loadedBy = ({ files }: DaemonObject): NonNullable<DaemonRecord["loaded"]> => ({
@@ -63,14 +63,17 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
     return before === file.content ? [] : [{ file, before }];
   });
   const loaded = loadedBy(daemon);
-  const needs = (kind: DaemonFile["onChange"]): boolean =>
+  const needs = (kind: "reload" | "restart"): boolean =>
     record.loaded?.[kind] !== loaded[kind] || stale.some(({ file }) => file.onChange === kind);
   const processes = table.find(argv[0], folder);
   const [leader, ...duplicates] = withoutWorkers(processes);
   const isHealthy =
     leader &&
     duplicates.length === 0 &&
-    same(leader.argv.slice(1), argv.slice(1)) &&
+    same(
+      leader.argv.slice(1).filter((word) => !daemon.toleratedFlags?.includes(word)),
+      argv.slice(1),
+    ) &&
     !notes.newNamespaces.has(netns ?? "") &&
     isInNamespace(leader, netns);
   const leases = context.desired.inside(netns, "leases").find(({ file }) => dirname(file) === folder);
@@ -79,7 +82,8 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
     !isHealthy ||
     (leases !== undefined && hasManyStaleLeases(leases)) ||
     (daemon.files.some(({ onChange }) => onChange === "restart") && needs("restart"));
-  if (!restart && !needs("reload")) return [];
+  const reload = !restart && needs("reload");
+  if (!restart && !reload && stale.length === 0) return [];
   if (daemon.dropsRoot) requireReachable(daemon);
 
   const changes: Change[] = [
@@ -91,15 +95,17 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
         file.secret ? "(hidden, new)" : file.content,
       ),
     ),
-    change("daemon", id, leader && `pid ${leader.pid}`, restart ? argv.join(" ") : "reloaded"),
   ];
+  if (restart || reload)
+    changes.push(change("daemon", id, leader && `pid ${leader.pid}`, restart ? argv.join(" ") : "reloaded"));
   const run = async (): Promise<void> => {
     makeFolder(folder);
     for (const { file } of stale)
       writeAtomically(join(folder, file.name), file.content, { mode: file.secret ? 0o600 : 0o644 });
-    if (!restart) await signal(exec, [leader], "HUP");
-    else {
+    if (reload && leader) await signal(exec, [leader], "HUP");
+    if (restart) {
       await terminate(exec, processes, daemon.endsSilently);
+      for (const file of daemon.leftovers ?? []) rmSync(file, { force: true });
       if (leases) seedLeases(leases);
       if (daemon.foreground) exec.detach(argv, { netns, logFile: join(folder, "log") });
       else await exec.run(argv, { netns, startsDaemon: true });
@@ -121,6 +127,13 @@ function planReplacement({ host }: PlanContext, daemon: DaemonObject, table: Pro
   };
   const changes = [change("daemon", `${argv[0]} ${succeeds[0]}`, `pid ${processes[0].pid}`)];
   return [{ phase: "notify", netns, changes, run }];
+}
+
+function planDisplacement({ host }: PlanContext, { id, netns, displaces }: DaemonObject, table: ProcessTable): Step[] {
+  const processes = displaces ? table.mentioning(displaces) : [];
+  if (!processes[0]) return [];
+  const changes = [change("daemon", `Neutron's helper for ${id}`, `pid ${processes[0].pid}`)];
+  return [{ phase: "notify", netns, changes, run: () => terminate(host.exec, processes, true) }];
 }
 
 /** A folder's device and inode, which are the same through any symlink or bind mount. */
@@ -175,6 +188,7 @@ export async function planDaemons(context: PlanContext): Promise<Step[]> {
     ...examined.flatMap((daemon) => [
       ...planDaemon(context, daemon, table),
       ...planReplacement(context, daemon, table),
+      ...planDisplacement(context, daemon, table),
     ]),
   ];
 }

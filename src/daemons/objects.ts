@@ -4,8 +4,8 @@ import type { InNamespace } from "../ip-lib/objects.ts";
 export interface DaemonFile {
   name: string;
   content: string;
-  /** What makes the daemon load a change: SIGHUP, or a restart. */
-  onChange: "reload" | "restart";
+  /** What makes the daemon load a change: SIGHUP, a restart, or nothing, since it reads the file again by itself. */
+  onChange: "reload" | "restart" | "nothing";
   /** Written with mode 0600, and hidden in diffs. */
   secret?: boolean;
 }
@@ -29,6 +29,14 @@ export interface DaemonObject extends InNamespace {
    * runs.
    */
   succeeds?: readonly [string, ...string[]];
+  /** Text in the command line of a helper of Neutron's for this daemon, which is killed once the daemon is ours. */
+  displaces?: string;
+  /** Neutron's agents run nothing like it, so it is stopped when the node is left to them. */
+  oursAlone?: boolean;
+  /** Arguments that a running process may have beside `argv`, such as a debug flag. */
+  toleratedFlags?: readonly string[];
+  /** Files that a process which died may have left, such as its lock. They are removed before a start. */
+  leftovers?: readonly string[];
 }
 
 /** The leases that a dnsmasq may hold. Any other is released. */

@@ -20,6 +20,8 @@ const statusField = (pid: number, name: string): string =>
  */
 const programOf = (path: string): string => basename(path).replace(/.*nucleon.*/, "nucleon");
 
+const isInOurPidNamespace = ({ pid }: Process): boolean => !/\s/.test(statusField(pid, "NSpid"));
+
 /** Running processes, found by command line. Pid files are never trusted: they go stale, and pids are reused. */
 export class ProcessTable {
   private readonly byProgram: Map<string, Process[]>;
@@ -44,18 +46,26 @@ export class ProcessTable {
   /** As `find`, for any path that starts like this. */
   naming(program: string, path: string): Process[] {
     return (this.byProgram.get(programOf(program)) ?? []).filter(
-      ({ pid, argv }) =>
-        argv.some((word) => word.startsWith(path) || word.includes(`=${path}`)) &&
-        !/\s/.test(statusField(pid, "NSpid")),
+      (one) => one.argv.some((word) => word.startsWith(path) || word.includes(`=${path}`)) && isInOurPidNamespace(one),
     );
+  }
+
+  /** The processes of any program with this text in an argument, for one that rewrites its command line. */
+  mentioning(text: string): Process[] {
+    return [...this.byProgram.values()]
+      .flat()
+      .filter((one) => one.argv.some((word) => word.includes(text)) && isInOurPidNamespace(one));
   }
 }
 
-/** The parent processes, without their workers. */
+/** The parent processes, without their workers. One that has no parent has ended since it was listed. */
 export const withoutWorkers = (processes: readonly Process[]): Process[] =>
   processes.length < 2
     ? [...processes]
-    : processes.filter(({ pid }) => !processes.some((other) => String(other.pid) === statusField(pid, "PPid")));
+    : processes.filter(({ pid }) => {
+        const parent = statusField(pid, "PPid");
+        return parent !== "" && !processes.some((other) => String(other.pid) === parent);
+      });
 
 /** Whether a process is in the namespace. False when the namespace was deleted and recreated under it. */
 export function isInNamespace({ pid }: Process, netns: string | undefined): boolean {

@@ -37,12 +37,12 @@ export const disownFlows = (context: PlanContext): Promise<Step[]> =>
     [...context.facts.switch.bridges.values()].filter(ownershipOf).map(({ name }) => disownBridge(context, name)),
   );
 
-/** Stops the daemons that the successor runs under other files. */
+/** Stops the daemons that the successor runs under other files, or not at all. */
 export async function disownDaemons({ host, desired }: PlanContext): Promise<Step[]> {
   const table = new ProcessTable();
   return desired
     .all("daemon")
-    .filter(({ succeeds }) => succeeds)
+    .filter(({ succeeds, oursAlone }) => succeeds || oursAlone)
     .map(({ id, argv, folder, endsSilently }) => {
       const processes = table.find(argv[0], folder);
       return {

@@ -23,6 +23,7 @@ const ovsdb: Driver = { round: 2, plan: planSwitch, disown: disownRows };
 /** The driver of each kind of host object. Within a phase, steps start in this order. */
 export const DRIVER_OF: Readonly<Record<Kind, Driver>> = {
   namespace: kernel,
+  "virtual-router": kernel,
   link: kernel,
   address: kernel,
   route: kernel,

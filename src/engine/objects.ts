@@ -21,6 +21,7 @@ export type HostObject =
   | FrameObject
   | SwitchCallObject
   | ip.NamespaceObject
+  | ip.VirtualRouterObject
   | ip.LinkObject
   | ip.AddressObject
   | ip.RouteObject

@@ -82,7 +82,8 @@ export function* plug(node: Node, { netns, name, port, bridge }: Plug): Iterable
   };
   if (!isSwitchedHere) return;
   yield ingressFlow(node, port, name);
-  if (isUp(port, network))
+  // An HA router's port gets its frames only on the active host, which the ha plugin's flows find.
+  if (isUp(port, network) && !node.haRouterOf(port))
     yield flows(node.integrationBridge, labelOf("ports", port), [
       reachPort(name, node.localVlan(network), port.mac_address),
     ]);

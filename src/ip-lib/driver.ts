@@ -15,10 +15,11 @@ import {
   type StateOf,
   without,
 } from "./plan-links.ts";
+import { announceAfterVrrp, planOwnContents, planVirtualContents } from "./plan-vrrp.ts";
 import { emptyNetState, type NetState } from "./state.ts";
 
 /** Inside a namespace of ours, links with Neutron's prefixes are ours too. */
-const OUR_LINKS = /^(tap|ns-|qr-|qg-|sg-|fg-|rfp-|fpr-)/;
+const OUR_LINKS = /^(tap|ns-|qr-|qg-|sg-|fg-|rfp-|fpr-|ha-)/;
 
 /** A host link that we created, or the original state of one that we adopted. */
 type LinkRecord = { made: true } | { made: false; up: boolean; master?: string };
@@ -158,15 +159,16 @@ class KernelPlan {
         .inside(netns, "link")
         .flatMap(({ name, peer }) => (peer?.netns && !scope.namespaces.has(peer.netns) ? name : [])),
     );
-    const wanted = [...indexBy(desired.inside(netns, "sysctl"), ({ key }) => key).values()].filter(
+    const described = [...indexBy(desired.inside(netns, "sysctl"), ({ key }) => key).values()].filter(
       ({ key }) => !unchanged.has(deviceOf(key)),
     );
     const live = notes.newNamespaces.has(netns ?? "")
       ? new Map<string, string>()
       : await host.ip.readSysctls(
           netns,
-          wanted.map(({ key }) => key),
+          described.map(({ key }) => key),
         );
+    const wanted = described.filter(({ key, value, atLeast }) => !(atLeast && Number(live.get(key)) >= Number(value)));
     const lacking = wanted.find(({ key, module }) => module && live.get(key) === undefined);
     if (lacking && !notes.newNamespaces.has(netns ?? ""))
       throw new NucleonError(
@@ -247,23 +249,25 @@ class KernelPlan {
     changes: Change[],
     commands: string[],
   ): void {
-    const { desired } = this.context;
+    const { host, desired } = this.context;
     const state = this.stateOf(netns);
     const stale = [...state.links.keys()].filter(
       (name) => OUR_LINKS.test(name) && !links.some((link) => link.name === name),
     );
     // Addresses and routes on a stale link are removed here, since the link itself is deleted only at the end.
-    const plan = planContents(
-      netns,
-      {
-        addresses: desired.inside(netns, "address"),
-        routes: desired.inside(netns, "route"),
-        rules: desired.inside(netns, "rule"),
-        neighbours: desired.inside(netns, "neighbour"),
-      },
-      without(state, recreated),
-      commands.length > 0,
-    );
+    const wanted = {
+      addresses: desired.inside(netns, "address"),
+      routes: desired.inside(netns, "route"),
+      rules: desired.inside(netns, "rule"),
+      neighbours: desired.inside(netns, "neighbour"),
+    };
+    const live = without(state, recreated);
+    const [vrrp] = desired.inside(netns, "virtual-router");
+    const plan = vrrp
+      ? planOwnContents(vrrp, wanted, live, commands.length > 0)
+      : planContents(netns, wanted, live, commands.length > 0);
+    if (vrrp) this.steps.push(...planVirtualContents(host.ip, vrrp, wanted, live));
+    else if (stale.some((name) => name.startsWith("ha-"))) this.steps.push(announceAfterVrrp(host.ip, netns, wanted));
     changes.push(...plan.changes);
     commands.push(...plan.commands);
 

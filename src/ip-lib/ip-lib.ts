@@ -125,12 +125,16 @@ export class IpLib {
     else await this.exec.run(["ethtool", "-K", device, "tx", "off"], { netns });
   }
 
+  /** Sends each address's gratuitous ARPs a second apart, without waiting. */
+  announceSlowly(netns: string, addresses: readonly Announcement[]): void {
+    for (const { device, ip, rounds } of addresses)
+      this.exec.detach(["arping", "-q", "-U", "-c", String(rounds), "-I", device, ip], { netns });
+  }
+
   /** Sends gratuitous ARPs for the addresses, without waiting. */
   announce(byNamespace: ReadonlyMap<string, readonly Announcement[]>): void {
     if (!this.exec.direct) {
-      for (const [netns, addresses] of byNamespace)
-        for (const { device, ip, rounds } of addresses)
-          this.exec.detach(["arping", "-q", "-U", "-c", String(rounds), "-I", device, ip], { netns });
+      for (const [netns, addresses] of byNamespace) this.announceSlowly(netns, addresses);
       return;
     }
     const sockets: number[] = [];

@@ -12,6 +12,17 @@ export interface NamespaceObject {
   owner: string;
 }
 
+/**
+ * A VRRP daemon holds the namespace's addresses and routes, except those of `device`, on which it speaks. They are
+ * there only while `vip` is.
+ */
+export interface VirtualRouterObject {
+  kind: "virtual-router";
+  netns: string;
+  device: string;
+  vip: string;
+}
+
 export interface LinkObject extends InNamespace {
   kind: "link";
   name: string;
@@ -85,6 +96,8 @@ export interface SysctlObject extends InNamespace {
   value: string;
   /** A key that the kernel lacks is skipped, unless this names the module that must provide it. */
   module?: string;
+  /** A greater number will do too. */
+  atLeast?: boolean;
 }
 
 /** The addresses and routes of one of the host's NICs live on this bridge, for as long as this is described. */

@@ -4,13 +4,20 @@ import type { Node } from "./node.ts";
 import { isTunnelType, type Network } from "./resources.ts";
 import { overheadOf } from "./rules/networks.ts";
 
+/** The NICs that a bridge has now, with each member of a bond. */
+export const nicsOnBridge = ({ facts }: Pick<Node, "facts">, name: string): string[] =>
+  [...facts.switch.ports.values()]
+    .filter(({ bridge, type, portId }) => bridge === name && ["", "dpdk"].includes(type) && portId === undefined)
+    .flatMap(({ members }) => members)
+    .sort();
+
 /** The NICs by which this node's tunnel packets leave. */
 export function tunnelNics({ facts, config }: Node): string[] {
   const device = facts.host.addresses.find(({ cidr }) => addressOf(cidr) === config.get(opt.localIp))?.device;
   if (!device) return [];
   // The switch sends past a bridge's own device, straight out of its NICs.
-  const nics = [...facts.switch.ports.values()].filter(({ bridge, type }) => bridge === device && type === "");
-  return nics.length > 0 ? nics.map(({ name }) => name) : [device];
+  const nics = nicsOnBridge({ facts }, device);
+  return nics.length > 0 ? nics : [device];
 }
 
 /** The NICs that carry a network off this node. */

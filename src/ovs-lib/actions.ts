@@ -45,10 +45,15 @@ export const answerArp = (ip: string, mac: string, back = IN_PORT): Action[] => 
  * A learn action for MAC learning on tunnels: traffic to the packet's source MAC leaves untagged, by the same tunnel
  * and key. The learned flows are deleted with the last flow that learns under the same `cookieName`.
  */
-export const learnTunnelSource = (table: number, cookieName: string, extra: readonly string[] = []): Action =>
+export const learnTunnelSource = (
+  table: number,
+  cookieName: string,
+  extra: readonly string[] = [],
+  { seconds, priority } = { seconds: 300, priority: 1 },
+): Action =>
   action(
     `learn(${[
-      `table=${table},hard_timeout=300,priority=1,delete_learned,cookie=${learnedCookie(cookieName)}`,
+      `table=${table},hard_timeout=${seconds},priority=${priority},delete_learned,cookie=${learnedCookie(cookieName)}`,
       "NXM_OF_VLAN_TCI[0..11],NXM_OF_ETH_DST[]=NXM_OF_ETH_SRC[]",
       "load:0->NXM_OF_VLAN_TCI[],load:NXM_NX_TUN_ID[]->NXM_NX_TUN_ID[]",
       ...extra,

@@ -30,6 +30,8 @@ export interface SwitchPortObject {
   type?: string;
   options?: Record<string, string>;
   externalIds?: Record<string, string>;
+  /** The BFD session of a tunnel. */
+  bfd?: Record<string, string>;
   /** Further columns of the Interface table. */
   columns?: Record<string, string | number>;
   tag?: number;

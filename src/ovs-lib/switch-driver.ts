@@ -42,10 +42,11 @@ const portFields = ({ tag, otherConfig }: SwitchPortObject, live?: Row): Fields 
   ...prefixed("other_config", otherConfig),
 });
 
-const interfaceFields = ({ type, options, externalIds, columns }: SwitchPortObject): Fields => ({
+const interfaceFields = ({ type, options, externalIds, bfd, columns }: SwitchPortObject): Fields => ({
   ...(type === undefined ? {} : { type: type || undefined }),
   ...prefixed("options", options),
   ...prefixed("external_ids", externalIds),
+  ...prefixed("bfd", bfd),
   ...columns,
 });
 
@@ -56,7 +57,7 @@ function mergedPorts(objects: readonly SwitchPortObject[]): Map<string, SwitchPo
   const ports = new Map<string, SwitchPortObject>();
   for (const port of objects.toSorted((a, b) => OWNERSHIPS.indexOf(a.ownership) - OWNERSHIPS.indexOf(b.ownership))) {
     const first = ports.get(port.name);
-    const joined = (key: "options" | "externalIds" | "otherConfig" | "columns"): object => ({
+    const joined = (key: "options" | "externalIds" | "otherConfig" | "bfd" | "columns"): object => ({
       [key]: { ...first?.[key], ...port[key] },
     });
     ports.set(
@@ -68,6 +69,7 @@ function mergedPorts(objects: readonly SwitchPortObject[]): Map<string, SwitchPo
             ...joined("options"),
             ...joined("externalIds"),
             ...joined("otherConfig"),
+            ...joined("bfd"),
             ...joined("columns"),
           }
         : port,

@@ -10,6 +10,8 @@ export interface PortState extends Row {
   tag?: number;
   /** A bond has several interfaces; this is the first. */
   interface: Row;
+  /** The names of all of them. */
+  members: string[];
   /** The interface's type; empty for a plain device. */
   type: string;
   /** Absent while the switch has not opened the device, or cannot. */
@@ -43,6 +45,7 @@ export const SWITCH_COLUMNS = {
     "name",
     "type",
     "options",
+    "bfd",
     "ofport",
     "error",
     "mtu_request",
@@ -89,7 +92,8 @@ export function switchStateOf({
     const controller = controllerField(follow(controllers, bridge.fields.controller).map(({ fields }) => fields));
     state.bridges.set(name, { ...bridge, name, fields: { ...bridge.fields, controller } });
     for (const port of follow(ports, bridge.fields.ports)) {
-      const [first] = follow(interfaces, port.fields.interfaces);
+      const members = follow(interfaces, port.fields.interfaces);
+      const [first] = members;
       if (!first) continue;
       const { type = "", ofport, error } = first.fields;
       state.ports.set(String(port.fields.name), {
@@ -98,6 +102,7 @@ export function switchStateOf({
         bridge: name,
         tag: port.fields.tag as number | undefined,
         interface: first,
+        members: members.map(({ fields }) => String(fields.name)),
         type: String(type),
         ofport: Number(ofport) > 0 ? Number(ofport) : undefined,
         error: error as string | undefined,

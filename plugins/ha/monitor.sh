@@ -1,0 +1,108 @@
+# The link monitor of a node with HA routers. keepalived cannot see out of its namespace, so this writes what it needs
+# to know into files that it tracks. Each holds 0, or 1 and the reason to give way.
+cd "${0%/*}" || exit 1
+
+# A host that comes back waits this many turns for a peer, before it takes that peer for dead.
+PATIENCE=20
+# The number of peers counts as settled after this many turns.
+SETTLED=6
+TURNS_BETWEEN_SYNCS=40
+
+put() {
+  old=
+  [ -e "$1" ] && read -r old <"$1"
+  [ "$old" = "$2" ] || echo "$2" >"$1"
+}
+
+vsctl() { ovs-vsctl --timeout=5 ${database:+"--db=$database"} "$@"; }
+
+# Whether any of these NICs has a link. No NIC at all is no fault.
+has_link() {
+  for nic in "$@"; do
+    if [ -e "/sys/class/net/$nic" ]; then
+      { read -r carrier <"/sys/class/net/$nic/carrier"; } 2>/dev/null && [ "$carrier" = 1 ] && return
+    elif [ "$(vsctl --if-exists get Interface "$nic" link_state)" != down ]; then
+      return
+    fi
+  done
+  [ "$#" = 0 ]
+}
+
+# Each uplink is BRIDGE:NIC:NIC…
+watch_uplinks() {
+  for uplink in $uplinks; do
+    IFS=:
+    set -- $uplink
+    unset IFS
+    name=$1
+    shift
+    if has_link "$@"; then put "uplink-$name" 0; else put "uplink-$name" "1 $name has no link"; fi
+  done
+}
+
+# The switch has a flow for the wire of each router that another host runs by itself.
+watch_wires() {
+  for word in $flows; do
+    case $word in *dl_src=*) put "elsewhere-${word#*dl_src=}" "1 another host runs it without HA" ;; esac
+  done
+  for file in elsewhere-*; do
+    case $flows in *"dl_src=${file#elsewhere-}"*) ;; *) [ -e "$file" ] && rm -f "$file" ;; esac
+  done
+}
+
+# A new gateway cannot know what the older ones run until they have heard of it.
+has_joined() {
+  [ -e joined ] && return
+  for elder in $elders; do
+    session=$(vsctl get Interface "${elder#*=}" bfd_status:state bfd_status:flap_count 2>/dev/null)
+    case $session in *up* | *[1-9]*) ;; *) awaited=${elder%=*} && return 1 ;; esac
+  done
+  : >joined
+}
+
+# Sets `fault`, given the tunnels whose BFD session is up. `heard` is how many were up before.
+judge_tunnels() {
+  fault=
+  [ "$heard" -gt "$peers" ] && heard=$peers
+  if [ -n "$bridge" ] && [ -z "$flows" ]; then
+    fault="the switch has no flows" waiting=$PATIENCE
+  elif ! has_link $tunnel_nics; then
+    fault="the NIC of its tunnels has no link" waiting=$PATIENCE
+  elif ! has_joined; then
+    fault="it is a new gateway, and $awaited has yet to answer"
+  elif [ "$#" -gt 0 ]; then
+    waiting=0
+  elif [ "$heard" -ge 2 ]; then
+    # One lost peer may be dead. When several go at once and none is left, it is this host that is cut off.
+    fault="it has lost all of its peers at once"
+  elif [ "$heard" -eq 1 ] && [ "$waiting" -gt 0 ]; then
+    fault="it waits for its peer" waiting=$((waiting - 1))
+  fi
+  put tunnels "${fault:+1 }${fault:-0}"
+
+  if [ -z "$fault" ] && [ "$#" = "$last" ]; then steady=$((steady + 1)); else steady=0; fi
+  last=$#
+  if [ "$#" -gt "$heard" ] || [ "$steady" -ge "$SETTLED" ]; then heard=$# && put heard "$#"; fi
+}
+
+heard=
+[ -e heard ] && read -r heard <heard
+heard=${heard:-0} waiting=$PATIENCE steady=0 last=0 turn=0
+while . ./settings; do
+  watch_uplinks
+  flows=
+  [ -n "$bridge" ] && flows=$(ovs-ofctl -O OpenFlow13 --no-stats --no-names dump-flows "$bridge" "table=$table" 2>/dev/null)
+  watch_wires
+  # While the database does not answer, the last verdict stands.
+  if [ "$peers" = 0 ]; then
+    judge_tunnels
+  elif up=$(vsctl --bare --columns=name find Interface bfd_status:state=up external_ids:nucleon=created 2>/dev/null); then
+    judge_tunnels $up
+  fi
+
+  if [ $((turn % TURNS_BETWEEN_SYNCS)) = $((TURNS_BETWEEN_SYNCS - 1)) ]; then
+    flock -n syncing find "$routers" -mindepth 2 -maxdepth 2 -name follow.sh -exec sh {} ';' >/dev/null 2>&1 &
+  fi
+  turn=$((turn + 1))
+  sleep 0.5
+done

@@ -1,0 +1,90 @@
+import { join } from "node:path";
+import {
+  type DaemonObject,
+  DeviceOwner,
+  isCentralPort,
+  isTunnelType,
+  type Node,
+  nicsOnBridge,
+  opt,
+  type Router,
+  readIfPresent,
+  tunnelNics,
+  unique,
+} from "nucleon/internal";
+import { layoutOf } from "../br/index.ts";
+import { bfdPeersOf, isGateway, peersOf } from "./bfd.ts";
+import { confsPathOf } from "./files.ts";
+import type { HaInstance } from "./instances.ts";
+import script from "./monitor.sh" with { type: "text" };
+import { settingsFile } from "./scripts.ts";
+import { WireTable, wireMacOf } from "./wire.ts";
+
+const folderOf = (node: Node): string => join(node.context.statePath, "ha-monitor");
+
+/** The physical bridges by which a router's ports reach their networks. */
+function bridgesOf(node: Node, router: Router): string[] {
+  const ports = node.where("ports", "device_id", router.id).filter(isCentralPort);
+  return unique(
+    ports.flatMap(({ device_owner, network_id }) => {
+      const physnet = node.get("networks", network_id)["provider:physical_network"];
+      const external = device_owner === DeviceOwner.ROUTER_GATEWAY ? node.option(opt.externalBridge) : undefined;
+      return external ?? node.option(opt.bridgeMappings).get(physnet ?? "") ?? [];
+    }),
+  ).sort();
+}
+
+/** The monitor's files that concern a router. It cannot run while a `fault` is set, and runs badly without an `uplink`. */
+export function verdictFilesOf(
+  node: Node,
+  { router, port, isAlone }: HaInstance,
+): Record<"faults" | "uplinks", string[]> {
+  if (isAlone) return { faults: [], uplinks: [] };
+  const inFolder = (name: string): string => join(folderOf(node), name);
+  const usesTunnels = !port || isTunnelType(node.get("networks", port.network_id)["provider:network_type"]);
+  return {
+    faults: [...(usesTunnels ? ["tunnels"] : []), ...(port ? [] : [`elsewhere-${wireMacOf(router)}`])].map(inFolder),
+    uplinks: bridgesOf(node, router).map((bridge) => inFolder(`uplink-${bridge}`)),
+  };
+}
+
+/** Why this host gives way for a router just now. */
+export const reasonsToGiveWay = (node: Node, instance: HaInstance): string[] =>
+  Object.values(verdictFilesOf(node, instance))
+    .flat()
+    .flatMap((file) => /^1 (.*)/.exec(readIfPresent(file) ?? "")?.[1] ?? []);
+
+/** The gateways that `hosts` lists before this one, as NAME=TUNNEL. A server tells all of its nodes at once. */
+function eldersOf(node: Node): string[] {
+  const { hosts } = node.cloud;
+  const earlier = node.self?.source === "file" ? hosts.slice(0, hosts.indexOf(node.self)).filter(isGateway) : [];
+  return bfdPeersOf(node).flatMap(({ host, tunnel }) => (earlier.includes(host) ? `${host.name}=${tunnel}` : []));
+}
+
+export function linkMonitor(node: Node, instances: readonly HaInstance[]): DaemonObject {
+  const folder = folderOf(node);
+  const uplinks = unique(instances.flatMap(({ router }) => bridgesOf(node, router))).map((bridge) => {
+    // Name the option's NIC too, which this very run may plug in.
+    const nics = unique([...nicsOnBridge(node, bridge), ...[node.option(opt.uplinks).get(bridge) ?? []].flat()]);
+    return [bridge, ...nics.sort()].join(":");
+  });
+  const settings = settingsFile({
+    database: node.option(opt.ovsdbConnection) ?? "",
+    bridge: peersOf(node).length > 0 ? (layoutOf(node).tunnel?.name ?? "") : "",
+    table: WireTable.HA_RUN_ELSEWHERE,
+    uplinks: uplinks.sort().join(" "),
+    tunnel_nics: tunnelNics(node).join(" "),
+    peers: bfdPeersOf(node).length,
+    elders: eldersOf(node).join(" "),
+    routers: confsPathOf(node),
+  });
+  return {
+    kind: "daemon",
+    id: "link monitor of the HA routers",
+    folder,
+    argv: ["sh", join(folder, "monitor.sh")],
+    foreground: true,
+    files: [settings, { name: "monitor.sh", content: script, onChange: "restart" }],
+    oursAlone: true,
+  };
+}

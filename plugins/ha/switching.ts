@@ -1,0 +1,74 @@
+// How br-int finds an HA router on one of its own hosts: at the local port, or beyond the uplink.
+import {
+  type Action,
+  action,
+  DeviceOwner,
+  type Flow,
+  flow,
+  hex,
+  isUp,
+  learnedCookie,
+  NETWORK_REGISTER,
+  type Node,
+  opt,
+  output,
+  POP_VLAN,
+  type Port,
+  pushVlan,
+  type Router,
+  resubmit,
+  Stage,
+} from "nucleon/internal";
+import { haDeviceOf } from "../l3/index.ts";
+import { announcementsOf, switchedNetworks, uplinkOf } from "../net/index.ts";
+
+/** How often an active router repeats its announcements. */
+export const ANNOUNCE_SECONDS = 60;
+const VLAN_PRESENT = 0x1000;
+
+/** The cookie of the flows that say where the router was last heard. */
+export const whereaboutsCookie = ({ id }: Router): string => learnedCookie(`ha/${id}`);
+
+function* portFlows(node: Node, router: Router, port: Port, device: string): Iterable<Flow> {
+  const network = node.get("networks", port.network_id);
+  const vlan = node.localVlan(network);
+  const uplink = uplinkOf(node, network);
+  const here = { [NETWORK_REGISTER]: vlan };
+  // Until the router has been heard, try both ways. A standby has no route, and drops what it gets.
+  const onward = uplink ? [pushVlan(vlan), output(uplink), POP_VLAN] : [];
+  yield flow(Stage.BY_MAC, 20, { ...here, ethDst: port.mac_address }, [output(device), ...onward]);
+
+  const learn = (...back: string[]): Action =>
+    action(
+      `learn(${[
+        `table=${Stage.BY_MAC},hard_timeout=${2.5 * ANNOUNCE_SECONDS},priority=21,delete_learned,cookie=${whereaboutsCookie(router)}`,
+        "NXM_NX_REG6[0..11],NXM_OF_ETH_DST[]=NXM_OF_ETH_SRC[]",
+        ...back,
+      ].join(",")})`,
+    );
+  const setTag = (tci: number): string => `load:${hex(tci)}->NXM_OF_VLAN_TCI[]`;
+  const back = "output:NXM_OF_IN_PORT[]";
+  for (const announcement of announcementsOf(port)) {
+    yield flow(Stage.OUTPUT, 4, { ...announcement, inPort: device }, [learn(back), resubmit(Stage.BY_MAC)]);
+    if (uplink)
+      yield flow(Stage.OUTPUT, 4, { ...announcement, ...here, inPort: uplink, vlan: "any" }, [
+        learn(setTag(VLAN_PRESENT | vlan), back, setTag(0)),
+        POP_VLAN,
+        resubmit(Stage.BY_MAC),
+      ]);
+  }
+}
+
+/** The flows for each router's ports. */
+export function whereaboutsFlows(node: Node): (router: Router) => Flow[] {
+  const switched = new Set(switchedNetworks(node).map(({ id }) => id));
+  return (router) =>
+    node.where("ports", "device_id", router.id).flatMap((port) => {
+      const device = haDeviceOf(node, port);
+      const works = switched.has(port.network_id) && isUp(port, node.get("networks", port.network_id));
+      return device && works && !isOnExternalBridge(node, port) ? [...portFlows(node, router, port, device)] : [];
+    });
+}
+
+const isOnExternalBridge = (node: Node, { device_owner }: Port): boolean =>
+  device_owner === DeviceOwner.ROUTER_GATEWAY && node.option(opt.externalBridge) !== undefined;
