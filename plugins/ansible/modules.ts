@@ -23,6 +23,7 @@ const FIXED_MODULES: Readonly<Record<string, ModuleSpec>> = {
   bridges: { command: "br:setup" },
   dvr: { command: "dvr:flows", absent: { command: "dvr:flows", flag: "off" } },
   host: resource("host", "host"),
+  drain: { command: "host:drain", absent: { command: "host:undrain" } },
   network: resource("net", "network"),
   subnet: resource("subnet", "subnet"),
   port: resource("port", "port"),

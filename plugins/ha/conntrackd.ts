@@ -39,7 +39,8 @@ export function conntrackd(node: Node, { router, owner, netns, device, cidr, vri
     "  UNIX {",
     `    Path ${socket}`,
     "  }",
-    // By default it takes the highest real-time priority, and a tenant's flood of connections could starve the switch.
+    // The kernel refuses priority 0, which leaves it an ordinary process. By default it takes the highest real-time
+    // priority, and a tenant's flood of connections could starve the switch.
     "  Scheduler {",
     "    Type RR",
     "    Priority 0",

@@ -1,13 +1,20 @@
-import { type Feature, opt } from "nucleon/internal";
+import { type Feature, healthHook, opt } from "nucleon/internal";
 import { haStateHook } from "../l3/index.ts";
 import { controlTunnels } from "./bfd.ts";
+import { Drain, Reclaim, Undrain } from "./commands/drain.ts";
 import { notifiedStateOf } from "./files.ts";
 import { haOptions } from "./options.ts";
 import { renderDaemons, renderLinks } from "./render.ts";
+import { healthOf } from "./report.ts";
+import { type Survey, survey } from "./survey.ts";
 import { WireTable, wireArrivals } from "./wire.ts";
 
 export { isDrained } from "./drained.ts";
 export { type HaState, notifiedStateOf } from "./files.ts";
+export { remarksOf, sentenceOf } from "./report.ts";
+export { type Survey, survey };
+
+export const commands = { "host:drain": Drain, "host:undrain": Undrain, "host:reclaim": Reclaim };
 
 export const features: Feature[] = [
   {
@@ -21,6 +28,7 @@ export const features: Feature[] = [
     agent: "l3",
     options: Object.values(haOptions),
     hooks: [
+      healthHook.handle(async (node, host) => healthOf(await survey(node, host))),
       haStateHook.handle((node, router) =>
         router.ha && node.carries(router) ? notifiedStateOf(node, router) : undefined,
       ),

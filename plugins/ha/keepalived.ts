@@ -34,7 +34,7 @@ function addressLines({ netns, device: own }: HaInstance, described: Desired): s
     .flatMap(({ name, mac }) => (mac ? [{ device: name, cidr: `${linkLocalOf(mac)}/64` }] : []));
   return [...linkLocals, ...described.inside(netns, "address")]
     .filter(({ device }) => device !== own)
-    .map(({ device, cidr }) => `${cidr} dev ${device}${cidr.startsWith("fe80:") ? " scope link" : ""} no_track`);
+    .map(({ device, cidr }) => `${cidr} dev ${device} no_track`);
 }
 
 function routeLine({ destination, via = [], device }: RouteObject): string {

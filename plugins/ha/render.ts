@@ -90,8 +90,8 @@ export function* renderLinks(node: Node): Iterable<HostObject> {
   }
 }
 
-/** The default of `fs.inotify.max_user_instances`, all of which the rest of the host may use. */
-const OTHERS_INOTIFY_INSTANCES = 128;
+/** The inotify instances that the rest of the host may use, beside each network's dnsmasq. */
+const OTHERS_INOTIFY_INSTANCES = 64;
 
 /** It runs last, since any feature may add an address or a route to a router. */
 export function* renderDaemons(node: Node, described: Desired): Iterable<HostObject> {

@@ -11,6 +11,7 @@ export type ReadingArgv =
   | readonly [program: string, VersionFlag]
   | readonly ["ip", "-json", "route", "get", ...string[]]
   | readonly ["ip", "-json", "neighbour", "show", ...string[]]
+  | readonly ["arping", "-f", ...string[]]
   | readonly ["ipset", "test", ...string[]]
   | readonly ["ss", "-Hln", "--tcp" | "--udp", filter: string];
 

@@ -1,12 +1,14 @@
-import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { HostView } from "../engine/host-view.ts";
 import type { Outcome } from "../engine/request.ts";
 import { CANARY_TABLE } from "../engine/stages.ts";
+import { messageOf } from "../errors.ts";
+import type { Node } from "../model/node.ts";
 import { isOurCookie } from "../ovs-lib/cookies.ts";
 import type { Replica } from "../ovs-lib/replica.ts";
 import { DaemonWatch } from "./daemon-watch.ts";
+import { type HealthReport, healthHook } from "./health.ts";
 import type { PassScope } from "./pass-queue.ts";
 import { guestsPrint, type SwitchListener, SwitchWatch, switchPrint } from "./switch-watch.ts";
 
@@ -22,8 +24,7 @@ export interface HostListener extends SwitchListener {
 /** What the last pass saw and left. */
 interface Baseline {
   host: HostView & Disposable;
-  config: Config;
-  bridge: string;
+  node: Node;
   guests: string;
   all: string;
 }
@@ -62,8 +63,7 @@ export class HostMonitor {
     this.baseline?.host[Symbol.dispose]();
     this.baseline = {
       host,
-      config: node.config,
-      bridge: node.integrationBridge,
+      node,
       guests: guestsPrint(node.facts.switch),
       all: switchPrint(switchLeft),
     };
@@ -81,7 +81,8 @@ export class HostMonitor {
   async poll(tick: number): Promise<void> {
     const { baseline, switchWatch, listener } = this;
     if (!baseline) return;
-    const { host, config, bridge } = baseline;
+    const { host, node } = baseline;
+    const { config, integrationBridge: bridge } = node;
     const driftTicks = config.get(opt.driftCheckInterval);
     if (driftTicks > 0 && tick % driftTicks === 0) listener.drifted("drift check", { everything: true });
     for (const { id, netns } of host.exec.remote ? [] : this.daemons.dead())
@@ -97,11 +98,20 @@ export class HostMonitor {
   async compareSwitch(): Promise<void> {
     this.switchMayDiffer = false;
     if (!this.baseline) return;
-    const { config, guests, all } = this.baseline;
-    using host = this.engine.viewHost(config, this.replica);
+    const { node, guests, all } = this.baseline;
+    using host = this.engine.viewHost(node.config, this.replica);
     const state = await host.ovs.state().catch(() => undefined);
     if (!state || guestsPrint(state) !== guests || switchPrint(state) !== all)
       this.listener.drifted("the switch changed");
+  }
+
+  /** The features' reports. One that cannot be made is a note, since a pass will tell of a switch that is down. */
+  async observe(): Promise<HealthReport[]> {
+    if (!this.baseline) return [];
+    const { node } = this.baseline;
+    using host = this.engine.viewHost(node.config);
+    const failed = (error: unknown): HealthReport => ({ problems: [], notes: [messageOf(error)], gauges: [] });
+    return await Promise.all(healthHook.ask(node, host).map((report) => report.catch(failed)));
   }
 
   stop(): void {

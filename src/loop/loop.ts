@@ -60,6 +60,7 @@ export class Loop {
       },
       lostFlows: () => this.restoreFlows("the switch lost its flows"),
     });
+    this.health.observe = () => this.monitor.observe();
     this.queue.add("start", { everything: true });
   }
 

@@ -17,7 +17,7 @@ function describe(findings: readonly Finding[]): string {
 
 export class Doctor extends NodeCommand {
   static override summary =
-    "Check programs, versions, kernel features, sysctls and MTUs, and give the cure for each fault.";
+    "Check programs, versions, kernel features, sysctls, MTUs and peers, and give the cure for each fault.";
   static override description =
     "What this node's stored state needs and lacks is a failure, and the exit status is 1. What only other features would need is a warning.";
   static override examples = [

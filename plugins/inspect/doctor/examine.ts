@@ -10,6 +10,7 @@ import {
   type Proposal,
   render,
 } from "nucleon/internal";
+import { remarksOf, survey } from "../../ha/index.ts";
 import { type Finding, healthy, problemFinding } from "./finding.ts";
 import { checkKernel } from "./kernel.ts";
 import { checkMtus } from "./mtu.ts";
@@ -75,6 +76,6 @@ export async function examine(engine: Engine, proposal: Proposal): Promise<Findi
     ...checkKernel(input),
     ...checkSysctls(minimums, values),
     ...configurationFindings(problems),
-    ...(node.facts.switch.bridges.size > 0 ? checkMtus(node) : []),
+    ...(node.facts.switch.bridges.size > 0 ? [...checkMtus(node), ...remarksOf(await survey(node, host))] : []),
   ];
 }

@@ -1,7 +1,7 @@
 import type { Desired, Node } from "nucleon/internal";
 
 export interface Finding {
-  check: "access" | "configuration" | "program" | "switch" | "kernel" | "sysctl" | "mtu";
+  check: "access" | "configuration" | "program" | "switch" | "kernel" | "sysctl" | "mtu" | "peer" | "router";
   subject: string;
   /** A warning does not stop the node as it is now. */
   status: "ok" | "warning" | "failed";

@@ -17,6 +17,8 @@ const PROGRAMS: Readonly<Record<string, Program>> = {
   dnsmasq: { purpose: "DHCP", version: ["--version", "2.80"] },
   radvd: { purpose: "IPv6 router advertisements" },
   haproxy: { purpose: "metadata", version: ["-v", "1.8"] },
+  keepalived: { purpose: "HA routers" },
+  conntrackd: { purpose: "HA routers" },
   ipset: { purpose: "the hybrid firewall" },
 };
 

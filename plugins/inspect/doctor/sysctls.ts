@@ -16,7 +16,7 @@ const SPARE_INSTANCES = 32;
 
 export function sysctlMinimumsOf(input: CheckInput, tracked: number): SysctlMinimum[] {
   const { node, desired } = input;
-  const servers = desired.all("daemon").filter(({ argv }) => argv[0] === "dnsmasq").length;
+  const servers = desired.all("daemon").filter(({ argv }) => ["dnsmasq", "keepalived"].includes(argv[0])).length;
   // Size the neighbour table, which all namespaces share: each network's DHCP server and router may cache all its
   // ports.
   const neighbours = 2 * node.localNetworks.reduce((sum, { id }) => sum + node.portsOn(id).length, 0);

@@ -11,6 +11,7 @@ import {
   prefixOf,
 } from "nucleon/internal";
 import { allowedSourcesOf } from "../../firewall/index.ts";
+import { haStateHook } from "../../l3/index.ts";
 import { floatingIpHolder, hasExternalHosts } from "../../vpc/index.ts";
 import { dropped, type Ending, type TraceContext } from "./context.ts";
 import { type Packet, UNKNOWN_MAC } from "./packet.ts";
@@ -18,9 +19,19 @@ import { type Packet, UNKNOWN_MAC } from "./packet.ts";
 export const hasAddress = ({ fixed_ips }: Port, ip: string): boolean =>
   fixed_ips.some(({ ip_address }) => ip_address === ip);
 
-/** Whether a port is on this node. A distributed router's interface is on every node that has the router. */
+/** Whether the port is an HA router's that stands by on this node. */
+export function standsBy(node: Node, port: Port): boolean {
+  const router = node.haRouterOf(port);
+  return router !== undefined && haStateHook.ask(node, router).includes("standby");
+}
+
+/** Whether a port answers on this node. A distributed router's interface is on every node that has the router. */
 export const isHere = (node: Node, port: Port): boolean =>
-  node.isLocal(port) || port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE;
+  (node.isLocal(port) && !standsBy(node, port)) || port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE;
+
+/** The host of a port that does not answer here. Of an HA router's other hosts, the preferred one is the best guess. */
+export const hostOf = (node: Node, port: Port): string | undefined =>
+  node.hostsOfPort(port).find((host) => host !== node.name || !standsBy(node, port));
 
 /** "router edge" for a router's port, and so on. */
 export function describePort(node: Node, port: Port): string {
@@ -68,7 +79,8 @@ export function whyUnusable(node: Node, port: Port): string | undefined {
   const label = describePort(node, port);
   if (!network.admin_state_up) return `${labelOf("networks", network)} is administratively down`;
   if (!isUp(port, network) || router?.admin_state_up === false) return `${label} is administratively down`;
-  if (!isHere(node, port)) return port["binding:host_id"] === "" ? `${label} is bound to no host` : undefined;
+  if (standsBy(node, port)) return undefined;
+  if (!isHere(node, port)) return hostOf(node, port) ? undefined : `${label} is bound to no host`;
   if (!isGuestPort(port)) return undefined;
   const devices = node.interfacesFor(port);
   if (devices.length === 0) return `${label} is not plugged into ${node.integrationBridge} on ${node.name}`;

@@ -19,7 +19,7 @@ import { METADATA_IP } from "../../metadata/index.ts";
 import { ingressPortOf } from "./arrival.ts";
 import { dropped, type Ending, type Hop, isEnding, type TraceContext } from "./context.ts";
 import { overGuestLink } from "./guest.ts";
-import { describePort, holderOf, isHere, resolveNextHop, whyUnusable } from "./owners.ts";
+import { describePort, holderOf, hostOf, isHere, resolveNextHop, whyUnusable } from "./owners.ts";
 import { type Packet, UNKNOWN_SENDER_MAC } from "./packet.ts";
 
 interface GuestRoute {
@@ -125,7 +125,7 @@ export function fromOutside(trace: TraceContext, unframed: Packet): Hop | Ending
       isIdle ? `the floating IP ${ip} leads to no port` : `no port on ${place} has the address ${ip}`,
     );
   }
-  const host = holder["binding:host_id"];
+  const host = hostOf(node, holder);
   if (host && !isHere(node, holder))
     throw elsewhere(`packets for ${ip} come in at ${describePort(node, holder)}, on`, host);
 

@@ -5,7 +5,7 @@ import { decide } from "../../firewall/index.ts";
 import { type Crossing, dropped, type Ending, type Hop, type TraceContext } from "./context.ts";
 import { type Exit, exitsOf, parseDatapathPorts } from "./datapath.ts";
 import { FlowAnalysis } from "./flow-analysis.ts";
-import { answersTo, describePort, destinationPortOf, isHere, whyUnusable } from "./owners.ts";
+import { answersTo, describePort, destinationPortOf, hostOf, isHere, standsBy, whyUnusable } from "./owners.ts";
 import { flowFields, type Packet, probeOf, type Tunnel, UNKNOWN_MAC } from "./packet.ts";
 import { isFinalDestination, reasonPhrase, refusal, replyDropReason } from "./security.ts";
 import { type Pass, parseSwitchReport } from "./switch-report.ts";
@@ -61,7 +61,11 @@ function predictVerdict({ node }: TraceContext, port: Port | undefined, packet: 
 
 function leave(trace: TraceContext, packet: Packet, why: string, host: string | undefined, crossing: Crossing): Ending {
   const port = destinationPortOf(trace.node, packet);
-  const { expected, more } = predictVerdict(trace, port?.["binding:host_id"] === host ? port : undefined, packet);
+  const { expected, more } = predictVerdict(
+    trace,
+    port && trace.node.hostsOfPort(port).includes(host ?? "") ? port : undefined,
+    packet,
+  );
   return { verdict: "leaves", why: why + more, packet, next: host ? { host, crossing, expected } : undefined };
 }
 
@@ -77,7 +81,7 @@ function byTunnel(trace: TraceContext, { type, remote, key }: Tunnel, packet: Pa
 function byPhysnet(trace: TraceContext, { device, packet }: Exit, physnet: string, port: Port | undefined): Ending {
   const { node } = trace;
   if (node.facts.host.links.get(device ?? "")?.up === false) return dropped(packet, `the NIC ${device} is down`);
-  const host = port?.["binding:host_id"];
+  const host = port && hostOf(node, port);
   const tag = packet.vlan === undefined ? "" : `, VLAN ${packet.vlan}`;
   const way = `${host ? `for host ${host} ` : ""}by ${device ?? "a bond"} (${physnet}${tag})`;
   trace.add({ place: physnet, kind: "device", device: device ?? "", text: `leaves ${way}` });
@@ -87,7 +91,7 @@ function byPhysnet(trace: TraceContext, { device, packet }: Exit, physnet: strin
 /** The hop into the local guest or namespace that has the copy's destination MAC. */
 function localReceiver({ legend, node }: TraceContext, { device = "", packet }: Exit): Hop | undefined {
   const [port, netns] = [legend.portOf(device), legend.namespaceOf(device)];
-  if (!port || !answersTo(port, packet.dstMac)) return undefined;
+  if (!port || !answersTo(port, packet.dstMac) || standsBy(node, port)) return undefined;
   if (netns) return { into: "namespace", netns, device, packet };
   // Another agent's namespace is found by Neutron's naming.
   const foreign = isGuestPort(port) ? undefined : namespaceNameOf(port);
@@ -153,7 +157,7 @@ export async function throughSwitch(trace: TraceContext, hop: Hop & { into: "swi
   const unusable = port && analysis.refusals.size === 0 ? whyUnusable(node, port) : undefined;
   if (unusable) return dropped(packet, unusable);
   const isLocal = port !== undefined && isHere(node, port) && exits.every(({ tunnel }) => !tunnel || analysis.flooded);
-  const target = port?.["binding:host_id"] || undefined;
+  const target = port && hostOf(node, port);
   const endpoints = exits.flatMap(({ tunnel }) => (tunnel ? (legend.hostAt(tunnel.remote) ?? tunnel.remote) : []));
   if (!port && endpoints.length > 1)
     return { verdict: "leaves", why: `in a flood to ${listSome(endpoints)}, as no known port has its MAC`, packet };

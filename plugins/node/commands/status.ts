@@ -6,6 +6,7 @@ import {
   describeWait,
   isGuestPort,
   isUp,
+  listSome,
   type Node,
   NodeCommand,
   nameOf,
@@ -16,14 +17,17 @@ import {
   table,
 } from "nucleon/internal";
 import { dhcpServers } from "../../dhcp/index.ts";
+import { remarksOf, type Survey, sentenceOf, survey } from "../../ha/index.ts";
 
 const DRIFT_STATUS = 3;
 
-function summaryOf(node: Node, { desired }: Outcome) {
+function summaryOf(node: Node, { desired }: Outcome, { ha_routers, ...liveness }: Survey) {
+  const haStates = new Map(ha_routers.map((one) => [one.id, one]));
   const ours = new Set(desired.all("bridge").map(({ name }) => name));
   const served = new Set(dhcpServers(node).map(({ network }) => network));
   return {
     host: node.name,
+    ...liveness,
     bridges: [...ours],
     other_bridges: [...node.facts.switch.bridges.values()]
       .filter((row) => !ours.has(row.name) && !ownershipOf(row))
@@ -55,6 +59,9 @@ function summaryOf(node: Node, { desired }: Outcome) {
         id: router.id,
         name: nameOf(router),
         distributed: router.distributed,
+        ha: router.ha ?? false,
+        ha_state: haStates.get(router.id)?.ha_state ?? null,
+        gives_way: haStates.get(router.id)?.gives_way ?? [],
         floating_ips: node
           .where("floatingips", "router_id", router.id)
           .map(({ floating_ip_address }) => floating_ip_address),
@@ -72,6 +79,8 @@ function summaryOf(node: Node, { desired }: Outcome) {
 
 function describe({
   host,
+  drained,
+  peers,
   bridges,
   other_bridges,
   networks,
@@ -83,7 +92,7 @@ function describe({
     names.length > 0 ? [`${title}: ${names.join(", ")}`] : [];
   return [
     [
-      `Host: ${host}`,
+      `Host: ${host}${drained ? " (drained)" : ""}`,
       ...listed("Bridges", bridges),
       ...listed("Other bridges", other_bridges),
       ...listed("Rule sets", rule_sets),
@@ -100,14 +109,33 @@ function describe({
       ),
     routers.length > 0 &&
       table(
-        ["router", "kind", "floating ips"],
-        routers.map((one) => [one.name, one.distributed ? "distributed" : "central", one.floating_ips]),
+        ["router", "kind", "ha", "floating ips"],
+        routers.map((one) => [
+          one.name,
+          one.distributed ? "distributed" : "central",
+          one.ha_state ?? (one.ha ? "elsewhere" : "no"),
+          one.floating_ips,
+        ]),
+      ),
+    peers.length > 0 &&
+      table(
+        ["peer", "local ip", "bfd"],
+        peers.map((one) => [one.name, one.local_ip, one.drained ? "drained" : one.state]),
       ),
   ].filter((part) => part !== false);
 }
 
+/** What is wrong beyond this node's own objects, and what one dead host would stop. */
+function alertsOf(liveness: Survey): string[] {
+  const { routers_without_ha: single } = liveness;
+  return [
+    ...remarksOf(liveness).flatMap((remark) => (remark.status === "ok" ? [] : sentenceOf(remark))),
+    ...(single.length > 0 ? [`the cloud has several l3 hosts, but these routers have no HA: ${listSome(single)}`] : []),
+  ];
+}
+
 export class Status extends NodeCommand {
-  static override summary = "Show what runs here, and any drift from the stored state.";
+  static override summary = "Show what runs here, which peers are alive, and any drift from the stored state.";
   static override description =
     "It compares every object with the host and changes nothing. The exit status is 3 when there is drift.";
   static override examples = ["<%= config.bin %> <%= command.id %>", "<%= config.bin %> <%= command.id %> --diff"];
@@ -122,7 +150,10 @@ export class Status extends NodeCommand {
       scope: { everything: true },
     });
     const { hostChanges: drift, warnings, confirmBy } = outcome;
-    const summary = summaryOf(outcome.node, outcome);
+    using host = this.engine.viewHost(outcome.node.config);
+    const liveness = await survey(outcome.node, host);
+    const alerts = alertsOf(liveness);
+    const summary = summaryOf(outcome.node, outcome, liveness);
     const verdict =
       drift.length === 0
         ? "No drift: the host matches the stored state."
@@ -133,12 +164,21 @@ export class Status extends NodeCommand {
     const data = {
       ...summary,
       drift: changesAsJson(drift, flags.diff),
+      alerts,
       warnings: [...warnings, ...holds],
       confirm_by: confirmBy,
       held_files: held.length > 0 ? held.flatMap(({ paths }) => paths) : undefined,
     };
     this.show(data, () =>
-      [...describe(summary), verdict, ...holds, ...(confirmBy ? [describeWait(confirmBy)] : [])].join("\n\n"),
+      [
+        ...describe(summary),
+        verdict,
+        alerts.map((alert) => `Alert: ${alert}.`).join("\n"),
+        ...holds,
+        confirmBy && describeWait(confirmBy),
+      ]
+        .filter(Boolean)
+        .join("\n\n"),
     );
     if (drift.length > 0) process.exitCode = DRIFT_STATUS;
   }
