@@ -1,6 +1,8 @@
+import { Cut, Mend } from "./commands/cables.ts";
 import { Exec } from "./commands/exec.ts";
 import { Lease, Plug, Unplug } from "./commands/guests.ts";
-import { Down, List, Restart, Status } from "./commands/manage.ts";
+import { Down, List, Status } from "./commands/manage.ts";
+import { Off, On, Restart } from "./commands/power.ts";
 import { Up } from "./commands/up.ts";
 
 export const commands = {
@@ -13,4 +15,8 @@ export const commands = {
   "lab:plug": Plug,
   "lab:unplug": Unplug,
   "lab:restart": Restart,
+  "lab:off": Off,
+  "lab:on": On,
+  "lab:cut": Cut,
+  "lab:mend": Mend,
 };

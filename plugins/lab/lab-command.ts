@@ -1,7 +1,8 @@
-import { Flags } from "@oclif/core";
+import { Args, Flags } from "@oclif/core";
 import { addressOf, BaseCommand, Exec, isRoot, jsonFlag, NucleonError, table } from "nucleon/internal";
 import { Lab } from "./lab.ts";
 import { LabFolder, type Started } from "./lab-folder.ts";
+import type { Cut } from "./machine.ts";
 import { isAlive } from "./sandbox.ts";
 
 /**
@@ -15,11 +16,30 @@ export function requireRoot(): void {
 
 const KINDS = ["node", "host", "outside", "guest", "fabric"];
 
-const machineAsJson = (machine: Started) => ({
+export const hostArg = { host: Args.string({ description: "A host.", required: true, ignoreStdin: true }) };
+
+interface CutAsJson {
+  device: string;
+  link: Cut["link"] | null;
+  from: string | null;
+}
+
+const cutsOf = (folder: LabFolder, { name, cables }: Started): CutAsJson[] =>
+  cables.flatMap(({ device }) => {
+    const { link = null, from = null } = folder.cutOf(name, device);
+    return link || from ? [{ device, link, from }] : [];
+  });
+
+const cutAsText = ({ device, link, from }: CutAsJson): string =>
+  `${device} (${[link, from && `from ${from}`].filter(Boolean).join(", ")})`;
+
+const machineAsJson = (folder: LabFolder, machine: Started) => ({
   name: machine.name,
   kind: machine.kind,
-  pid: machine.pid,
-  running: isAlive(machine),
+  pid: machine.off ? null : machine.pid,
+  running: !machine.off && isAlive(machine),
+  off: machine.off !== undefined,
+  cuts: cutsOf(folder, machine),
   addresses: machine.port?.addresses.map((cidr) => ({ device: "eth0", cidr })) ?? machine.addresses,
   ...(machine.port && {
     node: machine.port.node ?? null,
@@ -52,16 +72,19 @@ export abstract class LabCommand extends BaseCommand {
     const machines = folder
       .machines()
       .toSorted((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind))
-      .map(machineAsJson);
-    const rows = machines.map(({ name, kind, node, addresses, running }) => [
+      .map((machine) => machineAsJson(folder, machine));
+    const hasCuts = machines.some(({ cuts }) => cuts.length > 0);
+    const columns = ["machine", "kind", "on", "addresses", ...(hasCuts ? ["cut"] : [])];
+    const rows = machines.map(({ name, kind, node, addresses, running, off, cuts }) => [
       name,
-      running ? kind : `${kind} (ended)`,
+      running ? kind : `${kind} (${off ? "off" : "ended"})`,
       node,
       addresses.map(({ cidr }) => addressOf(cidr)),
+      ...(hasCuts ? [cuts.map(cutAsText)] : []),
     ]);
     this.show(
       { lab: folder.name, folder: folder.path, datapath, machines, ...extra },
-      () => text ?? `${table(["machine", "kind", "on", "addresses"], rows)}\n\nDatapath: ${datapath}`,
+      () => text ?? `${table(columns, rows)}\n\nDatapath: ${datapath}`,
     );
   }
 }

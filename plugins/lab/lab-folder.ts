@@ -10,7 +10,7 @@ import {
   readIfPresent,
   writeAtomically,
 } from "nucleon/internal";
-import { isLabName, type Machine, NAME_RULE } from "./machine.ts";
+import { type Cut, isLabName, type Machine, NAME_RULE } from "./machine.ts";
 import { destroy, isAlive, type Sandbox } from "./sandbox.ts";
 
 const LABS_DIR = "/var/lib/nucleon-lab";
@@ -78,6 +78,15 @@ export class LabFolder {
     return entriesOf(join(this.path, "machines")).flatMap((name) => this.find(name) ?? []);
   }
 
+  /** Each cable's cut has a file of its own, so that a cut needs no lock against `off`, `on` or another NIC's cut. */
+  cutOf(host: string, device: string): Cut {
+    return JSON.parse(readIfPresent(this.fileOf(host, `cut-${device}.json`)) ?? "{}") as Cut;
+  }
+
+  saveCut(host: string, device: string, cut: Cut): void {
+    writeAtomically(this.fileOf(host, `cut-${device}.json`), JSON.stringify(cut));
+  }
+
   requireUp(): void {
     if (!this.exists)
       throw new NucleonError("not-found", `lab ${this.name} is not up`, "Start it with `nucleon lab up FILE`.");
@@ -93,5 +102,13 @@ export class LabFolder {
       `lab ${this.name} has no ${kind ?? "machine"} ${quote(name)}`,
       didYouMean(name, names) ?? `It has: ${listSome(names, 12) || "none"}.`,
     );
+  }
+
+  /** A machine with power and cables: a node, an extra host or `outside`. */
+  host(name: string): Started {
+    const machine = this.get(name);
+    if (machine.kind === "guest" || machine.kind === "fabric")
+      throw invalidInput(name, "is not a host", "`nucleon lab status` lists the hosts.");
+    return machine;
   }
 }

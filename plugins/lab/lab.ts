@@ -1,11 +1,13 @@
 import { existsSync, mkdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { addressOf, asFile, deriveMac, type Exec, familyOf, NucleonError, selfCommand, unique } from "nucleon/internal";
+import { addressOf, asFile, type Exec, familyOf, selfCommand, unique } from "nucleon/internal";
 import type { Datapath } from "./datapath.ts";
+import { Fabric } from "./fabric.ts";
 import { hybridLinksOf, hybridPlugCommands, hybridUnplugCommands } from "./hybrid-plug.ts";
 import type { LabFolder, Started } from "./lab-folder.ts";
+import { hasLink } from "./links.ts";
 import { FABRIC, GUEST_DEVICE, type GuestPort, MANAGEMENT_DEVICE, type Machine } from "./machine.ts";
-import { destroy, inNetworkOf, inside, isAlive, startSandbox } from "./sandbox.ts";
+import { inNetworkOf, inside, startSandbox } from "./sandbox.ts";
 import { Switch } from "./switch.ts";
 
 /** On every machine, this folder holds `nucleon`. */
@@ -109,7 +111,7 @@ export class Lab {
     await this.run(machine, "mount", "--no-mtab", "--bind", own, target);
   }
 
-  private async powerOn(wanted: Machine): Promise<Started> {
+  private async boot(wanted: Machine): Promise<Started> {
     mkdirSync(this.folder.fileOf(wanted.name), { recursive: true });
     const machine = { ...wanted, ...(await startSandbox(this.exec, this.folder.fileOf(wanted.name, "boot.log"))) };
     this.folder.save(machine);
@@ -120,16 +122,8 @@ export class Lab {
   }
 
   private async connect(machine: Started): Promise<void> {
-    const { cables, pid } = machine;
-    // Derive the NIC's MAC, so that it is the same after a reboot.
-    const stableMac = (device: string): string => deriveMac("02:00:00:00:00:00", `${machine.name}/${device}`);
-    await this.ip(
-      this.folder.get(FABRIC),
-      cables.map(
-        ({ far, mtu, device, switch: to }) =>
-          `link add name ${far} mtu ${mtu} master ${to} up type veth peer name ${device} address ${stableMac(device)} mtu ${mtu} netns ${pid}`,
-      ),
-    );
+    const { cables } = machine;
+    await new Fabric(this).connect(machine);
     await this.sysctl(
       machine,
       cables.filter(({ silent }) => silent).map(({ device }) => withoutIpv6(device)),
@@ -164,7 +158,7 @@ export class Lab {
       addresses.filter(({ device }) => device === MANAGEMENT_DEVICE).map(({ cidr }) => `${addressOf(cidr)} ${name}`),
     );
     writeFileSync(`${this.folder.path}/hosts`, asFile(["127.0.0.1 localhost", "::1 localhost", ...names]));
-    const fabric = await this.powerOn({ ...(machines.find(({ kind }) => kind === "fabric") as Machine), datapath });
+    const fabric = await this.boot({ ...(machines.find(({ kind }) => kind === "fabric") as Machine), datapath });
     const switches = unique(machines.flatMap(({ cables }) => cables.map((cable) => cable.switch)));
     await this.ip(
       fabric,
@@ -172,21 +166,26 @@ export class Lab {
     );
   }
 
-  /** `returning` are the guests parked in the fabric during a reboot, whose ports are still in OVSDB. */
-  async startHost(wanted: Machine, returning: readonly GuestPort[] = []): Promise<void> {
-    const host = await this.powerOn(wanted);
+  /** `returning` are the guests parked in the fabric while the host was off, whose ports are still in OVSDB. */
+  async startHost(wanted: Machine, returning: readonly GuestPort[] = []): Promise<Started> {
+    const host = await this.boot(wanted);
     await this.connect(host);
     // Move the taps before OVS starts. It would open each as it appears, and write back flags that it read before ours
     // were set.
-    for (const port of returning) await this.moveTap(port, this.folder.get(FABRIC), host);
+    await this.moveTaps(
+      returning.map(({ tap }) => tap),
+      this.folder.get(FABRIC),
+      host,
+    );
     await this.readyTaps(host, returning);
     if (host.bridges.length > 0) await this.switchOf(host).start(this.datapath);
     await this.configure(host);
+    return host;
   }
 
   /** Starts a guest with its tap in the node that its record names, which has yet to `attach` it. */
   async startGuest(wanted: Machine): Promise<Started> {
-    const guest = await this.powerOn(wanted);
+    const guest = await this.boot(wanted);
     const { tap, mac, mtu, node = FABRIC } = portOf(guest);
     await this.ip(this.folder.get(node), [
       `link add name ${tap} mtu ${mtu} type veth peer name ${GUEST_DEVICE} address ${mac} mtu ${mtu} netns ${guest.pid}`,
@@ -206,8 +205,7 @@ export class Lab {
       node,
       ports.map(({ tap }) => `link set dev ${tap} arp off up`),
     );
-    const lacksBridge = ({ tap }: GuestPort): boolean =>
-      !existsSync(`/proc/${node.pid}/root/sys/class/net/${hybridLinksOf(tap).qbr}`);
+    const lacksBridge = ({ tap }: GuestPort): boolean => !hasLink(node, hybridLinksOf(tap).qbr);
     if (node.hybrid)
       await this.ip(
         node,
@@ -217,8 +215,12 @@ export class Lab {
 
   /** Plugs taps into the integration bridge, as a hypervisor does. */
   async attach(node: Started, ports: readonly GuestPort[]): Promise<void> {
-    if (ports.length === 0) return;
     await this.readyTaps(node, ports);
+    await this.addPorts(node, ports);
+  }
+
+  async addPorts(node: Started, ports: readonly GuestPort[]): Promise<void> {
+    if (ports.length === 0) return;
     await this.switchOf(node).vsctl(
       ports.flatMap(({ tap, id, mac }) => [
         ["--may-exist", "add-port", node.bridges[0]?.name as string, switchDeviceOf(node, tap)],
@@ -230,38 +232,32 @@ export class Lab {
     );
   }
 
-  private moveTap({ tap }: GuestPort, from: Started, to: Started): Promise<void> {
-    return this.ip(from, [`link set dev ${tap} netns ${to.pid}`]);
+  async removePorts(node: Started, taps: readonly string[]): Promise<void> {
+    if (taps.length > 0)
+      await this.switchOf(node).vsctl(taps.map((tap) => ["--if-exists", "del-port", switchDeviceOf(node, tap)]));
+  }
+
+  moveTaps(taps: readonly string[], from: Started, to: Started): Promise<void> {
+    return this.ip(
+      from,
+      taps.map((tap) => `link set dev ${tap} netns ${to.pid}`),
+    );
   }
 
   /** Moves a guest to a node, or with none unplugs it. It keeps its addresses and connections, as in a live migration. */
   async move(guest: Started, node: Started | undefined): Promise<void> {
     const port = portOf(guest);
     if (port.node !== node?.name) {
-      const from = this.folder.get(port.node ?? FABRIC);
-      if (port.node) await this.switchOf(from).vsctl([["--if-exists", "del-port", switchDeviceOf(from, port.tap)]]);
+      const fabric = this.folder.get(FABRIC);
+      const old = port.node ? this.folder.get(port.node) : undefined;
+      // The tap of a node that is off is parked in the fabric, and its port goes when the node boots.
+      const from = old && !old.off ? old : fabric;
+      if (from !== fabric) await this.removePorts(from, [port.tap]);
       if (from.hybrid) await this.ip(from, hybridUnplugCommands(port.tap));
-      await this.moveTap(port, from, node ?? this.folder.get(FABRIC));
+      await this.moveTaps([port.tap], from, node ?? fabric);
       this.folder.save({ ...guest, port: { ...port, node: node?.name } });
     }
     if (node) await this.attach(node, [port]);
-  }
-
-  /** Power-cycles a host. Its disks and OVSDB survive, and its guests are parked in the fabric meanwhile. */
-  async reboot(host: Started): Promise<void> {
-    if (!isAlive(host))
-      throw new NucleonError("host-failed", `${host.name} has ended`, "Run `nucleon lab down`, then `lab up`.");
-    const fabric = this.folder.get(FABRIC);
-    const ports = this.folder.machines().flatMap(({ port }) => (port?.node === host.name ? [port] : []));
-    for (const port of ports) await this.moveTap(port, host, fabric);
-    // Delete the veths now, since the kernel would remove them only asynchronously.
-    await this.ip(
-      fabric,
-      host.cables.map(({ far }) => `link delete dev ${far}`),
-    );
-    await destroy([host]);
-    await this.startHost(host, ports);
-    await this.attach(this.folder.get(host.name), ports);
   }
 }
 

@@ -1,4 +1,4 @@
-import type { Route } from "nucleon/internal";
+import { NucleonError, type Route } from "nucleon/internal";
 import type { Datapath } from "./datapath.ts";
 
 /** A NIC, and the switch of the fabric that it is cabled to. */
@@ -10,6 +10,14 @@ export interface Cable {
   mtu: number;
   /** The NIC belongs to Open vSwitch, so the kernel's ARP and IPv6 are off on it. */
   silent?: boolean;
+}
+
+/** What `lab cut` did to a cable. An empty one is whole. */
+export interface Cut {
+  /** Nothing passes. A pulled cable has no carrier, and a silent one keeps it. */
+  link?: "pulled" | "silent";
+  /** The one host that it cannot reach. */
+  from?: string;
 }
 
 export interface Address {
@@ -53,6 +61,8 @@ export interface Machine {
   /** Its guests are plugged in behind Linux bridges. */
   hybrid?: boolean;
   port?: GuestPort;
+  /** The host has no power. `taps` are those that its OVSDB had then, whose guests may since have left. */
+  off?: { taps: string[] };
   /** The fabric's record holds the datapath of the whole lab. Without one, that is netdev. */
   datapath?: Datapath;
 }
@@ -71,6 +81,11 @@ export const bareMachine = (name: string, kind: Machine["kind"]): Machine => ({
   addresses: [],
   routes: [],
 });
+
+export function requireOn<T extends Machine>(machine: T): T {
+  if (!machine.off) return machine;
+  throw new NucleonError("host-failed", `${machine.name} is off`, `Boot it with \`nucleon lab on ${machine.name}\`.`);
+}
 
 /** Valid both as a host name and as a folder's name. */
 export const isLabName = (name: string): boolean => /^\w[\w.-]{0,62}$/.test(name);

@@ -3,9 +3,24 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { BINARY, DATAPATH, EXAMPLE, exampleCloud, hasKernelDatapath, Lab, waitFor } from "./support/lab.ts";
+import {
+  BINARY,
+  DATAPATH,
+  EXAMPLE,
+  exampleCloud,
+  hasKernelDatapath,
+  Lab,
+  type Machine,
+  waitFor,
+} from "./support/lab.ts";
 
 const nucleon = (...args: string[]) => execa(BINARY, args, { reject: false, stdin: "ignore" });
+/** Sends one echo and no second, so that a path that is slow to come back fails. */
+const answers = async (from: Machine, to: string, seconds = 5) =>
+  (await from.try(`ping -n -c1 -W${seconds} ${to}`)).status === 0;
+const isSilent = async (from: Machine, to: string) => !(await answers(from, to, 0.3));
+const flagsOf = async (machine: Machine, nic: string) =>
+  JSON.parse(await machine.run(`ip -json link show ${nic}`))[0].flags;
 const ownNetwork = async () => (await execa("ip", ["-brief", "address"])).stdout;
 
 describe("a lab", () => {
@@ -123,6 +138,85 @@ describe("a lab", () => {
     expect(await lab.on("web1").ping("10.0.1.11")).toBe(true);
   });
 
+  const refusal = async (...args: string[]) => (await nucleon("lab", ...args, "--lab", lab.name)).stderr;
+
+  /** Makes the neighbour permanent, so that no retry of ARP hides a frame that was lost. */
+  const pin = async (from: Machine, to: Machine) => {
+    const mac = await to.run("cat /sys/class/net/mgmt0/address");
+    await from.run(`ip neighbour replace ${to.ip} lladdr ${mac} dev mgmt0`);
+  };
+
+  test("a pulled cable has no carrier, a silent one keeps it, and both pass frames as soon as they are mended", async () => {
+    const [n1, n2] = [lab.on("n1"), lab.on("n2")];
+    await pin(n2, n1);
+    expect(await answers(n2, n1.ip)).toBe(true);
+    await n1.cut(["mgmt0"]);
+    expect(await flagsOf(n1, "mgmt0")).toEqual(expect.arrayContaining(["UP", "NO-CARRIER"]));
+    expect(await isSilent(n2, n1.ip)).toBe(true);
+    expect(await n2.ping("2001:db8:1::11")).toBe(true);
+    expect(await lab.command(["cut", "n1", "mgmt0"])).toMatchObject({ changed: false });
+    await n1.mend(["mgmt0"]);
+    expect(await answers(n2, n1.ip)).toBe(true);
+
+    await n1.cut([], { silent: true });
+    expect(await flagsOf(n1, "mgmt0")).toContain("LOWER_UP");
+    expect(await Promise.all([isSilent(n2, n1.ip), isSilent(n2, "2001:db8:1::11")])).toEqual([true, true]);
+    await n1.mend();
+    expect(await answers(n2, n1.ip)).toBe(true);
+    expect(await lab.command(["mend", "n1"])).toMatchObject({ changed: false });
+    expect(await refusal("cut", "n1", "eth9")).toContain("mgmt0, eth-ul, eth-ex");
+  });
+
+  test("a partition parts one pair only, and like any cut lasts through a reboot", async () => {
+    const [n1, n2, broker] = [lab.on("n1"), lab.on("n2"), lab.on("broker")];
+    await pin(n2, broker);
+    expect(await answers(n2, broker.ip)).toBe(true);
+    await n2.cut([], { from: "broker" });
+    await broker.reboot();
+    expect(await isSilent(n2, broker.ip)).toBe(true);
+    expect(await Promise.all([answers(n1, n2.ip), answers(n1, broker.ip)])).toEqual([true, true]);
+    expect(broker.info.cuts).toEqual([{ device: "mgmt0", link: null, from: "n2" }]);
+    expect(await refusal("cut", "n1", "--from", "n2")).toContain("only one pair");
+    expect(await refusal("cut", "n2", "eth-ul", "--from", "broker")).toContain("shares no switch");
+
+    await broker.powerOff();
+    await broker.cut();
+    await broker.powerOn();
+    expect(await flagsOf(broker, "mgmt0")).toContain("NO-CARRIER");
+    expect((await nucleon("lab", "status", "--lab", lab.name)).stdout).toContain("mgmt0 (pulled, from n2)");
+    await broker.mend();
+    expect(n2.info.cuts).toEqual([]);
+    expect(await answers(n2, broker.ip)).toBe(true);
+  });
+
+  test("a host that loses power says no goodbye, and boots with the guests that it still has", async () => {
+    const [n1, n2, web1, web2] = [lab.on("n1"), lab.on("n2"), lab.on("web1"), lab.on("web2")];
+    await pin(n2, n1);
+    await n1.listen(81);
+    const client = n2.spawn(`socat - TCP:${n1.ip}:81`);
+    await client.waitForOutput("\n");
+    expect(await web1.ping(web2.ip)).toBe(true);
+
+    await n1.powerOff();
+    expect(n1.info).toMatchObject({ off: true, running: false, pid: null });
+    expect(await lab.on("fabric").sh("ip -brief link show master management | grep ^n1-")).toContain("NO-CARRIER");
+    expect(await Promise.all([isSilent(n2, n1.ip), isSilent(web1, web2.ip)])).toEqual([true, true]);
+    expect(await n2.run("ss -Htn dport 81")).toContain("ESTAB");
+    expect(await lab.command(["off", "n1"])).toMatchObject({ changed: false });
+    expect((await nucleon("lab", "exec", "--lab", lab.name, "n1", "true")).stderr).toContain("n1 is off");
+    expect(await refusal("plug", "db1", "--node", "n1")).toContain("n1 is off");
+    expect(await refusal("lease", "web1")).toContain("n1 is off");
+    const extra = await lab.plug("extra", "n2");
+
+    await n1.powerOn();
+    expect(await answers(n2, n1.ip)).toBe(true);
+    expect(await lab.command(["on", "n1"])).toMatchObject({ changed: false });
+    expect(await n1.run("ovs-vsctl list-ports br-int")).not.toContain(extra.info.tap);
+    await n1.run("ovs-ofctl add-flow br-int actions=normal");
+    expect(await web1.ping(web2.ip)).toBe(true);
+    await client.stop();
+  });
+
   test("a second `up` is refused, as are bad names and paths that lead out", async () => {
     expect((await nucleon("lab", "up", "--lab", lab.name)).stderr).toContain("already up");
     expect((await nucleon("lab", "down", "--lab", "a/b")).exitCode).toBe(2);
@@ -131,7 +225,10 @@ describe("a lab", () => {
     expect(refused).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("out of the lab") });
   });
 
-  test("down ends every process and removes the folder", async () => {
+  test("down ends every process and removes the folder, also with a host that is off", async () => {
+    await lab.on("n2").powerOff();
+    const { labs } = JSON.parse((await nucleon("lab", "list", "--json")).stdout);
+    expect(labs).toContainEqual(expect.objectContaining({ name: lab.name, nodes: 1, off: 1 }));
     const sleeper = lab.on("broker").spawn("sleep 1000");
     await waitFor(() => lab.on("broker").run("pgrep -f 'sleep 1000'"));
     await lab.down();

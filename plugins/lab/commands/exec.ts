@@ -2,6 +2,7 @@ import { Args } from "@oclif/core";
 import { selfCommand } from "nucleon/internal";
 import { LAB_BIN } from "../lab.ts";
 import { LabCommand } from "../lab-command.ts";
+import { requireOn } from "../machine.ts";
 import { childrenOf, inside, signalPid } from "../sandbox.ts";
 
 /** Forwards signals to the command, which nsenter does not. The terminal's SIGINT reaches it directly. */
@@ -32,7 +33,7 @@ export class Exec extends LabCommand {
     const { args, flags, argv } = await this.input(Exec);
     const [, program = process.env.SHELL ?? "sh", ...words] = argv;
     const lab = this.open(flags.lab);
-    const machine = lab.folder.get(args.machine);
+    const machine = requireOn(lab.folder.get(args.machine));
     process.env.PATH = `${LAB_BIN}:${process.env.PATH ?? "/usr/bin:/bin"}`;
     const command = [...(program === "nucleon" ? selfCommand() : [program]), ...words];
     forwardSignals();

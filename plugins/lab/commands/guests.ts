@@ -16,7 +16,7 @@ import {
 import type { Lab } from "../lab.ts";
 import { LabCommand } from "../lab-command.ts";
 import { takeLease } from "../lease.ts";
-import { bareMachine, GUEST_DEVICE, isLabName, type Machine, NAME_RULE, tapOf } from "../machine.ts";
+import { bareMachine, GUEST_DEVICE, isLabName, type Machine, NAME_RULE, requireOn, tapOf } from "../machine.ts";
 
 const guestArg = { guest: Args.string({ description: "A guest's name.", required: true, ignoreStdin: true }) };
 
@@ -94,7 +94,7 @@ export class Plug extends LabCommand {
   async run(): Promise<void> {
     const { args, flags } = await this.input(Plug);
     const lab = this.open(flags.lab);
-    const node = lab.folder.get(flags.node, "node");
+    const node = requireOn(lab.folder.get(flags.node, "node"));
     const isKnown = lab.folder.find(args.guest) !== undefined;
     const given = (["port-id", "mac", "mtu", "ip", "gateway"] as const).find((name) => flags[name] !== undefined);
     if (isKnown && given)
@@ -124,7 +124,7 @@ export class Lease extends LabCommand {
   static override strict = false;
   static override args = {
     guest: Args.string({
-      description: "Guests; by default all that are plugged into a subnet with DHCP.",
+      description: "Guests; by default all that are plugged into a subnet with DHCP, on a node that is on.",
       ignoreStdin: true,
     }),
   };
@@ -145,7 +145,8 @@ export class Lease extends LabCommand {
     const guests =
       argv.length > 0
         ? [...new Set(argv)].map((name) => lab.folder.get(name, "guest"))
-        : lab.folder.machines().filter(({ port }) => port?.node && port.dhcp);
+        : lab.folder.machines().filter(({ port }) => port?.node && port.dhcp && !lab.folder.get(port.node).off);
+    for (const { port } of guests) if (port?.node) requireOn(lab.folder.get(port.node));
     const leases = await mapLimited(guests, 16, async (guest) => ({
       guest: guest.name,
       ...(await takeLease(lab, guest, flags.timeout)),

@@ -1,5 +1,4 @@
-import { Args, Flags } from "@oclif/core";
-import { BaseCommand, invalidInput, table } from "nucleon/internal";
+import { BaseCommand, table } from "nucleon/internal";
 import { LabCommand, requireRoot } from "../lab-command.ts";
 import { allLabs } from "../lab-folder.ts";
 import { isAlive } from "../sandbox.ts";
@@ -35,32 +34,12 @@ export class List extends BaseCommand {
     await this.input(List);
     requireRoot();
     const labs = allLabs().map((folder) => {
-      const running = folder.machines().filter(isAlive);
+      const machines = folder.machines();
+      const running = machines.filter(isAlive);
+      const off = machines.filter((machine) => machine.off).length;
       const count = (kind: string): number => running.filter((machine) => machine.kind === kind).length;
-      return { name: folder.name, running: running.length > 0, nodes: count("node"), guests: count("guest") };
+      return { name: folder.name, running: running.length > 0, nodes: count("node"), guests: count("guest"), off };
     });
-    this.show({ labs }, () => table(["lab", "running", "nodes", "guests"], labs.map(Object.values)));
-  }
-}
-
-export class Restart extends LabCommand {
-  static override summary = "Reboot a host of the lab, or restart its switch.";
-  static override description =
-    "A reboot ends the host's processes, namespaces and flows. Its stored state and its switch's database stay, and `nucleon apply` restores the rest.";
-  static override examples = ["<%= config.bin %> lab restart n1", "<%= config.bin %> lab restart n1 --switch"];
-  static override args = { host: Args.string({ description: "A host.", required: true, ignoreStdin: true }) };
-  static override flags = { switch: Flags.boolean({ summary: "Restart only ovs-vswitchd." }) };
-
-  async run(): Promise<void> {
-    const { args, flags } = await this.input(Restart);
-    const lab = this.open(flags.lab);
-    const host = lab.folder.get(args.host, flags.switch ? "node" : undefined);
-    if (host.kind === "guest" || host.kind === "fabric")
-      throw invalidInput(host.name, "is not a host", "`nucleon lab status` lists the hosts.");
-    if (flags.switch) {
-      await lab.switchOf(host).restart();
-      await lab.configure(host);
-    } else await lab.reboot(host);
-    this.showLab(lab, `Restarted ${flags.switch ? "the switch of " : ""}${host.name}.`);
+    this.show({ labs }, () => table(["lab", "running", "nodes", "guests", "hosts off"], labs.map(Object.values)));
   }
 }

@@ -12,7 +12,10 @@ export const BINARY = fileURLToPath(new URL("../../../dist/nucleon", import.meta
 export interface MachineInfo {
   name: string;
   kind: string;
-  pid: number;
+  /** Null while the host is off. */
+  pid: number | null;
+  off: boolean;
+  cuts: { device: string; link: "pulled" | "silent" | null; from: string | null }[];
   addresses: { device: string; cidr: string }[];
   node?: string | null;
   port_id?: string;
@@ -139,13 +142,18 @@ export class Machine {
     return this.info.addresses[0]?.cidr.split("/")[0] ?? "";
   }
 
+  private get pid(): number {
+    if (this.info.pid === null) throw new Error(`${this.name} is off`);
+    return this.info.pid;
+  }
+
   /** Where a path of this machine, such as /var/lib/nucleon or /run/x, is to be found from outside it. */
   path(path: string): string {
-    return join(`/proc/${this.info.pid}/root`, path);
+    return join(`/proc/${this.pid}/root`, path);
   }
 
   private start(command: Command, { env, netns }: RunOptions, stdio: object) {
-    const enter = [`--target=${this.info.pid}`, "--net", "--mount", "--pid", "--uts", "--ipc", "--"];
+    const enter = [`--target=${this.pid}`, "--net", "--mount", "--pid", "--uts", "--ipc", "--"];
     const inner = netns ? ["ip", "netns", "exec", netns] : [];
     return execa("nsenter", [...enter, "env", `--chdir=${process.cwd()}`, ...inner, ...wordsOf(command)], {
       env: { PATH: `/run/lab/bin:${process.env.PATH}:/usr/sbin:/sbin`, LC_ALL: "C.UTF-8", ...PACE, ...env },
@@ -313,6 +321,31 @@ export class Machine {
 
   async reboot(): Promise<void> {
     await this.lab.command(["restart", this.name]);
+  }
+
+  /** A power loss: the host says no goodbye. */
+  async powerOff(): Promise<void> {
+    await this.lab.command(["off", this.name]);
+  }
+
+  async powerOn(): Promise<void> {
+    await this.lab.command(["on", this.name]);
+  }
+
+  /** Pulls the cables of these NICs, or of all. `silent` keeps the carrier, as does `from`, which parts only that pair. */
+  async cut(nics: string[] = [], { silent, from }: { silent?: boolean; from?: string | Machine } = {}): Promise<void> {
+    const other = from instanceof Machine ? from.name : from;
+    await this.lab.command([
+      "cut",
+      this.name,
+      ...nics,
+      ...(silent ? ["--silent"] : []),
+      ...(other ? ["--from", other] : []),
+    ]);
+  }
+
+  async mend(nics: string[] = []): Promise<void> {
+    await this.lab.command(["mend", this.name, ...nics]);
   }
 
   /** A bridge's flows, sorted, with ports by name and no counters. */
