@@ -14,7 +14,14 @@ class SlowestFirst extends BaseSequencer {
 
 const pathOf = (file: string): string => fileURLToPath(new URL(file, import.meta.url));
 
+/** Vite knows nothing of `with { type: "text" }`, by which bun imports the shell scripts. */
+const scriptsAsText = {
+  name: "scripts-as-text",
+  transform: (text: string, id: string) => (id.endsWith(".sh") ? `export default ${JSON.stringify(text)};` : null),
+};
+
 export default defineConfig({
+  plugins: [scriptsAsText],
   resolve: { alias: { "nucleon/internal": pathOf("src/internal.ts"), nucleon: pathOf("src/index.ts") } },
   test: {
     setupFiles: "test/unit/support/kinds.ts",

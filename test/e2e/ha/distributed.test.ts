@@ -1,0 +1,3 @@
+import { failoverTests } from "./failover.ts";
+
+failoverTests("distributed");
