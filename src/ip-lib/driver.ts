@@ -15,7 +15,7 @@ import {
   type StateOf,
   without,
 } from "./plan-links.ts";
-import { announceAfterVrrp, planOwnContents, planVirtualContents } from "./plan-vrrp.ts";
+import { afterVrrp, announceAfterVrrp, planOwnContents, planVirtualContents } from "./plan-vrrp.ts";
 import { emptyNetState, type NetState } from "./state.ts";
 
 /** Inside a namespace of ours, links with Neutron's prefixes are ours too. */
@@ -263,11 +263,12 @@ class KernelPlan {
     };
     const live = without(state, recreated);
     const [vrrp] = desired.inside(netns, "virtual-router");
+    const leavesVrrp = !vrrp && stale.some((name) => name.startsWith("ha-"));
     const plan = vrrp
       ? planOwnContents(vrrp, wanted, live, commands.length > 0)
-      : planContents(netns, wanted, live, commands.length > 0);
+      : planContents(netns, wanted, leavesVrrp ? afterVrrp(wanted, live) : live, commands.length > 0 || leavesVrrp);
     if (vrrp) this.steps.push(...planVirtualContents(host.ip, vrrp, wanted, live));
-    else if (stale.some((name) => name.startsWith("ha-"))) this.steps.push(announceAfterVrrp(host.ip, netns, wanted));
+    if (leavesVrrp) this.steps.push(announceAfterVrrp(host.ip, netns, wanted));
     changes.push(...plan.changes);
     commands.push(...plan.commands);
 

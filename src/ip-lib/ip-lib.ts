@@ -11,9 +11,9 @@ import { readByNetlink } from "./read-netlink.ts";
 import type { Depth, NetState } from "./state.ts";
 
 const NSFS_MAGIC = 0x6e736673;
-/** These deletions may fail harmlessly: an earlier step may have removed their link, or its veth peer. */
+/** These deletions may fail harmlessly: an earlier step may have removed their link or its veth peer, or keepalived an address. */
 const REMOVAL = /^((address|route|neigh) del|link del group|link set dev \S+ group) /;
-const ALREADY_GONE = /No such (file|process|device)|Cannot find device/;
+const ALREADY_GONE = /No such (file|process|device)|Cannot find device|[Aa]ddress not found|Cannot assign requested/;
 const IPV6_RULE = /^rule .* from \S*:/;
 
 /** The commands of an `ip -force -batch` that the kernel refused. The rest were run. */

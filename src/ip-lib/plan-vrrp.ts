@@ -48,6 +48,14 @@ export function planVirtualContents(ip: IpLib, vrrp: VirtualRouterObject, wanted
   return changes.length > 0 ? [{ phase: "notify", netns, changes, needs: ["ip"], run }] : [];
 }
 
+/** The namespace once its keepalived has stopped, which takes the router's addresses away. */
+export const afterVrrp = ({ addresses }: Contents, live: NetState): NetState => ({
+  ...live,
+  addresses: live.addresses.filter(
+    ({ device, cidr }) => !addresses.some((one) => one.device === device && one.cidr === cidr),
+  ),
+});
+
 /** It takes the other hosts of a former HA router up to two seconds to stand back, and they may announce meanwhile. */
 const SECONDS_OF_DOUBT = 5;
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { guest } from "../dvr/cloud.ts";
 import { forwarding, ROUTING, type Routing } from "../port-forwarding/cloud.ts";
 import { exampleCloud, type Lab, type Machine, waitFor } from "../support/lab.ts";
@@ -47,8 +47,9 @@ export async function holders(lab: Lab, ip = SNAT): Promise<string[]> {
 }
 
 /** Waits until these hosts alone answer for the router. */
-export const activeOn = (lab: Lab, ...hosts: string[]): Promise<void> =>
-  expect.poll(() => holders(lab), { timeout: 30_000, interval: 100 }).toEqual(hosts);
+export async function activeOn(lab: Lab, ...hosts: string[]): Promise<void> {
+  await vi.waitFor(async () => expect(await holders(lab)).toEqual(hosts), { timeout: 30_000, interval: 100 });
+}
 
 /** Several failovers' time. */
 const WATCH_MS = 3000;
