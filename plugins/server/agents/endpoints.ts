@@ -4,6 +4,7 @@ import { ApiError } from "../api/errors.ts";
 import type { Call, Calls } from "../api/types.ts";
 import type { Service } from "../service.ts";
 import { dhcpCalls } from "./dhcp-calls.ts";
+import { roleCalls } from "./host-roles.ts";
 import { reportCalls } from "./reports.ts";
 import { routerCalls } from "./router-calls.ts";
 import { bulkPull, switchCalls } from "./switch-calls.ts";
@@ -20,7 +21,7 @@ export function endpointsOf(service: Service, host: string): Endpoint[] {
     };
   const topics: Record<string, Calls> = {
     [Topic.REPORTS]: reportCalls,
-    [Topic.CORE]: { ...switchCalls, bulk_pull: bulkPull(service.plugins), ...dhcpCalls },
+    [Topic.CORE]: { ...switchCalls, bulk_pull: bulkPull(service.plugins), ...dhcpCalls, ...roleCalls },
     [Topic.L3]: routerCalls,
   };
   for (const [topic, calls] of service.plugins.flatMap((plugin) => Object.entries(plugin.calls ?? {})))

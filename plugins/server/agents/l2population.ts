@@ -2,9 +2,10 @@ import { DeviceOwner, indexBy, isTunnelType, same, unique } from "nucleon/intern
 import type { Context } from "../api/types.ts";
 import { tunnelTypesOf } from "../resources/binding.ts";
 import { AgentType } from "../resources/liveness.ts";
+import { INTERFACE_OWNERS } from "../resources/router-ports.ts";
 import { SEGMENT, TYPE } from "../resources/segments.ts";
 import type { Agent, Port } from "../storage/tables.ts";
-import { allOf, type Transaction } from "../storage/transaction.ts";
+import { allOf, anyOf, type Transaction } from "../storage/transaction.ts";
 import { latestOf, type Notifications, versionsOf } from "./notifications.ts";
 
 type Entry = [mac: string, ip: string];
@@ -13,6 +14,14 @@ type Entry = [mac: string, ip: string];
 const FLOOD: Entry = ["00:00:00:00:00:00", "0.0.0.0"];
 
 export const activeOn = (port: Port | undefined): string[] => (port?.status === "ACTIVE" ? port.wired_on : []);
+
+/** The hosts that need a network's broadcasts for a port. A standby does too, since it takes over without the server. */
+const floodedFor = (port: Port | undefined): string[] =>
+  port?.status === "ACTIVE" && port.carried_on.length > 0 ? port.carried_on : activeOn(port);
+
+/** Whether the port's MAC is on many hosts, or moves between them with no message. */
+const isRoaming = (port: Port): boolean =>
+  port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE || port.carried_on.length > 0;
 
 export function endpointOf(agent: Agent | undefined): string | undefined {
   const ip = agent?.agent_type === AgentType.OVS ? agent.configurations.tunneling_ip : undefined;
@@ -32,22 +41,25 @@ export function notifyTunnels(out: Notifications): void {
   }
 }
 
-/** A port's FDB entries on a host. A distributed interface has none, since its MAC is on many hosts. */
+/** A port's FDB entries on a host. A roaming one has none: switches learn where it is. */
 const entriesOf = (port: Port | undefined, host: string): Entry[] =>
-  port && activeOn(port).includes(host) && port.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE
+  port && activeOn(port).includes(host) && !isRoaming(port)
     ? port.fixed_ips.map(({ ip_address }) => [port.mac_address, ip_address])
     : [];
 
-const distributedOn = (db: Transaction, host: string, scope: { network_id?: string } = {}) =>
+const ROUTER_OWNERS = [...INTERFACE_OWNERS, DeviceOwner.ROUTER_GATEWAY, DeviceOwner.ROUTER_SNAT];
+
+/** Matches routers' active ports on a host, whatever their binding says. */
+const routerPortsOn = (db: Transaction, host: string, scope: { network_id?: string } = {}) =>
   allOf([
-    db.matching<"ports">({ ...scope, status: "ACTIVE", device_owner: DeviceOwner.DISTRIBUTED_INTERFACE }),
-    db.holds("wired_on", host),
+    db.matching<"ports">({ ...scope, status: "ACTIVE", device_owner: ROUTER_OWNERS }),
+    anyOf([db.holds("wired_on", host), db.holds("carried_on", host)]),
   ]);
 
 const hasActivePort = async (db: Transaction, network_id: string, host: string): Promise<boolean> =>
   Boolean(
     (await db.first("ports", { network_id, "binding:host_id": host, status: "ACTIVE" })) ??
-      (await db.first("ports", distributedOn(db, host, { network_id }))),
+      (await db.first("ports", routerPortsOn(db, host, { network_id }))),
   );
 
 /** Tells every switch behind which tunnel endpoint each active port is. */
@@ -72,7 +84,7 @@ export async function notifyFdbEntries(context: Context, out: Notifications): Pr
     const { host } = latestOf(change);
     for (const port of [
       ...(await db.all("ports", { "binding:host_id": host, status: "ACTIVE" })),
-      ...(await db.all("ports", distributedOn(db, host))),
+      ...(await db.all("ports", routerPortsOn(db, host))),
     ]) {
       await send("remove", port, endpointOf(change.before), [FLOOD, ...entriesOf(port, host)]);
       await send("add", port, endpointOf(change.after), [FLOOD, ...entriesOf(port, host)]);
@@ -82,8 +94,8 @@ export async function notifyFdbEntries(context: Context, out: Notifications): Pr
   const switches = indexBy(out.agents.filter(endpointOf), ({ host }) => host);
   for (const change of out.changes("ports")) {
     const port = latestOf(change);
-    for (const host of unique(versionsOf(change).flatMap(activeOn))) {
-      const [was, is] = [activeOn(change.before).includes(host), activeOn(change.after).includes(host)];
+    for (const host of unique(versionsOf(change).flatMap(floodedFor))) {
+      const [was, is] = [floodedFor(change.before).includes(host), floodedFor(change.after).includes(host)];
       const [old, now] = [entriesOf(change.before, host), entriesOf(change.after, host)];
       const only = (these: Entry[], others: Entry[]): Entry[] =>
         these.filter((entry) => !others.some((other) => same(entry, other)));

@@ -1,5 +1,6 @@
 import { DeviceOwner, familyOf, isGuestPort, isRouterPort, parseIp, same, unique } from "nucleon/internal";
 import type { Context } from "../api/types.ts";
+import { haBindingsOf } from "../resources/ha-bindings.ts";
 import { INTERFACE_OWNERS, isServed } from "../resources/router-ports.ts";
 import type { Port } from "../storage/tables.ts";
 import { allOf } from "../storage/transaction.ts";
@@ -31,6 +32,10 @@ async function changedRouters(context: Context, out: Notifications): Promise<str
       .changes("routers")
       .filter(concernsAgents)
       .map((change) => latestOf(change).id),
+    ...out
+      .changes("ha_bindings")
+      .filter((change) => differsIn(change, "ordinal"))
+      .map((change) => latestOf(change).router_id),
     ...[...ports.flatMap(versionsOf).filter(isRouterPort), ...onNetworks].map((port) => port.device_id),
     ...floatingIps.flatMap(({ port_id, router_id }) => (port_id && router_id) ?? []),
   ]);
@@ -94,6 +99,7 @@ async function notifyDistributed(context: Context, out: Notifications): Promise<
 }
 
 export async function notifyRouters(context: Context, out: Notifications): Promise<void> {
+  const rebound = Map.groupBy(out.changes("ha_bindings").map(latestOf), ({ router_id }) => router_id);
   for (const id of await changedRouters(context, out)) {
     const before = out.changes("routers").find((change) => latestOf(change).id === id)?.before;
     const after = await context.db.find("routers", id);
@@ -102,9 +108,11 @@ export async function notifyRouters(context: Context, out: Notifications): Promi
     // `routers_updated` also removes a router: an agent drops one that `sync_routers` leaves out.
     else if (versions.some(({ distributed }) => distributed))
       out.toAll(TOPIC, "1.1", "routers_updated", { routers: [id] });
-    else
-      for (const { agent_id } of versions)
+    else {
+      const bindings = [...(after?.ha ? await haBindingsOf(context.db, id) : []), ...(rebound.get(id) ?? [])];
+      for (const { agent_id } of [...versions, ...bindings])
         out.toHost(out.hostOf(agent_id), TOPIC, "1.1", "routers_updated", { routers: [id] });
+    }
   }
   await notifyDistributed(context, out);
   for (const { before, after } of out.changes("ports"))

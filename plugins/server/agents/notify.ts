@@ -6,6 +6,7 @@ import { networks } from "../resources/networks.ts";
 import { ports } from "../resources/ports.ts";
 import { subnets } from "../resources/subnets.ts";
 import type { Port } from "../storage/tables.ts";
+import { notifyRoles } from "./host-roles.ts";
 import { notifyFdbEntries, notifyTunnels } from "./l2population.ts";
 import { concernsAgents, differsIn, latestOf, type Message, Notifications, versionsOf } from "./notifications.ts";
 import { notifyRouters } from "./notify-routers.ts";
@@ -122,6 +123,7 @@ export async function notificationsOf(context: Context): Promise<Message[]> {
   if (agents.length === 0) return [];
   const out = new Notifications(db, agents);
   notifyTunnels(out);
+  notifyRoles(out);
   // A port's filters and limits must be known before the port is.
   for (const plugin of context.plugins) await plugin.notify?.(context, out);
   for (const notify of [notifySwitches, notifyFdbEntries, notifyDhcp, notifyRouters]) await notify(context, out);

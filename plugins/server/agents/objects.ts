@@ -54,7 +54,7 @@ export const subnetObject = (subnet: Subnet): object =>
     host_routes: subnet.host_routes.map((route) => versioned("Route", "1.0", route)),
   });
 
-/** `routerHosts` are where a distributed interface's router runs. */
+/** `routerHosts` are where a distributed interface's router runs, or an HA router's port stands. Each gets a binding. */
 function portObject(port: Port, network: Network, routerHosts: readonly string[], added: View): object {
   const binding = (name: string, host: string, vif_type: string, status: string): object =>
     versioned(name, "1.0", {
@@ -66,7 +66,8 @@ function portObject(port: Port, network: Network, routerHosts: readonly string[]
       profile: port["binding:profile"],
       vif_details: JSON.stringify(port["binding:vif_details"]),
     });
-  const boundOn = port["binding:vif_type"] === "ovs" ? [port["binding:host_id"]] : routerHosts;
+  const boundOn =
+    port["binding:vif_type"] === "ovs" && routerHosts.length === 0 ? [port["binding:host_id"]] : routerHosts;
   return versioned("Port", "1.7", {
     ...standardFields(port),
     ...pick(port, "network_id", "mac_address", "admin_state_up", "device_id", "device_owner", "status"),
@@ -97,7 +98,7 @@ export async function portObjects(context: Context, ports: Port[]): Promise<obje
   for (const port of ports) {
     const router =
       port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE ? await db.find("routers", port.device_id) : undefined;
-    const hosts = router ? unique([...(await hostsOf(db, router)), ...port.wired_on]) : [];
+    const hosts = router ? unique([...(await hostsOf(db, router)), ...port.wired_on]) : port.carried_on;
     objects.push(portObject(port, networks.get(port.network_id) as Network, hosts, added(port)));
   }
   return objects;

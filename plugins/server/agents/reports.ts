@@ -19,7 +19,7 @@ const state = z.object({
   start_flag: z.boolean().nullish(),
 });
 
-/** Schedules the routers, networks and failed bindings that a new, revived or reconfigured agent can take. */
+/** Schedules the routers, networks and failed bindings that a new, revived or reconfigured agent can take, or must give up. */
 async function scheduleFor(context: Context, agent: Agent): Promise<void> {
   await scheduleWaiting(context, agent.agent_type);
   if (agent.agent_type !== AgentType.OVS) return;
@@ -57,6 +57,7 @@ export const reportCalls: Calls = {
       all.bridge_mappings,
       all.tunnel_types,
       all.agent_mode,
+      all.drained,
     ];
     if (!known || verdict === "revived" || start_flag || !same(capabilities(known), capabilities(agent)))
       await scheduleFor(context, agent);

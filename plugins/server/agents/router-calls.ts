@@ -5,22 +5,25 @@ import { agentFields } from "../api/hooks.ts";
 import { newStandard, pick, present, presentOne } from "../api/resource.ts";
 import type { Calls, Context } from "../api/types.ts";
 import { floatingIps } from "../resources/floating-ips.ts";
+import { carriedBy, carriersOf } from "../resources/ha-bindings.ts";
+import { recordHaStates } from "../resources/ha-states.ts";
 import { onSubnet } from "../resources/ipam.ts";
-import { AgentType } from "../resources/liveness.ts";
+import { AgentType, modeOf } from "../resources/liveness.ts";
 import { addPort, removePort } from "../resources/port-store.ts";
 import { ports } from "../resources/ports.ts";
 import { hostsOf, isServed, portsOf } from "../resources/router-ports.ts";
 import { routers } from "../resources/routers.ts";
 import { scheduleWaiting } from "../resources/scheduling.ts";
-import type { Agent, Port, Router, Subnet } from "../storage/tables.ts";
-import { allOf, anyOf, is, type Transaction } from "../storage/transaction.ts";
+import type { Agent, HaBinding, Port, Router, Subnet } from "../storage/tables.ts";
+import { allOf, anyOf, type Transaction } from "../storage/transaction.ts";
 import { host, ids, reads, writes } from "./call.ts";
 
 /** A host's L3 agent. */
 export const agentOn = (db: Transaction, where: string): Promise<Agent | undefined> =>
   db.first("agents", { agent_type: AgentType.L3, host: where });
 
-const modeOf = (agent: Agent | undefined): string => String(agent?.configurations.agent_mode ?? "legacy");
+const haBindingOf = (db: Transaction, router: Router, agent: Agent): Promise<HaBinding | undefined> =>
+  db.first("ha_bindings", { router_id: router.id, agent_id: agent.id });
 
 /** The routers that run on an agent's host. A disabled agent has only the distributed ones that its own guests need. */
 export async function routersOf(db: Transaction, agent: Agent | undefined, only?: string[]): Promise<Router[]> {
@@ -32,27 +35,27 @@ export async function routersOf(db: Transaction, agent: Agent | undefined, only?
       ? []
       : db.all("routers", allOf([servesPortHere, ...(only ? [db.among("id", only)] : [])]));
   if (!only)
-    return db.all(
-      "routers",
-      anyOf([is("agent_id", agent.id), ...(modeOf(agent) === "legacy" ? [] : [servesPortHere])]),
-    );
+    return db.all("routers", anyOf([carriedBy(agent), ...(modeOf(agent) === "legacy" ? [] : [servesPortHere])]));
   const here = [];
   for (const router of await db.all("routers", { id: only }))
     if (
       router.agent_id === agent.id ||
+      (router.ha && (await haBindingOf(db, router, agent))) ||
       (modeOf(agent) !== "legacy" && (await hostsOf(db, router, agent.host)).length > 0)
     )
       here.push(router);
   return here;
 }
 
-async function routerPortBody(context: Context, port: Port): Promise<object> {
+async function routerPortBody(context: Context, port: Port, { host }: Agent): Promise<object> {
   const subnets = await context.db.all("subnets", { network_id: port.network_id });
   const holds = ({ id }: Subnet): boolean => port.fixed_ips.some(({ subnet_id }) => subnet_id === id);
   const outline = (subnet: Subnet): object =>
     pick(subnet, "id", "cidr", "gateway_ip", "dns_nameservers", "ipv6_ra_mode");
   return {
     ...(await presentOne(context, ports, port)),
+    // An agent reports only ports that are DOWN, and each host of an HA router must report its own device.
+    ...(port.carried_on.includes(host) && !port.wired_on.includes(host) && { status: "DOWN" }),
     fixed_ips: port.fixed_ips.map((ip) => ({
       ...ip,
       prefixlen: prefixOf((subnets.find(({ id }) => id === ip.subnet_id) as Subnet).cidr),
@@ -64,7 +67,7 @@ async function routerPortBody(context: Context, port: Port): Promise<object> {
 }
 
 /** The floating IPs that this agent sets up. Under DVR that is the port's host, or the SNAT host if the former has no external access. */
-async function floatingIpBodies(context: Context, router: Router, agent: Agent): Promise<object[]> {
+async function floatingIpBodies(context: Context, router: Router, agent: Agent, isCarrier: boolean): Promise<object[]> {
   const { db } = context;
   const associated = (await db.all("floatingips", { router_id: router.id })).filter(({ port_id }) => port_id !== null);
   const bodies = await present(context, floatingIps, associated);
@@ -76,8 +79,7 @@ async function floatingIpBodies(context: Context, router: Router, agent: Agent):
       modeOf(await db.first("agents", { agent_type: AgentType.L3, host: where })),
     );
     if (isLocal && where === agent.host) here.push({ ...body, host: where });
-    else if (!isLocal && (router.agent_id === agent.id || where === agent.host))
-      here.push({ ...body, host: where, dvr_snat_bound: true });
+    else if (!isLocal && (isCarrier || where === agent.host)) here.push({ ...body, host: where, dvr_snat_bound: true });
   }
   return here;
 }
@@ -91,20 +93,27 @@ const fipGatewayOf = ({ id }: Agent, network_id: string) => ({
 async function routerBody(context: Context, router: Router, agent: Agent): Promise<object> {
   const { db } = context;
   const own = await portsOf(db, router);
-  const carrier = await db.find("agents", router.agent_id);
+  const carriers = await carriersOf(db, router);
+  const active = carriers.find(({ id }) => id === router.agent_id);
+  const isCarrier = carriers.some(({ id }) => id === agent.id);
   const gateway = own.find(({ id }) => id === router.gw_port_id);
-  const bodies = (list: Port[]): Promise<object[]> => Array.fromAsync(list, (port) => routerPortBody(context, port));
+  const bodies = (list: Port[]): Promise<object[]> =>
+    Array.fromAsync(list, (port) => routerPortBody(context, port, agent));
   return {
     ...(await presentOne(context, routers, router)),
     ...pick(router, "gw_port_id", "enable_snat"),
-    gw_port: gateway && (await routerPortBody(context, gateway)),
-    gw_port_host: carrier?.admin_state_up ? carrier.host : undefined,
+    gw_port: gateway && (await routerPortBody(context, gateway, agent)),
+    gw_port_host: active?.admin_state_up ? active.host : undefined,
+    ...(router.ha && {
+      _ha_hosts: carriers.map(({ host }) => host),
+      _ha_state: (await haBindingOf(db, router, agent))?.state,
+    }),
     _interfaces: await bodies(own.filter(isRouterInterface)),
     _snat_router_interfaces: await bodies(own.filter((port) => port.device_owner === DeviceOwner.ROUTER_SNAT)),
     _floatingip_agent_interfaces: await bodies(
       gateway && router.distributed ? await db.all("ports", fipGatewayOf(agent, gateway.network_id)) : [],
     ),
-    _floatingips: await floatingIpBodies(context, router, agent),
+    _floatingips: await floatingIpBodies(context, router, agent, isCarrier),
   };
 }
 
@@ -135,6 +144,14 @@ export const routerCalls: Calls = {
     },
   ),
 
+  update_ha_routers_states: writes(
+    { host, states: z.record(z.string(), field.oneOf("active", "standby")) },
+    async (context, args) => {
+      const agent = await agentOn(context.db, args.host);
+      if (agent) await recordHaStates(context, agent, args.states);
+    },
+  ),
+
   get_ports_by_subnet: reads({ subnet_id: field.id }, async (context, { subnet_id }) =>
     present(context, ports, await context.db.all("ports", onSubnet(subnet_id))),
   ),
@@ -148,7 +165,7 @@ export const routerCalls: Calls = {
     const port =
       (await db.first("ports", fields)) ??
       (await addPort(context, newStandard(""), { ...fields, "binding:host_id": args.host }));
-    return routerPortBody(context, port);
+    return routerPortBody(context, port, agent);
   }),
 
   delete_agent_gateway_port: writes({ host, network_id: field.id }, async (context, args) => {

@@ -31,11 +31,12 @@ export function bulkPull(plugins: readonly ApiPlugin[]): Call {
   );
 }
 
-/** Records a port as up or down on a host. "Up" counts only from a host that the port is bound to. */
+/** Records a port as up or down on a host. "Up" counts only from a host that the port is bound to, or that carries its HA router. */
 async function setWired(context: Context, found: Port, where: string, isUp: boolean): Promise<void> {
   const port = isUp && found["binding:vif_type"] === "binding_failed" ? await savePort(context, found, {}) : found;
   const belongs =
     port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE ||
+    port.carried_on.includes(where) ||
     (port["binding:vif_type"] === "ovs" && port["binding:host_id"] === where);
   const elsewhere = port.wired_on.filter((other) => other !== where);
   await savePort(context, port, { wired_on: isUp && belongs ? [...elsewhere, where].sort() : elsewhere });
@@ -92,6 +93,11 @@ export const switchCalls: Calls = {
           Object.entries(fixed_ips).flatMap(([key, values]) => values.map((value) => `${key}=${value}`)),
         ),
       );
-    return present(context, ports, await context.db.all("ports", allOf(conditions)));
+    const rows = await context.db.all("ports", allOf(conditions));
+    const bodies = await present(context, ports, rows);
+    return rows.map(({ carried_on }, at) => ({
+      ...bodies[at],
+      ...(carried_on.length > 0 && { _ha_hosts: carried_on }),
+    }));
   }),
 };

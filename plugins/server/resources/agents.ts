@@ -6,17 +6,27 @@ import { conflict, notFound } from "../api/errors.ts";
 import { list } from "../api/listing.ts";
 import { unwrap } from "../api/requests.ts";
 import { lookUp, pick, resource } from "../api/resource.ts";
-import type { ApiRequest, Context, Route } from "../api/types.ts";
+import type { ApiRequest, Context, ResourceType, Route } from "../api/types.ts";
 import { serverOpt } from "../options.ts";
-import type { Agent } from "../storage/tables.ts";
-import { anyOf, is } from "../storage/transaction.ts";
+import type { Agent, Router } from "../storage/tables.ts";
+import { anyOf } from "../storage/transaction.ts";
 import { settleErrors } from "./error-status.ts";
-import { AgentType, isAlive } from "./liveness.ts";
+import { carriedBy, carriersOf } from "./ha-bindings.ts";
+import { addHaAgent } from "./ha-scheduling.ts";
+import { haStatesOf } from "./ha-states.ts";
+import { AgentType, canCarry, isAlive, isDrained } from "./liveness.ts";
 import { AGENT, NETWORK, ROUTER } from "./lookups.ts";
 import { networks } from "./networks.ts";
 import { removePort } from "./port-store.ts";
 import { routers } from "./routers.ts";
-import { canCarry, followAdminState, hostNetwork, hostRouter, scheduleWaiting, unhostNetwork } from "./scheduling.ts";
+import {
+  followAdminState,
+  hostNetwork,
+  hostRouter,
+  scheduleWaiting,
+  unhostNetwork,
+  unhostRouter,
+} from "./scheduling.ts";
 
 /** Neutron writes an agent's times with a space and no zone, unlike every other time in the API. */
 const withSpace = (time: string): string => time.slice(0, 19).replace("T", " ");
@@ -66,7 +76,7 @@ export const agents = resource({
   async remove(context, agent) {
     const { db } = context;
     for (const binding of await db.all("dhcp_bindings", { agent_id: agent.id })) await unhostNetwork(context, binding);
-    for (const router of await db.all("routers", { agent_id: agent.id })) await hostRouter(context, router, undefined);
+    for (const router of await db.all("routers", carriedBy(agent))) await unhostRouter(context, router, agent);
     for (const port of await db.all("ports", { device_id: agent.id, device_owner: DeviceOwner.FIP_GATEWAY }))
       await removePort(context, port);
     if (agent.agent_type === AgentType.OVS) await db.deleteAll("dvr_macs", { id: agent.host });
@@ -119,6 +129,7 @@ export const dhcpSchedulerRoutes = forAdmins([
       const agent = await agentIn(context, request);
       if (agent.agent_type !== AgentType.DHCP || !agent.admin_state_up)
         throw notFound("InvalidDHCPAgent", "The agent is not an enabled DHCP agent.");
+      if (isDrained(agent)) throw notFound("InvalidDHCPAgent", "The agent's host is drained.");
       if (await context.db.first("dhcp_bindings", { network_id: network.id, agent_id: agent.id }))
         throw conflict("NetworkHostedByDHCPAgent", "The agent serves the network already.");
       await hostNetwork(context, network.id, agent);
@@ -140,18 +151,30 @@ export const dhcpSchedulerRoutes = forAdmins([
   },
 ]);
 
+/** Agents as a router's listing shows them. */
+const withHaState = (router: Router): ResourceType<"agents"> => ({
+  ...agents,
+  attributes: { ...agents.attributes, ha_state: computed() },
+  async compute(context, rows) {
+    const [usual, states] = [await agents.compute?.(context, rows), await haStatesOf(context, router)];
+    return (agent) => ({ ...usual?.(agent), ha_state: states.get(agent.id) ?? null });
+  },
+});
+
 export const l3SchedulerRoutes = forAdmins([
   {
     method: "GET",
     path: "agents/:id/l3-routers",
-    handle: async (context, request) =>
-      list(context, routers, request.url, is("agent_id", (await agentIn(context, request)).id)),
+    handle: async (context, request) => list(context, routers, request.url, carriedBy(await agentIn(context, request))),
   },
   {
     method: "GET",
     path: "routers/:id/l3-agents",
-    handle: async (context, { url, param }) =>
-      list(context, agents, url, is("id", (await lookUp(context, ROUTER, param("id"))).agent_id)),
+    async handle(context, { url, param }) {
+      const router = await lookUp(context, ROUTER, param("id"));
+      const ids = (await carriersOf(context.db, router)).map(({ id }) => id);
+      return list(context, withHaState(router), url, context.db.among("id", ids));
+    },
   },
   {
     method: "POST",
@@ -166,9 +189,11 @@ export const l3SchedulerRoutes = forAdmins([
           "RouterL3AgentMismatch",
           `An agent in the mode ${agent.configurations.agent_mode} cannot carry this router.`,
         );
-      if (router.agent_id !== null && router.agent_id !== agent.id)
+      if (isDrained(agent) && !(router.ha && router.agent_id))
+        throw notFound("InvalidL3Agent", "The agent's host is drained. It takes only standbys of HA routers.");
+      if (!router.ha && router.agent_id !== null && router.agent_id !== agent.id)
         throw conflict("RouterHostedByL3Agent", `Agent ${router.agent_id} carries the router. Remove it there first.`);
-      await hostRouter(context, router, agent);
+      await (router.ha ? addHaAgent : hostRouter)(context, router, agent);
       return undefined;
     },
   },
@@ -178,7 +203,7 @@ export const l3SchedulerRoutes = forAdmins([
     async handle(context, request) {
       const agent = await agentIn(context, request);
       const router = await lookUp(context, ROUTER, request.param("router"));
-      if (router.agent_id === agent.id) await hostRouter(context, router, undefined);
+      await unhostRouter(context, router, agent);
       return undefined;
     },
   },

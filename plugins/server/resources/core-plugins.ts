@@ -55,6 +55,7 @@ const router: ApiPlugin = {
     "extraroute-atomic": "Adding and removing single routes",
     "fip-port-details": "port_details on floating IPs",
     l3_agent_scheduler: "L3 scheduler",
+    "l3-ha": "HA routers",
     "l3-port-ip-change-not-allowed": "A router's ports keep their addresses",
     "router-admin-state-down-before-update": "A router is down while it becomes distributed",
   },

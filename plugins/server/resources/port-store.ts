@@ -76,6 +76,7 @@ export async function addPort(
     "binding:profile": {},
     ...UNBOUND,
     wired_on: [],
+    carried_on: [],
     awaits_dhcp: false,
     ...withoutUndefined(fields),
     id: await distinctId(db, "ports", base.id),
@@ -101,7 +102,10 @@ export async function savePort(context: Context, row: Port, { fixed_ips, ...fiel
   const isMoved =
     differs("binding:host_id") ||
     (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE) !== (before["binding:vif_type"] === "distributed");
-  if (isMoved) port.wired_on = [];
+  // An HA router's port is wired on each of its hosts, and stays so when its binding follows a failover.
+  if (before.carried_on.length + port.carried_on.length > 0)
+    port.wired_on = port.wired_on.filter((host) => host === port["binding:host_id"] || port.carried_on.includes(host));
+  else if (isMoved) port.wired_on = [];
   if (isMoved || port["binding:vif_type"] === "binding_failed") Object.assign(port, await bindingOf(context, port));
   if (port.awaits_dhcp) port.awaits_dhcp = await needsLease(db, port);
   if (differs("fixed_ips")) await claimAddresses(db, port, false);

@@ -14,12 +14,17 @@ import { newStandard } from "../api/resource.ts";
 import type { Context } from "../api/types.ts";
 import type { Port, Router, Subnet } from "../storage/tables.ts";
 import type { Condition, Transaction } from "../storage/transaction.ts";
+import { carriersOf } from "./ha-bindings.ts";
 import { addPort, removePort, savePort } from "./port-store.ts";
 
-export const INTERFACE_OWNERS = [DeviceOwner.ROUTER_INTERFACE, DeviceOwner.DISTRIBUTED_INTERFACE];
+export const INTERFACE_OWNERS = [
+  DeviceOwner.ROUTER_INTERFACE,
+  DeviceOwner.DISTRIBUTED_INTERFACE,
+  DeviceOwner.HA_INTERFACE,
+];
 
-export const interfaceOwner = (router: Router): string =>
-  router.distributed ? DeviceOwner.DISTRIBUTED_INTERFACE : DeviceOwner.ROUTER_INTERFACE;
+export const interfaceOwner = ({ distributed, ha }: Router): string =>
+  distributed ? DeviceOwner.DISTRIBUTED_INTERFACE : ha ? DeviceOwner.HA_INTERFACE : DeviceOwner.ROUTER_INTERFACE;
 
 export const portsOf = async (db: Transaction, { id }: Router): Promise<Port[]> =>
   (await db.all("ports", { device_id: id })).filter(isRouterPort);
@@ -95,16 +100,19 @@ async function settleSnatPorts(context: Context, router: Router): Promise<void> 
   }
 }
 
-/** Makes the router's ports follow from the router: which there are, their owner and their host. */
+/** Makes the router's ports follow from the router: which there are, their owner and their hosts. */
 export async function settlePorts(context: Context, router: Router): Promise<void> {
   const { db } = context;
   await settleSnatPorts(context, router);
   const host = (await db.find("agents", router.agent_id))?.host ?? "";
+  const haHosts = router.ha ? (await carriersOf(db, router)).map((agent) => agent.host).sort() : [];
   for (const port of await portsOf(db, router)) {
     const isInterface = isRouterInterface(port);
+    const isCentral = !(isInterface && router.distributed);
     await savePort(context, port, {
       device_owner: isInterface ? interfaceOwner(router) : undefined,
-      "binding:host_id": isInterface && router.distributed ? "" : host,
+      "binding:host_id": isCentral ? host : "",
+      carried_on: isCentral ? haHosts : [],
     });
   }
 }
@@ -112,9 +120,9 @@ export async function settlePorts(context: Context, router: Router): Promise<voi
 /** The ports for which a distributed router runs on their host: VMs and DHCP servers. */
 export const isServed: Condition = sql`(substr(device_owner, 1, 8) <> 'network:' or device_owner = ${DeviceOwner.DHCP})`;
 
-/** Where a router runs: on its agent's host, and if it is distributed, wherever it serves a port. `only` narrows the search. */
+/** Where a router runs: on its agents' hosts, and if it is distributed, wherever it serves a port. `only` narrows the search. */
 export async function hostsOf(db: Transaction, router: Router, only?: string): Promise<string[]> {
-  const hosts = [(await db.find("agents", router.agent_id))?.host ?? ""];
+  const hosts = (await carriersOf(db, router)).map(({ host }) => host);
   if (router.distributed) {
     const networks = unique((await interfacesOf(db, router)).map((port) => port.network_id));
     const served = db.query

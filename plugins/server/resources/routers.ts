@@ -1,4 +1,4 @@
-import { field, formatPath, indexBy, SCHEMAS, type Route as StaticRoute, same } from "nucleon/internal";
+import { field, formatPath, indexBy, opt, SCHEMAS, type Route as StaticRoute, same, unique } from "nucleon/internal";
 import { computed, distinct, flag, mutable, parse, readOnly, standard, unsupported } from "../api/attributes.ts";
 import { badRequest, conflict } from "../api/errors.ts";
 import { refuseFaults } from "../api/faults.ts";
@@ -9,6 +9,7 @@ import { lookUpOwn, pick, presentOne, resource } from "../api/resource.ts";
 import type { Computation, Context, Route } from "../api/types.ts";
 import { serverOpt } from "../options.ts";
 import type { Router } from "../storage/tables.ts";
+import { carriersAmong } from "./ha-bindings.ts";
 import { requestSizeFaults } from "./limits.ts";
 import { ROUTER } from "./lookups.ts";
 import { distinctId } from "./port-store.ts";
@@ -46,19 +47,17 @@ async function computeRouters({ db }: Context, rows: Router[]): Promise<Computat
     await db.all("ports", { id: rows.flatMap((router) => router.gw_port_id ?? []) }),
     ({ id }) => id,
   );
-  const agents = indexBy(
-    await db.all("agents", { id: rows.flatMap((router) => router.agent_id ?? []) }),
-    ({ id }) => id,
-  );
-  return ({ gw_port_id, enable_snat, agent_id }) => {
+  const carriers = await carriersAmong(db, rows);
+  return (router) => {
+    const { gw_port_id, enable_snat, agent_id } = router;
     const port = gateways.get(gw_port_id ?? "");
     return {
       external_gateway_info: port
         ? { network_id: port.network_id, external_fixed_ips: port.fixed_ips, enable_snat }
         : null,
       interfaces: [],
-      host: agents.get(agent_id ?? "")?.host ?? "",
-      availability_zones: [agents.get(agent_id ?? "")?.availability_zone ?? []].flat(),
+      host: carriers(router).find(({ id }) => id === agent_id)?.host ?? "",
+      availability_zones: unique(carriers(router).flatMap((agent) => agent.availability_zone ?? [])),
     };
   };
 }
@@ -74,7 +73,7 @@ export const routers = resource({
     external_gateway_info: mutable(gatewayInfo, { computed: true }),
     routes: mutable(distinct(shape.routes)),
     distributed: flag(field.boolean.nullish(), { admin: "see" }),
-    ha: unsupported("an HA router", { constant: false, admin: "see" }),
+    ha: flag(field.boolean.nullish(), { admin: "see" }),
     flavor_id: unsupported("a router flavor", { constant: null }),
     availability_zones: computed(),
     availability_zone_hints: unsupported("scheduling by availability zone", { constant: [] }),
@@ -91,6 +90,7 @@ export const routers = resource({
       id: await distinctId(db, "routers", base.id),
       status: "ACTIVE",
       distributed: values.distributed ?? config.get(serverOpt.distributed),
+      ha: values.ha ?? config.get(opt.l3Ha),
       routes: [],
       gw_port_id: null,
       enable_snat: true,
@@ -110,9 +110,14 @@ export const routers = resource({
         "BadRequest",
         "A router changes between central and distributed only while admin_state_up is false.",
       );
+    const ha = values.ha ?? router.ha;
+    if (ha !== router.ha && (values.admin_state_up ?? router.admin_state_up))
+      throw badRequest("BadRequest", "A router's ha changes only while admin_state_up is false.");
+    if (router.ha && !ha) await context.db.deleteAll("ha_bindings", { router_id: router.id });
     await context.db.update("routers", router, {
       ...pick(values, "name", "description", "admin_state_up"),
       distributed,
+      ha,
       ...(await pluginColumns(context, "routers", values, router, router)),
     });
     if (values.external_gateway_info !== undefined) await setGateway(context, router, values.external_gateway_info);
@@ -125,6 +130,7 @@ export const routers = resource({
     if (port) throw conflict("RouterInUse", `The router still has the interface ${port.id}.`);
     await setGateway(context, router, null);
     await settlePorts(context, context.db.latest("routers", router));
+    await context.db.deleteAll("ha_bindings", { router_id: router.id });
     await removeRow(context, "routers", router);
   },
 });

@@ -3,7 +3,8 @@ import { DeviceOwner } from "nucleon/internal";
 import type { Context } from "../api/types.ts";
 import { serverOpt } from "../options.ts";
 import type { Agent, Router, Rows } from "../storage/tables.ts";
-import { AgentType, availableAgents, isAlive } from "./liveness.ts";
+import { removeHaAgent, scheduleHaRouter, scheduleHaRouters } from "./ha-scheduling.ts";
+import { AgentType, availableAgents, canCarry, isAlive, isDrained } from "./liveness.ts";
 import { savePort } from "./port-store.ts";
 import { settlePorts } from "./router-ports.ts";
 
@@ -61,10 +62,7 @@ export async function scheduleNetwork(context: Context, network_id: string): Pro
     await hostNetwork(context, network_id, agent);
 }
 
-export const canCarry = ({ agent_type, configurations: { agent_mode = "legacy" } }: Agent, router: Router): boolean =>
-  agent_type === AgentType.L3 && (agent_mode === "dvr_snat" || (agent_mode === "legacy" && !router.distributed));
-
-/** Schedules a router to an agent, or to none. On a disabled agent it runs nowhere, and is DOWN. */
+/** Schedules a router without HA to an agent, or to none. On a disabled agent it runs nowhere, and is DOWN. */
 export async function hostRouter(context: Context, router: Router, agent: Agent | undefined): Promise<void> {
   const status = agent?.admin_state_up === false ? "DOWN" : agent && router.status === "DOWN" ? "ACTIVE" : undefined;
   await settlePorts(context, await context.db.update("routers", router, { agent_id: agent?.id ?? null, status }));
@@ -77,8 +75,16 @@ async function l3AgentFor(context: Context, router: Router): Promise<Agent | und
 
 /** A router stays with an agent that can carry it, and otherwise goes to the least busy one. */
 export async function scheduleRouter(context: Context, router: Router): Promise<void> {
+  if (router.ha) return scheduleHaRouter(context, router);
   const present = await context.db.find("agents", router.agent_id);
-  await hostRouter(context, router, present && canCarry(present, router) ? present : await l3AgentFor(context, router));
+  const able = present && canCarry(present, router) ? present : undefined;
+  await hostRouter(context, router, able && !isDrained(able) ? able : ((await l3AgentFor(context, router)) ?? able));
+}
+
+/** Takes a router off an agent, if that carries it. */
+export async function unhostRouter(context: Context, router: Router, agent: Agent): Promise<void> {
+  if (router.ha) await removeHaAgent(context, router, agent);
+  else if (router.agent_id === agent.id) await hostRouter(context, router, undefined);
 }
 
 /** Moves agents' networks to others. One that has no other server, and nowhere to go, stays: its agent may come back. */
@@ -93,9 +99,9 @@ async function moveNetworks(context: Context, agentIds: readonly string[]): Prom
   }
 }
 
-/** Moves agents' routers to others. One that has nowhere to go stays. */
+/** Moves agents' routers without HA to others. One that has nowhere to go stays. */
 async function moveRouters(context: Context, agentIds: readonly string[]): Promise<void> {
-  for (const router of await context.db.all("routers", { agent_id: agentIds })) {
+  for (const router of await context.db.all("routers", { agent_id: agentIds, ha: false })) {
     const successor = await l3AgentFor(context, router);
     if (successor) await hostRouter(context, router, successor);
   }
@@ -103,21 +109,24 @@ async function moveRouters(context: Context, agentIds: readonly string[]): Promi
 
 /** Reschedules after a change of an agent's `admin_state_up`, at once and whatever the failover options say. */
 export async function followAdminState(context: Context, agent: Agent): Promise<void> {
-  for (const router of await context.db.all("routers", { agent_id: agent.id }))
+  for (const router of await context.db.all("routers", { agent_id: agent.id, ha: false }))
     await hostRouter(context, router, agent);
   await scheduleWaiting(context, agent.agent_type);
 }
 
-/** Places the work that no agent of this type could take so far, and that of disabled ones. */
+/** Places the work that no agent of this type could take so far, and that of disabled and drained ones. */
 export async function scheduleWaiting(context: Context, agentType: string): Promise<void> {
   const { db, config } = context;
-  const disabled = (await db.all("agents", { agent_type: agentType, admin_state_up: false })).map(({ id }) => id);
+  const leaving = (await db.all("agents", { agent_type: agentType }))
+    .filter((agent) => !agent.admin_state_up || isDrained(agent))
+    .map(({ id }) => id);
   if (agentType === AgentType.L3) {
-    await moveRouters(context, disabled);
-    for (const router of await db.all("routers", { agent_id: null })) await scheduleRouter(context, router);
+    await moveRouters(context, leaving);
+    for (const router of await db.all("routers", { agent_id: null, ha: false })) await scheduleRouter(context, router);
+    await scheduleHaRouters(context);
   }
   if (agentType !== AgentType.DHCP) return;
-  await moveNetworks(context, disabled);
+  await moveNetworks(context, leaving);
   const isShort = sql<boolean>`id in (select network_id from subnets where enable_dhcp)
     and (select count(*) from dhcp_bindings where network_id = networks.id) < ${config.get(serverOpt.dhcpAgents)}`;
   for (const { id } of await db.all("networks", isShort)) await scheduleNetwork(context, id);
@@ -128,7 +137,9 @@ const deadAgents = async ({ db, config }: Context): Promise<string[]> =>
 
 export async function hasStrandedWork(context: Context): Promise<boolean> {
   const where = { agent_id: await deadAgents(context) };
-  return Boolean((await context.db.first("dhcp_bindings", where)) ?? (await context.db.first("routers", where)));
+  return Boolean(
+    (await context.db.first("dhcp_bindings", where)) ?? (await context.db.first("routers", { ...where, ha: false })),
+  );
 }
 
 /** Moves work off dead agents. */

@@ -8,12 +8,12 @@ const DECODE = { boolean: Boolean, bigint: Number, json: fromJson };
 const CORE: EncodedColumns = {
   boolean: [
     ...["admin_state_up", "shared", "port_security_enabled", "router:external", "is_default"],
-    ...["enable_dhcp", "awaits_dhcp", "distributed", "enable_snat"],
+    ...["enable_dhcp", "awaits_dhcp", "distributed", "enable_snat", "ha"],
   ],
   bigint: ["provider:segmentation_id"],
   json: [
     ...["tags", "allocation_pools", "dns_nameservers", "host_routes", "routes"],
-    ...["fixed_ips", "allowed_address_pairs", "extra_dhcp_opts", "wired_on"],
+    ...["fixed_ips", "allowed_address_pairs", "extra_dhcp_opts", "wired_on", "carried_on"],
     ...["binding:profile", "binding:vif_details", "configurations", "message"],
   ],
 };

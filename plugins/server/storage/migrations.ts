@@ -124,8 +124,16 @@ const pluginLayouts: Migration = ({ required }) => [
   `create table plugin_layouts (plugin ${required}, version integer not null, primary key (plugin, version))`,
 ];
 
+const haRouters: Migration = ({ key, required, flag, json }) => [
+  `alter table routers add column ha ${flag} default false`,
+  `alter table ports add column carried_on ${json} default '[]'`,
+  `create table ha_bindings (${key}, router_id ${required} references routers, agent_id ${required} references agents,
+    ordinal integer not null, state ${required}, unique (router_id, agent_id))`,
+  "create index ha_bindings_by_agent on ha_bindings (agent_id)",
+];
+
 /** The core's layout N is the result of the first N. */
-const STEPS = [first, dnsNames, pluginLayouts];
+const STEPS = [first, dnsNames, pluginLayouts, haRouters];
 
 function refuseNewer(subject: string, present: number, known: number): void {
   if (present <= known) return;

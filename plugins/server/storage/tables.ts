@@ -32,19 +32,33 @@ export interface Port extends Stored<core.Port, "dns_name" | "derived" | "allowe
   "binding:profile": Record<string, unknown>;
   "binding:vif_type": "unbound" | "binding_failed" | "ovs" | "distributed";
   "binding:vif_details": Record<string, unknown>;
-  /** The hosts whose switch has reported the port up. Only a distributed router's interface has several. */
+  /** The hosts whose switch has reported the port up. Only a distributed or an HA router's port has several. */
   wired_on: string[];
+  /** Of a port that fails over with an HA router: all of the router's hosts, sorted. Otherwise empty. */
+  carried_on: string[];
   /** No DHCP agent has confirmed the port's present addresses yet. */
   awaits_dhcp: boolean;
 }
 
-export type Router = Stored<core.Router, "interfaces" | "external_gateway_info" | "host"> & {
+export type Router = Stored<core.Router, "interfaces" | "external_gateway_info" | "host" | "ha_hosts" | "ha_vr_id"> & {
   status: Status;
+  ha: boolean;
   gw_port_id: string | null;
   enable_snat: boolean;
-  /** The L3 agent that carries the router, or a distributed router's SNAT. */
+  /** The L3 agent that carries the router, or a distributed router's SNAT. Of an HA router: the last to be active. */
   agent_id: string | null;
 };
+
+/** One of the L3 agents that carry an HA router. */
+export interface HaBinding {
+  id: string;
+  router_id: string;
+  agent_id: string;
+  /** 0 for the preferred one. */
+  ordinal: number;
+  /** As the agent last reported it. */
+  state: "active" | "standby";
+}
 
 export type FloatingIp = Stored<core.FloatingIp, "name"> & {
   status: Status;
@@ -88,6 +102,7 @@ export interface Rows {
   floatingips: FloatingIp;
   agents: Agent;
   dhcp_bindings: { id: string; network_id: string; agent_id: string };
+  ha_bindings: HaBinding;
   /** The id is the host's name. */
   dvr_macs: { id: string; mac_address: string };
   tokens: Token;

@@ -3,6 +3,7 @@ import type { Attribute } from "../api/attributes.ts";
 import { attributesOf, typeOf } from "../api/plugins.ts";
 import { present } from "../api/resource.ts";
 import type { Context, ResourceType, View } from "../api/types.ts";
+import { carriersAmong } from "../resources/ha-bindings.ts";
 import { AgentType } from "../resources/liveness.ts";
 import type { Agent } from "../storage/tables.ts";
 
@@ -75,9 +76,10 @@ export async function exportCloud(context: Context): Promise<Record<string, View
   }
   file.ports = (file.ports ?? []).filter((port) => port.device_owner !== DeviceOwner.FLOATING_IP);
 
-  const carriers = new Map(
-    (await db.all("routers")).map(({ id, agent_id }) => [id, agents.find((agent) => agent.id === agent_id)?.host]),
-  );
+  const routers = await db.all("routers");
+  const carriersOf = await carriersAmong(db, routers);
+  // A file names an HA router's preferred host, and derives the others.
+  const carriers = new Map(routers.map((router) => [router.id, carriersOf(router)[0]?.host]));
   file.routers = (file.routers ?? []).map((router) =>
     withoutUndefined({ ...router, host: carriers.get(router.id as string) }),
   );

@@ -40,6 +40,7 @@ import { create } from "../api/requests.ts";
 import { newStandard, pick } from "../api/resource.ts";
 import { tagList } from "../api/routes.ts";
 import type { Context, Importer, ResourceType, View } from "../api/types.ts";
+import { bindHaRouter } from "../resources/ha-scheduling.ts";
 import { AgentType } from "../resources/liveness.ts";
 import { networks } from "../resources/networks.ts";
 import { addPort } from "../resources/port-store.ts";
@@ -229,16 +230,26 @@ class FileImporter implements Importer {
     );
   }
 
-  async finishRouter({ id, host, routes, external_gateway_info: gateway }: Router): Promise<void> {
+  async finishRouter({ id, host, ha_hosts = [], routes, external_gateway_info: gateway }: Router): Promise<void> {
     const { context } = this;
     const { db } = context;
     const port = await db.first("ports", { device_id: id, device_owner: DeviceOwner.ROUTER_GATEWAY });
-    const agent = await db.first("agents", { agent_type: AgentType.L3, host, admin_state_up: true });
+    const agentOn = (name: string) =>
+      db.first("agents", { agent_type: AgentType.L3, host: name, admin_state_up: true });
+    const agent = await agentOn(ha_hosts[0] ?? host);
     const router = await db.update("routers", await db.get("routers", id), {
       gw_port_id: port?.id,
       enable_snat: gateway?.enable_snat,
       agent_id: agent?.id,
     });
+    if (router.ha && agent) {
+      const agents = await Array.fromAsync(ha_hosts, agentOn);
+      await bindHaRouter(
+        context,
+        router,
+        agents.filter((one) => one !== undefined),
+      );
+    }
     await setRoutes(context, router, routes);
     await settleRouter(context, router);
   }

@@ -134,6 +134,26 @@ onEachDatabase((connection) => {
     },
   );
 
+  test("a database of layout 4 opens with its HA router and that router's agents", async () => {
+    const url = await connection();
+    await using server = new LocalServer(...set({ "database.connection": url }));
+    const execute = executorOf(server, url);
+    for (const step of [1, 2, 3, 4])
+      await execute(readFileSync(join(FIXTURES, `layout-${step}.${url ? "postgres" : "sqlite"}.sql`), "utf8"));
+    server.token = "the token of layout 1";
+    const { admin } = await server.start();
+    const [{ id }] = await admin.list("routers?ha=true");
+    const agents = async () => (await admin.api("GET", `routers/${id}/l3-agents?sort_key=host&sort_dir=asc`)).agents;
+    expect(await agents()).toMatchObject([
+      { host: "g1", ha_state: "standby" },
+      { host: "g2", ha_state: "unknown" },
+    ]);
+    await admin.api("DELETE", `agents/${(await agents())[0].id}`);
+    expect(comparable(await exported(server)).routers).toContainEqual(
+      expect.objectContaining({ ha: true, host: "g2" }),
+    );
+  });
+
   test("a database with port forwarding's layout 1 opens whole, and one with a later layout is refused", async () => {
     const url = await connection();
     await using server = new LocalServer(...set({ "database.connection": url }));

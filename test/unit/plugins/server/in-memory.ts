@@ -13,16 +13,25 @@ import { engine } from "../../support/cloud.ts";
 
 export const plugins = await loadPlugins();
 const options = { auth_strategy: "noauth", "ml2_type_vlan.network_vlan_ranges": "physnet1:100:199" };
-const flags = Object.entries(options).map(([key, value]) => ({ key, value, where: () => key }));
-export const config = layerConfig([], { flags }, [...engine.options, ...serverOptions(plugins)], new Problems());
+const flagsOf = (given: Record<string, string>) =>
+  Object.entries(given).map(([key, value]) => ({ key, value, where: () => key }));
+const flags = flagsOf(options);
+const configWith = (more: Record<string, string>) =>
+  layerConfig(
+    [],
+    { flags: [...flags, ...flagsOf(more)] },
+    [...engine.options, ...serverOptions(plugins)],
+    new Problems(),
+  );
+export const config = configWith({});
 
-export async function importInto(service: Service, cloud: object) {
+export async function importInto(service: Service, cloud: object, more: Record<string, string> = {}) {
   const problems = new Problems();
   const documents = parseDocuments(JSON.stringify(cloud), "export", problems);
   const read = cloudFileOf(documents, problems);
   const layered = layerConfig(
     [],
-    { flags, cloudFile: read.config },
+    { flags: [...flags, ...flagsOf(more)], cloudFile: read.config },
     [...engine.options, ...serverOptions(service.plugins)],
     problems,
   );
@@ -36,13 +45,19 @@ export class InMemory extends Client {
   readonly failures: string[] = [];
   private readonly app: ReturnType<typeof createApp>;
 
-  private constructor(readonly service: Service) {
+  private constructor(
+    readonly service: Service,
+    private readonly serverFlags: Record<string, string>,
+  ) {
     super("");
     this.app = createApp(service, (message) => this.failures.push(message));
   }
 
-  static async start(): Promise<InMemory> {
-    return new InMemory(new Service(await Database.open({ sqlite: IN_MEMORY }, plugins), config, plugins));
+  static async start(options: Record<string, string> = {}): Promise<InMemory> {
+    return new InMemory(
+      new Service(await Database.open({ sqlite: IN_MEMORY }, plugins), configWith(options), plugins),
+      options,
+    );
   }
 
   override async request(method: string, path: string, body?: unknown) {
@@ -56,6 +71,6 @@ export class InMemory extends Client {
   }
 
   import(cloud: object) {
-    return importInto(this.service, cloud);
+    return importInto(this.service, cloud, this.serverFlags);
   }
 }

@@ -160,7 +160,20 @@ const REQUESTS: Record<string, [number, (dice: Dice) => Promise<Request>]> = {
       "POST",
       "routers",
       "router",
-      { distributed: dice.maybe(true), external_gateway_info: dice.of([null, await gateway(dice)]) },
+      {
+        distributed: dice.maybe(true),
+        ha: dice.maybe(true),
+        external_gateway_info: dice.of([null, await gateway(dice)]),
+      },
+    ],
+  ],
+  "change ha": [
+    1,
+    async (dice) => [
+      "PUT",
+      `routers/${await dice.id("routers")}`,
+      "router",
+      { ha: dice.of([true, false]), admin_state_up: dice.of([true, false]) },
     ],
   ],
   "set gateway": [
@@ -186,7 +199,7 @@ const REQUESTS: Record<string, [number, (dice: Dice) => Promise<Request>]> = {
     ],
   ],
   "remove interface": [
-    1,
+    3,
     async (dice) => [
       "PUT",
       `routers/${await dice.id("routers")}/remove_router_interface`,
