@@ -3,6 +3,7 @@ import * as z from "zod";
 import { Topic } from "../messaging/topics.ts";
 import type { Arguments } from "../messaging/transport.ts";
 import { inBatches } from "../sync/resource-cache.ts";
+import { label, listOf } from "../wire/fields.ts";
 import { OBJECTS, type PulledPort, portObject } from "../wire/objects.ts";
 import { portSchema } from "../wire/resources.ts";
 import type { AgentContext } from "./context.ts";
@@ -26,7 +27,19 @@ export interface ActivePort {
   isRoaming: boolean;
 }
 
-type Found = Pick<PulledPort, "port" | "activeOn">;
+interface Found extends Pick<PulledPort, "port" | "activeOn"> {
+  /** The hosts of its HA router, where the server names them, as ours does. */
+  haHosts: string[];
+}
+
+const listedPort = z
+  .preprocess(
+    (body) => ({ body, extras: body }),
+    z.object({ body: portSchema, extras: z.object({ _ha_hosts: listOf(label) }) }),
+  )
+  .transform(
+    ({ body: { port }, extras }): Found => ({ port, activeOn: [port["binding:host_id"]], haHosts: extras._ha_hosts }),
+  );
 
 const addressesIn = (subnets: readonly Subnet[]): bigint =>
   subnets.map(({ cidr }) => rangeOf(cidr)).reduce((sum, { first, last }) => sum + last - first + 1n, 0n);
@@ -64,26 +77,26 @@ export class ActivePorts {
     return this.place(await this.pull({ network_id: networkIds, mac_address: macs }));
   }
 
-  private async pull(filter: Arguments): Promise<PulledPort[]> {
-    return (await this.server.pull(OBJECTS.Port, filter, portObject)).items;
+  private async pull(filter: Arguments): Promise<Found[]> {
+    const { items } = await this.server.pull(OBJECTS.Port, filter, portObject);
+    return items.map(({ port, activeOn, carriers }) => ({ port, activeOn, haHosts: [...carriers.keys()] }));
   }
 
   private async byHost(id: string): Promise<Found[]> {
     // Pull distributed ports as objects, since only those list the hosts on which they are up.
-    const found: Found[] = await this.pull({ network_id: [id], device_owner: [DeviceOwner.DISTRIBUTED_INTERFACE] });
+    const found = await this.pull({ network_id: [id], device_owner: [DeviceOwner.DISTRIBUTED_INTERFACE] });
     // Include this host: an HA router that is active here stands by elsewhere.
     for (const hosts of inBatches(await this.peers.hostNames(), HOSTS_PER_CALL)) {
       const filters = { network_id: [id], "binding:host_id": hosts, status: UP };
       const bodies = await this.server.call(Topic.CORE, "1.0", "get_ports", { filters }, z.array(z.unknown()));
-      for (const { port } of this.server.read("port", bodies, portSchema).items)
-        if (port.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE)
-          found.push({ port, activeOn: [port["binding:host_id"]] });
+      for (const one of this.server.read("port", bodies, listedPort).items)
+        if (one.port.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE) found.push(one);
     }
     return found;
   }
 
-  /** The hosts of each HA router, active or standby, found by its VRRP ports. */
-  private async haHosts(routerIds: readonly string[]): Promise<Map<string, string[]>> {
+  /** The hosts of each HA router, active or standby, found by its VRRP ports under Neutron. */
+  private async vrrpHosts(routerIds: readonly string[]): Promise<Map<string, string[]>> {
     const hosts = new Map<string, string[]>();
     for (const device_id of inBatches(routerIds, ROUTERS_PER_CALL))
       for (const { port } of await this.pull({ device_id, device_owner: [DeviceOwner.HA_VRRP] })) {
@@ -98,9 +111,10 @@ export class ActivePorts {
     const active = found.filter(({ activeOn }) => activeOn.length > 0);
     const mayFailOver = ({ device_owner }: Port): boolean =>
       device_owner === DeviceOwner.HA_INTERFACE || device_owner === DeviceOwner.ROUTER_SNAT;
-    const haHosts = await this.haHosts(unique(active.flatMap(({ port }) => (mayFailOver(port) ? port.device_id : []))));
-    return active.map(({ port, activeOn }) => {
-      const standby = mayFailOver(port) ? haHosts.get(port.device_id) : undefined;
+    const unnamed = active.filter(({ port, haHosts }) => haHosts.length === 0 && mayFailOver(port));
+    const vrrpHosts = await this.vrrpHosts(unique(unnamed.map(({ port }) => port.device_id)));
+    return active.map(({ port, activeOn, haHosts }) => {
+      const standby = haHosts.length > 0 ? haHosts : mayFailOver(port) ? vrrpHosts.get(port.device_id) : undefined;
       const isRoaming =
         standby !== undefined ||
         port.device_owner === DeviceOwner.HA_INTERFACE ||

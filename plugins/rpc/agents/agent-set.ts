@@ -21,6 +21,7 @@ import { assembleCloud } from "./cloud/assemble.ts";
 import { CloudBuilder } from "./cloud/builder.ts";
 import type { AgentContext, AgentName } from "./context.ts";
 import { DhcpAgent } from "./dhcp.ts";
+import { reportsDrain, watchDrain } from "./drain-watch.ts";
 import { type HaRouter, haRouters } from "./ha-routers.ts";
 import { L3Agent } from "./l3.ts";
 import { MetadataAgent } from "./metadata.ts";
@@ -71,12 +72,13 @@ export class AgentSet {
   onContact: (problem?: string) => void = () => {};
   private readonly agents = new Map<AgentName, Agent>();
   private readonly context: AgentContext;
+  private readonly engine: Engine;
   private readonly shared: SharedState;
   private readonly reports: StateReports;
   private readonly syncs: WorkQueue;
   private readonly unsynced: Set<string>;
   private readonly synced = Promise.withResolvers<void>();
-  private readonly timers: ReturnType<typeof setInterval>[] = [];
+  private readonly timers: Timer[] = [];
 
   constructor({
     names,
@@ -115,8 +117,10 @@ export class AgentSet {
     };
     for (const name of names) this.agents.set(name, make[name]());
     this.context = context;
+    this.engine = engine;
     this.shared = shared;
     this.reports = new StateReports(context, this.agents, (problem) => this.onContact(problem));
+    this.reports.setDrained(reportsDrain(node.model));
     this.unsynced = new Set(names);
     this.syncs = queues.open("sync with the server", ([name]) => this.sync(name as AgentName), {
       batch: 1,
@@ -147,6 +151,7 @@ export class AgentSet {
     this.every(config.get(agentOpt.reportInterval), () => this.reports.heartbeat());
     // Jitter, so that nodes that started together do not sync together.
     this.every(config.get(agentOpt.fullSyncInterval) * (1 - Math.random() / 5), () => this.resync());
+    this.timers.push(watchDrain(this.engine, (drained) => this.reports.setDrained(drained)));
     for (const agent of this.agents.values()) agent.start?.();
     this.resync();
     return this.synced.promise;

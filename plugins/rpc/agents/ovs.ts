@@ -180,9 +180,12 @@ export class OvsAgent implements Agent {
   }
 
   private keep(known: PulledPort): void {
-    const { port, revision, activeOn } = known;
+    const { port, revision, activeOn, carriers } = known;
+    const { host } = this.context;
     const isActive =
-      port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE ? activeOn.includes(this.context.host) : known.isActive;
+      port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE
+        ? activeOn.includes(host)
+        : (carriers.get(host) ?? known.isActive);
     if (revision >= (this.ports.get(port.id)?.revision ?? 0)) this.ports.set(port.id, { ...known, isActive });
   }
 

@@ -7,6 +7,7 @@ import { label } from "../wire/fields.ts";
 import { agentObject, OBJECTS } from "../wire/objects.ts";
 import type { AgentContext } from "./context.ts";
 import { broadcast, on } from "./handlers.ts";
+import type { HostRoles } from "./host-roles.ts";
 import { ServerClient } from "./server-client.ts";
 
 const tunnels = z.object({ tunnels: z.array(z.object({ ip_address: f.ip, host: label })) });
@@ -23,7 +24,10 @@ export class Peers {
   private isFetched = false;
   readonly endpoints: Endpoint[];
 
-  constructor(private readonly context: AgentContext) {
+  constructor(
+    private readonly context: AgentContext,
+    private readonly roles: HostRoles,
+  ) {
     const { host, config, changed } = context;
     this.server = new ServerClient(context);
     this.journal = new Journal(changed);
@@ -34,6 +38,7 @@ export class Peers {
     this.endpoints = [
       broadcast(host, "tunnel-update", {
         tunnel_update: onTunnel((ip) => this.names.set(ip, this.names.get(ip) ?? "")),
+        host_roles_update: roles.onUpdate,
       }),
       broadcast(host, "tunnel-delete", { tunnel_delete: onTunnel((ip) => this.names.delete(ip)) }),
       broadcast(host, "dvr-update", {
@@ -119,7 +124,7 @@ export class Peers {
 
   /** A host whose name is not known goes by its address. */
   nameOf(endpoint: string): string {
-    return this.names.get(endpoint) || endpoint;
+    return this.names.get(endpoint) || this.roles.hostAt(endpoint) || endpoint;
   }
 
   hosts(more: Iterable<string>): Host[] {

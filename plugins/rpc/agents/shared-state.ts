@@ -17,6 +17,7 @@ import { subnetSchema } from "../wire/resources.ts";
 import { ActivePorts } from "./active-ports.ts";
 import type { AgentContext } from "./context.ts";
 import { broadcast, on } from "./handlers.ts";
+import { HostRoles } from "./host-roles.ts";
 import { L2Population } from "./l2population.ts";
 import { Peers } from "./peers.ts";
 import { pushEndpoints } from "./pushes.ts";
@@ -35,6 +36,7 @@ const NETWORKS_PER_CALL = 16;
 export class SharedState {
   readonly networks: ResourceCache<KnownNetwork>;
   readonly referenced: ReferencedResources;
+  readonly roles: HostRoles;
   readonly peers: Peers | undefined;
   readonly population: L2Population | undefined;
   serverKind: ServerKind = "neutron";
@@ -45,8 +47,9 @@ export class SharedState {
     this.server = new ServerClient(context);
     this.networks = new ResourceCache(context, "networks", (ids) => this.fetchNetworks(ids), NETWORKS_PER_CALL);
     this.referenced = new ReferencedResources(context);
+    this.roles = new HostRoles(context);
     if (!agents.includes("ovs")) return;
-    this.peers = new Peers(context);
+    this.peers = new Peers(context, this.roles);
     const ports = new ActivePorts(context, this.peers, (id) => this.networks.get(id)?.subnets ?? []);
     if (config.get(opt.l2Population)) this.population = new L2Population(context, this.peers, ports);
   }
@@ -107,6 +110,7 @@ export class SharedState {
   async sync(): Promise<void> {
     for (const cache of [this.networks, this.referenced, this.population?.tables]) cache?.refreshAll();
     await Promise.all([this.peers?.sync(), this.identifyServer()]);
+    if (this.serverKind === "nucleon" && this.peers) await this.roles.sync();
   }
 
   private async identifyServer(): Promise<void> {

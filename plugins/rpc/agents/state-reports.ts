@@ -10,6 +10,7 @@ export class StateReports {
   private readonly open = new Map<AgentName, Promise<unknown>>();
   private answeredAt = 0;
   private faults: Record<string, string> = {};
+  private isDrained = false;
 
   constructor(
     private readonly context: AgentContext,
@@ -23,6 +24,8 @@ export class StateReports {
     const isFirst = name === this.agents.keys().next().value;
     if (isFirst && Object.keys(this.faults).length > 0)
       state.configurations = { ...state.configurations, faults: this.faults };
+    if (this.isDrained && (name === "l3" || name === "dhcp"))
+      state.configurations = { ...state.configurations, drained: true };
     const args = { agent_state: { agent_state: state }, time: pythonTime("T") };
     const status = await transport.call({ topic: Topic.REPORTS, version: "1.0" }, "report_state", args);
     // The server ignores a report from before its own start.
@@ -52,6 +55,13 @@ export class StateReports {
   setFaults(faults: Record<string, string>): void {
     if (same(faults, this.faults)) return;
     this.faults = faults;
+    if (this.started.size > 0) this.heartbeat();
+  }
+
+  /** Sets whether the L3 and DHCP agents ask the server to move their work. A change is reported at once. */
+  setDrained(isDrained: boolean): void {
+    if (isDrained === this.isDrained) return;
+    this.isDrained = isDrained;
     if (this.started.size > 0) this.heartbeat();
   }
 

@@ -1,4 +1,4 @@
-import { field as f, isRecord, type Network } from "nucleon/internal";
+import { field as f, isCentralPort, isRecord, type Network } from "nucleon/internal";
 import * as z from "zod";
 import type { ObjectType } from "./adapter.ts";
 import { identity, label, listOf, or } from "./fields.ts";
@@ -79,6 +79,8 @@ export interface PulledPort extends KnownPort {
   destinations: string[];
   /** The hosts on which it is up. */
   activeOn: string[];
+  /** Under our server, of a port that fails over with an HA router: its hosts, and whether each has reported it up. */
+  carriers: Map<string, boolean>;
   isTrunked: boolean;
 }
 
@@ -126,6 +128,11 @@ export const portObject = portParts.transform((parts, context): PulledPort => {
       ...(active?.host && isUp ? [active.host] : []),
       ...parts.distributed_bindings.filter(({ status }) => status === "ACTIVE").map(({ host }) => host),
     ],
+    carriers: new Map(
+      isCentralPort(parts) && active?.vif_type !== "distributed"
+        ? parts.distributed_bindings.map(({ host, status }) => [host, status === "ACTIVE"])
+        : [],
+    ),
     isTrunked: parts.device_owner.startsWith("trunk:") || Boolean(active?.vif_details?.bridge_name.startsWith("tbr-")),
   };
 });
