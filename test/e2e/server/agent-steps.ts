@@ -47,9 +47,22 @@ export const agents = [
   raw("POST", "agents/$l3/l3-routers", { router_id: NOBODY }),
   knownAs(post("routers", { name: "placed" }, "placed"), "only nucleon has availability_zones.0"),
   raw("PUT", "routers/$placed/add_router_interface", { subnet_id: "$late4" }),
-  onlyNeutron(get("routers/$placed/l3-agents"), "ha_state", "resource_versions"),
+  onlyNeutron(get("routers/$placed/l3-agents"), "resource_versions"),
   del("agents/$l3/l3-routers/$placed"),
   get("routers/$placed/l3-agents"),
+
+  knownAs(post("routers", { name: "pair", ha: true }, "pair"), "only nucleon has availability_zones.0"),
+  onlyNeutron(get("routers/$pair/l3-agents"), "resource_versions"),
+  knownAs(get("routers?ha=true&fields=name"), "Neutron 400 HTTPBadRequest, nucleon 200"),
+  put("routers/$pair", { ha: false }),
+  put("routers/$pair", { ha: "sometimes" }),
+  raw("POST", "agents/$l3/l3-routers", { router_id: "$pair" }),
+  put("routers/$pair", { admin_state_up: false }),
+  put("routers/$pair", { ha: false, admin_state_up: true }),
+  del("agents/$l3/l3-routers/$pair"),
+  get("routers/$pair/l3-agents"),
+  del("routers/$pair"),
+
   del("agents/$dhcp"),
   get("agents/$dhcp"),
 ];
