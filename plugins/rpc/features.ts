@@ -1,6 +1,5 @@
 // Every command loads this, so it imports nothing of the agents or of messaging but their options.
 import type { Feature } from "nucleon/internal";
-import { withdrawnFloatingIps } from "./agents/ha-routers.ts";
 import { agentOpt } from "./agents/options.ts";
 import { warnOfUnsupported } from "./agents/warnings.ts";
 import { messagingOpt } from "./messaging/options.ts";
@@ -11,7 +10,7 @@ export const features: Feature[] = [
     options: [...Object.values(messagingOpt), ...Object.values(agentOpt)],
     render: (node) => {
       warnOfUnsupported(node);
-      return withdrawnFloatingIps(node);
+      return [];
     },
   },
 ];

@@ -21,7 +21,6 @@ import { assembleCloud } from "./cloud/assemble.ts";
 import { CloudBuilder } from "./cloud/builder.ts";
 import type { AgentContext, AgentName } from "./context.ts";
 import { DhcpAgent } from "./dhcp.ts";
-import { type HaRouter, haRouters } from "./ha-routers.ts";
 import { L3Agent } from "./l3.ts";
 import { MetadataAgent } from "./metadata.ts";
 import { MeterReports } from "./meter-reports.ts";
@@ -31,7 +30,7 @@ import { OvsAgent, type SwitchInfo } from "./ovs.ts";
 import type { OnApplied } from "./pass-result.ts";
 import { SharedState } from "./shared-state.ts";
 import { StateReports } from "./state-reports.ts";
-import { replaceRecords, storeWarnings } from "./warnings.ts";
+import { dropRetiredRecords, replaceRecords, storeWarnings } from "./warnings.ts";
 
 export interface AgentSetOptions {
   names: readonly AgentName[];
@@ -54,7 +53,6 @@ export interface Snapshot {
     warnings: string[];
     metered: Record<string, MeteredRouter>;
     foreign: string[];
-    ha: Record<string, HaRouter>;
     faulty: Record<string, { reason: string }>;
   };
   equals(other: Snapshot): boolean;
@@ -181,7 +179,6 @@ export class AgentSet {
       metered: builder.metered,
       foreign: builder.foreignRouters,
       faulty: builder.faults.records,
-      ha: builder.haRouters,
     };
     this.shared.keep(content.cloud);
     return {
@@ -192,7 +189,7 @@ export class AgentSet {
         storeWarnings(edit, content.warnings);
         replaceRecords(edit, meteredRouters, content.metered);
         replaceRecords(edit, faultyResources, content.faulty);
-        replaceRecords(edit, haRouters, content.ha);
+        dropRetiredRecords(edit);
         replaceRecords(edit, foreignRouters, Object.fromEntries(content.foreign.map((id) => [id, { router: id }])));
       },
       onApplied: (outcome) => {

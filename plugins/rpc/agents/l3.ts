@@ -11,6 +11,7 @@ import type { Agent, AgentState } from "./agent.ts";
 import type { CloudBuilder } from "./cloud/builder.ts";
 import type { AgentContext } from "./context.ts";
 import { FloatingIpStatus } from "./floating-ip-status.ts";
+import { HaStates } from "./ha-states.ts";
 import { on, onPayload } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
 import type { OnApplied } from "./pass-result.ts";
@@ -20,6 +21,7 @@ import { ServerClient } from "./server-client.ts";
 import type { SharedState } from "./shared-state.ts";
 
 const ROUTERS_AT_ONCE = 32;
+const NO_HA_PORT = "its HA port is missing or cannot be read";
 
 /** Older servers send whole routers where newer ones send ids. */
 const routerIds = z.array(z.union([f.id, z.object({ id: f.id }).transform(({ id }) => id)]));
@@ -37,6 +39,7 @@ export class L3Agent implements Agent {
   /** The router ids of each fetch in flight. */
   private readonly fetching = new Set<readonly string[]>();
   private readonly status: FloatingIpStatus;
+  private readonly haStates: HaStates;
   private externalNetworks: ReadonlySet<string> = new Set();
   private readonly journal: Journal;
   private readonly queue: WorkQueue;
@@ -55,6 +58,7 @@ export class L3Agent implements Agent {
     const wires = routerWires(context);
     this.mode = node.option(opt.agentMode) ?? "legacy";
     this.status = new FloatingIpStatus(context, node);
+    this.haStates = new HaStates(context);
     this.server = new ServerClient(context);
     this.schema = routerSchema(
       host,
@@ -149,9 +153,9 @@ export class L3Agent implements Agent {
   }
 
   /** The router's ports that have a device on this node. */
-  private localPorts({ router, gateway, interfaces, snatPorts, fipGateway }: KnownRouter): RouterPort[] {
+  private localPorts({ router, gateway, interfaces, snatPorts, fipGateway, haPort }: KnownRouter): RouterPort[] {
     const central = gateway && router.host === this.context.host ? [gateway, ...snatPorts] : [];
-    return [...interfaces, ...central, ...(fipGateway ? [fipGateway] : [])];
+    return [...interfaces, ...central, fipGateway, haPort].filter((port) => port !== undefined);
   }
 
   private async fetchNeighbours(subnets: string[]): Promise<Map<string, Map<string, string>>> {
@@ -228,6 +232,8 @@ export class L3Agent implements Agent {
       ({ routers, unreadable }) => {
         for (const id of ids) this.drop(id);
         for (const known of routers) this.put(known);
+        for (const { router, haState } of routers)
+          if (router.ha && router.host === this.context.host) this.haStates.fetched(router.id, haState);
         this.gatewayRetries.add(
           routers.flatMap(({ gateway, fipGatewayFault }) => (fipGatewayFault && gateway?.port.network_id) || []),
         );
@@ -251,6 +257,7 @@ export class L3Agent implements Agent {
     for (const id of refused) if (!this.routers.has(id)) this.preserved.set(id, "the server fails to describe it");
     this.context.changed();
     if (!checking) this.queue.add(refused, "background");
+    this.haStates.retry();
   }
 
   /** Halves a batch that the server fails on, so that one bad router does not block the others. */
@@ -265,23 +272,38 @@ export class L3Agent implements Agent {
   }
 
   describe(cloud: CloudBuilder): OnApplied {
-    const routers = [...this.routers.values()].filter(isServed);
-    for (const known of this.routers.values()) if (known.needsVrrp) cloud.leaveToKeepalived(known);
+    const preserved = new Map(this.preserved);
+    for (const { router } of this.routers.values().filter(({ lacksHaPort }) => lacksHaPort)) {
+      const stored = cloud.stored.lookup("routers", router.id);
+      // One that was a plain router here must stop, since its other hosts now elect a master without it.
+      if (stored && !stored.ha) cloud.warn(`router ${router.id} is not started here: ${NO_HA_PORT}`);
+      else preserved.set(router.id, NO_HA_PORT);
+    }
+    const routers = [...this.routers.values()].filter((known) => isServed(known) && !preserved.has(known.router.id));
     for (const known of routers) {
       cloud.serveRouter(known, this.localPorts(known));
       for (const { id, networkId } of distributedSubnets(known))
         for (const [ip, mac] of this.neighbours.get(id) ?? []) cloud.addFdbEntry(networkId, mac, [ip]);
     }
     for (const id of this.pushes.tombstones) cloud.deleted.add(id);
-    for (const [id, reason] of this.preserved) cloud.preserve("routers", id, reason);
+    for (const [id, reason] of preserved) cloud.preserve("routers", id, reason);
     this.neighbours.keep(routers.flatMap(distributedSubnets));
     const reportStatuses = this.status.afterPass(routers, cloud.faults);
     return (outcome) => {
       reportStatuses(outcome);
+      this.haStates.follow(outcome.node);
       const used = new Set(routers.flatMap(({ fipGateway }) => fipGateway?.port.network_id ?? []));
-      if (this.preserved.size === 0) this.releaseQueue.add(this.externalNetworks.difference(used));
-      this.externalNetworks = this.preserved.size === 0 ? used : used.union(this.externalNetworks);
+      if (preserved.size === 0) this.releaseQueue.add(this.externalNetworks.difference(used));
+      this.externalNetworks = preserved.size === 0 ? used : used.union(this.externalNetworks);
     };
+  }
+
+  start(): void {
+    this.haStates.start();
+  }
+
+  stop(): void {
+    this.haStates.stop();
   }
 
   /** Deletes this node's floating IP gateway port once no router needs it, to free its public address. */
@@ -292,8 +314,8 @@ export class L3Agent implements Agent {
   }
 }
 
-/** Of a distributed HA router, only the SNAT part needs VRRP. */
-const isServed = ({ router, needsVrrp }: KnownRouter): boolean => router.distributed || !needsVrrp;
+/** Whether any part of the router can run here. */
+const isServed = ({ router }: KnownRouter): boolean => router.distributed || router.host !== "";
 
 const distributedSubnets = ({ router, interfaces }: KnownRouter): { id: string; networkId: string }[] =>
   router.distributed

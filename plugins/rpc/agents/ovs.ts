@@ -272,7 +272,9 @@ export class OvsAgent implements Agent {
       const device = node.facts.switch.ports.get(name);
       const known = cloud.ports.get(externalIds?.["iface-id"] ?? (device && portIdOf(device)) ?? "");
       if (!known || tag === DEAD_VLAN || (ownership === "guest" && (tag === undefined || !device?.ofport))) continue;
-      const { port, revision, isActive } = known;
+      const { port, revision } = known;
+      // A standby reports each revision too: that keeps it in l2population's flood lists, and changes no status.
+      const isActive = known.isActive && !(node.haRouterOf(port) && port["binding:host_id"] !== this.context.host);
       if (failed.has(name)) unsure.add(port.id);
       else
         wired.set(port.id, {

@@ -10,6 +10,9 @@ export function replaceRecords<T>(edit: ModelEdit, slot: Slot<T>, records: Reado
   for (const [id, record] of Object.entries(records)) if (!same(before[id], record)) edit.setRecord(slot, id, record);
 }
 
+/** Earlier versions stored here what they blocked of the HA routers that they could not run. */
+export const dropRetiredRecords = (edit: ModelEdit): void => replaceRecords(edit, new Slot("ha-routers"), {});
+
 export const storeWarnings = (edit: ModelEdit, warnings: readonly string[]): void =>
   replaceRecords(edit, unsupported, Object.fromEntries(warnings.map((message) => [fingerprint(message), { message }])));
 

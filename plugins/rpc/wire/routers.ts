@@ -72,14 +72,18 @@ export interface KnownRouter {
   /** Why the server does not give that port. */
   fipGatewayFault?: string;
   floatingIps: KnownFloatingIp[];
-  /** The server expects this node to run VRRP for it: for all of a central router, or for a distributed one's SNAT. */
-  needsVrrp: boolean;
+  /** Under Neutron, the port on which this node's copy of an HA router speaks VRRP. */
+  haPort?: RouterPort;
+  /** This node is to run VRRP for it, but the reply lacks a usable HA port or VRID. */
+  lacksHaPort: boolean;
+  /** The state that the server has for this node's copy. */
+  haState: string;
   resources: RouterResource[];
   warnings: string[];
 }
 
-export const portsOf = ({ gateway, interfaces, snatPorts, fipGateway }: KnownRouter): RouterPort[] =>
-  [gateway, ...interfaces, ...snatPorts, fipGateway].filter((port) => port !== undefined);
+export const portsOf = ({ gateway, interfaces, snatPorts, fipGateway, haPort }: KnownRouter): RouterPort[] =>
+  [gateway, ...interfaces, ...snatPorts, fipGateway, haPort].filter((port) => port !== undefined);
 
 const floatingIp = z.object({
   ...identity,
@@ -114,6 +118,8 @@ function floatingIpOf(
 
 const isUsed = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : Boolean(value));
 
+const optionalPort = z.preprocess((port) => (port ? [port] : []), readable(routerPortSchema));
+
 const routerBody = z.looseObject({
   ...identity,
   admin_state_up: or(f.boolean, true),
@@ -121,12 +127,16 @@ const routerBody = z.looseObject({
   enable_snat: or(f.boolean, true),
   ha: or(f.boolean, false),
   routes: readable(routeSchema),
-  gw_port: z.preprocess((port) => (port ? [port] : []), readable(routerPortSchema)),
+  gw_port: optionalPort,
   gw_port_host: label,
   _interfaces: readable(routerPortSchema),
   _snat_router_interfaces: readable(routerPortSchema),
   _floatingip_agent_interfaces: readable(routerPortSchema),
   _floatingips: floatingIps,
+  ha_vr_id: z.number().int().min(1).max(255).optional().catch(undefined),
+  _ha_interface: optionalPort,
+  _ha_state: label,
+  _ha_hosts: or(z.array(z.string()), undefined),
 });
 
 type FloatingIpList = z.output<typeof floatingIps>;
@@ -157,15 +167,29 @@ function warningsOf(body: z.output<typeof routerBody>, lists: readonly FloatingI
   ].map((text) => `router ${body.id}: ${text}`);
 }
 
+interface Placed extends Pick<KnownRouter, "haPort" | "lacksHaPort"> {
+  fields: Pick<Router, "host" | "ha" | "ha_hosts" | "ha_vr_id">;
+}
+
+/** Where the router's central part is. Our server names an HA router's hosts; Neutron gives each of them an HA port. */
+function placementOf(body: z.output<typeof routerBody>, host: string): Placed {
+  const { ha, distributed, ha_vr_id, _ha_hosts: ha_hosts, _ha_interface: given } = body;
+  if (!ha) return { fields: { host: distributed ? body.gw_port_host : host }, lacksHaPort: false };
+  if (ha_hosts) return { fields: { ha, ha_hosts, host: ha_hosts.includes(host) ? host : "" }, lacksHaPort: false };
+  const [haPort] = given.items;
+  if (haPort?.subnets.length && ha_vr_id) return { fields: { ha, ha_vr_id, host }, haPort, lacksHaPort: false };
+  return { fields: { ha, host: "" }, lacksHaPort: !distributed || haPort !== undefined || !given.isComplete };
+}
+
 /** One entry of the answer to `sync_routers`, asked by `host`. `floatingIpKeys` are those of the router kinds. */
 export const routerSchema = (host: string, floatingIpKeys: readonly string[]): z.ZodType<KnownRouter, unknown> =>
   routerBody
     .extend(Object.fromEntries(floatingIpKeys.map((key) => [key, floatingIps])) as object)
     .transform((body): KnownRouter => {
-      const { id, name, project_id, admin_state_up, distributed, routes, enable_snat, ha } = body;
+      const { id, name, project_id, admin_state_up, distributed, routes, enable_snat } = body;
       const [gateway] = body.gw_port.items;
       const interfaces = body._interfaces.items;
-      const central = distributed ? body.gw_port_host : host;
+      const { fields, ...vrrp } = placementOf(body, host);
       const external = gateway?.port.network_id;
       const portless = floatingIpKeys.map((key) => ({ key, ...(body[key] as FloatingIpList) }));
       return {
@@ -181,7 +205,7 @@ export const routerSchema = (host: string, floatingIpKeys: readonly string[]): z
           external_gateway_info: gateway
             ? { network_id: gateway.port.network_id, enable_snat, external_fixed_ips: gateway.port.fixed_ips }
             : null,
-          host: ha && central === host ? "" : central,
+          ...fields,
           hosts: [host],
         },
         gateway,
@@ -194,7 +218,8 @@ export const routerSchema = (host: string, floatingIpKeys: readonly string[]): z
             items.map((one) => ({ ...floatingIpOf(one, id, interfaces), withSnat: true, listedUnder: key })),
           ),
         ],
-        needsVrrp: ha && (central === host || isUsed(body._ha_interface)),
+        ...vrrp,
+        haState: body._ha_state,
         resources: [],
         warnings: warningsOf(body, [body._floatingips, ...portless]),
       };

@@ -188,16 +188,13 @@ export function serviceTests(site: () => Site): void {
 }
 
 export function limitTests(site: () => Site): void {
-  test("an HA router, a trunk and an unknown extension are left alone, and named everywhere", async () => {
-    const { neutron, id } = site();
+  test("a trunk and an unknown extension are left alone, and named everywhere", async () => {
     const n1 = site().on("n1");
-    await site().make("routers", "ha", { name: "ha", ha: true });
-    await n1.run(["ip", "netns", "add", `qrouter-${id.ha}`]);
     await n1.run(`ovs-vsctl add-br tbr-1 -- set Bridge tbr-1 datapath_type=${DATAPATH}`);
     const flows = await n1.flows("tbr-1");
     const extra = site().lab.file("extra.ini", "[agent]\nextensions = log\n");
     await n1.nucleon(["apply", "--config-file", extra]);
-    const named = [`router ${id.ha} is left as it stands: it is an HA router`, "tbr-1", 'extension "log"'];
+    const named = ["tbr-1", 'extension "log"'];
     const logged = () => site().daemon.n1.events.map(({ message }) => message);
     await site().daemon.n1.signal("SIGHUP");
     await waitFor(() => named.every((text) => logged().some((line) => line.includes(text))), "the log to name them");
@@ -206,11 +203,9 @@ export function limitTests(site: () => Site): void {
       for (const text of named) expect(warnings).toContainEqual(expect.stringContaining(text));
     }
     expect(await n1.flows("tbr-1")).toEqual(flows);
-    await neutron.api("DELETE", `routers/${id.ha}`);
     await n1.run("ovs-vsctl del-br tbr-1");
     await n1.nucleon(["apply", "--config-file", site().lab.file("extra.ini", "")]);
     await waitFor(async () => (await n1.nucleon("status")).warnings.length === 0, "the warnings to end");
-    await n1.run(["ip", "netns", "delete", `qrouter-${id.ha}`]);
   });
 
   test("a malformed message is logged and dropped, and a bad call is answered", async () => {

@@ -15,7 +15,6 @@ import type { Segment } from "../../wire/objects.ts";
 import type { KnownPort } from "../../wire/resources.ts";
 import { type KnownRouter, portsOf, type RouterPort } from "../../wire/routers.ts";
 import type { AgentContext } from "../context.ts";
-import { type HaRouter, haRecordOf } from "../ha-routers.ts";
 import type { SharedState } from "../shared-state.ts";
 import { Faults } from "./faults.ts";
 
@@ -50,9 +49,6 @@ export class CloudBuilder {
   readonly dhcpSubnets = new Map<string, readonly Subnet[]>();
 
   readonly routers: KnownRouter[] = [];
-  readonly haRouters: Record<string, HaRouter> = {};
-  /** HA routers whose ports Neutron's agent has plugged, and keepalived drives. */
-  readonly underKeepalived = new Set<string>();
   readonly metered: Record<string, MeteredRouter> = {};
   readonly preserved: [collection: "networks" | "routers", id: string][] = [];
   /** The ids of resources that are known to be deleted, and that a preserved router therefore loses. */
@@ -66,7 +62,7 @@ export class CloudBuilder {
   constructor(
     readonly context: Pick<AgentContext, "host" | "config" | "agents" | "wires">,
     readonly shared: SharedState,
-    private readonly model: Model,
+    model: Model,
   ) {
     this.stored = new CloudIndex(model.cloud);
   }
@@ -128,17 +124,6 @@ export class CloudBuilder {
   preserve(collection: "networks" | "routers", id: string, reason: string): void {
     this.preserved.push([collection, id]);
     this.warn(`${singularOf(collection)} ${id} is left as it stands: ${reason}`);
-  }
-
-  leaveToKeepalived(known: KnownRouter): void {
-    const { id, distributed } = known.router;
-    const record = haRecordOf(known, this.model);
-    if (record) this.haRouters[id] = record;
-    this.underKeepalived.add(id);
-    const part = distributed ? `the SNAT part of router ${id}` : `router ${id}`;
-    this.warn(
-      `${part} is left as it stands: it is an HA router, which is not supported; its ports and floating IPs can only be removed`,
-    );
   }
 
   isLocal(portId: string): boolean {

@@ -1,13 +1,7 @@
-import {
-  type Collection,
-  DeviceOwner,
-  type FloatingIp,
-  isRouterPort,
-  type Port,
-  type Resource,
-} from "nucleon/internal";
+import { type Collection, DeviceOwner, type FloatingIp, type Port, type Resource } from "nucleon/internal";
 import { parentIdsOf, routerWires } from "../router-resources.ts";
 import type { CloudBuilder } from "./builder.ts";
+import { belongsToRouter } from "./ports.ts";
 
 type Parts = [Collection, readonly Resource[]][];
 
@@ -66,7 +60,7 @@ function carryRouter(cloud: CloudBuilder, id: string): void {
   const isItsGateway = ({ network_id }: Port): boolean =>
     !router || router.external_gateway_info?.network_id === network_id;
   carryPorts(cloud, [
-    ...stored.where("ports", "device_id", id).filter(isRouterPort),
+    ...stored.where("ports", "device_id", id).filter(belongsToRouter),
     ...stored.where("ports", "device_owner", DeviceOwner.FIP_GATEWAY).filter(isItsGateway),
     ...targets.flatMap((portId) => stored.lookup("ports", portId) ?? []),
   ]);

@@ -1,4 +1,4 @@
-import { familyOf, isTunnelType, type Network, type NetworkType, opt } from "nucleon/internal";
+import { contains, DeviceOwner, familyOf, isTunnelType, type Network, type NetworkType, opt } from "nucleon/internal";
 import type { Segment } from "../../wire/objects.ts";
 import { portsOf } from "../../wire/routers.ts";
 import type { CloudBuilder } from "./builder.ts";
@@ -69,8 +69,15 @@ function dropStaleSubnets({ routers, tables, dhcpSubnets, pluggedPorts }: CloudB
     if (covered.has(network_id) && !current.has(id) && !dhcpSubnets.has(network_id)) tables.subnets.delete(id);
 }
 
-function screenSubnets({ tables: { subnets }, faults }: CloudBuilder): void {
+const LINK_LOCAL = "169.254.0.0/16";
+
+function screenSubnets({ tables: { subnets }, faults, ports }: CloudBuilder): void {
+  const haNetworks = new Set(
+    ports.values().flatMap(({ port }) => (port.device_owner === DeviceOwner.HA_VRRP ? [port.network_id] : [])),
+  );
   for (const subnet of subnets.values()) {
+    // Neutron's HA networks are link-local, which no routed subnet may be.
+    if (haNetworks.has(subnet.network_id) && !subnet.enable_dhcp && contains(LINK_LOCAL, subnet.cidr)) continue;
     const usable = screenSubnet(subnet, faults.about("subnets", subnet.id));
     if (faults.has("subnets", subnet.id))
       faults.imply("networks", subnet.network_id, `its subnet ${subnet.id} has a fault`);

@@ -4,15 +4,15 @@ import type { CloudBuilder } from "./builder.ts";
 import { hostAt } from "./hosts.ts";
 import { screenPort } from "./screening.ts";
 
-const HA_OWNERS: readonly string[] = [DeviceOwner.HA_INTERFACE, DeviceOwner.HA_VRRP];
+/** Whether the port is one of a router's own, its HA port included. */
+export const belongsToRouter = (port: Port): boolean => isRouterPort(port) || port.device_owner === DeviceOwner.HA_VRRP;
 
 /** Blocks the ports of an earlier agent's router or DHCP server that has moved, since its addresses are now elsewhere. */
 export function blockLeftoverPorts(cloud: CloudBuilder): void {
   const { agents, host } = cloud.context;
   for (const port of cloud.pluggedPorts.values()) {
     const isDhcp = port.device_owner === DeviceOwner.DHCP && agents.includes("dhcp");
-    const isKept = cloud.underKeepalived.has(port.device_id) || cloud.isPreserved(port.device_id);
-    const isRouter = (isRouterPort(port) || HA_OWNERS.includes(port.device_owner)) && agents.includes("l3") && !isKept;
+    const isRouter = belongsToRouter(port) && agents.includes("l3") && !cloud.isPreserved(port.device_id);
     if (cloud.servicePorts.has(port.id) || !(isDhcp || isRouter)) continue;
     cloud.pluggedPorts.delete(port.id);
     // One that is stored as local is ours, and this pass deletes it.

@@ -14,8 +14,8 @@ const externalSubnets = ({ gateway }: KnownRouter): RouterSubnet[] =>
   gateway ? [...gateway.subnets, ...gateway.otherSubnets] : [];
 
 function attachmentsOf(known: KnownRouter, { ports, subnets }: Tables): Attachments {
-  // The floating IP gateway port is the node's, and is in another namespace.
-  const addresses = portsOf({ ...known, fipGateway: undefined }).flatMap(
+  // The floating IP gateway port is the node's, and is in another namespace. The HA port routes nothing.
+  const addresses = portsOf({ ...known, fipGateway: undefined, haPort: undefined }).flatMap(
     ({ port }) => ports.get(port.id)?.fixed_ips ?? [],
   );
   const ids = [...addresses.map(({ subnet_id }) => subnet_id), ...externalSubnets(known).map(({ id }) => id)];
@@ -67,10 +67,17 @@ function addFloatingIp(cloud: CloudBuilder, router: Router, floating: KnownFloat
   cloud.add("floatingips", [{ ...fip, port_id: port?.id ?? null }]);
 }
 
+/** What the state of its HA port changes in a router. Without that port it does not run here. */
+function vrrpFieldsOf({ router, haPort }: KnownRouter, { tables, faults }: CloudBuilder): Partial<Router> {
+  if (!haPort || tables.ports.get(haPort.port.id)?.fixed_ips.length) return {};
+  faults.about("routers", router.id)("it is not started here: its HA port has no usable network or address");
+  return { host: "", ha_vr_id: undefined };
+}
+
 /** Adds a router and its floating IPs, less what depends on a port or a subnet that screening has left out. */
 export function addRouter(cloud: CloudBuilder, known: KnownRouter): void {
   const { tables, faults } = cloud;
-  const { router } = known;
+  const router = { ...known.router, ...vrrpFieldsOf(known, cloud) };
   const gateway = tables.ports.get(known.gateway?.port.id ?? "");
   const info = router.external_gateway_info;
   tables.routers.set(router.id, {

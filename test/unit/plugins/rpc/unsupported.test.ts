@@ -53,36 +53,6 @@ test("a router that cannot be read gives up a floating IP that another router no
   expect((await pass()).cloud.floatingips.map(({ id }) => id)).toEqual(["again"]);
 });
 
-test("a floating IP that keepalived still holds is stopped at the switch, also after a restart", async () => {
-  const table = routed({ ha: true });
-  table.Port.push(boundPort("gw", 5, "n1", GATEWAY));
-  const drops = ({ desired }) => JSON.stringify(desired.all("flows").filter(({ owner }) => owner === "router router"));
-  const { first } = await agentsOf(table, { wired: ["gw"] });
-  expect(first.desired.namespaces.has("qrouter-router")).toBe(false);
-  expect(drops(first)).not.toContain(FLOATING);
-  table.sync_routers[0]._floatingips = [];
-  const again = await agentsOf(table, { wired: ["gw"], model: first.node.model });
-  expect(drops(again.first)).toContain(FLOATING);
-});
-
-test.each([
-  ["another node", "n2", []],
-  ["this node", "n1", [expect.stringContaining("the SNAT part of router router")]],
-])("a distributed HA router with its SNAT on %s is routed here", async (_, gw_port_host, warnings) => {
-  const inner = { ...answers().sync_routers[0]._interfaces[0], device_owner: "network:router_interface_distributed" };
-  const table = {
-    ...routed({ ha: true, distributed: true, gw_port_host, _interfaces: [inner], _floatingips: [] }),
-    get_dvr_mac_address_by_host: {},
-    get_dvr_mac_address_list: [{ host: "n1", mac_address: "fa:16:3f:00:00:01" }],
-    get_ports_by_subnet: [],
-    get_agent_gateway_port: null,
-  };
-  const options = { "agent.enable_distributed_routing": "true", "DEFAULT.agent_mode": "dvr_snat" };
-  const { first } = await agentsOf(table, { options });
-  expect([...first.desired.namespaces.keys()].sort()).toEqual(["qdhcp-net", "qrouter-router"]);
-  expect(first.warnings).toEqual(warnings);
-});
-
 test("a gateway of 0.0.0.0 reaches no namespace, and puts its floating IPs in ERROR", async () => {
   const table = routed({ routes: [] });
   const subnet = { ...SUBNET, gateway_ip: "0.0.0.0", dns_nameservers: ["224.0.0.1", "10.0.0.53"] };
