@@ -144,6 +144,7 @@ export function keepalived(node: Node, instance: HaInstance, described: Desired)
     netns,
     folder,
     argv: ["keepalived", "-P", "-f", join(folder, "keepalived.conf"), "-p", pidFile, "-r", `${pidFile}-vrrp`],
+    held: router.ha_port_down,
     toleratedFlags: ["-D"],
     files: [
       settings,

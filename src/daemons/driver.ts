@@ -67,6 +67,7 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
     record.loaded?.[kind] !== loaded[kind] || stale.some(({ file }) => file.onChange === kind);
   const processes = table.find(argv[0], folder);
   const [leader, ...duplicates] = withoutWorkers(processes);
+  if (daemon.held && !leader) return [];
   const isHealthy =
     leader &&
     duplicates.length === 0 &&

@@ -33,6 +33,8 @@ export interface DaemonObject extends InNamespace {
   displaces?: string;
   /** Neutron's agents run nothing like it, so it is stopped when the node is left to them. */
   oursAlone?: boolean;
+  /** It is not started for now. One that already runs is looked after as usual. */
+  held?: boolean;
   /** Arguments that a running process may have beside `argv`, such as a debug flag. */
   toleratedFlags?: readonly string[];
   /** Files that a process which died may have left, such as its lock. They are removed before a start. */

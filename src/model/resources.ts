@@ -119,6 +119,8 @@ export interface Router extends Resource {
   ha_hosts?: string[];
   /** Its VRID on Neutron's HA network, where this node has the router's `HA_VRRP` port. */
   ha_vr_id?: number;
+  /** That port is not ACTIVE, so a new keepalived might hear no other host, and become a second master. */
+  ha_port_down?: true;
 }
 
 export interface FloatingIp extends Resource {

@@ -11,6 +11,7 @@ import type { Agent, AgentState } from "./agent.ts";
 import type { CloudBuilder } from "./cloud/builder.ts";
 import type { AgentContext } from "./context.ts";
 import { FloatingIpStatus } from "./floating-ip-status.ts";
+import { HaPorts } from "./ha-ports.ts";
 import { HaStates } from "./ha-states.ts";
 import { on, onPayload } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
@@ -39,6 +40,7 @@ export class L3Agent implements Agent {
   /** The router ids of each fetch in flight. */
   private readonly fetching = new Set<readonly string[]>();
   private readonly status: FloatingIpStatus;
+  private readonly haPorts: HaPorts;
   private readonly haStates: HaStates;
   private externalNetworks: ReadonlySet<string> = new Set();
   private readonly journal: Journal;
@@ -58,6 +60,7 @@ export class L3Agent implements Agent {
     const wires = routerWires(context);
     this.mode = node.option(opt.agentMode) ?? "legacy";
     this.status = new FloatingIpStatus(context, node);
+    this.haPorts = new HaPorts(context, node);
     this.haStates = new HaStates(context);
     this.server = new ServerClient(context);
     this.schema = routerSchema(
@@ -253,7 +256,8 @@ export class L3Agent implements Agent {
       });
     const all = unique([...hosted, ...this.routers.keys(), ...this.preserved.keys()]);
     const refused = new Set<string>();
-    for (const ids of inBatches(all, ROUTERS_AT_ONCE)) await this.fetchBisecting(ids, refused);
+    do for (const ids of inBatches(all, ROUTERS_AT_ONCE)) await this.fetchBisecting(ids, refused);
+    while (await this.haPorts.resetAfterReboot([...this.routers.values()]));
     for (const id of refused) if (!this.routers.has(id)) this.preserved.set(id, "the server fails to describe it");
     this.context.changed();
     if (!checking) this.queue.add(refused, "background");
@@ -285,6 +289,7 @@ export class L3Agent implements Agent {
       for (const { id, networkId } of distributedSubnets(known))
         for (const [ip, mac] of this.neighbours.get(id) ?? []) cloud.addFdbEntry(networkId, mac, [ip]);
     }
+    this.haPorts.describe(cloud);
     for (const id of this.pushes.tombstones) cloud.deleted.add(id);
     for (const [id, reason] of preserved) cloud.preserve("routers", id, reason);
     this.neighbours.keep(routers.flatMap(distributedSubnets));

@@ -126,6 +126,11 @@ export class CloudBuilder {
     this.warn(`${singularOf(collection)} ${id} is left as it stands: ${reason}`);
   }
 
+  /** By the latest revision that any agent has. */
+  isHaPortDown({ haPort }: KnownRouter): boolean {
+    return haPort !== undefined && !this.ports.get(haPort.port.id)?.isActive;
+  }
+
   isLocal(portId: string): boolean {
     return this.servicePorts.has(portId) || this.pluggedPorts.has(portId);
   }

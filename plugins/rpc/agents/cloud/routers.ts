@@ -68,9 +68,11 @@ function addFloatingIp(cloud: CloudBuilder, router: Router, floating: KnownFloat
 }
 
 /** What the state of its HA port changes in a router. Without that port it does not run here. */
-function vrrpFieldsOf({ router, haPort }: KnownRouter, { tables, faults }: CloudBuilder): Partial<Router> {
-  if (!haPort || tables.ports.get(haPort.port.id)?.fixed_ips.length) return {};
-  faults.about("routers", router.id)("it is not started here: its HA port has no usable network or address");
+function vrrpFieldsOf(known: KnownRouter, cloud: CloudBuilder): Partial<Router> {
+  const { router, haPort } = known;
+  if (!haPort || cloud.tables.ports.get(haPort.port.id)?.fixed_ips.length)
+    return cloud.isHaPortDown(known) ? { ha_port_down: true } : {};
+  cloud.faults.about("routers", router.id)("it is not started here: its HA port has no usable network or address");
   return { host: "", ha_vr_id: undefined };
 }
 

@@ -1,4 +1,5 @@
 // HA routers, as the L3 agent reads them from either server and reports on them.
+import { type ChildProcess, spawn } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -106,6 +107,29 @@ test("an HA router whose HA network cannot be carried is not started", async () 
   expect(first.warnings).toContainEqual(expect.stringContaining("its HA port has no usable network"));
 });
 
+const isHeld = ({ desired }) => desired.all("daemon").find(({ argv }) => argv[0] === "keepalived").held ?? false;
+
+test("keepalived is held back until the HA port is ACTIVE", async () => {
+  const { first, table, send, pass } = await agentsOf(haRouted({ _ha_interface: { ...HA_PORT, status: "DOWN" } }));
+  expect(isHeld(first)).toBe(true);
+  Object.assign(table.sync_routers[0], { _ha_interface: HA_PORT });
+  await send(...UPDATED);
+  expect(isHeld(await pass())).toBe(false);
+});
+
+test.each([
+  ["after a reboot", { agents: ["l3"] }, true],
+  ["after a restart", { agents: ["l3"], namespaces: ["qrouter-router"] }, false],
+  ["in check mode", { agents: ["l3"], checking: true }, false],
+  ["on our own switch", {}, false],
+])("only a reboot under Neutron's OVS agent outdates an HA port's status: %s", async (_, start, isReset) => {
+  const table = haRouted();
+  const update_all_ha_network_port_statuses = () =>
+    void Object.assign(table.sync_routers[0], { _ha_interface: { ...HA_PORT, status: "DOWN" } });
+  const { first } = await agentsOf({ ...table, update_all_ha_network_port_statuses }, start);
+  expect(isHeld(first)).toBe(isReset);
+});
+
 test("the records of the HA routers that an earlier version left alone are dropped", async () => {
   const slots = { "ha-routers": { router: { gatewayPort: "gw", held: {}, withdrawn: ["203.0.113.9"] } } };
   const { first } = await agentsOf(haRouted(), { model: { ...emptyModel(), slots } });
@@ -130,15 +154,22 @@ test("a standby reports an interface up that is ACTIVE elsewhere, so that it get
 
 describe("the state of an HA router", () => {
   let folder: string;
+  let keepalived: ChildProcess;
   beforeEach(() => {
     folder = mkdtempSync(join(tmpdir(), "nucleon-ha-"));
     mkdirSync(join(folder, "router"));
   });
-  afterEach(() => rmSync(folder, { recursive: true }));
+  afterEach(() => {
+    keepalived.kill();
+    rmSync(folder, { recursive: true });
+  });
 
   async function agentIn(state: string, table: Record<string, unknown>, checking = false) {
     const become = (next: string) => writeFileSync(join(folder, "router", "state"), next);
     become(state);
+    // A process that names the router's folder stands in for keepalived.
+    keepalived = spawn("sh", ["-c", "read -r _", join(folder, "router/")]);
+    writeFileSync(join(folder, "router.pid.keepalived"), String(keepalived.pid));
     const agents = await agentsOf(table, { checking, options: { "DEFAULT.ha_confs_path": folder } });
     const settle = async () => {
       (await agents.pass()).tell();

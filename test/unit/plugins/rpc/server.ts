@@ -1,7 +1,7 @@
 // The agents of a node n1, and a server that answers from a table.
 import { Config, emptyModel, type Facts, type Model, noFacts, Problems, render } from "nucleon/internal";
 import { AgentSet } from "../../../../plugins/rpc/agents/agent-set.ts";
-import { AGENT_NAMES, dhcpDeviceId, MemoryTransport, Topic } from "../../../../plugins/rpc/index.ts";
+import { AGENT_NAMES, type AgentName, dhcpDeviceId, MemoryTransport, Topic } from "../../../../plugins/rpc/index.ts";
 import { loadWires } from "../../../../plugins/rpc/wire/adapter.ts";
 import { engine } from "../../support/cloud.ts";
 
@@ -147,6 +147,7 @@ const OTHER_CALLS = [
 /** The node before the agents start. */
 interface Start {
   checking?: boolean;
+  agents?: AgentName[];
   options?: Record<string, string | undefined>;
   model?: Model;
   /** Ports that Neutron's agent has wired. */
@@ -181,7 +182,7 @@ export async function agentsOf(table: Record<string, unknown> = answers(), start
   let node = engine.nodeOf({ model: { ...model, settings }, config: new Config(settings) }, facts);
   const found = node;
   const agentSet = new AgentSet({
-    names: AGENT_NAMES,
+    names: start.agents ?? AGENT_NAMES,
     wires: await loadWires(),
     engine,
     transport,
