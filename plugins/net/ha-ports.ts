@@ -2,7 +2,7 @@
 import type { Match, Network, Node, Port } from "nucleon/internal";
 
 export const haPortsOn = (node: Node, network: Network): Port[] =>
-  node.portsOn(network.id).filter((port) => port.admin_state_up && node.haRouterOf(port));
+  node.portsOn(network.id).filter((port) => port.admin_state_up && (port.ha_hosts || node.haRouterOf(port)));
 
 /** ARP and neighbour advertisements, by which a router that has become active announces its MAC. */
 export const announcementsOf = ({ mac_address: ethSrc }: Port): Match[] => [

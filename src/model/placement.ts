@@ -56,7 +56,7 @@ export class Placement extends CloudIndex {
   /** The hosts that have a device for the port: one, none while it is unbound, or all of an HA router's. */
   hostsOfPort(port: Port): readonly string[] {
     const router = this.haRouterOf(port);
-    return router ? carriersOf(router) : [port["binding:host_id"]].filter(Boolean);
+    return router ? carriersOf(router) : (port.ha_hosts ?? [port["binding:host_id"]].filter(Boolean));
   }
 
   isLocal(port: Port): boolean {

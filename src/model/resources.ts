@@ -98,6 +98,8 @@ export interface Port extends Resource {
   dns_assignment?: DnsAssignment[];
   /** Of a router's port, under a server: the address scope of its subnets, by IP version. */
   address_scopes?: { 4?: string; 6?: string };
+  /** Under our server, of the port of an HA router that this node does not have: that router's hosts. */
+  ha_hosts?: string[];
   /** Nobody declared it: a router or a DHCP subnet implies it. */
   derived?: true;
 }

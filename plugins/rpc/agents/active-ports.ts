@@ -25,6 +25,8 @@ export interface ActivePort {
   hosts: string[];
   /** Its MAC is on all of these hosts, or moves between them with no message. */
   isRoaming: boolean;
+  /** The server has named these hosts as its HA router's, and tells when they change. */
+  isAnnounced: boolean;
 }
 
 interface Found extends Pick<PulledPort, "port" | "activeOn"> {
@@ -119,7 +121,12 @@ export class ActivePorts {
         standby !== undefined ||
         port.device_owner === DeviceOwner.HA_INTERFACE ||
         port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE;
-      return { port, hosts: unique([...activeOn, ...(standby ?? [])]).filter((host) => host !== ""), isRoaming };
+      return {
+        port,
+        hosts: unique([...activeOn, ...(standby ?? [])]).filter((host) => host !== ""),
+        isRoaming,
+        isAnnounced: haHosts.length > 0,
+      };
     });
   }
 }

@@ -19,6 +19,8 @@ interface FdbEntry {
 export interface Fdb {
   flooded: ReadonlySet<string>;
   entries: ReadonlyMap<string, FdbEntry>;
+  /** Under our server: the endpoints between which each HA router's MAC moves. */
+  roaming: ReadonlyMap<string, readonly string[]>;
 }
 
 const FLOOD = "00:00:00:00:00:00";
@@ -45,7 +47,7 @@ function edited(table: Fdb, endpoint: string, removed: Pairs, added: Pairs): Fdb
     if (mac === FLOOD) flooded.add(endpoint);
     else entries.set(mac, { endpoint, ips: unique([...(entries.get(mac)?.ips ?? []), ip]).sort() });
   }
-  return { flooded, entries };
+  return { ...table, flooded, entries };
 }
 
 function withEntry(table: Fdb, mac: string, entry?: FdbEntry): Fdb {
@@ -53,6 +55,13 @@ function withEntry(table: Fdb, mac: string, entry?: FdbEntry): Fdb {
   if (entry) entries.set(mac, entry);
   else entries.delete(mac);
   return { ...table, entries };
+}
+
+function withRoaming(table: Fdb, mac: string, endpoints: readonly string[]): Fdb {
+  const roaming = new Map(table.roaming);
+  if (endpoints.length > 0) roaming.set(mac, endpoints);
+  else roaming.delete(mac);
+  return { ...table, roaming };
 }
 
 /**
@@ -87,6 +96,10 @@ export class L2Population {
       methods: {
         add_fdb_entries: onEntries((network, endpoint, list) => this.onMessage("add", network, endpoint, list)),
         remove_fdb_entries: onEntries((network, endpoint, list) => this.onMessage("remove", network, endpoint, list)),
+        update_ha_port: on({ network_id: f.id, mac_address: f.mac, endpoints: listOf(f.ip) }, (port) => {
+          const others = port.endpoints.filter((endpoint) => endpoint !== context.config.get(opt.localIp));
+          this.tables.edit(port.network_id, (table) => withRoaming(table, port.mac_address, others));
+        }),
         update_fdb_entries: on({ fdb_entries: moves }, ({ fdb_entries }) => {
           for (const [network, changes] of Object.entries(fdb_entries.chg_ip))
             for (const [endpoint, { before, after }] of Object.entries(changes))
@@ -144,9 +157,11 @@ export class L2Population {
     const endpoints = await this.peers.endpointsOf(ports.flatMap(({ hosts }) => hosts));
     const byNetwork = Map.groupBy(ports, ({ port }) => port.network_id);
     const tableOf = (id: string): Fdb => {
-      const table = { flooded: new Set<string>(), entries: new Map() };
-      for (const { port, hosts, isRoaming } of byNetwork.get(id) ?? []) {
-        for (const endpoint of hosts.flatMap((host) => (host !== this.context.host && endpoints.get(host)) || [])) {
+      const table = { flooded: new Set<string>(), entries: new Map(), roaming: new Map() };
+      for (const { port, hosts, isRoaming, isAnnounced } of byNetwork.get(id) ?? []) {
+        const others = hosts.flatMap((host) => (host !== this.context.host && endpoints.get(host)) || []);
+        if (isAnnounced && others.length > 0) table.roaming.set(port.mac_address, others);
+        for (const endpoint of others) {
           table.flooded.add(endpoint);
           const ips = port.fixed_ips.map(({ ip_address }) => ip_address);
           if (ips.length > 0 && !isRoaming) table.entries.set(port.mac_address, { endpoint, ips });

@@ -105,3 +105,21 @@ export async function notifyFdbEntries(context: Context, out: Notifications): Pr
     }
   }
 }
+
+/** Tells every switch between which endpoints an HA router's MAC moves, so that it can follow a failover by itself. */
+export async function notifyHaPorts({ db }: Context, out: Notifications): Promise<void> {
+  const haHostsOf = (port: Port | undefined): string[] => (port?.status === "ACTIVE" ? port.carried_on : []);
+  const changed = out.changes("ports").filter(({ before, after }) => !same(haHostsOf(before), haHostsOf(after)));
+  const ports = changed.map((change) => ({ port: latestOf(change), hosts: haHostsOf(change.after) }));
+  for (const change of out.changes("agents").filter(({ before, after }) => endpointOf(before) !== endpointOf(after)))
+    for (const port of await db.all("ports", routerPortsOn(db, latestOf(change).host)))
+      if (port.carried_on.length > 0) ports.push({ port, hosts: port.carried_on });
+
+  for (const { port, hosts } of ports) {
+    const { network_id, mac_address } = port;
+    const network = await out.once(`network ${network_id}`, () => db.find("networks", network_id));
+    if (!network || !isTunnelType(network[TYPE])) continue;
+    const endpoints = out.agents.flatMap((agent) => (hosts.includes(agent.host) && endpointOf(agent)) || []);
+    out.toSwitches("l2population-update", "1.0", "update_ha_port", { network_id, mac_address, endpoints });
+  }
+}

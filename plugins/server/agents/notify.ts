@@ -7,7 +7,7 @@ import { ports } from "../resources/ports.ts";
 import { subnets } from "../resources/subnets.ts";
 import type { Port } from "../storage/tables.ts";
 import { notifyRoles } from "./host-roles.ts";
-import { notifyFdbEntries, notifyTunnels } from "./l2population.ts";
+import { notifyFdbEntries, notifyHaPorts, notifyTunnels } from "./l2population.ts";
 import { concernsAgents, differsIn, latestOf, type Message, Notifications, versionsOf } from "./notifications.ts";
 import { notifyRouters } from "./notify-routers.ts";
 import { dvrMacsOf } from "./objects.ts";
@@ -126,7 +126,8 @@ export async function notificationsOf(context: Context): Promise<Message[]> {
   notifyRoles(out);
   // A port's filters and limits must be known before the port is.
   for (const plugin of context.plugins) await plugin.notify?.(context, out);
-  for (const notify of [notifySwitches, notifyFdbEntries, notifyDhcp, notifyRouters]) await notify(context, out);
+  for (const notify of [notifySwitches, notifyFdbEntries, notifyHaPorts, notifyDhcp, notifyRouters])
+    await notify(context, out);
   notifyAdminState(out);
   return out.messages;
 }

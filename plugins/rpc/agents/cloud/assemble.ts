@@ -5,6 +5,7 @@ import { addHosts } from "./hosts.ts";
 import { addKinds } from "./kinds.ts";
 import { addNetworks } from "./networks.ts";
 import { addFdbPorts, addPorts, blockLeftoverPorts } from "./ports.ts";
+import { addRoamingPorts } from "./roaming-ports.ts";
 import { addRouter } from "./routers.ts";
 
 /** Joins what the agents have described into one cloud, in which every reference resolves. */
@@ -16,6 +17,7 @@ export function assembleCloud(cloud: CloudBuilder): Cloud {
   addKinds(cloud);
   for (const [collection, id] of cloud.preserved) carryOver(cloud, collection, id);
   addFdbPorts(cloud);
+  addRoamingPorts(cloud);
   addHosts(cloud);
   // Sorted, so that the order of the server's replies does not show as a change.
   return perCollection<Cloud>((collection) =>

@@ -81,6 +81,24 @@ test.each([
   },
 );
 
+test("a node without the router knows its MAC, and follows the set of its hosts", async () => {
+  const fleet = await Fleet.start({ n1: "dvr", n2: "legacy" });
+  const { id, inside } = await fleet.router();
+  await fleet.wire("n2", id);
+  const [{ mac_address }] = await fleet.server.list(`ports?device_id=${id}&network_id=${inside.network_id}`);
+  const guest = await fleet.server.create("ports", { network_id: inside.network_id, "binding:host_id": "n1" });
+  const { pass, after } = await nodeUnder(fleet, { options: COMPUTE, wired: [guest.id] });
+  const hostsIn = ({ ports }) => ports.find((port) => port.mac_address === mac_address)?.ha_hosts;
+
+  const { cloud, desired } = await pass();
+  expect([cloud.routers, hostsIn(cloud)]).toEqual([[], ["n2"]]);
+  expect(JSON.stringify(desired.all("flows"))).toContain(mac_address);
+  expect(hostsIn(await after(() => fleet.join("n3")))).toEqual(["n2", "n3"]);
+  const detach = () =>
+    fleet.server.api("PUT", `routers/${id}/remove_router_interface`, { subnet_id: inside.subnet_id });
+  expect(hostsIn(await after(detach))).toBeUndefined();
+});
+
 const drained = (server: Model["server"]): Model => ({
   ...emptyModel(),
   server,
