@@ -58,13 +58,13 @@ beforeAll(async () => {
 });
 afterAll(() => lab?.down());
 
-test("a second gateway becomes the standby, and the third node runs BFD to both", async () => {
+test("a second gateway becomes the standby, and all three nodes run BFD to each other", async () => {
   await expect.poll(() => statesOf("pair"), POLL).toEqual({ n1: "active" });
   await listen("n2", "ovs,dhcp,l3");
   await expect.poll(() => namespacesOf("n2"), POLL).toEqual(["qrouter"]);
-  const sessions = async () =>
-    (await lab.on("n3").run("ovs-vsctl --bare --columns=bfd_status list Interface")).match(/ state=up/g);
-  await expect.poll(sessions, POLL).toHaveLength(2);
+  const sessions = async (node: string) =>
+    (await lab.on(node).run("ovs-vsctl --bare --columns=bfd_status list Interface")).match(/ state=up/g);
+  for (const node of ["n1", "n2", "n3"]) await expect.poll(() => sessions(node), POLL).toHaveLength(2);
   expect([await statesOf("pair"), await statesOf("single")]).toEqual([{ n1: "active", n2: "standby" }, { n1: null }]);
   stream = await lab.on("pair").stream(OUTSIDE, 80);
   expect(stream.peer).toBe(ROUTERS.pair.external);
