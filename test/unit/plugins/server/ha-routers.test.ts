@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { endpointOf, Fleet } from "./fleet.ts";
+import { serverWithProjects } from "./projects.ts";
 
 const gateways = (count: number, mode = "legacy") =>
   Object.fromEntries(Array.from({ length: count }, (_, at) => [`n${at + 1}`, mode]));
@@ -15,6 +16,17 @@ describe("the attribute", () => {
     expect([usual.ha, plain.ha]).toEqual([true, false]);
     expect(await server.list("routers?ha=false")).toMatchObject([{ id: plain.id }]);
     expect(await server.verdict("GET", "extensions/l3-ha")).toBe("200");
+  });
+
+  test("is an admin's to see and to set", async () => {
+    const { admin, alice } = await serverWithProjects();
+    const router = await alice.create("routers", {});
+    expect([router.ha, (await admin.show("routers", router.id)).ha]).toEqual([undefined, false]);
+    expect(await alice.verdict("POST", "routers", { router: { ha: true } })).toMatch(/^403/);
+    expect(await alice.verdict("PUT", `routers/${router.id}`, { router: { ha: true, admin_state_up: false } })).toMatch(
+      /^403/,
+    );
+    expect(await alice.verdict("GET", "routers?ha=true")).toMatch(/^400/);
   });
 
   test("changes only while the router is down, which keeps its host either way", async () => {
