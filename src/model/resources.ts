@@ -98,6 +98,8 @@ export interface Port extends Resource {
   dns_assignment?: DnsAssignment[];
   /** Of a router's port, under a server: the address scope of its subnets, by IP version. */
   address_scopes?: { 4?: string; 6?: string };
+  /** Under our server, of the port of an HA router that this node does not have: that router's hosts. */
+  ha_hosts?: string[];
   /** Nobody declared it: a router or a DHCP subnet implies it. */
   derived?: true;
 }
@@ -119,6 +121,8 @@ export interface Router extends Resource {
   ha_hosts?: string[];
   /** Its VRID on Neutron's HA network, where this node has the router's `HA_VRRP` port. */
   ha_vr_id?: number;
+  /** That port is not ACTIVE, so a new keepalived might hear no other host, and become a second master. */
+  ha_port_down?: true;
 }
 
 export interface FloatingIp extends Resource {

@@ -21,7 +21,7 @@ import { assembleCloud } from "./cloud/assemble.ts";
 import { CloudBuilder } from "./cloud/builder.ts";
 import type { AgentContext, AgentName } from "./context.ts";
 import { DhcpAgent } from "./dhcp.ts";
-import { type HaRouter, haRouters } from "./ha-routers.ts";
+import { reportsDrain, watchDrain } from "./drain-watch.ts";
 import { L3Agent } from "./l3.ts";
 import { MetadataAgent } from "./metadata.ts";
 import { MeterReports } from "./meter-reports.ts";
@@ -31,7 +31,7 @@ import { OvsAgent, type SwitchInfo } from "./ovs.ts";
 import type { OnApplied } from "./pass-result.ts";
 import { SharedState } from "./shared-state.ts";
 import { StateReports } from "./state-reports.ts";
-import { replaceRecords, storeWarnings } from "./warnings.ts";
+import { dropRetiredRecords, replaceRecords, storeWarnings } from "./warnings.ts";
 
 export interface AgentSetOptions {
   names: readonly AgentName[];
@@ -54,7 +54,6 @@ export interface Snapshot {
     warnings: string[];
     metered: Record<string, MeteredRouter>;
     foreign: string[];
-    ha: Record<string, HaRouter>;
     faulty: Record<string, { reason: string }>;
   };
   equals(other: Snapshot): boolean;
@@ -71,12 +70,13 @@ export class AgentSet {
   onContact: (problem?: string) => void = () => {};
   private readonly agents = new Map<AgentName, Agent>();
   private readonly context: AgentContext;
+  private readonly engine: Engine;
   private readonly shared: SharedState;
   private readonly reports: StateReports;
   private readonly syncs: WorkQueue;
   private readonly unsynced: Set<string>;
   private readonly synced = Promise.withResolvers<void>();
-  private readonly timers: ReturnType<typeof setInterval>[] = [];
+  private readonly timers: Timer[] = [];
 
   constructor({
     names,
@@ -115,8 +115,10 @@ export class AgentSet {
     };
     for (const name of names) this.agents.set(name, make[name]());
     this.context = context;
+    this.engine = engine;
     this.shared = shared;
     this.reports = new StateReports(context, this.agents, (problem) => this.onContact(problem));
+    this.reports.setDrained(reportsDrain(node.model));
     this.unsynced = new Set(names);
     this.syncs = queues.open("sync with the server", ([name]) => this.sync(name as AgentName), {
       batch: 1,
@@ -147,6 +149,7 @@ export class AgentSet {
     this.every(config.get(agentOpt.reportInterval), () => this.reports.heartbeat());
     // Jitter, so that nodes that started together do not sync together.
     this.every(config.get(agentOpt.fullSyncInterval) * (1 - Math.random() / 5), () => this.resync());
+    this.timers.push(watchDrain(this.engine, (drained) => this.reports.setDrained(drained)));
     for (const agent of this.agents.values()) agent.start?.();
     this.resync();
     return this.synced.promise;
@@ -181,7 +184,6 @@ export class AgentSet {
       metered: builder.metered,
       foreign: builder.foreignRouters,
       faulty: builder.faults.records,
-      ha: builder.haRouters,
     };
     this.shared.keep(content.cloud);
     return {
@@ -192,7 +194,7 @@ export class AgentSet {
         storeWarnings(edit, content.warnings);
         replaceRecords(edit, meteredRouters, content.metered);
         replaceRecords(edit, faultyResources, content.faulty);
-        replaceRecords(edit, haRouters, content.ha);
+        dropRetiredRecords(edit);
         replaceRecords(edit, foreignRouters, Object.fromEntries(content.foreign.map((id) => [id, { router: id }])));
       },
       onApplied: (outcome) => {
