@@ -15,7 +15,8 @@ export function strandedRouters(node: Node, { peers }: Survey): string[] {
     // Neutron does not say which other hosts have an HA router, so there the handover itself is the test.
     if (node.underNeutron && router.ha) return undefined;
     if (!router.ha && node.model.server !== "nucleon") return "it has no HA";
-    const hosts = router.ha ? carriersOf(router) : node.peers.filter(isGateway).map(({ name }) => name);
+    const able = node.peers.filter((host) => isGateway(host) && !(router.distributed && host.agent_mode === "legacy"));
+    const hosts = router.ha ? carriersOf(router) : able.map(({ name }) => name);
     const excuses = hosts.filter((name) => name !== node.name).map(excuseOf);
     return excuses.includes(undefined) ? undefined : excuses.join(" and ") || "this is its only host";
   };

@@ -23,7 +23,8 @@ export const haOptions = {
   ),
   authPassword: option(
     "DEFAULT.ha_vrrp_auth_password",
-    as.optional(as.matching(/^[\w%&()+,./:;<=>?^|-]+$/, "a password without spaces, quotes or any of ! # $ @ ~ * { }")),
+    // keepalived reads one word, on Neutron's nodes too.
+    as.optional((text) => text.trim().split(/\s/)[0] as string),
     "",
     "VRRP's password, under Neutron.",
     { secret: true },

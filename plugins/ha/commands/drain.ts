@@ -21,13 +21,15 @@ const MOST_NAMED = 20;
 const SERVER_WAIT_MS = 60_000;
 /** DHCP that has nowhere to go stays, so it is not waited for as long. */
 const DHCP_WAIT_MS = 5000;
+/** A session comes up within this, and tells of a peer's undrain. */
+const BFD_WAIT_MS = 3000;
 const STEP_DOWN_MS = 10_000;
 
-const stranded = (routers: readonly string[]): NucleonError =>
+const stranded = (routers: readonly string[], more = ""): NucleonError =>
   new NucleonError(
     "in-use",
     `no other host would take ${listSome(routers, MOST_NAMED)}`,
-    "Give each another host that is up, or drain the rest with --yes. This host is not drained.",
+    `Give each another host that is up, or drain the rest with --yes. This host is not drained${more}.`,
   );
 
 const routersWithoutHa = (node: Node): string[] =>
@@ -46,10 +48,7 @@ export class Drain extends ChangeCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.input(Drain);
-    const { node, refused } = await this.stored(async (node, host) => {
-      if (haInstances(node).length > 0 && !host.exec.remote) requirePrograms(["arping"]);
-      return { node, refused: strandedRouters(node, await survey(node, host)) };
-    });
+    const { node, refused } = await this.examine();
     const wasDrained = isDrained(node.model);
     if (refused.length > 0 && !flags.yes && !wasDrained) throw stranded(refused);
     const active = haInstances(node).filter(({ router }) => notifiedStateOf(node, router) === "active");
@@ -58,9 +57,22 @@ export class Drain extends ChangeCommand {
     const left = flags.check || refused.length > 0 ? refused : await this.awaitHandover(node, active, outcome);
     if (left.length > 0 && !flags.yes && !wasDrained) {
       await this.converge({ edit: (edit) => setDrained(edit, false), confirmTimeout: undefined });
-      throw stranded(left);
+      throw stranded(left, ", but what has moved stays where it is");
     }
     this.report({ ...outcome, warnings: [...outcome.warnings, ...left.map((one) => `no other host takes ${one}`)] });
+  }
+
+  /** Finds the routers that have nowhere to go. A refusal that rests on BFD waits for that to catch up. */
+  private async examine(): Promise<{ node: Node; refused: string[] }> {
+    for (const end = performance.now() + BFD_WAIT_MS; ; await Bun.sleep(200)) {
+      const { node, seen } = await this.stored(async (node, host) => {
+        if (haInstances(node).length > 0 && !host.exec.remote) requirePrograms(["arping"]);
+        return { node, seen: await survey(node, host) };
+      });
+      const refused = strandedRouters(node, seen);
+      const mayPass = seen.peers.some(({ gateway, state, drained }) => gateway && (drained || state !== "up"));
+      if (refused.length === 0 || !mayPass || performance.now() > end) return { node, refused };
+    }
   }
 
   /** Returns the routers that did not go. */
@@ -71,7 +83,8 @@ export class Drain extends ChangeCommand {
     if (node.model.server !== "nucleon") return [];
 
     const routers = await this.awaitNone(routersWithoutHa, SERVER_WAIT_MS);
-    const networks = routers.length > 0 ? [] : await this.awaitNone(dhcpNetworks, DHCP_WAIT_MS);
+    const mayMove = node.peers.some(({ roles }) => roles.includes("dhcp"));
+    const networks = routers.length > 0 ? [] : await this.awaitNone(dhcpNetworks, mayMove ? DHCP_WAIT_MS : 0);
     if (networks.length > 0) warnings.push(`DHCP is still served here for ${listSome(networks, MOST_NAMED)}`);
     return routers.map((label) => `${label} (the server did not move it)`);
   }

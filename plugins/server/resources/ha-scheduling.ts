@@ -1,6 +1,6 @@
 // Schedules HA routers. VRRP elects the active host, so nothing here moves a router off a dead or a drained agent.
 import { sql } from "kysely";
-import { opt } from "nucleon/internal";
+import { opt, unique } from "nucleon/internal";
 import type { Context } from "../api/types.ts";
 import type { Agent, Router } from "../storage/tables.ts";
 import { carriersAmong, carriersOf, haBindingsOf } from "./ha-bindings.ts";
@@ -10,9 +10,10 @@ import { settlePorts } from "./router-ports.ts";
 const isFit = (agent: Agent, router: Router): boolean => agent.admin_state_up && canCarry(agent, router);
 const isAmong = (agents: readonly Agent[], { id }: Agent): boolean => agents.some((agent) => agent.id === id);
 
-/** Sorts agents by how many HA routers they carry, or first by how many prefer them. Drained ones come last. */
-async function byLoad({ db }: Context, agents: readonly Agent[], first: "carried" | "preferred"): Promise<Agent[]> {
-  if (agents.length < 2) return [...agents];
+type Load = "carried" | "preferred";
+
+/** Looks up how many HA routers an agent carries, and how many prefer it. */
+async function loads({ db }: Context): Promise<(agent: Agent, kind: Load) => number> {
   const counts = await db.query
     .selectFrom("ha_bindings")
     .select([
@@ -22,7 +23,13 @@ async function byLoad({ db }: Context, agents: readonly Agent[], first: "carried
     ])
     .groupBy("agent_id")
     .execute();
-  const loadOf = ({ id }: Agent, kind: typeof first): number => counts.find((row) => row.agent_id === id)?.[kind] ?? 0;
+  return ({ id }, kind) => counts.find((row) => row.agent_id === id)?.[kind] ?? 0;
+}
+
+/** Sorts agents by a load, and then by how many routers they carry. Drained ones come last. */
+async function byLoad(context: Context, agents: readonly Agent[], first: Load): Promise<Agent[]> {
+  if (agents.length < 2) return [...agents];
+  const loadOf = await loads(context);
   return agents.toSorted(
     (a, b) =>
       Number(isDrained(a)) - Number(isDrained(b)) ||
@@ -72,16 +79,24 @@ async function firstAgentFor(context: Context, router: Router, able: readonly Ag
   return (await byLoad(context, open, "preferred")).slice(0, 1);
 }
 
+/** The agent that joins a router and becomes its preferred one, if that evens the load. It then claims the router. */
+async function relieving(context: Context, preferred: Agent, joining: readonly Agent[]): Promise<Agent[]> {
+  const [least] = await byLoad(context, joining, "preferred");
+  if (!least || isDrained(least)) return [];
+  const loadOf = await loads(context);
+  return loadOf(least, "preferred") + 1 < loadOf(preferred, "preferred") ? [least] : [];
+}
+
 /** Takes an HA router off the agents that cannot carry it, and gives it more until it has its number. */
 export async function scheduleHaRouter(context: Context, router: Router): Promise<void> {
   const able = (await liveAgents(context, AgentType.L3)).filter((agent) => canCarry(agent, router));
   const present = await carriersOf(context.db, router);
   const fit = present.filter((agent) => isFit(agent, router));
-  // Choose among those that stay: a host that is new to a router and preferred would claim it from the active one.
   const agents = await (fit.length > 0 ? withPreferred(context, router, fit) : firstAgentFor(context, router, able));
   const others = agents.length > 0 ? able.filter((agent) => !isAmong(agents, agent)) : [];
-  agents.push(...(await byLoad(context, others, "carried")).slice(0, roomOf(context, agents)));
-  await bindHaRouter(context, router, agents);
+  const joining = (await byLoad(context, others, "carried")).slice(0, roomOf(context, agents));
+  const first = fit.length > 0 ? await relieving(context, agents[0] as Agent, joining) : [];
+  await bindHaRouter(context, router, unique([...first, ...agents, ...joining]));
   if (present.length > 0 && agents.length === 0) await context.db.update("routers", router, { status: "DOWN" });
 }
 

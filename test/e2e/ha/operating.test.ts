@@ -24,11 +24,14 @@ describe("with services, beside a router without HA", () => {
     base.metering_label_rules = [{ metering_label_id: "all", direction: "egress" }];
     return base;
   }
-  const get = (node: string, path: string) => on(node).run(`curl -s --noproxy * -w %{http_code} http://127.0.0.1:9180${path}`);
+  const get = (node: string, path: string) =>
+    on(node).run(`curl -s --noproxy * -w %{http_code} http://127.0.0.1:9180${path}`);
 
   beforeAll(async () => {
     lab = await Lab.up(cloud(), { apply: true, static: true, hosts: ["nova"] });
-    await on("nova").spawn([process.execPath, join(ROOT, "test/e2e/services/nova.ts"), "secret"]).waitForOutput("listening");
+    await on("nova")
+      .spawn([process.execPath, join(ROOT, "test/e2e/services/nova.ts"), "secret"])
+      .waitForOutput("listening");
     await Promise.all(["outside", "web", "db"].map((name) => on(name).listen(80)));
     await activeOn(lab, "n1");
     await standsBy(on("n2"));
@@ -58,7 +61,9 @@ describe("with services, beside a router without HA", () => {
 
   test("an address missing on the active host, or left on a standby, is drift that apply repairs", async () => {
     const inRouter = (node: string, script: string) =>
-      on(node).sh(`for ns in $(ls /run/netns); do dev=$(ip netns exec $ns ls /sys/class/net | grep ^qg-) && ip -n $ns ${script}; done; true`);
+      on(node).sh(
+        `for ns in $(ls /run/netns); do dev=$(ip netns exec $ns ls /sys/class/net | grep ^qg-) && ip -n $ns ${script}; done; true`,
+      );
     await inRouter("n1", `address del ${FLOATING}/32 dev $dev`);
     await inRouter("n2", `address add ${FLOATING}/32 dev $dev`);
     expect(await holders(lab, FLOATING)).toEqual(["n2"]);
@@ -73,7 +78,8 @@ describe("with services, beside a router without HA", () => {
     const server = await on("n1").listen(3781, "udp", { netns });
     expect(await on("db").udp("10.0.2.1", 3781)).toBe("10.0.2.10");
     await server.stop();
-    const dropped = async () => /\[(\d+):\d+\].*--dport 3780/.exec(await on("n1").run("iptables-save -c", { netns }))?.[1];
+    const dropped = async () =>
+      /\[(\d+):\d+\].*--dport 3780/.exec(await on("n1").run("iptables-save -c", { netns }))?.[1];
     expect(await dropped()).toBe("0");
     await on("db").run("socat -u - UDP:10.0.2.1:3780", { input: "x" });
     await expect.poll(dropped).toBe("1");
@@ -92,7 +98,10 @@ describe("with services, beside a router without HA", () => {
   test("a dead host is named everywhere, with the router that it took; metadata and metering go on", async () => {
     for (const name of ["n2", "n3"])
       await on(name).spawn("nucleon apply --watch --metrics 9180 --json").waitForOutput('"event":"ready"');
-    expect([await get("n2", "/healthz"), await get("n3", "/healthz")]).toEqual(["ok\nrouter edge is standby\n200", "ok\n200"]);
+    expect([await get("n2", "/healthz"), await get("n3", "/healthz")]).toEqual([
+      "ok\nrouter edge is standby\n200",
+      "ok\n200",
+    ]);
 
     await on("n1").powerOff();
     await activeOn(lab, "n2");
@@ -154,13 +163,26 @@ describe("a cloud that grows", () => {
   test("a missing keepalived is named before anything is touched", async () => {
     const before = await on("n1").snapshot();
     const script = `mount --bind /dev/null "$(command -v keepalived)"; exec nucleon apply "$1" --json`;
-    const { stdout } = await on("n1").try(["unshare", "--mount", "sh", "-c", script, "sh", lab.file("cloud.yaml", cloud(1))]);
-    expect(JSON.parse(stdout).error).toMatchObject({ code: "missing-program", hint: expect.stringContaining("keepalived") });
+    const { stdout } = await on("n1").try([
+      "unshare",
+      "--mount",
+      "sh",
+      "-c",
+      script,
+      "sh",
+      lab.file("cloud.yaml", cloud(1)),
+    ]);
+    expect(JSON.parse(stdout).error).toMatchObject({
+      code: "missing-program",
+      hint: expect.stringContaining("keepalived"),
+    });
     expect(await on("n1").snapshot()).toEqual(before);
   });
 
   test("one gateway works, with a warning", async () => {
-    expect((await apply("n1", 1)).warnings).toContain("router edge has ha, but only one l3 host, so nothing can take over from n1");
+    expect((await apply("n1", 1)).warnings).toContain(
+      "router edge has ha, but only one l3 host, so nothing can take over from n1",
+    );
     expect(await on("db1").tcp(OUTSIDE, 80)).toBe(SNAT);
     expect((await on("n1").tryNucleon("host drain")).error.message).toContain("router edge (this is its only host)");
   });
@@ -169,7 +191,9 @@ describe("a cloud that grows", () => {
     const stream = await on("db1").stream(OUTSIDE, 80);
     for (const name of ["n3", "n2"]) await apply(name, 3);
     await staysOn(lab, "n1");
-    expect((await on("n2").tryNucleon("status")).routers[0].gives_way).toEqual(["it is a new gateway, and n1 has yet to answer"]);
+    expect((await on("n2").tryNucleon("status")).routers[0].gives_way).toEqual([
+      "it is a new gateway, and n1 has yet to answer",
+    ]);
     await apply("n1", 3);
     await expect.poll(counts, { timeout: 30_000 }).toEqual([2, 2, 2]);
     expect(await stream.echoes()).toBe(true);

@@ -245,3 +245,13 @@ describe("the ports", () => {
     expect(fdbOf(casts, inside)).toEqual([["remove", endpointOf("n1"), [[expect.any(String), "10.0.0.1"]]]]);
   });
 });
+
+test("a new gateway becomes the preferred host of its share of the routers", async () => {
+  const fleet = await Fleet.start(gateways(1));
+  const ids = await Array.fromAsync(Array(6), async () => (await fleet.server.create("routers", { ha: true })).id);
+  const preferred = async () => (await Array.fromAsync(ids, async (id) => (await fleet.order(id))[0])).sort().join(" ");
+  await fleet.join("n2");
+  expect(await preferred()).toBe("n1 n1 n1 n2 n2 n2");
+  await fleet.join("n3");
+  expect(await preferred()).toBe("n1 n1 n2 n2 n3 n3");
+});
