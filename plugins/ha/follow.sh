@@ -30,7 +30,5 @@ else
   # A standby must not speak for connections: their timeouts here would end them on the active host.
   sync_daemon -f internal
   if [ "$1" = transition ]; then sync_daemon -n; fi
-  # The switch may not hear the next active host, as after a partition, and must not go on delivering here.
-  if [ "$was" = primary ] && [ -n "$bridge" ]; then ovs-ofctl -O OpenFlow13 del-flows "$bridge" "cookie=$cookie/-1"; fi
 fi
 exit 0

@@ -12,6 +12,7 @@ import {
   type Node,
   type RouteObject,
 } from "nucleon/internal";
+import { hasLinkLocals } from "../l3/index.ts";
 import { conntrackdFolder } from "./conntrackd.ts";
 import { isDrained } from "./drained.ts";
 import { electionOf } from "./election.ts";
@@ -20,7 +21,7 @@ import script from "./follow.sh" with { type: "text" };
 import type { HaInstance } from "./instances.ts";
 import { haOptions } from "./options.ts";
 import { settingsFile } from "./scripts.ts";
-import { ANNOUNCE_SECONDS, whereaboutsCookie } from "./switching.ts";
+import { ANNOUNCE_SECONDS } from "./switching.ts";
 
 const block = (heading: string, lines: readonly (string | false)[]): string[] => {
   const kept = lines.filter((line) => line !== false);
@@ -28,11 +29,11 @@ const block = (heading: string, lines: readonly (string | false)[]): string[] =>
 };
 
 /** `no_track` throughout: a device or an address that goes, as when an interface is removed, is no reason to fail over. */
-function addressLines({ netns, device: own }: HaInstance, described: Desired): string[] {
+function addressLines(node: Node, { router, netns, device: own }: HaInstance, described: Desired): string[] {
   const linkLocals = described
     .inside(netns, "link")
     .flatMap(({ name, mac }) => (mac ? [{ device: name, cidr: `${linkLocalOf(mac)}/64` }] : []));
-  return [...linkLocals, ...described.inside(netns, "address")]
+  return [...(hasLinkLocals(node, router) ? linkLocals : []), ...described.inside(netns, "address")]
     .filter(({ device }) => device !== own)
     .map(({ device, cidr }) => `${cidr} dev ${device} no_track`);
 }
@@ -107,7 +108,7 @@ function configuration(node: Node, instance: HaInstance, described: Desired): st
       `priority ${priority}`,
       !preempts && "nopreempt",
       ...protocolLines(node, instance),
-      "garp_master_repeat 2",
+      "garp_master_repeat 1",
       "garp_master_delay 1",
       `garp_master_refresh ${ANNOUNCE_SECONDS}`,
       // When a partition heals, the loser's last advertisement makes the winner announce again.
@@ -119,7 +120,7 @@ function configuration(node: Node, instance: HaInstance, described: Desired): st
       ),
       ...block("track_script", [pings && `ha_health_check_${vrid}`]),
       ...block("virtual_ipaddress", [`${vip} dev ${device}`]),
-      ...block("virtual_ipaddress_excluded", addressLines(instance, described)),
+      ...block("virtual_ipaddress_excluded", addressLines(node, instance, described)),
       ...block("virtual_routes", routeLines(instance, described)),
     ]),
   ]);
@@ -133,8 +134,6 @@ export function keepalived(node: Node, instance: HaInstance, described: Desired)
     vip: addressOf(vip),
     pid_file: pidFile,
     conntrackd_folder: conntrackdFolder(node, router),
-    bridge: node.runs("ovs") ? node.integrationBridge : "",
-    cookie: whereaboutsCookie(router),
     gateways: pingTargets(node, instance).join(" "),
   });
   const secret = port !== undefined && node.option(haOptions.authPassword) !== undefined;

@@ -4,6 +4,8 @@ cd "${0%/*}" || exit 1
 
 # A host that comes back waits this many turns for a peer, before it takes that peer for dead.
 PATIENCE=20
+# A switch that stalls drops its BFD sessions too, so their silence counts only after this many turns.
+DOUBT=6
 # The number of peers counts as settled after this many turns.
 SETTLED=6
 TURNS_BETWEEN_SYNCS=40
@@ -12,6 +14,15 @@ put() {
   old=
   [ -e "$1" ] && read -r old <"$1"
   [ "$old" = "$2" ] || echo "$2" >"$1"
+}
+
+# Records a fault, or with no reason its end. The switch then forgets where it last heard the routers, since it may have
+# missed their failover.
+verdict() {
+  put "$1" "${2:+1 }${2:-0}"
+  if [ -z "$2" ] && [ "${old:-0}" != 0 ] && [ -n "$integration_bridge" ]; then
+    ovs-ofctl -O OpenFlow13 del-flows "$integration_bridge" "cookie=$whereabouts"
+  fi
 }
 
 vsctl() { ovs-vsctl --timeout=5 ${database:+"--db=$database"} "$@"; }
@@ -36,7 +47,7 @@ watch_uplinks() {
     unset IFS
     name=$1
     shift
-    if has_link "$@"; then put "uplink-$name" 0; else put "uplink-$name" "1 $name has no link"; fi
+    if has_link "$@"; then verdict "uplink-$name"; else verdict "uplink-$name" "$name has no link"; fi
   done
 }
 
@@ -71,23 +82,25 @@ judge_tunnels() {
   elif ! has_joined; then
     fault="it is a new gateway, and $awaited has yet to answer"
   elif [ "$#" -gt 0 ]; then
-    waiting=0
+    waiting=0 silent=0
   elif [ "$heard" -ge 2 ]; then
     # One lost peer may be dead. When several go at once and none is left, it is this host that is cut off.
-    fault="it has lost all of its peers at once"
+    # One that has just started, or whose link has just returned, has no doubt to wait out.
+    silent=$((silent + 1))
+    if [ "$silent" -gt "$DOUBT" ] || [ "$waiting" -gt 0 ]; then fault="it has lost all of its peers at once"; fi
   elif [ "$heard" -eq 1 ] && [ "$waiting" -gt 0 ]; then
     fault="it waits for its peer" waiting=$((waiting - 1))
   fi
-  put tunnels "${fault:+1 }${fault:-0}"
+  verdict tunnels "$fault"
 
-  if [ -z "$fault" ] && [ "$#" = "$last" ]; then steady=$((steady + 1)); else steady=0; fi
+  if [ -z "$fault" ] && [ "$silent" = 0 ] && [ "$#" = "$last" ]; then steady=$((steady + 1)); else steady=0; fi
   last=$#
   if [ "$#" -gt "$heard" ] || [ "$steady" -ge "$SETTLED" ]; then heard=$# && put heard "$#"; fi
 }
 
 heard=
 [ -e heard ] && read -r heard <heard
-heard=${heard:-0} waiting=$PATIENCE steady=0 last=0 turn=0
+heard=${heard:-0} waiting=$PATIENCE silent=0 steady=0 last=0 turn=0
 while . ./settings; do
   watch_uplinks
   flows=

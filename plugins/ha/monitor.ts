@@ -18,6 +18,7 @@ import { confsPathOf } from "./files.ts";
 import type { HaInstance } from "./instances.ts";
 import script from "./monitor.sh" with { type: "text" };
 import { settingsFile } from "./scripts.ts";
+import { WHEREABOUTS } from "./switching.ts";
 import { WireTable, wireMacOf } from "./wire.ts";
 
 const folderOf = (node: Node): string => join(node.context.statePath, "ha-monitor");
@@ -72,6 +73,8 @@ export function linkMonitor(node: Node, instances: readonly HaInstance[]): Daemo
     database: node.option(opt.ovsdbConnection) ?? "",
     bridge: peersOf(node).length > 0 ? (layoutOf(node).tunnel?.name ?? "") : "",
     table: WireTable.HA_RUN_ELSEWHERE,
+    integration_bridge: node.runs("ovs") ? node.integrationBridge : "",
+    whereabouts: `${WHEREABOUTS.prefix}000000/${WHEREABOUTS.mask}`,
     uplinks: uplinks.sort().join(" "),
     tunnel_nics: tunnelNics(node).join(" "),
     peers: bfdPeersOf(node).length,

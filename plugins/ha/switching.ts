@@ -3,6 +3,7 @@ import {
   type Action,
   action,
   DeviceOwner,
+  digest,
   type Flow,
   flow,
   hex,
@@ -26,8 +27,9 @@ import { announcementsOf, switchedNetworks, uplinkOf } from "../net/index.ts";
 export const ANNOUNCE_SECONDS = 60;
 const VLAN_PRESENT = 0x1000;
 
-/** The cookie of the flows that say where the router was last heard. */
-export const whereaboutsCookie = ({ id }: Router): string => learnedCookie(`ha/${id}`);
+/** The cookies of the flows that say where a router was last heard, as a value and a mask. */
+export const WHEREABOUTS = { prefix: learnedCookie("ha").slice(0, 12), mask: "0xffffffffff000000" };
+const whereaboutsCookie = ({ id }: Router): string => WHEREABOUTS.prefix + digest(id).slice(0, 6);
 
 function* portFlows(node: Node, router: Router, port: Port, device: string): Iterable<Flow> {
   const network = node.get("networks", port.network_id);

@@ -3,6 +3,7 @@ import {
   attach,
   defaultRoutes,
   type HostObject,
+  isRouterPort,
   type Node,
   opt,
   type Port,
@@ -10,6 +11,7 @@ import {
   type Router,
   sysctls,
 } from "nucleon/internal";
+import { hasIpv6 } from "./instances.ts";
 import { routerOptions } from "./options.ts";
 
 /** A namespace that forwards, and answers ARP only for the address of the link that was asked. */
@@ -24,6 +26,13 @@ export function* forwardingNamespace(netns: string, owner: string): Iterable<Hos
   });
 }
 
+/**
+ * Whether an HA router's ports have link-local addresses. One without IPv6 has none, since each is announced at a
+ * failover. Neutron's agent expects them on all.
+ */
+export const hasLinkLocals = (node: Node, router: Router): boolean =>
+  node.underNeutron || node.where("ports", "device_id", router.id).some((port) => isRouterPort(port) && hasIpv6(port));
+
 /** Plugs a router's port into the namespace, and announces its addresses. */
 export function* routerInterface(
   node: Node,
@@ -32,13 +41,15 @@ export function* routerInterface(
   port: Port,
   bridge?: string,
 ): Iterable<HostObject> {
-  const isHa = node.haRouterOf(port) !== undefined;
+  const haRouter = node.haRouterOf(port);
+  const isHa = haRouter !== undefined;
   yield* sysctls(netns, {
     // No DAD: the router's instances on other nodes have the same link-local address, and a failed DAD would stop radvd.
     [`net/ipv6/conf/${name}/accept_dad`]: 0,
     // A standby must hold no address, so the kernel makes none for an HA router, neither link-local nor by SLAAC.
     [`net/ipv6/conf/${name}/addr_gen_mode`]: Number(isHa),
     [`net/ipv6/conf/${name}/autoconf`]: Number(!isHa),
+    [`net/ipv6/conf/${name}/disable_ipv6`]: Number(isHa && !hasLinkLocals(node, haRouter)),
   });
   yield* attach(node, { netns, name, port, bridge }, node.option(routerOptions.gratuitousArps));
 }

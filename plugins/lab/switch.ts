@@ -38,7 +38,9 @@ export class Switch {
 
   private daemon(program: string, ...args: string[]): Promise<void> {
     const log = `--log-file=${this.folder.fileOf(this.machine.name, `${program}.log`)}`;
-    return this.run(program, ...args, "--pidfile", "--detach", "--no-chdir", "-vconsole:off", "-vsyslog:off", log);
+    const flags = ["--pidfile", "--detach", "--no-chdir", "-vconsole:off", "-vsyslog:off", log];
+    // The priority that Open vSwitch's own service gives them.
+    return this.run("nice", "--adjustment=-10", program, ...args, ...flags);
   }
 
   async start(datapath: Datapath): Promise<void> {

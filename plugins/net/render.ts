@@ -17,7 +17,7 @@ import { guestPorts } from "./guests.ts";
 import { switchedNetworks } from "./networks.ts";
 import { physicalFlows } from "./physical.ts";
 import { accessVlanOf, foreignInterfaces, segmentsOf } from "./segments.ts";
-import { segmentFlows, sharedSwitchingFlows } from "./switching.ts";
+import { haArpFlows, segmentFlows, sharedSwitchingFlows } from "./switching.ts";
 import { endpointsOf, knowsRemotePorts, tunnelFlows, tunnelPorts } from "./tunnels.ts";
 
 /** Each stage's default flow: on to the next stage. */
@@ -57,6 +57,7 @@ export function* renderSwitching(node: Node, described: Desired): Iterable<HostO
     const foreign = segment.members.filter(({ isForeign }) => isForeign);
     yield flows(node.integrationBridge, labelOf("networks", segment.network), [
       ...segmentFlows(segment),
+      ...haArpFlows(node, segment),
       ...foreign.map(({ name }) => admitPort(name, segment.vlan)),
     ]);
   }

@@ -22,6 +22,8 @@ export interface Member {
   isOpen: boolean;
   /** It stands for no port of the cloud: a plugin or another program gave it the network's tag. */
   isForeign: boolean;
+  /** The port of an HA router that it stands for. */
+  haPort?: Port;
 }
 
 /** One network's part of br-int. */
@@ -63,20 +65,25 @@ export function segmentsOf(node: Node, described: Desired): Segment[] {
       .filter(({ bridge }) => bridge === node.integrationBridge)
       // Skip a guest whose device is gone, although its OVSDB row remains.
       .filter(({ name, ownership }) => ownership !== "guest" || live.get(name)?.ofport)
-      .map(({ name, tag, otherConfig }) => ({ name, tag, isForeign: !otherConfig?.net_uuid })),
+      .map(({ name, tag, otherConfig, externalIds }) => ({
+        name,
+        tag,
+        isForeign: !otherConfig?.net_uuid,
+        port: node.lookup("ports", externalIds?.["iface-id"]),
+      })),
     ...foreignInterfaces(node, described)
       .filter(({ ofport }) => ofport)
-      .map((device) => ({ name: device.name, tag: accessVlanOf(device), isForeign: true })),
+      .map((device) => ({ name: device.name, tag: accessVlanOf(device), isForeign: true, port: undefined })),
   ];
   const byVlan = Map.groupBy(tagged, ({ tag }) => tag);
   byVlan.delete(DEAD_VLAN);
 
   return switchedNetworks(node).map((network) => {
     const vlan = node.localVlan(network);
-    const members = (byVlan.get(vlan) ?? []).map(({ name, isForeign }): Member => {
+    const members = (byVlan.get(vlan) ?? []).map(({ name, isForeign, port }): Member => {
       const guest = guests.get(name);
       const isOpen = isForeign || (guest !== undefined && mayUseAnyMac(name, guest.port));
-      return { name, ofport: guest?.device.ofport, isOpen, isForeign };
+      return { name, ofport: guest?.device.ofport, isOpen, isForeign, haPort: port && node.haRouterOf(port) && port };
     });
     return { network, vlan, uplink: uplinkOf(node, network), members };
   });

@@ -6,11 +6,13 @@ import {
   DEAD_VLAN,
   DROP,
   type Flow,
+  fixedAddressesOf,
   flow,
   hex,
   learnedCookie,
   MULTICAST,
   NETWORK_REGISTER,
+  type Node,
   output,
   POP_VLAN,
   pushVlan,
@@ -86,6 +88,27 @@ export function* segmentFlows(segment: Segment): Iterable<Flow> {
   yield flow(Stage.FLOOD, 1, here, sendTo(segment, segment.members));
   yield flow(Stage.UNKNOWN_MAC, 1, here, sendTo(segment, open));
   if (open.length > 0) yield* learningFlows(segment, open);
+}
+
+/**
+ * Keeps HA routers' ARP from each other. When a hundred fail over at once, each announces its address and asks for its
+ * gateway, and a copy for every other would stall the userspace datapath for seconds.
+ */
+export function* haArpFlows(node: Node, segment: Segment): Iterable<Flow> {
+  const routers = segment.members.flatMap(({ name, haPort }) => (haPort ? { name, port: haPort } : []));
+  if (routers.length < 2) return;
+  const request = { protocol: "arp", [NETWORK_REGISTER]: segment.vlan } as const;
+  const toOthers = resubmit(Stage.FLOOD_BESIDE_HA);
+  const held = new Set(routers.flatMap(({ port }) => fixedAddressesOf(port, 4)));
+  const others = segment.members.filter(({ haPort }) => !haPort);
+  yield flow(Stage.FLOOD_BESIDE_HA, 1, { [NETWORK_REGISTER]: segment.vlan }, sendTo(segment, others));
+  for (const { name, port } of routers)
+    for (const { ip_address, subnet_id } of port.fixed_ips.filter(({ ip_address }) => held.has(ip_address))) {
+      yield flow(Stage.FLOOD, 2, { ...request, arpTargetIp: ip_address }, [output(name), toOthers]);
+      const gateway = node.get("subnets", subnet_id).gateway_ip;
+      if (gateway && !held.has(gateway))
+        yield flow(Stage.FLOOD, 2, { ...request, ethSrc: port.mac_address, arpTargetIp: gateway }, [toOthers]);
+    }
 }
 
 /** A guest's MAC, below the learned flows: without port security it may move to another guest, as a bond's does. */

@@ -19,6 +19,8 @@ export const Stage = {
   BY_MAC: 59,
   UNKNOWN_MAC: 67,
   FLOOD: 68,
+  /** The flood list without HA routers, for ARP that cannot concern them. */
+  FLOOD_BESIDE_HA: 69,
 } as const;
 
 /** Holds one flow that no packet reaches. When that is gone, the switch has restarted. */
