@@ -4,7 +4,6 @@ cd "${0%/*}" && . ./settings || exit 1
 read -r pid <"$pid_file" || exit 1
 
 is_active() { grep -q -- "-- $vip\$" "/proc/$pid/net/fib_trie"; }
-sync_daemon() { (cd "$conntrackd_folder" && conntrackd -C conntrackd.conf "$@"); }
 
 # keepalived's health check: an active router must reach its external gateways.
 if [ "$1" = ping ]; then
@@ -15,20 +14,29 @@ fi
 
 exec 9>lock
 flock 9
-was=
-[ -e state ] && read -r was <state
 if is_active; then
   # The active host gains priority, so that a host which returns takes nothing back. Its claim is thereby met.
+  state=primary
   echo 1 >incumbent
   for claim in claim-*; do [ -e "$claim" ] && echo 0 >"$claim"; done
-  [ "$was" = primary ] || printf primary >state
-  # Send all connections, which makes up for lost messages and renews the timeouts on the standbys.
-  sync_daemon -R
 else
+  state=backup
   echo 0 >incumbent
-  [ "$was" = backup ] || printf backup >state
-  # A standby must not speak for connections: their timeouts here would end them on the active host.
-  sync_daemon -f internal
-  if [ "$1" = transition ]; then sync_daemon -n; fi
 fi
-exit 0
+was=
+[ -e state ] && read -r was <state
+[ "$was" = "$state" ] || printf %s "$state" >state
+
+# The rest takes turns with the other routers, so that a mass failover leaves the CPU to the switch.
+exec 9<..
+flock -w 10 9
+read -r state <state
+cd "$conntrackd_folder" || exit 1
+if [ "$state" = primary ]; then
+  # Send all connections, which makes up for lost messages and renews the timeouts on the standbys.
+  conntrackd -C conntrackd.conf -R
+else
+  # A standby must not speak for connections: their timeouts here would end them on the active host.
+  conntrackd -C conntrackd.conf -f internal
+  if [ "$1" = transition ]; then conntrackd -C conntrackd.conf -n; fi
+fi

@@ -113,6 +113,7 @@ function configuration(node: Node, instance: HaInstance, described: Desired): st
       `garp_master_refresh ${ANNOUNCE_SECONDS}`,
       // When a partition heals, the loser's last advertisement makes the winner announce again.
       "higher_prio_send_advert true",
+      "garp_lower_prio_delay 0",
       `notify ${run("transition")}`,
       ...block(
         "track_file",

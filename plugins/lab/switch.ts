@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { type Exec, eventually, readIfPresent } from "nucleon/internal";
 import type { Datapath } from "./datapath.ts";
 import type { LabFolder, Started } from "./lab-folder.ts";
@@ -6,6 +6,8 @@ import type { Bridge } from "./machine.ts";
 import { inside } from "./sandbox.ts";
 
 const RUN_DIR = "/run/openvswitch";
+/** What Open vSwitch's own service gives its daemons. */
+const NICENESS = -10;
 
 function bridgeCommands({ name, uplink, secure, vlans = [] }: Bridge, datapath: Datapath): string[][] {
   return [
@@ -36,11 +38,14 @@ export class Switch {
     return this.run("ovs-vsctl", "--timeout=100", ...commands.flatMap((command) => ["--", ...command]));
   }
 
-  private daemon(program: string, ...args: string[]): Promise<void> {
+  private async daemon(program: string, ...args: string[]): Promise<void> {
     const log = `--log-file=${this.folder.fileOf(this.machine.name, `${program}.log`)}`;
     const flags = ["--pidfile", "--detach", "--no-chdir", "-vconsole:off", "-vsyslog:off", log];
-    // The priority that Open vSwitch's own service gives them.
-    return this.run("nice", "--adjustment=-10", program, ...args, ...flags);
+    await this.run("nice", `--adjustment=${NICENESS}`, program, ...args, ...flags);
+    // Where the kernel shares the CPU out by session, only the session's niceness counts.
+    const root = `/proc/${this.machine.pid}/root`;
+    const session = `${root}/proc/${readIfPresent(`${root}${RUN_DIR}/${program}.pid`)?.trim()}/autogroup`;
+    if (existsSync(session)) writeFileSync(session, String(NICENESS));
   }
 
   async start(datapath: Datapath): Promise<void> {

@@ -7,7 +7,7 @@ const OUTSIDE = "203.0.113.1";
 const MANY = 100;
 const BUSY_MINUTES = Number(process.env.NUCLEON_BUSY_MINUTES ?? 10);
 
-/** Two gateways, and a compute node with a guest behind each router. */
+/** Two gateways, and a compute node with a guest and a floating IP behind each router. */
 function cloudOf(count: number) {
   const cloud = exampleCloud();
   cloud.hosts[1].roles = ["l3"];
@@ -19,6 +19,7 @@ function cloudOf(count: number) {
     cloud.networks.push({ name });
     cloud.subnets.push({ name, network_id: name, cidr: "10.0.1.0/24", enable_dhcp: false });
     cloud.ports.push({ name: `vm${at}`, network_id: name, "binding:host_id": "n3" });
+    cloud.floatingips.push({ floating_network_id: "public", port_id: `vm${at}` });
     cloud.routers.push({
       name: `r${at}`,
       ha: true,

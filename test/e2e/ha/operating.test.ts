@@ -83,7 +83,10 @@ describe("with services, beside a router without HA", () => {
     expect(await dropped()).toBe("0");
     await on("db").run("socat -u - UDP:10.0.2.1:3780", { input: "x" });
     await expect.poll(dropped).toBe("1");
-    expect(await on("n1").ping("169.254.0.1", { netns })).toBe(true);
+
+    await on("n1").run("iptables -F neutron-l3-agent-INPUT", { netns });
+    expect(await on("db").ping("169.254.0.1")).toBe(true);
+    await on("n1").nucleon("apply");
     expect(await on("db").cannotPing("169.254.0.1")).toBe(true);
   });
 
