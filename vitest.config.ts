@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** These take minutes. Started late, they would run on alone, with a core idle. */
-const SLOWEST = /\/e2e\/(rpc\/neutron|server\/differential|ansible\/playbook)\.test|\/matrix\/kernel\//;
+const SLOWEST = /\/e2e\/(rpc\/(neutron|ha)|server\/differential|ansible\/playbook)\.test|\/matrix\/kernel\//;
 
 class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

@@ -13,7 +13,7 @@ let lab: Lab;
 let site: Site;
 
 beforeAll(async () => {
-  lab = await Lab.up(undefined, { nodes: ["n1", "n2", "n3"], hosts: ["ctl"] });
+  lab = await Lab.up(undefined, { nodes: ["n1", "n2"], hosts: ["ctl"] });
   site = new Site(
     lab,
     await Neutron.start(lab, "ctl", { DEFAULT: { service_plugins: "router,metering,qos,port_forwarding" } }),
@@ -22,9 +22,7 @@ beforeAll(async () => {
 afterAll(() => lab?.down());
 
 afterEach(({ task }) => {
-  if (task.result?.state !== "fail") return;
-  for (const [node, { stdout, stderr }] of Object.entries(site.daemon))
-    console.error(`${node}:\n${stdout.replace(/,"changes".*/g, "").slice(-3000)}${stderr}`);
+  if (task.result?.state === "fail") site.printLogs();
 });
 
 describe("central routers", () => centralTests(() => site));

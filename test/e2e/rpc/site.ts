@@ -88,6 +88,12 @@ export class Site extends TestCloud {
     for (const agent of agents) await this.python.get(`n1 ${agent}`)?.waitForOutput(SYNCED[agent], 240);
   }
 
+  /** The end of each daemon's log, for a test that failed. */
+  printLogs(): void {
+    for (const [node, { stdout, stderr }] of Object.entries(this.daemon))
+      console.error(`${node}:\n${stdout.replace(/,"changes".*/g, "").slice(-3000)}${stderr}`);
+  }
+
   async removeGuest(name: string): Promise<void> {
     await this.lab.unplug(name);
     await this.neutron.api("DELETE", `ports/${this.id[name]}`);

@@ -74,7 +74,7 @@ export class Broker {
 }
 
 export type PythonAgent = "openvswitch" | "dhcp" | "l3" | "metering";
-export type RoutingMode = "legacy" | "dvr" | "dvr_snat";
+export type RoutingMode = "legacy" | "dvr" | "dvr_snat" | "dvr_no_external";
 
 export interface Messaging {
   /** Further lines of rabbitmq.conf. */

@@ -37,9 +37,7 @@ function underNeutron(messaging: Messaging): void {
   });
   afterAll(() => lab?.down());
   afterEach(({ task }) => {
-    if (task.result?.state !== "fail") return;
-    for (const [node, { stdout, stderr }] of Object.entries(site.daemon))
-      console.error(`${node}:\n${stdout.replace(/,"changes".*/g, "").slice(-3000)}${stderr}`);
+    if (task.result?.state === "fail") site.printLogs();
   });
 }
 
