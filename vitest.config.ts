@@ -15,6 +15,13 @@ class SlowestFirst extends BaseSequencer {
 const pathOf = (file: string): string => fileURLToPath(new URL(file, import.meta.url));
 
 export default defineConfig({
+  // The source imports shell scripts as text, which Bun does and Vite does not.
+  plugins: [
+    {
+      name: "scripts",
+      transform: (text, id) => (id.endsWith(".sh") ? `export default ${JSON.stringify(text)};` : null),
+    },
+  ],
   resolve: { alias: { "nucleon/internal": pathOf("src/internal.ts"), nucleon: pathOf("src/index.ts") } },
   test: {
     setupFiles: "test/unit/support/kinds.ts",
