@@ -122,7 +122,7 @@ export class Site extends TestCloud {
   }
 
   async settled(node: string): Promise<void> {
-    await waitFor(async () => (await this.health(node)) === "ok", `${node} to be healthy`, 120);
+    await waitFor(async () => /^ok$/m.test(await this.health(node)), `${node} to be healthy`, 120);
     await waitFor(() => this.on(node).run("nucleon status"), `${node} to have no drift`);
   }
 
