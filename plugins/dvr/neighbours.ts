@@ -2,8 +2,8 @@ import {
   addressOf,
   bitsOf,
   contains,
-  DeviceOwner,
   familyOf,
+  isRouterPort,
   memo,
   type NeighbourObject,
   type Node,
@@ -11,9 +11,11 @@ import {
   prefixOf,
 } from "nucleon/internal";
 
-/** Whether a port is bound. An unbound one, such as a virtual IP's reservation, never answers ARP. */
-const isBound = (node: Node, port: Port): boolean =>
-  node.alone || port["binding:host_id"] !== "" || port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE;
+/**
+ * Whether a port is bound. An unbound one, such as a virtual IP's reservation, never answers ARP. A router's port
+ * counts wherever it is, since a distributed or an HA router's has no one host.
+ */
+const isBound = (node: Node, port: Port): boolean => node.alone || port["binding:host_id"] !== "" || isRouterPort(port);
 
 /** The MACs that may hold each address of a network. */
 function claimsOn(node: Node, networkId: string): Map<string, Set<string>> {

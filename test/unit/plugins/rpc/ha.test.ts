@@ -58,9 +58,18 @@ test.each([
   ["without one has only its copy here", undefined, ["qrouter-router"]],
 ])("a distributed HA router %s, whichever host is active", async (_, _ha_interface, namespaces) => {
   const _interfaces = [{ ...INNER, device_owner: "network:router_interface_distributed" }];
+  const snat = { device_owner: "network:router_centralized_snat", device_id: "router", subnets: INNER.subnets };
+  const _snat_router_interfaces = [portBody("snat", 3, snat)];
   for (const gw_port_host of ["n1", "n2", null]) {
     const table = {
-      ...haRouted({ distributed: true, gw_port_host, _ha_interface, _interfaces, _floatingips: [] }),
+      ...haRouted({
+        distributed: true,
+        gw_port_host,
+        _ha_interface,
+        _interfaces,
+        _snat_router_interfaces,
+        _floatingips: [],
+      }),
       get_dvr_mac_address_by_host: {},
       get_dvr_mac_address_list: [{ host: "n1", mac_address: "fa:16:3f:00:00:01" }],
       get_ports_by_subnet: [],
@@ -69,6 +78,10 @@ test.each([
     const options = { "agent.enable_distributed_routing": "true", "DEFAULT.agent_mode": "dvr_snat" };
     const { first } = await agentsOf(table, { options });
     expect(routerNamespaces(first)).toEqual(namespaces);
+    // Neutron's nodes drop a distributed router's ARP requests.
+    expect(first.desired.inside("qrouter-router", "neighbour")).toContainEqual(
+      expect.objectContaining({ ip: "10.0.0.3" }),
+    );
     expect(first.warnings).toEqual([]);
   }
 });
