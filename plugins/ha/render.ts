@@ -86,6 +86,8 @@ export function* renderLinks(node: Node): Iterable<HostObject> {
     yield { kind: "address", netns, device, cidr };
     yield { kind: "virtual-router", netns, device, vip };
     yield* isolation(instance);
+    // Pick up the connections that no conntrackd has sent. Neutron turns this off in the SNAT namespaces that it makes.
+    yield* sysctls(netns, { "net/netfilter/nf_conntrack_tcp_loose": 1 });
     if (flowsOf) yield flows(node.integrationBridge, owner, flowsOf(router));
   }
 }
