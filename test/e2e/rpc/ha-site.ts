@@ -16,14 +16,24 @@ export const ROUTERS = {
 type RouterName = keyof typeof ROUTERS;
 export const NAMES = Object.keys(ROUTERS) as RouterName[];
 
+export const STREAMS = {
+  "central floating IP": { from: "outside", to: ROUTERS.central.fip },
+  "dvr floating IP": { from: "outside", to: ROUTERS.dvr.fip },
+  "central SNAT": { from: "central-snat", to: OUTSIDE },
+  "dvr SNAT": { from: "dvr-snat", to: OUTSIDE },
+};
+export type Stream = keyof typeof STREAMS;
+
 const PATIENT = { seconds: 90 };
 
 export class HaSite extends Site {
   static async up(lab: Lab): Promise<HaSite> {
     const DEFAULT = { service_plugins: "router,metering,qos,port_forwarding" };
     const site = new HaSite(lab, await Neutron.start(lab, "ctl", { DEFAULT }));
+    // Neutron's agent would give a floating IP's connection another port, if the guest spoke first after a failover.
+    const l3 = { agent: { use_random_fully: false } };
     for (const node of lab.nodes)
-      await site.neutron.prepareNode(node, node.name === "n3" ? "dvr_no_external" : "dvr_snat");
+      await site.neutron.prepareNode(node, node.name === "n3" ? "dvr_no_external" : "dvr_snat", l3);
     return site;
   }
 
@@ -118,18 +128,14 @@ export class HaSite extends Site {
     expect(monitors.map(({ stdout }) => stdout).join()).not.toContain("203.0.113.");
   }
 
-  /** Does `work`, across which a TCP connection through each floating IP stays open, and with `snat` through SNAT. */
-  async keepingStreams({ snat }: { snat: boolean }, work: () => Promise<unknown>): Promise<void> {
-    const paths = NAMES.flatMap((name) => [
-      { label: `${name} floating IP`, from: "outside", to: ROUTERS[name].fip },
-      ...(snat ? [{ label: `${name} SNAT`, from: `${name}-snat`, to: OUTSIDE }] : []),
-    ]);
-    const streams = await Promise.all(paths.map(({ from, to }) => this.on(from).stream(to, 80)));
+  /** Does `work`, across which these TCP connections stay open. */
+  async keepingStreams(names: readonly Stream[], work: () => Promise<unknown>): Promise<void> {
+    const streams = await Promise.all(names.map((name) => this.on(STREAMS[name].from).stream(STREAMS[name].to, 80)));
     const silencers = streams.map((stream) => stream.keepTalking());
     try {
       await work();
       const open = await Promise.all(streams.map((stream) => stream.echoes(60)));
-      expect(paths.filter((_, at) => !open[at]).map(({ label }) => label)).toEqual([]);
+      expect(names.filter((_, at) => !open[at])).toEqual([]);
     } finally {
       for (const silence of silencers) silence();
       await Promise.all(streams.map((stream) => stream.close()));

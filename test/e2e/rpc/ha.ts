@@ -4,29 +4,32 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { waitFor } from "../support/lab.ts";
 import { OUTSIDE } from "./cloud.ts";
-import { type HaSite, NAMES, ROUTERS } from "./ha-site.ts";
+import { type HaSite, NAMES, ROUTERS, STREAMS, type Stream } from "./ha-site.ts";
 
 const SLOW = { timeout: 600_000 };
 const AGENTS = "ovs,l3,metering,metadata";
 /** Longer than a standby waits for an advertisement. */
 const ELECTION_MS = 7500;
 
+const EVERY_STREAM = Object.keys(STREAMS) as Stream[];
+/** What survives a failover from a node of Neutron's, which has no conntrackd. */
+const FLOATING_STREAMS: Stream[] = ["central floating IP", "dvr floating IP"];
+
 export function haTests(site: () => HaSite): void {
-  /** Causes a failover, with connections open across it. Those through SNAT survive only between nucleon's nodes. */
-  async function failOver(to: string, cause: () => Promise<unknown>, { snat = false } = {}): Promise<void> {
-    await site().keepingStreams({ snat }, async () => {
+  /** Causes a failover, across which these connections stay open. */
+  async function failOver(to: string, streams: readonly Stream[], cause: () => Promise<unknown>): Promise<void> {
+    await site().keepingStreams(streams, async () => {
       await cause();
       await site().becomesActive(to);
     });
     await site().expectRouting();
-    await site().serverShows({ [to]: "active" });
   }
 
   /** Does `work` on the active n1, which keeps its keepalived processes and its connections. */
   async function withoutFailover(work: () => Promise<void>): Promise<void> {
     const before = await site().keepalivedOn("n1");
     await site().standingBy("n2", () =>
-      site().keepingStreams({ snat: true }, async () => {
+      site().keepingStreams(EVERY_STREAM, async () => {
         await work();
         await sleep(ELECTION_MS);
       }),
@@ -71,7 +74,7 @@ export function haTests(site: () => HaSite): void {
     await site().make("metering/metering-labels", "label", { name: "egress" });
     const rule = { metering_label_id: id.label, direction: "egress", destination_ip_prefix: "203.0.113.0/24" };
     await site().make("metering/metering-label-rules", "label-rule", rule);
-    await failOver("n2", drain("n1"), { snat: true });
+    await failOver("n2", EVERY_STREAM, drain("n1"));
     await site().serverShows({ n1: "standby", n2: "active" });
     await site().expectForwarding();
     await waitFor(
@@ -88,14 +91,9 @@ export function haTests(site: () => HaSite): void {
       for (const use of ["floating", "forwarding"]) await site().becomes("floatingips", `${name}-${use}`, "ACTIVE");
   });
 
-  test("so does a lost uplink, and a state that changed while the server was away is reported", SLOW, async () => {
-    const { lab, neutron } = site();
-    await neutron.broker.kill();
-    await site().keepingStreams({ snat: true }, async () => {
-      await lab.on("n2").cut(["eth-ex"]);
-      await site().becomesActive("n1");
-    });
-    await Promise.all([lab.on("n2").mend(), neutron.broker.start()]);
+  test("so does a lost uplink", SLOW, async () => {
+    await failOver("n1", EVERY_STREAM, () => site().on("n2").cut(["eth-ex"]));
+    await site().on("n2").mend();
     await site().serverShows({ n1: "active", n2: "standby" });
     await site().portsAreUp();
   });
@@ -114,17 +112,26 @@ export function haTests(site: () => HaSite): void {
   });
 
   test("routers fail over from Neutron's node to nucleon's, and are drained back", SLOW, async () => {
-    await failOver("n2", () => site().setVrrpLinks("n1", "down"));
+    await failOver("n2", FLOATING_STREAMS, () => site().setVrrpLinks("n1", "down"));
     await site().setVrrpLinks("n1", "up");
     await site().serverShows({ n1: "standby", n2: "active" });
-    await failOver("n1", drain("n2"));
+    // Neutron's SNAT namespace picks up no connection in mid-stream.
+    await failOver("n1", ["central floating IP"], drain("n2"));
     await undrain("n2");
     await site().serverShows({ n1: "active", n2: "standby" });
   });
 
-  test("nucleon's node takes over from a dead one, and refuses a drain that would stop the routers", SLOW, async () => {
-    await failOver("n2", () => site().on("n1").powerOff());
-    expect((await site().on("n2").tryNucleon("host drain")).error.message).toContain('router "central"');
+  test("nucleon's node takes over from a dead one without the broker, and reports that later", SLOW, async () => {
+    const { broker } = site().neutron;
+    await broker.kill();
+    await failOver("n2", FLOATING_STREAMS, () => site().on("n1").powerOff());
+    await broker.start();
+    await site().serverShows({ n2: "active" });
+  });
+
+  test("a drain that no standby answers is refused, and undone", SLOW, async () => {
+    expect((await site().on("n2").tryNucleon("host drain")).error.message).toContain("no standby took over");
+    await site().becomesActive("n2");
   });
 
   test("a deleted floating IP stops passing, and a deleted router leaves nothing", SLOW, async () => {

@@ -216,7 +216,7 @@ export class Neutron extends ApiClient {
   }
 
   /** Gives a node what an operator would: br-ex on the provider network, and the agents' ini files. */
-  async prepareNode(node: Machine, mode: RoutingMode = "legacy"): Promise<void> {
+  async prepareNode(node: Machine, mode: RoutingMode = "legacy", l3Overrides: Ini = {}): Promise<void> {
     const endpoint = node.info.addresses.find(({ device }) => device === "br-ul")?.cidr.split("/")[0] ?? "";
     const plugging = { interface_driver: "openvswitch" };
     const files: Record<string, Ini[]> = {
@@ -243,6 +243,7 @@ export class Neutron extends ApiClient {
           agent: { extensions: "port_forwarding" },
           privsep: { thread_pool_size: 64 },
         },
+        l3Overrides,
       ],
       "metadata_agent.ini": [
         { DEFAULT: { nova_metadata_host: this.host.ip, metadata_proxy_shared_secret: Neutron.METADATA_SECRET } },

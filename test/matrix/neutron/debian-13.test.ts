@@ -4,6 +4,8 @@ import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { ovsTests } from "../../e2e/rpc/changes.ts";
 import { FLOATING, GUESTS, OUTSIDE, SNAT } from "../../e2e/rpc/cloud.ts";
+import { haTests } from "../../e2e/rpc/ha.ts";
+import { HaSite } from "../../e2e/rpc/ha-site.ts";
 import { ALL_AGENTS, Site } from "../../e2e/rpc/site.ts";
 import { pushTests } from "../../e2e/rpc/unsupported.ts";
 import { allActive, buildExample, expectLeases, expectPackets, nodeOptions } from "../../e2e/server/example.ts";
@@ -27,8 +29,8 @@ const QUORUM = {
 let lab: Lab;
 let site: Site;
 
-const debian13 = () =>
-  Lab.up(undefined, { nodes: ["n1", "n2"], hosts: ["ctl"], enter: join(import.meta.dirname, "enter") });
+const debian13 = (nodes = ["n1", "n2"]) =>
+  Lab.up(undefined, { nodes, hosts: ["ctl"], enter: join(import.meta.dirname, "enter") });
 
 function underNeutron(messaging: Messaging): void {
   beforeAll(async () => {
@@ -113,6 +115,16 @@ describe("Neutron 26 with quorum queues, on a broker that denies transient ones"
     await site.allow("members", { remote_group_id: site.id.web });
     expect(await site.on("d").tcp(GUESTS.b.ip, 81, { seconds: 120 })).toBe(GUESTS.d.ip);
   });
+});
+
+describe("Neutron 26 with HA routers", () => {
+  let haSite: HaSite;
+  beforeAll(async () => {
+    lab = await debian13(["n1", "n2", "n3"]);
+    haSite = await HaSite.up(lab);
+  });
+  afterAll(() => lab?.down());
+  haTests(() => haSite);
 });
 
 describe("our server, on a broker that denies transient queues", () => {
