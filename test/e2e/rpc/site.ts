@@ -88,6 +88,12 @@ export class Site extends TestCloud {
     for (const agent of agents) await this.python.get(`n1 ${agent}`)?.waitForOutput(SYNCED[agent], 240);
   }
 
+  /** The end of each daemon's log, for a test that failed. */
+  printLogs(): void {
+    for (const [node, { stdout, stderr }] of Object.entries(this.daemon))
+      console.error(`${node}:\n${stdout.replace(/,"changes".*/g, "").slice(-3000)}${stderr}`);
+  }
+
   async removeGuest(name: string): Promise<void> {
     await this.lab.unplug(name);
     await this.neutron.api("DELETE", `ports/${this.id[name]}`);
@@ -116,7 +122,7 @@ export class Site extends TestCloud {
   }
 
   async settled(node: string): Promise<void> {
-    await waitFor(async () => (await this.health(node)) === "ok", `${node} to be healthy`, 120);
+    await waitFor(async () => /^ok$/m.test(await this.health(node)), `${node} to be healthy`, 120);
     await waitFor(() => this.on(node).run("nucleon status"), `${node} to have no drift`);
   }
 
