@@ -4,6 +4,7 @@ import { type Machine, waitFor } from "../e2e/support/lab.ts";
 import { Neutron } from "../e2e/support/neutron.ts";
 import { Processes } from "./agent-costs.ts";
 import { withLab } from "./measure.ts";
+import { longestSilence } from "./silence.ts";
 
 const GATEWAYS = ["n1", "n2"];
 const GUEST = "10.0.1.21";
@@ -12,7 +13,7 @@ const HA_DAEMONS = /^(keepalived|neutron-keepali)/;
 
 export interface NeutronFailover {
   /** The longest silence of a guest's pings through the router, when its active host loses power. */
-  seconds: number;
+  milliseconds: number;
   /** The PSS of what HA adds to the router on its active host. The metadata proxy is not counted. */
   megabytes: number;
 }
@@ -41,17 +42,6 @@ function activeHost({ id, lab, neutron }: TestCloud): Promise<Machine> {
   return waitFor(probe, "an election", 300);
 }
 
-async function silenceAcross(guest: Machine, fault: () => Promise<void>): Promise<number> {
-  const ping = guest.spawn(["ping", "-nD", "-i0.01", OUTSIDE]);
-  const answers = () => [...ping.stdout.matchAll(/^\[([\d.]+)\] \d+ bytes from/gm)].map((match) => Number(match[1]));
-  await ping.waitForOutput("bytes from", 300);
-  await fault();
-  const before = answers().length;
-  await waitFor(() => answers().length > before + 100, "the router to answer again", 300);
-  await ping.stop("SIGINT");
-  return answers().reduce((longest, time, at, all) => Math.max(longest, time - (all[at - 1] ?? time)), 0);
-}
-
 export const measureNeutronFailover = (): Promise<NeutronFailover> =>
   withLab(undefined, { nodes: [...GATEWAYS, "n3"], hosts: ["ctl"] }, async (lab) => {
     const cloud = new TestCloud(lab, await Neutron.start(lab));
@@ -67,5 +57,5 @@ export const measureNeutronFailover = (): Promise<NeutronFailover> =>
 
     const active = await activeHost(cloud);
     const megabytes = (new Processes(active, (name) => HA_DAEMONS.test(name)).mebibytes("Pss") * 2 ** 20) / 1e6;
-    return { seconds: await silenceAcross(guest, () => active.powerOff()), megabytes };
+    return { milliseconds: await longestSilence([guest], OUTSIDE, 0.01, () => active.powerOff()), megabytes };
   });

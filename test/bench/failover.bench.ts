@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { exampleCloud, type Lab, type Machine, waitFor } from "../e2e/support/lab.ts";
+import { Processes } from "./agent-costs.ts";
+import { measureNeutronFailover } from "./failover-neutron.ts";
 import { type Benchmark, median, type Row, upTo, withLab } from "./measure.ts";
 import { longestSilence } from "./silence.ts";
 
@@ -67,12 +69,9 @@ async function timings(lab: Lab, count: number, runs: number): Promise<{ power: 
   };
 }
 
-/** The proportional set size of all that HA runs on the host, in MB. */
-async function memoryOf(host: Machine): Promise<number> {
-  const script = `for pid in $(pgrep -f '^(keepalived|conntrackd|sh .*monitor.sh)'); do grep ^Pss: /proc/$pid/smaps_rollup; done`;
-  const sizes = (await host.sh(script)).match(/\d+/g) ?? [];
-  return sizes.reduce((sum, kB) => sum + Number(kB), 0) / 1000;
-}
+/** The proportional set size of all that HA runs on the host, in MB. The link monitor is a shell. */
+const memoryOf = (host: Machine): number =>
+  (new Processes(host, (name) => /^(keepalived|conntrackd|sh)$/.test(name)).mebibytes("Pss") * 2 ** 20) / 1e6;
 
 /** How many routers change their state while two loops keep both cores busy. */
 async function falseFailovers(lab: Lab): Promise<number> {
@@ -87,23 +86,36 @@ async function falseFailovers(lab: Lab): Promise<number> {
   return new Set((await Promise.all(changed)).flatMap((paths) => paths.match(/.+/g) ?? [])).size;
 }
 
-export default (async () => {
+export default (async ({ neutron }) => {
   const options = { apply: true, static: true };
   const one = await withLab(cloudOf(1), options, async (lab) => ({
     ...(await timings(lab, 1, 5)),
-    memory: await memoryOf(lab.on("n1")),
+    memory: memoryOf(lab.on("n1")),
   }));
   const many = await withLab(cloudOf(MANY), options, async (lab) => ({
     ...(await timings(lab, MANY, 3)),
-    memory: (await memoryOf(lab.on("n1"))) / MANY,
+    memory: memoryOf(lab.on("n1")) / MANY,
     moved: await falseFailovers(lab),
   }));
+  const theirs = neutron ? await measureNeutronFailover() : undefined;
+  const beside = (value: number | undefined) => (value === undefined ? undefined : { name: "Neutron's agents", value });
   const rows: Row[] = [
-    { work: "Silence after a power loss, one HA router", ours: one.power, target: { value: 1500 } },
+    {
+      work: "Silence after a power loss, one HA router",
+      ours: one.power,
+      baseline: beside(theirs?.milliseconds),
+      target: { value: 1500 },
+    },
     { work: `The same, with ${MANY}`, ours: many.power, target: { value: 3000 } },
     { work: "Silence in a drain, one HA router", ours: one.drain, target: { value: 300 } },
     { work: `The same, with ${MANY}`, ours: many.drain },
-    { work: "Memory on a host, one HA router", ours: one.memory, unit: "MB", target: { value: 10 } },
+    {
+      work: "Memory on a host, one HA router",
+      ours: one.memory,
+      baseline: beside(theirs?.megabytes),
+      unit: "MB",
+      target: { value: 10 },
+    },
     { work: `The same, for each of ${MANY}`, ours: many.memory, unit: "MB", target: { value: 10 } },
     {
       work: `Of ${MANY} routers, those that fail over in ${BUSY_MINUTES} minutes with both cores busy`,

@@ -46,3 +46,13 @@ export function filteredCloud(routing: Routing, { database = true } = {}) {
     Object.assign(port, { port_security_enabled: true, security_groups: [port.network_id] });
   return cloud;
 }
+
+/** Both nodes are gateways. The timers are slower than the defaults, since an emulated CPU stalls for seconds. */
+export function haCloud(routing: Routing, host: string) {
+  const cloud = filteredCloud(routing);
+  cloud.hosts[1].roles = ["l3"];
+  cloud.config.DEFAULT = { ha_vrrp_advert_int: 2 };
+  cloud.config.agent.bfd_interval = 3000;
+  Object.assign(cloud.routers[0], { ha: true, host });
+  return cloud;
+}

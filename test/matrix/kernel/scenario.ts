@@ -5,7 +5,7 @@ import { changePortsByHand, changePortsByNucleon, countLoss } from "../../e2e/fa
 import { ROUTINGS, SHARED } from "../../e2e/port-forwarding/cloud.ts";
 import { ICMP, ICMP6, TCP, Wire } from "../../e2e/support/frames.ts";
 import { type Background, EXAMPLE, Lab, waitFor } from "../../e2e/support/lab.ts";
-import { filteredCloud, openCloud } from "./cloud.ts";
+import { filteredCloud, haCloud, openCloud } from "./cloud.ts";
 
 const [WEB1, WEB2, DB1, DB2] = ["10.0.1.10", "10.0.1.11", "10.0.2.10", "10.0.2.11"];
 const [WEB1_V6, DB1_V6, DB2_V6] = ["2001:db8:1::10", "2001:db8:2::10", "2001:db8:2::11"];
@@ -199,5 +199,22 @@ export function scenario(): void {
       await stream.close();
       expect(await on("n2").nucleon("status")).toMatchObject({ drift: [] });
     });
+  });
+
+  test.each([
+    ["vpc", "n1", "n2"],
+    ["central", "n2", "n1"],
+  ] as const)("a %s HA router is drained from %s to %s, with its connections", async (routing, from, to) => {
+    const isActive = async (name: string) =>
+      (await on(name).nucleon("l3 router show edge")).router.ha_state === "active";
+    await lab.apply(haCloud(routing, from), "--yes");
+    await waitFor(async () => (await isActive(from)) && !(await isActive(to)), `${from} to be active`, 120);
+    await waitFor(async () => (await on(from).nucleon("status")).peers[0].state === "up", "BFD", 120);
+    expect(await on("web1").tcp(OUTSIDE, 80, LONG_WAIT)).toBe(SNAT);
+    const stream = await on("web1").stream(OUTSIDE, 80);
+    await on(from).nucleon("host drain");
+    expect([await stream.echoes(LONG_WAIT.seconds), await isActive(from)]).toEqual([true, false]);
+    await stream.close();
+    await on(from).nucleon("host undrain");
   });
 }
