@@ -114,6 +114,15 @@ export class HaSite extends Site {
     await expect.poll(all, { timeout: 120_000, interval: 500 }).toMatchObject([states, states]);
   }
 
+  /** Waits until the routers' ports are bound to the node, and are up. */
+  async portsFollow(node: string): Promise<void> {
+    const owners = ["router_gateway", "ha_router_replicated_interface", "router_centralized_snat"];
+    const query = `ports?${owners.map((owner) => `device_owner=network:${owner}`).join("&")}`;
+    const places = async () =>
+      (await this.neutron.list(query)).map((port) => `${port["binding:host_id"]} ${port.status}`);
+    await expect.poll(places, { timeout: 120_000, interval: 500 }).toEqual(Array(4).fill(`${node} ACTIVE`));
+  }
+
   /** The main process of each router's keepalived, once both run. */
   keepalivedOn(node: string): Promise<string[]> {
     const pidOf = (name: RouterName) => this.on(node).run(["pgrep", "-of", `^keepalived .*${this.id[name]}`]);

@@ -70,7 +70,7 @@ export function haTests(site: () => HaSite): void {
   });
 
   test("between nucleon's nodes, a drain keeps connections through SNAT, and the ports follow", SLOW, async () => {
-    const { id, neutron } = site();
+    const { id } = site();
     await site().make("metering/metering-labels", "label", { name: "egress" });
     const rule = { metering_label_id: id.label, direction: "egress", destination_ip_prefix: "203.0.113.0/24" };
     await site().make("metering/metering-label-rules", "label-rule", rule);
@@ -82,11 +82,7 @@ export function haTests(site: () => HaSite): void {
     );
     expect(await site().askNova("central-snat")).toMatchObject({ "x-instance-id": "vm-central-snat" });
     await undrain("n1");
-
-    const hosts = async () =>
-      (await neutron.list("ports?device_owner=network:router_gateway")).map((port) => port["binding:host_id"]);
-    await expect.poll(hosts, { timeout: 60_000 }).toEqual(["n2", "n2"]);
-    await site().portsAreUp();
+    await site().portsFollow("n2");
     for (const name of NAMES)
       for (const use of ["floating", "forwarding"]) await site().becomes("floatingips", `${name}-${use}`, "ACTIVE");
   });
@@ -95,7 +91,7 @@ export function haTests(site: () => HaSite): void {
     await failOver("n1", EVERY_STREAM, () => site().on("n2").cut(["eth-ex"]));
     await site().on("n2").mend();
     await site().serverShows({ n1: "active", n2: "standby" });
-    await site().portsAreUp();
+    await site().portsFollow("n1");
   });
 
   test("a live master is given back without a failover", SLOW, async () => {
@@ -119,6 +115,8 @@ export function haTests(site: () => HaSite): void {
     await failOver("n1", ["central floating IP"], drain("n2"));
     await undrain("n2");
     await site().serverShows({ n1: "active", n2: "standby" });
+    // Neutron's OVS agent wires a rebound port anew, and needs the broker to finish that.
+    await site().portsFollow("n1");
   });
 
   test("nucleon's node takes over from a dead one without the broker, and reports that later", SLOW, async () => {
