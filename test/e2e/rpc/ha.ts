@@ -136,6 +136,9 @@ export function haTests(site: () => HaSite): void {
     const { id, neutron } = site();
     await site().expectRouting();
     for (const name of NAMES) {
+      const forwardings = `floatingips/${id[`${name}-forwarding`]}/port_forwardings`;
+      const { port_forwardings } = await neutron.api("GET", forwardings);
+      await neutron.api("DELETE", `${forwardings}/${port_forwardings[0].id}`);
       for (const use of ["floating", "forwarding"]) await neutron.api("DELETE", `floatingips/${id[`${name}-${use}`]}`);
       await site().closes("outside", ROUTERS[name].fip, 80);
       await neutron.api("PUT", `routers/${id[name]}/remove_router_interface`, { subnet_id: id[`${name}-net-v4`] });
