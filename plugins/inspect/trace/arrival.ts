@@ -64,8 +64,10 @@ export function ingressPortOf({ node }: TraceContext, crossing: Crossing, packet
   const ports = [...node.facts.switch.ports.values()];
   if ("tunnel" in crossing) {
     const { tunnel } = crossing;
+    // Skip a tunnel that takes one key alone, and so carries no network.
+    const tunnels = ports.filter((one) => one.type === tunnel.type && one.interface.fields["options:key"] !== "0");
     const [port] = [tunnel.remote, "flow"].flatMap((remote) =>
-      ports.filter((one) => one.type === tunnel.type && one.interface.fields["options:remote_ip"] === remote),
+      tunnels.filter((one) => one.interface.fields["options:remote_ip"] === remote),
     );
     return port
       ? { into: "switch", device: port.name, tunnel, packet }
