@@ -123,18 +123,21 @@ export function* tunnelFlows(
   const cookieName = [network.id, type, tunnelId, ...flooded].join("/");
   const next = node.option(opt.distributedRouting) ? Tun.DVR_NOT_LEARN : Tun.LEARN_FROM_TUN;
 
+  const learnAndDeliver = [learnTunnelSource(Tun.UCAST_TO_TUN, cookieName), output(bridge.patchInt)];
+
   const list: Flow[] = [
     flow(TUN_TO_LV[type], 1, { tunnelId }, [pushVlan(vlan), resubmit(next)]),
-    flow(Tun.LEARN_FROM_TUN, 2, { vlan }, [learnTunnelSource(Tun.UCAST_TO_TUN, cookieName), output(bridge.patchInt)]),
+    flow(Tun.LEARN_FROM_TUN, 2, { vlan }, learnAndDeliver),
   ];
   if (flooded.length > 0) list.push(flow(Tun.FLOOD_TO_TUN, 1, { vlan }, sendTo(flooded)));
   for (const { port, endpoint } of knowsRemotePorts(node) ? remotePorts(node, network, endpoints) : []) {
     list.push(flow(Tun.UCAST_TO_TUN, 2, { vlan, ethDst: port.mac_address }, sendTo([endpoint])));
     if (node.option(opt.arpResponder)) list.push(...arpAnswers(port, vlan));
   }
+  // An announcement renews the lasting entry too, or that would lead to the former host again once the short one ends.
   const followFailover = learnTunnelSource(Tun.UCAST_TO_TUN, cookieName, [], AFTER_FAILOVER);
   for (const announcement of haPortsOn(node, network).flatMap(announcementsOf))
-    list.push(flow(Tun.LEARN_FROM_TUN, 3, { ...announcement, vlan }, [followFailover, output(bridge.patchInt)]));
+    list.push(flow(Tun.LEARN_FROM_TUN, 3, { ...announcement, vlan }, [followFailover, ...learnAndDeliver]));
   const owner = labelOf("networks", network);
   yield flows(bridge.name, owner, list);
   yield flows(node.integrationBridge, owner, [flow(Int.CLASSIFY, 3, { inPort: bridge.patchTun, vlan }, deliver(vlan))]);

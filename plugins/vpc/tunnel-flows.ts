@@ -141,14 +141,15 @@ function* networkFlows(
   if (learns) yield flow(Tun.LEARN_FROM_TUN, 2, { vlan }, [learnEndpoint(node, cookieKey), output(patchInt)]);
   // An HA router's MACs are always learned, above their static entries, which lead to the standby hosts too.
   for (const port of haPortsOn(node, network)) {
-    const learn = (priority: number, match: Match, life: typeof AFTER_FAILOVER): Flow =>
+    const learn = (priority: number, match: Match, ...lives: (typeof AFTER_FAILOVER)[]): Flow =>
       flow(VpcTun.KEY_TO_LV, priority, { [TYPE]: TUN_TO_LV[type], tunnelId, ...match }, [
         pushVlan(vlan),
-        learnEndpoint(node, `${cookieKey}/${port.mac_address}`, life),
+        ...lives.map((life) => learnEndpoint(node, `${cookieKey}/${port.mac_address}`, life)),
         output(patchInt),
       ]);
-    yield learn(2, { ethSrc: port.mac_address }, { seconds: 300, priority: 11 });
-    for (const announcement of announcementsOf(port)) yield learn(3, announcement, AFTER_FAILOVER);
+    const lasting = { seconds: 300, priority: 11 };
+    yield learn(2, { ethSrc: port.mac_address }, lasting);
+    for (const announcement of announcementsOf(port)) yield learn(3, announcement, AFTER_FAILOVER, lasting);
   }
 
   if (flooded.length > 0) yield flow(Tun.FLOOD_TO_TUN, 1, { vlan }, sendTo(flooded));
