@@ -111,6 +111,8 @@ export function haTests(site: () => HaSite): void {
     await failOver("n2", FLOATING_STREAMS, () => site().setVrrpLinks("n1", "down"));
     await site().setVrrpLinks("n1", "up");
     await site().serverShows({ n1: "standby", n2: "active" });
+    // The server rebinds ports one by one, so two hosts' reports must not overlap.
+    await site().portsFollow("n2");
     // Neutron's SNAT namespace picks up no connection in mid-stream.
     await failOver("n1", ["central floating IP"], drain("n2"));
     await undrain("n2");
