@@ -1,18 +1,22 @@
-import { type Model, type ModelEdit, Slot } from "nucleon/internal";
+// What an operator has ordered this host to do. It is stored with the model, and so lasts through a reboot.
+import { type Model, type ModelEdit, maintenance } from "nucleon/internal";
 
-const drain = new Slot<{ drained: true }>("drain");
-const RECORD = "this host";
+/** While `leaving`, the host asks its standbys to take over, but goes on routing until they do. */
+export type DrainStage = "leaving" | "drained";
+/** `reclaim` counts the runs of `host reclaim`, and `force` those with `--force`. */
+export type Order = "reclaim" | "force";
 
-/** Whether `host drain` holds. It is stored with the model, and so lasts through a reboot. */
-export const isDrained = (model: Pick<Model, "slots">): boolean => RECORD in drain.read(model);
+type Stored = Pick<Model, "slots">;
 
-export const setDrained = (edit: ModelEdit, drained: boolean): void =>
-  edit.setRecord(drain, RECORD, drained ? { drained } : undefined);
+export const drainStageOf = (model: Stored): DrainStage | undefined =>
+  maintenance.read(model).drain as DrainStage | undefined;
 
-const claims = new Slot<{ round: number }>("reclaim");
+export const isDrained = (model: Stored): boolean => drainStageOf(model) === "drained";
 
-/** How often `host reclaim` has run. */
-export const claimRoundOf = (model: Pick<Model, "slots">): number => claims.read(model)[RECORD]?.round ?? 0;
+export const setDrainStage = (edit: ModelEdit, stage: DrainStage | undefined): void =>
+  edit.setRecord(maintenance, "drain", stage);
 
-export const renewClaims = (edit: ModelEdit): void =>
-  edit.setRecord(claims, RECORD, { round: claimRoundOf(edit.previous) + 1 });
+export const roundOf = (model: Stored, order: Order): number => Number(maintenance.read(model)[order] ?? 0);
+
+export const renew = (edit: ModelEdit, order: Order): void =>
+  edit.setRecord(maintenance, order, roundOf(edit.previous, order) + 1);

@@ -1,7 +1,7 @@
 // Which host of an HA router is active. VRRP gives it to the highest priority, and these files adjust that.
 import { join } from "node:path";
 import { carriersOf, digest, type Node } from "nucleon/internal";
-import { claimRoundOf } from "./drained.ts";
+import { roundOf } from "./drained.ts";
 import { folderOf } from "./files.ts";
 import type { HaInstance } from "./instances.ts";
 import { verdictFilesOf } from "./monitor.ts";
@@ -26,13 +26,15 @@ const NEUTRONS_PRIORITY = 50;
 /** VRRP's address owner, which is active without a wait. */
 const OWNER = 255;
 
-// Each weight outdoes all of the smaller ones. They are high, since a backup's delay after a drain falls with its priority.
+// Incumbency beats rank, a claim beats that, a leaving host yields to any sound one, and one without uplink to all.
+// They are high, since a backup's delay falls with its priority.
 const PREFERRED = 200;
 const PER_RANK = -7;
 const LAST_RANK = 4;
 const INCUMBENT = 30;
 const CLAIM = 54;
-const NO_UPLINK = -100;
+const LEAVING = -115;
+const NO_UPLINK = -170;
 
 export function electionOf(node: Node, instance: HaInstance): Election {
   const { router, port, isAlone } = instance;
@@ -45,7 +47,7 @@ export function electionOf(node: Node, instance: HaInstance): Election {
 
   const rank = Math.max(0, carriersOf(router).indexOf(node.name));
   // The preferred host claims the router once, whichever host applied first. A new name for the file renews the claim.
-  const claim = `claim-${digest(`${claimRoundOf(node.model)}/${router.host}`).slice(0, 8)}`;
+  const claim = `claim-${digest(`${roundOf(node.model, "reclaim")}/${router.host}`).slice(0, 8)}`;
   return {
     priority: isAlone ? OWNER : PREFERRED + PER_RANK * Math.min(rank, LAST_RANK),
     preempts: true,
@@ -55,6 +57,7 @@ export function electionOf(node: Node, instance: HaInstance): Election {
           ...stops,
           // Not a fault: if every host has lost its uplink, one must go on routing between the router's own subnets.
           ...weighing(NO_UPLINK, uplinks),
+          { path: inFolder("leaving"), weight: LEAVING },
           { path: inFolder("incumbent"), weight: INCUMBENT, initially: "0 overwrite" },
           { path: inFolder(claim), weight: CLAIM, initially: rank === 0 ? "1" : "0" },
         ],

@@ -12,10 +12,15 @@ export const folderOf = (node: Node, { id }: Pick<Router, "id">): string => join
 
 export const pidFileOf = (node: Node, router: Pick<Router, "id">): string => `${folderOf(node, router)}.pid.keepalived`;
 
-/** The state that keepalived's last transition left on disk, if keepalived still runs. It is cheap enough to poll. */
-export function notifiedStateOf(node: Node, router: Pick<Router, "id">): HaState {
-  const folder = folderOf(node, router);
-  if (readIfPresent(join(folder, "state")) !== "primary") return "standby";
+function isRunning(node: Node, router: Pick<Router, "id">): boolean {
   const pid = Number(readIfPresent(pidFileOf(node, router)));
-  return readIfPresent(`/proc/${pid}/cmdline`)?.includes(`${folder}/`) ? "active" : "standby";
+  return readIfPresent(`/proc/${pid}/cmdline`)?.includes(`${folderOf(node, router)}/`) ?? false;
 }
+
+/** A keepalived that stops in good order removes its pid file. */
+export const hasDied = (node: Node, router: Pick<Router, "id">): boolean =>
+  Boolean(readIfPresent(pidFileOf(node, router))) && !isRunning(node, router);
+
+/** The state that keepalived's last transition left on disk, if keepalived still runs. It is cheap enough to poll. */
+export const notifiedStateOf = (node: Node, router: Pick<Router, "id">): HaState =>
+  readIfPresent(join(folderOf(node, router), "state")) === "primary" && isRunning(node, router) ? "active" : "standby";

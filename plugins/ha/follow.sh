@@ -3,7 +3,7 @@
 cd "${0%/*}" && . ./settings || exit 1
 read -r pid <"$pid_file" || exit 1
 
-is_active() { grep -q -- "-- $vip\$" "/proc/$pid/net/fib_trie"; }
+is_active() { grep -qs -- "-- $vip\$" "/proc/$pid/net/fib_trie"; }
 
 # keepalived's health check: an active router must reach its external gateways.
 if [ "$1" = ping ]; then
@@ -12,8 +12,22 @@ if [ "$1" = ping ]; then
   exit 0
 fi
 
+# An ARP probe teaches the switches a port's MAC, whichever addresses the port has.
+if [ "$1" = announce ]; then
+  is_active || exit 0
+  for port in $ports; do ip netns exec "$netns" arping -q -D -c 1 -w 1 -I "$port" "$vip" & done
+  exit 0
+fi
+
 exec 9>lock
 flock 9
+# A keepalived that was killed leaves its addresses behind, and a standby is about to take them too.
+if [ "$1" = fence ] && [ -n "$ports" ] && [ ! -e "/proc/$pid/net/fib_trie" ]; then
+  {
+    for port in $ports; do echo "address flush dev $port"; done
+    echo "address delete $vip_cidr dev $wire"
+  } | ip -n "$netns" -force -batch -
+fi
 if is_active; then
   # The active host gains priority, so that a host which returns takes nothing back. Its claim is thereby met.
   state=primary

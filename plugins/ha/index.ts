@@ -1,7 +1,8 @@
 import { type Feature, healthHook, opt } from "nucleon/internal";
 import { haStateHook } from "../l3/index.ts";
 import { controlTunnels } from "./bfd.ts";
-import { Drain, Reclaim, Undrain } from "./commands/drain.ts";
+import { Drain, Undrain } from "./commands/drain.ts";
+import { Reclaim } from "./commands/reclaim.ts";
 import { notifiedStateOf } from "./files.ts";
 import { haOptions } from "./options.ts";
 import { renderDaemons, renderLinks } from "./render.ts";
@@ -30,7 +31,7 @@ export const features: Feature[] = [
     hooks: [
       healthHook.handle(async (node, host) => healthOf(await survey(node, host))),
       haStateHook.handle((node, router) =>
-        router.ha && node.carries(router) ? notifiedStateOf(node, router) : undefined,
+        router.ha && router.admin_state_up && node.carries(router) ? notifiedStateOf(node, router) : undefined,
       ),
     ],
     render: renderLinks,

@@ -14,7 +14,7 @@ import {
 } from "nucleon/internal";
 import { hasLinkLocals } from "../l3/index.ts";
 import { conntrackdFolder } from "./conntrackd.ts";
-import { isDrained } from "./drained.ts";
+import { drainStageOf } from "./drained.ts";
 import { electionOf } from "./election.ts";
 import { folderOf, pidFileOf } from "./files.ts";
 import script from "./follow.sh" with { type: "text" };
@@ -113,7 +113,8 @@ function configuration(node: Node, instance: HaInstance, described: Desired): st
       `garp_master_refresh ${ANNOUNCE_SECONDS}`,
       // When a partition heals, the loser's last advertisement makes the winner announce again.
       "higher_prio_send_advert true",
-      "garp_lower_prio_delay 0",
+      // And once more, since OVS learns from the loser's last frames up to half a second late.
+      "garp_lower_prio_delay 1",
       `notify ${run("transition")}`,
       ...block(
         "track_file",
@@ -128,15 +129,22 @@ function configuration(node: Node, instance: HaInstance, described: Desired): st
 }
 
 export function keepalived(node: Node, instance: HaInstance, described: Desired): DaemonObject {
-  const { router, owner, netns, vip, port } = instance;
+  const { router, owner, netns, device, vip, port, isAlone } = instance;
+  const links = described.inside(netns, "link").filter(({ name, mac }) => mac && name !== device);
   const folder = folderOf(node, router);
   const pidFile = pidFileOf(node, router);
   const settings = settingsFile({
+    netns,
+    wire: device,
     vip: addressOf(vip),
+    vip_cidr: vip,
+    // A router with one host has nobody to give way to, and its MACs never move.
+    ports: isAlone ? "" : links.map(({ name }) => name).join(" "),
     pid_file: pidFile,
     conntrackd_folder: conntrackdFolder(node, router),
     gateways: pingTargets(node, instance).join(" "),
   });
+  const stage = drainStageOf(node.model);
   const secret = port !== undefined && node.option(haOptions.authPassword) !== undefined;
   return {
     kind: "daemon",
@@ -149,7 +157,8 @@ export function keepalived(node: Node, instance: HaInstance, described: Desired)
     files: [
       settings,
       { name: "follow.sh", content: script, onChange: "nothing" },
-      { name: "drained", content: `${Number(isDrained(node.model))}\n`, onChange: "nothing" },
+      { name: "drained", content: `${Number(stage === "drained")}\n`, onChange: "nothing" },
+      { name: "leaving", content: `${Number(stage !== undefined)}\n`, onChange: "nothing" },
       { name: "keepalived.conf", content: configuration(node, instance, described), onChange: "reload", secret },
     ],
     leftovers: [pidFile, `${pidFile}-vrrp`, join(folder, "state")],

@@ -9,6 +9,8 @@ DOUBT=6
 # The number of peers counts as settled after this many turns.
 SETTLED=6
 TURNS_BETWEEN_SYNCS=40
+# The turns after a peer came or went at which the active routers announce themselves: soon, and after its DOUBT.
+ANNOUNCEMENTS="2 10 16"
 
 put() {
   old=
@@ -22,6 +24,7 @@ verdict() {
   put "$1" "${2:+1 }${2:-0}"
   if [ -z "$2" ] && [ "${old:-0}" != 0 ] && [ -n "$integration_bridge" ]; then
     ovs-ofctl -O OpenFlow13 del-flows "$integration_bridge" "cookie=$whereabouts"
+    case $1 in uplink-*) ovs-appctl --timeout=5 fdb/flush "${1#uplink-}" >/dev/null ;; esac
   fi
 }
 
@@ -94,14 +97,36 @@ judge_tunnels() {
   verdict tunnels "$fault"
 
   if [ -z "$fault" ] && [ "$silent" = 0 ] && [ "$#" = "$last" ]; then steady=$((steady + 1)); else steady=0; fi
+  [ "$#" = "$last" ] || changed_at=$turn
   last=$#
   if [ "$#" -gt "$heard" ] || [ "$steady" -ge "$SETTLED" ]; then heard=$# && put heard "$#"; fi
 }
 
+# Runs follow.sh for every router in the background, unless the last such run is still going.
+follow_all() {
+  flock -n "$1.lock" nice find "$routers" -mindepth 2 -maxdepth 2 -name follow.sh -exec sh {} "$1" ';' >/dev/null 2>&1 &
+}
+
+watch_keepaliveds() {
+  for file in "$routers"/*/state; do
+    state= pid=
+    { read -r state <"$file"; [ "$state" = primary ] && read -r pid <"${file%/*}.pid.keepalived"; } 2>/dev/null
+    [ -n "$pid" ] && [ ! -e "/proc/$pid/net/fib_trie" ] && follow_all fence && return
+  done
+}
+
+# `host reclaim --force` says that the peers which do not answer are dead.
+obey() {
+  [ "$forced" -gt "${obeyed:=$forced}" ] && heard=0 silent=0 && put heard 0 && : >joined
+  obeyed=$forced
+}
+
 heard=
 [ -e heard ] && read -r heard <heard
-heard=${heard:-0} waiting=$PATIENCE silent=0 steady=0 last=0 turn=0
+heard=${heard:-0} waiting=$PATIENCE silent=0 steady=0 last=0 turn=0 changed_at=0
 while . ./settings; do
+  obey
+  watch_keepaliveds
   watch_uplinks
   flows=
   [ -n "$bridge" ] && flows=$(ovs-ofctl -O OpenFlow13 --no-stats --no-names dump-flows "$bridge" "table=$table" 2>/dev/null)
@@ -113,9 +138,9 @@ while . ./settings; do
     judge_tunnels $up
   fi
 
-  if [ $((turn % TURNS_BETWEEN_SYNCS)) = $((TURNS_BETWEEN_SYNCS - 1)) ]; then
-    flock -n syncing find "$routers" -mindepth 2 -maxdepth 2 -name follow.sh -exec sh {} ';' >/dev/null 2>&1 &
-  fi
+  # A peer that returns may have missed a failover, and a standby that was cut off has announced itself in error.
+  for delay in $ANNOUNCEMENTS; do [ "$peers" != 0 ] && [ $((turn - changed_at)) = "$delay" ] && follow_all announce; done
+  [ $((turn % TURNS_BETWEEN_SYNCS)) = $((TURNS_BETWEEN_SYNCS - 1)) ] && follow_all sync
   turn=$((turn + 1))
   sleep 0.5
 done

@@ -14,7 +14,8 @@ import {
 } from "nucleon/internal";
 import { layoutOf } from "../br/index.ts";
 import { bfdPeersOf, isGateway, peersOf } from "./bfd.ts";
-import { confsPathOf } from "./files.ts";
+import { drainStageOf, roundOf } from "./drained.ts";
+import { confsPathOf, hasDied } from "./files.ts";
 import type { HaInstance } from "./instances.ts";
 import script from "./monitor.sh" with { type: "text" };
 import { settingsFile } from "./scripts.ts";
@@ -49,11 +50,17 @@ export function verdictFilesOf(
   };
 }
 
+const reasonIn = (file: string): string[] => /^1 (.*)/.exec(readIfPresent(file) ?? "")?.slice(1) ?? [];
+
+/** Whether this host runs no HA router, since it cannot reach the others. */
+export const isCutOff = (node: Node): boolean => reasonIn(join(folderOf(node), "tunnels")).length > 0;
+
 /** Why this host gives way for a router just now. */
-export const reasonsToGiveWay = (node: Node, instance: HaInstance): string[] =>
-  Object.values(verdictFilesOf(node, instance))
-    .flat()
-    .flatMap((file) => /^1 (.*)/.exec(readIfPresent(file) ?? "")?.[1] ?? []);
+export const reasonsToGiveWay = (node: Node, instance: HaInstance): string[] => [
+  ...Object.values(verdictFilesOf(node, instance)).flat().flatMap(reasonIn),
+  ...(hasDied(node, instance.router) ? ["its keepalived has died"] : []),
+  ...(drainStageOf(node.model) === "leaving" ? ["a drain has not finished"] : []),
+];
 
 /** The gateways that `hosts` lists before this one, as NAME=TUNNEL. A server tells all of its nodes at once. */
 function eldersOf(node: Node): string[] {
@@ -79,6 +86,7 @@ export function linkMonitor(node: Node, instances: readonly HaInstance[]): Daemo
     tunnel_nics: tunnelNics(node).join(" "),
     peers: bfdPeersOf(node).length,
     elders: eldersOf(node).join(" "),
+    forced: roundOf(node.model, "force"),
     routers: confsPathOf(node),
   });
   return {

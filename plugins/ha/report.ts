@@ -12,7 +12,7 @@ export interface Remark {
 
 const MOST_NAMED = 20;
 
-function remarkOnPeer({ name, local_ip, gateway, state, drained, lost_routers }: PeerState): Remark {
+function remarkOnPeer({ name, local_ip, state, drained, lost_routers }: PeerState): Remark {
   const topic = { check: "peer", subject: name } as const;
   if (state === "up") return { ...topic, status: "ok", message: drained ? "is up, and drained" : "is up" };
   const lost = lost_routers.length > 0 ? listSome(lost_routers, MOST_NAMED) : undefined;
@@ -25,8 +25,8 @@ function remarkOnPeer({ name, local_ip, gateway, state, drained, lost_routers }:
     };
   return {
     ...topic,
-    // A gateway has many peers, and one compute node that is down is no failure of its own.
-    status: gateway ? "failed" : "warning",
+    // A peer whose routers run elsewhere, as in planned maintenance, is no failure of this node's.
+    status: lost ? "failed" : "warning",
     message: `is down${lost ? `, and has taken these routers with it: ${lost}` : ""}`,
     cure: `Check ${name}, and the underlay to ${local_ip}.`,
   };
@@ -36,10 +36,11 @@ export const remarksOf = ({ peers, ha_routers, drained }: Survey): Remark[] => [
   ...peers.map(remarkOnPeer),
   ...ha_routers.map(({ name, ha_state, gives_way }): Remark => {
     const topic = { check: "router", subject: name } as const;
-    const state = `is ${ha_state}${drained ? ", since this host is drained" : ""}`;
+    const state = `is ${ha_state}${drained ? ", and this host is drained" : ""}`;
     if (gives_way.length === 0) return { ...topic, status: "ok", message: state };
     const message = `${state}; this host gives way, as ${gives_way.join(" and ")}`;
-    return { ...topic, status: "failed", message, cure: "Mend that. The host then stands by again." };
+    const cure = "Mend that. If the router's other hosts are dead, run `nucleon host reclaim --force`.";
+    return { ...topic, status: "failed", message, cure };
   }),
 ];
 

@@ -5,7 +5,7 @@ import { bfdPeersOf, isGateway } from "./bfd.ts";
 import { isDrained } from "./drained.ts";
 import { type HaState, notifiedStateOf } from "./files.ts";
 import { haInstances } from "./instances.ts";
-import { reasonsToGiveWay } from "./monitor.ts";
+import { isCutOff, reasonsToGiveWay } from "./monitor.ts";
 
 export interface PeerState {
   name: string;
@@ -67,7 +67,7 @@ async function surveyPeers(node: Node, host: HostView): Promise<PeerState[]> {
 
   const silent = new Map(peers.flatMap((peer) => (peer.state === "up" ? [] : [[peer.name, peer]])));
   const drained = new Set(peers.flatMap(({ name, drained }) => (drained ? name : [])));
-  if (isDrained(node.model)) drained.add(node.name);
+  if (isDrained(node.model) || isCutOff(node)) drained.add(node.name);
   for (const router of silent.size > 0 ? node.cloud.routers.filter(needsGateway) : []) {
     const hosts = carriersOf(router);
     if (hosts.every((name) => silent.has(name) || (router.ha && drained.has(name))))

@@ -17,7 +17,7 @@ export const routerView: ResourceView<"routers"> = {
     snat: ({ external_gateway_info: info }) => info && (info.enable_snat ? "yes" : "no"),
     kind: ({ distributed }) => (distributed ? "distributed" : "central"),
     host: carriersOf,
-    ha: (router, node) => (router.ha ? (haStateHook.ask(node, router)[0] ?? "elsewhere") : undefined),
+    ha: (router, node) => (router.ha ? (haStateHook.ask(node, router)[0] ?? "yes") : undefined),
     source: ({ source }) => source,
   },
   more: (router, node) => ({

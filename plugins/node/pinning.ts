@@ -69,7 +69,7 @@ function* missingValues(
     ...unlessSet(draft, "mac_address", port.mac_address),
     ...addressPins(["fixed_ips"], draft.fixed_ips, port.fixed_ips),
   ]);
-  yield* each("routers", (draft, { external_gateway_info: info, host, ha_hosts }) => {
+  yield* each("routers", (draft, { external_gateway_info: info, host, ha }) => {
     const written = draft.external_gateway_info?.external_fixed_ips;
     return [
       ...(info
@@ -79,7 +79,8 @@ function* missingValues(
             info.external_fixed_ips,
           )
         : []),
-      ...(host && cloud.hosts.length > 0 ? unlessSet(draft, "host", ha_hosts?.[0] ?? host) : []),
+      // An HA router has no one host, and naming one would move it.
+      ...(host && !ha && cloud.hosts.length > 0 ? unlessSet(draft, "host", host) : []),
     ];
   });
   yield* each("floatingips", (draft, fip) => unlessSet(draft, "floating_ip_address", fip.floating_ip_address));

@@ -102,7 +102,10 @@ function remoteMacs(node: Node, network: Network, endpoints: ReadonlyMap<string,
       memo(macs, mac, () => []).push(endpoint);
 
   const endpointsAt = (hosts: readonly string[]): string[] => hosts.flatMap((host) => endpoints.get(host) ?? []);
-  for (const port of haPortsOn(node, network)) macs.set(port.mac_address, endpointsAt(node.hostsOfPort(port)));
+  for (const port of haPortsOn(node, network)) {
+    const hosts = endpointsAt(node.hostsOfPort(port));
+    if (hosts.length > 0) macs.set(port.mac_address, hosts);
+  }
   for (const port of node.portsOn(network.id)) {
     const router = port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE && node.lookup("routers", port.device_id);
     if (!router || !routesByFlows(node, router)) continue;

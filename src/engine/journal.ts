@@ -65,7 +65,7 @@ export class Journal {
   /** Stores the goal before the host is touched, and keeps the model that it replaces for `rollback`. */
   begin(): void {
     const { store, confirmation, heldFiles } = this.folder;
-    const { confirmTimeout, undoes, tolerant, file, disown } = this.request;
+    const { confirmTimeout, undoes, tolerant, file, disown, maintains } = this.request;
     const { before, during, after, isEdit, wasLost } = this.models;
     // With its goal stored, a disowning that is killed would have the next run remove what the successor uses.
     if (disown) return;
@@ -75,7 +75,7 @@ export class Journal {
     this.writeAhead(() => {
       store.settlePrevious(true);
       if (undoes) heldFiles.hold(before, after);
-      if (isEdit && !wasLost && (!tolerant || file)) store.proposePrevious();
+      if (isEdit && !wasLost && !maintains && (!tolerant || file)) store.proposePrevious();
       try {
         if (!same(during, before)) store.write("model", during);
       } catch (error) {

@@ -32,6 +32,8 @@ export interface Request extends EditInput {
   last?: boolean;
   /** It returns to an earlier model. */
   undoes?: boolean;
+  /** It edits only the `maintenance` slot, so the model to roll back to stays. */
+  maintains?: boolean;
   /** For daemons: what cannot be done is reported and set aside, and nothing is undone. */
   tolerant?: boolean;
   /** Seconds after which the change is undone, unless it is confirmed. */

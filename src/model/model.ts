@@ -1,7 +1,7 @@
 import type { Setting } from "../config/config.ts";
 import type { Option } from "../config/option.ts";
 import { type Change, change } from "../engine/plan.ts";
-import { indexBy, same, unique } from "../util/collections.ts";
+import { indexBy, same, unique, withoutUndefined } from "../util/collections.ts";
 import type { CloudFile } from "./cloud-file.ts";
 import { collections, emptyCloud, singularOf, titleOf } from "./registry.ts";
 import type { Cloud, Resource } from "./resources.ts";
@@ -50,6 +50,14 @@ export class Slot<T> {
     return (model.slots[this.name] ?? {}) as Record<string, T>;
   }
 }
+
+/** An operator's orders to this host, such as a drain. They are no part of the cloud, so a rollback leaves them. */
+export const maintenance = new Slot<string | number>("maintenance");
+
+export const withMaintenanceOf = ({ slots }: Model, model: Model): Model => ({
+  ...model,
+  slots: withoutUndefined({ ...model.slots, [maintenance.name]: slots[maintenance.name] }) as Model["slots"],
+});
 
 function differences<T>(
   kind: string,

@@ -41,7 +41,9 @@ test("it converges, tells systemd, and serves its health", async () => {
   await systemd.waitForOutput("READY=1");
   expect(daemon.events[0]).toMatchObject({ event: "ready", changed: true });
   expect(await on("web1").ping("10.0.2.10")).toBe(true);
-  expect(await get("/healthz")).toBe("ok\n200");
+  // Until BFD has come up, a further line says that n2 is unheard.
+  expect(await get("/healthz")).toMatch(/^ok\n(.*\n)?200$/);
+  await expect.poll(() => get("/healthz"), { timeout: 15_000 }).toBe("ok\n200");
   expect(await get("/metrics")).toContain("nucleon_namespaces 3");
 });
 

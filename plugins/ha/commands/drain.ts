@@ -1,17 +1,18 @@
 import { Flags } from "@oclif/core";
 import {
   ChangeCommand,
-  eventually,
+  type CommandRequest,
   labelOf,
   listSome,
   type Node,
   NucleonError,
   type Outcome,
   requirePrograms,
+  withInterruption,
 } from "nucleon/internal";
 import { dhcpServers } from "../../dhcp/index.ts";
 import { gatewayNamespaces } from "../../l3/index.ts";
-import { isDrained, renewClaims, setDrained } from "../drained.ts";
+import { type DrainStage, isDrained, setDrainStage } from "../drained.ts";
 import { notifiedStateOf } from "../files.ts";
 import { strandedRouters, unclaimed } from "../handover.ts";
 import { type HaInstance, haInstances } from "../instances.ts";
@@ -23,7 +24,10 @@ const SERVER_WAIT_MS = 60_000;
 const DHCP_WAIT_MS = 5000;
 /** A session comes up within this, and tells of a peer's undrain. */
 const BFD_WAIT_MS = 3000;
-const STEP_DOWN_MS = 10_000;
+/** A standby takes over within a few advertisements. */
+const STEP_DOWN_MS = 5000;
+
+type Leave = (routers: readonly string[]) => void;
 
 const stranded = (routers: readonly string[], more = ""): NucleonError =>
   new NucleonError(
@@ -31,6 +35,11 @@ const stranded = (routers: readonly string[], more = ""): NucleonError =>
     `no other host would take ${listSome(routers, MOST_NAMED)}`,
     `Give each another host that is up, or drain the rest with --yes. This host is not drained${more}.`,
   );
+
+const activeInstances = (node: Node): HaInstance[] =>
+  haInstances(node).filter(({ router, isAlone }) => !isAlone && notifiedStateOf(node, router) === "active");
+
+const activeRouters = (node: Node): string[] => activeInstances(node).map(({ owner }) => owner);
 
 const routersWithoutHa = (node: Node): string[] =>
   gatewayNamespaces(node).flatMap(({ router }) => (router.ha ? [] : labelOf("routers", router)));
@@ -49,24 +58,59 @@ export class Drain extends ChangeCommand {
   async run(): Promise<void> {
     const { flags } = await this.input(Drain);
     const { node, refused } = await this.examine();
-    const wasDrained = isDrained(node.model);
-    if (refused.length > 0 && !flags.yes && !wasDrained) throw stranded(refused);
-    const active = haInstances(node).filter(({ router }) => notifiedStateOf(node, router) === "active");
+    const mayRefuse = !flags.yes && !isDrained(node.model);
+    if (refused.length > 0 && mayRefuse) throw stranded(refused);
+    const left = [...refused];
+    const leave: Leave = (routers) => {
+      if (routers.length > 0 && mayRefuse) throw stranded(routers, ", but what has moved stays where it is");
+      if (refused.length === 0) left.push(...routers);
+    };
 
-    const outcome = await this.converge({ edit: (edit) => setDrained(edit, true) });
-    const left = flags.check || refused.length > 0 ? refused : await this.awaitHandover(node, active, outcome);
-    if (left.length > 0 && !flags.yes && !wasDrained) {
-      await this.converge({ edit: (edit) => setDrained(edit, false), confirmTimeout: undefined });
-      throw stranded(left, ", but what has moved stays where it is");
+    const outcome = await withInterruption(async (signal) => {
+      if (flags.check || isDrained(node.model)) return this.enter("drained");
+      try {
+        return await this.drain(node, refused.length === 0, leave, signal);
+      } catch (error) {
+        await this.enter(undefined, { signal: undefined, confirmTimeout: undefined });
+        throw error;
+      }
+    });
+    const stay = left.map((one) => `no other host takes ${one}`);
+    this.report({ ...outcome, warnings: [...outcome.warnings, ...stay] });
+  }
+
+  private enter(stage: DrainStage | undefined, more: CommandRequest = {}): Promise<Outcome> {
+    return this.converge({ edit: (edit) => setDrainStage(edit, stage), maintains: true, ...more });
+  }
+
+  /** Goes through the stages. `leave` hears of the routers that did not go, and may throw. */
+  private async drain(node: Node, mayAllGo: boolean, leave: Leave, signal: AbortSignal): Promise<Outcome> {
+    const untaken = (owners: readonly string[]): void => leave(owners.map((one) => `${one} (no standby took over)`));
+    // Neutron's nodes never preempt, so there a router must stop here before another host takes it.
+    const toProbe = node.underNeutron ? activeInstances(node) : [];
+    if (!node.underNeutron && haInstances(node).length > 0) {
+      await this.enter("leaving");
+      untaken(await this.awaitNone(activeRouters, STEP_DOWN_MS, signal));
     }
-    this.report({ ...outcome, warnings: [...outcome.warnings, ...left.map((one) => `no other host takes ${one}`)] });
+    const outcome = await this.enter("drained");
+    await this.awaitNone(activeRouters, STEP_DOWN_MS, signal);
+    untaken((await this.stored((_, host) => unclaimed(host, toProbe))).map(({ owner }) => owner));
+    signal.throwIfAborted();
+    if (node.model.server !== "nucleon" || !mayAllGo) return outcome;
+
+    const routers = await this.awaitNone(routersWithoutHa, SERVER_WAIT_MS, signal);
+    leave(routers.map((label) => `${label} (the server did not move it)`));
+    const mayMove = routers.length === 0 && node.peers.some(({ roles }) => roles.includes("dhcp"));
+    const networks = await this.awaitNone(dhcpNetworks, mayMove ? DHCP_WAIT_MS : 0, signal);
+    if (networks.length > 0) outcome.warnings.push(`DHCP is still served here for ${listSome(networks, MOST_NAMED)}`);
+    return outcome;
   }
 
   /** Finds the routers that have nowhere to go. A refusal that rests on BFD waits for that to catch up. */
   private async examine(): Promise<{ node: Node; refused: string[] }> {
     for (const end = performance.now() + BFD_WAIT_MS; ; await Bun.sleep(200)) {
       const { node, seen } = await this.stored(async (node, host) => {
-        if (haInstances(node).length > 0 && !host.exec.remote) requirePrograms(["arping"]);
+        if (node.underNeutron && haInstances(node).length > 0 && !host.exec.remote) requirePrograms(["arping"]);
         return { node, seen: await survey(node, host) };
       });
       const refused = strandedRouters(node, seen);
@@ -75,25 +119,16 @@ export class Drain extends ChangeCommand {
     }
   }
 
-  /** Returns the routers that did not go. */
-  private async awaitHandover(node: Node, active: readonly HaInstance[], { warnings }: Outcome): Promise<string[]> {
-    await eventually(() => active.every(({ router }) => notifiedStateOf(node, router) === "standby"), STEP_DOWN_MS);
-    const idle = await this.stored((_, host) => unclaimed(host, active));
-    if (idle.length > 0) return idle.map(({ owner }) => `${owner} (no standby took over)`);
-    if (node.model.server !== "nucleon") return [];
-
-    const routers = await this.awaitNone(routersWithoutHa, SERVER_WAIT_MS);
-    const mayMove = node.peers.some(({ roles }) => roles.includes("dhcp"));
-    const networks = routers.length > 0 ? [] : await this.awaitNone(dhcpNetworks, mayMove ? DHCP_WAIT_MS : 0);
-    if (networks.length > 0) warnings.push(`DHCP is still served here for ${listSome(networks, MOST_NAMED)}`);
-    return routers.map((label) => `${label} (the server did not move it)`);
-  }
-
-  /** Waits for the daemon to store a model without this work. The time counts from the last piece that went. */
-  private async awaitNone(workOf: (node: Node) => string[], patienceMs: number): Promise<string[]> {
+  /** Waits until this host has none of some work. The time counts from the last piece that went. */
+  private async awaitNone(
+    workOf: (node: Node) => string[],
+    patienceMs: number,
+    signal: AbortSignal,
+  ): Promise<string[]> {
     let work = await this.stored(workOf);
     for (let end = performance.now() + patienceMs; work.length > 0 && performance.now() < end; ) {
       await Bun.sleep(200);
+      signal.throwIfAborted();
       const before = work.length;
       work = await this.stored(workOf);
       if (work.length < before) end = performance.now() + patienceMs;
@@ -108,25 +143,6 @@ export class Undrain extends ChangeCommand {
 
   async run(): Promise<void> {
     await this.input(Undrain);
-    await this.change({ edit: (edit) => setDrained(edit, false) });
-  }
-}
-
-export class Reclaim extends ChangeCommand {
-  static override summary = "Take back the HA routers that prefer this node, so that they are spread evenly again.";
-  static override description =
-    "The other host goes on routing until this one has taken over. Under Neutron no host is preferred, so nothing moves.";
-  static override examples = ["<%= config.bin %> <%= command.id %>"];
-
-  async run(): Promise<void> {
-    await this.input(Reclaim);
-    const isDue = await this.stored((node) => {
-      if (isDrained(node.model))
-        throw new NucleonError("in-use", "this host is drained", "Run `nucleon host undrain` first.");
-      return haInstances(node).some(
-        ({ router }) => router.ha_hosts?.[0] === node.name && notifiedStateOf(node, router) === "standby",
-      );
-    });
-    await this.change({ edit: isDue ? renewClaims : undefined });
+    await this.change({ edit: (edit) => setDrainStage(edit, undefined), maintains: true });
   }
 }

@@ -126,8 +126,11 @@ export function fromOutside(trace: TraceContext, unframed: Packet): Hop | Ending
     );
   }
   const host = hostOf(node, holder);
-  if (host && !isHere(node, holder))
-    throw elsewhere(`packets for ${ip} come in at ${describePort(node, holder)}, on`, host);
+  if (host && !isHere(node, holder)) {
+    const others = node.hostsOfPort(holder).filter((name) => name !== node.name);
+    const where = others.length > 1 ? `${others.join(" or ")}, whichever is active` : host;
+    throw elsewhere(`packets for ${ip} come in at ${describePort(node, holder)}, on`, where);
+  }
 
   const vlan = network["provider:segmentation_id"] ?? undefined;
   const packet = resolveNextHop(trace, { place, network, ip }, { ...unframed, srcMac: UNKNOWN_SENDER_MAC, vlan });

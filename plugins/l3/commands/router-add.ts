@@ -27,6 +27,17 @@ interface GatewayFlags {
   snat?: boolean;
 }
 
+/** Each node gets its own command, and nothing else makes them agree on which host keeps the router. */
+function requireOneHost(router: Router | undefined): void {
+  const hosts = router?.ha_hosts ?? [];
+  if (hosts.length > 1)
+    throw invalidInput(
+      "--no-ha",
+      `the router is on ${hosts.join(" and ")}, and only one may keep it`,
+      "Name that host with --bind-host, the same on every node.",
+    );
+}
+
 function gatewayOf(edit: ModelEdit, router: Router | undefined, flags: GatewayFlags): object | null | undefined {
   const addresses = listOf(flags["gateway-ip"])?.map((ip_address) => ({ ip_address }));
   const stored = router?.external_gateway_info;
@@ -66,7 +77,7 @@ export class RouterAdd extends ChangeCommand {
     distributed: Flags.boolean({ summary: "Route on every node that has a guest behind it.", allowNo: true }),
     ha: Flags.boolean({ summary: "Put it, or its SNAT, on several l3 hosts, with one active.", allowNo: true }),
     "bind-host": Flags.string({
-      summary: "The host that carries it, or its SNAT; by default this one.",
+      summary: "The host that carries it, or its SNAT; by default this one. With HA, the one that it prefers.",
       helpValue: "NAME",
     }),
     enable: Flags.boolean({ summary: "Set admin_state_up; --no-enable stops the router.", allowNo: true }),
@@ -79,6 +90,7 @@ export class RouterAdd extends ChangeCommand {
       scope: { owners: [`router ${args.name}`] },
       edit: (edit) => {
         const existing = edit.stored.named("routers", args.name);
+        if (flags.ha === false && !flags["bind-host"]) requireOneHost(existing);
         const fields = {
           name: existing?.name ?? args.name,
           id: flags.id,

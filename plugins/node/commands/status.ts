@@ -113,7 +113,7 @@ function describe({
         routers.map((one) => [
           one.name,
           one.distributed ? "distributed" : "central",
-          one.ha_state ?? (one.ha ? "elsewhere" : "no"),
+          one.ha_state ?? (one.ha ? "yes" : "no"),
           one.floating_ips,
         ]),
       ),

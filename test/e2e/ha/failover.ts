@@ -91,6 +91,16 @@ export function failoverTests(routing: Routing): void {
     await expectReturn(active, standby);
   });
 
+  test("a standby is cut off, and the neighbours that it misled find the active host again", async () => {
+    const [active, standby] = await pair();
+    await standby.cut(["eth-ul"], { silent: true });
+    await activeOn(lab, ...GATEWAYS);
+    await activeOn(lab, active.name);
+    await expectTraffic(`on-${active.name}`);
+    await standby.mend();
+    await expectReturn(standby, active);
+  });
+
   test("the pair is partitioned; once that heals, one is active and the neighbours know which", async () => {
     const [active, standby] = await pair();
     await active.cut(["eth-ul"], { from: standby });

@@ -98,6 +98,51 @@ describe("with services, beside a router without HA", () => {
     expect(await holders(lab)).toEqual(["n1"]);
   });
 
+  test("a drain is undone when the standby has no uplink, or on Ctrl-C, and no packet is lost", async () => {
+    const stream = await on("db").stream(OUTSIDE, 80);
+    const drained = async () => (await on("n1").nucleon("status")).routers.find(({ name }) => name === "edge");
+    const transitions = () => on("n1").sh("stat -c %y /var/lib/neutron/ha_confs/*/state");
+    const before = await transitions();
+    await lab.apply({ ...cloud(), routers: cloud().routers.slice(0, 1) }, "--yes");
+    await on("n2").cut(["eth-ex"]);
+    await waitFor(async () => (await on("n2").tryNucleon("status")).routers[0].gives_way.length > 0, "n2 to notice");
+    expect((await on("n1").tryNucleon("host drain")).error.message).toContain("router edge (no standby took over)");
+
+    const drain = on("n1").spawn("nucleon host drain");
+    await waitFor(async () => (await on("n1").sh("cat /var/lib/neutron/ha_confs/*/leaving")) === "1", "it to begin");
+    await drain.stop("SIGINT");
+    expect(await drained()).toMatchObject({ ha_state: "active", gives_way: [] });
+    expect([await transitions(), await stream.echoes()]).toEqual([before, true]);
+    await on("n2").mend();
+    await standsBy(on("n2"));
+    await lab.apply(cloud());
+  });
+
+  test("a rollback goes back past a drain, and leaves it", async () => {
+    const edited = cloud();
+    edited.floatingips[0].floating_ip_address = "203.0.113.22";
+    await on("n2").nucleon(["apply", lab.file("edited.yaml", edited)]);
+    await on("n2").nucleon("host drain");
+    await on("n2").nucleon("rollback");
+    const { drained, routers } = await on("n2").nucleon("status");
+    expect([drained, routers[0].floating_ips.includes(FLOATING)]).toEqual([true, true]);
+    await on("n2").nucleon("host undrain");
+    await lab.apply(cloud());
+    await standsBy(on("n2"));
+  });
+
+  test("a host whose keepalived is killed gives up the addresses, and says so", async () => {
+    const pids = (await keepalivedPids(on("n1"))).split("\n");
+    await on("n1").run(["kill", "-9", ...pids.reverse()]);
+    await activeOn(lab, "n2");
+    expect(await on("outside").tcp(FLOATING, 80)).toBe(OUTSIDE);
+    expect((await on("n1").tryNucleon("status")).alerts.join()).toContain("its keepalived has died");
+    await on("n1").nucleon("apply");
+    await on("n1").nucleon("host reclaim");
+    await activeOn(lab, "n1");
+    await standsBy(on("n2"));
+  });
+
   test("a dead host is named everywhere, with the router that it took; metadata and metering go on", async () => {
     for (const name of ["n2", "n3"])
       await on(name).spawn("nucleon apply --watch --metrics 9180 --json").waitForOutput('"event":"ready"');
@@ -222,6 +267,17 @@ describe("a cloud that grows", () => {
     await on("n3").mend();
     await expect.poll(counts, { timeout: 30_000 }).toEqual([0, 0, 6]);
     expect(await on("db1").tcp(OUTSIDE, 80)).toBe(SNAT);
+  });
+
+  test("the last gateway alive takes itself to be cut off, until it is told otherwise", async () => {
+    await Promise.all(["n1", "n2"].map((name) => on(name).powerOff()));
+    const alerts = async () => (await on("n3").tryNucleon("status")).alerts.join();
+    await expect.poll(alerts, { timeout: 30_000 }).toContain("it has lost all of its peers at once");
+    expect(await alerts()).toContain("has taken these routers with it");
+    await activeOn(lab);
+    await on("n3").nucleon("host reclaim --force");
+    await activeOn(lab, "n3");
+    expect(await on("outside").ping(SNAT)).toBe(true);
   });
 
   test("teardown leaves no daemon", async () => {

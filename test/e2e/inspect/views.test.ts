@@ -86,7 +86,7 @@ test("doctor finds a working node healthy", async () => {
   expect(await failures(n1)).toEqual([]);
   const { findings } = await n1.nucleon("doctor");
   expect(new Set(findings.map(({ check }) => check))).toEqual(
-    new Set(["program", "switch", "kernel", "sysctl", "configuration", "mtu"]),
+    new Set(["program", "switch", "kernel", "sysctl", "configuration", "mtu", "peer"]),
   );
 });
 

@@ -56,7 +56,10 @@ export function centralTests(site: () => Site): void {
       ...(await identityOf(site())),
       flows: await n1.flows("br-int"),
       stored: await n1.run("ls -A /var/lib/nucleon"),
-      agents: await neutron.list("agents?fields=id&fields=started_at&sort_key=id&sort_dir=asc"),
+      // Neutron's OVS agent reports its start a second time, after its first sync.
+      agents: (await neutron.list("agents?fields=id&fields=binary&fields=started_at&sort_key=id&sort_dir=asc")).filter(
+        ({ binary }) => binary !== "neutron-openvswitch-agent",
+      ),
       ports: await neutron.list("ports?fields=id&fields=status&fields=revision_number"),
     });
     await site().portsAreUp();

@@ -102,7 +102,7 @@ test("a node without the router knows its MAC, and follows the set of its hosts"
 const drained = (server: Model["server"]): Model => ({
   ...emptyModel(),
   server,
-  slots: { drain: { "this host": { drained: true } } },
+  slots: { maintenance: { drain: "drained" } },
 });
 
 test.each(["nucleon", "neutron"] as const)(
@@ -115,7 +115,7 @@ test.each(["nucleon", "neutron"] as const)(
     };
     const { first } = await agentsOf({ ...answers(), report_state }, { model: drained(server) });
     expect([...marked].sort()).toEqual(server === "nucleon" ? ["dhcp_agent", "l3_agent"] : []);
-    expect(first.node.model.slots.drain).toEqual(drained(server).slots.drain);
+    expect(first.node.model.slots.maintenance).toEqual({ drain: "drained" });
   },
 );
 
