@@ -30,13 +30,13 @@ export async function addRouters(api: ApiClient, count: number): Promise<string[
 export class Processes {
   constructor(
     private readonly machine: Machine,
-    private readonly isWanted: (name: string) => boolean,
+    private readonly isWanted: (name: string, commandLine: string) => boolean,
   ) {}
 
   private read(file: string): string[] {
     const read = (pid: string, name: string) => readIfPresent(this.machine.path(`/proc/${pid}/${name}`)) ?? "";
     return readdirSync(this.machine.path("/proc"))
-      .filter((pid) => Number(pid) > 1 && this.isWanted(read(pid, "comm").trim()))
+      .filter((pid) => Number(pid) > 1 && this.isWanted(read(pid, "comm").trim(), read(pid, "cmdline")))
       .map((pid) => read(pid, file));
   }
 

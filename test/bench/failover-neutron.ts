@@ -8,8 +8,9 @@ import { longestSilence } from "./silence.ts";
 
 const GATEWAYS = ["n1", "n2"];
 const GUEST = "10.0.1.21";
-/** keepalived, and neutron-keepalived-state-change with its privsep helper. The kernel cuts a name at 15 bytes. */
-const HA_DAEMONS = /^(keepalived|neutron-keepali)/;
+/** keepalived, and the neutron-keepalived-state-change that follows it, which renames itself after Python. */
+const isHaDaemon = (name: string, commandLine: string) =>
+  name === "keepalived" || commandLine.includes("neutron-keepalived-state-change");
 
 export interface NeutronFailover {
   /** The longest silence of a guest's pings through the router, when its active host loses power. */
@@ -56,6 +57,6 @@ export const measureNeutronFailover = (): Promise<NeutronFailover> =>
     for (const node of lab.nodes) await new Processes(node, (name) => name.startsWith("neutron-")).becomeQuiet();
 
     const active = await activeHost(cloud);
-    const megabytes = (new Processes(active, (name) => HA_DAEMONS.test(name)).mebibytes("Pss") * 2 ** 20) / 1e6;
+    const megabytes = (new Processes(active, isHaDaemon).mebibytes("Pss") * 2 ** 20) / 1e6;
     return { milliseconds: await longestSilence([guest], OUTSIDE, 0.01, () => active.powerOff()), megabytes };
   });

@@ -29,7 +29,7 @@ interface GatewayFlags {
 
 /** Each node gets its own command, and nothing else makes them agree on which host keeps the router. */
 function requireOneHost(router: Router | undefined): void {
-  const hosts = router?.ha_hosts ?? [];
+  const hosts = (router?.source === "command" && router.ha_hosts) || [];
   if (hosts.length > 1)
     throw invalidInput(
       "--no-ha",

@@ -90,6 +90,15 @@ describe("with services, beside a router without HA", () => {
     expect(await on("db").cannotPing("169.254.0.1")).toBe(true);
   });
 
+  test("HA is turned off by a command only with the host that keeps the router", async () => {
+    await on("n3").nucleon("l3 router add spare --ha");
+    const { error } = await on("n3").tryNucleon("l3 router add spare --no-ha");
+    expect(error.message).toMatch(/the router is on n. and n., and only one may keep it/);
+    await on("n3").nucleon("l3 router add spare --no-ha --bind-host n2");
+    expect((await on("n3").nucleon("l3 router show spare")).router.host).toBe("n2");
+    await on("n3").nucleon("l3 router remove spare");
+  });
+
   test("a drain is refused for the router without HA, which status points out", async () => {
     const { error, status } = await on("n1").tryNucleon("host drain");
     expect([status, error.message]).toEqual([2, "no other host would take router single (it has no HA)"]);
@@ -98,7 +107,7 @@ describe("with services, beside a router without HA", () => {
     expect(await holders(lab)).toEqual(["n1"]);
   });
 
-  test("a drain is undone when the standby has no uplink, or on Ctrl-C, and no packet is lost", async () => {
+  test("a drain is undone when the standby has no uplink, or on Ctrl-C, without a failover", async () => {
     const stream = await on("db").stream(OUTSIDE, 80);
     const drained = async () => (await on("n1").nucleon("status")).routers.find(({ name }) => name === "edge");
     const transitions = () => on("n1").sh("stat -c %y /var/lib/neutron/ha_confs/*/state");
