@@ -19,7 +19,7 @@ import { electionOf } from "./election.ts";
 import { folderOf, pidFileOf } from "./files.ts";
 import script from "./follow.sh" with { type: "text" };
 import type { HaInstance } from "./instances.ts";
-import { haOptions } from "./options.ts";
+import { advertSecondsOf, haOptions } from "./options.ts";
 import { settingsFile } from "./scripts.ts";
 import { ANNOUNCE_SECONDS } from "./switching.ts";
 
@@ -53,13 +53,12 @@ const routeLines = ({ netns }: HaInstance, described: Desired): string[] =>
     .sort((a, b) => Math.sign(a.via?.length ?? 0) - Math.sign(b.via?.length ?? 0))
     .map(routeLine);
 
-/** Neutron's nodes speak VRRPv2, whose interval is whole seconds. */
 function protocolLines(node: Node, { port }: HaInstance): string[] {
-  const interval = node.option(haOptions.advertInterval);
-  if (!port) return ["version 3", `advert_int ${interval ?? 0.35}`];
+  const interval = advertSecondsOf(node);
+  if (!port) return ["version 3", `advert_int ${interval}`];
   const password = node.option(haOptions.authPassword);
   const authentication = password ? [`auth_type ${node.option(haOptions.authType)}`, `auth_pass ${password}`] : [];
-  return [`advert_int ${Math.ceil(Number(interval ?? 2))}`, ...block("authentication", authentication)];
+  return [`advert_int ${interval}`, ...block("authentication", authentication)];
 }
 
 /** The external gateways that the active router pings, if `ha_vrrp_health_check_interval` asks for it. */

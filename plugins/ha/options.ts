@@ -1,4 +1,4 @@
-import { as, option } from "nucleon/internal";
+import { as, type Node, option } from "nucleon/internal";
 
 const seconds = as.matching(/^(?=.*[1-9])([1-3]?\d(\.\d\d?)?|40)$/, "a number of seconds from 0.01 to 40");
 
@@ -42,3 +42,9 @@ export const haOptions = {
     "Seconds between an active router's pings of its external gateway; it gives way after two misses. 0 for never.",
   ),
 };
+
+/** The time between VRRP advertisements. Neutron's nodes speak VRRPv2, whose interval is whole seconds. */
+export function advertSecondsOf(node: Node): number {
+  const seconds = node.option(haOptions.advertInterval);
+  return node.underNeutron ? Math.ceil(Number(seconds ?? 2)) : Number(seconds ?? 0.35);
+}

@@ -16,6 +16,7 @@ import { type DrainStage, isDrained, setDrainStage } from "../drained.ts";
 import { notifiedStateOf } from "../files.ts";
 import { strandedRouters, unclaimed } from "../handover.ts";
 import { type HaInstance, haInstances } from "../instances.ts";
+import { advertSecondsOf } from "../options.ts";
 import { survey } from "../survey.ts";
 
 const MOST_NAMED = 20;
@@ -24,8 +25,8 @@ const SERVER_WAIT_MS = 60_000;
 const DHCP_WAIT_MS = 5000;
 /** A session comes up within this, and tells of a peer's undrain. */
 const BFD_WAIT_MS = 3000;
-/** A standby takes over within a few advertisements. */
-const STEP_DOWN_MS = 5000;
+/** A standby takes over within four advertisements. The rest is for a busy host. */
+const takeOverMs = (node: Node): number => 4000 * advertSecondsOf(node) + 4000;
 
 type Leave = (routers: readonly string[]) => void;
 
@@ -90,10 +91,10 @@ export class Drain extends ChangeCommand {
     const toProbe = node.underNeutron ? activeInstances(node) : [];
     if (!node.underNeutron && haInstances(node).length > 0) {
       await this.enter("leaving");
-      untaken(await this.awaitNone(activeRouters, STEP_DOWN_MS, signal));
+      untaken(await this.awaitNone(activeRouters, takeOverMs(node), signal));
     }
     const outcome = await this.enter("drained");
-    await this.awaitNone(activeRouters, STEP_DOWN_MS, signal);
+    await this.awaitNone(activeRouters, takeOverMs(node), signal);
     untaken((await this.stored((_, host) => unclaimed(host, toProbe))).map(({ owner }) => owner));
     signal.throwIfAborted();
     if (node.model.server !== "nucleon" || !mayAllGo) return outcome;
