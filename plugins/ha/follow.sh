@@ -4,6 +4,7 @@ cd "${0%/*}" && . ./settings || exit 1
 read -r pid <"$pid_file" || exit 1
 
 is_active() { grep -qs -- "-- $vip\$" "/proc/$pid/net/fib_trie"; }
+has_died() { [ ! -e "/proc/$pid/net/fib_trie" ]; }
 
 # keepalived's health check: an active router must reach its external gateways.
 if [ "$1" = ping ]; then
@@ -22,7 +23,7 @@ fi
 exec 9>lock
 flock 9
 # A keepalived that was killed leaves its addresses behind, and a standby is about to take them too.
-if [ "$1" = fence ] && [ -n "$ports" ] && [ ! -e "/proc/$pid/net/fib_trie" ]; then
+if [ "$1" = fence ] && [ -n "$ports" ] && has_died; then
   {
     for port in $ports; do echo "address flush dev $port"; done
     echo "address delete $vip_cidr dev $wire"
@@ -33,6 +34,9 @@ if is_active; then
   state=primary
   echo 1 >incumbent
   for claim in claim-*; do [ -e "$claim" ] && echo 0 >"$claim"; done
+elif [ "$1" = sync ] && has_died; then
+  # The state stays as it is, since that tells the link monitor to fence.
+  exit 0
 else
   state=backup
   echo 0 >incumbent

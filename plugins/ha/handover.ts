@@ -2,11 +2,16 @@
 import { addressOf, carriersOf, type HostView, labelOf, mapLimited, type Node, type Router } from "nucleon/internal";
 import { gatewayNamespaces } from "../l3/index.ts";
 import { isGateway } from "./bfd.ts";
-import type { HaInstance } from "./instances.ts";
+import { notifiedStateOf } from "./files.ts";
+import { type HaInstance, haInstances } from "./instances.ts";
+import { reasonsToGiveWay } from "./monitor.ts";
 import type { Survey } from "./survey.ts";
 
-/** The routers that no other host would take, each with the reason. A host without BFD is taken to be up. */
-export function strandedRouters(node: Node, { peers }: Survey): string[] {
+/** Why each of some routers has nowhere to go, by its label. */
+export type Stranded = Map<string, string>;
+
+/** The routers that no other host would take. A host without BFD is taken to be up. */
+export function strandedRouters(node: Node, { peers }: Survey): Stranded {
   const excuseOf = (name: string): string | undefined => {
     const peer = peers.find((one) => one.name === name);
     return peer && (peer.drained ? `${name} is drained` : peer.state === "up" ? undefined : `${name} is down`);
@@ -20,11 +25,24 @@ export function strandedRouters(node: Node, { peers }: Survey): string[] {
     const excuses = hosts.filter((name) => name !== node.name).map(excuseOf);
     return excuses.includes(undefined) ? undefined : excuses.join(" and ") || "this is its only host";
   };
-  return gatewayNamespaces(node).flatMap(({ router }) => {
+  const stranded: Stranded = new Map();
+  for (const { router } of gatewayNamespaces(node)) {
     const reason = whyStranded(router);
-    return reason ? `${labelOf("routers", router)} (${reason})` : [];
-  });
+    if (reason) stranded.set(labelOf("routers", router), reason);
+  }
+  return stranded;
 }
+
+export const activeInstances = (node: Node): HaInstance[] =>
+  haInstances(node).filter(({ router, isAlone }) => !isAlone && notifiedStateOf(node, router) === "active");
+
+/** Those that are active, or may be by the time that they stop here, as when their other host is drained meanwhile. */
+export const electableInstances = (node: Node): HaInstance[] =>
+  haInstances(node).filter(
+    (instance) =>
+      notifiedStateOf(node, instance.router) === "active" ||
+      (!instance.router.ha_port_down && reasonsToGiveWay(node, instance).length === 0),
+  );
 
 /** Under Neutron, a standby waits most of a second after the active host's goodbye. */
 const PROBE_SECONDS = 5;

@@ -11,6 +11,8 @@ SETTLED=6
 TURNS_BETWEEN_SYNCS=40
 # The turns after a peer came or went at which the active routers announce themselves: soon, and after its DOUBT.
 ANNOUNCEMENTS="2 10 16"
+NEWLINE='
+'
 
 put() {
   old=
@@ -29,6 +31,12 @@ verdict() {
 }
 
 vsctl() { ovs-vsctl --timeout=5 ${database:+"--db=$database"} "$@"; }
+
+# A line of TUNNEL,STATUS for each BFD session that is up.
+read_sessions() {
+  vsctl --format=csv --data=bare --no-headings --columns=name,bfd_status \
+    find Interface bfd_status:state=up external_ids:nucleon=created
+}
 
 # Whether any of these NICs has a link. No NIC at all is no fault.
 has_link() {
@@ -74,7 +82,21 @@ has_joined() {
   : >joined
 }
 
-# Sets `fault`, given the tunnels whose BFD session is up. `heard` is how many were up before.
+# Notes which peers are drained, given the sessions that are up. A drain outlasts a reboot, so silence changes nothing.
+watch_drains() {
+  for session in "$@"; do
+    note=drained-${session%%,*}
+    case $session in *remote_diagnostic=Concatenated*) : >>"$note" ;; *) [ -e "$note" ] && rm -f "$note" ;; esac
+  done
+}
+
+# Whether another gateway could have taken over from this host.
+has_rival() {
+  for tunnel in $gateways; do [ -e "drained-$tunnel" ] || return 0; done
+  return 1
+}
+
+# Sets `fault`, given the BFD sessions that are up. `heard` is how many were up before.
 judge_tunnels() {
   fault=
   [ "$heard" -gt "$peers" ] && heard=$peers
@@ -86,6 +108,9 @@ judge_tunnels() {
     fault="it is a new gateway, and $awaited has yet to answer"
   elif [ "$#" -gt 0 ]; then
     waiting=0 silent=0
+  elif [ "$waiting" = 0 ] && ! has_rival; then
+    # The other gateways were drained when this host last heard them, so stepping down would only stop the routers.
+    silent=0
   elif [ "$heard" -ge 2 ]; then
     # One lost peer may be dead. When several go at once and none is left, it is this host that is cut off.
     # One that has just started, or whose link has just returned, has no doubt to wait out.
@@ -111,18 +136,19 @@ watch_keepaliveds() {
   for file in "$routers"/*/state; do
     state= pid=
     { read -r state <"$file"; [ "$state" = primary ] && read -r pid <"${file%/*}.pid.keepalived"; } 2>/dev/null
-    [ -n "$pid" ] && [ ! -e "/proc/$pid/net/fib_trie" ] && follow_all fence && return
+    if [ -n "$pid" ] && [ ! -e "/proc/$pid/net/fib_trie" ]; then sh "${file%/*}/follow.sh" fence >/dev/null 2>&1 & fi
   done
 }
 
 # `host reclaim --force` says that the peers which do not answer are dead.
 obey() {
   [ "$forced" -gt "${obeyed:=$forced}" ] && heard=0 silent=0 && put heard 0 && : >joined
-  obeyed=$forced
+  obeyed=$forced && put obeyed "$forced"
 }
 
-heard=
+heard= obeyed=
 [ -e heard ] && read -r heard <heard
+[ -e obeyed ] && read -r obeyed <obeyed
 heard=${heard:-0} waiting=$PATIENCE silent=0 steady=0 last=0 turn=0 changed_at=0
 while . ./settings; do
   obey
@@ -134,8 +160,12 @@ while . ./settings; do
   # While the database does not answer, the last verdict stands.
   if [ "$peers" = 0 ]; then
     judge_tunnels
-  elif up=$(vsctl --bare --columns=name find Interface bfd_status:state=up external_ids:nucleon=created 2>/dev/null); then
-    judge_tunnels $up
+  elif sessions=$(read_sessions 2>/dev/null); then
+    IFS=$NEWLINE
+    set -- $sessions
+    unset IFS
+    watch_drains "$@"
+    judge_tunnels "$@"
   fi
 
   # A peer that returns may have missed a failover, and a standby that was cut off has announced itself in error.

@@ -55,11 +55,13 @@ const reasonIn = (file: string): string[] => /^1 (.*)/.exec(readIfPresent(file) 
 /** Whether this host runs no HA router, since it cannot reach the others. */
 export const isCutOff = (node: Node): boolean => reasonIn(join(folderOf(node), "tunnels")).length > 0;
 
+export const UNFINISHED_DRAIN = "a drain has not finished";
+
 /** Why this host gives way for a router just now. */
 export const reasonsToGiveWay = (node: Node, instance: HaInstance): string[] => [
   ...Object.values(verdictFilesOf(node, instance)).flat().flatMap(reasonIn),
   ...(hasDied(node, instance.router) ? ["its keepalived has died"] : []),
-  ...(drainStageOf(node.model) === "leaving" ? ["a drain has not finished"] : []),
+  ...(drainStageOf(node.model) === "leaving" ? [UNFINISHED_DRAIN] : []),
 ];
 
 /** The gateways that `hosts` lists before this one, as NAME=TUNNEL. A server tells all of its nodes at once. */
@@ -85,6 +87,9 @@ export function linkMonitor(node: Node, instances: readonly HaInstance[]): Daemo
     uplinks: uplinks.sort().join(" "),
     tunnel_nics: tunnelNics(node).join(" "),
     peers: bfdPeersOf(node).length,
+    gateways: bfdPeersOf(node)
+      .flatMap(({ host, tunnel }) => (isGateway(host) ? tunnel : []))
+      .join(" "),
     elders: eldersOf(node).join(" "),
     forced: roundOf(node.model, "force"),
     routers: confsPathOf(node),

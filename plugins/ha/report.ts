@@ -1,5 +1,6 @@
 // A survey in words and in metrics, for `status`, `doctor`, `/healthz` and `/metrics`.
 import { type Gauge, type HealthReport, listSome } from "nucleon/internal";
+import { UNFINISHED_DRAIN } from "./monitor.ts";
 import type { PeerState, Survey } from "./survey.ts";
 
 export interface Remark {
@@ -39,7 +40,9 @@ export const remarksOf = ({ peers, ha_routers, drained }: Survey): Remark[] => [
     const state = `is ${ha_state}${drained ? ", and this host is drained" : ""}`;
     if (gives_way.length === 0) return { ...topic, status: "ok", message: state };
     const message = `${state}; this host gives way, as ${gives_way.join(" and ")}`;
-    const cure = "Mend that. If the router's other hosts are dead, run `nucleon host reclaim --force`.";
+    const cure = gives_way.includes(UNFINISHED_DRAIN)
+      ? "If none is running, run `nucleon host drain` again, or `nucleon host undrain`."
+      : "Mend that. If the router's other hosts are dead, run `nucleon host reclaim --force`.";
     return { ...topic, status: "failed", message, cure };
   }),
 ];

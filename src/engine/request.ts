@@ -1,6 +1,6 @@
 import type { Problems } from "../errors.ts";
 import type { EditInput, ModelEdit } from "../model/edit.ts";
-import { emptyModel, type Model } from "../model/model.ts";
+import { emptyModel, type Model, withMaintenanceOf } from "../model/model.ts";
 import type { Node } from "../model/node.ts";
 import type { Replica } from "../ovs-lib/replica.ts";
 import type { SwitchState } from "../ovs-lib/switch-state.ts";
@@ -71,10 +71,12 @@ export interface Outcome {
 
 /** Goes back to an earlier model. The numbers in use stay, so that no two networks share one on the way. */
 export function returnTo(model: Model): Pick<Request, "replace" | "last" | "undoes"> {
-  if (same(model, emptyModel()))
-    return { replace: ({ settings }) => ({ ...model, settings }), last: true, undoes: true };
+  const empty = emptyModel();
+  if (same(withMaintenanceOf(empty, model), empty))
+    return { replace: ({ settings }) => ({ ...empty, settings }), last: true, undoes: true };
   return {
-    replace: ({ allocations }) => ({ ...model, allocations: { ...model.allocations, ...allocations } }),
+    replace: (stored) =>
+      withMaintenanceOf(stored, { ...model, allocations: { ...model.allocations, ...stored.allocations } }),
     undoes: true,
   };
 }

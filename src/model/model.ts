@@ -51,7 +51,7 @@ export class Slot<T> {
   }
 }
 
-/** An operator's orders to this host, such as a drain. They are no part of the cloud, so a rollback leaves them. */
+/** An operator's orders to this host, such as a drain. They are no part of the cloud, so no undoing touches them. */
 export const maintenance = new Slot<string | number>("maintenance");
 
 export const withMaintenanceOf = ({ slots }: Model, model: Model): Model => ({

@@ -1,6 +1,5 @@
 import { Flags } from "@oclif/core";
 import {
-  ChangeCommand,
   type CommandRequest,
   labelOf,
   listSome,
@@ -13,11 +12,11 @@ import {
 import { dhcpServers } from "../../dhcp/index.ts";
 import { gatewayNamespaces } from "../../l3/index.ts";
 import { type DrainStage, isDrained, setDrainStage } from "../drained.ts";
-import { notifiedStateOf } from "../files.ts";
-import { strandedRouters, unclaimed } from "../handover.ts";
-import { type HaInstance, haInstances } from "../instances.ts";
+import { activeInstances, electableInstances, type Stranded, strandedRouters, unclaimed } from "../handover.ts";
+import { haInstances } from "../instances.ts";
 import { advertSecondsOf } from "../options.ts";
 import { survey } from "../survey.ts";
+import { OrderCommand } from "./order.ts";
 
 const MOST_NAMED = 20;
 const SERVER_WAIT_MS = 60_000;
@@ -28,17 +27,17 @@ const BFD_WAIT_MS = 3000;
 /** A standby takes over within four advertisements. The rest is for a busy host. */
 const takeOverMs = (node: Node): number => 4000 * advertSecondsOf(node) + 4000;
 
-type Leave = (routers: readonly string[]) => void;
+/** Hears of routers that did not go, and may throw. */
+type Leave = (routers: readonly string[], reason: string) => void;
 
-const stranded = (routers: readonly string[], more = ""): NucleonError =>
+const inWords = (stranded: Stranded): string[] => [...stranded].map(([router, reason]) => `${router} (${reason})`);
+
+const refusal = (stranded: Stranded, state: string): NucleonError =>
   new NucleonError(
     "in-use",
-    `no other host would take ${listSome(routers, MOST_NAMED)}`,
-    `Give each another host that is up, or drain the rest with --yes. This host is not drained${more}.`,
+    `no other host would take ${listSome(inWords(stranded), MOST_NAMED)}`,
+    `Give each another host that is up, or drain the rest with --yes. This host ${state}.`,
   );
-
-const activeInstances = (node: Node): HaInstance[] =>
-  haInstances(node).filter(({ router, isAlone }) => !isAlone && notifiedStateOf(node, router) === "active");
 
 const activeRouters = (node: Node): string[] => activeInstances(node).map(({ owner }) => owner);
 
@@ -47,7 +46,7 @@ const routersWithoutHa = (node: Node): string[] =>
 
 const dhcpNetworks = (node: Node): string[] => dhcpServers(node).map(({ network }) => labelOf("networks", network));
 
-export class Drain extends ChangeCommand {
+export class Drain extends OrderCommand {
   static override summary = "Hand this node's routers over to their other hosts, before maintenance.";
   static override description =
     "It lasts through a reboot, until `host undrain`. It refuses while a router would have no other host. Under nucleon's server, routers without HA and DHCP move too.";
@@ -58,38 +57,45 @@ export class Drain extends ChangeCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.input(Drain);
-    const { node, refused } = await this.examine();
-    const mayRefuse = !flags.yes && !isDrained(node.model);
-    if (refused.length > 0 && mayRefuse) throw stranded(refused);
-    const left = [...refused];
-    const leave: Leave = (routers) => {
-      if (routers.length > 0 && mayRefuse) throw stranded(routers, ", but what has moved stays where it is");
-      if (refused.length === 0) left.push(...routers);
+    const { node, stranded } = await this.examine();
+    // A drained host is checked again, since the run that drained it may have been killed before it could tell.
+    const wasDrained = isDrained(node.model);
+    const refuseIfStranded = (more = ""): void => {
+      if (stranded.size === 0 || flags.yes) return;
+      throw refusal(stranded, wasDrained ? "stays drained until `nucleon host undrain`" : `is not drained${more}`);
+    };
+    refuseIfStranded();
+    const leave: Leave = (routers, reason) => {
+      for (const router of routers) stranded.set(router, stranded.get(router) ?? reason);
+      refuseIfStranded(", but what has moved stays where it is");
     };
 
     const outcome = await withInterruption(async (signal) => {
-      if (flags.check || isDrained(node.model)) return this.enter("drained");
+      if (flags.check) return this.enter("drained");
       try {
-        return await this.drain(node, refused.length === 0, leave, signal);
+        const outcome = await this.handOver(node, leave, signal);
+        if (node.model.server === "nucleon")
+          outcome.warnings.push(...(await this.awaitServer(node, stranded, leave, signal)));
+        return outcome;
       } catch (error) {
-        await this.enter(undefined, { signal: undefined, confirmTimeout: undefined });
+        if (!wasDrained) await this.enter(undefined, { signal: undefined });
         throw error;
       }
     });
-    const stay = left.map((one) => `no other host takes ${one}`);
+    const stay = inWords(stranded).map((one) => `no other host takes ${one}`);
     this.report({ ...outcome, warnings: [...outcome.warnings, ...stay] });
   }
 
-  private enter(stage: DrainStage | undefined, more: CommandRequest = {}): Promise<Outcome> {
-    return this.converge({ edit: (edit) => setDrainStage(edit, stage), maintains: true, ...more });
+  private enter(stage: DrainStage | undefined, more?: CommandRequest): Promise<Outcome> {
+    return this.order((edit) => setDrainStage(edit, stage), more);
   }
 
-  /** Goes through the stages. `leave` hears of the routers that did not go, and may throw. */
-  private async drain(node: Node, mayAllGo: boolean, leave: Leave, signal: AbortSignal): Promise<Outcome> {
-    const untaken = (owners: readonly string[]): void => leave(owners.map((one) => `${one} (no standby took over)`));
+  /** Takes the HA routers through the stages. */
+  private async handOver(node: Node, leave: Leave, signal: AbortSignal): Promise<Outcome> {
+    const untaken = (routers: readonly string[]): void => leave(routers, "no standby took over");
     // Neutron's nodes never preempt, so there a router must stop here before another host takes it.
-    const toProbe = node.underNeutron ? activeInstances(node) : [];
-    if (!node.underNeutron && haInstances(node).length > 0) {
+    const toProbe = node.underNeutron ? electableInstances(node) : [];
+    if (!node.underNeutron && !isDrained(node.model) && haInstances(node).length > 0) {
       await this.enter("leaving");
       untaken(await this.awaitNone(activeRouters, takeOverMs(node), signal));
     }
@@ -97,26 +103,29 @@ export class Drain extends ChangeCommand {
     await this.awaitNone(activeRouters, takeOverMs(node), signal);
     untaken((await this.stored((_, host) => unclaimed(host, toProbe))).map(({ owner }) => owner));
     signal.throwIfAborted();
-    if (node.model.server !== "nucleon" || !mayAllGo) return outcome;
-
-    const routers = await this.awaitNone(routersWithoutHa, SERVER_WAIT_MS, signal);
-    leave(routers.map((label) => `${label} (the server did not move it)`));
-    const mayMove = routers.length === 0 && node.peers.some(({ roles }) => roles.includes("dhcp"));
-    const networks = await this.awaitNone(dhcpNetworks, mayMove ? DHCP_WAIT_MS : 0, signal);
-    if (networks.length > 0) outcome.warnings.push(`DHCP is still served here for ${listSome(networks, MOST_NAMED)}`);
     return outcome;
   }
 
+  /** Waits for our server to move the routers without HA, and DHCP. Returns warnings. */
+  private async awaitServer(node: Node, stranded: Stranded, leave: Leave, signal: AbortSignal): Promise<string[]> {
+    const movable = (now: Node): string[] => routersWithoutHa(now).filter((router) => !stranded.has(router));
+    const routers = await this.awaitNone(movable, SERVER_WAIT_MS, signal);
+    leave(routers, "the server did not move it");
+    const mayMove = routers.length === 0 && node.peers.some(({ roles }) => roles.includes("dhcp"));
+    const networks = await this.awaitNone(dhcpNetworks, mayMove ? DHCP_WAIT_MS : 0, signal);
+    return networks.length > 0 ? [`DHCP is still served here for ${listSome(networks, MOST_NAMED)}`] : [];
+  }
+
   /** Finds the routers that have nowhere to go. A refusal that rests on BFD waits for that to catch up. */
-  private async examine(): Promise<{ node: Node; refused: string[] }> {
+  private async examine(): Promise<{ node: Node; stranded: Stranded }> {
     for (const end = performance.now() + BFD_WAIT_MS; ; await Bun.sleep(200)) {
       const { node, seen } = await this.stored(async (node, host) => {
         if (node.underNeutron && haInstances(node).length > 0 && !host.exec.remote) requirePrograms(["arping"]);
         return { node, seen: await survey(node, host) };
       });
-      const refused = strandedRouters(node, seen);
+      const stranded = strandedRouters(node, seen);
       const mayPass = seen.peers.some(({ gateway, state, drained }) => gateway && (drained || state !== "up"));
-      if (refused.length === 0 || !mayPass || performance.now() > end) return { node, refused };
+      if (stranded.size === 0 || !mayPass || performance.now() > end) return { node, stranded };
     }
   }
 
@@ -138,12 +147,12 @@ export class Drain extends ChangeCommand {
   }
 }
 
-export class Undrain extends ChangeCommand {
+export class Undrain extends OrderCommand {
   static override summary = "End a drain. This node stands by again, and takes nothing back by itself.";
   static override examples = ["<%= config.bin %> <%= command.id %>"];
 
   async run(): Promise<void> {
     await this.input(Undrain);
-    await this.change({ edit: (edit) => setDrainStage(edit, undefined), maintains: true });
+    this.report(await this.order((edit) => setDrainStage(edit, undefined)));
   }
 }

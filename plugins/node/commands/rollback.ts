@@ -1,13 +1,5 @@
 import { Flags } from "@oclif/core";
-import {
-  ChangeCommand,
-  isStateUnusable,
-  Log,
-  messageOf,
-  NucleonError,
-  returnTo,
-  withMaintenanceOf,
-} from "nucleon/internal";
+import { ChangeCommand, isStateUnusable, Log, messageOf, NucleonError, returnTo } from "nucleon/internal";
 
 const POLL_MS = 500;
 
@@ -41,7 +33,7 @@ export class Rollback extends ChangeCommand {
       );
     if (!goal)
       throw new NucleonError("not-found", "there is no previous state", "One is kept from the first change on.");
-    return { ...returnTo(waiting ? goal : withMaintenanceOf(store.model(), goal)), settles: waiting !== undefined };
+    return { ...returnTo(goal), settles: waiting !== undefined };
   }
 
   /** Undoes the overdue change on the host alone, as any run does that cannot store the undoing. */

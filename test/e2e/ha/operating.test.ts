@@ -107,7 +107,7 @@ describe("with services, beside a router without HA", () => {
     expect(await holders(lab)).toEqual(["n1"]);
   });
 
-  test("a drain is undone when the standby has no uplink, or on Ctrl-C, without a failover", async () => {
+  test("a drain is undone when the standby has no uplink, or on Ctrl-C, and one that is killed can be ended", async () => {
     const stream = await on("db").stream(OUTSIDE, 80);
     const drained = async () => (await on("n1").nucleon("status")).routers.find(({ name }) => name === "edge");
     const transitions = () => on("n1").sh("stat -c %y /var/lib/neutron/ha_confs/*/state");
@@ -121,10 +121,40 @@ describe("with services, beside a router without HA", () => {
     await waitFor(async () => (await on("n1").sh("cat /var/lib/neutron/ha_confs/*/leaving")) === "1", "it to begin");
     await drain.stop("SIGINT");
     expect(await drained()).toMatchObject({ ha_state: "active", gives_way: [] });
+
+    const killed = on("n1").spawn("nucleon host drain");
+    await waitFor(async () => (await on("n1").sh("cat /var/lib/neutron/ha_confs/*/leaving")) === "1", "it to begin");
+    await killed.stop("SIGKILL");
+    expect(JSON.stringify((await on("n1").tryNucleon("doctor")).findings)).toContain("`nucleon host drain` again");
+    await on("n1").nucleon("host undrain");
     expect([await transitions(), await stream.echoes()]).toEqual([before, true]);
     await on("n2").mend();
     await standsBy(on("n2"));
     await lab.apply(cloud());
+  });
+
+  test("--yes names every router that stays or stops, and a drained host goes on refusing for them", async () => {
+    await on("n2").cut(["eth-ex"]);
+    await waitFor(async () => (await on("n2").tryNucleon("status")).routers[0].gives_way.length > 0, "n2 to notice");
+    expect((await on("n1").nucleon("host drain --yes")).warnings).toEqual([
+      "no other host takes router single (it has no HA)",
+      "no other host takes router edge (no standby took over)",
+    ]);
+    const { error, status } = await on("n1").tryNucleon("host drain");
+    expect([status, error.hint]).toEqual([2, expect.stringContaining("This host stays drained")]);
+    expect((await on("n1").nucleon("status")).drained).toBe(true);
+    await on("n2").mend();
+    await on("n1").nucleon("host undrain");
+    await standsBy(on("n1"));
+    await on("n1").nucleon("host reclaim");
+    await activeOn(lab, "n1");
+    await standsBy(on("n2"));
+  });
+
+  test.each(["drain", "undrain", "reclaim"])("host %s takes no confirm timeout", async (verb) => {
+    const { error, status } = await on("n2").tryNucleon(`host ${verb} --confirm-timeout 60`);
+    expect([status, error.message]).toEqual([2, expect.stringContaining("a timer cannot undo this")]);
+    await standsBy(on("n2"));
   });
 
   test("a rollback goes back past a drain, and leaves it", async () => {
@@ -142,7 +172,12 @@ describe("with services, beside a router without HA", () => {
 
   test("a host whose keepalived is killed gives up the addresses, and says so", async () => {
     const pids = (await keepalivedPids(on("n1"))).split("\n");
+    // The monitor's periodic sync comes first, which must not hide the death from it.
+    const monitor = (await on("n1").run("pgrep -o -f ha-monitor/monitor.sh")).trim();
+    await on("n1").run(["kill", "-STOP", monitor]);
     await on("n1").run(["kill", "-9", ...pids.reverse()]);
+    await activeOn(lab, "n1", "n2");
+    await on("n1").sh(`sh /var/lib/neutron/ha_confs/*/follow.sh sync; kill -CONT ${monitor}`);
     await activeOn(lab, "n2");
     expect(await on("outside").tcp(FLOATING, 80)).toBe(OUTSIDE);
     expect((await on("n1").tryNucleon("status")).alerts.join()).toContain("its keepalived has died");
@@ -276,6 +311,22 @@ describe("a cloud that grows", () => {
     await on("n3").mend();
     await expect.poll(counts, { timeout: 30_000 }).toEqual([0, 0, 6]);
     expect(await on("db1").tcp(OUTSIDE, 80)).toBe(SNAT);
+  });
+
+  test("a gateway goes on when its drained peers all stop at once", async () => {
+    const others = ["n1", "n2"].map(on);
+    for (const node of others) await node.mend().then(() => node.nucleon("host drain"));
+    const notes = () => on("n3").run("find /var/lib/neutron/ha-monitor -name drained-*");
+    await waitFor(async () => (await notes()).match(/.+/g)?.length === 2, "n3 to hear of both");
+    await Promise.all(others.map((node) => node.powerOff()));
+    // Longer than BFD and the monitor take to give a host up.
+    for (let watch = 0; watch < 3; watch++) await staysOn(lab, "n3");
+    expect(await on("outside").ping(SNAT)).toBe(true);
+
+    for (const node of others) await node.powerOn().then(() => node.nucleon("host undrain"));
+    await waitFor(async () => (await notes()) === "", "n3 to hear of that");
+    for (const node of others) await standsBy(node);
+    await expect.poll(counts, { timeout: 30_000 }).toEqual([0, 0, 6]);
   });
 
   test("the last gateway alive takes itself to be cut off, until it is told otherwise", async () => {

@@ -1,5 +1,5 @@
 import { cpSync } from "node:fs";
-import { CommandError, NucleonError, type Request, returnTo } from "nucleon/internal";
+import { CommandError, maintenance, NucleonError, type Request, returnTo } from "nucleon/internal";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import type { Call } from "../support/fake-host/host.ts";
 import { FakeNode } from "../support/fake-host/node.ts";
@@ -115,6 +115,16 @@ test("a rollback returns to the model from before the last change", async () => 
   expect(node.host.snapshot()).toEqual(before);
 });
 
+const order = (node: FakeNode, stage: string | undefined) =>
+  node.change({ edit: (edit) => edit.setRecord(maintenance, "drain", stage), maintains: true });
+
+test("rolling back the first change leaves nothing stored, after an operator's order too", async () => {
+  const node = await exampleNode();
+  await order(node, "drained");
+  await node.change(returnTo(node.store.previousModel()));
+  expect(node.store.readModel()).toBeUndefined();
+});
+
 describe("a confirm timeout", () => {
   const undoIfOverdue = ({ store, engine }: FakeNode) => store.locked("write", () => engine.undoIfOverdue());
 
@@ -143,6 +153,22 @@ describe("a confirm timeout", () => {
     vi.advanceTimersByTime(60_000);
     await node.change();
     expect(node.host.snapshot()).toEqual(before);
+  });
+
+  test.each([
+    [undefined, "drained"],
+    ["drained", undefined],
+  ])("leaves an operator's order that went from %s to %s meanwhile", async (before, after) => {
+    vi.useFakeTimers();
+    const node = await exampleNode();
+    await order(node, after);
+    const host = node.host.snapshot();
+    await order(node, before);
+    await node.apply(edited(), { confirmTimeout: 60 });
+    await order(node, after);
+    vi.advanceTimersByTime(60_000);
+    expect(await undoIfOverdue(node)).toBe(true);
+    expect([maintenance.read(node.store.model()).drain, node.host.snapshot()]).toEqual([after, host]);
   });
 
   test("is not left running by a change that failed", async () => {
