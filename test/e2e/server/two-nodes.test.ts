@@ -192,4 +192,16 @@ test("a second server, which also runs its node's agents, carries on without the
   const [floating] = await second.admin.list("floatingips");
   await second.admin.update("floatingips", floating.id, { port_id: port.id });
   expect(await lab.on("outside").tcp("203.0.113.20", 82, { seconds: 60 })).toBe("203.0.113.1");
+  server = second;
+});
+
+test("that server's own node is drained of its DHCP, and goes on routing for its guests", async () => {
+  const { admin } = server;
+  const [[agent], [port]] = [await admin.list("agents?host=n1&topic=dhcp_agent"), await admin.list("ports?name=web1")];
+  await admin.api("POST", `agents/${agent.id}/dhcp-networks`, { network_id: port.network_id });
+  await expect.poll(() => namespacesOf("n1"), { timeout: 60_000 }).toContain("qdhcp");
+  expect((await lab.on("n1").nucleon("host drain")).warnings).toEqual([]);
+  expect(await namespacesOf("n1")).not.toContain("qdhcp");
+  await lab.lease("web1");
+  expect(await lab.on("web1").tcp("203.0.113.1", 80)).toBe("203.0.113.20");
 });
