@@ -52,7 +52,7 @@ async function killRepeatedly(server: LabServer, flags: string[]): Promise<void>
   const killAfter = (ms: number) => sleep(ms).then(() => server.stop("SIGKILL"));
   for (const { afterMs, atStartMs } of fc.sample(fc.noBias(round), { seed: SEED, numRuns: LONG ? 30 : 2 })) {
     const made: string[] = [];
-    const making = unlessCutOff(churn(server.admin, made));
+    const making = unlessCutOff(churn(server.admin.withoutRepeats(), made));
     await waitFor(() => made.length > 0);
     await killAfter(afterMs);
     expect(await making).toBeUndefined();
@@ -66,7 +66,7 @@ async function killRepeatedly(server: LabServer, flags: string[]): Promise<void>
     await waitFor(async () => (await count("ports?device_owner=network:dhcp")) === (await count("subnets?")));
     await allActive(server);
 
-    const clearing = unlessCutOff(clear(server.admin));
+    const clearing = unlessCutOff(clear(server.admin.withoutRepeats()));
     await killAfter(afterMs / 4);
     expect(await clearing).toBeUndefined();
     await server.start(...flags);

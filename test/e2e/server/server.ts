@@ -19,6 +19,11 @@ export class Client extends ApiClient {
     return new Client(this.url, { "x-auth-token": token }, this.options);
   }
 
+  /** `fetch` repeats a PUT or DELETE whose reused connection is cut, so this client reuses none. */
+  withoutRepeats(): Client {
+    return new Client(this.url, this.headers, { ...this.options, keepalive: false });
+  }
+
   /** Bytes and streams are sent as they are, like a string. */
   async request(method: string, path: string, body?: unknown, headers: Record<string, string> = {}) {
     const isRaw = typeof body === "string" || body instanceof Uint8Array || body instanceof ReadableStream;
