@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { carriersOf, digest, type Node } from "nucleon/internal";
 import { roundOf } from "./drained.ts";
-import { folderOf } from "./files.ts";
+import { folderOf, leavingFileOf } from "./files.ts";
 import type { HaInstance } from "./instances.ts";
 import { verdictFilesOf } from "./monitor.ts";
 
@@ -57,7 +57,7 @@ export function electionOf(node: Node, instance: HaInstance): Election {
           ...stops,
           // Not a fault: if every host has lost its uplink, one must go on routing between the router's own subnets.
           ...weighing(NO_UPLINK, uplinks),
-          { path: inFolder("leaving"), weight: LEAVING },
+          { path: leavingFileOf(node, router), weight: LEAVING, initially: "0" },
           { path: inFolder("incumbent"), weight: INCUMBENT, initially: "0 overwrite" },
           { path: inFolder(claim), weight: CLAIM, initially: rank === 0 ? "1" : "0" },
         ],

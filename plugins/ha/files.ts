@@ -12,6 +12,10 @@ export const folderOf = (node: Node, { id }: Pick<Router, "id">): string => join
 
 export const pidFileOf = (node: Node, router: Pick<Router, "id">): string => `${folderOf(node, router)}.pid.keepalived`;
 
+/** The link monitor writes it during a drain, and keepalived tracks it. */
+export const leavingFileOf = (node: Node, router: Pick<Router, "id">): string =>
+  join(folderOf(node, router), "leaving");
+
 function isRunning(node: Node, router: Pick<Router, "id">): boolean {
   const pid = Number(readIfPresent(pidFileOf(node, router)));
   return readIfPresent(`/proc/${pid}/cmdline`)?.includes(`${folderOf(node, router)}/`) ?? false;

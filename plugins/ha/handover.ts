@@ -1,8 +1,17 @@
 // What a drain must know: before it, whether each router has somewhere to go; after it, whether each has gone.
-import { addressOf, carriersOf, type HostView, labelOf, mapLimited, type Node, type Router } from "nucleon/internal";
+import {
+  addressOf,
+  carriersOf,
+  type HostView,
+  labelOf,
+  mapLimited,
+  type Node,
+  type Router,
+  readIfPresent,
+} from "nucleon/internal";
 import { gatewayNamespaces } from "../l3/index.ts";
 import { isGateway } from "./bfd.ts";
-import { notifiedStateOf } from "./files.ts";
+import { leavingFileOf, notifiedStateOf } from "./files.ts";
 import { type HaInstance, haInstances } from "./instances.ts";
 import { reasonsToGiveWay } from "./monitor.ts";
 import type { Survey } from "./survey.ts";
@@ -35,6 +44,10 @@ export function strandedRouters(node: Node, { peers }: Survey): Stranded {
 
 export const activeInstances = (node: Node): HaInstance[] =>
   haInstances(node).filter(({ router, isAlone }) => !isAlone && notifiedStateOf(node, router) === "active");
+
+/** The routers whose priority the link monitor has lowered for a drain. */
+export const offeredRouters = (node: Node): string[] =>
+  haInstances(node).flatMap(({ router, owner }) => (readIfPresent(leavingFileOf(node, router)) === "1\n" ? owner : []));
 
 /** Those that are active, or may be by the time that they stop here, as when their other host is drained meanwhile. */
 export const electableInstances = (node: Node): HaInstance[] =>

@@ -14,7 +14,7 @@ import {
 } from "nucleon/internal";
 import { hasLinkLocals } from "../l3/index.ts";
 import { conntrackdFolder } from "./conntrackd.ts";
-import { drainStageOf } from "./drained.ts";
+import { isDrained } from "./drained.ts";
 import { electionOf } from "./election.ts";
 import { folderOf, pidFileOf } from "./files.ts";
 import script from "./follow.sh" with { type: "text" };
@@ -143,7 +143,6 @@ export function keepalived(node: Node, instance: HaInstance, described: Desired)
     conntrackd_folder: conntrackdFolder(node, router),
     gateways: pingTargets(node, instance).join(" "),
   });
-  const stage = drainStageOf(node.model);
   const secret = port !== undefined && node.option(haOptions.authPassword) !== undefined;
   return {
     kind: "daemon",
@@ -156,8 +155,7 @@ export function keepalived(node: Node, instance: HaInstance, described: Desired)
     files: [
       settings,
       { name: "follow.sh", content: script, onChange: "nothing" },
-      { name: "drained", content: `${Number(stage === "drained")}\n`, onChange: "nothing" },
-      { name: "leaving", content: `${Number(stage !== undefined)}\n`, onChange: "nothing" },
+      { name: "drained", content: `${Number(isDrained(node.model))}\n`, onChange: "nothing" },
       { name: "keepalived.conf", content: configuration(node, instance, described), onChange: "reload", secret },
     ],
     leftovers: [pidFile, `${pidFile}-vrrp`, join(folder, "state")],

@@ -140,6 +140,19 @@ watch_keepaliveds() {
   done
 }
 
+# Lowers the routers' priority during a drain, a few active ones at a time, and restores it afterwards.
+follow_drain() {
+  handovers=0
+  for file in "$routers"/*/leaving; do
+    old= state=
+    read -r old 2>/dev/null <"$file"
+    [ -e "$file" ] && [ "$old" != "$leaving" ] || continue
+    read -r state 2>/dev/null <"${file%/*}/state"
+    [ "$leaving" = 1 ] && [ "$state" = primary ] && [ $((handovers += 1)) -gt "$handovers_per_turn" ] && continue
+    echo "$leaving" >"$file"
+  done
+}
+
 # `host reclaim --force` says that the peers which do not answer are dead.
 obey() {
   [ "$forced" -gt "${obeyed:=$forced}" ] && heard=0 silent=0 && put heard 0 && : >joined
@@ -153,6 +166,7 @@ heard=${heard:-0} waiting=$PATIENCE silent=0 steady=0 last=0 turn=0 changed_at=0
 while . ./settings; do
   obey
   watch_keepaliveds
+  follow_drain
   watch_uplinks
   flows=
   [ -n "$bridge" ] && flows=$(ovs-ofctl -O OpenFlow13 --no-stats --no-names dump-flows "$bridge" "table=$table" 2>/dev/null)

@@ -22,6 +22,13 @@ import { settingsFile } from "./scripts.ts";
 import { WHEREABOUTS } from "./switching.ts";
 import { WireTable, wireMacOf } from "./wire.ts";
 
+/** Many routers moving at once would starve the switches of CPU, and stall the traffic of all. */
+const HANDOVERS_PER_TURN = 3;
+const TURN_MS = 500;
+
+/** How long the monitor takes to offer so many active routers to their standbys. */
+export const offeringMs = (count: number): number => Math.ceil(count / HANDOVERS_PER_TURN) * TURN_MS;
+
 const folderOf = (node: Node): string => join(node.context.statePath, "ha-monitor");
 
 /** The physical bridges by which a router's ports reach their networks. */
@@ -92,6 +99,8 @@ export function linkMonitor(node: Node, instances: readonly HaInstance[]): Daemo
       .join(" "),
     elders: eldersOf(node).join(" "),
     forced: roundOf(node.model, "force"),
+    leaving: Number(drainStageOf(node.model) !== undefined),
+    handovers_per_turn: HANDOVERS_PER_TURN,
     routers: confsPathOf(node),
   });
   return {

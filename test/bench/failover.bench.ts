@@ -53,7 +53,7 @@ async function timings(lab: Lab, count: number, runs: number): Promise<{ power: 
   const silenceOf = (fault: (host: Machine) => Promise<unknown>, repair: (host: Machine) => Promise<unknown>) =>
     median(runs, async () => {
       const host = await spread(lab, count);
-      const silence = await longestSilence(guests, OUTSIDE, count > 1 ? 0.2 : 0.01, () => fault(host));
+      const silence = await longestSilence(guests, OUTSIDE, count > 1 ? 0.1 : 0.01, () => fault(host));
       await repair(host);
       return silence;
     });
@@ -108,7 +108,7 @@ export default (async ({ neutron }) => {
     },
     { work: `The same, with ${MANY}`, ours: many.power, target: { value: 3000 } },
     { work: "Silence in a drain, one HA router", ours: one.drain, target: { value: 300 } },
-    { work: `The same, with ${MANY}`, ours: many.drain },
+    { work: `The same, with ${MANY}`, ours: many.drain, target: { value: 300 } },
     {
       work: "Memory on a host, one HA router",
       ours: one.memory,

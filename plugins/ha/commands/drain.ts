@@ -11,9 +11,17 @@ import {
 } from "nucleon/internal";
 import { dhcpServers } from "../../dhcp/index.ts";
 import { gatewayNamespaces } from "../../l3/index.ts";
-import { type DrainStage, isDrained, setDrainStage } from "../drained.ts";
-import { activeInstances, electableInstances, type Stranded, strandedRouters, unclaimed } from "../handover.ts";
+import { type DrainStage, drainStageOf, isDrained, setDrainStage } from "../drained.ts";
+import {
+  activeInstances,
+  electableInstances,
+  offeredRouters,
+  type Stranded,
+  strandedRouters,
+  unclaimed,
+} from "../handover.ts";
 import { haInstances } from "../instances.ts";
+import { offeringMs } from "../monitor.ts";
 import { advertSecondsOf } from "../options.ts";
 import { survey } from "../survey.ts";
 import { OrderCommand } from "./order.ts";
@@ -24,6 +32,7 @@ const SERVER_WAIT_MS = 60_000;
 const DHCP_WAIT_MS = 5000;
 /** A session comes up within this, and tells of a peer's undrain. */
 const BFD_WAIT_MS = 3000;
+const MONITOR_WAIT_MS = 10_000;
 /** A standby takes over within four advertisements. The rest is for a busy host. */
 const takeOverMs = (node: Node): number => 4000 * advertSecondsOf(node) + 4000;
 
@@ -46,7 +55,37 @@ const routersWithoutHa = (node: Node): string[] =>
 
 const dhcpNetworks = (node: Node): string[] => dhcpServers(node).map(({ network }) => labelOf("networks", network));
 
-export class Drain extends OrderCommand {
+abstract class DrainCommand extends OrderCommand {
+  protected enter(stage: DrainStage | undefined, more?: CommandRequest): Promise<Outcome> {
+    return this.order((edit) => setDrainStage(edit, stage), more);
+  }
+
+  /** Ends a drain, and waits for the link monitor to restore the routers' priority. */
+  protected async end(more?: CommandRequest): Promise<Outcome> {
+    const outcome = await this.enter(undefined, more);
+    await this.awaitNone((node) => (drainStageOf(node.model) ? [] : offeredRouters(node)), MONITOR_WAIT_MS);
+    return outcome;
+  }
+
+  /** Waits until this host has none of some work. The time counts from the last piece that went. */
+  protected async awaitNone(
+    workOf: (node: Node) => string[],
+    patienceMs: number,
+    signal?: AbortSignal,
+  ): Promise<string[]> {
+    let work = await this.stored(workOf);
+    for (let end = performance.now() + patienceMs; work.length > 0 && performance.now() < end; ) {
+      await Bun.sleep(200);
+      signal?.throwIfAborted();
+      const before = work.length;
+      work = await this.stored(workOf);
+      if (work.length < before) end = performance.now() + patienceMs;
+    }
+    return work;
+  }
+}
+
+export class Drain extends DrainCommand {
   static override summary = "Hand this node's routers over to their other hosts, before maintenance.";
   static override description =
     "It lasts through a reboot, until `host undrain`. It refuses while a router would have no other host. Under nucleon's server, routers without HA and DHCP move too.";
@@ -78,16 +117,12 @@ export class Drain extends OrderCommand {
           outcome.warnings.push(...(await this.awaitServer(node, stranded, leave, signal)));
         return outcome;
       } catch (error) {
-        if (!wasDrained) await this.enter(undefined, { signal: undefined });
+        if (!wasDrained) await this.end({ signal: undefined });
         throw error;
       }
     });
     const stay = inWords(stranded).map((one) => `no other host takes ${one}`);
     this.report({ ...outcome, warnings: [...outcome.warnings, ...stay] });
-  }
-
-  private enter(stage: DrainStage | undefined, more?: CommandRequest): Promise<Outcome> {
-    return this.order((edit) => setDrainStage(edit, stage), more);
   }
 
   /** Takes the HA routers through the stages. */
@@ -97,7 +132,8 @@ export class Drain extends OrderCommand {
     const toProbe = node.underNeutron ? electableInstances(node) : [];
     if (!node.underNeutron && !isDrained(node.model) && haInstances(node).length > 0) {
       await this.enter("leaving");
-      untaken(await this.awaitNone(activeRouters, takeOverMs(node), signal));
+      const patienceMs = offeringMs(activeRouters(node).length) + takeOverMs(node);
+      untaken(await this.awaitNone(activeRouters, patienceMs, signal));
     }
     const outcome = await this.enter("drained");
     await this.awaitNone(activeRouters, takeOverMs(node), signal);
@@ -128,31 +164,14 @@ export class Drain extends OrderCommand {
       if (stranded.size === 0 || !mayPass || performance.now() > end) return { node, stranded };
     }
   }
-
-  /** Waits until this host has none of some work. The time counts from the last piece that went. */
-  private async awaitNone(
-    workOf: (node: Node) => string[],
-    patienceMs: number,
-    signal: AbortSignal,
-  ): Promise<string[]> {
-    let work = await this.stored(workOf);
-    for (let end = performance.now() + patienceMs; work.length > 0 && performance.now() < end; ) {
-      await Bun.sleep(200);
-      signal.throwIfAborted();
-      const before = work.length;
-      work = await this.stored(workOf);
-      if (work.length < before) end = performance.now() + patienceMs;
-    }
-    return work;
-  }
 }
 
-export class Undrain extends OrderCommand {
+export class Undrain extends DrainCommand {
   static override summary = "End a drain. This node stands by again, and takes nothing back by itself.";
   static override examples = ["<%= config.bin %> <%= command.id %>"];
 
   async run(): Promise<void> {
     await this.input(Undrain);
-    this.report(await this.order((edit) => setDrainStage(edit, undefined)));
+    this.report(await this.end());
   }
 }

@@ -120,6 +120,7 @@ describe("with services, beside a router without HA", () => {
     const drain = on("n1").spawn("nucleon host drain");
     await waitFor(async () => (await on("n1").sh("cat /var/lib/neutron/ha_confs/*/leaving")) === "1", "it to begin");
     await drain.stop("SIGINT");
+    expect(await on("n1").sh("cat /var/lib/neutron/ha_confs/*/leaving")).toBe("0");
     expect(await drained()).toMatchObject({ ha_state: "active", gives_way: [] });
 
     const killed = on("n1").spawn("nucleon host drain");
