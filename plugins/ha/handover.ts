@@ -42,8 +42,10 @@ export function strandedRouters(node: Node, { peers }: Survey): Stranded {
   return stranded;
 }
 
-export const activeInstances = (node: Node): HaInstance[] =>
-  haInstances(node).filter(({ router, isAlone }) => !isAlone && notifiedStateOf(node, router) === "active");
+export const activeRouters = (node: Node): string[] =>
+  haInstances(node)
+    .filter(({ router, isAlone }) => !isAlone && notifiedStateOf(node, router) === "active")
+    .map(({ owner }) => owner);
 
 /** The routers whose priority the link monitor has lowered for a drain. */
 export const offeredRouters = (node: Node): string[] =>

@@ -13,7 +13,7 @@ import { dhcpServers } from "../../dhcp/index.ts";
 import { gatewayNamespaces } from "../../l3/index.ts";
 import { type DrainStage, drainStageOf, isDrained, setDrainStage } from "../drained.ts";
 import {
-  activeInstances,
+  activeRouters,
   electableInstances,
   offeredRouters,
   type Stranded,
@@ -47,8 +47,6 @@ const refusal = (stranded: Stranded, state: string): NucleonError =>
     `no other host would take ${listSome(inWords(stranded), MOST_NAMED)}`,
     `Give each another host that is up, or drain the rest with --yes. This host ${state}.`,
   );
-
-const activeRouters = (node: Node): string[] => activeInstances(node).map(({ owner }) => owner);
 
 const routersWithoutHa = (node: Node): string[] =>
   gatewayNamespaces(node).flatMap(({ router }) => (router.ha ? [] : labelOf("routers", router)));
