@@ -121,6 +121,27 @@ export function haTests(site: () => HaSite): void {
     await site().portsFollow("n1");
   });
 
+  test(
+    "Neutron's node takes over when nucleon's loses power, and keeps the routers when it returns",
+    SLOW,
+    async () => {
+      await failOver("n2", FLOATING_STREAMS, () => site().setVrrpLinks("n1", "down"));
+      await site().setVrrpLinks("n1", "up");
+      await site().serverShows({ n1: "standby", n2: "active" });
+      await site().portsFollow("n2");
+      await failOver("n1", ["central floating IP"], () => site().on("n2").powerOff());
+      await site().portsFollow("n1");
+
+      await site().on("n2").powerOn();
+      await site().start("n2", AGENTS);
+      await site().keepalivedOn("n2");
+      await sleep(ELECTION_MS);
+      expect([await site().activeOn("n1"), await site().activeOn("n2")]).toEqual([NAMES, []]);
+      await site().serverShows({ n1: "active", n2: "standby" });
+      await site().portsAreUp();
+    },
+  );
+
   test("nucleon's node takes over from a dead one without the broker, and reports that later", SLOW, async () => {
     const { broker } = site().neutron;
     await broker.kill();
