@@ -14,12 +14,12 @@ import { type EditInput, ModelEdit, type Proposal } from "../model/edit.ts";
 import type { Model } from "../model/model.ts";
 import { Node } from "../model/node.ts";
 import type { Store } from "../model/store.ts";
-import type { Replica } from "../ovs-lib/replica.ts";
 import { Confirmation } from "./confirmation.ts";
 import { type Facts, noFacts } from "./facts.ts";
 import { activeFeatures, type Feature, optionsOf } from "./feature.ts";
 import { HeldFiles } from "./held-files.ts";
 import { type ExecFactory, HostAccess, type HostOptions } from "./host.ts";
+import type { HostCache } from "./host-cache.ts";
 import type { HostView } from "./host-view.ts";
 import { type Outcome, type Request, returnTo } from "./request.ts";
 import type { RunContext } from "./run.ts";
@@ -66,9 +66,9 @@ export class Engine {
     return new HostAccess(config, needs, this.newExec, options);
   }
 
-  /** Opens the host for reading. Disposing of the view closes its connection to OVSDB. */
-  viewHost(config: Config, replica?: Replica): HostView & Disposable {
-    return this.openHost(config, { replica });
+  /** Opens the host for reading. Disposing of the view closes the connections that it has opened for itself. */
+  viewHost(config: Config, hostCache?: HostCache): HostView & Disposable {
+    return this.openHost(config, { hostCache });
   }
 
   /** Lends `use` the stored node and a view of the host. With `live`, the node has the host's facts. */
@@ -136,8 +136,8 @@ export class Engine {
     if (!request.disown) for (const feature of activeFeatures(this.features, offline)) feature.check?.(offline);
     problems.throwIfAny();
 
-    const { replica, preempt } = request;
-    using host = this.openHost(proposal.config, { lock: this.store.writeLock, replica, preempt });
+    const { hostCache, preempt } = request;
+    using host = this.openHost(proposal.config, { lock: this.store.writeLock, hostCache, preempt });
     const returns = Boolean(request.undoes || undoneTo);
     return await new Transaction(this, { request, stored, proposal, problems, returns }, host).run();
   }

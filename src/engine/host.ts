@@ -5,11 +5,13 @@ import { IpLib } from "../ip-lib/ip-lib.ts";
 import type { NetState } from "../ip-lib/state.ts";
 import { IptablesLib } from "../iptables-manager/iptables-lib.ts";
 import { OvsLib } from "../ovs-lib/ovs-lib.ts";
-import type { Replica } from "../ovs-lib/replica.ts";
 import { ownershipOf } from "../ovs-lib/rows.ts";
 import { emptySwitchState, portOfNic, type SwitchState } from "../ovs-lib/switch-state.ts";
 import type { FactNeeds, Facts } from "./facts.ts";
+import { HostCache } from "./host-cache.ts";
 import type { HostView } from "./host-view.ts";
+
+const NO_SWITCH = emptySwitchState();
 
 /** Every process that the engine starts goes through an `Exec` from here. Tests give one that is a fake host. */
 export type ExecFactory = (...args: ConstructorParameters<typeof Exec>) => Exec;
@@ -17,7 +19,8 @@ export type ExecFactory = (...args: ConstructorParameters<typeof Exec>) => Exec;
 export interface HostOptions {
   /** The descriptor of the node's lock, which children inherit. */
   lock?: number;
-  replica?: Replica;
+  /** A daemon's cache, which outlives this run. */
+  hostCache?: HostCache;
   preempt?: AbortSignal;
 }
 
@@ -27,24 +30,29 @@ export class HostAccess implements HostView, Disposable {
   readonly ip: IpLib;
   readonly ovs: OvsLib;
   readonly iptables: IptablesLib;
+  readonly cache: HostCache;
+  private readonly ownsCache: boolean;
 
   constructor(
     private readonly config: Config,
     private readonly needs: readonly FactNeeds[],
     newExec: ExecFactory,
-    { lock, replica, preempt }: HostOptions,
+    { lock, hostCache, preempt }: HostOptions,
   ) {
     const helper = config.get(opt.rootHelper);
     const forceRoot = config.get(opt.forceRoot) || helper.some((word) => word.includes("rootwrap-xen-dom0"));
     this.exec = newExec(helper, forceRoot, lock, preempt);
+    this.cache = hostCache ?? new HostCache();
+    this.ownsCache = !hostCache;
     this.ip = new IpLib(this.exec);
-    this.ovs = new OvsLib(this.exec, config.get(opt.ovsdbConnection), config.get(opt.ovsdbTimeout), replica);
+    this.ovs = new OvsLib(this.exec, config.get(opt.ovsdbConnection), config.get(opt.ovsdbTimeout), this.cache.switch);
     this.iptables = new IptablesLib(this.exec);
   }
 
   async facts(withSwitch: boolean, meanwhile?: (state: SwitchState) => void): Promise<Facts> {
     this.exec.requirePrivilege();
-    const state = withSwitch ? await this.ovs.state() : emptySwitchState();
+    this.cache.closeIfDistrusted();
+    const state = withSwitch ? await this.ovs.state() : NO_SWITCH;
     meanwhile?.(state);
     // Routes matter only for a NIC that is about to become an uplink.
     const takesUplink = [...this.config.get(opt.uplinks).values()]
@@ -75,6 +83,6 @@ export class HostAccess implements HostView, Disposable {
   }
 
   [Symbol.dispose](): void {
-    this.ovs.close();
+    if (this.ownsCache) this.cache.close();
   }
 }

@@ -4,10 +4,10 @@ import type { Change } from "../model/change.ts";
 import type { EditInput, ModelEdit } from "../model/edit.ts";
 import { emptyModel, type Model, withMaintenanceOf } from "../model/model.ts";
 import type { Node } from "../model/node.ts";
-import type { Replica } from "../ovs-lib/replica.ts";
 import type { SwitchState } from "../ovs-lib/switch-state.ts";
 import { same } from "../util/collections.ts";
 import type { SetAside } from "./containment.ts";
+import type { HostCache } from "./host-cache.ts";
 import type { Desired } from "./objects.ts";
 import type { Failure } from "./plan.ts";
 import type { Progress } from "./progress.ts";
@@ -44,8 +44,8 @@ export interface Request extends EditInput {
   confirmTimeout?: number;
   /** This change ends the wait for a confirmation. */
   settles?: boolean;
-  /** A daemon's copy of the switch's database, which saves reading that anew. */
-  replica?: Replica;
+  /** What a daemon keeps of the host, which saves reading that anew. */
+  hostCache?: HostCache;
   /** Shortens the deadlines of children in namespaces, since something urgent waits for this run to end. */
   preempt?: AbortSignal;
   progress?: Progress;

@@ -85,6 +85,7 @@ export class Transaction {
     const { store } = this.owner;
     const needsModel = !(request.file || request.replace || proposal.model.serverDriven) || request.confirmTimeout;
     if (needsModel && hasLostModel(store, ledger)) throw lostModel(store);
+    if (this.scope.everything) host.cache.distrust();
     const facts = await host.factsForPlan(withSwitch).catch((error: unknown) => {
       // Bad input is reported ahead of a host that cannot be read.
       if (!request.tolerant) render(features, nodeOf(proposal, noFacts(), problems));

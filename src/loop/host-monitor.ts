@@ -1,17 +1,18 @@
 import { opt } from "../config/core-options.ts";
 import type { Engine } from "../engine/engine.ts";
+import { HostCache } from "../engine/host-cache.ts";
 import type { HostView } from "../engine/host-view.ts";
 import type { Outcome } from "../engine/request.ts";
 import { CANARY_TABLE } from "../engine/stages.ts";
 import { messageOf } from "../errors.ts";
 import type { Node } from "../model/node.ts";
 import { isOurCookie } from "../ovs-lib/cookies.ts";
-import type { Replica } from "../ovs-lib/replica.ts";
+import type { SwitchState } from "../ovs-lib/switch-state.ts";
 import type { VifObject } from "../vif-lib/objects.ts";
 import { DaemonWatch } from "./daemon-watch.ts";
 import { type HealthReport, healthHook } from "./health.ts";
 import type { PassScope } from "./pass-queue.ts";
-import { guestsPrint, type SwitchListener, SwitchWatch, switchPrint } from "./switch-watch.ts";
+import { hasSameGuests, type SwitchListener, SwitchWatch } from "./switch-watch.ts";
 import { changedVif } from "./vif-watch.ts";
 
 const CANARY_TICKS = 10;
@@ -25,15 +26,15 @@ export interface HostListener extends SwitchListener {
 
 /** What the last pass saw and left. */
 interface Baseline {
-  host: HostView & Disposable;
+  host: HostView;
   node: Node;
   vifs: readonly VifObject[];
-  guests: string;
-  all: string;
+  switchLeft: SwitchState;
 }
 
 /** Notices, between passes, that the host has changed: ports, a restart of the switch, dead daemons. */
 export class HostMonitor {
+  readonly cache = new HostCache();
   private readonly daemons = new DaemonWatch();
   private baseline: Baseline | undefined;
   private switchWatch: SwitchWatch | undefined;
@@ -49,30 +50,20 @@ export class HostMonitor {
     return this.switchWatch !== undefined;
   }
 
-  get replica(): Replica | undefined {
-    return this.switchWatch?.replica;
-  }
-
   /** Takes a pass's result as the baseline. */
   follow({ node, desired, failures, switchLeft }: Outcome): void {
     this.daemons.follow(
       desired.all("daemon").filter(({ netns }) => !failures.some((failure) => failure.netns === netns)),
     );
-    const host = this.engine.viewHost(node.config);
+    if (failures.length > 0) this.cache.distrust();
+    const host = this.engine.viewHost(node.config, this.cache);
     if (!node.model.switching || host.ovs.address !== this.baseline?.host.ovs.address) {
       this.switchWatch?.stop();
       this.switchWatch = undefined;
     }
-    this.baseline?.host[Symbol.dispose]();
-    this.baseline = {
-      host,
-      node,
-      vifs: desired.all("vif"),
-      guests: guestsPrint(node.facts.switch),
-      all: switchPrint(switchLeft),
-    };
+    this.baseline = { host, node, vifs: desired.all("vif"), switchLeft };
     if (!node.model.switching) return;
-    this.switchWatch ??= new SwitchWatch(host, {
+    this.switchWatch ??= new SwitchWatch(host, this.cache.switch, {
       changed: () => {
         this.switchMayDiffer = true;
         this.listener.changed();
@@ -104,11 +95,10 @@ export class HostMonitor {
   async compareSwitch(): Promise<void> {
     this.switchMayDiffer = false;
     if (!this.baseline) return;
-    const { node, guests, all } = this.baseline;
-    using host = this.engine.viewHost(node.config, this.replica);
+    const { node, switchLeft } = this.baseline;
+    using host = this.engine.viewHost(node.config, this.cache);
     const state = await host.ovs.state().catch(() => undefined);
-    if (!state || guestsPrint(state) !== guests || switchPrint(state) !== all)
-      this.listener.drifted("the switch changed");
+    if (state !== switchLeft || !hasSameGuests(node.facts.switch, state)) this.listener.drifted("the switch changed");
   }
 
   /** The features' reports. One that cannot be made is a note, since a pass will tell of a switch that is down. */
@@ -122,6 +112,6 @@ export class HostMonitor {
 
   stop(): void {
     this.switchWatch?.stop();
-    this.baseline?.host[Symbol.dispose]();
+    this.cache.close();
   }
 }

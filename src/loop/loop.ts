@@ -160,7 +160,7 @@ export class Loop {
     this.idleTicks = 0;
     recovery.passBegan();
     try {
-      const options = (): PassOptions => ({ scope, starting, replica: monitor.replica, preempt: recovery.preempt });
+      const options = (): PassOptions => ({ scope, starting, hostCache: monitor.cache, preempt: recovery.preempt });
       const outcome = await this.intake.reconcile(source, options);
       recovery.passSucceeded();
       this.reporter.passEnded(outcome, { reason, ms: performance.now() - began, isFirst: starting });
@@ -171,6 +171,7 @@ export class Loop {
     } catch (error) {
       if (this.starting && isBadInput(error)) throw error;
       this.reporter.passFailed(error, reason);
+      monitor.cache.distrust();
       const awaitsSwitch =
         !monitor.watchesSwitch && error instanceof NucleonError && error.code === "switch-unavailable";
       this.queue.widen({ everything: scope.everything });

@@ -1,27 +1,28 @@
 import { connect, type Socket } from "node:net";
 import type { HostView } from "../engine/host-view.ts";
 import { ovsRunDir } from "../ovs-lib/ovs-lib.ts";
-import { Replica } from "../ovs-lib/replica.ts";
 import { ownershipOf } from "../ovs-lib/rows.ts";
-import type { SwitchState } from "../ovs-lib/switch-state.ts";
+import type { SwitchCache } from "../ovs-lib/switch-cache.ts";
+import type { PortState, SwitchState } from "../ovs-lib/switch-state.ts";
 import { readIfPresent } from "../util/files.ts";
-import { fingerprint } from "../util/text.ts";
 
 const RECONNECT_MS = 100;
 const CONNECT_TIMEOUT_MS = 30_000;
 
-/** A fingerprint of all bridges and ports. */
-export const switchPrint = ({ bridges, ports }: SwitchState): string =>
-  fingerprint([...bridges.values(), ...ports.values()].sort((a, b) => (a.uuid < b.uuid ? -1 : 1)));
+type Peer = "database" | "process";
 
-/** A fingerprint of the ports that others have plugged in, such as VMs' NICs. */
-export const guestsPrint = ({ ports }: SwitchState): string =>
-  fingerprint(
-    [...ports.values()]
-      .filter((port) => port.portId !== undefined && ownershipOf(port) !== "created")
-      .map(({ uuid, ofport, portId }) => `${uuid} ${ofport} ${portId}`)
-      .sort(),
-  );
+const isGuest = (port: PortState): boolean => port.portId !== undefined && ownershipOf(port) !== "created";
+
+const hasGuestsOf = (one: SwitchState, other: SwitchState): boolean =>
+  one.ports.values().every((port) => {
+    const twin = other.ports.get(port.name);
+    if (twin === port || !isGuest(port)) return true;
+    return twin?.uuid === port.uuid && twin.ofport === port.ofport && twin.portId === port.portId && isGuest(twin);
+  });
+
+/** Whether both have the same ports that others have plugged in, such as VMs' NICs. */
+export const hasSameGuests = (a: SwitchState, b: SwitchState): boolean =>
+  a.ports === b.ports || (hasGuestsOf(a, b) && hasGuestsOf(b, a));
 
 export interface SwitchListener {
   /** The database may hold something new. */
@@ -32,43 +33,39 @@ export interface SwitchListener {
 
 /** Follows the switch without polling it: a monitor on its database, and an idle connection to its control socket. */
 export class SwitchWatch {
-  replica: Replica | undefined;
   private control: Socket | undefined;
-  private readonly timers = new Set<Timer>();
+  private readonly timers = new Map<Peer, Timer>();
   private stopped = false;
   /** While false, only polling can tell of a restart: the switch is down, elsewhere, or behind a root helper. */
   seesRestarts = false;
 
   constructor(
     private readonly host: HostView,
+    private readonly cache: SwitchCache,
     private readonly listener: SwitchListener,
   ) {
     if (!host.exec.direct) return;
+    cache.listener = { changed: listener.changed, closed: () => this.soon("database", () => this.followDatabase()) };
     this.followDatabase();
     this.followProcess(false);
   }
 
   get seesChanges(): boolean {
-    return this.replica?.socket.closed === false;
+    return this.cache.isMonitoring;
   }
 
-  private soon(work: () => void): void {
-    if (this.stopped) return;
-    const timer = setTimeout(() => {
-      this.timers.delete(timer);
-      work();
-    }, RECONNECT_MS);
-    this.timers.add(timer);
+  private soon(peer: Peer, reconnect: () => void): void {
+    clearTimeout(this.timers.get(peer));
+    if (!this.stopped) this.timers.set(peer, setTimeout(reconnect, RECONNECT_MS));
   }
 
+  /** Monitors the database, and tells of what it may have missed. */
   private followDatabase(): void {
-    const { changed } = this.listener;
-    this.replica = new Replica(this.host.ovs.address, {
-      changed,
-      closed: () => this.soon(() => this.followDatabase()),
-    });
     // A failure closes the socket, which is then opened again.
-    this.replica.state(CONNECT_TIMEOUT_MS).then(changed, () => {});
+    this.cache
+      .replica(this.host.ovs.address)
+      .state(CONNECT_TIMEOUT_MS)
+      .then(this.listener.changed, () => {});
   }
 
   private followProcess(wasAway: boolean): void {
@@ -82,15 +79,15 @@ export class SwitchWatch {
       .on("close", () => {
         if (this.seesRestarts && !this.stopped) this.listener.restarted();
         this.seesRestarts = false;
-        this.soon(() => this.followProcess(true));
+        this.soon("process", () => this.followProcess(true));
       })
       .resume();
   }
 
   stop(): void {
     this.stopped = true;
-    for (const timer of this.timers) clearTimeout(timer);
-    this.replica?.socket.close();
+    for (const timer of this.timers.values()) clearTimeout(timer);
+    this.cache.listener = undefined;
     this.control?.destroy();
   }
 }

@@ -2,11 +2,13 @@ import { NucleonError } from "../errors.ts";
 import { CommandError, type Exec } from "../exec/exec.ts";
 import { readIfPresent } from "../util/files.ts";
 import { asFile } from "../util/text.ts";
+import { OUR_COOKIES } from "./cookies.ts";
 import { type LiveFlow, parseFlowDump } from "./flow-dump.ts";
 import { START_SWITCH } from "./ovsdb-socket.ts";
-import { Replica } from "./replica.ts";
-import { DATABASE, decodeRow, type Operation } from "./rows.ts";
-import { emptyTables, SWITCH_COLUMNS, type SwitchState, switchStateOf } from "./switch-state.ts";
+import { DATABASE, type Operation, uuidOf } from "./rows.ts";
+import type { SwitchCache } from "./switch-cache.ts";
+import type { SwitchState } from "./switch-state.ts";
+import { SWITCH_COLUMNS, type SwitchTable, SwitchTables } from "./switch-tables.ts";
 
 /** The kernel's limit on one argument is 128 kB, and `ovsdb-client` takes a transaction as one. */
 const MAX_ARGUMENT = 100_000;
@@ -38,7 +40,6 @@ export class TransactionError extends NucleonError {
 /** Open vSwitch: its database by JSON-RPC, or by `ovsdb-client` under a root helper, and its flows by `ovs-ofctl`. */
 export class OvsLib {
   readonly address: string;
-  private own: Replica | undefined;
   private snapshot: Promise<SwitchState> | undefined;
   private readonly early = new Map<string, Promise<LiveFlow[]>>();
 
@@ -46,8 +47,7 @@ export class OvsLib {
     private readonly exec: Exec,
     connection: string | undefined,
     private readonly timeoutSeconds: number,
-    /** A daemon's replica, which outlives this run. */
-    private readonly sharedReplica?: Replica,
+    private readonly cache: SwitchCache,
   ) {
     this.address = connection ?? `unix:${ovsRunDir()}/db.sock`;
   }
@@ -56,16 +56,11 @@ export class OvsLib {
     return (this.timeoutSeconds + 2) * 1000;
   }
 
-  private get replica(): Replica {
-    if (this.sharedReplica?.address === this.address && !this.sharedReplica.socket.closed) return this.sharedReplica;
-    if (!this.own || this.own.socket.closed) this.own = new Replica(this.address);
-    return this.own;
-  }
-
   private async send(operations: readonly Operation[]): Promise<(OperationResult | null)[]> {
     const params = [DATABASE, ...operations];
     const { deadlineMs } = this;
-    if (this.exec.direct) return (await this.replica.socket.call("transact", params, deadlineMs)) as OperationResult[];
+    if (this.exec.direct)
+      return (await this.cache.replica(this.address).socket.call("transact", params, deadlineMs)) as OperationResult[];
     try {
       return JSON.parse(
         await this.exec.output(["ovsdb-client", "transact", this.address, JSON.stringify(params)], { deadlineMs }),
@@ -97,23 +92,25 @@ export class OvsLib {
 
   /** The database's content, read again only after a change of ours or `forget`. */
   state(): Promise<SwitchState> {
-    this.snapshot ??= this.exec.direct ? this.replica.state(this.deadlineMs) : this.select();
+    this.snapshot ??= this.read();
     return this.snapshot;
   }
 
+  private async read(): Promise<SwitchState> {
+    const { cache } = this;
+    cache.state = await (this.exec.direct ? cache.replica(this.address).state(this.deadlineMs) : this.select());
+    return cache.state;
+  }
+
   private async select(): Promise<SwitchState> {
-    const tables = emptyTables();
+    const names = Object.keys(SWITCH_COLUMNS) as SwitchTable[];
     const results = await this.query(
-      Object.entries(SWITCH_COLUMNS).map(([table, columns]) => ({
-        op: "select",
-        table,
-        where: [],
-        columns: ["_uuid", ...columns],
-      })),
+      names.map((table) => ({ op: "select", table, where: [], columns: ["_uuid", ...SWITCH_COLUMNS[table]] })),
     );
-    for (const [index, table] of Object.values(tables).entries())
-      for (const row of (results[index]?.rows ?? []).map(decodeRow)) table.set(row.uuid, row);
-    return switchStateOf(tables);
+    const tables = new SwitchTables(this.cache.state);
+    for (const [index, table] of names.entries())
+      for (const row of results[index]?.rows ?? []) tables.insert(table, uuidOf(row), row);
+    return tables.state();
   }
 
   forget(): void {
@@ -234,6 +231,13 @@ export class OvsLib {
     return { received: counts("rx"), sent: counts("tx") };
   }
 
+  /** How many flows with our cookie mark the bridge holds. */
+  async countOurFlows(bridge: string): Promise<number> {
+    const filter = `cookie=0x${OUR_COOKIES.cookie.toString(16)}/0x${OUR_COOKIES.mask.toString(16)}`;
+    const reply = await this.ofctl([`--timeout=${this.timeoutSeconds}`, "dump-aggregate", bridge, filter]);
+    return Number(/flow_count=(\d+)/.exec(reply)?.[1]);
+  }
+
   /** The flows as this version of Open vSwitch would print them in a dump. No switch is involved. */
   async normalize(specs: readonly string[]): Promise<LiveFlow[]> {
     return specs.length === 0 ? [] : parseFlowDump(await this.ofctl(["parse-flows", "-"], asFile(specs)));
@@ -247,9 +251,5 @@ export class OvsLib {
   /** Applies the lines without a bundle, for a bridge whose OpenFlow versions may lack them. */
   async addFlows(bridge: string, mods: readonly string[], protocol?: string): Promise<void> {
     if (mods.length > 0) await this.ofctl(["add-flows", bridge, "-"], asFile(mods), protocol);
-  }
-
-  close(): void {
-    this.own?.socket.close();
   }
 }

@@ -8,6 +8,9 @@ export type FieldValue = string | number | boolean | string[] | number[];
 export type Fields = Record<string, FieldValue | undefined>;
 export type Operation = Record<string, unknown>;
 
+/** Columns in the notation of RFC 7047. */
+export type WireRow = Record<string, unknown>;
+
 export interface Row {
   uuid: string;
   fields: Fields;
@@ -30,20 +33,37 @@ const BLANKS: Fields = { type: "", datapath_type: "", ingress_policing_rate: 0, 
 const atom = (value: unknown): string | number | boolean =>
   (Array.isArray(value) ? value[1] : value) as string | number | boolean;
 
-export function decodeRow(raw: Record<string, unknown>): Row {
-  const fields: Fields = {};
-  for (const [column, value] of Object.entries(raw)) {
+/**
+ * The row after a difference of `update2`: it toggles the members of a set and the pairs of a map, and replaces any other
+ * value. A whole row is its own difference from an empty one.
+ */
+export function modifiedRow(row: Row, difference: WireRow): Row {
+  const fields = { ...row.fields };
+  const put = (field: string, value: FieldValue | undefined): void => {
+    if (value !== undefined && value !== BLANKS[field]) fields[field] = value;
+    else if (field in fields) delete fields[field];
+  };
+  for (const [column, value] of Object.entries(difference)) {
     const [form, content] = Array.isArray(value) ? value : [];
     if (form === "map") {
-      for (const [key, item] of content as [string, string][]) fields[`${column}:${key}`] = item;
+      for (const [key, item] of content as [string, string][])
+        put(`${column}:${key}`, fields[`${column}:${key}`] === item ? undefined : item);
     } else if (column !== "_uuid") {
       const items = form === "set" ? (content as unknown[]).map(atom) : [atom(value)];
-      const field = LIST_COLUMNS.has(column) && items.length > 0 ? (items.sort() as FieldValue) : items[0];
-      if (field !== undefined && field !== BLANKS[column]) fields[column] = field;
+      put(column, LIST_COLUMNS.has(column) ? toggled(fields[column], items) : items[0]);
     }
   }
-  return { uuid: String(atom(raw._uuid)), fields };
+  return { uuid: row.uuid, fields };
 }
+
+function toggled(list: FieldValue | undefined, items: unknown[]): FieldValue | undefined {
+  const members = list ? [...new Set(list as unknown[]).symmetricDifference(new Set(items))] : items;
+  return members.length > 0 ? (members.sort() as FieldValue) : undefined;
+}
+
+export const uuidOf = (raw: WireRow): string => String(atom(raw._uuid));
+
+export const decodeRow = (raw: WireRow): Row => modifiedRow({ uuid: uuidOf(raw), fields: {} }, raw);
 
 export const prefixed = (column: string, map: Record<string, string> = {}): Fields =>
   Object.fromEntries(Object.entries(map).map(([key, value]) => [`${column}:${key}`, value]));

@@ -24,6 +24,21 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
 /** Equality of JSON-like values; a key set to undefined counts as absent. */
 export const same = (a: unknown, b: unknown): boolean => Bun.deepEquals(a, b);
 
+/** `last` if it equals `fresh`, so that a value that has not changed stays the same object. */
+export const retained = <T>(last: T | undefined, fresh: T): T => (same(last, fresh) ? (last as T) : fresh);
+
+/** As `retained`, for a map and for each of its values. It takes `fresh` over. */
+export function retainedMap<K, V, M extends ReadonlyMap<K, V>>(last: M, fresh: M & Map<K, V>): M {
+  let isSame = last.size === fresh.size;
+  for (const [key, value] of fresh) {
+    const old = last.get(key);
+    if (old === value) continue;
+    if (same(old, value)) fresh.set(key, old as V);
+    else isSame = false;
+  }
+  return isSame ? last : fresh;
+}
+
 export const withoutUndefined = <T extends object>(record: T): Partial<T> =>
   Object.fromEntries(Object.entries(record).filter(([, value]) => value !== undefined)) as Partial<T>;
 
