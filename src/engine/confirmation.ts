@@ -25,8 +25,11 @@ export class Confirmation {
   ) {}
 
   read(): Unconfirmed | undefined {
-    const record = this.store.read("unconfirmed", isUnconfirmed);
-    return record && { ...record, model: withAllCollections(record.model) };
+    const waiting = this.store.remembered("unconfirmed", () => {
+      const record = this.store.read("unconfirmed", isUnconfirmed);
+      return record && { ...record, model: withAllCollections(record.model) };
+    });
+    return waiting && { ...waiting };
   }
 
   /** No record means that nothing waits. */

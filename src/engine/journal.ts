@@ -77,7 +77,7 @@ export class Journal {
       if (undoes || supersedes) heldFiles.hold(before, after);
       if (isEdit && !wasLost && !maintains && (!tolerant || file)) store.proposePrevious();
       try {
-        if (!same(during, before)) store.write("model", during);
+        if (!same(during, before)) store.writeModel(during);
       } catch (error) {
         store.settlePrevious(false);
         throw error;
@@ -92,7 +92,7 @@ export class Journal {
 
   /** Stores the goal again, with other numbers. */
   saveModel(model: Model): void {
-    this.writeAhead(() => this.folder.store.write("model", model));
+    this.writeAhead(() => this.folder.store.writeModel(model));
   }
 
   /** The last write that can fail the change: the host is done, and `after` replaces `during`. */
@@ -103,7 +103,7 @@ export class Journal {
       store.write("previous", undefined);
       store.writeLedger(ledgerAfterDisowning(this.ledger));
     }
-    if (this.request.last || this.request.disown) store.write("model", this.models.after);
+    if (this.request.last || this.request.disown) store.writeModel(this.models.after);
   }
 
   /** Ends a change that has succeeded. */
@@ -125,7 +125,7 @@ export class Journal {
   /** Makes the old model the stored goal again while `reconcile` takes the host back to it. */
   async revert(reconcile: () => Promise<void>): Promise<void> {
     const { store } = this.folder;
-    store.write("model", this.models.before);
+    store.writeModel(this.models.before);
     store.settlePrevious(false);
     await reconcile();
     this.finish(this.models.before, this.ledger);

@@ -100,7 +100,7 @@ export class Transaction {
     const { request, stored, proposal, problems, returns } = this.submission;
     const { tolerant = false, check, starting, confirmTimeout, disown, file } = request;
     const { scope } = this;
-    const isEdit = proposal.model.cloud !== stored.cloud;
+    const isEdit = proposal.restatesCloud || proposal.model.cloud !== stored.cloud;
     const retries = tolerant ? (check ? "none" : "due") : scope.everything ? "all" : "none";
     return {
       proposal,

@@ -12,6 +12,7 @@ import { CloudIndex } from "./cloud-index.ts";
 import { matchHost } from "./derive.ts";
 import { type Drafts, draftsOf, type Entry, type Locator, parseWith, schemaOf } from "./drafts.ts";
 import { guardFileEdit } from "./guards/index.ts";
+import { keepCloud, keepModel } from "./identity.ts";
 import { addressesById, type InUse, stillInUse } from "./in-use.ts";
 import type { Reference } from "./kind.ts";
 import type { Model, Slot } from "./model.ts";
@@ -37,6 +38,8 @@ export interface EditInput {
 export interface Proposal {
   model: Model;
   config: Config;
+  /** The cloud was resolved anew, even if it came out as it is stored. */
+  restatesCloud?: boolean;
   locate?: Resolution["locate"];
   /** Only from a file. Nothing counts as derived where all nodes were handed the values in use. */
   derived?: Resolution["derived"];
@@ -279,6 +282,7 @@ export class ModelEdit {
     if (trial.errors.length === 0) this.ofWholeFile = addressesById(cloud);
   }
 
+  /** Whatever is equal to a part of the stored model is that very object. */
   propose(): Proposal {
     const {
       input: { file, yes, inUse },
@@ -290,7 +294,7 @@ export class ModelEdit {
     const resolution = this.pending && this.resolve(file ? onMove : "keep");
     // A file says all that files have made, so of a plugin that is not loaded it leaves only what commands made.
     const kept = unclaimed(previous.cloud, ({ source }) => !file || source === "command");
-    const cloud = resolution ? { ...resolution.cloud, ...kept } : this.next.cloud;
+    const cloud = keepCloud(previous.cloud, resolution ? { ...resolution.cloud, ...kept } : this.next.cloud);
     if (file && this.next.origin) this.next.origin.inUse = stillInUse(this.inUse, cloud);
     this.checkMembership(cloud);
     if (file && !yes && problems.errors.length === 0) guardFileEdit(previous, cloud, file, this.drafts);
@@ -301,9 +305,16 @@ export class ModelEdit {
         problems.warn(warning);
     }
     const defaulted = stillDefaulted(new CloudIndex(cloud), this.defaulted.values());
-    const model = withAttachments({ ...this.next, cloud, defaulted, settings: storableSettings(config, this.options) });
+    const settings = storableSettings(config, this.options);
+    const model = keepModel(previous, withAttachments({ ...this.next, cloud, defaulted, settings }));
     if (pending && problems.errors.length === 0) checkAgreement(previous, model, this.host, Boolean(file), problems);
     if (file) this.warnOfOverrides(model);
-    return { model, config, locate: resolution?.locate, derived: inUse ? new Set() : file && resolution?.derived };
+    return {
+      model,
+      config,
+      restatesCloud: Boolean(resolution),
+      locate: resolution?.locate,
+      derived: inUse ? new Set() : file && resolution?.derived,
+    };
   }
 }

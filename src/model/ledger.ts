@@ -1,16 +1,94 @@
-/**
- * What nucleon has made on the host that cannot carry a mark of its own, and what it must put back.
- * Each driver keeps its own section.
- */
-export class Ledger {
-  constructor(private readonly sections: Record<string, Record<string, unknown>> = {}) {}
+import { memo } from "../util/collections.ts";
 
-  section<T>(name: string): Record<string, T> {
-    this.sections[name] ??= {};
-    return this.sections[name] as Record<string, T>;
+/** A ledger as it is on disk: each record's JSON text, by section and then by key. It is never changed. */
+export type SavedLedger = ReadonlyMap<string, SavedSection>;
+type SavedSection = ReadonlyMap<string, string>;
+
+export const savedLedgerOf = (sections: Record<string, Record<string, unknown>>): SavedLedger =>
+  new Map(
+    Object.entries(sections).map(([name, records]) => [
+      name,
+      new Map(Object.entries(records).map(([key, record]) => [key, JSON.stringify(record)])),
+    ]),
+  );
+
+function objectText<T>(members: ReadonlyMap<string, T>, textOf: (member: T) => string): string {
+  return `{${Array.from(members, ([key, member]) => `${JSON.stringify(key)}:${textOf(member)}`).join(",")}}`;
+}
+
+export const ledgerText = (saved: SavedLedger): string =>
+  objectText(saved, (section) => objectText(section, (text) => text));
+
+const REMOVED = Symbol("removed");
+
+/** One run's view of a section. A record is parsed when it is first asked for, and only those can have changed. */
+class Section {
+  private readonly touched = new Map<string, unknown>();
+
+  readonly records = new Proxy<Record<string, unknown>>(
+    {},
+    {
+      get: (_, key) => (typeof key === "string" ? this.get(key) : undefined),
+      set: (_, key: string, record) => Boolean(this.touched.set(key, record)),
+      deleteProperty: (_, key: string) => Boolean(this.touched.set(key, REMOVED)),
+      has: (_, key: string) => this.has(key),
+      ownKeys: () => [...new Set([...this.saved.keys(), ...this.touched.keys()])].filter((key) => this.has(key)),
+      // A getter, so that listing the keys parses nothing.
+      getOwnPropertyDescriptor: (_, key: string) =>
+        this.has(key) ? { get: () => this.get(key), enumerable: true, configurable: true } : undefined,
+    },
+  );
+
+  constructor(private saved: SavedSection = new Map()) {}
+
+  private has(key: string): boolean {
+    return this.touched.has(key) ? this.touched.get(key) !== REMOVED : this.saved.has(key);
   }
 
-  toJSON(): Record<string, Record<string, unknown>> {
-    return Object.fromEntries(Object.entries(this.sections).filter(([, entries]) => Object.keys(entries).length > 0));
+  private get(key: string): unknown {
+    if (!this.has(key)) return undefined;
+    if (!this.touched.has(key)) this.touched.set(key, JSON.parse(this.saved.get(key) as string));
+    return this.touched.get(key);
+  }
+
+  /** A record stays touched, since a driver may hold it and change it later. */
+  snapshot(): SavedSection {
+    let changed: Map<string, string> | undefined;
+    for (const [key, record] of this.touched) {
+      const text: string | undefined = record === REMOVED ? undefined : JSON.stringify(record);
+      if (text === this.saved.get(key)) continue;
+      changed ??= new Map(this.saved);
+      if (text === undefined) changed.delete(key);
+      else changed.set(key, text);
+    }
+    this.saved = changed ?? this.saved;
+    return this.saved;
+  }
+}
+
+/**
+ * What nucleon has made on the host that cannot carry a mark of its own, and what it must put back.
+ * Each driver keeps its own section, and changes it in place. A ledger serves one run, and costs what that run reads of it.
+ */
+export class Ledger {
+  private readonly sections = new Map<string, Section>();
+
+  constructor(private saved: SavedLedger = new Map()) {}
+
+  section<T>(name: string): Record<string, T> {
+    return memo(this.sections, name, () => new Section(this.saved.get(name))).records as Record<string, T>;
+  }
+
+  /** The records as they are now. It is the same object for as long as none changes. */
+  snapshot(): SavedLedger {
+    for (const [name, section] of this.sections) {
+      const records = section.snapshot();
+      if (records.size > 0 ? records === this.saved.get(name) : !this.saved.has(name)) continue;
+      const sections = new Map(this.saved);
+      if (records.size > 0) sections.set(name, records);
+      else sections.delete(name);
+      this.saved = sections;
+    }
+    return this.saved;
   }
 }

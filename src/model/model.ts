@@ -4,6 +4,7 @@ import { indexBy, isRecord, same, unique, withoutUndefined } from "../util/colle
 import type { Defaulted } from "./agreement.ts";
 import { type Change, change } from "./change.ts";
 import type { CloudFile } from "./cloud-file.ts";
+import { outOfPlace } from "./identity.ts";
 import type { InUse } from "./in-use.ts";
 import { collections, emptyCloud, singularOf, titleOf } from "./registry.ts";
 import type { Cloud, Resource } from "./resources.ts";
@@ -111,7 +112,8 @@ export function modelChanges(before: Model, after: Model, options: readonly Opti
   const settings = ({ settings }: Model): Map<string, Setting[]> => Map.groupBy(settings, ({ key }) => key);
   const showSettings = (list: Setting[]): string =>
     list.map(({ key, value, origin }) => `${secrets.has(key) ? "(hidden)" : value} (from ${origin})`).join("\n");
-  const resources = (list: readonly Resource[]): Map<string, Resource> => indexBy(list, ({ id }) => id);
+  const resources = (list: readonly Resource[], other: readonly Resource[]): Map<string, Resource> =>
+    indexBy(outOfPlace(list, other), ({ id }) => id);
   const slot = ({ slots }: Model, name: string): Map<string, unknown> => new Map(Object.entries(slots[name] ?? {}));
   return [
     ...differences("option", settings(before), settings(after), showSettings),
@@ -120,14 +122,16 @@ export function modelChanges(before: Model, after: Model, options: readonly Opti
         ? []
         : differences(
             singularOf(name),
-            resources(before.cloud[name]),
-            resources(after.cloud[name]),
+            resources(before.cloud[name], after.cloud[name]),
+            resources(after.cloud[name], before.cloud[name]),
             fieldLines,
             (one) => titleOf(name, one),
           ),
     ),
     ...unique([...Object.keys(before.slots), ...Object.keys(after.slots)]).flatMap((name) =>
-      differences(name, slot(before, name), slot(after, name), fieldLines, recordName),
+      before.slots[name] === after.slots[name]
+        ? []
+        : differences(name, slot(before, name), slot(after, name), fieldLines, recordName),
     ),
   ];
 }

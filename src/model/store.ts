@@ -15,10 +15,12 @@ import { join, resolve } from "node:path";
 import { errnoOf, invalidInput, messageOf, NucleonError } from "../errors.ts";
 import { libc } from "../exec/libc.ts";
 import { childrenLocking, endOverdueChildren } from "../exec/orphans.ts";
-import { isRecord } from "../util/collections.ts";
+import { isRecord, same } from "../util/collections.ts";
 import { readIfPresent, versionOf, writeAtomically } from "../util/files.ts";
 import { listSome } from "../util/text.ts";
-import { Ledger } from "./ledger.ts";
+import { JsonPieces, type Piece } from "./json-pieces.ts";
+import { Ledger, ledgerText, type SavedLedger, savedLedgerOf } from "./ledger.ts";
+import { LockMark } from "./lock-mark.ts";
 import { emptyModel, type Model } from "./model.ts";
 import { isModel, MIGRATIONS, type Migration, withAllCollections } from "./state-format.ts";
 
@@ -45,8 +47,12 @@ export class Store {
   readonly dir: string;
   /** The descriptor by which this process holds the lock for a change, while it does. */
   writeLock: number | undefined;
-  /** Each file's text as last read or written, so that an unchanged one is not written again. */
-  private readonly texts = new Map<string, string | undefined>();
+  /** Grows whenever the write lock is taken, and another may have held it since this store last did. */
+  disturbances = 0;
+  private readonly mark = new LockMark();
+  /** What the large files held when they were last read or written, and their versions then. */
+  private readonly known = new Map<string, { version: string; content: unknown }>();
+  private readonly modelPieces = new JsonPieces();
   private readonly format: number;
 
   constructor(
@@ -133,10 +139,16 @@ export class Store {
         }
         await Bun.sleep(10);
       }
-      if (mode === "write") this.writeLock = fd;
+      if (mode === "write") {
+        this.writeLock = fd;
+        if (!this.mark.enter(fd)) this.disturbances++;
+      }
       return await work();
     } finally {
-      if (this.writeLock === fd) this.writeLock = undefined;
+      if (this.writeLock === fd) {
+        this.writeLock = undefined;
+        this.mark.set(fd);
+      }
       // Closing alone would leave the lock with a child that hangs.
       libc().flock(fd, Lock.RELEASE);
       closeSync(fd);
@@ -155,11 +167,14 @@ export class Store {
     );
   }
 
+  private pathOf(name: string): string {
+    return join(this.dir, `${name}.json`);
+  }
+
   /** The content of `NAME.json` in today's format, or undefined if there is no such file. */
   read<T>(name: string, isValid: (value: unknown) => value is T): T | undefined {
-    const path = join(this.dir, `${name}.json`);
+    const path = this.pathOf(name);
     const text = this.guarded(() => readIfPresent(path));
-    this.texts.set(name, text);
     if (text === undefined) return undefined;
     const damaged = (): NucleonError =>
       new NucleonError(
@@ -187,27 +202,54 @@ export class Store {
     return content;
   }
 
-  /** No content removes the file. */
-  write(name: string, content: unknown): void {
-    const path = join(this.dir, `${name}.json`);
-    const text = content === undefined ? undefined : `${JSON.stringify({ format: this.format, content })}\n`;
-    if (text === undefined ? !existsSync(path) : this.texts.get(name) === text) return;
-    this.guarded(() => {
-      if (text === undefined) return rmSync(path, { force: true });
-      chmodSync(this.dir, 0o700);
-      writeAtomically(path, text, { mode: 0o600, durable: true });
-    });
-    this.texts.set(name, text);
+  /** What `read` gives, which is called again only once the file has changed. */
+  remembered<T>(name: string, read: () => T): T {
+    const version = versionOf(this.pathOf(name));
+    if (this.known.get(name)?.version !== version) {
+      this.known.delete(name);
+      this.known.set(name, { version, content: read() });
+    }
+    return this.known.get(name)?.content as T;
   }
 
-  readModel(name = "model"): Model | undefined {
+  /** Writes a file that is remembered, unless it holds this already. */
+  private save(name: string, content: unknown, json: () => readonly Piece[] | undefined): void {
+    const version = (): string => versionOf(this.pathOf(name));
+    const known = this.known.get(name);
+    if (known?.version !== version() || !same(known.content, content)) this.replace(name, json());
+    this.known.set(name, { version: version(), content });
+  }
+
+  private framed(json: readonly Piece[]): Piece[] {
+    return [`{"format":${this.format},"content":`, ...json, "}\n"];
+  }
+
+  /** No JSON removes the file. */
+  private replace(name: string, json: readonly Piece[] | undefined): void {
+    const path = this.pathOf(name);
+    this.guarded(() => {
+      if (!json) return existsSync(path) && rmSync(path, { force: true });
+      chmodSync(this.dir, 0o700);
+      writeAtomically(path, this.framed(json), { mode: 0o600, durable: true });
+    });
+    this.known.delete(name);
+  }
+
+  /** No content removes the file. One that has this content is left alone. */
+  write(name: string, content: unknown): void {
+    const json = content === undefined ? undefined : [JSON.stringify(content)];
+    if (json && this.guarded(() => readIfPresent(this.pathOf(name))) === this.framed(json).join("")) return;
+    this.replace(name, json);
+  }
+
+  private parseModel(name: string): Model | undefined {
     const model = this.read(name, isModel);
     return model && withAllCollections(model);
   }
 
   /** The model from before the last change, even if that was killed halfway. */
   previousModel(): Model | undefined {
-    return this.readModel("outgoing") ?? this.readModel("previous");
+    return this.parseModel("outgoing") ?? this.parseModel("previous");
   }
 
   hasModel(): boolean {
@@ -219,15 +261,23 @@ export class Store {
     return versionOf(join(this.dir, "model.json"));
   }
 
+  /** The very object that was last read or written, while the file is unchanged. It must never be mutated. */
+  readModel(): Model | undefined {
+    return this.remembered("model", () => this.parseModel("model"));
+  }
+
   /** The stored model, or that of a node with nothing on it. */
   model(): Model {
     return this.readModel() ?? emptyModel();
   }
 
+  writeModel(model: Model): void {
+    this.save("model", model, () => this.modelPieces.of(model));
+  }
+
   /** Keeps the stored model, which is about to be replaced. A run that is killed leaves it for the next to settle. */
   proposePrevious(): void {
     const path = join(this.dir, "model.json");
-    this.texts.delete("outgoing");
     if (existsSync(path)) this.guarded(() => linkSync(path, join(this.dir, "outgoing.json")));
     else this.write("outgoing", emptyModel());
   }
@@ -243,12 +293,13 @@ export class Store {
     });
   }
 
+  /** Each call gives a ledger of its own, so what a check or a failed run does to one is gone with it. */
   ledger(): Ledger {
-    return new Ledger(this.read("ledger", isLedger));
+    return new Ledger(this.remembered<SavedLedger>("ledger", () => savedLedgerOf(this.read("ledger", isLedger) ?? {})));
   }
 
   writeLedger(ledger: Ledger): void {
-    const content = ledger.toJSON();
-    this.write("ledger", Object.keys(content).length > 0 ? content : undefined);
+    const saved = ledger.snapshot();
+    this.save("ledger", saved, () => (saved.size > 0 ? [ledgerText(saved)] : undefined));
   }
 }

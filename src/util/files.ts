@@ -12,6 +12,7 @@ import {
   rmSync,
   statSync,
   writeFileSync,
+  writevSync,
 } from "node:fs";
 import { dirname } from "node:path";
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
@@ -97,12 +98,32 @@ function flush(path: string): void {
   }
 }
 
+/** The most buffers that one `writev` takes. */
+const IOV_MAX = 1024;
+
+function create(path: string, pieces: readonly (string | Uint8Array)[], mode: number): void {
+  const fd = openSync(path, "wx", mode);
+  try {
+    for (let start = 0; start < pieces.length; start += IOV_MAX) {
+      const batch = pieces
+        .slice(start, start + IOV_MAX)
+        .map((one) => (typeof one === "string" ? Buffer.from(one) : one));
+      const written = writevSync(fd, batch);
+      // A disk that fills up takes a part without complaint. The rest brings out the error.
+      if (written < batch.reduce((sum, { length }) => sum + length, 0))
+        writeFileSync(fd, Buffer.concat(batch).subarray(written));
+    }
+  } finally {
+    closeSync(fd);
+  }
+}
+
 /**
  * Writes a temporary file and renames it, so that a reader never sees a part. `durable` adds fsync, against power loss.
  */
 export function writeAtomically(
   path: string,
-  content: string | Uint8Array,
+  content: string | Uint8Array | readonly (string | Uint8Array)[],
   {
     mode = 0o644,
     durable = false,
@@ -112,7 +133,7 @@ export function writeAtomically(
   const draft = `${path}.new`;
   try {
     rmSync(draft, { force: true });
-    writeFileSync(draft, content, { mode, flag: "wx" });
+    create(draft, [content].flat(), mode);
     if (owner && process.geteuid?.() === 0) chownSync(draft, owner.uid, owner.gid);
     chmodSync(draft, mode);
     if (durable) flush(draft);

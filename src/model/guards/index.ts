@@ -29,7 +29,8 @@ export function guardGuests(
   node: Node,
   { file, yes, undoes }: { file?: CloudFile; yes?: boolean; undoes?: boolean },
 ): void {
-  if (stored.cloud === node.cloud) return;
+  // An edit that leaves the cloud as it is may still add a NIC to a bond.
+  if (stored.cloud === node.cloud && !file && !node.context.advance?.isEdit) return;
   const before = new Node(stored, node.context);
   warnOfLoweredMtus(before, node);
   if (undoes || node.model.serverDriven) return;

@@ -2,6 +2,7 @@ import { opt } from "../../config/core-options.ts";
 import { portOfNic } from "../../ovs-lib/switch-state.ts";
 import { listSome } from "../../util/text.ts";
 import { attachments } from "../attachments.ts";
+import { outOfPlace } from "../identity.ts";
 import type { Node } from "../node.ts";
 import { labelOf } from "../registry.ts";
 import { isGuestPort, type Network, nameOf, type Port } from "../resources.ts";
@@ -14,7 +15,7 @@ const MOST_GUESTS_NAMED = 50;
 export function warnOfLoweredMtus(before: Node, after: Node): void {
   // An attached namespace gets the new MTU at once.
   const follows = ({ id }: Port): boolean => (attachments.read(after.model)[id]?.type ?? "tap") !== "tap";
-  for (const network of after.cloud.networks) {
+  for (const network of outOfPlace(after.cloud.networks, before.cloud.networks)) {
     const old = before.lookup("networks", network.id);
     if (!old || old.mtu <= network.mtu) continue;
     const ports = after
@@ -46,7 +47,9 @@ function checkNics(node: Node, network: Network, nics: readonly string[]): void 
 
 /** `global_physnet_mtu` is only a claim. A new or raised MTU is also held against the NICs themselves. */
 export function checkRaisedMtus(before: Node, after: Node): void {
-  const raised = after.cloud.networks.filter(({ id, mtu }) => mtu > (before.lookup("networks", id)?.mtu ?? 0));
+  const raised = outOfPlace(after.cloud.networks, before.cloud.networks).filter(
+    ({ id, mtu }) => mtu > (before.lookup("networks", id)?.mtu ?? 0),
+  );
   const local = new Set(raised.length > 0 ? after.localNetworks : []);
   for (const network of raised) if (local.has(network)) checkNics(after, network, nicsOf(after, network));
 }

@@ -4,6 +4,7 @@ import { opt } from "../../config/core-options.ts";
 import { memo, once, same } from "../../util/collections.ts";
 import { listSome, quote } from "../../util/text.ts";
 import { deriveMac } from "../derive.ts";
+import { outOfPlace } from "../identity.ts";
 import type { Node } from "../node.ts";
 import { labelOf } from "../registry.ts";
 import { isGuestPort, type Network, nameOf, type Port } from "../resources.ts";
@@ -95,7 +96,7 @@ function checkNetwork(before: Node, after: Node, old: Network, network: Network,
 export function checkRenames(before: Node, after: Node): void {
   const successorOf = successorFinder(before, after);
   const moves = new Map<string, { from: Network; to: Network; ports: Port[] }>();
-  for (const old of before.cloud.ports.filter(isGuestPort)) {
+  for (const old of outOfPlace(before.cloud.ports, after.cloud.ports).filter(isGuestPort)) {
     const port = after.lookup("ports", old.id) ?? successorOf(old);
     if (!port) continue;
     if (port.id !== old.id || port.name !== old.name || port.mac_address !== old.mac_address)

@@ -15,7 +15,7 @@ import { resolveSubnets } from "./subnets.ts";
 
 export interface Resolution {
   cloud: Cloud;
-  /** Where a resource was written, for messages. */
+  /** Where the resource with this id was written, for messages. */
   locate: (collection: Collection, resource: Resource) => Locator;
   /** The ports and floating IPs that got the next free address of a pool. */
   derived: ReadonlySet<string>;
@@ -48,6 +48,7 @@ export function resolveCloud(written: Drafts, options: ResolveOptions): Resoluti
   return {
     cloud: resolver.cloud,
     derived: addresses.derived,
-    locate: (collection, resource) => resolver.placeOf(collection, resource).at,
+    locate: (collection, resource) =>
+      resolver.placeOf(collection, resolver.get(collection, resource.id) ?? resource).at,
   };
 }

@@ -155,7 +155,7 @@ test("bad input ends a loop that has no good state to keep", async () => {
 
 test("work that cannot be stored is held, and VMs are wired in meanwhile", async () => {
   const { node, host, problems, submit } = await watching();
-  const full = vi.spyOn(node.store, "write").mockImplementation(() => {
+  const full = vi.spyOn(node.store, "replace").mockImplementation(() => {
     throw new NucleonError("state-unusable", "no space left");
   });
   await submit(edited());

@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -74,4 +74,64 @@ test("a file passes through each migration that it has not had, and is written i
   new Store(dir, migrations).write("notes", ["3"]);
   expect(read()).toEqual(["3"]);
   expect(() => new Store(dir, []).read("notes", Array.isArray)).toThrow("has format 3");
+});
+
+const inodeOf = (name: string): number => statSync(join(dir, `${name}.json`)).ino;
+
+test("the model stays the same object until its file is replaced, damaged or removed", () => {
+  const store = new Store(dir);
+  const model = { ...emptyModel(), switching: true };
+  store.writeModel(model);
+  const inode = inodeOf("model");
+  store.writeModel(structuredClone(model));
+  store.writeModel(model);
+  expect(inodeOf("model")).toBe(inode);
+  expect(store.model()).toBe(model);
+  new Store(dir).writeModel(emptyModel());
+  expect(store.model()).toEqual(emptyModel());
+  expect(store.model()).toBe(store.model());
+  writeFileSync(join(dir, "model.json"), "{");
+  for (const _ of [1, 2]) expect(() => store.model()).toThrow("is damaged");
+  rmSync(join(dir, "model.json"));
+  expect(store.readModel()).toBeUndefined();
+});
+
+test("a ledger's changes reach the next one only by being written, and an unchanged one is not written", () => {
+  const store = new Store(dir);
+  const ledger = store.ledger();
+  const record = { rules: ["a"] };
+  ledger.section("sets").one = record;
+  store.writeLedger(ledger);
+  record.rules.push("b");
+  expect({ ...store.ledger().section("sets") }).toEqual({ one: { rules: ["a"] } });
+  store.writeLedger(ledger);
+
+  const inode = inodeOf("ledger");
+  store.ledger().section<typeof record>("sets").one.rules.push("only checked");
+  const next = store.ledger();
+  next.section("sets").one = { rules: ["a", "b"] };
+  store.writeLedger(next);
+  expect(inodeOf("ledger")).toBe(inode);
+  expect(readFileSync(join(dir, "ledger.json"), "utf8")).toBe(
+    '{"format":1,"content":{"sets":{"one":{"rules":["a","b"]}}}}\n',
+  );
+  delete next.section("sets").one;
+  store.writeLedger(next);
+  expect(readdirSync(dir)).toEqual([]);
+});
+
+test("a store counts a disturbance when another has held the write lock, though it wrote nothing", async () => {
+  const [store, other] = [new Store(dir), new Store(dir)];
+  const count = () =>
+    store.locked("write", async () => {
+      store.write("notes", [Math.random()]);
+      return store.disturbances;
+    });
+  expect([await count(), await count()]).toEqual([1, 1]);
+  await other.locked("read", async () => readdirSync(dir));
+  expect(await count()).toBe(1);
+  for (let turn = 2; turn < 50; turn++) {
+    await other.locked("write", async () => {});
+    expect([await count(), await count()]).toEqual([turn, turn]);
+  }
 });

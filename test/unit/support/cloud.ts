@@ -12,6 +12,7 @@ import {
 import { stringify } from "yaml";
 import { builtInPlugins } from "../../../bin/plugins.ts";
 import { guardGuests } from "../../../src/model/guards/index.ts";
+import { deepFreeze } from "./freezing-store.ts";
 
 export const engine = new Engine(
   new Store("/nonexistent"),
@@ -34,7 +35,7 @@ export function describeNode(
   const documents = parseDocuments(typeof cloud === "string" ? cloud : stringify(cloud), "cloud.yaml", problems) ?? [];
   const flags = [{ key: "host", value: host, where: () => "--host" }, ...(config.flags ?? [])];
   const request = { config: { ...config, flags }, file: cloudFileOf(documents, problems), yes, inUse };
-  const proposal = engine.propose(stored, request, problems);
+  const proposal = engine.propose(deepFreeze(stored), request, problems);
   const node = engine.nodeOf(proposal, facts, problems);
   for (const feature of engine.features) feature.check?.(node);
   if (problems.errors.length === 0) guardGuests(stored, node, request);

@@ -11,12 +11,12 @@ import {
   Problems,
   parseDocuments,
   type Request,
-  Store,
   type Work,
 } from "nucleon/internal";
 import { onTestFinished } from "vitest";
 import { serveAllDhcp } from "../../../../plugins/dhcp/index.ts";
 import { engine } from "../cloud.ts";
+import { FreezingStore } from "../freezing-store.ts";
 import { type Call, FakeHost } from "./host.ts";
 
 /** The drivers of daemons and leases use the process table and files directly, so those kinds are left out. */
@@ -38,7 +38,7 @@ export function fileWork(cloud: object): Work {
 /** The node n1: the real engine and the built-in features, on a fake host with the NIC eth-ex. Make it inside a test. */
 export class FakeNode {
   readonly host: FakeHost;
-  readonly store = new Store(mkdtempSync(join(tmpdir(), "nucleon-fake-")));
+  readonly store = new FreezingStore(mkdtempSync(join(tmpdir(), "nucleon-fake-")));
   readonly config = { flags: [{ key: "host", value: "n1", where: () => "--host" }] };
   readonly engine: Engine;
 
