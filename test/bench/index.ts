@@ -1,50 +1,71 @@
-// npm run bench [-- NAME…] runs every NAME.bench.ts beside this file, one after another, and prints one table.
-// Such a file's default export is a `Benchmark`.
-import { readdirSync } from "node:fs";
-import { cpus, release } from "node:os";
+// npm run bench [-- NAME…] runs each NAME.bench.ts beside this file, one after another, and prints one Markdown table.
+// Such a file's default export is a `Benchmark`. Progress goes to standard error.
+import { cpus, release, totalmem } from "node:os";
 import { parseArgs } from "node:util";
-import { table } from "../../src/cli/table.ts";
 import setup from "../e2e/support/global-setup.ts";
-import type { Benchmark, Row } from "./measure.ts";
+import { type Benchmark, counted, type Row } from "./measure.ts";
 
-const { positionals, values } = parseArgs({ allowPositionals: true, options: { neutron: { type: "boolean" } } });
-const known = readdirSync(import.meta.dir)
-  .flatMap((file) => /^(.*)\.bench\.ts$/.exec(file)?.[1] ?? [])
-  .sort();
+/** The table's headings, and the benchmarks under each. */
+const GROUPS: Record<string, string[]> = {
+  "Until packets pass": ["changes"],
+  Commands: ["start", "apply", "scale", "growth", "vpc", "large-file", "firewall", "site", "iptables", "watch"],
+  "The switch": ["address-group", "loss"],
+  "Under a server": ["agents", "rpc"],
+  "The server": ["server"],
+  "HA routers": ["failover"],
+};
+
+const { positionals, values } = parseArgs({
+  allowPositionals: true,
+  options: { neutron: { type: "boolean", default: false }, ovn: { type: "boolean", default: false } },
+});
+const known = Object.values(GROUPS).flat();
 const unknown = positionals.find((name) => !known.includes(name));
 if (unknown) {
   console.error(`There is no benchmark "${unknown}". There are: ${known.join(", ")}.`);
   process.exit(2);
 }
+const byDefault = values.ovn && !values.neutron ? ["changes"] : known;
+const chosen = positionals.length > 0 ? positionals : byDefault;
 
-const amount = (value: number | undefined, unit = "ms") =>
-  value === undefined ? "" : `${value >= 100 ? Math.round(value) : Number(value.toPrecision(3))} ${unit}`;
+const rounded = (value: number): string => counted(value >= 100 ? Math.round(value) : Number(value.toPrecision(3)));
+const amount = (value: number, unit = "ms"): string => `${rounded(value)}${unit.startsWith("%") ? "" : " "}${unit}`;
+const printLine = (...cells: string[]): void => console.log(`| ${cells.join(" | ")} |`);
 
+/** A target is bold where it is missed. */
 function cellsOf({ work, ours, unit, baseline, target }: Row): string[] {
   const ratio = baseline?.value ? ours / baseline.value : undefined;
   const [limit, measured] = target?.ratio === undefined ? [target?.value, ours] : [target.ratio, ratio];
+  const goal = limit === undefined ? "" : target?.ratio === undefined ? amount(limit, unit) : rounded(limit);
   return [
     work,
     amount(ours, unit),
-    baseline ? `${amount(baseline.value, unit)} (${baseline.name})` : "",
-    ratio === undefined ? "" : `${ratio.toFixed(2)}x`,
-    target?.ratio === undefined ? amount(limit, unit) : `${limit}x`,
-    limit === undefined ? "" : (measured as number) <= limit ? "met" : "MISSED",
+    baseline ? `${baseline.name}, ${amount(baseline.value, unit)}` : "",
+    ratio === undefined ? "" : ratio.toFixed(ratio < 0.2 ? 3 : 2),
+    limit === undefined || (measured as number) <= limit ? goal : `**${goal}**`,
   ];
 }
 
-const endAbandonedLabs = await setup();
-const rows: Row[] = [];
-for (const name of positionals.length > 0 ? positionals : known) {
-  console.error(`Measuring ${name}`);
+async function run(name: string): Promise<void> {
+  const began = performance.now();
   try {
     const benchmark: Benchmark = (await import(`./${name}.bench.ts`)).default;
-    rows.push(...(await benchmark({ neutron: values.neutron ?? false })));
+    for (const row of await benchmark(values)) printLine(...cellsOf(row));
   } catch (error) {
     console.error(error);
     process.exitCode = 1;
   }
+  console.error(`${name} took ${Math.round((performance.now() - began) / 1000)} s`);
+}
+
+const endAbandonedLabs = await setup();
+const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;
+console.log(`${cpus().length} cores of ${cpus()[0]?.model}, ${memory}, Linux ${release()}\n`);
+printLine("Work", "nucleon", "Baseline", "Ratio", "Target");
+console.log("|---|--:|---|--:|--:|");
+for (const [heading, members] of Object.entries(GROUPS)) {
+  const names = members.filter((name) => chosen.includes(name));
+  if (names.length > 0) printLine(`***${heading}***`, "", "", "", "");
+  for (const name of names) await run(name);
 }
 await endAbandonedLabs();
-console.log(table(["work", "nucleon", "baseline", "ratio", "target", ""], rows.map(cellsOf)));
-console.log(`\n${cpus().length} cores of ${cpus()[0]?.model}, Linux ${release()}`);

@@ -11,8 +11,20 @@ export interface Row {
   target?: { ratio?: number; value?: number };
 }
 
-/** With `neutron`, it may add rows that compare with Debian's Neutron. */
-export type Benchmark = (options: { neutron: boolean }) => Promise<Row[]>;
+/** The options name the peers that it may compare with. */
+export type Benchmark = (options: { neutron: boolean; ovn: boolean }) => Promise<Row[]>;
+
+/** A size of a benchmark, which NUCLEON_BENCH_NAME overrides. */
+export function sizeOf(name: string, usual: number): number {
+  const size = Number(process.env[`NUCLEON_BENCH_${name}`] ?? usual);
+  if (!(size > 0)) throw new Error(`NUCLEON_BENCH_${name} must be a positive number`);
+  return size;
+}
+
+export const counted = (count: number): string => count.toLocaleString("en");
+export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
+export const mean = (values: readonly number[]): number => sum(values) / values.length;
+export const middle = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 export const upTo = (count: number): number[] => [...Array(count).keys()];
 
@@ -26,7 +38,7 @@ export async function milliseconds(work: () => unknown): Promise<number> {
 export async function median(runs: number, measure: (run: number) => Promise<number>): Promise<number> {
   const values: number[] = [];
   for (let run = 0; run < runs; run++) values.push(await measure(run));
-  return values.sort((a, b) => a - b)[runs >> 1];
+  return middle(values);
 }
 
 /** Times a command on a machine, without the cost of getting there. It must succeed. */

@@ -6,13 +6,11 @@ import type { ApiClient } from "../e2e/support/api.ts";
 import type { Lab, Machine } from "../e2e/support/lab.ts";
 import { Neutron } from "../e2e/support/neutron.ts";
 import { Processes } from "./agent-costs.ts";
-import { type Benchmark, median, milliseconds, type Row, withLab } from "./measure.ts";
+import { type Benchmark, median, middle, milliseconds, type Row, withLab } from "./measure.ts";
 
 const STORED = 50_000;
 const BULK = 500;
 const HOSTS = { hosts: ["few", "many"] };
-
-const middle = (values: number[]) => median(values.length, async (at) => values[at]);
 
 /** Makes a network, and returns a way to time the creation of ports on it. */
 async function portMaker(client: ApiClient, host: Machine, url: string, token = "none") {
@@ -49,7 +47,7 @@ async function readyTime(): Promise<number> {
 
 async function measureNeutron(lab: Lab) {
   const neutron = await Neutron.start(lab);
-  const create = await middle(await (await portMaker(neutron, neutron.host, neutron.url)).time(31));
+  const create = middle(await (await portMaker(neutron, neutron.host, neutron.url)).time(31));
   // Its workers share pages, which must count once.
   const memory = new Processes(neutron.host, (name) => name.startsWith("neutron-server")).mebibytes("Pss");
   await neutron.server.stop();
@@ -70,7 +68,7 @@ async function measureOurs(lab: Lab, postgres?: Postgres) {
   };
   const [few, many] = [await start("few", 0), await start("many", STORED)];
   for (let turn = 0; turn < 10; turn++) for (const { time, times } of [few, many]) times.push(...(await time(30)));
-  return { few: await middle(few.times), many: await middle(many.times), memory: many.processes.mebibytes("Rss") };
+  return { few: middle(few.times), many: middle(many.times), memory: many.processes.mebibytes("Rss") };
 }
 
 export default (async ({ neutron }) => {

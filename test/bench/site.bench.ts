@@ -2,7 +2,7 @@ import { readdirSync } from "node:fs";
 import { execa } from "execa";
 import { readIfPresent } from "../../src/util/files.ts";
 import { BINARY } from "../e2e/support/lab.ts";
-import { type Benchmark, upTo, withLab } from "./measure.ts";
+import { type Benchmark, middle, upTo, withLab } from "./measure.ts";
 
 const NODES = 20;
 const GUESTS = 40;
@@ -63,8 +63,6 @@ async function cpuOf(argv: readonly string[]): Promise<number> {
   const [user, system] = (stderr.split("\n").at(-1) as string).split(" ").map(Number);
   return (user + system) * 1000 + timers();
 }
-
-const middle = (values: number[]): number => values.sort((a, b) => a - b)[values.length >> 1];
 
 export default (() =>
   withLab(cloudWith(1000), { static: true }, async (lab) => {

@@ -84,7 +84,7 @@ function ipPacket(packet: Packet, mark: Bytes): Bytes {
   return [0x60, 0, 0, 0, ...u16(rest.length), fragment ? 44 : protocol, 255, ...addresses, ...rest];
 }
 
-function frameOf(packet: Packet, mark: Bytes): Buffer {
+export function frameOf(packet: Packet, mark: Bytes): Buffer {
   const { srcMac, dstMac, src, dst, vlan, ethertype, arp } = packet;
   const head = [...macToBytes(dstMac), ...macToBytes(srcMac), ...(vlan === undefined ? [] : [0x81, 0, ...u16(vlan)])];
   if (ethertype) return Buffer.from([...head, ...u16(ethertype), ...mark]);

@@ -78,6 +78,12 @@ export class Background {
     });
   }
 
+  /** The program and all below it, by their pids outside the lab. */
+  get pids(): number[] {
+    const below = (pid: number): number[] => childrenOf(pid).flatMap((child) => [child, ...below(child)]);
+    return below(this.child.pid as number);
+  }
+
   /** Each whole line of stdout, as JSON. */
   get events() {
     return this.stdout
@@ -107,8 +113,7 @@ export class Background {
 
   /** Kills it together with its workers. */
   async crash(): Promise<void> {
-    const below = (pid: number): number[] => childrenOf(pid).flatMap((child) => [child, ...below(child)]);
-    for (const pid of below(this.child.pid as number)) signalPid(pid, "SIGKILL");
+    for (const pid of this.pids) signalPid(pid, "SIGKILL");
     await this.exited;
   }
 
