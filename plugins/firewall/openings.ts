@@ -10,6 +10,7 @@ import {
   labelOf,
   listSome,
   nameOf,
+  outOfPlace,
   type Port,
   type Risk,
   same,
@@ -41,7 +42,9 @@ export function newMembersOfDefault(before: CloudIndex, after: CloudIndex, { por
     const old = before.lookup("ports", id);
     return old?.port_security_enabled === true && !old.security_groups;
   };
-  const joined = after.cloud.ports.filter((port) => port.security_groups && isOpen(port.id));
+  const joined = outOfPlace(after.cloud.ports, before.cloud.ports).filter(
+    (port) => port.security_groups && isOpen(port.id),
+  );
   const keyless = new Set(joined.length > 0 ? entries.filter(({ draft }) => !draft.security_groups).map(idOf) : []);
   const names = joined.filter(({ id }) => keyless.has(id)).map(nameOf);
   return names.length > 0
@@ -63,7 +66,9 @@ export function shutByNewDefault({ name, id }: Fields, { cloud }: CloudIndex): R
 }
 
 export function openings(before: CloudIndex, after: CloudIndex, { ports: entries }: Drafts): Risk[] {
-  if (before.cloud.ports.length === 0) return [];
+  // Only a port that has changed or left can have been opened.
+  if (outOfPlace(before.cloud.ports, after.cloud.ports).every((old) => after.lookup("ports", old.id) === old))
+    return [];
   const found = entries.flatMap((entry) => {
     const port = after.lookup("ports", idOf(entry));
     if (!port) return [];

@@ -33,8 +33,16 @@ export function parsePrefixed(text: string): string | undefined {
 }
 
 export const hostCidr = (ip: string): string => `${ip}/${bitsOf(familyOf(ip))}`;
-export const addressOf = (cidr: string): string => cidr.split("/")[0] as string;
-export const prefixOf = (cidr: string): number => Number(cidr.split("/")[1] ?? bitsOf(familyOf(cidr)));
+
+export function addressOf(cidr: string): string {
+  const slash = cidr.indexOf("/");
+  return slash < 0 ? cidr : cidr.slice(0, slash);
+}
+
+export function prefixOf(cidr: string): number {
+  const slash = cidr.indexOf("/");
+  return slash < 0 ? bitsOf(familyOf(cidr)) : Number(cidr.slice(slash + 1));
+}
 
 export const ipToBytes = (ip: string): number[] =>
   familyOf(ip) === 4 ? ip.split(".").map(Number) : ipaddr.IPv6.parse(ip).toByteArray();
@@ -42,10 +50,25 @@ export const ipToBytes = (ip: string): number[] =>
 export const ipFromBytes = (bytes: ArrayLike<number>): string =>
   bytes.length === 4 ? Array.from(bytes).join(".") : new ipaddr.IPv6(Array.from(bytes)).toRFC5952String();
 
-export const ipToNumber = (ip: string): bigint =>
-  familyOf(ip) === 4
-    ? BigInt(ip.split(".").reduce((sum, octet) => sum * 256 + Number(octet), 0))
-    : BigInt(`0x${ipToHex(ip)}`);
+const [DOT, SLASH, ZERO] = [0x2e, 0x2f, 0x30];
+
+/** The 32 bits of an IPv4 address, or of a CIDR's. It allocates nothing, since every rule of a large file comes here. */
+function ipv4Bits(text: string): number {
+  let bits = 0;
+  let octet = 0;
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === SLASH) break;
+    if (code === DOT) {
+      bits = bits * 256 + octet;
+      octet = 0;
+    } else if (code >= ZERO && code <= ZERO + 9) octet = octet * 10 + code - ZERO;
+    else throw new RangeError(`${text} is not an IPv4 address`);
+  }
+  return bits * 256 + octet;
+}
+
+export const ipToNumber = (ip: string): bigint => BigInt(familyOf(ip) === 4 ? ipv4Bits(ip) : `0x${ipToHex(ip)}`);
 
 export function ipFromNumber(value: bigint, family: Family): string {
   const low = Number(value & 0xffffffffn);
@@ -57,7 +80,12 @@ export function ipFromNumber(value: bigint, family: Family): string {
 export const ipToHex = (ip: string): string => Buffer.from(ipToBytes(ip)).toString("hex");
 
 export function rangeOf(cidr: string): IpRange {
-  const hostMask = (1n << BigInt(bitsOf(familyOf(cidr)) - prefixOf(cidr))) - 1n;
+  if (familyOf(cidr) === 4) {
+    const size = 2 ** (32 - prefixOf(cidr));
+    const first = Math.floor(ipv4Bits(cidr) / size) * size;
+    return { first: BigInt(first), last: BigInt(first + size - 1) };
+  }
+  const hostMask = (1n << BigInt(128 - prefixOf(cidr))) - 1n;
   const first = ipToNumber(addressOf(cidr)) & ~hostMask;
   return { first, last: first | hostMask };
 }
@@ -80,9 +108,11 @@ export const networkOf = (cidr: string): string =>
 export const netmaskOf = (cidr: string): string => ipaddr.IPv4.subnetMaskFromPrefixLength(prefixOf(cidr)).toString();
 
 /** Whether `inner`, an address or a CIDR, lies wholly inside `cidr`. */
-export const contains = (cidr: string, inner: string): boolean =>
-  familyOf(cidr) === familyOf(inner) &&
-  prefixOf(inner) >= prefixOf(cidr) &&
-  inRange(rangeOf(cidr), ipToNumber(addressOf(inner)));
+export function contains(cidr: string, inner: string): boolean {
+  const [family, length] = [familyOf(cidr), prefixOf(cidr)];
+  if (family !== familyOf(inner) || prefixOf(inner) < length) return false;
+  if (family === 6) return inRange(rangeOf(cidr), ipToNumber(addressOf(inner)));
+  return length === 0 || (ipv4Bits(cidr) ^ ipv4Bits(inner)) >>> (32 - length) === 0;
+}
 
 export const overlaps = (a: string, b: string): boolean => contains(a, b) || contains(b, a);

@@ -7,6 +7,7 @@ import type { Problems } from "../errors.ts";
 import { isRecord } from "../util/collections.ts";
 import { inputName, readInput } from "../util/files.ts";
 import { didYouMean, digest, quote } from "../util/text.ts";
+import type { DraftCache } from "./draft-cache.ts";
 import { type Drafts, type Entry, type Locator, parseWith, SCHEMAS, schemaOf } from "./drafts.ts";
 import { allKinds, collections, perCollection } from "./registry.ts";
 import { type AgentMode, type Collection, DeviceOwner } from "./resources.ts";
@@ -85,16 +86,24 @@ function checkGateways(router: Record<string, unknown>, at: Locator, problems: P
     problems.add(() => at(["external_gateways"]), "is read-only", "Give the gateway as external_gateway_info.");
 }
 
-function addResource(file: CloudFile, collection: Collection, input: unknown, at: Locator, problems: Problems): void {
+/** One read of cloud files. */
+interface Reading {
+  file: CloudFile;
+  problems: Problems;
+  cache?: DraftCache;
+}
+
+function addResource({ file, problems, cache }: Reading, collection: Collection, input: unknown, at: Locator): void {
   // The floating IP itself carries this port's address.
   if (isRecord(input) && input.device_owner === DeviceOwner.FLOATING_IP) return;
-  const draft = parseWith<unknown>(schemaOf(collection), input, at, problems);
+  const draft = cache?.draftOf(collection, input) ?? parseWith<unknown>(schemaOf(collection), input, at, problems);
   if (draft !== undefined && collection === "routers") checkGateways(input as Record<string, unknown>, at, problems);
   if (draft !== undefined) (file.drafts[collection] as unknown[]).push({ draft, source: "file", at });
   else if (isRecord(input)) for (const key of [input.id, input.name]) file.rejected.add(`${collection}/${String(key)}`);
 }
 
-function addDocument(file: CloudFile, { data, at }: InputDocument, problems: Problems): void {
+function addDocument(reading: Reading, { data, at }: InputDocument): void {
+  const { file, problems } = reading;
   if (!isRecord(data)) {
     problems.add(
       () => at([]),
@@ -116,13 +125,13 @@ function addDocument(file: CloudFile, { data, at }: InputDocument, problems: Pro
         ),
       );
     } else if (known?.single && isRecord(value)) {
-      addResource(file, known.collection, value, (path) => at([key, ...path]), problems);
+      addResource(reading, known.collection, value, (path) => at([key, ...path]));
     } else if (known && !known.single) {
       if (value !== null && !Array.isArray(value))
         problems.add(where, "is not a list", "Start each entry with a dash.");
       else
         for (const [index, item] of (value ?? []).entries())
-          addResource(file, known.collection, item, (path) => at([key, index, ...path]), problems);
+          addResource(reading, known.collection, item, (path) => at([key, index, ...path]));
     } else if (key === "agents") {
       problems.warn(`${where()}: agents are not resources of a node, and are left out; describe nodes in hosts`);
     } else if (!/^x-|_links$/.test(key)) {
@@ -138,6 +147,8 @@ function liftHostOptions(file: CloudFile): void {
     const own = hostAssignments(host);
     const last = (list: Assignment[], key: string): string | undefined =>
       list.findLast((item) => item.key === key)?.value;
+    // The next read may share the draft.
+    host.draft = { ...host.draft };
     host.draft.local_ip ??= SCHEMAS.hosts.shape.local_ip.safeParse(last(own, opt.localIp.key)).data;
     host.draft.dvr_mac ??= SCHEMAS.hosts.shape.dvr_mac.safeParse(last(own, opt.dvrMac.key)).data;
     host.draft.agent_mode = last([...file.config, ...own], opt.agentMode.key) as AgentMode | undefined;
@@ -145,9 +156,10 @@ function liftHostOptions(file: CloudFile): void {
 }
 
 /** A cloud file from documents that are already parsed. */
-export function cloudFileOf(documents: readonly InputDocument[], problems: Problems): CloudFile {
+export function cloudFileOf(documents: readonly InputDocument[], problems: Problems, cache?: DraftCache): CloudFile {
   const file: CloudFile = { drafts: perCollection<Drafts>(() => []), config: [], rejected: new Set(), keys: {} };
-  for (const document of documents) addDocument(file, document, problems);
+  for (const document of documents) addDocument({ file, problems, cache }, document);
+  cache?.settle();
   liftHostOptions(file);
   return file;
 }
@@ -180,6 +192,7 @@ export function parseCloudFiles(
   texts: readonly FileText[],
   problems: Problems,
   paths: string[] = [],
+  cache?: DraftCache,
 ): CloudFile & { files: FileSet } {
   const documents = texts.flatMap(({ name, text }) => {
     const parsed = parseDocuments(text, name, problems);
@@ -188,12 +201,16 @@ export function parseCloudFiles(
     return (parsed ?? []).filter((document) => !isBlank(document));
   });
   problems.throwIfAny();
-  return { ...cloudFileOf(documents, problems), files: { paths, digest: digestOf(texts.map(({ text }) => text)) } };
+  return {
+    ...cloudFileOf(documents, problems, cache),
+    files: { paths, digest: digestOf(texts.map(({ text }) => text)) },
+  };
 }
 
-export const readCloudFiles = (paths: readonly string[], problems: Problems): CloudFile =>
+export const readCloudFiles = (paths: readonly string[], problems: Problems, cache?: DraftCache): CloudFile =>
   parseCloudFiles(
     readTexts(paths),
     problems,
     paths.map((path) => (path === "-" ? path : resolve(path))),
+    cache,
   );

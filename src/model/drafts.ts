@@ -8,6 +8,7 @@ import {
   type Cloud,
   type Collection,
   isAutoAddressed,
+  type Port,
   type Resource,
   type ResourceOf,
   type Source,
@@ -115,11 +116,17 @@ export function draftsOf(
   keep: (resource: Resource, collection: Collection) => boolean = () => true,
 ): Drafts {
   const automatic = Map.groupBy(cloud.subnets.filter(isAutoAddressed), ({ network_id }) => network_id);
-  const ports = cloud.ports.map((port) => withoutImpliedAddresses(port, automatic.get(port.network_id) ?? []));
-  const declared = { ...cloud, ports };
+  const declared = (resource: Resource, collection: Collection): Resource =>
+    collection === "ports"
+      ? withoutImpliedAddresses(resource as Port, automatic.get((resource as Port).network_id) ?? [])
+      : resource;
   return perCollection<Drafts>((collection) =>
-    (declared[collection] as Resource[])
-      .filter((resource) => !("derived" in resource) && keep(resource, collection))
-      .map((resource) => ({ draft: resource, source: resource.source, at: storedLocator(collection, resource) })),
+    (cloud[collection] as Resource[])
+      .filter((resource) => keep(resource, collection) && !("derived" in resource))
+      .map((resource) => ({
+        draft: declared(resource, collection),
+        source: resource.source,
+        at: storedLocator(collection, resource),
+      })),
   );
 }

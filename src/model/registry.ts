@@ -1,16 +1,19 @@
 // The kinds of resource that this process knows: the core's, and those of the plugins that it has loaded.
 import { NucleonError } from "../errors.ts";
+import { memo } from "../util/collections.ts";
 import { CORE_KINDS } from "./core-kinds.ts";
 import type { Extension, Reference, ResourceKind } from "./kind.ts";
 import { type Cloud, type Collection, type Named, nameOf, type Resource } from "./resources.ts";
 
 const registered = new Map<Collection, ResourceKind>(CORE_KINDS.map((kind) => [kind.collection, kind]));
+const extensions = new Map<Collection, readonly Extension[]>();
 let sorted: readonly ResourceKind[] | undefined;
 
 /** Plugins' kinds are registered as the plugins load, before any file or model is read. */
 export function registerKinds(kinds: readonly ResourceKind[]): void {
   for (const kind of kinds) registered.set(kind.collection, kind);
   sorted = undefined;
+  extensions.clear();
 }
 
 /** The core's first, and then in the order of the plugins. */
@@ -31,8 +34,10 @@ export function kindOf(collection: Collection): ResourceKind {
 }
 
 /** What other kinds add to a collection's resources. */
-export const extensionsOf = (collection: Collection): Extension[] =>
-  [...registered.values()].flatMap(({ extensions }) => (extensions?.[collection] as Extension | undefined) ?? []);
+export const extensionsOf = (collection: Collection): readonly Extension[] =>
+  memo(extensions, collection, () =>
+    [...registered.values()].flatMap((kind) => (kind.extensions?.[collection] as Extension | undefined) ?? []),
+  );
 
 /** A collection's references by field, with those that other kinds add. */
 export const referencesOf = (collection: Collection): [field: string, Reference][] =>

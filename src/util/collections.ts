@@ -8,8 +8,11 @@ export const indexBy = <T, K>(items: Iterable<T>, key: (item: T) => K): Map<K, T
 
 /** The map's value for the key, made on first use. */
 export function memo<K, V>(map: Map<K, V>, key: K, make: () => V): V {
-  if (!map.has(key)) map.set(key, make());
-  return map.get(key) as V;
+  const known = map.get(key);
+  if (known !== undefined || map.has(key)) return known as V;
+  const value = make();
+  map.set(key, value);
+  return value;
 }
 
 /** A function that makes its value on the first call. */

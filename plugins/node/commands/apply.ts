@@ -2,6 +2,7 @@ import { Flags } from "@oclif/core";
 import {
   ChangeCommand,
   cloudFileArgs,
+  DraftCache,
   invalidInput,
   Log,
   Loop,
@@ -18,10 +19,10 @@ import {
 import { serveAllDhcp } from "../../dhcp/index.ts";
 import { joiningWith, siteReport } from "../joining.ts";
 
-function workOf(paths: readonly string[]): Work {
+function workOf(paths: readonly string[], cache?: DraftCache): Work {
   if (paths.length === 0) return {};
   const problems = new Problems();
-  return { file: readCloudFiles(paths, problems), problems, edit: serveAllDhcp };
+  return { file: readCloudFiles(paths, problems, cache), problems, edit: serveAllDhcp };
 }
 
 export class Apply extends ChangeCommand {
@@ -70,6 +71,7 @@ export class Apply extends ChangeCommand {
   private async watch(paths: readonly string[], yes: boolean, metrics: string | undefined): Promise<void> {
     if (paths.includes("-")) throw invalidInput("--watch", "standard input cannot be watched", "Name a file.");
     const loop = new Loop(this.engine, () => this.configInput(), new Log(this.shared("json")));
+    const cache = new DraftCache();
     let isStale = true;
     // --yes holds for the first read of the file only, and not for later edits.
     let confirmed = yes;
@@ -78,7 +80,7 @@ export class Apply extends ChangeCommand {
         if (!isStale) return undefined;
         const allowed = confirmed;
         [isStale, confirmed] = [false, false];
-        return { ...workOf(paths), yes: allowed };
+        return { ...workOf(paths, cache), yes: allowed };
       },
       reload: () => {
         isStale = true;

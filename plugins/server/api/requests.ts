@@ -67,7 +67,7 @@ function projectOf(context: Context, { project_id, tenant_id }: Record<string, u
 }
 
 /** The rules that other kinds add to a resource. They judge it once it is stored, with all that the server allocated. */
-const addedRules = ({ table }: Lookup): FieldRules[] => (isCollection(table) ? extensionsOf(table) : []);
+const addedRules = ({ table }: Lookup): readonly FieldRules[] => (isCollection(table) ? extensionsOf(table) : []);
 
 /** Makes one resource from a request's attributes. `preset` holds what no request can give: its id, or its parent. */
 export async function create<T extends Table>(

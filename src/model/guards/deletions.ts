@@ -4,26 +4,30 @@ import type { KeyCounts } from "../cloud-file.ts";
 import type { CloudIndex } from "../cloud-index.ts";
 import { deriveId } from "../derive.ts";
 import type { Entry } from "../drafts.ts";
+import { outOfPlace } from "../identity.ts";
 import { collections, kindOf, labelOf } from "../registry.ts";
 import type { Cloud, Collection, Resource } from "../resources.ts";
 import type { Risk } from "./risk.ts";
 
 const TYPE = "provider:network_type";
 
-const writtenIn = (cloud: Cloud, collection: Collection): Resource[] =>
-  (cloud[collection] as Resource[]).filter((resource) => resource.source === "file" && !("derived" in resource));
+const isWritten = (resource: Resource): boolean => resource.source === "file" && !("derived" in resource);
 
 /** The labels of what files declared before, and no longer do. */
 function leaving(before: Cloud, after: Cloud, collection: Collection): string[] {
-  const staying = new Set(after[collection].map(({ id }) => id));
-  return writtenIn(before, collection).flatMap((one) => (staying.has(one.id) ? [] : labelOf(collection, one)));
+  const [had, has] = [before[collection] as Resource[], after[collection] as Resource[]];
+  const staying = new Set(outOfPlace(has, had).map(({ id }) => id));
+  return outOfPlace(had, has).flatMap((one) =>
+    isWritten(one) && !staying.has(one.id) ? labelOf(collection, one) : [],
+  );
 }
 
 export function largeDeletion(before: Cloud, after: Cloud): Risk[] {
   const counted = ["networks", "routers", "ports"] as const;
-  const total = counted.flatMap((collection) => writtenIn(before, collection)).length;
   const labels = counted.flatMap((collection) => leaving(before, after, collection));
-  if (labels.length <= 5 || labels.length * 2 <= total) return [];
+  if (labels.length <= 5) return [];
+  const total = counted.flatMap((collection) => (before[collection] as Resource[]).filter(isWritten)).length;
+  if (labels.length * 2 <= total) return [];
   return [
     {
       message: `this would delete ${labels.length} of ${total} networks, routers and ports: ${listSome(labels)}`,
@@ -50,6 +54,7 @@ export function vanishedKeys(before: Cloud, after: Cloud, keysBefore: KeyCounts,
 
 /** A network whose type was left out becomes `local` when `config`, and with it `tunnel_types`, is cut off. */
 export function strandedNetworks(before: CloudIndex, after: CloudIndex, entries: readonly Entry<"networks">[]): Risk[] {
+  if (!after.cloud.networks.some((network) => network[TYPE] === "local")) return [];
   const labels = entries.flatMap(({ draft }) => {
     const [old, now] = [before, after].map((cloud) =>
       cloud.lookup("networks", draft.id ?? deriveId("networks", draft.name)),

@@ -9,13 +9,14 @@ export function withoutDepartedHosts(
   drafts: Drafts,
   hosts: readonly { name: string }[],
 ): { drafts: Drafts; departed: string[] } {
+  if (hosts.length === 0) return { drafts, departed: [] };
   const gone = [
     ...new Set([
       ...drafts.routers.flatMap(({ draft }) => draft.pinned_hosts ?? []),
       ...drafts.subnets.flatMap(({ draft: { pinned_ips: pins } }) => Object.keys({ ...pins?.dhcp, ...pins?.fg })),
     ]),
   ].flatMap((name) => (matchHost(hosts, name) ? [] : { name }));
-  if (hosts.length === 0 || gone.length === 0) return { drafts, departed: [] };
+  if (gone.length === 0) return { drafts, departed: [] };
 
   const departed = new Set<string>();
   function hasLeft(name: string | undefined): boolean {

@@ -2,7 +2,6 @@ import { contains, hostRangeOf, type IpRange, inRange, ipFromNumber, ipToNumber,
 import { eui64 } from "../../addresses/mac.ts";
 import { memo } from "../../util/collections.ts";
 import type { Path } from "../drafts.ts";
-import { addressesById } from "../in-use.ts";
 import { labelOf } from "../registry.ts";
 import { type FixedIp, isAutoAddressed, type Network, type Source, type Subnet } from "../resources.ts";
 import { poolRange } from "../rules/subnets.ts";
@@ -44,12 +43,16 @@ class SubnetIpam {
   /** Handed out only when nothing else is left. */
   readonly reserved = new Set<string>();
   readonly hosts: IpRange;
-  private readonly pools: IpRange[];
+  private sortedPools: IpRange[] | undefined;
   private lowestFree = 0n;
 
   constructor(private readonly subnet: Subnet) {
     this.hosts = hostRangeOf(subnet.cidr);
-    this.pools = subnet.allocation_pools.map(poolRange).sort((a, b) => (a.first < b.first ? -1 : 1));
+  }
+
+  private get pools(): IpRange[] {
+    this.sortedPools ??= this.subnet.allocation_pools.map(poolRange).sort((a, b) => (a.first < b.first ? -1 : 1));
+    return this.sortedPools;
   }
 
   private nth(index: bigint, from: "start" | "end"): string | undefined {
@@ -89,12 +92,10 @@ export class Ipam {
   private readonly ipams = new Map<Subnet, SubnetIpam>();
   private readonly subnetsByNetwork: Map<string, Subnet[]>;
   private readonly handed: Map<string, string[]>;
-  private readonly stored: Map<string, string[]>;
 
   constructor(private readonly resolver: Resolver) {
     this.subnetsByNetwork = Map.groupBy(resolver.cloud.subnets, (subnet) => subnet.network_id);
     this.handed = new Map(Object.entries(resolver.options.inUse?.addresses ?? {}));
-    this.stored = new Map([...addressesById(resolver.options.previous), ...this.handed]);
   }
 
   subnetsOf(networkId: string): Subnet[] {
@@ -144,18 +145,18 @@ export class Ipam {
     const named =
       reference === undefined ? undefined : resolver.find("subnets", reference, requester, [...path, "subnet_id"]);
     if (reference !== undefined && !named) return undefined;
-    const owner = labelOf("networks", network);
     if (named && named.network_id !== network.id)
       return resolver.refuse(
         requester,
         path,
-        `${labelOf("subnets", named)} is not on ${owner}`,
+        `${labelOf("subnets", named)} is not on ${labelOf("networks", network)}`,
         "Name one of that network's subnets.",
       );
     const offered = named ? [named] : this.subnetsOf(network.id);
     const fitting = ip === undefined ? offered : offered.filter((subnet) => contains(subnet.cidr, ip));
     if (fitting.length > 0) return this.request(requester, fitting, ip, path);
     if (!named && resolver.lacksSome("subnets")) return undefined;
+    const owner = labelOf("networks", network);
     if (offered.length === 0) return resolver.refuse(requester, path, `${owner} has no subnet`, "Give it one.");
     return resolver.refuse(
       requester,
@@ -191,7 +192,8 @@ export class Ipam {
 
   private take({ requester, result }: Allocation, subnet: Subnet, ip: string): void {
     this.ipam(subnet).holders.set(ip, requester.label);
-    Object.assign(result, { subnet_id: subnet.id, ip_address: ip });
+    result.subnet_id = subnet.id;
+    result.ip_address = ip;
   }
 
   private takeWritten(request: Allocation): void {
@@ -238,8 +240,17 @@ export class Ipam {
     });
   }
 
+  /** The addresses that were handed over for it, or else those that it has. */
+  private addressesOf({ id }: AddressRequest): string[] | undefined {
+    const { stored } = this.resolver;
+    const floating = stored.lookup("floatingips", id);
+    if (this.handed.has(id) || !floating)
+      return this.handed.get(id) ?? stored.lookup("ports", id)?.fixed_ips.map(({ ip_address }) => ip_address);
+    return [floating.floating_ip_address];
+  }
+
   private storedFor(request: Allocation): { subnet: Subnet; ip: string }[] {
-    return this.fitting(request, this.stored.get(request.requester.id));
+    return this.fitting(request, this.addressesOf(request.requester));
   }
 
   private dueTo(request: Allocation): { subnet: Subnet; ip: string } | undefined {
@@ -265,7 +276,7 @@ export class Ipam {
           `the file gives ${ip} to ${requester.label}, but this node keeps it for ${holder}`,
           "Run `nucleon apply FILE`, which removes what the file no longer has.",
         );
-      const isKept = this.stored.get(requester.id)?.includes(ip);
+      const isKept = this.addressesOf(requester)?.includes(ip);
       const { onMove } = this.resolver.options;
       const mayMove = requester.movable || onMove === "allow" || (onMove === "settled" && requester.source === "file");
       const [before] = isKept || mayMove ? [] : this.storedFor(request);

@@ -3,32 +3,30 @@ import * as z from "zod";
 import { same, unique, withoutUndefined } from "../../util/collections.ts";
 import { CloudIndex } from "../cloud-index.ts";
 import type { Drafts, Entry } from "../drafts.ts";
-import type { CloudReader, Extension, FieldRules, ResourceKind } from "../kind.ts";
+import type { CloudReader, Extension, FieldRules, Reference, ResourceKind } from "../kind.ts";
 import { allKinds, extensionsOf, isCoreKind, labelOf, nestedIn, nounOf } from "../registry.ts";
 import { type Collection, fieldOf, type Resource } from "../resources.ts";
 import { identity } from "../schema/fields.ts";
 import { report } from "./faults.ts";
-import { commonFields, type Placed, type Resolver } from "./resolver.ts";
+import { perDraft } from "./per-draft.ts";
+import { commonFields, type Placed, type Resolver, writable } from "./resolver.ts";
 
 type Fields = Record<string, unknown>;
 
 const resourcesOf = ({ cloud }: Resolver, collection: Collection): Resource[] => cloud[collection];
 
-/** Turns the names in `fields` into ids. False when one leads nowhere; it is then left out. */
-function followReferences(resolver: Resolver, { references = {} }: FieldRules, fields: Fields, from: Placed): boolean {
-  let isWhole = true;
-  for (const [field, { to }] of Object.entries(references)) {
-    const follow = (name: string, ...index: number[]): string | null => {
-      const id = resolver.findId(to, name, from, [field, ...index]);
-      isWhole &&= id !== null;
-      return id;
-    };
-    const written = fields[field];
-    if (Array.isArray(written)) fields[field] = unique(written.flatMap((name, index) => follow(name, index) ?? []));
-    else if (typeof written === "string") fields[field] = follow(written);
-  }
-  return isWhole;
+type References = readonly (readonly [field: string, Reference])[];
+
+/** A reference's names as ids. One that leads nowhere is reported, and becomes null. */
+function follow(resolver: Resolver, [field, { to }]: References[number], written: unknown, from: Placed): unknown {
+  if (typeof written === "string") return resolver.findId(to, written, from, [field]);
+  if (!Array.isArray(written)) return written;
+  const ids = written.map((name, index) => resolver.findId(to, name, from, [field, index]));
+  return ids.length > 1 ? unique(ids) : ids;
 }
+
+const leadsNowhere = (written: unknown, followed: unknown): boolean =>
+  Array.isArray(followed) ? followed.includes(null) : followed === null && written !== null;
 
 const parentsOf = ({ nested, references }: ResourceKind): Collection | undefined =>
   nested && references?.[nested.by]?.to;
@@ -59,29 +57,64 @@ function nestedEntries(resolver: Resolver, kind: ResourceKind): Entry<Collection
   });
 }
 
+interface Completed {
+  resource: Resource;
+  seed: string | undefined;
+  /** It follows from its draft and its references alone. */
+  isLasting: boolean;
+}
+
+const completions = perDraft<Completed>();
+
+function complete(
+  resolver: Resolver,
+  kind: ResourceKind,
+  entry: Entry<Collection>,
+  fields: Fields,
+  cloud: CloudReader,
+): Completed {
+  let asksCloud = false;
+  const asked = (): CloudReader => {
+    asksCloud = true;
+    return cloud;
+  };
+  const reader: CloudReader = {
+    lookup: (...args) => asked().lookup(...args),
+    where: (...args) => asked().where(...args),
+  };
+  const written = { ...commonFields(entry), ...fields };
+  const resource = withoutUndefined(kind.complete?.(written, reader) ?? written) as Resource;
+  const seed = kind.seed?.(resource);
+  resource.id = resolver.identify(kind.collection, entry, seed).id;
+  const isLasting = !asksCloud && Boolean(entry.draft.id || entry.draft.name || seed);
+  return { resource: resolver.storedIfEqual(kind.collection, resource as never), seed, isLasting };
+}
+
 function resolveKind(resolver: Resolver, kind: ResourceKind, entries: readonly Entry<Collection>[]): void {
   const { collection, nested } = kind;
   const cloud = new CloudIndex(resolver.cloud);
+  const references = Object.entries(kind.references ?? {});
   const notOwn = new Set([...Object.keys(identity), "source", ...nestedIn(collection).map((child) => child.nested.as)]);
   const fileSeeds = new Set<string | undefined>();
   for (const entry of [...nestedEntries(resolver, kind), ...entries]) {
-    const fields = Object.fromEntries(Object.entries(entry.draft).filter(([field]) => !notOwn.has(field)));
-    const isOrphan = nested !== undefined && !fields[nested.by];
-    if (isOrphan)
-      resolver.refuse(
-        entry,
-        [nested.by],
-        "is required",
-        `Name the ${nounOf(parentsOf(kind) as Collection)} that it belongs to.`,
-      );
-    if (isOrphan || !followReferences(resolver, kind, fields, entry)) {
+    const draft = entry.draft as Fields;
+    if (nested && !draft[nested.by]) {
+      const hint = `Name the ${nounOf(parentsOf(kind) as Collection)} that it belongs to.`;
+      resolver.refuse(entry, [nested.by], "is required", hint);
       resolver.reject(collection, entry);
       continue;
     }
-    const written = { ...commonFields(entry), ...fields };
-    const completed = withoutUndefined(kind.complete?.(written, cloud) ?? written) as Resource;
-    const seed = kind.seed?.(completed);
-    const resource = { ...completed, id: resolver.identify(collection, entry, seed).id };
+    const ids = references.map((reference) => follow(resolver, reference, draft[reference[0]], entry));
+    if (references.some((reference, index) => leadsNowhere(draft[reference[0]], ids[index]))) {
+      resolver.reject(collection, entry);
+      continue;
+    }
+    const make = (): Completed => {
+      const fields = Object.fromEntries(Object.entries(draft).filter(([field]) => !notOwn.has(field)));
+      for (const [index, [field]] of references.entries()) if (ids[index] !== undefined) fields[field] = ids[index];
+      return complete(resolver, kind, entry, fields, cloud);
+    };
+    const { resource, seed } = completions(draft, [kind, entry.source, ...ids], make, ({ isLasting }) => isLasting);
 
     // A file takes over what a command made. And Neutron lists a nested resource twice: in its parent, and on its own.
     if (entry.source === "file") fileSeeds.add(seed);
@@ -90,7 +123,7 @@ function resolveKind(resolver: Resolver, kind: ResourceKind, entries: readonly E
     const isRepeated =
       twin &&
       Object.keys(resource).every((field) => notOwn.has(field) || same(fieldOf(twin, field), fieldOf(resource, field)));
-    if (!isRepeated) resolver.add(collection, resource as never, entry);
+    if (!isRepeated) resolver.add(collection, writable(collection, resource) as never, entry);
   }
 }
 
@@ -101,11 +134,17 @@ function extend(resolver: Resolver, collection: Collection, extension: Extension
   const defaults = Object.entries(extension.fields?.() ?? {}).map(
     ([field, schema]) => [field, z.safeParse(schema, undefined).data] as const,
   );
+  const references = Object.entries(extension.references ?? {});
   for (const resource of resources) {
     const draft = resolver.draftOf(resource);
     const fields = resource as unknown as Fields;
     for (const [field, fallback] of defaults) fields[field] = draft[field] === undefined ? fallback : draft[field];
-    followReferences(resolver, extension, fields, resolver.placeOf(collection, resource));
+    for (const reference of references) {
+      const written = fields[reference[0]];
+      if (written === undefined || written === null) continue;
+      const ids = follow(resolver, reference, written, resolver.placeOf(collection, resource));
+      fields[reference[0]] = Array.isArray(ids) ? ids.filter((id) => id !== null) : ids;
+    }
     const completed = extension.complete?.(resource, cloud, draft);
     if (completed && completed !== resource) Object.assign(resource, completed);
   }

@@ -1,13 +1,14 @@
 import type { Config } from "../../config/config.ts";
 import type { Problems } from "../../errors.ts";
-import { memo } from "../../util/collections.ts";
+import { same } from "../../util/collections.ts";
 import { didYouMean, quote } from "../../util/text.ts";
 import { CloudIndex } from "../cloud-index.ts";
 import { deriveId } from "../derive.ts";
 import { type Entry, type Locator, type Path, storedLocator } from "../drafts.ts";
 import type { InUse } from "../in-use.ts";
-import { emptyCloud, labelOf, nounOf } from "../registry.ts";
+import { emptyCloud, extensionsOf, labelOf, nounOf, perCollection } from "../registry.ts";
 import type { Cloud, Collection, Resource, ResourceOf, Source } from "../resources.ts";
+import { perDraft } from "./per-draft.ts";
 
 export interface ResolveOptions {
   config: Config;
@@ -56,13 +57,23 @@ export function commonFields({ draft, source }: Identified): Resource {
   return { id, name, description, project_id: project_id ?? tenant_id, source };
 }
 
+const derivedIds = perDraft<string>();
+
+/** `deriveId`, once for each draft. */
+export const idOf = (collection: Collection, draft: object, seed: string): string =>
+  derivedIds(draft, [collection, seed], () => deriveId(collection, seed));
+
+/** A resource that outlives one resolution, fit to be added: extensions write into their copy. */
+export const writable = <R extends Resource>(collection: Collection, resource: R): R =>
+  extensionsOf(collection).length > 0 ? { ...resource } : resource;
+
 /** The state of one resolution: what is known so far, by id and by name, and where each thing was written. */
 export class Resolver {
   readonly cloud: Cloud = emptyCloud();
   /** The cloud as it is stored. */
   readonly stored: CloudIndex;
-  private readonly byId = new Map<string, Resource>();
-  private readonly byName = new Map<string, Resource[]>();
+  private readonly byId = perCollection<Record<Collection, Map<string, Resource>>>(() => new Map());
+  private readonly byName = perCollection<Record<Collection, Map<string, Resource[]>>>(() => new Map());
   private readonly entries = new Map<Resource, Written>();
   private readonly rejected: Set<string>;
 
@@ -89,13 +100,21 @@ export class Resolver {
     const resource = commonFields(entry);
     const { id, name } = resource;
     if (!id && !name && !seed) this.refuse(entry, [], "has neither a name nor an id", "Give it a name.");
-    resource.id ||= deriveId(collection, name || seed || String(this.cloud[collection].length));
+    resource.id ||= idOf(collection, entry.draft, name || seed || String(this.cloud[collection].length));
     return resource;
+  }
+
+  /** The stored resource if it is equal to this one, which later spares comparing the two. */
+  storedIfEqual<C extends Collection>(collection: C, resource: ResourceOf[C]): ResourceOf[C] {
+    const stored = this.stored.lookup(collection, resource.id);
+    return stored && same(stored, resource) ? stored : resource;
   }
 
   /** Lets references name the resource by something else, such as a floating IP's address. */
   alias(collection: Collection, resource: Resource, name: string): void {
-    memo(this.byName, `${collection}/${name}`, () => []).push(resource);
+    const namesakes = this.byName[collection].get(name);
+    if (namesakes) namesakes.push(resource);
+    else this.byName[collection].set(name, [resource]);
   }
 
   /** Records a resource. False when it repeats one that is already there. */
@@ -104,8 +123,9 @@ export class Resolver {
     resource: ResourceOf[C],
     entry: Written & Pick<Entry<C>, "replaces">,
   ): boolean {
-    const { at, replaces = [] } = entry;
-    const twin = this.byId.get(`${collection}/${resource.id}`);
+    const { at, replaces } = entry;
+    const byId = this.byId[collection];
+    const twin = byId.get(resource.id);
     if (twin) {
       const first = this.placeOf(collection, twin);
       const [label, other] = [labelOf(collection, resource), labelOf(collection, twin)];
@@ -113,7 +133,8 @@ export class Resolver {
       else this.refuse({ at }, [], `${label} is declared twice: also as ${other}`, `That is at ${first.at([])}.`);
       return false;
     }
-    for (const id of [resource.id, ...replaces]) this.byId.set(`${collection}/${id}`, resource);
+    byId.set(resource.id, resource);
+    if (replaces) for (const id of replaces) byId.set(id, resource);
     if (resource.name) this.alias(collection, resource, resource.name);
     this.entries.set(resource, entry);
     (this.cloud[collection] as Resource[]).push(resource);
@@ -131,23 +152,24 @@ export class Resolver {
   }
 
   get<C extends Collection>(collection: C, id: string): ResourceOf[C] | undefined {
-    return this.byId.get(`${collection}/${id}`) as ResourceOf[C] | undefined;
+    return this.byId[collection].get(id) as ResourceOf[C] | undefined;
   }
 
   matches<C extends Collection>(collection: C, reference: string): ResourceOf[C][] {
     const byId = this.get(collection, reference);
-    const byName = this.byName.get(`${collection}/${reference}`) as ResourceOf[C][] | undefined;
+    const byName = this.byName[collection].get(reference) as ResourceOf[C][] | undefined;
     const found = byId ?? byName ?? this.get(collection, reference.toLowerCase()) ?? [];
     return Array.isArray(found) ? found : [found];
   }
 
   /** Follows a reference, and reports one that leads nowhere. */
   find<C extends Collection>(collection: C, reference: string, from: Placed, path: Path): ResourceOf[C] | undefined {
-    const [found, ...others] = this.matches(collection, reference);
+    const matches = this.matches(collection, reference);
+    if (matches.length === 1) return matches[0];
     const noun = nounOf(collection);
-    if (others.length > 0)
+    if (matches.length > 1)
       return this.refuse(from, path, `more than one ${noun} is named ${quote(reference)}`, "Use its id.");
-    if (found || this.rejected.has(`${collection}/${reference}`)) return found;
+    if (this.rejected.has(`${collection}/${reference}`)) return undefined;
     const stored = (this.options.previous[collection] as Resource[]).find(({ id }) => id === reference);
     if (stored)
       return this.refuse(

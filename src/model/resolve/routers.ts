@@ -154,6 +154,7 @@ export function checkRouters(resolver: Resolver): void {
       resolver.placeOf("routers", router),
       attachmentFaults(attachedSubnets(next, portsOf(next, router))),
     );
+    if (router.routes.length === 0) continue;
     enforce(resolver, "routers", router, sizeFaults);
     if (!resolver.lacksSome("subnets") && router.routes.length <= LIMITS.routes)
       enforce(resolver, "routers", router, (one) => faultsOfRoutes(one === router ? next : resolver.stored, one));

@@ -1,35 +1,52 @@
 import { familyOf } from "../../addresses/ip.ts";
 import { memo } from "../../util/collections.ts";
 import type { Entry } from "../drafts.ts";
-import type { Subnet } from "../resources.ts";
+import type { Network, Subnet } from "../resources.ts";
 import { defaultGateway, defaultPools, placementFaults, subnetFaults } from "../rules/subnets.ts";
 import { enforce, report } from "./faults.ts";
-import type { Resolver } from "./resolver.ts";
+import { perDraft } from "./per-draft.ts";
+import { type Resolver, writable } from "./resolver.ts";
+
+const resolved = perDraft<{ subnet: Subnet; isSound: boolean }>();
+
+/** A subnet as it was written, for the rules: `ip_version` may contradict the CIDR. */
+const asWritten = (subnet: Subnet, { draft }: Entry<"subnets">): Subnet => ({
+  ...subnet,
+  ip_version: draft.ip_version ?? subnet.ip_version,
+});
+
+function subnetOf(resolver: Resolver, entry: Entry<"subnets">, network: Network): Subnet {
+  const { draft } = entry;
+  const gateway = draft.gateway_ip === undefined ? defaultGateway(draft.cidr) : draft.gateway_ip;
+  return {
+    ...resolver.identify("subnets", entry, `${network.id}/${draft.cidr}`),
+    network_id: network.id,
+    ip_version: familyOf(draft.cidr),
+    cidr: draft.cidr,
+    gateway_ip: gateway,
+    enable_dhcp: draft.enable_dhcp,
+    allocation_pools: draft.allocation_pools ?? defaultPools(draft.cidr, gateway),
+    dns_nameservers: draft.dns_nameservers,
+    host_routes: draft.host_routes,
+    ipv6_ra_mode: draft.ipv6_ra_mode,
+    ipv6_address_mode: draft.ipv6_address_mode,
+  };
+}
 
 export function resolveSubnets(resolver: Resolver, entries: readonly Entry<"subnets">[]): void {
   const byNetwork = new Map<string, Subnet[]>();
   for (const entry of entries) {
-    const { draft } = entry;
-    const network = resolver.find("networks", draft.network_id, entry, ["network_id"]);
+    const network = resolver.find("networks", entry.draft.network_id, entry, ["network_id"]);
     if (!network) {
       resolver.reject("subnets", entry);
       continue;
     }
-    const gateway = draft.gateway_ip === undefined ? defaultGateway(draft.cidr) : draft.gateway_ip;
-    const subnet: Subnet = {
-      ...resolver.identify("subnets", entry, `${network.id}/${draft.cidr}`),
-      network_id: network.id,
-      ip_version: familyOf(draft.cidr),
-      cidr: draft.cidr,
-      gateway_ip: gateway,
-      enable_dhcp: draft.enable_dhcp,
-      allocation_pools: draft.allocation_pools ?? defaultPools(draft.cidr, gateway),
-      dns_nameservers: draft.dns_nameservers,
-      host_routes: draft.host_routes,
-      ipv6_ra_mode: draft.ipv6_ra_mode,
-      ipv6_address_mode: draft.ipv6_address_mode,
-    };
-    enforce(resolver, "subnets", { ...subnet, ip_version: draft.ip_version ?? subnet.ip_version }, subnetFaults, entry);
+    const known = resolved(entry.draft, [entry.source, network.id], () => {
+      const subnet = resolver.storedIfEqual("subnets", subnetOf(resolver, entry, network));
+      return { subnet, isSound: subnetFaults(asWritten(subnet, entry)).length === 0 };
+    });
+    const subnet = writable("subnets", known.subnet);
+    if (!known.isSound) enforce(resolver, "subnets", asWritten(subnet, entry), subnetFaults, entry);
     if (!resolver.add("subnets", subnet, entry)) continue;
 
     const siblings = memo(byNetwork, network.id, () => []);

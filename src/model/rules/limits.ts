@@ -14,6 +14,8 @@ export const LIMITS = {
 
 type Limited = keyof typeof LIMITS;
 
+const LIMITED = Object.keys(LIMITS) as Limited[];
+
 export function limitFaults(path: Path, count: number, most: number, message: string, hint: string): Fault[] {
   return count > most ? [{ ...fault(path, message, hint), excess: count - most }] : [];
 }
@@ -29,4 +31,6 @@ export const lengthFaults = (field: string, list: readonly unknown[] | undefined
 
 /** The lists of a resource that are too long. It reads no entry, so it is the first check. */
 export const sizeFaults = (resource: { [List in Limited]?: readonly unknown[] }): Fault[] =>
-  (Object.keys(LIMITS) as Limited[]).flatMap((list) => lengthFaults(list, resource[list], LIMITS[list]));
+  LIMITED.filter((list) => (resource[list]?.length ?? 0) > LIMITS[list]).flatMap((list) =>
+    lengthFaults(list, resource[list], LIMITS[list]),
+  );

@@ -1,4 +1,5 @@
 import * as fc from "fast-check";
+import ipaddr from "ipaddr.js";
 import {
   contains,
   eui64,
@@ -54,6 +55,18 @@ test("any address survives being a number, and lies in its own network", () => {
       const ip = parseIp(text) as string;
       expect(ipFromNumber(ipToNumber(ip), familyOf(ip))).toBe(ip);
       expect(contains(networkOf(`${ip}/${length}`), ip)).toBe(true);
+    }),
+    SEEDED,
+  );
+});
+
+test("IPv4 arithmetic agrees with ipaddr.js", () => {
+  fc.assert(
+    fc.property(fc.ipV4(), fc.nat(32), fc.nat(31), (ip, length, bit) => {
+      const cidr = `${ip}/${length}`;
+      const other = ipFromNumber(ipToNumber(ip) ^ (1n << BigInt(bit)), 4);
+      expect(networkOf(cidr)).toBe(`${ipaddr.IPv4.networkAddressFromCIDR(cidr)}/${length}`);
+      expect(contains(cidr, other)).toBe(ipaddr.parse(other).match(ipaddr.parseCIDR(cidr)));
     }),
     SEEDED,
   );
