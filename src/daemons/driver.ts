@@ -8,7 +8,8 @@ import { readIfPresent, writeAtomically } from "../util/files.ts";
 import { fingerprint } from "../util/text.ts";
 import { hasManyStaleLeases, seedLeases } from "./leases.ts";
 import type { DaemonObject } from "./objects.ts";
-import { isInNamespace, ProcessTable, signal, terminate, withoutWorkers } from "./processes.ts";
+import type { ProcessTable } from "./process-table.ts";
+import { isInNamespace, signal, terminate, withoutWorkers } from "./processes.ts";
 
 interface DaemonRecord {
   program: string;
@@ -166,7 +167,7 @@ export async function planDaemons(context: PlanContext): Promise<Step[]> {
   const orphaned = Object.values(records).filter(({ folder }) => !folders.has(folder));
   if (examined.length + orphaned.length === 0) return [];
 
-  const table = new ProcessTable();
+  const table = host.processes();
   const inUse = new Set(orphaned.length > 0 ? [...folders].map(identityOf) : []);
   const stopping = orphaned.flatMap(({ program, folder, endsSilently }): Step[] => {
     const processes = table.find(program, folder);

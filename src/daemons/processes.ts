@@ -1,5 +1,4 @@
-import { readdirSync, statSync } from "node:fs";
-import { basename } from "node:path";
+import { statSync } from "node:fs";
 import { errnoOf, NucleonError } from "../errors.ts";
 import type { Exec } from "../exec/exec.ts";
 import { NETNS_DIR } from "../exec/setns.ts";
@@ -10,17 +9,9 @@ export interface Process {
   argv: string[];
 }
 
-const argvOf = (pid: number): string[] => (readIfPresent(`/proc/${pid}/cmdline`) ?? "").split("\0").slice(0, -1);
-const statusField = (pid: number, name: string): string =>
+export const argvOf = (pid: number): string[] => (readIfPresent(`/proc/${pid}/cmdline`) ?? "").split("\0").slice(0, -1);
+export const statusField = (pid: number, name: string): string =>
   new RegExp(`^${name}:\\s*(.*)$`, "m").exec(readIfPresent(`/proc/${pid}/status`) ?? "")?.[1] ?? "";
-
-/**
- * A program's name, with nucleon's variants folded: `nucleon-linux-x64` in a release, `AnsiballZ_nucleon` under
- * Ansible.
- */
-const programOf = (path: string): string => basename(path).replace(/.*nucleon.*/, "nucleon");
-
-const isInOurPidNamespace = ({ pid }: Process): boolean => !/\s/.test(statusField(pid, "NSpid"));
 
 /** The boot and the start time, which tell a process from any other with its pid. Undefined once it has ended. */
 export function birthOf(pid: number): string | undefined {
@@ -32,42 +23,6 @@ export function birthOf(pid: number): string | undefined {
 
 /** Differs after a reboot, of a container or a lab's machine too. */
 export const thisBoot = (): string | undefined => birthOf(1);
-
-/** Running processes, found by command line. Pid files are never trusted: they go stale, and pids are reused. */
-export class ProcessTable {
-  private readonly byProgram: Map<string, Process[]>;
-
-  constructor() {
-    const pids = readdirSync("/proc")
-      .map(Number)
-      .filter((pid) => pid > 0 && pid !== process.pid);
-    this.byProgram = Map.groupBy(
-      pids.map((pid) => ({ pid, argv: argvOf(pid) })),
-      ({ argv }) => programOf(argv[0] ?? ""),
-    );
-  }
-
-  /**
-   * The processes of a program whose arguments name a path in the folder. Those in other PID namespaces are ignored.
-   */
-  find(program: string, folder: string): Process[] {
-    return this.naming(program, `${folder}/`);
-  }
-
-  /** As `find`, for any path that starts like this. */
-  naming(program: string, path: string): Process[] {
-    return (this.byProgram.get(programOf(program)) ?? []).filter(
-      (one) => one.argv.some((word) => word.startsWith(path) || word.includes(`=${path}`)) && isInOurPidNamespace(one),
-    );
-  }
-
-  /** The processes of any program with this text in an argument, for one that rewrites its command line. */
-  mentioning(text: string): Process[] {
-    return [...this.byProgram.values()]
-      .flat()
-      .filter((one) => one.argv.some((word) => word.includes(text)) && isInOurPidNamespace(one));
-  }
-}
 
 /** The parent processes, without their workers. One that has no parent has ended since it was listed. */
 export const withoutWorkers = (processes: readonly Process[]): Process[] =>
@@ -88,7 +43,7 @@ export function isInNamespace({ pid }: Process, netns: string | undefined): bool
   }
 }
 
-const isAlive = ({ pid, argv }: Process): boolean => argvOf(pid).join("\0") === argv.join("\0");
+export const isAlive = ({ pid, argv }: Process): boolean => argvOf(pid).join("\0") === argv.join("\0");
 
 export async function signal(exec: Exec, processes: readonly Process[], name: "HUP" | "TERM" | "KILL"): Promise<void> {
   const pids = processes.filter(isAlive).map(({ pid }) => pid);

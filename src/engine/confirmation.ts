@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { ProcessTable } from "../daemons/processes.ts";
+import { ProcessTable } from "../daemons/process-table.ts";
 import { type Argv, type Exec, selfCommand } from "../exec/exec.ts";
 import type { Model } from "../model/model.ts";
 import { isModel, withAllCollections } from "../model/state-format.ts";

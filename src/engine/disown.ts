@@ -1,11 +1,13 @@
 // Disowning gives a node up with nothing taken down: another program carries on with its namespaces, ports and chains.
 // These planners remove only what that successor would neither use nor clear.
 import { rmSync } from "node:fs";
-import { ProcessTable, terminate } from "../daemons/processes.ts";
+import { ProcessTable } from "../daemons/process-table.ts";
+import { terminate } from "../daemons/processes.ts";
 import { NucleonError } from "../errors.ts";
 import { change } from "../model/change.ts";
 import { isOurCookie } from "../ovs-lib/cookies.ts";
 import { reachableTables } from "../ovs-lib/flow-dump.ts";
+import { deleteMeter } from "../ovs-lib/requests.ts";
 import { MARK, ownershipOf } from "../ovs-lib/rows.ts";
 import type { PlanContext, Step } from "./plan.ts";
 
@@ -26,8 +28,7 @@ async function disownBridge({ host: { ovs }, ledger }: PlanContext, bridge: stri
     ),
     run: async () => {
       await ovs.bundle(bridge, [...new Set(ours.map(({ cookie }) => `delete cookie=${cookie}/-1`))]);
-      for (const id of ledger.section<number[]>("meters")[bridge] ?? [])
-        await ovs.ofctl(["del-meter", bridge, `meter=${id}`]);
+      for (const id of ledger.section<number[]>("meters")[bridge] ?? []) await ovs.request(bridge, deleteMeter(id));
     },
   };
 }

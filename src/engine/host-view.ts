@@ -27,7 +27,10 @@ export interface HostView {
   };
   readonly ip: Pick<IpLib, "namespaces" | "inodeOf" | "peerMacOf" | "read" | "readSysctls">;
   readonly iptables: Pick<IptablesLib, "read">;
-  readonly ovs: Pick<OvsLib, "address" | "state" | "dumpFlows" | "portCounters" | "requireRunning" | "commands"> & {
+  readonly ovs: Pick<
+    OvsLib,
+    "address" | "state" | "dumpFlows" | "countOurFlows" | "portCounters" | "requireRunning" | "commands"
+  > & {
     query(operations: readonly Select[]): ReturnType<OvsLib["query"]>;
     appctl(command: "version" | "bond/show" | "dpif/show" | "ofproto/trace", ...args: string[]): Promise<string>;
   };

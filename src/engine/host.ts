@@ -1,5 +1,6 @@
 import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
+import { ProcessTable } from "../daemons/process-table.ts";
 import type { Exec } from "../exec/exec.ts";
 import { IpLib } from "../ip-lib/ip-lib.ts";
 import type { NetState } from "../ip-lib/state.ts";
@@ -44,7 +45,7 @@ export class HostAccess implements HostView, Disposable {
     this.exec = newExec(helper, forceRoot, lock, preempt);
     this.cache = hostCache ?? new HostCache();
     this.ownsCache = !hostCache;
-    this.ip = new IpLib(this.exec);
+    this.ip = new IpLib(this.exec, hostCache);
     this.ovs = new OvsLib(this.exec, config.get(opt.ovsdbConnection), config.get(opt.ovsdbTimeout), this.cache.switch);
     this.iptables = new IptablesLib(this.exec);
   }
@@ -65,8 +66,8 @@ export class HostAccess implements HostView, Disposable {
     const shared = new Map<string, NetState>();
     for (const [netns, isWhole] of namespaces)
       if (isWhole && prefixes.some((prefix) => netns.startsWith(prefix))) shared.set(netns, await this.ip.read(netns));
-    const switchCommands = needs.some((one) => one.switchCommands) ? await this.ovs.commands() : new Set<string>();
-    return { known: true, switch: state, switchCommands, host, namespaces, shared };
+    const switchCommands = needs.some((one) => one.switchCommands) ? await this.ovs.knownCommands() : new Set<string>();
+    return this.cache.retain({ known: true, switch: state, switchCommands, host, namespaces, shared });
   }
 
   /** Reads the facts, and starts dumping the flows of our bridges, which the plan will compare. */
@@ -74,6 +75,10 @@ export class HostAccess implements HostView, Disposable {
     return this.facts(withSwitch, ({ bridges }) => {
       for (const bridge of bridges.values()) if (ownershipOf(bridge)) this.ovs.dumpEarly(bridge.name);
     });
+  }
+
+  processes(): ProcessTable {
+    return this.ownsCache ? new ProcessTable() : this.cache.processes();
   }
 
   /** Drops the cached reads. */

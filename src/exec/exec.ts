@@ -61,7 +61,7 @@ export const NEEDS_ROOT = "Run as root, or set a helper: --set agent.root_helper
 export const isRoot = (): boolean => process.geteuid?.() === 0;
 
 /** The default timeout. It is long, since it is there to catch a hung child and not a slow one. */
-const defaultDeadline = (): number => (Number(process.env.NUCLEON_DEADLINE) || 120) * 1000;
+export const defaultDeadline = (): number => (Number(process.env.NUCLEON_DEADLINE) || 120) * 1000;
 
 /** The kernel forgets a parent-death signal when a program gives up root, so `timeout` stays between and hands it on. */
 const tiedToUs = ([program, ...args]: Argv): Argv => [

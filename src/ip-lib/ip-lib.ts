@@ -1,16 +1,17 @@
-import { closeSync, existsSync, readdirSync, statfsSync, statSync, writeFileSync } from "node:fs";
+import { closeSync, statSync, writeFileSync } from "node:fs";
 import { errnoOf } from "../errors.ts";
 import { CommandError, type Exec } from "../exec/exec.ts";
-import { insideNamespace, NETNS_DIR, namespacePath } from "../exec/setns.ts";
+import { insideNamespace, namespacePath } from "../exec/setns.ts";
 import { readIfPresent } from "../util/files.ts";
 import { asFile, lines } from "../util/text.ts";
 import { offloadsChecksums, sendGratuitousArps, stopChecksumOffload } from "./device-calls.ts";
+import type { LinkCache } from "./link-cache.ts";
+import { isNamespace, listNamespaces, type NamespaceCache } from "./namespace-cache.ts";
 import type { Announcement } from "./objects.ts";
 import { readByCommand } from "./read-command.ts";
 import { readByNetlink, readMacElsewhere } from "./read-netlink.ts";
 import type { Depth, LinkState, NetState } from "./state.ts";
 
-const NSFS_MAGIC = 0x6e736673;
 /** These deletions may fail harmlessly: an earlier step may have removed their link or its veth peer, or keepalived an address. */
 const REMOVAL = /^((address|route|neigh) del|link del group|link set dev \S+ group) /;
 const ALREADY_GONE = /No such (file|process|device)|Cannot find device|[Aa]ddress not found|Cannot assign requested/;
@@ -29,16 +30,19 @@ export class BatchError extends CommandError {
 
 /** The kernel's networking. As root it uses system calls where they save a process; through a root helper, commands. */
 export class IpLib {
-  constructor(private readonly exec: Exec) {}
+  constructor(
+    private readonly exec: Exec,
+    /** Only a daemon has one. */
+    private readonly cache?: { links: LinkCache; namespaces: NamespaceCache },
+  ) {}
 
   /** Each namespace's name, and whether it is mounted: an interrupted `ip netns add` leaves only an empty file. */
-  async namespaces(): Promise<Map<string, boolean>> {
+  async namespaces(): Promise<ReadonlyMap<string, boolean>> {
     if (this.exec.remote) {
       const listing = await this.exec.output(["ip", "netns", "list"]);
       return new Map(lines(listing).map((line) => [line.split(" ")[0] as string, true]));
     }
-    const names = existsSync(NETNS_DIR) ? readdirSync(NETNS_DIR) : [];
-    return new Map(names.map((name) => [name, statfsSync(`${NETNS_DIR}/${name}`).type === NSFS_MAGIC]));
+    return this.cache?.namespaces.read() ?? listNamespaces();
   }
 
   /** What tells one namespace from another, whatever it is called. Undefined if it is not there. */
@@ -49,7 +53,7 @@ export class IpLib {
       return (await this.exec.output(["stat", "-L", "-c", "%i", path], { mayFail: true })).trim() || undefined;
     }
     try {
-      return statfsSync(path).type === NSFS_MAGIC ? String(statSync(path).ino) : undefined;
+      return isNamespace(path) ? String(statSync(path).ino) : undefined;
     } catch (error) {
       if (errnoOf(error) === "ENOENT" || errnoOf(error) === "ESRCH") return undefined;
       throw error;
@@ -78,9 +82,10 @@ export class IpLib {
   }
 
   async read(netns: string | undefined, depth: Depth = "everything"): Promise<NetState> {
-    return this.canCall(netns)
-      ? insideNamespace(netns, () => readByNetlink(depth))
-      : readByCommand(this.exec, netns, depth);
+    if (!this.canCall(netns)) return readByCommand(this.exec, netns, depth);
+    if (netns !== undefined || !this.cache) return insideNamespace(netns, () => readByNetlink(depth));
+    const known = this.cache.links.read();
+    return depth === "addresses" ? known : { ...readByNetlink(depth), links: known.links, addresses: known.addresses };
   }
 
   /** Runs `ip` commands in one process. Their words must be names and addresses that have been checked. */
@@ -101,6 +106,8 @@ export class IpLib {
       input: asFile(commands),
       mayFail: true,
     });
+    if (!netns && this.cache && commands.some((line) => line.startsWith("address ")))
+      this.cache.links.hasStaleAddresses = true;
     if (status === 0) return;
     const failures = [...stderr.matchAll(/([\s\S]*?)^Command failed -:(\d+)$/gm)].map(([, reason = "", line]) => ({
       command: commands[Number(line) - 1] ?? "-batch",

@@ -1,9 +1,14 @@
-import { checked, libc, systemError, withSocket } from "../exec/libc.ts";
+import { constants } from "node:os";
+import { checked, errno, libc, openSocket, systemError, withSocket } from "../exec/libc.ts";
 
 // Netlink uses host byte order, which is little-endian on both supported architectures.
 
 const AF_NETLINK = 16;
 const SOCK_RAW = 3;
+const SOCK_NONBLOCK = 0x800;
+const [SOL_SOCKET, SO_RCVBUF] = [1, 8];
+/** Room for some 2,000 notifications, where `net.core.rmem_max` allows it. */
+const QUEUE_BYTES = 4 << 20;
 const HEADER = 16;
 const NLMSG_ERROR = 2;
 const NLMSG_DONE = 3;
@@ -42,7 +47,27 @@ export function attribute(type: number, value: Buffer): Buffer {
 
 export const textOf = (value: Buffer | undefined): string | undefined => value?.toString("utf8", 0, value.length - 1);
 
+interface Message {
+  type: number;
+  flags: number;
+  body: Buffer;
+}
+
 let receiveBuffer: Buffer | undefined;
+
+/** The messages of one datagram, or the errno. */
+function receive(fd: number): Message[] | number {
+  receiveBuffer ??= Buffer.allocUnsafe(1 << 16);
+  const length = libc().recv(fd, receiveBuffer, receiveBuffer.length, 0);
+  if (length < 0) return errno();
+  const received = Buffer.from(receiveBuffer.subarray(0, length));
+  const messages: Message[] = [];
+  for (let at = 0; at < length; at += aligned(received.readUInt32LE(at))) {
+    const body = received.subarray(at + HEADER, at + received.readUInt32LE(at));
+    messages.push({ type: received.readUInt16LE(at + 4), flags: received.readUInt16LE(at + 6), body });
+  }
+  return messages;
+}
 
 export class Netlink {
   constructor(private readonly fd: number) {}
@@ -54,24 +79,18 @@ export class Netlink {
     message.writeUInt16LE(flags, 6);
     checked("netlink send", libc().sendto(this.fd, message, message.length, 0, null, 0));
 
-    receiveBuffer ??= Buffer.allocUnsafe(1 << 16);
     const bodies: Buffer[] = [];
     for (let consistent = true; ; ) {
-      const received = Buffer.from(
-        receiveBuffer.subarray(
-          0,
-          checked("netlink receive", libc().recv(this.fd, receiveBuffer, receiveBuffer.length, 0)),
-        ),
-      );
-      for (let at = 0; at < received.length; at += aligned(received.readUInt32LE(at))) {
-        const kind = received.readUInt16LE(at + 4);
-        if (received.readUInt16LE(at + 6) & DUMP_INTERRUPTED) consistent = false;
-        if (kind === NLMSG_ERROR || kind === NLMSG_DONE) {
-          const status = received.readInt32LE(at + HEADER);
+      const received = receive(this.fd);
+      if (typeof received === "number") throw systemError("netlink receive", received);
+      for (const reply of received) {
+        if (reply.flags & DUMP_INTERRUPTED) consistent = false;
+        if (reply.type === NLMSG_ERROR || reply.type === NLMSG_DONE) {
+          const status = reply.body.readInt32LE();
           if (status < 0) throw systemError("netlink request", -status);
           return { bodies, consistent };
         }
-        bodies.push(received.subarray(at + HEADER, at + received.readUInt32LE(at)));
+        bodies.push(reply.body);
       }
     }
   }
@@ -87,6 +106,34 @@ export class Netlink {
 
   request(type: number, body: Buffer): Buffer[] {
     return this.exchange(type, REQUEST_AND_ACK, body).bodies;
+  }
+}
+
+/** The kernel's notifications to some multicast groups. They wait in the socket until they are asked for. */
+export class Subscription {
+  private readonly fd: number;
+
+  constructor(protocol: number, groups: number) {
+    this.fd = openSocket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK, protocol);
+    libc().setsockopt(this.fd, SOL_SOCKET, SO_RCVBUF, Int32Array.of(QUEUE_BYTES), 4);
+    const address = Uint32Array.of(AF_NETLINK, 0, groups);
+    checked("netlink bind", libc().bind(this.fd, address, address.byteLength));
+  }
+
+  /** Those since the last call. Undefined if the queue overflowed, and some are lost. */
+  drain(): Message[] | undefined {
+    let messages: Message[] | undefined = [];
+    for (;;) {
+      const received = receive(this.fd);
+      if (received === constants.errno.EAGAIN) return messages;
+      if (received === constants.errno.ENOBUFS) messages = undefined;
+      else if (typeof received === "number") throw systemError("netlink receive", received);
+      else messages?.push(...received);
+    }
+  }
+
+  close(): void {
+    libc().close(this.fd);
   }
 }
 

@@ -1,8 +1,10 @@
 import { anyAddress, type Family, ipFromBytes } from "../addresses/ip.ts";
 import { macFromBytes } from "../addresses/mac.ts";
+import { errnoOf } from "../errors.ts";
 import {
   AF_INET,
   AF_INET6,
+  type Attributes,
   aligned,
   attribute,
   attributesOf,
@@ -52,7 +54,7 @@ const ROUTE_TYPES: Record<number, string> = {
   9: "throw",
 };
 
-type Names = ReadonlyMap<number, string>;
+type NameOf = (index: number) => string | undefined;
 
 const familyAt = (body: Buffer): Family => (body[0] === AF_INET6 ? 6 : 4);
 const cidrOf = (address: Buffer | undefined, length: number | undefined): string | undefined =>
@@ -62,30 +64,45 @@ function dumpBothFamilies(netlink: Netlink, type: number, headerLength: number):
   return netlink.dump(type, Buffer.alloc(headerLength)).filter((body) => body[0] === AF_INET || body[0] === AF_INET6);
 }
 
+function linkOf(body: Buffer, fields: Attributes, nameOf: NameOf): LinkState {
+  const master = fields[Link.MASTER]?.readUInt32LE();
+  const info = attributesOf(fields[Link.INFO]);
+  const type = textOf(info[Info.KIND]) ?? "";
+  const bridge = type === "bridge" ? attributesOf(info[Info.DATA]) : undefined;
+  return {
+    name: textOf(fields[Link.NAME]) ?? "",
+    index: body.readInt32LE(4),
+    type,
+    mac: macFromBytes(fields[Link.MAC] ?? []),
+    mtu: fields[Link.MTU]?.readUInt32LE() ?? 0,
+    up: (body.readUInt32LE(8) & Flag.UP) !== 0,
+    running: (body.readUInt32LE(8) & Flag.RUNNING) !== 0,
+    arp: (body.readUInt32LE(8) & Flag.NO_ARP) === 0,
+    peerIndex: type === "veth" ? fields[Link.PEER]?.readUInt32LE() : undefined,
+    peerIsElsewhere: type === "veth" ? fields[Link.PEER_NAMESPACE] !== undefined : undefined,
+    peerNamespace: fields[Link.PEER_NAMESPACE]?.readInt32LE(),
+    master: master ? nameOf(master) : undefined,
+    delaysForwarding: bridge && Boolean(bridge[Info.FORWARD_DELAY]?.readUInt32LE() || bridge[Info.STP]?.readUInt32LE()),
+  };
+}
+
 function readLinks(netlink: Netlink): LinkState[] {
   const rows = netlink.dump(Get.LINK, Buffer.alloc(16)).map((body) => ({ body, fields: attributesOf(body, 16) }));
   const names = new Map(rows.map(({ body, fields }) => [body.readInt32LE(4), textOf(fields[Link.NAME])]));
-  return rows.map(({ body, fields }) => {
-    const info = attributesOf(fields[Link.INFO]);
-    const type = textOf(info[Info.KIND]) ?? "";
-    const bridge = type === "bridge" ? attributesOf(info[Info.DATA]) : undefined;
-    return {
-      name: textOf(fields[Link.NAME]) ?? "",
-      index: body.readInt32LE(4),
-      type,
-      mac: macFromBytes(fields[Link.MAC] ?? []),
-      mtu: fields[Link.MTU]?.readUInt32LE() ?? 0,
-      up: (body.readUInt32LE(8) & Flag.UP) !== 0,
-      running: (body.readUInt32LE(8) & Flag.RUNNING) !== 0,
-      arp: (body.readUInt32LE(8) & Flag.NO_ARP) === 0,
-      peerIndex: type === "veth" ? fields[Link.PEER]?.readUInt32LE() : undefined,
-      peerIsElsewhere: type === "veth" ? fields[Link.PEER_NAMESPACE] !== undefined : undefined,
-      peerNamespace: fields[Link.PEER_NAMESPACE]?.readInt32LE(),
-      master: names.get(fields[Link.MASTER]?.readUInt32LE() ?? 0),
-      delaysForwarding:
-        bridge && Boolean(bridge[Info.FORWARD_DELAY]?.readUInt32LE() || bridge[Info.STP]?.readUInt32LE()),
-    };
-  });
+  return rows.map(({ body, fields }) => linkOf(body, fields, (index) => names.get(index)));
+}
+
+/** Undefined if there is no link of that index. */
+export function readLink(netlink: Netlink, index: number, nameOf: NameOf): LinkState | undefined {
+  const header = Buffer.alloc(16);
+  header.writeInt32LE(index, 4);
+  try {
+    const [body] = netlink.request(Get.LINK, header);
+    return body && linkOf(body, attributesOf(body, 16), nameOf);
+  } catch (error) {
+    if (errnoOf(error) === "ENODEV") return undefined;
+    throw error;
+  }
 }
 
 /** The MAC of a link in another namespace, unless that link is a port of a bridge or a bond. */
@@ -99,13 +116,19 @@ export function readMacElsewhere(namespace: number, index: number): string | und
   return mac && !fields[Link.MASTER] ? macFromBytes(mac) : undefined;
 }
 
-const readAddresses = (netlink: Netlink, names: Names): AddressState[] =>
+/** The address in an RTM_NEWADDR or RTM_DELADDR, unless the kernel made it. */
+export function addressOf(body: Buffer): string | undefined {
+  const fields = attributesOf(body, 8);
+  const cidr = cidrOf(fields[Address.LOCAL] ?? fields[Address.PEER], body[1]);
+  return cidr && !isKernelAddress(cidr) ? cidr : undefined;
+}
+
+export const readAddresses = (netlink: Netlink, nameOf: NameOf): AddressState[] =>
   dumpBothFamilies(netlink, Get.ADDRESS, 8).flatMap((body) => {
-    const fields = attributesOf(body, 8);
-    const cidr = cidrOf(fields[Address.LOCAL] ?? fields[Address.PEER], body[1]);
-    if (!cidr || isKernelAddress(cidr)) return [];
+    const cidr = addressOf(body);
+    if (!cidr) return [];
     return [
-      { device: names.get(body.readUInt32LE(4)) ?? "", cidr, dynamic: (body.readUInt8(2) & Address.PERMANENT) === 0 },
+      { device: nameOf(body.readUInt32LE(4)) ?? "", cidr, dynamic: (body.readUInt8(2) & Address.PERMANENT) === 0 },
     ];
   });
 
@@ -118,7 +141,7 @@ function gatewaysOf(multipath: Buffer): Buffer[] {
   return gateways;
 }
 
-const readRoutes = (netlink: Netlink, names: Names): RouteState[] =>
+const readRoutes = (netlink: Netlink, nameOf: NameOf): RouteState[] =>
   dumpBothFamilies(netlink, Get.ROUTE, 12)
     .filter(
       (body) => body[5] !== Route.BY_KERNEL && body[5] !== Route.BY_RA && (body.readUInt32LE(8) & Route.CLONED) === 0,
@@ -129,7 +152,7 @@ const readRoutes = (netlink: Netlink, names: Names): RouteState[] =>
       return {
         destination: cidrOf(fields[Route.DESTINATION], body[1]) ?? anyAddress(familyAt(body)),
         via: (multipath ? gatewaysOf(multipath) : gateway ? [gateway] : []).map(ipFromBytes),
-        device: names.get(fields[Route.DEVICE]?.readUInt32LE() ?? 0),
+        device: nameOf(fields[Route.DEVICE]?.readUInt32LE() ?? 0),
         table: fields[Route.TABLE]?.readUInt32LE() ?? body.readUInt8(4),
         metric: unusualMetric(familyAt(body), fields[Route.METRIC]?.readUInt32LE()),
         type: ROUTE_TYPES[body.readUInt8(7)],
@@ -153,13 +176,13 @@ const readRules = (netlink: Netlink): RuleState[] =>
     ];
   });
 
-const readNeighbours = (netlink: Netlink, names: Names): NeighbourState[] =>
+const readNeighbours = (netlink: Netlink, nameOf: NameOf): NeighbourState[] =>
   dumpBothFamilies(netlink, Get.NEIGHBOUR, 12)
     .filter((body) => body.readUInt16LE(8) & Neighbour.PERMANENT)
     .map((body) => {
       const fields = attributesOf(body, 12);
       return {
-        device: names.get(body.readInt32LE(4)) ?? "",
+        device: nameOf(body.readInt32LE(4)) ?? "",
         ip: ipFromBytes(fields[Neighbour.IP] ?? []),
         mac: macFromBytes(fields[Neighbour.MAC] ?? []),
       };
@@ -170,16 +193,17 @@ export const readByNetlink = (depth: Depth): NetState =>
   withNetlink(NETLINK_ROUTE, (netlink) => {
     const links = readLinks(netlink);
     const names = new Map(links.map(({ index, name }) => [index, name]));
+    const nameOf: NameOf = (index) => names.get(index);
     const state = {
       ...emptyNetState(),
       links: new Map(links.map((link) => [link.name, link])),
-      addresses: readAddresses(netlink, names),
+      addresses: readAddresses(netlink, nameOf),
     };
     if (depth === "addresses") return state;
     return {
       ...state,
-      routes: readRoutes(netlink, names),
+      routes: readRoutes(netlink, nameOf),
       rules: readRules(netlink),
-      neighbours: readNeighbours(netlink, names),
+      neighbours: readNeighbours(netlink, nameOf),
     };
   });

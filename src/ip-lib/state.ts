@@ -1,4 +1,5 @@
 import type { Family } from "../addresses/ip.ts";
+import { retained, retainedMap, unlessChanged } from "../util/collections.ts";
 
 export const MAIN_TABLE = 254;
 
@@ -77,6 +78,18 @@ export const emptyNetState = (): NetState => ({
   rules: [],
   neighbours: [],
 });
+
+/** `fresh`, with the objects of `last` in place of those that equal them. */
+export const retainedNet = (last: NetState | undefined, fresh: NetState): NetState =>
+  last
+    ? unlessChanged(last, {
+        links: retainedMap(last.links, fresh.links),
+        addresses: retained(last.addresses, fresh.addresses),
+        routes: retained(last.routes, fresh.routes),
+        rules: retained(last.rules, fresh.rules),
+        neighbours: retained(last.neighbours, fresh.neighbours),
+      })
+    : fresh;
 
 export const isKernelAddress = (cidr: string): boolean =>
   cidr === "127.0.0.1/8" || cidr === "::1/128" || /^fe80::(?!a9fe:a9fe\/)/.test(cidr);

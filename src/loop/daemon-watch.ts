@@ -1,32 +1,42 @@
+import { ExitWatch } from "../daemons/exit-watch.ts";
 import type { DaemonObject } from "../daemons/objects.ts";
-import { ProcessTable, withoutWorkers } from "../daemons/processes.ts";
-import { errnoOf } from "../errors.ts";
+import type { ProcessTable } from "../daemons/process-table.ts";
+import { withoutWorkers } from "../daemons/processes.ts";
+import { indexBy } from "../util/collections.ts";
 
-type Watched = Pick<DaemonObject, "id" | "netns" | "folder"> & { program: string };
-
-function exists(pid: number | undefined): boolean {
-  try {
-    return pid !== undefined && process.kill(pid, 0);
-  } catch (error) {
-    return errnoOf(error) === "EPERM";
-  }
-}
-
-/** Notices daemons that have died. The process table is read only when a known pid is gone. */
+/** Notices daemons that have died. The process table is asked only for those that are new, or have exited. */
 export class DaemonWatch {
-  private watched: Watched[] = [];
-  private pids = new Map<string, number | undefined>();
+  /** By each daemon's folder. */
+  private readonly running = new ExitWatch<string>();
+  private daemons: readonly DaemonObject[] = [];
+  private areAllWatched = true;
+
+  constructor(private readonly processes: () => ProcessTable) {}
 
   follow(daemons: readonly DaemonObject[]): void {
-    this.watched = daemons.map(({ id, netns, folder, argv }) => ({ id, netns, folder, program: argv[0] }));
+    const isSame = (daemon: DaemonObject, index: number): boolean => daemon.folder === this.daemons[index]?.folder;
+    if (daemons.length !== this.daemons.length || !daemons.every(isSame)) this.areAllWatched = false;
+    this.daemons = daemons;
   }
 
-  dead(): Watched[] {
-    if (this.watched.every(({ folder }) => exists(this.pids.get(folder)))) return [];
-    const table = new ProcessTable();
-    this.pids = new Map(
-      this.watched.map(({ program, folder }) => [folder, withoutWorkers(table.find(program, folder))[0]?.pid]),
-    );
-    return this.watched.filter(({ folder }) => this.pids.get(folder) === undefined);
+  dead(): DaemonObject[] {
+    const { running, daemons } = this;
+    if (!running.prune() && this.areAllWatched) return [];
+    const byFolder = indexBy(daemons, ({ folder }) => folder);
+    for (const folder of running.keys()) if (!byFolder.has(folder)) running.delete(folder);
+    let table: ProcessTable | undefined;
+    for (const { argv, folder } of daemons) {
+      if (running.has(folder)) continue;
+      table ??= this.processes();
+      const [leader] = withoutWorkers(table.find(argv[0], folder));
+      if (leader) running.add(folder, leader.pid);
+    }
+    const dead = daemons.filter(({ folder }) => !running.has(folder));
+    this.areAllWatched = dead.length === 0;
+    return dead;
+  }
+
+  stop(): void {
+    this.running.close();
   }
 }

@@ -6,7 +6,6 @@ import type { Outcome } from "../engine/request.ts";
 import { CANARY_TABLE } from "../engine/stages.ts";
 import { messageOf } from "../errors.ts";
 import type { Node } from "../model/node.ts";
-import { isOurCookie } from "../ovs-lib/cookies.ts";
 import type { SwitchState } from "../ovs-lib/switch-state.ts";
 import type { VifObject } from "../vif-lib/objects.ts";
 import { DaemonWatch } from "./daemon-watch.ts";
@@ -35,7 +34,7 @@ interface Baseline {
 /** Notices, between passes, that the host has changed: ports, a restart of the switch, dead daemons. */
 export class HostMonitor {
   readonly cache = new HostCache();
-  private readonly daemons = new DaemonWatch();
+  private readonly daemons = new DaemonWatch(() => this.cache.processes());
   private baseline: Baseline | undefined;
   private switchWatch: SwitchWatch | undefined;
   /** OVSDB has sent an update since the last comparison, or cannot send any. */
@@ -52,9 +51,9 @@ export class HostMonitor {
 
   /** Takes a pass's result as the baseline. */
   follow({ node, desired, failures, switchLeft }: Outcome): void {
-    this.daemons.follow(
-      desired.all("daemon").filter(({ netns }) => !failures.some((failure) => failure.netns === netns)),
-    );
+    const failed = new Set<string | undefined>(failures.map(({ netns }) => netns));
+    const daemons = desired.all("daemon");
+    this.daemons.follow(failed.size === 0 ? daemons : daemons.filter(({ netns }) => !failed.has(netns)));
     if (failures.length > 0) this.cache.distrust();
     const host = this.engine.viewHost(node.config, this.cache);
     if (!node.model.switching || host.ovs.address !== this.baseline?.host.ovs.address) {
@@ -87,8 +86,7 @@ export class HostMonitor {
     if (!switchWatch) return;
     if (!switchWatch.seesChanges) this.switchMayDiffer = true;
     if (switchWatch.seesRestarts && tick % CANARY_TICKS !== 0) return;
-    const canaries = await host.ovs.dumpFlows(bridge, { filter: `table=${CANARY_TABLE}` }).catch(() => []);
-    if (!canaries.some(({ cookie }) => isOurCookie(cookie))) listener.lostFlows();
+    if ((await host.ovs.countOurFlows(bridge, CANARY_TABLE).catch(() => 0)) === 0) listener.lostFlows();
   }
 
   /** Compares OVSDB with the baseline, since our own changes come back as updates too and need no pass. */
@@ -112,6 +110,7 @@ export class HostMonitor {
 
   stop(): void {
     this.switchWatch?.stop();
+    this.daemons.stop();
     this.cache.close();
   }
 }

@@ -1,7 +1,7 @@
 import type { PlanContext, Step } from "../engine/plan.ts";
 import { mapLimited } from "../util/collections.ts";
-import { asFile } from "../util/text.ts";
 import type { FrameObject } from "./objects.ts";
+import { sendFrames } from "./requests.ts";
 
 /**
  * Sends the due frames by packet-out, once the flows are installed. None is reported, since it changes nothing on the
@@ -25,11 +25,11 @@ export async function planFrames({ host: { ovs }, desired, ledger, facts, notes 
     changes: [],
     run: async () => {
       const { ports } = await ovs.state();
-      const ready = batch.filter(({ port }) => ports.get(port)?.ofport);
-      const commands = ready.map(
-        ({ port, bytes }) => `packet-out in_port=controller,packet=${bytes},actions=output:${ports.get(port)?.ofport}`,
-      );
-      if (ready.length > 0) await ovs.ofctl(["bundle", bridge, "-"], asFile(commands));
+      const ready = batch.flatMap((frame) => {
+        const ofport = ports.get(frame.port)?.ofport;
+        return ofport ? [{ ...frame, ofport }] : [];
+      });
+      if (ready.length > 0) await ovs.request(bridge, sendFrames(ready));
       for (const { bytes, untilFlow } of ready) if (untilFlow === undefined) sent[bytes] = true;
     },
   }));

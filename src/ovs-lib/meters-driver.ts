@@ -3,30 +3,8 @@ import { type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
 import { type Change, change } from "../model/change.ts";
 import { indexBy, mapLimited, unique } from "../util/collections.ts";
 import type { MeterObject } from "./objects.ts";
+import { deleteMeter, dumpMeters, type Meters, setMeter, settingsOf } from "./requests.ts";
 import type { BridgeState } from "./switch-state.ts";
-
-/** Each meter's settings, by id, as `ovs-ofctl` spells them. */
-type Meters = Map<number, string>;
-
-const settingsOf = (meter: MeterObject): string =>
-  "kbps" in meter
-    ? `kbps burst stats bands= type=drop rate=${meter.kbps} burst_size=${meter.burstKbits}`
-    : `pktps burst stats bands= type=drop rate=${meter.pps} burst_size=${meter.burstPackets}`;
-
-export const parseMeters = (dump: string): Meters =>
-  new Map(
-    dump
-      .split(/\bmeter=/)
-      .slice(1)
-      .map((entry) => {
-        // Strip the reply headers, of which a long dump has several.
-        const [id, ...words] = entry
-          .replace(/^OFPST_.*$/gm, "")
-          .trim()
-          .split(/\s+/);
-        return [Number(id), words.join(" ")];
-      }),
-  );
 
 /** Whether the bridge speaks OpenFlow 1.3, which meters need. An empty `protocols` means all versions. */
 const canMeter = (bridge: BridgeState | undefined): boolean =>
@@ -47,7 +25,7 @@ async function planBridge(context: PlanContext, bridge: string): Promise<Step[]>
   const released = (records[bridge] ?? []).filter((id) => !ids.has(id));
   records[bridge] = [...ids, ...released];
 
-  const read = async (): Promise<Meters> => parseMeters(await ovs.ofctl(["dump-meters", bridge]));
+  const read = (): Promise<Meters> => ovs.request(bridge, dumpMeters());
   const seen: Meters = canMeter(facts.switch.bridges.get(bridge)) ? await read() : new Map();
   const staleIn = (live: Meters): MeterObject[] => wanted.filter((meter) => live.get(meter.id) !== settingsOf(meter));
   const changeOf = (id: number, after?: string): Change => change("meter", `${bridge}/${id}`, seen.get(id), after);
@@ -56,16 +34,14 @@ async function planBridge(context: PlanContext, bridge: string): Promise<Step[]>
   const write = async (): Promise<void> => {
     const live = notes.resetBridges.has(bridge) ? await read() : seen;
     await mapLimited(staleIn(live), READS_AT_ONCE, (meter) =>
-      ovs
-        .ofctl([live.has(meter.id) ? "mod-meter" : "add-meter", bridge, `meter=${meter.id} ${settingsOf(meter)}`])
-        .catch((error: unknown) => {
-          throw blamed(error, oneOf([meter]));
-        }),
+      ovs.request(bridge, setMeter(live.has(meter.id) ? "mod" : "add", meter)).catch((error: unknown) => {
+        throw blamed(error, oneOf([meter]));
+      }),
     );
   };
   const prune = async (): Promise<void> => {
     if (toDelete.length > 0 && canMeter((await ovs.state()).bridges.get(bridge)))
-      await mapLimited(toDelete, READS_AT_ONCE, (id) => ovs.ofctl(["del-meter", bridge, `meter=${id}`]));
+      await mapLimited(toDelete, READS_AT_ONCE, (id) => ovs.request(bridge, deleteMeter(id)));
     if (ids.size > 0) records[bridge] = [...ids];
     else delete records[bridge];
   };

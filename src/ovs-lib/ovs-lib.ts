@@ -1,10 +1,11 @@
 import { NucleonError } from "../errors.ts";
-import { CommandError, type Exec } from "../exec/exec.ts";
-import { readIfPresent } from "../util/files.ts";
+import { CommandError, defaultDeadline, type Exec } from "../exec/exec.ts";
+import { readIfPresent, versionOf } from "../util/files.ts";
 import { asFile } from "../util/text.ts";
-import { OUR_COOKIES } from "./cookies.ts";
 import { type LiveFlow, parseFlowDump } from "./flow-dump.ts";
+import { notRunning } from "./openflow-socket.ts";
 import { START_SWITCH } from "./ovsdb-socket.ts";
+import { type BridgeRequest, countOurFlows } from "./requests.ts";
 import { DATABASE, type Operation, uuidOf } from "./rows.ts";
 import type { SwitchCache } from "./switch-cache.ts";
 import type { SwitchState } from "./switch-state.ts";
@@ -23,9 +24,6 @@ interface OperationResult {
 type PortCounts = Record<"packets" | "bytes" | "dropped", number | null>;
 
 export const ovsRunDir = (): string => process.env.OVS_RUNDIR ?? "/var/run/openvswitch";
-
-const notRunning = (detail: string): NucleonError =>
-  new NucleonError("switch-unavailable", `ovs-vswitchd is not running, or does not answer (${detail})`, START_SWITCH);
 
 export class TransactionError extends NucleonError {
   /** There is no `operation` when the transaction as a whole violates a constraint. */
@@ -154,10 +152,23 @@ export class OvsLib {
     this.forget();
   }
 
+  /** What tells this ovs-vswitchd process from its successor. Undefined if none can be seen from here. */
+  private get process(): string | undefined {
+    const pidFile = `${ovsRunDir()}/ovs-vswitchd.pid`;
+    const pid = this.exec.remote ? undefined : readIfPresent(pidFile)?.trim();
+    return pid && readIfPresent(`/proc/${pid}/cmdline`)?.includes("ovs-vswitchd") ? versionOf(pidFile) : undefined;
+  }
+
   /** Fails unless ovs-vswitchd is running, since OVSDB accepts changes without it. */
   async requireRunning(): Promise<void> {
-    const pid = this.exec.remote ? undefined : readIfPresent(`${ovsRunDir()}/ovs-vswitchd.pid`)?.trim();
-    if (!pid || !readIfPresent(`/proc/${pid}/cmdline`)?.includes("ovs-vswitchd")) await this.commands();
+    if (!this.process) await this.commands();
+  }
+
+  /** As `commands`, but each ovs-vswitchd process is asked only once. */
+  async knownCommands(): Promise<ReadonlySet<string>> {
+    const { cache, process } = this;
+    if (!process || cache.commands?.process !== process) cache.commands = { process, names: await this.commands() };
+    return cache.commands.names;
   }
 
   /** The commands that the switch offers to `ovs-appctl`. */
@@ -231,11 +242,28 @@ export class OvsLib {
     return { received: counts("rx"), sent: counts("tx") };
   }
 
-  /** How many flows with our cookie mark the bridge holds. */
-  async countOurFlows(bridge: string): Promise<number> {
-    const filter = `cookie=0x${OUR_COOKIES.cookie.toString(16)}/0x${OUR_COOKIES.mask.toString(16)}`;
-    const reply = await this.ofctl([`--timeout=${this.timeoutSeconds}`, "dump-aggregate", bridge, filter]);
-    return Number(/flow_count=(\d+)/.exec(reply)?.[1]);
+  /** Carries out a request on the connection to the bridge, or by `ovs-ofctl` behind a root helper. */
+  async request<T>(bridge: string, request: BridgeRequest<T>, deadlineMs = defaultDeadline()): Promise<T> {
+    const [command, ...operands] = request.ofctl;
+    if (!this.exec.direct)
+      return request.parse(
+        await this.ofctl([`--timeout=${Math.ceil(deadlineMs / 1000)}`, command, bridge, ...operands], request.input),
+      );
+    const socket = this.cache.openFlow(`${ovsRunDir()}/${bridge}.mgmt`);
+    try {
+      return request.decode(
+        await socket.request([command, bridge, ...operands].join(" "), request.messages, deadlineMs),
+      );
+    } catch (error) {
+      // A held connection may have ended before we heard of it.
+      if (socket.wasDropped) return this.request(bridge, request, deadlineMs);
+      throw error;
+    }
+  }
+
+  /** How many flows with our cookie mark the bridge holds, in one table or in all. */
+  countOurFlows(bridge: string, table?: number): Promise<number> {
+    return this.request(bridge, countOurFlows(table), this.timeoutSeconds * 1000);
   }
 
   /** The flows as this version of Open vSwitch would print them in a dump. No switch is involved. */

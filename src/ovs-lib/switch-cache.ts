@@ -1,3 +1,5 @@
+import { memo } from "../util/collections.ts";
+import { OpenFlowSocket } from "./openflow-socket.ts";
 import { Replica, type ReplicaListener } from "./replica.ts";
 import { emptySwitchState } from "./switch-state.ts";
 
@@ -6,7 +8,9 @@ export class SwitchCache {
   /** The latest state, which lends its unchanged bridges and ports to the next. */
   state = emptySwitchState();
   listener: ReplicaListener | undefined;
+  commands: { process?: string; names: ReadonlySet<string> } | undefined;
   private current: Replica | undefined;
+  private readonly bridges = new Map<string, OpenFlowSocket>();
 
   get isMonitoring(): boolean {
     return this.current?.isMonitoring === true;
@@ -23,8 +27,16 @@ export class SwitchCache {
     return this.current;
   }
 
+  /** The connection to a bridge's management socket. It connects again if it has to. */
+  openFlow(path: string): OpenFlowSocket {
+    if (this.bridges.get(path)?.closed) this.bridges.delete(path);
+    return memo(this.bridges, path, () => new OpenFlowSocket(path));
+  }
+
   /** Closes the connections. The next reader opens them again, and reads everything. */
   close(): void {
+    this.commands = undefined;
+    for (const socket of this.bridges.values()) socket.close();
     this.current?.socket.close();
   }
 }

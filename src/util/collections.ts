@@ -32,6 +32,7 @@ export const retained = <T>(last: T | undefined, fresh: T): T => (same(last, fre
 
 /** As `retained`, for a map and for each of its values. It takes `fresh` over. */
 export function retainedMap<K, V, M extends ReadonlyMap<K, V>>(last: M, fresh: M & Map<K, V>): M {
+  if (last === fresh) return last;
   let isSame = last.size === fresh.size;
   for (const [key, value] of fresh) {
     const old = last.get(key);
@@ -41,6 +42,10 @@ export function retainedMap<K, V, M extends ReadonlyMap<K, V>>(last: M, fresh: M
   }
   return isSame ? last : fresh;
 }
+
+/** `last` if `fresh` has the very same parts. */
+export const unlessChanged = <T extends object>(last: T, fresh: T): T =>
+  (Object.keys(fresh) as (keyof T)[]).every((key) => last[key] === fresh[key]) ? last : fresh;
 
 export const withoutUndefined = <T extends object>(record: T): Partial<T> =>
   Object.fromEntries(Object.entries(record).filter(([, value]) => value !== undefined)) as Partial<T>;

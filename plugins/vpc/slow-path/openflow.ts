@@ -1,6 +1,6 @@
 // The part of OpenFlow 1.3 needed to receive a bridge's packet-ins and to send packet-outs.
 import { connect } from "node:net";
-import type { Register } from "nucleon/internal";
+import { openflow, type Register } from "nucleon/internal";
 
 export type Registers = Partial<Record<Register, number>>;
 
@@ -16,37 +16,17 @@ export interface PacketOut extends PacketIn {
   afterMs?: number;
 }
 
-const VERSION = 4;
-const Type = {
-  HELLO: 0,
-  ERROR: 1,
-  ECHO_REQUEST: 2,
-  ECHO_REPLY: 3,
-  EXPERIMENTER: 4,
-  SET_CONFIG: 9,
-  PACKET_IN: 10,
-  PACKET_OUT: 13,
-};
-const HEADER_LENGTH = 8;
+const { Type, message, padding, u16, u32 } = openflow;
+
 const NICIRA = 0x2320;
 const Nicira = { RESUBMIT_TABLE: 14, SET_CONTROLLER_ID: 20 };
 const Action = { SET_FIELD: 25, EXPERIMENTER: 0xffff };
 /** The OXM class in which fields 0 to 15 are the registers. */
 const NXM_1 = 1;
 const REGISTER_COUNT = 16;
-const NO_BUFFER = 0xffffffff;
 const WHOLE_PACKET = 0xffff;
 const LOCAL_PORT = 0xfffffffe;
 const SAME_IN_PORT = 0xfff8;
-
-const u16 = (value: number): number[] => [value >>> 8, value & 0xff];
-const u32 = (value: number): number[] => [...u16(value >>> 16), ...u16(value & 0xffff)];
-const padding = (length: number): number[] => new Array(length).fill(0);
-
-function message(type: number, fields: readonly number[] = [], data: Uint8Array = new Uint8Array()): Buffer {
-  const header = [VERSION, type, ...u16(HEADER_LENGTH + fields.length + data.length), ...u32(0)];
-  return Buffer.concat([Buffer.from([...header, ...fields]), data]);
-}
 
 /**
  * HELLO, the controller id and SET_CONFIG. A management connection gets no packet-ins until it sets `miss_send_len`.
@@ -85,8 +65,7 @@ function resubmit(table: number): number[] {
  */
 function packetOut({ registers, table, frame }: PacketOut): Buffer {
   const actions = [...Object.entries(registers).flatMap(setRegister), ...resubmit(table)];
-  const fields = [...u32(NO_BUFFER), ...u32(LOCAL_PORT), ...u16(actions.length), ...padding(6), ...actions];
-  return message(Type.PACKET_OUT, fields, frame);
+  return openflow.packetOut(LOCAL_PORT, actions, frame);
 }
 
 const MAX_WAITING = 4096;
@@ -114,23 +93,11 @@ export function control(path: string, controller: Controller, signal: AbortSigna
       send(kept);
     }, packet.afterMs).unref();
   }
-  function handle(type: number, whole: Buffer): void {
-    const body = whole.subarray(HEADER_LENGTH);
+  openflow.onMessage(socket, ({ type, body }) => {
     if (type === Type.HELLO) controller.onConnect();
     else if (type === Type.ERROR) controller.warn(`the switch refused a message: ${body.toString("hex", 0, 4)}`);
-    else if (type === Type.ECHO_REQUEST) socket.write(Buffer.from(whole).fill(Type.ECHO_REPLY, 1, 2));
     else if (type === Type.PACKET_IN && !socket.writableNeedDrain)
       for (const packet of controller.answer(parsePacketIn(body))) send(packet);
-  }
-
-  let pending: Buffer = Buffer.alloc(0);
-  socket.on("data", (chunk: Buffer) => {
-    pending = Buffer.concat([pending, chunk]);
-    while (pending.length >= HEADER_LENGTH && pending.length >= pending.readUInt16BE(2)) {
-      const length = Math.max(pending.readUInt16BE(2), HEADER_LENGTH);
-      handle(pending.readUInt8(1), pending.subarray(0, length));
-      pending = pending.subarray(length);
-    }
   });
   socket.on("error", (error) => signal.aborted || controller.warn(`${path}: ${error.message}`));
   return new Promise((resolve) => socket.on("close", () => resolve()));

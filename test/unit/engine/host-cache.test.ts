@@ -13,9 +13,10 @@ async function daemon() {
 
 test("a plugged guest leaves the bridges and the other ports the same objects", async () => {
   const { node, hostCache, config, facts } = await daemon();
-  const before = (await facts()).switch;
+  const first = await facts();
+  const before = first.switch;
   hostCache.distrust();
-  expect((await facts()).switch).toBe(before);
+  expect(await facts()).toBe(first);
 
   node.host.plug("guest");
   const after = (await facts()).switch;

@@ -87,9 +87,12 @@ export class FakeSwitch {
           .filter((line) => terms.every((term) => line.split(/[, ]/).includes(term)))
           .join("\n");
       }
-      case "dump-aggregate":
-        if (operand !== "cookie=0x6e75000000000000/0xffff000000000000") unsupported(`a count of ${operand}`);
-        return `flow_count=${[...flows.values()].filter((line) => /^ cookie=0x6e75\w{12},/.test(line)).length}`;
+      case "dump-aggregate": {
+        const [, table = "\\d+"] =
+          /^(?:table=(\d+),)?cookie=0x6e750{12}\/0xffff0{12}$/.exec(operand) ?? unsupported(operand);
+        const ours = new RegExp(`^ cookie=0x6e75\\w{12}, table=${table},`);
+        return `flow_count=${[...flows.values()].filter((line) => ours.test(line)).length}`;
+      }
       case "add-flows":
         // A bundle goes in whole or not at all.
         for (const [index, line] of lines(input).entries())
