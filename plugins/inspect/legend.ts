@@ -30,7 +30,7 @@ export class Legend {
   ) {
     this.desired = render(features, node);
     this.tableName = tableNamer(features, node);
-    this.owners = new Map(this.desired.all("flows").map(({ owner }) => [cookieOf(owner), owner]));
+    this.owners = new Map(this.desired.all("flows").map(({ owner, ownerId = owner }) => [cookieOf(ownerId), owner]));
     this.byNumber = indexBy(node.facts.switch.ports.values(), ({ bridge, ofport }) => `${bridge}/${ofport}`);
     for (const port of node.cloud.ports) for (const { name } of node.interfacesFor(port)) this.byDevice.set(name, port);
     const inside = this.desired.all("link").filter(({ netns }) => netns !== undefined);

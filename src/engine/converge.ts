@@ -3,13 +3,14 @@ import { CommandError } from "../exec/exec.ts";
 import type { Change } from "../model/change.ts";
 import type { Ledger } from "../model/ledger.ts";
 import type { Model } from "../model/model.ts";
-import { mapLimited } from "../util/collections.ts";
+import { cachedBy, mapLimited } from "../util/collections.ts";
 import { fingerprint, listSome } from "../util/text.ts";
 import { blamed, isHostTrouble } from "./blame.ts";
+import type { Delta } from "./delta.ts";
 import { DRIVER_OF, driverRounds } from "./drivers.ts";
 import type { Facts } from "./facts.ts";
 import type { HostAccess } from "./host.ts";
-import type { Desired } from "./objects.ts";
+import type { Desired, HostObject } from "./objects.ts";
 import { changesOf, type Failure, PHASES, type Phase, type PlanContext, type Step } from "./plan.ts";
 import { type Progress, silently } from "./progress.ts";
 import { namespacesInScope, type Scope } from "./scope.ts";
@@ -18,6 +19,8 @@ const STEPS_AT_ONCE = 6;
 
 /** A failure in one of these phases halts its namespace, which must not carry traffic unfiltered. */
 const GUARDING_PHASES: readonly Phase[] = ["links", "filters"];
+
+const fingerprintOf = cachedBy((objects: readonly HostObject[]) => fingerprint(objects));
 
 function notTaken(steps: readonly Step[]): NucleonError {
   const names = changesOf(steps).map(({ action, kind, id }) => `${action} ${kind} ${id}`);
@@ -31,6 +34,8 @@ function notTaken(steps: readonly Step[]): NucleonError {
 export interface Target {
   host: HostAccess;
   desired: Desired;
+  delta?: Delta;
+  installed?: PlanContext["installed"];
   ledger: Ledger;
   /** Whether the switch is ours to look at. */
   withSwitch: boolean;
@@ -66,7 +71,8 @@ export class RepluggedSignal extends Error {
 /** Brings the host to one description: plan, apply, and plan again to see that nothing is left. */
 export class Convergence {
   readonly failures: Failure[] = [];
-  private readonly fingerprints: Map<string, string>;
+  /** The host as the last plan saw it. */
+  facts: Facts | undefined;
   private examined: ReadonlySet<string> = new Set();
   /** Failed namespaces in which nothing more is done. In the others, all else is applied, removals above all. */
   private readonly halted = new Set<string>();
@@ -75,11 +81,10 @@ export class Convergence {
   constructor(
     private readonly target: Target,
     private readonly scope: Scope,
-  ) {
-    const { desired } = target;
-    this.fingerprints = new Map(
-      [...desired.namespaces.keys()].map((netns) => [netns, fingerprint(desired.contentsOf(netns))]),
-    );
+  ) {}
+
+  private fingerprintOf(netns: string): string {
+    return fingerprintOf(this.target.desired.contentsOf(netns));
   }
 
   /** The fingerprint of each namespace's objects as last applied. An empty one makes the next run compare it. */
@@ -106,15 +111,19 @@ export class Convergence {
   }
 
   private async planOnce(facts: Facts, checking: boolean, scope: Scope): Promise<Step[]> {
-    const { host, desired, ledger, warn, tolerant, disowning, replugged } = this.target;
+    const { host, desired, delta, installed, ledger, warn, tolerant, disowning, replugged } = this.target;
     const failed = new Set(this.failures.map(({ netns }) => netns));
     const { only } = this.scope;
-    const hasChanged = (netns: string): boolean => this.applied[netns] !== this.fingerprints.get(netns);
-    if (this.coversNamespaces) this.examined = namespacesInScope(scope, desired, facts, hasChanged).difference(failed);
+    const hasChanged = (netns: string): boolean => this.applied[netns] !== this.fingerprintOf(netns);
+    this.facts = facts;
+    if (this.coversNamespaces)
+      this.examined = namespacesInScope(scope, desired, facts, hasChanged, delta).difference(failed);
     const context: PlanContext = {
       host,
       facts,
       desired,
+      delta,
+      installed,
       ledger,
       checking,
       warn,
@@ -181,9 +190,11 @@ export class Convergence {
 
   private async runSteps(steps: readonly Step[], execution: Execution): Promise<void> {
     if (steps.length > 0) {
-      const leaving = this.coversNamespaces
-        ? Object.keys(this.applied).filter((netns) => !this.fingerprints.has(netns))
-        : [];
+      const { desired, delta } = this.target;
+      const known = delta?.removed("namespace").map(({ netns }) => netns) ?? Object.keys(this.applied);
+      const leaving = known.filter(
+        (netns) => this.coversNamespaces && netns in this.applied && !desired.namespaces.has(netns),
+      );
       // Mark these namespaces as in doubt, in case this run is killed or undone.
       for (const netns of [...this.examined, ...leaving]) this.applied[netns] = "";
       execution.saveLedger();
@@ -194,8 +205,7 @@ export class Convergence {
         run: async () => void (await mapLimited(batch, STEPS_AT_ONCE, (step) => this.runStep(step, execution))),
       })),
     );
-    for (const netns of this.examined)
-      if (!this.hasFailed(netns)) this.applied[netns] = this.fingerprints.get(netns) as string;
+    for (const netns of this.examined) if (!this.hasFailed(netns)) this.applied[netns] = this.fingerprintOf(netns);
   }
 
   async apply(planned: readonly Step[], execution: Execution): Promise<void> {
@@ -224,7 +234,7 @@ export class Convergence {
 
   /** Runs the steps, and then reads back what they touched. What did not take is tried once more. */
   private async applyAndVerify(planned: readonly Step[], execution: Execution, announcements: Step[]): Promise<void> {
-    const { host, withSwitch } = this.target;
+    const { host, withSwitch, delta } = this.target;
     let steps = planned;
     for (let attempt = 0; ; attempt++) {
       const plug = steps.find(({ phase }) => phase === "plug");
@@ -241,7 +251,7 @@ export class Convergence {
       await this.runSteps(steps, attempt === 0 ? execution : { ...execution, progress: silently });
       if (remaining.length === 0) return;
       const namespaces = steps.flatMap(({ netns }) => netns ?? []);
-      steps = await this.plan(await host.factsForPlan(withSwitch), false, {
+      steps = await this.plan(await (delta ? host.facts(withSwitch) : host.factsForPlan(withSwitch)), false, {
         owners: this.scope.only ? this.scope.owners : [],
         namespaces,
       });

@@ -5,6 +5,8 @@
 //   Transaction   one change: read the host, plan, store the goal (Journal), apply, and commit or undo
 //   Run           one model: render it, and again without each resource that is set aside (Containment)
 //   Convergence   one rendering: have the drivers plan, run their steps in phases, and read back
+//
+// Between a daemon's passes the engine keeps a Memory, so that each renders and compares only what has changed.
 import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
@@ -21,6 +23,7 @@ import { HeldFiles } from "./held-files.ts";
 import { type ExecFactory, HostAccess, type HostOptions } from "./host.ts";
 import type { HostCache } from "./host-cache.ts";
 import type { HostView } from "./host-view.ts";
+import { Memory } from "./memory.ts";
 import { type Outcome, type Request, returnTo } from "./request.ts";
 import type { RunContext } from "./run.ts";
 import { Transaction } from "./transaction.ts";
@@ -30,6 +33,9 @@ export class Engine {
   readonly options: readonly Option[];
   readonly confirmation: Confirmation;
   readonly heldFiles: HeldFiles;
+  private readonly memory = new Memory();
+  /** The store's count when the memory was last used. */
+  private disturbances = 0;
 
   constructor(
     readonly store: Store,
@@ -139,6 +145,17 @@ export class Engine {
     const { hostCache, preempt } = request;
     using host = this.openHost(proposal.config, { lock: this.store.writeLock, hostCache, preempt });
     const returns = Boolean(request.undoes || undoneTo);
-    return await new Transaction(this, { request, stored, proposal, problems, returns }, host).run();
+    const memory = this.memoryFor(request);
+    return await new Transaction(this, { request, stored, proposal, problems, returns, memory }, host).run();
+  }
+
+  /** The memory for a daemon's pass. Any other change to the host, by this process or another, makes it useless. */
+  private memoryFor({ remembers, check }: Request): Memory | undefined {
+    if (check) return undefined;
+    const { memory, store } = this;
+    if (!remembers || remembers === "nothing") memory.forget();
+    if (remembers !== "host" || this.disturbances !== store.disturbances) memory.doubtHost();
+    this.disturbances = store.disturbances;
+    return remembers && memory;
   }
 }

@@ -1,6 +1,7 @@
 import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
+import { branch } from "../incremental/outline.ts";
 import type { HookHandler } from "../model/hook.ts";
 import type { Node } from "../model/node.ts";
 import type { FactNeeds } from "./facts.ts";
@@ -50,9 +51,22 @@ export const optionsOf = (features: readonly Feature[]): Option[] => [
 export const activeFeatures = (features: readonly Feature[], node: Node): Feature[] =>
   features.filter(({ standalone, agent }) => (standalone || node.model.switching) && (!agent || node.runs(agent)));
 
+/**
+ * Makes a renderer a part of the node that a daemon renders again only when something that it has read changes. It is
+ * known by its first argument after the node, and further ones are compared. Yield what it returns, and do not read it.
+ */
+export const part: <Args extends unknown[]>(
+  render: (node: Node, ...args: Args) => Iterable<HostObject>,
+) => (node: Node, ...args: Args) => Iterable<HostObject> = branch;
+
+export const renderFirst = (features: readonly Feature[], node: Node): HostObject[] =>
+  activeFeatures(features, node).flatMap((feature) => [...feature.render(node)]);
+
+export const renderLast = (features: readonly Feature[], node: Node, described: Desired): HostObject[] =>
+  activeFeatures(features, node).flatMap((feature) => [...(feature.renderLast?.(node, described) ?? [])]);
+
+/** Renders the whole node, and remembers nothing. */
 export function render(features: readonly Feature[], node: Node): Desired {
-  const active = activeFeatures(features, node);
-  const desired = new Desired(active.flatMap((feature) => [...feature.render(node)]));
-  desired.add(active.flatMap((feature) => [...(feature.renderLast?.(node, desired) ?? [])]));
-  return desired;
+  const first = renderFirst(features, node);
+  return new Desired(first.concat(renderLast(features, node, new Desired(first))));
 }

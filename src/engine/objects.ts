@@ -1,4 +1,5 @@
 import type { DaemonObject, LeasesObject } from "../daemons/objects.ts";
+import { type Index, type Key, RowSet } from "../incremental/row-set.ts";
 import type * as ip from "../ip-lib/objects.ts";
 import type { ChainObject, IpsetObject } from "../iptables-manager/objects.ts";
 import type {
@@ -10,7 +11,7 @@ import type {
   SwitchPortObject,
 } from "../ovs-lib/objects.ts";
 import type { ProbeObject } from "../probes/objects.ts";
-import { memo } from "../util/collections.ts";
+import { cachedBy } from "../util/collections.ts";
 import type { VifObject } from "../vif-lib/objects.ts";
 import type { CounterObject } from "./counters.ts";
 
@@ -43,38 +44,62 @@ export type HostObject =
 export type Kind = HostObject["kind"];
 export type ObjectOf<K extends Kind> = Extract<HostObject, { kind: K }>;
 
-/** What the features have described, sorted for the drivers. */
-export class Desired {
-  /** The owner of each namespace. */
-  readonly namespaces = new Map<string, string>();
-  private readonly byKind = new Map<Kind, HostObject[]>();
-  private readonly byPlace = new Map<string | undefined, HostObject[]>();
+export const netnsOf = (object: HostObject): string | undefined => ("netns" in object ? object.netns : undefined);
 
-  constructor(objects: Iterable<HostObject>) {
-    this.add(objects);
+const byKind = ({ kind }: HostObject): Kind => kind;
+const byNamespace = (object: HostObject): string | never[] => netnsOf(object) ?? [];
+const byKindOnHost = (object: HostObject): Kind | never[] =>
+  object.kind !== "flows" && netnsOf(object) === undefined ? object.kind : [];
+
+/** Finds objects of one kind by a key, for `Desired.where`. Define it once, outside any function. */
+export interface ObjectIndex<K extends Kind> {
+  kind: K;
+  index: Index<HostObject>;
+}
+
+export const objectIndex = <K extends Kind>(kind: K, keyOf: Index<ObjectOf<K>>): ObjectIndex<K> => ({
+  kind,
+  index: (object) => (object.kind === kind ? keyOf(object as ObjectOf<K>) : []),
+});
+
+export const SWITCH_PORTS_BY_NAME = objectIndex("switch-port", ({ name }) => name);
+
+const ownersOf = cachedBy(
+  (namespaces: readonly ObjectOf<"namespace">[]) => new Map(namespaces.map(({ netns, owner }) => [netns, owner])),
+);
+
+/** What the features have described, sorted for the drivers. A list stays the same array while its objects do. */
+export class Desired {
+  private readonly objects: RowSet<HostObject>;
+
+  constructor(objects: readonly HostObject[] | RowSet<HostObject>) {
+    this.objects = objects instanceof RowSet ? objects : new RowSet(() => objects);
   }
 
-  add(objects: Iterable<HostObject>): void {
-    for (const object of objects) {
-      memo(this.byKind, object.kind, () => []).push(object);
-      memo(this.byPlace, "netns" in object ? object.netns : undefined, () => []).push(object);
-      if (object.kind === "namespace") this.namespaces.set(object.netns, object.owner);
-    }
+  /** The owner of each namespace. */
+  get namespaces(): ReadonlyMap<string, string> {
+    return ownersOf(this.all("namespace"));
   }
 
   all<K extends Kind>(kind: K): readonly ObjectOf<K>[] {
-    return (this.byKind.get(kind) ?? []) as ObjectOf<K>[];
+    return this.objects.where(byKind, kind) as ObjectOf<K>[];
+  }
+
+  where<K extends Kind>({ index }: ObjectIndex<K>, key: Key): readonly ObjectOf<K>[] {
+    return this.objects.where(index, key) as ObjectOf<K>[];
   }
 
   some(test: (object: HostObject) => boolean): boolean {
-    return this.byKind.values().some((objects) => objects.some(test));
+    return [...this.objects.rows()].some(test);
   }
 
-  contentsOf(netns: string | undefined): readonly HostObject[] {
-    return this.byPlace.get(netns) ?? [];
+  contentsOf(netns: string): readonly HostObject[] {
+    return this.objects.where(byNamespace, netns);
   }
 
-  inside<K extends Kind>(netns: string | undefined, kind: K): ObjectOf<K>[] {
+  /** The objects of a kind, other than flows, in a namespace or on the host. */
+  inside<K extends Kind>(netns: string | undefined, kind: K): readonly ObjectOf<K>[] {
+    if (netns === undefined) return this.objects.where(byKindOnHost, kind) as ObjectOf<K>[];
     return this.contentsOf(netns).filter((object): object is ObjectOf<K> => object.kind === kind);
   }
 }

@@ -1,6 +1,8 @@
 import type { Change } from "../model/change.ts";
 import type { Ledger } from "../model/ledger.ts";
+import type { InstalledFlows } from "../ovs-lib/installed-flows.ts";
 import type { Offence } from "./blame.ts";
+import type { Delta } from "./delta.ts";
 import type { Facts } from "./facts.ts";
 import type { HostAccess } from "./host.ts";
 import type { Desired } from "./objects.ts";
@@ -56,7 +58,7 @@ export interface Failure {
   error: unknown;
 }
 
-/** What to compare with the host. The switch and the host's own links always are. */
+/** What to compare with the host. Without a delta, the switch and the host's own links always are. */
 export interface PlanScope {
   everything: boolean;
   /** Compare what these own, whether or not it changed. */
@@ -83,6 +85,13 @@ export interface PlanContext {
   host: HostAccess;
   facts: Facts;
   desired: Desired;
+  /**
+   * In a daemon's pass that may trust the last: a driver need compare only what this names, what the facts show to have
+   * changed, and the namespaces in scope. The read-back gets the same one.
+   */
+  delta?: Delta;
+  /** Only in a daemon: the flows that it knows each bridge to have. */
+  installed?: Map<string, InstalledFlows>;
   scope: PlanScope;
   /** Claim things while planning: the ledger is saved before the first step runs. Release them in the step that removes them. */
   ledger: Ledger;

@@ -40,6 +40,8 @@ export interface Request extends EditInput {
   maintains?: boolean;
   /** For daemons: what cannot be done is reported and set aside, and nothing is undone. */
   tolerant?: boolean;
+  /** For daemons: what of the last pass still holds. With `host`, the run trusts that the host matches the last rendering. */
+  remembers?: "nothing" | "rendering" | "host";
   /** Seconds after which the change is undone, unless it is confirmed. */
   confirmTimeout?: number;
   /** This change ends the wait for a confirmation. */

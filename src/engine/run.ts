@@ -11,6 +11,7 @@ import { Convergence, type Execution, RepluggedSignal, SetAsideSignal } from "./
 import type { Facts } from "./facts.ts";
 import { type Feature, render } from "./feature.ts";
 import type { HostAccess } from "./host.ts";
+import type { Description, Memory } from "./memory.ts";
 import type { Desired } from "./objects.ts";
 import { setUsesSwitch } from "./ownership.ts";
 import { changesOf, type Step } from "./plan.ts";
@@ -39,6 +40,8 @@ export interface Goal extends ContainmentOptions {
   refusals: "throw" | "warn" | "keep";
   checking?: boolean;
   disowning?: boolean;
+  /** A daemon's, with which the run renders and compares only what has changed. */
+  memory?: Memory;
 }
 
 /** One rendering of the model, and the steps that lead to it. */
@@ -79,12 +82,12 @@ export class Run {
     return (cloud) => render(this.session.features, this.nodeOf({ ...model, cloud }, facts, new Problems()));
   }
 
-  private describe(model: Model, facts: Facts): Pick<Attempt, "node" | "desired"> {
-    const { containment } = this;
+  private describe(model: Model, facts: Facts): Description {
+    const { containment, session, goal } = this;
     for (;;) {
-      const node = this.nodeOf({ ...model, cloud: containment.without(model.cloud) }, facts, this.goal.problems);
+      const node = this.nodeOf({ ...model, cloud: containment.without(model.cloud) }, facts, goal.problems);
       try {
-        return { node, desired: render(this.session.features, node) };
+        return goal.memory?.describe(session.features, node) ?? { node, desired: render(session.features, node) };
       } catch (error) {
         if (!containment.absorbCrash(error, this.rendererOf(model, facts))) throw error;
       }
@@ -93,15 +96,25 @@ export class Run {
 
   /** Renders the model, and compares the result with the host. It changes nothing. */
   async plan(facts: Facts, model = this.goal.proposal.model): Promise<Attempt> {
-    const { problems, refusals, scope, tolerant, disowning, checking = false } = this.goal;
+    const { problems, refusals, scope, tolerant, disowning, memory, checking = false } = this.goal;
     const warn = (message: string): void => problems.warn(message);
     const { replugged } = this;
     this.earlierWarnings ??= problems.warnings.length;
     for (;;) {
-      const { node, desired } = this.describe(model, facts);
+      const { node, desired, delta } = this.describe(model, facts);
       if (refusals === "warn") for (const problem of problems.errors.splice(0)) warn(describeProblem(problem));
       if (refusals === "throw") problems.throwIfAny();
-      const convergence = new Convergence({ ...this.session, desired, tolerant, disowning, replugged, warn }, scope);
+      const target = {
+        ...this.session,
+        desired,
+        delta,
+        installed: memory?.flows,
+        tolerant,
+        disowning,
+        replugged,
+        warn,
+      };
+      const convergence = new Convergence(target, scope);
       try {
         return { node, desired, convergence, steps: await convergence.plan(facts, checking) };
       } catch (error) {
@@ -145,6 +158,8 @@ export class Run {
     const { ledger, withSwitch } = this.session;
     if (withSwitch) setUsesSwitch(ledger, this.goal.proposal.model.switching);
     const left = await convergence.discard();
+    const { facts, failures } = convergence;
+    if (facts && failures.length + left.length === 0) this.goal.memory?.trustHost(facts);
     return [...this.made, ...changesOf(steps)].filter((change) => !left.some((one) => same(one, change)));
   }
 }

@@ -1,3 +1,4 @@
+import type { Delta } from "./delta.ts";
 import type { Facts } from "./facts.ts";
 import type { Desired } from "./objects.ts";
 
@@ -20,6 +21,7 @@ export function namespacesInScope(
   desired: Desired,
   facts: Facts,
   hasChanged: (netns: string) => boolean,
+  delta?: Delta,
 ): Set<string> {
   const isDue = (netns: string, owner: string): boolean =>
     scope.everything ||
@@ -27,7 +29,12 @@ export function namespacesInScope(
     scope.namespaces?.includes(netns) ||
     !facts.namespaces.get(netns) ||
     hasChanged(netns);
-  const names = new Set([...desired.namespaces].flatMap(([netns, owner]) => (isDue(netns, owner) ? netns : [])));
+  const owners = desired.namespaces;
+  const suspects =
+    delta?.before.namespaces === facts.namespaces
+      ? [...delta.namespaces, ...(scope.namespaces ?? [])]
+      : [...owners.keys()];
+  const names = new Set(suspects.filter((netns) => owners.has(netns) && isDue(netns, owners.get(netns) as string)));
   for (const { name, peer } of desired.inside(undefined, "link"))
     if (peer?.netns && !facts.host.links.has(name)) names.add(peer.netns);
   // Add the far end of each veth, since both ends are compared. A shared namespace adds only those of its missing veths.

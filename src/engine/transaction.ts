@@ -11,6 +11,7 @@ import { type Facts, noFacts } from "./facts.ts";
 import { type Feature, render } from "./feature.ts";
 import type { HostAccess } from "./host.ts";
 import { Journal, type ModelChange, type StateFolder } from "./journal.ts";
+import type { Memory } from "./memory.ts";
 import { hasLostModel, lostFolder, lostModel, usesSwitch } from "./ownership.ts";
 import { changesOf } from "./plan.ts";
 import { silently } from "./progress.ts";
@@ -33,6 +34,7 @@ export interface Submission {
   problems: Problems;
   /** It goes back to an earlier model. */
   returns: boolean;
+  memory?: Memory;
 }
 
 /** A change that is planned, of which nothing is stored or touched yet. */
@@ -80,13 +82,14 @@ export class Transaction {
 
   /** Reads the facts. A lost model is refused first: it must not pass for an empty one, as the goal or as the way back. */
   private async readHost(): Promise<Facts> {
-    const { request, proposal, problems } = this.submission;
+    const { request, proposal, problems, memory } = this.submission;
     const { features, host, ledger, withSwitch, nodeOf } = this.session;
     const { store } = this.owner;
     const needsModel = !(request.file || request.replace || proposal.model.serverDriven) || request.confirmTimeout;
     if (needsModel && hasLostModel(store, ledger)) throw lostModel(store);
     if (this.scope.everything) host.cache.distrust();
-    const facts = await host.factsForPlan(withSwitch).catch((error: unknown) => {
+    const reading = memory?.trustsHost ? host.facts(withSwitch) : host.factsForPlan(withSwitch);
+    const facts = await reading.catch((error: unknown) => {
       // Bad input is reported ahead of a host that cannot be read.
       if (!request.tolerant) render(features, nodeOf(proposal, noFacts(), problems));
       problems.throwIfAny();
@@ -97,7 +100,7 @@ export class Transaction {
   }
 
   private goalOf(facts: Facts): Goal {
-    const { request, stored, proposal, problems, returns } = this.submission;
+    const { request, stored, proposal, problems, returns, memory } = this.submission;
     const { tolerant = false, check, starting, confirmTimeout, disown, file } = request;
     const { scope } = this;
     const isEdit = proposal.restatesCloud || proposal.model.cloud !== stored.cloud;
@@ -118,6 +121,7 @@ export class Transaction {
       tolerant,
       checking: check,
       disowning: disown !== undefined,
+      memory,
     };
   }
 

@@ -80,7 +80,7 @@ export class HostMonitor {
     const driftTicks = config.get(opt.driftCheckInterval);
     if (driftTicks > 0 && tick % driftTicks === 0) listener.drifted("drift check", { everything: true });
     for (const { id, netns } of host.exec.remote ? [] : this.daemons.dead())
-      listener.drifted(`${id} is not running`, { namespaces: netns ? [netns] : [] });
+      listener.drifted(`${id} is not running`, { namespaces: netns ? [netns] : [], remembers: "rendering" });
     const vif = await changedVif(host, baseline.vifs, node.facts).catch(() => undefined);
     if (vif) listener.drifted(`the workload of ${vif.owner} came or went`);
     if (!switchWatch) return;

@@ -11,7 +11,7 @@ import type { Work, WorkSource } from "./work.ts";
 export const isBadInput = (error: unknown): boolean => error instanceof NucleonError && error.exitStatus === 2;
 
 /** The part of a pass's request that does not come from its input. */
-export type PassOptions = Pick<Request, "scope" | "starting" | "hostCache" | "preempt">;
+export type PassOptions = Pick<Request, "scope" | "remembers" | "starting" | "hostCache" | "preempt">;
 
 /**
  * Feeds a daemon's work and options to the engine. Input that is bad is dropped, and work that cannot be stored is

@@ -83,7 +83,7 @@ export class Loop {
 
   private restoreFlows(reason: string): void {
     this.recovery.flowsLost();
-    this.wake(reason);
+    this.wake(reason, { remembers: "rendering" });
   }
 
   /** Runs until the signal. The pass under way ends first, and the data plane stays as it is. */
@@ -160,21 +160,31 @@ export class Loop {
     this.idleTicks = 0;
     recovery.passBegan();
     try {
-      const options = (): PassOptions => ({ scope, starting, hostCache: monitor.cache, preempt: recovery.preempt });
+      const options = (): PassOptions => ({
+        scope,
+        remembers: scope.remembers,
+        starting,
+        hostCache: monitor.cache,
+        preempt: recovery.preempt,
+      });
       const outcome = await this.intake.reconcile(source, options);
       recovery.passSucceeded();
       this.reporter.passEnded(outcome, { reason, ms: performance.now() - began, isFirst: starting });
       this.follow(outcome);
       this.intake.settle(source, outcome);
       if (this.queue.isEmpty && recovery.takeComparison())
-        this.wake("after the switch's restart", { everything: true });
+        this.wake("after the switch's restart", { everything: true, remembers: "rendering" });
     } catch (error) {
       if (this.starting && isBadInput(error)) throw error;
       this.reporter.passFailed(error, reason);
       monitor.cache.distrust();
-      const awaitsSwitch =
-        !monitor.watchesSwitch && error instanceof NucleonError && error.code === "switch-unavailable";
-      this.queue.widen({ everything: scope.everything });
+      const isSwitchAway = error instanceof NucleonError && error.code === "switch-unavailable";
+      const awaitsSwitch = isSwitchAway && !monitor.watchesSwitch;
+      // A switch that is away says nothing against the rendering, and traffic will be waiting for its flows.
+      this.queue.widen({
+        everything: scope.everything,
+        remembers: isSwitchAway && scope.remembers !== "nothing" ? "rendering" : "nothing",
+      });
       this.backoff.schedule(() => this.wake("retry", scope), awaitsSwitch ? AWAIT_SWITCH_MS : undefined);
     }
     notifySystemd("READY=1", `STATUS=${[...health.problems.values()][0] ?? "converged"}`);

@@ -1,6 +1,7 @@
 import { type Family, familyOf } from "../addresses/ip.ts";
 import { NucleonError } from "../errors.ts";
-import { indexBy, memo } from "../util/collections.ts";
+import { byField, type Index, type Key, RowSet } from "../incremental/row-set.ts";
+import { memo } from "../util/collections.ts";
 import { didYouMean, listSome, quote } from "../util/text.ts";
 import { nounOf, singularOf } from "./registry.ts";
 import {
@@ -15,11 +16,32 @@ import {
   type Subnet,
 } from "./resources.ts";
 
+const byId = ({ id }: Resource): string => id;
+
 /** A cloud with its look-ups, each built on first use. */
 export class CloudIndex {
-  private readonly indexes = new Map<string, Map<string | undefined, unknown>>();
+  readonly #cloud: Cloud;
+  readonly #rowSets = new Map<Collection, RowSet<Resource>>();
 
-  constructor(readonly cloud: Cloud) {}
+  constructor(cloud: Cloud) {
+    this.#cloud = cloud;
+  }
+
+  get cloud(): Cloud {
+    return this.#cloud;
+  }
+
+  protected rowsOf(collection: Collection): RowSet<Resource> {
+    return (
+      this.#rowSets.get(collection) ??
+      memo(this.#rowSets, collection, () => new RowSet<Resource>(() => this.#cloud[collection]))
+    );
+  }
+
+  /** The resources that an index has under this key. */
+  indexed<C extends Collection>(collection: C, index: Index<ResourceOf[C]>, key: Key): readonly ResourceOf[C][] {
+    return this.rowsOf(collection).where(index as Index<Resource>, key) as readonly ResourceOf[C][];
+  }
 
   /** The resources whose field has this value. */
   where<C extends Collection>(
@@ -27,17 +49,11 @@ export class CloudIndex {
     field: keyof ResourceOf[C] & string,
     value: string | undefined,
   ): readonly ResourceOf[C][] {
-    const index = memo(this.indexes, `${collection}/${field}`, () =>
-      Map.groupBy(this.cloud[collection] as ResourceOf[C][], (resource) => resource[field]?.toString()),
-    );
-    return (index.get(value) ?? []) as ResourceOf[C][];
+    return this.indexed(collection, byField(field), value);
   }
 
   lookup<C extends Collection>(collection: C, id: string | null | undefined): ResourceOf[C] | undefined {
-    const index = memo(this.indexes, collection, () =>
-      indexBy(this.cloud[collection] as Resource[], (resource) => resource.id),
-    );
-    return index.get(id ?? "") as ResourceOf[C] | undefined;
+    return id ? this.indexed(collection, byId, id).at(-1) : undefined;
   }
 
   /** Follows a reference that the model guarantees. */
@@ -50,10 +66,10 @@ export class CloudIndex {
 
   /** What a user means by a name, an id, or a floating IP's address. */
   named<C extends Collection>(collection: C, reference: string): ResourceOf[C] | undefined {
-    const byId = this.lookup(collection, reference);
+    const withId = this.lookup(collection, reference);
     const isMeant = (resource: Resource): boolean =>
       reference !== "" && [resource.name, nameOf({ ...resource, name: "" })].includes(reference);
-    const found = byId ? [byId] : (this.cloud[collection] as ResourceOf[C][]).filter(isMeant);
+    const found = withId ? [withId] : (this.cloud[collection] as ResourceOf[C][]).filter(isMeant);
     if (found.length > 1)
       throw new NucleonError(
         "invalid-input",

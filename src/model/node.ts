@@ -4,9 +4,10 @@ import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
 import type { Facts } from "../engine/facts.ts";
 import type { Problems } from "../errors.ts";
+import { derived } from "../incremental/derived.ts";
+import { type Index, type Key, RowSet } from "../incremental/row-set.ts";
 import { DEAD_VLAN } from "../ovs-lib/objects.ts";
 import type { PortState } from "../ovs-lib/switch-state.ts";
-import { memo } from "../util/collections.ts";
 import { Allocator } from "./allocator.ts";
 import { type Path, storedLocator } from "./drafts.ts";
 import { Hook, type HookHandler } from "./hook.ts";
@@ -51,25 +52,61 @@ export interface Advance {
   derived?: ReadonlySet<string>;
 }
 
+/** Ids are stored in lower case, and a hypervisor may give one in upper case. */
+const byIfaceId = ({ portId }: PortState): string[] => (portId === undefined ? [] : [portId.toLowerCase()]);
+const byNetworkMark = ({ fields }: PortState): string[] => [fields["other_config:net_uuid"] ?? []].flat().map(String);
+
+const localVlan = derived((node: Node, network: Network): number => {
+  const tagsOf = (devices: Iterable<PortState>): number[] =>
+    [...devices].flatMap(({ bridge, tag = DEAD_VLAN }) =>
+      bridge === node.integrationBridge && tag !== DEAD_VLAN ? tag : [],
+    );
+  const range = localVlanHook.ask(node, network).find(Boolean) ?? { min: 1, max: DEAD_VLAN - 1 };
+  const vlan = node.allocator.number(
+    { name: "local-vlan", ...range, taken: () => tagsOf(node.facts.switch.ports.values()) },
+    network.id,
+    () => tagsOf(node.devices(byNetworkMark, network.id))[0],
+  );
+  if (vlan === undefined)
+    node.refuse(
+      "networks",
+      network,
+      [],
+      `no local VLAN from ${range.min} to ${range.max} is free on this node`,
+      "Spread the networks over more nodes.",
+    );
+  return vlan ?? DEAD_VLAN;
+});
+
 /** All that a renderer sees: the model, the options, and a few facts of the host. */
 export class Node extends Placement {
-  readonly allocator: Allocator;
   readonly config: Config;
-  readonly facts: Facts;
   readonly integrationBridge: string;
-  private plugged: Map<string | undefined, PortState[]> | undefined;
-  private tagged: PortState[] | undefined;
-  private readonly vlans = new Map<string, number>();
+  readonly #context: NodeContext;
+  readonly #devices = new RowSet<PortState>(() => this.#context.facts.switch.ports.values());
 
   constructor(
     model: Model,
-    readonly context: NodeContext,
+    context: NodeContext,
+    readonly allocator = new Allocator(model.allocations),
   ) {
     super(model, hostNameOf(context.config));
-    this.allocator = new Allocator(model.allocations);
+    this.#context = context;
     this.config = context.config;
-    this.facts = context.facts;
     this.integrationBridge = this.option(opt.integrationBridge);
+  }
+
+  get context(): NodeContext {
+    return this.#context;
+  }
+
+  get facts(): Facts {
+    return this.context.facts;
+  }
+
+  /** The ports of all bridges that an index has under this key. */
+  devices(index: Index<PortState>, key: Key): readonly PortState[] {
+    return this.#devices.where(index, key);
   }
 
   option<T>(option: Option<T>): T {
@@ -90,7 +127,7 @@ export class Node extends Placement {
     this.context.problems.warn(message);
   }
 
-  protected override needsL3Host(router: Router): boolean {
+  override needsL3Host(router: Router): boolean {
     return super.needsL3Host(router) || l3HostHook.ask(this, router).includes(true);
   }
 
@@ -106,45 +143,20 @@ export class Node extends Placement {
 
   /** The interfaces on br-int that stand for a port, by its id or its name. */
   interfacesFor(port: Port): PortState[] {
-    this.plugged ??= Map.groupBy(
-      [...this.facts.switch.ports.values()].filter(({ bridge }) => bridge === this.integrationBridge),
-      // Ids are stored in lower case, and a hypervisor may give one in upper case.
-      ({ portId }) => this.lookup("ports", portId?.toLowerCase())?.id ?? portId,
-    );
-    const byName =
-      // Never by name under a server, where a tenant could name a port after another's id.
-      !this.model.serverDriven &&
-      port.name !== "" &&
-      port.name !== port.id &&
-      this.plugged.has(port.name) &&
+    const giving = (ifaceId: string): PortState[] =>
+      this.devices(byIfaceId, ifaceId.toLowerCase()).filter(({ bridge }) => bridge === this.integrationBridge);
+    // Never by name under a server, where a tenant could name a port after another's id.
+    if (this.model.serverDriven || port.name === "" || port.name === port.id) return giving(port.id);
+    const named = giving(port.name).filter(({ portId }) => portId === port.name);
+    const isMeant =
+      named.length > 0 &&
+      !this.lookup("ports", port.name.toLowerCase()) &&
       this.where("ports", "name", port.name).length === 1;
-    return [...(this.plugged.get(port.id) ?? []), ...(byName ? (this.plugged.get(port.name) ?? []) : [])];
+    return [...giving(port.id), ...(isMeant ? named : [])];
   }
 
   /** The tag that stands for a network on this node's bridges. One that its ports already carry is kept. */
   localVlan(network: Network): number {
-    return memo(this.vlans, network.id, () => this.allocateVlan(network));
-  }
-
-  private allocateVlan(network: Network): number {
-    this.tagged ??= [...this.facts.switch.ports.values()].filter(
-      ({ bridge, tag }) => bridge === this.integrationBridge && tag !== undefined && tag !== DEAD_VLAN,
-    );
-    const ports = this.tagged;
-    const range = localVlanHook.ask(this, network).find(Boolean) ?? { min: 1, max: DEAD_VLAN - 1 };
-    const vlan = this.allocator.number(
-      { name: "local-vlan", ...range, taken: () => ports.map(({ tag }) => tag as number) },
-      network.id,
-      () => ports.find(({ fields }) => fields["other_config:net_uuid"] === network.id)?.tag,
-    );
-    if (vlan === undefined)
-      this.refuse(
-        "networks",
-        network,
-        [],
-        `no local VLAN from ${range.min} to ${range.max} is free on this node`,
-        "Spread the networks over more nodes.",
-      );
-    return vlan ?? DEAD_VLAN;
+    return localVlan(this, network);
   }
 }

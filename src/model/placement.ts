@@ -1,4 +1,4 @@
-import { memo } from "../util/collections.ts";
+import { derived, type Memo, PlainMemo } from "../incremental/derived.ts";
 import { CloudIndex } from "./cloud-index.ts";
 import { matchHost } from "./derive.ts";
 import type { Model } from "./model.ts";
@@ -19,27 +19,94 @@ const SERVED_BY_ROUTERS: readonly string[] = [DeviceOwner.DHCP, DeviceOwner.ROUT
 const routesThrough = ({ routes }: Router, { fixed_ips }: Port): boolean =>
   routes.some(({ nexthop }) => fixed_ips.some(({ ip_address }) => ip_address === nexthop));
 
+const selfOf = derived(({ cloud, name }: Placement) => cloud.hosts.find((host) => host.name === name));
+const peersOf = derived(({ cloud, self }: Placement) => cloud.hosts.filter((host) => host !== self));
+
+const hostsOfRouter = derived((node: Placement, router: Router): ReadonlySet<string> => {
+  if (router.hosts) return new Set(router.hosts);
+  if (node.alone || !router.distributed) return new Set(node.alone ? [node.name] : carriersOf(router));
+  const hosts = new Set<string>();
+  // Include the hosts of distributed routers that route through this one: a packet crosses them all on one host.
+  const chain = new Set([router]);
+  for (const one of chain) {
+    if (node.needsL3Host(one)) for (const host of carriersOf(one)) hosts.add(host);
+    for (const own of node.interfacesOf(one)) {
+      for (const port of node.portsOn(own.network_id)) {
+        if (isGuestPort(port) || SERVED_BY_ROUTERS.includes(port.device_owner))
+          for (const host of node.hostsOfPort(port)) hosts.add(host);
+        const neighbour = isRouterInterface(port) ? node.lookup("routers", port.device_id) : undefined;
+        if (neighbour?.distributed && routesThrough(neighbour, own)) chain.add(neighbour);
+      }
+    }
+  }
+  return hosts;
+});
+
+const byGatewayNetwork = ({ external_gateway_info: gateway }: Router): string[] =>
+  gateway ? [gateway.network_id] : [];
+
+/** The hosts that have a distributed router with its gateway on the network. */
+const hostsRoutingTo = derived(
+  (node: Placement, networkId: string): ReadonlySet<string> =>
+    new Set(
+      node
+        .routersWithGatewayOn(networkId)
+        .flatMap((router) => (router.distributed ? [...node.hostsOfRouter(router)] : [])),
+    ),
+);
+
+const allHosts = derived(({ name, peers }: Placement) => new Set([name, ...peers.map((peer) => peer.name)]));
+
+const hostsWithPortsOn = derived((node: Placement, networkId: string): ReadonlySet<string> => {
+  const hosts = new Set<string>();
+  for (const port of node.portsOn(networkId)) {
+    const { device_owner: owner, "binding:host_id": bound } = port;
+    const router = owner === DeviceOwner.DISTRIBUTED_INTERFACE ? node.lookup("routers", port.device_id) : undefined;
+    if (owner === DeviceOwner.FIP_GATEWAY && !hostsRoutingTo(node, networkId).has(bound)) continue;
+    for (const host of router ? node.hostsOfRouter(router) : node.hostsOfPort(port)) hosts.add(host);
+  }
+  return hosts;
+});
+
+const isLocalNetwork = derived(
+  (node: Placement, network: Network) =>
+    network.hosts?.includes(node.name) ?? node.hostsOfNetwork(network).has(node.name),
+);
+
+const localNetworks = derived((node: Placement) => node.cloud.networks.filter((one) => isLocalNetwork(node, one)));
+
 /** Where things live, as seen from one node. */
 export class Placement extends CloudIndex {
   /** This node's name, as `hosts` spells it. */
   readonly name: string;
-  /** Its entry in `hosts`. */
-  readonly self: Host | undefined;
-  readonly peers: readonly Host[];
   /** There is no `hosts`, so this node does everything. */
   readonly alone: boolean;
-  private readonly hostSets = new Map<Network | Router, ReadonlySet<string>>();
-  private local: Network[] | undefined;
+  readonly #model: Model;
+  readonly #memo: Memo = new PlainMemo(this);
 
-  constructor(
-    readonly model: Model,
-    hostName: string,
-  ) {
+  constructor(model: Model, hostName: string) {
     super(model.cloud);
-    this.self = matchHost(model.cloud.hosts, hostName);
-    this.name = this.self?.name ?? hostName;
-    this.peers = model.cloud.hosts.filter((host) => host !== this.self);
+    this.#model = model;
+    this.name = matchHost(model.cloud.hosts, hostName)?.name ?? hostName;
     this.alone = model.cloud.hosts.length === 0 && !model.serverDriven;
+  }
+
+  get model(): Model {
+    return this.#model;
+  }
+
+  /** Keeps the results of `derived` functions. */
+  get memo(): Memo {
+    return this.#memo;
+  }
+
+  /** Its entry in `hosts`. */
+  get self(): Host | undefined {
+    return selfOf(this);
+  }
+
+  get peers(): readonly Host[] {
+    return peersOf(this);
   }
 
   /** False when, under a server, the work of this agent of Neutron's is left to another program. */
@@ -70,7 +137,7 @@ export class Placement extends CloudIndex {
   }
 
   /** Whether a distributed router needs its `l3` host. */
-  protected needsL3Host(router: Router): boolean {
+  needsL3Host(router: Router): boolean {
     return router.external_gateway_info !== null;
   }
 
@@ -79,56 +146,24 @@ export class Placement extends CloudIndex {
    * behind it, and on its `l3` hosts if it needs them.
    */
   hostsOfRouter(router: Router): ReadonlySet<string> {
-    return memo(this.hostSets, router, () => {
-      if (router.hosts) return new Set(router.hosts);
-      if (this.alone || !router.distributed) return new Set(this.alone ? [this.name] : carriersOf(router));
-      const hosts = new Set<string>();
-      // Include the hosts of distributed routers that route through this one: a packet crosses them all on one host.
-      const chain = new Set([router]);
-      for (const one of chain) {
-        if (this.needsL3Host(one)) for (const host of carriersOf(one)) hosts.add(host);
-        for (const own of this.interfacesOf(one)) {
-          for (const port of this.portsOn(own.network_id)) {
-            if (isGuestPort(port) || SERVED_BY_ROUTERS.includes(port.device_owner))
-              for (const host of this.hostsOfPort(port)) hosts.add(host);
-            const neighbour = isRouterInterface(port) ? this.lookup("routers", port.device_id) : undefined;
-            if (neighbour?.distributed && routesThrough(neighbour, own)) chain.add(neighbour);
-          }
-        }
-      }
-      return hosts;
-    });
+    return hostsOfRouter(this, router);
   }
 
-  /** Whether the host has a distributed router with its gateway on the network. */
-  private routesTo(network: Network, host: string): boolean {
-    return this.cloud.routers.some(
-      (router) =>
-        router.distributed &&
-        router.external_gateway_info?.network_id === network.id &&
-        this.hostsOfRouter(router).has(host),
-    );
+  routersWithGatewayOn(networkId: string): readonly Router[] {
+    return this.indexed("routers", byGatewayNetwork, networkId);
   }
 
   /** The hosts with a port on the network. Single commands do not tell what other nodes have, so their networks count as everywhere. */
   hostsOfNetwork(network: Network): ReadonlySet<string> {
-    return memo(this.hostSets, network, () => {
-      if (network.hosts) return new Set(network.hosts);
-      if (this.alone || network.source === "command")
-        return new Set([this.name, ...this.peers.map(({ name }) => name)]);
-      const hosts = new Set<string>();
-      for (const port of this.portsOn(network.id)) {
-        const router =
-          port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE ? this.lookup("routers", port.device_id) : undefined;
-        if (port.device_owner === DeviceOwner.FIP_GATEWAY && !this.routesTo(network, port["binding:host_id"])) continue;
-        for (const host of router ? this.hostsOfRouter(router) : this.hostsOfPort(port)) hosts.add(host);
-      }
-      return hosts;
-    });
+    if (network.hosts) return new Set(network.hosts);
+    return this.alone || network.source === "command" ? allHosts(this) : hostsWithPortsOn(this, network.id);
+  }
+
+  isLocalNetwork(network: Network): boolean {
+    return isLocalNetwork(this, network);
   }
 
   get localNetworks(): readonly Network[] {
-    this.local ??= this.cloud.networks.filter((network) => this.hostsOfNetwork(network).has(this.name));
-    return this.local;
+    return localNetworks(this);
   }
 }

@@ -1,5 +1,7 @@
 // The kinds of resource that this process knows: the core's, and those of the plugins that it has loaded.
+
 import { NucleonError } from "../errors.ts";
+import type { FlowOwner } from "../ovs-lib/objects.ts";
 import { memo } from "../util/collections.ts";
 import { CORE_KINDS } from "./core-kinds.ts";
 import type { Extension, Reference, ResourceKind } from "./kind.ts";
@@ -8,7 +10,6 @@ import { type Cloud, type Collection, type Named, nameOf, type Resource } from "
 const registered = new Map<Collection, ResourceKind>(CORE_KINDS.map((kind) => [kind.collection, kind]));
 const extensions = new Map<Collection, readonly Extension[]>();
 let sorted: readonly ResourceKind[] | undefined;
-
 /** Plugins' kinds are registered as the plugins load, before any file or model is read. */
 export function registerKinds(kinds: readonly ResourceKind[]): void {
   for (const kind of kinds) registered.set(kind.collection, kind);
@@ -87,6 +88,12 @@ export const titleOf = (collection: Collection, resource: Named): string =>
 /** "network web": how messages, and the objects that a resource owns, name it. */
 export const labelOf = (collection: Collection, resource: Named): string =>
   `${singularOf(collection)} ${titleOf(collection, resource)}`;
+
+/** A resource as the owner of flows. */
+export const ownerOf = (collection: Collection, resource: Named): FlowOwner => ({
+  owner: labelOf(collection, resource),
+  ownerId: `${collection}/${resource.id}`,
+});
 
 /** A record with one value for each collection. The caller vouches for the values' types. */
 export const perCollection = <T extends Record<Collection, unknown>>(make: (collection: Collection) => unknown): T =>

@@ -6,6 +6,7 @@ import type { FlowsObject } from "./objects.ts";
 
 /** A flow to install: with port numbers for the switch, and with port names for people. */
 export interface WantedFlow extends LiveFlow {
+  object: FlowsObject;
   key: string;
   named: { match: string; actions: string };
   /** It names a port that has no ofport yet. */
@@ -18,16 +19,22 @@ export const isConjunction = (actions: string): boolean => actions.startsWith("c
 /** The ofport of a port that is missing and will not be created. No flow matches on it, and output to it is dropped. */
 export const GONE = 0xfeff;
 
-type OfportOf = (name: string) => number | undefined;
+export type OfportOf = (name: string) => number | undefined;
+
+/** An object's flows, and the ofports that they were compiled with. */
+export interface Compilation {
+  ofports: ReadonlyMap<string, number | undefined>;
+  flows: readonly WantedFlow[];
+}
 
 /** Caches an object's compiled flows while its ports keep their ofports, since a run compiles up to three times. */
-const compilations = new WeakMap<FlowsObject, { ofports: Map<string, number | undefined>; flows: WantedFlow[] }>();
+const compilations = new WeakMap<FlowsObject, Compilation>();
 
-function compileObject(object: FlowsObject, ofportOf: OfportOf): WantedFlow[] {
+export function compileObject(object: FlowsObject, ofportOf: OfportOf): Compilation {
   const earlier = compilations.get(object);
-  if (earlier && [...earlier.ofports].every(([name, ofport]) => ofportOf(name) === ofport)) return earlier.flows;
+  if (earlier && [...earlier.ofports].every(([name, ofport]) => ofportOf(name) === ofport)) return earlier;
 
-  const cookie = earlier?.flows[0]?.cookie ?? cookieOf(object.owner);
+  const cookie = earlier?.flows[0]?.cookie ?? cookieOf(object.ownerId ?? object.owner);
   const ofports = new Map<string, number | undefined>();
   let pending = false;
   const number = (whole: string, name: string): string => {
@@ -44,6 +51,7 @@ function compileObject(object: FlowsObject, ofportOf: OfportOf): WantedFlow[] {
     const named = { match: `priority=${priority}${terms && `,${terms}`}`, actions };
     pending = false;
     const flow = {
+      object,
       cookie,
       table,
       match: numbered(named.match),
@@ -56,28 +64,26 @@ function compileObject(object: FlowsObject, ofportOf: OfportOf): WantedFlow[] {
     flow.key = flowKey(flow);
     return flow;
   });
-  compilations.set(object, { ofports, flows });
-  return flows;
+  const compilation = { ofports, flows };
+  compilations.set(object, compilation);
+  return compilation;
 }
 
-/**
- * Resolves port names to ofports, and merges conjunction clauses that share a match. Of other duplicates the first
- * wins.
- */
+/** Merges conjunction clauses that share a match. Of other duplicates the first wins. */
+export function mergeDuplicate(first: WantedFlow, next: WantedFlow): WantedFlow {
+  if (!isConjunction(first.actions) || !isConjunction(next.actions) || first.actions.includes(next.actions))
+    return first;
+  const actions = `${first.actions},${next.actions}`;
+  return { ...first, actions, named: { ...first.named, actions } };
+}
+
+/** Resolves port names to ofports, and leaves one flow for each match. */
 export function compileFlows(objects: readonly FlowsObject[], ofportOf: OfportOf): WantedFlow[] {
   const compiled = new Map<string, WantedFlow>();
   for (const object of objects) {
-    for (const flow of compileObject(object, ofportOf)) {
+    for (const flow of compileObject(object, ofportOf).flows) {
       const duplicate = compiled.get(flow.key);
-      if (!duplicate) compiled.set(flow.key, flow);
-      else if (
-        isConjunction(duplicate.actions) &&
-        isConjunction(flow.actions) &&
-        !duplicate.actions.includes(flow.actions)
-      ) {
-        const actions = `${duplicate.actions},${flow.actions}`;
-        compiled.set(flow.key, { ...duplicate, actions, named: { ...duplicate.named, actions } });
-      }
+      compiled.set(flow.key, duplicate ? mergeDuplicate(duplicate, flow) : flow);
     }
   }
   return [...compiled.values()];
@@ -89,7 +95,7 @@ export interface FlowDiff {
   remove: LiveFlow[];
 }
 
-const agree = (a: LiveFlow, b: LiveFlow | undefined): boolean =>
+export const agree = (a: LiveFlow, b: LiveFlow | undefined): boolean =>
   a.cookie === b?.cookie && a.actions === b.actions && !b.expires;
 
 /** A flow's table and priority as one number, which needs no normalizing. */

@@ -1,11 +1,14 @@
 import type { Offence } from "../engine/blame.ts";
+import type { Delta } from "../engine/delta.ts";
+import { SWITCH_PORTS_BY_NAME } from "../engine/objects.ts";
 import type { PlanContext, Step } from "../engine/plan.ts";
 import { type Change, change } from "../model/change.ts";
 import { mapLimited } from "../util/collections.ts";
 import { isLearnedCookie, isOurCookie } from "./cookies.ts";
 import { blameFlows, describesAny } from "./flow-blame.ts";
-import { compileFlows, diffFlows, type FlowDiff, GONE, type WantedFlow } from "./flow-diff.ts";
+import { compileFlows, diffFlows, type FlowDiff, GONE, type OfportOf, type WantedFlow } from "./flow-diff.ts";
 import { flowKey, flowSpec, type LiveFlow, reachableTables } from "./flow-dump.ts";
+import { InstalledFlows } from "./installed-flows.ts";
 import type { BridgeObject } from "./objects.ts";
 import { ownershipOf } from "./rows.ts";
 import type { BridgeState, SwitchState } from "./switch-state.ts";
@@ -65,26 +68,47 @@ interface Mods {
   added: WantedFlow[];
 }
 
-async function planBridge(
-  context: PlanContext,
-  bridge: BridgeObject,
-): Promise<{ changes: Change[]; askedBy: Offence; mods: () => Promise<Mods> }> {
-  const {
-    host: { ovs },
-    desired,
-    facts,
-    notes,
-  } = context;
-  const objects = desired.all("flows").filter((object) => object.bridge === bridge.name);
-  const expected = new Set(
-    desired
-      .all("switch-port")
-      .filter(({ ownership }) => ownership !== "guest")
-      .map(({ name }) => name),
+interface BridgePlan {
+  diff: FlowDiff;
+  mods(): Promise<Mods>;
+  /** The switch has taken the mods. */
+  sent?(): void;
+}
+
+/** A port's ofport. It has none yet if it is about to be made, and a guest may have been unplugged since it was read. */
+const ofportsIn =
+  ({ desired }: PlanContext, { ports }: SwitchState): OfportOf =>
+  (name) =>
+    ports.get(name)?.ofport ??
+    (desired.where(SWITCH_PORTS_BY_NAME, name).some(({ ownership }) => ownership !== "guest") ? undefined : GONE);
+
+/** `live` is asked for only when there are enough flows to preload. */
+async function modsOf(
+  bridge: string,
+  { add, remove }: FlowDiff,
+  live: () => Promise<readonly LiveFlow[]>,
+  lost: readonly LiveFlow[] = [],
+): Promise<Mods> {
+  const ready = add.filter(({ flow }) => !flow.pending).map(({ flow }) => flow);
+  const inUse = ready.length > PRELOAD_THRESHOLD ? reachableTables(await live()) : undefined;
+  const { unreachable = [], rest = [] } = Object.groupBy(ready, ({ table }) =>
+    (inUse?.has(table) ?? true) ? "rest" : "unreachable",
   );
-  const compare = (live: readonly LiveFlow[], { ports }: SwitchState, mayRepeat = false): Promise<FlowDiff> => {
-    // A guest's interface may have been unplugged since it was read.
-    const wanted = compileFlows(objects, (name) => ports.get(name)?.ofport ?? (expected.has(name) ? undefined : GONE));
+  return {
+    bridge,
+    unreachable: unreachable.map(addition),
+    rest: [...remove.map(deletion), ...lost.map(addition), ...rest.map(addition)],
+    added: ready,
+  };
+}
+
+/** Compares all of a bridge's flows with a dump. */
+async function planByDump(context: PlanContext, bridge: BridgeObject): Promise<BridgePlan> {
+  const { host, desired, facts, notes, installed } = context;
+  const { ovs } = host;
+  const objects = desired.all("flows").filter((object) => object.bridge === bridge.name);
+  const compare = (live: readonly LiveFlow[], state: SwitchState, mayRepeat = false): Promise<FlowDiff> => {
+    const wanted = compileFlows(objects, ofportsIn(context, state));
     const normalize = (specs: string[]): Promise<LiveFlow[]> =>
       ovs.normalize(specs).catch(blameFlows(bridge.name, specs, wanted));
     return diffFlows(wanted, live, bridge.exclusive ?? false, normalize, mayRepeat);
@@ -92,37 +116,61 @@ async function planBridge(
 
   const row = facts.switch.bridges.get(bridge.name);
   const seen = await readFlows(context, row);
-  const planned = await compare(seen, facts.switch);
+  const diff = await compare(seen, facts.switch);
   if (row && !ownershipOf(row) && !bridge.exclusive) {
-    const displaced = planned.add.flatMap(({ replaces }) =>
+    const displaced = diff.add.flatMap(({ replaces }) =>
       replaces && isForeign(replaces) && !isBuiltIn(replaces, row) ? [flowSpec(replaces)] : [],
     );
     if (displaced.length > 0) displacedFlows(context)[bridge.name] ??= displaced;
   }
+  if (installed && diff.add.length + diff.remove.length === 0) {
+    const flows = new InstalledFlows(bridge.name, objects, ofportsIn(context, facts.switch));
+    // With two spellings of one match, only the switch's own parser can tell what a change does.
+    if (flows.size === seen.filter(({ cookie }) => isOurCookie(cookie)).length) installed.set(bridge.name, flows);
+  }
   return {
-    changes: changesOf(bridge.name, planned),
-    askedBy: describesAny(
-      bridge.name,
-      planned.add.map(({ flow }) => flow),
-    ),
+    diff,
     mods: async () => {
       const wasReset = notes.resetBridges.has(bridge.name);
       const live = wasReset ? await ovs.dumpFlows(bridge.name) : seen;
-      const { add, remove } = notes.portsChange ? await compare(live, await ovs.state(), true) : planned;
+      const due = notes.portsChange ? await compare(live, await ovs.state(), true) : diff;
       const lost = wasReset && !bridge.exclusive ? lostFlows(seen, live).filter((flow) => !isBuiltIn(flow, row)) : [];
-      const ready = add.filter(({ flow }) => !flow.pending).map(({ flow }) => flow);
-      const inUse = ready.length > PRELOAD_THRESHOLD ? reachableTables(live) : undefined;
-      const { unreachable = [], rest = [] } = Object.groupBy(ready, ({ table }) =>
-        (inUse?.has(table) ?? true) ? "rest" : "unreachable",
-      );
-      return {
-        bridge: bridge.name,
-        unreachable: unreachable.map(addition),
-        rest: [...remove.map(deletion), ...lost.map(addition), ...rest.map(addition)],
-        added: ready,
-      };
+      if (due.add.length + due.remove.length + lost.length > 0) installed?.delete(bridge.name);
+      return modsOf(bridge.name, due, async () => live, lost);
     },
   };
+}
+
+/**
+ * Compares the flows that have changed with what the daemon has installed. A bundle takes whole or not at all, so the
+ * read-back only counts. Undefined when the count is wrong: the switch has lost flows, or one has replaced another.
+ */
+async function planByDelta(context: PlanContext, bridge: string, delta: Delta): Promise<BridgePlan | undefined> {
+  const { host, facts, notes, installed } = context;
+  const flows = installed?.get(bridge);
+  const isSameBridge = facts.switch.bridges.get(bridge) === delta.before.switch.bridges.get(bridge);
+  if (!flows || !isSameBridge || notes.resetBridges.has(bridge) || delta.touches("bridge")) return undefined;
+  flows.follow(delta, ofportsIn(context, facts.switch));
+  const diff = flows.difference();
+  if (flows.isUnverified && diff.add.length + diff.remove.length === 0) {
+    if ((await host.ovs.countOurFlows(bridge)) !== flows.size) return undefined;
+    flows.isUnverified = false;
+  }
+  return {
+    diff,
+    mods: async () => {
+      if (notes.portsChange) flows.follow(delta, ofportsIn(context, await host.ovs.state()));
+      return modsOf(bridge, flows.difference(), () => host.ovs.dumpFlows(bridge));
+    },
+    sent: () => flows.sent(),
+  };
+}
+
+async function planBridge(context: PlanContext, bridge: BridgeObject): Promise<BridgePlan & { name: string }> {
+  const { name } = bridge;
+  const plan = context.delta && (await planByDelta(context, name, context.delta));
+  if (!plan) context.installed?.delete(name);
+  return { name, ...(plan ?? (await planByDump(context, bridge))) };
 }
 
 /**
@@ -175,6 +223,7 @@ async function planRelease(context: PlanContext, row: BridgeState): Promise<Step
 export async function planFlows(context: PlanContext): Promise<Step[]> {
   const { desired, facts, notes } = context;
   const bridges = desired.all("bridge");
+  for (const { name } of context.delta?.removed("bridge") ?? []) context.installed?.delete(name);
   const released = [...facts.switch.bridges.values()].filter(
     (row) => ownershipOf(row) === "adopted" && !bridges.some(({ name }) => name === row.name),
   );
@@ -182,14 +231,21 @@ export async function planFlows(context: PlanContext): Promise<Step[]> {
     Promise.all(bridges.map((bridge) => planBridge(context, bridge))),
     Promise.all(released.map((row) => planRelease(context, row))),
   ]);
-  const changes = plans.flatMap((plan) => plan.changes);
+  const changes = plans.flatMap(({ name, diff }) => changesOf(name, diff));
   if (changes.length === 0 && !notes.portsChange) return releases.flat();
   const run = async (): Promise<void> => {
     const all = await mapLimited(plans, plans.length, (plan) => plan.mods());
     await preload(context, all);
     for (const { bridge, rest, added } of all)
       await context.host.ovs.bundle(bridge, rest).catch(blameFlows(bridge, rest, added));
+    for (const plan of plans) plan.sent?.();
   };
-  const askedBy: Offence = (object) => plans.some((plan) => plan.askedBy(object));
+  const offences = plans.map(({ name, diff }) =>
+    describesAny(
+      name,
+      diff.add.map(({ flow }) => flow),
+    ),
+  );
+  const askedBy: Offence = (object) => offences.some((offence) => offence(object));
   return [{ phase: "flows", changes, askedBy, needs: ["ovs-ofctl"], run }, ...releases.flat()];
 }

@@ -49,8 +49,10 @@ export interface SwitchPortObject {
 export interface FlowsObject {
   kind: "flows";
   bridge: string;
-  /** What the flows serve, such as "network web". Their cookie is made from it. */
+  /** What the flows serve, such as "network web". */
   owner: string;
+  /** Their cookie is made from this, or else from `owner`. */
+  ownerId?: string;
   flows: readonly Flow[];
 }
 
@@ -79,10 +81,13 @@ export interface SwitchCallObject {
   ifNotOffered: string;
 }
 
-export const flows = (bridge: string, owner: string, list: Iterable<Flow>): FlowsObject => ({
+/** A resource as the owner of flows. Two of one name have a cookie each. */
+export type FlowOwner = Pick<FlowsObject, "owner" | "ownerId">;
+
+export const flows = (bridge: string, owner: string | FlowOwner, list: Iterable<Flow>): FlowsObject => ({
   kind: "flows",
   bridge,
-  owner,
+  ...(typeof owner === "string" ? { owner } : owner),
   flows: [...list],
 });
 

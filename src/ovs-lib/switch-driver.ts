@@ -1,4 +1,5 @@
 import { blamed, type Offence, oneOf } from "../engine/blame.ts";
+import { SWITCH_PORTS_BY_NAME } from "../engine/objects.ts";
 import type { Phase, PlanContext, Step } from "../engine/plan.ts";
 import { NucleonError } from "../errors.ts";
 import { type Change, change } from "../model/change.ts";
@@ -7,6 +8,7 @@ import { listSome } from "../util/text.ts";
 import { type BondPlan, planBonds } from "./bonds.ts";
 import { type BridgeObject, DEAD_VLAN, type SwitchPortObject } from "./objects.ts";
 import { TransactionError } from "./ovs-lib.ts";
+import { portsToCompare } from "./port-scope.ts";
 import {
   cleared,
   DATABASE,
@@ -21,7 +23,14 @@ import {
   type Row,
   updateRow,
 } from "./rows.ts";
-import { type BridgeState, controllerField, type PortState, type SwitchState } from "./switch-state.ts";
+import {
+  type BridgeState,
+  controllerField,
+  type InterfaceState,
+  type PortState,
+  portOfNic,
+  type SwitchState,
+} from "./switch-state.ts";
 
 const isEmpty = (fields: Fields): boolean => Object.keys(fields).length === 0;
 
@@ -91,6 +100,7 @@ class SwitchPlan {
   private readonly state: SwitchState;
   private readonly bridges: Map<string, BridgeObject>;
   private readonly ports: Map<string, SwitchPortObject>;
+  private readonly live: readonly PortState[];
   private readonly added: string[] = [];
   /** The port that each group of operations is for. */
   private readonly served = new Map<Operation[], string>();
@@ -99,7 +109,9 @@ class SwitchPlan {
   constructor(private readonly context: PlanContext) {
     this.state = context.facts.switch;
     this.bridges = indexBy(context.desired.all("bridge"), ({ name }) => name);
-    this.ports = mergedPorts(context.desired.all("switch-port"));
+    const { described, live } = portsToCompare(context);
+    this.ports = mergedPorts(described);
+    this.live = live;
   }
 
   async plan(): Promise<Step[]> {
@@ -107,8 +119,7 @@ class SwitchPlan {
     const bonds = this.addBonds();
     for (const port of this.ports.values())
       if (!bonds.ports.has(port.name)) this.planPort(port, this.state.ports.get(port.name));
-    for (const port of this.state.ports.values())
-      if (!this.ports.has(port.name) && !bonds.ports.has(port.name)) this.releasePort(port);
+    for (const port of this.live) if (!this.ports.has(port.name) && !bonds.ports.has(port.name)) this.releasePort(port);
     for (const bridge of this.state.bridges.values()) if (!this.bridges.has(bridge.name)) this.releaseBridge(bridge);
     if (this.work.size === 0) return [];
 
@@ -155,23 +166,20 @@ class SwitchPlan {
   }
 
   private describing(names: readonly string[]): Offence {
-    const wanted = new Set(names);
-    return oneOf(this.context.desired.all("switch-port").filter(({ name }) => wanted.has(name)));
+    return oneOf(names.flatMap((name) => this.context.desired.where(SWITCH_PORTS_BY_NAME, name)));
   }
 
   /**
    * Fails for a new port without an ofport. OVSDB accepts a port whose device cannot be opened; only the row shows it.
    */
-  private requireOpened({ ports }: SwitchState): void {
-    const rows = indexBy(
-      [...ports.values()].flatMap(({ interfaces }) => interfaces),
-      ({ name }) => name,
-    );
-    const failed = this.added.filter((name) => !rows.get(name)?.ofport);
+  private requireOpened(state: SwitchState): void {
+    const rowOf = (nic: string): InterfaceState | undefined =>
+      (state.ports.get(nic) ?? portOfNic(state, nic))?.interfaces.find(({ name }) => name === nic);
+    const failed = this.added.filter((name) => !rowOf(name)?.ofport);
     if (failed.length === 0) return;
     const error = new NucleonError(
       "host-failed",
-      `Open vSwitch could not open ${listSome(failed.map((name) => `${name} (${rows.get(name)?.error ?? "no reason given"})`))}`,
+      `Open vSwitch could not open ${listSome(failed.map((name) => `${name} (${rowOf(name)?.error ?? "no reason given"})`))}`,
       "See ovs-vswitchd's log. Without the kernel's openvswitch module, use --set ovs.datapath_type=netdev.",
     );
     // When a bridge's local port fails, the fault is the switch's and no resource's.

@@ -15,6 +15,15 @@ export function memo<K, V>(map: Map<K, V>, key: K, make: () => V): V {
   return value;
 }
 
+/** Memoizes a function of one immutable object, for as long as that object lives. */
+export function cachedBy<K extends object, V>(make: (key: K) => V): (key: K) => V {
+  const values = new WeakMap<K, V>();
+  return (key) => {
+    if (!values.has(key)) values.set(key, make(key));
+    return values.get(key) as V;
+  };
+}
+
 /** A function that makes its value on the first call. */
 export function once<T>(make: () => T): () => T {
   let value: T | undefined;

@@ -109,6 +109,21 @@ export class FakeHost extends Exec {
     ]);
   }
 
+  /** Takes a VM's NIC away as a hypervisor does. False if it was not plugged in. */
+  unplug(name: string): boolean {
+    const port = this.switch.database.tables.Port.find((row) => row.name === name);
+    if (!port) return false;
+    const where = [["name", "==", "br-int"]];
+    this.switch.transact([{ op: "mutate", table: "Bridge", where, mutations: [["ports", "delete", port._uuid]] }]);
+    this.kernel.deleteLink(this.kernel.host.link(name));
+    return true;
+  }
+
+  /** Changes a port's VLAN tag, as someone with `ovs-vsctl` might. */
+  retag(name: string, tag: number): void {
+    this.switch.transact([{ op: "update", table: "Port", where: [["name", "==", name]], row: { tag } }]);
+  }
+
   /** All that is set up, with nothing in it that depends on the order in which it was made. */
   snapshot() {
     return {

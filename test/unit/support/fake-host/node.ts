@@ -15,18 +15,14 @@ import {
 } from "nucleon/internal";
 import { onTestFinished } from "vitest";
 import { serveAllDhcp } from "../../../../plugins/dhcp/index.ts";
+import { DRIVER_OF } from "../../../../src/engine/drivers.ts";
 import { engine } from "../cloud.ts";
 import { FreezingStore } from "../freezing-store.ts";
 import { type Call, FakeHost } from "./host.ts";
 
-/** The drivers of daemons and leases use the process table and files directly, so those kinds are left out. */
-const isFaked = ({ kind }) => kind !== "daemon" && kind !== "leases";
-
-const withoutDaemons = (feature: Feature): Feature => ({
-  ...feature,
-  render: (node) => [...feature.render(node)].filter(isFaked),
-  renderLast: (node, described) => [...(feature.renderLast?.(node, described) ?? [])].filter(isFaked),
-});
+// The drivers of daemons and leases use the process table and files directly, so on a fake host they do nothing.
+for (const driver of [DRIVER_OF.daemon, DRIVER_OF.leases])
+  Object.assign(driver, { plan: async () => [], disown: undefined });
 
 /** The work of `apply FILE --yes`. */
 export function fileWork(cloud: object): Work {
@@ -48,7 +44,7 @@ export class FakeNode {
     host = undefined as FakeHost | undefined,
   } = {}) {
     this.host = host ?? new FakeHost();
-    this.engine = new Engine(this.store, [...engine.features.map(withoutDaemons), ...features], () => this.host);
+    this.engine = new Engine(this.store, [...engine.features, ...features], () => this.host);
     if (!host) this.host.kernel.addLink("eth-ex", "");
     for (const name of vms) this.host.plug(name);
     onTestFinished(() => rmSync(this.store.dir, { recursive: true, force: true }));

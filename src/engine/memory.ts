@@ -1,0 +1,54 @@
+import type { Node } from "../model/node.ts";
+import type { InstalledFlows } from "../ovs-lib/installed-flows.ts";
+import { Delta } from "./delta.ts";
+import type { Facts } from "./facts.ts";
+import type { Feature } from "./feature.ts";
+import type { Desired } from "./objects.ts";
+import { Rendering } from "./rendering.ts";
+
+export interface Description {
+  node: Node;
+  desired: Desired;
+  /** Without it, all is compared with the host. */
+  delta?: Delta;
+}
+
+/**
+ * What a daemon carries from pass to pass: the rendering, and the knowledge that the host matches it. A pass uses that
+ * knowledge up, and only one that ends without a fault gives it back. So whatever goes wrong, the next compares in full.
+ */
+export class Memory {
+  /** By bridge. */
+  readonly flows = new Map<string, InstalledFlows>();
+  private rendering: Rendering | undefined;
+  /** The host as it was when it matched the rendering. */
+  private matched: Facts | undefined;
+
+  get trustsHost(): boolean {
+    return this.matched !== undefined;
+  }
+
+  describe(features: readonly Feature[], node: Node): Description {
+    if (!this.rendering?.canFollow(node)) this.forget();
+    const { matched, rendering = new Rendering(features) } = this;
+    [this.matched, this.rendering] = [undefined, undefined];
+    if (!matched) this.flows.clear();
+    const difference = rendering.update(node);
+    this.rendering = rendering;
+    const delta = matched && new Delta(difference, matched, rendering.order);
+    return { node: rendering.node, desired: rendering.desired, delta };
+  }
+
+  /** The host has been read back, and matches the last description. */
+  trustHost(facts: Facts): void {
+    this.matched = facts;
+  }
+
+  doubtHost(): void {
+    this.matched = undefined;
+  }
+
+  forget(): void {
+    [this.matched, this.rendering] = [undefined, undefined];
+  }
+}

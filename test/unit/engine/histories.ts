@@ -1,0 +1,130 @@
+// What may happen to a daemon's node: small edits of its file, guests that come and go, and commands that fail.
+import * as fc from "fast-check";
+import { GUESTS, randomCloud } from "../../e2e/support/random-cloud.ts";
+import type { FakeHost } from "../support/fake-host/host.ts";
+
+export interface Event {
+  /** The file, if it was edited. */
+  cloud?: object;
+  /** What happens on the host before the pass. */
+  act?(host: FakeHost): void;
+  /** The command of the pass that is killed. */
+  failsAt?: number;
+}
+
+const EXTRAS = ["extra0", "extra1", "extra2", "extra3"];
+const pick = <T>(list: T[], number: number): T | undefined => list[number % list.length];
+
+function toggle(list: object[], entry: { name: string }): void {
+  const index = list.findIndex(({ name }) => name === entry.name);
+  if (index < 0) list.push(entry);
+  else list.splice(index, 1);
+}
+
+/** Each changes a cloud in place, by two random numbers. Some make a file that is refused. */
+const EDITS: Record<string, (cloud, a: number, b: number) => unknown> = {
+  port: (cloud, a, b) =>
+    toggle(cloud.ports, {
+      name: pick(EXTRAS, a),
+      network_id: pick(cloud.networks, b).name,
+      "binding:host_id": pick(["n1", "n1", "n2"], a + b),
+      security_groups: pick([undefined, [], ["peers"], ["web", "peers"]], b),
+    }),
+  move: ({ ports }, a, b) => Object.assign(pick(ports, a) ?? {}, { "binding:host_id": pick(["n1", "n2"], b) }),
+  shut: ({ ports, networks, routers }, a, b) =>
+    Object.assign(pick([...ports, ...networks, ...routers], a), { admin_state_up: b % 2 === 0 }),
+  groups: ({ ports }, a, b) =>
+    Object.assign(
+      pick(ports, a) ?? {},
+      pick(
+        [
+          { port_security_enabled: false, security_groups: undefined, allowed_address_pairs: [] },
+          { port_security_enabled: true, security_groups: ["web"] },
+          { port_security_enabled: true, security_groups: ["peers", "web"] },
+        ],
+        b,
+      ),
+    ),
+  pair: ({ ports }, a, b) =>
+    Object.assign(pick(ports, a) ?? {}, {
+      port_security_enabled: true,
+      allowed_address_pairs: pick(
+        [[], [{ ip_address: "10.1.0.200", mac_address: "00:00:5e:00:01:01" }], [{ ip_address: "0.0.0.0/0" }]],
+        b,
+      ),
+    }),
+  rule: ({ security_groups }, a, b) =>
+    toggle(pick(security_groups, a).security_group_rules, {
+      name: `rule${a % 2}-${b % 3}`,
+      ...{ direction: "ingress", protocol: "udp", port_range_min: 7000 + (b % 3), port_range_max: 7002 },
+      ...pick([{ remote_group_id: "peers" }, { remote_group_id: "web" }, { remote_ip_prefix: "10.0.0.0/8" }], b),
+    }),
+  policy: ({ ports, networks }, a, b) =>
+    Object.assign(pick([...ports, ...networks], a), { qos_policy_id: pick([null, "slow", "marked"], b) }),
+  tenant: (cloud, a, b) => {
+    const name = `tenant${a % 2}`;
+    const gateway = b % 2 ? { network_id: "public", external_fixed_ips: [`203.0.113.${50 + (a % 2)}`] } : null;
+    toggle(cloud.networks, { name, "provider:network_type": "vxlan" });
+    toggle(cloud.subnets, { name, network_id: name, cidr: "10.9.0.0/24" });
+    toggle(cloud.ports, { name, network_id: name, "binding:host_id": "n1", security_groups: ["peers"] });
+    const distributed = cloud.config.agent.enable_distributed_routing ?? false;
+    toggle(cloud.routers, { name, distributed, interfaces: [name], external_gateway_info: gateway });
+  },
+  floating: ({ floatingips, ports }, a, b) =>
+    Object.assign(pick(floatingips, a) ?? {}, { port_id: b % 3 ? pick(ports, b)?.name : null, fixed_ip_address: null }),
+  forwarding: (cloud, a, b) => {
+    const [fip] = cloud.floatingips;
+    if (!fip?.port_id || b % 2) return Object.assign(cloud, { port_forwardings: [] });
+    const forwarding = { floatingip_id: fip.floating_ip_address, protocol: "tcp", external_port: 2200 + (a % 2) };
+    cloud.port_forwardings = [{ ...forwarding, internal_port_id: fip.port_id, internal_port: 22 }];
+    return Object.assign(fip, { port_id: null, fixed_ip_address: null });
+  },
+  metering: (cloud, _, b) => {
+    cloud.metering_labels =
+      b % 3
+        ? [
+            {
+              name: "all",
+              shared: true,
+              rules: [{ direction: "egress", destination_ip_prefix: `192.0.${b % 3}.0/24` }],
+            },
+          ]
+        : [];
+  },
+  host: ({ hosts }) => toggle(hosts, { name: "n3", local_ip: "198.51.100.13" }),
+  reorder: (cloud, a) => pick([cloud.networks, cloud.ports, cloud.routers, cloud.security_groups], a).reverse(),
+};
+
+const VMS = [...GUESTS, ...EXTRAS, "tenant0", "tenant1"];
+const number = fc.noBias(fc.nat(1000));
+
+const step = fc.record({
+  kind: fc.oneof(
+    { weight: 6, arbitrary: fc.constantFrom(...Object.keys(EDITS)) },
+    { weight: 3, arbitrary: fc.constant("plug") },
+    { weight: 1, arbitrary: fc.constantFrom("other cloud", "retag", "nothing") },
+  ),
+  a: number,
+  b: number,
+  failsAt: fc.oneof({ weight: 6, arbitrary: fc.constant(undefined) }, fc.integer({ min: 1, max: 15 })),
+});
+
+function eventsOf([first, other, steps]): Event[] {
+  let cloud = first;
+  const start = { cloud, act: (host: FakeHost) => GUESTS.map((name) => host.plug(name)) };
+  return [start].concat(
+    steps.map(({ kind, a, b, failsAt }) => {
+      const vm = pick(VMS, a);
+      if (kind === "plug") return { failsAt, act: (host: FakeHost) => host.unplug(vm) || host.plug(vm) };
+      if (kind === "retag") return { failsAt, act: (host: FakeHost) => host.retag(vm, b + 1) };
+      if (kind === "nothing") return { failsAt };
+      cloud = structuredClone(kind === "other cloud" ? other : cloud);
+      EDITS[kind]?.(cloud, a, b);
+      return { failsAt, cloud };
+    }),
+  );
+}
+
+export const histories = fc
+  .noBias(fc.tuple(randomCloud, randomCloud, fc.array(step, { minLength: 14, maxLength: 14 })))
+  .map(eventsOf);
