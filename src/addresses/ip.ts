@@ -44,8 +44,10 @@ export function prefixOf(cidr: string): number {
   return slash < 0 ? bitsOf(familyOf(cidr)) : Number(cidr.slice(slash + 1));
 }
 
+const octetsOf = (bits: number): number[] => [bits >>> 24, (bits >>> 16) & 255, (bits >>> 8) & 255, bits & 255];
+
 export const ipToBytes = (ip: string): number[] =>
-  familyOf(ip) === 4 ? ip.split(".").map(Number) : ipaddr.IPv6.parse(ip).toByteArray();
+  familyOf(ip) === 4 ? octetsOf(ipv4Bits(ip)) : ipaddr.IPv6.parse(ip).toByteArray();
 
 export const ipFromBytes = (bytes: ArrayLike<number>): string =>
   bytes.length === 4 ? Array.from(bytes).join(".") : new ipaddr.IPv6(Array.from(bytes)).toRFC5952String();
@@ -77,7 +79,8 @@ export function ipFromNumber(value: bigint, family: Family): string {
   return ipFromBytes(Array.from({ length }, (_, index) => Number((value >> BigInt(8 * (length - 1 - index))) & 0xffn)));
 }
 
-export const ipToHex = (ip: string): string => Buffer.from(ipToBytes(ip)).toString("hex");
+export const ipToHex = (ip: string): string =>
+  familyOf(ip) === 4 ? ipv4Bits(ip).toString(16).padStart(8, "0") : Buffer.from(ipToBytes(ip)).toString("hex");
 
 export function rangeOf(cidr: string): IpRange {
   if (familyOf(cidr) === 4) {

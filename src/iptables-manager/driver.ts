@@ -2,10 +2,10 @@ import type { Family } from "../addresses/ip.ts";
 import { blamed, type Offence } from "../engine/blame.ts";
 import { type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
 import { idIn } from "../ip-lib/plan-contents.ts";
-import { type Change, change } from "../model/change.ts";
-import { mapLimited, same, unique } from "../util/collections.ts";
+import { type Change, changeOf } from "../model/change.ts";
+import { mapLimited, once, same, unique } from "../util/collections.ts";
 import { fingerprint } from "../util/text.ts";
-import { type Dump, type DumpedChain, type DumpedTable, tableLines } from "./dump.ts";
+import { type Dump, type DumpedChain, type DumpedTable, hasSameRules, tableLines } from "./dump.ts";
 import { type IptablesLib, programsOf, RuleError } from "./iptables-lib.ts";
 import { AGENT_WRAPS, BUILT_IN_CHAINS, type ChainObject, TABLES, type Table } from "./objects.ts";
 import { ruleSetRecords } from "./records.ts";
@@ -38,14 +38,19 @@ const COMMIT_ORDER = TABLES.toReversed();
 const takesOver = ({ record, objects }: Job): boolean =>
   objects.length > 0 && AGENT_WRAPS.includes(record.wrap) && ["new", ""].includes(record.fingerprint);
 
-const listing = (chain: DumpedChain | undefined): string | undefined =>
-  chain && [...(chain.policy ? [`policy ${chain.policy}`] : []), ...chain.rules.map(({ text }) => text)].join("\n");
+const listing = ({ policy, rules }: DumpedChain): string =>
+  [...(policy ? [`policy ${policy}`] : []), ...rules.map(({ text }) => text)].join("\n");
+
+const isSameChain = (a: DumpedChain | undefined, b: DumpedChain | undefined): boolean =>
+  a && b ? a.policy === b.policy && hasSameRules(a.rules, b.rules) : a === b;
 
 function changesOf(netns: Netns, { family, tables }: FamilyEdit): Change[] {
   return tables.flatMap(({ table, before, chains }) =>
     unique([...before.keys(), ...chains.keys()]).flatMap((name) => {
-      const [old, now] = [listing(before.get(name)), listing(chains.get(name))];
-      return old === now ? [] : [change("chain", idIn(netns, `ipv${family}/${table}/${name}`), old, now)];
+      const [old, now] = [before.get(name), chains.get(name)];
+      return isSameChain(old, now)
+        ? []
+        : changeOf("chain", idIn(netns, `ipv${family}/${table}/${name}`), old, now, listing);
     }),
   );
 }
@@ -86,12 +91,12 @@ async function rollBack(iptables: IptablesLib, netns: Netns, { family, before, t
     );
 }
 
-const objectsBehind = (netns: Netns, rules: readonly string[]): Offence => {
-  const asked = new Set(rules);
+const objectsBehind = (netns: Netns, rules: () => readonly string[]): Offence => {
+  const asked = once(() => new Set(rules()));
   return (object) =>
     object.kind === "chain" &&
     object.netns === netns &&
-    object.rules.some((rule) => asked.has(wrapTarget(rule, object.wrap)));
+    object.rules.some((rule) => asked().has(wrapTarget(rule, object.wrap)));
 };
 
 const addedRules = ({ tables }: FamilyEdit): string[] =>
@@ -110,7 +115,12 @@ async function commit(iptables: IptablesLib, netns: Netns, edits: readonly Famil
       );
     } catch (error) {
       for (const edit of edits.slice(0, index + 1)) await rollBack(iptables, netns, edit);
-      throw error instanceof RuleError ? blamed(error, objectsBehind(netns, [error.rule])) : error;
+      throw error instanceof RuleError
+        ? blamed(
+            error,
+            objectsBehind(netns, () => [error.rule]),
+          )
+        : error;
     }
   }
   for (const edit of edits) await learnSpelling(iptables, netns, edit);
@@ -166,18 +176,20 @@ async function planNamespace(
         sets.push({ job, edit });
       }
     }
-    const changing = tables.filter(({ lines }) => lines.length > 0);
+    const changing = tables.filter(({ isChanged }) => isChanged);
     if (changing.length > 0) edits.push({ family, before, tables: changing });
   }
 
+  // A spelling falls out of use only when a set that had some gets other rules.
+  const mayHaveUnused = new Set(jobs.filter((job) => ![job.fingerprint, "new"].includes(job.record.fingerprint)));
   const updateRecords = (): void => {
     for (const { job, edit } of sets) {
       if (Object.keys(edit.after).length > 0) job.record.tables[edit.key] = edit.after;
       else delete job.record.tables[edit.key];
     }
     for (const job of jobs) {
+      if (mayHaveUnused.has(job)) forgetUnusedSpellings(job, sets);
       job.record.fingerprint = job.fingerprint;
-      forgetUnusedSpellings(job, sets);
       if (job.objects.length === 0) delete ruleSetRecords(ledger)[job.key];
     }
   };
@@ -206,7 +218,7 @@ async function planNamespace(
       phase: isLeavingHost ? "prune inside" : isNew ? "links" : "filters",
       netns,
       changes: edits.flatMap((edit) => changesOf(netns, edit)),
-      askedBy: objectsBehind(netns, edits.flatMap(addedRules)),
+      askedBy: objectsBehind(netns, () => edits.flatMap(addedRules)),
       needs: edits.flatMap(({ family }) => programsOf(family)),
       run: async () => {
         await commit(iptables, netns, edits);

@@ -1,3 +1,5 @@
+import { memo } from "../util/collections.ts";
+
 export interface DumpedRule {
   /** As after `-A CHAIN`. */
   text: string;
@@ -18,14 +20,18 @@ export interface DumpedChain {
 export type DumpedTable = Map<string, DumpedChain>;
 export type Dump = Map<string, DumpedTable>;
 
+export const hasSameRules = (a: readonly DumpedRule[], b: readonly DumpedRule[]): boolean =>
+  a.length === b.length && a.every(({ text }, index) => text === b[index]?.text);
+
+const RULE_HEAD = /^(?:(\[\d+:\d+\])\s*)?(?:-A|--append)\s+(\S+)\s*/;
+
 /** Parses the `iptables-save` format. `refuse` is called for each invalid line. */
 export function parseDump(text: string, refuse: (line: number, message: string) => void = () => {}): Dump {
   const dump: Dump = new Map();
   let table: DumpedTable | undefined;
   const rows = text.split("\n");
-  for (const [index, raw] of rows.entries()) {
-    const row = raw.trim();
-    const line = index + 1;
+  for (let line = 1; line <= rows.length; line++) {
+    const row = (rows[line - 1] as string).trim();
     if (row === "" || row.startsWith("#")) continue;
     if (row.startsWith("*")) {
       if (table) refuse(line, "a table starts before the last one's COMMIT");
@@ -42,12 +48,11 @@ export function parseDump(text: string, refuse: (line: number, message: string) 
         rules: table.get(name)?.rules ?? [],
       });
     } else {
-      const [head, counters, name] = /^(?:(\[\d+:\d+\])\s*)?(?:-A|--append)\s+(\S+)\s*/.exec(row) ?? [];
-      if (head === undefined || name === undefined) refuse(line, "is neither a chain (:NAME) nor a rule (-A NAME)");
+      const head = RULE_HEAD.exec(row);
+      if (!head) refuse(line, "is neither a chain (:NAME) nor a rule (-A NAME)");
       else {
-        const chain = table.get(name) ?? { rules: [] };
-        table.set(name, chain);
-        chain.rules.push({ text: row.slice(head.length), counters, line });
+        const chain = memo(table, head[2] as string, (): DumpedChain => ({ rules: [] }));
+        chain.rules.push({ text: row.slice(head[0].length), counters: head[1], line });
       }
     }
   }

@@ -1,5 +1,5 @@
 import { memo } from "../util/collections.ts";
-import { appendLine, type DumpedChain, type DumpedRule, type DumpedTable } from "./dump.ts";
+import { appendLine, type DumpedChain, type DumpedRule, type DumpedTable, hasSameRules } from "./dump.ts";
 import { isBuiltIn, type Table } from "./objects.ts";
 import { targetOf } from "./rule-text.ts";
 
@@ -10,6 +10,20 @@ export interface EditedRule extends DumpedRule {
 
 /** Above this many single edits, flushing and rewriting the chain is faster. */
 const MAX_EDITS = 200;
+
+/** How many rules at the start and at the end of a chain are as they should be. */
+interface Ends {
+  head: number;
+  tail: number;
+}
+
+function commonEnds(rules: readonly EditedRule[], wanted: readonly EditedRule[]): Ends {
+  const most = Math.min(rules.length, wanted.length);
+  let [head, tail] = [0, 0];
+  while (head < most && rules[head]?.text === wanted[head]?.text) head++;
+  while (head + tail < most && rules[rules.length - 1 - tail]?.text === wanted[wanted.length - 1 - tail]?.text) tail++;
+  return { head, tail };
+}
 
 /** Edits a copy of one live table, and keeps the `iptables-restore` lines that do the same to the real one. */
 export class TableEdit {
@@ -25,9 +39,12 @@ export class TableEdit {
     for (const [name, chain] of before) this.chains.set(name, { ...chain, rules: [...chain.rules] });
   }
 
+  get isChanged(): boolean {
+    return this.declarations.length + this.edits.length + this.deletions.length > 0;
+  }
+
   get lines(): string[] {
-    const body = [...this.declarations, ...this.edits, ...this.deletions];
-    return body.length === 0 ? [] : [`*${this.table}`, ...body, "COMMIT"];
+    return this.isChanged ? [`*${this.table}`].concat(this.declarations, this.edits, this.deletions, "COMMIT") : [];
   }
 
   rulesOf(name: string): EditedRule[] {
@@ -74,10 +91,15 @@ export class TableEdit {
   }
 
   /** Ensures that the chain has the rules in this order. A missing one is inserted after its predecessor, or on top. */
-  include(name: string, wanted: readonly EditedRule[], byText = true): void {
+  include(name: string, wanted: readonly EditedRule[]): void {
+    this.includeBetween(name, wanted, { head: 0, tail: 0 }, true);
+  }
+
+  private includeBetween(name: string, wanted: readonly EditedRule[], { head, tail }: Ends, byText: boolean): void {
     const rules = this.rulesOf(name);
-    const unclaimed = Map.groupBy(rules, ({ text }) => text);
-    let cursor = 0;
+    const end = (): number => rules.length - tail;
+    const unclaimed = Map.groupBy(rules.slice(head, end()), ({ text }) => text);
+    let cursor = head;
     for (const rule of wanted) {
       const copies = unclaimed.get(rule.text) ?? [];
       if (copies.length === 0) {
@@ -85,10 +107,10 @@ export class TableEdit {
         continue;
       }
       let ahead = cursor;
-      while (ahead < rules.length && rules[ahead]?.text !== rule.text) ahead++;
-      const present = (rules[ahead] ?? copies[0]) as EditedRule;
+      while (ahead < end() && rules[ahead]?.text !== rule.text) ahead++;
+      const present = (ahead < end() ? rules[ahead] : copies[0]) as EditedRule;
       copies.splice(copies.indexOf(present), 1);
-      if (ahead < rules.length) cursor = ahead + 1;
+      if (ahead < end()) cursor = ahead + 1;
       else {
         // Delete by text only the first copy of a rule, since that is the one that iptables matches.
         const isFirst = byText && rules.find(({ text }) => text === rule.text) === present;
@@ -100,21 +122,30 @@ export class TableEdit {
   /** Makes the chain hold exactly these rules. Those that stay keep their counters. */
   replace(name: string, wanted: readonly EditedRule[]): void {
     const rules = this.rulesOf(name);
-    if (rules.length === wanted.length && rules.every(({ text }, index) => text === wanted[index]?.text)) return;
-    const present = Map.groupBy(rules, ({ text }) => text);
-    const result = wanted.map((rule) => present.get(rule.text)?.shift() ?? rule);
-    const staying = new Set(result);
-    const surplus = [...rules.keys()].filter((index) => !staying.has(rules[index] as EditedRule));
+    if (hasSameRules(rules, wanted)) return;
+    const ends = commonEnds(rules, wanted);
+    const middleOf = (list: readonly EditedRule[]): EditedRule[] => list.slice(ends.head, list.length - ends.tail);
+    const [had, wants] = [middleOf(rules), middleOf(wanted)];
+    const present = Map.groupBy(had, ({ text }) => text);
+    const middle = had.length > 0 ? wants.map((rule) => present.get(rule.text)?.shift() ?? rule) : wants;
+    const result = rules.slice(0, ends.head).concat(middle, rules.slice(rules.length - ends.tail));
     const start = this.edits.length;
-    if (surplus.length <= MAX_EDITS) {
-      for (const index of surplus.reverse()) this.delete(name, index, false);
-      this.include(name, wanted, false);
-      if (this.edits.length - start <= MAX_EDITS) return;
+    if (Math.abs(wants.length - had.length) <= MAX_EDITS) {
+      const staying = new Set(middle);
+      const surplus = had.flatMap((rule, index) => (staying.has(rule) ? [] : ends.head + index));
+      if (surplus.length <= MAX_EDITS) {
+        for (const index of surplus.reverse()) this.delete(name, index, false);
+        this.includeBetween(name, wants, ends, false);
+        if (this.edits.length - start <= MAX_EDITS) return;
+      }
     }
     this.edits.length = start;
     this.edits.push(`-F ${name}`);
     rules.length = 0;
-    for (const rule of result) this.insert(name, rules.length, rule);
+    for (const rule of result) {
+      this.edits.push(appendLine(name, rule));
+      rules.push(rule);
+    }
   }
 
   isReferenced(name: string): boolean {

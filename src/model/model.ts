@@ -2,7 +2,7 @@ import type { Setting } from "../config/config.ts";
 import type { Option } from "../config/option.ts";
 import { indexBy, isRecord, same, unique, withoutUndefined } from "../util/collections.ts";
 import type { Defaulted } from "./agreement.ts";
-import { type Change, change } from "./change.ts";
+import { type Change, changeOf } from "./change.ts";
 import type { CloudFile } from "./cloud-file.ts";
 import { outOfPlace } from "./identity.ts";
 import type { InUse } from "./in-use.ts";
@@ -74,14 +74,7 @@ function differences<T>(
   return unique([...before.keys(), ...after.keys()]).flatMap((key) => {
     const [old, now] = [before.get(key), after.get(key)];
     if (old === now || same(old, now)) return [];
-    return [
-      change(
-        kind,
-        name((now ?? old) as T, key),
-        old === undefined ? undefined : show(old),
-        now === undefined ? undefined : show(now),
-      ),
-    ];
+    return changeOf(kind, name((now ?? old) as T, key), old, now, show);
   });
 }
 

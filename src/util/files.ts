@@ -20,19 +20,24 @@ import { errnoOf, invalidInput, messageOf, NucleonError } from "../errors.ts";
 
 export const MAX_INPUT_BYTES = 64 * 1024 * 1024;
 
+const CHUNK_BYTES = 1 << 16;
+
 export const inputName = (path: string): string => (path === "-" ? "(standard input)" : path);
 
 function readBounded(fd: number, name: string): Buffer {
   const tooLarge = (): NucleonError =>
     invalidInput(name, `is larger than the limit of ${MAX_INPUT_BYTES >> 20} MB`, "Check that this is the right file.");
-  if (fstatSync(fd).size > MAX_INPUT_BYTES) throw tooLarge();
+  const { size } = fstatSync(fd);
+  if (size > MAX_INPUT_BYTES) throw tooLarge();
   const chunks: Buffer[] = [];
-  const buffer = Buffer.allocUnsafe(1 << 18);
+  let buffer = Buffer.allocUnsafe(size + CHUNK_BYTES);
   for (let total = 0; total <= MAX_INPUT_BYTES; ) {
     try {
+      if (buffer.length === 0) buffer = Buffer.allocUnsafe(CHUNK_BYTES);
       const count = readSync(fd, buffer);
-      if (count === 0) return Buffer.concat(chunks);
-      chunks.push(Buffer.from(buffer.subarray(0, count)));
+      if (count === 0) return chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
+      chunks.push(buffer.subarray(0, count));
+      buffer = buffer.subarray(count);
       total += count;
     } catch (error) {
       // A parent may hand us a pipe in non-blocking mode.

@@ -52,7 +52,7 @@ export const hasControlCharacter = (text: string): boolean => /[\p{Cc}\u2028\u20
 
 export const lines = (text: string): string[] => text.split("\n").filter((line) => line !== "");
 
-export const asFile = (rows: readonly string[]): string => rows.map((row) => `${row}\n`).join("");
+export const asFile = (rows: readonly string[]): string => (rows.length > 0 ? `${rows.join("\n")}\n` : "");
 
 /** SHA-256 in hex. Derived names and numbers come from it, so it can never change. */
 export const digest = (text: string): string => Bun.CryptoHasher.hash("sha256", text, "hex");

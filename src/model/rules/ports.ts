@@ -27,16 +27,25 @@ export const unenforcedFaults = (
       ];
 
 /** What is wrong with a port, whatever network it is on. */
-export const portFaults = (port: Fields): Fault[] => [
-  ...sizeFaults(port),
-  ...unenforcedFaults(port, "allowed_address_pairs", port.allowed_address_pairs, "AddressPairAndPortSecurityRequired"),
-  ...dhcpOptionFaults(port.extra_dhcp_opts, port.dns_name),
-  ...port.allowed_address_pairs.flatMap(({ ip_address }, index) =>
-    roleFaults(
-      ["allowed_address_pairs", index],
-      "source address",
-      ip_address,
-      "A pair names what the guest may send from.",
-    ),
-  ),
-];
+export const portFaults = (port: Fields): Fault[] =>
+  // Most ports have neither pairs nor options, and a file may have thousands.
+  port.allowed_address_pairs.length + port.extra_dhcp_opts.length === 0
+    ? sizeFaults(port)
+    : [
+        ...sizeFaults(port),
+        ...unenforcedFaults(
+          port,
+          "allowed_address_pairs",
+          port.allowed_address_pairs,
+          "AddressPairAndPortSecurityRequired",
+        ),
+        ...dhcpOptionFaults(port.extra_dhcp_opts, port.dns_name),
+        ...port.allowed_address_pairs.flatMap(({ ip_address }, index) =>
+          roleFaults(
+            ["allowed_address_pairs", index],
+            "source address",
+            ip_address,
+            "A pair names what the guest may send from.",
+          ),
+        ),
+      ];
