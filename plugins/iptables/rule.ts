@@ -41,16 +41,18 @@ const COMMAND_OPTIONS = new Set(COMMANDS.flatMap(startsOf)).difference(new Set(N
 
 const LIST_OPTIONS = new Set(["-s", "-d", "--src", "--dst", ...["source", "destination"].flatMap(startsOf)]);
 const ADDRESS_OPTION = /^--ct(orig|repl)(src|dst)$/;
-const FAMILY_OPTIONS = new Map(Object.entries({ "-4": 4, "--ipv4": 4, "-6": 6, "--ipv6": 6 }));
+const FAMILY_OPTIONS: Record<string, Family | undefined> = { "-4": 4, "--ipv4": 4, "-6": 6, "--ipv6": 6 };
 
-/** Words of plain ASCII with one space between them, which need no quoting and are written as they stand. */
-const PLAIN_RULE = /^[!#-&(-[\]-~]+(?: [!#-&(-[\]-~]+)*$/;
-
-const hasNetmask = (parts: readonly string[]): boolean => parts.length === 2 && parts.every(parseIp);
+const OCTET = /(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)/.source;
+const IPV4_CIDR = `${OCTET}\\.${OCTET}\\.${OCTET}\\.${OCTET}(?:/(?:3[0-2]|[12]?\\d))?`;
+const USUAL_MATCH = `(?:-[sd] ${IPV4_CIDR}|(?:-[piojgm]|--(?:[sd]ports?|(?:ct)?state)) \\w[\\w.:,+-]*)`;
+/** What long lists of IPv4 rules are made of. Such a rule holds nothing to refuse, expand or quote. */
+const USUAL_RULE = new RegExp(`^${USUAL_MATCH}(?: ${USUAL_MATCH})*$`);
 
 function checkAddress(text: string, family: Family): void {
   if (text === "0/0") return;
-  if (!parseIp(text) && !parsePrefixed(text) && !hasNetmask(text.split("/")))
+  const hasNetmask = (parts = text.split("/")): boolean => parts.length === 2 && parts.every(parseIp);
+  if (!parseIp(text) && !parsePrefixed(text) && !hasNetmask())
     throw new BadRule(
       `${quote(text)} is not an address or a CIDR`,
       "Write it out in full. A host name will not do: it would be looked up just once, and may stand for several.",
@@ -72,10 +74,10 @@ function detachValues(words: string[]): void {
  * `-s a,b`, or none, for a rule of the other IP version. Each line that goes in must be one rule that comes out.
  */
 export function expandRule(text: string, family: Family): string[] {
-  const isPlain = PLAIN_RULE.test(text) && !MAY_HOLD_ATTACHED_VALUE.test(text);
-  if (!isPlain && hasControlCharacter(text.replaceAll("\t", " ")))
+  if (family === 4 && text.length <= MOST_BYTES && USUAL_RULE.test(text)) return [text];
+  if (hasControlCharacter(text.replaceAll("\t", " ")))
     throw new BadRule("a rule must be one line, without control characters", "Give each rule an entry of its own.");
-  const words = isPlain ? text.split(" ") : splitWords(text);
+  const words = splitWords(text);
   if (!words)
     throw new BadRule("a quote is not closed", "Put text that holds a quote inside the other kind of quotes.");
   if (words.length > 0 && !/^[-!]/.test(words[0] as string))
@@ -83,18 +85,18 @@ export function expandRule(text: string, family: Family): string[] {
       `a rule cannot start with ${quote(words[0] as string)}`,
       "Write only what follows `iptables -A CHAIN`.",
     );
-  if (!isPlain && MAY_HOLD_ATTACHED_VALUE.test(text)) detachValues(words);
+  if (MAY_HOLD_ATTACHED_VALUE.test(text)) detachValues(words);
 
   const lists: [at: number, addresses: string[]][] = [];
   const dropped: number[] = [];
   const positions = optionPositions(words);
-  if (positions.some((at) => FAMILY_OPTIONS.get(words[at] as string) === (family === 4 ? 6 : 4))) return [];
+  if (positions.some((at) => FAMILY_OPTIONS[words[at] as string] === (family === 4 ? 6 : 4))) return [];
   for (const at of positions) {
     const option = words[at] as string;
     const value = words[at + 1] ?? "";
     if (COMMAND_OPTIONS.has(option) || !(SHORT_OPTION.test(option) || /^--\w/.test(option)))
       throw new BadRule(`${quote(option)} is not part of a rule`, "Write only what follows `iptables -A CHAIN`.");
-    if (FAMILY_OPTIONS.has(option)) dropped.push(at);
+    if (FAMILY_OPTIONS[option]) dropped.push(at);
     else if (ADDRESS_OPTION.test(option)) checkAddress(value, family);
     else if (LIST_OPTIONS.has(option)) {
       const addresses = value.split(",");
@@ -104,7 +106,6 @@ export function expandRule(text: string, family: Family): string[] {
         throw new BadRule("a list of addresses cannot be negated", "Use a chain that returns for each of them.");
     }
   }
-  if (isPlain && lists.length + dropped.length === 0 && text.length <= MOST_BYTES) return [text];
   if (lists.reduce((count, [, { length }]) => count * length, 1) > MOST_EXPANSIONS)
     throw new BadRule(`its address lists make more than ${MOST_EXPANSIONS} rules`, "Match an ipset instead.");
 

@@ -148,3 +148,44 @@ describe("a rule file", () => {
     );
   });
 });
+
+test("a usual rule, which is recognized whole, fares as it does word by word", () => {
+  const option = fc.constantFrom(
+    "-s",
+    "-d",
+    "-p",
+    "-j",
+    "-m",
+    "-f",
+    "-t",
+    "--dport",
+    "--sports",
+    "--ctstate",
+    "--table",
+  );
+  const odd = [
+    "tcp",
+    "1:2,3",
+    "10.0.0.0/8",
+    "10.0.0.0/33",
+    "10.0.0.0/08",
+    "010.0.0.1",
+    "1.1.1.256",
+    "1.1.1.1,2.2.2.2",
+    "-4",
+  ];
+  const pair = fc.tuple(option, fc.oneof(fc.ipV4(), fc.constantFrom(...odd)));
+  const outcome = (text: string) => {
+    try {
+      return expandRule(text, 4);
+    } catch (error) {
+      return error.message;
+    }
+  };
+  fc.assert(
+    fc.property(fc.array(pair, { minLength: 1, maxLength: 3 }), (pairs) => {
+      expect(outcome(pairs.flat().join(" "))).toEqual(outcome(pairs.flat().join("  ")));
+    }),
+    seeded(1000),
+  );
+});
