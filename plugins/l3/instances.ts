@@ -2,10 +2,10 @@
 import {
   carriersOf,
   DeviceOwner,
+  derived,
   deviceName,
   fixedAddressesOf,
   Hook,
-  memo,
   type Node,
   type Port,
   type Router,
@@ -81,34 +81,37 @@ function* rolesOf(node: Node, router: Router): Iterable<RouterRole> {
   if (mode === "dvr_snat" && hasSnat && node.carries(router)) yield "snat";
 }
 
-const cache = new WeakMap<Node, Map<Router, RouterInstance[]>>();
-
 /** A router's instances on this node: none, one, or for a distributed router up to three. */
-export function instancesOf(node: Node, router: Router): readonly RouterInstance[] {
-  const instance = (role: RouterRole): RouterInstance =>
+export const instancesOf = derived((node: Node, router: Router): readonly RouterInstance[] =>
+  [...rolesOf(node, router)].map((role) =>
     role === "flows"
       ? { router, role }
-      : { router, role, netns: role === "snat" ? snatNamespaceName(router) : routerNamespaceName(router) };
-  const known = cache.get(node) ?? new Map<Router, RouterInstance[]>();
-  cache.set(node, known);
-  return memo(known, router, () => [...rolesOf(node, router)].map(instance));
-}
+      : { router, role, netns: role === "snat" ? snatNamespaceName(router) : routerNamespaceName(router) },
+  ),
+);
 
 export const runsAs = (node: Node, router: Router, role: RouterRole): boolean =>
   instancesOf(node, router).some((instance) => instance.role === role);
 
+const allInstances = derived((node: Node) => node.cloud.routers.flatMap((router) => instancesOf(node, router)));
+
+const namespacesAs = derived((node: Node, roleList: string) => {
+  const roles = roleList.split(",");
+  return allInstances(node).filter((instance): instance is NamespaceInstance => roles.includes(instance.role));
+});
+
 /** This node's router namespaces that have one of these roles. */
-export const routerNamespaces = (node: Node, ...roles: NamespaceRole[]): NamespaceInstance[] =>
-  node.cloud.routers
-    .flatMap((router) => instancesOf(node, router))
-    .filter((instance): instance is NamespaceInstance => instance.role !== "flows" && roles.includes(instance.role));
+export const routerNamespaces = (node: Node, ...roles: NamespaceRole[]): readonly NamespaceInstance[] =>
+  namespacesAs(node, roles.join(","));
 
 /** The namespaces that hold a router's gateway port, if it has one. */
-export const gatewayNamespaces = (node: Node): NamespaceInstance[] => routerNamespaces(node, "central", "snat");
+export const gatewayNamespaces = (node: Node): readonly NamespaceInstance[] =>
+  routerNamespaces(node, "central", "snat");
 
 /** The routers that this node runs as flows. */
-export const flowRouters = (node: Node): Router[] =>
-  node.cloud.routers.filter((router) => runsAs(node, router, "flows"));
+export const flowRouters = derived((node: Node): readonly Router[] =>
+  allInstances(node).flatMap(({ router, role }) => (role === "flows" ? router : [])),
+);
 
 /** The device of a port that fails over with its HA router, if the router stands on this node. */
 export function haDeviceOf(node: Node, port: Port): string | undefined {
