@@ -1,4 +1,4 @@
-import { type Node, opt } from "nucleon/internal";
+import { derived, type Node, opt } from "nucleon/internal";
 import { bridgeOptions } from "./options.ts";
 
 export interface PhysicalBridge {
@@ -32,23 +32,25 @@ function linkName(prefix: string, bridge: string): string {
   return (prefix + bridge).slice(0, 9) + Bun.CryptoHasher.hash("sha1", bridge, "hex").slice(0, 6);
 }
 
-export const layoutOf = (node: Node): Layout => ({
-  integration: node.integrationBridge,
-  tunnel:
-    node.option(opt.tunnelTypes).length === 0
-      ? undefined
-      : {
-          name: node.option(opt.tunnelBridge),
-          patchTun: node.option(opt.intPeerPatchPort),
-          patchInt: node.option(opt.tunPeerPatchPort),
-        },
-  physical: [...node.option(opt.bridgeMappings)].map(([physnet, name]) => ({
-    physnet,
-    name,
-    intPort: linkName("int-", name),
-    phyPort: linkName("phy-", name),
-  })),
-});
+export const layoutOf = derived(
+  (node: Node): Layout => ({
+    integration: node.integrationBridge,
+    tunnel:
+      node.option(opt.tunnelTypes).length === 0
+        ? undefined
+        : {
+            name: node.option(opt.tunnelBridge),
+            patchTun: node.option(opt.intPeerPatchPort),
+            patchInt: node.option(opt.tunPeerPatchPort),
+          },
+    physical: [...node.option(opt.bridgeMappings)].map(([physnet, name]) => ({
+      physnet,
+      name,
+      intPort: linkName("int-", name),
+      phyPort: linkName("phy-", name),
+    })),
+  }),
+);
 
 /**
  * The MTU of the veths or internal ports between br-int and a physical bridge: at least that of each of its networks.

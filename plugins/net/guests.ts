@@ -1,6 +1,7 @@
 import {
   DEAD_VLAN,
   DeviceOwner,
+  derived,
   flows,
   type HostObject,
   ingressFlow,
@@ -43,11 +44,12 @@ export function portOf(node: Node, { portId = "" }: PortState): Port | undefined
 const belongsHere = (node: Node, port: Port): boolean =>
   node.isLocal(port) || port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE;
 
-export const pluggedPorts = (node: Node): PluggedPort[] =>
+export const pluggedPorts = derived((node: Node): PluggedPort[] =>
   vifsOf(node).flatMap((device) => {
     const port = portOf(node, device);
     return port && belongsHere(node, port) ? [{ port, network: node.get("networks", port.network_id), device }] : [];
-  });
+  }),
+);
 
 /** Whether Neutron also plugs the port on an HA router's standby nodes, so that its MAC has to be learned. */
 export const isReplicated = ({ device_owner: owner }: Port): boolean =>

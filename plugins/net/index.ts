@@ -10,7 +10,7 @@ import { networkView, portView, subnetView } from "./views.ts";
 export { type PluggedPort, pluggedPorts, virtualMacsOf } from "./guests.ts";
 export * from "./ha-ports.ts";
 export * from "./misplugged.ts";
-export { switchedNetworks } from "./networks.ts";
+export { isSwitched, switchedNetworks } from "./networks.ts";
 export { uplinkOf } from "./segments.ts";
 export { arpAnswers, endpointsOf, floodedEndpoints, remotePorts, tunnelName, tunnelPort } from "./tunnels.ts";
 export { tunnelOptions };

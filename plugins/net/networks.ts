@@ -1,4 +1,4 @@
-import { DeviceOwner, isTunnelType, labelOf, type Network, type Node, opt } from "nucleon/internal";
+import { DeviceOwner, derived, isTunnelType, labelOf, type Network, type Node, opt } from "nucleon/internal";
 
 const GATEWAYS: readonly string[] = [DeviceOwner.ROUTER_GATEWAY, DeviceOwner.FIP_GATEWAY];
 
@@ -35,8 +35,12 @@ function isReachable(node: Node, network: Network): boolean {
   return true;
 }
 
-/** The networks that this node switches, and that are up. One that it has no way to reach is refused. */
-export const switchedNetworks = (node: Node): Network[] =>
-  node.localNetworks.filter(
-    (network) => !isBypassed(node, network) && isReachable(node, network) && network.admin_state_up,
-  );
+/** Whether this node switches the network, and it is up. One that the node has no way to reach is refused. */
+export const isSwitched = derived(
+  (node: Node, network: Network): boolean =>
+    node.isLocalNetwork(network) && !isBypassed(node, network) && isReachable(node, network) && network.admin_state_up,
+);
+
+export const switchedNetworks = derived((node: Node): Network[] =>
+  node.localNetworks.filter((network) => isSwitched(node, network)),
+);

@@ -2,6 +2,7 @@ import {
   type Action,
   answerArp,
   deliver,
+  derived,
   type Flow,
   type FlowsObject,
   familyOf,
@@ -38,14 +39,14 @@ export function tunnelName(type: TunnelType, ip: string): string {
 }
 
 /** The other hosts' tunnel endpoints, by host name. */
-export function endpointsOf(node: Node): Map<string, string> {
+export const endpointsOf = derived((node: Node): Map<string, string> => {
   const own = node.option(opt.localIp) ?? "";
   return new Map(
     node.peers.flatMap(({ name, local_ip: ip }) =>
       ip && ip !== own && familyOf(ip) === familyOf(own) ? [[name, ip]] : [],
     ),
   );
-}
+});
 
 /** The endpoints that get a network's broadcasts. Under a server without l2population that is all of them. */
 export function floodedEndpoints(node: Node, network: Network, endpoints: ReadonlyMap<string, string>): string[] {
