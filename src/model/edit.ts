@@ -6,7 +6,7 @@ import { NucleonError, Problems } from "../errors.ts";
 import { indexBy, withoutUndefined } from "../util/collections.ts";
 import { didYouMean, listSome, quote } from "../util/text.ts";
 import { checkAgreement, type Defaulted, defaultedKey, followNetworks, stillDefaulted } from "./agreement.ts";
-import { withAttachments } from "./attachments.ts";
+import { attachments, withAttachments } from "./attachments.ts";
 import { type CloudFile, hostAssignments } from "./cloud-file.ts";
 import { CloudIndex } from "./cloud-index.ts";
 import { matchHost } from "./derive.ts";
@@ -282,6 +282,14 @@ export class ModelEdit {
     if (trial.errors.length === 0) this.ofWholeFile = addressesById(cloud);
   }
 
+  /** Drops the defaults and attachments of resources that are gone. */
+  private withoutOrphans(model: Model): Model {
+    return withAttachments({
+      ...model,
+      defaulted: stillDefaulted(new CloudIndex(model.cloud), this.defaulted.values()),
+    });
+  }
+
   /** Whatever is equal to a part of the stored model is that very object. */
   propose(): Proposal {
     const {
@@ -304,9 +312,10 @@ export class ModelEdit {
       for (const warning of allKinds().flatMap((kind) => kind.warnings?.(this.stored, after, pending) ?? []))
         problems.warn(warning);
     }
-    const defaulted = stillDefaulted(new CloudIndex(cloud), this.defaulted.values());
-    const settings = storableSettings(config, this.options);
-    const model = keepModel(previous, withAttachments({ ...this.next, cloud, defaulted, settings }));
+    const next = { ...this.next, cloud, settings: storableSettings(config, this.options) };
+    const hasSameAttachments = next.slots[attachments.name] === previous.slots[attachments.name];
+    const isAsStored = !pending && cloud === previous.cloud && hasSameAttachments;
+    const model = keepModel(previous, isAsStored ? next : this.withoutOrphans(next));
     if (pending && problems.errors.length === 0) checkAgreement(previous, model, this.host, Boolean(file), problems);
     if (file) this.warnOfOverrides(model);
     return {

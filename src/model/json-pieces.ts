@@ -1,85 +1,86 @@
-// A model's JSON, in pieces that are kept by the identity of what they hold. One changed resource then costs one piece.
+// The JSON of the large files, in pieces that are kept by the identity of what they hold. One change then costs one piece.
 import { isRecord } from "../util/collections.ts";
-
-/** How many items of a list share a piece. */
-const RUN = { least: 16, most: 64 };
-/** A model, its cloud and its slots are taken apart. What lies deeper is a list, or one piece. */
-const DEPTH = 2;
 
 export type Piece = string | Buffer;
 
-interface Run {
-  items: readonly unknown[];
+/** How many items of a list share a piece. */
+const RUN = { least: 16, most: 128 };
+
+const COMMA = Buffer.from(",");
+
+interface Run<T> {
+  items: readonly T[];
   bytes: Buffer;
 }
 
-/** Gives the bytes that `JSON.stringify` would, for values that are never mutated. It keeps only the last value's pieces. */
-export class JsonPieces {
+/** Cuts lists into runs of items, and serializes only the runs that the last file did not have. Items must never be mutated. */
+export class Runs<T> {
   /** By their first item. */
-  private runs = new Map<unknown, Run>();
-  private lastRuns = this.runs;
+  private last = new Map<T, Run<T>>();
+  private next = new Map<T, Run<T>>();
 
-  of(value: object): Piece[] {
-    [this.lastRuns, this.runs] = [this.runs, new Map()];
+  /** `bytesOf` gives some items with commas between them. */
+  constructor(private readonly bytesOf: (items: readonly T[]) => Buffer) {}
+
+  piecesOf(list: readonly T[]): Piece[] {
     const pieces: Piece[] = [];
-    this.add(value, DEPTH, pieces);
-    this.lastRuns = this.runs;
+    for (let start = 0; start < list.length; ) {
+      const run = this.knownAt(list, start) ?? this.newAt(list, start);
+      this.next.set(list[start] as T, run);
+      if (start > 0) pieces.push(COMMA);
+      pieces.push(run.bytes);
+      start += run.items.length;
+    }
     return pieces;
   }
 
-  private add(value: unknown, depth: number, pieces: Piece[]): void {
-    if (Array.isArray(value)) this.addList(value, pieces);
-    else if (isRecord(value) && depth > 0) this.addRecord(value, depth, pieces);
-    else pieces.push(this.keep(this.runAt([value], 0, 1) ?? runOf([value])).bytes);
+  /** Ends a file, and drops the runs that it did not use. */
+  settle(): void {
+    [this.last, this.next] = [this.next, new Map()];
   }
 
-  private addRecord(record: Record<string, unknown>, depth: number, pieces: Piece[]): void {
-    pieces.push("{");
-    const members = Object.entries(record).filter(([, member]) => member !== undefined);
-    for (const [index, [key, member]] of members.entries()) {
-      pieces.push(`${index > 0 ? "," : ""}${JSON.stringify(key)}:`);
-      this.add(member, depth - 1, pieces);
-    }
-    pieces.push("}");
+  private knownAt(list: readonly T[], start: number): Run<T> | undefined {
+    const run = this.last.get(list[start] as T);
+    if (!run?.items.every((item, index) => item === list[start + index])) return undefined;
+    // A short run serves only at the end, or a list that grows one by one would fall into crumbs.
+    return run.items.length >= RUN.least || start + run.items.length === list.length ? run : undefined;
   }
 
-  private addList(list: readonly unknown[], pieces: Piece[]): void {
-    pieces.push("[");
-    for (let start = 0; start < list.length; ) {
-      const isTail = (run: Run): boolean => start + run.items.length === list.length;
-      const known = this.runAt(list, start, list.length);
-      // A short run is made anew once items follow it, or a list that grows one by one would fall into crumbs.
-      const run = known && (known.items.length >= RUN.least || isTail(known)) ? known : this.newRun(list, start);
-      if (start > 0) pieces.push(",");
-      pieces.push(this.keep(run).bytes);
-      start += run.items.length;
-    }
-    pieces.push("]");
-  }
-
-  private runAt(list: readonly unknown[], start: number, end: number): Run | undefined {
-    const run = this.lastRuns.get(list[start]);
-    if (!run || start + run.items.length > end) return undefined;
-    return run.items.every((item, index) => item === list[start + index]) ? run : undefined;
-  }
-
-  /** It ends where a known run starts. */
-  private newRun(list: readonly unknown[], start: number): Run {
-    const last = Math.min(start + RUN.most, list.length);
-    let end = Math.min(start + RUN.least, last);
-    while (end < last && !this.lastRuns.has(list[end])) end++;
-    // A few items more spare the next run.
-    const next = list.slice(end, end + RUN.least).findIndex((item) => this.lastRuns.has(item));
-    return runOf(list.slice(start, end + Math.max(next, 0)));
-  }
-
-  private keep(run: Run): Run {
-    this.runs.set(run.items[0], run);
-    return run;
+  /** It ends where a known run starts, if one is near. */
+  private newAt(list: readonly T[], start: number): Run<T> {
+    const ahead = list.slice(start, start + RUN.most + RUN.least);
+    const known = ahead.findIndex((item, index) => index >= RUN.least && this.last.has(item));
+    const items = ahead.slice(0, known < 0 ? RUN.most : known);
+    return { items, bytes: this.bytesOf(items) };
   }
 }
 
-const runOf = (items: readonly unknown[]): Run => ({
-  items,
-  bytes: Buffer.from(JSON.stringify(items)).subarray(1, -1),
-});
+export const objectPieces = <T>(
+  members: readonly (readonly [string, T])[],
+  piecesOf: (member: T) => Piece[],
+): Piece[] => [
+  "{",
+  ...members.flatMap(([key, member], index) => [`${index > 0 ? "," : ""}${JSON.stringify(key)}:`, ...piecesOf(member)]),
+  "}",
+];
+
+/** A model, and its cloud, slots and allocations, are taken apart. What lies deeper is a list, or one piece. */
+const DEPTH = 2;
+
+/** Gives the bytes that `JSON.stringify` would for a model. */
+export class ModelJson {
+  private readonly runs = new Runs<unknown>((items) => Buffer.from(JSON.stringify(items)).subarray(1, -1));
+
+  of(model: object): Piece[] {
+    const pieces = this.piecesOf(model, DEPTH);
+    this.runs.settle();
+    return pieces;
+  }
+
+  private piecesOf(value: unknown, depth: number): Piece[] {
+    if (Array.isArray(value)) return ["[", ...this.runs.piecesOf(value), "]"];
+    if (!isRecord(value) || depth === 0) return this.runs.piecesOf([value]);
+    const members = Object.entries(value).filter(([, member]) => member !== undefined);
+    return objectPieces(members, (member) => this.piecesOf(member, depth - 1));
+  }
+}

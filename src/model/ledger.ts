@@ -1,23 +1,31 @@
 import { memo } from "../util/collections.ts";
+import { objectPieces, type Piece, Runs } from "./json-pieces.ts";
 
-/** A ledger as it is on disk: each record's JSON text, by section and then by key. It is never changed. */
+/** A ledger as it is on disk: each record's text, `"key":{…}`, by section and then by key. It is never changed. */
 export type SavedLedger = ReadonlyMap<string, SavedSection>;
 type SavedSection = ReadonlyMap<string, string>;
+
+const labelOf = (key: string): string => `${JSON.stringify(key)}:`;
+const textOf = (key: string, record: unknown): string => labelOf(key) + JSON.stringify(record);
 
 export const savedLedgerOf = (sections: Record<string, Record<string, unknown>>): SavedLedger =>
   new Map(
     Object.entries(sections).map(([name, records]) => [
       name,
-      new Map(Object.entries(records).map(([key, record]) => [key, JSON.stringify(record)])),
+      new Map(Object.entries(records).map(([key, record]) => [key, textOf(key, record)])),
     ]),
   );
 
-function objectText<T>(members: ReadonlyMap<string, T>, textOf: (member: T) => string): string {
-  return `{${Array.from(members, ([key, member]) => `${JSON.stringify(key)}:${textOf(member)}`).join(",")}}`;
-}
+/** Gives a ledger's JSON. */
+export class LedgerJson {
+  private readonly runs = new Runs<string>((texts) => Buffer.from(texts.join(",")));
 
-export const ledgerText = (saved: SavedLedger): string =>
-  objectText(saved, (section) => objectText(section, (text) => text));
+  of(saved: SavedLedger): Piece[] {
+    const pieces = objectPieces([...saved], (section) => ["{", ...this.runs.piecesOf([...section.values()]), "}"]);
+    this.runs.settle();
+    return pieces;
+  }
+}
 
 const REMOVED = Symbol("removed");
 
@@ -32,7 +40,7 @@ class Section {
       set: (_, key: string, record) => Boolean(this.touched.set(key, record)),
       deleteProperty: (_, key: string) => Boolean(this.touched.set(key, REMOVED)),
       has: (_, key: string) => this.has(key),
-      ownKeys: () => [...new Set([...this.saved.keys(), ...this.touched.keys()])].filter((key) => this.has(key)),
+      ownKeys: () => this.keys(),
       // A getter, so that listing the keys parses nothing.
       getOwnPropertyDescriptor: (_, key: string) =>
         this.has(key) ? { get: () => this.get(key), enumerable: true, configurable: true } : undefined,
@@ -41,13 +49,19 @@ class Section {
 
   constructor(private saved: SavedSection = new Map()) {}
 
+  private keys(): string[] {
+    const added = [...this.touched.keys()].filter((key) => !this.saved.has(key));
+    return [...this.saved.keys(), ...added].filter((key) => this.touched.get(key) !== REMOVED);
+  }
+
   private has(key: string): boolean {
     return this.touched.has(key) ? this.touched.get(key) !== REMOVED : this.saved.has(key);
   }
 
   private get(key: string): unknown {
     if (!this.has(key)) return undefined;
-    if (!this.touched.has(key)) this.touched.set(key, JSON.parse(this.saved.get(key) as string));
+    if (!this.touched.has(key))
+      this.touched.set(key, JSON.parse((this.saved.get(key) as string).slice(labelOf(key).length)));
     return this.touched.get(key);
   }
 
@@ -55,7 +69,7 @@ class Section {
   snapshot(): SavedSection {
     let changed: Map<string, string> | undefined;
     for (const [key, record] of this.touched) {
-      const text: string | undefined = record === REMOVED ? undefined : JSON.stringify(record);
+      const text = record === REMOVED || record === undefined ? undefined : textOf(key, record);
       if (text === this.saved.get(key)) continue;
       changed ??= new Map(this.saved);
       if (text === undefined) changed.delete(key);

@@ -18,8 +18,8 @@ import { childrenLocking, endOverdueChildren } from "../exec/orphans.ts";
 import { isRecord, same } from "../util/collections.ts";
 import { readIfPresent, versionOf, writeAtomically } from "../util/files.ts";
 import { listSome } from "../util/text.ts";
-import { JsonPieces, type Piece } from "./json-pieces.ts";
-import { Ledger, ledgerText, type SavedLedger, savedLedgerOf } from "./ledger.ts";
+import { ModelJson, type Piece } from "./json-pieces.ts";
+import { Ledger, LedgerJson, type SavedLedger, savedLedgerOf } from "./ledger.ts";
 import { LockMark } from "./lock-mark.ts";
 import { emptyModel, type Model } from "./model.ts";
 import { isModel, MIGRATIONS, type Migration, withAllCollections } from "./state-format.ts";
@@ -52,7 +52,8 @@ export class Store {
   private readonly mark = new LockMark();
   /** What the large files held when they were last read or written, and their versions then. */
   private readonly known = new Map<string, { version: string; content: unknown }>();
-  private readonly modelPieces = new JsonPieces();
+  private readonly modelJson = new ModelJson();
+  private readonly ledgerJson = new LedgerJson();
   private readonly format: number;
 
   constructor(
@@ -272,7 +273,7 @@ export class Store {
   }
 
   writeModel(model: Model): void {
-    this.save("model", model, () => this.modelPieces.of(model));
+    this.save("model", model, () => this.modelJson.of(model));
   }
 
   /** Keeps the stored model, which is about to be replaced. A run that is killed leaves it for the next to settle. */
@@ -300,6 +301,6 @@ export class Store {
 
   writeLedger(ledger: Ledger): void {
     const saved = ledger.snapshot();
-    this.save("ledger", saved, () => (saved.size > 0 ? [ledgerText(saved)] : undefined));
+    this.save("ledger", saved, () => (saved.size > 0 ? this.ledgerJson.of(saved) : undefined));
   }
 }

@@ -51,7 +51,6 @@ function refuseBareTag(event: string, state: State): void {
 
 const OPTIONS: LoadOptions = {
   schema,
-  listener: refuseBareTag,
   maxDepth: MAX_DEPTH + 2,
   maxTotalMergeKeys: MAX_VALUES,
 };
@@ -88,7 +87,7 @@ export function parseDocuments(text: string, file: string, problems: Problems): 
   const position = positionFinder(text, file);
   let documents: unknown[];
   try {
-    documents = loadAll(text, null, OPTIONS);
+    documents = loadAll(text, null, text.includes("!") ? { ...OPTIONS, listener: refuseBareTag } : OPTIONS);
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
     const offset = Math.min(error.mark?.position ?? 0, text.trimEnd().length);

@@ -125,6 +125,7 @@ function fixedIpOf(resolver: Resolver, entry: Entry<"floatingips">, port: Port):
 
 /** Ties each floating IP to an address of its port, and to the router between the two networks. */
 export function associateFloatingIps(resolver: Resolver, pending: readonly PendingFloatingIp[]): void {
+  if (pending.length === 0) return;
   const routers = routersBySubnet(resolver);
   const taken = new Map<string, FloatingIp>();
   for (const one of pending) {

@@ -1,5 +1,5 @@
 import { opt } from "../../config/core-options.ts";
-import { indexBy } from "../../util/collections.ts";
+import { indexBy, memo } from "../../util/collections.ts";
 import { deriveMac } from "../derive.ts";
 import type { Entry } from "../drafts.ts";
 import { labelOf } from "../registry.ts";
@@ -8,6 +8,7 @@ import { portFaults } from "../rules/ports.ts";
 import { enforce } from "./faults.ts";
 import { findHost } from "./hosts.ts";
 import type { AddressRequest, Ipam } from "./ipam.ts";
+import { perDraft } from "./per-draft.ts";
 import type { Resolver } from "./resolver.ts";
 
 export function resolvePorts(resolver: Resolver, addresses: Ipam, entries: readonly Entry<"ports">[]): void {
@@ -51,14 +52,17 @@ export function resolvePorts(resolver: Resolver, addresses: Ipam, entries: reado
   }
 }
 
+const firstMacs = perDraft<string>();
+
 /** Refuses a MAC that stands twice on a network, and derives the missing ones. */
 export function assignMacs(resolver: Resolver): void {
   const { ports } = resolver.cloud;
   const base = resolver.options.config.get(opt.baseMac);
-  const holders = new Map<string, Port>();
-  const slot = (port: Port): string => `${port.network_id}/${port.mac_address}`;
+  const byNetwork = new Map<string, Map<string, Port>>();
+  const holdersOn = ({ network_id }: Port): Map<string, Port> => memo(byNetwork, network_id, () => new Map());
   for (const port of ports.filter(({ mac_address }) => mac_address)) {
-    const holder = holders.get(slot(port));
+    const holders = holdersOn(port);
+    const holder = holders.get(port.mac_address);
     if (holder)
       resolver.refuse(
         resolver.placeOf("ports", port),
@@ -66,13 +70,16 @@ export function assignMacs(resolver: Resolver): void {
         `${port.mac_address} is already used by ${labelOf("ports", holder)}`,
         "Give each port of a network its own MAC.",
       );
-    else holders.set(slot(port), port);
+    else holders.set(port.mac_address, port);
   }
   for (const port of ports.filter(({ mac_address }) => !mac_address)) {
-    for (let attempt = 0; !port.mac_address || holders.has(slot(port)); attempt++) {
-      port.mac_address = deriveMac(base, `${port.id}/${attempt}`);
-    }
-    holders.set(slot(port), port);
+    const holders = holdersOn(port);
+    const derive = (attempt: number): string => deriveMac(base, `${port.id}/${attempt}`);
+    // A stored port stands in for the draft of one that nobody wrote.
+    const written = port.derived ? (resolver.stored.lookup("ports", port.id) ?? port) : resolver.draftOf(port);
+    port.mac_address = firstMacs(written, [base, port.id], () => derive(0));
+    for (let attempt = 1; holders.has(port.mac_address); attempt++) port.mac_address = derive(attempt);
+    holders.set(port.mac_address, port);
   }
 }
 

@@ -20,7 +20,7 @@ export function scalar<T>(
   return z
     .unknown()
     .transform((input, context) => {
-      const isScalar = ["string", "number", "boolean"].includes(typeof input);
+      const isScalar = typeof input === "string" || typeof input === "number" || typeof input === "boolean";
       const value = isScalar ? parse(String(input)) : undefined;
       if (value !== undefined) return value;
       const message = input === undefined ? "is required" : `${shown(input)} is not ${expected}`;

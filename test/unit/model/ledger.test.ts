@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { Ledger, ledgerText } from "../../../src/model/ledger.ts";
+import { Ledger, LedgerJson } from "../../../src/model/ledger.ts";
 import { seeded } from "../support/mangle.ts";
 
 const ACTS = [
@@ -22,13 +22,14 @@ test("a ledger behaves as plain records do, across saves and runs", () => {
   fc.assert(
     fc.property(fc.array(step, { size: "medium" }), (steps) => {
       const plain = { x: {}, y: {} };
+      const json = new LedgerJson();
       let ledger = new Ledger();
       for (const [act, name, key, n] of steps) {
         expect(act(ledger.section(name), key, n)).toEqual(act(plain[name], key, n));
         if (n < 2) continue;
         const saved = ledger.snapshot();
         const used = Object.entries(plain).filter(([, records]) => Object.keys(records).length > 0);
-        expect(JSON.parse(ledgerText(saved))).toEqual(Object.fromEntries(used));
+        expect(JSON.parse(json.of(saved).join(""))).toEqual(Object.fromEntries(used));
         expect(ledger.snapshot()).toBe(saved);
         if (n === 3) ledger = new Ledger(saved);
       }

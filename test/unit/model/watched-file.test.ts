@@ -3,7 +3,7 @@ import * as fc from "fast-check";
 import { DraftCache, describeProblem, emptyModel, type Model, Problems, parseCloudFiles } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
-import { JsonPieces } from "../../../src/model/json-pieces.ts";
+import { ModelJson } from "../../../src/model/json-pieces.ts";
 import { example } from "../engine/clouds.ts";
 import { engine } from "../support/cloud.ts";
 import { deepFreeze } from "../support/freezing-store.ts";
@@ -122,7 +122,7 @@ test("the pieces of a changing model are its JSON, and few of them are made anew
   const splice = fc.tuple(fc.nat(600), fc.nat(40), fc.nat(40));
   fc.assert(
     fc.property(fc.array(splice, { maxLength: 30 }), (splices) => {
-      const json = new JsonPieces();
+      const json = new ModelJson();
       let count = 0;
       const made = (length: number) => Array.from({ length }, () => ({ id: count++, name: "é", none: undefined }));
       let ports = made(500);
