@@ -1,6 +1,6 @@
 import { ADDRESS_LIMITS } from "../../plugins/firewall/index.ts";
 import { exampleCloud, type Machine } from "../e2e/support/lab.ts";
-import { type Benchmark, type Row, upTo, withLab } from "./measure.ts";
+import { type Benchmark, counted, type Row, upTo, withLab } from "./measure.ts";
 
 /** No two of the addresses are neighbours, so none can be joined into a prefix. */
 function cloudOf(size: number, isUsed: boolean) {
@@ -36,7 +36,7 @@ export default (() =>
       await cost(size, false);
       const adding = await cost(size, true);
       rows.push({
-        work: `The switch's CPU time when an address group of ${size} comes off a port`,
+        work: `The switch's CPU time when an address group of ${counted(size)} comes off a port`,
         ours: await cost(size, false),
         baseline: { name: "putting it on", value: adding },
         target: { ratio: 3 },

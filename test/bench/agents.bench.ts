@@ -86,7 +86,7 @@ export default (async ({ neutron }) => {
   if (!neutron) return [];
   const [ours, theirs] = [await measure(NUCLEON), await measure(PYTHON)];
   const row = (work: string, figure: keyof typeof ours, unit: string, ratio?: number) => ({
-    work: `rpc listen, ${ROUTERS} routers: ${work}`,
+    work: `\`rpc listen\`, ${ROUTERS} routers: ${work}`,
     ours: ours[figure],
     unit,
     baseline: { name: "Neutron's agents", value: theirs[figure] },
@@ -94,8 +94,8 @@ export default (async ({ neutron }) => {
   });
   return [
     row("memory", "memory", "MiB", 0.1),
-    row("CPU time of a cold start", "cpu", "s", 0.05),
-    row("restart", "restart", "s", 0.2),
+    row("CPU time of a cold start", "cpu", "s", 1 / 30),
+    row("restart", "restart", "s", 1 / 15),
     row("cold start", "cold", "s"),
     {
       ...row("cold start, beside the server", "cold", "s", 1.2),

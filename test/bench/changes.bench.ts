@@ -2,17 +2,19 @@
 import { join } from "node:path";
 import { execa } from "execa";
 import type { Machine } from "../e2e/support/lab.ts";
+import type { Contender } from "./changes/contender.ts";
 import { Nucleon } from "./changes/nucleon.ts";
 import { Ovn } from "./changes/ovn.ts";
-import { CLOSED_PORT, type Contender, guestsOf, newTenants, type Port, portOf } from "./changes/tenants.ts";
-import { bothWays, type Path, requireShut, untilPassing } from "./changes/traffic.ts";
-import { DummySwitch } from "./dummy-switch.ts";
-import { type Benchmark, counted, middle, type Row, sizeOf, upTo, withLab } from "./measure.ts";
-import { cpuOf, memoryOf, untilAtRest } from "./usage.ts";
+import { type Benchmark, counted, type Row, sizeOf, upTo, withLab } from "./measure.ts";
+import { DummySwitch } from "./packets/dummy-switch.ts";
+import { CLOSED_PORT, guestsOf, newTenants, type Port, portOf, ruleFor } from "./packets/tenants.ts";
+import { bothWays, type Path, requireShut } from "./packets/traffic.ts";
+import { type Change, Trial } from "./packets/trial.ts";
+import { memoryOf } from "./usage.ts";
 
 const ROUTERS = sizeOf("ROUTERS", 200);
 /** Of each change; at most 100. */
-const RUNS = sizeOf("RUNS", 9);
+const RUNS = sizeOf("RUNS", 7);
 /** nucleon gives memory back after 15 s, and ovn-controller after 30. */
 const REST_SECONDS = sizeOf("REST_SECONDS", 32);
 const ENTER = join(import.meta.dir, "changes/enter-ovn");
@@ -28,12 +30,6 @@ const EVENTS = {
   router: ["A router added", 0.15, 0.15],
 } as const;
 
-interface Cost {
-  time: number;
-  cpu: number;
-}
-
-const namesOf = (ports: readonly Port[]): string[] => ports.map(({ name }) => name);
 const toOtherSide = (guest: Port): Path[] => bothWays([guest, guestsOf(guest.tenant)[1]]);
 
 const tenants = upTo(ROUTERS);
@@ -45,59 +41,12 @@ const [declaredFirst, pluggedFirst] = [20, 130].map((host) =>
 /** It is plugged while the agent is away, and so shows when that is back. */
 const witness = portOf(0, 1, 250);
 
-/** One system on its node. */
-class Trial {
-  constructor(
-    private readonly dummy: DummySwitch,
-    private readonly system: Contender,
-  ) {}
-
-  get cpu(): number {
-    return cpuOf(...this.system.programs);
-  }
-
-  /** CPU time runs on until the system is at rest. */
-  async cost(paths: readonly Path[], act: () => unknown, cpuBefore = this.cpu): Promise<Cost> {
-    const time = await untilPassing(this.dummy, paths, act);
-    await untilAtRest(this.system.programs);
-    return { time, cpu: this.cpu - cpuBefore };
-  }
-
-  /** The median time and the mean CPU time of a change that opens paths. Work that is put off until the next counts too. */
-  async repeated(changeOf: (run: number) => [Path[], () => unknown]): Promise<Cost> {
-    const [times, before]: [number[], number] = [[], this.cpu];
-    for (const run of upTo(RUNS)) {
-      const [paths, act] = changeOf(run);
-      await requireShut(this.dummy, paths);
-      times.push((await this.cost(paths, act)).time);
-    }
-    return { time: middle(times), cpu: (this.cpu - before) / RUNS };
-  }
-
-  async restart(): Promise<Cost> {
-    await this.system.stopAgent();
-    await this.dummy.plugAndWait([witness.name]);
-    await requireShut(this.dummy, toOtherSide(witness));
-    return this.cost(toOtherSide(witness), () => this.system.startAgent());
-  }
-
-  async refill(): Promise<Cost> {
-    const before = this.cpu;
-    await this.dummy.stop();
-    await this.dummy.start();
-    return this.cost(allPaths(), () => {}, before);
-  }
-}
-
 async function measure(node: Machine, start: (node: Machine) => Promise<Contender>) {
   const dummy = await DummySwitch.on(node);
-  await dummy.plugAndWait(namesOf([...upTo(ROUTERS + RUNS + 1).flatMap(guestsOf), ...pluggedFirst]));
+  await dummy.plugAndWait([...upTo(ROUTERS + RUNS + 1).flatMap(guestsOf), ...pluggedFirst]);
   const system = await start(node);
-  const trial = new Trial(dummy, system);
-  const addTenant = (tenant: number): [Path[], () => unknown] => [
-    bothWays(guestsOf(tenant)),
-    system.prepare(newTenants([tenant])),
-  ];
+  const trial = new Trial(dummy, system, RUNS);
+  const addTenant = (tenant: number): Change => [bothWays(guestsOf(tenant)), system.prepare(newTenants([tenant]))];
 
   // One tenant first, so that the cold start includes no program's own start.
   await trial.cost(...addTenant(ROUTERS + RUNS));
@@ -105,10 +54,7 @@ async function measure(node: Machine, start: (node: Machine) => Promise<Contende
   const flows = await dummy.flowCount();
   await requireShut(dummy, allPaths(CLOSED_PORT));
 
-  const plug = await trial.repeated((run) => [
-    toOtherSide(declaredFirst[run]),
-    () => dummy.plug([declaredFirst[run].name]),
-  ]);
+  const plug = await trial.repeated((run) => [toOtherSide(declaredFirst[run]), () => dummy.plug([declaredFirst[run]])]);
   const port = await trial.repeated((run) => [
     toOtherSide(pluggedFirst[run]),
     system.prepare({ guests: [pluggedFirst[run]] }),
@@ -116,15 +62,23 @@ async function measure(node: Machine, start: (node: Machine) => Promise<Contende
   const router = await trial.repeated((run) => addTenant(ROUTERS + run));
   const rule = await trial.repeated((run) => {
     const [tenant, port] = [run % ROUTERS, 8000 + run];
-    const rules = [{ tenant, direction: "ingress", protocol: "udp", port, prefix: "10.0.0.0/16" } as const];
-    return [bothWays(guestsOf(tenant), port), system.prepare({ rules })];
+    return [bothWays(guestsOf(tenant), port), system.prepare({ rules: [ruleFor(tenant, port)] })];
   });
 
   const [busyMemory, beforeRest] = [memoryOf("Pss", ...system.programs), trial.cpu];
   await Bun.sleep(REST_SECONDS * 1000);
   const [restMemory, restCpu] = [memoryOf("Pss", ...system.programs), trial.cpu - beforeRest];
 
-  const [restart, refill] = [await trial.restart(), await trial.refill()];
+  await system.stopAgent();
+  await dummy.plugAndWait([witness]);
+  await requireShut(dummy, toOtherSide(witness));
+  // The agent that has ended counts for nothing, so this is the new one's CPU time and the others' meanwhile.
+  const restart = await trial.cost(toOtherSide(witness), () => system.startAgent());
+
+  const beforeRefill = trial.cpu;
+  await dummy.stop();
+  await dummy.start();
+  const refill = await trial.cost(allPaths(), () => {}, beforeRefill);
   await requireShut(dummy, allPaths(CLOSED_PORT));
   await system.stopAgent();
   return { cold, restart, refill, plug, port, rule, router, restCpu, busyMemory, restMemory, flows };
@@ -133,7 +87,7 @@ async function measure(node: Machine, start: (node: Machine) => Promise<Contende
 type Figures = Awaited<ReturnType<typeof measure>>;
 
 async function versionOf(program: string): Promise<string> {
-  const { stdout } = await execa(ENTER, [program, "--version"], { stderr: "inherit" });
+  const { stdout } = await execa(ENTER, [program, "--version"], { stdin: "ignore", stderr: "inherit" });
   return /\d[\d.]+/.exec(stdout)?.[0] as string;
 }
 

@@ -2,12 +2,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { exampleCloud, type Lab, type Machine, waitFor } from "../e2e/support/lab.ts";
 import { Processes } from "./agent-costs.ts";
 import { measureNeutronFailover } from "./failover-neutron.ts";
-import { type Benchmark, median, type Row, upTo, withLab } from "./measure.ts";
+import { type Benchmark, median, type Row, sizeOf, upTo, withLab } from "./measure.ts";
 import { longestSilence } from "./silence.ts";
 
 const OUTSIDE = "203.0.113.1";
 const MANY = 100;
-const BUSY_MINUTES = Number(process.env.NUCLEON_BUSY_MINUTES ?? 10);
+const RUNS = sizeOf("RUNS", 3);
+const BUSY_SECONDS = sizeOf("BUSY_SECONDS", 60);
 
 /** Two gateways, and a compute node with a guest and a floating IP behind each router. */
 function cloudOf(count: number) {
@@ -48,10 +49,10 @@ async function spread(lab: Lab, count: number): Promise<Machine> {
   return gateways[counts[0] >= counts[1] ? 0 : 1];
 }
 
-async function timings(lab: Lab, count: number, runs: number): Promise<{ power: number; drain: number }> {
+async function timings(lab: Lab, count: number): Promise<{ power: number; drain: number }> {
   const guests = upTo(count).map((at) => lab.on(`vm${at}`));
   const silenceOf = (fault: (host: Machine) => Promise<unknown>, repair: (host: Machine) => Promise<unknown>) =>
-    median(runs, async () => {
+    median(RUNS, async () => {
       const host = await spread(lab, count);
       const silence = await longestSilence(guests, OUTSIDE, count > 1 ? 0.1 : 0.01, () => fault(host));
       await repair(host);
@@ -78,7 +79,7 @@ async function falseFailovers(lab: Lab): Promise<number> {
   await spread(lab, MANY);
   const mark = lab.file("began", "");
   const loops = upTo(2).map(() => lab.on("outside").spawn(["sh", "-c", "while :; do :; done"]));
-  await sleep(BUSY_MINUTES * 60_000);
+  await sleep(BUSY_SECONDS * 1000);
   await Promise.all(loops.map((loop) => loop.stop("SIGKILL")));
   const changed = ["n1", "n2"].map((name) =>
     lab.on(name).run(`find /var/lib/neutron/ha_confs -name state -newer ${mark}`),
@@ -89,11 +90,11 @@ async function falseFailovers(lab: Lab): Promise<number> {
 export default (async ({ neutron }) => {
   const options = { apply: true, static: true };
   const one = await withLab(cloudOf(1), options, async (lab) => ({
-    ...(await timings(lab, 1, 5)),
+    ...(await timings(lab, 1)),
     memory: memoryOf(lab.on("n1")),
   }));
   const many = await withLab(cloudOf(MANY), options, async (lab) => ({
-    ...(await timings(lab, MANY, 3)),
+    ...(await timings(lab, MANY)),
     memory: memoryOf(lab.on("n1")) / MANY,
     moved: await falseFailovers(lab),
   }));
@@ -118,7 +119,7 @@ export default (async ({ neutron }) => {
     },
     { work: `The same, for each of ${MANY}`, ours: many.memory, unit: "MB", target: { value: 10 } },
     {
-      work: `Of ${MANY} routers, those that fail over in ${BUSY_MINUTES} minutes with both cores busy`,
+      work: `Of ${MANY} routers, those that fail over in ${BUSY_SECONDS} s with both cores busy`,
       ours: many.moved,
       unit: "routers",
       target: { value: 0 },

@@ -1,6 +1,6 @@
 import { hybridPlugCommands } from "../../plugins/lab/hybrid-plug.ts";
 import type { Lab } from "../e2e/support/lab.ts";
-import { type Benchmark, median, type Row, timeOn, upTo, withLab } from "./measure.ts";
+import { type Benchmark, counted, median, type Row, timeOn, upTo, withLab } from "./measure.ts";
 
 const [LOCAL, MEMBERS, RULES, RUNS] = [200, 2000, 50, 5];
 
@@ -56,10 +56,10 @@ const rowsFor = (driver: string): Promise<Row[]> =>
     await plugGuests(lab, driver === "iptables_hybrid");
     await apply(MEMBERS);
 
-    const work = `Add one member to a group of ${MEMBERS} with ${RULES} rules and ${LOCAL} local ports, ${driver}`;
+    const work = `\`port add\` into a group of ${counted(MEMBERS)} with ${RULES} rules and ${LOCAL} local ports: \`${driver}\``;
     return [
-      { work: `${work}: port add`, ours: await median(RUNS, add), target: { value: 1000 } },
-      { work: `${work}: apply FILE`, ours: await median(RUNS, (run) => apply(MEMBERS + run + 1)) },
+      { work, ours: await median(RUNS, add), target: { value: 1000 } },
+      { work: "The same by `apply FILE`", ours: await median(RUNS, (run) => apply(MEMBERS + run + 1)) },
     ];
   });
 

@@ -28,11 +28,11 @@ export default (() =>
     const row = async (work: string, ...files: string[]) => ({
       work,
       ours: await timeOf(["nucleon", "iptables", "apply"], ...files),
-      baseline: { name: "iptables-restore", value: await timeOf(["iptables-restore"], ...files) },
+      baseline: { name: "`iptables-restore`", value: await timeOf(["iptables-restore"], ...files) },
       target: { ratio: 2 },
     });
     return [
-      await row("iptables apply: 10,000 rules", first),
+      await row("`iptables apply`: 10,000 rules", first),
       await row("The same, with one rule changed", first, second),
     ];
   })) satisfies Benchmark;

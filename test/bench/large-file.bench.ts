@@ -42,7 +42,7 @@ export default (async () =>
     if (!first.success || !again.success) throw new Error(`apply failed: ${first.stderr}${again.stderr}`);
     const megabytes = Math.max(first.resourceUsage.maxRSS, again.resourceUsage.maxRSS) / 1e6;
     return [
-      { work: "A cloud file of 200 hosts and 20,000 ports, 100 of them here", ours, target: { value: 3000 } },
+      { work: "A cloud file of 200 hosts and 20,000 ports, 100 of them here", ours, target: { value: 2000 } },
       { work: "Its peak memory, cold or again", ours: megabytes, unit: "MB", target: { value: 400 } },
     ];
   })) satisfies Benchmark;

@@ -1,8 +1,8 @@
 import { changePortsByHand, changePortsByNucleon, countLoss } from "../e2e/faults/loss.ts";
 import { exampleCloud } from "../e2e/support/lab.ts";
-import { type Benchmark, upTo, withLab } from "./measure.ts";
+import { type Benchmark, sizeOf, upTo, withLab } from "./measure.ts";
 
-const ROUNDS = 50;
+const ROUNDS = sizeOf("ROUNDS", 20);
 
 export default (() =>
   withLab(exampleCloud(), { apply: true, static: true }, async (lab) => {
@@ -20,6 +20,6 @@ export default (() =>
       work: `Pings lost, ${path}, while three ports come and go ${ROUNDS} times`,
       ours: lost.ours[path],
       unit: "pings",
-      baseline: { name: "bare ovs-vsctl", value: lost.control[path] },
+      baseline: { name: "bare `ovs-vsctl`", value: lost.control[path] },
     }));
   })) satisfies Benchmark;

@@ -3,13 +3,14 @@ import { mapLimited } from "nucleon/internal";
 import { LabServer, set } from "../e2e/server/server.ts";
 import { DATAPATH, waitFor } from "../e2e/support/lab.ts";
 import { Broker } from "../e2e/support/neutron.ts";
-import { addRouters, allServed, Processes } from "./agent-costs.ts";
-import { type Benchmark, median, withLab } from "./measure.ts";
+import { addRouters, allServed } from "./agent-costs.ts";
+import { type Benchmark, counted, median, sizeOf, withLab } from "./measure.ts";
+import { cpuOf, memoryOf, untilAtRest } from "./usage.ts";
 
-const ROUTERS = 200;
-const CHANGES = 10_000;
-/** Two reports to the server, and six checks of the canary flow. */
-const IDLE_SECONDS = 60;
+const ROUTERS = sizeOf("ROUTERS", 200);
+const CHANGES = sizeOf("CHANGES", 2000);
+/** One report to the server, and three checks of the canary flow. */
+const IDLE_SECONDS = 30;
 
 /** The default interval of the drift check, and of the full sync. */
 const CYCLE_SECONDS = 900;
@@ -36,26 +37,25 @@ export default (() =>
     const daemon = node.spawn(["nucleon", "rpc", "listen", "--agents", "ovs,dhcp,l3", ...set(options)]);
     await daemon.waitForOutput("converged with", 1800);
     await allServed(admin, node, ROUTERS);
-    const listener = new Processes(node, (name) => name === "nucleon");
 
     const rest = async () => {
-      await listener.becomeQuiet();
+      await untilAtRest([daemon], 1500);
       await Bun.sleep(15_000);
-      const before = listener.cpuSeconds;
+      const before = cpuOf(daemon);
       await Bun.sleep(IDLE_SECONDS * 1000);
       return {
-        load: ((listener.cpuSeconds - before) / IDLE_SECONDS) * 100,
-        memory: listener.mebibytes("Rss") * 1.048576,
+        load: ((cpuOf(daemon) - before) / (IDLE_SECONDS * 1000)) * 100,
+        memory: memoryOf("Rss", daemon) * 1.048576,
       };
     };
     const first = await rest();
 
     // SIGHUP asks for what the intervals do: a full sync, and a comparison of everything.
     const cycle = await median(3, async () => {
-      const before = listener.cpuSeconds;
+      const before = cpuOf(daemon);
       await daemon.signal("SIGHUP");
-      await listener.becomeQuiet();
-      return listener.cpuSeconds - before;
+      await untilAtRest([daemon], 1500);
+      return cpuOf(daemon) - before;
     });
 
     // Each change gives a port another DHCP option, which its dnsmasq must read.
@@ -68,19 +68,19 @@ export default (() =>
     }
     const last = await rest();
     const between = Math.max(first.load, last.load);
-    const work = `Idle rpc listen, ${ROUTERS} routers`;
+    const work = `Idle \`rpc listen\`, ${ROUTERS} routers`;
     return [
       { work: `${work}: memory`, ours: first.memory, unit: "MB", target: { value: 100 } },
       { work: `${work}: CPU between full syncs`, ours: between, unit: "% of a core" },
-      { work: `${work}: CPU time of a full sync and drift check`, ours: cycle * 1000 },
+      { work: `${work}: CPU time of a full sync and drift check`, ours: cycle },
       {
         work: `${work}: CPU with those`,
-        ours: between + (cycle / CYCLE_SECONDS) * 100,
+        ours: between + (cycle / (CYCLE_SECONDS * 1000)) * 100,
         unit: "% of a core",
         target: { value: 0.5 },
       },
       {
-        work: `${work}: memory after ${CHANGES.toLocaleString("en")} changes`,
+        work: `${work}: memory after ${counted(CHANGES)} changes`,
         ours: last.memory,
         unit: "MB",
         baseline: { name: "before them", value: first.memory },

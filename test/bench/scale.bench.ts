@@ -40,14 +40,14 @@ async function throughWatch(lab: Lab, path: string, daemon: Background, switchAl
   });
   return [
     {
-      work: "One router added through apply --watch on that node",
+      work: "`apply --watch` on that node: a router added",
       ours: router,
       baseline: switchAlone,
       target: { value: 150 },
     },
-    { work: "A guest wired in by apply --watch on that node", ours: await guestWiredIn(n1), target: { value: 100 } },
+    { work: "A guest wired in", ours: await guestWiredIn(n1), target: { value: 100 } },
     {
-      work: "Traffic back after the switch is, on that node",
+      work: "Traffic back after the switch is",
       ours: await afterRestart(n1, "router0", "10.0.0.2"),
       target: { value: 1000 },
     },
@@ -68,14 +68,14 @@ export default (async () => {
     const switchAlone = { name: "its ports and flows alone", value: await median(5, (run) => bareRouter(n1, run)) };
     return [
       {
-        work: `Cold apply: ${ROUTERS} routers with DHCP, gateway and floating IP`,
+        work: `Cold \`apply\`: ${ROUTERS} such routers`,
         ours: cold,
         baseline,
         target: { ratio: 1.5 },
       },
-      { work: "The same apply again, comparing everything", ours: again, baseline, target: { ratio: 0.5 } },
+      { work: "The same again, comparing everything", ours: again, baseline, target: { ratio: 0.5 } },
       {
-        work: "l3 router add on that node",
+        work: "`l3 router add` on that node",
         ours: added,
         baseline: switchAlone,
         target: { value: 300 },

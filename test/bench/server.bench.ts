@@ -6,7 +6,7 @@ import type { ApiClient } from "../e2e/support/api.ts";
 import type { Lab, Machine } from "../e2e/support/lab.ts";
 import { Neutron } from "../e2e/support/neutron.ts";
 import { Processes } from "./agent-costs.ts";
-import { type Benchmark, median, middle, milliseconds, type Row, withLab } from "./measure.ts";
+import { type Benchmark, counted, median, middle, milliseconds, type Row, withLab } from "./measure.ts";
 
 const STORED = 50_000;
 const BULK = 500;
@@ -82,7 +82,7 @@ export default (async ({ neutron }) => {
       target: theirs && { ratio: 0.033 },
     },
     {
-      work: `server on ${database}: create a port, with ${STORED} stored`,
+      work: `server on ${database}: create a port, with ${counted(STORED)} stored`,
       ours: many,
       baseline: { name: "with few", value: few },
       target: { ratio: 2 },

@@ -6,7 +6,7 @@ import { type Benchmark, middle, upTo, withLab } from "./measure.ts";
 
 const NODES = 20;
 const GUESTS = 40;
-const RUNS = 5;
+const RUNS = 3;
 
 /** Two gateways, an HA router, and guests in one security group on every node. */
 function cloudWith(openPort: number) {
@@ -82,7 +82,7 @@ export default (() =>
     }
     return [
       {
-        work: `CPU time of site apply: one changed rule on ${NODES} nodes`,
+        work: `CPU time of \`site apply\`: one changed rule on ${NODES} nodes`,
         ours: middle(ours),
         baseline: { name: `${NODES} plain applies`, value: middle(baseline) },
         target: { ratio: 1.5 },

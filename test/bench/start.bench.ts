@@ -11,7 +11,7 @@ const startOf = (...argv: string[]) =>
 export default (async () => {
   const baseline = { name: "an empty Node program", value: await startOf("node", "--eval", "0") };
   return [
-    { work: "nucleon --version", ours: await startOf(BINARY, "--version"), baseline, target: { value: 40 } },
-    { work: "nucleon --help, which loads every plugin", ours: await startOf(BINARY, "--help"), baseline },
+    { work: "`--version`", ours: await startOf(BINARY, "--version"), baseline, target: { value: 40 } },
+    { work: "`--help`, which loads every plugin", ours: await startOf(BINARY, "--help"), baseline },
   ];
 }) satisfies Benchmark;

@@ -49,7 +49,7 @@ export default (() =>
     if (!routes.includes(`flow_count=${2 * ROUTERS}`)) throw new Error(`br-router lacks interfaces: ${routes}`);
     return [
       {
-        work: "Cold apply: 1,000 vpc routers, each with two networks and a guest",
+        work: "Cold `apply`: 1,000 `vpc` routers, each with two networks and a guest",
         ours: cold,
         target: { value: 5000 },
       },

@@ -9,12 +9,12 @@ export default (() =>
       for (let run = 0; run < 5; run++) await n1.nucleon(`port add vm${run} --network web`);
       return [
         {
-          work: "A guest wired in by apply --watch, example cloud",
+          work: "`apply --watch` on the example cloud: a guest wired in",
           ours: await guestWiredIn(n1),
           target: { value: 100 },
         },
         {
-          work: "Traffic back after the switch is, example cloud",
+          work: "Traffic back after the switch is",
           ours: await afterRestart(n1, "edge", "10.0.2.10"),
           target: { value: 1000 },
         },

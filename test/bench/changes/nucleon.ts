@@ -1,11 +1,13 @@
 // nucleon in the comparison: `apply --watch` in the vpc pipeline, which is told of a change by a rename of its file.
 import { renameSync, writeFileSync } from "node:fs";
 import type { Background, Machine } from "../../e2e/support/lab.ts";
-import { type Addition, type Contender, gatewayOf, groupOf, networkOf, type Port, SIDES } from "./tenants.ts";
+import { type Addition, gatewayOf, groupOf, networkOf, type Port, ruleFields, SIDES } from "../packets/tenants.ts";
+import type { Contender } from "./contender.ts";
 
 const [FILE, DRAFT] = ["/run/cloud.json", "/run/draft.json"];
 
-const portFields = ({ tenant, side, name, mac, ip }: Port) => ({
+const portFields = ({ tenant, side, id, name, mac, ip }: Port) => ({
+  id,
   name,
   network_id: networkOf(tenant, side),
   mac_address: mac,
@@ -60,16 +62,7 @@ export class Nucleon implements Contender {
   prepare({ tenants = [], guests = [], rules = [] }: Addition): () => void {
     for (const tenant of tenants) this.addTenant(tenant);
     for (const guest of guests) this.add("ports", { ...portFields(guest), security_groups: [groupOf(guest.tenant)] });
-    for (const { tenant, direction, protocol, port, prefix, fromGroup } of rules)
-      this.add("security_group_rules", {
-        security_group_id: groupOf(tenant),
-        direction,
-        protocol,
-        port_range_min: port,
-        port_range_max: port,
-        remote_ip_prefix: prefix,
-        remote_group_id: fromGroup ? groupOf(tenant) : undefined,
-      });
+    for (const rule of rules) this.add("security_group_rules", ruleFields(rule, groupOf(rule.tenant)));
     const config = {
       ovs: { datapath_type: "netdev", local_ip: "198.51.100.11" },
       agent: { pipeline: "vpc", tunnel_types: "vxlan", enable_distributed_routing: true, enable_vpc_v2: true },

@@ -1,8 +1,9 @@
 // OVN in the comparison: both databases, northd and ovn-controller on the node. A change is one northbound transaction.
 import { existsSync } from "node:fs";
 import { type Background, type Machine, waitFor } from "../../e2e/support/lab.ts";
-import { addTo, Database, insert, namedUuid } from "../dummy-switch.ts";
-import { type Addition, type Contender, gatewayOf, groupOf, networkOf, type Rule, SIDES } from "./tenants.ts";
+import { addTo, Database, insert, namedUuid } from "../packets/dummy-switch.ts";
+import { type Addition, gatewayOf, groupOf, networkOf, type Rule, SIDES } from "../packets/tenants.ts";
+import type { Contender } from "./contender.ts";
 
 const socketOf = (database: string): string => `/run/ovn/${database}.sock`;
 const [NORTH, SOUTH] = ["nb", "sb"].map((database) => `unix:${socketOf(database)}`);
@@ -119,7 +120,7 @@ export class Ovn implements Contender {
   prepare({ tenants = [], guests = [], rules = [] }: Addition): () => Promise<void> {
     const change = new Transaction();
     for (const tenant of tenants) addTenant(change, tenant);
-    for (const { tenant, side, name, mac, ip } of guests) {
+    for (const { tenant, side, id: name, mac, ip } of guests) {
       const addresses = `${mac} ${ip}`;
       const port = change.insert("Logical_Switch_Port", { name, addresses, port_security: addresses });
       change.link("Logical_Switch", networkOf(tenant, side), "ports", port);

@@ -1,7 +1,8 @@
 // A node's switch whose ports are Open vSwitch's dummies. Hundreds of veths would make the userspace datapath the main cost.
 import { mkdirSync, readFileSync } from "node:fs";
-import { OvsdbSocket } from "../../src/ovs-lib/ovsdb-socket.ts";
-import type { Machine } from "../e2e/support/lab.ts";
+import { OvsdbSocket } from "../../../src/ovs-lib/ovsdb-socket.ts";
+import type { Machine } from "../../e2e/support/lab.ts";
+import type { Port } from "./tenants.ts";
 
 const DEADLINE_MS = 600_000;
 
@@ -76,24 +77,23 @@ export class DummySwitch {
     await this.node.sh(START);
   }
 
-  /** Adds guests to br-int in one transaction. An interface is named after the start of its port's id. */
-  plug(portIds: readonly string[]): Promise<void> {
-    const rows = portIds.flatMap((id, at) => {
-      const name = deviceOf(id);
+  /** Adds guests to br-int in one transaction. */
+  plug(guests: readonly Port[]): Promise<void> {
+    const rows = guests.flatMap(({ id, name }, at) => {
       const options = ["map", [["tx_pcap", `${this.captures}/${name}`]]];
       return [
         insert("Interface", `interface${at}`, { name, options, external_ids: ["map", [["iface-id", id]]] }),
         insert("Port", `port${at}`, { name, interfaces: namedUuid(`interface${at}`) }),
       ];
     });
-    const ports = portIds.map((_, at) => `port${at}`);
+    const ports = guests.map((_, at) => `port${at}`);
     return this.database.transact([...rows, addTo("Bridge", "br-int", "ports", ports)]);
   }
 
   /** As `plug`, and waits until the switch has opened them. */
-  async plugAndWait(portIds: readonly string[]): Promise<void> {
-    await this.plug(portIds);
-    await this.node.run(`ovs-vsctl --timeout=600 wait-until Interface ${deviceOf(portIds.at(-1) as string)} ofport>0`);
+  async plugAndWait(guests: readonly Port[]): Promise<void> {
+    await this.plug(guests);
+    await this.node.run(`ovs-vsctl --timeout=600 wait-until Interface ${guests.at(-1)?.name} ofport>0`);
   }
 
   /** On all bridges but the lab's own. */
@@ -103,5 +103,3 @@ export class DummySwitch {
     return Number(await this.node.sh(script));
   }
 }
-
-export const deviceOf = (portId: string): string => portId.slice(0, 14);

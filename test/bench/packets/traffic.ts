@@ -1,13 +1,13 @@
-// Watches a node from outside, the same way for both systems: datagrams go in by the switch's control socket, and come out in captures.
+// Watches a node from outside: datagrams go in by the switch's control socket, and come out in captures.
 import { readFileSync, watch } from "node:fs";
 import { OvsdbSocket } from "../../../src/ovs-lib/ovsdb-socket.ts";
 import { frameOf } from "../../e2e/support/frames.ts";
-import type { DummySwitch } from "../dummy-switch.ts";
+import type { DummySwitch } from "./dummy-switch.ts";
 import { gatewayOf, OPEN_PORT, type Port } from "./tenants.ts";
 
 const DEADLINE_MS = 300_000;
 
-/** From a guest, through its router, to a UDP port of another. */
+/** From a guest to a UDP port of another of its tenant. */
 export interface Path {
   from: Port;
   to: Port;
@@ -48,7 +48,7 @@ class Prober implements Disposable {
   private send(path: Path): Promise<unknown> {
     const { from, to, port } = path;
     const mark = `probe${String(++datagrams).padStart(13, "0")}`;
-    const macs = { srcMac: from.mac, dstMac: gatewayOf(from.tenant, from.side).mac };
+    const macs = { srcMac: from.mac, dstMac: (from.side === to.side ? to : gatewayOf(from.tenant, from.side)).mac };
     const packet = { ...macs, src: from.ip, dst: to.ip, sourcePort: 10_000 + (datagrams % 50_000), port };
     this.sent.set(mark, path);
     const frame = frameOf(packet, [...Buffer.from(mark)]).toString("hex");

@@ -1,6 +1,6 @@
-// The cloud of the comparison, in terms that belong to neither system.
+// A cloud of like tenants, in terms that belong neither to nucleon nor to OVN.
 // A tenant has a router, the networks 10.0.1.0/24 and 10.0.2.0/24, and a stateful security group for its guests.
-import type { Background } from "../../e2e/support/lab.ts";
+import { deriveId } from "nucleon/internal";
 
 export const SIDES = [1, 2];
 export const [OPEN_PORT, CLOSED_PORT] = [7000, 7001];
@@ -9,6 +9,8 @@ export interface Port {
   tenant: number;
   /** Which of the tenant's networks it is on. */
   side: number;
+  id: string;
+  /** Also of its interface on the switch. */
   name: string;
   mac: string;
   ip: string;
@@ -16,13 +18,8 @@ export interface Port {
 
 export function portOf(tenant: number, side: number, host: number): Port {
   const bytes = [tenant >> 8, tenant & 255, side, host].map((byte) => byte.toString(16).padStart(2, "0"));
-  return {
-    tenant,
-    side,
-    name: `p${tenant}-${side}-${host}`,
-    mac: `fa:16:${bytes.join(":")}`,
-    ip: `10.0.${side}.${host}`,
-  };
+  const name = `p${tenant}-${side}-${host}`;
+  return { tenant, side, id: deriveId(name), name, mac: `fa:16:${bytes.join(":")}`, ip: `10.0.${side}.${host}` };
 }
 
 export const gatewayOf = (tenant: number, side: number): Port => portOf(tenant, side, 1);
@@ -40,13 +37,33 @@ export interface Rule {
   fromGroup?: boolean;
 }
 
-const rulesOf = (tenant: number): Rule[] => [
+export const rulesOf = (tenant: number): Rule[] => [
   { tenant, direction: "egress" },
   { tenant, direction: "ingress", protocol: "icmp" },
   { tenant, direction: "ingress", protocol: "tcp", port: 22, prefix: "10.0.0.0/16" },
   { tenant, direction: "ingress", protocol: "tcp", port: 5001, fromGroup: true },
   { tenant, direction: "ingress", protocol: "udp", port: OPEN_PORT, fromGroup: true },
 ];
+
+/** Opens one more UDP port. */
+export const ruleFor = (tenant: number, port: number): Rule => ({
+  tenant,
+  direction: "ingress",
+  protocol: "udp",
+  port,
+  prefix: "10.0.0.0/16",
+});
+
+/** A rule as a cloud file or a request has it. */
+export const ruleFields = ({ direction, protocol, port, prefix, fromGroup }: Rule, group: string) => ({
+  security_group_id: group,
+  direction,
+  protocol,
+  port_range_min: port,
+  port_range_max: port,
+  remote_ip_prefix: prefix,
+  remote_group_id: fromGroup ? group : undefined,
+});
 
 /** What one change adds to the cloud. */
 export interface Addition {
@@ -61,14 +78,3 @@ export const newTenants = (tenants: number[], more: Port[] = []): Addition => ({
   guests: [...tenants.flatMap(guestsOf), ...more],
   rules: tenants.flatMap(rulesOf),
 });
-
-/** A system that runs the cloud on one node. */
-export interface Contender {
-  /** All of its processes but the switch's. */
-  readonly programs: Background[];
-  /** Does the client's work for a change, and returns the one act that hands it over. */
-  prepare(addition: Addition): () => unknown;
-  startAgent(): void;
-  /** Leaves the flows as they are. */
-  stopAgent(): Promise<unknown>;
-}
