@@ -1,4 +1,5 @@
 // What `nucleon server` and one real node cost in a large cloud, whose other hosts are simulated.
+import { inBatches } from "../../plugins/rpc/sync/resource-cache.ts";
 import { LabServer, set } from "../e2e/server/server.ts";
 import { type Background, type Lab, waitFor } from "../e2e/support/lab.ts";
 import { Broker } from "../e2e/support/neutron.ts";
@@ -25,6 +26,9 @@ import { cpuOf, memoryOf, untilAtRest } from "./usage.ts";
 const RUNS = sizeOf("RUNS", 7);
 /** How many of the hosts make a call whose cost is measured. */
 const SAMPLE = Math.min(200, HOSTS - 1, NETWORKS - LOCAL_NETWORKS);
+
+/** An import takes longer for each port, the more ports it has. */
+const NETWORKS_A_FILE = 100;
 
 const NODE_OPTIONS = set({
   "ovs.datapath_type": "netdev",
@@ -66,16 +70,16 @@ async function measure(lab: Lab): Promise<Row[]> {
   const agents = new SimulatedAgents(ctl, transport_url);
 
   // With no agent known yet, the import sends no messages. The ports bind as their hosts first report.
-  const file = lab.file("cloud.json", JSON.stringify(cloudOf(upTo(NETWORKS))));
-  const imported = await timeOn(ctl, ["nucleon", "server", "import", file]);
-  console.error("imported", imported);
+  let imported = 0;
+  for (const networks of inBatches(upTo(NETWORKS), NETWORKS_A_FILE)) {
+    const file = lab.file("cloud.json", JSON.stringify(cloudOf(networks)));
+    imported += await timeOn(ctl, ["nucleon", "server", "import", file]);
+  }
   await server.start();
   await server.daemon.waitForOutput("connected to the broker");
   await agents.report(simulatedHosts);
-  console.error("reported", cpuOf(server.daemon));
   const neighbours = upTo(LOCAL_NETWORKS).flatMap(portsOn);
   await agents.reportUp(neighbours.filter(({ host }) => host !== "n1"));
-  console.error("up", cpuOf(server.daemon));
 
   const [report] = await cpuEach([server.daemon], SAMPLE, () => agents.report(simulatedHosts.slice(0, SAMPLE)));
 
@@ -114,7 +118,7 @@ async function measure(lab: Lab): Promise<Row[]> {
 
   return [
     {
-      work: `\`server import\` of ${counted(PORTS)} ports on ${counted(HOSTS)} hosts`,
+      work: `\`server import\` of ${counted(PORTS)} ports on ${counted(HOSTS)} hosts, in parts`,
       ours: imported / 1000,
       unit: "s",
     },
