@@ -122,6 +122,7 @@ export { DATABASE, ownershipOf } from "./ovs-lib/rows.ts";
 export * from "./ovs-lib/switch-state.ts";
 export { helloFlow } from "./probes/exchange.ts";
 export * from "./probes/objects.ts";
+export { floatingGatewaysOn } from "./probes/sharers.ts";
 export { describePort } from "./probes/refusal.ts";
 export * from "./util/collections.ts";
 export * from "./util/files.ts";

@@ -1,25 +1,25 @@
-// The addresses for which this node answers, and who else may answer for each.
+// The addresses for which this node answers.
 import {
   addressOf,
   type Claim,
-  type CloudIndex,
   contains,
   type Desired,
-  DeviceOwner,
   describePort,
   type FloatingIp,
+  type HostObject,
   isTunnelType,
   isUp,
-  memo,
   type Network,
   type Node,
   type Outlet,
   opt,
   type Port,
+  part,
   type Router,
+  SWITCH_PORTS_BY_NAME,
 } from "nucleon/internal";
 import { layoutOf } from "../br/index.ts";
-import { floatingIpsOf, placeOfFloatingIp, type RouterRole, runsAs } from "../l3/index.ts";
+import { floatingIpsOf, placeOfFloatingIp, runsAs } from "../l3/index.ts";
 
 /** Undefined for a network that does not leave the node. `bridge` is the one that the port is plugged into. */
 function outletOf(node: Node, network: Network, bridge = node.integrationBridge): Outlet | undefined {
@@ -35,123 +35,72 @@ function outletOf(node: Node, network: Network, bridge = node.integrationBridge)
   return own && { type: "physical", bridge: own.name, inPort: own.phyPort, vlan: segment };
 }
 
-/** The floating IPs that a distributed router in one of these roles translates on this node. */
-export const localFloatingIps = (node: Node, ...roles: RouterRole[]): FloatingIp[] =>
-  node.cloud.routers
-    .filter((router) => roles.some((role) => runsAs(node, router, role)))
-    .flatMap((router) => floatingIpsOf(node, router))
-    .filter((fip) => placeOfFloatingIp(node, fip) === "here");
+/** The floating IPs that a distributed router translates on this node. */
+export const localFloatingIps = (node: Node, router: Router): FloatingIp[] =>
+  floatingIpsOf(node, router).filter((fip) => placeOfFloatingIp(node, fip) === "here");
 
-export const floatingGatewaysOn = (cloud: CloudIndex, networkId: string): Port[] =>
-  cloud.where("ports", "device_owner", DeviceOwner.FIP_GATEWAY).filter((port) => port.network_id === networkId);
-
-const macsOf = (ports: readonly Port[]): string[] => ports.map(({ mac_address }) => mac_address);
-const has = (port: Port | undefined, ip: string): boolean =>
-  port?.fixed_ips.some(({ ip_address }) => ip_address === ip) ?? false;
-
-class Claims {
-  private readonly roaming = new Map<Router, string[]>();
-  private readonly outlets = new Map<string, Outlet | undefined>();
-
-  constructor(
-    private readonly node: Node,
-    private readonly before: CloudIndex,
-  ) {}
-
-  private outlet(networkId: string, bridge?: string): Outlet | undefined {
-    const { node } = this;
-    return memo(this.outlets, `${networkId}/${bridge}`, () => outletOf(node, node.get("networks", networkId), bridge));
-  }
-
-  private sharersOf(port: Port, ip: string): string[] {
-    const { node, before } = this;
-    // Nothing depends on an `fg-` port's address, so an edit may pass it from one host's to another's.
-    if (port.device_owner === DeviceOwner.FIP_GATEWAY)
-      return macsOf(floatingGatewaysOn(before, port.network_id).filter((old) => old.id !== port.id && has(old, ip)));
-    const isDistributed = [port, before.lookup("ports", port.id)].some(
-      (one) => one?.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE,
-    );
-    return isDistributed || node.haRouterOf(port) ? [port.mac_address] : [];
-  }
-
-  /** A distributed router's floating IP follows its guest, between the `fg-` ports and the router's gateway. */
-  private sharersOfFloating(fip: FloatingIp, router: Router): string[] {
-    const { node, before } = this;
-    const gateway = (): string[] => macsOf(node.routerPorts(router, DeviceOwner.ROUTER_GATEWAY));
-    const isDistributed = router.distributed || before.lookup("routers", router.id)?.distributed;
-    // One that a command has just made cannot be on the move.
-    const mayMove = fip.source === "file" || before.lookup("floatingips", fip.id);
-    if (!isDistributed || !mayMove) return router.ha ? gateway() : [];
-    return memo(this.roaming, router, () => [
-      ...gateway(),
-      ...[node, before].flatMap((cloud) => macsOf(floatingGatewaysOn(cloud, fip.floating_network_id))),
-    ]);
-  }
-
-  ofFloatingIp(fip: FloatingIp, bridge?: string, netns?: string): Claim[] {
-    const { node } = this;
-    const { floating_ip_address: ip, floating_network_id: networkId } = fip;
-    const router = node.lookup("routers", fip.router_id);
-    const outlet = this.outlet(networkId, bridge);
-    if (!router || !outlet || !node.get("networks", networkId).admin_state_up) return [];
-    const resource = { collection: "floatingips", id: fip.id } as const;
-    const poolOf = node.subnetsOf(networkId).find(({ cidr }) => contains(cidr, ip))?.id;
-    const sharedWith = this.sharersOfFloating(fip, router);
-    return [
-      { ip, networkId, outlet, label: "a floating IP", resource, routerId: router.id, netns, sharedWith, poolOf },
-    ];
-  }
-
-  ofAddress(port: Port, ip: string, bridge: string, netns: string | undefined): Claim[] {
-    const { node } = this;
-    const networkId = port.network_id;
-    const outlet = this.outlet(networkId, bridge);
-    if (!outlet || !isUp(port, node.get("networks", networkId))) return [];
-    const subnet = node.lookup("subnets", port.fixed_ips.find(({ ip_address }) => ip_address === ip)?.subnet_id);
-    if (!subnet)
-      return node
-        .where("floatingips", "floating_ip_address", ip)
-        .flatMap((fip) => (fip.floating_network_id === networkId ? this.ofFloatingIp(fip, bridge, netns) : []));
-    return [
-      {
-        ip,
-        networkId,
-        outlet,
-        netns,
-        label: describePort(node, port),
-        resource: { collection: "ports", id: port.id },
-        routerId: node.lookup("routers", port.device_id)?.id,
-        sharedWith: this.sharersOf(port, ip),
-        poolOf: ip === subnet.gateway_ip ? undefined : subnet.id,
-      },
-    ];
-  }
+function claimsOfFloatingIp(node: Node, fip: FloatingIp, bridge?: string, netns?: string): Claim[] {
+  const { floating_ip_address: ip, floating_network_id: networkId } = fip;
+  const [router, network] = [node.lookup("routers", fip.router_id), node.get("networks", networkId)];
+  const outlet = outletOf(node, network, bridge);
+  if (!router || !outlet || !network.admin_state_up) return [];
+  const resource = { collection: "floatingips", id: fip.id } as const;
+  const poolOf = node.subnetsOf(networkId).find(({ cidr }) => contains(cidr, ip))?.id;
+  return [{ ip, networkId, outlet, label: "a floating IP", resource, routerId: router.id, netns, poolOf }];
 }
 
-/** Every address that a feature puts on a port's device, and those that flows or proxy ARP answer for. */
-export function claimsOf(node: Node, described: Desired, before: CloudIndex): Claim[] {
-  const claims = new Claims(node, before);
-  const plugs = new Map(
-    described.all("switch-port").flatMap(({ name, bridge, externalIds }) => {
-      const port = node.lookup("ports", externalIds?.["iface-id"]);
-      return port ? [[name, { port, bridge }] as const] : [];
-    }),
-  );
+function claimsOfAddress(node: Node, port: Port, ip: string, bridge?: string, netns?: string): Claim[] {
+  const networkId = port.network_id;
+  const network = node.get("networks", networkId);
+  const outlet = outletOf(node, network, bridge);
+  if (!outlet || !isUp(port, network)) return [];
+  const subnet = node.lookup("subnets", port.fixed_ips.find(({ ip_address }) => ip_address === ip)?.subnet_id);
+  if (!subnet)
+    return node
+      .where("floatingips", "floating_ip_address", ip)
+      .flatMap((fip) => (fip.floating_network_id === networkId ? claimsOfFloatingIp(node, fip, bridge, netns) : []));
   return [
-    ...described.all("address").flatMap(({ device, cidr, netns }) => {
-      const plug = plugs.get(device);
-      return plug ? claims.ofAddress(plug.port, addressOf(cidr), plug.bridge, netns) : [];
-    }),
-    ...node.cloud.routers
-      .filter((router) => runsAs(node, router, "flows"))
-      .flatMap((router) => node.interfacesOf(router))
-      .flatMap((port) =>
-        port.fixed_ips.flatMap(({ ip_address }) =>
-          claims.ofAddress(port, ip_address, node.integrationBridge, undefined),
-        ),
-      ),
-    ...localFloatingIps(node, "local", "flows").flatMap((fip) =>
-      claims.ofFloatingIp(fip, node.option(opt.externalBridge)),
-    ),
+    {
+      ip,
+      networkId,
+      outlet,
+      netns,
+      label: describePort(node, port),
+      resource: { collection: "ports", id: port.id },
+      routerId: node.lookup("routers", port.device_id)?.id,
+      poolOf: ip === subnet.gateway_ip ? undefined : subnet.id,
+    },
   ];
 }
+
+const claiming = (claims: Claim[]): HostObject[] => (claims.length > 0 ? [{ kind: "claims", claims }] : []);
+
+/** The addresses that features put on ports' devices, in a namespace or on the host. */
+const deviceClaims = part((node, netns: string | undefined, described: Desired) =>
+  claiming(
+    described.inside(netns, "address").flatMap(({ device, cidr }) => {
+      const plug = described
+        .where(SWITCH_PORTS_BY_NAME, device)
+        .findLast(({ externalIds }) => externalIds?.["iface-id"]);
+      const port = node.lookup("ports", plug?.externalIds?.["iface-id"]);
+      return port ? claimsOfAddress(node, port, addressOf(cidr), plug?.bridge, netns) : [];
+    }),
+  ),
+);
+
+/** The addresses of a distributed router that flows or proxy ARP answer for. */
+const routerClaims = part((node, router: Router) => {
+  const isFlows = runsAs(node, router, "flows");
+  const floatingIps = isFlows || runsAs(node, router, "local") ? localFloatingIps(node, router) : [];
+  return claiming([
+    ...(isFlows ? node.interfacesOf(router) : []).flatMap((port) =>
+      port.fixed_ips.flatMap(({ ip_address }) => claimsOfAddress(node, port, ip_address)),
+    ),
+    ...floatingIps.flatMap((fip) => claimsOfFloatingIp(node, fip, node.option(opt.externalBridge))),
+  ]);
+});
+
+export const renderClaims = part(function* (node, described: Desired) {
+  for (const netns of [undefined, ...described.namespaces.keys()]) yield* deviceClaims(node, netns, described);
+  for (const router of node.cloud.routers) if (router.distributed) yield* routerClaims(node, router);
+});

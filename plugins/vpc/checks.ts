@@ -1,7 +1,7 @@
-import { labelOf, type Node, type Option, opt, overlaps, type Subnet } from "nucleon/internal";
+import { labelOf, type Node, type Option, opt, overlaps, part, type Router, type Subnet } from "nucleon/internal";
 import { bridgeOptions, layoutOf } from "../br/index.ts";
 import { placeOfFloatingIp, routesByFlows } from "../l3/index.ts";
-import { switchedNetworks } from "../net/index.ts";
+import { isSwitched } from "../net/index.ts";
 import { ouiOf } from "./dvr-macs.ts";
 import { vpcOptions } from "./options.ts";
 import { ROUTER_BRIDGE } from "./tables.ts";
@@ -81,12 +81,11 @@ export function checkOptions(node: Node): void {
  */
 function checkExternalBridge(node: Node): void {
   if (!node.option(opt.externalBridge)) return;
-  const switched = new Set(switchedNetworks(node));
   for (const fip of node.cloud.floatingips) {
     const router = node.lookup("routers", fip.router_id);
     const network = node.get("networks", fip.floating_network_id);
     if (!router || !routesByFlows(node, router) || placeOfFloatingIp(node, fip) !== "here") continue;
-    if (network.admin_state_up && !switched.has(network))
+    if (network.admin_state_up && !isSwitched(node, network))
       node.refuseOption(
         opt.externalBridge,
         `with enable_vpc_v2, ${labelOf("floatingips", fip)} cannot leave by external_network_bridge`,
@@ -105,19 +104,18 @@ function warnIfIsolated(node: Node, subnet: Subnet, options: readonly Option<str
   }
 }
 
+const checkRouter = part((node, router: Router) => {
+  if (!routesByFlows(node, router)) return [];
+  const attached = node
+    .interfacesOf(router)
+    .flatMap(({ fixed_ips }) => fixed_ips.map(({ subnet_id }) => node.get("subnets", subnet_id)));
+  for (const subnet of [...attached, ...node.subnetsOf(router.external_gateway_info?.network_id ?? "")])
+    warnIfIsolated(node, subnet, [vpcOptions.systemCidrs, vpcOptions.systemCidrsV6]);
+  return [];
+});
+
 /** Checks for what br-router cannot carry, on every node, whether or not the router is on it. */
-export function checkRouters(node: Node): void {
+export const checkRouters = part(function* (node) {
   checkExternalBridge(node);
-  const { systemCidrs, systemCidrsV6 } = vpcOptions;
-  const external = new Set<string>();
-  for (const router of node.cloud.routers) {
-    if (!routesByFlows(node, router)) continue;
-    const attached = node
-      .interfacesOf(router)
-      .flatMap(({ fixed_ips }) => fixed_ips.map(({ subnet_id }) => node.get("subnets", subnet_id)));
-    for (const subnet of attached) warnIfIsolated(node, subnet, [systemCidrs, systemCidrsV6]);
-    if (router.external_gateway_info) external.add(router.external_gateway_info.network_id);
-  }
-  for (const networkId of external)
-    for (const subnet of node.subnetsOf(networkId)) warnIfIsolated(node, subnet, [systemCidrs, systemCidrsV6]);
-}
+  for (const router of node.cloud.routers) yield* checkRouter(node, router);
+});

@@ -8,7 +8,6 @@ import {
   type Flow,
   familyOf,
   flow,
-  type HostObject,
   labelOf,
   linkLocalOf,
   type Match,
@@ -18,6 +17,7 @@ import {
   type Node,
   output,
   POP_VLAN,
+  part,
   pushVlan,
   resubmit,
   Stage,
@@ -35,14 +35,14 @@ const ROUTER_SOLICITATION: Match = { protocol: "icmp6", icmpType: 133 };
 export const SOLICITATION: Match = { protocol: "icmp6", icmpType: 135, icmpCode: 0 };
 export const ADVERTISEMENT: Match = { protocol: "icmp6", icmpType: 136, icmpCode: 0 };
 
-export function* advertiser(node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
+export const advertiser = part(function* (node, { router, netns }: NamespaceInstance) {
   // Turn forwarding on, or the kernel would clear the router flag in its neighbour advertisements.
   yield* forwardingNamespace(netns, labelOf("routers", router));
   for (const port of node.interfacesOf(router).filter(hasIpv6)) {
     const fixed_ips = port.fixed_ips.filter(({ ip_address }) => familyOf(ip_address) === 6);
     yield* routerInterface(node, netns, interfaceDevice(port), { ...port, fixed_ips });
   }
-}
+});
 
 const targetsOf = ({ port, addresses }: FlowInterface): string[] => [
   linkLocalOf(port.mac_address),

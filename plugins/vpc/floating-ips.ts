@@ -8,19 +8,22 @@ import {
   BROADCAST_MAC,
   contains,
   DeviceOwner,
+  derived,
   digest,
   type FloatingIp,
   type Flow,
   type FrameObject,
   flow,
   flows,
-  type HostObject,
-  labelOf,
   type Match,
+  type Network,
   type Node,
   output,
+  ownerOf,
   type Port,
+  part,
   pushVlan,
+  type Router,
   resubmit,
   setEthDst,
   setEthSrc,
@@ -28,7 +31,7 @@ import {
   setRegister,
   setVlan,
 } from "nucleon/internal";
-import { placeOfFloatingIp } from "../l3/index.ts";
+import { flowRouters, placeOfFloatingIp } from "../l3/index.ts";
 import { checkThen, NO_ERRORS, UNCHECKED } from "./faults.ts";
 import { nextHopIsDestination, toNextHop } from "./hops.ts";
 import { AFTER_DNAT, divertLaterFragment } from "./later-fragments.ts";
@@ -39,8 +42,9 @@ import {
   resolveUnknownNextHops,
   snoopNeighbours,
 } from "./neighbours.ts";
-import { type FlowRouter, ipv4Of, onLink, type Translation, type Uplink } from "./routers.ts";
+import { type FlowRouter, flowRouterOf, ipv4Of, onLink, type Translation, type Uplink, uplinkOn } from "./routers.ts";
 import { snatReplies } from "./snat-replies.ts";
+import { floodToRouter, physicalEgress, reachUplink } from "./switching.ts";
 import {
   ABOVE_ISOLATION,
   ARRIVAL,
@@ -221,25 +225,53 @@ const arpFrom = ({ floating, uplink: { port, vlan } }: Translation, arp: Partial
   bytes: arpFrame({ mac: port.mac_address, ip: floating, vlan, ...arp }).toString("hex"),
 });
 
-export function* floatingIps(node: Node, routers: readonly FlowRouter[]): Iterable<HostObject> {
-  const uplinks = new Set<Uplink>();
-  const arpRequests = new Map<string, FrameObject>();
-  for (const router of routers) {
-    for (const one of router.translations) {
-      const { network, vlan, subnets } = one.uplink;
-      uplinks.add(one.uplink);
-      yield flows(ROUTER_BRIDGE, one.owner, translationFlows(router, one));
-      // Send gratuitous ARP as a request and as a reply, since IP stacks differ in which they accept.
-      for (const isReply of [false, true]) yield arpFrom(one, { isReply });
+/** ARP requests for the next hops of a router's floating IPs. Each goes out until its answer has been learned. */
+const nextHopRequests = ({ router, translations }: FlowRouter): FrameObject[] =>
+  translations.flatMap((one) => {
+    const { network, vlan, subnets } = one.uplink;
+    return [one.gateway, ...router.routes.map(({ nexthop }) => nexthop)].flatMap((target) =>
+      target && onLink(subnets).some((cidr) => contains(cidr, target))
+        ? { ...arpFrom(one, { target }), untilFlow: learnedNeighbour(network, vlan, target) }
+        : [],
+    );
+  });
 
-      for (const target of [one.gateway, ...router.router.routes.map(({ nexthop }) => nexthop)]) {
-        if (!target || !onLink(subnets).some((cidr) => contains(cidr, target))) continue;
-        const untilFlow = learnedNeighbour(network, vlan, target);
-        if (!arpRequests.has(untilFlow)) arpRequests.set(untilFlow, { ...arpFrom(one, { target }), untilFlow });
-      }
-    }
+/** What a router's floating IPs need of the external networks. */
+const externalNeedsOf = derived((node: Node, router: Router) => {
+  const described = flowRouterOf(node, router);
+  return { networks: described.translations.map(({ uplink }) => uplink.network), requests: nextHopRequests(described) };
+});
+
+const translations = part(function* (node, router: Router) {
+  const described = flowRouterOf(node, router);
+  for (const one of described.translations) {
+    yield flows(ROUTER_BRIDGE, one.owner, translationFlows(described, one));
+    // Send gratuitous ARP as a request and as a reply, since IP stacks differ in which they accept.
+    for (const isReply of [false, true]) yield arpFrom(one, { isReply });
   }
-  for (const uplink of uplinks)
-    yield flows(ROUTER_BRIDGE, labelOf("networks", uplink.network), uplinkFlows(node, uplink));
-  yield* arpRequests.values();
-}
+});
+
+const externalNetwork = part(function* (node, network: Network) {
+  const uplink = uplinkOn(node, network.id) as Uplink;
+  const owner = ownerOf("networks", network);
+  yield flows(ROUTER_BRIDGE, owner, uplinkFlows(node, uplink));
+  yield flows(node.integrationBridge, owner, [
+    floodToRouter(uplink.vlan),
+    reachUplink(uplink),
+    ...(network["provider:physical_network"] === null ? [] : [physicalEgress(uplink.vlan)]),
+  ]);
+});
+
+export const floatingIps = part(function* (node) {
+  const networks = new Set<Network>();
+  const requests = new Map<string | undefined, FrameObject>();
+  for (const router of flowRouters(node).filter(({ external_gateway_info }) => external_gateway_info)) {
+    const needs = externalNeedsOf(node, router);
+    if (needs.networks.length > 0) yield* translations(node, router);
+    for (const network of needs.networks) networks.add(network);
+    for (const request of needs.requests)
+      if (!requests.has(request.untilFlow)) requests.set(request.untilFlow, request);
+  }
+  for (const network of networks) yield* externalNetwork(node, network);
+  yield* requests.values();
+});

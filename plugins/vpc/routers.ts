@@ -2,19 +2,22 @@
 import {
   contains,
   DeviceOwner,
+  derived,
+  type FlowOwner,
   familyOf,
   hostCidr,
   isGuestPort,
-  labelOf,
+  isRouterInterface,
   type Network,
   type Node,
+  ownerOf,
   type Port,
   type Router,
   type Subnet,
   unique,
 } from "nucleon/internal";
-import { floatingIpsOf, flowRouters, homesOf, placeOfFloatingIp, snatRepliesHook, type VmPorts } from "../l3/index.ts";
-import { switchedNetworks } from "../net/index.ts";
+import { floatingIpsOf, homesOf, placeOfFloatingIp, runsAs, snatRepliesHook, type VmPorts } from "../l3/index.ts";
+import { isSwitched } from "../net/index.ts";
 import { l2GatewayOf } from "./gateways.ts";
 
 export interface FlowInterface {
@@ -35,7 +38,7 @@ export interface Uplink {
 }
 
 export interface Translation {
-  owner: string;
+  owner: FlowOwner;
   floating: string;
   fixed: string;
   /** The interface on the fixed address's network. */
@@ -49,7 +52,7 @@ export interface Translation {
 
 export interface FlowRouter {
   router: Router;
-  owner: string;
+  owner: FlowOwner;
   number: number;
   /** Whether this node is a home host of it, which sends its advertisements. */
   isHome: boolean;
@@ -57,28 +60,28 @@ export interface FlowRouter {
   translations: Translation[];
 }
 
-const numberings = new WeakMap<Node, Map<string, number>>();
+const hashOf = ({ id }: Router): number => Bun.hash.crc32(id);
 
-/**
- * Numbers the routers by a hash of their ids. The numbers are not stored: they never leave br-router, whose flows
- * change atomically.
- */
-function numberRouters(routers: readonly Router[]): Map<string, number> {
+/** The routers whose hash an earlier one has taken, each with the next free number. */
+const displacedRouters = derived((node: Node): ReadonlyMap<string, number> => {
   const taken = new Set([0]);
-  const numbered = routers.map(({ id }): [string, number] => {
-    let number = Bun.hash.crc32(id);
+  const displaced = new Map<string, number>();
+  for (const router of node.cloud.routers) {
+    const hash = hashOf(router);
+    let number = hash;
     while (taken.has(number)) number = (number + 1) % 2 ** 32;
     taken.add(number);
-    return [id, number];
-  });
-  return new Map(numbered);
-}
+    if (number !== hash) displaced.set(router.id, number);
+  }
+  return displaced;
+});
 
-/** What stands for the router in br-router's first register. */
-export function routerNumber(node: Node, { id }: Router): number {
-  if (!numberings.has(node)) numberings.set(node, numberRouters(node.cloud.routers));
-  return numberings.get(node)?.get(id) as number;
-}
+/**
+ * What stands for the router in br-router's first register: a hash of its id. The numbers are not stored: they never
+ * leave br-router, whose flows change atomically.
+ */
+export const routerNumber = (node: Node, router: Router): number =>
+  displacedRouters(node).get(router.id) ?? hashOf(router);
 
 /** Whether the network may have machines that are no ports of the cloud, or none that this node knows. */
 export const hasExternalHosts = (node: Node, network: Network): boolean =>
@@ -105,7 +108,7 @@ export function onLink(subnets: readonly Subnet[]): string[] {
 export const ipv4Of = ({ fixed_ips }: Port): string[] =>
   fixed_ips.map(({ ip_address }) => ip_address).filter((ip) => familyOf(ip) === 4);
 
-function interfacesOf(node: Node, router: Router, switched: ReadonlySet<Network>): FlowInterface[] {
+function interfacesOf(node: Node, router: Router): FlowInterface[] {
   const snatAddresses = node.routerPorts(router, DeviceOwner.ROUTER_SNAT).flatMap((port) => port.fixed_ips);
   return node.interfacesOf(router).flatMap((port) => {
     const network = node.get("networks", port.network_id);
@@ -113,7 +116,7 @@ function interfacesOf(node: Node, router: Router, switched: ReadonlySet<Network>
       ip: ip_address,
       subnet: node.get("subnets", subnet_id),
     }));
-    if (!port.admin_state_up || !switched.has(network) || addresses.length === 0) return [];
+    if (!port.admin_state_up || !isSwitched(node, network) || addresses.length === 0) return [];
     const snatHops = addresses.flatMap(
       ({ subnet }) => snatAddresses.find(({ subnet_id }) => subnet_id === subnet.id)?.ip_address ?? [],
     );
@@ -121,54 +124,48 @@ function interfacesOf(node: Node, router: Router, switched: ReadonlySet<Network>
   });
 }
 
-function uplinksOf(node: Node, switched: ReadonlySet<Network>): Map<string, Uplink> {
-  const uplinks = new Map<string, Uplink>();
-  for (const port of node.where("ports", "device_owner", DeviceOwner.FIP_GATEWAY)) {
-    const network = node.get("networks", port.network_id);
-    if (node.isLocal(port) && switched.has(network))
-      uplinks.set(network.id, {
-        port,
-        network,
-        vlan: node.localVlan(network),
-        subnets: ipv4SubnetsOf(node, network.id),
-      });
-  }
-  return uplinks;
-}
+export const uplinkOn = derived((node: Node, networkId: string): Uplink | undefined => {
+  const network = node.get("networks", networkId);
+  const port = node
+    .where("ports", "device_owner", DeviceOwner.FIP_GATEWAY)
+    .findLast((one) => one.network_id === networkId && node.isLocal(one));
+  if (!port || !isSwitched(node, network)) return undefined;
+  return { port, network, vlan: node.localVlan(network), subnets: ipv4SubnetsOf(node, networkId) };
+});
 
-function translationsOf(
-  node: Node,
-  router: Router,
-  interfaces: readonly FlowInterface[],
-  uplinks: ReadonlyMap<string, Uplink>,
-): Translation[] {
+function translationsOf(node: Node, router: Router, interfaces: readonly FlowInterface[]): Translation[] {
   const routersAddresses = node.routerPorts(router, DeviceOwner.ROUTER_GATEWAY).flatMap(ipv4Of);
   return floatingIpsOf(node, router).flatMap((fip) => {
     const { floating_ip_address: floating, fixed_ip_address: fixed } = fip;
     const iface = interfaces.find(({ network }) => network.id === node.lookup("ports", fip.port_id)?.network_id);
-    const uplink = uplinks.get(fip.floating_network_id);
+    const uplink = uplinkOn(node, fip.floating_network_id);
     if (!iface || !uplink || placeOfFloatingIp(node, fip) !== "here") return [];
     const candidates = [floating, ...routersAddresses].map((ip) =>
       uplink.subnets.find(({ cidr }) => contains(cidr, ip)),
     );
     const gateway = candidates.find((subnet) => subnet?.gateway_ip)?.gateway_ip ?? null;
     const viaSnat = snatRepliesHook.ask(node, fip).flat();
-    return [{ owner: labelOf("floatingips", fip), floating, fixed, iface, uplink, gateway, viaSnat }];
+    return [{ owner: ownerOf("floatingips", fip), floating, fixed, iface, uplink, gateway, viaSnat }];
   });
 }
 
-export function describeRouters(node: Node): FlowRouter[] {
-  const switched = new Set(switchedNetworks(node));
-  const uplinks = uplinksOf(node, switched);
-  return flowRouters(node).map((router) => {
-    const interfaces = interfacesOf(node, router, switched);
-    return {
-      router,
-      owner: labelOf("routers", router),
-      number: routerNumber(node, router),
-      isHome: homesOf(node, router).includes(node.name),
-      interfaces,
-      translations: translationsOf(node, router, interfaces, uplinks),
-    };
+/** The router must run as flows on this node. */
+export const flowRouterOf = derived((node: Node, router: Router): FlowRouter => {
+  const interfaces = interfacesOf(node, router);
+  return {
+    router,
+    owner: ownerOf("routers", router),
+    number: routerNumber(node, router),
+    isHome: homesOf(node, router).includes(node.name),
+    interfaces,
+    translations: translationsOf(node, router, interfaces),
+  };
+});
+
+/** The interfaces that br-router has on a network. */
+export const flowInterfacesOn = (node: Node, network: Network): FlowInterface[] =>
+  node.portsOn(network.id).flatMap((port) => {
+    const router = isRouterInterface(port) ? node.lookup("routers", port.device_id) : undefined;
+    if (!router || !runsAs(node, router, "flows")) return [];
+    return flowRouterOf(node, router).interfaces.filter((iface) => iface.port === port);
   });
-}

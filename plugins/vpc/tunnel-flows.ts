@@ -3,11 +3,10 @@ import {
   type Action,
   DeviceOwner,
   type Flow,
-  type FlowsObject,
   flow,
   flows,
+  type HostObject,
   isTunnelType,
-  labelOf,
   type Match,
   memo,
   move,
@@ -15,8 +14,10 @@ import {
   type Node,
   opt,
   output,
+  ownerOf,
   POP_VLAN,
   PROBE_MACS,
+  part,
   pushVlan,
   resubmit,
   setField,
@@ -35,6 +36,7 @@ import {
   floodedEndpoints,
   haPortsOn,
   remotePorts,
+  switchedNetworks,
 } from "../net/index.ts";
 import { peerSources } from "./dvr-macs.ts";
 import { l2GatewayOf, natGateways } from "./gateways.ts";
@@ -171,19 +173,22 @@ function* networkFlows(
     for (const { port } of remotePorts(node, network, endpoints)) yield* arpAnswers(port, vlan);
 }
 
-export function* tunnelFlows(node: Node, bridge: TunnelBridge, networks: readonly Network[]): Iterable<FlowsObject> {
-  const endpoints = endpointsOf(node);
-  for (const [owner, one] of admission(node, endpoints)) yield flows(bridge.name, owner, [one]);
-  const keying = flows(bridge.name, BASE, gatewayVniFlows(node, bridge));
-  yield keying;
-
+const peerFlows = part(function* (node, bridge: TunnelBridge) {
+  for (const [owner, one] of admission(node, endpointsOf(node))) yield flows(bridge.name, owner, [one]);
+  yield flows(bridge.name, BASE, gatewayVniFlows(node, bridge));
   if (node.option(opt.distributedRouting)) yield flows(bridge.name, BASE, dvrMacFlows(node, bridge));
+});
 
-  for (const network of networks) {
-    const type = network["provider:network_type"];
-    yield flows(bridge.name, labelOf("networks", network), [
-      ...(keying.flows.length > 0 ? [gatewayVniFlow(node, network)] : []),
-      ...(isTunnelType(type) ? networkFlows(node, network, type, bridge, endpoints) : []),
-    ]);
-  }
+const tunnelledNetwork = part(function* (node, network: Network, bridge: TunnelBridge, setsGatewayVni: boolean) {
+  const type = network["provider:network_type"];
+  yield flows(bridge.name, ownerOf("networks", network), [
+    ...(setsGatewayVni ? [gatewayVniFlow(node, network)] : []),
+    ...(isTunnelType(type) ? networkFlows(node, network, type, bridge, endpointsOf(node)) : []),
+  ]);
+});
+
+export function* tunnelFlows(node: Node, bridge: TunnelBridge): Iterable<HostObject> {
+  yield* peerFlows(node, bridge);
+  const setsGatewayVni = [...gatewayVniFlows(node, bridge)].length > 0;
+  for (const network of switchedNetworks(node)) yield* tunnelledNetwork(node, network, bridge, setsGatewayVni);
 }

@@ -19,12 +19,14 @@ import { disownDaemons, disownFlows, disownRows } from "./disown.ts";
 import type { Kind } from "./objects.ts";
 import type { Driver } from "./plan.ts";
 
+const prober: Driver = { round: 1, plan: planProbes };
 const kernel: Driver = { round: 1, plan: planKernel };
 const ovsdb: Driver = { round: 2, plan: planSwitch, disown: disownRows };
 
 /** The driver of each kind of host object. Within a phase, steps start in this order. */
 export const DRIVER_OF: Readonly<Record<Kind, Driver>> = {
-  probe: { round: 1, plan: planProbes },
+  claims: prober,
+  probe: prober,
   namespace: kernel,
   "virtual-router": kernel,
   link: kernel,

@@ -10,7 +10,7 @@ import type {
   SwitchCallObject,
   SwitchPortObject,
 } from "../ovs-lib/objects.ts";
-import type { ProbeObject } from "../probes/objects.ts";
+import type { ClaimsObject, ProbeObject } from "../probes/objects.ts";
 import { cachedBy } from "../util/collections.ts";
 import type { VifObject } from "../vif-lib/objects.ts";
 import type { CounterObject } from "./counters.ts";
@@ -37,6 +37,7 @@ export type HostObject =
   | ChainObject
   | IpsetObject
   | CounterObject
+  | ClaimsObject
   | ProbeObject
   | DaemonObject
   | LeasesObject;

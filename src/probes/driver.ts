@@ -25,13 +25,15 @@ interface Records {
 
 const keyOf = ({ networkId, ip }: Claim): string => `${networkId}/${ip}`;
 
+const claimsOf = ({ desired }: PlanContext): Claim[] => desired.all("claims").flatMap(({ claims }) => claims);
+
 /** The records of a node that has none. One that is in use has had its addresses and peers since before probes. */
-function firstRecords({ facts }: PlanContext, { claims, clouds }: ProbeObject): Records {
-  if (!clouds || ![...facts.switch.bridges.values()].some(ownershipOf)) return { cleared: [], met: [] };
+function firstRecords(context: PlanContext, { clouds }: ProbeObject): Records {
+  if (!clouds || ![...context.facts.switch.bridges.values()].some(ownershipOf)) return { cleared: [], met: [] };
   const { before, after } = clouds;
   const isUnchanged = ({ resource: { collection, id } }: Claim): boolean =>
     same(before.lookup(collection, id), after.lookup(collection, id));
-  return { cleared: claims.filter(isUnchanged).map(keyOf), met: before.cloud.hosts.map(({ name }) => name) };
+  return { cleared: claimsOf(context).filter(isUnchanged).map(keyOf), met: before.cloud.hosts.map(({ name }) => name) };
 }
 
 /** Leaves out the addresses that are on the host already, and are adopted. */
@@ -63,7 +65,7 @@ function probeStep(context: PlanContext, probe: ProbeObject, clouds: Clouds, fre
   // A peer's silence counts only against an address that this node never had. The peer may be booting too.
   const unsure = fresh.filter((claim) => claim.poolOf && subnets.includes(claim.poolOf) && !isRestored(claim));
   const isNew = new Set(fresh);
-  const running = new Set(probe.claims.flatMap((claim) => (isNew.has(claim) ? [] : (claim.routerId ?? []))));
+  const running = new Set(claimsOf(context).flatMap((claim) => (isNew.has(claim) ? [] : (claim.routerId ?? []))));
   // A router that is new here waits as a whole. One that runs here goes on without the port or the floating IP.
   const refOf = ({ routerId: id, resource }: Claim): ResourceRef =>
     id && !running.has(id) && resource.collection === "ports" && !clouds.after.get("routers", id).distributed
@@ -111,14 +113,18 @@ export async function planProbes(context: PlanContext): Promise<Step[]> {
 
   section.node ??= firstRecords(context, probe);
   const records = section.node;
-  const { claims, clouds, tunnels, returns } = probe;
+  const { clouds, tunnels, returns } = probe;
+  const peers = new Set(tunnels.map(({ host }) => host));
+  records.met = records.met.filter((name) => peers.has(name));
+  records.unpinned = probe.unpinned ?? records.unpinned;
+  if (context.delta && !context.delta.touches("claims")) return [];
+
   noteBoot(records);
+  const claims = claimsOf(context);
   const [cleared, earlier] = [new Set(records.cleared), new Set(records.earlier)];
   const unknown = claims.filter((claim) => !cleared.has(keyOf(claim)) && (!returns || earlier.has(keyOf(claim))));
   const fresh = new Set(clouds ? await withoutPresent(context, unknown) : []);
   records.cleared = claims.filter((claim) => !fresh.has(claim)).map(keyOf);
-  records.met = records.met.filter((name) => tunnels.some(({ host }) => host === name));
-  records.unpinned = probe.unpinned ?? records.unpinned;
   const steps = clouds && fresh.size > 0 ? [probeStep(context, probe, clouds, [...fresh], records)] : [];
   if (records.earlier) steps.push({ phase: "discard", changes: [], run: async () => void delete records.earlier });
   return steps;

@@ -6,6 +6,7 @@ import { type Answer, exchange } from "./exchange.ts";
 import { Knocker } from "./knock.ts";
 import type { Claim, Clouds, ProbeObject, Tunnel } from "./objects.ts";
 import { mayLetGo } from "./refusal.ts";
+import { sharersOf } from "./sharers.ts";
 
 /** How long another node may take to give an address up, and to install the flows of the tunnels that it has just made. */
 const PATIENCE_MS = { holder: 3000, stranger: 8000 };
@@ -45,7 +46,7 @@ export async function inquire(
       for (const knocker of unheard()) knocker.knock();
     });
     for (const name of heard.greeted) greeted.add(name);
-    return heard.answers.filter(({ claim, mac }) => !claim.sharedWith.includes(mac));
+    return heard.answers.filter(({ claim, mac }) => !sharersOf(clouds, claim).includes(mac));
   }
 
   // A retry brings no news to the other nodes, so it waits for none.

@@ -2,6 +2,7 @@ import { macFromBytes } from "../addresses/mac.ts";
 import type { TunnelType } from "../config/core-options.ts";
 import type { CloudIndex } from "../model/cloud-index.ts";
 import type { ResourceRef } from "../model/omit.ts";
+import type { Placement } from "../model/placement.ts";
 import { digest } from "../util/text.ts";
 
 /** Every node probes from a MAC of its own in this range, so that no switch learns one that lives elsewhere. */
@@ -45,8 +46,6 @@ export interface Claim {
   routerId?: string;
   /** The namespace in which it is an address. */
   netns?: string;
-  /** The MACs that may answer for it from elsewhere, by design. */
-  sharedWith: readonly string[];
   /** Its subnet, if IPAM could have given it to another port. */
   poolOf?: string;
 }
@@ -57,12 +56,17 @@ export interface Unpinned {
   subnets: string[];
 }
 
-/** The addresses for which the node answers. Each is probed before it comes up. A node has one such object. */
+/** Each address is probed before it comes up. */
+export interface ClaimsObject {
+  kind: "claims";
+  claims: readonly Claim[];
+}
+
+/** How the node probes for its claims. It has one such object. */
 export interface ProbeObject {
   kind: "probe";
   host: string;
   mac: string;
-  claims: readonly Claim[];
   tunnels: readonly Tunnel[];
   /** The clouds on either side of the run. Without them nothing is probed. */
   clouds?: Clouds;
@@ -74,7 +78,7 @@ export interface ProbeObject {
 
 export interface Clouds {
   before: CloudIndex;
-  after: CloudIndex;
+  after: Placement;
   /** Other nodes may be making the same change right now. */
   isEdit: boolean;
 }

@@ -12,7 +12,7 @@ function rendered(routing: Routing, forwardings: object[], host = "n1") {
     rules: prerouting.flatMap(({ netns, rules }) => rules.map((rule) => `${netns?.split("-")[0]}: ${rule}`)),
     // A probe carries the whole cloud, to name a holder. What it says of this node is in its claims.
     mentionsAddress: desired.some((object) =>
-      JSON.stringify(object.kind === "probe" ? object.claims : object).includes(SHARED),
+      JSON.stringify(object).includes(SHARED),
     ),
     connections: desired.all("connections").filter(({ id }) => id.includes(SHARED)),
   };
