@@ -1,3 +1,4 @@
+import { commonEnds } from "../incremental/equal.ts";
 import { memo } from "../util/collections.ts";
 import { appendLine, type DumpedChain, type DumpedRule, type DumpedTable, hasSameRules } from "./dump.ts";
 import { isBuiltIn, type Table } from "./objects.ts";
@@ -15,14 +16,6 @@ const MAX_EDITS = 200;
 interface Ends {
   head: number;
   tail: number;
-}
-
-function commonEnds(rules: readonly EditedRule[], wanted: readonly EditedRule[]): Ends {
-  const most = Math.min(rules.length, wanted.length);
-  let [head, tail] = [0, 0];
-  while (head < most && rules[head]?.text === wanted[head]?.text) head++;
-  while (head + tail < most && rules[rules.length - 1 - tail]?.text === wanted[wanted.length - 1 - tail]?.text) tail++;
-  return { head, tail };
 }
 
 /** Edits a copy of one live table, and keeps the `iptables-restore` lines that do the same to the real one. */
@@ -123,19 +116,19 @@ export class TableEdit {
   replace(name: string, wanted: readonly EditedRule[]): void {
     const rules = this.rulesOf(name);
     if (hasSameRules(rules, wanted)) return;
-    const ends = commonEnds(rules, wanted);
-    const middleOf = (list: readonly EditedRule[]): EditedRule[] => list.slice(ends.head, list.length - ends.tail);
+    const [head, tail] = commonEnds(rules, wanted, (a, b) => a.text === b.text);
+    const middleOf = (list: readonly EditedRule[]): EditedRule[] => list.slice(head, list.length - tail);
     const [had, wants] = [middleOf(rules), middleOf(wanted)];
     const present = Map.groupBy(had, ({ text }) => text);
     const middle = had.length > 0 ? wants.map((rule) => present.get(rule.text)?.shift() ?? rule) : wants;
-    const result = rules.slice(0, ends.head).concat(middle, rules.slice(rules.length - ends.tail));
+    const result = rules.slice(0, head).concat(middle, rules.slice(rules.length - tail));
     const start = this.edits.length;
     if (Math.abs(wants.length - had.length) <= MAX_EDITS) {
       const staying = new Set(middle);
-      const surplus = had.flatMap((rule, index) => (staying.has(rule) ? [] : ends.head + index));
+      const surplus = had.flatMap((rule, index) => (staying.has(rule) ? [] : head + index));
       if (surplus.length <= MAX_EDITS) {
         for (const index of surplus.reverse()) this.delete(name, index, false);
-        this.includeBetween(name, wants, ends, false);
+        this.includeBetween(name, wants, { head, tail }, false);
         if (this.edits.length - start <= MAX_EDITS) return;
       }
     }
