@@ -23,7 +23,7 @@ import {
 import { addressText, extraOptionLines, infinibandIdOf, optionLine } from "./extra-options.ts";
 import { advertisedDomainOf, hostNameIn } from "./names.ts";
 import { dhcpOptions } from "./options.ts";
-import type { Directory } from "./records.ts";
+import { directoryOf, recordLines } from "./records.ts";
 import type { DhcpServer } from "./servers.ts";
 import { serviceRoutes } from "./service-routes.ts";
 import { gatewayOf } from "./upstream.ts";
@@ -203,13 +203,13 @@ function optionsFile(node: Node, server: DhcpServer, clients: readonly Port[], n
 }
 
 /** The lines of each file, by its name. */
-export function dnsmasqFiles(node: Node, server: DhcpServer, directory: Directory): Record<string, string[]> {
+export function dnsmasqFiles(node: Node, server: DhcpServer): Record<string, string[]> {
   const clients = clientsOf(node, server);
-  const names = directory.hostNamesOn(server.network);
+  const names = directoryOf(node, server.network).hostNames;
   return {
     host: clients.flatMap((port) => hostLines(port, server, names)),
     // DNS records, so that a name resolves even without a lease from this server.
-    addn_hosts: directory.linesFor(server.network),
+    addn_hosts: recordLines(node, server.network),
     opts: optionsFile(node, server, clients, names, advertisedDomainOf(node, server)),
   };
 }

@@ -16,9 +16,8 @@ import {
 import { clientsOf, dnsmasqFiles, offeredIpv4, portTag, subnetTag } from "./dnsmasq-files.ts";
 import { advertisedDomainOf } from "./names.ts";
 import { dhcpOptions } from "./options.ts";
-import type { Directory } from "./records.ts";
 import type { DhcpServer } from "./servers.ts";
-import { upstreamOf } from "./upstream.ts";
+import { type HostResolver, upstreamOf } from "./upstream.ts";
 
 export const leaseFileOf = ({ folder }: DhcpServer): string => join(folder, "leases");
 
@@ -45,13 +44,13 @@ function isServable(node: Node, subnet: Subnet): boolean {
 }
 
 /** A network's dnsmasq. The arguments are in Neutron's order, so that one which its agent started can be adopted. */
-export function dnsmasq(node: Node, server: DhcpServer, directory: Directory): DaemonObject {
+export function dnsmasq(node: Node, server: DhcpServer, resolver: HostResolver): DaemonObject {
   const { network, folder, netns } = server;
   const ranges = server.subnets.filter((subnet) => isServable(node, subnet));
   const addresses = ranges.reduce((sum, { cidr, ip_version }) => sum + 2 ** (bitsOf(ip_version) - prefixOf(cidr)), 0);
   const [renewal, rebinding] = [node.option(dhcpOptions.renewalTime), node.option(dhcpOptions.rebindingTime)];
   const domain = advertisedDomainOf(node, server);
-  const upstream = upstreamOf(node, server, domain);
+  const upstream = upstreamOf(node, server, domain, resolver);
   const args = [
     "--no-hosts",
     ...upstream.args,
@@ -79,7 +78,7 @@ export function dnsmasq(node: Node, server: DhcpServer, directory: Directory): D
       (port) => port.extra_dhcp_opts.length > 0 && `--dhcp-mac=set:${portTag(port)},${port.mac_address}`,
     ),
   ].filter((word) => word !== false);
-  const files = Object.entries(dnsmasqFiles(node, server, directory)).map(
+  const files = Object.entries(dnsmasqFiles(node, server)).map(
     ([name, rows]): DaemonFile => ({ name, content: asFile(rows), onChange: "reload" }),
   );
   return {

@@ -5,15 +5,15 @@ import {
   type HostObject,
   labelOf,
   type Node,
+  part,
   type Subnet,
   sysctls,
   unique,
   Wrap,
 } from "nucleon/internal";
 import { allowedLeases, dnsmasq } from "./dnsmasq.ts";
-import { Directory } from "./records.ts";
 import { type DhcpServer, dhcpServers } from "./servers.ts";
-import { gatewayOf, hasExternalAccess } from "./upstream.ts";
+import { gatewayOf, type HostResolver, hasExternalAccess, readHostResolver } from "./upstream.ts";
 
 const CLIENT_PORT = { 4: 68, 6: 546 } as const;
 
@@ -39,22 +39,29 @@ function gatewaysOf(node: Node, { port }: DhcpServer): Subnet[] {
   return [...open.map((subnet) => ({ ...subnet, gateway_ip: gatewayOf(node, subnet) })), ...subnets];
 }
 
-export function* renderDhcp(node: Node): Iterable<HostObject> {
-  const servers = dhcpServers(node);
-  const directory = new Directory(node, servers);
-  for (const server of servers) {
-    const { netns, device, port } = server;
-    const owner = labelOf("networks", server.network);
-    yield { kind: "namespace", netns, owner };
-    yield* sysctls(netns, {
-      "net/ipv4/conf/all/promote_secondaries": 1,
-      // Ignore router advertisements: its addresses are static, and a guest must not be able to add more.
-      [`net/ipv6/conf/${device}/accept_ra`]: 0,
-    });
-    yield* attach(node, { netns, name: device, port });
-    yield* defaultRoutes(node, netns, device, port, gatewaysOf(node, server));
-    if (node.datapathType === "system") yield* checksumRules(server, owner);
-    yield dnsmasq(node, server, directory);
-    yield allowedLeases(node, server);
-  }
+const dhcpNamespace = part(function* (node: Node, server: DhcpServer, resolver: HostResolver) {
+  const { netns, device, port } = server;
+  const owner = labelOf("networks", server.network);
+  yield { kind: "namespace", netns, owner };
+  yield* sysctls(netns, {
+    "net/ipv4/conf/all/promote_secondaries": 1,
+    // Ignore router advertisements: its addresses are static, and a guest must not be able to add more.
+    [`net/ipv6/conf/${device}/accept_ra`]: 0,
+  });
+  yield* attach(node, { netns, name: device, port });
+  yield* defaultRoutes(node, netns, device, port, gatewaysOf(node, server));
+  if (node.datapathType === "system") yield* checksumRules(server, owner);
+  yield dnsmasq(node, server, resolver);
+  yield allowedLeases(node, server);
+});
+
+const dhcpNamespaces = part(function* (node: Node, _file: string | undefined, resolver: HostResolver) {
+  for (const server of dhcpServers(node)) yield* dhcpNamespace(node, server, resolver);
+});
+
+/** It is no part, so that every pass reads the host's resolv.conf, which no fact tells of. */
+export function renderDhcp(node: Node): Iterable<HostObject> {
+  if (dhcpServers(node).length === 0) return [];
+  const resolver = readHostResolver();
+  return dhcpNamespaces(node, resolver.file, resolver);
 }

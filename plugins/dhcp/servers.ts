@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import {
   DeviceOwner,
+  derived,
   deviceName,
   type ModelEdit,
   type Network,
@@ -31,21 +32,29 @@ export function serveAllDhcp(edit: ModelEdit): void {
   for (const id of Object.keys(withheld.read(edit.previous))) edit.setRecord(withheld, id, undefined);
 }
 
-export function dhcpServers(node: Node): DhcpServer[] {
+const isServing = (node: Node, port: Port): boolean => port.device_owner === DeviceOwner.DHCP && node.isLocal(port);
+
+export const dhcpServerOn = derived((node: Node, id: string): DhcpServer | undefined => {
   // Only the DHCP agent serves. Under a server, a DHCP port that is bound here may belong to another process.
-  if (!node.runs("dhcp")) return [];
-  const waiting = withheld.read(node.model);
-  const ports = node.where("ports", "device_owner", DeviceOwner.DHCP).filter((port) => node.isLocal(port));
-  return [...Map.groupBy(ports, ({ network_id }) => network_id)].flatMap(([id, [port]]) => {
-    const subnets = node.subnetsOf(id).filter(({ enable_dhcp }) => enable_dhcp);
-    if (!port || subnets.length === 0 || waiting[id]) return [];
-    return {
-      network: node.get("networks", id),
-      port,
-      subnets,
-      netns: `qdhcp-${id}`,
-      device: deviceName("tap", port.id),
-      folder: join(node.context.statePath, "dhcp", id),
-    };
-  });
-}
+  if (!node.runs("dhcp") || withheld.read(node.model)[id]) return undefined;
+  const port = node.portsOn(id).find((one) => isServing(node, one));
+  const subnets = node.subnetsOf(id).filter(({ enable_dhcp }) => enable_dhcp);
+  if (!port || subnets.length === 0) return undefined;
+  return {
+    network: node.get("networks", id),
+    port,
+    subnets,
+    netns: `qdhcp-${id}`,
+    device: deviceName("tap", port.id),
+    folder: join(node.context.statePath, "dhcp", id),
+  };
+});
+
+export const dhcpServers = derived((node: Node): readonly DhcpServer[] => {
+  const servers: DhcpServer[] = [];
+  for (const port of node.where("ports", "device_owner", DeviceOwner.DHCP)) {
+    const server = node.isLocal(port) ? dhcpServerOn(node, port.network_id) : undefined;
+    if (server?.port === port) servers.push(server);
+  }
+  return servers;
+});

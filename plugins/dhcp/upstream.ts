@@ -64,19 +64,20 @@ function nameServersIn(path: string): string[] | undefined {
 
 const isLoopback = (ip: string): boolean => ["127.0.0.0/8", "::1/128"].some((range) => contains(range, ip));
 
-/**
- * The resolv.conf with the host's upstream servers, which dnsmasq watches. It cannot reach a stub on the host's
- * loopback.
- */
-function hostResolvFile(node: Node): string | undefined {
+/** The host's upstream servers. dnsmasq cannot reach a stub on the host's loopback, so they are those behind it. */
+export interface HostResolver {
+  /** The resolv.conf that lists them, which dnsmasq watches. */
+  file?: string;
+  servers: readonly string[];
+  hasStub: boolean;
+}
+
+export function readHostResolver(): HostResolver {
   const servers = nameServersIn(RESOLV_CONF);
-  if (!servers?.length || !servers.every(isLoopback)) return servers && RESOLV_CONF;
+  if (!servers?.length || !servers.every(isLoopback))
+    return { file: servers && RESOLV_CONF, servers: servers ?? [], hasStub: false };
   const file = BEHIND_STUB.find(nameServersIn);
-  if (!file)
-    node.warn(
-      `${RESOLV_CONF} names only this host's loopback, so guests cannot resolve outside names; set ${dhcpOptions.forwarders.key}`,
-    );
-  return file;
+  return { file, servers: (file && nameServersIn(file)) || [], hasStub: true };
 }
 
 /** Whether a name server's address lies in a subnet of this virtual network, where it would reach a guest instead. */
@@ -100,17 +101,24 @@ function withoutResolvFile(node: Node, domain: string): Upstream {
   return { args: ["--no-resolv", "--domain-needed", ...(domain ? [`--local=/${domain}/`] : [])], files: [] };
 }
 
-export function upstreamOf(node: Node, { network, subnets }: DhcpServer, domain: string): Upstream {
+export function upstreamOf(
+  node: Node,
+  { network, subnets }: DhcpServer,
+  domain: string,
+  { file, servers, hasStub }: HostResolver,
+): Upstream {
   const asked = node.option(dhcpOptions.localResolv);
   if (node.underNeutron) return asked ? { args: [], files: [] } : NO_UPSTREAM;
   const isWanted =
     asked ??
     (node.option(dhcpOptions.forwarders).length === 0 && subnets.some((subnet) => hasExternalAccess(node, subnet)));
-  const file = isWanted ? hostResolvFile(node) : undefined;
-  if (!file) return withoutResolvFile(node, domain);
+  if (isWanted && hasStub && !file)
+    node.warn(
+      `${RESOLV_CONF} names only this host's loopback, so guests cannot resolve outside names; set ${dhcpOptions.forwarders.key}`,
+    );
+  if (!isWanted || !file) return withoutResolvFile(node, domain);
   // Never forward a single-label domain such as `openstacklocal`: no upstream knows it, and its names must not leak.
   const local = /^[^.]+$/.test(domain) ? [`--local=/${domain}/`] : [];
-  const servers = nameServersIn(file) ?? [];
   const shadowed = servers.filter((ip) => isShadowed(node, network, ip));
   // Restart dnsmasq when the servers change. It watches the file's folder, so it misses a change to a bind mount, as in
   // a container, even after SIGHUP.

@@ -9,6 +9,7 @@ import {
   NORMAL,
   type Node,
   output,
+  part,
   resubmit,
 } from "nucleon/internal";
 import { BASE, Int, type Layout, layoutOf, Phys, type PhysicalBridge, Tun, type TunnelBridge } from "../br/index.ts";
@@ -42,10 +43,10 @@ function* tunnelFlows({ patchInt }: TunnelBridge, peers: readonly string[]): Ite
   for (const ethSrc of peers) yield flow(Tun.DVR_NOT_LEARN, 1, { ethSrc }, [output(patchInt)]);
 }
 
-export function* baseFlows(node: Node): Iterable<FlowsObject> {
+export const baseFlows = part(function* (node: Node): Iterable<FlowsObject> {
   const layout = layoutOf(node);
   const peers = peerMacsOf(node);
   yield flows(layout.integration, BASE, integrationFlows(layout, peers));
   if (layout.tunnel) yield flows(layout.tunnel.name, BASE, tunnelFlows(layout.tunnel, peers));
   for (const bridge of layout.physical) yield flows(bridge.name, BASE, physicalFlows(node, bridge, peers));
-}
+});

@@ -1,10 +1,10 @@
-import { labelOf, type Node, opt, type Router } from "nucleon/internal";
+import { derived, labelOf, type Node, opt, type Router } from "nucleon/internal";
 import { agentModeOf, isDistributing } from "../l3/index.ts";
 import { checkMacs } from "./macs.ts";
 
 const TURN_ON = "Turn it on with `nucleon dvr flows`, or with agent.enable_distributed_routing in the file's config.";
 
-function checkRouter(node: Node, router: Router): void {
+const checkRouter = derived((node: Node, router: Router): void => {
   const hosts = node.hostsOfRouter(router);
   // Also check a router that is on no host yet, since its first guest may be on this node.
   if (!hosts.has(node.name) && hosts.size > 0) return;
@@ -25,7 +25,7 @@ function checkRouter(node: Node, router: Router): void {
       `${label} has its SNAT on ${node.name}, but agent_mode is ${mode} there`,
       "Make the mode dvr_snat, or give the role l3 to another host instead.",
     );
-}
+});
 
 /** Options that contradict each other. */
 export function checkOptions(node: Node): void {
@@ -45,6 +45,6 @@ export function checkOptions(node: Node): void {
 }
 
 /** Distributed routers that this node's options cannot carry. */
-export function checkRouters(node: Node): void {
-  for (const router of node.cloud.routers) if (router.distributed) checkRouter(node, router);
-}
+export const checkRouters = derived((node: Node): void => {
+  for (const router of node.where("routers", "distributed", "true")) checkRouter(node, router);
+});

@@ -3,9 +3,12 @@
 import {
   addressOf,
   anyAddress,
+  cachedBy,
   chains,
   contains,
   DeviceOwner,
+  defaultRoutes,
+  derived,
   deriveMac,
   deviceName,
   familyOf,
@@ -14,10 +17,12 @@ import {
   ipFromNumber,
   ipToNumber,
   labelOf,
+  memo,
   type NetState,
   type Network,
   type Node,
   type Port,
+  part,
   type RouteObject,
   type Router,
   Slot,
@@ -43,6 +48,8 @@ import { snatReplies } from "./snat-replies.ts";
 export const FIP_PREFIX = "fip-";
 export const fipNamespaceName = ({ id }: Network): string => `${FIP_PREFIX}${id}`;
 
+const fgDeviceOf = ({ id }: Port): string => deviceName("fg-", id);
+
 /** Each veth has a /31 of this range. */
 const LINK_RANGE = "169.254.64.0/18";
 const FIRST_LINK_ADDRESS = ipToNumber(addressOf(LINK_RANGE));
@@ -57,41 +64,47 @@ interface VethEnd {
   mac: string;
 }
 
-/** The veth addresses and MACs already in a `fip-` namespace. They are adopted, so that a take-over loses no packet. */
-class FoundLinks {
-  readonly numbers = new Map<string, number>();
-  readonly peerMacs = new Map<string, string>();
-
-  constructor(readonly state: NetState | undefined) {
-    for (const { device, cidr } of state?.addresses ?? [])
-      if (contains(LINK_RANGE, cidr))
-        this.numbers.set(device, Number((ipToNumber(addressOf(cidr)) - FIRST_LINK_ADDRESS) / 2n));
-    for (const { device, mac } of state?.neighbours ?? []) this.peerMacs.set(device, mac);
-  }
+/** A veth that is already in a `fip-` namespace. Its address and MACs are adopted, so that a take-over loses no packet. */
+interface FoundLink {
+  number?: number;
+  mac?: string;
+  peerMac?: string;
 }
 
-function endsOf(
-  node: Node,
-  router: Router,
-  netns: string,
-  found: FoundLinks,
-): [inner: VethEnd, outer: VethEnd] | undefined {
-  const name = deviceName("fpr-", router.id);
+const linksIn = cachedBy(({ links, addresses, neighbours }: NetState): ReadonlyMap<string, FoundLink> => {
+  const found = new Map<string, FoundLink>(links.values().map(({ name, mac }) => [name, { mac }]));
+  const on = (device: string): FoundLink => memo(found, device, () => ({}));
+  for (const { device, cidr } of addresses)
+    if (contains(LINK_RANGE, cidr)) on(device).number = Number((ipToNumber(addressOf(cidr)) - FIRST_LINK_ADDRESS) / 2n);
+  for (const { device, mac } of neighbours) on(device).peerMac = mac;
+  return found;
+});
+
+const outerDevice = ({ id }: Pick<Router, "id">): string => deviceName("fpr-", id);
+
+const foundLinkOf = derived((node: Node, router: Router): FoundLink => {
+  const state = node.facts.shared.get(`${FIP_PREFIX}${router.external_gateway_info?.network_id}`);
+  return (state && linksIn(state).get(outerDevice(router))) ?? {};
+});
+
+function endsOf(node: Node, router: Router, netns: string): [inner: VethEnd, outer: VethEnd] | undefined {
+  const name = outerDevice(router);
+  const found = foundLinkOf(node, router);
   const taken = (): number[] =>
-    [...node.facts.shared.values()].flatMap((one) => [...new FoundLinks(one).numbers.values()]);
+    [...node.facts.shared.values()].flatMap((one) => [...linksIn(one).values()].flatMap(({ number }) => number ?? []));
   const pool = { name: "floating-link", min: 0, max: LINK_COUNT - 1, taken };
-  const number = node.allocator.number(pool, router.id, () => found.numbers.get(name));
+  const number = node.allocator.number(pool, router.id, () => found.number);
   if (number === undefined) {
     const message = `this node already has ${LINK_COUNT} distributed routers with a gateway`;
     node.refuse("routers", router, [], message, "Spread their guests over more nodes.");
     return undefined;
   }
   const address = (offset: number): string => ipFromNumber(FIRST_LINK_ADDRESS + BigInt(2 * number + offset), 4);
-  const derived = (device: string): string => deriveMac("fa:16:3e:00:00:00", `${router.id}/${device}`);
+  const macOf = (device: string): string => deriveMac("fa:16:3e:00:00:00", `${router.id}/${device}`);
   const inner = { netns: routerNamespaceName(router), name: floatingDevice(router), ip: address(0) };
   return [
-    { ...inner, mac: found.peerMacs.get(name) ?? derived(inner.name) },
-    { netns, name, ip: address(1), mac: found.state?.links.get(name)?.mac ?? derived(name) },
+    { ...inner, mac: found.peerMac ?? macOf(inner.name) },
+    { netns, name, ip: address(1), mac: found.mac ?? macOf(name) },
   ];
 }
 
@@ -147,18 +160,18 @@ function* routerSide(
   }
 }
 
+const isDefaultRoute = (object: HostObject): object is RouteObject =>
+  object.kind === "route" && object.destination === anyAddress(familyOf(object.destination));
+
 /** A router's own routing table in the `fip-` namespace, since extra routes differ between routers. */
-function* routerTable(
-  node: Node,
-  router: Router,
-  outer: VethEnd,
-  port: Port,
-  defaults: readonly RouteObject[],
-): Iterable<HostObject> {
+function* routerTable(node: Node, router: Router, outer: VethEnd, port: Port): Iterable<HostObject> {
   const { netns } = outer;
   const table = policyNumber(outer.ip);
   const subnets = node.subnetsOf(port.network_id).filter(({ ip_version }) => ip_version === 4);
   const routes = router.routes.filter(({ nexthop }) => subnets.some(({ cidr }) => contains(cidr, nexthop)));
+  const defaults = [...defaultRoutes(node, netns, fgDeviceOf(port), port)]
+    .filter(isDefaultRoute)
+    .filter(({ destination }) => familyOf(destination) === 4);
   for (const route of [...defaults, ...extraRoutes(netns, { routes })]) yield { ...route, table };
   yield { kind: "rule", netns, family: 4, priority: table, inDevice: outer.name, table };
 }
@@ -169,9 +182,9 @@ export const foreignRouters = new Slot<{ router: string }>("foreign-routers");
 /** Their part of a `fip-` namespace, described as it is found so that it stays. */
 export function* foreignParts(node: Node, network: Network): Iterable<HostObject> {
   const netns = fipNamespaceName(network);
-  const state = node.facts.shared.get(netns);
   for (const id of Object.keys(foreignRouters.read(node.model))) {
-    const name = deviceName("fpr-", id);
+    const state = node.facts.shared.get(netns);
+    const name = outerDevice({ id });
     if (!state?.links.has(name)) continue;
     const rules = state.rules.filter(({ inDevice }) => inDevice === name);
     yield { kind: "link", type: "existing", netns, name };
@@ -184,26 +197,16 @@ export function* foreignParts(node: Node, network: Network): Iterable<HostObject
   }
 }
 
-const isDefaultRoute = (object: HostObject): object is RouteObject =>
-  object.kind === "route" && object.destination === anyAddress(familyOf(object.destination));
+const gatewayPortOn = derived((node: Node, { id }: Network): Port | undefined =>
+  node.portsOn(id).find((port) => port.device_owner === DeviceOwner.FIP_GATEWAY && node.isLocal(port)),
+);
 
-/** The `fip-` namespace of an external network, and each of these routers' link to it. */
-export function* fipNamespace(node: Node, network: Network, routers: readonly Router[]): Iterable<HostObject> {
+const externalSide = part(function* (node: Node, network: Network, port: Port) {
   const owner = labelOf("networks", network);
-  const port = node
-    .portsOn(network.id)
-    .find((one) => one.device_owner === DeviceOwner.FIP_GATEWAY && node.isLocal(one));
-  if (!port) {
-    if (routers.some((router) => floatingIpsOf(node, router).some((fip) => placeOfFloatingIp(node, fip) === "here")))
-      node.warn(`the floating IPs of ${owner} wait for this node's gateway port there`);
-    return;
-  }
-
   const netns = fipNamespaceName(network);
-  const device = deviceName("fg-", port.id);
-  const gateway = [...externalInterface(node, netns, device, port)];
+  const device = fgDeviceOf(port);
   yield* forwardingNamespace(netns, owner);
-  yield* gateway.filter((object) => !isDefaultRoute(object));
+  yield* [...externalInterface(node, netns, device, port)].filter((object) => !isDefaultRoute(object));
   yield* sysctls(netns, {
     [`net/ipv4/conf/${device}/proxy_arp`]: 1,
     [`net/ipv4/neigh/${device}/proxy_delay`]: 0,
@@ -212,14 +215,24 @@ export function* fipNamespace(node: Node, network: Network, routers: readonly Ro
   });
   yield* chains({ netns, wrap: Wrap.L3, owner }, 4, "raw", { PREROUTING: ["-j CT --notrack"] });
   yield* foreignParts(node, network);
+});
 
-  const found = new FoundLinks(node.facts.shared.get(netns));
-  const defaults = gateway.filter(isDefaultRoute).filter(({ destination }) => familyOf(destination) === 4);
-  for (const router of routers) {
-    const ends = endsOf(node, router, netns, found);
-    if (!ends) continue;
-    yield* vethLink(...ends, network.mtu);
-    yield* routerSide(node, router, ...ends, device);
-    yield* routerTable(node, router, ends[1], port, defaults);
+const routerLink = part(function* (node: Node, router: Router, network: Network, port: Port) {
+  const ends = endsOf(node, router, fipNamespaceName(network));
+  if (!ends) return;
+  yield* vethLink(...ends, network.mtu);
+  yield* routerSide(node, router, ...ends, fgDeviceOf(port));
+  yield* routerTable(node, router, ends[1], port);
+});
+
+/** The `fip-` namespace of an external network, and each of these routers' link to it. */
+export const fipNamespace = part(function* (node: Node, network: Network, routers: readonly Router[]) {
+  const port = gatewayPortOn(node, network);
+  if (!port) {
+    if (routers.some((router) => floatingIpsOf(node, router).some((fip) => placeOfFloatingIp(node, fip) === "here")))
+      node.warn(`the floating IPs of ${labelOf("networks", network)} wait for this node's gateway port there`);
+    return;
   }
-}
+  yield* externalSide(node, network, port);
+  for (const router of routers) yield* routerLink(node, router, network, port);
+});

@@ -6,19 +6,21 @@ import {
   DeviceOwner,
   DROP,
   deliver,
+  derived,
   type Flow,
+  type FlowOwner,
   fixedAddressesOf,
   flow,
   flows,
-  type HostObject,
   isGuestPort,
-  labelOf,
   linkLocalOf,
   type Match,
   type Network,
   type Node,
   output,
+  ownerOf,
   type Port,
+  part,
   portRef,
   resubmit,
   setEthDst,
@@ -164,36 +166,49 @@ const keepLocalFlows = ({ vlan, outTable }: NetworkPath, gateway: LocalInterface
 const holdsGateway = (node: Node, { port }: LocalInterface): boolean =>
   port.fixed_ips.some(({ subnet_id, ip_address }) => node.lookup("subnets", subnet_id)?.gateway_ip === ip_address);
 
-export function* interfaceFlows(node: Node): Iterable<HostObject> {
-  const layout = layoutOf(node);
-  const dvrMac = dvrMacOf(node);
-  let usesTunnels = false;
-  for (const network of switchedNetworks(node)) {
-    const interfaces = localInterfacesOn(node, network);
-    const gateway = interfaces.find((iface) => holdsGateway(node, iface)) ?? interfaces[0];
-    const path = gateway && networkPathOf(node, layout, network);
-    if (!gateway || !path) continue;
-    usesTunnels ||= path.bridge === layout.tunnel?.name;
-
-    const present = node.portsOn(network.id).filter((port) => isPresent(node, port));
-    const ownerOf = ({ port }: LocalInterface): string => {
-      const router = node.lookup("routers", port.device_id);
-      return router ? labelOf("routers", router) : labelOf("ports", port);
-    };
-    for (const iface of interfaces) {
-      yield flows(path.bridge, ownerOf(iface), egressFlows(path, iface, dvrMac));
-      yield flows(layout.integration, ownerOf(iface), dropForeignInstance(path, iface));
-    }
-    const onlyHere = present.filter((port) => !node.haRouterOf(port));
-    yield flows(path.bridge, ownerOf(gateway), keepLocalFlows(path, gateway, onlyHere));
-    yield flows(layout.integration, ownerOf(gateway), [
-      ...neighbourReplyFlows(path, interfaces, dvrMac),
-      ...ingressFlows(node, path, gateway, present),
-    ]);
-  }
-
-  // Repeat the base flows' DVR MAC match at a priority above the networks' own flows.
-  const inPort = layout.tunnel?.patchTun;
-  const fromPeer = (ethSrc: string): Flow => flow(Int.CLASSIFY, 4, { inPort, ethSrc }, [resubmit(Int.DVR_TO_SRC_MAC)]);
-  if (usesTunnels) yield flows(layout.integration, BASE, peerMacsOf(node).map(fromPeer));
+/** A network on which this node routes, and whose frames can leave it. */
+interface RoutedNetwork {
+  network: Network;
+  path: NetworkPath;
+  interfaces: LocalInterface[];
+  gateway: LocalInterface;
 }
+
+const routingOn = derived((node: Node, network: Network): RoutedNetwork | undefined => {
+  const interfaces = localInterfacesOn(node, network);
+  const gateway = interfaces.find((iface) => holdsGateway(node, iface)) ?? interfaces[0];
+  const path = gateway && networkPathOf(node, layoutOf(node), network);
+  return path && { network, path, interfaces, gateway };
+});
+
+const networkFlows = part(function* (node: Node, { network, path, interfaces, gateway }: RoutedNetwork) {
+  const dvrMac = dvrMacOf(node);
+  const present = node.portsOn(network.id).filter((port) => isPresent(node, port));
+  const ownerAt = ({ port }: LocalInterface): FlowOwner => {
+    const router = node.lookup("routers", port.device_id);
+    return router ? ownerOf("routers", router) : ownerOf("ports", port);
+  };
+  for (const iface of interfaces) {
+    yield flows(path.bridge, ownerAt(iface), egressFlows(path, iface, dvrMac));
+    yield flows(node.integrationBridge, ownerAt(iface), dropForeignInstance(path, iface));
+  }
+  const onlyHere = present.filter((port) => !node.haRouterOf(port));
+  yield flows(path.bridge, ownerAt(gateway), keepLocalFlows(path, gateway, onlyHere));
+  yield flows(node.integrationBridge, ownerAt(gateway), [
+    ...neighbourReplyFlows(path, interfaces, dvrMac),
+    ...ingressFlows(node, path, gateway, present),
+  ]);
+});
+
+/** Repeats the base flows' DVR MAC match at a priority above the networks' own flows. */
+const fromPeers = part((node: Node, inPort: string) => {
+  const fromPeer = (ethSrc: string): Flow => flow(Int.CLASSIFY, 4, { inPort, ethSrc }, [resubmit(Int.DVR_TO_SRC_MAC)]);
+  return [flows(node.integrationBridge, BASE, peerMacsOf(node).map(fromPeer))];
+});
+
+export const interfaceFlows = part(function* (node: Node) {
+  const { tunnel } = layoutOf(node);
+  const routed = switchedNetworks(node).flatMap((network) => routingOn(node, network) ?? []);
+  for (const network of routed) yield* networkFlows(node, network);
+  if (tunnel && routed.some(({ path }) => path.bridge === tunnel.name)) yield* fromPeers(node, tunnel.patchTun);
+});

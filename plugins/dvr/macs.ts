@@ -1,4 +1,4 @@
-import { as, deriveMac, type Host, isUnicastMac, type Node, opt, option, unique } from "nucleon/internal";
+import { as, derived, deriveMac, type Host, isUnicastMac, type Node, opt, option, unique } from "nucleon/internal";
 
 export const peerMacsOption = option(
   "agent.dvr_peer_macs",
@@ -11,10 +11,12 @@ const macOfHost = (node: Node, { name, dvr_mac }: Pick<Host, "name" | "dvr_mac">
   dvr_mac ?? deriveMac(node.option(opt.dvrBaseMac), name.toLowerCase());
 
 /** The MAC under which this node sends what it has routed. */
-export const dvrMacOf = (node: Node): string =>
-  (node.model.serverDriven ? node.self?.dvr_mac : undefined) ??
-  node.option(opt.dvrMac) ??
-  macOfHost(node, node.self ?? node);
+export const dvrMacOf = derived(
+  (node: Node): string =>
+    (node.model.serverDriven ? node.self?.dvr_mac : undefined) ??
+    node.option(opt.dvrMac) ??
+    macOfHost(node, node.self ?? node),
+);
 
 /** The peers that have a DVR MAC. A server assigns one only to nodes that route. */
 const routingPeers = (node: Node): Host[] => node.peers.filter((host) => host.dvr_mac || !node.model.serverDriven);

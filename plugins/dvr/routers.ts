@@ -1,4 +1,4 @@
-import { type HostObject, labelOf, type Node, sysctls } from "nucleon/internal";
+import { type HostObject, labelOf, type Node, part, sysctls } from "nucleon/internal";
 import {
   forwardingFilter,
   forwardingNamespace,
@@ -9,12 +9,12 @@ import {
   routerNamespaces,
 } from "../l3/index.ts";
 import { checkRouters } from "./checks.ts";
-import { fipNamespace, foreignParts } from "./floating.ts";
+import { fipNamespace, foreignParts, foreignRouters } from "./floating.ts";
 import { knownNeighbours } from "./neighbours.ts";
 import { localRoutes } from "./routes.ts";
 import { snatNamespace, towardsSnat } from "./snat.ts";
 
-function* localNamespace(node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
+const localNamespace = part(function* (node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
   yield* forwardingNamespace(netns, labelOf("routers", router));
   // No ICMP redirects: SNAT traffic leaves by the link that it came in on, and a redirected guest would bypass its
   // floating IP.
@@ -28,20 +28,23 @@ function* localNamespace(node: Node, { router, netns }: NamespaceInstance): Iter
     yield* towardsSnat(node, router, netns, device, port);
   }
   yield* localRoutes(node, router, netns);
-}
+});
 
-export function* renderRouters(node: Node): Iterable<HostObject> {
-  checkRouters(node);
-  const locals = routerNamespaces(node, "local");
-  for (const instance of locals) yield* localNamespace(node, instance);
-  for (const instance of routerNamespaces(node, "snat")) yield* snatNamespace(node, instance);
-  if (!hasExternalAccess(node)) return;
-  const users = Map.groupBy(
-    locals.map(({ router }) => router),
-    (router) => router.external_gateway_info?.network_id,
-  );
+const fipNamespaces = part(function* (node: Node) {
+  const routers = routerNamespaces(node, "local").map(({ router }) => router);
+  const users = Map.groupBy(routers, (router) => router.external_gateway_info?.network_id);
+  const hasForeign = Object.keys(foreignRouters.read(node.model)).length > 0;
+  if (users.size === 0 && !hasForeign) return;
   for (const network of node.cloud.networks) {
-    const group = users.get(network.id) ?? [];
-    if (group.length > 0 || [...foreignParts(node, network)].length > 0) yield* fipNamespace(node, network, group);
+    const group = users.get(network.id);
+    if (group || (hasForeign && [...foreignParts(node, network)].length > 0))
+      yield* fipNamespace(node, network, group ?? []);
   }
-}
+});
+
+export const renderRouters = part(function* (node: Node) {
+  checkRouters(node);
+  for (const instance of routerNamespaces(node, "local")) yield* localNamespace(node, instance);
+  for (const instance of routerNamespaces(node, "snat")) yield* snatNamespace(node, instance);
+  if (hasExternalAccess(node)) yield* fipNamespaces(node);
+});

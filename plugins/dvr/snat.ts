@@ -8,6 +8,7 @@ import {
   ipToNumber,
   type Node,
   type Port,
+  part,
   prefixOf,
   type Router,
 } from "nucleon/internal";
@@ -16,11 +17,11 @@ import { centralNamespace, floatingIpsOf, type NamespaceInstance, placeOfFloatin
 const snatPortsOf = (node: Node, router: Router): Port[] => node.routerPorts(router, DeviceOwner.ROUTER_SNAT);
 
 /** The one part of a distributed router that stays central: its gateway, with an interface in each of its subnets. */
-export function* snatNamespace(node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
+export const snatNamespace = part(function* (node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
   const floatingIps = floatingIpsOf(node, router).filter((fip) => placeOfFloatingIp(node, fip) === "snat");
   const interfaces = snatPortsOf(node, router).map((port) => ({ device: snatDevice(port), port }));
   yield* centralNamespace(node, router, netns, interfaces, floatingIps);
-}
+});
 
 const LOW_30_BITS = 2 ** 30 - 1;
 /** Lower numbers are taken: as rule priorities they precede the main table, and as tables they are the kernel's. */

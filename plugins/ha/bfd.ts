@@ -1,5 +1,15 @@
 // Open vSwitch's BFD between each gateway and every other host. It says who is alive, and who is drained.
-import { type Host, type Node, opt, type SwitchPortObject, TUNNEL_TYPES, type TunnelType } from "nucleon/internal";
+import {
+  derived,
+  type Host,
+  type Node,
+  opt,
+  part,
+  type Router,
+  type SwitchPortObject,
+  TUNNEL_TYPES,
+  type TunnelType,
+} from "nucleon/internal";
 import { bridgeOptions, layoutOf } from "../br/index.ts";
 import { endpointsOf, tunnelName } from "../net/index.ts";
 import { controlTunnel } from "../vpc/index.ts";
@@ -20,22 +30,24 @@ export const controlTunnelType = (node: Node): TunnelType | undefined =>
   TUNNEL_TYPES.find((type) => node.option(opt.tunnelTypes).includes(type));
 
 /** The hosts at the far end of a tunnel with a gateway at either end. Neutron's nodes know nothing of key 0. */
-export function peersOf(node: Node): Peer[] {
+export const peersOf = derived((node: Node): Peer[] => {
   const type = controlTunnelType(node);
   if (!type || node.underNeutron) return [];
   return [...endpointsOf(node)]
     .map(([name, ip]) => ({ host: node.get("hosts", name), ip, tunnel: tunnelName(type, ip) }))
     .filter(({ host }) => isGateway(host) || isGateway(node.self));
-}
+});
+
+export const haRouters = (node: Node): readonly Router[] => node.where("routers", "ha", "true");
 
 /** The peers that are known to answer BFD. One that `host add` named may not know this node's roles, until HA needs that. */
-export function bfdPeersOf(node: Node): Peer[] {
+export const bfdPeersOf = derived((node: Node): Peer[] => {
   if (node.option(haOptions.bfdInterval) === 0) return [];
-  const hasHa = node.cloud.routers.some(({ ha }) => ha);
+  const hasHa = haRouters(node).length > 0;
   return peersOf(node).filter(({ host }) => hasHa || host.source !== "command");
-}
+});
 
-export function* controlTunnels(node: Node): Iterable<SwitchPortObject> {
+export const controlTunnels = part(function* (node: Node): Iterable<SwitchPortObject> {
   const { tunnel: bridge } = layoutOf(node);
   if (!bridge) return;
   if (node.option(bridgeOptions.pipeline) === "vpc")
@@ -45,4 +57,4 @@ export function* controlTunnels(node: Node): Iterable<SwitchPortObject> {
   const bfd = { enable: "true", min_rx: interval, min_tx: interval, cpath_down: String(isDrained(node.model)) };
   for (const { tunnel } of bfdPeersOf(node))
     yield { kind: "switch-port", bridge: bridge.name, name: tunnel, ownership: "ours", bfd };
-}
+});

@@ -2,6 +2,7 @@
 import {
   carriersOf,
   DeviceOwner,
+  derived,
   deviceName,
   labelOf,
   type Node,
@@ -9,7 +10,7 @@ import {
   type Port,
   type Router,
 } from "nucleon/internal";
-import { gatewayNamespaces } from "../l3/index.ts";
+import { gatewayNamespaces, type NamespaceInstance } from "../l3/index.ts";
 import { wireAddressOf } from "./wire.ts";
 
 export interface HaInstance {
@@ -49,13 +50,16 @@ function linkOf(node: Node, router: Router): Omit<HaInstance, "router" | "owner"
   return { device: deviceName("ha-", port.id), cidr, vrid: router.ha_vr_id, port, isAlone: false };
 }
 
-export const haInstances = (node: Node): HaInstance[] =>
+const haInstanceIn = derived((node: Node, { router, netns }: NamespaceInstance): HaInstance | undefined => {
+  const owner = labelOf("routers", router);
+  const link = linkOf(node, router);
+  if (link) return { router, owner, netns, ...link, vip: vipOf(link.vrid, link.cidr) };
+  node.refuse("routers", router, [], `${owner} has no port on an HA network`, "Schedule it to this agent again.");
+  return undefined;
+});
+
+export const haInstances = derived((node: Node): readonly HaInstance[] =>
   gatewayNamespaces(node)
     .filter(({ router }) => router.ha)
-    .flatMap(({ router, netns }) => {
-      const owner = labelOf("routers", router);
-      const link = linkOf(node, router);
-      if (link) return { router, owner, netns, ...link, vip: vipOf(link.vrid, link.cidr) };
-      node.refuse("routers", router, [], `${owner} has no port on an HA network`, "Schedule it to this agent again.");
-      return [];
-    });
+    .flatMap((instance) => haInstanceIn(node, instance) ?? []),
+);

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import {
   type DaemonObject,
   DeviceOwner,
+  derived,
   isCentralPort,
   isTunnelType,
   type Node,
@@ -16,7 +17,7 @@ import { layoutOf } from "../br/index.ts";
 import { bfdPeersOf, isGateway, peersOf } from "./bfd.ts";
 import { drainStageOf, roundOf } from "./drained.ts";
 import { confsPathOf, hasDied } from "./files.ts";
-import type { HaInstance } from "./instances.ts";
+import { type HaInstance, haInstances } from "./instances.ts";
 import script from "./monitor.sh" with { type: "text" };
 import { settingsFile } from "./scripts.ts";
 import { WHEREABOUTS } from "./switching.ts";
@@ -32,7 +33,7 @@ export const offeringMs = (count: number): number => Math.ceil(count / HANDOVERS
 const folderOf = (node: Node): string => join(node.context.statePath, "ha-monitor");
 
 /** The physical bridges by which a router's ports reach their networks. */
-function bridgesOf(node: Node, router: Router): string[] {
+const bridgesOf = derived((node: Node, router: Router): string[] => {
   const ports = node.where("ports", "device_id", router.id).filter(isCentralPort);
   return unique(
     ports.flatMap(({ device_owner, network_id }) => {
@@ -41,7 +42,7 @@ function bridgesOf(node: Node, router: Router): string[] {
       return external ?? node.option(opt.bridgeMappings).get(physnet ?? "") ?? [];
     }),
   ).sort();
-}
+});
 
 /** The monitor's files that concern a router. It cannot run while a `fault` is set, and runs badly without an `uplink`. */
 export function verdictFilesOf(
@@ -78,11 +79,13 @@ function eldersOf(node: Node): string[] {
   return bfdPeersOf(node).flatMap(({ host, tunnel }) => (earlier.includes(host) ? `${host.name}=${tunnel}` : []));
 }
 
-export function linkMonitor(node: Node, instances: readonly HaInstance[]): DaemonObject {
+const uplinkBridges = derived((node: Node) =>
+  unique(haInstances(node).flatMap(({ router }) => bridgesOf(node, router))),
+);
+
+export function linkMonitor(node: Node): DaemonObject {
   const folder = folderOf(node);
-  const uplinks = unique(instances.flatMap(({ router }) => bridgesOf(node, router))).map((bridge) =>
-    [bridge, ...nicsOnBridge(node, bridge)].join(":"),
-  );
+  const uplinks = uplinkBridges(node).map((bridge) => [bridge, ...nicsOnBridge(node, bridge)].join(":"));
   const settings = settingsFile({
     database: node.option(opt.ovsdbConnection) ?? "",
     bridge: peersOf(node).length > 0 ? (layoutOf(node).tunnel?.name ?? "") : "",

@@ -3,16 +3,19 @@ import {
   carriersOf,
   chains,
   type Desired,
+  derived,
   flows,
   type HostObject,
   labelOf,
   type Node,
   opt,
+  ownerOf,
+  part,
   plug,
   sysctls,
   Wrap,
 } from "nucleon/internal";
-import { peersOf } from "./bfd.ts";
+import { haRouters, peersOf } from "./bfd.ts";
 import { conntrackd, SYNC_PORT } from "./conntrackd.ts";
 import { confsPathOf } from "./files.ts";
 import { type HaInstance, haInstances } from "./instances.ts";
@@ -41,10 +44,11 @@ function* isolation({ netns, owner, device, cidr, vip }: HaInstance): Iterable<H
   yield* sysctls(netns, { [`net/ipv6/conf/${device}/disable_ipv6`]: 1 });
 }
 
-function checkHosts(node: Node): void {
+const checkHosts = derived((node: Node): void => {
+  if (node.model.serverDriven) return;
   const reached = new Set([node.name, ...peersOf(node).map(({ host }) => host.name)]);
-  for (const router of node.model.serverDriven ? [] : node.cloud.routers) {
-    if (!router.ha || router.host === "") continue;
+  for (const router of haRouters(node)) {
+    if (router.host === "") continue;
     const label = labelOf("routers", router);
     const hosts = carriersOf(router);
     const unreached = hosts.find((host) => !reached.has(host));
@@ -58,7 +62,7 @@ function checkHosts(node: Node): void {
         "Give each l3 host a local_ip, and set agent.tunnel_types.",
       );
   }
-}
+});
 
 /** keepalived and conntrackd split their configuration at spaces, and expand some signs. */
 function checkPaths(node: Node): void {
@@ -74,34 +78,45 @@ function checkPaths(node: Node): void {
       );
 }
 
-export function* renderLinks(node: Node): Iterable<HostObject> {
+const vrrpLink = part(function* (node: Node, instance: HaInstance) {
+  const { router, netns, device, cidr, vip, port } = instance;
+  yield* port ? plug(node, { netns, name: device, port }) : wire(node, router, netns, device);
+  yield { kind: "address", netns, device, cidr };
+  yield { kind: "virtual-router", netns, device, vip };
+  yield* isolation(instance);
+  // Pick up the connections that no conntrackd has sent. Neutron turns this off in the SNAT namespaces that it makes.
+  yield* sysctls(netns, { "net/netfilter/nf_conntrack_tcp_loose": 1 });
+  if (node.runs("ovs")) yield flows(node.integrationBridge, ownerOf("routers", router), whereaboutsFlows(node, router));
+});
+
+export const renderLinks = part(function* (node: Node) {
   checkHosts(node);
   const instances = haInstances(node);
-  if (instances.length === 0) return;
-  checkPaths(node);
-  const flowsOf = node.runs("ovs") ? whereaboutsFlows(node) : undefined;
-  for (const instance of instances) {
-    const { router, owner, netns, device, cidr, vip, port } = instance;
-    yield* port ? plug(node, { netns, name: device, port }) : wire(node, router, netns, device);
-    yield { kind: "address", netns, device, cidr };
-    yield { kind: "virtual-router", netns, device, vip };
-    yield* isolation(instance);
-    // Pick up the connections that no conntrackd has sent. Neutron turns this off in the SNAT namespaces that it makes.
-    yield* sysctls(netns, { "net/netfilter/nf_conntrack_tcp_loose": 1 });
-    if (flowsOf) yield flows(node.integrationBridge, owner, flowsOf(router));
-  }
-}
+  if (instances.length > 0) checkPaths(node);
+  for (const instance of instances) yield* vrrpLink(node, instance);
+});
 
 /** The inotify instances that the rest of the host may use, beside each network's dnsmasq. */
 const OTHERS_INOTIFY_INSTANCES = 64;
 
+/** Each keepalived watches its files by inotify. Without an instance of that, it would never give way. */
+const inotifyLimit = part(function* (node: Node) {
+  const value = String(OTHERS_INOTIFY_INSTANCES + haInstances(node).length + node.localNetworks.length);
+  yield { kind: "sysctl", key: "fs/inotify/max_user_instances", value, atLeast: true };
+});
+
+const monitor = part((node: Node) => [linkMonitor(node)]);
+
+const daemonsOf = part((node: Node, instance: HaInstance, described: Desired) => [
+  conntrackd(node, instance),
+  keepalived(node, instance, described),
+]);
+
 /** It runs last, since any feature may add an address or a route to a router. */
-export function* renderDaemons(node: Node, described: Desired): Iterable<HostObject> {
+export const renderDaemons = part(function* (node: Node, described: Desired) {
   const instances = haInstances(node);
   if (instances.length === 0) return;
-  // Each keepalived watches its files by inotify. Without an instance of that, it would never give way.
-  const value = String(OTHERS_INOTIFY_INSTANCES + instances.length + node.localNetworks.length);
-  yield { kind: "sysctl", key: "fs/inotify/max_user_instances", value, atLeast: true };
-  yield linkMonitor(node, instances);
-  for (const instance of instances) yield* [conntrackd(node, instance), keepalived(node, instance, described)];
-}
+  yield* inotifyLimit(node);
+  yield* monitor(node);
+  for (const instance of instances) yield* daemonsOf(node, instance, described);
+});

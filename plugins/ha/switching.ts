@@ -21,7 +21,7 @@ import {
   Stage,
 } from "nucleon/internal";
 import { haDeviceOf } from "../l3/index.ts";
-import { announcementsOf, switchedNetworks, uplinkOf } from "../net/index.ts";
+import { announcementsOf, isSwitched, uplinkOf } from "../net/index.ts";
 
 /** How often an active router repeats its announcements. */
 export const ANNOUNCE_SECONDS = 60;
@@ -61,16 +61,14 @@ function* portFlows(node: Node, router: Router, port: Port, device: string): Ite
   }
 }
 
-/** The flows for each router's ports. */
-export function whereaboutsFlows(node: Node): (router: Router) => Flow[] {
-  const switched = new Set(switchedNetworks(node).map(({ id }) => id));
-  return (router) =>
-    node.where("ports", "device_id", router.id).flatMap((port) => {
-      const device = haDeviceOf(node, port);
-      const works = switched.has(port.network_id) && isUp(port, node.get("networks", port.network_id));
-      return device && works && !isOnExternalBridge(node, port) ? [...portFlows(node, router, port, device)] : [];
-    });
-}
+/** The flows for a router's ports. */
+export const whereaboutsFlows = (node: Node, router: Router): Flow[] =>
+  node.where("ports", "device_id", router.id).flatMap((port) => {
+    const device = haDeviceOf(node, port);
+    const network = node.lookup("networks", port.network_id);
+    const works = network && isSwitched(node, network) && isUp(port, network);
+    return device && works && !isOnExternalBridge(node, port) ? [...portFlows(node, router, port, device)] : [];
+  });
 
 const isOnExternalBridge = (node: Node, { device_owner }: Port): boolean =>
   device_owner === DeviceOwner.ROUTER_GATEWAY && node.option(opt.externalBridge) !== undefined;

@@ -9,13 +9,11 @@ import {
   carriersOf,
   DROP,
   digest,
-  type Flow,
   familyOf,
   flow,
   flows,
   type HostObject,
   IN_PORT,
-  labelOf,
   learnedCookie,
   MULTICAST,
   macFromBytes,
@@ -23,7 +21,9 @@ import {
   opt,
   output,
   overheadOf,
+  ownerOf,
   PROTOCOL_NUMBERS,
+  part,
   type Router,
   resubmit,
   setEthDst,
@@ -79,34 +79,39 @@ export function* wire(node: Node, router: Router, netns: string, name: string): 
   const gateways = peers.filter((peer) => isGateway(peer.host) || partners.includes(peer));
   const advertisement = { protocol: "ip", inPort: name, ipProtocol: PROTOCOL_NUMBERS.vrrp } as const;
   yield { kind: "switch-port", bridge, name, ownership: "ours", type: "" };
-  yield flows(bridge, labelOf("routers", router), [
+  yield flows(bridge, ownerOf("routers", router), [
     flow(Tun.CLASSIFY, ABOVE_NETWORKS + 1, advertisement, sendTo(gateways)),
     flow(Tun.CLASSIFY, ABOVE_NETWORKS, { inPort: name }, sendTo(partners)),
     flow(WireTable.HA_WIRE, 1, { ethSrc }, [output(name)]),
   ]);
 }
 
-const sendBack = (router: Router): Flow =>
-  flow(WireTable.HA_WIRE, 1, { ethSrc: wireMacOf(router), ethDst: MULTICAST }, [setEthDst(RETURNED), IN_PORT]);
+const sendBack = part((_: Node, router: Router, bridge: string) => [
+  flows(bridge, ownerOf("routers", router), [
+    flow(WireTable.HA_WIRE, 1, { ethSrc: wireMacOf(router), ethDst: MULTICAST }, [setEthDst(RETURNED), IN_PORT]),
+  ]),
+]);
 
 const noteReturn = action(
   `learn(table=${WireTable.HA_RUN_ELSEWHERE},hard_timeout=${RETURN_SECONDS},priority=1,delete_learned,cookie=${learnedCookie("wire")},NXM_OF_ETH_SRC[])`,
 );
 
-/** What a gateway does with key 0, whether or not it has an HA router. */
-export function* wireArrivals(node: Node): Iterable<HostObject> {
-  const bridge = layoutOf(node).tunnel?.name;
-  const peers = peersOf(node);
-  const routers = gatewayNamespaces(node).map(({ router }) => router);
-  if (!bridge || peers.length === 0 || routers.length === 0) return;
+const fromPeers = part(function* (node: Node, bridge: string) {
   yield flows(bridge, BASE, [
     flow(WireTable.HA_WIRE, 2, { ethDst: RETURNED }, [noteReturn]),
     flow(WireTable.HA_RUN_ELSEWHERE, 0, {}, DROP),
   ]);
-  for (const { host, tunnel } of peers)
+  for (const { host, tunnel } of peersOf(node))
     yield flows(bridge, `host ${host.name}`, [
       flow(Tun.CLASSIFY, ABOVE_NETWORKS, { inPort: tunnel, tunnelId: KEY }, [resubmit(WireTable.HA_WIRE)]),
     ]);
-  for (const router of routers)
-    if (carriersOf(router).length < 2) yield flows(bridge, labelOf("routers", router), [sendBack(router)]);
-}
+});
+
+/** What a gateway does with key 0, whether or not it has an HA router. */
+export const wireArrivals = part(function* (node: Node) {
+  const bridge = layoutOf(node).tunnel?.name;
+  if (!bridge || peersOf(node).length === 0 || gatewayNamespaces(node).length === 0) return;
+  yield* fromPeers(node, bridge);
+  for (const { router } of gatewayNamespaces(node))
+    if (carriersOf(router).length < 2) yield* sendBack(node, router, bridge);
+});

@@ -1,4 +1,4 @@
-import { type ChainObject, type Family, type Feature, Slot, type Table } from "nucleon/internal";
+import { type ChainObject, type Family, type Feature, part, Slot, type Table } from "nucleon/internal";
 
 export interface Chain {
   family: Family;
@@ -32,5 +32,5 @@ export const objectsOf = (set: RuleSet): ChainObject[] =>
 export const ruleSets: Feature = {
   name: "iptables",
   standalone: true,
-  render: (node) => Object.values(RULE_SETS.read(node.model)).flatMap(objectsOf),
+  render: part((node) => Object.values(RULE_SETS.read(node.model)).flatMap(objectsOf)),
 };

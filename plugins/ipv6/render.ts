@@ -1,22 +1,18 @@
 import {
   anyAddress,
   chains,
+  derived,
   type HostObject,
   isRouterInterface,
   labelOf,
   type Node,
+  part,
   type Router,
   type Subnet,
   sysctls,
   Wrap,
 } from "nucleon/internal";
-import {
-  gatewayDevice,
-  gatewayNamespaces,
-  gatewayPortOf,
-  type NamespaceInstance,
-  routerNamespaces,
-} from "../l3/index.ts";
+import { gatewayDevice, gatewayPortOf, type NamespaceInstance, routerNamespaces } from "../l3/index.ts";
 import { ipv6Options } from "./options.ts";
 import { advertisingInterfaces, holds, ipv6SubnetsOf, radvd } from "./radvd.ts";
 
@@ -56,20 +52,27 @@ function withoutRedirects({ router, netns }: NamespaceInstance): Iterable<HostOb
 }
 
 /** Warns of host routes that VMs cannot learn: DHCPv6 carries none, and an RA's next hop is its sender. */
-function warnOfLostRoutes(node: Node, subnet: Subnet): void {
+const warnOfLostRoutes = derived((node: Node, subnet: Subnet): void => {
   const interfaces = node.portsOn(subnet.network_id).filter(isRouterInterface);
   for (const { destination, nexthop } of subnet.host_routes)
     if (!interfaces.some((port) => holds(port, nexthop)))
       node.warn(
         `${labelOf("subnets", subnet)}: guests are not told of the route to ${destination}, since ${nexthop} is no router's interface`,
       );
-}
+});
 
-export function* renderIpv6(node: Node): Iterable<HostObject> {
-  for (const router of advertisingRouters(node)) yield radvd(node, router);
-  for (const instance of routerNamespaces(node, "local"))
-    if (routesIpv6(node, instance.router) && gatewayPortOf(node, instance.router)) yield* withoutRedirects(instance);
-  for (const instance of gatewayNamespaces(node)) yield* upstream(node, instance);
+const routerIpv6 = part(function* (node: Node, instance: NamespaceInstance) {
+  const { router, role } = instance;
+  if (role !== "snat" && advertisingInterfaces(node, router).length > 0) yield radvd(node, router);
+  if (role === "local" && routesIpv6(node, router) && gatewayPortOf(node, router)) yield* withoutRedirects(instance);
+  if (role === "central" || role === "snat") yield* upstream(node, instance);
+});
+
+export const renderIpv6 = part(function* (node: Node) {
+  const subnets = node.where("subnets", "ip_version", "6");
+  if (subnets.length === 0) return;
+  for (const instance of routerNamespaces(node, "central", "local", "snat", "advertiser"))
+    yield* routerIpv6(node, instance);
   if (!node.model.serverDriven)
-    for (const subnet of node.cloud.subnets) if (subnet.ip_version === 6) warnOfLostRoutes(node, subnet);
-}
+    for (const subnet of subnets) if (subnet.host_routes.length > 0) warnOfLostRoutes(node, subnet);
+});

@@ -5,12 +5,13 @@ import {
   labelOf,
   type Node,
   type Port,
+  part,
   type Router,
   Wrap,
 } from "nucleon/internal";
 import { forwardingFilter, type RouterLink, rejectUntranslated, subnetsInScope } from "./filter.ts";
 import { type AssociatedFloatingIp, floatingIpsOf, serviceFloatingIpsOf } from "./floating-ips.ts";
-import { gatewayDevice, interfaceDevice, routerNamespaces } from "./instances.ts";
+import { gatewayDevice, interfaceDevice, type NamespaceInstance, routerNamespaces } from "./instances.ts";
 import { externalInterface, extraRoutes, forwardingNamespace, routerInterface } from "./namespace.ts";
 import { floatingIpNat, gatewayNat, liberalTracking } from "./nat.ts";
 import { routerOptions } from "./options.ts";
@@ -65,9 +66,11 @@ export function* centralNamespace(
   yield* extraRoutes(netns, router);
 }
 
-export function* renderCentralRouters(node: Node): Iterable<HostObject> {
-  for (const { router, netns } of routerNamespaces(node, "central")) {
-    const interfaces = node.interfacesOf(router).map((port) => ({ device: interfaceDevice(port), port }));
-    yield* centralNamespace(node, router, netns, interfaces, floatingIpsOf(node, router));
-  }
-}
+const centralRouter = part((node: Node, { router, netns }: NamespaceInstance) => {
+  const interfaces = node.interfacesOf(router).map((port) => ({ device: interfaceDevice(port), port }));
+  return centralNamespace(node, router, netns, interfaces, floatingIpsOf(node, router));
+});
+
+export const renderCentralRouters = part(function* (node: Node) {
+  for (const instance of routerNamespaces(node, "central")) yield* centralRouter(node, instance);
+});

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { asFile, type HostObject, type Node, STATE_FORMAT, selfCommand } from "nucleon/internal";
+import { asFile, type HostObject, type Node, part, STATE_FORMAT, selfCommand } from "nucleon/internal";
 import { dhcpOptions } from "../dhcp/index.ts";
 import { agentSettings, metadataOptions, offersMetadata } from "./options.ts";
-import { allProxies } from "./proxies.ts";
+import { hasProxies } from "./proxies.ts";
 
 export const agentFolder = (node: Node): string => join(node.context.statePath, "metadata", "agent");
 
@@ -35,8 +35,8 @@ export function checkOptions(node: Node): void {
 }
 
 /** The metadata agent's daemon. None under a server, where it is part of `rpc listen`, or Neutron's own. */
-export function* renderAgent(node: Node): Iterable<HostObject> {
-  if (node.model.serverDriven || allProxies(node).length === 0) return;
+export const renderAgent = part(function* (node: Node): Iterable<HostObject> {
+  if (node.model.serverDriven || !hasProxies(node)) return;
   const folder = agentFolder(node);
   const { socket, user, group } = agentSettings(node);
   const mode = node.option(metadataOptions.socketMode);
@@ -56,4 +56,4 @@ export function* renderAgent(node: Node): Iterable<HostObject> {
     foreground: true,
     files: [{ name: "started-with", content: start, onChange: "restart" }],
   };
-}
+});

@@ -4,17 +4,19 @@ import {
   asFile,
   chains,
   type DaemonObject,
+  derived,
   type Family,
   type HostObject,
   hostCidr,
   labelOf,
   type Network,
   type Node,
+  part,
   type Router,
   Wrap,
 } from "nucleon/internal";
-import { dhcpServers } from "../dhcp/index.ts";
-import { hasIpv6, interfaceDevice, routerNamespaces } from "../l3/index.ts";
+import { type DhcpServer, dhcpServers } from "../dhcp/index.ts";
+import { hasIpv6, interfaceDevice, type NamespaceInstance, routerNamespaces } from "../l3/index.ts";
 import { agentSettings, metadataOptions, offersMetadata } from "./options.ts";
 import { METADATA_IP, proxiesMetadata } from "./routes.ts";
 
@@ -35,32 +37,37 @@ export const familiesOf = ({ ipv6Devices }: MetadataProxy): Family[] => (ipv6Dev
 export const folderOf = (node: Node, { serves, resource }: MetadataProxy): string =>
   join(node.context.statePath, "metadata", `${serves}-${resource.id}`);
 
-export function routerProxies(node: Node): MetadataProxy[] {
-  if (!offersMetadata(node) || !node.option(metadataOptions.inRouters)) return [];
-  return routerNamespaces(node, "central", "local").map(({ router, netns }) => ({
-    serves: "router",
-    resource: router,
-    owner: labelOf("routers", router),
-    netns,
-    port: node.option(metadataOptions.routerPort),
-    ipv6Devices: node.interfacesOf(router).filter(hasIpv6).map(interfaceDevice),
-  }));
-}
+const proxiedRouters = (node: Node): readonly NamespaceInstance[] =>
+  offersMetadata(node) && node.option(metadataOptions.inRouters) ? routerNamespaces(node, "central", "local") : [];
 
-export const networkProxies = (node: Node): (MetadataProxy & { device: string })[] =>
-  dhcpServers(node)
-    .filter((server) => proxiesMetadata(node, server))
-    .map(({ network, netns, device, port }) => ({
-      serves: "network",
-      resource: network,
-      owner: labelOf("networks", network),
-      netns,
-      device,
-      port: 80,
-      ipv6Devices: hasIpv6(port) ? [device] : [],
-    }));
+const proxiedServers = derived((node: Node): DhcpServer[] =>
+  offersMetadata(node) ? dhcpServers(node).filter((server) => proxiesMetadata(node, server)) : [],
+);
 
-export const allProxies = (node: Node): MetadataProxy[] => [...routerProxies(node), ...networkProxies(node)];
+const routerProxy = (node: Node, { router, netns }: NamespaceInstance): MetadataProxy => ({
+  serves: "router",
+  resource: router,
+  owner: labelOf("routers", router),
+  netns,
+  port: node.option(metadataOptions.routerPort),
+  ipv6Devices: node.interfacesOf(router).filter(hasIpv6).map(interfaceDevice),
+});
+
+const networkProxy = ({ network, netns, device, port }: DhcpServer): MetadataProxy => ({
+  serves: "network",
+  resource: network,
+  owner: labelOf("networks", network),
+  netns,
+  port: 80,
+  ipv6Devices: hasIpv6(port) ? [device] : [],
+});
+
+export const hasProxies = (node: Node): boolean => proxiedRouters(node).length + proxiedServers(node).length > 0;
+
+export const allProxies = (node: Node): MetadataProxy[] => [
+  ...proxiedRouters(node).map((instance) => routerProxy(node, instance)),
+  ...proxiedServers(node).map(networkProxy),
+];
 
 /** Quotes a word for haproxy, which expands nothing between single quotes. */
 const quoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
@@ -123,27 +130,32 @@ function* running(node: Node, proxy: MetadataProxy): Iterable<HostObject> {
   yield haproxy(node, proxy);
 }
 
-/** Redirects the metadata address to each router's proxy, and drops all other traffic to the proxy's port. */
-export function* renderRouterProxies(node: Node): Iterable<HostObject> {
-  for (const proxy of routerProxies(node)) {
-    const { netns, owner, port } = proxy;
-    const set = { netns, owner, wrap: Wrap.L3 };
-    for (const family of familiesOf(proxy)) {
-      const ip = METADATA_IP[family];
-      yield* chains(set, family, "nat", {
-        PREROUTING: [`-d ${hostCidr(ip)} -i qr-+ -p tcp -m tcp --dport 80 -j REDIRECT --to-ports ${port}`],
-      });
-      yield* chains(set, family, "filter", {
-        INPUT: [`-p tcp -m tcp --dport ${port} -m conntrack ! --ctorigdst ${ip} -j DROP`],
-      });
-    }
-    yield* running(node, proxy);
+/** Redirects the metadata address to the router's proxy, and drops all other traffic to the proxy's port. */
+const inRouter = part(function* (node: Node, instance: NamespaceInstance) {
+  const proxy = routerProxy(node, instance);
+  const { netns, owner, port } = proxy;
+  const set = { netns, owner, wrap: Wrap.L3 };
+  for (const family of familiesOf(proxy)) {
+    const ip = METADATA_IP[family];
+    yield* chains(set, family, "nat", {
+      PREROUTING: [`-d ${hostCidr(ip)} -i qr-+ -p tcp -m tcp --dport 80 -j REDIRECT --to-ports ${port}`],
+    });
+    yield* chains(set, family, "filter", {
+      INPUT: [`-p tcp -m tcp --dport ${port} -m conntrack ! --ctorigdst ${ip} -j DROP`],
+    });
   }
-}
+  yield* running(node, proxy);
+});
 
-export function* renderNetworkProxies(node: Node): Iterable<HostObject> {
-  for (const proxy of networkProxies(node)) {
-    yield { kind: "address", netns: proxy.netns, device: proxy.device, cidr: hostCidr(METADATA_IP[4]) };
-    yield* running(node, proxy);
-  }
-}
+const besideDhcp = part(function* (node: Node, server: DhcpServer) {
+  yield { kind: "address", netns: server.netns, device: server.device, cidr: hostCidr(METADATA_IP[4]) };
+  yield* running(node, networkProxy(server));
+});
+
+export const renderRouterProxies = part(function* (node: Node) {
+  for (const instance of proxiedRouters(node)) yield* inRouter(node, instance);
+});
+
+export const renderNetworkProxies = part(function* (node: Node) {
+  for (const server of proxiedServers(node)) yield* besideDhcp(node, server);
+});

@@ -1,5 +1,5 @@
 // How a subnet's guests reach the metadata address: through their router, or through their DHCP server.
-import { isRouterInterface, type Node, type Port, type Route, type Subnet } from "nucleon/internal";
+import { derived, isRouterInterface, type Node, type Port, type Route, type Subnet } from "nucleon/internal";
 import { type DhcpServer, dhcpOptions } from "../dhcp/index.ts";
 import { routesByFlows } from "../l3/index.ts";
 import { offersMetadata } from "./options.ts";
@@ -21,9 +21,10 @@ function isProxiedByDhcp(node: Node, subnet: Subnet): boolean {
   return router !== undefined && routesByFlows(node, router);
 }
 
-/** Whether the server's namespace holds a metadata proxy. */
-export const proxiesMetadata = (node: Node, { subnets }: DhcpServer): boolean =>
-  offersMetadata(node) && subnets.some((subnet) => isProxiedByDhcp(node, subnet));
+/** Whether the server's namespace holds a proxy, on a node that offers metadata. */
+export const proxiesMetadata = derived((node: Node, { subnets }: DhcpServer): boolean =>
+  subnets.some((subnet) => isProxiedByDhcp(node, subnet)),
+);
 
 /** The DHCP route to the metadata address. It is needed even via the gateway: some guests take all of 169.254.0.0/16 to be on their link. */
 export function metadataRoutes(node: Node, port: Port, subnet: Subnet): Route[] {

@@ -1,6 +1,7 @@
 // Each label has two chains, with Neutron's names. One matches packets; the other counts them, and never changes.
 import {
   chains,
+  derived,
   type Family,
   type HostObject,
   indexBy,
@@ -21,7 +22,7 @@ const counting = ({ id }: MeteringLabel): string => `l-${id.slice(0, ID_LENGTH)}
 
 export const countingChain = (label: MeteringLabel): string => `${Wrap.METERING}-${counting(label)}`;
 
-export function checkChainNames(node: Node): void {
+export const checkChainNames = derived((node: Node): void => {
   const labels = node.cloud.metering_labels;
   const first = indexBy(labels.toReversed(), counting);
   for (const label of labels) {
@@ -35,7 +36,7 @@ export function checkChainNames(node: Node): void {
         "Change one of the two ids.",
       );
   }
-}
+});
 
 /** One selector as a rule. It uses goto, so that a packet counts once however many of the label's rules match. */
 function ruleText(

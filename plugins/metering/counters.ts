@@ -9,14 +9,24 @@ import {
   messageOf,
   type Node,
   nameOf,
+  part,
   READS_AT_ONCE,
+  type Router,
   readCounter,
   sumOf,
 } from "nucleon/internal";
-import { flowRouters } from "../l3/index.ts";
-import { chainsAt, countingChain } from "./chains.ts";
+import { flowRouters, type NamespaceInstance } from "../l3/index.ts";
+import { chainsAt, checkChainNames, countingChain } from "./chains.ts";
 import { flowCounter, meterFlows } from "./flows.ts";
-import { labelsOf, type MeteringPoint, meteringPoints } from "./points.ts";
+import {
+  foreignPoints,
+  foreignRouterIds,
+  labelsOf,
+  type MeteringPoint,
+  meteringPoints,
+  ownNamespaces,
+  ownPoint,
+} from "./points.ts";
 import type { MeteringLabel } from "./resources.ts";
 
 export interface Counter {
@@ -25,28 +35,47 @@ export interface Counter {
   source: CounterSource;
 }
 
+const countersAt = ({ router, labels, netns, families }: MeteringPoint): Counter[] =>
+  labels.flatMap((label) =>
+    families.map((family) => ({ label, router, source: { netns, family, chain: countingChain(label) } })),
+  );
+
+const flowCountersOf = (node: Node, router: Router): Counter[] =>
+  labelsOf(node, router).map((label) => ({
+    label,
+    router: { id: router.id, name: nameOf(router) },
+    source: flowCounter(node, router, label),
+  }));
+
 const countersOf = (node: Node): Counter[] => [
-  ...meteringPoints(node).flatMap(({ router, labels, netns, families }) =>
-    labels.flatMap((label) =>
-      families.map((family) => ({ label, router, source: { netns, family, chain: countingChain(label) } })),
-    ),
-  ),
-  ...flowRouters(node).flatMap((router) =>
-    labelsOf(node, router).map((label) => ({
-      label,
-      router: { id: router.id, name: nameOf(router) },
-      source: flowCounter(node, router, label),
-    })),
-  ),
+  ...meteringPoints(node).flatMap(countersAt),
+  ...flowRouters(node).flatMap((router) => flowCountersOf(node, router)),
 ];
 
-export function* renderMetering(node: Node): Iterable<HostObject> {
+const objectOf = ({ label, source }: Counter): HostObject => ({ kind: "counter", total: label.id, source });
+
+const meteringAt = (node: Node, point: MeteringPoint): HostObject[] => [
+  ...point.families.flatMap((family) => [...chainsAt(node, point, family)]),
+  ...countersAt(point).map(objectOf),
+];
+
+const inOwnNamespace = part((node: Node, instance: NamespaceInstance) => meteringAt(node, ownPoint(node, instance)));
+const inForeignRouter = part((node: Node, id: string) =>
+  foreignPoints(node, id).flatMap((point) => meteringAt(node, point)),
+);
+const inFlows = part((node: Node, router: Router) => [
+  ...meterFlows(node, router),
+  ...flowCountersOf(node, router).map(objectOf),
+]);
+
+export const renderMetering = part(function* (node: Node) {
   if (node.cloud.metering_labels.length === 0) return;
-  for (const point of meteringPoints(node)) for (const family of point.families) yield* chainsAt(node, point, family);
-  yield* meterFlows(node);
+  checkChainNames(node);
   for (const { id } of node.cloud.metering_labels) yield { kind: "counter", total: id };
-  for (const { label, source } of countersOf(node)) yield { kind: "counter", total: label.id, source };
-}
+  for (const instance of ownNamespaces(node)) yield* inOwnNamespace(node, instance);
+  for (const id of foreignRouterIds(node)) yield* inForeignRouter(node, id);
+  for (const router of flowRouters(node)) yield* inFlows(node, router);
+});
 
 export interface RouterReading extends Count {
   id: string;

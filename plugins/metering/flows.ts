@@ -6,13 +6,12 @@ import {
   type FlowsObject,
   flow,
   flows,
-  labelOf,
   type Node,
+  ownerOf,
   type Router,
   resubmit,
   setRegister,
 } from "nucleon/internal";
-import { flowRouters } from "../l3/index.ts";
 import { ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable, routerNumber } from "../vpc/index.ts";
 import { labelsOf } from "./points.ts";
 import type { MeteringLabel } from "./resources.ts";
@@ -46,20 +45,18 @@ function* labelFlows(node: Node, label: MeteringLabel, counter: number): Iterabl
   yield flow(MeterTable.METER_COUNT, 1, { [COUNTER]: counter }, DROP);
 }
 
-export function* meterFlows(node: Node): Iterable<FlowsObject> {
-  for (const router of flowRouters(node)) {
-    const counters = labelsOf(node, router).map((label) => ({ label, number: counterNumber(node, router, label) }));
-    if (counters.length === 0) continue;
-    const turns = Object.values(TABLES).map(({ entry, rules }) =>
-      flow(
-        entry,
-        1,
-        { [ROUTER_REGISTER]: routerNumber(node, router) },
-        counters.flatMap(({ number }) => [setRegister(COUNTER, number), resubmit(rules)]),
-      ),
-    );
-    yield flows(ROUTER_BRIDGE, labelOf("routers", router), turns);
-    for (const { label, number } of counters)
-      yield flows(ROUTER_BRIDGE, labelOf("metering_labels", label), labelFlows(node, label, number));
-  }
+export function* meterFlows(node: Node, router: Router): Iterable<FlowsObject> {
+  const counters = labelsOf(node, router).map((label) => ({ label, number: counterNumber(node, router, label) }));
+  if (counters.length === 0) return;
+  const turns = Object.values(TABLES).map(({ entry, rules }) =>
+    flow(
+      entry,
+      1,
+      { [ROUTER_REGISTER]: routerNumber(node, router) },
+      counters.flatMap(({ number }) => [setRegister(COUNTER, number), resubmit(rules)]),
+    ),
+  );
+  yield flows(ROUTER_BRIDGE, ownerOf("routers", router), turns);
+  for (const { label, number } of counters)
+    yield flows(ROUTER_BRIDGE, ownerOf("metering_labels", label), labelFlows(node, label, number));
 }

@@ -1,10 +1,11 @@
 // Where a router's traffic crosses to the outside, and which labels count there.
-import { type Family, type Node, nameOf, type Router, Slot } from "nucleon/internal";
+import { derived, type Family, type Node, nameOf, type Router, Slot } from "nucleon/internal";
 import {
   floatingDevice,
   gatewayDevice,
   gatewayPortOf,
   hasIpv6,
+  type NamespaceInstance,
   routerNamespaceName,
   routerNamespaces,
   snatNamespaceName,
@@ -31,41 +32,51 @@ export interface MeteringPoint {
   families: Family[];
 }
 
+const meteredRouter = derived(
+  (node: Node, id: string): MeteredRouter | undefined => meteredRouters.read(node.model)[id],
+);
+
 /** A label counts on its project's routers. One that is shared, or has no project, counts on all. */
 export function labelsOf(node: Node, router: Pick<Router, "id" | "project_id">): MeteringLabel[] {
   if (node.model.serverDriven)
-    return (meteredRouters.read(node.model)[router.id]?.labels ?? []).flatMap(
-      (id) => node.lookup("metering_labels", id) ?? [],
-    );
+    return (meteredRouter(node, router.id)?.labels ?? []).flatMap((id) => node.lookup("metering_labels", id) ?? []);
   return node.cloud.metering_labels.filter(
     ({ shared, project_id }) => shared || !project_id || project_id === router.project_id,
   );
 }
 
-const ownPoints = (node: Node): MeteringPoint[] =>
-  routerNamespaces(node, "central", "snat", "local").map(({ router, role, netns }) => {
-    const point = { router: { id: router.id, name: nameOf(router) }, labels: labelsOf(node, router), netns };
-    // Only floating IP traffic leaves from a local instance, and it is IPv4.
-    if (role === "local") return { ...point, device: floatingDevice(router), families: [4] };
-    const gateway = gatewayPortOf(node, router);
-    const families: Family[] = node.interfacesOf(router).some(hasIpv6) ? [4, 6] : [4];
-    return { ...point, device: gateway && gatewayDevice(gateway), families };
-  });
+export const ownNamespaces = (node: Node): readonly NamespaceInstance[] =>
+  routerNamespaces(node, "central", "snat", "local");
 
-/** Routers that Neutron's L3 agent runs are metered in whichever of their namespaces are there. */
-const foreignPoints = (node: Node): MeteringPoint[] =>
-  Object.entries(meteredRouters.read(node.model)).flatMap(([id, { name, gw_port_id, distributed }]) => {
-    if (node.lookup("routers", id)) return [];
-    const router = { id, name: name || id };
-    const gateway = gw_port_id === null ? undefined : gatewayDevice({ id: gw_port_id });
-    const places = [
-      { netns: routerNamespaceName(router), device: distributed ? floatingDevice(router) : gateway },
-      { netns: snatNamespaceName(router), device: gateway },
-    ];
-    return places
-      .filter(({ netns }) => node.facts.namespaces.get(netns))
-      .map((place): MeteringPoint => ({ ...place, router, labels: labelsOf(node, router), families: [4, 6] }));
-  });
+export function ownPoint(node: Node, { router, role, netns }: NamespaceInstance): MeteringPoint {
+  const point = { router: { id: router.id, name: nameOf(router) }, labels: labelsOf(node, router), netns };
+  // Only floating IP traffic leaves from a local instance, and it is IPv4.
+  if (role === "local") return { ...point, device: floatingDevice(router), families: [4] };
+  const gateway = gatewayPortOf(node, router);
+  const families: Family[] = node.interfacesOf(router).some(hasIpv6) ? [4, 6] : [4];
+  return { ...point, device: gateway && gatewayDevice(gateway), families };
+}
 
-export const meteringPoints = (node: Node): MeteringPoint[] =>
-  [...ownPoints(node), ...foreignPoints(node)].filter(({ labels }) => labels.length > 0);
+/** The ids of the metered routers that Neutron's L3 agent runs. */
+export const foreignRouterIds = (node: Node): string[] =>
+  Object.keys(meteredRouters.read(node.model)).filter((id) => !node.lookup("routers", id));
+
+/** Such a router is metered in whichever of its namespaces are there. */
+export function foreignPoints(node: Node, id: string): MeteringPoint[] {
+  const metered = meteredRouter(node, id);
+  if (!metered) return [];
+  const router = { id, name: metered.name || id };
+  const gateway = metered.gw_port_id === null ? undefined : gatewayDevice({ id: metered.gw_port_id });
+  const places = [
+    { netns: routerNamespaceName(router), device: metered.distributed ? floatingDevice(router) : gateway },
+    { netns: snatNamespaceName(router), device: gateway },
+  ];
+  return places
+    .filter(({ netns }) => node.facts.namespaces.get(netns))
+    .map((place) => ({ ...place, router, labels: labelsOf(node, router), families: [4, 6] }));
+}
+
+export const meteringPoints = (node: Node): MeteringPoint[] => [
+  ...ownNamespaces(node).map((instance) => ownPoint(node, instance)),
+  ...foreignRouterIds(node).flatMap((id) => foreignPoints(node, id)),
+];

@@ -3,15 +3,23 @@
 import {
   type ConnectionFilter,
   chains,
+  derived,
   type FloatingIp,
   type HostObject,
   labelOf,
   type Node,
   PROTOCOL_NUMBERS,
+  part,
   type RuleSetId,
   Wrap,
 } from "nucleon/internal";
-import { gatewayNamespaces, gatewayPortOf, serviceFloatingIpsOf, type VmPorts } from "../l3/index.ts";
+import {
+  gatewayNamespaces,
+  gatewayPortOf,
+  type NamespaceInstance,
+  serviceFloatingIpsOf,
+  type VmPorts,
+} from "../l3/index.ts";
 import { describeRange, type PortRange, portRange } from "./ranges.ts";
 import type { PortForwarding } from "./resources.ts";
 
@@ -50,16 +58,19 @@ function* forward(set: RuleSetId, floating: string, forwarding: PortForwarding):
   };
 }
 
-export function* renderForwardings(node: Node): Iterable<HostObject> {
-  if (node.cloud.port_forwardings.length === 0) return;
-  for (const { router, netns } of gatewayNamespaces(node)) {
-    if (!gatewayPortOf(node, router)) continue;
-    const set = { netns, wrap: Wrap.L3, owner: labelOf("routers", router) };
-    for (const { id, floating_ip_address } of serviceFloatingIpsOf(node, router))
-      for (const forwarding of node.where("port_forwardings", "floatingip_id", id))
-        yield* forward(set, floating_ip_address, forwarding);
-  }
-}
+const forwardingsOf = part(function* (node: Node, { router, netns }: NamespaceInstance) {
+  if (!gatewayPortOf(node, router)) return;
+  const set = { netns, wrap: Wrap.L3, owner: labelOf("routers", router) };
+  for (const { id, floating_ip_address } of serviceFloatingIpsOf(node, router))
+    for (const forwarding of node.where("port_forwardings", "floatingip_id", id))
+      yield* forward(set, floating_ip_address, forwarding);
+});
+
+const hasForwardings = derived((node: Node) => node.cloud.port_forwardings.length > 0);
+
+export const renderForwardings = part(function* (node: Node) {
+  if (hasForwardings(node)) for (const instance of gatewayNamespaces(node)) yield* forwardingsOf(node, instance);
+});
 
 /** The ports of a floating IP's fixed address that its router also forwards to. */
 export const forwardedPortsOf = (node: Node, { port_id, fixed_ip_address, router_id }: FloatingIp): VmPorts[] =>

@@ -1,5 +1,5 @@
 // Every command loads this, so it imports nothing of the agents or of messaging but their options.
-import type { Feature } from "nucleon/internal";
+import { type Feature, part } from "nucleon/internal";
 import { agentOpt } from "./agents/options.ts";
 import { warnOfUnsupported } from "./agents/warnings.ts";
 import { messagingOpt } from "./messaging/options.ts";
@@ -8,9 +8,9 @@ export const features: Feature[] = [
   {
     name: "rpc",
     options: [...Object.values(messagingOpt), ...Object.values(agentOpt)],
-    render: (node) => {
+    render: part((node) => {
       warnOfUnsupported(node);
       return [];
-    },
+    }),
   },
 ];
