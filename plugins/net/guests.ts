@@ -9,11 +9,14 @@ import {
   isUp,
   labelOf,
   membership,
+  memo,
   type Network,
   type Node,
+  ownerOf,
   ownershipOf,
   type Port,
   type PortState,
+  part,
   quote,
   shutPort,
   unique,
@@ -27,14 +30,13 @@ export interface PluggedPort {
   device: PortState;
 }
 
-/** The VIFs on br-int: interfaces with an `iface-id`, other than those that a feature created. */
-export const vifsOf = ({ facts, integrationBridge }: Node): PortState[] =>
-  [...facts.switch.ports.values()]
-    .filter(
-      (device) =>
-        device.bridge === integrationBridge && device.portId !== undefined && ownershipOf(device) !== "created",
-    )
-    .sort((a, b) => (a.name < b.name ? -1 : 1));
+export const byName = (a: PortState, b: PortState): number => (a.name < b.name ? -1 : 1);
+
+/** A VIF is an interface with an `iface-id`, other than one that a feature created. */
+const isVif = (device: PortState): boolean => device.portId !== undefined && ownershipOf(device) !== "created";
+const vifsByBridge = (device: PortState): string | never[] => (isVif(device) ? device.bridge : []);
+
+export const vifsOf = (node: Node): PortState[] => node.devices(vifsByBridge, node.integrationBridge).toSorted(byName);
 
 export function portOf(node: Node, { portId = "" }: PortState): Port | undefined {
   const [named, duplicate] = portId === "" || node.model.serverDriven ? [] : node.where("ports", "name", portId);
@@ -44,11 +46,23 @@ export function portOf(node: Node, { portId = "" }: PortState): Port | undefined
 const belongsHere = (node: Node, port: Port): boolean =>
   node.isLocal(port) || port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE;
 
+/** The VIFs through which a port is plugged in here: one, as a rule, or none. */
+export const plugsOf = (node: Node, port: Port): PluggedPort[] =>
+  (belongsHere(node, port) ? node.interfacesFor(port) : [])
+    .filter(isVif)
+    .map((device) => ({ port, network: node.get("networks", port.network_id), device }));
+
+export const byDeviceName = (a: PluggedPort, b: PluggedPort): number => byName(a.device, b.device);
+
+export const pluggedPortsOn = derived((node: Node, network: Network): PluggedPort[] =>
+  node
+    .portsOn(network.id)
+    .flatMap((port) => plugsOf(node, port))
+    .sort(byDeviceName),
+);
+
 export const pluggedPorts = derived((node: Node): PluggedPort[] =>
-  vifsOf(node).flatMap((device) => {
-    const port = portOf(node, device);
-    return port && belongsHere(node, port) ? [{ port, network: node.get("networks", port.network_id), device }] : [];
-  }),
+  node.cloud.networks.flatMap((network) => pluggedPortsOn(node, network)).sort(byDeviceName),
 );
 
 /** Whether Neutron also plugs the port on an HA router's standby nodes, so that its MAC has to be learned. */
@@ -58,31 +72,61 @@ export const isReplicated = ({ device_owner: owner }: Port): boolean =>
 export const pairMacs = ({ mac_address: own, allowed_address_pairs: pairs }: Port): string[] =>
   pairs.flatMap(({ mac_address = own }) => (mac_address === own ? [] : mac_address));
 
+const pairHoldersByNetwork = (port: Port): string | never[] => (pairMacs(port).length > 0 ? port.network_id : []);
+
 /** The MACs that ports of a network may use beside their own, as VRRP does. */
 export const virtualMacsOf = (node: Node, network: Network): Set<string> =>
-  new Set(node.portsOn(network.id).flatMap(pairMacs));
+  new Set(node.indexed("ports", pairHoldersByNetwork, network.id).flatMap(pairMacs));
 
-/** Static FDB entries for the local guests' MACs, so that a guest is reachable before it has sent anything. */
-function* guestMacs(node: Node): Iterable<HostObject> {
-  const working = pluggedPorts(node).filter(
-    ({ port, network, device }) => device.ofport && isUp(port, network) && !isReplicated(port),
-  );
-  for (const [network, guests] of Map.groupBy(working, (guest) => guest.network)) {
-    const vlan = node.localVlan(network);
-    const virtual = virtualMacsOf(node, network);
-    const claims = guests.flatMap(({ port, device }) =>
-      unique([port.mac_address, ...pairMacs(port)]).map((mac) => ({ mac, port, device })),
-    );
-    for (const [mac, holders] of Map.groupBy(claims, (claim) => claim.mac)) {
-      const names = holders.map(({ device }) => device.name);
-      const only = holders.length === 1 ? holders[0] : undefined;
-      const mayMove = only && isGuestPort(only.port) && !only.port.port_security_enabled && !virtual.has(mac);
-      yield flows(node.integrationBridge, only ? labelOf("ports", only.port) : labelOf("networks", network), [
-        mayMove ? movableMacFlow(vlan, mac, only.device.name) : macFlow(vlan, mac, names, virtual.has(mac)),
-      ]);
-    }
-  }
+/** A MAC in a network, with the local guests that may use it. */
+export interface MacClaim<Guest> {
+  mac: string;
+  holders: Guest[];
+  isVirtual: boolean;
 }
+
+export function macClaimsOf<Guest extends PluggedPort>(
+  node: Node,
+  network: Network,
+  guests: readonly Guest[],
+): MacClaim<Guest>[] {
+  const virtual = virtualMacsOf(node, network);
+  const claims = new Map<string, MacClaim<Guest>>();
+  for (const guest of guests)
+    for (const mac of unique([guest.port.mac_address, ...pairMacs(guest.port)]))
+      memo(claims, mac, () => ({ mac, holders: [], isVirtual: virtual.has(mac) })).holders.push(guest);
+  return [...claims.values()];
+}
+
+/** A static FDB entry for a local guest's MAC, so that the guest is reachable before it has sent anything. */
+function guestMacFlow(node: Node, network: Network, { mac, holders, isVirtual }: MacClaim<PluggedPort>): HostObject {
+  const vlan = node.localVlan(network);
+  const names = holders.map(({ device }) => device.name);
+  const only = holders.length === 1 ? holders[0] : undefined;
+  const mayMove = only && isGuestPort(only.port) && !only.port.port_security_enabled && !isVirtual;
+  return flows(node.integrationBridge, only ? ownerOf("ports", only.port) : ownerOf("networks", network), [
+    mayMove ? movableMacFlow(vlan, mac, only.device.name) : macFlow(vlan, mac, names, isVirtual),
+  ]);
+}
+
+const guestPort = part(function* (node, name: string, { port, network }: PluggedPort, claims: MacClaim<PluggedPort>[]) {
+  yield { kind: "switch-port", bridge: node.integrationBridge, name, ownership: "guest", ...membership(node, port) };
+  yield ingressFlow(node, port, name);
+  for (const claim of claims) yield guestMacFlow(node, network, claim);
+});
+
+const guestPortsOn = part(function* (node, network: Network) {
+  const guests = pluggedPortsOn(node, network);
+  if (guests.length === 0) return;
+  const working = guests.filter(({ port, device }) => device.ofport && isUp(port, network) && !isReplicated(port));
+  const claims = Map.groupBy(macClaimsOf(node, network, working), ({ holders }) => holders[0]);
+  for (const guest of guests) yield* guestPort(node, guest.device.name, guest, claims.get(guest) ?? []);
+});
+
+/** Puts each VIF into its network. */
+export const guestPorts = part(function* (node) {
+  for (const network of node.cloud.networks) yield* guestPortsOn(node, network);
+});
 
 function* shut(node: Node, device: PortState, port: Port | undefined): Iterable<HostObject> {
   // Leave another program's tag alone. Under a server that program was Neutron's agent, whose filters are gone.
@@ -96,21 +140,13 @@ function* shut(node: Node, device: PortState, port: Port | undefined): Iterable<
   yield flows(device.bridge, "unbound ports", [shutPort(device.name)]);
 }
 
-/** Puts each VIF into its network, and those of no port of this node on the dead VLAN. */
-export function* guestPorts(node: Node): Iterable<HostObject> {
-  for (const device of vifsOf(node)) {
-    const port = portOf(node, device);
-    if (!port || !belongsHere(node, port)) yield* shut(node, device, port);
-    else {
-      yield {
-        kind: "switch-port",
-        bridge: device.bridge,
-        name: device.name,
-        ownership: "guest",
-        ...membership(node, port),
-      };
-      yield ingressFlow(node, port, device.name);
-    }
-  }
-  yield* guestMacs(node);
-}
+const isBound = derived((node: Node, device: PortState): boolean => {
+  const port = portOf(node, device);
+  return port !== undefined && belongsHere(node, port);
+});
+
+/** Puts the VIFs of no port of this node on the dead VLAN. */
+export const unboundPorts = part(function* (node) {
+  const unbound = node.devices(vifsByBridge, node.integrationBridge).filter((device) => !isBound(node, device));
+  for (const device of unbound.sort(byName)) yield* shut(node, device, portOf(node, device));
+});

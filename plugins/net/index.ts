@@ -7,7 +7,16 @@ import { tunnelOptions } from "./options.ts";
 import { renderNetworks, renderSwitching } from "./render.ts";
 import { networkView, portView, subnetView } from "./views.ts";
 
-export { type PluggedPort, pluggedPorts, virtualMacsOf } from "./guests.ts";
+export {
+  byDeviceName,
+  type MacClaim,
+  macClaimsOf,
+  type PluggedPort,
+  pluggedPorts,
+  pluggedPortsOn,
+  plugsOf,
+  virtualMacsOf,
+} from "./guests.ts";
 export * from "./ha-ports.ts";
 export * from "./misplugged.ts";
 export { isSwitched, switchedNetworks } from "./networks.ts";

@@ -3,11 +3,11 @@ import {
   type FlowsObject,
   flow,
   flows,
-  labelOf,
   type Network,
   NORMAL,
   type Node,
   opt,
+  ownerOf,
   POP_VLAN,
   pushVlan,
   setVlan,
@@ -16,7 +16,7 @@ import { hasFlowRouting, Int, Phys, type PhysicalBridge } from "../br/index.ts";
 
 /** Swaps a flat or VLAN network's local tag for the one on the wire, and back. */
 export function physicalFlows(node: Node, network: Network, { name, intPort, phyPort }: PhysicalBridge): FlowsObject[] {
-  const owner = labelOf("networks", network);
+  const owner = ownerOf("networks", network);
   const local = node.localVlan(network);
   const wire = network["provider:segmentation_id"];
   const passesDvr = node.option(opt.distributedRouting) && !hasFlowRouting(node);

@@ -4,21 +4,22 @@ import {
   type Flow,
   flow,
   flows,
-  type HostObject,
   isTunnelType,
-  labelOf,
+  type Network,
   type Node,
   opt,
+  ownerOf,
+  part,
   resubmit,
   Stage,
 } from "nucleon/internal";
-import { BASE, bridgeOptions, layoutOf } from "../br/index.ts";
-import { guestPorts } from "./guests.ts";
+import { BASE, bridgeOptions, layoutOf, type TunnelBridge } from "../br/index.ts";
+import { guestPorts, unboundPorts } from "./guests.ts";
 import { switchedNetworks } from "./networks.ts";
 import { physicalFlows } from "./physical.ts";
-import { accessVlanOf, foreignInterfaces, segmentsOf } from "./segments.ts";
+import { foreignInterfaces, segmentOf } from "./segments.ts";
 import { haArpFlows, segmentFlows, sharedSwitchingFlows } from "./switching.ts";
-import { endpointsOf, knowsRemotePorts, tunnelFlows, tunnelPorts } from "./tunnels.ts";
+import { knowsRemotePorts, tunnelFlows, tunnelPorts } from "./tunnels.ts";
 
 /** Each stage's default flow: on to the next stage. */
 const passThrough = (): Flow[] => [
@@ -29,39 +30,52 @@ const passThrough = (): Flow[] => [
   flow(Stage.QOS_TO_PORT, 0, {}, [resubmit(Stage.OUTPUT)]),
 ];
 
-export function* renderNetworks(node: Node): Iterable<HostObject> {
-  const { integration, physical, tunnel } = layoutOf(node);
-  // The vpc pipeline has tunnels of its own.
-  const mesh = node.option(bridgeOptions.pipeline) === "standard" ? tunnel : undefined;
-  const endpoints = endpointsOf(node);
+/** The vpc pipeline has tunnels of its own. */
+const meshOf = (node: Node): TunnelBridge | undefined =>
+  node.option(bridgeOptions.pipeline) === "standard" ? layoutOf(node).tunnel : undefined;
+
+/** The flows between a network and its physical bridge or tunnels. */
+const uplinkFlows = part(function* (node, network: Network) {
+  // Allocate local VLANs in the order of the networks, whichever guests are plugged in.
+  node.localVlan(network);
+  const type = network["provider:network_type"];
+  const bridge = layoutOf(node).physical.find(({ physnet }) => physnet === network["provider:physical_network"]);
+  const mesh = meshOf(node);
+  if (bridge) yield* physicalFlows(node, network, bridge);
+  if (mesh && isTunnelType(type)) yield* tunnelFlows(node, network, type, mesh);
+});
+
+export const renderNetworks = part(function* (node) {
+  const mesh = meshOf(node);
   const networks = switchedNetworks(node);
   if (mesh && node.option(opt.arpResponder) && !knowsRemotePorts(node))
     node.warn("arp_responder answers nothing without l2_population");
 
-  if (networks.length > 0) yield flows(integration, BASE, [...passThrough(), ...sharedSwitchingFlows()]);
-  if (mesh) yield* tunnelPorts(node, mesh, endpoints);
-  for (const network of networks) {
-    // Allocate local VLANs in the order of the networks, whichever guests are plugged in.
-    node.localVlan(network);
-    const type = network["provider:network_type"];
-    const bridge = physical.find(({ physnet }) => physnet === network["provider:physical_network"]);
-    if (bridge) yield* physicalFlows(node, network, bridge);
-    if (mesh && isTunnelType(type)) yield* tunnelFlows(node, network, type, mesh, endpoints);
-  }
+  if (networks.length > 0) yield flows(node.integrationBridge, BASE, [...passThrough(), ...sharedSwitchingFlows()]);
+  if (mesh) yield* tunnelPorts(node, mesh);
+  for (const network of networks) yield* uplinkFlows(node, network);
   yield* guestPorts(node);
-}
+  yield* unboundPorts(node);
+});
+
+const floodLists = part(function* (node, network: Network, described: Desired) {
+  const segment = segmentOf(node, described, network);
+  const foreign = segment.members.filter(({ isForeign }) => isForeign);
+  yield flows(node.integrationBridge, ownerOf("networks", network), [
+    ...segmentFlows(segment),
+    ...haArpFlows(node, segment),
+    ...foreign.map(({ name }) => admitPort(name, segment.vlan)),
+  ]);
+});
+
+const warnOfUntagged = part((node, described: Desired) => {
+  for (const device of foreignInterfaces(node, described, undefined))
+    node.warn(`${device.name} on ${device.bridge} has no tag and stands for no port, so it is in no network`);
+  return [];
+});
 
 /** Renders the flood lists. It runs last, since any feature may put a port into a network. */
-export function* renderSwitching(node: Node, described: Desired): Iterable<HostObject> {
-  for (const segment of segmentsOf(node, described)) {
-    const foreign = segment.members.filter(({ isForeign }) => isForeign);
-    yield flows(node.integrationBridge, labelOf("networks", segment.network), [
-      ...segmentFlows(segment),
-      ...haArpFlows(node, segment),
-      ...foreign.map(({ name }) => admitPort(name, segment.vlan)),
-    ]);
-  }
-  for (const device of foreignInterfaces(node, described))
-    if (accessVlanOf(device) === undefined)
-      node.warn(`${device.name} on ${device.bridge} has no tag and stands for no port, so it is in no network`);
-}
+export const renderSwitching = part(function* (node, described: Desired) {
+  for (const network of switchedNetworks(node)) yield* floodLists(node, network, described);
+  yield* warnOfUntagged(node, described);
+});

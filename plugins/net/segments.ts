@@ -7,13 +7,14 @@ import {
   isTunnelType,
   type Network,
   type Node,
+  objectIndex,
   ownershipOf,
   type Port,
   type PortState,
+  SWITCH_PORTS_BY_NAME,
 } from "nucleon/internal";
 import { layoutOf } from "../br/index.ts";
-import { isReplicated, pluggedPorts } from "./guests.ts";
-import { switchedNetworks } from "./networks.ts";
+import { byName, isReplicated, pluggedPortsOn } from "./guests.ts";
 
 export interface Member {
   name: string;
@@ -41,50 +42,53 @@ export function uplinkOf(node: Node, network: Network): string | undefined {
   return physical.find(({ physnet }) => physnet === network["provider:physical_network"])?.intPort;
 }
 
-/** The foreign interfaces on br-int: no feature describes them, and nucleon has never changed them. */
-export function foreignInterfaces({ facts, integrationBridge }: Node, described: Desired): PortState[] {
-  const known = new Set([integrationBridge, ...described.all("switch-port").map(({ name }) => name)]);
-  return [...facts.switch.ports.values()]
-    .filter((device) => device.bridge === integrationBridge && !known.has(device.name) && !ownershipOf(device))
-    .sort((a, b) => (a.name < b.name ? -1 : 1));
-}
-
 /** The VLAN of an interface's untagged frames. A trunk has none, whatever its tag. */
-export const accessVlanOf = ({ tag, fields }: PortState): number | undefined =>
+const accessVlanOf = ({ tag, fields }: PortState): number | undefined =>
   fields.vlan_mode === "trunk" ? undefined : tag;
 
-export function segmentsOf(node: Node, described: Desired): Segment[] {
-  const live = node.facts.switch.ports;
-  const guests = indexBy(pluggedPorts(node), ({ device }) => device.name);
-  const antiSpoofed = new Set(described.all("switch-port").flatMap((one) => (one.antiSpoofed ? one.name : [])));
+const untouchedByVlan = (device: PortState): number | undefined | never[] =>
+  ownershipOf(device) ? [] : accessVlanOf(device);
+
+/** The foreign interfaces of a VLAN of br-int, or of none: no feature describes them, and nucleon has never changed them. */
+export function foreignInterfaces(node: Node, described: Desired, vlan: number | undefined): PortState[] {
+  const isKnown = (name: string): boolean =>
+    name === node.integrationBridge || described.where(SWITCH_PORTS_BY_NAME, name).length > 0;
+  return node
+    .devices(untouchedByVlan, vlan)
+    .filter(({ bridge, name }) => bridge === node.integrationBridge && !isKnown(name))
+    .sort(byName);
+}
+
+const SWITCH_PORTS_BY_TAG = objectIndex("switch-port", ({ tag }) => tag ?? []);
+
+function membersOf(node: Node, described: Desired, network: Network, vlan: number): Member[] {
+  const guests = indexBy(pluggedPortsOn(node, network), ({ device }) => device.name);
   const mayUseAnyMac = (name: string, port: Port): boolean =>
-    isGuestPort(port) ? !antiSpoofed.has(name) : isReplicated(port);
-  const tagged = [
+    isGuestPort(port)
+      ? !described.where(SWITCH_PORTS_BY_NAME, name).some(({ antiSpoofed }) => antiSpoofed)
+      : isReplicated(port);
+  const member = (name: string, isForeign: boolean, port?: Port): Member => {
+    const guest = guests.get(name);
+    const isOpen = isForeign || (guest !== undefined && mayUseAnyMac(name, guest.port));
+    return { name, ofport: guest?.device.ofport, isOpen, isForeign, haPort: port && node.haRouterOf(port) && port };
+  };
+  return [
     ...described
-      .all("switch-port")
+      .where(SWITCH_PORTS_BY_TAG, vlan)
       .filter(({ bridge }) => bridge === node.integrationBridge)
       // Skip a guest whose device is gone, although its OVSDB row remains.
-      .filter(({ name, ownership }) => ownership !== "guest" || live.get(name)?.ofport)
-      .map(({ name, tag, otherConfig, externalIds }) => ({
-        name,
-        tag,
-        isForeign: !otherConfig?.net_uuid,
-        port: node.lookup("ports", externalIds?.["iface-id"]),
-      })),
-    ...foreignInterfaces(node, described)
+      .filter(({ name, ownership }) => ownership !== "guest" || node.facts.switch.ports.get(name)?.ofport)
+      .map(({ name, otherConfig, externalIds }) =>
+        member(name, !otherConfig?.net_uuid, node.lookup("ports", externalIds?.["iface-id"])),
+      ),
+    ...foreignInterfaces(node, described, vlan)
       .filter(({ ofport }) => ofport)
-      .map((device) => ({ name: device.name, tag: accessVlanOf(device), isForeign: true, port: undefined })),
+      .map(({ name }) => member(name, true)),
   ];
-  const byVlan = Map.groupBy(tagged, ({ tag }) => tag);
-  byVlan.delete(DEAD_VLAN);
+}
 
-  return switchedNetworks(node).map((network) => {
-    const vlan = node.localVlan(network);
-    const members = (byVlan.get(vlan) ?? []).map(({ name, isForeign, port }): Member => {
-      const guest = guests.get(name);
-      const isOpen = isForeign || (guest !== undefined && mayUseAnyMac(name, guest.port));
-      return { name, ofport: guest?.device.ofport, isOpen, isForeign, haPort: port && node.haRouterOf(port) && port };
-    });
-    return { network, vlan, uplink: uplinkOf(node, network), members };
-  });
+export function segmentOf(node: Node, described: Desired, network: Network): Segment {
+  const vlan = node.localVlan(network);
+  const members = vlan === DEAD_VLAN ? [] : membersOf(node, described, network, vlan);
+  return { network, vlan, uplink: uplinkOf(node, network), members };
 }

@@ -4,23 +4,24 @@ import {
   deliver,
   derived,
   type Flow,
-  type FlowsObject,
   familyOf,
   flow,
   flows,
   type HostObject,
   ipToHex,
-  labelOf,
   learnTunnelSource,
   type Network,
   type Node,
   opt,
   output,
+  ownerOf,
   POP_VLAN,
   type Port,
+  part,
   pushVlan,
   resubmit,
   setTunnelId,
+  stretchesOf,
   type TunnelType,
 } from "nucleon/internal";
 import { Int, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
@@ -55,12 +56,13 @@ export function floodedEndpoints(node: Node, network: Network, endpoints: Readon
   return [...hosts].flatMap((host) => endpoints.get(host) ?? []).sort();
 }
 
+export interface RemotePort {
+  port: Port;
+  endpoint: string;
+}
+
 /** A network's ports that are up on other hosts, each with its host's endpoint. An HA router's have no one host. */
-export const remotePorts = (
-  node: Node,
-  network: Network,
-  endpoints: ReadonlyMap<string, string>,
-): { port: Port; endpoint: string }[] =>
+export const remotePorts = (node: Node, network: Network, endpoints: ReadonlyMap<string, string>): RemotePort[] =>
   node.portsOn(network.id).flatMap((port) => {
     const endpoint = endpoints.get(port["binding:host_id"]);
     return endpoint && port.admin_state_up && !node.haRouterOf(port) ? [{ port, endpoint }] : [];
@@ -90,19 +92,15 @@ export function tunnelPort(node: Node, bridge: string, type: TunnelType, remote:
 }
 
 /** One tunnel of each type to every other host. */
-export function* tunnelPorts(
-  node: Node,
-  bridge: TunnelBridge,
-  endpoints: ReadonlyMap<string, string>,
-): Iterable<HostObject> {
+export const tunnelPorts = part(function* (node, bridge: TunnelBridge) {
   for (const type of node.option(opt.tunnelTypes)) {
-    for (const [host, ip] of endpoints) {
+    for (const [host, ip] of endpointsOf(node)) {
       const name = tunnelName(type, ip);
       yield tunnelPort(node, bridge.name, type, ip, name);
       yield flows(bridge.name, `host ${host}`, [flow(Tun.CLASSIFY, 1, { inPort: name }, [resubmit(TUN_TO_LV[type])])]);
     }
   }
-}
+});
 
 /**
  * Whether remote MACs are programmed rather than learned. DVR needs that, since routed packets arrive under a DVR MAC.
@@ -110,21 +108,38 @@ export function* tunnelPorts(
 export const knowsRemotePorts = (node: Node): boolean =>
   node.option(opt.l2Population) || node.option(opt.distributedRouting);
 
+const sendTo = (network: Network, type: TunnelType, ips: readonly string[]): Action[] => [
+  POP_VLAN,
+  setTunnelId(network["provider:segmentation_id"] as number),
+  ...ips.map((ip) => output(tunnelName(type, ip))),
+];
+
+const remotePortFlows = part(function* (
+  node,
+  _first: string,
+  remotes: RemotePort[],
+  network: Network,
+  type: TunnelType,
+  bridge: string,
+) {
+  const vlan = node.localVlan(network);
+  const list = remotes.flatMap(({ port, endpoint }) => [
+    flow(Tun.UCAST_TO_TUN, 2, { vlan, ethDst: port.mac_address }, sendTo(network, type, [endpoint])),
+    ...(node.option(opt.arpResponder) ? arpAnswers(port, vlan) : []),
+  ]);
+  yield flows(bridge, ownerOf("networks", network), list);
+});
+
 export function* tunnelFlows(
   node: Node,
   network: Network,
   type: TunnelType,
   bridge: TunnelBridge,
-  endpoints: ReadonlyMap<string, string>,
-): Iterable<FlowsObject> {
+): Iterable<HostObject> {
   const vlan = node.localVlan(network);
   const tunnelId = network["provider:segmentation_id"] as number;
+  const endpoints = endpointsOf(node);
   const flooded = floodedEndpoints(node, network, endpoints);
-  const sendTo = (ips: readonly string[]): Action[] => [
-    POP_VLAN,
-    setTunnelId(tunnelId),
-    ...ips.map((ip) => output(tunnelName(type, ip))),
-  ];
   // The learn action's cookie covers these, so that a change to any of them deletes the learned flows.
   const cookieName = [network.id, type, tunnelId, ...flooded].join("/");
   const next = node.option(opt.distributedRouting) ? Tun.DVR_NOT_LEARN : Tun.LEARN_FROM_TUN;
@@ -135,17 +150,16 @@ export function* tunnelFlows(
     flow(TUN_TO_LV[type], 1, { tunnelId }, [pushVlan(vlan), resubmit(next)]),
     flow(Tun.LEARN_FROM_TUN, 2, { vlan }, learnAndDeliver),
   ];
-  if (flooded.length > 0) list.push(flow(Tun.FLOOD_TO_TUN, 1, { vlan }, sendTo(flooded)));
-  for (const { port, endpoint } of knowsRemotePorts(node) ? remotePorts(node, network, endpoints) : []) {
-    list.push(flow(Tun.UCAST_TO_TUN, 2, { vlan, ethDst: port.mac_address }, sendTo([endpoint])));
-    if (node.option(opt.arpResponder)) list.push(...arpAnswers(port, vlan));
-  }
+  if (flooded.length > 0) list.push(flow(Tun.FLOOD_TO_TUN, 1, { vlan }, sendTo(network, type, flooded)));
   // An announcement renews the lasting entry too, or that would lead to the former host again once the short one ends.
   const followFailover = learnTunnelSource(Tun.UCAST_TO_TUN, cookieName, [], AFTER_FAILOVER);
   for (const announcement of haPortsOn(node, network).flatMap(announcementsOf))
     list.push(flow(Tun.LEARN_FROM_TUN, 3, { ...announcement, vlan }, [followFailover, ...learnAndDeliver]));
-  const owner = labelOf("networks", network);
+  const owner = ownerOf("networks", network);
   yield flows(bridge.name, owner, list);
+  const remotes = knowsRemotePorts(node) ? remotePorts(node, network, endpoints) : [];
+  for (const [first, stretch] of stretchesOf(remotes, ({ port }) => port.id))
+    yield* remotePortFlows(node, first, stretch, network, type, bridge.name);
   yield flows(node.integrationBridge, owner, [flow(Int.CLASSIFY, 3, { inPort: bridge.patchTun, vlan }, deliver(vlan))]);
 }
 
