@@ -30,6 +30,9 @@ const SAMPLE = Math.min(200, HOSTS - 1, NETWORKS - LOCAL_NETWORKS);
 /** An import takes longer for each port, the more ports it has. */
 const NETWORKS_A_FILE = 100;
 
+/** The defaults of `report_interval` and `full_sync_interval`. */
+const [REPORT_SECONDS, SYNC_SECONDS] = [30, 900];
+
 const NODE_OPTIONS = set({
   "ovs.datapath_type": "netdev",
   "ovs.local_ip": "198.51.100.11",
@@ -58,6 +61,12 @@ async function addPort({ admin }: LabServer, network: number, address: number, h
   });
   return { ...port, id, host };
 }
+
+const load = (what: string, millisecondsASecond: number): Row => ({
+  work: `Worked out: ${what}`,
+  ours: millisecondsASecond / 10,
+  unit: "% of a core",
+});
 
 async function measure(lab: Lab): Promise<Row[]> {
   const [ctl, n1] = [lab.on("ctl"), lab.on("n1")];
@@ -115,6 +124,7 @@ async function measure(lab: Lab): Promise<Row[]> {
     () => dummy.plug([spares[run]]),
   ]);
   const database = Number(await ctl.sh("du -cm /var/lib/nucleon/server.sqlite* | tail -1 | cut -f1"));
+  const nearShare = LOCAL_NETWORKS / NETWORKS;
 
   return [
     {
@@ -137,6 +147,15 @@ async function measure(lab: Lab): Promise<Row[]> {
     { work: "For a new port of another host, on one of its networks", ours: near },
     { work: "For one on another network", ours: far },
     { work: "For a port of another network that is reported up", ours: farStatus },
+    load("the server at rest", HOSTS * (report / REPORT_SECONDS + serverSync / SYNC_SECONDS)),
+    load("the server, for one new port a second", serverBoot),
+    load("a node's full syncs", nodeSync / SYNC_SECONDS),
+    load("a node, for one new port a second in the cloud", nearShare * near + (1 - nearShare) * far),
+    {
+      work: "Worked out: the server's CPU time when every node starts at once",
+      ours: (HOSTS * serverSync + PORTS * status) / 1000,
+      unit: "s",
+    },
   ];
 }
 
