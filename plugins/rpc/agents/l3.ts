@@ -1,4 +1,4 @@
-import { type AgentMode, field as f, type Node, opt, unique } from "nucleon/internal";
+import { type AgentMode, field as f, mapLimited, memo, type Node, opt, unique } from "nucleon/internal";
 import * as z from "zod";
 import { Topic } from "../messaging/topics.ts";
 import { type Endpoint, isRemote, RemoteError } from "../messaging/transport.ts";
@@ -21,7 +21,9 @@ import { pullRouterResources, routerWires, withoutResources } from "./router-res
 import { ServerClient } from "./server-client.ts";
 import type { SharedState } from "./shared-state.ts";
 
-const ROUTERS_AT_ONCE = 32;
+const ROUTERS_PER_CALL = 32;
+/** Neutron needs a tenth of a second to describe a router, and one of its workers answers a call. */
+const CALLS_AT_ONCE = 2;
 const NO_HA_PORT = "its HA port is missing or cannot be read";
 
 /** Older servers send whole routers where newer ones send ids. */
@@ -39,6 +41,7 @@ export class L3Agent implements Agent {
   private readonly pushes: RouterPushes;
   /** The router ids of each fetch in flight. */
   private readonly fetching = new Set<readonly string[]>();
+  private readonly gatewayCalls = new Map<string, Promise<RouterPort | null>>();
   private readonly status: FloatingIpStatus;
   private readonly haPorts: HaPorts;
   private readonly haStates: HaStates;
@@ -69,7 +72,7 @@ export class L3Agent implements Agent {
     );
     this.journal = new Journal(changed);
     this.neighbours = new ResourceCache(context, "the ports behind a router", (ids) => this.fetchNeighbours(ids));
-    this.queue = queues.open("fetch routers", (ids) => this.fetch(ids), { batch: ROUTERS_AT_ONCE, parallel: 2 });
+    this.queue = queues.open("fetch routers", (ids) => this.fetch(ids), { batch: ROUTERS_PER_CALL, parallel: CALLS_AT_ONCE });
     this.releaseQueue = queues.open("give up a floating IP gateway", ([id]) => this.releaseGateway(id as string), {
       batch: 1,
     });
@@ -180,9 +183,14 @@ export class L3Agent implements Agent {
     return tables;
   }
 
+  /** The server makes the port when it is first asked, so fetches that run side by side share one call. */
   private askFipGateway(network_id: string): Promise<RouterPort | null> {
     const args = { network_id, host: this.context.host };
-    return this.server.call(Topic.L3, "1.2", "get_agent_gateway_port", args, routerPortSchema.nullable());
+    return memo(this.gatewayCalls, network_id, () =>
+      this.server
+        .call(Topic.L3, "1.2", "get_agent_gateway_port", args, routerPortSchema.nullable())
+        .finally(() => this.gatewayCalls.delete(network_id)),
+    );
   }
 
   /** Gets this node's floating IP gateway ports. A full external network fails only the floating IPs that need the port. */
@@ -256,7 +264,8 @@ export class L3Agent implements Agent {
       });
     const all = unique([...hosted, ...this.routers.keys(), ...this.preserved.keys()]);
     const refused = new Set<string>();
-    do for (const ids of inBatches(all, ROUTERS_AT_ONCE)) await this.fetchBisecting(ids, refused);
+    const batches = inBatches(all, Math.min(Math.ceil(all.length / CALLS_AT_ONCE) || 1, ROUTERS_PER_CALL));
+    do await mapLimited(batches, CALLS_AT_ONCE, (ids) => this.fetchBisecting(ids, refused));
     while (await this.haPorts.resetAfterReboot([...this.routers.values()]));
     for (const id of refused) if (!this.routers.has(id)) this.preserved.set(id, "the server fails to describe it");
     this.context.changed();
