@@ -1,6 +1,5 @@
 import {
   attachments,
-  type Cloud,
   type Engine,
   faultKey,
   faultyResources,
@@ -13,14 +12,13 @@ import {
 import type { PortRequest, ServerPort } from "../../attach/index.ts";
 import { dhcpOptions } from "../../dhcp/index.ts";
 import { foreignRouters } from "../../dvr/index.ts";
-import { type MeteredRouter, meteredRouters } from "../../metering/index.ts";
+import { meteredRouters } from "../../metering/index.ts";
 import { RpcBackoff } from "../messaging/backoff.ts";
 import type { MessagingLog, Transport } from "../messaging/transport.ts";
 import { type WorkQueue, WorkQueues } from "../sync/work-queue.ts";
 import type { WiredKind } from "../wire/adapter.ts";
 import type { Agent } from "./agent.ts";
-import { assembleCloud } from "./cloud/assemble.ts";
-import { CloudBuilder } from "./cloud/builder.ts";
+import { type Assembled, Assembly } from "./cloud/assembly.ts";
 import type { AgentContext, AgentName } from "./context.ts";
 import { DhcpAgent } from "./dhcp.ts";
 import { reportsDrain, watchDrain } from "./drain-watch.ts";
@@ -30,7 +28,7 @@ import { MeterReports } from "./meter-reports.ts";
 import { MeteringAgent } from "./metering.ts";
 import { agentOpt } from "./options.ts";
 import { OvsAgent, type SwitchInfo } from "./ovs.ts";
-import type { OnApplied } from "./pass-result.ts";
+import type { PassResult } from "./pass-result.ts";
 import { answerPortRequest } from "./port-requests.ts";
 import { SharedState } from "./shared-state.ts";
 import { StateReports } from "./state-reports.ts";
@@ -51,20 +49,15 @@ export interface AgentSetOptions {
 
 /** All that the agents know at one moment. */
 export interface Snapshot {
-  content: {
+  content: Assembled & {
     server: ServerKind;
-    cloud: Cloud;
-    warnings: string[];
-    metered: Record<string, MeteredRouter>;
-    foreign: string[];
     /** The attached ports that the server has deleted. */
     detached: string[];
-    faulty: Record<string, { reason: string }>;
   };
   equals(other: Snapshot): boolean;
   edit(edit: ModelEdit): void;
-  /** Reports to the server once the snapshot is applied. It may run more than once. */
-  onApplied: OnApplied;
+  /** Reports to the server once the snapshot is applied. It may run more than once, and does nothing once there is a later one. */
+  onApplied(result: PassResult): void;
 }
 
 /** A node's agents, as one source of edits to the model. */
@@ -77,6 +70,10 @@ export class AgentSet {
   private readonly context: AgentContext;
   private readonly engine: Engine;
   private readonly shared: SharedState;
+  private readonly assembly: Assembly;
+  private latest: Snapshot | undefined;
+  /** What failed, was set aside or had a fault in the last pass. */
+  private troubles: unknown;
   private readonly reports: StateReports;
   private readonly syncs: WorkQueue;
   private readonly unsynced: Set<string>;
@@ -122,6 +119,7 @@ export class AgentSet {
     this.context = context;
     this.engine = engine;
     this.shared = shared;
+    this.assembly = new Assembly(context, shared, [...this.agents.values()]);
     this.reports = new StateReports(context, this.agents, (problem) => this.onContact(problem));
     this.reports.setDrained(reportsDrain(node.model));
     this.unsynced = new Set(names);
@@ -182,21 +180,19 @@ export class AgentSet {
     this.syncs.add(this.context.agents);
   }
 
-  /** Builds the cloud from the agents' caches. Preserved resources come from the stored model. */
+  /** Brings the cloud up to date with the agents' caches. Preserved resources come from the stored model. */
   snapshot({ model }: Pick<Node, "model">): Snapshot {
-    const builder = new CloudBuilder(this.context, this.shared, model);
-    const callbacks = [...this.agents.values()].map((agent) => agent.describe(builder));
+    const { draft } = this.assembly;
+    const assembled = this.assembly.update(model.cloud);
+    const timed = [...this.agents.values()].flatMap((agent) => agent.assembled?.(draft) ?? []);
     const content = {
+      ...assembled,
       server: this.shared.serverKind,
-      cloud: assembleCloud(builder),
-      warnings: [...builder.warnings].sort(),
-      metered: builder.metered,
-      foreign: builder.foreignRouters,
-      detached: Object.keys(attachments.read(model)).filter((id) => builder.deleted.has(id)),
-      faulty: builder.faults.records,
+      warnings: timed.length > 0 ? [...assembled.warnings, ...timed].sort() : assembled.warnings,
+      detached: Object.keys(attachments.read(model)).filter((id) => draft.about("deleted", id).length > 0),
     };
     this.shared.keep(content.cloud);
-    return {
+    const snapshot: Snapshot = {
       content,
       equals: (other) => same(content, other.content),
       edit: (edit) => {
@@ -208,17 +204,28 @@ export class AgentSet {
         for (const id of content.detached) edit.setRecord(attachments, id, undefined);
         replaceRecords(edit, foreignRouters, Object.fromEntries(content.foreign.map((id) => [id, { router: id }])));
       },
-      onApplied: (outcome) => {
-        // Take the options that SIGHUP has reloaded, for the next state report.
-        this.context.config = outcome.node.config;
-        for (const callback of callbacks) callback?.(outcome);
-        // Only our server gets the faults: Neutron ignores them, and limits the size of a report.
-        if (content.server !== "nucleon") return;
-        const sent = Object.entries(content.faulty).map(([key, { reason }]) => [key, reason]);
-        const aside = outcome.setAside.map(({ collection, id, reason }) => [faultKey(collection, id), reason]);
-        this.reports.setFaults(Object.fromEntries([...sent, ...aside]));
+      onApplied: (result) => {
+        if (snapshot === this.latest) this.report(content, result);
       },
     };
+    this.latest = snapshot;
+    return snapshot;
+  }
+
+  private report({ server, faulty }: Snapshot["content"], { node, desired, failures, setAside }: PassResult): void {
+    const { assembly } = this;
+    // Take the options that SIGHUP has reloaded, for the next state report.
+    this.context.config = node.config;
+    const aside = setAside.map(({ collection, id, reason }) => [faultKey(collection, id), reason]);
+    const troubles = [failures.map(({ netns }) => netns), aside, faulty];
+    if (!same(troubles, this.troubles)) assembly.touchAll();
+    this.troubles = troubles;
+    const pass = { node, desired, failures, setAside, draft: assembly.draft, touched: assembly.takeTouched() };
+    for (const agent of this.agents.values()) agent.applied(pass);
+    // Only our server gets the faults: Neutron ignores them, and limits the size of a report.
+    if (server !== "nucleon") return;
+    const sent = Object.entries(faulty).map(([key, { reason }]) => [key, reason]);
+    this.reports.setFaults(Object.fromEntries([...sent, ...aside]));
   }
 
   stop(): void {

@@ -1,4 +1,14 @@
-import { DeviceOwner, field as f, type Subnet, same, unique } from "nucleon/internal";
+import {
+  branch,
+  DeviceOwner,
+  field as f,
+  indexBy,
+  memo,
+  type Subnet,
+  same,
+  unique,
+  WatchedMap,
+} from "nucleon/internal";
 import * as z from "zod";
 import { Topic } from "../messaging/topics.ts";
 import { type Endpoint, isRemote } from "../messaging/transport.ts";
@@ -7,21 +17,24 @@ import { Postponed, type WorkQueue } from "../sync/work-queue.ts";
 import { label, listOf, readable } from "../wire/fields.ts";
 import { type KnownPort, portSchema, subnetSchema } from "../wire/resources.ts";
 import type { Agent, AgentState } from "./agent.ts";
-import type { CloudBuilder } from "./cloud/builder.ts";
+import { type Draft, forEach } from "./cloud/draft.ts";
+import { type DhcpPort, fault, portRow, preserve, type Row, warning } from "./cloud/rows.ts";
 import type { AgentContext } from "./context.ts";
 import { DhcpReadiness } from "./dhcp-ready.ts";
 import { onPayload } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
-import { hasFailed, isSetAside, type OnApplied } from "./pass-result.ts";
+import type { Applied } from "./pass-result.ts";
 import { ServerClient } from "./server-client.ts";
 import type { SharedState } from "./shared-state.ts";
 
 const RESERVED = "reserved_dhcp_port";
 const REMEMBERED_DELETIONS = 10_000;
 
+const hostUuids = new Map<string, string>();
+
 /** The `device_id` by which the server knows a host's DHCP port. */
 export const dhcpDeviceId = (host: string, networkId: string): string =>
-  `dhcp${Bun.randomUUIDv5(host.split(".")[0] as string, "dns")}-${networkId}`;
+  `dhcp${memo(hostUuids, host, () => Bun.randomUUIDv5(host.split(".")[0] as string, "dns"))}-${networkId}`;
 
 const networkInfo = z.object({
   id: f.id,
@@ -41,7 +54,7 @@ interface HostedNetwork {
   dnsDomain: string | undefined;
   subnets: Subnet[];
   warnings: string[];
-  ports: Map<string, KnownPort>;
+  ports: ReadonlyMap<string, DhcpPort>;
 }
 
 const subnetsToServe = ({ isUp, subnets }: HostedNetwork): string[] =>
@@ -50,17 +63,21 @@ const subnetsToServe = ({ isUp, subnets }: HostedNetwork): string[] =>
     .map(({ id }) => id)
     .sort();
 
+/** A branch of its own, since this row changes with every port, and would take the ports' rows between them along. */
+const leaseRows = branch((_: Draft, id: string, ports: DhcpPort[], isReady: boolean): Row[] => [
+  { kind: "leases", id, ports, isReady },
+]);
+
 /** Caches the networks that the server has scheduled to this node, and keeps a DHCP port on each. */
 export class DhcpAgent implements Agent {
   readonly endpoints: Endpoint[];
-  private readonly networks = new Map<string, HostedNetwork>();
+  private readonly networks = new WatchedMap<HostedNetwork>();
   /** Networks that the queue must fetch, or give up, before it reconciles their DHCP ports. */
   private readonly due = new Map<string, "fetch" | "leave">();
   private readonly unreadable = new Set<string>();
   /** Networks that have no address left for this node's port. */
   private readonly exhausted = new Set<string>();
   private readonly deletedPorts = new Set<string>();
-  private readonly announced = new WeakSet<KnownPort>();
   /**
    * Holds notifications back until the next sync. The broker's backlog may name networks that have since moved, and the
    * server makes a DHCP port for any host that asks.
@@ -98,7 +115,9 @@ export class DhcpAgent implements Agent {
       subnet_create_end: onSubnet,
       subnet_update_end: onSubnet,
       subnet_delete_end: onPayload({ subnet_id: f.id, network_id: f.id.optional() }, ({ subnet_id, network_id }) => {
-        const holder = [...this.networks.values()].find(({ subnets }) => subnets.some(({ id }) => id === subnet_id));
+        const holder = [...this.networks.all.values()].find(({ subnets }) =>
+          subnets.some(({ id }) => id === subnet_id),
+        );
         for (const id of unique([holder?.id, network_id])) if (id) this.plan(id, "fetch");
       }),
       port_create_end: onPort,
@@ -110,7 +129,7 @@ export class DhcpAgent implements Agent {
   }
 
   state(): AgentState {
-    const served = [...this.networks.values()].filter((network) => this.ownPort(network));
+    const served = [...this.networks.all.values()].filter((network) => this.ownPort(network));
     return {
       agent_type: "DHCP agent",
       binary: "neutron-dhcp-agent",
@@ -131,18 +150,25 @@ export class DhcpAgent implements Agent {
     this.queue.add([id]);
   }
 
-  private putPort(known: KnownPort): void {
+  private announce(known: KnownPort): void {
     const { id, network_id } = known.port;
     this.journal.apply(() => {
-      const ports = this.networks.get(network_id)?.ports;
-      if (!this.deletedPorts.has(id) && known.revision >= (ports?.get(id)?.revision ?? 0)) ports?.set(id, known);
+      const network = this.networks.get(network_id);
+      if (!network || this.deletedPorts.has(id) || known.revision < (network.ports.get(id)?.revision ?? 0)) return;
+      this.networks.set(network_id, {
+        ...network,
+        ports: new Map(network.ports).set(id, { ...known, isAnnounced: true }),
+      });
     });
+  }
+
+  private holderOf(portId: string): HostedNetwork | undefined {
+    return this.networks.all.values().find(({ ports }) => ports.has(portId));
   }
 
   private portChanged(known: KnownPort): void {
     const { device_owner, network_id } = known.port;
-    this.announced.add(known);
-    this.putPort(known);
+    this.announce(known);
     if (device_owner === DeviceOwner.DHCP) this.queue.add([network_id]);
   }
 
@@ -151,10 +177,12 @@ export class DhcpAgent implements Agent {
     this.deletedPorts.add(id);
     if (this.deletedPorts.size > REMEMBERED_DELETIONS)
       this.deletedPorts.delete(this.deletedPorts.values().next().value as string);
-    for (const network of this.networks.values())
-      if (this.ownPort(network)?.port.id === id) this.plan(network.id, "fetch");
+    const holder = this.holderOf(id);
+    if (holder && this.ownPort(holder)?.port.id === id) this.plan(holder.id, "fetch");
     this.journal.apply(() => {
-      for (const { ports } of this.networks.values()) ports.delete(id);
+      const network = this.holderOf(id);
+      if (network)
+        this.networks.set(network.id, { ...network, ports: new Map([...network.ports].filter(([one]) => one !== id)) });
     });
   }
 
@@ -187,8 +215,11 @@ export class DhcpAgent implements Agent {
         return { networks, unreadable };
       },
       ({ networks, unreadable }) => {
-        for (const id of asked ?? [...this.networks.keys(), ...this.unreadable]) this.drop(id);
-        for (const network of networks) this.networks.set(network.id, { ...network, ports: new Map(network.ports) });
+        this.networks.replace(
+          indexBy(networks, ({ id }) => id),
+          asked,
+        );
+        for (const id of asked ?? this.unreadable) this.unreadable.delete(id);
         for (const id of unreadable) this.unreadable.add(id);
       },
     );
@@ -283,40 +314,47 @@ export class DhcpAgent implements Agent {
     const known = await this.server.call(Topic.CORE, "1.1", method, { ...args, host }, portSchema.nullable());
     if (!known) throw new Error(`network ${network_id} changed while its port was being made`);
     await this.shared.prepare([known.port]);
-    this.announced.add(known);
-    this.putPort(known);
+    this.announce(known);
   }
 
-  describe(cloud: CloudBuilder): OnApplied {
-    const served: [string, KnownPort[]][] = [];
-    for (const network of this.networks.values()) {
-      const { id, subnets, ports, isRouted } = network;
-      const own = this.ownPort(network);
-      const wanted = subnetsToServe(network);
-      const covers = (subnet: string): boolean => Boolean(own?.port.fixed_ips.some((ip) => ip.subnet_id === subnet));
-      if (own && wanted.some(covers)) cloud.serveDhcp(own, subnets, ports.values(), network.dnsDomain);
-      if (wanted.every(covers)) served.push([id, [...ports.values()]]);
-      else if (this.context.checking)
-        cloud.warn(
-          `network ${id}: its DHCP port would first be made or changed on the server, so what it needs is not shown`,
-        );
-      if (this.exhausted.has(id))
-        cloud.faults.about("networks", id)("a subnet has no free address for this node's DHCP server");
-      cloud.warn(...network.warnings);
-      if (isRouted)
-        cloud.warn(
-          `network ${id}: is a routed network; DHCP for its other segments, and routes to them, are not supported`,
-        );
+  *describe(draft: Draft): Iterable<Row> {
+    yield* this.describeNetworks(draft);
+    for (const id of this.exhausted)
+      if (this.networks.has(id))
+        yield* fault("networks", id, "a subnet has no free address for this node's DHCP server");
+    for (const id of this.unreadable) yield* preserve("networks", id, "the server's description of it cannot be read");
+  }
+
+  private readonly describeNetworks = forEach(
+    () => this.networks.keys(),
+    (draft, id) => this.rowsOf(draft, this.networks.get(id) as HostedNetwork),
+  );
+
+  private *rowsOf(draft: Draft, network: HostedNetwork): Iterable<Row> {
+    const { id, subnets, ports, dnsDomain, isRouted } = network;
+    const own = this.ownPort(network);
+    const wanted = subnetsToServe(network);
+    const covers = (subnet: string): boolean => Boolean(own?.port.fixed_ips.some((ip) => ip.subnet_id === subnet));
+    if (wanted.some(covers)) {
+      yield { kind: "dhcp", id, subnets, dnsDomain };
+      for (const known of ports.values())
+        if (known.port.device_owner !== DeviceOwner.FLOATING_IP)
+          yield portRow({ from: "dhcp", known, isService: known === own });
     }
-    for (const id of this.unreadable) cloud.preserve("networks", id, "the server's description of it cannot be read");
-    const all = new Set([...this.networks.values()].flatMap(({ ports }) => [...ports.keys()]));
-    return (outcome) =>
-      this.readiness.update(
-        served.flatMap(([id, ports]) =>
-          hasFailed(outcome, `qdhcp-${id}`) ? [] : ports.filter(({ port }) => !isSetAside(outcome, "ports", port.id)),
-        ),
-        this.announced,
-        all,
+    const isReady = wanted.every(covers);
+    yield* leaseRows(draft, id, [...ports.values()], isReady);
+    if (!isReady && this.context.checking)
+      yield warning(
+        `network ${id}: its DHCP port would first be made or changed on the server, so what it needs is not shown`,
       );
+    yield* network.warnings.map(warning);
+    if (isRouted)
+      yield warning(
+        `network ${id}: is a routed network; DHCP for its other segments, and routes to them, are not supported`,
+      );
+  }
+
+  applied(pass: Applied): void {
+    this.readiness.update(pass);
   }
 }

@@ -1,10 +1,9 @@
-import { type FloatingIp, memo, type Node, same } from "nucleon/internal";
+import { differenceOf, type FloatingIp, faultKey, memo, type Node, same } from "nucleon/internal";
 import { Topic } from "../messaging/topics.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";
 import type { KnownRouter } from "../wire/routers.ts";
-import type { Faults } from "./cloud/faults.ts";
 import type { AgentContext } from "./context.ts";
-import { hasFailed, isSetAside, type OnApplied, type PassResult } from "./pass-result.ts";
+import { type Applied, hasFailed, isSetAside } from "./pass-result.ts";
 import { ServerClient } from "./server-client.ts";
 
 /** Reports the status of each router's floating IPs. On any report, the server turns the disassociated ones DOWN. */
@@ -15,6 +14,10 @@ export class FloatingIpStatus {
   private readonly previous: Map<string, FloatingIp[]>;
   /** Floating IPs that have just lost a resource, which may have been their last. */
   private readonly released = new Set<{ routerId: string; id: string }>();
+  /** Those of them that the last snapshot has taken into account. */
+  private described: { routerId: string; id: string }[] = [];
+  /** As the last pass has applied them. */
+  private floatingIps: readonly FloatingIp[] = [];
   /** By router, those that did lose their last. They are named as DOWN, since the server does not track their router. */
   private readonly down = new Map<string, Set<string>>();
   private readonly queue: WorkQueue;
@@ -34,23 +37,35 @@ export class FloatingIpStatus {
     this.released.add({ routerId, id });
   }
 
-  /** Queues the reports that are due once these routers are applied. */
-  afterPass(routers: readonly KnownRouter[], faults: Faults): OnApplied {
-    const released = [...this.released];
-    return (result) => {
-      for (const known of routers) this.update(known, faults, result);
-      this.updateRemoved(new Set(routers.map(({ router }) => router.id)), result);
-      for (const one of released) {
-        if (!this.released.delete(one) || result.node.lookup("floatingips", one.id)) continue;
-        memo(this.down, one.routerId, () => new Set()).add(one.id);
-        this.queue.add([one.routerId]);
-      }
-    };
+  snapshotTaken(): void {
+    this.described = [...this.released];
   }
 
-  private update({ router, floatingIps, resources }: KnownRouter, faults: Faults, result: PassResult): void {
+  /** Queues the reports that a pass has made due. */
+  applied(pass: Applied): void {
+    const { draft, node, touched } = pass;
+    const { removed, added } = differenceOf(this.floatingIps, node.cloud.floatingips);
+    this.floatingIps = node.cloud.floatingips;
+    for (const id of touched.routers.union(new Set([...removed, ...added].map(({ router_id }) => router_id ?? "")))) {
+      const [row] = draft.about("router", id);
+      if (row) this.update(row.known, pass);
+      else this.remove(id);
+    }
+    // Report the floating IPs that went while the agent was not running.
+    for (const [id, fips] of this.previous)
+      if (id && fips.some((fip) => !node.lookup("floatingips", fip.id))) this.queue.add([id]);
+    this.previous.clear();
+    for (const one of this.described) {
+      if (!this.released.delete(one) || node.lookup("floatingips", one.id)) continue;
+      memo(this.down, one.routerId, () => new Set()).add(one.id);
+      this.queue.add([one.routerId]);
+    }
+  }
+
+  private update({ router, floatingIps, resources }: KnownRouter, result: Applied): void {
     const isCentralHere = router.host === this.context.host;
-    const hasFault = (id: string): boolean => faults.has("floatingips", id) || isSetAside(result, "floatingips", id);
+    const hasFault = (id: string): boolean =>
+      result.draft.about("fault", faultKey("floatingips", id)).length > 0 || isSetAside(result, "floatingips", id);
     const here = floatingIps.filter(
       ({ fip, withSnat }) =>
         (result.node.lookup("floatingips", fip.id) || hasFault(fip.id)) && (!withSnat || isCentralHere),
@@ -73,16 +88,10 @@ export class FloatingIpStatus {
     if (!same(now, before)) this.queue.add([router.id]);
   }
 
-  /** Reports the routers whose floating IPs went with them, or went while the agent was not running. */
-  private updateRemoved(present: ReadonlySet<string>, { node }: PassResult): void {
-    for (const [id, statuses] of this.statuses) {
-      if (present.has(id)) continue;
-      this.statuses.delete(id);
-      if (Object.keys(statuses).length > 0) this.queue.add([id]);
-    }
-    for (const [id, fips] of this.previous)
-      if (id && fips.some((fip) => !node.lookup("floatingips", fip.id))) this.queue.add([id]);
-    this.previous.clear();
+  /** Reports a router whose floating IPs went with it. */
+  private remove(id: string): void {
+    if (Object.keys(this.statuses.get(id) ?? {}).length > 0) this.queue.add([id]);
+    this.statuses.delete(id);
   }
 
   private async report(router_id: string): Promise<void> {

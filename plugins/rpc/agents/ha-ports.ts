@@ -2,7 +2,7 @@ import type { Node } from "nucleon/internal";
 import { routerNamespaceName, snatNamespaceName } from "../../l3/index.ts";
 import { Topic } from "../messaging/topics.ts";
 import type { KnownRouter } from "../wire/routers.ts";
-import type { CloudBuilder } from "./cloud/builder.ts";
+import type { Draft } from "./cloud/draft.ts";
 import type { AgentContext } from "./context.ts";
 import { ServerClient } from "./server-client.ts";
 
@@ -42,13 +42,14 @@ export class HaPorts {
   }
 
   /** Warns of the HA ports that stay down. */
-  describe(cloud: CloudBuilder): void {
+  warningsOf(draft: Draft): string[] {
     const now = performance.now();
     const before = this.downSince;
-    const down = cloud.routers.filter((known) => cloud.isHaPortDown(known));
-    this.downSince = new Map(down.map(({ router }) => [router.id, before.get(router.id) ?? now]));
-    for (const [id, since] of this.downSince)
-      if (now - since >= PATIENCE_MS) cloud.warn(`router ${id}: its HA port is not ACTIVE, so keepalived cannot start`);
-    if (down.some(({ router }) => !before.has(router.id))) setTimeout(this.context.changed, PATIENCE_MS + 100).unref();
+    const down = draft.all("haPortDown");
+    this.downSince = new Map(down.map(({ id }) => [id, before.get(id) ?? now]));
+    if (down.some(({ id }) => !before.has(id))) setTimeout(this.context.changed, PATIENCE_MS + 100).unref();
+    return [...this.downSince].flatMap(([id, since]) =>
+      now - since >= PATIENCE_MS ? `router ${id}: its HA port is not ACTIVE, so keepalived cannot start` : [],
+    );
   }
 }

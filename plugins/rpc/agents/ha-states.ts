@@ -36,9 +36,11 @@ export class HaStates {
 
   /** Follows the HA routers of an applied model. */
   follow(node: Node): void {
+    const isUnchanged = node.cloud.routers === this.node?.cloud.routers;
+    this.node = node;
+    if (isUnchanged && this.timer) return;
     const here = node.cloud.routers.filter((router) => router.ha && node.carries(router));
     const before = this.routers;
-    this.node = node;
     this.routers = new Map(here.map((router) => [router.id, router]));
     for (const id of before.keys()) if (!this.routers.has(id)) this.atServer.delete(id);
     this.poll();

@@ -1,4 +1,4 @@
-import { field as f, type Host } from "nucleon/internal";
+import { field as f, type Host, Watched } from "nucleon/internal";
 import * as z from "zod";
 import { Topic } from "../messaging/topics.ts";
 import { type Handler, isRemote } from "../messaging/transport.ts";
@@ -22,7 +22,7 @@ type RolesOfHost = Pick<Host, "roles" | "local_ip" | "agent_mode">;
 /** The hosts that can carry routers or serve DHCP. Only our server tells them. */
 export class HostRoles {
   /** By host. Undefined under a server that does not tell. */
-  known: ReadonlyMap<string, RolesOfHost> | undefined;
+  readonly known = new Watched<ReadonlyMap<string, RolesOfHost> | undefined>(undefined);
   readonly onUpdate: Handler;
   private readonly journal: Journal;
 
@@ -32,7 +32,7 @@ export class HostRoles {
   }
 
   private take(hosts: z.output<typeof hostList> | undefined): void {
-    this.known = hosts && new Map(hosts.map(({ host, ...roles }) => [host, roles]));
+    this.known.set(hosts && new Map(hosts.map(({ host, ...roles }) => [host, roles])));
   }
 
   sync(): Promise<void> {
@@ -46,6 +46,9 @@ export class HostRoles {
   }
 
   hostAt(endpoint: string): string | undefined {
-    return this.known?.entries().find(([, { local_ip }]) => local_ip === endpoint)?.[0];
+    return this.known
+      .get()
+      ?.entries()
+      .find(([, { local_ip }]) => local_ip === endpoint)?.[0];
   }
 }

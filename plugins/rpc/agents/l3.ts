@@ -1,4 +1,14 @@
-import { type AgentMode, field as f, mapLimited, memo, type Node, opt, unique } from "nucleon/internal";
+import {
+  type AgentMode,
+  cachedBy,
+  field as f,
+  mapLimited,
+  memo,
+  type Node,
+  opt,
+  unique,
+  WatchedMap,
+} from "nucleon/internal";
 import * as z from "zod";
 import { Topic } from "../messaging/topics.ts";
 import { type Endpoint, isRemote, RemoteError } from "../messaging/transport.ts";
@@ -6,16 +16,24 @@ import { Journal } from "../sync/journal.ts";
 import { inBatches, ResourceCache } from "../sync/resource-cache.ts";
 import { Postponed, type WorkQueue } from "../sync/work-queue.ts";
 import { portSchema } from "../wire/resources.ts";
-import { type KnownRouter, type RouterPort, routerPortSchema, routerSchema } from "../wire/routers.ts";
+import {
+  type KnownRouter,
+  portsOf,
+  type RouterPort,
+  type RouterSubnet,
+  routerPortSchema,
+  routerSchema,
+} from "../wire/routers.ts";
 import type { Agent, AgentState } from "./agent.ts";
-import type { CloudBuilder } from "./cloud/builder.ts";
+import { type Draft, forEach } from "./cloud/draft.ts";
+import { portRow, preserve, type Row, warning } from "./cloud/rows.ts";
 import type { AgentContext } from "./context.ts";
 import { FloatingIpStatus } from "./floating-ip-status.ts";
 import { HaPorts } from "./ha-ports.ts";
 import { HaStates } from "./ha-states.ts";
 import { on, onPayload } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
-import type { OnApplied } from "./pass-result.ts";
+import type { Applied } from "./pass-result.ts";
 import { RouterPushes } from "./router-pushes.ts";
 import { pullRouterResources, routerWires, withoutResources } from "./router-resources.ts";
 import { ServerClient } from "./server-client.ts";
@@ -33,7 +51,7 @@ const arpEntry = { arp_table: z.object({ subnet_id: f.id, ip_address: f.ip, mac_
 /** Caches the routers that the server has scheduled to this node. */
 export class L3Agent implements Agent {
   readonly endpoints: Endpoint[];
-  private readonly routers = new Map<string, KnownRouter>();
+  private readonly routers = new WatchedMap<KnownRouter>();
   /** Why each of these routers is left as it stands. */
   private readonly preserved = new Map<string, string>();
   /** The MAC of each address, by subnet, for the static ARP entries that a distributed router needs. */
@@ -72,7 +90,10 @@ export class L3Agent implements Agent {
     );
     this.journal = new Journal(changed);
     this.neighbours = new ResourceCache(context, "the ports behind a router", (ids) => this.fetchNeighbours(ids));
-    this.queue = queues.open("fetch routers", (ids) => this.fetch(ids), { batch: ROUTERS_PER_CALL, parallel: CALLS_AT_ONCE });
+    this.queue = queues.open("fetch routers", (ids) => this.fetch(ids), {
+      batch: ROUTERS_PER_CALL,
+      parallel: CALLS_AT_ONCE,
+    });
     this.releaseQueue = queues.open("give up a floating IP gateway", ([id]) => this.releaseGateway(id as string), {
       batch: 1,
     });
@@ -104,7 +125,7 @@ export class L3Agent implements Agent {
       agent_updated: () => context.resync("l3"),
     };
     this.pushes = new RouterPushes(context, {
-      routers: this.routers,
+      routers: this.routers.all,
       pending: () => [...this.preserved.keys(), ...[...this.fetching].flat()],
       fetches: this.queue,
       prune: (ids) =>
@@ -120,7 +141,7 @@ export class L3Agent implements Agent {
     const { config } = this.context;
     const wires = routerWires(this.context);
     const total = (count: (router: KnownRouter) => number): number =>
-      [...this.routers.values()].reduce((sum, one) => sum + count(one), 0);
+      [...this.routers.all.values()].reduce((sum, one) => sum + count(one), 0);
     return {
       agent_type: "L3 agent",
       binary: "neutron-l3-agent",
@@ -133,7 +154,7 @@ export class L3Agent implements Agent {
         external_network_bridge: config.get(opt.externalBridge),
         interface_driver: "openvswitch",
         extensions: wires.flatMap(({ kind }) => kind.agentExtension ?? []),
-        routers: this.routers.size,
+        routers: this.routers.all.size,
         ex_gw_ports: total(({ gateway }) => (gateway ? 1 : 0)),
         interfaces: total(({ interfaces }) => interfaces.length),
         floating_ips: total(({ floatingIps }) => floatingIps.length),
@@ -147,7 +168,7 @@ export class L3Agent implements Agent {
   }
 
   private refreshWhere(isMeant: (known: KnownRouter) => boolean): void {
-    this.queue.add([...this.routers.values()].filter(isMeant).map(({ router }) => router.id));
+    this.queue.add([...this.routers.all.values()].filter(isMeant).map(({ router }) => router.id));
   }
 
   private refreshBehind(networkId: string): void {
@@ -155,6 +176,7 @@ export class L3Agent implements Agent {
   }
 
   private put(known: KnownRouter): void {
+    this.preserved.delete(known.router.id);
     this.routers.set(known.router.id, withoutResources(known, this.pushes.tombstones));
   }
 
@@ -212,7 +234,7 @@ export class L3Agent implements Agent {
   private async retryGateway(networkId: string): Promise<void> {
     const waits = ({ gateway, fipGatewayFault }: KnownRouter) =>
       fipGatewayFault && gateway?.port.network_id === networkId;
-    if (!this.routers.values().some(waits)) return;
+    if (!this.routers.all.values().some(waits)) return;
     await this.askFipGateway(networkId).catch((error: unknown) => {
       throw error instanceof RemoteError ? new Postponed() : error;
     });
@@ -241,8 +263,10 @@ export class L3Agent implements Agent {
     return this.journal.fetch(
       () => this.ask(ids).finally(() => this.fetching.delete(ids)),
       ({ routers, unreadable }) => {
-        for (const id of ids) this.drop(id);
+        const found = new Set(routers.map(({ router }) => router.id));
+        for (const id of ids) if (!found.has(id)) this.drop(id);
         for (const known of routers) this.put(known);
+        for (const subnet of routers.flatMap(subnetsOf)) this.shared.routerSubnets.set(subnet.id, subnet);
         for (const { router, haState } of routers)
           if (router.ha && router.host === this.context.host) this.haStates.fetched(router.id, haState);
         this.gatewayRetries.add(
@@ -266,11 +290,18 @@ export class L3Agent implements Agent {
     const refused = new Set<string>();
     const batches = inBatches(all, Math.min(Math.ceil(all.length / CALLS_AT_ONCE) || 1, ROUTERS_PER_CALL));
     do await mapLimited(batches, CALLS_AT_ONCE, (ids) => this.fetchBisecting(ids, refused));
-    while (await this.haPorts.resetAfterReboot([...this.routers.values()]));
+    while (await this.haPorts.resetAfterReboot([...this.routers.all.values()]));
     for (const id of refused) if (!this.routers.has(id)) this.preserved.set(id, "the server fails to describe it");
+    this.forgetUnusedSubnets();
     this.context.changed();
     if (!checking) this.queue.add(refused, "background");
     this.haStates.retry();
+  }
+
+  private forgetUnusedSubnets(): void {
+    const { routerSubnets } = this.shared;
+    const used = new Set([...this.routers.all.values()].flatMap(subnetsOf).map(({ id }) => id));
+    for (const id of routerSubnets.keys()) if (!used.has(id)) routerSubnets.delete(id);
   }
 
   /** Halves a batch that the server fails on, so that one bad router does not block the others. */
@@ -284,32 +315,57 @@ export class L3Agent implements Agent {
     }
   }
 
-  describe(cloud: CloudBuilder): OnApplied {
-    const preserved = new Map(this.preserved);
-    for (const { router } of this.routers.values().filter(({ lacksHaPort }) => lacksHaPort)) {
-      const stored = cloud.stored.lookup("routers", router.id);
+  *describe(draft: Draft): Iterable<Row> {
+    yield* this.describeRouters(draft);
+    for (const id of this.pushes.tombstones) yield { kind: "deleted", id };
+    for (const [id, reason] of this.preserved) yield* preserve("routers", id, reason);
+  }
+
+  private readonly describeRouters = forEach(
+    () => this.routers.keys(),
+    (draft, id) => {
+      const known = this.routers.get(id) as KnownRouter;
+      if (!known.lacksHaPort) return isServed(known) ? this.rowsOf(known) : [];
+      const stored = draft.stored.lookup("routers", id);
+      if (!stored || stored.ha) return preserve("routers", id, NO_HA_PORT);
       // One that was a plain router here must stop, since its other hosts now elect a master without it.
-      if (stored && !stored.ha) cloud.warn(`router ${router.id} is not started here: ${NO_HA_PORT}`);
-      else preserved.set(router.id, NO_HA_PORT);
-    }
-    const routers = [...this.routers.values()].filter((known) => isServed(known) && !preserved.has(known.router.id));
-    for (const known of routers) {
-      cloud.serveRouter(known, this.localPorts(known));
-      for (const { id, networkId } of distributedSubnets(known))
-        for (const [ip, mac] of this.neighbours.get(id) ?? []) cloud.addFdbEntry(networkId, mac, [ip]);
-    }
-    this.haPorts.describe(cloud);
-    for (const id of this.pushes.tombstones) cloud.deleted.add(id);
-    for (const [id, reason] of preserved) cloud.preserve("routers", id, reason);
-    this.neighbours.keep(routers.flatMap(distributedSubnets));
-    const reportStatuses = this.status.afterPass(routers, cloud.faults);
-    return (outcome) => {
-      reportStatuses(outcome);
-      this.haStates.follow(outcome.node);
-      const used = new Set(routers.flatMap(({ fipGateway }) => fipGateway?.port.network_id ?? []));
-      if (preserved.size === 0) this.releaseQueue.add(this.externalNetworks.difference(used));
-      this.externalNetworks = preserved.size === 0 ? used : used.union(this.externalNetworks);
-    };
+      return [
+        warning(`router ${id} is not started here: ${NO_HA_PORT}`),
+        ...(isServed(known) ? this.rowsOf(known) : []),
+      ];
+    },
+  );
+
+  /** What changes most comes last, so that the rows before it stay as they are. */
+  private *rowsOf(known: KnownRouter): Iterable<Row> {
+    const routerId = known.router.id;
+    const local = this.localPorts(known);
+    for (const one of portsOf(known))
+      yield portRow({ from: "router", known: one, isService: local.includes(one), isGateway: one === known.gateway });
+    yield* known.warnings.map(warning);
+    for (const { id, networkId } of distributedSubnets(known))
+      yield { kind: "neighbours", id: networkId, macs: this.neighbours.get(id) ?? new Map() };
+    for (const { target } of known.resources)
+      if (target) yield { kind: "target", id: target.id, routerId, port: target };
+    for (const { fip, target } of known.floatingIps)
+      if (fip.port_id) yield { kind: "target", id: fip.port_id, routerId, floatingIpId: fip.id, port: target };
+    yield { kind: "router", id: routerId, known };
+  }
+
+  assembled(draft: Draft): string[] {
+    this.status.snapshotTaken();
+    this.neighbours.keep(() => draft.all("router").flatMap(({ known }) => distributedSubnets(known)));
+    return this.haPorts.warningsOf(draft);
+  }
+
+  applied(pass: Applied): void {
+    const { draft, node } = pass;
+    this.status.applied(pass);
+    this.haStates.follow(node);
+    const used = gatewayNetworksOf(draft.all("router"));
+    const isAllKnown = draft.all("preserved").every(({ collection }) => collection !== "routers");
+    if (isAllKnown) this.releaseQueue.add(this.externalNetworks.difference(used));
+    this.externalNetworks = isAllKnown ? used : used.union(this.externalNetworks);
   }
 
   start(): void {
@@ -330,6 +386,16 @@ export class L3Agent implements Agent {
 
 /** Whether any part of the router can run here. */
 const isServed = ({ router }: KnownRouter): boolean => router.distributed || router.host !== "";
+
+const subnetsOf = (known: KnownRouter): RouterSubnet[] =>
+  portsOf(known).flatMap(({ subnets, otherSubnets }) => [...subnets, ...otherSubnets]);
+
+/** The external networks on which these routers need this node's floating IP gateway port. */
+const gatewayNetworksOf = cachedBy((routers: readonly { known: KnownRouter }[]) => {
+  const networks = new Set<string>();
+  for (const { known } of routers) if (known.fipGateway) networks.add(known.fipGateway.port.network_id);
+  return networks;
+});
 
 const distributedSubnets = ({ router, interfaces }: KnownRouter): { id: string; networkId: string }[] =>
   router.distributed

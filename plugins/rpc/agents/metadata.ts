@@ -14,7 +14,7 @@ import type { WorkQueue } from "../sync/work-queue.ts";
 import { portSchema } from "../wire/resources.ts";
 import type { Agent, AgentState } from "./agent.ts";
 import type { AgentContext } from "./context.ts";
-import type { OnApplied } from "./pass-result.ts";
+import type { Applied } from "./pass-result.ts";
 import { ServerClient } from "./server-client.ts";
 
 /** How long a look-up is cached. A booting VM asks dozens of times, and no address changes hands this fast. */
@@ -120,11 +120,9 @@ export class MetadataAgent implements Agent {
 
   async sync(): Promise<void> {}
 
-  describe(): OnApplied {
-    return ({ node }) => {
-      this.node = node;
-      if (this.isRunning) this.queue.add(["socket"]);
-    };
+  applied({ node }: Applied): void {
+    this.node = node;
+    if (this.isRunning) this.queue.add(["socket"]);
   }
 
   start(): void {

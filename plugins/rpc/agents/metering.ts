@@ -1,4 +1,4 @@
-import { field as f, indexBy, opt, same } from "nucleon/internal";
+import { field as f, indexBy, opt, same, WatchedMap } from "nucleon/internal";
 import * as z from "zod";
 import { ROUTER_PREFIX } from "../../l3/index.ts";
 import type { MeteringLabel, MeteringLabelRule } from "../../metering/index.ts";
@@ -8,11 +8,12 @@ import { Journal } from "../sync/journal.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";
 import { identity, label, listOf, or, readable } from "../wire/fields.ts";
 import type { Agent, AgentState } from "./agent.ts";
-import type { CloudBuilder } from "./cloud/builder.ts";
+import { type Draft, forEach } from "./cloud/draft.ts";
+import { type Row, resourceRow, warning } from "./cloud/rows.ts";
 import type { AgentContext } from "./context.ts";
 import type { MeterReports } from "./meter-reports.ts";
 import { agentOpt } from "./options.ts";
-import type { OnApplied, PassResult } from "./pass-result.ts";
+import type { Applied } from "./pass-result.ts";
 import { ServerClient } from "./server-client.ts";
 
 /** The polling interval. No notification announces a new router, or a new label to a distributed router's copies. */
@@ -50,7 +51,7 @@ type MeteredRouter = z.output<typeof meteredRouter>;
 /** Caches the metering labels of this node's routers, and sends their counts. */
 export class MeteringAgent implements Agent {
   readonly endpoints: Endpoint[];
-  private routers = new Map<string, MeteredRouter>();
+  private readonly routers = new WatchedMap<MeteredRouter>();
   /** The routers that the last pass found on this node. */
   private present: string[] | undefined;
   private readonly journal: Journal;
@@ -100,34 +101,34 @@ export class MeteringAgent implements Agent {
       },
       ({ items, unreadable }) => {
         const kept = unreadable.flatMap((id) => this.routers.get(id) ?? []);
-        this.routers = indexBy([...items, ...kept], ({ id }) => id);
+        this.routers.replace(indexBy([...items, ...kept], ({ id }) => id));
       },
     );
   }
 
-  describe(cloud: CloudBuilder): OnApplied {
-    for (const router of this.routers.values()) {
-      const { id, name, project_id, distributed, gw_port_id, _metering_labels: labels } = router;
-      if (this.context.agents.includes("l3") && !cloud.hasRouter(id)) continue;
-      cloud.metered[id] = { name, distributed, gw_port_id, labels: labels.map((one) => one.id).sort() };
-      for (const { rules, ...fields } of labels) {
-        const label: MeteringLabel = {
-          ...fields,
-          project_id: fields.shared ? undefined : project_id,
-          source: "server",
-        };
-        if (!rules.isComplete) cloud.warn(`metering_label ${label.id}: a rule cannot be read, and is left out`);
-        cloud.add("metering_labels", [label]);
-        cloud.add(
-          "metering_label_rules",
-          rules.items.map((one): MeteringLabelRule => ({ ...one, name: "", source: "server" })),
-        );
-      }
+  readonly describe = forEach(
+    () => this.routers.keys(),
+    (draft, id) => this.rowsOf(draft, this.routers.get(id) as MeteredRouter),
+  );
+
+  private *rowsOf(draft: Draft, router: MeteredRouter): Iterable<Row> {
+    const { id, name, project_id, distributed, gw_port_id, _metering_labels: labels } = router;
+    if (this.context.agents.includes("l3") && !draft.hasRouter(id)) return;
+    yield {
+      kind: "metered",
+      id,
+      record: { name, distributed, gw_port_id, labels: labels.map((one) => one.id).sort() },
+    };
+    for (const { rules, ...fields } of labels) {
+      const label: MeteringLabel = { ...fields, project_id: fields.shared ? undefined : project_id, source: "server" };
+      if (!rules.isComplete) yield warning(`metering_label ${label.id}: a rule cannot be read, and is left out`);
+      yield resourceRow("metering_labels", label);
+      for (const one of rules.items)
+        yield resourceRow<MeteringLabelRule>("metering_label_rules", { ...one, name: "", source: "server" });
     }
-    return (outcome) => this.follow(outcome);
   }
 
-  private follow({ node }: PassResult): void {
+  applied({ node }: Applied): void {
     const present = this.context.agents.includes("l3")
       ? node.cloud.routers.map(({ id }) => id)
       : [...node.facts.namespaces.keys()].filter((name) => name.startsWith(ROUTER_PREFIX)).sort();

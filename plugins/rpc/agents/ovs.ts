@@ -1,14 +1,13 @@
 import {
   attachments,
-  DEAD_VLAN,
   DeviceOwner,
   field as f,
   type Node,
   opt,
-  ownershipOf,
   type Port,
-  type PortState,
   same,
+  Watched,
+  WatchedMap,
 } from "nucleon/internal";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
@@ -18,16 +17,19 @@ import type { WorkQueue } from "../sync/work-queue.ts";
 import { listOf } from "../wire/fields.ts";
 import { OBJECTS, type PortPush, type PulledPort, portObject, portPush } from "../wire/objects.ts";
 import type { Agent, AgentState } from "./agent.ts";
-import type { CloudBuilder } from "./cloud/builder.ts";
+import { type Draft, forEach } from "./cloud/draft.ts";
+import { fault, portRow, type Row, warning } from "./cloud/rows.ts";
 import type { AgentContext } from "./context.ts";
+import { Devices } from "./devices.ts";
 import { broadcast, on } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
-import type { OnApplied, PassResult } from "./pass-result.ts";
-import { PortStatus, type WiredPort } from "./port-status.ts";
+import type { Applied } from "./pass-result.ts";
+import { PortStatus } from "./port-status.ts";
 import { pushEndpoints, versionsToAsk } from "./pushes.ts";
 import { SecurityGroups } from "./security-groups.ts";
 import { PORTS_PER_CALL, ServerClient } from "./server-client.ts";
 import type { SharedState } from "./shared-state.ts";
+import { WiredPorts } from "./wired-ports.ts";
 
 /** What the server needs to know of the switch to bind ports to it. */
 export interface SwitchInfo {
@@ -48,36 +50,24 @@ const PUSHED_TYPES = [
   OBJECTS.AddressGroup,
 ];
 
-const portIdOf = ({ portId }: PortState): string | undefined => f.id.safeParse(portId).data;
-
-/** The interfaces that others have plugged into br-int, by port. */
-function pluggedInto({ facts, integrationBridge }: Node): Map<string, PortState> {
-  const plugged = new Map<string, PortState>();
-  for (const device of facts.switch.ports.values()) {
-    const id =
-      device.bridge === integrationBridge && ownershipOf(device) !== "created" && device.portId && portIdOf(device);
-    if (id) plugged.set(id, device);
-  }
-  return plugged;
-}
-
 const attachedTo = ({ model }: Node): Set<string> => new Set(Object.keys(attachments.read(model)));
 
 /** Fetches the port behind each interface on br-int, and reports it up once it is wired. */
 export class OvsAgent implements Agent {
   readonly endpoints: Endpoint[];
-  private readonly ports = new Map<string, PulledPort>();
+  private readonly ports = new WatchedMap<PulledPort>();
   private readonly unreadable = new Set<string>();
-  private plugged: ReadonlyMap<string, PortState>;
+  private readonly devices = new Devices();
   /** The ports of this node's routers and DHCP servers, which their own agents fetch. */
-  private servicePorts: ReadonlySet<string> = new Set();
+  private readonly servicePorts = new Set<string>();
   /** The ports of `port attach`, plugged or not, and those of them that the server has deleted. */
-  private attached: ReadonlySet<string>;
+  private readonly attached: Watched<ReadonlySet<string>>;
   private readonly deleted = new Set<string>();
   private readonly previous: string[];
   private readonly journal: Journal;
   private readonly queue: WorkQueue;
   private readonly groups: SecurityGroups;
+  private readonly wired: WiredPorts;
   private readonly status: PortStatus;
 
   constructor(
@@ -87,14 +77,15 @@ export class OvsAgent implements Agent {
     private readonly switchInfo: SwitchInfo,
   ) {
     const { host, queues, changed } = context;
-    this.plugged = pluggedInto(node);
-    this.attached = attachedTo(node);
+    this.devices.follow(node);
+    this.attached = new Watched<ReadonlySet<string>>(attachedTo(node));
     this.previous = node.model.serverDriven
       ? node.cloud.ports.filter((port) => node.isLocal(port)).map(({ id }) => id)
       : [];
     this.journal = new Journal(changed);
     this.queue = queues.open("fetch ports", (ids) => this.fetch(ids), { batch: PORTS_PER_CALL, parallel: 2 });
-    this.groups = new SecurityGroups(context, () => this.localPorts(this.ports.values()));
+    this.groups = new SecurityGroups(context, (group, most) => this.localPortsIn(group, most));
+    this.wired = new WiredPorts(host, this.devices);
     this.status = new PortStatus(context);
     const arrived = on({ port_id: f.id }, ({ port_id }) => {
       this.refresh([port_id]);
@@ -113,7 +104,9 @@ export class OvsAgent implements Agent {
       }),
       broadcast(host, "network-delete", {
         network_delete: on({ network_id: f.id }, ({ network_id }) =>
-          this.refresh([...this.ports.values()].flatMap(({ port }) => (port.network_id === network_id ? port.id : []))),
+          this.refresh(
+            [...this.ports.all.values()].flatMap(({ port }) => (port.network_id === network_id ? port.id : [])),
+          ),
         ),
       }),
       broadcast(host, "binding-activate", { binding_activate: arrived }),
@@ -159,7 +152,7 @@ export class OvsAgent implements Agent {
   }
 
   private isTracked(id: string): boolean {
-    return this.plugged.has(id) || this.servicePorts.has(id) || this.attached.has(id);
+    return this.devices.plugged.has(id) || this.servicePorts.has(id) || this.attached.get().has(id);
   }
 
   private refresh(ids: readonly string[]): void {
@@ -170,7 +163,7 @@ export class OvsAgent implements Agent {
     if (!this.isTracked(id)) return;
     this.journal.apply(() => {
       this.ports.delete(id);
-      if (this.attached.has(id)) this.deleted.add(id);
+      if (this.attached.get().has(id)) this.deleted.add(id);
     });
   }
 
@@ -207,13 +200,17 @@ export class OvsAgent implements Agent {
 
   /** Whether to wire a port. A VM's or an attached one works only on the host of its active binding; others work wherever they are plugged. */
   private belongsHere({ port, segments }: PulledPort): boolean {
-    if (!this.plugged.has(port.id) || segments.size === 0) return false;
-    const followsBinding = port.device_owner.startsWith("compute:") || this.attached.has(port.id);
+    if (!this.devices.plugged.has(port.id) || segments.size === 0) return false;
+    const followsBinding = port.device_owner.startsWith("compute:") || this.attached.get().has(port.id);
     return !followsBinding || port["binding:host_id"] === this.context.host;
   }
 
-  private localPorts(among: Iterable<PulledPort>): Port[] {
-    return [...among].filter((known) => this.belongsHere(known)).map(({ port }) => port);
+  private localPortsIn(group: string, most: number): Port[] {
+    const found: Port[] = [];
+    for (const known of this.ports.all.values())
+      if (known.port.security_groups?.includes(group) && this.belongsHere(known) && found.push(known.port) >= most)
+        break;
+    return found;
   }
 
   private fetch(ids: string[]): Promise<void> {
@@ -232,7 +229,7 @@ export class OvsAgent implements Agent {
           // Fail closed: an unreadable port is dropped, since its cached filters may be out of date.
           if (unreadable.includes(id)) this.unreadable.add(id);
           else this.unreadable.delete(id);
-          if (!known && !unreadable.includes(id) && this.attached.has(id)) this.deleted.add(id);
+          if (!known && !unreadable.includes(id) && this.attached.get().has(id)) this.deleted.add(id);
           else this.deleted.delete(id);
           if (known && this.isTracked(id)) this.keep(known);
           else this.ports.delete(id);
@@ -244,74 +241,59 @@ export class OvsAgent implements Agent {
   async sync(): Promise<void> {
     this.groups.sync();
     for (const ids of inBatches(
-      [...new Set([...this.plugged.keys(), ...this.attached, ...this.ports.keys()])],
+      [...new Set([...this.devices.plugged.keys(), ...this.attached.get(), ...this.ports.keys()])],
       PORTS_PER_CALL,
     ))
       await this.fetch(ids);
   }
 
-  /** Fetches the ports that were newly plugged into br-int, and forgets the unplugged ones. */
-  private scanSwitch(node: Node): void {
-    const before = this.plugged;
-    this.plugged = pluggedInto(node);
-    this.attached = attachedTo(node);
-    for (const id of this.deleted.difference(this.attached)) this.deleted.delete(id);
-    this.queue.add([...this.plugged.keys()].filter((id) => !before.has(id)));
-    const gone = [...this.ports.keys()].filter((id) => !this.isTracked(id));
-    if (gone.length > 0) this.journal.apply(() => gone.map((id) => this.ports.delete(id)));
-  }
-
-  describe(cloud: CloudBuilder): OnApplied {
-    const { host } = this.context;
-    const expected: string[] = [];
-    for (const known of this.ports.values()) {
-      const { port, segments, destinations, isTrunked } = known;
-      if (this.belongsHere(known)) {
-        cloud.plugged(known, segments.get(host) ?? [...segments.values()][0]);
-        if (isTrunked)
-          cloud.warn(
-            `port ${port.id}: is part of a trunk, which is not supported; the trunk's bridge is left as it stands`,
-          );
-      } else if (this.servicePorts.has(port.id)) cloud.updatePort(known);
-      else if (destinations.includes(host)) expected.push(port.id);
-    }
+  *describe(draft: Draft): Iterable<Row> {
+    yield* this.describePorts(draft);
+    yield* this.groups.describe(draft);
     for (const id of this.unreadable)
-      if (this.plugged.has(id))
-        cloud.faults.about("ports", id)("it passes nothing: the server's description of it cannot be read");
-    for (const id of this.deleted) cloud.deleted.add(id);
-    this.groups.describe(cloud);
-    return (outcome) => {
-      this.servicePorts = cloud.servicePorts;
-      this.scanSwitch(outcome.node);
-      this.report(outcome, cloud, expected);
-    };
+      if (this.devices.plugged.has(id))
+        yield* fault("ports", id, "it passes nothing: the server's description of it cannot be read");
+    for (const id of this.deleted) yield { kind: "deleted", id };
   }
 
-  private report({ desired, failures, node }: PassResult, cloud: CloudBuilder, expected: readonly string[]): void {
-    const failed = new Set(failures.flatMap(({ netns }) => desired.inside(netns, "link").map(({ name }) => name)));
-    const wired = new Map<string, WiredPort>();
-    const unsure = new Set<string>();
-    for (const { name, tag, ownership, externalIds } of desired.all("switch-port")) {
-      const device = node.facts.switch.ports.get(name);
-      const known = cloud.ports.get(externalIds?.["iface-id"] ?? (device && portIdOf(device)) ?? "");
-      if (!known || tag === DEAD_VLAN || (ownership === "guest" && (tag === undefined || !device?.ofport))) continue;
-      const { port, revision } = known;
-      // A standby reports each revision too: that keeps it in l2population's flood lists, and changes no status.
-      const isActive = known.isActive && !(node.haRouterOf(port) && port["binding:host_id"] !== this.context.host);
-      if (failed.has(name)) unsure.add(port.id);
-      else
-        wired.set(port.id, {
-          device: ownership === "guest" ? `${device?.uuid}` : "",
-          expected: false,
-          revision,
-          isActive,
-        });
+  private readonly describePorts = forEach(
+    () => this.ports.keys(),
+    (draft, id) => this.rowsOf(draft, this.ports.get(id) as PulledPort),
+  );
+
+  private *rowsOf(draft: Draft, known: PulledPort): Iterable<Row> {
+    const { port, segments, isTrunked } = known;
+    if (!this.belongsHere(known)) return yield portRow({ from: "switch", known });
+    yield portRow({ from: "plugged", known, segment: segments.get(this.context.host) ?? [...segments.values()][0] });
+    yield* this.groups.missingOf(draft, port);
+    if (isTrunked)
+      yield warning(
+        `port ${port.id}: is part of a trunk, which is not supported; the trunk's bridge is left as it stands`,
+      );
+  }
+
+  /** Fetches the ports that were newly plugged into br-int, forgets the unplugged ones, and reports what is up. */
+  applied(pass: Applied): void {
+    const { draft, node, touched } = pass;
+    for (const id of touched.ports) {
+      if (draft.isServicePort(id)) this.servicePorts.add(id);
+      else this.servicePorts.delete(id);
     }
-    // Report a migration's destination port up, since Nova waits for that before it moves the VM.
-    for (const id of expected) {
-      const device = this.plugged.get(id)?.uuid;
-      if (device) wired.set(id, { device, expected: true, revision: 0, isActive: false });
-    }
-    this.status.update(wired, unsure, this.previous);
+    const [before, attached] = [this.attached.get(), attachedTo(node)];
+    this.attached.set(attached);
+    for (const id of this.deleted.difference(attached)) this.deleted.delete(id);
+    const { changed, arrived } = this.devices.follow(node);
+    this.queue.add(arrived);
+    const ids = changed.union(touched.ports).union(before.difference(attached));
+    const gone = [...ids].filter((id) => this.ports.has(id) && !this.isTracked(id));
+    if (gone.length > 0) this.journal.apply(() => gone.map((id) => this.ports.delete(id)));
+    this.status.update(this.wired.after(pass, ids), this.previous);
+    this.groups.cache.keep(() => this.groupsInUse());
+  }
+
+  private groupsInUse(): { id: string }[] {
+    return [...this.ports.all.values()].flatMap((known) =>
+      this.belongsHere(known) ? (known.port.security_groups ?? []).map((id) => ({ id })) : [],
+    );
   }
 }

@@ -1,17 +1,18 @@
-import { type Collection, Desired, type Outcome } from "nucleon/internal";
+import type { Collection, Outcome } from "nucleon/internal";
+import type { Draft } from "./cloud/draft.ts";
 
-/** The part of a pass's outcome that agents report from. It is kept until the next pass, and the whole outcome is large. */
+/** The part of a pass's outcome that agents report from. */
 export type PassResult = Pick<Outcome, "node" | "failures" | "setAside" | "desired">;
 
-export const passResultOf = ({ node, failures, setAside, desired }: Outcome): PassResult => ({
-  node,
-  failures,
-  setAside,
-  desired: new Desired([...desired.all("switch-port"), ...(failures.length > 0 ? desired.all("link") : [])]),
-});
+/** The ids of what the agents have described anew, or no longer describe. `leases` are networks. */
+export type Touched = Record<"ports" | "routers" | "leases", Set<string>>;
 
-/** Runs after a pass, to report its result to the server. */
-export type OnApplied = (outcome: PassResult) => void;
+/** A pass, with the description that it has applied. The agents' caches may have moved on since. */
+export interface Applied extends PassResult {
+  draft: Pick<Draft, "about" | "all" | "latestPort" | "isServicePort">;
+  /** Since the last pass. It has everything when what fails, is set aside or has a fault has changed. */
+  touched: Touched;
+}
 
 export const hasFailed = ({ failures }: PassResult, suffix: string): boolean =>
   failures.some(({ netns }) => netns.endsWith(suffix));

@@ -1,4 +1,4 @@
-import { field as f, type Host, opt, unique } from "nucleon/internal";
+import { field as f, type Host, opt, unique, Watched, WatchedMap } from "nucleon/internal";
 import * as z from "zod";
 import { Topic } from "../messaging/topics.ts";
 import type { Endpoint } from "../messaging/transport.ts";
@@ -16,8 +16,8 @@ const dvrMacs = z.array(z.object({ host: label, mac_address: f.mac }));
 /** The other nodes: their tunnel endpoints and DVR MACs. */
 export class Peers {
   /** The host behind each endpoint. A message names only the address, and leaves this empty. */
-  private names = new Map<string, string>();
-  private macs = new Map<string, string>();
+  private readonly names = new WatchedMap<string>();
+  private readonly macs = new Watched<ReadonlyMap<string, string>>(new Map());
   private readonly journal: Journal;
   private readonly server: ServerClient;
   private fetching: Promise<void> | undefined;
@@ -50,9 +50,10 @@ export class Peers {
   }
 
   private takeMacs(list: z.output<typeof dvrMacs>): void {
-    const own = this.macs.get(this.context.host);
-    this.macs = new Map(list.map(({ host, mac_address }) => [host, mac_address]));
-    if (own && !this.macs.has(this.context.host)) this.macs.set(this.context.host, own);
+    const { host } = this.context;
+    const own = this.macs.get().get(host);
+    const macs = new Map(list.map((one) => [one.host, one.mac_address]));
+    this.macs.set(own && !macs.has(host) ? macs.set(host, own) : macs);
   }
 
   private async askEndpoints(): Promise<[ip: string, host: string][]> {
@@ -84,7 +85,7 @@ export class Peers {
       .fetch(
         () => this.askEndpoints(),
         (found) => {
-          this.names = new Map(found);
+          this.names.replace(new Map(found));
           this.isFetched = true;
         },
       )
@@ -110,7 +111,7 @@ export class Peers {
 
   /** Each host's endpoint. It refetches only if that can resolve a host, since `tunnel_sync` notifies every node. */
   async endpointsOf(hosts: readonly string[]): Promise<Map<string, string>> {
-    const byHost = (): Map<string, string> => new Map([...this.names].map(([ip, host]) => [host, ip]));
+    const byHost = (): Map<string, string> => new Map([...this.names.all].map(([ip, host]) => [host, ip]));
     const known = byHost();
     if (!this.isFetched || (known.has("") && hosts.some((host) => !known.has(host)))) await this.fetchEndpoints();
     return byHost();
@@ -118,8 +119,8 @@ export class Peers {
 
   /** This host, and the others that have an endpoint. */
   async hostNames(): Promise<string[]> {
-    if (!this.isFetched || [...this.names.values()].includes("")) await this.fetchEndpoints();
-    return unique([this.context.host, ...this.names.values()]).filter((name) => name !== "");
+    if (!this.isFetched || [...this.names.all.values()].includes("")) await this.fetchEndpoints();
+    return unique([this.context.host, ...this.names.all.values()]).filter((name) => name !== "");
   }
 
   /** A host whose name is not known goes by its address. */
@@ -129,13 +130,13 @@ export class Peers {
 
   hosts(more: Iterable<string>): Host[] {
     const ips = new Map([...this.names.keys(), ...more].map((ip) => [this.nameOf(ip), ip]));
-    return [...new Set([...ips.keys(), ...this.macs.keys()])].map((name) => ({
+    return [...new Set([...ips.keys(), ...this.macs.get().keys()])].map((name) => ({
       id: name,
       name,
       source: "server",
       roles: [],
       local_ip: ips.get(name),
-      dvr_mac: this.macs.get(name),
+      dvr_mac: this.macs.get().get(name),
     }));
   }
 }

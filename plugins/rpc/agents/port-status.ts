@@ -17,11 +17,16 @@ export interface WiredPort {
   isActive: boolean;
 }
 
+/** By port: up, down, or "unsure" if its namespace failed in this pass. */
+export type PortStates = ReadonlyMap<string, WiredPort | "unsure" | undefined>;
+
 const answer = z.object({ failed_devices_up: listOf(f.id), failed_devices_down: listOf(f.id) });
 
 /** Reports ports up and down. A status that the server already has is not sent, so a restart costs it nothing. */
 export class PortStatus {
-  private wired: ReadonlyMap<string, WiredPort> = new Map();
+  private readonly wired = new Map<string, WiredPort>();
+  /** The ports that may need a report, though no pass changes them. */
+  private due = new Set<string>();
   private reported: Map<string, WiredPort | undefined> | undefined;
   private readonly queue: WorkQueue;
 
@@ -37,6 +42,7 @@ export class PortStatus {
   repeatIfDown(id: string): void {
     const before = this.reported?.get(id);
     if (before) this.reported?.set(id, { ...before, revision: -1 });
+    this.due.add(id);
   }
 
   private needsReport(id: string): boolean {
@@ -49,20 +55,21 @@ export class PortStatus {
     );
   }
 
-  /** `previous` are the ports that were up when the agent last ran; `unsure` those whose namespace failed in this pass. */
-  update(wired: Map<string, WiredPort>, unsure: ReadonlySet<string>, previous: readonly string[]): void {
+  /** Takes the ports that a pass may have changed. `previous` are those that were up when the agent last ran. */
+  update(states: PortStates, previous: readonly string[]): void {
+    const { wired } = this;
+    for (const [id, state] of states) {
+      if (!state) wired.delete(id);
+      else if (state !== "unsure") wired.set(id, state);
+      this.due.add(id);
+    }
     const isFirst = !this.reported;
     this.reported ??= new Map([
-      ...previous.filter((id) => !unsure.has(id)).map((id) => [id, undefined] as const),
+      ...previous.filter((id) => states.get(id) !== "unsure").map((id) => [id, undefined] as const),
       ...[...wired].filter(([, { isActive, expected }]) => isActive && !expected),
     ]);
-    for (const id of unsure) {
-      const before = this.wired.get(id);
-      if (before) wired.set(id, before);
-    }
-    this.wired = wired;
-    const changed = [...new Set([...wired.keys(), ...this.reported.keys()])].filter((id) => this.needsReport(id));
-    this.queue.add(changed, isFirst ? "background" : "now");
+    this.due = new Set([...this.due, ...(isFirst ? previous : [])].filter((id) => this.needsReport(id)));
+    this.queue.add(this.due, isFirst ? "background" : "now");
   }
 
   private async send(up: string[], down: string[]): Promise<string[]> {
@@ -75,9 +82,10 @@ export class PortStatus {
   }
 
   private async report(asked: string[]): Promise<void> {
-    const { wired, reported = new Map() } = this;
+    const { reported = new Map() } = this;
     const ids = asked.filter((id) => this.needsReport(id));
-    const up = ids.filter((id) => wired.has(id));
+    const up = ids.filter((id) => this.wired.has(id));
+    const wired = new Map(up.map((id) => [id, this.wired.get(id)]));
     // Report a replugged port down first: Nova waits for a rebooted VM's port to go from down to up.
     const replugged = up.filter((id) => reported.get(id) && reported.get(id)?.device !== wired.get(id)?.device);
     for (const id of up) if (!reported.has(id)) reported.set(id, undefined);

@@ -52,8 +52,8 @@ export class ReferencedResources {
   }
 
   /** Keeps what the cloud holds, and what the cached networks refer to: they may come back into use. */
-  keep(cloud: Cloud, cachedNetworks: readonly Resource[]): void {
+  keep(cloud: Cloud, cachedNetworks: () => readonly Resource[]): void {
     for (const [to, cache] of this.caches)
-      cache.keep([...cloud[to], ...this.idsIn("networks", cachedNetworks, to).map((id) => ({ id }))]);
+      cache.keep(() => [...cloud[to], ...this.idsIn("networks", cachedNetworks(), to).map((id) => ({ id }))]);
   }
 }

@@ -1,34 +1,18 @@
-import { addressOf, field as f, hostCidr, indexBy, type Port, same, unique } from "nucleon/internal";
+import { derived, field as f, type Port, same, unique } from "nucleon/internal";
 import * as z from "zod";
-import type { MemberPair } from "../../firewall/index.ts";
 import { Topic } from "../messaging/topics.ts";
 import type { Endpoint } from "../messaging/transport.ts";
 import { ResourceCache } from "../sync/resource-cache.ts";
-import { groupsSchema, type KnownGroup, type Member } from "../wire/groups.ts";
+import { groupsSchema, type KnownGroup } from "../wire/groups.ts";
 import { identified, OBJECTS, type PortPush } from "../wire/objects.ts";
-import type { CloudBuilder } from "./cloud/builder.ts";
-import { screenAddresses } from "./cloud/screening.ts";
+import { type Draft, forEach } from "./cloud/draft.ts";
+import type { Row } from "./cloud/rows.ts";
 import type { AgentContext } from "./context.ts";
 import { broadcast, on } from "./handlers.ts";
-import { agentOpt } from "./options.ts";
 import { pushEndpoints } from "./pushes.ts";
 import { ServerClient } from "./server-client.ts";
 
 const groupsOf = (ports: readonly Port[]): string[] => unique(ports.flatMap((port) => port.security_groups ?? []));
-
-const isWidePair = (member: Member): member is Required<Member> =>
-  member.mac !== undefined && member.cidr !== hostCidr(addressOf(member.cidr));
-
-const addressesOf = (members: readonly Member[] = []): string[] =>
-  unique(members.flatMap((member) => (isWidePair(member) ? [] : member.cidr))).sort();
-
-function widePairsOf(members: readonly Member[] = []): MemberPair[] | undefined {
-  const pairs = [...indexBy(members.filter(isWidePair), ({ cidr, mac }) => `${cidr} ${mac}`)];
-  if (pairs.length === 0) return undefined;
-  return pairs
-    .sort(([a], [b]) => (a < b ? -1 : 1))
-    .map(([, { cidr, mac }]) => ({ ip_address: cidr, mac_address: mac }));
-}
 
 /** Bounds a reply: a group's remote groups may have thousands of members. */
 const GROUPS_PER_CALL = 16;
@@ -64,9 +48,10 @@ export class SecurityGroups {
    */
   private readonly notified = new Set<"rules" | "members">();
 
+  /** `localPortsIn` gives up to `most` of this node's ports that are in a group. */
   constructor(
     private readonly context: AgentContext,
-    private readonly localPorts: () => Port[],
+    private readonly localPortsIn: (group: string, most: number) => Port[],
   ) {
     this.cache = new ResourceCache(context, "security groups", (ids) => this.fetch(ids), GROUPS_PER_CALL);
     const named = { security_groups: z.array(f.id) };
@@ -114,9 +99,9 @@ export class SecurityGroups {
   membersChanged(remotes: readonly string[]): void {
     if (remotes.length === 0) return;
     // Include groups that are being fetched, whose new rules may name these remotes.
-    const mayName = (id: string): boolean =>
-      this.cache.isBusy(id) || remotes.some((remote) => this.cache.get(id)?.remotes.has(remote));
-    this.cache.refresh(this.cache.ids.filter(mayName));
+    const ids = this.cache.busy;
+    for (const [id, group] of this.cache.all) if (remotes.some((remote) => group.remotes.has(remote))) ids.push(id);
+    this.cache.refresh(ids);
   }
 
   /**
@@ -124,12 +109,15 @@ export class SecurityGroups {
    * left.
    */
   private async fetch(ids: string[]): Promise<Map<string, KnownGroup>> {
-    const ports = [...[...this.arriving].flat(), ...this.localPorts()];
+    const arriving = [...this.arriving].flat();
     const found = new Map<string, KnownGroup>();
-    for (const most of [1, ports.length]) {
+    for (const most of [1, Number.POSITIVE_INFINITY]) {
       const missing = ids.filter((id) => !found.has(id));
       const holders = missing.flatMap((id) =>
-        ports.filter((port) => port.security_groups?.includes(id)).slice(0, most),
+        [...arriving.filter((port) => port.security_groups?.includes(id)), ...this.localPortsIn(id, most)].slice(
+          0,
+          most,
+        ),
       );
       if (holders.length === 0) break;
       const args = { devices: unique(holders.map(({ id }) => id)), call_version: "1.3" };
@@ -150,12 +138,11 @@ export class SecurityGroups {
    * be kept fresh, and is fetched again.
    */
   async prepare(ports: readonly Port[], meanwhile: Promise<void>): Promise<void> {
-    const inUse = new Set(groupsOf(this.localPorts()));
     const ids = groupsOf(ports);
     this.arriving.add(ports);
     try {
       await Promise.all([
-        this.cache.reload(ids.filter((id) => !inUse.has(id) && this.cache.get(id))),
+        this.cache.reload(ids.filter((id) => this.cache.get(id) && this.localPortsIn(id, 1).length === 0)),
         this.cache.ensure(ids),
         meanwhile,
       ]);
@@ -164,47 +151,15 @@ export class SecurityGroups {
     }
   }
 
-  /**
-   * The stateless groups. One without rules takes after the other groups of its ports, since a port cannot mix the two
-   * kinds.
-   */
-  private statelessAmong(ports: readonly Port[]): Set<string> {
-    const isStateless = (id: string): boolean => this.cache.get(id)?.stateful === false;
-    const ids = groupsOf(ports.filter((port) => port.security_groups?.some(isStateless)));
-    return new Set(ids.filter((id) => !this.cache.get(id)?.stateful));
-  }
+  readonly describe = forEach(
+    () => this.cache.keys(),
+    (_, id) => [{ kind: "group", id, known: this.cache.get(id) }],
+  );
 
-  describe(cloud: CloudBuilder): void {
-    const ports = this.localPorts();
-    const ids = groupsOf(ports);
-    const stateless = this.statelessAmong(this.context.config.get(agentOpt.enforceStateless) ? ports : []);
-    for (const id of ids)
-      if (this.cache.get(id)?.isComplete === false)
-        cloud.warn(`security_group ${id}: a rule or a member cannot be read, and allows nothing here`);
-    const members = new Map<string, Member[]>();
-    const known = ids.map((id) => this.cache.get(id));
-    for (const [remote, list] of known.flatMap((group) => [...(group?.remotes ?? [])]))
-      members.set(remote, [...(members.get(remote) ?? []), ...list]);
-    const rules = known.flatMap((group) => group?.rules ?? []);
-    const named = (id: string) => ({ id, name: "", source: "server" as const });
+  private readonly isFetched = derived((_: Draft, id: string) => this.cache.get(id) !== undefined);
 
-    cloud.add("security_group_rules", rules);
-    cloud.add(
-      "security_groups",
-      unique([...ids, ...rules.flatMap((rule) => rule.remote_group_id ?? [])]).map((id) => ({
-        ...named(id),
-        stateful: !stateless.has(id),
-        member_addresses: addressesOf(members.get(id)),
-        member_pairs: widePairsOf(members.get(id)),
-      })),
-    );
-    cloud.add(
-      "address_groups",
-      unique(rules.flatMap((rule) => rule.remote_address_group_id ?? [])).map((id) => ({
-        ...named(id),
-        addresses: screenAddresses(addressesOf(members.get(id)), cloud.faults.about("address_groups", id)),
-      })),
-    );
-    this.cache.keep(ids.map(named));
+  /** The port's groups that the server has not described. They allow nothing. */
+  missingOf(draft: Draft, { security_groups = [] }: Port): Row[] {
+    return security_groups.flatMap((id) => (this.isFetched(draft, id) ? [] : { kind: "group", id, known: undefined }));
   }
 }

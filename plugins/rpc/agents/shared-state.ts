@@ -7,6 +7,7 @@ import {
   type Port,
   type ServerKind,
   type Subnet,
+  WatchedMap,
 } from "nucleon/internal";
 import * as z from "zod";
 import { Topic } from "../messaging/topics.ts";
@@ -14,6 +15,7 @@ import type { Endpoint } from "../messaging/transport.ts";
 import { ResourceCache } from "../sync/resource-cache.ts";
 import { identified, networkObject, OBJECTS, type PulledNetwork } from "../wire/objects.ts";
 import { subnetSchema } from "../wire/resources.ts";
+import type { RouterSubnet } from "../wire/routers.ts";
 import { ActivePorts } from "./active-ports.ts";
 import type { AgentContext } from "./context.ts";
 import { broadcast, on } from "./handlers.ts";
@@ -35,6 +37,8 @@ const NETWORKS_PER_CALL = 16;
 /** What every agent's ports refer to: networks with their subnets, plugins' resources, and the other nodes. */
 export class SharedState {
   readonly networks: ResourceCache<KnownNetwork>;
+  /** What the latest reply about any router has said of each subnet. */
+  readonly routerSubnets = new WatchedMap<RouterSubnet>();
   readonly referenced: ReferencedResources;
   readonly roles: HostRoles;
   readonly peers: Peers | undefined;
@@ -121,9 +125,8 @@ export class SharedState {
 
   /** Evicts what the cloud has not used for a while. */
   keep(cloud: Cloud): void {
-    this.networks.keep(cloud.networks);
-    this.population?.tables.keep(cloud.networks);
-    const cached = this.networks.ids.flatMap((id) => this.networks.get(id)?.fields ?? []);
-    this.referenced.keep(cloud, cached);
+    this.networks.keep(() => cloud.networks);
+    this.population?.tables.keep(() => cloud.networks);
+    this.referenced.keep(cloud, () => [...this.networks.all.values()].map(({ fields }) => fields));
   }
 }

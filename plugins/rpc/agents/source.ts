@@ -22,7 +22,7 @@ import { loadWires } from "../wire/adapter.ts";
 import { AgentSet, type Snapshot } from "./agent-set.ts";
 import type { AgentName } from "./context.ts";
 import type { SwitchInfo } from "./ovs.ts";
-import { type PassResult, passResultOf } from "./pass-result.ts";
+import type { PassResult } from "./pass-result.ts";
 import { checkTakeOver } from "./take-over.ts";
 
 export interface AgentsSetup {
@@ -191,8 +191,8 @@ export class AgentSource implements WorkSource {
     };
   }
 
-  settled(outcome: Outcome): void {
-    this.outcome = passResultOf(outcome);
+  settled({ node, desired, failures, setAside }: Outcome): void {
+    this.outcome = { node, desired, failures, setAside };
     this.latest?.onApplied(this.outcome);
     if (this.isStale) this.changed();
   }

@@ -1,21 +1,23 @@
-import { unique } from "nucleon/internal";
+import { unique, WatchedMap } from "nucleon/internal";
 import { Journal } from "./journal.ts";
 import type { WorkQueue, WorkQueues } from "./work-queue.ts";
 
 /** How long an unused entry stays cached, so that whoever fetched it can start using it. */
 const GRACE_MS = 10 * 60_000;
+const EVICTION_INTERVAL_MS = 60_000;
 
 export const inBatches = <T>(items: readonly T[], size: number): T[][] =>
   Array.from({ length: Math.ceil(items.length / size) }, (_, index) => items.slice(index * size, (index + 1) * size));
 
 /** Resources that ports refer to: fetched when first needed, and kept fresh while they are in use. */
 export class ResourceCache<T> {
-  private readonly entries = new Map<string, T>();
+  private readonly entries = new WatchedMap<T>();
   private readonly wantedAt = new Map<string, number>();
   private readonly loading = new Map<string, Promise<void>>();
   private readonly asked = new Set<string[]>();
   private readonly journal: Journal;
   private readonly queue: WorkQueue;
+  private evictedAt = performance.now();
 
   /** An entry that `fetch` leaves out keeps its last value, until it falls out of use. */
   constructor(
@@ -36,8 +38,19 @@ export class ResourceCache<T> {
     return [...this.wantedAt.keys()];
   }
 
-  isBusy(id: string): boolean {
-    return [...this.asked].some((ids) => ids.includes(id));
+  /** The ids of those that the server has described. */
+  keys(): Iterable<string> {
+    return this.entries.keys();
+  }
+
+  /** Not watched, so not for the assembly. */
+  get all(): ReadonlyMap<string, T> {
+    return this.entries.all;
+  }
+
+  /** The ids that are being fetched. */
+  get busy(): string[] {
+    return [...this.asked].flat();
   }
 
   private load(ids: string[]): Promise<void> {
@@ -86,10 +99,12 @@ export class ResourceCache<T> {
     });
   }
 
-  /** Marks these entries as used, and evicts those that have been unused for a while. */
-  keep(used: Iterable<{ id: string }>): void {
+  /** Now and then, marks these entries as used, and evicts those that have been unused for a while. */
+  keep(used: () => Iterable<{ id: string }>): void {
     const now = performance.now();
-    for (const { id } of used) if (this.wantedAt.has(id)) this.wantedAt.set(id, now);
+    if (now - this.evictedAt < EVICTION_INTERVAL_MS) return;
+    this.evictedAt = now;
+    for (const { id } of used()) if (this.wantedAt.has(id)) this.wantedAt.set(id, now);
     for (const [id, at] of this.wantedAt) {
       if (now - at < GRACE_MS) continue;
       this.wantedAt.delete(id);

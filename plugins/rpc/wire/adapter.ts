@@ -28,7 +28,7 @@ interface ObjectWire<R extends Resource> {
 
 /**
  * A kind that ports or networks refer to, by a field of the kind's `extensions`. It is pulled by id, and only while
- * `agent.extensions` has its `agentExtension`.
+ * `agent.extensions` has its `agentExtension`. Its `check` sees no other resource.
  */
 export interface SwitchWire<R extends Resource = Resource> extends ObjectWire<R> {
   agent: "ovs";

@@ -1,94 +1,94 @@
-// Adds the resources of plugins' kinds, each screened by its kind's references and `check`.
+// Adds the resources of plugins' kinds that belong to routers, such as port forwardings.
 import {
   type CloudReader,
   type Collection,
+  derived,
   fieldOf,
-  kindOf,
+  type Index,
   memo,
   type Resource,
   type ResourceOf,
-  singularOf,
+  unique,
 } from "nucleon/internal";
-import type { Pulled } from "../../wire/adapter.ts";
 import type { RouterResource } from "../../wire/routers.ts";
-import type { CloudBuilder } from "./builder.ts";
-import { addTargetPort } from "./ports.ts";
-
-type Index = Map<string | undefined, Resource[]>;
+import { routerWires } from "../router-resources.ts";
+import { admit } from "./admission.ts";
+import { type Draft, forEach } from "./draft.ts";
+import { fault, impliedFault, type Row, type RowOf } from "./rows.ts";
 
 const keyOf = (resource: Resource, field: string): string | undefined => fieldOf(resource, field)?.toString();
 
-/** The cloud as a rule reads it, while resources are admitted one by one: of two that conflict, the first stays. */
-class Admission implements CloudReader {
-  private readonly indexes = new Map<Collection, Map<string, Index>>();
+const resourceIndexes = new Map<string, Index<RowOf<"resource">>>();
+const byField = (field: string) => memo(resourceIndexes, field, () => (row) => keyOf(row.resource, field));
 
-  constructor(private readonly cloud: CloudBuilder) {}
+const routerIndexes = new Map<string, Index<RowOf<"router">>>();
+const byFieldOfResources = (field: string) =>
+  memo(
+    routerIndexes,
+    field,
+    () =>
+      ({ known }) =>
+        known.resources.flatMap(({ pulled }) => (pulled ? (keyOf(pulled.resource, field) ?? "") : [])),
+  );
+
+/**
+ * The cloud as a rule reads it, while one router's resources are admitted one by one. Of two that conflict the first
+ * stays, in the order of the routers' ids.
+ */
+class Admission implements CloudReader {
+  readonly rows: Row[] = [];
+
+  constructor(
+    private readonly draft: Draft,
+    private readonly routerId: string,
+  ) {}
 
   lookup<C extends Collection>(collection: C, id: string | null | undefined): ResourceOf[C] | undefined {
-    return this.cloud.tables[collection].get(id ?? "");
+    return this.where(collection, "id", id ?? "")[0];
   }
 
   where<C extends Collection>(collection: C, field: string, value: string | undefined): readonly ResourceOf[C][] {
-    const byField = memo(this.indexes, collection, () => new Map<string, Index>());
-    const index = memo(byField, field, () =>
-      Map.groupBy<string | undefined, Resource>(this.cloud.tables[collection].values(), (one) => keyOf(one, field)),
-    );
-    return (index.get(value) ?? []) as ResourceOf[C][];
+    const { draft } = this;
+    const isOfRouters = routerWires(draft.context).some(({ kind }) => kind.collection === collection);
+    const found = isOfRouters
+      ? this.admitted(collection, field, value)
+      : unique(draft.resourcesWhere(collection, byField(field), value).map(({ id }) => draft.resource(collection, id)));
+    return found as ResourceOf[C][];
   }
 
-  private faultOf(collection: Collection, resource: Resource): string | undefined {
-    const kind = kindOf(collection);
-    for (const [field, { to }] of Object.entries(kind.references ?? {}))
-      for (const id of [fieldOf(resource, field)].flat())
-        if (typeof id === "string" && !this.lookup(to, id)) return `${singularOf(to)} ${id} is not known on this node`;
-    const [fault] = kind.check?.(resource, this) ?? [];
-    return fault && [fault.path.join("."), fault.message].filter(Boolean).join(": ");
+  private admitted(collection: Collection, field: string, value: string | undefined): Resource[] {
+    const { draft, routerId, rows } = this;
+    const holders = draft.where("router", byFieldOfResources(field), value ?? "").map(({ id }) => id);
+    const earlier = holders.filter((id) => id < routerId).sort();
+    const found: Resource[] = [];
+    for (const row of [...earlier.flatMap((id) => admittedTo(draft, id)), ...rows])
+      if (row.kind === "resource" && row.collection === collection && keyOf(row.resource, field) === value)
+        found.push(row.resource);
+    return found;
   }
 
-  /** Adds the resource, or records why not. Returns whether the cloud has it. */
-  admit(collection: Collection, { resource, warnings = [] }: Pulled): boolean {
-    const { tables, faults } = this.cloud;
-    if (tables[collection].has(resource.id)) return true;
-    const fault = this.faultOf(collection, resource);
-    if (fault) {
-      faults.about(collection, resource.id)(`it is left out: ${fault}`);
-      return false;
-    }
-    (tables[collection] as Map<string, Resource>).set(resource.id, resource);
-    for (const [field, index] of this.indexes.get(collection) ?? [])
-      memo(index, keyOf(resource, field), () => []).push(resource);
-    this.cloud.warn(...warnings);
-    return true;
+  add({ wire, id, parentId, pulled, fault: reason }: RouterResource): void {
+    const { collection, singular, references } = wire.kind;
+    const parent = references?.[wire.parent]?.to as Collection;
+    // A parent that is left out has its own warning.
+    if (!this.lookup(parent, parentId)) return;
+    if (!pulled) this.rows.push(...fault(collection, id, `it is left out: ${reason}`));
+    if (!pulled || !admit(this, collection, pulled, this.rows))
+      this.rows.push(impliedFault(parent, parentId, `its ${singular} ${id} is left out`));
   }
 }
 
-/** Adds what the networks and the local ports refer to. Any other such reference becomes null. */
-function addReferenced(cloud: CloudBuilder, admission: Admission): void {
-  const { referenced } = cloud.shared;
-  for (const holder of ["networks", "ports"] as const)
-    for (const [field, to] of referenced.references[holder])
-      for (const resource of cloud.tables[holder].values()) {
-        const source = holder === "ports" ? (cloud.pluggedPorts.get(resource.id) ?? resource) : resource;
-        const id = holder === "networks" || cloud.isLocal(resource.id) ? keyOf(source, field) : undefined;
-        const pulled = id === undefined ? undefined : referenced.get(to, id);
-        Object.assign(resource, { [field]: pulled && admission.admit(to, pulled) ? id : null });
-      }
-}
+const admittedTo: (draft: Draft, routerId: string) => Row[] = derived((draft: Draft, routerId: string) => {
+  const admission = new Admission(draft, routerId);
+  for (const one of draft.about("router", routerId)[0]?.known.resources ?? []) admission.add(one);
+  return admission.rows;
+});
 
-function addRouterResource(cloud: CloudBuilder, admission: Admission, one: RouterResource): void {
-  const { collection, singular, references } = one.wire.kind;
-  const parent = references?.[one.wire.parent]?.to as Collection;
-  // A parent that is left out has its own warning.
-  if (!cloud.tables[parent].has(one.parentId)) return;
-  if (!one.pulled) cloud.faults.about(collection, one.id)(`it is left out: ${one.fault}`);
-  if (!one.pulled || !admission.admit(collection, one.pulled))
-    cloud.faults.imply(parent, one.parentId, `its ${singular} ${one.id} is left out`);
-}
+const withResources = derived((draft: Draft) =>
+  draft
+    .all("router")
+    .filter(({ known }) => known.resources.length > 0)
+    .map(({ id }) => id),
+);
 
-export function addKinds(cloud: CloudBuilder): void {
-  const resources = cloud.routers.flatMap((known) => known.resources);
-  for (const { target } of resources) if (target) addTargetPort(cloud, target);
-  const admission = new Admission(cloud);
-  addReferenced(cloud, admission);
-  for (const one of resources) addRouterResource(cloud, admission, one);
-}
+export const routerResourceRows = forEach(withResources, admittedTo);

@@ -1,99 +1,149 @@
-import { contains, DeviceOwner, familyOf, isTunnelType, type Network, type NetworkType, opt } from "nucleon/internal";
+import {
+  contains,
+  DeviceOwner,
+  derived,
+  familyOf,
+  indexBy,
+  isTunnelType,
+  type Network,
+  type NetworkType,
+  type Subnet,
+} from "nucleon/internal";
 import type { Segment } from "../../wire/objects.ts";
-import { portsOf } from "../../wire/routers.ts";
-import type { CloudBuilder } from "./builder.ts";
+import { type Draft, isService } from "./draft.ts";
 import { hostAt } from "./hosts.ts";
+import { isLeftOver } from "./plugged.ts";
+import { referencesOf } from "./referenced.ts";
+import { fault, impliedFault, type Row, type RowOf, reportTo, warning } from "./rows.ts";
 import { screenSubnet, segmentFault } from "./screening.ts";
 
+const LINK_LOCAL = "169.254.0.0/16";
+
+export const byNetwork = ({ known }: RowOf<"port">): string => known.port.network_id;
+
+/** What the ports on a network say of it. */
+interface Use {
+  isHere: boolean;
+  isExternal: boolean;
+  isHa: boolean;
+  boundSegment?: Segment;
+  /** The subnets that the routers' replies name, and whether those are all that there are. */
+  ofRouters: Set<string>;
+  isCovered: boolean;
+  /** The subnets that are known to exist still. */
+  current: Set<string>;
+}
+
+function useOf(draft: Draft, id: string): Use {
+  const flags = { isHere: false, isExternal: false, isHa: false, isCovered: false };
+  const use: Use = { ...flags, ofRouters: new Set(), current: new Set() };
+  for (const copy of draft.where("port", byNetwork, id)) {
+    const { port } = copy.known;
+    use.isHere ||= isService(copy);
+    use.isHa ||= copy.from !== "switch" && port.device_owner === DeviceOwner.HA_VRRP;
+    if (copy.from === "plugged") {
+      use.boundSegment = copy.segment ?? use.boundSegment;
+      if (isLeftOver(draft, port)) continue;
+      use.isHere = true;
+      for (const { subnet_id } of port.fixed_ips) use.current.add(subnet_id);
+    } else if (copy.from === "router") {
+      const { subnets, otherSubnets } = copy.known;
+      use.isExternal ||= copy.isGateway;
+      use.isCovered ||= subnets.length > 0;
+      for (const subnet of [...subnets, ...otherSubnets]) {
+        use.ofRouters.add(subnet.id);
+        if (subnets.length > 0) use.current.add(subnet.id);
+      }
+    }
+  }
+  return use;
+}
+
 /** The segment that a port here is bound to, or else the first that this node can reach, as the server would bind it. */
-function segmentOf(cloud: CloudBuilder, id: string, segments: readonly Segment[]): Segment | undefined {
-  const { config } = cloud.context;
+function segmentOf({ settings }: Draft, bound: Segment | undefined, segments: readonly Segment[]): Segment | undefined {
   const isReachable = ({ type, physnet }: Segment): boolean =>
-    physnet ? config.get(opt.bridgeMappings).has(physnet) : config.get(opt.tunnelTypes).some((own) => own === type);
-  const bound = cloud.boundSegments.get(id);
+    physnet ? settings.physnets.includes(physnet) : settings.tunnelTypes.includes(type);
   // A network's only segment may be given a new id, and its ports are not pushed again.
   const isCurrent = segments.length > 1 || segments[0]?.type !== bound?.type;
   return (isCurrent ? bound : undefined) ?? segments.find(isReachable) ?? segments[0];
 }
 
-function addNetwork(cloud: CloudBuilder, id: string, isHere: boolean, isExternal: boolean): void {
-  const known = cloud.shared.networks.get(id);
-  const segment = known && segmentOf(cloud, id, known.segments);
-  if (!known || !segment) return;
-  const fault = segmentFault(segment);
-  if (fault) {
-    cloud.faults.about("networks", id)(fault);
-    return;
+/**
+ * Overlays the cached subnets with the routers' copies, since a router is notified of changes that the cache may miss,
+ * and drops those that a router's reply shows to be deleted. The DHCP agent's are never out of date.
+ */
+function currentSubnets(draft: Draft, network_id: string, use: Use, cached: readonly Subnet[]): Subnet[] {
+  const [dhcp] = draft.about("dhcp", network_id);
+  const subnets = indexBy(dhcp?.subnets ?? cached, ({ id }) => id);
+  for (const id of use.ofRouters) {
+    const [present, copy] = [subnets.get(id), draft.shared.routerSubnets.get(id)];
+    if (!copy || (present && dhcp)) continue;
+    const bare = { name: "", source: "server" as const, enable_dhcp: false, allocation_pools: [], host_routes: [] };
+    const modes = { ip_version: familyOf(copy.cidr), ipv6_address_mode: copy.ipv6_ra_mode };
+    subnets.set(id, { ...bare, ...modes, network_id, ...present, ...copy });
   }
+  return [...subnets.values()].filter(({ id }) => dhcp || !use.isCovered || use.current.has(id));
+}
+
+export interface ScreenedSubnets {
+  usable: Map<string, Subnet>;
+  /** The ids of those with a fault, usable or not. */
+  faulty: string[];
+  servesDhcp: boolean;
+}
+
+function screenSubnets(subnets: readonly Subnet[], isHa: boolean, rows: Row[]): Omit<ScreenedSubnets, "servesDhcp"> {
+  const usable = new Map<string, Subnet>();
+  const faulty: string[] = [];
+  for (const subnet of subnets) {
+    const before = rows.length;
+    // Neutron's HA networks are link-local, which no routed subnet may be.
+    const isExempt = isHa && !subnet.enable_dhcp && contains(LINK_LOCAL, subnet.cidr);
+    const screened = isExempt ? subnet : screenSubnet(subnet, reportTo(rows, "subnets", subnet.id));
+    if (screened) usable.set(subnet.id, screened);
+    if (rows.length === before) continue;
+    faulty.push(subnet.id);
+    rows.push(impliedFault("networks", subnet.network_id, `its subnet ${subnet.id} has a fault`));
+  }
+  return { usable, faulty };
+}
+
+interface AssembledNetwork {
+  network?: Network;
+  subnets?: ScreenedSubnets;
+  /** It is tunnelled, and has a port here. */
+  hasFdb?: boolean;
+  rows: Row[];
+}
+
+/** A network that has a port here or is a router's external network, with its subnets. */
+export const networkOf = derived((draft: Draft, id: string): AssembledNetwork => {
+  const use = useOf(draft, id);
+  const known = use.isHere || use.isExternal ? draft.shared.networks.get(id) : undefined;
+  const segment = known && segmentOf(draft, use.boundSegment, known.segments);
+  if (!known || !segment) return { rows: [] };
+  const reason = segmentFault(segment);
+  if (reason) return { rows: fault("networks", id, reason) };
+  const rows = known.warnings.map(warning);
   const type = segment.type as NetworkType;
-  const fdb = isHere && isTunnelType(type) ? cloud.shared.population?.tables.get(id) : undefined;
-  const others = [...(fdb?.flooded ?? [])].map((endpoint) => hostAt(cloud, endpoint));
-  for (const [mac, { ips }] of fdb?.entries ?? []) cloud.addFdbEntry(id, mac, ips);
+  const hasFdb = use.isHere && isTunnelType(type);
+  const flooded = hasFdb ? draft.shared.population?.tables.get(id)?.flooded : undefined;
+  const others = [...(flooded ?? [])].map((endpoint) => hostAt(draft, endpoint, rows));
+  const [dhcp] = draft.about("dhcp", id);
   const network: Network = {
     ...known.fields,
-    dns_domain: cloud.dnsDomains.get(id),
-    "router:external": isExternal,
+    // Neutron's DHCP agent ignores a network's domain.
+    dns_domain: draft.settings.server === "neutron" ? undefined : dhcp?.dnsDomain,
+    "router:external": use.isExternal,
     "provider:network_type": type,
     "provider:physical_network": segment.physnet,
     "provider:segmentation_id": segment.id,
-    hosts: [...(isHere ? [cloud.context.host] : []), ...others].sort(),
+    hosts: [...(use.isHere ? [draft.context.host] : []), ...others].sort(),
+    ...referencesOf(draft, "networks", known.fields, rows),
   };
-  cloud.add("networks", [network]);
-  cloud.add("subnets", cloud.dhcpSubnets.get(id) ?? known.subnets);
-  cloud.warn(...known.warnings);
-}
+  const subnets = screenSubnets(currentSubnets(draft, id, use, known.subnets), use.isHa, rows);
+  return { network, subnets: { ...subnets, servesDhcp: dhcp !== undefined }, hasFdb, rows };
+});
 
-/** Overlays the cached subnets with the routers' copies, since a router is notified of changes that the cache may miss. */
-function addRouterSubnets({ routers, tables, dhcpSubnets }: CloudBuilder): void {
-  for (const { port, subnets, otherSubnets } of routers.flatMap(portsOf)) {
-    const { network_id } = port;
-    for (const subnet of tables.networks.has(network_id) ? [...subnets, ...otherSubnets] : []) {
-      const present = tables.subnets.get(subnet.id);
-      if (present && dhcpSubnets.has(network_id)) continue;
-      const bare = { name: "", source: "server" as const, enable_dhcp: false, allocation_pools: [], host_routes: [] };
-      const modes = { ip_version: familyOf(subnet.cidr), ipv6_address_mode: subnet.ipv6_ra_mode };
-      tables.subnets.set(subnet.id, { ...bare, ...modes, network_id, ...present, ...subnet });
-    }
-  }
-}
-
-/** Drops the cached subnets that a router's reply shows to be deleted. */
-function dropStaleSubnets({ routers, tables, dhcpSubnets, pluggedPorts }: CloudBuilder): void {
-  const routerPorts = routers.flatMap(portsOf).filter(({ subnets }) => subnets.length > 0);
-  const covered = new Set(routerPorts.map(({ port }) => port.network_id));
-  const current = new Set([
-    ...routerPorts.flatMap(({ subnets, otherSubnets }) => [...subnets, ...otherSubnets].map(({ id }) => id)),
-    ...[...pluggedPorts.values()].flatMap(({ fixed_ips }) => fixed_ips.map(({ subnet_id }) => subnet_id)),
-  ]);
-  for (const { id, network_id } of tables.subnets.values())
-    if (covered.has(network_id) && !current.has(id) && !dhcpSubnets.has(network_id)) tables.subnets.delete(id);
-}
-
-const LINK_LOCAL = "169.254.0.0/16";
-
-function screenSubnets({ tables: { subnets }, faults, ports }: CloudBuilder): void {
-  const haNetworks = new Set(
-    ports.values().flatMap(({ port }) => (port.device_owner === DeviceOwner.HA_VRRP ? [port.network_id] : [])),
-  );
-  for (const subnet of subnets.values()) {
-    // Neutron's HA networks are link-local, which no routed subnet may be.
-    if (haNetworks.has(subnet.network_id) && !subnet.enable_dhcp && contains(LINK_LOCAL, subnet.cidr)) continue;
-    const usable = screenSubnet(subnet, faults.about("subnets", subnet.id));
-    if (faults.has("subnets", subnet.id))
-      faults.imply("networks", subnet.network_id, `its subnet ${subnet.id} has a fault`);
-    if (usable) subnets.set(subnet.id, usable);
-    else subnets.delete(subnet.id);
-  }
-}
-
-/** Adds the networks that have a port here or are a router's external network, with their subnets. */
-export function addNetworks(cloud: CloudBuilder): void {
-  const here = new Set(
-    [...cloud.ports.values()].flatMap(({ port }) => (cloud.isLocal(port.id) ? port.network_id : [])),
-  );
-  const external = new Set(cloud.routers.flatMap(({ gateway }) => gateway?.port.network_id ?? []));
-  for (const id of here.union(external)) addNetwork(cloud, id, here.has(id), external.has(id));
-  addRouterSubnets(cloud);
-  dropStaleSubnets(cloud);
-  screenSubnets(cloud);
-}
+/** Apart from their network, so that its ports and routers do not follow its flood list. Nothing, if it is left out. */
+export const subnetsOn = derived((draft: Draft, id: string) => networkOf(draft, id).subnets);

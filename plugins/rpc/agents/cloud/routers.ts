@@ -1,7 +1,15 @@
-import { type Attachments, contains, type Router } from "nucleon/internal";
-import { type KnownFloatingIp, type KnownRouter, portsOf, type RouterSubnet } from "../../wire/routers.ts";
-import type { CloudBuilder, Tables } from "./builder.ts";
-import { addTargetPort } from "./ports.ts";
+import { type Attachments, contains, derived, type FixedIp, type Router, type Subnet } from "nucleon/internal";
+import {
+  type KnownFloatingIp,
+  type KnownRouter,
+  portsOf,
+  type RouterPort,
+  type RouterSubnet,
+} from "../../wire/routers.ts";
+import type { Draft } from "./draft.ts";
+import { subnetsOn } from "./networks.ts";
+import { describedPort } from "./ports.ts";
+import { fault, impliedFault, type Row, reportTo } from "./rows.ts";
 import { screenRoutes } from "./screening.ts";
 
 /** A router's subnets that screening has left without addresses or without a gateway. */
@@ -13,25 +21,40 @@ interface BrokenSubnets {
 const externalSubnets = ({ gateway }: KnownRouter): RouterSubnet[] =>
   gateway ? [...gateway.subnets, ...gateway.otherSubnets] : [];
 
-function attachmentsOf(known: KnownRouter, { ports, subnets }: Tables): Attachments {
+/** Nothing, if screening has left the port out. */
+const addressesOf = (draft: Draft, { port }: RouterPort): FixedIp[] | undefined =>
+  describedPort(draft, port.id).port?.fixed_ips;
+
+const usableSubnet = (draft: Draft, on: RouterPort | undefined, id: string): Subnet | undefined =>
+  on && subnetsOn(draft, on.port.network_id)?.usable.get(id);
+
+function attachmentsOf(draft: Draft, known: KnownRouter): Attachments {
   // The floating IP gateway port is the node's, and is in another namespace. The HA port routes nothing.
-  const addresses = portsOf({ ...known, fipGateway: undefined, haPort: undefined }).flatMap(
-    ({ port }) => ports.get(port.id)?.fixed_ips ?? [],
+  const addresses = portsOf({ ...known, fipGateway: undefined, haPort: undefined }).flatMap((one) =>
+    (addressesOf(draft, one) ?? []).map(({ subnet_id, ip_address }) => ({
+      ip_address,
+      subnet: usableSubnet(draft, one, subnet_id),
+    })),
   );
-  const ids = [...addresses.map(({ subnet_id }) => subnet_id), ...externalSubnets(known).map(({ id }) => id)];
+  const external = externalSubnets(known).flatMap(({ id }) => usableSubnet(draft, known.gateway, id) ?? []);
   return {
-    cidrs: ids.flatMap((id) => subnets.get(id)?.cidr ?? []),
+    cidrs: [...addresses.flatMap(({ subnet }) => subnet ?? []), ...external].map(({ cidr }) => cidr),
     addresses: addresses.map(({ ip_address }) => ip_address),
-    external: externalSubnets(known).flatMap(({ id }) => subnets.get(id) ?? []),
+    external,
   };
 }
 
-function brokenSubnetsOf(known: KnownRouter, { tables: { subnets }, faults }: CloudBuilder): BrokenSubnets {
-  const isBroken = ({ id, gateway_ip }: RouterSubnet): boolean =>
-    faults.has("subnets", id) && (!subnets.has(id) || (gateway_ip !== null && !subnets.get(id)?.gateway_ip));
+function brokenSubnetsOf(draft: Draft, known: KnownRouter): BrokenSubnets {
+  const brokenOn = ({ port }: RouterPort, among: readonly RouterSubnet[]): RouterSubnet[] => {
+    const { usable, faulty } = subnetsOn(draft, port.network_id) ?? {};
+    return among.filter(
+      ({ id, gateway_ip }) =>
+        faulty?.includes(id) && (!usable?.has(id) || (gateway_ip !== null && !usable.get(id)?.gateway_ip)),
+    );
+  };
   return {
-    internal: known.interfaces.flatMap((one) => one.subnets).filter(isBroken),
-    external: externalSubnets(known).filter(isBroken),
+    internal: known.interfaces.flatMap((one) => brokenOn(one, one.subnets)),
+    external: known.gateway ? brokenOn(known.gateway, externalSubnets(known)) : [],
   };
 }
 
@@ -48,47 +71,40 @@ function floatingIpFault(
   return withSnat ? undefined : fipGatewayFault;
 }
 
-function addFloatingIp(cloud: CloudBuilder, router: Router, floating: KnownFloatingIp, fault?: string): void {
-  const { fip, target, host, withSnat } = floating;
-  if (floating.listedUnder && router.host !== cloud.context.host) return;
-  if (target) addTargetPort(cloud, target);
-  const port = cloud.tables.ports.get(fip.port_id ?? "");
-  if (router.distributed && !withSnat) {
-    if (!port || host !== cloud.context.host) return;
-    if (!cloud.context.agents.includes("ovs")) cloud.add("ports", [{ ...port, "binding:host_id": host }]);
-    // Wait until the OVS agent has the port. Calling it local any sooner would wire the VM without its filters.
-    else if (!cloud.isLocal(port.id)) return;
-  }
-  if (fault) {
-    cloud.faults.about("floatingips", fip.id)(`it passes nothing: ${fault}`);
-    return;
-  }
-  if (withSnat && port) cloud.noExternalHosts.add(port["binding:host_id"]);
-  cloud.add("floatingips", [{ ...fip, port_id: port?.id ?? null }]);
-}
-
 /** What the state of its HA port changes in a router. Without that port it does not run here. */
-function vrrpFieldsOf(known: KnownRouter, cloud: CloudBuilder): Partial<Router> {
-  const { router, haPort } = known;
-  if (!haPort || cloud.tables.ports.get(haPort.port.id)?.fixed_ips.length)
-    return cloud.isHaPortDown(known) ? { ha_port_down: true } : {};
-  cloud.faults.about("routers", router.id)("it is not started here: its HA port has no usable network or address");
+function vrrpFieldsOf(draft: Draft, { router, haPort }: KnownRouter, rows: Row[]): Partial<Router> {
+  if (!haPort) return {};
+  const isDown = !draft.latestPort(haPort.port.id)?.isActive;
+  if (isDown) rows.push({ kind: "haPortDown", id: router.id });
+  if (addressesOf(draft, haPort)?.length) return isDown ? { ha_port_down: true } : {};
+  rows.push(...fault("routers", router.id, "it is not started here: its HA port has no usable network or address"));
   return { host: "", ha_vr_id: undefined };
 }
 
-/** Adds a router and its floating IPs, less what depends on a port or a subnet that screening has left out. */
-export function addRouter(cloud: CloudBuilder, known: KnownRouter): void {
-  const { tables, faults } = cloud;
-  const router = { ...known.router, ...vrrpFieldsOf(known, cloud) };
-  const gateway = tables.ports.get(known.gateway?.port.id ?? "");
-  const info = router.external_gateway_info;
-  tables.routers.set(router.id, {
-    ...router,
-    routes: screenRoutes(router.routes, attachmentsOf(known, tables), faults.about("routers", router.id)),
-    external_gateway_info: info && gateway ? { ...info, external_fixed_ips: gateway.fixed_ips } : null,
-  });
-  const broken = brokenSubnetsOf(known, cloud);
-  for (const { id } of broken.internal) faults.imply("routers", router.id, `subnet ${id} cannot be routed`);
-  for (const floating of !info || gateway ? known.floatingIps : [])
-    addFloatingIp(cloud, router, floating, floatingIpFault(floating, known, broken));
+interface AssembledRouter {
+  router?: Router;
+  /** Those that may be set up here, by id, each with why it can pass nothing. */
+  floatingIps: Map<string, KnownFloatingIp & { fault: string | undefined }>;
+  rows: Row[];
 }
+
+/** A router, less what depends on a port or a subnet that screening has left out. */
+export const routerOf = derived((draft: Draft, id: string): AssembledRouter => {
+  const [floatingIps, rows]: [AssembledRouter["floatingIps"], Row[]] = [new Map(), []];
+  const known = draft.about("router", id)[0]?.known;
+  if (!known) return { floatingIps, rows };
+  const info = known.router.external_gateway_info;
+  const external_fixed_ips = known.gateway && addressesOf(draft, known.gateway);
+  const router: Router = {
+    ...known.router,
+    ...vrrpFieldsOf(draft, known, rows),
+    routes: screenRoutes(known.router.routes, attachmentsOf(draft, known), reportTo(rows, "routers", id)),
+    external_gateway_info: info && external_fixed_ips ? { ...info, external_fixed_ips } : null,
+  };
+  const broken = brokenSubnetsOf(draft, known);
+  for (const subnet of broken.internal) rows.push(impliedFault("routers", id, `subnet ${subnet.id} cannot be routed`));
+  for (const floating of !info || external_fixed_ips ? known.floatingIps : [])
+    if (!floating.listedUnder || router.host === draft.context.host)
+      floatingIps.set(floating.fip.id, { ...floating, fault: floatingIpFault(floating, known, broken) });
+  return { router, floatingIps, rows };
+});

@@ -15,7 +15,7 @@ import {
 } from "nucleon/internal";
 import { ADDRESS_LIMITS, MOST_GROUPS_OF_A_PORT } from "../../../firewall/index.ts";
 import type { Segment } from "../../wire/objects.ts";
-import type { ReportFault } from "./faults.ts";
+import type { ReportFault } from "./rows.ts";
 
 const LIMITS = { ...CORE_LIMITS, addresses: ADDRESS_LIMITS.group, security_groups: MOST_GROUPS_OF_A_PORT };
 const NETWORK_TYPES: readonly string[] = [...TUNNEL_TYPES, "vlan", "flat", "local"];

@@ -1,0 +1,70 @@
+import {
+  DEAD_VLAN,
+  differenceOf,
+  type ObjectOf,
+  objectIndex,
+  type PortState,
+  SWITCH_PORTS_BY_NAME,
+} from "nucleon/internal";
+import { type Devices, portIdOf } from "./devices.ts";
+import type { Applied } from "./pass-result.ts";
+import type { PortStates, WiredPort } from "./port-status.ts";
+
+type SwitchPort = ObjectOf<"switch-port">;
+
+const ifaceIdOf = ({ externalIds }: SwitchPort): string | undefined => externalIds?.["iface-id"];
+const BY_IFACE_ID = objectIndex("switch-port", (port) => ifaceIdOf(port) ?? []);
+
+const isWired = ({ tag, ownership }: SwitchPort, device: PortState | undefined): boolean =>
+  tag !== DEAD_VLAN && (ownership !== "guest" || (tag !== undefined && Boolean(device?.ofport)));
+
+/** Works out which ports a pass has left up on this node. */
+export class WiredPorts {
+  private switchPorts: readonly SwitchPort[] = [];
+
+  constructor(
+    private readonly host: string,
+    private readonly devices: Devices,
+  ) {}
+
+  /** The state of these ports, and of those whose switch ports have changed since the last pass. */
+  after(pass: Applied, ids: ReadonlySet<string>): PortStates {
+    const { desired, failures, node } = pass;
+    const { removed, added } = differenceOf(this.switchPorts, desired.all("switch-port"));
+    this.switchPorts = desired.all("switch-port");
+    const rewired = [...removed, ...added].flatMap((port) => {
+      const device = node.facts.switch.ports.get(port.name);
+      return ifaceIdOf(port) ?? (device && portIdOf(device)) ?? [];
+    });
+    const failed = new Set(failures.flatMap(({ netns }) => desired.inside(netns, "link").map(({ name }) => name)));
+    const stateOf = (id: string) => this.asDestination(pass, id) ?? this.onSwitch(pass, id, failed);
+    return new Map([...ids.union(new Set(rewired))].map((id) => [id, stateOf(id)]));
+  }
+
+  /** A migration's destination port counts as up, since Nova waits for that before it moves the VM. */
+  private asDestination({ draft }: Applied, id: string): WiredPort | undefined {
+    const isExpected = draft
+      .about("port", id)
+      .some((copy) => copy.from === "switch" && copy.known.destinations.includes(this.host));
+    const device = isExpected && !draft.isServicePort(id) && this.devices.plugged.get(id);
+    return device ? { device, expected: true, revision: 0, isActive: false } : undefined;
+  }
+
+  private onSwitch(pass: Applied, id: string, failed: ReadonlySet<string>): WiredPort | "unsure" | undefined {
+    const { desired, draft, node } = pass;
+    const known = draft.latestPort(id);
+    if (!known) return undefined;
+    const deviceOf = ({ name }: SwitchPort): PortState | undefined => node.facts.switch.ports.get(name);
+    const found = this.devices.of(id).flatMap(({ name }) => desired.where(SWITCH_PORTS_BY_NAME, name));
+    const wired = [...found.filter((port) => !ifaceIdOf(port)), ...desired.where(BY_IFACE_ID, id)].filter((port) =>
+      isWired(port, deviceOf(port)),
+    );
+    if (wired.some(({ name }) => failed.has(name))) return "unsure";
+    const last = wired.at(-1);
+    if (!last) return undefined;
+    const { port, revision } = known;
+    // A standby reports each revision too: that keeps it in l2population's flood lists, and changes no status.
+    const isActive = known.isActive && !(node.haRouterOf(port) && port["binding:host_id"] !== this.host);
+    return { device: last.ownership === "guest" ? `${deviceOf(last)?.uuid}` : "", expected: false, revision, isActive };
+  }
+}
