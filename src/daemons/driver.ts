@@ -1,9 +1,10 @@
 import { chmodSync, existsSync, mkdirSync, rmdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { objectsInScope, objectsToCompare, recordIndex, releasedKeys } from "../engine/compared.ts";
 import type { PlanContext, Step } from "../engine/plan.ts";
 import { messageOf, NucleonError } from "../errors.ts";
 import { type Change, change } from "../model/change.ts";
-import { same } from "../util/collections.ts";
+import { same, unique } from "../util/collections.ts";
 import { readIfPresent, writeAtomically } from "../util/files.ts";
 import { fingerprint } from "../util/text.ts";
 import { hasManyStaleLeases, seedLeases } from "./leases.ts";
@@ -158,17 +159,20 @@ function removeFolder(folder: string): void {
   }
 }
 
+const BY_FOLDER = recordIndex("daemon", ({ folder }) => folder);
+
 export async function planDaemons(context: PlanContext): Promise<Step[]> {
-  const { host, desired, ledger, scope } = context;
+  const { host, ledger, scope } = context;
   const records = ledger.section<DaemonRecord>("daemons");
-  const all = desired.all("daemon");
-  const folders = new Set(all.map(({ folder }) => folder));
-  const examined = all.filter(({ netns }) => netns === undefined || scope.namespaces.has(netns));
-  const orphaned = Object.values(records).filter(({ folder }) => !folders.has(folder));
+  const described = objectsToCompare(context, BY_FOLDER);
+  const examined = unique([...described, ...objectsInScope(context, "daemon")]).filter(
+    ({ netns }) => netns === undefined || scope.namespaces.has(netns),
+  );
+  const orphaned = releasedKeys(context, BY_FOLDER, records).map((folder) => records[folder] as DaemonRecord);
   if (examined.length + orphaned.length === 0) return [];
 
   const table = host.processes();
-  const inUse = new Set(orphaned.length > 0 ? [...folders].map(identityOf) : []);
+  const inUse = new Set(orphaned.length > 0 ? described.map(({ folder }) => identityOf(folder)) : []);
   const stopping = orphaned.flatMap(({ program, folder, endsSilently }): Step[] => {
     const processes = table.find(program, folder);
     const id = `${program} ${folder}`;

@@ -1,5 +1,6 @@
 import { addressOf, contains, familyOf, ipToBytes } from "../addresses/ip.ts";
 import { macToBytes } from "../addresses/mac.ts";
+import { objectsInScope, recordIndex, releasedKeys } from "../engine/compared.ts";
 import type { PlanContext, Step } from "../engine/plan.ts";
 import type { Exec } from "../exec/exec.ts";
 import { insideNamespace } from "../exec/setns.ts";
@@ -125,14 +126,15 @@ const isIpv4 = ({ lease }: { lease: Lease }): boolean => familyOf(lease.ip) === 
 export const hasManyStaleLeases = (object: LeasesObject): boolean =>
   staleLeases(object, {}).filter(isIpv4).length > MAX_RELEASES;
 
-/** Releases stale leases, since dnsmasq refuses an address to its new port while the old lease is valid. */
-export async function planLeases({ host: { exec }, desired, scope, ledger }: PlanContext): Promise<Step[]> {
-  const records = ledger.section<Holders>("lease-holders");
-  const files = new Set(desired.all("leases").map(({ file }) => file));
-  for (const file of Object.keys(records)) if (!files.has(file)) delete records[file];
+const BY_FILE = recordIndex("leases", ({ file }) => file);
 
-  return desired.all("leases").flatMap((object): Step[] => {
-    if (!scope.namespaces.has(object.netns ?? "")) return [];
+/** Releases stale leases, since dnsmasq refuses an address to its new port while the old lease is valid. */
+export async function planLeases(context: PlanContext): Promise<Step[]> {
+  const { exec } = context.host;
+  const records = context.ledger.section<Holders>("lease-holders");
+  for (const file of releasedKeys(context, BY_FILE, records)) delete records[file];
+
+  return objectsInScope(context, "leases").flatMap((object): Step[] => {
     const holders = records[object.file] ?? {};
     const noteHolders = (): void => {
       const entries = Object.entries(object.allowed).filter(([ip]) => familyOf(ip) === 6);

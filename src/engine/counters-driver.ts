@@ -1,29 +1,43 @@
 import { messageOf } from "../errors.ts";
 import { mapLimited } from "../util/collections.ts";
-import { type Count, type CounterObject, keptCount, keptCounts, readCounter, sumOf } from "./counters.ts";
+import { objectsToCompare, recordIndex, releasedKeys } from "./compared.ts";
+import {
+  type Count,
+  type CounterObject,
+  type CounterSource,
+  keptCount,
+  keptCounts,
+  readCounter,
+  sumOf,
+} from "./counters.ts";
+import { objectIndex } from "./objects.ts";
 import { type PlanContext, READS_AT_ONCE, type Step } from "./plan.ts";
 
+const keyOf = (total: string, source: CounterSource): string => [total, ...Object.values(source)].join("/");
+
+const BY_SOURCE = recordIndex("counter", ({ total, source }) => source && keyOf(total, source));
+const BY_TOTAL = objectIndex("counter", ({ total }) => total);
+
 /** Keeps the last count of each source that leaves. It is read first, and added once the source is gone, so nothing counts twice. */
-export async function planCounters({ host, desired, ledger, warn }: PlanContext): Promise<Step[]> {
+export async function planCounters(context: PlanContext): Promise<Step[]> {
+  const { host, desired, delta, ledger, warn } = context;
+  if (delta && !delta.touches("counter")) return [];
   const records = ledger.section<Required<CounterObject>>("counters");
   const kept = keptCounts(ledger);
-  const totals = new Set(desired.all("counter").map(({ total }) => total));
-  const wanted = new Set<string>();
-  for (const { kind, total, source } of desired.all("counter")) {
-    if (!source) continue;
-    const key = [total, ...Object.values(source)].join("/");
-    wanted.add(key);
-    records[key] = { kind, total, source };
-  }
-  const leaving = Object.entries(records).filter(([key]) => !wanted.has(key));
-  const ended = Object.keys(kept).filter((total) => !totals.has(total));
+  const isDescribed = (total: string): boolean => desired.where(BY_TOTAL, total).length > 0;
+  for (const { kind, total, source } of objectsToCompare(context, BY_SOURCE))
+    if (source) records[keyOf(total, source)] = { kind, total, source };
+  const leaving = releasedKeys(context, BY_SOURCE, records).map(
+    (key) => [key, records[key] as Required<CounterObject>] as const,
+  );
+  const ended = Object.keys(kept).filter((total) => !isDescribed(total));
   if (leaving.length + ended.length === 0) return [];
 
   const last = new Map<string, Count | undefined>();
   const read = async (): Promise<void> => {
     await mapLimited(leaving, READS_AT_ONCE, async ([key, { total, source }]) => {
       try {
-        if (totals.has(total)) last.set(key, await readCounter(host, source));
+        if (isDescribed(total)) last.set(key, await readCounter(host, source));
       } catch (error) {
         warn(`the last count of ${key} is lost: ${messageOf(error)}`);
       }

@@ -1,6 +1,10 @@
 import type { Difference } from "../incremental/equal.ts";
+import { cachedBy, changedKeys } from "../util/collections.ts";
 import type { Facts } from "./facts.ts";
 import { type HostObject, type Kind, netnsOf, type ObjectOf } from "./objects.ts";
+
+/** The names of what has come, gone or changed on the host. */
+export type HostChanges = Readonly<Record<"links" | "ports" | "namespaces", readonly string[]>>;
 
 /** How a daemon's rendering differs from the last, which the host was found to match. A changed object is removed and added. */
 export class Delta {
@@ -19,6 +23,14 @@ export class Delta {
     this.byKind = { removed: grouped(removed), added: grouped(added) };
     this.namespaces = new Set(removed.concat(added).flatMap((object) => netnsOf(object) ?? []));
   }
+
+  readonly hostChanges = cachedBy(
+    ({ host, switch: { ports }, namespaces }: Facts): HostChanges => ({
+      links: changedKeys(this.before.host.links, host.links),
+      ports: changedKeys(this.before.switch.ports, ports),
+      namespaces: changedKeys(this.before.namespaces, namespaces),
+    }),
+  );
 
   removed<K extends Kind>(kind: K): readonly ObjectOf<K>[] {
     return (this.byKind.removed.get(kind) ?? []) as ObjectOf<K>[];

@@ -1,3 +1,4 @@
+import { HOST_LINKS } from "../ip-lib/host-scope.ts";
 import type { Delta } from "./delta.ts";
 import type { Facts } from "./facts.ts";
 import type { Desired } from "./objects.ts";
@@ -30,13 +31,15 @@ export function namespacesInScope(
     !facts.namespaces.get(netns) ||
     hasChanged(netns);
   const owners = desired.namespaces;
-  const suspects =
-    delta?.before.namespaces === facts.namespaces
-      ? [...delta.namespaces, ...(scope.namespaces ?? [])]
-      : [...owners.keys()];
+  const suspects = delta
+    ? [...delta.namespaces, ...delta.hostChanges(facts).namespaces, ...(scope.namespaces ?? [])]
+    : [...owners.keys()];
   const names = new Set(suspects.filter((netns) => owners.has(netns) && isDue(netns, owners.get(netns) as string)));
-  for (const { name, peer } of desired.inside(undefined, "link"))
-    if (peer?.netns && !facts.host.links.has(name)) names.add(peer.netns);
+  const hostLinks = delta
+    ? [...delta.added("link"), ...delta.hostChanges(facts).links.flatMap((name) => desired.where(HOST_LINKS, name))]
+    : desired.inside(undefined, "link");
+  for (const { netns, name, peer } of hostLinks)
+    if (netns === undefined && peer?.netns && !facts.host.links.has(name)) names.add(peer.netns);
   // Add the far end of each veth, since both ends are compared. A shared namespace adds only those of its missing veths.
   for (const netns of names)
     for (const { name, peer } of desired.inside(netns, "link"))

@@ -1,3 +1,4 @@
+import { objectsToCompare, recordIndex, releasedKeys } from "../engine/compared.ts";
 import type { PlanContext, Step } from "../engine/plan.ts";
 import { change } from "../model/change.ts";
 import { unique } from "../util/collections.ts";
@@ -5,11 +6,14 @@ import { endConnections } from "./conntrack.ts";
 import type { ConnectionsObject } from "./objects.ts";
 import { idIn } from "./plan-contents.ts";
 
+const BY_ID = recordIndex("connections", ({ netns, id }) => idIn(netns, id));
+
 /** After the rules have changed, deletes the conntrack entries of removed objects, and those that a new object displaces. */
-export async function planConnections({ host, desired, ledger, facts }: PlanContext): Promise<Step[]> {
+export async function planConnections(context: PlanContext): Promise<Step[]> {
+  const { host, desired, ledger, facts } = context;
   const records = ledger.section<ConnectionsObject>("connections");
-  const wanted = new Map(desired.all("connections").map((object) => [idIn(object.netns, object.id), object]));
-  const ended = Object.entries(records).filter(([key]) => !wanted.has(key));
+  const wanted = new Map(objectsToCompare(context, BY_ID).map((object) => [idIn(object.netns, object.id), object]));
+  const ended = releasedKeys(context, BY_ID, records).map((key) => [key, records[key] as ConnectionsObject] as const);
   const begun = [...wanted].flatMap(([key, object]) => (object.displaces && !records[key] ? [object] : []));
   for (const [key, { displaces: _, ...object }] of wanted) records[key] = object;
 

@@ -1,8 +1,10 @@
 import { blamed, oneOf } from "../engine/blame.ts";
+import { releasedKeys } from "../engine/compared.ts";
 import { type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
 import { NucleonError } from "../errors.ts";
 import { type Change, change } from "../model/change.ts";
-import { indexBy, mapLimited } from "../util/collections.ts";
+import { indexBy, mapLimited, unique } from "../util/collections.ts";
+import { deviceOf, HOST_LINKS, hostSettingsToCompare, type Settings } from "./host-scope.ts";
 import { BatchError } from "./ip-lib.ts";
 import type { Announcement, LinkObject, SysctlObject } from "./objects.ts";
 import { idIn, planContents } from "./plan-contents.ts";
@@ -27,9 +29,6 @@ type LinkRecord = { made: true } | { made: false; up: boolean; master?: string }
 
 type Netns = string | undefined;
 
-/** The device in a key such as `net/ipv6/conf/DEVICE/disable_ipv6`. */
-const deviceOf = (key: string): string => key.split("/")[3] ?? "";
-
 /** Attributes a failed `ip -batch` to the links that it refused. A veth fails together with its peer. */
 const blameLinks =
   (links: readonly LinkObject[]) =>
@@ -48,19 +47,27 @@ class KernelPlan {
   private readonly toCreate = new Set<LinkObject>();
   private readonly announcements = new Map<string, Announcement[]>();
   private readonly netnsInScope: Netns[];
+  private readonly onHost: Settings;
 
   constructor(private readonly context: PlanContext) {
     this.netnsInScope = [undefined, ...context.scope.namespaces];
+    this.onHost = hostSettingsToCompare(context);
+  }
+
+  private settingsIn(netns: Netns): Settings {
+    const { desired } = this.context;
+    if (netns === undefined) return this.onHost;
+    return { links: desired.inside(netns, "link"), sysctls: desired.inside(netns, "sysctl") };
   }
 
   async plan(): Promise<Step[]> {
-    const { host, desired, facts } = this.context;
+    const { host, facts } = this.context;
     this.states.set(undefined, this.context.facts.host);
     const present = [...this.context.scope.namespaces].filter((netns) => facts.namespaces.get(netns));
     await mapLimited(present, READS_AT_ONCE, async (netns) => this.states.set(netns, await host.ip.read(netns)));
 
     const examined = new Set(this.netnsInScope);
-    for (const link of this.netnsInScope.flatMap((name) => desired.inside(name, "link"))) {
+    for (const link of this.netnsInScope.flatMap((name) => this.settingsIn(name).links)) {
       // Skip a veth whose peer is in a namespace out of scope, which has not changed.
       if (examined.has(link.peer?.netns) && !canKeep(link, this.stateOf)) this.toCreate.add(link);
     }
@@ -153,14 +160,13 @@ class KernelPlan {
     netns: Netns,
     hasNewLinks: boolean,
   ): Promise<{ changes: Change[]; settings: SysctlObject[] }> {
-    const { host, desired, notes, scope } = this.context;
+    const { host, notes, scope } = this.context;
+    const { links, sysctls } = this.settingsIn(netns);
     // Check a veth's sysctls only when its peer's namespace is in scope, so that the work follows the change.
     const unchanged = new Set(
-      desired
-        .inside(netns, "link")
-        .flatMap(({ name, peer }) => (peer?.netns && !scope.namespaces.has(peer.netns) ? name : [])),
+      links.flatMap(({ name, peer }) => (peer?.netns && !scope.namespaces.has(peer.netns) ? name : [])),
     );
-    const described = [...indexBy(desired.inside(netns, "sysctl"), ({ key }) => key).values()].filter(
+    const described = [...indexBy(sysctls, ({ key }) => key).values()].filter(
       ({ key }) => !unchanged.has(deviceOf(key)),
     );
     const live = notes.newNamespaces.has(netns ?? "")
@@ -192,10 +198,10 @@ class KernelPlan {
   }
 
   private async planInside(netns: Netns): Promise<void> {
-    const { host, desired, notes } = this.context;
+    const { host, notes } = this.context;
     const state = this.stateOf(netns);
     const isNew = netns !== undefined && notes.newNamespaces.has(netns);
-    const links = desired.inside(netns, "link");
+    const { links } = this.settingsIn(netns);
     const recreated = new Set(links.filter((link) => this.toCreate.has(link)).map(({ name }) => name));
     const changes: Change[] = [];
     const commands: string[] = [];
@@ -252,9 +258,8 @@ class KernelPlan {
   ): void {
     const { host, desired } = this.context;
     const state = this.stateOf(netns);
-    const stale = [...state.links.keys()].filter(
-      (name) => OUR_LINKS.test(name) && !links.some((link) => link.name === name),
-    );
+    const names = new Set(links.map(({ name }) => name));
+    const stale = [...state.links.keys()].filter((name) => OUR_LINKS.test(name) && !names.has(name));
     // Addresses and routes on a stale link are removed here, since the link itself is deleted only at the end.
     const wanted = {
       addresses: desired.inside(netns, "address"),
@@ -285,11 +290,12 @@ class KernelPlan {
   }
 
   private planPruning(): void {
-    const { host, desired, ledger, facts } = this.context;
+    const { host, desired, delta, ledger, facts } = this.context;
     const records = ledger.section<LinkRecord>("links");
     const { links } = this.stateOf(undefined);
-    const wanted = new Set(desired.inside(undefined, "link").map(({ name }) => name));
-    const released = Object.entries(records).filter(([name]) => !wanted.has(name));
+    const released = releasedKeys(this.context, HOST_LINKS, records).map(
+      (name) => [name, records[name] as LinkRecord] as const,
+    );
     const toDelete = released.filter(([name, record]) => record.made && links.has(name)).map(([name]) => name);
     const restoring = released.flatMap(([name, record]) => {
       const live = links.get(name);
@@ -303,7 +309,8 @@ class KernelPlan {
     });
 
     const namespaces = ledger.section<string>("namespaces");
-    const orphaned = Object.keys(namespaces).filter((netns) => !desired.namespaces.has(netns));
+    const suspects = delta ? unique(delta.removed("namespace").map(({ netns }) => netns)) : Object.keys(namespaces);
+    const orphaned = suspects.filter((netns) => netns in namespaces && !desired.namespaces.has(netns));
     const existing = orphaned.filter((netns) => facts.namespaces.has(netns));
     if (released.length + orphaned.length === 0) return;
     this.steps.push({

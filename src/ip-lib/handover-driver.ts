@@ -4,7 +4,7 @@ import type { PlanContext, Step } from "../engine/plan.ts";
 import { type Change, change } from "../model/change.ts";
 import type { Ledger } from "../model/ledger.ts";
 import { portOfNic } from "../ovs-lib/switch-state.ts";
-import { indexBy } from "../util/collections.ts";
+import { indexBy, same } from "../util/collections.ts";
 import { DEVICE_PLACEHOLDER, type NicRoute, readNicRoutes } from "./nic-routes.ts";
 import { routeKey, routePath } from "./plan-contents.ts";
 import type { NetState } from "./state.ts";
@@ -69,8 +69,20 @@ function planMove(
   };
 }
 
+/** Whether the handovers, and the links and addresses of their devices, are as they were after the last pass. */
+function isSettled({ desired, delta, facts }: PlanContext): boolean {
+  if (!delta || delta.touches("handover")) return false;
+  const devices = desired.all("handover").flatMap(({ device, bridge }) => [device, bridge]);
+  const stateOf = ({ host }: Facts): unknown[] =>
+    devices.map((name) => [host.links.get(name), host.addresses.filter(({ device }) => device === name)]);
+  return same(stateOf(delta.before), stateOf(facts));
+}
+
 /** Moves an uplink's addresses and routes onto its bridge, and back when it is an uplink no longer. */
-export async function planHandovers({ host: { ip, exec }, desired, ledger }: PlanContext): Promise<Step[]> {
+export async function planHandovers(context: PlanContext): Promise<Step[]> {
+  if (isSettled(context)) return [];
+  const { host, desired, ledger } = context;
+  const { ip, exec } = host;
   const records = handovers(ledger);
   const wanted = indexBy(desired.all("handover"), ({ device }) => device);
   if (wanted.size + Object.keys(records).length === 0) return [];

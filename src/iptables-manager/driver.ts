@@ -1,5 +1,6 @@
 import type { Family } from "../addresses/ip.ts";
 import { blamed, type Offence } from "../engine/blame.ts";
+import { waitingKeys } from "../engine/compared.ts";
 import { type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
 import { idIn } from "../ip-lib/plan-contents.ts";
 import { type Change, changeOf } from "../model/change.ts";
@@ -228,19 +229,46 @@ async function planNamespace(
   ];
 }
 
+const keyOf = ({ netns, wrap }: ChainObject): string => idIn(netns, wrap);
+
+/** The chains to compare, and the keys of the records that may have none. With a delta, those of the places that it concerns. */
+function chainsToCompare(context: PlanContext): { chains: readonly ChainObject[]; recorded: string[] } {
+  const { desired, delta, facts, ledger, scope } = context;
+  const records = ruleSetRecords(ledger);
+  if (!delta) return { chains: desired.all("chain"), recorded: Object.keys(records) };
+  const places = new Set([
+    ...delta.changed("chain").map(({ netns }) => netns),
+    ...delta.namespaces,
+    ...delta.hostChanges(facts).namespaces,
+    ...scope.namespaces,
+    ...waitingKeys(context, "chain"),
+  ]);
+  return {
+    chains: [...places].flatMap((netns) => desired.inside(netns, "chain")),
+    recorded: unique(delta.removed("chain").map(keyOf)).filter((key) => key in records),
+  };
+}
+
 export async function planIptables(context: PlanContext): Promise<Step[]> {
   const { desired, ledger, scope, facts } = context;
   const records = ruleSetRecords(ledger);
-  const wanted = Map.groupBy(desired.all("chain"), ({ netns, wrap }) => idIn(netns, wrap));
+  const { chains, recorded } = chainsToCompare(context);
+  const wanted = Map.groupBy(chains, keyOf);
+  const keys = unique([...wanted.keys(), ...recorded]);
+  const awaited = waitingKeys(context, "chain");
+  awaited.clear();
   const jobs: Job[] = [];
-  for (const key of unique([...wanted.keys(), ...Object.keys(records)])) {
+  for (const key of keys) {
     const objects = wanted.get(key) ?? [];
     const { netns, wrap, owner } = (objects[0] ?? records[key]) as RuleSetRecord;
     if ((scope.only && !scope.owners.has(owner)) || scope.failed.has(netns ?? "")) continue;
     const isOurs = netns !== undefined && desired.namespaces.has(netns);
     const isGoing = !scope.only && netns !== undefined && !isOurs && netns in ledger.section("namespaces");
     if (isGoing || (netns !== undefined && !isOurs && !facts.namespaces.get(netns))) {
-      if (objects.length > 0) context.warn(`${owner} waits for the namespace ${netns}, which does not exist`);
+      if (objects.length > 0) {
+        context.warn(`${owner} waits for the namespace ${netns}, which does not exist`);
+        awaited.add(netns);
+      }
       delete records[key];
       continue;
     }
@@ -258,7 +286,10 @@ export async function planIptables(context: PlanContext): Promise<Step[]> {
     jobs.push({ key, record: records[key], objects, fingerprint: print });
   }
   const byNamespace = [...Map.groupBy(jobs, ({ record }) => record.netns)];
-  const recordsAt = Map.groupBy(Object.values(records), ({ netns }) => netns);
+  const recordsAt = Map.groupBy(
+    keys.flatMap((key) => records[key] ?? []),
+    ({ netns }) => netns,
+  );
   const plan = ([netns, list]: [Netns, Job[]]): Promise<Step[]> =>
     planNamespace(context, netns, list, recordsAt.get(netns) ?? []);
   return (await mapLimited(byNamespace, READS_AT_ONCE, plan)).flat();

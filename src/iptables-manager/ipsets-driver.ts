@@ -1,14 +1,18 @@
 import { anyAddress, type Family, parsePrefixed } from "../addresses/ip.ts";
 import { blamed, type Offence } from "../engine/blame.ts";
-import type { Phase, PlanContext, Step } from "../engine/plan.ts";
-import { CommandError } from "../exec/exec.ts";
+import { objectsToCompare, recordIndex, releasedKeys } from "../engine/compared.ts";
+import { type Phase, type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
+import { CommandError, type Exec } from "../exec/exec.ts";
 import { type Change, change } from "../model/change.ts";
+import { mapLimited, unique } from "../util/collections.ts";
 import { asFile, lines } from "../util/text.ts";
 import type { IpsetObject } from "./objects.ts";
 
 /** The default route as two /1 entries, since `hash:net` cannot hold a /0. */
 const HALVES: Record<Family, string[]> = { 4: ["0.0.0.0/1", "128.0.0.0/1"], 6: ["::/1", "8000::/1"] };
 const MAX_MEMBERS = 2 ** 20;
+
+const BY_NAME = recordIndex("ipset", ({ name }) => name);
 
 const entriesOf = ({ family, members }: IpsetObject): Set<string> =>
   new Set(members.flatMap((cidr) => (cidr === anyAddress(family) ? HALVES[family] : cidr)));
@@ -22,6 +26,19 @@ export function parseIpsets(text: string): Map<string, Set<string>> {
     else if (verb === "add") sets.get(name)?.add(parsePrefixed(entry) ?? entry);
   }
   return sets;
+}
+
+/** Each set is saved by a process of its own, so that the others are not read. For more than these, one saves all. */
+const MOST_SAVED_APART = 16;
+
+/** The output of `ipset save` for those of the sets that exist. */
+async function saveSets(exec: Exec, names: readonly string[]): Promise<string> {
+  const save = (name: string): Promise<string> =>
+    exec.output(["ipset", "save", name]).catch((error: unknown) => {
+      if (error instanceof CommandError && error.stderr.includes("does not exist")) return "";
+      throw error;
+    });
+  return (await mapLimited(names, READS_AT_ONCE, save)).join("\n");
 }
 
 /** Selects the ipset objects that produced any of these lines of `ipset restore`. */
@@ -39,15 +56,18 @@ const objectsBehind = (commands: readonly string[]): Offence => {
  * Removes members before the rules change, and adds them after, so that an old rule never admits a new member, nor a
  * new rule an old one. A set is destroyed last, once no rule references it.
  */
-export async function planIpsets({ host: { exec }, desired, ledger }: PlanContext): Promise<Step[]> {
+export async function planIpsets(context: PlanContext): Promise<Step[]> {
+  const { host, delta, ledger } = context;
+  const { exec } = host;
   const records = ledger.section<true>("ipsets");
-  const wanted = desired.all("ipset");
-  const names = new Set(wanted.map(({ name }) => name));
-  const released = Object.keys(records).filter((name) => !names.has(name));
-  if (wanted.length + released.length === 0) return [];
+  const wanted = objectsToCompare(context, BY_NAME);
+  const released = releasedKeys(context, BY_NAME, records);
+  const names = unique([...wanted.map(({ name }) => name), ...released]);
+  if (names.length === 0) return [];
 
   exec.require(["ipset"]);
-  const live = parseIpsets(await exec.output(["ipset", "save"]));
+  const isFew = delta && names.length <= MOST_SAVED_APART;
+  const live = parseIpsets(await (isFew ? saveSets(exec, names) : exec.output(["ipset", "save"])));
   const work: { phase: Phase; change: Change; commands: string[] }[] = [];
   for (const set of wanted) {
     const { name, family } = set;

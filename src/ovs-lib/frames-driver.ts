@@ -1,17 +1,24 @@
+import { objectsToCompare, recordIndex, releasedKeys, waitingKeys } from "../engine/compared.ts";
 import type { PlanContext, Step } from "../engine/plan.ts";
 import { mapLimited } from "../util/collections.ts";
 import type { FrameObject } from "./objects.ts";
 import { sendFrames } from "./requests.ts";
 
+const BY_BYTES = recordIndex("frame", ({ bytes }) => bytes);
+
 /**
  * Sends the due frames by packet-out, once the flows are installed. None is reported, since it changes nothing on the
  * node.
  */
-export async function planFrames({ host: { ovs }, desired, ledger, facts, notes }: PlanContext): Promise<Step[]> {
+export async function planFrames(context: PlanContext): Promise<Step[]> {
+  const { host, desired, delta, ledger, facts, notes } = context;
+  const { ovs } = host;
   const sent = ledger.section<true>("frames");
-  const frames = desired.all("frame");
-  const wanted = new Set(frames.map(({ bytes }) => bytes));
-  for (const bytes of Object.keys(sent)) if (!wanted.has(bytes)) delete sent[bytes];
+  for (const bytes of releasedKeys(context, BY_BYTES, sent)) delete sent[bytes];
+  const waiting = waitingKeys(context, "frame");
+  // A bridge that is made anew has lost the flows that it had learned.
+  const hasSameBridges = delta?.before.switch.bridges === facts.switch.bridges && notes.resetBridges.size === 0;
+  const frames = hasSameBridges ? objectsToCompare(context, BY_BYTES, waiting) : desired.all("frame");
 
   const isDue = async ({ bridge, bytes, untilFlow }: FrameObject): Promise<boolean> => {
     if (untilFlow === undefined) return !sent[bytes];
@@ -19,6 +26,8 @@ export async function planFrames({ host: { ovs }, desired, ledger, facts, notes 
     return (await ovs.dumpFlows(bridge, { filter: untilFlow })).length === 0;
   };
   const due = (await mapLimited(frames, 4, async (frame) => ((await isDue(frame)) ? [frame] : []))).flat();
+  waiting.clear();
+  for (const { bytes } of due) waiting.add(bytes);
 
   return [...Map.groupBy(due, ({ bridge }) => bridge)].map(([bridge, batch]) => ({
     phase: "notify",

@@ -52,6 +52,20 @@ export function retainedMap<K, V, M extends ReadonlyMap<K, V>>(last: M, fresh: M
   return isSame ? last : fresh;
 }
 
+/** The keys that only one of two maps has, or whose values are not identical. */
+export function changedKeys<K, V>(before: ReadonlyMap<K, V>, after: ReadonlyMap<K, V>): K[] {
+  if (before === after) return [];
+  const keys: K[] = [];
+  let kept = 0;
+  after.forEach((value, key) => {
+    const old = before.get(key);
+    if (old !== undefined) kept++;
+    if (old !== value) keys.push(key);
+  });
+  if (kept < before.size) for (const key of before.keys()) if (!after.has(key)) keys.push(key);
+  return keys;
+}
+
 /** `last` if `fresh` has the very same parts. */
 export const unlessChanged = <T extends object>(last: T, fresh: T): T =>
   (Object.keys(fresh) as (keyof T)[]).every((key) => last[key] === fresh[key]) ? last : fresh;

@@ -3,14 +3,16 @@
 //
 // The workload can change its own end, or vanish, at any moment. That is a warning, and never fails the node's run,
 // unless the run is about this very port.
+
 import { addressOf, familyOf } from "../addresses/ip.ts";
 import { eventually } from "../daemons/processes.ts";
+import { objectsToCompare, recordIndex, releasedKeys, waitingKeys } from "../engine/compared.ts";
+import { objectIndex } from "../engine/objects.ts";
 import type { PlanContext, Step } from "../engine/plan.ts";
 import { messageOf, NucleonError } from "../errors.ts";
 import { initialState } from "../ip-lib/plan-links.ts";
 import type { LinkState, NetState } from "../ip-lib/state.ts";
 import { type Change, change } from "../model/change.ts";
-import { memo } from "../util/collections.ts";
 import { fingerprint, quote } from "../util/text.ts";
 import { type Configured, planGuest, withinReach } from "./guest.ts";
 import {
@@ -50,13 +52,27 @@ const formOf = ({ workload }: VifObject): string => (workload.type === "tap" ? J
 
 const placeOf = (workload: Workload): string => JSON.stringify(workload);
 
+const BY_PORT = recordIndex("vif", ({ portId }) => portId);
+const BY_DEVICE = objectIndex("vif", ({ portId }) => Object.values(vifNames(portId)));
+const BY_NAMESPACE = objectIndex("vif", ({ workload }) => (workload.type === "tap" ? [] : placeOf(workload)));
+
+/** The ports whose devices have changed, and those that share a namespace with one that has come or gone. */
+function disturbedPorts({ desired, delta, facts }: PlanContext): string[] {
+  if (!delta || desired.all("vif").length === 0) return [];
+  const { links, ports } = delta.hostChanges(facts);
+  return [
+    ...[...links, ...ports].flatMap((name) => desired.where(BY_DEVICE, name)),
+    ...delta.changed("vif").flatMap(({ workload }) => desired.where(BY_NAMESPACE, placeOf(workload))),
+  ].map(({ portId }) => portId);
+}
+
 class VifPlan {
   private readonly records: Record<string, VifRecord>;
   private readonly links: ReadonlyMap<string, LinkState>;
   /** Each namespace as the steps so far will leave it, by inode. */
   private readonly states = new Map<string, NetState>();
-  /** The ports of each namespace. */
-  private readonly sharing = new Map<string | undefined, string[]>();
+  /** The ports that are not as they should be yet, such as those whose workloads have gone. */
+  private readonly waiting: Set<string>;
   private readonly removals = new Map<string, Removal>();
   private readonly creations: Creation[] = [];
   private readonly steps: Step[] = [];
@@ -64,16 +80,17 @@ class VifPlan {
   constructor(private readonly context: PlanContext) {
     this.records = context.ledger.section("vifs");
     this.links = context.facts.host.links;
-    for (const { workload, portId } of context.desired.all("vif"))
-      if (workload.type !== "tap") memo(this.sharing, placeOf(workload), () => []).push(portId);
+    this.waiting = waitingKeys(context, "vif");
   }
 
   async plan(): Promise<Step[]> {
-    const { desired, host, replugged, warn } = this.context;
-    const vifs = desired.all("vif");
-    const wanted = new Set(vifs.map(({ portId }) => portId));
-    for (const id of Object.keys(this.records)) if (!wanted.has(id)) this.planRemoval(id);
+    const { context, waiting } = this;
+    const { host, replugged, warn } = context;
+    const vifs = objectsToCompare(context, BY_PORT, [...waiting, ...disturbedPorts(context)]);
+    for (const id of releasedKeys(context, BY_PORT, this.records)) this.planRemoval(id);
+    waiting.clear();
     for (const vif of vifs) {
+      waiting.add(vif.portId);
       const failure = replugged.get(vif.portId);
       if (failure) warn(failure);
       else await this.planVif(vif).catch((error: unknown) => this.fail(vif, error));
@@ -121,7 +138,11 @@ class VifPlan {
 
   /** It covers the other ports of the namespace, since one that goes may leave the default route to this one. */
   private printOf({ workload, guest, softwareChecksums, isWired }: VifObject, tap: LinkState | undefined): string {
-    return fingerprint([workload, guest, softwareChecksums, isWired, tap?.index, this.sharing.get(placeOf(workload))]);
+    const sharing =
+      workload.type === "tap"
+        ? undefined
+        : this.context.desired.where(BY_NAMESPACE, placeOf(workload)).map(({ portId }) => portId);
+    return fingerprint([workload, guest, softwareChecksums, isWired, tap?.index, sharing]);
   }
 
   private isPlugged(vif: VifObject): boolean {
@@ -170,7 +191,10 @@ class VifPlan {
     if (!facts.switch.bridges.has(vif.bridge)) return;
     if (keepsTap && this.isPlugged(vif)) {
       this.records[portId] ??= { form: formOf(vif), cidrs: [], routes: [] };
-      return this.planCarrier(vif, tap, inside, peer);
+      const planned = this.steps.length;
+      await this.planCarrier(vif, tap, inside, peer);
+      if (this.steps.length === planned) this.waiting.delete(portId);
+      return;
     }
     if (replugged.has(portId)) throw new Error(`${switchDeviceOf(vif)} does not stay on ${vif.bridge}`);
     const end = keepsTap || !inside ? undefined : this.newEnd(vif, inside, peer);
