@@ -4,6 +4,7 @@ import {
   attachments,
   contains,
   DeviceOwner,
+  derived,
   familyOf,
   firewallDriverOf,
   type GuestInterface,
@@ -15,6 +16,7 @@ import {
   labelOf,
   type Node,
   type Port,
+  part,
   prefixOf,
   type Route,
   type Subnet,
@@ -24,7 +26,7 @@ import { gatewayOf, serviceRoutes } from "../dhcp/index.ts";
 export const ownerOf = (id: string, { port }: Pick<Attachment, "port">): string => labelOf("ports", { id, name: port });
 
 /** The routes that DHCP would give for one of the port's subnets, with the default route last. */
-function subnetRoutes(node: Node, subnet: Subnet): Route[] {
+const subnetRoutes = derived((node: Node, subnet: Subnet): Route[] => {
   const server = node
     .portsOn(subnet.network_id)
     .find(
@@ -37,7 +39,7 @@ function subnetRoutes(node: Node, subnet: Subnet): Route[] {
     ...subnet.host_routes.filter(({ destination }) => prefixOf(destination) > 0),
     ...(gateway ? [{ destination: anyAddress(subnet.ip_version), nexthop: gateway }] : []),
   ];
-}
+});
 
 /** The first route to each destination counts, so the port's first subnet gives the default route. */
 export function guestRoutes(node: Node, port: Port): GuestRoute[] {
@@ -77,31 +79,34 @@ export const isWired = (node: Node, port: Port): boolean =>
   isUp(port, node.get("networks", port.network_id)) &&
   node.interfacesFor(port).some((device) => isAttached(device) && device.ofport !== undefined);
 
-export function* renderAttachments(node: Node): Iterable<HostObject> {
+const attachedPort = part(function* (node, portId: string, attachment: Attachment): Iterable<HostObject> {
   const bridge = node.integrationBridge;
-  for (const [portId, attachment] of Object.entries(attachments.read(node.model))) {
-    const { port: _, ifname, addresses: __, ...workload } = attachment;
-    const port = node.lookup("ports", portId);
+  const { port: _, ifname, addresses: __, ...workload } = attachment;
+  const port = node.lookup("ports", portId);
+  yield {
+    kind: "vif",
+    owner: ownerOf(portId, attachment),
+    portId,
+    bridge,
+    workload,
+    ifname,
+    hybrid: firewallDriverOf(node.config) === "iptables_hybrid",
+    softwareChecksums: node.datapathType !== "system",
+    guest: port && guestInterface(node, port, attachment),
+    isWired: port !== undefined && isWired(node, port),
+  };
+  // Neutron's agent sees only interfaces with this key, should it take the node over.
+  for (const { name } of port ? node.interfacesFor(port).filter(isAttached) : [])
     yield {
-      kind: "vif",
-      owner: ownerOf(portId, attachment),
-      portId,
+      kind: "switch-port",
       bridge,
-      workload,
-      ifname,
-      hybrid: firewallDriverOf(node.config) === "iptables_hybrid",
-      softwareChecksums: node.datapathType !== "system",
-      guest: port && guestInterface(node, port, attachment),
-      isWired: port !== undefined && isWired(node, port),
+      name,
+      ownership: "guest",
+      externalIds: { "attached-mac": port?.mac_address ?? "" },
     };
-    // Neutron's agent sees only interfaces with this key, should it take the node over.
-    for (const { name } of port ? node.interfacesFor(port).filter(isAttached) : [])
-      yield {
-        kind: "switch-port",
-        bridge,
-        name,
-        ownership: "guest",
-        externalIds: { "attached-mac": port?.mac_address ?? "" },
-      };
-  }
-}
+});
+
+export const renderAttachments = part(function* (node) {
+  for (const [portId, attachment] of Object.entries(attachments.read(node.model)))
+    yield* attachedPort(node, portId, attachment);
+});

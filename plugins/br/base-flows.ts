@@ -3,7 +3,6 @@ import {
   BROADCAST_MAC,
   DROP,
   type Flow,
-  type FlowsObject,
   flow,
   flows,
   learnTunnelSource,
@@ -12,6 +11,7 @@ import {
   type Node,
   opt,
   output,
+  part,
   resubmit,
   UNICAST,
 } from "nucleon/internal";
@@ -48,9 +48,9 @@ function* tunnelFlows(node: Node, { patchInt }: TunnelBridge): Iterable<Flow> {
   yield flow(Tun.ARP_RESPONDER, 0, {}, [resubmit(Tun.FLOOD_TO_TUN)]);
 }
 
-export function* baseFlows(node: Node): Iterable<FlowsObject> {
+export const baseFlows = part(function* (node) {
   const { integration, tunnel, physical } = layoutOf(node);
   yield flows(integration, BASE, integrationBaseFlows(physical));
   if (tunnel) yield flows(tunnel.name, BASE, tunnelFlows(node, tunnel));
   for (const bridge of physical) yield flows(bridge.name, BASE, physicalFlows(node, bridge));
-}
+});

@@ -7,6 +7,7 @@ import {
   NORMAL,
   type Node,
   opt,
+  part,
   patchPair,
   veth,
   withoutIpv6,
@@ -48,7 +49,7 @@ export const bridge = (node: Node, name: string): BridgeObject => ({
   exclusive: node.context.starting && (node.model.serverDriven || node.option(bridgeOptions.dropFlowsOnStart)),
 });
 
-function* interconnection(node: Node, physical: PhysicalBridge): Iterable<HostObject> {
+const interconnection = part(function* (node, physical: PhysicalBridge): Iterable<HostObject> {
   const { name, intPort, phyPort } = physical;
   if (node.option(bridgeOptions.useLinuxBridge)) return yield* throughLinuxBridge(node, physical);
   if (!node.option(bridgeOptions.useVeth)) return yield* patchPair(node.integrationBridge, intPort, name, phyPort);
@@ -57,9 +58,9 @@ function* interconnection(node: Node, physical: PhysicalBridge): Iterable<HostOb
   yield* [intPort, phyPort].flatMap(withoutIpv6);
   yield { kind: "switch-port", bridge: node.integrationBridge, name: intPort, ownership: "ours", type: "" };
   yield { kind: "switch-port", bridge: name, name: phyPort, ownership: "ours", type: "" };
-}
+});
 
-export function* renderBridges(node: Node): Iterable<HostObject> {
+export const renderBridges = part(function* (node) {
   const { integration, tunnel, physical } = layoutOf(node);
   yield bridge(node, integration);
   if (tunnel) {
@@ -77,7 +78,7 @@ export function* renderBridges(node: Node): Iterable<HostObject> {
   }
   yield* uplinks(node);
   if (node.option(bridgeOptions.pipeline) === "standard") yield* baseFlows(node);
-}
+});
 
 export function checkBridges(node: Node): void {
   const { integration, tunnel, physical } = layoutOf(node);

@@ -56,6 +56,7 @@ export const layoutOf = derived(
  * The MTU of the veths or internal ports between br-int and a physical bridge: at least that of each of its networks.
  */
 export const interconnectMtu = (node: Node, { physnet }: PhysicalBridge): number =>
-  node.localNetworks
-    .filter((network) => network["provider:physical_network"] === physnet)
+  node
+    .where("networks", "provider:physical_network", physnet)
+    .filter((network) => node.isLocalNetwork(network))
     .reduce((largest, { mtu }) => Math.max(largest, mtu), node.option(bridgeOptions.vethMtu));

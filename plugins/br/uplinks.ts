@@ -7,12 +7,17 @@ import {
   opt,
   ownershipOf,
   type PortState,
-  portOfNic,
+  part,
   prefixOf,
   type SwitchPortObject,
 } from "nucleon/internal";
 
 type Conflict = [message: string, hint: string];
+
+const byMember = ({ members }: PortState): string[] => members;
+
+/** The port that a NIC is in: its own, or a bond. */
+const portWith = (node: Node, nic: string): PortState | undefined => node.devices(byMember, nic)[0];
 
 /** The NIC's address or default route, which would stop working once the NIC is enslaved to a bridge. */
 function hostUseOf({ facts: { host } }: Node, device: string): string | undefined {
@@ -46,7 +51,7 @@ function foreignPortConflict(port: PortState, bridge: string, device: string, is
 
 function conflictOf(node: Node, bridge: string, device: string, isBonded: boolean): Conflict | undefined {
   const named = node.facts.switch.ports.get(device);
-  const port = portOfNic(node.facts.switch, device) ?? (named && !isOurBond(named) ? named : undefined);
+  const port = portWith(node, device) ?? (named && !isOurBond(named) ? named : undefined);
   const link = node.facts.host.links.get(device);
   if (port && ownershipOf(port) !== "created") return foreignPortConflict(port, bridge, device, isBonded);
   if (port?.bridge === bridge) return undefined;
@@ -106,7 +111,7 @@ function uplinkPort(node: Node, bridge: string, nics: readonly string[]): Switch
 
 function warnOfLostNics(node: Node, bridge: string, nics: readonly string[]): void {
   const errors = nics.flatMap((nic) => {
-    const row = portOfNic(node.facts.switch, nic)?.interfaces.find(({ name }) => name === nic);
+    const row = portWith(node, nic)?.interfaces.find(({ name }) => name === nic);
     return row?.error && !row.ofport ? row.error : [];
   });
   const loss = errors.length === nics.length ? "has no uplink" : "has lost a member of its bond";
@@ -114,7 +119,7 @@ function warnOfLostNics(node: Node, bridge: string, nics: readonly string[]): vo
 }
 
 /** The NICs of the physical bridges. Several on one bridge are a bond. */
-export function* uplinks(node: Node): Iterable<HostObject> {
+export const uplinks = part(function* (node) {
   for (const [bridge, nics] of node.option(opt.uplinks)) {
     const isBonded = nics.length > 1;
     const conflicts = node.facts.known
@@ -129,4 +134,4 @@ export function* uplinks(node: Node): Iterable<HostObject> {
     }
     yield uplinkPort(node, bridge, nics);
   }
-}
+});

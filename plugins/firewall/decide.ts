@@ -2,8 +2,9 @@ import { contains, familyOf, type Node, nameOf, type Port } from "nucleon/intern
 import { ALWAYS_ALLOWED, type ControlPacket, FORBIDDEN_EGRESS } from "./control-traffic.ts";
 import { describeRule } from "./describe.ts";
 import { filterOf } from "./guests.ts";
+import type { MemberAddresses } from "./members.ts";
 import { firewallDriverOf } from "./options.ts";
-import { type Direction, type Members, type Permit, Permits } from "./permits.ts";
+import { type Direction, membersOf, type Permit, permitOf, rulesOf } from "./permits.ts";
 import type { SecurityGroupRule } from "./resources.ts";
 
 /** The first packet of a connection. */
@@ -31,11 +32,12 @@ const isOfKind = (probe: Probe, kind: ControlPacket): boolean =>
   kind.family === familyOf(probe.remote) &&
   (["protocol", "port", "sourcePort", "icmpType"] as const).every((key) => (kind[key] ?? probe[key]) === probe[key]);
 
-const isMember = ({ cidrs, widePairs }: Members, { remote, remoteMac }: Probe): boolean =>
+const isMember = ({ cidrs, widePairs }: MemberAddresses, { remote, remoteMac }: Probe): boolean =>
   cidrs.some((cidr) => contains(cidr, remote)) ||
   widePairs.some(({ ip_address, mac_address }) => mac_address === remoteMac && contains(ip_address, remote));
 
-function admits({ family, protocol, ports, icmp, prefix, members }: Permit, probe: Probe): boolean {
+function admits(node: Node, permit: Permit, probe: Probe): boolean {
+  const { family, protocol, ports, icmp, prefix } = permit;
   const { remote, port = 0, icmpType, icmpCode = 0 } = probe;
   return (
     family === familyOf(remote) &&
@@ -43,7 +45,7 @@ function admits({ family, protocol, ports, icmp, prefix, members }: Permit, prob
     (!ports || (ports[0] <= port && port <= ports[1])) &&
     (!icmp || (icmp.type === icmpType && (icmp.code ?? icmpCode) === icmpCode)) &&
     (!prefix || contains(prefix, remote)) &&
-    (!members || isMember(members, probe))
+    (!permit.remote || isMember(membersOf(node, permit.remote), probe))
   );
 }
 
@@ -60,19 +62,21 @@ export function decide(node: Node, port: Port, direction: Direction, probe: Prob
   const exempt = ALWAYS_ALLOWED[direction].find((kind) => isOfKind(probe, kind));
   if (exempt) return { allowed: true, reason: `${exempt.name} is always allowed` };
 
-  const permits = new Permits(node);
-  for (const group of filter.groups) {
-    const { rule } = permits.of(group, driver).find((one) => one.direction === direction && admits(one, probe)) ?? {};
+  const groups = filter.groupIds.map((id) => node.get("security_groups", id));
+  for (const group of groups) {
+    const rule = rulesOf(node, group.id, driver).find(
+      (one) => one.direction === direction && admits(node, permitOf(one), probe),
+    );
     if (rule) {
       const reason = `${rule.name ? `rule ${rule.name}` : "the rule"} (${describeRule(node, rule)}) of security group ${nameOf(group)}`;
       return { allowed: true, reason, rule };
     }
   }
-  const names = filter.groups.map(nameOf).join(", ");
+  const names = groups.map(nameOf).join(", ");
   return {
     allowed: false,
     reason: names
-      ? `no ${direction} rule of security group${filter.groups.length > 1 ? "s" : ""} ${names} allows it`
+      ? `no ${direction} rule of security group${groups.length > 1 ? "s" : ""} ${names} allows it`
       : "the port's list of security groups is empty",
   };
 }

@@ -5,28 +5,32 @@ import {
   digest,
   type Family,
   familyOf,
-  type HostObject,
-  type IpsetObject,
   macToBytes,
   type Node,
+  part,
   unique,
   Wrap,
 } from "nucleon/internal";
 import { ALWAYS_ALLOWED, type ControlPacket } from "./control-traffic.ts";
-import { type Guest, groupNumber, groupsUsedBy } from "./guests.ts";
+import { allowedSourcesOf, BRIDGED, type Guest, groupNumber, type LinuxBridge } from "./guests.ts";
 import { firewallOptions } from "./options.ts";
-import { type Direction, IpProtocol, icmpOf, type Members, type Permit, type Permits } from "./permits.ts";
-import type { SecurityGroup } from "./resources.ts";
-
-/** A guest behind a Linux bridge. */
-export interface BridgedGuest extends Guest {
-  bridge: string;
-  /** The Linux bridge's port towards br-int (qvb). Rules match on it, so the guest's tap may have any name. */
-  uplink: string;
-}
+import {
+  type Direction,
+  IpProtocol,
+  icmpOf,
+  isRemoteInUse,
+  keyOf,
+  membersOf,
+  type Permit,
+  permitOf,
+  REMOTE_COLLECTIONS,
+  type Remote,
+  rulesOf,
+} from "./permits.ts";
 
 type Chains = Record<string, string[]>;
 
+const FAMILIES = [4, 6] as const;
 const RULE_SET = { wrap: Wrap.FIREWALL, owner: "firewall" };
 /** The conntrack zones of ports. Those up to 4096 are the local VLANs of the openvswitch driver. */
 const ZONES = { name: "conntrack-zone", min: 4097, max: 65535 };
@@ -40,15 +44,6 @@ const ICMP_REPLIES: Record<Family, Record<number, number>> = {
   4: { 8: 0, 13: 14, 15: 16, 17: 18 },
   6: { 128: 129, 139: 140 },
 };
-
-export function behindBridge(node: Node, guest: Guest): BridgedGuest | undefined {
-  const { links } = node.facts.host;
-  const uplink = /^qvo[\w.-]+$/.test(guest.device.name) ? guest.device.name.replace("qvo", "qvb") : "";
-  const bridge = links.get(links.get(uplink)?.master ?? "");
-  return bridge?.type === "bridge" && /^[\w.-]+$/.test(bridge.name)
-    ? { ...guest, bridge: bridge.name, uplink }
-    : undefined;
-}
 
 const words = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join(" ");
 
@@ -89,11 +84,12 @@ function toMac(mac: string): string {
 }
 
 /** An ipset's name, with Neutron's prefix. The digest separates ids that start alike. */
-const setName = ({ family, id, key }: Members): string => `NIPv${family}${id.slice(0, 13)}-${digest(key).slice(0, 12)}`;
+const setName = (remote: Remote): string =>
+  `NIPv${remote.family}${remote.id.slice(0, 13)}-${digest(keyOf(remote)).slice(0, 12)}`;
 
 /** The rules that accept a permit's requests, or their replies. */
-function acceptRules(permit: Permit, isReply: boolean, withSets: boolean): string[] {
-  const { direction, family, protocol, ports, icmp, prefix, members } = permit;
+function acceptRules(node: Node, permit: Permit, isReply: boolean): string[] {
+  const { direction, family, protocol, ports, icmp, prefix, remote } = permit;
   const type = icmp && (isReply ? ICMP_REPLIES[family][icmp.type] : icmp.type);
   if (icmp && type === undefined) return [];
   const service = words(
@@ -103,9 +99,11 @@ function acceptRules(permit: Permit, isReply: boolean, withSets: boolean): strin
   );
   const fromRemote = (direction === "ingress") !== isReply;
   const remoteIs = (cidr?: string): string => words(cidr && `${fromRemote ? "-s" : "-d"} ${cidr}`, service);
+  const members = remote && membersOf(node, remote);
+  // A remote that the model does not hold has no ipset.
   const byAddress =
-    members && withSets
-      ? [words(service, `-m set --match-set ${setName(members)} ${fromRemote ? "src" : "dst"}`)]
+    remote && node.option(firewallOptions.ipsets) && node.lookup(remote.collection, remote.id)
+      ? [words(service, `-m set --match-set ${setName(remote)} ${fromRemote ? "src" : "dst"}`)]
       : (members?.cidrs ?? [prefix]).map(remoteIs);
   // Match replies by the connmark that the request set, since a reply may go back through a router's MAC.
   const byMac = (members?.widePairs ?? []).flatMap(({ ip_address, mac_address }) => {
@@ -116,22 +114,22 @@ function acceptRules(permit: Permit, isReply: boolean, withSets: boolean): strin
   return [...byAddress.map((match) => words(match, "-j ACCEPT")), ...byMac];
 }
 
-const groupChain = (node: Node, group: SecurityGroup, direction: Direction): string =>
-  `g${groupNumber(node, group)}${direction[0]}`;
+const groupChain = (node: Node, groupId: string, direction: Direction): string =>
+  `g${groupNumber(node, groupId)}${direction[0]}`;
 
 /**
  * A group's chains. Replies are checked against the mirrored rules of their request, so removing a rule ends its
  * connections both ways in the same restore. Flushing conntrack instead would let the guest's next packet reopen the
  * connection as an egress one.
  */
-function groupChains(node: Node, group: SecurityGroup, permits: readonly Permit[]): Chains {
+function groupChains(node: Node, groupId: string, permits: readonly Permit[]): Chains {
   const rules = (direction: Direction, isReply: boolean): string[] =>
     unique(
       permits
         .filter((permit) => permit.direction === direction)
-        .flatMap((permit) => acceptRules(permit, isReply, node.option(firewallOptions.ipsets))),
+        .flatMap((permit) => acceptRules(node, permit, isReply)),
     );
-  const [ingress, egress] = [groupChain(node, group, "ingress"), groupChain(node, group, "egress")];
+  const [ingress, egress] = [groupChain(node, groupId, "ingress"), groupChain(node, groupId, "egress")];
   return {
     [ingress]: [`-m conntrack --ctdir REPLY -g $${egress}r`, ...rules("ingress", false)],
     [egress]: [`-m conntrack --ctdir REPLY -g $${ingress}r`, ...rules("egress", false)],
@@ -148,22 +146,12 @@ const commonRules = (family: Family, direction: Direction): string[] => [
   `! -p ${icmpOf(family)} -m conntrack --ctstate INVALID -j DROP`,
 ];
 
-/** Each guest's chain suffix: ten characters of the port id, as in Neutron, or a digest where those collide. */
-function chainSuffixes(guests: readonly BridgedGuest[]): Map<BridgedGuest, string> {
-  return new Map(
-    [...Map.groupBy(guests, ({ port }) => port.id.slice(0, 10))].flatMap(([start, alike]) =>
-      alike.map(
-        (guest) =>
-          [guest, alike.length === 1 && start.length === 10 ? start : digest(guest.uplink).slice(0, 10)] as const,
-      ),
-    ),
-  );
-}
-
-function guestChains(node: Node, guest: BridgedGuest, suffix: string, family: Family): Chains {
+function guestChains(node: Node, guest: Guest, suffix: string, family: Family): Chains {
   const groups = (direction: Direction): string[] =>
-    (guest.filter?.groups ?? []).map((group) => `-j $${groupChain(node, group, direction)}`);
-  const own = unique(guest.allowedSources.flatMap(({ cidrs }) => cidrs)).filter((cidr) => familyOf(cidr) === family);
+    (guest.filter?.groupIds ?? []).map((id) => `-j $${groupChain(node, id, direction)}`);
+  const own = unique(allowedSourcesOf(guest.port).flatMap(({ cidrs }) => cidrs)).filter(
+    (cidr) => familyOf(cidr) === family,
+  );
   return {
     [`i${suffix}`]: ["-j $ingress", ...groups("ingress"), "-j DROP"],
     [`o${suffix}`]: ["-j $egress", `-j $s${suffix}`, ...groups("egress"), "-j DROP"],
@@ -172,54 +160,73 @@ function guestChains(node: Node, guest: BridgedGuest, suffix: string, family: Fa
   };
 }
 
-function* filterTable(node: Node, guests: readonly BridgedGuest[], family: Family): Iterable<ChainObject> {
-  const forward: string[] = [];
-  for (const [guest, suffix] of chainSuffixes(guests)) {
-    const { filter, uplink } = guest;
-    forward.push(
-      `-m physdev --physdev-in ${uplink} --physdev-is-bridged -j ${filter ? `$i${suffix}` : "ACCEPT"}`,
-      `-m physdev --physdev-out ${uplink} --physdev-is-bridged -j ${filter ? `$o${suffix}` : "ACCEPT"}`,
-    );
-    if (filter) yield* chains(RULE_SET, family, "filter", guestChains(node, guest, suffix, family));
+/**
+ * Gives each port its own conntrack zone: tenants reuse addresses, and two guests of one node must not share an entry.
+ */
+const zoneRule = (node: Node, { filter }: Guest, { name, uplink }: LinuxBridge): string =>
+  `-i ${name} -j CT ${filter?.stateful ? `--zone ${node.allocator.number(ZONES, uplink)}` : "--notrack"}`;
+
+const idStartOf = ({ port }: Guest): string => port.id.slice(0, 10);
+
+/** A guest's chains end in ten characters of the port id, as in Neutron, or in a digest where those collide. */
+const guestRules = part(function* (node, _device: string, guest: Guest, collides: boolean) {
+  const { filter, linuxBridge } = guest;
+  if (!linuxBridge) return;
+  const { uplink } = linuxBridge;
+  const suffix = collides || idStartOf(guest).length < 10 ? digest(uplink).slice(0, 10) : idStartOf(guest);
+  for (const family of FAMILIES) {
+    yield* chains(RULE_SET, family, "raw", { PREROUTING: [zoneRule(node, guest, linuxBridge)] });
+    yield* chains(RULE_SET, family, "filter", {
+      ...(filter && guestChains(node, guest, suffix, family)),
+      FORWARD: [
+        `-m physdev --physdev-in ${uplink} --physdev-is-bridged -j ${filter ? `$i${suffix}` : "ACCEPT"}`,
+        `-m physdev --physdev-out ${uplink} --physdev-is-bridged -j ${filter ? `$o${suffix}` : "ACCEPT"}`,
+      ],
+    });
   }
+});
+
+const allGuestRules = part(function* (node) {
+  for (const alike of Map.groupBy(BRIDGED.all(node), idStartOf).values())
+    for (const guest of alike) yield* guestRules(node, guest.device.name, guest, alike.length > 1);
+});
+
+function* sharedRules(family: Family): Iterable<ChainObject> {
   yield* chains(RULE_SET, family, "filter", {
     // Drop for a qbr bridge whose port is unknown or being removed, and keep guests from reaching or routing through
     // the host.
-    FORWARD: [...forward, "-i qbr+ -j DROP"],
+    FORWARD: ["-i qbr+ -j DROP"],
     INPUT: ["-i qbr+ -j DROP"],
     ingress: commonRules(family, "ingress"),
     egress: commonRules(family, "egress"),
   });
 }
 
-/**
- * Gives each port its own conntrack zone: tenants reuse addresses, and two guests of one node must not share an entry.
- */
-const zoneRule = (node: Node, { bridge, filter, uplink }: BridgedGuest): string =>
-  `-i ${bridge} -j CT ${filter?.stateful ? `--zone ${node.allocator.number(ZONES, uplink)}` : "--notrack"}`;
+const groupRules = part(function* (node, groupId: string) {
+  if (!BRIDGED.uses(node, groupId)) return;
+  const permits = rulesOf(node, groupId, "iptables_hybrid").map(permitOf);
+  for (const family of FAMILIES) {
+    const own = permits.filter((permit) => permit.family === family);
+    yield* chains(RULE_SET, family, "filter", groupChains(node, groupId, own));
+  }
+});
 
-export function* hybridFirewall(node: Node, guests: readonly BridgedGuest[], permits: Permits): Iterable<HostObject> {
-  if (guests.length === 0) return;
-  const groups = groupsUsedBy(guests).map((group) => ({ group, all: permits.of(group, "iptables_hybrid") }));
+const ipsets = part(function* (node, id: string, collection: Remote["collection"]) {
+  for (const remote of FAMILIES.map((family) => ({ collection, id, family })))
+    if (isRemoteInUse(node, remote, "iptables_hybrid", BRIDGED))
+      yield { kind: "ipset", name: setName(remote), family: remote.family, members: membersOf(node, remote).cidrs };
+});
+
+export const hybridFirewall = part(function* (node) {
+  if (!BRIDGED.exists(node)) return;
   if (node.option(firewallOptions.ipsets))
-    for (const set of unique(groups.flatMap(({ all }) => all.flatMap(({ members }) => members ?? []))))
-      yield { kind: "ipset", name: setName(set), family: set.family, members: set.cidrs } satisfies IpsetObject;
-
-  for (const family of [4, 6] as const) {
+    for (const collection of REMOTE_COLLECTIONS)
+      for (const { id } of node.cloud[collection]) yield* ipsets(node, id, collection);
+  yield* allGuestRules(node);
+  for (const family of FAMILIES) {
     const key = `net/bridge/bridge-nf-call-${family === 4 ? "iptables" : "ip6tables"}`;
     yield { kind: "sysctl", key, value: "1", module: "br_netfilter" };
-    yield* chains(RULE_SET, family, "raw", { PREROUTING: guests.map((guest) => zoneRule(node, guest)) });
-    yield* filterTable(node, guests, family);
-    for (const { group, all } of groups)
-      yield* chains(
-        RULE_SET,
-        family,
-        "filter",
-        groupChains(
-          node,
-          group,
-          all.filter((permit) => permit.family === family),
-        ),
-      );
+    yield* sharedRules(family);
   }
-}
+  for (const { id } of node.cloud.security_groups) yield* groupRules(node, id);
+});

@@ -1,21 +1,25 @@
-import { type Family, familyOf, labelOf, memo, type Node, type Port, prefixOf, protocolNumber } from "nucleon/internal";
+import { derived, type Family, familyOf, type Node, prefixOf, protocolNumber } from "nucleon/internal";
+import { type GuestSet, portsIn } from "./guests.ts";
 import { type MemberAddresses, memberAddressesOf } from "./members.ts";
 import type { FirewallDriver } from "./options.ts";
-import type { SecurityGroup, SecurityGroupRule } from "./resources.ts";
+import type { SecurityGroupRule } from "./resources.ts";
 import { unmatchableProtocol } from "./rules.ts";
 
 export type Direction = SecurityGroupRule["direction"];
 
 export const IpProtocol = { ICMP: 1, TCP: 6, UDP: 17, ICMPV6: 58, SCTP: 132 } as const;
 
+export const REMOTE_COLLECTIONS = ["security_groups", "address_groups"] as const;
+
 /** The addresses of one family in a security group or an address group. */
-export interface Members extends MemberAddresses {
-  /** Identifies the set, and is stable across runs. */
-  key: string;
+export interface Remote {
+  collection: (typeof REMOTE_COLLECTIONS)[number];
   id: string;
-  label: string;
   family: Family;
 }
+
+/** Identifies a remote, and is stable across runs. */
+export const keyOf = ({ collection, id, family }: Remote): string => `${collection}/${id}/${family}`;
 
 /** A rule in the terms that the drivers share. What is absent matches everything. */
 export interface Permit {
@@ -26,7 +30,7 @@ export interface Permit {
   ports?: readonly [min: number, max: number];
   icmp?: { type: number; code?: number };
   prefix?: string;
-  members?: Members;
+  remote?: Remote;
 }
 
 export const icmpOf = (family: Family): number => (family === 4 ? IpProtocol.ICMP : IpProtocol.ICMPV6);
@@ -45,78 +49,88 @@ function whyUnenforceable(
   return unmatchableProtocol(rule);
 }
 
-/** The security groups of a cloud, with their members worked out once. */
-export class Permits {
-  private readonly sets = new Map<string, Members>();
-  private portsByGroup: Map<string, Port[]> | undefined;
-
-  constructor(private readonly node: Node) {}
-
-  portsIn(group: SecurityGroup): readonly Port[] {
-    if (!this.portsByGroup) {
-      this.portsByGroup = new Map();
-      for (const port of this.node.cloud.ports)
-        for (const id of port.security_groups ?? []) memo(this.portsByGroup, id, () => []).push(port);
-    }
-    return this.portsByGroup.get(group.id) ?? [];
-  }
-
-  addressesIn(group: SecurityGroup): MemberAddresses {
-    return memberAddressesOf(group, this.portsIn(group));
-  }
-
-  /** A remote that the model does not hold has no members. */
-  private membersOf(rule: SecurityGroupRule, family: Family): Members | undefined {
-    const id = rule.remote_group_id ?? rule.remote_address_group_id;
-    if (id === null) return undefined;
-    const collection = rule.remote_group_id === null ? "address_groups" : "security_groups";
-    const key = `${collection}/${id}/${family}`;
-    return memo(this.sets, key, () => {
-      const remote = this.node.lookup(collection, id);
-      const { cidrs, widePairs } =
-        !remote || "addresses" in remote ? { cidrs: remote?.addresses ?? [], widePairs: [] } : this.addressesIn(remote);
-      const label = remote ? labelOf(collection, remote) : id;
-      return {
-        key,
-        id,
-        label,
-        family,
-        cidrs: cidrs.filter((cidr) => familyOf(cidr) === family),
-        widePairs: widePairs.filter(({ ip_address }) => familyOf(ip_address) === family),
-      };
-    });
-  }
-
-  private permitOf(rule: SecurityGroupRule): Permit {
-    const { direction, port_range_min: min, port_range_max: max, remote_ip_prefix: prefix } = rule;
-    const family = rule.ethertype === "IPv4" ? 4 : 6;
-    const written = rule.protocol === null ? undefined : protocolNumber(rule.protocol);
-    const protocol = written === IpProtocol.ICMP ? icmpOf(family) : written;
-    const isIcmp = protocol === icmpOf(family);
-    return {
-      rule,
-      direction,
-      family,
-      protocol,
-      ports: min === null || isIcmp ? undefined : [min, max ?? min],
-      icmp: min !== null && isIcmp ? { type: min, code: max ?? undefined } : undefined,
-      prefix: prefix !== null && prefixOf(prefix) > 0 ? prefix : undefined,
-      members: this.membersOf(rule, family),
-    };
-  }
-
-  /** A group's rules, without those that the driver cannot enforce. */
-  of(group: SecurityGroup, driver: FirewallDriver): Permit[] {
-    return this.node
-      .where("security_group_rules", "security_group_id", group.id)
-      .filter((rule) => !whyUnenforceable(rule, driver))
-      .map((rule) => this.permitOf(rule));
-  }
+function perFamily({ cidrs, widePairs }: MemberAddresses): Record<Family, MemberAddresses> {
+  const of = (family: Family): MemberAddresses => ({
+    cidrs: cidrs.filter((cidr) => familyOf(cidr) === family),
+    widePairs: widePairs.filter(({ ip_address }) => familyOf(ip_address) === family),
+  });
+  return { 4: of(4), 6: of(6) };
 }
 
-export function refuseUnenforceable(node: Node, rules: readonly SecurityGroupRule[], driver: FirewallDriver): void {
-  for (const rule of rules) {
+const MEMBERS_IN = {
+  security_groups: derived((node: Node, id: string) => {
+    const group = node.lookup("security_groups", id);
+    return perFamily(group ? memberAddressesOf(group, portsIn(node, id)) : { cidrs: [], widePairs: [] });
+  }),
+  address_groups: derived((node: Node, id: string) =>
+    perFamily({ cidrs: node.lookup("address_groups", id)?.addresses ?? [], widePairs: [] }),
+  ),
+};
+
+/** A remote that the model does not hold has no members. */
+export const membersOf = (node: Node, { collection, id, family }: Remote): MemberAddresses =>
+  MEMBERS_IN[collection](node, id)[family];
+
+const familyOfRule = ({ ethertype }: SecurityGroupRule): Family => (ethertype === "IPv4" ? 4 : 6);
+
+function remoteOf(rule: SecurityGroupRule): Remote | undefined {
+  const id = rule.remote_group_id ?? rule.remote_address_group_id;
+  const collection = rule.remote_group_id === null ? "address_groups" : "security_groups";
+  return id === null ? undefined : { collection, id, family: familyOfRule(rule) };
+}
+
+export function permitOf(rule: SecurityGroupRule): Permit {
+  const { direction, port_range_min: min, port_range_max: max, remote_ip_prefix: prefix } = rule;
+  const family = familyOfRule(rule);
+  const written = rule.protocol === null ? undefined : protocolNumber(rule.protocol);
+  const protocol = written === IpProtocol.ICMP ? icmpOf(family) : written;
+  const isIcmp = protocol === icmpOf(family);
+  return {
+    rule,
+    direction,
+    family,
+    protocol,
+    ports: min === null || isIcmp ? undefined : [min, max ?? min],
+    icmp: min !== null && isIcmp ? { type: min, code: max ?? undefined } : undefined,
+    prefix: prefix !== null && prefixOf(prefix) > 0 ? prefix : undefined,
+    remote: remoteOf(rule),
+  };
+}
+
+/** A group's rules, without those that the driver cannot enforce. */
+export const rulesOf = (node: Node, groupId: string, driver: FirewallDriver): SecurityGroupRule[] =>
+  node.where("security_group_rules", "security_group_id", groupId).filter((rule) => !whyUnenforceable(rule, driver));
+
+function byRemote(rule: SecurityGroupRule): string | never[] {
+  const remote = remoteOf(rule);
+  return remote ? keyOf(remote) : [];
+}
+
+/** Whether a rule that the driver enforces for one of the guests has this remote, in this direction or in any. */
+export const isRemoteInUse = (
+  node: Node,
+  remote: Remote,
+  driver: FirewallDriver,
+  guests: GuestSet,
+  direction?: Direction,
+): boolean =>
+  node
+    .indexed("security_group_rules", byRemote, keyOf(remote))
+    .some(
+      (rule) =>
+        rule.direction === (direction ?? rule.direction) &&
+        !whyUnenforceable(rule, driver) &&
+        guests.uses(node, rule.security_group_id),
+    );
+
+const byUnableDriver = (rule: SecurityGroupRule): string[] =>
+  (["openvswitch", "iptables_hybrid"] as const).filter((driver) => whyUnenforceable(rule, driver));
+
+/** Refuses the rules that a driver cannot enforce: all of them, or those that these guests use. */
+export function refuseUnenforceable(node: Node, driver: FirewallDriver, guests?: GuestSet): void {
+  for (const rule of node.indexed("security_group_rules", byUnableDriver, driver)) {
     const problem = whyUnenforceable(rule, driver);
-    if (problem) node.refuse("security_group_rules", rule, ["protocol"], ...problem);
+    if (problem && (guests?.uses(node, rule.security_group_id) ?? true))
+      node.refuse("security_group_rules", rule, ["protocol"], ...problem);
   }
 }

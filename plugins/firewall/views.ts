@@ -1,7 +1,8 @@
 import { descriptionFlag, idFlag, type KindView, type Node, nameOf } from "nucleon/internal";
 import { describeRemote, describeService } from "./describe.ts";
+import { portsIn } from "./guests.ts";
+import { memberAddressesOf } from "./members.ts";
 import { shutByNewDefault } from "./openings.ts";
-import { Permits } from "./permits.ts";
 import type { AddressGroup, SecurityGroup, SecurityGroupRule } from "./resources.ts";
 import { ruleEditing } from "./rule-flags.ts";
 
@@ -16,12 +17,12 @@ export const groupView: KindView<SecurityGroup> = {
     name: nameOf,
     stateful: ({ stateful }) => (stateful ? "yes" : "no"),
     rules: (group, node) => rulesOf(group, node).length,
-    "local ports": (group, node) => new Permits(node).portsIn(group).filter((port) => node.isLocal(port)).length,
-    addresses: (group, node) => new Permits(node).addressesIn(group).cidrs.length,
+    "local ports": (group, node) => portsIn(node, group.id).filter((port) => node.isLocal(port)).length,
+    addresses: (group, node) => memberAddressesOf(group, portsIn(node, group.id)).cidrs.length,
     source: ({ source }) => source,
   },
   more: (group, node) => {
-    const { cidrs, widePairs } = new Permits(node).addressesIn(group);
+    const { cidrs, widePairs } = memberAddressesOf(group, portsIn(node, group.id));
     return { member_addresses: cidrs, member_pairs: widePairs };
   },
   add: {

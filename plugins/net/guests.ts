@@ -75,7 +75,7 @@ export const pairMacs = ({ mac_address: own, allowed_address_pairs: pairs }: Por
 const pairHoldersByNetwork = (port: Port): string | never[] => (pairMacs(port).length > 0 ? port.network_id : []);
 
 /** The MACs that ports of a network may use beside their own, as VRRP does. */
-export const virtualMacsOf = (node: Node, network: Network): Set<string> =>
+const virtualMacsOf = (node: Node, network: Network): Set<string> =>
   new Set(node.indexed("ports", pairHoldersByNetwork, network.id).flatMap(pairMacs));
 
 /** A MAC in a network, with the local guests that may use it. */

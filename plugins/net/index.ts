@@ -15,7 +15,6 @@ export {
   pluggedPorts,
   pluggedPortsOn,
   plugsOf,
-  virtualMacsOf,
 } from "./guests.ts";
 export * from "./ha-ports.ts";
 export * from "./misplugged.ts";

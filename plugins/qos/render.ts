@@ -6,18 +6,20 @@ import {
   flows,
   type HostObject,
   isUp,
-  labelOf,
   type MeterObject,
   NETWORK_REGISTER,
+  type Network,
   type Node,
+  ownerOf,
+  part,
   resubmit,
   Stage,
   setField,
   unique,
 } from "nucleon/internal";
-import { type PluggedPort, pluggedPorts } from "../net/index.ts";
+import { type PluggedPort, pluggedPortsOn } from "../net/index.ts";
 import { burstOf, checkPort, effectiveRules, isLimit, type Limit, policyOf } from "./policies.ts";
-import type { QosRule } from "./resources.ts";
+import type { QosPolicy } from "./resources.ts";
 
 /** The range of our meter ids. Other programs number theirs from 1, and the smallest datapath has 65536. */
 const METERS = { name: "meter", min: 0x8000, max: 0xffff };
@@ -57,25 +59,29 @@ function ingressFlows(node: Node, { port, network }: PluggedPort, meter: MeterOb
   );
 }
 
-function* portQos(node: Node, plugged: PluggedPort, rules: readonly QosRule[]): Iterable<HostObject> {
+const portQos = part(function* (node, _device: string, plugged: PluggedPort, policy: QosPolicy): Iterable<HostObject> {
+  const rules = effectiveRules(policy);
   const [egress, ingress] = (["egress", "ingress"] as const).map((direction) => {
     const limit = rules.filter(isLimit).find((rule) => rule.direction === direction);
     return limit && meterFor(node, plugged, limit);
   });
   const dscp = rules.find((rule) => rule.type === "dscp_marking")?.dscp_mark;
   yield* [egress, ingress].filter((meter) => meter !== undefined);
-  yield flows(node.integrationBridge, labelOf("ports", plugged.port), [
+  yield flows(node.integrationBridge, ownerOf("ports", plugged.port), [
     ...egressFlows(plugged.device.name, egress, dscp),
     ...(ingress ? ingressFlows(node, plugged, ingress) : []),
   ]);
-}
+});
 
-export function* renderQos(node: Node): Iterable<HostObject> {
-  if (node.cloud.qos_policies.length === 0) return;
-  const rulesOf = new Map(node.cloud.qos_policies.map((policy) => [policy, effectiveRules(policy)]));
-  for (const port of node.cloud.ports) checkPort(node, port);
-  for (const plugged of pluggedPorts(node)) {
+const networkQos = part(function* (node, network: Network) {
+  for (const port of node.portsOn(network.id)) checkPort(node, port);
+  for (const plugged of pluggedPortsOn(node, network)) {
     const policy = policyOf(node, plugged.port);
-    if (policy && isUp(plugged.port, plugged.network)) yield* portQos(node, plugged, rulesOf.get(policy) ?? []);
+    if (policy && isUp(plugged.port, network)) yield* portQos(node, plugged.device.name, plugged, policy);
   }
-}
+});
+
+export const renderQos = part(function* (node) {
+  if (node.cloud.qos_policies.length === 0) return;
+  for (const network of node.cloud.networks) yield* networkQos(node, network);
+});

@@ -10,7 +10,7 @@ import {
   NEIGHBOUR_SOLICITATION,
   ROUTER_SOLICITATION,
 } from "../control-traffic.ts";
-import type { Guest } from "../guests.ts";
+import { allowedSourcesOf, type Guest } from "../guests.ts";
 import { Flag, Fw, flags, IP_PROTOCOLS, ipOf, matchOf, RARP, SERVICE, selectPort } from "./layout.ts";
 import { serviceMasks } from "./services.ts";
 
@@ -23,7 +23,7 @@ const NEIGHBOUR_DISCOVERY = [NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT];
 export function* antiSpoofingFlows(guest: Guest): Iterable<Flow> {
   const inPort = guest.device.name;
   yield flow(Stage.FROM_PORT, 10, { inPort }, [selectPort(guest, Flag.LEAVING | Flag.EGRESS), resubmit(Fw.SOURCE)]);
-  for (const { mac, cidrs } of guest.allowedSources) {
+  for (const { mac, cidrs } of allowedSourcesOf(guest.port)) {
     const from = (match: Match): Match => ({ inPort, ethSrc: mac, ...match });
     const claim = (match: Match): Flow => flow(Int.ARP_SPOOF, 2, from(match), PASS);
     const arpFrom = (cidr: string): Flow => claim({ protocol: "arp", arpSenderIp: cidr, arpSenderMac: mac });

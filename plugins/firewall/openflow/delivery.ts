@@ -2,10 +2,7 @@
 import {
   type Action,
   type Flow,
-  type FlowsObject,
   flow,
-  flows,
-  labelOf,
   type Match,
   MULTICAST,
   NETWORK_REGISTER,
@@ -16,7 +13,7 @@ import {
   resubmit,
   Stage,
 } from "nucleon/internal";
-import { uplinkOf, virtualMacsOf } from "../../net/index.ts";
+import { type MacClaim, uplinkOf } from "../../net/index.ts";
 import {
   ALWAYS_ALLOWED,
   DHCP_REQUEST,
@@ -59,7 +56,7 @@ const copyTo = (guest: Guest): Action[] =>
  * Sends a copy of multicast through each guest's filter, which flooding would bypass. It is never a reply, so it skips
  * conntrack.
  */
-function multicastFlows(node: Node, first: Guest, guests: readonly Guest[]): Flow[] {
+export function multicastFlows(node: Node, first: Guest, guests: readonly Guest[]): Flow[] {
   const match = { [NETWORK_REGISTER]: first.vlan, ethDst: MULTICAST };
   const copies = guests.flatMap((guest) =>
     copyTo({ ...guest, filter: guest.filter && { ...guest.filter, stateful: false } }),
@@ -70,11 +67,11 @@ function multicastFlows(node: Node, first: Guest, guests: readonly Guest[]): Flo
   ];
 }
 
-function* unicastFlows(mac: string, guest: Guest, holders: readonly Guest[], isVirtual: boolean): Iterable<Flow> {
+/** `guest` is the first of the holders that has a filter. */
+export function* unicastFlows(guest: Guest, { mac, holders, isVirtual }: MacClaim<Guest>): Iterable<Flow> {
   const match = { [NETWORK_REGISTER]: guest.vlan, ethDst: mac };
   // Also forward a virtual MAC's traffic: its current holder may be on another node, with its own filter.
   const onward = isVirtual ? [resubmit(Stage.UNKNOWN_MAC)] : [];
-  if (!guest.filter) return;
 
   // Filter a copy for each guest that shares the MAC, since their rules may differ.
   const filtered = holders.length > 1 ? holders.flatMap(copyTo) : [selectPort(guest), resubmit(Fw.TRACK)];
@@ -89,21 +86,5 @@ function* unicastFlows(mac: string, guest: Guest, holders: readonly Guest[], isV
     return;
   }
   yield flow(Stage.DELIVER, 20, match, filtered);
-  if (guest.filter.stateful) yield leaveCommitTo(guest, mac);
-}
-
-export function* deliveryFlows(node: Node, all: readonly Guest[]): Iterable<FlowsObject> {
-  for (const [network, guests] of Map.groupBy(all, (guest) => guest.network)) {
-    const first = guests.find(({ filter }) => filter);
-    if (!first) continue;
-    yield flows(node.integrationBridge, labelOf("networks", network), multicastFlows(node, first, guests));
-
-    const virtual = virtualMacsOf(node, network);
-    const claims = guests.flatMap((guest) => guest.allowedSources.map(({ mac }) => ({ mac, guest })));
-    for (const [mac, list] of Map.groupBy(claims, (claim) => claim.mac)) {
-      const holders = list.map(({ guest }) => guest);
-      const holder = holders.find(({ filter }) => filter) ?? (holders[0] as Guest);
-      yield flows(node.integrationBridge, holder.label, unicastFlows(mac, holder, holders, virtual.has(mac)));
-    }
-  }
+  if (guest.filter?.stateful) yield leaveCommitTo(guest, mac);
 }

@@ -1,40 +1,52 @@
-import { flows, type HostObject, type Node } from "nucleon/internal";
-import { type Guest, groupsUsedBy } from "../guests.ts";
+import { flows, type Network, ownerOf, part } from "nucleon/internal";
+import { type MacClaim, macClaimsOf } from "../../net/index.ts";
+import { FILTERED, FILTERED_IN_FLOWS, type Guest, guestsOn, SECURED } from "../guests.ts";
 import { firewallOptions } from "../options.ts";
-import type { Permits } from "../permits.ts";
 import { antiSpoofingFlows, sharedSourceFlows } from "./anti-spoofing.ts";
-import { deliveryFlows, exemptionFlows } from "./delivery.ts";
+import { exemptionFlows, multicastFlows, unicastFlows } from "./delivery.ts";
+import { OWNER } from "./layout.ts";
 import { groupFlows, membershipFlow, sharedRuleFlows } from "./rules.ts";
 import { serviceFlows } from "./services.ts";
 import { acceptFlows, leaveToIptables, trackingFlows } from "./tracking.ts";
 
-const OWNER = "firewall";
+const guestFlows = part(function* (node, name: string, guest: Guest, claims: MacClaim<Guest>[], isInIptables: boolean) {
+  const bridge = node.integrationBridge;
+  yield { kind: "switch-port", bridge, name, ownership: "guest", antiSpoofed: true };
+  yield flows(bridge, ownerOf("ports", guest.port), [
+    ...antiSpoofingFlows(guest),
+    ...(guest.filter ? [membershipFlow(node, guest)] : []),
+    ...(isInIptables ? [leaveToIptables(guest)] : []),
+    ...claims.flatMap((claim) => [...unicastFlows(guest, claim)]),
+  ]);
+});
+
+const networkFlows = part(function* (node, network: Network) {
+  const all = guestsOn(node, network);
+  // To the flows, a guest that iptables filters has no filter.
+  const guests = all.map((guest) => (guest.linuxBridge ? { ...guest, filter: undefined } : guest));
+  const first = guests.find(({ filter }) => filter);
+  if (first) yield flows(node.integrationBridge, ownerOf("networks", network), multicastFlows(node, first, guests));
+  const claims = Map.groupBy(first ? macClaimsOf(node, network, guests) : [], ({ holders }) =>
+    holders.find(({ filter }) => filter),
+  );
+  for (const [index, guest] of guests.entries())
+    if (guest.port.port_security_enabled)
+      yield* guestFlows(node, guest.device.name, guest, claims.get(guest) ?? [], guest.filter !== all[index]?.filter);
+});
+
+const allNetworkFlows = part(function* (node) {
+  for (const network of node.cloud.networks) yield* networkFlows(node, network);
+});
 
 /** Anti-spoofing for each guest with port security, and security groups for each one with a filter that iptables lacks. */
-export function* openflowFirewall(
-  node: Node,
-  all: readonly Guest[],
-  permits: Permits,
-  inIptables: ReadonlySet<Guest> = new Set(),
-): Iterable<HostObject> {
-  const guests = all.map((guest) => (inIptables.has(guest) ? { ...guest, filter: undefined } : guest));
+export const openflowFirewall = part(function* (node) {
+  if (!SECURED.exists(node)) return;
   const bridge = node.integrationBridge;
   const ethertypes = node.option(firewallOptions.ethertypes);
-  const secured = guests.filter(({ port }) => port.port_security_enabled);
-  if (secured.length === 0) return;
   yield flows(bridge, OWNER, [...sharedSourceFlows(ethertypes), ...serviceFlows()]);
-  for (const { device } of secured)
-    yield { kind: "switch-port", bridge, name: device.name, ownership: "guest", antiSpoofed: true };
-  for (const guest of secured)
-    yield flows(bridge, guest.label, [
-      ...antiSpoofingFlows(guest),
-      ...(guest.filter ? [membershipFlow(node, guest)] : []),
-    ]);
-
-  if (all.some(({ filter }) => filter)) yield flows(bridge, OWNER, acceptFlows());
-  for (const guest of inIptables) if (guest.filter) yield flows(bridge, guest.label, [leaveToIptables(guest)]);
-  if (!secured.some(({ filter }) => filter)) return;
+  yield* allNetworkFlows(node);
+  if (FILTERED.exists(node)) yield flows(bridge, OWNER, acceptFlows());
+  if (!FILTERED_IN_FLOWS.exists(node)) return;
   yield flows(bridge, OWNER, [...exemptionFlows(ethertypes), ...trackingFlows(), ...sharedRuleFlows()]);
-  yield* deliveryFlows(node, guests);
-  yield* groupFlows(node, groupsUsedBy(secured), permits);
-}
+  yield* groupFlows(node);
+});

@@ -3,6 +3,9 @@ import type { ControlPacket } from "../control-traffic.ts";
 import type { Guest } from "../guests.ts";
 import { IpProtocol } from "../permits.ts";
 
+/** The owner of the flows that all guests share. */
+export const OWNER = "firewall";
+
 /** The firewall's tables on br-int, in the order in which a packet meets them. Neutron's driver has 71 to 94. */
 export const Fw = {
   SOURCE: 100,
