@@ -1,7 +1,6 @@
 import {
   bondNameOf,
   familyOf,
-  type HostObject,
   isOurBond,
   type Node,
   opt,

@@ -2,7 +2,7 @@ import { anyAddress, contains, hostCidr } from "../addresses/ip.ts";
 import { opt } from "../config/core-options.ts";
 import { veth, withoutIpv6 } from "../ip-lib/objects.ts";
 import type { Node } from "../model/node.ts";
-import { labelOf } from "../model/registry.ts";
+import { ownerOf } from "../model/registry.ts";
 import type { Network, Port } from "../model/resources.ts";
 import { DEAD_VLAN, type FlowsObject, flows, type SwitchPortObject } from "../ovs-lib/objects.ts";
 import type { HostObject } from "./objects.ts";
@@ -33,7 +33,7 @@ export function membership(node: Node, port: Port): Pick<SwitchPortObject, "tag"
 /** The flow by which a port's packets enter br-int, or are dropped while it is down. */
 export function ingressFlow(node: Node, port: Port, name: string): FlowsObject {
   const network = node.get("networks", port.network_id);
-  return flows(node.integrationBridge, labelOf("ports", port), [
+  return flows(node.integrationBridge, ownerOf("ports", port), [
     isUp(port, network) ? admitPort(name, node.localVlan(network)) : shutPort(name),
   ]);
 }
@@ -84,7 +84,7 @@ export function* plug(node: Node, { netns, name, port, bridge }: Plug): Iterable
   yield ingressFlow(node, port, name);
   // An HA router's port gets its frames only on the active host, which the ha plugin's flows find.
   if (isUp(port, network) && !node.haRouterOf(port))
-    yield flows(node.integrationBridge, labelOf("ports", port), [
+    yield flows(node.integrationBridge, ownerOf("ports", port), [
       reachPort(name, node.localVlan(network), port.mac_address),
     ]);
 }
