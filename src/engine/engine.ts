@@ -150,11 +150,12 @@ export class Engine {
   }
 
   /** The memory for a daemon's pass. Any other change to the host, by this process or another, makes it useless. */
-  private memoryFor({ remembers, check }: Request): Memory | undefined {
+  private memoryFor({ remembers, check, scope }: Request): Memory | undefined {
     if (check) return undefined;
     const { memory, store } = this;
     if (!remembers || remembers === "nothing") memory.forget();
-    if (remembers !== "host" || this.disturbances !== store.disturbances) memory.doubtHost();
+    const comparesAll = typeof scope === "object" && scope.everything;
+    if (remembers !== "host" || comparesAll || this.disturbances !== store.disturbances) memory.doubtHost();
     this.disturbances = store.disturbances;
     return remembers && memory;
   }

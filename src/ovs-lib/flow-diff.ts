@@ -1,4 +1,4 @@
-import { indexBy, memo } from "../util/collections.ts";
+import { indexBy, memo, unique } from "../util/collections.ts";
 import { cookieOf, isLearnedCookie, isOurCookie } from "./cookies.ts";
 import type { Flow } from "./flow.ts";
 import { flowKey, flowSpec, type LiveFlow } from "./flow-dump.ts";
@@ -69,24 +69,23 @@ export function compileObject(object: FlowsObject, ofportOf: OfportOf): Compilat
   return compilation;
 }
 
-/** Merges conjunction clauses that share a match. Of other duplicates the first wins. */
-export function mergeDuplicate(first: WantedFlow, next: WantedFlow): WantedFlow {
-  if (!isConjunction(first.actions) || !isConjunction(next.actions) || first.actions.includes(next.actions))
-    return first;
-  const actions = `${first.actions},${next.actions}`;
+/** The one flow for those that share a match. Conjunction clauses are merged, and of other duplicates the first wins. */
+export function merged(flows: readonly WantedFlow[]): WantedFlow {
+  const first = flows[0] as WantedFlow;
+  if (flows.length === 1 || !isConjunction(first.actions)) return first;
+  const actions = unique(flows.map((flow) => flow.actions).filter(isConjunction)).join(",");
   return { ...first, actions, named: { ...first.named, actions } };
 }
 
 /** Resolves port names to ofports, and leaves one flow for each match. */
 export function compileFlows(objects: readonly FlowsObject[], ofportOf: OfportOf): WantedFlow[] {
-  const compiled = new Map<string, WantedFlow>();
-  for (const object of objects) {
-    for (const flow of compileObject(object, ofportOf).flows) {
-      const duplicate = compiled.get(flow.key);
-      compiled.set(flow.key, duplicate ? mergeDuplicate(duplicate, flow) : flow);
-    }
-  }
-  return [...compiled.values()];
+  const byKey = new Map<string, WantedFlow[]>();
+  for (const object of objects) addByKey(byKey, compileObject(object, ofportOf).flows);
+  return [...byKey.values()].map(merged);
+}
+
+export function addByKey(byKey: Map<string, WantedFlow[]>, flows: readonly WantedFlow[]): void {
+  for (const flow of flows) if (!byKey.get(flow.key)?.push(flow)) byKey.set(flow.key, [flow]);
 }
 
 export interface FlowDiff {
@@ -115,12 +114,18 @@ export async function diffFlows(
   mayRepeat = false,
 ): Promise<FlowDiff> {
   const liveByKey = indexBy(live, flowKey);
-  const isThere = (flow: WantedFlow): boolean => !flow.pending && agree(flow, liveByKey.get(flow.key));
-  const kept = new Set(wanted.filter(isThere).map(({ key }) => key));
-  const occupied = new Set([...liveByKey].flatMap(([key, flow]) => (mayRepeat && kept.has(key) ? [] : rankOf(flow))));
+  const kept = new Set<string>();
+  const missing: WantedFlow[] = [];
+  for (const flow of wanted) {
+    if (!flow.pending && agree(flow, liveByKey.get(flow.key))) kept.add(flow.key);
+    else missing.push(flow);
+  }
+  const occupied = new Set<number>();
+  for (const [key, flow] of missing.length > 0 ? liveByKey : [])
+    if (!mayRepeat || !kept.has(key)) occupied.add(rankOf(flow));
   const add: FlowDiff["add"] = [];
   const toNormalize: WantedFlow[] = [];
-  for (const flow of wanted.filter(({ key }) => !kept.has(key))) {
+  for (const flow of missing) {
     if (flow.pending || !occupied.has(rankOf(flow))) add.push({ flow });
     else toNormalize.push(flow);
   }
@@ -135,8 +140,7 @@ export async function diffFlows(
   }
   const isOursToRemove = ({ cookie }: LiveFlow): boolean =>
     exclusive ? !isLearnedCookie(cookie) : isOurCookie(cookie);
-  return {
-    add,
-    remove: [...liveByKey].filter(([key, flow]) => !kept.has(key) && isOursToRemove(flow)).map(([, flow]) => flow),
-  };
+  const remove: LiveFlow[] = [];
+  for (const [key, flow] of liveByKey) if (!kept.has(key) && isOursToRemove(flow)) remove.push(flow);
+  return { add, remove };
 }

@@ -15,8 +15,13 @@ const ANNOTATION =
   /^(cookie|table|duration|n_packets|n_bytes|idle_timeout|hard_timeout|idle_age|hard_age|importance|idle|hard)[=:](.*?),?$/;
 const FLAG = /^(ADD|send_flow_rem|check_overlap|reset_counts|no_packet_counts|no_byte_counts)$/;
 
+/** How a dump without statistics shows nearly every flow of ours. */
+const USUAL = /^ cookie=(\w+), (?:table=(\d+), )?(priority=\S+) actions=(.*)$/;
+
 /** One line of `ovs-ofctl dump-flows` or `parse-flows`; undefined for a line that is not a flow. */
 export function parseFlowLine(line: string): LiveFlow | undefined {
+  const [, cookie, table = 0, match = "", actions = ""] = USUAL.exec(line) ?? [];
+  if (cookie) return { cookie, table: Number(table), match, actions, expires: false };
   const split = line.indexOf(" actions=");
   if (split < 0) return undefined;
   const head = line.slice(line.startsWith("OFPT_") ? line.indexOf("): ") + 3 : 0, split);

@@ -1,11 +1,12 @@
 import type { Delta } from "../engine/delta.ts";
 import { memo } from "../util/collections.ts";
 import {
+  addByKey,
   agree,
   type Compilation,
   compileObject,
   type FlowDiff,
-  mergeDuplicate,
+  merged,
   type OfportOf,
   type WantedFlow,
 } from "./flow-diff.ts";
@@ -30,8 +31,7 @@ export class InstalledFlows {
     objects: readonly FlowsObject[],
     ofportOf: OfportOf,
   ) {
-    for (const object of objects)
-      for (const flow of this.compile(object, ofportOf)) memo(this.byKey, flow.key, () => []).push(flow);
+    for (const object of objects) addByKey(this.byKey, this.compile(object, ofportOf));
   }
 
   /** How many flows are described. Once the difference is sent, the switch has as many of ours. */
@@ -48,7 +48,8 @@ export class InstalledFlows {
   }
 
   private wanted(key: string): WantedFlow | undefined {
-    return this.byKey.get(key)?.reduce(mergeDuplicate);
+    const flows = this.byKey.get(key);
+    return flows && merged(flows);
   }
 
   private edit(key: string, change: (flows: WantedFlow[]) => WantedFlow[]): void {
