@@ -11,9 +11,7 @@ function rendered(routing: Routing, forwardings: object[], host = "n1") {
     /** Each with the prefix of its namespace. */
     rules: prerouting.flatMap(({ netns, rules }) => rules.map((rule) => `${netns?.split("-")[0]}: ${rule}`)),
     // A probe carries the whole cloud, to name a holder. What it says of this node is in its claims.
-    mentionsAddress: desired.some((object) =>
-      JSON.stringify(object).includes(SHARED),
-    ),
+    mentionsAddress: desired.some((object) => JSON.stringify(object).includes(SHARED)),
     connections: desired.all("connections").filter(({ id }) => id.includes(SHARED)),
   };
 }
