@@ -1,7 +1,9 @@
 import pjson from "../package.json" with { type: "json" };
 import { becomesDue } from "../src/engine/timer-wait.ts";
+import { tuneRuntime } from "../src/loop/runtime.ts";
 
 const typed = process.argv.slice(2);
+tuneRuntime(typed);
 // Ansible runs a binary module with one word: the path of the file "args" in its temporary folder.
 const argv = typed.length === 1 && typed[0]?.endsWith("/args") ? ["ansible", "module", "nucleon", ...typed] : typed;
 

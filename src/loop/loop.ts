@@ -19,8 +19,8 @@ import { notifySystemd } from "./systemd.ts";
 import type { WorkSource } from "./work.ts";
 
 const TICK_MS = 1000;
-/** The idle ticks at which memory is given back. Compiled code goes in the first round, and what it held in the second. */
-const GC_TICKS = [12, 15];
+/** The idle tick at which memory is given back. Compiled code goes too, so it waits until a burst of changes is over. */
+const SHRINK_TICK = 60;
 const DISK_TICKS = 3;
 /** The longest backoff while the switch has never been up, since nothing is watching for it yet. */
 const AWAIT_SWITCH_MS = 500;
@@ -138,10 +138,7 @@ export class Loop {
   /** The work of each second: the watchdog, timed retries, and polling. */
   private async tick(count: number, source: WorkSource): Promise<void> {
     notifySystemd("WATCHDOG=1");
-    if (GC_TICKS.includes(++this.idleTicks)) {
-      Bun.gc(true);
-      Bun.shrink();
-    }
+    if (++this.idleTicks === SHRINK_TICK) Bun.shrink();
     if (this.isFailing) return;
     if (this.intake.wasAppliedByHand()) {
       source.reload?.();

@@ -40,7 +40,8 @@ export default (() =>
 
     const rest = async () => {
       await untilAtRest([daemon], 1500);
-      await Bun.sleep(15_000);
+      // It gives memory back a minute after its last pass.
+      await Bun.sleep(65_000);
       const before = cpuOf(daemon);
       await Bun.sleep(IDLE_SECONDS * 1000);
       return {
