@@ -39,6 +39,7 @@ export interface Difference<T> {
 
 /** What turns one list into another, by identity. An item that has moved is removed and added. */
 export function differenceOf<T>(before: readonly T[], after: readonly T[]): Difference<T> {
+  if (before === after) return { removed: [], added: [] };
   const [start, end] = commonEnds(before, after);
   const left = new Map(before.slice(start, before.length - end).map((item, index) => [item, index]));
   const added: T[] = [];

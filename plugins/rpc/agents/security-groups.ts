@@ -100,7 +100,9 @@ export class SecurityGroups {
     if (remotes.length === 0) return;
     // Include groups that are being fetched, whose new rules may name these remotes.
     const ids = this.cache.busy;
-    for (const [id, group] of this.cache.all) if (remotes.some((remote) => group.remotes.has(remote))) ids.push(id);
+    const changed = new Set(remotes);
+    for (const [id, group] of this.cache.all)
+      for (const remote of group.remotes.keys()) if (changed.has(remote)) ids.push(id);
     this.cache.refresh(ids);
   }
 
@@ -153,13 +155,12 @@ export class SecurityGroups {
 
   readonly describe = forEach(
     () => this.cache.keys(),
-    (_, id) => [{ kind: "group", id, known: this.cache.get(id) }],
+    (_, id) => [{ kind: "group", id, known: this.cache.get(id) as KnownGroup }],
   );
 
   private readonly isFetched = derived((_: Draft, id: string) => this.cache.get(id) !== undefined);
 
-  /** The port's groups that the server has not described. They allow nothing. */
   missingOf(draft: Draft, { security_groups = [] }: Port): Row[] {
-    return security_groups.flatMap((id) => (this.isFetched(draft, id) ? [] : { kind: "group", id, known: undefined }));
+    return security_groups.flatMap((id) => (this.isFetched(draft, id) ? [] : { kind: "missingGroup", id }));
   }
 }

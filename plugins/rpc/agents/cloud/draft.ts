@@ -12,6 +12,7 @@ import {
   type ResourceOf,
   RowSet,
   type ServerKind,
+  stretchesOf,
   TrackingMemo,
   Watched,
 } from "nucleon/internal";
@@ -132,9 +133,8 @@ export function forEach(
   rowsOf: (draft: Draft, id: string) => Iterable<Row>,
 ): (draft: Draft) => Iterable<Row> {
   const one = branch(rowsOf);
-  return branch((draft: Draft) => {
-    const rows: Row[] = [];
-    for (const id of ids(draft)) for (const row of one(draft, id)) rows.push(row);
-    return rows;
-  });
+  const stretch = branch((draft: Draft, _first: string, some: string[]) => some.flatMap((id) => [...one(draft, id)]));
+  return branch((draft: Draft) =>
+    stretchesOf([...ids(draft)], (id) => id).flatMap(([first, some]) => [...stretch(draft, first, some)]),
+  );
 }

@@ -27,8 +27,9 @@ interface Fields {
   dhcp: { subnets: readonly Subnet[]; dnsDomain: string | undefined };
   /** The ports of a network that is scheduled here. They are ready once the DHCP port has all its addresses. */
   leases: { ports: readonly DhcpPort[]; isReady: boolean };
-  /** A security group. One that a port is in may not have been fetched yet. */
-  group: { known: KnownGroup | undefined };
+  group: { known: KnownGroup };
+  /** A security group of a port here that the server has not described. It allows nothing. */
+  missingGroup: object;
   router: { known: KnownRouter };
   /** A port that a router's floating IP or other resource leads to, as far as the router's reply describes it. */
   target: { routerId: string; floatingIpId?: string; port: Port | undefined };

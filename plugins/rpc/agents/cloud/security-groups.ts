@@ -24,7 +24,7 @@ function widePairsOf(members: readonly Member[]): MemberPair[] | undefined {
 const named = (id: string) => ({ id, name: "", source: "server" as const });
 
 const byGroup = ({ from, known }: RowOf<"port">): string[] => (from === "plugged" && known.port.security_groups) || [];
-const byRemote = ({ known }: RowOf<"group">): string[] => [...(known?.remotes.keys() ?? [])];
+const byRemote = ({ known }: RowOf<"group">): string[] => [...known.remotes.keys()];
 
 const knownGroup = (draft: Draft, id: string): KnownGroup | undefined => draft.about("group", id)[0]?.known;
 
@@ -43,7 +43,7 @@ const memberLists = derived((draft: Draft, id: string): Member[][] =>
   draft
     .where("group", byRemote, id)
     .filter((group) => isUsed(draft, group.id))
-    .map(({ known }) => known?.remotes.get(id) ?? []),
+    .map(({ known }) => known.remotes.get(id) ?? []),
 );
 
 const securityGroupRow = derived((draft: Draft, id: string): Row => {
@@ -62,7 +62,10 @@ const addressGroupRows = derived((draft: Draft, id: string): Row[] => {
   return [resourceRow("address_groups", { ...named(id), addresses }), ...rows];
 });
 
-const groupIds = derived((draft: Draft) => unique(draft.all("group").map(({ id }) => id)));
+const groupIds = derived((draft: Draft) => [
+  ...draft.all("group").map(({ id }) => id),
+  ...unique(draft.all("missingGroup").map(({ id }) => id)),
+]);
 
 export const securityGroupRows = forEach(groupIds, function* (draft, id) {
   if (!isUsed(draft, id)) return;
