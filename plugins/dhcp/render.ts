@@ -6,6 +6,7 @@ import {
   labelOf,
   type Node,
   part,
+  partForEach,
   type Subnet,
   sysctls,
   unique,
@@ -39,7 +40,7 @@ function gatewaysOf(node: Node, { port }: DhcpServer): Subnet[] {
   return [...open.map((subnet) => ({ ...subnet, gateway_ip: gatewayOf(node, subnet) })), ...subnets];
 }
 
-const dhcpNamespace = part(function* (node: Node, server: DhcpServer, resolver: HostResolver) {
+function* dhcpNamespace(node: Node, server: DhcpServer, resolver: HostResolver): Iterable<HostObject> {
   const { netns, device, port } = server;
   const owner = labelOf("networks", server.network);
   yield { kind: "namespace", netns, owner };
@@ -53,15 +54,17 @@ const dhcpNamespace = part(function* (node: Node, server: DhcpServer, resolver: 
   if (node.datapathType === "system") yield* checksumRules(server, owner);
   yield dnsmasq(node, server, resolver);
   yield allowedLeases(node, server);
-});
+}
 
-const dhcpNamespaces = part(function* (node: Node, _file: string | undefined, resolver: HostResolver) {
-  for (const server of dhcpServers(node)) yield* dhcpNamespace(node, server, resolver);
-});
+const dhcpNamespaces = partForEach(({ netns }) => netns, dhcpNamespace);
+
+const allServers = part((node: Node, _file: string | undefined, resolver: HostResolver) =>
+  dhcpNamespaces(node, dhcpServers(node), resolver),
+);
 
 /** It is no part, so that every pass reads the host's resolv.conf, which no fact tells of. */
 export function renderDhcp(node: Node): Iterable<HostObject> {
   if (dhcpServers(node).length === 0) return [];
   const resolver = readHostResolver();
-  return dhcpNamespaces(node, resolver.file, resolver);
+  return allServers(node, resolver.file, resolver);
 }

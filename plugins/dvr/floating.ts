@@ -23,6 +23,7 @@ import {
   type Node,
   type Port,
   part,
+  partForEach,
   type RouteObject,
   type Router,
   Slot,
@@ -217,13 +218,15 @@ const externalSide = part(function* (node: Node, network: Network, port: Port) {
   yield* foreignParts(node, network);
 });
 
-const routerLink = part(function* (node: Node, router: Router, network: Network, port: Port) {
+function* routerLink(node: Node, router: Router, network: Network, port: Port): Iterable<HostObject> {
   const ends = endsOf(node, router, fipNamespaceName(network));
   if (!ends) return;
   yield* vethLink(...ends, network.mtu);
   yield* routerSide(node, router, ...ends, fgDeviceOf(port));
   yield* routerTable(node, router, ends[1], port);
-});
+}
+
+const routerLinks = partForEach(({ id }) => id, routerLink);
 
 /** The `fip-` namespace of an external network, and each of these routers' link to it. */
 export const fipNamespace = part(function* (node: Node, network: Network, routers: readonly Router[]) {
@@ -234,5 +237,5 @@ export const fipNamespace = part(function* (node: Node, network: Network, router
     return;
   }
   yield* externalSide(node, network, port);
-  for (const router of routers) yield* routerLink(node, router, network, port);
+  yield* routerLinks(node, routers, network, port);
 });

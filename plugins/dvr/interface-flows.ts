@@ -12,6 +12,7 @@ import {
   fixedAddressesOf,
   flow,
   flows,
+  type HostObject,
   isGuestPort,
   linkLocalOf,
   type Match,
@@ -21,6 +22,7 @@ import {
   ownerOf,
   type Port,
   part,
+  partForEach,
   portRef,
   resubmit,
   setEthDst,
@@ -181,7 +183,7 @@ const routingOn = derived((node: Node, network: Network): RoutedNetwork | undefi
   return path && { network, path, interfaces, gateway };
 });
 
-const networkFlows = part(function* (node: Node, { network, path, interfaces, gateway }: RoutedNetwork) {
+function* networkFlows(node: Node, { network, path, interfaces, gateway }: RoutedNetwork): Iterable<HostObject> {
   const dvrMac = dvrMacOf(node);
   const present = node.portsOn(network.id).filter((port) => isPresent(node, port));
   const ownerAt = ({ port }: LocalInterface): FlowOwner => {
@@ -198,7 +200,9 @@ const networkFlows = part(function* (node: Node, { network, path, interfaces, ga
     ...neighbourReplyFlows(path, interfaces, dvrMac),
     ...ingressFlows(node, path, gateway, present),
   ]);
-});
+}
+
+const onNetworks = partForEach(({ network }) => network.id, networkFlows);
 
 /** Repeats the base flows' DVR MAC match at a priority above the networks' own flows. */
 const fromPeers = part((node: Node, inPort: string) => {
@@ -209,6 +213,6 @@ const fromPeers = part((node: Node, inPort: string) => {
 export const interfaceFlows = part(function* (node: Node) {
   const { tunnel } = layoutOf(node);
   const routed = switchedNetworks(node).flatMap((network) => routingOn(node, network) ?? []);
-  for (const network of routed) yield* networkFlows(node, network);
+  yield* onNetworks(node, routed);
   if (tunnel && routed.some(({ path }) => path.bridge === tunnel.name)) yield* fromPeers(node, tunnel.patchTun);
 });

@@ -3,6 +3,7 @@ import {
   forwardingFilter,
   forwardingNamespace,
   hasExternalAccess,
+  inEachNamespace,
   interfaceDevice,
   type NamespaceInstance,
   routerInterface,
@@ -12,9 +13,12 @@ import { checkRouters } from "./checks.ts";
 import { fipNamespace, foreignParts, foreignRouters } from "./floating.ts";
 import { knownNeighbours } from "./neighbours.ts";
 import { localRoutes } from "./routes.ts";
-import { snatNamespace, towardsSnat } from "./snat.ts";
+import { snatNamespaces, towardsSnat } from "./snat.ts";
 
-const localNamespace = part(function* (node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
+const localNamespaces = inEachNamespace(function* (
+  node: Node,
+  { router, netns }: NamespaceInstance,
+): Iterable<HostObject> {
   yield* forwardingNamespace(netns, labelOf("routers", router));
   // No ICMP redirects: SNAT traffic leaves by the link that it came in on, and a redirected guest would bypass its
   // floating IP.
@@ -44,7 +48,7 @@ const fipNamespaces = part(function* (node: Node) {
 
 export const renderRouters = part(function* (node: Node) {
   checkRouters(node);
-  for (const instance of routerNamespaces(node, "local")) yield* localNamespace(node, instance);
-  for (const instance of routerNamespaces(node, "snat")) yield* snatNamespace(node, instance);
+  yield* localNamespaces(node, routerNamespaces(node, "local"));
+  yield* snatNamespaces(node, routerNamespaces(node, "snat"));
   if (hasExternalAccess(node)) yield* fipNamespaces(node);
 });

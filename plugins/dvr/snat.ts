@@ -8,16 +8,25 @@ import {
   ipToNumber,
   type Node,
   type Port,
-  part,
   prefixOf,
   type Router,
 } from "nucleon/internal";
-import { centralNamespace, floatingIpsOf, type NamespaceInstance, placeOfFloatingIp, snatDevice } from "../l3/index.ts";
+import {
+  centralNamespace,
+  floatingIpsOf,
+  inEachNamespace,
+  type NamespaceInstance,
+  placeOfFloatingIp,
+  snatDevice,
+} from "../l3/index.ts";
 
 const snatPortsOf = (node: Node, router: Router): Port[] => node.routerPorts(router, DeviceOwner.ROUTER_SNAT);
 
 /** The one part of a distributed router that stays central: its gateway, with an interface in each of its subnets. */
-export const snatNamespace = part(function* (node: Node, { router, netns }: NamespaceInstance): Iterable<HostObject> {
+export const snatNamespaces = inEachNamespace(function* (
+  node: Node,
+  { router, netns }: NamespaceInstance,
+): Iterable<HostObject> {
   const floatingIps = floatingIpsOf(node, router).filter((fip) => placeOfFloatingIp(node, fip) === "snat");
   const interfaces = snatPortsOf(node, router).map((port) => ({ device: snatDevice(port), port }));
   yield* centralNamespace(node, router, netns, interfaces, floatingIps);

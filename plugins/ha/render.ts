@@ -11,6 +11,7 @@ import {
   opt,
   ownerOf,
   part,
+  partForEach,
   plug,
   sysctls,
   Wrap,
@@ -78,7 +79,7 @@ function checkPaths(node: Node): void {
       );
 }
 
-const vrrpLink = part(function* (node: Node, instance: HaInstance) {
+function* vrrpLink(node: Node, instance: HaInstance): Iterable<HostObject> {
   const { router, netns, device, cidr, vip, port } = instance;
   yield* port ? plug(node, { netns, name: device, port }) : wire(node, router, netns, device);
   yield { kind: "address", netns, device, cidr };
@@ -87,13 +88,15 @@ const vrrpLink = part(function* (node: Node, instance: HaInstance) {
   // Pick up the connections that no conntrackd has sent. Neutron turns this off in the SNAT namespaces that it makes.
   yield* sysctls(netns, { "net/netfilter/nf_conntrack_tcp_loose": 1 });
   if (node.runs("ovs")) yield flows(node.integrationBridge, ownerOf("routers", router), whereaboutsFlows(node, router));
-});
+}
+
+const vrrpLinks = partForEach(({ netns }) => netns, vrrpLink);
 
 export const renderLinks = part(function* (node: Node) {
   checkHosts(node);
   const instances = haInstances(node);
   if (instances.length > 0) checkPaths(node);
-  for (const instance of instances) yield* vrrpLink(node, instance);
+  yield* vrrpLinks(node, instances);
 });
 
 /** The inotify instances that the rest of the host may use, beside each network's dnsmasq. */
@@ -107,10 +110,13 @@ const inotifyLimit = part(function* (node: Node) {
 
 const monitor = part((node: Node) => [linkMonitor(node)]);
 
-const daemonsOf = part((node: Node, instance: HaInstance, described: Desired) => [
-  conntrackd(node, instance),
-  keepalived(node, instance, described),
-]);
+const daemonsOf = partForEach(
+  ({ netns }) => netns,
+  (node: Node, instance: HaInstance, described: Desired) => [
+    conntrackd(node, instance),
+    keepalived(node, instance, described),
+  ],
+);
 
 /** It runs last, since any feature may add an address or a route to a router. */
 export const renderDaemons = part(function* (node: Node, described: Desired) {
@@ -118,5 +124,5 @@ export const renderDaemons = part(function* (node: Node, described: Desired) {
   if (instances.length === 0) return;
   yield* inotifyLimit(node);
   yield* monitor(node);
-  for (const instance of instances) yield* daemonsOf(node, instance, described);
+  yield* daemonsOf(node, instances, described);
 });

@@ -32,7 +32,7 @@ import {
   withoutIpv6,
 } from "nucleon/internal";
 import { BASE, layoutOf, Tun } from "../br/index.ts";
-import { gatewayNamespaces } from "../l3/index.ts";
+import { gatewayNamespaces, inEachNamespace } from "../l3/index.ts";
 import { controlTunnelType, isGateway, type Peer, peersOf } from "./bfd.ts";
 
 /** The tables of br-tun. No packet passes the second; the link monitor reads it. */
@@ -86,11 +86,12 @@ export function* wire(node: Node, router: Router, netns: string, name: string): 
   ]);
 }
 
-const sendBack = part((_: Node, router: Router, bridge: string) => [
-  flows(bridge, ownerOf("routers", router), [
+const sendBack = inEachNamespace(function* (_, { router }, bridge: string) {
+  if (carriersOf(router).length > 1) return;
+  yield flows(bridge, ownerOf("routers", router), [
     flow(WireTable.HA_WIRE, 1, { ethSrc: wireMacOf(router), ethDst: MULTICAST }, [setEthDst(RETURNED), IN_PORT]),
-  ]),
-]);
+  ]);
+});
 
 const noteReturn = action(
   `learn(table=${WireTable.HA_RUN_ELSEWHERE},hard_timeout=${RETURN_SECONDS},priority=1,delete_learned,cookie=${learnedCookie("wire")},NXM_OF_ETH_SRC[])`,
@@ -112,6 +113,5 @@ export const wireArrivals = part(function* (node: Node) {
   const bridge = layoutOf(node).tunnel?.name;
   if (!bridge || peersOf(node).length === 0 || gatewayNamespaces(node).length === 0) return;
   yield* fromPeers(node, bridge);
-  for (const { router } of gatewayNamespaces(node))
-    if (carriersOf(router).length < 2) yield* sendBack(node, router, bridge);
+  yield* sendBack(node, gatewayNamespaces(node), bridge);
 });

@@ -12,7 +12,13 @@ import {
   sysctls,
   Wrap,
 } from "nucleon/internal";
-import { gatewayDevice, gatewayPortOf, type NamespaceInstance, routerNamespaces } from "../l3/index.ts";
+import {
+  gatewayDevice,
+  gatewayPortOf,
+  inEachNamespace,
+  type NamespaceInstance,
+  routerNamespaces,
+} from "../l3/index.ts";
 import { ipv6Options } from "./options.ts";
 import { advertisingInterfaces, holds, ipv6SubnetsOf, radvd } from "./radvd.ts";
 
@@ -61,7 +67,7 @@ const warnOfLostRoutes = derived((node: Node, subnet: Subnet): void => {
       );
 });
 
-const routerIpv6 = part(function* (node: Node, instance: NamespaceInstance) {
+const inRouters = inEachNamespace(function* (node: Node, instance: NamespaceInstance) {
   const { router, role } = instance;
   if (role !== "snat" && advertisingInterfaces(node, router).length > 0) yield radvd(node, router);
   if (role === "local" && routesIpv6(node, router) && gatewayPortOf(node, router)) yield* withoutRedirects(instance);
@@ -71,8 +77,7 @@ const routerIpv6 = part(function* (node: Node, instance: NamespaceInstance) {
 export const renderIpv6 = part(function* (node: Node) {
   const subnets = node.where("subnets", "ip_version", "6");
   if (subnets.length === 0) return;
-  for (const instance of routerNamespaces(node, "central", "local", "snat", "advertiser"))
-    yield* routerIpv6(node, instance);
+  yield* inRouters(node, routerNamespaces(node, "central", "local", "snat", "advertiser"));
   if (!node.model.serverDriven)
     for (const subnet of subnets) if (subnet.host_routes.length > 0) warnOfLostRoutes(node, subnet);
 });

@@ -11,7 +11,13 @@ import {
 } from "nucleon/internal";
 import { forwardingFilter, type RouterLink, rejectUntranslated, subnetsInScope } from "./filter.ts";
 import { type AssociatedFloatingIp, floatingIpsOf, serviceFloatingIpsOf } from "./floating-ips.ts";
-import { gatewayDevice, interfaceDevice, type NamespaceInstance, routerNamespaces } from "./instances.ts";
+import {
+  gatewayDevice,
+  inEachNamespace,
+  interfaceDevice,
+  type NamespaceInstance,
+  routerNamespaces,
+} from "./instances.ts";
 import { externalInterface, extraRoutes, forwardingNamespace, routerInterface } from "./namespace.ts";
 import { floatingIpNat, gatewayNat, liberalTracking } from "./nat.ts";
 import { routerOptions } from "./options.ts";
@@ -66,11 +72,9 @@ export function* centralNamespace(
   yield* extraRoutes(netns, router);
 }
 
-const centralRouter = part((node: Node, { router, netns }: NamespaceInstance) => {
+const centralRouters = inEachNamespace((node: Node, { router, netns }: NamespaceInstance) => {
   const interfaces = node.interfacesOf(router).map((port) => ({ device: interfaceDevice(port), port }));
   return centralNamespace(node, router, netns, interfaces, floatingIpsOf(node, router));
 });
 
-export const renderCentralRouters = part(function* (node: Node) {
-  for (const instance of routerNamespaces(node, "central")) yield* centralRouter(node, instance);
-});
+export const renderCentralRouters = part((node: Node) => centralRouters(node, routerNamespaces(node, "central")));

@@ -6,8 +6,10 @@ import {
   deviceName,
   fixedAddressesOf,
   Hook,
+  type HostObject,
   type Node,
   type Port,
+  partForEach,
   type Router,
   rankStably,
 } from "nucleon/internal";
@@ -107,6 +109,11 @@ export const routerNamespaces = (node: Node, ...roles: NamespaceRole[]): readonl
 /** The namespaces that hold a router's gateway port, if it has one. */
 export const gatewayNamespaces = (node: Node): readonly NamespaceInstance[] =>
   routerNamespaces(node, "central", "snat");
+
+/** Makes a renderer of one namespace into one of a list, with a part for each. */
+export const inEachNamespace = <More extends unknown[]>(
+  render: (node: Node, instance: NamespaceInstance, ...more: More) => Iterable<HostObject>,
+) => partForEach(({ netns }: NamespaceInstance) => netns, render);
 
 /** The routers that this node runs as flows. */
 export const flowRouters = derived((node: Node): readonly Router[] =>

@@ -12,11 +12,12 @@ import {
   type Network,
   type Node,
   part,
+  partForEach,
   type Router,
   Wrap,
 } from "nucleon/internal";
 import { type DhcpServer, dhcpServers } from "../dhcp/index.ts";
-import { hasIpv6, interfaceDevice, type NamespaceInstance, routerNamespaces } from "../l3/index.ts";
+import { hasIpv6, inEachNamespace, interfaceDevice, type NamespaceInstance, routerNamespaces } from "../l3/index.ts";
 import { agentSettings, metadataOptions, offersMetadata } from "./options.ts";
 import { METADATA_IP, proxiesMetadata } from "./routes.ts";
 
@@ -131,7 +132,7 @@ function* running(node: Node, proxy: MetadataProxy): Iterable<HostObject> {
 }
 
 /** Redirects the metadata address to the router's proxy, and drops all other traffic to the proxy's port. */
-const inRouter = part(function* (node: Node, instance: NamespaceInstance) {
+const inRouters = inEachNamespace(function* (node: Node, instance: NamespaceInstance) {
   const proxy = routerProxy(node, instance);
   const { netns, owner, port } = proxy;
   const set = { netns, owner, wrap: Wrap.L3 };
@@ -147,15 +148,12 @@ const inRouter = part(function* (node: Node, instance: NamespaceInstance) {
   yield* running(node, proxy);
 });
 
-const besideDhcp = part(function* (node: Node, server: DhcpServer) {
+function* dhcpProxy(node: Node, server: DhcpServer): Iterable<HostObject> {
   yield { kind: "address", netns: server.netns, device: server.device, cidr: hostCidr(METADATA_IP[4]) };
   yield* running(node, networkProxy(server));
-});
+}
 
-export const renderRouterProxies = part(function* (node: Node) {
-  for (const instance of proxiedRouters(node)) yield* inRouter(node, instance);
-});
+const besideDhcp = partForEach(({ netns }) => netns, dhcpProxy);
 
-export const renderNetworkProxies = part(function* (node: Node) {
-  for (const server of proxiedServers(node)) yield* besideDhcp(node, server);
-});
+export const renderRouterProxies = part((node: Node) => inRouters(node, proxiedRouters(node)));
+export const renderNetworkProxies = part((node: Node) => besideDhcp(node, proxiedServers(node)));

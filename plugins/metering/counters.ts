@@ -10,12 +10,13 @@ import {
   type Node,
   nameOf,
   part,
+  partForEach,
   READS_AT_ONCE,
   type Router,
   readCounter,
   sumOf,
 } from "nucleon/internal";
-import { flowRouters, type NamespaceInstance } from "../l3/index.ts";
+import { flowRouters, inEachNamespace, type NamespaceInstance } from "../l3/index.ts";
 import { chainsAt, checkChainNames, countingChain } from "./chains.ts";
 import { flowCounter, meterFlows } from "./flows.ts";
 import {
@@ -59,22 +60,25 @@ const meteringAt = (node: Node, point: MeteringPoint): HostObject[] => [
   ...countersAt(point).map(objectOf),
 ];
 
-const inOwnNamespace = part((node: Node, instance: NamespaceInstance) => meteringAt(node, ownPoint(node, instance)));
-const inForeignRouter = part((node: Node, id: string) =>
-  foreignPoints(node, id).flatMap((point) => meteringAt(node, point)),
+const inOwnNamespaces = inEachNamespace((node: Node, instance: NamespaceInstance) =>
+  meteringAt(node, ownPoint(node, instance)),
 );
-const inFlows = part((node: Node, router: Router) => [
-  ...meterFlows(node, router),
-  ...flowCountersOf(node, router).map(objectOf),
-]);
+const inForeignRouters = partForEach(
+  (id) => id,
+  (node: Node, id: string) => foreignPoints(node, id).flatMap((point) => meteringAt(node, point)),
+);
+const inFlows = partForEach(
+  ({ id }) => id,
+  (node: Node, router: Router) => [...meterFlows(node, router), ...flowCountersOf(node, router).map(objectOf)],
+);
 
 export const renderMetering = part(function* (node: Node) {
   if (node.cloud.metering_labels.length === 0) return;
   checkChainNames(node);
   for (const { id } of node.cloud.metering_labels) yield { kind: "counter", total: id };
-  for (const instance of ownNamespaces(node)) yield* inOwnNamespace(node, instance);
-  for (const id of foreignRouterIds(node)) yield* inForeignRouter(node, id);
-  for (const router of flowRouters(node)) yield* inFlows(node, router);
+  yield* inOwnNamespaces(node, ownNamespaces(node));
+  yield* inForeignRouters(node, foreignRouterIds(node));
+  yield* inFlows(node, flowRouters(node));
 });
 
 export interface RouterReading extends Count {

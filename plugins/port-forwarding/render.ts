@@ -16,6 +16,7 @@ import {
 import {
   gatewayNamespaces,
   gatewayPortOf,
+  inEachNamespace,
   type NamespaceInstance,
   serviceFloatingIpsOf,
   type VmPorts,
@@ -58,7 +59,7 @@ function* forward(set: RuleSetId, floating: string, forwarding: PortForwarding):
   };
 }
 
-const forwardingsOf = part(function* (node: Node, { router, netns }: NamespaceInstance) {
+const forwardingsIn = inEachNamespace(function* (node: Node, { router, netns }: NamespaceInstance) {
   if (!gatewayPortOf(node, router)) return;
   const set = { netns, wrap: Wrap.L3, owner: labelOf("routers", router) };
   for (const { id, floating_ip_address } of serviceFloatingIpsOf(node, router))
@@ -69,7 +70,7 @@ const forwardingsOf = part(function* (node: Node, { router, netns }: NamespaceIn
 const hasForwardings = derived((node: Node) => node.cloud.port_forwardings.length > 0);
 
 export const renderForwardings = part(function* (node: Node) {
-  if (hasForwardings(node)) for (const instance of gatewayNamespaces(node)) yield* forwardingsOf(node, instance);
+  if (hasForwardings(node)) yield* forwardingsIn(node, gatewayNamespaces(node));
 });
 
 /** The ports of a floating IP's fixed address that its router also forwards to. */

@@ -193,7 +193,7 @@ export class Convergence {
       const { desired, delta } = this.target;
       const known = delta?.removed("namespace").map(({ netns }) => netns) ?? Object.keys(this.applied);
       const leaving = known.filter(
-        (netns) => this.coversNamespaces && netns in this.applied && !desired.namespaces.has(netns),
+        (netns) => this.coversNamespaces && netns in this.applied && !desired.hasNamespace(netns),
       );
       // Mark these namespaces as in doubt, in case this run is killed or undone.
       for (const netns of [...this.examined, ...leaving]) this.applied[netns] = "";

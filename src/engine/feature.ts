@@ -2,6 +2,7 @@ import type { Config } from "../config/config.ts";
 import { opt } from "../config/core-options.ts";
 import type { Option } from "../config/option.ts";
 import { branch } from "../incremental/outline.ts";
+import { stretchesOf } from "../incremental/stretches.ts";
 import type { HookHandler } from "../model/hook.ts";
 import type { Node } from "../model/node.ts";
 import type { FactNeeds } from "./facts.ts";
@@ -58,6 +59,22 @@ export const activeFeatures = (features: readonly Feature[], node: Node): Featur
 export const part: <Args extends unknown[]>(
   render: (node: Node, ...args: Args) => Iterable<HostObject>,
 ) => (node: Node, ...args: Args) => Iterable<HostObject> = branch;
+
+/**
+ * As `part`, for each item of a list that grows with the node. The parts are grouped in stretches, by the items' unique
+ * names, so that a daemon goes through one stretch when an item changes, comes or goes.
+ */
+export function partForEach<T, More extends unknown[]>(
+  nameOf: (item: T) => string,
+  render: (node: Node, item: T, ...more: More) => Iterable<HostObject>,
+): (node: Node, items: readonly T[], ...more: More) => Iterable<HostObject> {
+  const one = part(render);
+  const stretch = part(function* (node: Node, _first: string, items: readonly T[], ...more: More) {
+    for (const item of items) yield* one(node, item, ...more);
+  });
+  return (node, items, ...more) =>
+    stretchesOf(items, nameOf).flatMap(([first, some]) => [...stretch(node, first, some, ...more)]);
+}
 
 export const renderFirst = (features: readonly Feature[], node: Node): HostObject[] =>
   activeFeatures(features, node).flatMap((feature) => [...feature.render(node)]);

@@ -82,6 +82,15 @@ export class Desired {
     return ownersOf(this.all("namespace"));
   }
 
+  /** Undefined for a namespace that is not described. */
+  ownerOf(netns: string): string | undefined {
+    return this.inside(netns, "namespace").at(-1)?.owner;
+  }
+
+  hasNamespace(netns: string): boolean {
+    return this.ownerOf(netns) !== undefined;
+  }
+
   all<K extends Kind>(kind: K): readonly ObjectOf<K>[] {
     return this.objects.where(byKind, kind) as ObjectOf<K>[];
   }

@@ -24,17 +24,16 @@ export function namespacesInScope(
   hasChanged: (netns: string) => boolean,
   delta?: Delta,
 ): Set<string> {
-  const isDue = (netns: string, owner: string): boolean =>
+  const isDue = (netns: string): boolean =>
     scope.everything ||
-    scope.owners?.includes(owner) ||
+    scope.owners?.includes(desired.ownerOf(netns) as string) ||
     scope.namespaces?.includes(netns) ||
     !facts.namespaces.get(netns) ||
     hasChanged(netns);
-  const owners = desired.namespaces;
   const suspects = delta
     ? [...delta.namespaces, ...delta.hostChanges(facts).namespaces, ...(scope.namespaces ?? [])]
-    : [...owners.keys()];
-  const names = new Set(suspects.filter((netns) => owners.has(netns) && isDue(netns, owners.get(netns) as string)));
+    : [...desired.namespaces.keys()];
+  const names = new Set(suspects.filter((netns) => desired.hasNamespace(netns) && isDue(netns)));
   const hostLinks = delta
     ? [...delta.added("link"), ...delta.hostChanges(facts).links.flatMap((name) => desired.where(HOST_LINKS, name))]
     : desired.inside(undefined, "link");

@@ -20,9 +20,11 @@ const NO_ROWS: readonly never[] = [];
 /** A larger change is quicker to group anew than to insert row by row. */
 const MOST_INSERTED = 256;
 
+const distinct = (keys: readonly Key[]): Iterable<Key> => (keys.length > 1 ? new Set(keys) : keys);
+
 const keysOf = <T>(index: Index<T>, row: T): Iterable<Key> => {
   const key = index(row);
-  return typeof key === "object" ? new Set(key) : [key];
+  return typeof key === "object" ? distinct(key) : [key];
 };
 
 function groupBy<T>(rows: Iterable<T>, index: Index<T>): Map<Key, T[]> {
@@ -34,8 +36,8 @@ function groupBy<T>(rows: Iterable<T>, index: Index<T>): Map<Key, T[]> {
   };
   for (const row of rows) {
     const key = index(row);
-    if (typeof key === "object") for (const one of new Set(key)) put(one, row);
-    else put(key, row);
+    if (typeof key !== "object") put(key, row);
+    else if (key.length > 0) for (const one of distinct(key)) put(one, row);
   }
   return groups;
 }

@@ -26,7 +26,7 @@ export async function planConnections(context: PlanContext): Promise<Step[]> {
       ...(begunIn.get(netns) ?? []).flatMap(({ displaces = [] }) => displaces),
     ];
     // A namespace that is gone, or going, takes its connections along.
-    const exists = netns === undefined || (desired.namespaces.has(netns) && facts.namespaces.get(netns));
+    const exists = netns === undefined || (desired.hasNamespace(netns) && facts.namespaces.get(netns));
     return {
       phase: "notify",
       netns,

@@ -310,7 +310,7 @@ class KernelPlan {
 
     const namespaces = ledger.section<string>("namespaces");
     const suspects = delta ? unique(delta.removed("namespace").map(({ netns }) => netns)) : Object.keys(namespaces);
-    const orphaned = suspects.filter((netns) => netns in namespaces && !desired.namespaces.has(netns));
+    const orphaned = suspects.filter((netns) => netns in namespaces && !desired.hasNamespace(netns));
     const existing = orphaned.filter((netns) => facts.namespaces.has(netns));
     if (released.length + orphaned.length === 0) return;
     this.steps.push({

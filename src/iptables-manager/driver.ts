@@ -262,7 +262,7 @@ export async function planIptables(context: PlanContext): Promise<Step[]> {
     const objects = wanted.get(key) ?? [];
     const { netns, wrap, owner } = (objects[0] ?? records[key]) as RuleSetRecord;
     if ((scope.only && !scope.owners.has(owner)) || scope.failed.has(netns ?? "")) continue;
-    const isOurs = netns !== undefined && desired.namespaces.has(netns);
+    const isOurs = netns !== undefined && desired.hasNamespace(netns);
     const isGoing = !scope.only && netns !== undefined && !isOurs && netns in ledger.section("namespaces");
     if (isGoing || (netns !== undefined && !isOurs && !facts.namespaces.get(netns))) {
       if (objects.length > 0) {

@@ -45,7 +45,7 @@ export class Reporter {
     health.problems.delete("host");
     health.lastSeconds = ms / 1000;
     health.changes += hostChanges.length;
-    health.namespaces = desired.namespaces.size;
+    health.namespaces = desired.all("namespace").length;
     health.failingNamespaces = failures.length;
     health.setAside = setAside.length;
     // Only the host's own trouble is unhealthy. A refused resource is not, or any tenant could make the node look sick.
