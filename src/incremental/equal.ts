@@ -15,7 +15,7 @@ export function equal(a: unknown, b: unknown): boolean {
   if (typeof a !== "object" || typeof b !== "object" || !a || !b || a.constructor !== b.constructor) return false;
   if (Array.isArray(a)) return equalLists(a, b as unknown[]);
   if (a instanceof Map || a instanceof Set) return equalLists([...a], [...(b as Iterable<unknown>)]);
-  if (a.constructor !== Object || rows.has(a)) return false;
+  if (a.constructor !== Object || rows.has(a) || rows.has(b)) return false;
   return equalLists(Object.keys(a), Object.keys(b)) && equalLists(Object.values(a), Object.values(b));
 }
 

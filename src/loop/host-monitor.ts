@@ -11,7 +11,7 @@ import type { VifObject } from "../vif-lib/objects.ts";
 import { DaemonWatch } from "./daemon-watch.ts";
 import { type HealthReport, healthHook } from "./health.ts";
 import type { PassScope } from "./pass-queue.ts";
-import { hasSameGuests, type SwitchListener, SwitchWatch } from "./switch-watch.ts";
+import { hasSameGuests, isSameButForUnopened, type SwitchListener, SwitchWatch } from "./switch-watch.ts";
 import { changedVif } from "./vif-watch.ts";
 
 const CANARY_TICKS = 10;
@@ -96,7 +96,8 @@ export class HostMonitor {
     const { node, switchLeft } = this.baseline;
     using host = this.engine.viewHost(node.config, this.cache);
     const state = await host.ovs.state().catch(() => undefined);
-    if (state !== switchLeft || !hasSameGuests(node.facts.switch, state)) this.listener.drifted("the switch changed");
+    const isSettled = state && isSameButForUnopened(switchLeft, state) && hasSameGuests(node.facts.switch, switchLeft);
+    if (!isSettled) this.listener.drifted("the switch changed");
   }
 
   /** The features' reports. One that cannot be made is a note, since a pass will tell of a switch that is down. */

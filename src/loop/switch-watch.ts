@@ -24,6 +24,20 @@ const hasGuestsOf = (one: SwitchState, other: SwitchState): boolean =>
 export const hasSameGuests = (a: SwitchState, b: SwitchState): boolean =>
   a.ports === b.ports || (hasGuestsOf(a, b) && hasGuestsOf(b, a));
 
+/**
+ * Whether `now` has nothing new but ports that ovs-vswitchd has yet to open. Their ofports or errors are about to
+ * follow, and a pass before that would keep the switch busy with transactions while the guest waits for its flows.
+ */
+export function isSameButForUnopened(before: SwitchState, now: SwitchState): boolean {
+  if (before === now) return true;
+  const unopened = [...now.ports.values()].filter((port) => before.ports.get(port.name) !== port);
+  return (
+    before.bridges === now.bridges &&
+    before.ports.size + unopened.length === now.ports.size &&
+    unopened.every((port) => port.interface.fields.ofport === undefined)
+  );
+}
+
 export interface SwitchListener {
   /** The database may hold something new. */
   changed(): void;

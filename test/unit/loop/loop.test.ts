@@ -1,4 +1,4 @@
-import { CommandError, Log, Loop, NucleonError, type Work } from "nucleon/internal";
+import { CommandError, Engine, Log, Loop, NucleonError, part, Store, type Work } from "nucleon/internal";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { edited, example, NEW_MAC, namespaceOf } from "../engine/clouds.ts";
 import { FakeNode, fileWork } from "../support/fake-host/node.ts";
@@ -49,6 +49,69 @@ test("a VM that is plugged in is wired in", async () => {
   await after(1000);
   expect(reasons()).toEqual(["start", "the switch changed"]);
   expect(host.snapshot().bridges["br-int"].ports.web1[0]).toHaveProperty("tag");
+});
+
+const dumpsOf = (host) => host.calls.filter(({ argv }) => argv.includes("dump-flows")).length;
+
+test("a pass sends only the flows that have changed, and dumps none", async () => {
+  const { node, host, submit } = await watching();
+  host.calls.length = 0;
+  host.plug("web1");
+  await after(1000);
+  const cloud = example();
+  cloud.ports[0].mac_address = NEW_MAC;
+  await submit(cloud);
+  const bundles = host.calls.filter(({ argv }) => argv.includes("add-flows")).map(({ input }) => input);
+  expect([bundles.length, dumpsOf(host)]).toEqual([2, 0]);
+  expect(
+    bundles[1]
+      .trim()
+      .split("\n")
+      .filter((line) => !/fa:16:3e:00:01|fe80:/.test(line)),
+  ).toEqual([]);
+  expect(await node.drift()).toEqual([]);
+});
+
+test("a part is rendered only when what it read has changed, and any other feature in every pass", async () => {
+  const renderRouter = vi.fn(() => []);
+  const router = part(renderRouter);
+  const inParts = { name: "parts", render: (node) => node.cloud.routers.flatMap((one) => router(node, one)) };
+  const whole = { name: "whole", render: vi.fn(() => []) };
+  const { host, loop, submit } = await watching(example(), new FakeNode({ features: [inParts, whole] }));
+  host.plug("web1");
+  await after(1000);
+  await submit(edited());
+  const rendered = () => renderRouter.mock.calls.map(([, { name }]) => name);
+  expect([rendered(), whole.render.mock.calls.length]).toEqual([["edge", "edge", "inner"], 3]);
+  loop.reload();
+  await after(0);
+  expect(rendered().slice(3)).toEqual(["edge", "inner"]);
+});
+
+test("a pass compares in full after a command has held the node, even one that stored nothing", async () => {
+  const { node, host } = await watching();
+  const other = new Engine(new Store(node.store.dir), node.engine.features, () => host);
+  await other.change({ config: node.config });
+  host.calls.length = 0;
+  host.plug("web1");
+  await after(1000);
+  expect(dumpsOf(host)).toBeGreaterThan(0);
+});
+
+test("two resources of one name have a cookie each", async () => {
+  const cloud = example();
+  for (const [index, port] of cloud.ports.slice(0, 2).entries())
+    Object.assign(port, { id: `${index}0000000-0000-4000-8000-000000000000`, name: "twin", "binding:host_id": "n1" });
+  cloud.floatingips = [];
+  const { host } = await watching(cloud);
+  const cookies = [];
+  for (const { id } of cloud.ports.slice(0, 2)) {
+    host.plug(id);
+    await after(1000);
+    const { input } = host.calls.findLast(({ argv }) => argv.includes("add-flows"));
+    cookies.push(/cookie=(\w+),table=0,priority=9,/.exec(input)[1]);
+  }
+  expect(cookies[0]).not.toBe(cookies[1]);
 });
 
 test("all that asks for a pass during one is served by the next", async () => {
