@@ -1,13 +1,16 @@
 import { coldApply, floor } from "./floor.ts";
-import type { Benchmark } from "./measure.ts";
+import { type Benchmark, counted, sizeOf } from "./measure.ts";
 
-/** The time for each router at 1,000, over that at 100. */
+const FEW = Math.ceil(sizeOf("MANY_ROUTERS", 500) / 10);
+const MANY = 10 * FEW;
+
+/** The time for each router among many, over that among few. */
 const growthOf = async (measure: (count: number) => Promise<number>) =>
-  (await measure(1000)) / 10 / (await measure(100));
+  (await measure(MANY)) / 10 / (await measure(FEW));
 
 export default (async () => [
   {
-    work: "Time per router, 1,000 routers over 100",
+    work: `Time per router of a cold \`apply\`, ${counted(MANY)} routers over ${FEW}`,
     unit: "times",
     ours: await growthOf(coldApply),
     baseline: { name: "bare commands", value: await growthOf(floor) },
