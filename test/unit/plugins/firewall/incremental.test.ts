@@ -1,5 +1,14 @@
 import * as fc from "fast-check";
-import { emptyModel, type Facts, indexBy, noFacts, Problems, retainedMap } from "nucleon/internal";
+import {
+  attachments,
+  deriveId,
+  emptyModel,
+  type Facts,
+  indexBy,
+  noFacts,
+  Problems,
+  retainedMap,
+} from "nucleon/internal";
 import { expect, test } from "vitest";
 import { DRIVER_OF } from "../../../../src/engine/drivers.ts";
 import { Rendering } from "../../../../src/engine/rendering.ts";
@@ -14,8 +23,13 @@ const objectsOf = (desired) => Object.keys(DRIVER_OF).flatMap((kind) => (kind ==
 function follower() {
   const rendering = new Rendering(engine.features);
   let stored = emptyModel();
+  const attached = { [deriveId("ports", "vm0")]: { port: "vm0", type: "netns", netns: "vm0", addresses: true } };
   return (cloud: object, facts: Facts) => {
-    const whole = describeNode(cloud, { stored, facts, yes: true });
+    const whole = describeNode(cloud, {
+      stored: { ...stored, slots: { [attachments.name]: attached } },
+      facts,
+      yes: true,
+    });
     expect(whole.errors).toEqual([]);
     const problems = new Problems();
     const difference = rendering.update(engine.nodeOf(whole.node, facts, problems));
@@ -27,7 +41,7 @@ function follower() {
   };
 }
 
-test("under every driver, a daemon's rendering follows guests and groups", { timeout: 600_000 }, () => {
+test("under every driver, a daemon's rendering follows guests, groups and an attachment", { timeout: 600_000 }, () => {
   const property = fc.property(guestHistories, (states) => {
     const follow = follower();
     let facts = noFacts();
