@@ -30,6 +30,8 @@ export interface ModelChange {
 
 /** One change's writes to the state folder, in an order that lets the next run finish the job after a kill. */
 export class Journal {
+  /** A repair went on though a write failed. */
+  hasLostWrites = false;
   /** The change that was waiting for its confirmation before this one. */
   private waiting: Unconfirmed | undefined;
 
@@ -45,6 +47,7 @@ export class Journal {
     try {
       write();
     } catch (error) {
+      this.hasLostWrites = true;
       this.problems.warn(messageOf(error));
     }
   }

@@ -177,6 +177,8 @@ export class Transaction {
     }
     const hostChanges = await run.finish(last);
     journal.commit();
+    // Only a full comparison claims again what the ledger has missed.
+    if (journal.hasLostWrites) this.submission.memory?.doubtHost();
     return this.outcomeOf(planned, last, hostChanges, switchLeft);
   }
 

@@ -98,6 +98,20 @@ test("a pass compares in full after a command has held the node, even one that s
   expect(dumpsOf(host)).toBeGreaterThan(0);
 });
 
+test("a pass compares in full after one that could not write the ledger", async () => {
+  const { node, host } = await watching();
+  const full = vi.spyOn(node.store, "writeLedger").mockImplementation(() => {
+    throw new NucleonError("state-unusable", "no space left");
+  });
+  host.plug("web1");
+  await after(1000);
+  full.mockRestore();
+  host.calls.length = 0;
+  host.unplug("web1");
+  await after(1000);
+  expect(dumpsOf(host)).toBeGreaterThan(0);
+});
+
 test("two resources of one name have a cookie each", async () => {
   const cloud = example();
   for (const [index, port] of cloud.ports.slice(0, 2).entries())
