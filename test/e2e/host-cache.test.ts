@@ -11,6 +11,11 @@ afterAll(() => lab?.down());
 
 const CHANGES = [
   `ovs-vsctl add-br a -- set Bridge a datapath_type=${DATAPATH} -- add-br b -- set Bridge b datapath_type=${DATAPATH}`,
+  "ovs-ofctl add-flow a cookie=0x6e75000000000001,table=7,actions=drop; ovs-ofctl add-flow a cookie=0x6e76000000000001,table=8,actions=drop",
+  "ovs-ofctl add-flow a cookie=0x6e75ffffffffffff,table=9,actions=drop",
+  "ovs-ofctl -O OpenFlow13 add-meter a meter=1,kbps,burst,stats,band=type=drop,rate=7,burst_size=9",
+  "ovs-ofctl -O OpenFlow13 add-meter a meter=2,pktps,band=type=drop,rate=3",
+  `ovs-vsctl del-br a; ovs-vsctl add-br a -- set Bridge a datapath_type=${DATAPATH}`,
   "ip link add v0 type veth peer name v1",
   "ovs-vsctl add-port a v0 tag=5 trunks=1,2 -- set Interface v0 external_ids:iface-id=x external_ids:other=y",
   "ovs-vsctl set Port v0 tag=6 trunks=2,10 -- set Interface v0 external_ids:iface-id=z ingress_policing_rate=5",
