@@ -61,6 +61,30 @@ test("a guest that is plugged in passes nothing until an edit binds its port", a
   expect(await (await lab.plug("web3", "n1")).ping("10.0.1.10")).toBe(true);
 });
 
+test("edits reload a dnsmasq and release its stale leases, and start and stop another network's", async () => {
+  const servers = async () =>
+    Object.fromEntries((await n1.nucleon("dhcp list")).networks.map((one) => [one.name, one]));
+  const { id } = (await n1.nucleon("net show db")).network;
+  const [leaseFile] = (await n1.sh(`ps -eo args | grep -o '/[^= ]*${id}/lease[s]'`)).split("\n");
+  expect(await n1.run(["cat", leaseFile])).toContain("10.0.2.10");
+  const before = await servers();
+
+  const cloud = withThirdGuest();
+  cloud.ports[2].fixed_ips = ["10.0.2.20"];
+  cloud.networks.push({ name: "extra" });
+  cloud.subnets.push({ network_id: "extra", cidr: "10.0.7.0/24" });
+  write(cloud);
+  await waitFor(async () => (await servers()).extra?.pid);
+  await waitFor(async () => !(await n1.run(["cat", leaseFile])).includes("10.0.2.10"));
+  const { extra, db } = await servers();
+  expect(db.pid).toBe(before.db.pid);
+  expect(await n1.tryNucleon("status")).toMatchObject({ drift: [] });
+
+  write(withThirdGuest());
+  await waitFor(async () => (await n1.try(`test -e /proc/${extra.pid}/ns/net`)).status !== 0);
+  expect(await n1.tryNucleon("status")).toMatchObject({ drift: [] });
+});
+
 test("a broken edit, a large deletion and a half-written file leave the last good state", async () => {
   const ping = await on("web1").startPing("10.0.2.10");
   const { config, hosts } = exampleCloud();

@@ -15,8 +15,8 @@ const expectNoDrift = async (node = n1) =>
   expect(await node.tryNucleon("status")).toMatchObject({ status: 0, drift: [] });
 const applyHere = (cloud: object) => n1.nucleon(["apply", lab.file("cloud.yaml", cloud)]);
 
-async function watch() {
-  const daemon = n1.spawn(["nucleon", "apply", lab.file("cloud.yaml", workloadCloud()), "--watch", "--json"]);
+async function watch(cloud = workloadCloud()) {
+  const daemon = n1.spawn(["nucleon", "apply", lab.file("cloud.yaml", cloud), "--watch", "--json"]);
   await daemon.waitForOutput('"event":"ready"');
   return daemon;
 }
@@ -239,6 +239,26 @@ test("the hybrid firewall driver gets its qbr bridge, and the workload keeps its
   expect((await n1.nucleon("apply")).changed).toBe(false);
   await applyHere(workloadCloud());
   expect(await guestLinks(n1, web1Id)).toHaveLength(1);
+});
+
+test("under --watch, the hybrid driver's sets come, change and go with the rules and the ports", async () => {
+  const cloud = workloadCloud();
+  cloud.config.securitygroup = { firewall_driver: "iptables_hybrid" };
+  const daemon = await watch(cloud);
+  const editUntil = async (isDone: (sets: string) => boolean) => {
+    lab.file("cloud.yaml", cloud);
+    await waitFor(async () => isDone(await n1.run("ipset save")));
+    await expectNoDrift();
+  };
+  const rules = cloud.security_groups[0].security_group_rules;
+  rules.push({ direction: "ingress", protocol: "udp", remote_group_id: "web" });
+  await editUntil((sets) => sets.includes(WEB2));
+  cloud.ports.push({ ...cloud.ports[1], name: "web9", mac_address: undefined, fixed_ips: ["10.0.1.99"] });
+  await editUntil((sets) => sets.includes("10.0.1.99"));
+  rules.pop();
+  await editUntil((sets) => sets === "");
+  await daemon.stop();
+  await applyHere(workloadCloud());
 });
 
 test("after a reboot a tap returns, and so does a namespace's interface once the namespace is back", async () => {

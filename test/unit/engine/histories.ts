@@ -91,9 +91,40 @@ const EDITS: Record<string, (cloud, a: number, b: number) => unknown> = {
           ]
         : [];
   },
+  ha: ({ hosts, routers }, a, b) => {
+    for (const host of hosts.slice(0, 2)) if (b % 4 && !host.roles.includes("l3")) host.roles.push("l3");
+    Object.assign(pick(routers, a) ?? {}, { ha: b % 3 > 0 });
+  },
+  name: ({ ports }, a, b) =>
+    Object.assign(pick(ports, a) ?? {}, {
+      dns_name: pick(["", "www", "red1"], b),
+      project_id: pick([undefined, "p", "q", "p"], b),
+    }),
+  options: ({ ports }, a, b) =>
+    Object.assign(pick(ports, a) ?? {}, {
+      extra_dhcp_opts: pick([[], [{ opt_name: "bootfile-name", opt_value: `boot${a % 2}` }]], b),
+    }),
+  dhcp: ({ subnets }, a, b) =>
+    Object.assign(
+      pick(
+        subnets.filter(({ cidr }) => cidr.startsWith("10.")),
+        a,
+      ) ?? {},
+      pick([{ enable_dhcp: false }, { enable_dhcp: true }, { dns_nameservers: ["192.0.2.53"] }], b),
+    ),
   host: ({ hosts }) => toggle(hosts, { name: "n3", local_ip: "198.51.100.13" }),
   reorder: (cloud, a) => pick([cloud.networks, cloud.ports, cloud.routers, cloud.security_groups], a).reverse(),
 };
+
+/** What someone with `ip` may do to one of the veths on the host, or to the namespace at its other end. */
+function tamper({ kernel }: FakeHost, a: number, b: number): void {
+  const veth = pick([...kernel.host.links.keys()].filter((name) => /^(tap|q[rg]-|sg-)/.test(name)).sort(), a);
+  const [netns] = [...kernel.namespaces].find(([, { links }]) => links.has(veth)) ?? [];
+  if (!netns) return;
+  if (b % 3 === 0) kernel.change(undefined, `netns del ${netns}`);
+  else if (b % 3 === 1) kernel.deleteLink(kernel.host.link(veth));
+  else kernel.change(undefined, `link set dev ${veth} down`);
+}
 
 const VMS = [...GUESTS, ...EXTRAS, "tenant0", "tenant1"];
 const number = fc.noBias(fc.nat(1000));
@@ -103,6 +134,7 @@ const step = fc.record({
     { weight: 6, arbitrary: fc.constantFrom(...Object.keys(EDITS)) },
     { weight: 3, arbitrary: fc.constant("plug") },
     { weight: 1, arbitrary: fc.constantFrom("other cloud", "retag", "nothing") },
+    { weight: 1, arbitrary: fc.constant("tamper") },
   ),
   a: number,
   b: number,
@@ -117,6 +149,7 @@ function eventsOf([first, other, steps]): Event[] {
       const vm = pick(VMS, a);
       if (kind === "plug") return { failsAt, act: (host: FakeHost) => host.unplug(vm) || host.plug(vm) };
       if (kind === "retag") return { failsAt, act: (host: FakeHost) => host.retag(vm, b + 1) };
+      if (kind === "tamper") return { failsAt, act: (host: FakeHost) => tamper(host, a, b) };
       if (kind === "nothing") return { failsAt };
       cloud = structuredClone(kind === "other cloud" ? other : cloud);
       EDITS[kind]?.(cloud, a, b);

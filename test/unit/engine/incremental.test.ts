@@ -1,9 +1,22 @@
 // A daemon's passes, which follow the change, against full passes on a twin of its host.
+
 import * as fc from "fast-check";
-import { CommandError, type Outcome, Problems, type Request, render } from "nucleon/internal";
+import {
+  CommandError,
+  chains,
+  emptyModel,
+  type HostObject,
+  noFacts,
+  type Outcome,
+  Problems,
+  type Request,
+  render,
+} from "nucleon/internal";
 import { expect, test } from "vitest";
 import { DRIVER_OF } from "../../../src/engine/drivers.ts";
 import { HostCache } from "../../../src/engine/host-cache.ts";
+import { Rendering } from "../../../src/engine/rendering.ts";
+import { engine } from "../support/cloud.ts";
 import { FakeNode, fileWork } from "../support/fake-host/node.ts";
 import { seeded } from "../support/mangle.ts";
 import { type Event, histories } from "./histories.ts";
@@ -70,4 +83,65 @@ async function live(events: Event[]): Promise<void> {
 
 test("after any edits, plugs and faults, the host is what full passes make it", { timeout: 3_600_000 }, async () => {
   await fc.assert(fc.asyncProperty(histories, live), { ...seeded(10), endOnFailure: true });
+});
+
+/** The fake host has no server, so this renders alone: as each server's agents would, had they been sent these clouds. */
+function renderUnder(server: string, events: Event[]): void {
+  const config = { flags: [{ key: "host", value: "n1", where: () => "--host" }] };
+  const facts = noFacts();
+  let [stored, allocations, rendering] = [emptyModel(), {}, new Rendering(engine.features)];
+  for (const { cloud } of events.filter((event) => event.cloud)) {
+    const work = fileWork(cloud);
+    const proposal = engine.propose(stored, { ...work, config }, work.problems);
+    if (work.problems.errors.length > 0) continue;
+    stored = proposal.model;
+    const model = { ...stored, allocations, serverDriven: true, server };
+    const [followed, whole] = [0, 1].map(() => engine.nodeOf({ ...proposal, model }, facts, new Problems()));
+    if (!rendering.canFollow(followed)) rendering = new Rendering(engine.features);
+    rendering.update(followed);
+    expect(contentsOf(rendering)).toEqual(contentsOf({ node: whole, desired: render(engine.features, whole) }));
+    expect(new Set(followed.context.problems.warnings)).toEqual(new Set(whole.context.problems.warnings));
+    allocations = rendering.node.allocator.result;
+  }
+}
+
+test("under a server, a rendering that follows any edits is the one from scratch", { timeout: 3_600_000 }, () => {
+  fc.assert(fc.property(fc.constantFrom("nucleon", "neutron"), histories, renderUnder), {
+    ...seeded(10),
+    endOnFailure: true,
+  });
+});
+
+const describing = (...objects: HostObject[]) => ({ features: [{ name: "test", render: () => objects }] });
+const oneNetwork = () => fileWork({ networks: [{ name: "web" }] });
+
+test("rules wait for their namespace, with a warning in every pass, and are written when it comes", async () => {
+  const set = { netns: "theirs", wrap: "test", owner: "rule set test" };
+  const daemon = new Daemon(describing(...chains(set, 4, "filter", { INPUT: ["-j DROP"] })));
+  for (const work of [oneNetwork(), {}, {}])
+    expect((await daemon.pass(work)).warnings).toEqual([expect.stringContaining("waits for the namespace theirs")]);
+  daemon.host.kernel.change(undefined, "netns add theirs");
+  expect((await daemon.pass()).warnings).toEqual([]);
+  expect(daemon.host.kernel.namespace("theirs").iptables[4].save()).toContain("-A test-INPUT -j DROP");
+});
+
+test("a frame goes out in every pass until its flow is there, and is then no longer looked at", async () => {
+  const frame = {
+    kind: "frame",
+    bridge: "br-int",
+    port: "vm",
+    bytes: "00".repeat(60),
+    untilFlow: "table=200",
+  } as const;
+  const daemon = new Daemon({ ...describing(frame), vms: ["vm"] });
+  const commandsOfPass = async (): Promise<string> => {
+    daemon.host.calls.length = 0;
+    await daemon.pass();
+    return daemon.host.calls.map(({ argv, input }) => `${argv.join(" ")} ${input}`).join("\n");
+  };
+  await daemon.pass(oneNetwork());
+  for (let pass = 0; pass < 2; pass++) expect(await commandsOfPass()).toContain(frame.bytes);
+  daemon.host.switch.ofctl(["add-flows", "br-int", "-"], "add table=200,priority=1,actions=drop\n", undefined);
+  expect(await commandsOfPass()).not.toContain(frame.bytes);
+  expect(await commandsOfPass()).not.toContain(frame.untilFlow);
 });
