@@ -1,6 +1,7 @@
 // Memoization with dependency tracking, as in a spreadsheet or a build system. A cell runs a pure function, and notes
 // the inputs and other cells that it reads. A change marks its readers as stale, and theirs as suspect. Nothing runs
 // until it is asked for, and a cell whose result comes out the same spares its readers.
+import { SmallSet } from "./small-set.ts";
 
 const FRESH = 0;
 /** Something that it reads indirectly has changed. */
@@ -16,7 +17,7 @@ export const runningCell = (): Cell | undefined => running;
 
 /** What a cell can depend on. */
 export class Source {
-  readonly readers = new Set<Cell>();
+  readonly readers = new SmallSet<Cell>();
   stamp = 0;
 
   /** `onUnread` runs once no cell reads it any more. */
