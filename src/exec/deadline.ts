@@ -1,19 +1,20 @@
-import type { Subprocess } from "bun";
-
 /** The time that a child has left once it is preempted. */
 const PREEMPTED_MS = 2000;
-/** The time between SIGTERM and SIGKILL. */
-const TERM_MS = 1000;
 /**
- * How long to wait after SIGKILL. A child stuck in the kernel, or run as another user by a helper, may outlast it.
+ * How long to wait after the kill. A child stuck in the kernel, or run as another user by a helper, may outlast
+ * SIGKILL.
  */
-const ABANDON_MS = 1000;
+const ABANDON_MS = 2000;
 
 /** The timeout of one child process. */
 export class Deadline implements Disposable {
   private readonly timers: Timer[] = [];
-  /** Resolves at the timeout, with the text to report. */
-  private readonly expiry = Promise.withResolvers<string>();
+  private readonly ending = new AbortController();
+  private readonly abandoning = Promise.withResolvers<undefined>();
+  /** Aborts at the timeout. Its reason is the text to report. */
+  readonly ended: AbortSignal = this.ending.signal;
+  /** Resolves when the child was killed and still has not exited. */
+  readonly abandoned: Promise<undefined> = this.abandoning.promise;
 
   constructor(
     milliseconds: number,
@@ -28,26 +29,11 @@ export class Deadline implements Disposable {
     this.endIn(PREEMPTED_MS, `no answer within ${PREEMPTED_MS / 1000} s, while ${this.preempt?.reason}`);
 
   private endIn(milliseconds: number, reason: string): void {
-    this.timers.push(setTimeout(this.expiry.resolve, milliseconds, reason));
-  }
-
-  /** Waits for the child, and ends it at the timeout. Returns the text to report if it had to. */
-  async enforce(child: Subprocess): Promise<string | undefined> {
-    const exited = child.exited.then(() => undefined);
-    const expiry = await Promise.race([exited, this.expiry.promise]);
-    if (expiry === undefined) return undefined;
-    for (const [signal, patience] of [
-      ["SIGTERM", TERM_MS],
-      ["SIGKILL", ABANDON_MS],
-    ] as const) {
-      try {
-        child.kill(signal);
-      } catch {
-        // A root helper runs it as another user.
-      }
-      await Promise.race([exited, new Promise((resolve) => this.timers.push(setTimeout(resolve, patience)))]);
-    }
-    return expiry;
+    const end = (): void => {
+      this.ending.abort(reason);
+      this.timers.push(setTimeout(() => this.abandoning.resolve(undefined), ABANDON_MS));
+    };
+    this.timers.push(setTimeout(end, milliseconds));
   }
 
   [Symbol.dispose](): void {

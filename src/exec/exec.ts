@@ -1,6 +1,6 @@
 import { closeSync, openSync } from "node:fs";
 import { execa } from "execa";
-import { messageOf, NucleonError } from "../errors.ts";
+import { NucleonError } from "../errors.ts";
 import { Deadline } from "./deadline.ts";
 import { MemoryFile } from "./memory-file.ts";
 import { expiringIn } from "./orphans.ts";
@@ -126,31 +126,34 @@ export class Exec {
     using errors = new MemoryFile();
     const lock = options.startsDaemon || this.lock === undefined ? [] : [this.lock];
     using deadline = new Deadline(timeout, options.netns ? this.preempt : undefined);
-    const child = insideNamespace(this.direct ? options.netns : undefined, () => {
-      try {
-        // A cold start runs thousands of commands, and execa would take four times the CPU for each.
-        return Bun.spawn([path, ...args], {
-          argv0: program,
-          stdio: [input.fd, output.fd, errors.fd, ...lock],
-          env: { ...process.env, PATH: searchPath(), LC_ALL: "C", ...(lock.length > 0 && expiringIn(timeout)) },
-          cwd: "/",
-          // Detach, so that the terminal's Ctrl-C misses the child; but a root helper may need the terminal for a
-          // password.
-          detached: this.direct && this.lock !== undefined,
-        });
-      } catch (error) {
-        throw new CommandError(argv, messageOf(error), options.netns, false);
-      }
-    });
-    const expiry = await deadline.enforce(child);
-    if (expiry) throw new CommandError(argv, expiry, options.netns, false);
-    const { exitCode, signalCode } = child;
+    // Wrap the child in an object, so that it is not awaited while the thread is in the namespace.
+    const { child } = insideNamespace(this.direct ? options.netns : undefined, () => ({
+      child: execa(path, args, {
+        argv0: program,
+        // execa takes any descriptor, though its types know only the first few.
+        stdio: [input.fd, output.fd, errors.fd, ...lock] as [0, 1, 2],
+        env: { PATH: searchPath(), LC_ALL: "C", ...(lock.length > 0 && expiringIn(timeout)) },
+        cwd: "/",
+        cancelSignal: deadline.ended,
+        forceKillAfterDelay: 1000,
+        reject: false,
+        // Do not kill the child on Ctrl-C: the engine lets the step finish, and then undoes it.
+        cleanup: false,
+        // Detach, so that the terminal's Ctrl-C misses the child; but a root helper may need the terminal for a
+        // password.
+        detached: this.direct && this.lock !== undefined,
+      }),
+    }));
+    const result = await Promise.race([child, deadline.abandoned]);
+    if (!result || result.isCanceled) throw new CommandError(argv, deadline.ended.reason, options.netns, false);
     const [stdout, stderr] = [output.text(), errors.text()];
-    if (exitCode === null || (exitCode !== 0 && !options.mayFail)) {
-      const cause = signalCode ? `ended by ${signalCode}` : `exit status ${exitCode}`;
-      throw new CommandError(argv, stderr || stdout || cause, options.netns, exitCode !== null);
+    if (result.exitCode === undefined || (result.exitCode !== 0 && !options.mayFail)) {
+      const cause = result.signal
+        ? `ended by ${result.signal}`
+        : (result.originalMessage ?? `exit status ${result.exitCode}`);
+      throw new CommandError(argv, stderr || stdout || cause, options.netns, result.exitCode !== undefined);
     }
-    return { status: exitCode, stdout, stderr };
+    return { status: result.exitCode, stdout, stderr };
   }
 
   async output(argv: Argv, options: RunOptions = {}): Promise<string> {
