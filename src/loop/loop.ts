@@ -13,14 +13,13 @@ import { Health } from "./health.ts";
 import { HostMonitor } from "./host-monitor.ts";
 import { Intake, isBadInput, type PassOptions } from "./intake.ts";
 import type { Log } from "./log.ts";
+import { MemoryRelease } from "./memory-release.ts";
 import { PassQueue, type PassScope } from "./pass-queue.ts";
 import { Reporter } from "./reporter.ts";
 import { notifySystemd } from "./systemd.ts";
 import type { WorkSource } from "./work.ts";
 
 const TICK_MS = 1000;
-/** The idle tick at which memory is given back. Compiled code goes too, so it waits until a burst of changes is over. */
-const SHRINK_TICK = 60;
 const DISK_TICKS = 3;
 /** The longest backoff while the switch has never been up, since nothing is watching for it yet. */
 const AWAIT_SWITCH_MS = 500;
@@ -31,13 +30,13 @@ export class Loop {
   private readonly queue = new PassQueue();
   private readonly backoff = new Backoff();
   private readonly recovery = new FlowRecovery(this.health);
+  private readonly release = new MemoryRelease();
   private readonly intake: Intake;
   private readonly reporter: Reporter;
   private readonly monitor: HostMonitor;
   /** Resolved to end the loop's sleep. */
   private alarm = Promise.withResolvers<void>();
   private starting = true;
-  private idleTicks = 0;
   /** When a resource that is set aside is to be tried again. */
   private setAsideUntil: number | undefined;
 
@@ -88,7 +87,7 @@ export class Loop {
 
   /** Runs until the signal. The pass under way ends first, and the data plane stays as it is. */
   async run(source: WorkSource, signal: AbortSignal): Promise<void> {
-    const release = this.engine.store.claimDaemon();
+    const giveUpClaim = this.engine.store.claimDaemon();
     signal.addEventListener("abort", () => this.alarm.resolve());
     let ticks = 0;
     let isTickDue = false;
@@ -111,7 +110,7 @@ export class Loop {
       clearInterval(clock);
       this.backoff.cancel();
       this.monitor.stop();
-      release();
+      giveUpClaim();
     }
   }
 
@@ -138,7 +137,7 @@ export class Loop {
   /** The work of each second: the watchdog, timed retries, and polling. */
   private async tick(count: number, source: WorkSource): Promise<void> {
     notifySystemd("WATCHDOG=1");
-    if (++this.idleTicks === SHRINK_TICK) Bun.shrink();
+    this.release.tick();
     if (this.isFailing) return;
     if (this.intake.wasAppliedByHand()) {
       source.reload?.();
@@ -154,7 +153,7 @@ export class Loop {
     const { reason, scope } = this.queue.take();
     const began = performance.now();
     health.passes++;
-    this.idleTicks = 0;
+    this.release.passBegan();
     recovery.passBegan();
     try {
       const options = (): PassOptions => ({

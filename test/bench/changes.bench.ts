@@ -68,6 +68,8 @@ async function measure(node: Machine, start: (node: Machine) => Promise<Contende
   const [busyMemory, beforeRest] = [memoryOf("Pss", ...system.programs), trial.cpu];
   await Bun.sleep(REST_SECONDS * 1000);
   const [restMemory, restCpu] = [memoryOf("Pss", ...system.programs), trial.cpu - beforeRest];
+  await Bun.sleep(REST_SECONDS * 1000);
+  const laterRestCpu = trial.cpu - beforeRest - restCpu;
 
   await system.stopAgent();
   await dummy.plugAndWait([witness]);
@@ -81,7 +83,7 @@ async function measure(node: Machine, start: (node: Machine) => Promise<Contende
   const refill = await trial.cost(allPaths(), () => {}, beforeRefill);
   await requireShut(dummy, allPaths(CLOSED_PORT));
   await system.stopAgent();
-  return { cold, restart, refill, plug, port, rule, router, restCpu, busyMemory, restMemory, flows };
+  return { cold, restart, refill, plug, port, rule, router, restCpu, laterRestCpu, busyMemory, restMemory, flows };
 }
 
 type Figures = Awaited<ReturnType<typeof measure>>;
@@ -111,6 +113,7 @@ export default (async ({ ovn }) => {
       row("Its CPU time", (of) => of[event as keyof typeof EVENTS].cpu, cpu),
     ]),
     row(`CPU time in ${REST_SECONDS} s at rest`, (of) => of.restCpu, 2),
+    row(`The same in the next ${REST_SECONDS} s`, (of) => of.laterRestCpu, 2),
     row("Memory after the changes", (of) => of.busyMemory, undefined, "MiB"),
     row("Memory after the rest", (of) => of.restMemory, undefined, "MiB"),
     row(`The cloud in the switch${ovn ? `, Open vSwitch ${switchVersion}` : ""}`, (of) => of.flows, undefined, "flows"),

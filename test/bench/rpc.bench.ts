@@ -40,8 +40,8 @@ export default (() =>
 
     const rest = async () => {
       await untilAtRest([daemon], 1500);
-      // It gives memory back a minute after its last pass.
-      await Bun.sleep(65_000);
+      // It gives memory back 30 s after its last pass.
+      await Bun.sleep(35_000);
       const before = cpuOf(daemon);
       await Bun.sleep(IDLE_SECONDS * 1000);
       return {
