@@ -31,23 +31,22 @@ export class OpenFlowSocket {
   private readonly waiting = new Map<number, Pending>();
   private lastXid = 0;
   private failure: NucleonError | undefined;
-  /** The switch closed it after it had worked, as it does when it makes the bridge anew. */
+  /** The switch took it and then closed it: it has made the bridge anew, or waited a second for our hello. */
   wasDropped = false;
 
   constructor(private readonly path: string) {
-    let hasAnswered = false;
+    let wasAccepted = false;
     const lose = (cause: string): void => {
-      if (!this.failure) this.wasDropped = hasAnswered;
+      if (!this.failure) this.wasDropped = wasAccepted || cause === "EPIPE";
       this.fail(cause);
     };
-    this.socket = connect({ path })
+    this.socket = connect({ path }, () => {
+      wasAccepted = true;
+    })
       .on("error", (error) => lose(errnoOf(error) ?? error.message))
       .on("close", () => lose("the connection closed"));
     this.socket.write(message(Type.HELLO));
-    onMessage(this.socket, (reply) => {
-      hasAnswered ||= reply.type === Type.BARRIER_REPLY;
-      this.receive(reply);
-    });
+    onMessage(this.socket, (reply) => this.receive(reply));
   }
 
   get closed(): boolean {

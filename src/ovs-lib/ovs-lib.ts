@@ -13,6 +13,8 @@ import { SWITCH_COLUMNS, type SwitchTable, SwitchTables } from "./switch-tables.
 
 /** The kernel's limit on one argument is 128 kB, and `ovsdb-client` takes a transaction as one. */
 const MAX_ARGUMENT = 100_000;
+/** How many connections to a bridge one request may try. */
+const MOST_CONNECTIONS = 4;
 
 interface OperationResult {
   rows?: Record<string, unknown>[];
@@ -249,15 +251,15 @@ export class OvsLib {
       return request.parse(
         await this.ofctl([`--timeout=${Math.ceil(deadlineMs / 1000)}`, command, bridge, ...operands], request.input),
       );
-    const socket = this.cache.openFlow(`${ovsRunDir()}/${bridge}.mgmt`);
-    try {
-      return request.decode(
-        await socket.request([command, bridge, ...operands].join(" "), request.messages, deadlineMs),
-      );
-    } catch (error) {
-      // A held connection may have ended before we heard of it.
-      if (socket.wasDropped) return this.request(bridge, request, deadlineMs);
-      throw error;
+    const what = [command, bridge, ...operands].join(" ");
+    for (let attempt = 1; ; attempt++) {
+      const socket = this.cache.openFlow(`${ovsRunDir()}/${bridge}.mgmt`);
+      try {
+        return request.decode(await socket.request(what, request.messages, deadlineMs));
+      } catch (error) {
+        // A held connection may have ended before we heard of it, and a new one while we were busy.
+        if (!socket.wasDropped || attempt === MOST_CONNECTIONS) throw error;
+      }
     }
   }
 

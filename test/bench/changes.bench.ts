@@ -15,7 +15,7 @@ import { memoryOf } from "./usage.ts";
 const ROUTERS = sizeOf("ROUTERS", 200);
 /** Of each change; at most 100. */
 const RUNS = sizeOf("RUNS", 7);
-/** nucleon gives memory back after 15 s, and ovn-controller after 30. */
+/** Both nucleon and ovn-controller give memory back after 30 s. */
 const REST_SECONDS = sizeOf("REST_SECONDS", 32);
 const ENTER = join(import.meta.dir, "changes/enter-ovn");
 

@@ -1,5 +1,5 @@
 import { type Expression, type Kysely, type SqlBool, sql } from "kysely";
-import { fieldOf, same } from "nucleon/internal";
+import { fieldOf, memo, same } from "nucleon/internal";
 import type { Backend } from "./backend.ts";
 import { fromJson } from "./columns.ts";
 import type { Rows, Standard, Table, Tables } from "./tables.ts";
@@ -30,6 +30,7 @@ export const is = (column: string, value: unknown): Condition =>
 /** One transaction. It records what it changes, so that agents and quotas follow from the rows alone. */
 export class Transaction {
   private readonly changed = new Map<string, RowChange>();
+  private readonly changedIn = new Map<Table, Map<string, RowChange>>();
   private readonly fetched = new Map<string, Promise<Rows[Table][]>>();
 
   constructor(
@@ -159,9 +160,8 @@ export class Transaction {
   }
 
   changes<T extends Table = Table>(table?: T): RowChange<T>[] {
-    return [...this.changed.values()].filter(
-      (change) => (change.before ?? change.after) && (table === undefined || change.table === table),
-    ) as RowChange<T>[];
+    const changes = table === undefined ? this.changed : this.changedIn.get(table);
+    return [...(changes?.values() ?? [])].filter(({ before, after }) => before ?? after) as RowChange<T>[];
   }
 
   private async write<T extends Table>(table: T, row: Rows[T], fields: object): Promise<Rows[T]> {
@@ -181,6 +181,8 @@ export class Transaction {
 
   private record<T extends Table>(table: T, id: string, before?: Rows[T], after?: Rows[T]): void {
     const earlier = this.changed.get(`${table}/${id}`);
-    this.changed.set(`${table}/${id}`, { table, id, before: earlier ? earlier.before : before, after } as RowChange);
+    const change = { table, id, before: earlier ? earlier.before : before, after } as RowChange;
+    this.changed.set(`${table}/${id}`, change);
+    memo(this.changedIn, table, () => new Map()).set(id, change);
   }
 }

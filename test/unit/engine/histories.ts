@@ -1,6 +1,7 @@
 // What may happen to a daemon's node: small edits of its file, guests that come and go, and commands that fail.
 import * as fc from "fast-check";
 import { GUESTS, randomCloud } from "../../e2e/support/random-cloud.ts";
+import { describeNode } from "../support/cloud.ts";
 import type { FakeHost } from "../support/fake-host/host.ts";
 
 export interface Event {
@@ -22,7 +23,7 @@ function toggle(list: object[], entry: { name: string }): void {
 }
 
 /** Each changes a cloud in place, by two random numbers. Some make a file that is refused. */
-const EDITS: Record<string, (cloud, a: number, b: number) => unknown> = {
+export const EDITS: Record<string, (cloud, a: number, b: number) => unknown> = {
   port: (cloud, a, b) =>
     toggle(cloud.ports, {
       name: pick(EXTRAS, a),
@@ -86,7 +87,7 @@ const EDITS: Record<string, (cloud, a: number, b: number) => unknown> = {
             {
               name: "all",
               shared: true,
-              rules: [{ direction: "egress", destination_ip_prefix: `192.0.${b % 3}.0/24` }],
+              metering_label_rules: [{ direction: "egress", destination_ip_prefix: `192.0.${b % 3}.0/24` }],
             },
           ]
         : [];
@@ -141,6 +142,8 @@ const step = fc.record({
   failsAt: fc.oneof({ weight: 6, arbitrary: fc.constant(undefined) }, fc.integer({ min: 1, max: 15 })),
 });
 
+export const isSound = (cloud: object): boolean => describeNode(JSON.stringify(cloud)).errors.length === 0;
+
 function eventsOf([first, other, steps]): Event[] {
   let cloud = first;
   const start = { cloud, act: (host: FakeHost) => GUESTS.map((name) => host.plug(name)) };
@@ -151,9 +154,11 @@ function eventsOf([first, other, steps]): Event[] {
       if (kind === "retag") return { failsAt, act: (host: FakeHost) => host.retag(vm, b + 1) };
       if (kind === "tamper") return { failsAt, act: (host: FakeHost) => tamper(host, a, b) };
       if (kind === "nothing") return { failsAt };
-      cloud = structuredClone(kind === "other cloud" ? other : cloud);
-      EDITS[kind]?.(cloud, a, b);
-      return { failsAt, cloud };
+      const edited = structuredClone(kind === "other cloud" ? other : cloud);
+      EDITS[kind]?.(edited, a, b);
+      // A mistake is taken back, or it would spoil every later edit.
+      if (isSound(edited)) cloud = edited;
+      return { failsAt, cloud: edited };
     }),
   );
 }

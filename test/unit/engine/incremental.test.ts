@@ -12,14 +12,15 @@ import {
   type Request,
   render,
 } from "nucleon/internal";
-import { expect, test } from "vitest";
+import { afterEach, expect, test, vi } from "vitest";
 import { DRIVER_OF } from "../../../src/engine/drivers.ts";
 import { HostCache } from "../../../src/engine/host-cache.ts";
 import { Rendering } from "../../../src/engine/rendering.ts";
+import { randomCloud } from "../../e2e/support/random-cloud.ts";
 import { engine } from "../support/cloud.ts";
 import { FakeNode, fileWork } from "../support/fake-host/node.ts";
 import { seeded } from "../support/mangle.ts";
-import { type Event, histories } from "./histories.ts";
+import { EDITS, type Event, histories, isSound } from "./histories.ts";
 
 /** A node under a daemon, which says what each pass may remember as the loop does. */
 class Daemon extends FakeNode {
@@ -33,7 +34,18 @@ class Daemon extends FakeNode {
     this.remembers = "host";
     return outcome;
   }
+
+  /** Runs the work again after a fault, and then retries what that has had set aside, each when its time has come. */
+  async retry(work: Partial<Request>): Promise<void> {
+    let { retryAt } = await this.pass(work);
+    for (let tries = 0; retryAt && tries < 10; tries++) {
+      vi.setSystemTime(retryAt);
+      ({ retryAt } = await this.pass());
+    }
+  }
 }
+
+afterEach(() => vi.useRealTimers());
 
 /** All that a rendering holds. A probe's object also has the clouds that it was rendered from. */
 const contentsOf = ({ node, desired }) => ({
@@ -67,7 +79,7 @@ async function live(events: Event[]): Promise<void> {
     if (failsAt) daemon.at(failsAt, fail);
     const outcome = await daemon.pass(work()).catch((error) => error);
     daemon.host.before = () => {};
-    if (hasFailed) await daemon.pass(full instanceof Error ? {} : work());
+    if (hasFailed) await daemon.retry(full instanceof Error ? {} : work());
     else if (full instanceof Error) expect(outcome.message).toBe(full.message);
     else {
       if (outcome instanceof Error) throw outcome;
@@ -80,6 +92,15 @@ async function live(events: Event[]): Promise<void> {
     expect(daemon.host.snapshot()).toEqual(twin.host.snapshot());
   }
 }
+
+test.each(Object.keys(EDITS))("the edit %s is not always a mistake", (name) => {
+  const isTaken = (cloud: object, number: number): boolean => {
+    const edited = structuredClone(cloud);
+    EDITS[name](edited, number, number);
+    return JSON.stringify(edited) !== JSON.stringify(cloud) && isSound(edited);
+  };
+  expect(fc.sample(randomCloud, { seed: 1, numRuns: 40 }).some(isTaken)).toBe(true);
+});
 
 test("after any edits, plugs and faults, the host is what full passes make it", { timeout: 3_600_000 }, async () => {
   await fc.assert(fc.asyncProperty(histories, live), { ...seeded(10), endOnFailure: true });
