@@ -258,6 +258,7 @@ test("under --watch, the hybrid driver's sets come, change and go with the rules
   rules.pop();
   await editUntil((sets) => sets === "");
   await daemon.stop();
+  expect(daemon.events.filter((event) => event.error)).toEqual([]);
   await applyHere(workloadCloud());
 });
 

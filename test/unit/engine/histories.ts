@@ -94,7 +94,7 @@ export const EDITS: Record<string, (cloud, a: number, b: number) => unknown> = {
   },
   ha: ({ hosts, routers }, a, b) => {
     for (const host of hosts.slice(0, 2)) if (b % 4 && !host.roles.includes("l3")) host.roles.push("l3");
-    Object.assign(pick(routers, a) ?? {}, { ha: b % 3 > 0 });
+    for (const [index, router] of routers.entries()) router.ha = (a + index) % 3 > 0;
   },
   name: ({ ports }, a, b) =>
     Object.assign(pick(ports, a) ?? {}, {
@@ -145,7 +145,9 @@ const step = fc.record({
 export const isSound = (cloud: object): boolean => describeNode(JSON.stringify(cloud)).errors.length === 0;
 
 function eventsOf([first, other, steps]): Event[] {
-  let cloud = first;
+  let cloud = structuredClone(first);
+  // Every other history has HA routers from its start.
+  if (steps[0].b % 2) EDITS.ha(cloud, steps[0].a, 1);
   const start = { cloud, act: (host: FakeHost) => GUESTS.map((name) => host.plug(name)) };
   return [start].concat(
     steps.map(({ kind, a, b, failsAt }) => {
