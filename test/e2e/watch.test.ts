@@ -1,4 +1,5 @@
 import { closeSync, openSync, writeSync } from "node:fs";
+import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { stringify } from "yaml";
@@ -24,6 +25,11 @@ const withThirdGuest = () => {
   });
   return cloud;
 };
+
+async function leaseFileOf(network: string): Promise<string> {
+  const { id } = (await n1.nucleon(["net", "show", network])).network;
+  return (await n1.sh(`ps -eo args | grep -o '/[^= ]*${id}/lease[s]'`)).split("\n")[0];
+}
 
 beforeAll(async () => {
   lab = await Lab.up(exampleCloud(), { static: true });
@@ -64,8 +70,7 @@ test("a guest that is plugged in passes nothing until an edit binds its port", a
 test("edits reload a dnsmasq and release its stale leases, and start and stop another network's", async () => {
   const servers = async () =>
     Object.fromEntries((await n1.nucleon("dhcp list")).networks.map((one) => [one.name, one]));
-  const { id } = (await n1.nucleon("net show db")).network;
-  const [leaseFile] = (await n1.sh(`ps -eo args | grep -o '/[^= ]*${id}/lease[s]'`)).split("\n");
+  const leaseFile = await leaseFileOf("db");
   expect(await n1.run(["cat", leaseFile])).toContain("10.0.2.10");
   const before = await servers();
 
@@ -83,6 +88,17 @@ test("edits reload a dnsmasq and release its stale leases, and start and stop an
   write(withThirdGuest());
   await waitFor(async () => (await n1.try(`test -e /proc/${extra.pid}/ns/net`)).status !== 0);
   expect(await n1.tryNucleon("status")).toMatchObject({ drift: [] });
+});
+
+test("any pass tells every dnsmasq of the host's new name server", async () => {
+  await n1.useNameServers("192.0.2.53");
+  const cloud = withThirdGuest();
+  cloud.networks.push({ name: "spare" });
+  write(cloud);
+  await waitFor(async () => (await n1.tryNucleon("net show spare")).status === 0);
+  expect(await n1.tryNucleon("status")).toMatchObject({ drift: [] });
+  const folder = dirname(await leaseFileOf("db"));
+  expect(await n1.run(["cat", `${folder}/upstream`])).toBe("192.0.2.53");
 });
 
 test("a broken edit, a large deletion and a half-written file leave the last good state", async () => {
