@@ -17,6 +17,7 @@ import {
   type Port,
   type PortState,
   part,
+  partForEach,
   quote,
   shutPort,
   unique,
@@ -29,6 +30,8 @@ export interface PluggedPort {
   network: Network;
   device: PortState;
 }
+
+export const networkId = ({ id }: Network): string => id;
 
 export const byName = (a: PortState, b: PortState): number => (a.name < b.name ? -1 : 1);
 
@@ -115,7 +118,7 @@ const guestPort = part(function* (node, name: string, { port, network }: Plugged
   for (const claim of claims) yield guestMacFlow(node, network, claim);
 });
 
-const guestPortsOn = part(function* (node, network: Network) {
+const guestPortsOn = partForEach(networkId, function* (node, network: Network) {
   const guests = pluggedPortsOn(node, network);
   if (guests.length === 0) return;
   const working = guests.filter(({ port, device }) => device.ofport && isUp(port, network) && !isReplicated(port));
@@ -124,9 +127,7 @@ const guestPortsOn = part(function* (node, network: Network) {
 });
 
 /** Puts each VIF into its network. */
-export const guestPorts = part(function* (node) {
-  for (const network of node.cloud.networks) yield* guestPortsOn(node, network);
-});
+export const guestPorts = part((node) => guestPortsOn(node, node.cloud.networks));
 
 function* shut(node: Node, device: PortState, port: Port | undefined): Iterable<HostObject> {
   // Leave another program's tag alone. Under a server that program was Neutron's agent, whose filters are gone.
@@ -140,13 +141,13 @@ function* shut(node: Node, device: PortState, port: Port | undefined): Iterable<
   yield flows(device.bridge, "unbound ports", [shutPort(device.name)]);
 }
 
-const isBound = derived((node: Node, device: PortState): boolean => {
-  const port = portOf(node, device);
-  return port !== undefined && belongsHere(node, port);
-});
+const shutUnbound = partForEach(
+  ({ name }: PortState) => name,
+  (node, device) => {
+    const port = portOf(node, device);
+    return port && belongsHere(node, port) ? [] : shut(node, device, port);
+  },
+);
 
 /** Puts the VIFs of no port of this node on the dead VLAN. */
-export const unboundPorts = part(function* (node) {
-  const unbound = node.devices(vifsByBridge, node.integrationBridge).filter((device) => !isBound(node, device));
-  for (const device of unbound.sort(byName)) yield* shut(node, device, portOf(node, device));
-});
+export const unboundPorts = part((node) => shutUnbound(node, node.devices(vifsByBridge, node.integrationBridge)));

@@ -10,11 +10,12 @@ import {
   opt,
   ownerOf,
   part,
+  partForEach,
   resubmit,
   Stage,
 } from "nucleon/internal";
 import { BASE, bridgeOptions, layoutOf, type TunnelBridge } from "../br/index.ts";
-import { guestPorts, unboundPorts } from "./guests.ts";
+import { guestPorts, networkId, unboundPorts } from "./guests.ts";
 import { switchedNetworks } from "./networks.ts";
 import { physicalFlows } from "./physical.ts";
 import { foreignInterfaces, segmentOf } from "./segments.ts";
@@ -35,7 +36,7 @@ const meshOf = (node: Node): TunnelBridge | undefined =>
   node.option(bridgeOptions.pipeline) === "standard" ? layoutOf(node).tunnel : undefined;
 
 /** The flows between a network and its physical bridge or tunnels. */
-const uplinkFlows = part(function* (node, network: Network) {
+const uplinkFlows = partForEach(networkId, function* (node, network: Network) {
   // Allocate local VLANs in the order of the networks, whichever guests are plugged in.
   node.localVlan(network);
   const type = network["provider:network_type"];
@@ -53,12 +54,12 @@ export const renderNetworks = part(function* (node) {
 
   if (networks.length > 0) yield flows(node.integrationBridge, BASE, [...passThrough(), ...sharedSwitchingFlows()]);
   if (mesh) yield* tunnelPorts(node, mesh);
-  for (const network of networks) yield* uplinkFlows(node, network);
+  yield* uplinkFlows(node, networks);
   yield* guestPorts(node);
   yield* unboundPorts(node);
 });
 
-const floodLists = part(function* (node, network: Network, described: Desired) {
+const floodLists = partForEach(networkId, function* (node, network: Network, described: Desired) {
   const segment = segmentOf(node, described, network);
   const foreign = segment.members.filter(({ isForeign }) => isForeign);
   yield flows(node.integrationBridge, ownerOf("networks", network), [
@@ -76,6 +77,6 @@ const warnOfUntagged = part((node, described: Desired) => {
 
 /** Renders the flood lists. It runs last, since any feature may put a port into a network. */
 export const renderSwitching = part(function* (node, described: Desired) {
-  for (const network of switchedNetworks(node)) yield* floodLists(node, network, described);
+  yield* floodLists(node, switchedNetworks(node), described);
   yield* warnOfUntagged(node, described);
 });

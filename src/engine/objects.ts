@@ -95,8 +95,8 @@ export class Desired {
     return this.objects.where(byKind, kind) as ObjectOf<K>[];
   }
 
-  where<K extends Kind>({ index }: ObjectIndex<K>, key: Key): readonly ObjectOf<K>[] {
-    return this.objects.where(index, key) as ObjectOf<K>[];
+  where<K extends Kind>({ kind, index }: ObjectIndex<K>, key: Key): readonly ObjectOf<K>[] {
+    return this.objects.where(index, key, [byKind, kind]) as ObjectOf<K>[];
   }
 
   some(test: (object: HostObject) => boolean): boolean {

@@ -66,6 +66,11 @@ class Groups<T> {
 
   get(key: Key): readonly T[] {
     this.sources.read(key);
+    return this.peek(key);
+  }
+
+  /** As `get`, but no cell comes to depend on it. */
+  peek(key: Key): readonly T[] {
     return this.byKey.get(key) ?? NO_ROWS;
   }
 
@@ -99,8 +104,17 @@ export class RowSet<T> {
   /** `rows` gives all that it holds at the time. */
   constructor(readonly rows: () => Iterable<T>) {}
 
-  where(index: Index<T>, key: Key): readonly T[] {
-    return (this.indexes.get(index) ?? memo(this.indexes, index, () => new Groups(index, this.rows()))).get(key);
+  /** Where all of an index's rows are in one group of another, `within` names that, and spares it a look at the rest. */
+  where(index: Index<T>, key: Key, within?: readonly [Index<T>, Key]): readonly T[] {
+    return (this.indexes.get(index) ?? this.build(index, within)).get(key);
+  }
+
+  private build(index: Index<T>, within?: readonly [Index<T>, Key]): Groups<T> {
+    return memo(
+      this.indexes,
+      index,
+      () => new Groups(index, within ? this.build(within[0]).peek(within[1]) : this.rows()),
+    );
   }
 
   /** Follows a change of its rows. `order` compares two that it holds now. */

@@ -1,4 +1,4 @@
-import { closeSync, type FSWatcher, openSync, watch } from "node:fs";
+import { closeSync, type FSWatcher, openSync, statSync, watch } from "node:fs";
 import { basename, dirname } from "node:path";
 import { errnoOf } from "../errors.ts";
 import { checked, libc } from "../exec/libc.ts";
@@ -23,6 +23,15 @@ function isBeingWritten(path: string): boolean {
   }
 }
 
+/** Whether the file was last written a while ago, as one that is renamed into place may be. */
+function isSettled(path: string): boolean {
+  try {
+    return Date.now() - statSync(path).mtimeMs > 2 * SETTLE_MS;
+  } catch {
+    return false;
+  }
+}
+
 /** Calls `edited` when one of the files has changed and its writer is done. Returns the way to stop. */
 export function watchFiles(paths: readonly string[], edited: () => void): () => void {
   const versions = (): string => paths.map(versionOf).join();
@@ -42,11 +51,13 @@ export function watchFiles(paths: readonly string[], edited: () => void): () => 
     // Poll as well, for what inotify misses: a swapped symbolic link, or an edit on a network file system.
     lookIn(waits ? SETTLE_MS * 5 : POLL_MS);
   };
+  // Wait for further writes, and for the other files of one edit.
+  const noticed = (): void => (paths.length === 1 && paths.every(isSettled) ? look() : lookIn(SETTLE_MS));
   // Ignore SIGIO. It comes when a writer opens the file during the lease, and would end the process.
   process.on("SIGIO", () => {});
   const watchers = paths.flatMap((path): FSWatcher[] => {
     try {
-      return [watch(dirname(path), (_, name) => name === basename(path) && lookIn(SETTLE_MS)).on("error", () => {})];
+      return [watch(dirname(path), (_, name) => name === basename(path) && noticed()).on("error", () => {})];
     } catch {
       return [];
     }
