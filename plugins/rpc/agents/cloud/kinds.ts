@@ -19,17 +19,16 @@ import { fault, impliedFault, type Row, type RowOf } from "./rows.ts";
 const keyOf = (resource: Resource, field: string): string | undefined => fieldOf(resource, field)?.toString();
 
 const resourceIndexes = new Map<string, Index<RowOf<"resource">>>();
-const byField = (field: string) => memo(resourceIndexes, field, () => (row) => keyOf(row.resource, field));
+const resourcesBy = (field: string) => memo(resourceIndexes, field, () => (row) => keyOf(row.resource, field));
+
+const keysOf = ({ known }: RowOf<"router">, field: string): string[] =>
+  known.resources.flatMap(({ pulled }) => (pulled ? (keyOf(pulled.resource, field) ?? "") : []));
 
 const routerIndexes = new Map<string, Index<RowOf<"router">>>();
-const byFieldOfResources = (field: string) =>
-  memo(
-    routerIndexes,
-    field,
-    () =>
-      ({ known }) =>
-        known.resources.flatMap(({ pulled }) => (pulled ? (keyOf(pulled.resource, field) ?? "") : [])),
-  );
+const routersBy = (field: string) => memo(routerIndexes, field, () => (row) => keysOf(row, field));
+
+/** By field and value. */
+type Answers = Map<string, Map<string | undefined, Resource[]>>;
 
 /**
  * The cloud as a rule reads it, while one router's resources are admitted one by one. Of two that conflict the first
@@ -37,6 +36,7 @@ const byFieldOfResources = (field: string) =>
  */
 class Admission implements CloudReader {
   readonly rows: Row[] = [];
+  private readonly answers = new Map<Collection, Answers>();
 
   constructor(
     private readonly draft: Draft,
@@ -48,23 +48,27 @@ class Admission implements CloudReader {
   }
 
   where<C extends Collection>(collection: C, field: string, value: string | undefined): readonly ResourceOf[C][] {
-    const { draft } = this;
-    const isOfRouters = routerWires(draft.context).some(({ kind }) => kind.collection === collection);
-    const found = isOfRouters
-      ? this.admitted(collection, field, value)
-      : unique(draft.resourcesWhere(collection, byField(field), value).map(({ id }) => draft.resource(collection, id)));
-    return found as ResourceOf[C][];
+    const answers = memo(this.answers, collection, (): Answers => new Map());
+    const find = (): Resource[] =>
+      this.candidates(collection, field, value).filter((one) => keyOf(one, field) === value);
+    return memo(
+      memo(answers, field, () => new Map()),
+      value,
+      find,
+    );
   }
 
-  private admitted(collection: Collection, field: string, value: string | undefined): Resource[] {
-    const { draft, routerId, rows } = this;
-    const holders = draft.where("router", byFieldOfResources(field), value ?? "").map(({ id }) => id);
+  private candidates(collection: Collection, field: string, value: string | undefined): Resource[] {
+    const { draft, routerId } = this;
+    if (!routerWires(draft.context).some(({ kind }) => kind.collection === collection)) {
+      const ids = unique(draft.resourcesWhere(collection, resourcesBy(field), value).map(({ id }) => id));
+      return ids.flatMap((id): Resource | Resource[] => draft.resource(collection, id) ?? []);
+    }
+    const holders = draft.where("router", routersBy(field), value ?? "").map(({ id }) => id);
     const earlier = holders.filter((id) => id < routerId).sort();
-    const found: Resource[] = [];
-    for (const row of [...earlier.flatMap((id) => admittedTo(draft, id)), ...rows])
-      if (row.kind === "resource" && row.collection === collection && keyOf(row.resource, field) === value)
-        found.push(row.resource);
-    return found;
+    return [...earlier.flatMap((id) => admittedTo(draft, id)), ...this.rows].flatMap((row) =>
+      row.kind === "resource" && row.collection === collection ? row.resource : [],
+    );
   }
 
   add({ wire, id, parentId, pulled, fault: reason }: RouterResource): void {
@@ -73,8 +77,10 @@ class Admission implements CloudReader {
     // A parent that is left out has its own warning.
     if (!this.lookup(parent, parentId)) return;
     if (!pulled) this.rows.push(...fault(collection, id, `it is left out: ${reason}`));
-    if (!pulled || !admit(this, collection, pulled, this.rows))
-      this.rows.push(impliedFault(parent, parentId, `its ${singular} ${id} is left out`));
+    if (pulled && admit(this, collection, pulled, this.rows))
+      for (const [field, byValue] of this.answers.get(collection) ?? [])
+        byValue.get(keyOf(pulled.resource, field))?.push(pulled.resource);
+    else this.rows.push(impliedFault(parent, parentId, `its ${singular} ${id} is left out`));
   }
 }
 

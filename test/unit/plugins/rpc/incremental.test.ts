@@ -1,11 +1,11 @@
 // The agents assemble and report only what has changed. That must give what doing it all again would.
 import * as fc from "fast-check";
 import { same } from "nucleon/internal";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { Assembly } from "../../../../plugins/rpc/agents/cloud/assembly.ts";
 import { AGENT_NAMES } from "../../../../plugins/rpc/index.ts";
 import { seeded } from "../../support/mangle.ts";
-import { agentsOf } from "./server.ts";
+import { agentsOf, answers, portBody } from "./server.ts";
 import { EVENT, GUESTS, serverOf, WORLD } from "./world.ts";
 
 const OPTIONS = {
@@ -109,3 +109,23 @@ test("after any pass, going over every port and router finds nothing more to rep
   );
   expect(reported).toBeGreaterThan(0);
 }, 600_000);
+
+test("another port's change leaves a large group's addresses unread", async () => {
+  const table = answers();
+  const { IPv4: members } = table.security_group_info_for_devices.sg_member_ips.group;
+  members.push(...Array.from({ length: 300 }, (_, n) => [`172.16.${n >> 7}.${(n & 127) * 2}`, null]));
+  const { agentSet, first, send, pass, calls } = await agentsOf(table);
+  const cached = agentSet.agents.get("ovs").groups.cache.get("group").remotes.get("group");
+  const cidr = vi.fn(() => "10.0.0.11/32");
+  Object.defineProperty(cached[0], "cidr", { get: cidr });
+  calls.length = 0;
+  await send("dhcp_agent", "port_create_end", { payload: { port: portBody("new", 30) } });
+  await send("q-agent-notifier-security_group-update", "security_groups_member_updated", {
+    security_groups: ["other"],
+  });
+  const { cloud } = await pass();
+  expect(cloud.ports).toHaveLength(first.cloud.ports.length + 1);
+  expect(cloud.security_groups).toBe(first.cloud.security_groups);
+  expect(cloud.security_groups[0].member_addresses).toHaveLength(301);
+  expect([calls, cidr.mock.calls]).toEqual([[], []]);
+});
