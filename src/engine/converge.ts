@@ -234,7 +234,7 @@ export class Convergence {
 
   /** Runs the steps, and then reads back what they touched. What did not take is tried once more. */
   private async applyAndVerify(planned: readonly Step[], execution: Execution, announcements: Step[]): Promise<void> {
-    const { host, withSwitch, delta } = this.target;
+    const { host, withSwitch, installed } = this.target;
     let steps = planned;
     for (let attempt = 0; ; attempt++) {
       const plug = steps.find(({ phase }) => phase === "plug");
@@ -251,7 +251,7 @@ export class Convergence {
       await this.runSteps(steps, attempt === 0 ? execution : { ...execution, progress: silently });
       if (remaining.length === 0) return;
       const namespaces = steps.flatMap(({ netns }) => netns ?? []);
-      steps = await this.plan(await (delta ? host.facts(withSwitch) : host.factsForPlan(withSwitch)), false, {
+      steps = await this.plan(await (installed ? host.facts(withSwitch) : host.factsForPlan(withSwitch)), false, {
         owners: this.scope.only ? this.scope.owners : [],
         namespaces,
       });

@@ -101,8 +101,7 @@ const inHex =
   (value: Masked): string =>
     `${field}=${masked(value)}`;
 
-const FORMATTERS: { [K in Exclude<keyof Match, Register>]-?: (value: NonNullable<Match[K]>) => string } = {
-  protocol: String,
+const FORMATTERS: { [K in Exclude<keyof Match, Register | "protocol">]-?: (value: NonNullable<Match[K]>) => string } = {
   ethType: (type) => `dl_type=0x${type.toString(16).padStart(4, "0")}`,
   inPort: (name) => `in_port=${portRef(name)}`,
   metadata: inHex("metadata"),
@@ -141,13 +140,14 @@ const FORMATTERS: { [K in Exclude<keyof Match, Register>]-?: (value: NonNullable
 };
 
 function matchText(match: Match): string {
-  const terms: string[] = [];
-  for (const [key, value] of Object.entries(match)) {
-    const format = (FORMATTERS as Record<string, ((value: never) => string) | undefined>)[key] ?? inHex(key);
-    const term = value === undefined ? "" : format(value as never);
-    // A field's prerequisite must come before it.
-    if (key === "protocol" && term) terms.unshift(term);
-    else if (term) terms.push(term);
+  // A field's prerequisite must come before it.
+  const terms: string[] = match.protocol ? [match.protocol] : [];
+  for (const key in match) {
+    const value = match[key as keyof Match];
+    if (value === undefined || key === "protocol") continue;
+    const format = (FORMATTERS as Record<string, ((value: never) => string) | undefined>)[key];
+    const term = format ? format(value as never) : `${key}=${masked(value as Masked)}`;
+    if (term) terms.push(term);
   }
   return terms.join(",");
 }
