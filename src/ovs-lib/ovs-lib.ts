@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { NucleonError } from "../errors.ts";
 import { CommandError, defaultDeadline, type Exec } from "../exec/exec.ts";
 import { readIfPresent, versionOf } from "../util/files.ts";
@@ -244,16 +245,20 @@ export class OvsLib {
     return { received: counts("rx"), sent: counts("tx") };
   }
 
-  /** Carries out a request on the connection to the bridge, or by `ovs-ofctl` behind a root helper. */
+  /**
+   * Carries out a request on the connection to the bridge. Behind a root helper it takes `ovs-ofctl`, and so it does
+   * where the socket is not in sight: a switch built with another prefix has a folder that only its own tools know.
+   */
   async request<T>(bridge: string, request: BridgeRequest<T>, deadlineMs = defaultDeadline()): Promise<T> {
     const [command, ...operands] = request.ofctl;
-    if (!this.exec.direct)
+    const path = `${ovsRunDir()}/${bridge}.mgmt`;
+    if (!this.exec.direct || !existsSync(path))
       return request.parse(
         await this.ofctl([`--timeout=${Math.ceil(deadlineMs / 1000)}`, command, bridge, ...operands], request.input),
       );
     const what = [command, bridge, ...operands].join(" ");
     for (let attempt = 1; ; attempt++) {
-      const socket = this.cache.openFlow(`${ovsRunDir()}/${bridge}.mgmt`);
+      const socket = this.cache.openFlow(path);
       try {
         return request.decode(await socket.request(what, request.messages, deadlineMs));
       } catch (error) {

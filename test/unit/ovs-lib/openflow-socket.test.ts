@@ -45,3 +45,10 @@ test("a switch that drops every connection is unavailable", async () => {
     code: "switch-unavailable",
   });
 });
+
+test("ovs-ofctl carries a request to a switch that was built to keep its sockets elsewhere", async () => {
+  const ovs = await bridgeThatDrops(0);
+  const ofctl = vi.spyOn(ovs, "ofctl").mockResolvedValue("packet_count=0 byte_count=0 flow_count=3\n");
+  expect([await ovs.countOurFlows("br-int"), await ovs.countOurFlows("br-elsewhere")]).toEqual([7, 3]);
+  expect(ofctl).toHaveBeenCalledOnce();
+});
