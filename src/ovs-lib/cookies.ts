@@ -1,6 +1,6 @@
 import { digest } from "../util/text.ts";
 
-// A cookie is a 16-bit mark ("nu"), then 48 bits of a hash of the owner's name, such as "network web".
+// A cookie is a 16-bit mark ("nu"), then 48 bits of a hash of the owner: a resource's id, or a name such as "firewall".
 
 const WRITTEN = "0x6e75";
 const LEARNED = "0x6e76";

@@ -106,7 +106,7 @@ async function planByDump(context: PlanContext, bridge: BridgeObject): Promise<B
     if (displaced.length > 0) displacedFlows(context)[bridge.name] ??= displaced;
   }
   if (installed && isEmpty(diff)) {
-    const flows = new InstalledFlows(bridge.name, objects, ofportsIn(context, facts.switch));
+    const flows = new InstalledFlows(bridge.name, objects, ofportsIn(context, facts.switch), context.delta);
     // With two spellings of one match, only the switch's own parser can tell what a change does.
     if (flows.size === seen.filter(({ cookie }) => isOurCookie(cookie)).length) installed.set(bridge.name, flows);
   }
@@ -123,7 +123,7 @@ async function planByDump(context: PlanContext, bridge: BridgeObject): Promise<B
     sent: () => {
       // The refill of a restarted switch is only counted, since the next pass compares everything.
       if (!installed || seen.length > 0 || notes.portsChange || context.scope.everything) return;
-      const flows = new InstalledFlows(bridge.name, objects, ofportsIn(context, facts.switch));
+      const flows = new InstalledFlows(bridge.name, objects, ofportsIn(context, facts.switch), context.delta);
       if (diff.add.every(({ flow }) => !flow.pending))
         installed.set(bridge.name, Object.assign(flows, { isUnverified: true }));
     },

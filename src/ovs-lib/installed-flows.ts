@@ -23,13 +23,14 @@ export class InstalledFlows {
   private readonly byPort = new Map<string, { ofport: number | undefined; objects: Set<FlowsObject> }>();
   /** What is on the switch under each key whose flows have changed since. */
   private readonly outdated = new Map<string, WantedFlow | undefined>();
-  private followed: Delta | undefined;
 
   /** The switch must hold exactly the flows of these objects. */
   constructor(
     private readonly bridge: string,
     objects: readonly FlowsObject[],
     ofportOf: OfportOf,
+    /** The last change that the objects include. */
+    private followed: Delta | undefined,
   ) {
     for (const object of objects) addByKey(this.byKey, this.compile(object, ofportOf));
   }

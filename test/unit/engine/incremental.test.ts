@@ -5,6 +5,7 @@ import {
   CommandError,
   chains,
   emptyModel,
+  flows,
   type HostObject,
   noFacts,
   type Outcome,
@@ -165,4 +166,15 @@ test("a frame goes out in every pass until its flow is there, and is then no lon
   daemon.host.switch.ofctl(["add-flows", "br-int", "-"], "add table=200,priority=1,actions=drop\n", undefined);
   expect(await commandsOfPass()).not.toContain(frame.bytes);
   expect(await commandsOfPass()).not.toContain(frame.untilFlow);
+});
+
+test("a pass that has to dump a bridge does not take its change in again as it reads back", async () => {
+  const dropTo = (address: string): HostObject =>
+    flows("br-int", "test", [{ table: 200, priority: 1, match: `ip,nw_dst=${address}`, actions: "drop" }]);
+  let objects = [dropTo("10.0.0.1"), dropTo("10.0.0.1/32")];
+  const daemon = new Daemon({ features: [{ name: "test", render: () => objects }] });
+  await daemon.pass(oneNetwork());
+  objects = [dropTo("10.0.0.1"), ...chains({ wrap: "test", owner: "test" }, 4, "filter", { INPUT: ["-j DROP"] })];
+  expect((await daemon.pass()).hostChanges.map(({ kind }) => kind)).toContain("chain");
+  expect(await daemon.drift()).toEqual([]);
 });

@@ -16,7 +16,9 @@ interface Datapath {
 
 /** The key and the dump line of `cookie=…,table=…,MATCH,actions=…`, whose cookie and actions may be absent. */
 function parseFlow(spec: string): [key: string, line: string] {
-  const [, cookie, table, match, actions] = /^(?:cookie=(\w+),)?table=(\d+),(.*?)(?:,actions=(.*))?$/.exec(spec);
+  const [, cookie, table, written, actions] = /^(?:cookie=(\w+),)?table=(\d+),(.*?)(?:,actions=(.*))?$/.exec(spec);
+  // One of the spellings that the switch does not keep.
+  const match = written.replace(/(nw_dst=[\d.]+)\/32/, "$1");
   return [`${table} ${match}`, ` cookie=${cookie}, table=${table}, ${match} actions=${actions}`];
 }
 
