@@ -161,6 +161,12 @@ export class Outline<C, T extends object> {
   }
 }
 
+/** Whether the running function is an outline's root, which runs in every update whatever it reads. */
+export function isInRoot(): boolean {
+  const cell = runningCell();
+  return cell instanceof Branch && cell.isAttached && !cell.parent;
+}
+
 /**
  * Makes a function a branch of whichever branch calls it, known there by its first argument. It runs again when
  * something that it read has changed, or a further argument has. The caller must pass its result on, unread.

@@ -3,6 +3,7 @@ import type { Option } from "../config/option.ts";
 import type { Facts } from "../engine/facts.ts";
 import { Sources } from "../incremental/cell.ts";
 import { type Memo, TrackingMemo } from "../incremental/derived.ts";
+import { isInRoot } from "../incremental/outline.ts";
 import { type Index, type Key, RowList, type RowSet } from "../incremental/row-set.ts";
 import { trackedMap, trackedRecord } from "../incremental/tracked.ts";
 import type { NetState } from "../ip-lib/state.ts";
@@ -101,16 +102,21 @@ class TrackedNode extends Node {
     return this.#inputs.isRendering ? this.#current : undefined;
   }
 
+  /** A feature that is no part gets the plain data. A view is one object for all versions, so a cache by it would go stale. */
+  get #viewing(): NodeInputs | undefined {
+    return isInRoot() ? undefined : this.#tracking;
+  }
+
   override get cloud(): Cloud {
-    return this.#tracking?.cloud.view ?? super.cloud;
+    return this.#viewing?.cloud.view ?? super.cloud;
   }
 
   override get model(): Model {
-    return this.#tracking?.model.view ?? super.model;
+    return this.#viewing?.model.view ?? super.model;
   }
 
   override get context(): NodeContext {
-    return this.#tracking?.context.view ?? super.context;
+    return this.#viewing?.context.view ?? super.context;
   }
 
   override get memo(): Memo {

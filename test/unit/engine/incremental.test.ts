@@ -7,6 +7,7 @@ import {
   emptyModel,
   flows,
   type HostObject,
+  type Node,
   noFacts,
   type Outcome,
   Problems,
@@ -177,4 +178,16 @@ test("a pass that has to dump a bridge does not take its change in again as it r
   objects = [dropTo("10.0.0.1"), ...chains({ wrap: "test", owner: "test" }, 4, "filter", { INPUT: ["-j DROP"] })];
   expect((await daemon.pass()).hostChanges.map(({ kind }) => kind)).toContain("chain");
   expect(await daemon.drift()).toEqual([]);
+});
+
+test("a feature that is no part gets the cloud as plain data, and another object once it has changed", async () => {
+  const seen: Node["cloud"][] = [];
+  const render = (node: Node): HostObject[] => {
+    seen.push(node.cloud);
+    return [];
+  };
+  const daemon = new Daemon({ features: [{ name: "test", render }] });
+  for (const name of ["web", "db"]) await daemon.pass(fileWork({ networks: [{ name }] }));
+  expect(seen.map(({ networks }) => networks[0].name)).toEqual(["web", "db"]);
+  expect(structuredClone(seen[1])).toEqual(daemon.store.model().cloud);
 });
