@@ -164,9 +164,24 @@ async function planByDelta(context: PlanContext, bridge: string, delta: Delta): 
   };
 }
 
-export async function planBridge(context: PlanContext, bridge: BridgeObject): Promise<BridgePlan & { name: string }> {
-  const { name } = bridge;
-  const plan = await (context.delta ? planByDelta(context, name, context.delta) : planByCount(context, name));
-  if (!plan) context.installed?.delete(name);
-  return { name, ...(plan ?? (await planByDump(context, bridge))) };
+/**
+ * In a pass that follows the change, one bridge's dump brings that of all. The switch may have restarted unnoticed, and
+ * once the canary flow is back, nothing tells that the other bridges are empty.
+ */
+export async function planBridges(
+  context: PlanContext,
+  bridges: readonly BridgeObject[],
+): Promise<(BridgePlan & { name: string })[]> {
+  const { delta, installed } = context;
+  const known = await Promise.all(
+    bridges.map(({ name }) => (delta ? planByDelta(context, name, delta) : planByCount(context, name))),
+  );
+  const dumpsAll = delta && known.includes(undefined);
+  return Promise.all(
+    bridges.map(async (bridge, index) => {
+      const plan = dumpsAll ? undefined : known[index];
+      if (!plan) installed?.delete(bridge.name);
+      return { name: bridge.name, ...(plan ?? (await planByDump(context, bridge))) };
+    }),
+  );
 }

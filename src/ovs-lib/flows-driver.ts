@@ -12,7 +12,7 @@ import {
   lostFlows,
   type Mods,
   PRELOAD_THRESHOLD,
-  planBridge,
+  planBridges,
   readFlows,
 } from "./flow-plans.ts";
 import { ownershipOf } from "./rows.ts";
@@ -91,7 +91,7 @@ export async function planFlows(context: PlanContext): Promise<Step[]> {
     (row) => ownershipOf(row) === "adopted" && !bridges.some(({ name }) => name === row.name),
   );
   const [plans, releases] = await Promise.all([
-    Promise.all(bridges.map((bridge) => planBridge(context, bridge))),
+    planBridges(context, bridges),
     Promise.all(released.map((row) => planRelease(context, row))),
   ]);
   const changes = plans.flatMap(({ name, diff }) => changesOf(name, diff));

@@ -191,3 +191,14 @@ test("a feature that is no part gets the cloud as plain data, and another object
   expect(seen.map(({ networks }) => networks[0].name)).toEqual(["web", "db"]);
   expect(structuredClone(seen[1])).toEqual(daemon.store.model().cloud);
 });
+
+test("a pass that finds one bridge's flows lost refills every bridge, since the canary is back after it", async () => {
+  const config = { ovs: { bridge_mappings: "physnet1:br-ex" } };
+  const daemon = new Daemon();
+  await daemon.pass(fileWork({ config, networks: [{ name: "web" }] }));
+  await daemon.pass();
+  daemon.host.switch.restart();
+  await daemon.pass(fileWork({ config, networks: [{ name: "web" }, { name: "db" }] }));
+  expect(daemon.host.switch.ofctl(["dump-flows", "br-ex"], "", undefined)).not.toBe("");
+  expect(await daemon.drift()).toEqual([]);
+});
