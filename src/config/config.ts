@@ -14,6 +14,8 @@ export interface Setting {
 /** The node's options, typed. */
 export class Config {
   private readonly byKey: Map<string, Setting[]>;
+  /** The options that have been asked for. */
+  readonly asked = new Set<Option>();
   private readonly parsed = new Map<string, unknown>();
 
   /** `places` says where this run's input set an option, for messages. */
@@ -26,6 +28,7 @@ export class Config {
 
   get<T>(option: Option<T>): T {
     return memo(this.parsed, option.key, () => {
+      this.asked.add(option);
       const text = this.text(option);
       try {
         return option.parse(text);
@@ -40,7 +43,13 @@ export class Config {
   }
 
   isSet(option: Option): boolean {
+    this.asked.add(option);
     return this.byKey.has(option.key);
+  }
+
+  /** The text that is set for an option, wherever it came from. */
+  written(option: Option): string | undefined {
+    return this.byKey.has(option.key) ? this.text(option) : undefined;
   }
 
   where(option: Option): string {

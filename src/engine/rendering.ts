@@ -52,7 +52,7 @@ export class Rendering {
       const both = { removed: first.removed.concat(last.removed), added: first.added.concat(last.added) };
       this.all.update(both, outline.order);
       sweep();
-      inputs.numbers.settle(node.model.allocations);
+      inputs.settle(node);
       inputs.isRendering = false;
       inputs.replayComplaints();
       return both;

@@ -1,6 +1,6 @@
 import { memo } from "../util/collections.ts";
 import { Sources } from "./cell.ts";
-import { compareByIdentity, type Difference, differenceOf } from "./equal.ts";
+import { commonEnds, compareByIdentity, type Difference, differenceOf } from "./equal.ts";
 
 export type Key = string | number | undefined;
 
@@ -76,7 +76,7 @@ class Groups<T> {
 
   private set(key: Key, rows: readonly T[]): void {
     const old = this.byKey.get(key) ?? NO_ROWS;
-    if (old.length === rows.length && old.every((row, index) => row === rows[index])) return;
+    if (old.length === rows.length && commonEnds(old, rows)[0] === rows.length) return;
     if (rows.length > 0) this.byKey.set(key, rows);
     else this.byKey.delete(key);
     this.sources.changed(key);

@@ -17,13 +17,12 @@ import { collections } from "./registry.ts";
 import type { Cloud, Collection, Resource } from "./resources.ts";
 
 /** Nearly every renderer reads these, and they hardly ever change. */
-const FIXED_IN_MODEL = ["switching", "serverDriven", "server", "agents", "settings"] as const;
+const FIXED_IN_MODEL = ["switching", "serverDriven", "server", "agents"] as const;
 const FIXED_IN_CONTEXT = ["hooks", "statePath", "stateDir"] as const;
 
 const fixedOf = ({ name, alone, model, context }: Node): unknown[] => [
   name,
   alone,
-  context.config.settings,
   ...FIXED_IN_MODEL.map((field) => model[field]),
   ...FIXED_IN_CONTEXT.map((field) => context[field]),
 ];
@@ -52,11 +51,25 @@ export class NodeInputs {
   /** Warnings and refusals. Each stands for as long as a renderer that made it does. */
   private readonly complaints = new Map<string, (node: Node) => void>();
   private readonly complainers = new Sources<string>((key) => this.complaints.delete(key));
+  /** The options that any pass has read. They count as fixed too. */
+  private readonly options = new Map<Option, string | undefined>();
   private plain: Node | undefined;
 
   /** Whether what was drawn from the last node can serve this one. */
   canFollow(node: Node): boolean {
-    return !this.plain || (same(fixedOf(this.plain), fixedOf(node)) && same(node.model.allocations, this.numbers.held));
+    const { plain, options, numbers } = this;
+    if (!plain) return true;
+    return (
+      same(fixedOf(plain), fixedOf(node)) &&
+      same(node.model.allocations, numbers.held) &&
+      options.entries().every(([option, text]) => node.config.written(option) === text)
+    );
+  }
+
+  /** Ends a rendering, once the renderers that are gone have been released. */
+  settle({ config, model }: Node): void {
+    for (const option of config.asked) memo(this.options, option, () => config.written(option));
+    this.numbers.settle(model.allocations);
   }
 
   /** Marks the readers of all that differs from the last node. */

@@ -12,7 +12,7 @@ import {
   ownershipOf,
   updateRow,
 } from "./rows.ts";
-import { type InterfaceState, isOurBond, type PortState, type SwitchState } from "./switch-state.ts";
+import { bondNameOf, type InterfaceState, isOurBond, type PortState, type SwitchState } from "./switch-state.ts";
 
 /** What to do for the bonds, and for the plain ports whose NICs come from one or go into one. */
 export interface BondPlan {
@@ -58,7 +58,9 @@ class BondPlanner {
 
   constructor(private readonly input: BondInput) {
     const { state, wanted } = input;
-    const bonds = [...state.ports.values()].filter(isOurBond);
+    const bonds = [...state.bridges.keys()]
+      .flatMap((bridge) => state.ports.get(bondNameOf(bridge)) ?? [])
+      .filter(isOurBond);
     for (const bond of bonds) for (const nic of bond.members) this.holders.set(nic, bond);
     const ports = [...wanted.values()].filter(
       ({ name, members, ownership }) => members || (ownership === "shared" && this.holders.has(name)),

@@ -3,9 +3,9 @@ import { SWITCH_PORTS_BY_NAME } from "../engine/objects.ts";
 import type { PlanContext } from "../engine/plan.ts";
 import { isLearnedCookie, isOurCookie } from "./cookies.ts";
 import { blameFlows } from "./flow-blame.ts";
-import { compileFlows, diffFlows, type FlowDiff, GONE, type OfportOf, type WantedFlow } from "./flow-diff.ts";
+import { compileFlows, diffFlows, type FlowDiff, GONE, type WantedFlow } from "./flow-diff.ts";
 import { flowKey, flowSpec, type LiveFlow, reachableTables } from "./flow-dump.ts";
-import { InstalledFlows } from "./installed-flows.ts";
+import { InstalledFlows, type Numbering } from "./installed-flows.ts";
 import type { BridgeObject } from "./objects.ts";
 import { ownershipOf } from "./rows.ts";
 import type { BridgeState, SwitchState } from "./switch-state.ts";
@@ -58,11 +58,12 @@ interface BridgePlan {
 }
 
 /** A port's ofport. It has none yet if it is about to be made, and a guest may have been unplugged since it was read. */
-const ofportsIn =
-  ({ desired }: PlanContext, { ports }: SwitchState): OfportOf =>
-  (name) =>
+const numberingOf = ({ desired }: PlanContext, { ports }: SwitchState): Numbering => ({
+  ports,
+  ofportOf: (name) =>
     ports.get(name)?.ofport ??
-    (desired.where(SWITCH_PORTS_BY_NAME, name).some(({ ownership }) => ownership !== "guest") ? undefined : GONE);
+    (desired.where(SWITCH_PORTS_BY_NAME, name).some(({ ownership }) => ownership !== "guest") ? undefined : GONE),
+});
 
 /** `live` is asked for only when there are enough flows to preload. */
 async function modsOf(
@@ -90,7 +91,7 @@ async function planByDump(context: PlanContext, bridge: BridgeObject): Promise<B
   const { ovs } = host;
   const objects = desired.all("flows").filter((object) => object.bridge === bridge.name);
   const compare = (live: readonly LiveFlow[], state: SwitchState, mayRepeat = false): Promise<FlowDiff> => {
-    const wanted = compileFlows(objects, ofportsIn(context, state));
+    const wanted = compileFlows(objects, numberingOf(context, state).ofportOf);
     const normalize = (specs: string[]): Promise<LiveFlow[]> =>
       ovs.normalize(specs).catch(blameFlows(bridge.name, specs, wanted));
     return diffFlows(wanted, live, bridge.exclusive ?? false, normalize, mayRepeat);
@@ -106,7 +107,7 @@ async function planByDump(context: PlanContext, bridge: BridgeObject): Promise<B
     if (displaced.length > 0) displacedFlows(context)[bridge.name] ??= displaced;
   }
   if (installed && isEmpty(diff)) {
-    const flows = new InstalledFlows(bridge.name, objects, ofportsIn(context, facts.switch), context.delta);
+    const flows = new InstalledFlows(bridge.name, objects, numberingOf(context, facts.switch), context.delta);
     // With two spellings of one match, only the switch's own parser can tell what a change does.
     if (flows.size === seen.filter(({ cookie }) => isOurCookie(cookie)).length) installed.set(bridge.name, flows);
   }
@@ -123,7 +124,7 @@ async function planByDump(context: PlanContext, bridge: BridgeObject): Promise<B
     sent: () => {
       // The refill of a restarted switch is only counted, since the next pass compares everything.
       if (!installed || seen.length > 0 || notes.portsChange || context.scope.everything) return;
-      const flows = new InstalledFlows(bridge.name, objects, ofportsIn(context, facts.switch), context.delta);
+      const flows = new InstalledFlows(bridge.name, objects, numberingOf(context, facts.switch), context.delta);
       if (diff.add.every(({ flow }) => !flow.pending))
         installed.set(bridge.name, Object.assign(flows, { isUnverified: true }));
     },
@@ -151,13 +152,13 @@ async function planByDelta(context: PlanContext, bridge: string, delta: Delta): 
   const flows = installed?.get(bridge);
   const isSameBridge = facts.switch.bridges.get(bridge) === delta.before.switch.bridges.get(bridge);
   if (!flows || !isSameBridge || notes.resetBridges.has(bridge) || delta.touches("bridge")) return undefined;
-  flows.follow(delta, ofportsIn(context, facts.switch));
+  flows.follow(delta, numberingOf(context, facts.switch));
   const diff = flows.difference();
   if (isEmpty(diff) && !(await isCountRight(context, bridge, flows))) return undefined;
   return {
     diff,
     mods: async () => {
-      if (notes.portsChange) flows.follow(delta, ofportsIn(context, await host.ovs.state()));
+      if (notes.portsChange) flows.follow(delta, numberingOf(context, await host.ovs.state()));
       return modsOf(bridge, flows.difference(), () => host.ovs.dumpFlows(bridge));
     },
     sent: () => flows.sent(),

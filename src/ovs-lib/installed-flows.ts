@@ -1,5 +1,5 @@
 import type { Delta } from "../engine/delta.ts";
-import { memo } from "../util/collections.ts";
+import { changedKeys, memo } from "../util/collections.ts";
 import {
   addByKey,
   agree,
@@ -11,6 +11,13 @@ import {
   type WantedFlow,
 } from "./flow-diff.ts";
 import type { FlowsObject } from "./objects.ts";
+import type { SwitchState } from "./switch-state.ts";
+
+/** The ofports in one state of the switch. That of a missing port also depends on whether it is described. */
+export interface Numbering {
+  ports: SwitchState["ports"];
+  ofportOf: OfportOf;
+}
 
 /** A bridge's flows as a daemon has installed them. It turns a change of the description into flow mods, with no dump. */
 export class InstalledFlows {
@@ -28,11 +35,11 @@ export class InstalledFlows {
   constructor(
     private readonly bridge: string,
     objects: readonly FlowsObject[],
-    ofportOf: OfportOf,
+    private numbering: Numbering,
     /** The last change that the objects include. */
     private followed: Delta | undefined,
   ) {
-    for (const object of objects) addByKey(this.byKey, this.compile(object, ofportOf));
+    for (const object of objects) addByKey(this.byKey, this.compile(object));
   }
 
   /** How many flows are described. Once the difference is sent, the switch has as many of ours. */
@@ -40,8 +47,8 @@ export class InstalledFlows {
     return this.byKey.size;
   }
 
-  private compile(object: FlowsObject, ofportOf: OfportOf): readonly WantedFlow[] {
-    const compilation = compileObject(object, ofportOf);
+  private compile(object: FlowsObject): readonly WantedFlow[] {
+    const compilation = compileObject(object, this.numbering.ofportOf);
     this.compilations.set(object, compilation);
     for (const [name, ofport] of compilation.ofports)
       memo(this.byPort, name, () => ({ ofport, objects: new Set() })).objects.add(object);
@@ -70,25 +77,32 @@ export class InstalledFlows {
     }
   }
 
-  private add(object: FlowsObject, ofportOf: OfportOf, { order }: Delta): void {
-    for (const flow of this.compile(object, ofportOf))
+  private add(object: FlowsObject, { order }: Delta): void {
+    for (const flow of this.compile(object))
       this.edit(flow.key, (all) =>
         all.toSpliced(all.findLastIndex((other) => order(other.object, object) <= 0) + 1, 0, flow),
       );
   }
 
   /** Takes in the change of the description, once, and that of the ports' numbers. */
-  follow(delta: Delta, ofportOf: OfportOf): void {
+  follow(delta: Delta, numbering: Numbering): void {
     const fresh = (objects: readonly FlowsObject[]): FlowsObject[] =>
       delta === this.followed ? [] : objects.filter(({ bridge }) => bridge === this.bridge);
     const [removed, added] = [fresh(delta.removed("flows")), fresh(delta.added("flows"))];
-    this.followed = delta;
+    const suspects = [
+      ...changedKeys(this.numbering.ports, numbering.ports),
+      ...delta.changed("switch-port").map(({ name }) => name),
+    ];
+    [this.followed, this.numbering] = [delta, numbering];
     for (const object of removed) this.remove(object);
     const renumbered = new Set<FlowsObject>();
-    for (const [name, { ofport, objects }] of this.byPort)
-      if (ofportOf(name) !== ofport) for (const object of objects) renumbered.add(object);
+    for (const name of suspects) {
+      const users = this.byPort.get(name);
+      if (users && users.ofport !== numbering.ofportOf(name))
+        for (const object of users.objects) renumbered.add(object);
+    }
     for (const object of renumbered) this.remove(object);
-    for (const object of [...renumbered, ...added]) this.add(object, ofportOf, delta);
+    for (const object of [...renumbered, ...added]) this.add(object, delta);
   }
 
   difference(): FlowDiff {

@@ -18,15 +18,9 @@ export function portsToCompare({ desired, delta, facts, notes }: PlanContext): {
     return { described: desired.all("switch-port"), live: [...ports.values()] };
 
   const objects = [...delta.changed("switch-port"), ...desired.where(SHARED_PORTS, "shared")];
-  const names = new Set([...objects.map(({ name }) => name), ...notes.remadeLinks]);
-  const { ports: before } = delta.before.switch;
-  let kept = 0;
-  for (const port of ports.values()) {
-    const old = before === ports ? port : before.get(port.name);
-    if (old) kept++;
-    if (old !== port || !port.ofport) names.add(port.name);
-  }
-  if (kept < before.size) for (const name of before.keys()) if (!ports.has(name)) names.add(name);
+  const names = new Set([...objects.map(({ name }) => name), ...notes.remadeLinks, ...delta.hostChanges(facts).ports]);
+  // A port that the switch could not open is plugged again once its device is there.
+  for (const name of delta.hostChanges(facts).links) names.add(name);
   return {
     described: [...names].flatMap((name) => desired.where(SWITCH_PORTS_BY_NAME, name)).sort(delta.order),
     live: [...names].flatMap((name) => ports.get(name) ?? []),

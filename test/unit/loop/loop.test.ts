@@ -1,4 +1,4 @@
-import { CommandError, Engine, Log, Loop, NucleonError, part, Store, type Work } from "nucleon/internal";
+import { as, CommandError, Engine, Log, Loop, NucleonError, option, part, Store, type Work } from "nucleon/internal";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { edited, example, NEW_MAC, namespaceOf } from "../engine/clouds.ts";
 import { FakeNode, fileWork } from "../support/fake-host/node.ts";
@@ -51,6 +51,7 @@ test("a VM that is plugged in is wired in", async () => {
   expect(host.snapshot().bridges["br-int"].ports.web1[0]).toHaveProperty("tag");
 });
 
+const SECRET = option("secretive.word", as.text, "", "A secret.", { secret: true });
 const dumpsOf = (host) => host.calls.filter(({ argv }) => argv.includes("dump-flows")).length;
 
 test("a pass sends only the flows that have changed, and dumps none", async () => {
@@ -86,6 +87,16 @@ test("a part is rendered only when what it read has changed, and any other featu
   loop.reload();
   await after(0);
   expect(rendered().slice(3)).toEqual(["edge", "inner"]);
+});
+
+test("a secret that is given by a flag, and so is not stored, does not make the second pass a full one", async () => {
+  const node = new FakeNode({ features: [{ name: "secretive", options: [SECRET], render: () => [] }] });
+  node.config.flags.push({ key: SECRET.key, value: "hush", where: () => "--set" });
+  const { host } = await watching(example(), node);
+  host.calls.length = 0;
+  host.plug("web1");
+  await after(1000);
+  expect([host.snapshot().bridges["br-int"].ports.web1[0].tag, dumpsOf(host)]).toEqual([expect.any(String), 0]);
 });
 
 test("a pass compares in full after a command has held the node, even one that stored nothing", async () => {
