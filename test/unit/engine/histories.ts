@@ -9,6 +9,8 @@ export interface Event {
   cloud?: object;
   /** What happens on the host before the pass. */
   act?(host: FakeHost): void;
+  /** ovs-vswitchd has restarted too, and the daemon does not know yet. */
+  losesFlows?: boolean;
   /** The command of the pass that is killed. */
   failsAt?: number;
 }
@@ -151,8 +153,8 @@ function eventsOf([first, other, steps]): Event[] {
   const start = { cloud, act: (host: FakeHost) => GUESTS.map((name) => host.plug(name)) };
   return [start].concat(
     steps.map(({ kind, a, b, failsAt }) => {
-      const vm = pick(VMS, a);
-      if (kind === "plug") return { failsAt, act: (host: FakeHost) => host.unplug(vm) || host.plug(vm) };
+      const [vm, losesFlows] = [pick(VMS, a), (a + b) % 10 === 0];
+      if (kind === "plug") return { failsAt, losesFlows, act: (host: FakeHost) => host.unplug(vm) || host.plug(vm) };
       if (kind === "retag") return { failsAt, act: (host: FakeHost) => host.retag(vm, b + 1) };
       if (kind === "tamper") return { failsAt, act: (host: FakeHost) => tamper(host, a, b) };
       if (kind === "nothing") return { failsAt };
@@ -160,7 +162,7 @@ function eventsOf([first, other, steps]): Event[] {
       EDITS[kind]?.(edited, a, b);
       // A mistake is taken back, or it would spoil every later edit.
       if (isSound(edited)) cloud = edited;
-      return { failsAt, cloud: edited };
+      return { failsAt, losesFlows, cloud: edited };
     }),
   );
 }

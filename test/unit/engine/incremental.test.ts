@@ -2,6 +2,7 @@
 
 import * as fc from "fast-check";
 import {
+  CANARY_TABLE,
   CommandError,
   chains,
   emptyModel,
@@ -37,6 +38,13 @@ class Daemon extends FakeNode {
     return outcome;
   }
 
+  /** Looks for the canary flow, as the loop does between passes. */
+  async poll(): Promise<void> {
+    if (this.host.snapshot().bridges["br-int"].flows.some((flow) => flow.includes(`table=${CANARY_TABLE},`))) return;
+    this.remembers = "rendering";
+    await this.pass();
+  }
+
   /** Runs the work again after a fault, and then retries what that has had set aside, each when its time has come. */
   async retry(work: Partial<Request>): Promise<void> {
     let { retryAt } = await this.pass(work);
@@ -68,8 +76,9 @@ function expectWholeRendering(daemon: Daemon, outcome: Outcome, allocations: obj
 
 async function live(events: Event[]): Promise<void> {
   const [daemon, twin] = [new Daemon(), new FakeNode()];
-  for (const { cloud, act, failsAt } of events) {
+  for (const { cloud, act, losesFlows, failsAt } of events) {
     for (const node of [daemon, twin]) act?.(node.host);
+    if (losesFlows) for (const node of [daemon, twin]) node.host.switch.restart();
     const work = () => (cloud ? fileWork(cloud) : {});
     const full = await twin.change({ ...work(), tolerant: true }).catch((error) => error);
     const { allocations } = daemon.store.model();
@@ -89,6 +98,7 @@ async function live(events: Event[]): Promise<void> {
       expect(outcome.warnings.toSorted()).toEqual(full.warnings.toSorted());
     }
     if (full instanceof Error) await Promise.all([daemon.pass(), twin.change({ tolerant: true })]);
+    await daemon.poll();
     expect(await daemon.drift()).toEqual([]);
     expect(daemon.store.model()).toEqual(twin.store.model());
     expect(daemon.host.snapshot()).toEqual(twin.host.snapshot());
