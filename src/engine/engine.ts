@@ -150,12 +150,14 @@ export class Engine {
   }
 
   /** The memory for a daemon's pass. Any other change to the host, by this process or another, makes it useless. */
-  private memoryFor({ remembers, check, scope }: Request): Memory | undefined {
+  private memoryFor({ remembers, check, scope, hostCache }: Request): Memory | undefined {
     if (check) return undefined;
     const { memory, store } = this;
     if (!remembers || remembers === "nothing") memory.forget();
     const comparesAll = typeof scope === "object" && scope.everything;
-    if (remembers !== "host" || comparesAll || this.disturbances !== store.disturbances) memory.doubtHost();
+    const wasDisturbed = this.disturbances !== store.disturbances;
+    if (remembers !== "host" || comparesAll || wasDisturbed) memory.doubtHost();
+    if (wasDisturbed) hostCache?.distrust();
     this.disturbances = store.disturbances;
     return remembers && memory;
   }

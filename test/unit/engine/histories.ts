@@ -9,6 +9,8 @@ export interface Event {
   cloud?: object;
   /** What happens on the host before the pass. */
   act?(host: FakeHost): void;
+  /** The same, for what only a fake host can have done to it. */
+  tamper?(host: FakeHost): void;
   /** ovs-vswitchd has restarted too, and the daemon does not know yet. */
   losesFlows?: boolean;
   /** The command of the pass that is killed. */
@@ -156,7 +158,7 @@ function eventsOf([first, other, steps]): Event[] {
       const [vm, losesFlows] = [pick(VMS, a), (a + b) % 10 === 0];
       if (kind === "plug") return { failsAt, losesFlows, act: (host: FakeHost) => host.unplug(vm) || host.plug(vm) };
       if (kind === "retag") return { failsAt, act: (host: FakeHost) => host.retag(vm, b + 1) };
-      if (kind === "tamper") return { failsAt, act: (host: FakeHost) => tamper(host, a, b) };
+      if (kind === "tamper") return { failsAt, tamper: (host: FakeHost) => tamper(host, a, b) };
       if (kind === "nothing") return { failsAt };
       const edited = structuredClone(kind === "other cloud" ? other : cloud);
       EDITS[kind]?.(edited, a, b);

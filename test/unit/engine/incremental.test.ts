@@ -76,8 +76,8 @@ function expectWholeRendering(daemon: Daemon, outcome: Outcome, allocations: obj
 
 async function live(events: Event[]): Promise<void> {
   const [daemon, twin] = [new Daemon(), new FakeNode()];
-  for (const { cloud, act, losesFlows, failsAt } of events) {
-    for (const node of [daemon, twin]) act?.(node.host);
+  for (const { cloud, act, tamper, losesFlows, failsAt } of events) {
+    for (const node of [daemon, twin]) (act ?? tamper)?.(node.host);
     if (losesFlows) for (const node of [daemon, twin]) node.host.switch.restart();
     const work = () => (cloud ? fileWork(cloud) : {});
     const full = await twin.change({ ...work(), tolerant: true }).catch((error) => error);
