@@ -11,11 +11,17 @@ const PATIENCE_MS = 2500;
 const PAUSE_MS = 250;
 const PROBES = { bfd: "BFD", ping: "ping" };
 
-/** Asks again before it believes a silence: a ping can be lost, and BFD may be just coming up. */
-async function probe(nodes: Nodes, from: string, hosts: string[]): Promise<Health> {
+type Peer = Health["peers"][number];
+
+const isUp = ({ up }: Peer): boolean => up;
+/** BFD calls a host up for three intervals after its death. An answer to a ping is fresh. */
+const hasJustAnswered = ({ up, by }: Peer): boolean => up && by === "ping";
+
+/** Asks again until every peer is proven alive: a ping can be lost, and BFD may be just coming up or going down. */
+async function probe(nodes: Nodes, from: string, hosts: string[], isProven: (peer: Peer) => boolean): Promise<Health> {
   for (const deadline = Date.now() + PATIENCE_MS; ; await Bun.sleep(PAUSE_MS)) {
     const health = await nodes.health(from, hosts);
-    if (Date.now() > deadline || health.peers.every(({ up }) => up)) return health;
+    if (Date.now() > deadline || health.peers.every(isProven)) return health;
   }
 }
 
@@ -27,7 +33,7 @@ export async function atSilentHosts(
   failures: readonly Failure[],
 ): Promise<Finding> {
   const hosts = failures.map(({ name }) => name);
-  const { peers } = await probe(nodes, witness, hosts);
+  const { peers } = await probe(nodes, witness, hosts, hasJustAnswered);
   const silent = peers.filter(({ up }) => !up);
   const where = `${label} is on host ${hosts.join(" or ")}`;
   if (silent.length < hosts.length)
@@ -50,7 +56,7 @@ export async function faultOf(
   crossing: Crossing,
 ): Promise<Finding | undefined> {
   if (!("tunnel" in crossing)) return undefined;
-  const [near, far] = await Promise.all([probe(nodes, from, [to]), nodes.health(to, [])]);
+  const [near, far] = await Promise.all([probe(nodes, from, [to], isUp), nodes.health(to, [])]);
   const [sent, heard] = [near.tunnels.port, far.tunnels.port];
   if (crossing.tunnel.type === "vxlan" && sent !== heard)
     return { verdict: "dropped", why: `${from} sends VXLAN to UDP port ${sent}, and ${to} listens on ${heard}` };
