@@ -39,6 +39,8 @@ import rpcPjson from "../plugins/rpc/package.json" with { type: "json" };
 import serverPjson from "../plugins/server/package.json" with { type: "json" };
 import sitePjson from "../plugins/site/package.json" with { type: "json" };
 import toolingPjson from "../plugins/tooling/package.json" with { type: "json" };
+import * as trunk from "../plugins/trunk/index.ts";
+import trunkPjson from "../plugins/trunk/package.json" with { type: "json" };
 import * as vpc from "../plugins/vpc/index.ts";
 import vpcPjson from "../plugins/vpc/package.json" with { type: "json" };
 
@@ -46,6 +48,7 @@ import vpcPjson from "../plugins/vpc/package.json" with { type: "json" };
 const ALWAYS_LOADED: readonly PluginSource[] = [
   { pjson: brPjson, module: br },
   { pjson: netPjson, module: net },
+  { pjson: trunkPjson, module: trunk },
   { pjson: dhcpPjson, module: dhcp },
   { pjson: l3Pjson, module: l3 },
   { pjson: dvrPjson, module: dvr },
