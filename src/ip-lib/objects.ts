@@ -5,7 +5,7 @@ export interface InNamespace {
   netns?: string;
 }
 
-/** A namespace of ours. Addresses, routes, rules and permanent neighbours that nobody described are removed from it. */
+/** A namespace of ours. Addresses, routes, rules, and permanent or proxy neighbours that nobody described are removed. */
 export interface NamespaceObject {
   kind: "namespace";
   netns: string;
@@ -86,7 +86,8 @@ export interface NeighbourObject extends InNamespace {
   kind: "neighbour";
   device: string;
   ip: string;
-  mac: string;
+  /** Without one it is a proxy entry: the device answers for the address, which lies behind it. */
+  mac?: string;
 }
 
 export interface SysctlObject extends InNamespace {

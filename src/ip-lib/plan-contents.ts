@@ -2,7 +2,7 @@ import { addressOf, anyAddress, familyOf } from "../addresses/ip.ts";
 import { type Change, change } from "../model/change.ts";
 import { indexBy, same } from "../util/collections.ts";
 import type { AddressObject, Announcement, NeighbourObject, RouteObject, RuleObject } from "./objects.ts";
-import { MAIN_TABLE, type NetState, type RouteState, type RuleState } from "./state.ts";
+import { MAIN_TABLE, type NeighbourState, type NetState, type RouteState, type RuleState } from "./state.ts";
 
 export interface Contents {
   addresses: readonly AddressObject[];
@@ -55,7 +55,8 @@ const ruleKey = ({ family, priority, from, to, inDevice, mark, table }: RuleStat
   );
 
 const addressKey = ({ cidr, device }: { cidr: string; device: string }): string => `${cidr} dev ${device}`;
-const neighbourKey = ({ ip, device }: { ip: string; device: string }): string => `${ip} dev ${device}`;
+const neighbourKey = ({ ip, device, mac }: NeighbourState): string => words(!mac && "proxy", ip, "dev", device);
+const neighbourText = ({ mac }: NeighbourState): string => mac ?? "proxy";
 
 /**
  * Compares the addresses, routes, rules and neighbours of one namespace of ours.
@@ -107,15 +108,17 @@ export function planContents(netns: string, wanted: Contents, live: NetState, li
 
   const neighbours = indexBy(wanted.neighbours, neighbourKey);
   const liveNeighbours = indexBy(live.neighbours, neighbourKey);
-  for (const [key, { mac }] of liveNeighbours) {
+  for (const [key, neighbour] of liveNeighbours) {
     if (neighbours.has(key)) continue;
-    note("neighbour", key, mac);
+    note("neighbour", key, neighbourText(neighbour));
     first.unshift(`neigh del ${key}`);
   }
-  for (const [key, { mac }] of neighbours) {
-    const present = liveNeighbours.get(key)?.mac;
-    if (present !== mac) note("neighbour", key, present, mac);
-    if (present !== mac || renew) adds.push(`neigh replace ${key} lladdr ${mac} nud permanent`);
+  for (const [key, neighbour] of neighbours) {
+    const { mac } = neighbour;
+    const present = liveNeighbours.get(key);
+    const holds = present !== undefined && present.mac === mac;
+    if (!holds) note("neighbour", key, present && neighbourText(present), neighbourText(neighbour));
+    if (!holds || renew) adds.push(words("neigh replace", key, mac && `lladdr ${mac} nud permanent`));
   }
 
   const rules = new Set(wanted.rules.map(ruleKey));

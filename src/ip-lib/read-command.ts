@@ -49,6 +49,12 @@ interface IpRule {
   protocol?: string;
 }
 
+interface IpNeighbour {
+  dst: string;
+  dev: string;
+  lladdr?: string;
+}
+
 const TABLES: Record<string, number> = { default: 253, main: MAIN_TABLE, local: 255 };
 const tableOf = (name = "main"): number => TABLES[name] ?? Number(name);
 
@@ -115,17 +121,18 @@ export async function readByCommand(exec: Exec, netns: string | undefined, depth
   if (depth === "addresses") return state;
 
   for (const family of [4, 6] as const) {
-    const [routes = [], rules = [], neighbours = []] = (await query(
+    const [routes = [], rules = [], neighbours = [], proxies = []] = (await query(
       [`-${family}`],
-      ["route show table all", "rule show", "neigh show nud permanent"],
-    )) as [IpRoute[]?, IpRule[]?, { dst: string; dev: string; lladdr: string }[]?];
+      ["route show table all", "rule show", "neigh show nud permanent", ...(family === 6 ? ["neigh show proxy"] : [])],
+    )) as [IpRoute[]?, IpRule[]?, IpNeighbour[]?, IpNeighbour[]?];
     state.routes.push(
       ...routes
         .filter(({ protocol }) => protocol !== "kernel" && protocol !== "ra")
         .map((route) => routeOf(family, route)),
     );
     state.rules.push(...rules.filter(({ protocol }) => protocol !== "kernel").map((rule) => ruleOf(family, rule)));
-    state.neighbours.push(...neighbours.map(({ dst, dev, lladdr }) => ({ device: dev, ip: dst, mac: lladdr })));
+    state.neighbours.push(...neighbours.map(({ dst, dev, lladdr }) => ({ device: dev, ip: dst, mac: lladdr ?? "" })));
+    state.neighbours.push(...proxies.flatMap(({ dst, dev }) => (dev ? { device: dev, ip: dst } : [])));
   }
   return state;
 }

@@ -44,7 +44,7 @@ const Route = {
   CLONED: 0x200,
 };
 const Rule = { TO: 1, FROM: 2, IN_DEVICE: 3, PRIORITY: 6, MARK: 10, TABLE: 15, PROTOCOL: 21 };
-const Neighbour = { IP: 1, MAC: 2, PERMANENT: 0x80 };
+const Neighbour = { IP: 1, MAC: 2, PERMANENT: 0x80, PROXY: 0x08 };
 const ROUTE_TYPES: Record<number, string> = {
   2: "local",
   3: "broadcast",
@@ -188,6 +188,17 @@ const readNeighbours = (netlink: Netlink, nameOf: NameOf): NeighbourState[] =>
       };
     });
 
+/** The kernel keeps proxy entries in a table of their own. Only IPv6's are read. */
+function readProxies(netlink: Netlink, nameOf: NameOf): NeighbourState[] {
+  const header = Buffer.alloc(12);
+  header.writeUInt8(AF_INET6, 0);
+  header.writeUInt8(Neighbour.PROXY, 10);
+  return netlink.dump(Get.NEIGHBOUR, header).flatMap((body) => {
+    const [device, ip] = [nameOf(body.readInt32LE(4)), attributesOf(body, 12)[Neighbour.IP]];
+    return device && ip ? { device, ip: ipFromBytes(ip) } : [];
+  });
+}
+
 /** Reads the calling thread's namespace by rtnetlink. */
 export const readByNetlink = (depth: Depth): NetState =>
   withNetlink(NETLINK_ROUTE, (netlink) => {
@@ -204,6 +215,6 @@ export const readByNetlink = (depth: Depth): NetState =>
       ...state,
       routes: readRoutes(netlink, nameOf),
       rules: readRules(netlink),
-      neighbours: readNeighbours(netlink, nameOf),
+      neighbours: [...readNeighbours(netlink, nameOf), ...readProxies(netlink, nameOf)],
     };
   });

@@ -56,7 +56,8 @@ export interface RuleState {
 export interface NeighbourState {
   device: string;
   ip: string;
-  mac: string;
+  /** Absent for a proxy entry. */
+  mac?: string;
 }
 
 /** What someone configured in one namespace. What the kernel adds by itself is left out. */

@@ -16,7 +16,7 @@ interface Link {
   master?: string;
   group?: string;
   addresses: Set<string>;
-  /** Each permanent neighbour's MAC. */
+  /** Each permanent neighbour's MAC, or `proxy`. */
   neighbours: Map<string, string>;
 }
 
@@ -166,6 +166,8 @@ export class FakeKernel {
     else if (object === "route") this.changeRoute(place, words);
     else if (object === "address") link().addresses[verb === "del" ? "delete" : "add"](subject);
     else if (object === "rule") place.rules[verb === "del" ? "delete" : "add"](words.slice(1).join(" "));
+    else if (subject === "proxy" && verb === "del") link().neighbours.delete(argument(words, "proxy"));
+    else if (subject === "proxy") link().neighbours.set(argument(words, "proxy"), "proxy");
     else if (object === "neigh" && verb === "del") link().neighbours.delete(subject);
     else if (object === "neigh") link().neighbours.set(subject, argument(words, "lladdr"));
     else unsupported(`ip ${line}`);
@@ -220,7 +222,9 @@ export class FakeKernel {
         return familyOf(src) === family ? { priority: Number(of("priority")), ...selectors, table: of("table") } : [];
       });
     return links.flatMap(({ name, neighbours }) =>
-      [...neighbours].filter(([ip]) => familyOf(ip) === family).map(([dst, lladdr]) => ({ dst, dev: name, lladdr })),
+      [...neighbours]
+        .filter(([ip, mac]) => familyOf(ip) === family && (mac === "proxy") === question.endsWith("proxy"))
+        .map(([dst, lladdr]) => ({ dst, dev: name, lladdr })),
     );
   }
 
