@@ -1,33 +1,18 @@
-import {
-  type AgentMode,
-  cachedBy,
-  field as f,
-  mapLimited,
-  memo,
-  type Node,
-  opt,
-  unique,
-  WatchedMap,
-} from "nucleon/internal";
+import { type AgentMode, field as f, mapLimited, type Node, opt, unique, WatchedMap } from "nucleon/internal";
 import * as z from "zod";
 import { Topic } from "../messaging/topics.ts";
 import { type Endpoint, isRemote, RemoteError } from "../messaging/transport.ts";
 import { Journal } from "../sync/journal.ts";
 import { inBatches, ResourceCache } from "../sync/resource-cache.ts";
-import { Postponed, type WorkQueue } from "../sync/work-queue.ts";
+import type { WorkQueue } from "../sync/work-queue.ts";
 import { portSchema } from "../wire/resources.ts";
-import {
-  type KnownRouter,
-  portsOf,
-  type RouterPort,
-  type RouterSubnet,
-  routerPortSchema,
-  routerSchema,
-} from "../wire/routers.ts";
+import { type KnownRouter, portsOf, type RouterSubnet, routerSchema } from "../wire/routers.ts";
 import type { Agent, AgentState } from "./agent.ts";
 import { type Draft, forEach } from "./cloud/draft.ts";
-import { portRow, preserve, type Row, warning } from "./cloud/rows.ts";
+import { distributedSubnets, localPortsOf, rowsOfRouter } from "./cloud/known-routers.ts";
+import { preserve, type Row, warning } from "./cloud/rows.ts";
 import type { AgentContext } from "./context.ts";
+import { FipGateways } from "./fip-gateways.ts";
 import { FloatingIpStatus } from "./floating-ip-status.ts";
 import { HaPorts } from "./ha-ports.ts";
 import { HaStates } from "./ha-states.ts";
@@ -59,15 +44,12 @@ export class L3Agent implements Agent {
   private readonly pushes: RouterPushes;
   /** The router ids of each fetch in flight. */
   private readonly fetching = new Set<readonly string[]>();
-  private readonly gatewayCalls = new Map<string, Promise<RouterPort | null>>();
+  private readonly fipGateways: FipGateways;
   private readonly status: FloatingIpStatus;
   private readonly haPorts: HaPorts;
   private readonly haStates: HaStates;
-  private externalNetworks: ReadonlySet<string> = new Set();
   private readonly journal: Journal;
   private readonly queue: WorkQueue;
-  private readonly releaseQueue: WorkQueue;
-  private readonly gatewayRetries: WorkQueue;
   private readonly server: ServerClient;
   private readonly schema: z.ZodType<KnownRouter, unknown>;
   private readonly mode: AgentMode;
@@ -78,28 +60,19 @@ export class L3Agent implements Agent {
     node: Node,
   ) {
     const { host, queues, changed } = context;
-    const wires = routerWires(context);
     this.mode = node.option(opt.agentMode) ?? "legacy";
     this.status = new FloatingIpStatus(context, node);
     this.haPorts = new HaPorts(context, node);
     this.haStates = new HaStates(context);
     this.server = new ServerClient(context);
-    this.schema = routerSchema(
-      host,
-      wires.flatMap(({ floatingIpsKey }) => floatingIpsKey ?? []),
-    );
+    this.schema = routerSchema(host, routerWires(context));
     this.journal = new Journal(changed);
     this.neighbours = new ResourceCache(context, "the ports behind a router", (ids) => this.fetchNeighbours(ids));
     this.queue = queues.open("fetch routers", (ids) => this.fetch(ids), {
       batch: ROUTERS_PER_CALL,
       parallel: CALLS_AT_ONCE,
     });
-    this.releaseQueue = queues.open("give up a floating IP gateway", ([id]) => this.releaseGateway(id as string), {
-      batch: 1,
-    });
-    this.gatewayRetries = queues.open("get a floating IP gateway", ([id]) => this.retryGateway(id as string), {
-      batch: 1,
-    });
+    this.fipGateways = new FipGateways(context, this.mode, this.routers.all, (id) => this.refreshBehind(id));
     const methods = {
       routers_updated: on({ routers: routerIds }, ({ routers }) => this.queue.add(routers)),
       router_added_to_agent: on({ payload: routerIds }, ({ payload }) => this.queue.add(payload)),
@@ -180,12 +153,6 @@ export class L3Agent implements Agent {
     this.routers.set(known.router.id, withoutResources(known, this.pushes.tombstones));
   }
 
-  /** The router's ports that have a device on this node. */
-  private localPorts({ router, gateway, interfaces, snatPorts, fipGateway, haPort }: KnownRouter): RouterPort[] {
-    const central = gateway && router.host === this.context.host ? [gateway, ...snatPorts] : [];
-    return [...interfaces, ...central, fipGateway, haPort].filter((port) => port !== undefined);
-  }
-
   private async fetchNeighbours(subnets: string[]): Promise<Map<string, Map<string, string>>> {
     const tables = new Map<string, Map<string, string>>();
     for (const subnet_id of subnets) {
@@ -205,52 +172,15 @@ export class L3Agent implements Agent {
     return tables;
   }
 
-  /** The server makes the port when it is first asked, so fetches that run side by side share one call. */
-  private askFipGateway(network_id: string): Promise<RouterPort | null> {
-    const args = { network_id, host: this.context.host };
-    return memo(this.gatewayCalls, network_id, () =>
-      this.server
-        .call(Topic.L3, "1.2", "get_agent_gateway_port", args, routerPortSchema.nullable())
-        .finally(() => this.gatewayCalls.delete(network_id)),
-    );
-  }
-
-  /** Gets this node's floating IP gateway ports. A full external network fails only the floating IPs that need the port. */
-  private async addFipGateways(routers: readonly KnownRouter[]): Promise<void> {
-    if (this.context.checking || (this.mode !== "dvr" && this.mode !== "dvr_snat")) return;
-    const lacking = routers.filter(({ router, gateway, fipGateway }) => router.distributed && gateway && !fipGateway);
-    for (const [networkId, group] of Map.groupBy(lacking, ({ gateway }) => gateway?.port.network_id as string)) {
-      try {
-        const port = await this.askFipGateway(networkId);
-        for (const router of group) router.fipGateway = port ?? undefined;
-      } catch (error) {
-        if (!(error instanceof RemoteError)) throw error;
-        for (const router of group)
-          router.fipGatewayFault = `the server gives this node no port on network ${networkId}: ${error.exception}`;
-      }
-    }
-  }
-
-  private async retryGateway(networkId: string): Promise<void> {
-    const waits = ({ gateway, fipGatewayFault }: KnownRouter) =>
-      fipGatewayFault && gateway?.port.network_id === networkId;
-    if (!this.routers.all.values().some(waits)) return;
-    await this.askFipGateway(networkId).catch((error: unknown) => {
-      throw error instanceof RemoteError ? new Postponed() : error;
-    });
-    this.refreshBehind(networkId);
-  }
-
   private async ask(router_ids: string[]): Promise<{ routers: KnownRouter[]; unreadable: string[] }> {
     const args = { host: this.context.host, router_ids };
     const bodies = await this.server.call(Topic.L3, "1.0", "sync_routers", args, z.array(z.unknown()));
     const { items, unreadable } = this.server.read("router", bodies, this.schema);
     const routers = items.filter(isServed);
-    await this.addFipGateways(routers);
-    const central = routers.filter(({ router }) => router.host === this.context.host);
+    await this.fipGateways.addTo(routers);
     await Promise.all([
-      pullRouterResources(this.context, central),
-      this.shared.prepare(routers.flatMap((one) => this.localPorts(one)).map(({ port }) => port)),
+      pullRouterResources(this.context, routers),
+      this.shared.prepare(routers.flatMap((one) => localPortsOf(one, this.context.host)).map(({ port }) => port)),
       this.shared.networks.ensure(routers.map(({ gateway }) => gateway?.port.network_id ?? null)),
       this.neighbours.ensure(routers.flatMap(distributedSubnets).map(({ id }) => id)),
     ]);
@@ -269,9 +199,7 @@ export class L3Agent implements Agent {
         for (const subnet of routers.flatMap(subnetsOf)) this.shared.routerSubnets.set(subnet.id, subnet);
         for (const { router, haState } of routers)
           if (router.ha && router.host === this.context.host) this.haStates.fetched(router.id, haState);
-        this.gatewayRetries.add(
-          routers.flatMap(({ gateway, fipGatewayFault }) => (fipGatewayFault && gateway?.port.network_id) || []),
-        );
+        this.fipGateways.retryLater(routers);
         for (const id of unreadable) this.preserved.set(id, "the server's description of it cannot be read");
       },
     );
@@ -325,32 +253,14 @@ export class L3Agent implements Agent {
     () => this.routers.keys(),
     (draft, id) => {
       const known = this.routers.get(id) as KnownRouter;
-      if (!known.lacksHaPort) return isServed(known) ? this.rowsOf(known) : [];
+      const rows = isServed(known) ? rowsOfRouter(known, this.context.host, this.neighbours) : [];
+      if (!known.lacksHaPort) return rows;
       const stored = draft.stored.lookup("routers", id);
       if (!stored || stored.ha) return preserve("routers", id, NO_HA_PORT);
       // One that was a plain router here must stop, since its other hosts now elect a master without it.
-      return [
-        warning(`router ${id} is not started here: ${NO_HA_PORT}`),
-        ...(isServed(known) ? this.rowsOf(known) : []),
-      ];
+      return [warning(`router ${id} is not started here: ${NO_HA_PORT}`), ...rows];
     },
   );
-
-  /** What changes most comes last, so that the rows before it stay as they are. */
-  private *rowsOf(known: KnownRouter): Iterable<Row> {
-    const routerId = known.router.id;
-    const local = this.localPorts(known);
-    for (const one of portsOf(known))
-      yield portRow({ from: "router", known: one, isService: local.includes(one), isGateway: one === known.gateway });
-    yield* known.warnings.map(warning);
-    for (const { id, networkId } of distributedSubnets(known))
-      yield { kind: "neighbours", id: networkId, macs: this.neighbours.get(id) ?? new Map() };
-    for (const { target } of known.resources)
-      if (target) yield { kind: "target", id: target.id, routerId, port: target };
-    for (const { fip, target } of known.floatingIps)
-      if (fip.port_id) yield { kind: "target", id: fip.port_id, routerId, floatingIpId: fip.id, port: target };
-    yield { kind: "router", id: routerId, known };
-  }
 
   assembled(draft: Draft): string[] {
     this.status.snapshotTaken();
@@ -362,10 +272,7 @@ export class L3Agent implements Agent {
     const { draft, node } = pass;
     this.status.applied(pass);
     this.haStates.follow(node);
-    const used = gatewayNetworksOf(draft.all("router"));
-    const isAllKnown = draft.all("preserved").every(({ collection }) => collection !== "routers");
-    if (isAllKnown) this.releaseQueue.add(this.externalNetworks.difference(used));
-    this.externalNetworks = isAllKnown ? used : used.union(this.externalNetworks);
+    this.fipGateways.releaseUnused(draft);
   }
 
   start(): void {
@@ -375,13 +282,6 @@ export class L3Agent implements Agent {
   stop(): void {
     this.haStates.stop();
   }
-
-  /** Deletes this node's floating IP gateway port once no router needs it, to free its public address. */
-  private async releaseGateway(network_id: string): Promise<void> {
-    if (this.externalNetworks.has(network_id)) return;
-    await this.server.tell(Topic.L3, "1.7", "delete_agent_gateway_port", { network_id, host: this.context.host });
-    this.refreshBehind(network_id);
-  }
 }
 
 /** Whether any part of the router can run here. */
@@ -389,15 +289,3 @@ const isServed = ({ router }: KnownRouter): boolean => router.distributed || rou
 
 const subnetsOf = (known: KnownRouter): RouterSubnet[] =>
   portsOf(known).flatMap(({ subnets, otherSubnets }) => [...subnets, ...otherSubnets]);
-
-/** The external networks on which these routers need this node's floating IP gateway port. */
-const gatewayNetworksOf = cachedBy((routers: readonly { known: KnownRouter }[]) => {
-  const networks = new Set<string>();
-  for (const { known } of routers) if (known.fipGateway) networks.add(known.fipGateway.port.network_id);
-  return networks;
-});
-
-const distributedSubnets = ({ router, interfaces }: KnownRouter): { id: string; networkId: string }[] =>
-  router.distributed
-    ? interfaces.flatMap(({ port, subnets }) => subnets.map(({ id }) => ({ id, networkId: port.network_id })))
-    : [];

@@ -50,7 +50,8 @@ export async function pullRouterResources(context: AgentContext, routers: readon
   const server = new ServerClient(context);
   for (const wire of routerWires(context)) {
     const owners = new Map<string, KnownRouter>();
-    for (const known of routers) {
+    const users = routers.filter(({ wires }) => wires.includes(wire));
+    for (const known of users) {
       const listed = known.floatingIps.filter(({ listedUnder }) => listedUnder === wire.floatingIpsKey);
       const ids = listed.map(({ fip }) => fip.id);
       for (const id of parentIdsOf(wire, known.router.id, ids)) owners.set(id, known);
@@ -70,7 +71,7 @@ export async function pullRouterResources(context: AgentContext, routers: readon
     }
     // A floating IP may have lost its last resource between the two calls.
     const used = new Set(resources.map(({ parentId }) => parentId));
-    for (const known of wire.floatingIpsKey ? routers : [])
+    for (const known of wire.floatingIpsKey ? users : [])
       known.floatingIps = known.floatingIps.filter(
         (one) => one.listedUnder !== wire.floatingIpsKey || used.has(one.fip.id),
       );

@@ -1,5 +1,13 @@
 // A kind's `wire` declares its versioned object. The agents do the pulls, pushes, resyncs and screening.
-import { allKinds, type Collection, kindOf, type Resource, type ResourceKind, referencesOf } from "nucleon/internal";
+import {
+  allKinds,
+  type Collection,
+  kindOf,
+  type Resource,
+  type ResourceKind,
+  type Router,
+  referencesOf,
+} from "nucleon/internal";
 import type * as z from "zod";
 
 /** One of Neutron's versioned objects. */
@@ -41,6 +49,12 @@ export interface RouterWire<R extends Resource = Resource> extends ObjectWire<R>
   parent: string;
   /** The key under which `sync_routers` lists the floating IPs that have these resources, and no port. */
   floatingIpsKey?: string;
+  /** The key of `sync_routers` that is true, or a list with entries, for a router that has any. Others cost no call. */
+  usedKey?: string;
+  /** Every host of a distributed router pulls them, and not only the one that has the gateway. */
+  onEveryHost?: true;
+  /** Parses a router of `sync_routers` for the fields that the kind adds to it. */
+  routerFields?: z.ZodType<Partial<Router>, unknown>;
   /** The port and address that it leads to. That port is pulled too, since a network node may not know it. */
   target?(resource: R): { portId: string; ip: string };
 }

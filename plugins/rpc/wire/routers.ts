@@ -78,6 +78,8 @@ export interface KnownRouter {
   lacksHaPort: boolean;
   /** The state that the server has for this node's copy. */
   haState: string;
+  /** The kinds whose resources it may have, and this node needs. */
+  wires: WiredKind<RouterWire>[];
   resources: RouterResource[];
   warnings: string[];
 }
@@ -181,9 +183,10 @@ function placementOf(body: z.output<typeof routerBody>, host: string): Placed {
   return { fields: { ha, host: "" }, lacksHaPort: !distributed || haPort !== undefined || !given.isComplete };
 }
 
-/** One entry of the answer to `sync_routers`, asked by `host`. `floatingIpKeys` are those of the router kinds. */
-export const routerSchema = (host: string, floatingIpKeys: readonly string[]): z.ZodType<KnownRouter, unknown> =>
-  routerBody
+/** One entry of the answer to `sync_routers`, asked by `host`. `wires` are the kinds that belong to routers. */
+export function routerSchema(host: string, wires: readonly WiredKind<RouterWire>[]): z.ZodType<KnownRouter, unknown> {
+  const floatingIpKeys = wires.flatMap(({ floatingIpsKey }) => floatingIpsKey ?? []);
+  return routerBody
     .extend(Object.fromEntries(floatingIpKeys.map((key) => [key, floatingIps])) as object)
     .transform((body): KnownRouter => {
       const { id, name, project_id, admin_state_up, distributed, routes, enable_snat } = body;
@@ -207,6 +210,7 @@ export const routerSchema = (host: string, floatingIpKeys: readonly string[]): z
             : null,
           ...fields,
           hosts: [host],
+          ...Object.assign({}, ...wires.map(({ routerFields }) => routerFields?.safeParse(body).data)),
         },
         gateway,
         interfaces,
@@ -220,7 +224,12 @@ export const routerSchema = (host: string, floatingIpKeys: readonly string[]): z
         ],
         ...vrrp,
         haState: body._ha_state,
+        wires: wires.filter(
+          ({ usedKey, onEveryHost }) =>
+            (fields.host === host || (onEveryHost && distributed)) && (!usedKey || isUsed(body[usedKey])),
+        ),
         resources: [],
         warnings: warningsOf(body, [body._floatingips, ...portless]),
       };
     });
+}
