@@ -1,10 +1,11 @@
-import { type Feature, resourceCommands } from "nucleon/internal";
+import { commandsOf, type Feature, kindOf, resourceCommands } from "nucleon/internal";
 import { NetAdd } from "./commands/net-add.ts";
 import { PortAdd } from "./commands/port-add.ts";
 import { PortShow } from "./commands/port-show.ts";
 import { SubnetAdd } from "./commands/subnet-add.ts";
 import { tunnelOptions } from "./options.ts";
 import { renderNetworks, renderSwitching } from "./render.ts";
+import { segmentView } from "./segment-view.ts";
 import { networkView, portView, subnetView } from "./views.ts";
 
 export {
@@ -26,6 +27,7 @@ export { tunnelOptions };
 export const commands = {
   "net:add": NetAdd,
   ...resourceCommands("net", networkView),
+  ...commandsOf([{ ...kindOf("segments"), view: segmentView }]),
   "subnet:add": SubnetAdd,
   ...resourceCommands("subnet", subnetView),
   "port:add": PortAdd,

@@ -32,8 +32,13 @@ export const networkView: ResourceView<"networks"> = {
     subnets: node.subnetsOf(id).map((subnet) => subnet.id),
     status: admin_state_up ? "ACTIVE" : "DOWN",
   }),
-  parts: ({ id }, edit: ModelEdit) =>
-    edit.stored.subnetsOf(id).map((subnet): [Collection, Resource] => ["subnets", subnet]),
+  parts: ({ id }, edit: ModelEdit) => [
+    ...edit.stored.subnetsOf(id).map((subnet): [Collection, Resource] => ["subnets", subnet]),
+    ...edit.stored
+      .where("segments", "network_id", id)
+      .filter(({ derived }) => !derived)
+      .map((segment): [Collection, Resource] => ["segments", segment]),
+  ],
 };
 
 export const subnetView: ResourceView<"subnets"> = {

@@ -141,8 +141,21 @@ function addDocument(reading: Reading, { data, at }: InputDocument): void {
   }
 }
 
-/** Every node must know its peers' endpoints and modes, even where a file gives them as options. */
+const hasSegments = ({ segments, networks, subnets }: Drafts): boolean =>
+  segments.length > 0 || networks.some(({ draft }) => draft.segments) || subnets.some(({ draft }) => draft.segment_id);
+
+/** A bad value is reported with the host's other options. */
+function physnetsIn(mappings: string | undefined): string[] | undefined {
+  try {
+    return mappings === undefined ? undefined : [...opt.bridgeMappings.parse(mappings).keys()];
+  } catch {
+    return undefined;
+  }
+}
+
+/** Every node must know its peers' endpoints, modes and segments, even where a file gives them as options. */
 function liftHostOptions(file: CloudFile): void {
+  const isSegmented = hasSegments(file.drafts);
   for (const host of file.drafts.hosts) {
     const own = hostAssignments(host);
     const last = (list: Assignment[], key: string): string | undefined =>
@@ -152,6 +165,7 @@ function liftHostOptions(file: CloudFile): void {
     host.draft.local_ip ??= SCHEMAS.hosts.shape.local_ip.safeParse(last(own, opt.localIp.key)).data;
     host.draft.dvr_mac ??= SCHEMAS.hosts.shape.dvr_mac.safeParse(last(own, opt.dvrMac.key)).data;
     host.draft.agent_mode = last([...file.config, ...own], opt.agentMode.key) as AgentMode | undefined;
+    if (isSegmented) host.draft.physnets ??= physnetsIn(last([...file.config, ...own], opt.bridgeMappings.key));
   }
 }
 

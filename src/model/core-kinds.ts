@@ -7,7 +7,13 @@ const network = { to: "networks", onDelete: "refuse" } as const;
 export const CORE_KINDS: readonly ResourceKind[] = [
   { collection: "hosts", singular: "host", schema: topology.hostSchema },
   { collection: "networks", singular: "network", schema: topology.networkSchema },
-  { collection: "subnets", singular: "subnet", schema: topology.subnetSchema, references: { network_id: network } },
+  { collection: "segments", singular: "segment", schema: topology.segmentSchema, references: { network_id: network } },
+  {
+    collection: "subnets",
+    singular: "subnet",
+    schema: topology.subnetSchema,
+    references: { network_id: network, segment_id: { to: "segments", onDelete: "refuse" } },
+  },
   { collection: "routers", singular: "router", schema: topology.routerSchema },
   { collection: "ports", singular: "port", schema: topology.portSchema, references: { network_id: network } },
   {

@@ -21,6 +21,7 @@ import { withoutImpliedAddresses } from "./slaac.ts";
 const BUILDERS = {
   hosts: topology.hostSchema,
   networks: topology.networkSchema,
+  segments: topology.segmentSchema,
   subnets: topology.subnetSchema,
   ports: topology.portSchema,
   routers: topology.routerSchema,

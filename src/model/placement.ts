@@ -1,6 +1,7 @@
 import { derived, type Memo, PlainMemo } from "../incremental/derived.ts";
 import { CloudIndex } from "./cloud-index.ts";
 import { matchHost } from "./derive.ts";
+import { onLocalSegments } from "./local-segments.ts";
 import type { Model } from "./model.ts";
 import {
   carriersOf,
@@ -85,9 +86,10 @@ export class Placement extends CloudIndex {
   readonly #memo: Memo = new PlainMemo(this);
 
   constructor(model: Model, hostName: string) {
-    super(model.cloud);
+    const name = matchHost(model.cloud.hosts, hostName)?.name ?? hostName;
+    super(onLocalSegments(model.cloud, name));
     this.#model = model;
-    this.name = matchHost(model.cloud.hosts, hostName)?.name ?? hostName;
+    this.name = name;
     this.alone = model.cloud.hosts.length === 0 && !model.serverDriven;
   }
 

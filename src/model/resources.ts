@@ -24,6 +24,8 @@ export interface Host extends Resource {
   local_ip?: string;
   roles: Role[];
   dvr_mac?: string;
+  /** The physical networks that it reaches, which put it on their segments. */
+  physnets?: string[];
   /** How `site` reaches it, where its name will not do. */
   ssh?: string;
   /** Its DHCP server's place from the start of a pool, and its `fg-` port's from the end, where single commands decide. */
@@ -47,6 +49,22 @@ export interface Network extends Resource {
   "provider:segmentation_id": number | null;
   /** The hosts that have it, where a server says so. */
   hosts?: string[];
+  /** In a node's view of a network with segments: the one that it is on, which the `provider:` fields then describe. */
+  segment_id?: string;
+  /** Neutron's DHCP agent, in later releases, keeps such a network's files in a folder of its segment. */
+  dhcp_by_segment?: true;
+}
+
+/** One of a network's broadcast domains. */
+export interface NetworkSegment extends Resource {
+  network_id: string;
+  network_type: NetworkType;
+  physical_network: string | null;
+  segmentation_id: number | null;
+  /** The hosts that reach its physical network. */
+  hosts: string[];
+  /** Nobody declared it: it is the network's own `provider:` fields. */
+  derived?: true;
 }
 
 export interface Route {
@@ -67,6 +85,8 @@ export interface Subnet extends Resource {
   host_routes: Route[];
   ipv6_ra_mode: Ipv6Mode | null;
   ipv6_address_mode: Ipv6Mode | null;
+  /** On a routed network: the only segment on which its addresses work. */
+  segment_id?: string;
 }
 
 export interface FixedIp {
@@ -91,6 +111,8 @@ export interface Port extends Resource {
   admin_state_up: boolean;
   mac_address: string;
   fixed_ips: FixedIp[];
+  /** On a routed network: it gets its addresses once it has a host. */
+  ip_allocation?: "deferred";
   device_owner: string;
   device_id: string;
   "binding:host_id": string;
@@ -142,6 +164,7 @@ export interface FloatingIp extends Resource {
 export interface ResourceOf {
   hosts: Host;
   networks: Network;
+  segments: NetworkSegment;
   subnets: Subnet;
   ports: Port;
   routers: Router;

@@ -74,10 +74,10 @@ export class NodeInputs {
 
   /** Marks the readers of all that differs from the last node. */
   follow(node: Node): void {
-    const { model, context, facts } = node;
-    for (const collection of collections()) this.rowsOf(collection).follow(model.cloud[collection]);
+    const { model, cloud, context, facts } = node;
+    for (const collection of collections()) this.rowsOf(collection).follow(cloud[collection]);
     if (facts.switch.ports !== this.plain?.facts.switch.ports) this.devices.follow([...facts.switch.ports.values()]);
-    this.model.follow(model);
+    this.model.follow(cloud === model.cloud ? model : { ...model, cloud });
     this.context.follow(context);
     this.plain = node;
     this.node = new TrackedNode(node, this);

@@ -15,6 +15,7 @@ export class SubnetAdd extends ChangeCommand {
   static override flags = {
     network: Flags.string({ summary: "Its network.", helpValue: "NAME" }),
     cidr: Flags.string({ summary: "Its addresses.", helpValue: "CIDR" }),
+    segment: Flags.string({ summary: "On a routed network, its segment.", helpValue: "NAME" }),
     ...subnetFlags,
     ...renumberFlag,
   };
@@ -28,6 +29,7 @@ export class SubnetAdd extends ChangeCommand {
           ...subnetFields(flags),
           name: existing?.name ?? args.name,
           network_id: flags.network,
+          segment_id: flags.segment,
           cidr: flags.cidr,
         };
         putSubnet(edit, existing, fields, flagLocator(`subnet ${args.name}`, SUBNET_FLAG_OF));

@@ -17,6 +17,7 @@ export const subnetFlags = {
 export const SUBNET_FLAG_OF = {
   cidr: "--cidr",
   network_id: "--network",
+  segment_id: "--segment",
   gateway_ip: "--gateway",
   enable_dhcp: "--dhcp",
   allocation_pools: "--pool",

@@ -19,6 +19,7 @@ import {
 const FLAG_OF = {
   local_ip: "--local-ip",
   roles: "--role",
+  physnets: "--physnet",
   dvr_mac: "--dvr-mac",
   dhcp_offset: "--dhcp-offset",
   fg_offset: "--fg-offset",
@@ -77,6 +78,7 @@ class Add extends ChangeCommand {
   static override flags = {
     "local-ip": Flags.string({ summary: "Its tunnel endpoint.", helpValue: "IP" }),
     role: repeatable("What it does for the cloud: dhcp, l3.", "ROLE"),
+    physnet: repeatable("A physical network that it reaches, for networks with segments.", "NAME"),
     "dvr-mac": Flags.string({ summary: "Its DVR MAC; by default derived from its name.", helpValue: "MAC" }),
     "dhcp-offset": Flags.string({
       summary: "Its DHCP server's place from the start of each pool; by default the lowest left, in order of name.",
@@ -101,6 +103,7 @@ class Add extends ChangeCommand {
           name: existing && !standIn ? existing.name : args.name,
           local_ip: flags["local-ip"],
           roles: listOf(flags.role),
+          physnets: listOf(flags.physnet),
           dvr_mac: flags["dvr-mac"],
           dhcp_offset: flags["dhcp-offset"],
           fg_offset: flags["fg-offset"],

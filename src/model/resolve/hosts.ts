@@ -17,6 +17,7 @@ export function resolveHosts(resolver: Resolver, entries: readonly Entry<"hosts"
       source: entry.source,
       local_ip,
       roles: unique(roles).sort(),
+      physnets: entry.draft.physnets && unique(entry.draft.physnets).sort(),
       dvr_mac,
       ssh,
       agent_mode,

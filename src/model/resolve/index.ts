@@ -8,7 +8,9 @@ import { resolvePluginKinds } from "./kinds.ts";
 import { resolveNetworks } from "./networks.ts";
 import { assignMacs, checkDeviceNames, resolvePorts } from "./ports.ts";
 import { type ResolveOptions, Resolver } from "./resolver.ts";
+import { checkRoutedUse } from "./routed-networks.ts";
 import { checkRouters, resolveRouters } from "./routers.ts";
+import { resolveSegments, withFirstSegments } from "./segments.ts";
 import { ServiceAddresses } from "./service-addresses.ts";
 import { addDhcpPorts, addFloatingGatewayPorts } from "./service-ports.ts";
 import { resolveSubnets } from "./subnets.ts";
@@ -28,7 +30,8 @@ export function resolveCloud(written: Drafts, options: ResolveOptions): Resoluti
   const { drafts, departed } = withoutDepartedHosts(written, resolver.cloud.hosts);
   for (const name of departed)
     options.problems.warn(`host ${name} has left, but routers or service ports still name it; they do without it`);
-  resolveNetworks(resolver, drafts.networks);
+  resolveNetworks(resolver, withFirstSegments(resolver, drafts));
+  resolveSegments(resolver, drafts);
   resolveSubnets(resolver, drafts.subnets);
 
   const addresses = new Ipam(resolver);
@@ -43,6 +46,7 @@ export function resolveCloud(written: Drafts, options: ResolveOptions): Resoluti
 
   associateFloatingIps(resolver, floatingIps);
   checkRouters(resolver);
+  checkRoutedUse(resolver, addresses);
   checkDeviceNames(resolver);
   resolvePluginKinds(resolver, drafts);
   return {

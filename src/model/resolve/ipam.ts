@@ -18,6 +18,8 @@ export interface AddressRequest extends Placed {
   mac?: () => string;
   /** A service's fixed place: so many addresses from the pool's start or end. */
   place?: { from: "start" | "end"; offset: number };
+  /** On a routed network: the segment whose subnets serve it. */
+  segment?: string;
   mayHoldGateway?: boolean;
   /** Nothing depends on its address, so an edit may move it. */
   movable?: boolean;
@@ -102,6 +104,10 @@ export class Ipam {
     return this.subnetsByNetwork.get(networkId) ?? [];
   }
 
+  private offeredTo({ segment }: AddressRequest, network: Network): Subnet[] {
+    return this.subnetsOf(network.id).filter(({ segment_id }) => segment_id === segment);
+  }
+
   reserve(subnet: Subnet, ip: string): void {
     this.ipam(subnet).reserved.add(ip);
   }
@@ -115,10 +121,9 @@ export class Ipam {
 
   /** A port's `fixed_ips`. Left out, they are one address of each IP version, and one on each SLAAC subnet. */
   requestAll(requester: AddressRequest, network: Network, wanted: readonly WantedIp[] | undefined): FixedIp[] {
-    const subnets = this.subnetsOf(network.id);
     if (wanted === undefined) {
       const groups = Map.groupBy(
-        subnets.filter((subnet) => !isAutoAddressed(subnet)),
+        this.offeredTo(requester, network).filter((subnet) => !isAutoAddressed(subnet)),
         ({ ip_version }) => ip_version,
       );
       const chosen = [...groups.values()].map((group) => this.request(requester, group));
@@ -129,7 +134,7 @@ export class Ipam {
 
   /** Adds an address on each SLAAC subnet that has none yet. */
   withAutomatic(requester: AddressRequest, network: Network, addresses: readonly FixedIp[]): FixedIp[] {
-    const lacking = this.subnetsOf(network.id).filter(
+    const lacking = this.offeredTo(requester, network).filter(
       (subnet) => isAutoAddressed(subnet) && !addresses.some(({ subnet_id }) => subnet_id === subnet.id),
     );
     return [...addresses, ...lacking.map((subnet) => this.request(requester, [subnet]))];
@@ -152,7 +157,11 @@ export class Ipam {
         `${labelOf("subnets", named)} is not on ${labelOf("networks", network)}`,
         "Name one of that network's subnets.",
       );
-    const offered = named ? [named] : this.subnetsOf(network.id);
+    const offered = named
+      ? [named]
+      : ip === undefined
+        ? this.offeredTo(requester, network)
+        : this.subnetsOf(network.id);
     const fitting = ip === undefined ? offered : offered.filter((subnet) => contains(subnet.cidr, ip));
     if (fitting.length > 0) return this.request(requester, fitting, ip, path);
     if (!named && resolver.lacksSome("subnets")) return undefined;

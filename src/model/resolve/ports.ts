@@ -5,11 +5,13 @@ import type { Entry } from "../drafts.ts";
 import { labelOf } from "../registry.ts";
 import { isGuestPort, isRouterInterface, isRouterPort, type Port } from "../resources.ts";
 import { portFaults } from "../rules/ports.ts";
+import { isRouted } from "../rules/segments.ts";
 import { enforce } from "./faults.ts";
 import { findHost } from "./hosts.ts";
 import type { AddressRequest, Ipam } from "./ipam.ts";
 import { perDraft } from "./per-draft.ts";
 import type { Resolver } from "./resolver.ts";
+import { segmentOfPort } from "./routed-networks.ts";
 
 export function resolvePorts(resolver: Resolver, addresses: Ipam, entries: readonly Entry<"ports">[]): void {
   for (const entry of entries) {
@@ -45,7 +47,13 @@ export function resolvePorts(resolver: Resolver, addresses: Ipam, entries: reado
       // A guest may be its subnet's router.
       mayHoldGateway: !isRouterPort(port) || isRouterInterface(port),
     };
-    const asked = addresses.requestAll(requester, network, draft.fixed_ips);
+    const wanted = draft.ip_allocation === "deferred" && !draft.fixed_ips?.length ? undefined : draft.fixed_ips;
+    const subnets = addresses.subnetsOf(network.id);
+    if (isRouted(subnets)) {
+      requester.segment = segmentOfPort(resolver, entry, port, { network, subnets, wanted });
+      if (!requester.segment && !wanted) port.ip_allocation = "deferred";
+    }
+    const asked = addresses.requestAll(requester, network, wanted);
     // A guest makes its SLAAC addresses whether or not its port names them.
     port.fixed_ips = isGuestPort(port) ? addresses.withAutomatic(requester, network, asked) : asked;
     enforce(resolver, "ports", port, portFaults);

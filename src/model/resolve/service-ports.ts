@@ -18,6 +18,7 @@ import { report } from "./faults.ts";
 import { hostsWithRole } from "./hosts.ts";
 import type { AddressRequest, Ipam } from "./ipam.ts";
 import type { Placed, Resolver } from "./resolver.ts";
+import { dhcpSubnetsOn, warnOfUnservedSegments } from "./routed-networks.ts";
 import type { ServiceAddresses } from "./service-addresses.ts";
 import { hasExternalAccess } from "./service-places.ts";
 
@@ -191,7 +192,7 @@ function addDhcpPort(
   );
 }
 
-/** Each `dhcp` host serves each network that has a DHCP subnet, from the start of the pool. */
+/** Each `dhcp` host serves each network that has a DHCP subnet on its segment, from the start of the pool. */
 export function addDhcpPorts(resolver: Resolver, services: ServiceAddresses): void {
   const hosts = hostsWithRole(resolver, "dhcp");
   const declared = Map.groupBy(
@@ -199,16 +200,22 @@ export function addDhcpPorts(resolver: Resolver, services: ServiceAddresses): vo
     (port) => port.network_id,
   );
   for (const network of resolver.cloud.networks) {
-    const subnets = services.ipam.subnetsOf(network.id).filter((subnet) => subnet.enable_dhcp);
+    const subnets = services.ipam.subnetsOf(network.id);
     const ports = declared.get(network.id) ?? [];
-    if (subnets.length === 0 || (ports.length > 0 && resolver.cloud.hosts.length === 0)) continue;
+    if (!subnets.some((subnet) => subnet.enable_dhcp) || (ports.length > 0 && resolver.cloud.hosts.length === 0))
+      continue;
     if (hosts.length === 0 && ports.length === 0)
       resolver.options.problems.warn("no host has the role dhcp, so no guest gets a lease");
+    warnOfUnservedSegments(resolver, hosts, subnets);
     for (const host of hosts) {
-      const port =
-        ports.find((one) => one["binding:host_id"] === host) ?? ports.find((one) => one["binding:host_id"] === "");
+      const own = dhcpSubnetsOn(resolver, host, subnets);
+      if (own.length === 0) continue;
+      const isSpare = ({ fixed_ips, "binding:host_id": bound }: Port): boolean =>
+        bound === "" &&
+        fixed_ips.every(({ subnet_id }) => resolver.get("subnets", subnet_id)?.segment_id === own[0]?.segment_id);
+      const port = ports.find((one) => one["binding:host_id"] === host) ?? ports.find(isSpare);
       if (port) port["binding:host_id"] = host;
-      else addDhcpPort(resolver, services, network, subnets, host);
+      else addDhcpPort(resolver, services, network, own, host);
     }
   }
 }

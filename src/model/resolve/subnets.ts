@@ -2,6 +2,7 @@ import { familyOf } from "../../addresses/ip.ts";
 import { memo } from "../../util/collections.ts";
 import type { Entry } from "../drafts.ts";
 import type { Network, Subnet } from "../resources.ts";
+import { subnetSegmentFaults } from "../rules/segments.ts";
 import { defaultGateway, defaultPools, placementFaults, subnetFaults } from "../rules/subnets.ts";
 import { enforce, report } from "./faults.ts";
 import { perDraft } from "./per-draft.ts";
@@ -15,7 +16,7 @@ const asWritten = (subnet: Subnet, { draft }: Entry<"subnets">): Subnet => ({
   ip_version: draft.ip_version ?? subnet.ip_version,
 });
 
-function subnetOf(resolver: Resolver, entry: Entry<"subnets">, network: Network): Subnet {
+function subnetOf(resolver: Resolver, entry: Entry<"subnets">, network: Network, segment_id?: string): Subnet {
   const { draft } = entry;
   const gateway = draft.gateway_ip === undefined ? defaultGateway(draft.cidr) : draft.gateway_ip;
   return {
@@ -30,6 +31,7 @@ function subnetOf(resolver: Resolver, entry: Entry<"subnets">, network: Network)
     host_routes: draft.host_routes,
     ipv6_ra_mode: draft.ipv6_ra_mode,
     ipv6_address_mode: draft.ipv6_address_mode,
+    ...(segment_id && { segment_id }),
   };
 }
 
@@ -37,12 +39,14 @@ export function resolveSubnets(resolver: Resolver, entries: readonly Entry<"subn
   const byNetwork = new Map<string, Subnet[]>();
   for (const entry of entries) {
     const network = resolver.find("networks", entry.draft.network_id, entry, ["network_id"]);
-    if (!network) {
+    const named = entry.draft.segment_id;
+    const segment = network && named ? resolver.find("segments", named, entry, ["segment_id"]) : undefined;
+    if (!network || (named && !segment)) {
       resolver.reject("subnets", entry);
       continue;
     }
-    const known = resolved(entry.draft, [entry.source, network.id], () => {
-      const subnet = resolver.storedIfEqual("subnets", subnetOf(resolver, entry, network));
+    const known = resolved(entry.draft, [entry.source, segment?.id, network.id], () => {
+      const subnet = resolver.storedIfEqual("subnets", subnetOf(resolver, entry, network, segment?.id));
       return { subnet, isSound: subnetFaults(asWritten(subnet, entry)).length === 0 };
     });
     const subnet = writable("subnets", known.subnet);
@@ -51,6 +55,7 @@ export function resolveSubnets(resolver: Resolver, entries: readonly Entry<"subn
 
     const siblings = memo(byNetwork, network.id, () => []);
     report(resolver, entry, placementFaults(subnet, network, siblings));
+    report(resolver, entry, subnetSegmentFaults(network, segment, siblings.slice(0, 1)));
     siblings.push(subnet);
   }
 }

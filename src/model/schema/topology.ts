@@ -41,6 +41,7 @@ export const hostSchema = once(() =>
       .record(z.string(), f.oneOf(...BOND_MODES), { error: "is not a mapping of bridges to modes" })
       .nullish(),
     roles: f.list(f.oneOf("dhcp", "l3")).default([]),
+    physnets: f.list(f.text).optional(),
     dvr_mac: f.orDerived(f.mac),
     ssh: f.orDerived(f.sshDestination),
     config: configSchema.nullish(),
@@ -52,6 +53,29 @@ export const hostSchema = once(() =>
 /** 0 asks for a key to be chosen. */
 const evpnVni = f.unsupportedUnless("EVPN", () => false);
 
+const networkType = f.orDerived(f.oneOf("vxlan", "gre", "geneve", "vlan", "flat", "local"));
+const physicalNetwork = f.orNull(f.text);
+const segmentationId = f.orNull(f.integer(1, 2 ** 32 - 1));
+
+const providerFields = {
+  "provider:network_type": networkType,
+  "provider:physical_network": physicalNetwork,
+  "provider:segmentation_id": segmentationId,
+};
+
+export const segmentSchema = once(() =>
+  f.mapping(
+    {
+      ...f.identity,
+      network_id: f.reference,
+      network_type: networkType,
+      physical_network: physicalNetwork,
+      segmentation_id: segmentationId,
+    },
+    { ...f.bookkeeping, ...f.readOnly("hosts", "segment_index") },
+  ),
+);
+
 export const networkSchema = once(() =>
   f.mapping(
     {
@@ -62,9 +86,8 @@ export const networkSchema = once(() =>
       port_security_enabled: f.boolean.default(true),
       dns_domain: f.orDerived(f.dnsName),
       "router:external": f.boolean.default(false),
-      "provider:network_type": f.orDerived(f.oneOf("vxlan", "gre", "geneve", "vlan", "flat", "local")),
-      "provider:physical_network": f.orNull(f.text),
-      "provider:segmentation_id": f.orNull(f.integer(1, 2 ** 32 - 1)),
+      ...providerFields,
+      segments: f.orDerived(f.list(f.mapping(providerFields))),
     },
     {
       ...f.bookkeeping,
@@ -76,9 +99,9 @@ export const networkSchema = once(() =>
         "ipv6_address_scope",
         "is_default",
         "l2_adjacency",
+        "segment_id",
         "project_default",
       ),
-      segments: f.unsupported("a network of several segments"),
       vlan_transparent: f.unsupported("VLAN transparency"),
       qinq: f.unsupported("QinQ"),
       ha: f.unsupported("an HA router's network"),
@@ -109,6 +132,7 @@ export const subnetSchema = once(() =>
       host_routes: f.list(routeSchema).default([]),
       ipv6_ra_mode: ipv6Mode,
       ipv6_address_mode: ipv6Mode,
+      segment_id: f.orDerived(f.reference),
       pinned_ips: f.mapping({ dhcp: pinnedIps(), snat: pinnedIps(), fg: pinnedIps() }).nullish(),
     },
     {
@@ -117,7 +141,6 @@ export const subnetSchema = once(() =>
       use_default_subnetpool: f.unsupported("subnet pools"),
       leak_routes: f.unsupported("BGP"),
       service_types: f.unsupported("service subnets"),
-      segment_id: f.unsupported("routed provider networks"),
       dns_publish_fixed_ip: f.unsupported("external DNS"),
     },
   ),
@@ -155,6 +178,7 @@ export const portSchema = once(() =>
       admin_state_up: f.boolean.default(true),
       mac_address: f.orDerived(f.mac),
       fixed_ips: fixedIps().optional(),
+      ip_allocation: f.orDerived(f.oneOf("immediate", "deferred", "none")),
       device_owner: f.text.default(""),
       device_id: f.text.default(""),
       "binding:host_id": f.orDerived(f.hostName),
@@ -173,7 +197,6 @@ export const portSchema = once(() =>
         "binding:profile",
         "qos_network_policy_id",
         "resource_request",
-        "ip_allocation",
         "dns_assignment",
         "dns_domain",
         "data_plane_status",

@@ -1,0 +1,88 @@
+// On a routed network, a port's host decides which subnets it can have.
+import { contains } from "../../addresses/ip.ts";
+import { unique } from "../../util/collections.ts";
+import type { Entry } from "../drafts.ts";
+import { labelOf } from "../registry.ts";
+import { isRouterPort, type Network, type NetworkSegment, type Port, type Subnet } from "../resources.ts";
+import { isRouted, routedUseFaults, standingFaults } from "../rules/segments.ts";
+import { report } from "./faults.ts";
+import type { Ipam, WantedIp } from "./ipam.ts";
+import type { Resolver } from "./resolver.ts";
+
+const segmentsOf = (resolver: Resolver, subnets: readonly Subnet[]): NetworkSegment[] =>
+  unique(subnets.flatMap(({ segment_id }) => resolver.get("segments", segment_id ?? "") ?? []));
+
+const reachedBy = (resolver: Resolver, host: string, subnets: readonly Subnet[]): NetworkSegment[] =>
+  segmentsOf(resolver, subnets).filter(({ hosts }) => hosts.includes(host));
+
+/** A guest keeps its address when it moves, so a derived one must not change with the host in silence. */
+function checkMove(resolver: Resolver, entry: Entry<"ports">, port: Port, segment: NetworkSegment): void {
+  const { stored, options } = resolver;
+  const held = stored.lookup("ports", port.id)?.fixed_ips.find(({ subnet_id }) => {
+    const subnet = resolver.get("subnets", subnet_id);
+    return subnet?.network_id === port.network_id && subnet.segment_id !== segment.id;
+  });
+  if (held && options.onMove !== "allow")
+    resolver.refuse(
+      entry,
+      ["binding:host_id"],
+      `this edit would move ${labelOf("ports", port)} to ${labelOf("segments", segment)}, where its address ${held.ip_address} does not live`,
+      "Bind it to a host of its own segment, or write its new address. --yes gives it one.",
+    );
+}
+
+/** The segment that a port takes its addresses from: its host's, or else that of those it asks for. */
+export function segmentOfPort(
+  resolver: Resolver,
+  entry: Entry<"ports">,
+  port: Port,
+  { network, subnets, wanted }: { network: Network; subnets: readonly Subnet[]; wanted?: readonly WantedIp[] },
+): string | undefined {
+  const { cloud, options } = resolver;
+  const isAsked = (subnet: Subnet, { subnet_id, ip_address }: WantedIp): boolean =>
+    subnet_id === undefined
+      ? contains(subnet.cidr, ip_address ?? "")
+      : resolver.matches("subnets", subnet_id).includes(subnet);
+  const addressed = segmentsOf(
+    resolver,
+    subnets.filter((subnet) => wanted?.some((one) => isAsked(subnet, one))),
+  );
+  const isAlone = cloud.hosts.length === 0;
+  const reached = reachedBy(resolver, isAlone ? options.host : port["binding:host_id"], subnets);
+  // Without `hosts`, every port is this node's. If that is on no segment, its renderer says so.
+  const host = isAlone ? (reached.length > 0 ? options.host : "") : port["binding:host_id"];
+  const isSound = !(["hosts", "segments", "subnets"] as const).some((collection) => resolver.lacksSome(collection));
+  if (isSound && wanted?.length !== 0) report(resolver, entry, standingFaults({ network, host, reached, addressed }));
+  const [segment] = [...addressed, ...reached];
+  if (segment && !wanted) checkMove(resolver, entry, port, segment);
+  return segment?.id;
+}
+
+/** The DHCP subnets on which a host's server has an address. It serves the others by relay. */
+export function dhcpSubnetsOn(resolver: Resolver, host: string, subnets: readonly Subnet[]): Subnet[] {
+  const served = subnets.filter(({ enable_dhcp }) => enable_dhcp);
+  if (!isRouted(subnets)) return served;
+  const [segment, ...others] = reachedBy(resolver, host, subnets);
+  return segment && others.length === 0 ? served.filter(({ segment_id }) => segment_id === segment.id) : [];
+}
+
+export function warnOfUnservedSegments(resolver: Resolver, hosts: readonly string[], subnets: readonly Subnet[]): void {
+  if (!isRouted(subnets) || resolver.cloud.hosts.length === 0) return;
+  const served = new Set(hosts.flatMap((host) => dhcpSubnetsOn(resolver, host, subnets)));
+  const unserved = subnets.filter((subnet) => subnet.enable_dhcp && !served.has(subnet));
+  for (const segment of segmentsOf(resolver, unserved))
+    resolver.options.problems.warn(
+      `no dhcp host is on ${labelOf("segments", segment)} alone, so its guests get a lease only through a DHCP relay`,
+    );
+}
+
+export function checkRoutedUse(resolver: Resolver, addresses: Ipam): void {
+  const { segments, ports, floatingips } = resolver.cloud;
+  if (segments.length === 0) return;
+  const faultsOn = (path: string[], id: string) =>
+    routedUseFaults(path, resolver.get("networks", id) as Network, addresses.subnetsOf(id));
+  for (const port of ports.filter(isRouterPort))
+    report(resolver, resolver.placeOf("ports", port), faultsOn([], port.network_id));
+  for (const fip of floatingips)
+    report(resolver, resolver.placeOf("floatingips", fip), faultsOn(["floating_network_id"], fip.floating_network_id));
+}
