@@ -33,7 +33,7 @@ export class HaSite extends Site {
     // Neutron's agent would give a floating IP's connection another port, if the guest spoke first after a failover.
     const l3 = { agent: { use_random_fully: false } };
     for (const node of lab.nodes)
-      await site.neutron.prepareNode(node, node.name === "n3" ? "dvr_no_external" : "dvr_snat", l3);
+      await site.neutron.prepareNode(node, node.name === "n3" ? "dvr_no_external" : "dvr_snat", { l3 });
     return site;
   }
 

@@ -29,6 +29,7 @@ const SYNCED = {
   dhcp: "Synchronizing state complete",
   l3: "Finished a router update",
   metering: "Loading Metering driver",
+  metadata: "Logging enabled",
 };
 
 const NOVA = `Bun.serve({ port: 8775, fetch: ({ url, headers }) => Response.json({ url, ...headers.toJSON() }) });
@@ -84,14 +85,22 @@ export class Site extends TestCloud {
     return this.stopPythonOn("n1", ...agents);
   }
 
-  async pythonSynced(...agents: PythonAgent[]): Promise<void> {
-    for (const agent of agents) await this.python.get(`n1 ${agent}`)?.waitForOutput(SYNCED[agent], 240);
+  async pythonSyncedOn(node: string, ...agents: PythonAgent[]): Promise<void> {
+    for (const agent of agents) await this.python.get(`${node} ${agent}`)?.waitForOutput(SYNCED[agent], 240);
+  }
+
+  pythonSynced(...agents: PythonAgent[]): Promise<void> {
+    return this.pythonSyncedOn("n1", ...agents);
   }
 
   /** The end of each daemon's log, for a test that failed. */
   printLogs(): void {
     for (const [node, { stdout, stderr }] of Object.entries(this.daemon))
       console.error(`${node}:\n${stdout.replace(/,"changes".*/g, "").slice(-3000)}${stderr}`);
+    for (const [name, { stdout, stderr }] of [...this.python, ["neutron-server", this.neutron.server] as const]) {
+      const errors = (stdout + stderr).match(/^.* (ERROR|WARNING) .*$/gm) ?? [];
+      if (errors.length > 0) console.error(`${name}:\n${errors.join("\n").slice(-2000)}`);
+    }
   }
 
   async removeGuest(name: string): Promise<void> {

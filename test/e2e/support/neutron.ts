@@ -73,7 +73,9 @@ export class Broker {
   }
 }
 
-export type PythonAgent = "openvswitch" | "dhcp" | "l3" | "metering";
+export type PythonAgent = "openvswitch" | "dhcp" | "l3" | "metering" | "metadata";
+/** Further options of a node, by the agent whose file gets them. */
+export type AgentOptions = Partial<Record<PythonAgent, Ini>>;
 export type RoutingMode = "legacy" | "dvr" | "dvr_snat" | "dvr_no_external";
 
 export interface Messaging {
@@ -216,7 +218,7 @@ export class Neutron extends ApiClient {
   }
 
   /** Gives a node what an operator would: br-ex on the provider network, and the agents' ini files. */
-  async prepareNode(node: Machine, mode: RoutingMode = "legacy", l3Overrides: Ini = {}): Promise<void> {
+  async prepareNode(node: Machine, mode: RoutingMode = "legacy", ...overrides: AgentOptions[]): Promise<void> {
     const endpoint = node.info.addresses.find(({ device }) => device === "br-ul")?.cidr.split("/")[0] ?? "";
     const plugging = { interface_driver: "openvswitch" };
     const files: Record<string, Ini[]> = {
@@ -243,7 +245,6 @@ export class Neutron extends ApiClient {
           agent: { extensions: "port_forwarding" },
           privsep: { thread_pool_size: 64 },
         },
-        l3Overrides,
       ],
       "metadata_agent.ini": [
         { DEFAULT: { nova_metadata_host: this.host.ip, metadata_proxy_shared_secret: Neutron.METADATA_SECRET } },
@@ -255,6 +256,7 @@ export class Neutron extends ApiClient {
         },
       ],
     };
+    for (const [agent, options] of overrides.flatMap(Object.entries)) files[`${agent}_agent.ini`].push(options);
     for (const [name, layers] of Object.entries(files)) this.lab.file(`${node.name}/${name}`, iniText(...layers));
     await node.run(
       `ovs-vsctl --may-exist add-br br-ex -- set Bridge br-ex datapath_type=${DATAPATH} -- --may-exist add-port br-ex eth-ex`,

@@ -1,0 +1,3 @@
+import { runTable } from "./table.ts";
+
+runTable(26, "neutron");
