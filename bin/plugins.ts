@@ -1,4 +1,6 @@
 import type { PluginModule, PluginSource } from "nucleon/internal";
+import * as addressScopes from "../plugins/address-scopes/index.ts";
+import addressScopesPjson from "../plugins/address-scopes/package.json" with { type: "json" };
 import ansiblePjson from "../plugins/ansible/package.json" with { type: "json" };
 import * as attach from "../plugins/attach/index.ts";
 import attachPjson from "../plugins/attach/package.json" with { type: "json" };
@@ -49,6 +51,7 @@ const ALWAYS_LOADED: readonly PluginSource[] = [
   { pjson: brPjson, module: br },
   { pjson: netPjson, module: net },
   { pjson: trunkPjson, module: trunk },
+  { pjson: addressScopesPjson, module: addressScopes },
   { pjson: dhcpPjson, module: dhcp },
   { pjson: l3Pjson, module: l3 },
   { pjson: dvrPjson, module: dvr },

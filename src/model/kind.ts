@@ -23,6 +23,8 @@ export interface Reference {
   to: Collection;
   /** When the other is deleted: that is refused, this one goes with it, or the field lets go of it. */
   onDelete: "refuse" | "cascade" | "clear";
+  /** Of an extension's field: a body saved from a server may have an id there, in a file that declares none of `to`. */
+  mayBeUndeclared?: true;
 }
 
 /** The pure rules of some fields of a resource. */

@@ -12,7 +12,7 @@ export function isSameResource(
   if (written.id === stored.id || (written.name !== "" && written.name === stored.name)) return true;
   if ("floating_network_id" in written && "floating_network_id" in stored)
     return written.floating_ip_address === stored.floating_ip_address;
-  if (collection !== "subnets" || !("ip_version" in stored && "enable_dhcp" in written)) return false;
+  if (collection !== "subnets" || !("enable_dhcp" in stored && "enable_dhcp" in written)) return false;
   const network = cloud.networks.find(({ id }) => id === stored.network_id);
   return written.cidr === stored.cidr && [network?.id, network?.name].includes(written.network_id);
 }

@@ -1,7 +1,7 @@
 import { sql } from "kysely";
 import { DeviceOwner, field, isRouterInterface, prefixOf } from "nucleon/internal";
 import * as z from "zod";
-import { agentFields } from "../api/hooks.ts";
+import { agentFields, routerPortFields } from "../api/hooks.ts";
 import { newStandard, pick, present, presentOne } from "../api/resource.ts";
 import type { Calls, Context } from "../api/types.ts";
 import { floatingIps } from "../resources/floating-ips.ts";
@@ -54,6 +54,7 @@ async function routerPortBody(context: Context, port: Port, { host }: Agent): Pr
     pick(subnet, "id", "cidr", "gateway_ip", "dns_nameservers", "ipv6_ra_mode");
   return {
     ...(await presentOne(context, ports, port)),
+    ...(await routerPortFields(context, port)),
     // An agent reports only ports that are DOWN, and each host of an HA router must report its own device.
     ...(port.carried_on.includes(host) && !port.wired_on.includes(host) && { status: "DOWN" }),
     fixed_ips: port.fixed_ips.map((ip) => ({

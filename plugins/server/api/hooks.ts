@@ -41,3 +41,11 @@ export async function agentFields<T extends CoreTable>(
   const parts = await Array.fromAsync(hooksOf(context.plugins, table), (hooks) => hooks.forAgents?.(context, rows));
   return (row) => Object.assign({}, ...parts.map((part) => part?.(row)));
 }
+
+/** What the plugins add to a port in `sync_routers`. */
+export async function routerPortFields(context: Context, port: Rows["ports"]): Promise<View> {
+  const parts = await Array.fromAsync(hooksOf(context.plugins, "ports"), (hooks) =>
+    hooks.ofRouterPort?.(context, port),
+  );
+  return Object.assign({}, ...parts);
+}

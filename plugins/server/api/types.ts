@@ -83,6 +83,8 @@ export interface ResourceHooks<T extends CoreTable = CoreTable> extends Partial<
   beforeRemove?(context: Context, row: Rows[T]): Promise<void>;
   /** More fields of the rows' RPC form: a port's or network's versioned object, or a router in `sync_routers`. */
   forAgents?(context: Context, rows: Rows[T][]): Promise<Computation<Rows[T]>>;
+  /** More fields of a port in `sync_routers`. */
+  ofRouterPort?(context: Context, port: Rows["ports"]): Promise<View>;
   /** The attributes to import a cloud file's resource with, where they differ from its fields. */
   import?(importer: Importer, resource: ResourceOf[T]): Promise<View>;
 }

@@ -1,6 +1,6 @@
 import { sql } from "kysely";
 import { DeviceOwner, defaultMtu, field, mtuFaults, placementFaults, SCHEMAS, unique } from "nucleon/internal";
-import { computed, constant, flag, mutable, readOnly, standard, unsupported } from "../api/attributes.ts";
+import { computed, flag, mutable, readOnly, standard, unsupported } from "../api/attributes.ts";
 import { conflict, invalid } from "../api/errors.ts";
 import { refuseFaults } from "../api/faults.ts";
 import { pluginColumns } from "../api/hooks.ts";
@@ -62,8 +62,6 @@ export const networks = resource({
     [SEGMENT]: mutable(shape[SEGMENT], { admin: "see", invalid: "InvalidInput" }),
     availability_zones: computed(),
     availability_zone_hints: unsupported("scheduling by availability zone", { constant: [] }),
-    ipv4_address_scope: constant(null),
-    ipv6_address_scope: constant(null),
     segments: unsupported("a network of several segments"),
     vlan_transparent: unsupported("VLAN transparency"),
     /** Replies have it only while it is set. */

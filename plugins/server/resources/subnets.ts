@@ -81,9 +81,6 @@ export const subnets = resource({
     host_routes: mutable(distinct(shape.host_routes)),
     ipv6_ra_mode: fixed(shape.ipv6_ra_mode),
     ipv6_address_mode: fixed(shape.ipv6_address_mode),
-    subnetpool_id: unsupported("a subnet pool", { constant: null }),
-    use_default_subnetpool: unsupported("a subnet pool"),
-    prefixlen: unsupported("a subnet pool", { invalid: "BadRequest" }),
     service_types: unsupported("a service subnet", { constant: [] }),
     segment_id: unsupported("a routed provider network"),
   },
@@ -99,12 +96,15 @@ export const subnets = resource({
 
   async create(context, values, base) {
     const { db } = context;
-    const { cidr, network_id } = values;
-    if (!cidr) throw badRequest("BadRequest", "A subnet needs a cidr.");
+    const { network_id } = values;
     const network = await lookUpOwn(context, NETWORK, network_id);
+    // A plugin may allocate the CIDR and the gateway.
+    const columns = await pluginColumns(context, "subnets", values, base);
+    const { cidr, gateway_ip: chosenGateway } = { ...values, ...columns };
+    if (!cidr) throw badRequest("BadRequest", "A subnet needs a cidr, or a subnet pool to take one from.");
     // In IPv6 Neutron takes the subnet-router anycast address.
     const usualGateway = familyOf(cidr) === 6 ? addressOf(cidr) : defaultGateway(cidr);
-    const gateway_ip = values.gateway_ip === undefined ? usualGateway : values.gateway_ip;
+    const gateway_ip = chosenGateway === undefined ? usualGateway : chosenGateway;
     const subnet: Subnet = {
       ...base,
       ...pick(values, "name", "network_id", "ip_version", "enable_dhcp", "dns_nameservers", "host_routes"),
@@ -112,7 +112,7 @@ export const subnets = resource({
       cidr,
       gateway_ip,
       allocation_pools: values.allocation_pools ?? defaultPools(cidr, gateway_ip),
-      ...(await pluginColumns(context, "subnets", values, base)),
+      ...columns,
     };
     refuseFaults(faultsOf(context, subnet));
     refuseFaults(placementFaults(subnet, network, await db.all("subnets", { network_id })));

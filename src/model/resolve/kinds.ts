@@ -127,6 +127,17 @@ function resolveKind(resolver: Resolver, kind: ResourceKind, entries: readonly E
   }
 }
 
+/** A UUID, or the word that Neutron has in place of the pool of a delegated prefix. */
+const SERVERS_ID = /^([\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|prefix_delegation)$/i;
+
+/** Whether a reference stands for something that only the server knows from which its resource was saved. */
+const isUndeclared = (resolver: Resolver, { to, mayBeUndeclared }: Reference, written: unknown): boolean =>
+  mayBeUndeclared === true &&
+  SERVERS_ID.test(String(written)) &&
+  resourcesOf(resolver, to).length === 0 &&
+  !resolver.lacksSome(to) &&
+  !resolver.stored.lookup(to, String(written));
+
 /** Gives each resource the fields of an extension. One that nobody wrote, such as a DHCP port, gets their defaults. */
 function extend(resolver: Resolver, collection: Collection, extension: Extension, cloud: CloudReader): void {
   const resources = resourcesOf(resolver, collection);
@@ -142,6 +153,13 @@ function extend(resolver: Resolver, collection: Collection, extension: Extension
     for (const reference of references) {
       const written = fields[reference[0]];
       if (written === undefined || written === null) continue;
+      if (isUndeclared(resolver, reference[1], written)) {
+        resolver.options.problems.warn(
+          `${reference[0]} ${written} has no effect, since there are no ${reference[1].to}`,
+        );
+        fields[reference[0]] = undefined;
+        continue;
+      }
       const ids = follow(resolver, reference, written, resolver.placeOf(collection, resource));
       fields[reference[0]] = Array.isArray(ids) ? ids.filter((id) => id !== null) : ids;
     }

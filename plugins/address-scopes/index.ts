@@ -1,0 +1,8 @@
+import { commandsOf } from "nucleon/internal";
+import { kinds } from "./kind.ts";
+
+export type * from "./resources.ts";
+export * from "./scopes.ts";
+export { kinds };
+
+export const commands = commandsOf(kinds);
