@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, test } from "vitest";
 import type { Lab } from "../../e2e/support/lab.ts";
 import { type Agents, ParityCloud } from "./cloud.ts";
-import { type Release, SCENARIOS, type Scenario } from "./scenario.ts";
+import { type Release, SCENARIOS } from "./scenario.ts";
 
 /** Runs every scenario of a release, on one cloud with these agents. */
 export function runTable(release: Release, agents: Agents): void {
