@@ -1,5 +1,6 @@
 import {
   type Collection,
+  destinationOf,
   firewallDriverOf,
   isGuestPort,
   isUp,
@@ -74,7 +75,7 @@ export const portView: ResourceView<"ports"> = {
     network: networkName,
     mac: ({ mac_address }) => mac_address,
     addresses: ({ fixed_ips }) => fixed_ips.map(({ ip_address }) => ip_address),
-    host: (port) => port["binding:host_id"],
+    host: (port) => [port["binding:host_id"], destinationOf(port)].filter(Boolean).join(" -> "),
     owner: ({ device_owner }) => device_owner,
     up: (port: Port, node) => (isUp(port, node.get("networks", port.network_id)) ? "yes" : "no"),
     source: ({ source }) => source,

@@ -6,6 +6,7 @@ import type { Model } from "./model.ts";
 import {
   carriersOf,
   DeviceOwner,
+  destinationOf,
   type Host,
   isCentralPort,
   isGuestPort,
@@ -122,15 +123,22 @@ export class Placement extends CloudIndex {
     return router?.ha ? router : undefined;
   }
 
-  /** The hosts that have a device for the port: one, none while it is unbound, or all of an HA router's. */
+  /** The hosts that have a device for the port: one, none while it is unbound, two while it migrates, or all of an HA router's. */
   hostsOfPort(port: Port): readonly string[] {
     const router = this.haRouterOf(port);
-    return router ? carriersOf(router) : (port.ha_hosts ?? [port["binding:host_id"]].filter(Boolean));
+    return router
+      ? carriersOf(router)
+      : (port.ha_hosts ?? [port["binding:host_id"], destinationOf(port) ?? ""].filter(Boolean));
   }
 
   isLocal(port: Port): boolean {
     const router = this.haRouterOf(port);
-    return router ? this.carries(router) : this.alone || port["binding:host_id"] === this.name;
+    return router ? this.carries(router) : this.alone || port["binding:host_id"] === this.name || this.isArriving(port);
+  }
+
+  /** Whether the port's guest is migrating to this node. */
+  isArriving(port: Port): boolean {
+    return destinationOf(port) === this.name;
   }
 
   /** Whether a central router, or a distributed router's SNAT, is here. */

@@ -116,6 +116,8 @@ export interface Port extends Resource {
   device_owner: string;
   device_id: string;
   "binding:host_id": string;
+  /** Only while a guest migrates: the second host that it is wired on. */
+  "binding:profile"?: { migrating_to: string };
   port_security_enabled: boolean;
   /** `ip_address` is an address or a CIDR. */
   allowed_address_pairs: { ip_address: string; mac_address?: string }[];
@@ -210,6 +212,10 @@ export const isRouterPort = (port: Owned): boolean =>
 /** Whether the port is in the part of its router that stands on one host, or under `ha` is active on one. */
 export const isCentralPort = (port: Owned): boolean =>
   isRouterPort(port) && port.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE;
+
+/** The host that a guest is migrating to. */
+export const destinationOf = (port: Pick<Port, "binding:profile">): string | undefined =>
+  port["binding:profile"]?.migrating_to;
 
 /** The hosts that carry a central router, or a distributed router's SNAT. */
 export const carriersOf = ({ host, ha_hosts }: Router): readonly string[] => ha_hosts ?? (host ? [host] : []);

@@ -21,6 +21,7 @@ const FLAG_OF = {
   mac_address: "--mac",
   id: "--id",
   "binding:host_id": "--bind-host",
+  "binding:profile": "--migrating-to",
   security_groups: "--security-group",
   allowed_address_pairs: "--allowed-address",
   extra_dhcp_opts: "--dhcp-option",
@@ -78,6 +79,11 @@ export class PortAdd extends ChangeCommand {
     mac: Flags.string({ summary: "By default derived from the name.", helpValue: "MAC" }),
     id: Flags.string({ summary: "Its id; by default derived from the name.", helpValue: "UUID" }),
     "bind-host": Flags.string({ summary: "The host that has the guest; by default this one.", helpValue: "NAME" }),
+    "migrating-to": Flags.string({
+      summary:
+        'A second host, which wires the guest ahead of a live migration. --bind-host finishes that, and "" aborts it.',
+      helpValue: "NAME",
+    }),
     enable: Flags.boolean({ summary: "Set admin_state_up; --no-enable shuts the port.", allowNo: true }),
     "port-security": Flags.boolean({ summary: "Enforce anti-spoofing and security groups.", allowNo: true }),
     "security-group": repeatable("One of its security groups.", "NAME"),
@@ -114,6 +120,8 @@ export class PortAdd extends ChangeCommand {
             fixed_ips: ips,
             mac_address: flags.mac,
             "binding:host_id": flags["bind-host"] ?? (existing ? undefined : edit.host),
+            "binding:profile":
+              flags["migrating-to"] === undefined ? undefined : { migrating_to: flags["migrating-to"] },
             admin_state_up: flags.enable,
             port_security_enabled: flags["port-security"],
             security_groups: listOf(flags["security-group"]),

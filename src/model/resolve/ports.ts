@@ -13,6 +13,18 @@ import { perDraft } from "./per-draft.ts";
 import type { Resolver } from "./resolver.ts";
 import { segmentOfPort } from "./routed-networks.ts";
 
+/** Gives the port its second host. One that names the port's own host is left over from a finished migration. */
+function resolveMigration(resolver: Resolver, port: Port, entry: Entry<"ports">): void {
+  const named = entry.draft["binding:profile"]?.migrating_to;
+  if (!named) return;
+  const path = ["binding:profile", "migrating_to"];
+  const migrating_to = findHost(resolver, named, entry, path);
+  if (!isGuestPort(port)) resolver.refuse(entry, path, "only a guest's port can migrate", "Remove the field.");
+  else if (port["binding:host_id"] === "")
+    resolver.refuse(entry, path, "the port is on no host to migrate from", `Bind it to ${migrating_to} instead.`);
+  else if (migrating_to !== port["binding:host_id"]) port["binding:profile"] = { migrating_to };
+}
+
 export function resolvePorts(resolver: Resolver, addresses: Ipam, entries: readonly Entry<"ports">[]): void {
   for (const entry of entries) {
     const { draft } = entry;
@@ -36,6 +48,7 @@ export function resolvePorts(resolver: Resolver, addresses: Ipam, entries: reado
       extra_dhcp_opts: draft.extra_dhcp_opts,
       dns_name: draft.dns_name,
     };
+    resolveMigration(resolver, port, entry);
     if (!resolver.add("ports", port, entry)) continue;
     const requester: AddressRequest = {
       id: port.id,

@@ -182,6 +182,8 @@ export const portSchema = once(() =>
       device_owner: f.text.default(""),
       device_id: f.text.default(""),
       "binding:host_id": f.orDerived(f.hostName),
+      // A profile's other keys are for other mechanism drivers, and are ignored.
+      "binding:profile": f.orDerived(z.object({ migrating_to: f.orDerived(f.hostName) })),
       port_security_enabled: f.orDerived(f.boolean),
       allowed_address_pairs: f
         .list(orBareAddress(f.mapping({ ip_address: addressOrCidr, mac_address: f.orDerived(f.mac) })))
@@ -194,7 +196,6 @@ export const portSchema = once(() =>
       ...f.readOnly(
         "binding:vif_type",
         "binding:vif_details",
-        "binding:profile",
         "qos_network_policy_id",
         "resource_request",
         "dns_assignment",
