@@ -24,7 +24,8 @@ export interface Network extends Stored<core.Network, "dns_domain"> {
 }
 export type Subnet = Stored<core.Subnet>;
 
-export interface Port extends Stored<core.Port, "dns_name" | "derived" | "ha_hosts" | "allowed_address_pairs"> {
+export interface Port
+  extends Stored<core.Port, "dns_name" | "derived" | "ha_hosts" | "allowed_address_pairs" | "binding:profile"> {
   status: Status;
   dns_name: string | null;
   allowed_address_pairs: { ip_address: string; mac_address: string }[];
