@@ -40,6 +40,10 @@ export interface FieldRules<R extends Resource = Resource> {
 /** What a kind adds to another's resources, such as a port's `security_groups`. It applies once all kinds are resolved. */
 export interface Extension<R extends Resource = Resource> extends FieldRules<R> {
   fields?(): z.ZodRawShape;
+  /** A mapping of the resource in which Neutron has these fields. What is written there comes first. */
+  within?: string;
+  /** The agent extension that carries these fields out, where it is not the kind's. */
+  agentExtension?: string;
   /** `written` has the resource's fields as a file or the stored model gave them. */
   complete?(resource: R, cloud: CloudReader, written?: Readonly<Record<string, unknown>>): R;
 }

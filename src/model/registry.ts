@@ -24,9 +24,13 @@ export const isCollection = (name: string): name is Collection => registered.has
 
 export const isCoreKind = (kind: ResourceKind): boolean => CORE_KINDS.includes(kind);
 
+/** The extensions of Neutron's agents whose work a kind does. */
+export const agentExtensionsOf = (kind: ResourceKind): string[] =>
+  [kind, ...Object.values(kind.extensions ?? {})].flatMap(({ agentExtension }) => agentExtension ?? []);
+
 /** Whether a kind does the work of this extension of Neutron's agents. */
 export const isAgentExtension = (name: string): boolean =>
-  registered.values().some(({ agentExtension }) => agentExtension === name);
+  registered.values().some((kind) => agentExtensionsOf(kind).includes(name));
 
 export function kindOf(collection: Collection): ResourceKind {
   const kind = registered.get(collection);

@@ -1,6 +1,7 @@
 import { Flags } from "@oclif/core";
 import {
   type Assignment,
+  agentExtensionsOf,
   allKinds,
   type Config,
   type ConfigInput,
@@ -34,9 +35,7 @@ function tenantTypesFor(config: Config, node: Node): string | undefined {
 /** Turns on the agent extensions of the served kinds, so that this process's agents enforce what its API accepts. */
 function extensionsFor(served: readonly ApiPlugin[], node: Node): Assignment[] {
   const value = unique(
-    allKinds().flatMap(({ collection, agentExtension }) =>
-      agentExtension && typeOf({ plugins: served }, collection) ? agentExtension : [],
-    ),
+    allKinds().flatMap((kind) => (typeOf({ plugins: served }, kind.collection) ? agentExtensionsOf(kind) : [])),
   ).join();
   return value && !node.config.isSet(opt.extensions)
     ? [{ key: opt.extensions.key, value, where: () => "--with-agents" }]

@@ -149,7 +149,9 @@ function extend(resolver: Resolver, collection: Collection, extension: Extension
   for (const resource of resources) {
     const draft = resolver.draftOf(resource);
     const fields = resource as unknown as Fields;
-    for (const [field, fallback] of defaults) fields[field] = draft[field] === undefined ? fallback : draft[field];
+    const inner = (extension.within ? draft[extension.within] : undefined) as Fields | null | undefined;
+    for (const [field, fallback] of defaults)
+      fields[field] = inner?.[field] ?? (draft[field] === undefined ? fallback : draft[field]);
     for (const reference of references) {
       const written = fields[reference[0]];
       if (written === undefined || written === null) continue;
