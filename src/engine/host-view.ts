@@ -13,6 +13,7 @@ export type ReadingArgv =
   | readonly ["ip", "-json", "neighbour", "show", ...string[]]
   | readonly ["arping", "-f", ...string[]]
   | readonly ["ping", "-nq", ...string[]]
+  | readonly ["getent", "ahosts", name: string]
   | readonly ["id", "-u", "--", user: string]
   | readonly ["ipset", "test", ...string[]]
   | readonly ["ss", "-Hln", "--tcp" | "--udp", filter: string];

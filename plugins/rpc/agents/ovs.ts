@@ -24,6 +24,7 @@ import { Devices } from "./devices.ts";
 import { broadcast, on } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
 import type { Applied } from "./pass-result.ts";
+import { placementReport } from "./placement.ts";
 import { PortStatus } from "./port-status.ts";
 import { pushEndpoints, versionsToAsk } from "./pushes.ts";
 import { SecurityGroups } from "./security-groups.ts";
@@ -36,6 +37,8 @@ export interface SwitchInfo {
   datapathType: string;
   capabilities: { datapath_types: string[]; iface_types: string[] };
   hybridPlug: boolean;
+  /** The canonical name of the machine. */
+  machine: string;
 }
 
 /** When to refetch a migrated port. The old host's "down" races with our "up", and no agent is told the result. */
@@ -147,6 +150,7 @@ export class OvsAgent implements Agent {
         vhostuser_socket_dir: config.get(agentOpt.vhostUserDir),
         baremetal_smartnic: false,
         devices: this.status.count,
+        ...placementReport(config, this.context.host, this.switchInfo.machine),
       },
     };
   }

@@ -21,6 +21,7 @@ import type { MessagingLog, Transport } from "../messaging/transport.ts";
 import { loadWires } from "../wire/adapter.ts";
 import { AgentSet, type Snapshot } from "./agent-set.ts";
 import type { AgentName } from "./context.ts";
+import { machineName } from "./machine-name.ts";
 import type { SwitchInfo } from "./ovs.ts";
 import type { PassResult } from "./pass-result.ts";
 import { checkTakeOver } from "./take-over.ts";
@@ -51,6 +52,7 @@ async function switchInfoOf(node: Node, host: HostView): Promise<SwitchInfo> {
     datapathType: node.datapathType,
     capabilities: z.object({ datapath_types: list, iface_types: list }).parse(result?.rows?.[0] ?? {}),
     hybridPlug: firewallDriverOf(node.config) === "iptables_hybrid",
+    machine: await machineName(host),
   };
 }
 
