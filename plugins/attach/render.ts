@@ -1,9 +1,9 @@
 import {
   type Attachment,
   anyAddress,
+  areAdjacent,
   attachments,
   contains,
-  DeviceOwner,
   derived,
   familyOf,
   firewallDriverOf,
@@ -11,6 +11,7 @@ import {
   type GuestRoute,
   type HostObject,
   hostCidr,
+  hostRoutesOf,
   isAttached,
   isUp,
   labelOf,
@@ -21,22 +22,19 @@ import {
   type Route,
   type Subnet,
 } from "nucleon/internal";
-import { gatewayOf, serviceRoutes } from "../dhcp/index.ts";
+import { dhcpPortOn, gatewayOf, serviceRoutes } from "../dhcp/index.ts";
 
 export const ownerOf = (id: string, { port }: Pick<Attachment, "port">): string => labelOf("ports", { id, name: port });
 
 /** The routes that DHCP would give for one of the port's subnets, with the default route last. */
 const subnetRoutes = derived((node: Node, subnet: Subnet): Route[] => {
-  const server = node
-    .portsOn(subnet.network_id)
-    .find(
-      ({ device_owner, fixed_ips }) =>
-        device_owner === DeviceOwner.DHCP && fixed_ips.some(({ subnet_id }) => subnet_id === subnet.id),
-    );
+  const server = dhcpPortOn(node, subnet);
+  const { asked, implied } = hostRoutesOf(subnet, subnet.segment_id ? node.subnetsOf(subnet.network_id) : []);
   const gateway = gatewayOf(node, subnet);
   return [
     ...(server ? serviceRoutes(node, server, subnet) : []),
-    ...subnet.host_routes.filter(({ destination }) => prefixOf(destination) > 0),
+    ...asked.filter(({ destination }) => prefixOf(destination) > 0),
+    ...implied,
     ...(gateway ? [{ destination: anyAddress(subnet.ip_version), nexthop: gateway }] : []),
   ];
 });
@@ -46,7 +44,7 @@ export function guestRoutes(node: Node, port: Port): GuestRoute[] {
   const own = port.fixed_ips.map(({ subnet_id }) => node.get("subnets", subnet_id));
   const neighbours = node
     .subnetsOf(port.network_id)
-    .filter((subnet) => own.some(({ ip_version }) => ip_version === subnet.ip_version));
+    .filter((subnet) => own.some((one) => one.ip_version === subnet.ip_version && areAdjacent(one, subnet)));
   const onLink = ["fe80::/10", ...neighbours.map(({ cidr }) => cidr)];
   const routes = new Map<string, GuestRoute>();
   const add = (route: GuestRoute): void => {

@@ -1,11 +1,13 @@
 // The three files that dnsmasq reads again on SIGHUP.
 import {
   addressOf,
+  areAdjacent,
   contains,
   DeviceOwner,
   DhcpCode,
   type FixedIp,
   fitInReply,
+  hostRoutesOf,
   ipToBytes,
   isAutoAddressed,
   isGuestPort,
@@ -24,7 +26,7 @@ import { addressText, extraOptionLines, infinibandIdOf, optionLine } from "./ext
 import { advertisedDomainOf, hostNameIn } from "./names.ts";
 import { dhcpOptions } from "./options.ts";
 import { directoryOf, recordLines } from "./records.ts";
-import type { DhcpServer } from "./servers.ts";
+import { type DhcpServer, dhcpPortOn } from "./servers.ts";
 import { serviceRoutes } from "./service-routes.ts";
 import { gatewayOf } from "./upstream.ts";
 
@@ -77,20 +79,25 @@ const ROOM_FOR_ROUTES = 200;
 function routesOf(node: Node, server: DhcpServer, subnet: Subnet, gateway: string | null): Route[] {
   const toGateway =
     gateway && !contains(subnet.cidr, gateway) ? [{ destination: `${gateway}/32`, nexthop: ON_LINK }] : [];
+  const siblings = node
+    .subnetsOf(subnet.network_id)
+    .filter(({ id, ip_version }) => id !== subnet.id && ip_version === 4);
+  const own = hostRoutesOf(subnet, siblings);
   const asked = [
-    ...serviceRoutes(node, server.port, subnet),
-    ...subnet.host_routes.filter((route) => !isDefault(route)),
+    ...serviceRoutes(node, dhcpPortOn(node, subnet, server.port) ?? server.port, subnet),
+    ...own.asked.filter((route) => !isDefault(route)),
   ];
   const last = gateway ? [{ destination: "0.0.0.0/0", nexthop: gateway }] : [];
-  // Add on-link routes to the network's other subnets as far as there is room: they are only a shortcut past the
-  // router.
+  // Add routes to the network's other subnets as far as there is room: the default route leads there too.
   let room = ROOM_FOR_ROUTES - [...toGateway, ...asked, ...last].flatMap(routeOnWire).length;
   const neighbours: Route[] = [];
-  for (const { id, cidr, ip_version } of node.subnetsOf(subnet.network_id)) {
-    if (id === subnet.id || ip_version !== 4) continue;
-    room -= routeBytes(cidr);
+  const onLink = siblings
+    .filter((one) => areAdjacent(one, subnet))
+    .map(({ cidr }) => ({ destination: cidr, nexthop: ON_LINK }));
+  for (const route of [...onLink, ...own.implied]) {
+    room -= routeBytes(route.destination);
     if (room < 0) break;
-    neighbours.push({ destination: cidr, nexthop: ON_LINK });
+    neighbours.push(route);
   }
   const routes = [...toGateway, ...neighbours, ...asked];
   return routes.length > 0 ? [...routes, ...last] : [];

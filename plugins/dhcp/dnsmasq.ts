@@ -6,6 +6,7 @@ import {
   type DaemonFile,
   type DaemonObject,
   isAutoAddressed,
+  isOffSegment,
   type LeasesObject,
   labelOf,
   type Node,
@@ -98,6 +99,7 @@ export const allowedLeases = (node: Node, server: DhcpServer): LeasesObject => (
   device: server.device,
   file: leaseFileOf(server),
   servers: node.cidrsOf(server.port),
+  relayed: server.subnets.filter((subnet) => isOffSegment(server.network, subnet)).map(({ cidr }) => cidr),
   allowed: Object.fromEntries(
     clientsOf(node, server).flatMap(({ fixed_ips, mac_address }) =>
       fixed_ips.map(({ ip_address }) => [ip_address, mac_address]),

@@ -1,4 +1,14 @@
-import { DEAD_VLAN, isGuestPort, isOurBond, labelOf, nameOf, opt, ownershipOf, type PortState } from "nucleon/internal";
+import {
+  DEAD_VLAN,
+  describeSegment,
+  isGuestPort,
+  isOurBond,
+  labelOf,
+  nameOf,
+  opt,
+  ownershipOf,
+  type PortState,
+} from "nucleon/internal";
 import type { Legend } from "./legend.ts";
 
 /** A box in the drawing. */
@@ -69,6 +79,7 @@ function detailsOf(legend: Legend, device: PortState): string[] {
   const network = legend.node.lookup("networks", port?.network_id);
   return [
     ...(network ? [labelOf("networks", network)] : []),
+    ...(network?.segment_id ? [describeSegment(network)] : []),
     ...(port?.fixed_ips.map(({ ip_address }) => ip_address) ?? []),
     ...(device.tag === undefined ? [] : [device.tag === DEAD_VLAN ? "shut" : `tag ${device.tag}`]),
     ...(device.ofport ? [] : [`broken: ${device.error ?? "the switch has not opened it"}`]),

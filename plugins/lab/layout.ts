@@ -1,5 +1,6 @@
 import {
   anyAddress,
+  asSegment,
   type Cloud,
   CloudIndex,
   contains,
@@ -10,6 +11,7 @@ import {
   type Problems,
   prefixOf,
   quote,
+  type SegmentFields,
   unique,
 } from "nucleon/internal";
 import { firewallDriverOf } from "../firewall/index.ts";
@@ -124,13 +126,15 @@ class LabLayout {
     for (const [at, physnet] of this.physnets.entries()) {
       const vlans: { device: string; tag: number }[] = [];
       this.cable(outside, `eth${at}`, this.switchOf(physnet));
-      for (const network of this.index.where("networks", "provider:physical_network", physnet)) {
-        const tag = network["provider:network_type"] === "vlan" ? network["provider:segmentation_id"] : null;
+      for (const wire of wiresOf(this.index.cloud).filter(({ physical_network }) => physical_network === physnet)) {
+        const tag = wire.segmentation_id;
         const device = tag === null ? `eth${at}` : `eth${at}.${tag}`;
         if (tag !== null) vlans.push({ device, tag });
-        const held = this.index.portsOn(network.id).flatMap((port) => port.fixed_ips.map((ip) => ip.ip_address));
-        for (const { gateway_ip, cidr } of this.index.subnetsOf(network.id))
-          if (gateway_ip && !held.includes(gateway_ip))
+        const held = this.index.portsOn(wire.network_id).flatMap((port) => port.fixed_ips.map((ip) => ip.ip_address));
+        // A subnet that names no segment has its gateway on the network's first.
+        const first = this.index.where("segments", "network_id", wire.network_id)[0] ?? wire;
+        for (const { gateway_ip, cidr, segment_id = first.id } of this.index.subnetsOf(wire.network_id))
+          if (gateway_ip && segment_id === wire.id && !held.includes(gateway_ip))
             outside.addresses.push({ device, cidr: `${gateway_ip}/${prefixOf(cidr)}` });
       }
       // Open vSwitch does the tagging, since a kernel may lack 802.1Q.
@@ -184,11 +188,17 @@ class LabLayout {
   }
 }
 
-/** The physical networks, external ones first, since a NIC with no mapping is cabled to the first. */
-const physnetsOf = ({ networks }: Cloud): string[] =>
-  networks
+/** Each network's segments, external ones first, since a NIC with no mapping is cabled to the first physical network. */
+function wiresOf({ networks, segments }: Cloud): (SegmentFields & { id: string; network_id: string })[] {
+  const byNetwork = Map.groupBy(segments, ({ network_id }) => network_id);
+  return networks
     .toSorted((a, b) => Number(b["router:external"]) - Number(a["router:external"]))
-    .flatMap((network) => network["provider:physical_network"] ?? []);
+    .flatMap(
+      (network) => byNetwork.get(network.id) ?? [{ id: network.id, network_id: network.id, ...asSegment(network) }],
+    );
+}
+
+const physnetsOf = (cloud: Cloud): string[] => wiresOf(cloud).flatMap(({ physical_network }) => physical_network ?? []);
 
 export function layOut(labInput: LabInput, layoutOptions: LayoutOptions, problems: Problems): Machine[] {
   if (Math.max(labInput.nodes.length, layoutOptions.extraHosts.length) > MAX_HOSTS) {

@@ -3,7 +3,7 @@ import { Release } from "./commands/release.ts";
 import { Call, Cast } from "./commands/send.ts";
 
 export { AGENT_NAMES, type AgentName } from "./agents/context.ts";
-export { dhcpDeviceId } from "./agents/dhcp.ts";
+export { dhcpDeviceId } from "./agents/dhcp-ports.ts";
 export { AgentSource, type AgentsSetup } from "./agents/source.ts";
 export { agentNamesOf } from "./commands/listen.ts";
 export { features } from "./features.ts";

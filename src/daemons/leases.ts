@@ -106,9 +106,15 @@ async function release(exec: Exec, { netns, device }: LeasesObject, lease: Lease
 /** The MAC that each IPv6 address was last assigned to, since a DHCPv6 lease names no MAC. */
 type Holders = Readonly<Record<string, string>>;
 
-function staleLeases({ file, allowed, servers }: LeasesObject, holders: Holders): { lease: Lease; server: string }[] {
+function staleLeases(
+  { file, allowed, servers, relayed }: LeasesObject,
+  holders: Holders,
+): { lease: Lease; server: string }[] {
   return allLeases(file).flatMap((lease) => {
-    const server = servers.find((cidr) => contains(cidr, lease.ip));
+    const isRelayed = relayed?.some((cidr) => contains(cidr, lease.ip));
+    const server = servers.find((cidr) =>
+      isRelayed ? familyOf(cidr) === familyOf(lease.ip) : contains(cidr, lease.ip),
+    );
     const due = allowed[lease.ip];
     const holder = familyOf(lease.ip) === 4 ? lease.mac : (holders[lease.ip] ?? due);
     // Keep temporary addresses (IA_TA, marked `T`), which the client chose itself.

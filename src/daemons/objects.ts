@@ -48,6 +48,8 @@ export interface LeasesObject extends InNamespace {
   file: string;
   /** The server's own addresses, with their prefix lengths. */
   servers: readonly string[];
+  /** The subnets that it serves through a relay, without an address of its own. */
+  relayed?: readonly string[];
   /** The MAC for each address. */
   allowed: Readonly<Record<string, string>>;
   /** The IPv4 addresses of `allowed` that DHCP offers. Their leases are seeded before dnsmasq starts. */

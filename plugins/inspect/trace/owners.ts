@@ -3,6 +3,7 @@ import {
   contains,
   DeviceOwner,
   isGuestPort,
+  isOffSegment,
   isUp,
   labelOf,
   listSome,
@@ -47,6 +48,10 @@ export function describePort(node: Node, port: Port): string {
   if (port.device_owner === DeviceOwner.DHCP) return `the DHCP server of ${network}`;
   return port.device_owner === DeviceOwner.FIP_GATEWAY ? `the floating IPs of ${network}` : labelOf("ports", port);
 }
+
+/** Whether no frame from this node reaches the port without a router, though its network is here. */
+export const isOnOtherSegment = (node: Node, { network_id, fixed_ips }: Port): boolean =>
+  fixed_ips.some(({ subnet_id }) => isOffSegment(node.get("networks", network_id), node.get("subnets", subnet_id)));
 
 /**
  * The port that would answer ARP for an address. An unusable port that only reserves it yields to one with it as an
@@ -110,6 +115,8 @@ export function resolveNextHop(
 ): Packet | Ending {
   const { node } = trace;
   const holder = network && holderOf(node, network, ip);
+  if (holder && isOnOtherSegment(node, holder.port))
+    return dropped(packet, `${ip} lives on another segment of ${labelOf("networks", network)} than ${node.name} is on`);
   const mac = cached ?? holder?.mac;
   const whose = holder && holder.mac === mac ? ` (${describePort(node, holder.port)})` : "";
   if (!mac && network && !hasExternalHosts(node, network) && !node.model.serverDriven)

@@ -1,6 +1,7 @@
 // A packet's first hop: out of a guest, or in from a machine outside the cloud.
 import {
   anyAddress,
+  areAdjacent,
   contains,
   DeviceOwner,
   familyOf,
@@ -13,13 +14,22 @@ import {
   type Port,
   prefixOf,
 } from "nucleon/internal";
-import { serviceRoutes } from "../../dhcp/index.ts";
+import { dhcpPortOn, serviceRoutes } from "../../dhcp/index.ts";
 import { routesByFlows } from "../../l3/index.ts";
 import { METADATA_IP } from "../../metadata/index.ts";
 import { ingressPortOf } from "./arrival.ts";
 import { dropped, type Ending, type Hop, isEnding, type TraceContext } from "./context.ts";
 import { overGuestLink } from "./guest.ts";
-import { describePort, holderOf, hostsOf, isHere, resolveNextHop, whicheverOf, whyUnusable } from "./owners.ts";
+import {
+  describePort,
+  holderOf,
+  hostsOf,
+  isHere,
+  isOnOtherSegment,
+  resolveNextHop,
+  whicheverOf,
+  whyUnusable,
+} from "./owners.ts";
 import { type Packet, UNKNOWN_SENDER_MAC } from "./packet.ts";
 
 interface GuestRoute {
@@ -32,9 +42,12 @@ interface GuestRoute {
 function guestRoute(node: Node, port: Port, { src, dst }: Packet): GuestRoute | undefined {
   const subnets = node.subnetsOf(port.network_id).filter(({ ip_version }) => ip_version === familyOf(dst));
   const own = subnets.find(({ cidr }) => contains(cidr, src)) ?? subnets[0];
-  const server = node.portsOn(port.network_id).find(({ device_owner }) => device_owner === DeviceOwner.DHCP);
+  const server =
+    own &&
+    (dhcpPortOn(node, own) ??
+      node.portsOn(port.network_id).find(({ device_owner }) => device_owner === DeviceOwner.DHCP));
   const routes: GuestRoute[] = [
-    ...subnets.map(({ cidr }) => ({ destination: cidr })),
+    ...subnets.filter((subnet) => own && areAdjacent(subnet, own)).map(({ cidr }) => ({ destination: cidr })),
     { destination: "fe80::/10" },
     ...(own && server ? serviceRoutes(node, server, own) : []),
     ...(own?.host_routes ?? []),
@@ -51,7 +64,7 @@ function guestRoute(node: Node, port: Port, { src, dst }: Packet): GuestRoute | 
  * address.
  */
 function linkLocalMac(node: Node, network: Network, ip: string): string | undefined {
-  const ports = node.portsOn(network.id);
+  const ports = node.portsOn(network.id).filter((port) => !isOnOtherSegment(node, port));
   if (ip !== METADATA_IP[6]) return ports.find(({ mac_address }) => linkLocalOf(mac_address) === ip)?.mac_address;
   const inNamespace = (port: Port): boolean =>
     isRouterInterface(port) && !routesByFlows(node, node.get("routers", port.device_id));

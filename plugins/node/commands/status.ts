@@ -1,9 +1,12 @@
 import {
+  asProvider,
+  asSegment,
   changeFlags,
   changesAsJson,
   describeChanges,
   describeHold,
   describeOverride,
+  describeSegment,
   describeWait,
   isGuestPort,
   isUp,
@@ -41,6 +44,7 @@ function summaryOf(node: Node, { desired }: Outcome, { ha_routers, ...liveness }
       id: network.id,
       name: nameOf(network),
       type: network["provider:network_type"],
+      ...(network.segment_id && { segment: { id: network.segment_id, ...asSegment(network) } }),
       local_vlan: node.allocator.result["local-vlan"]?.[network.id] ?? null,
       dhcp: served.has(network),
     })),
@@ -106,7 +110,12 @@ function describe({
     networks.length > 0 &&
       table(
         ["network", "type", "local vlan", "dhcp"],
-        networks.map((one) => [one.name, one.type, one.local_vlan, one.dhcp ? "here" : ""]),
+        networks.map((one) => [
+          one.name,
+          one.segment ? describeSegment(asProvider(one.segment)) : one.type,
+          one.local_vlan,
+          one.dhcp ? "here" : "",
+        ]),
       ),
     ports.length > 0 &&
       table(

@@ -3,7 +3,7 @@ import {
   DeviceOwner,
   field as f,
   indexBy,
-  memo,
+  type Port,
   type Subnet,
   same,
   unique,
@@ -20,6 +20,7 @@ import type { Agent, AgentState } from "./agent.ts";
 import { type Draft, forEach } from "./cloud/draft.ts";
 import { type DhcpPort, fault, portRow, preserve, type Row, warning } from "./cloud/rows.ts";
 import type { AgentContext } from "./context.ts";
+import { ownPorts, type ServedNetwork, wantedPort } from "./dhcp-ports.ts";
 import { DhcpReadiness } from "./dhcp-ready.ts";
 import { onPayload } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
@@ -27,14 +28,7 @@ import type { Applied } from "./pass-result.ts";
 import { ServerClient } from "./server-client.ts";
 import type { SharedState } from "./shared-state.ts";
 
-const RESERVED = "reserved_dhcp_port";
 const REMEMBERED_DELETIONS = 10_000;
-
-const hostUuids = new Map<string, string>();
-
-/** The `device_id` by which the server knows a host's DHCP port. */
-export const dhcpDeviceId = (host: string, networkId: string): string =>
-  `dhcp${memo(hostUuids, host, () => Bun.randomUUIDv5(host.split(".")[0] as string, "dns"))}-${networkId}`;
 
 const networkInfo = z.object({
   id: f.id,
@@ -42,26 +36,19 @@ const networkInfo = z.object({
   admin_state_up: f.boolean,
   dns_domain: f.dnsName.optional().catch(undefined),
   subnets: readable(subnetSchema),
-  non_local_subnets: listOf(z.unknown()),
+  non_local_subnets: readable(subnetSchema),
+  segments: listOf(z.object({ id: f.id, segmentation_id: z.number().nullable() })),
   ports: z.array(z.unknown()),
 });
 
-interface HostedNetwork {
-  id: string;
+interface HostedNetwork extends ServedNetwork {
   projectId: string;
-  isUp: boolean;
-  isRouted: boolean;
   dnsDomain: string | undefined;
-  subnets: Subnet[];
+  /** Those of a routed network's other segments. */
+  relayed: Subnet[];
   warnings: string[];
   ports: ReadonlyMap<string, DhcpPort>;
 }
-
-const subnetsToServe = ({ isUp, subnets }: HostedNetwork): string[] =>
-  subnets
-    .filter(({ enable_dhcp }) => isUp && enable_dhcp)
-    .map(({ id }) => id)
-    .sort();
 
 /** A branch of its own, since this row changes with every port, and would take the ports' rows between them along. */
 const leaseRows = branch((_: Draft, id: string, ports: DhcpPort[], isReady: boolean): Row[] => [
@@ -115,8 +102,8 @@ export class DhcpAgent implements Agent {
       subnet_create_end: onSubnet,
       subnet_update_end: onSubnet,
       subnet_delete_end: onPayload({ subnet_id: f.id, network_id: f.id.optional() }, ({ subnet_id, network_id }) => {
-        const holder = [...this.networks.all.values()].find(({ subnets }) =>
-          subnets.some(({ id }) => id === subnet_id),
+        const holder = [...this.networks.all.values()].find(({ subnets, relayed }) =>
+          [...subnets, ...relayed].some(({ id }) => id === subnet_id),
         );
         for (const id of unique([holder?.id, network_id])) if (id) this.plan(id, "fetch");
       }),
@@ -129,7 +116,7 @@ export class DhcpAgent implements Agent {
   }
 
   state(): AgentState {
-    const served = [...this.networks.all.values()].filter((network) => this.ownPort(network));
+    const served = [...this.networks.all.values()].filter((network) => this.ownPorts(network).length > 0);
     return {
       agent_type: "DHCP agent",
       binary: "neutron-dhcp-agent",
@@ -178,7 +165,7 @@ export class DhcpAgent implements Agent {
     if (this.deletedPorts.size > REMEMBERED_DELETIONS)
       this.deletedPorts.delete(this.deletedPorts.values().next().value as string);
     const holder = this.holderOf(id);
-    if (holder && this.ownPort(holder)?.port.id === id) this.plan(holder.id, "fetch");
+    if (holder && this.ownPorts(holder).some(({ port }) => port.id === id)) this.plan(holder.id, "fetch");
     this.journal.apply(() => {
       const network = this.holderOf(id);
       if (network)
@@ -186,9 +173,8 @@ export class DhcpAgent implements Agent {
     });
   }
 
-  private ownPort({ id, ports }: HostedNetwork): KnownPort | undefined {
-    const deviceId = dhcpDeviceId(this.context.host, id);
-    return ports.values().find(({ port }) => port.device_id === deviceId && port.device_owner === DeviceOwner.DHCP);
+  private ownPorts(network: HostedNetwork): KnownPort[] {
+    return ownPorts(this.context.host, network);
   }
 
   /** Replaces the `asked` networks in the cache with the reply; without `asked`, all of them. */
@@ -197,21 +183,33 @@ export class DhcpAgent implements Agent {
       async () => {
         const { items, unreadable } = this.server.read("network", await ask(), networkInfo);
         const networks = items.map(
-          ({ id, project_id, admin_state_up, dns_domain, subnets, non_local_subnets, ports }): HostedNetwork => ({
+          ({
+            id,
+            project_id,
+            admin_state_up,
+            dns_domain,
+            subnets,
+            non_local_subnets: others,
+            segments,
+            ports,
+          }): HostedNetwork => ({
             id,
             projectId: project_id,
             isUp: admin_state_up,
-            isRouted: non_local_subnets.length > 0,
+            relayed: others.items.map(({ subnet }) => subnet),
+            vlans: segments.length > 0 ? new Map(segments.map((one) => [one.id, one.segmentation_id])) : undefined,
             dnsDomain: dns_domain || undefined,
             subnets: subnets.items.map(({ subnet }) => subnet),
             warnings: [
-              ...subnets.items.flatMap(({ warnings }) => warnings),
-              ...(subnets.isComplete ? [] : [`network ${id}: a subnet cannot be read, and is left out`]),
+              ...[...subnets.items, ...others.items].flatMap(({ warnings }) => warnings),
+              ...(subnets.isComplete && others.isComplete
+                ? []
+                : [`network ${id}: a subnet cannot be read, and is left out`]),
             ],
             ports: new Map(this.server.read("port", ports, portSchema).items.map((known) => [known.port.id, known])),
           }),
         );
-        await this.shared.prepare(networks.flatMap((network) => this.ownPort(network)?.port ?? []));
+        await this.shared.prepare(networks.flatMap((network) => this.ownPorts(network).map(({ port }) => port)));
         return { networks, unreadable };
       },
       ({ networks, unreadable }) => {
@@ -270,41 +268,32 @@ export class DhcpAgent implements Agent {
 
   private async leave(id: string): Promise<void> {
     const network = this.networks.get(id);
-    const hadPort = network && this.ownPort(network);
+    const held = network ? this.ownPorts(network) : [];
     this.journal.apply(() => this.drop(id));
-    if (hadPort) await this.release(id);
+    for (const { port } of held) await this.release(port);
   }
 
-  private release(id: string): Promise<void> {
-    const { host } = this.context;
-    return this.server.tell(Topic.CORE, "1.0", "release_dhcp_port", {
-      network_id: id,
-      device_id: dhcpDeviceId(host, id),
-      host,
-    });
+  private release({ network_id, device_id }: Port): Promise<void> {
+    return this.server.tell(Topic.CORE, "1.0", "release_dhcp_port", { network_id, device_id, host: this.context.host });
   }
 
-  /** Makes this node's port have an address in exactly the subnets with DHCP. A port that another node gave up is used first. */
+  /** Makes this node's port have an address in exactly its segment's subnets with DHCP. A port that another node gave up is used first. */
   private async ensurePort(network: HostedNetwork): Promise<void> {
     const { host } = this.context;
-    const { id: network_id, projectId, ports, isUp } = network;
-    const wanted = subnetsToServe(network);
-    const own = this.ownPort(network)?.port;
+    const { id: network_id, projectId, isUp } = network;
+    const { subnetIds: wanted, deviceId, own, reserved } = wantedPort(host, network);
     if (wanted.length === 0) {
       if (!own || !isUp) return;
-      await this.release(network_id);
+      await this.release(own);
       return this.portDeleted(own.id);
     }
     if (same(wanted, unique(own?.fixed_ips.map(({ subnet_id }) => subnet_id) ?? []).sort())) return;
 
-    // Check the owner too: on a shared network, any project can give its own port this device_id.
-    const isReserved = ({ port }: KnownPort): boolean =>
-      port.device_id === RESERVED && port.device_owner === DeviceOwner.DHCP;
-    const existing = own ?? ports.values().find(isReserved)?.port;
+    const existing = own ?? reserved;
     const fixed_ips = wanted.map(
       (subnet_id) => existing?.fixed_ips.find((ip) => ip.subnet_id === subnet_id) ?? { subnet_id },
     );
-    const port = { network_id, device_id: dhcpDeviceId(host, network_id), fixed_ips };
+    const port = { network_id, device_id: deviceId, fixed_ips };
     const [method, args] = existing
       ? ["update_dhcp_port", { port_id: existing.id, port: { port } }]
       : [
@@ -331,15 +320,15 @@ export class DhcpAgent implements Agent {
   );
 
   private *rowsOf(draft: Draft, network: HostedNetwork): Iterable<Row> {
-    const { id, subnets, ports, dnsDomain, isRouted } = network;
-    const own = this.ownPort(network);
-    const wanted = subnetsToServe(network);
-    const covers = (subnet: string): boolean => Boolean(own?.port.fixed_ips.some((ip) => ip.subnet_id === subnet));
+    const { id, subnets, relayed, vlans, ports, dnsDomain } = network;
+    const held = this.ownPorts(network);
+    const { subnetIds: wanted, own } = wantedPort(this.context.host, network);
+    const covers = (subnet: string): boolean => Boolean(own?.fixed_ips.some((ip) => ip.subnet_id === subnet));
     if (wanted.some(covers)) {
-      yield { kind: "dhcp", id, subnets, dnsDomain };
+      yield { kind: "dhcp", id, subnets: [...subnets, ...relayed], dnsDomain, isBySegment: vlans !== undefined };
       for (const known of ports.values())
         if (known.port.device_owner !== DeviceOwner.FLOATING_IP)
-          yield portRow({ from: "dhcp", known, isService: known === own });
+          yield portRow({ from: "dhcp", known, isService: held.includes(known) });
     }
     const isReady = wanted.every(covers);
     yield* leaseRows(draft, id, [...ports.values()], isReady);
@@ -348,10 +337,8 @@ export class DhcpAgent implements Agent {
         `network ${id}: its DHCP port would first be made or changed on the server, so what it needs is not shown`,
       );
     yield* network.warnings.map(warning);
-    if (isRouted)
-      yield warning(
-        `network ${id}: is a routed network; DHCP for its other segments, and routes to them, are not supported`,
-      );
+    if (unique(subnets.map(({ segment_id }) => segment_id)).length > 1)
+      yield warning(`network ${id}: this node is on several of its segments, and is the DHCP server of only one`);
   }
 
   applied(pass: Applied): void {

@@ -1,6 +1,8 @@
 import {
   type Cloud,
+  CloudIndex,
   DEAD_VLAN,
+  isOffSegment,
   listSome,
   type Node,
   NucleonError,
@@ -20,20 +22,20 @@ const named = (ports: readonly Port[]): string =>
     MAX_NAMED,
   );
 
-/** The VM ports with port security that another agent has wired. */
-function wiredVmPorts(found: Node, { ports }: Cloud): Port[] {
+/** The ports that another agent has wired. */
+function wiredPorts(found: Node, { ports }: Cloud): Port[] {
   const wired = new Set(
     [...found.facts.switch.ports.values()]
       .filter((device) => device.bridge === found.integrationBridge && !ownershipOf(device))
       .flatMap(({ tag, portId }) => (tag && tag !== DEAD_VLAN ? (portId?.toLowerCase() ?? []) : [])),
   );
-  return ports.filter(({ id, port_security_enabled }) => port_security_enabled && wired.has(id));
+  return ports.filter(({ id }) => wired.has(id));
 }
 
 function checkFilters(found: Node, cloud: Cloud): void {
   const { config } = found;
   const driver = firewallDriverOf(config);
-  const vmPorts = driver === "noop" ? [] : wiredVmPorts(found, cloud);
+  const vmPorts = driver === "noop" ? [] : wiredPorts(found, cloud).filter((port) => port.port_security_enabled);
   const isChosen = config.isSet(firewallOptions.driver) && config.get(firewallOptions.driver) !== undefined;
   const stateless = new Set(cloud.security_groups.flatMap(({ id, stateful }) => (stateful ? [] : id)));
   const untracked = vmPorts.filter(({ security_groups }) => security_groups?.some((id) => stateless.has(id)));
@@ -51,7 +53,22 @@ function checkFilters(found: Node, cloud: Cloud): void {
     );
 }
 
+function checkSegments(found: Node, cloud: Cloud): void {
+  const index = new CloudIndex(cloud);
+  const stranded = wiredPorts(found, cloud).filter(({ network_id, fixed_ips }) =>
+    fixed_ips.some(({ subnet_id }) => isOffSegment(index.get("networks", network_id), index.get("subnets", subnet_id))),
+  );
+  if (stranded.length > 0)
+    throw new NucleonError(
+      "needs-confirmation",
+      `this node has ports on several segments of one network, and nucleon carries only one, so it would shut these: ${named(stranded)}`,
+      "Move them to a node of their segment, and leave one segment of the network in this node's bridge_mappings.",
+    );
+}
+
 /** Refuses to take work over from Neutron's agents if that would change what passes, until the operator has chosen. */
 export function checkTakeOver(found: Node, { server, cloud }: Snapshot["content"]): void {
-  if (server === "neutron" && !(found.model.serverDriven && found.runs("ovs"))) checkFilters(found, cloud);
+  if (server !== "neutron" || (found.model.serverDriven && found.runs("ovs"))) return;
+  checkFilters(found, cloud);
+  checkSegments(found, cloud);
 }

@@ -38,6 +38,8 @@ const embedded = <T>(schema: z.ZodType<T, unknown>): z.ZodType<T, unknown> =>
   }, schema);
 
 export interface Segment {
+  /** Its UUID, by which subnets name it. */
+  key: string;
   type: string;
   physnet: string | null;
   id: number | null;
@@ -45,11 +47,14 @@ export interface Segment {
 
 const segmentSchema = z
   .object({
+    id: label,
     network_type: label,
     physical_network: f.orNull(f.text),
     segmentation_id: f.orNull(f.integer(0, 2 ** 32 - 1)),
   })
-  .transform((row): Segment => ({ type: row.network_type, physnet: row.physical_network, id: row.segmentation_id }));
+  .transform(
+    (row): Segment => ({ key: row.id, type: row.network_type, physnet: row.physical_network, id: row.segmentation_id }),
+  );
 
 const security = or(z.object({ port_security_enabled: f.boolean }), { port_security_enabled: true });
 

@@ -51,6 +51,7 @@ export const subnetSchema = z
     host_routes: readable(routeSchema),
     ipv6_ra_mode: ipv6Mode,
     ipv6_address_mode: ipv6Mode,
+    segment_id: f.orDerived(f.id),
   })
   .transform(
     ({ dns_nameservers: servers, host_routes: routes, ...fields }): KnownSubnet => ({

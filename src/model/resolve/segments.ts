@@ -80,12 +80,13 @@ function segmentsOf(resolver: Resolver, network: Network, declared: readonly Can
     ? { ...twin, entry: { ...twin.entry, replaces: [...(twin.entry.replaces ?? []), id] } }
     : { entry: { at }, segment: { id, name, source, network_id: id, ...asSegment(network), derived: true } };
   const listed = listedIn({ draft: resolver.draftOf(network) } as Entry<"networks">).flatMap((fields, index) => {
-    if (index === 0 || twinOf(fields)) return [];
+    const known = index === 0 ? [] : twinOf(fields);
+    if (known) return known;
     const identity = { id: deriveId("segments", describeSegment(asProvider(fields))), name: "", source };
     const entry: Candidate["entry"] = { at: () => at(["segments", index]) };
     return { entry, segment: { ...identity, network_id: id, ...fields } };
   });
-  return [first, ...listed, ...declared.filter((one) => one !== twin)];
+  return [first, ...listed, ...declared.filter((one) => one !== twin && !listed.includes(one))];
 }
 
 /** A network that has only its own segment, which no subnet names, gets no resource for it. */

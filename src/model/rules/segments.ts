@@ -1,7 +1,8 @@
+import { contains } from "../../addresses/ip.ts";
 // Networks of several segments. One is routed when its subnets name their segments: each then lives on that one alone.
 import { listSome } from "../../util/text.ts";
 import { labelOf } from "../registry.ts";
-import type { Named, NetworkSegment, NetworkType, Subnet } from "../resources.ts";
+import type { Named, Network, NetworkSegment, NetworkType, Route, Subnet } from "../resources.ts";
 import { conflictFault, type Fault, fault } from "./fault.ts";
 import type { Provider } from "./networks.ts";
 
@@ -26,9 +27,39 @@ export const asSegment = (provider: Provider): SegmentFields => ({
 
 export const isRouted = (subnets: readonly Segmented[]): boolean => subnets.some(({ segment_id }) => segment_id);
 
+/** Whether a subnet lives on another segment than the one that a node's view of its network has. */
+export const isOffSegment = (
+  network: Pick<Network, "segment_id">,
+  { segment_id }: Pick<Subnet, "segment_id">,
+): boolean => segment_id !== undefined && segment_id !== network.segment_id;
+
 /** Whether two subnets of one network share a wire. */
 export const areAdjacent = (a: Pick<Subnet, "segment_id">, b: Pick<Subnet, "segment_id">): boolean =>
   a.segment_id === b.segment_id;
+
+type Routable = Segmented & Pick<Subnet, "cidr" | "ip_version" | "gateway_ip" | "host_routes">;
+
+const toOtherSegments = (subnet: Routable, siblings: readonly Routable[]): Route[] =>
+  siblings.flatMap(({ segment_id, ip_version, cidr }) =>
+    subnet.gateway_ip && segment_id !== subnet.segment_id && ip_version === subnet.ip_version
+      ? { destination: cidr, nexthop: subnet.gateway_ip }
+      : [],
+  );
+
+/**
+ * A subnet's host routes: those that were `asked` for, and those `implied` by the other segments' subnets, through its
+ * gateway. They keep a guest with several NICs from reaching its own network by another one.
+ */
+export function hostRoutesOf(subnet: Routable, siblings: readonly Routable[]): Record<"asked" | "implied", Route[]> {
+  const all = subnet.segment_id ? toOtherSegments(subnet, siblings) : [];
+  const asked = subnet.host_routes.filter(
+    ({ destination, nexthop }) => !all.some((one) => one.destination === destination && one.nexthop === nexthop),
+  );
+  return {
+    asked,
+    implied: all.filter((one) => !asked.some(({ destination }) => contains(destination, one.destination))),
+  };
+}
 
 /** Only a physical network tells which hosts are on a segment. */
 function* physicalFaults(path: Fault["path"], type: NetworkType, use: string): Iterable<Fault> {

@@ -4,18 +4,19 @@ import {
   derived,
   familyOf,
   indexBy,
+  isRouted,
   isTunnelType,
   type Network,
   type NetworkType,
   type Subnet,
 } from "nucleon/internal";
-import type { Segment } from "../../wire/objects.ts";
 import { type Draft, isService } from "./draft.ts";
 import { hostAt } from "./hosts.ts";
 import { isLeftOver } from "./plugged.ts";
 import { referencesOf } from "./referenced.ts";
 import { fault, impliedFault, type Row, type RowOf, reportTo, warning } from "./rows.ts";
 import { screenSubnet, segmentFault } from "./screening.ts";
+import { type LocalPort, segmentOf } from "./segments.ts";
 
 const LINK_LOCAL = "169.254.0.0/16";
 
@@ -26,7 +27,7 @@ interface Use {
   isHere: boolean;
   isExternal: boolean;
   isHa: boolean;
-  boundSegment?: Segment;
+  localPorts: LocalPort[];
   /** The subnets that the routers' replies name, and whether those are all that there are. */
   ofRouters: Set<string>;
   isCovered: boolean;
@@ -36,14 +37,15 @@ interface Use {
 
 function useOf(draft: Draft, id: string): Use {
   const flags = { isHere: false, isExternal: false, isHa: false, isCovered: false };
-  const use: Use = { ...flags, ofRouters: new Set(), current: new Set() };
+  const use: Use = { ...flags, localPorts: [], ofRouters: new Set(), current: new Set() };
   for (const copy of draft.where("port", byNetwork, id)) {
     const { port } = copy.known;
     use.isHere ||= isService(copy);
+    if (isService(copy)) use.localPorts.push({ port });
     use.isHa ||= copy.from !== "switch" && port.device_owner === DeviceOwner.HA_VRRP;
     if (copy.from === "plugged") {
-      use.boundSegment = copy.segment ?? use.boundSegment;
       if (isLeftOver(draft, port)) continue;
+      use.localPorts.push({ port, bound: copy.segment });
       use.isHere = true;
       for (const { subnet_id } of port.fixed_ips) use.current.add(subnet_id);
     } else if (copy.from === "router") {
@@ -57,15 +59,6 @@ function useOf(draft: Draft, id: string): Use {
     }
   }
   return use;
-}
-
-/** The segment that a port here is bound to, or else the first that this node can reach, as the server would bind it. */
-function segmentOf({ settings }: Draft, bound: Segment | undefined, segments: readonly Segment[]): Segment | undefined {
-  const isReachable = ({ type, physnet }: Segment): boolean =>
-    physnet ? settings.physnets.includes(physnet) : settings.tunnelTypes.includes(type);
-  // A network's only segment may be given a new id, and its ports are not pushed again.
-  const isCurrent = segments.length > 1 || segments[0]?.type !== bound?.type;
-  return (isCurrent ? bound : undefined) ?? segments.find(isReachable) ?? segments[0];
 }
 
 /**
@@ -90,6 +83,8 @@ export interface ScreenedSubnets {
   /** The ids of those with a fault, usable or not. */
   faulty: string[];
   servesDhcp: boolean;
+  /** Of a routed network: the segment that this node is on. */
+  segment?: string;
 }
 
 function screenSubnets(subnets: readonly Subnet[], isHa: boolean, rows: Row[]): Omit<ScreenedSubnets, "servesDhcp"> {
@@ -120,8 +115,15 @@ interface AssembledNetwork {
 export const networkOf = derived((draft: Draft, id: string): AssembledNetwork => {
   const use = useOf(draft, id);
   const known = use.isHere || use.isExternal ? draft.shared.networks.get(id) : undefined;
-  const segment = known && segmentOf(draft, use.boundSegment, known.segments);
-  if (!known || !segment) return { rows: [] };
+  if (!known) return { rows: [] };
+  const current = currentSubnets(draft, id, use, known.subnets);
+  const segment = segmentOf(draft, id, {
+    segments: known.segments,
+    subnets: indexBy(current, (one) => one.id),
+    ports: use.localPorts,
+  });
+  if (!segment) return { rows: [] };
+  const routedOn = isRouted(current) ? segment.key : undefined;
   const reason = segmentFault(segment);
   if (reason) return { rows: fault("networks", id, reason) };
   const rows = known.warnings.map(warning);
@@ -138,11 +140,13 @@ export const networkOf = derived((draft: Draft, id: string): AssembledNetwork =>
     "provider:network_type": type,
     "provider:physical_network": segment.physnet,
     "provider:segmentation_id": segment.id,
+    ...(routedOn && { segment_id: routedOn }),
+    ...(dhcp?.isBySegment && { dhcp_by_segment: true }),
     hosts: [...(use.isHere ? [draft.context.host] : []), ...others].sort(),
     ...referencesOf(draft, "networks", known.fields, rows),
   };
-  const subnets = screenSubnets(currentSubnets(draft, id, use, known.subnets), use.isHa, rows);
-  return { network, subnets: { ...subnets, servesDhcp: dhcp !== undefined }, hasFdb, rows };
+  const subnets = screenSubnets(current, use.isHa, rows);
+  return { network, subnets: { ...subnets, servesDhcp: dhcp !== undefined, segment: routedOn }, hasFdb, rows };
 });
 
 /** Apart from their network, so that its ports and routers do not follow its flood list. Nothing, if it is left out. */

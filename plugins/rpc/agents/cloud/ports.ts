@@ -6,6 +6,7 @@ import { isLocal, leftOverWarning, pluggedPort } from "./plugged.ts";
 import { referencesOf } from "./referenced.ts";
 import { type Row, reportTo, warning } from "./rows.ts";
 import { screenPort } from "./screening.ts";
+import { shutOffSegment } from "./segments.ts";
 
 /** A port, unless it or its network is unknown, and what goes with it. */
 export interface AssembledPort {
@@ -58,5 +59,7 @@ export const describedPort = derived((draft: Draft, id: string): AssembledPort =
     ...extrasOf(draft, id),
     ...referencesOf(draft, "ports", isHere ? (plugged ?? latest.port) : undefined, rows),
   };
-  return { port: screenPort(merged, subnets.usable, reportTo(rows, "ports", id)), rows };
+  const report = reportTo(rows, "ports", id);
+  const port = screenPort(merged, subnets.usable, report);
+  return { port: isHere && subnets.segment ? shutOffSegment(draft, port, subnets, report) : port, rows };
 });

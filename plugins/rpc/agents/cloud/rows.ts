@@ -24,7 +24,7 @@ export type PortCopy =
 interface Fields {
   port: PortCopy;
   /** A network whose DHCP is served here. */
-  dhcp: { subnets: readonly Subnet[]; dnsDomain: string | undefined };
+  dhcp: { subnets: readonly Subnet[]; dnsDomain: string | undefined; isBySegment?: boolean };
   /** The ports of a network that is scheduled here. They are ready once the DHCP port has all its addresses. */
   leases: { ports: readonly DhcpPort[]; isReady: boolean };
   group: { known: KnownGroup };
