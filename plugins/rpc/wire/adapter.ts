@@ -35,7 +35,7 @@ interface ObjectWire<R extends Resource> {
 }
 
 /**
- * A kind that ports or networks refer to, by a field of the kind's `extensions`. It is pulled by id, and only while
+ * A kind that a `Holder` refers to, by a field of the kind's `extensions`. It is pulled by id, and only while
  * `agent.extensions` has its `agentExtension`. Its `check` sees no other resource.
  */
 export interface SwitchWire<R extends Resource = Resource> extends ObjectWire<R> {
@@ -67,6 +67,10 @@ export type WiredKind<W extends WireAdapter = WireAdapter> = W & { kind: Resourc
 export const loadWires = (): Promise<WiredKind[]> =>
   Promise.all(allKinds().flatMap((kind) => kind.wire?.().then((wire) => ({ ...wire, kind })) ?? []));
 
-/** The fields by which ports or networks refer to kinds that have a `wire`. */
-export const wiredReferences = (holder: "ports" | "networks"): [field: string, to: Collection][] =>
+/** The core's resources that may refer to a `SwitchWire` kind, and the agent that has each. */
+export const HOLDERS = { ports: "ovs", networks: "ovs", routers: "l3", floatingips: "l3" } as const;
+export type Holder = keyof typeof HOLDERS;
+
+/** The fields by which these resources refer to kinds that have a `wire`. */
+export const wiredReferences = (holder: Holder): [field: string, to: Collection][] =>
   referencesOf(holder).flatMap(([field, { to }]) => (kindOf(to).wire ? [[field, to]] : []));

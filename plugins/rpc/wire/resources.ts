@@ -12,13 +12,13 @@ import {
   type Subnet,
 } from "nucleon/internal";
 import * as z from "zod";
-import { wiredReferences } from "./adapter.ts";
+import { type Holder, wiredReferences } from "./adapter.ts";
 import { CONTROL, identity, label, listOf, or, readable } from "./fields.ts";
 
 // The server's resources, in the form of its REST bodies. Unknown fields are ignored, as newer servers add them.
 
-/** Adds the fields by which plugins' kinds extend ports or networks. It is lazy, since those register after import. */
-export const withReferences = <Shape extends z.ZodRawShape>(holder: "ports" | "networks", shape: Shape) =>
+/** Adds the fields by which plugins' kinds extend a resource. It is lazy, since those register after import. */
+export const withReferences = <Shape extends z.ZodRawShape>(holder: Holder, shape: Shape) =>
   z.lazy(() =>
     z.object({
       ...Object.fromEntries(wiredReferences(holder).map(([field]) => [field, f.orNull(f.id)])),
