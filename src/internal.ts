@@ -53,6 +53,7 @@ export * from "./incremental/outline.ts";
 export * from "./incremental/row-set.ts";
 export * from "./incremental/stretches.ts";
 export * from "./incremental/watched.ts";
+export { moduleState } from "./ip-lib/modules.ts";
 export * from "./ip-lib/objects.ts";
 export * from "./ip-lib/state.ts";
 export * from "./iptables-manager/dump.ts";

@@ -3,6 +3,7 @@ import { planLeases } from "../daemons/leases.ts";
 import { planConnections } from "../ip-lib/connections-driver.ts";
 import { planKernel } from "../ip-lib/driver.ts";
 import { planHandovers } from "../ip-lib/handover-driver.ts";
+import { planModules } from "../ip-lib/modules.ts";
 import { planIptables } from "../iptables-manager/driver.ts";
 import { planIpsets } from "../iptables-manager/ipsets-driver.ts";
 import { hasRuleSets, keepOwnRuleSets } from "../iptables-manager/records.ts";
@@ -35,6 +36,7 @@ export const DRIVER_OF: Readonly<Record<Kind, Driver>> = {
   rule: kernel,
   neighbour: kernel,
   sysctl: kernel,
+  module: { round: 1, plan: planModules },
   vif: { round: 1, plan: planVifs },
   bridge: ovsdb,
   "switch-port": ovsdb,

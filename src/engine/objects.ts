@@ -31,6 +31,7 @@ export type HostObject =
   | ip.RuleObject
   | ip.NeighbourObject
   | ip.SysctlObject
+  | ip.ModuleObject
   | ip.HandoverObject
   | ip.ConnectionsObject
   | VifObject

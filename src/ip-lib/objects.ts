@@ -101,6 +101,12 @@ export interface SysctlObject extends InNamespace {
   atLeast?: boolean;
 }
 
+/** A kernel module that nothing loads by itself. It is loaded if it is installed, and never unloaded. */
+export interface ModuleObject {
+  kind: "module";
+  name: string;
+}
+
 /** The addresses and routes of one of the host's NICs live on this bridge, for as long as this is described. */
 export interface HandoverObject {
   kind: "handover";

@@ -6,6 +6,7 @@ import { idIn } from "../ip-lib/plan-contents.ts";
 import { type Change, changeOf } from "../model/change.ts";
 import { mapLimited, once, same, unique } from "../util/collections.ts";
 import { fingerprint } from "../util/text.ts";
+import { namingDispensable } from "./dispensable.ts";
 import { type Dump, type DumpedChain, type DumpedTable, hasSameRules, tableLines } from "./dump.ts";
 import { type IptablesLib, programsOf, RuleError } from "./iptables-lib.ts";
 import { AGENT_WRAPS, BUILT_IN_CHAINS, type ChainObject, TABLES, type Table } from "./objects.ts";
@@ -222,7 +223,9 @@ async function planNamespace(
       askedBy: objectsBehind(netns, () => edits.flatMap(addedRules)),
       needs: edits.flatMap(({ family }) => programsOf(family)),
       run: async () => {
-        await commit(iptables, netns, edits);
+        await commit(iptables, netns, edits).catch((error: unknown) => {
+          throw namingDispensable(error, desired, netns, edits.flatMap(addedRules));
+        });
         updateRecords();
       },
     },

@@ -21,6 +21,21 @@ export class RuleError extends NucleonError {
   }
 }
 
+/** The kernel refused a table, and iptables cannot tell for which rule. The legacy back end never can. */
+export class TableError extends NucleonError {
+  constructor(
+    family: Family,
+    readonly table: string,
+    reason: string,
+  ) {
+    super(
+      "host-failed",
+      `the kernel refused the IPv${family} ${table} table: ${reason}`,
+      "A match or target may be missing from the kernel, or not allowed in its chain; `dmesg` names it.",
+    );
+  }
+}
+
 function explain(error: unknown, family: Family, lines: readonly string[]): unknown {
   if (!(error instanceof CommandError) || error.code !== "command-failed") return error;
   const reported = Number(/line:? (\d+)/.exec(error.stderr)?.[1]) - 1;
@@ -29,12 +44,7 @@ function explain(error: unknown, family: Family, lines: readonly string[]): unkn
   const jump = missing ? lines.findLastIndex((line, at) => at <= reported && targetOf(line) === missing) : -1;
   const index = jump < 0 ? reported : jump;
   const table = lines.findLast((line, at) => at <= index && line.startsWith("*"))?.slice(1) ?? "";
-  if (lines[index] === "COMMIT")
-    return new NucleonError(
-      "host-failed",
-      `the kernel refused the IPv${family} ${table} table: ${error.stderr.trim()}`,
-      "A match or target may be missing from the kernel, or not allowed in its chain; `dmesg` names it.",
-    );
+  if (lines[index] === "COMMIT") return new TableError(family, table, error.stderr.trim());
   const [, appendedTo, insertedIn, rule] =
     /^(?:\[\S+\] )?(?:-A (\S+)|-I (\S+) \d+) (.*)$/.exec(lines[index] ?? "") ?? [];
   const reason = error.stderr

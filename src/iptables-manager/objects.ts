@@ -1,5 +1,6 @@
 import type { Family } from "../addresses/ip.ts";
 import type { InNamespace } from "../ip-lib/objects.ts";
+import type { ResourceRef } from "../model/omit.ts";
 
 export const BUILT_IN_CHAINS = {
   raw: ["PREROUTING", "OUTPUT"],
@@ -35,6 +36,8 @@ export interface ChainObject extends RuleSetId {
   unwrapped?: boolean;
   /** For a built-in chain. */
   policy?: string;
+  /** The rules serve this resource alone, and need a kernel module. If they are refused, even a command goes on without it. */
+  dispensable?: ResourceRef & { module: string };
 }
 
 /** A set of networks on the host, which rules can match in one step. */

@@ -1,16 +1,12 @@
 import { existsSync } from "node:fs";
 import { release } from "node:os";
-import { readIfPresent } from "nucleon/internal";
+import { labelOf, listSome, moduleState, unique } from "nucleon/internal";
 import { type CheckInput, type Finding, healthy, problemFinding } from "./finding.ts";
 import { isOlder, versionIn } from "./programs.ts";
 
 const OLDEST = "4.19";
 
-/** Whether a kernel module is loaded, built in or installed. */
-function hasModule(name: string): boolean {
-  const lists = ["modules.builtin", "modules.dep"].map((file) => readIfPresent(`/lib/modules/${release()}/${file}`));
-  return existsSync(`/sys/module/${name}`) || lists.some((list) => list?.includes(`/${name}.ko`));
-}
+const hasModule = (name: string): boolean => moduleState(name) !== "missing";
 
 /** Whether security groups are enforced on Linux bridges, by the hybrid driver. */
 export const filtersOnBridges = ({ desired }: CheckInput): boolean =>
@@ -64,6 +60,14 @@ export function* checkKernel(input: CheckInput): Iterable<Finding> {
     "IPv6 subnets cannot be served",
     "Boot without ipv6.disable=1.",
   );
+  const install = "Install the kernel's extra modules, and run `nucleon apply`.";
+  const dispensables = desired.all("chain").flatMap(({ dispensable }) => dispensable ?? []);
+  for (const [name, users] of Map.groupBy(dispensables, ({ module }) => module)) {
+    const labels = unique(users.map(({ collection, id }) => labelOf(collection, node.get(collection, id))));
+    yield feature(name, hasModule(name), true, `these do nothing: ${listSome(labels, 3)}`, install);
+  }
+  for (const name of unique(desired.all("module").map((module) => module.name)))
+    yield feature(name, hasModule(name), true, "a conntrack helper cannot work behind NAT", install);
   if (filtersOnBridges(input))
     yield feature(
       "br_netfilter",
