@@ -6,6 +6,8 @@ import * as attach from "../plugins/attach/index.ts";
 import attachPjson from "../plugins/attach/package.json" with { type: "json" };
 import * as br from "../plugins/br/index.ts";
 import brPjson from "../plugins/br/package.json" with { type: "json" };
+import * as conntrackHelpers from "../plugins/conntrack-helpers/index.ts";
+import conntrackHelpersPjson from "../plugins/conntrack-helpers/package.json" with { type: "json" };
 import * as dhcp from "../plugins/dhcp/index.ts";
 import dhcpPjson from "../plugins/dhcp/package.json" with { type: "json" };
 import * as dvr from "../plugins/dvr/index.ts";
@@ -26,6 +28,8 @@ import * as metadata from "../plugins/metadata/index.ts";
 import metadataPjson from "../plugins/metadata/package.json" with { type: "json" };
 import * as metering from "../plugins/metering/index.ts";
 import meteringPjson from "../plugins/metering/package.json" with { type: "json" };
+import * as ndpProxy from "../plugins/ndp-proxy/index.ts";
+import ndpProxyPjson from "../plugins/ndp-proxy/package.json" with { type: "json" };
 import * as net from "../plugins/net/index.ts";
 import netPjson from "../plugins/net/package.json" with { type: "json" };
 import * as node from "../plugins/node/index.ts";
@@ -63,7 +67,9 @@ const ALWAYS_LOADED: readonly PluginSource[] = [
   { pjson: metadataPjson, module: metadata },
   { pjson: meteringPjson, module: metering },
   { pjson: portForwardingPjson, module: portForwarding },
+  { pjson: ndpProxyPjson, module: ndpProxy },
   { pjson: haPjson, module: ha },
+  { pjson: conntrackHelpersPjson, module: conntrackHelpers },
   { pjson: attachPjson, module: attach },
   { pjson: probePjson, module: probe },
   { pjson: nodePjson, module: node },

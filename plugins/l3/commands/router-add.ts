@@ -17,6 +17,7 @@ const FLAG_OF = {
   routes: "--route",
   distributed: "--distributed",
   ha: "--ha",
+  enable_ndp_proxy: "--ndp-proxy",
   host: "--bind-host",
   id: "--id",
 };
@@ -93,6 +94,10 @@ export class RouterAdd extends ChangeCommand {
     route: repeatable("An extra route.", "CIDR=NEXTHOP"),
     distributed: Flags.boolean({ summary: "Route on every node that has a guest behind it.", allowNo: true }),
     ha: Flags.boolean({ summary: "Put it, or its SNAT, on several l3 hosts, with one active.", allowNo: true }),
+    "ndp-proxy": Flags.boolean({
+      summary: "Answer for its NDP proxies, and let IPv6 from outside reach no other address.",
+      allowNo: true,
+    }),
     "bind-host": Flags.string({
       summary: "The host that carries it, or its SNAT; by default the only l3 host. With HA, the one that it prefers.",
       helpValue: "NAME",
@@ -116,6 +121,7 @@ export class RouterAdd extends ChangeCommand {
           routes: listOf(flags.route)?.map((text) => routeOf("--route", text)),
           distributed: flags.distributed,
           ha: flags.ha,
+          enable_ndp_proxy: flags["ndp-proxy"],
           host: flags["bind-host"],
           admin_state_up: flags.enable,
         };

@@ -2,14 +2,10 @@ import { field as f } from "nucleon/internal";
 import * as z from "zod";
 import type { Endpoint } from "../messaging/transport.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";
-import { OBJECTS } from "../wire/objects.ts";
 import type { KnownRouter } from "../wire/routers.ts";
 import type { AgentContext } from "./context.ts";
 import { pushEndpoints, versionsToAsk } from "./pushes.ts";
 import { routerWires } from "./router-resources.ts";
-
-/** Their pushes are consumed only so that the router's warning does not wait for a full sync. */
-const UNSUPPORTED_TYPES = [OBJECTS.ConntrackHelper, OBJECTS.NDPProxy];
 
 /** How long a pushed deletion overrides replies. Neutron may push it before it commits, and may then roll it back. */
 const TOMBSTONE_MS = 30_000;
@@ -42,7 +38,7 @@ export class RouterPushes {
     private readonly context: AgentContext,
     private readonly cache: RouterCache,
   ) {
-    const types = [...UNSUPPORTED_TYPES, ...routerWires(context).map(({ object }) => object)];
+    const types = routerWires(context).map(({ object }) => object);
     this.versions = versionsToAsk(types);
     this.endpoints = types.flatMap((type) =>
       pushEndpoints(context, type, pushSchema, (push, isDeleted) => {

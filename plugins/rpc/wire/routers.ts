@@ -147,8 +147,6 @@ function warningsOf(body: z.output<typeof routerBody>, lists: readonly FloatingI
   const gateway = isRecord(body.external_gateway_info) ? body.external_gateway_info : {};
   const unsupported = {
     "more than one gateway": Array.isArray(body.external_gateways) && body.external_gateways.length > 1,
-    "conntrack helpers": body.conntrack_helpers,
-    "an NDP proxy": body.enable_ndp_proxy,
     "QoS on its gateway": gateway.qos_policy_id,
     "QoS on a floating IP": lists.some(({ items }) => items.some(({ qos_policy_id }) => qos_policy_id)),
   };

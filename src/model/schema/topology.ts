@@ -245,8 +245,6 @@ export const routerSchema = once(() =>
       evpn_vni: evpnVni,
       service_type_id: f.unsupported("a router flavor"),
       flavor_id: f.unsupported("a router flavor"),
-      conntrack_helpers: f.unsupported("conntrack helpers"),
-      enable_ndp_proxy: f.unsupported("an NDP proxy"),
     },
   ),
 );

@@ -102,7 +102,7 @@ test("the L3 agent reports the extension, and asks for the object's version", as
     expect.objectContaining({
       agent_type: "L3 agent",
       resource_versions: expect.objectContaining({ PortForwarding: "1.3" }),
-      configurations: expect.objectContaining({ extensions: ["port_forwarding"] }),
+      configurations: expect.objectContaining({ extensions: expect.arrayContaining(["port_forwarding"]) }),
     }),
   );
 });

@@ -2,25 +2,12 @@
 import { DEAD_VLAN, faultyResources, hostCidr } from "nucleon/internal";
 import { describe, expect, test } from "vitest";
 import { checkTakeOver } from "../../../../plugins/rpc/agents/take-over.ts";
-import {
-  agentsOf,
-  answers,
-  boundPort,
-  FIP,
-  FLOATING,
-  GATEWAY,
-  PUBLIC,
-  portBody,
-  routed,
-  SUBNET,
-  versioned,
-} from "./server.ts";
+import { agentsOf, answers, boundPort, FIP, FLOATING, GATEWAY, PUBLIC, portBody, routed, SUBNET } from "./server.ts";
 
 const addresses = ({ desired }) => desired.inside("qrouter-router", "address").map(({ cidr }) => cidr);
 const scoped = { ...answers().sync_routers[0]._interfaces[0], address_scopes: { 4: "scope", 6: null } };
 
 test.each([
-  ["conntrack helpers", { conntrack_helpers: [{ helper: "ftp" }] }, "conntrack helpers"],
   ["a route that cannot be read", { routes: [{ destination: "x" }] }, "a route cannot be read"],
   ["a route that cannot work", { routes: [{ destination: "10.9.0.0/16", nexthop: "10.0.0.255" }] }, "10.0.0.255"],
   ["an address scope", { _interfaces: [scoped] }, undefined],
@@ -31,15 +18,6 @@ test.each([
   table.sync_routers[0]._floatingips = [];
   await send("l3_agent", "routers_updated", { routers: ["router"] });
   expect(addresses(await pass()).sort()).toEqual(["10.0.0.1/24", "203.0.113.5/24"]);
-});
-
-test("a new conntrack helper is named at once", async () => {
-  const table = routed();
-  const { send, pass } = await agentsOf(table);
-  Object.assign(table.sync_routers[0], { conntrack_helpers: [{ helper: "ftp" }] });
-  const resource_list = [versioned("ConntrackHelper", { id: "helper", router_id: "router" })];
-  await send("neutron-vo-ConntrackHelper-1.0", "push", { resource_list, event_type: "created" });
-  expect((await pass()).warnings).toEqual([expect.stringContaining("conntrack helpers")]);
 });
 
 test("a router that cannot be read gives up a floating IP that another router now has", async () => {
