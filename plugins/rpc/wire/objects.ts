@@ -14,8 +14,6 @@ export const OBJECTS = {
   SecurityGroup: { name: "SecurityGroup", pushed: ["1.2", "1.5", "1.6"] },
   SecurityGroupRule: { name: "SecurityGroupRule", pushed: ["1.0", "1.2", "1.3"] },
   AddressGroup: { name: "AddressGroup", pushed: ["1.0", "1.2"] },
-  ConntrackHelper: { name: "ConntrackHelper", pushed: ["1.0"] },
-  NDPProxy: { name: "NDPProxy", pushed: ["1.0"] },
 } as const satisfies Record<string, Partial<ObjectType>>;
 
 /** Unwraps oslo versioned objects, and keeps each one's class as `object_name`. */

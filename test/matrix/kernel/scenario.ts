@@ -3,6 +3,8 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { linkLocalOf } from "../../../src/addresses/mac.ts";
 import { changePortsByHand, changePortsByNucleon, countLoss } from "../../e2e/faults/loss.ts";
 import { ROUTINGS, SHARED } from "../../e2e/port-forwarding/cloud.ts";
+import { FTP } from "../../e2e/router-extensions/cloud.ts";
+import { byActiveFtp, serveFiles } from "../../e2e/router-extensions/transfers.ts";
 import { ICMP, ICMP6, TCP, Wire } from "../../e2e/support/frames.ts";
 import { type Background, EXAMPLE, Lab, waitFor } from "../../e2e/support/lab.ts";
 import { filteredCloud, haCloud, openCloud } from "./cloud.ts";
@@ -105,6 +107,13 @@ export function scenario(): void {
   test("without groups, all that they will filter passes", async () => {
     await lab.apply(openCloud(), "--yes");
     expect(await sourcesSeen(FILTERED)).not.toContain(undefined);
+  });
+
+  test("a conntrack helper brings its two modules, and active FTP then passes SNAT", async () => {
+    const cloud = openCloud();
+    cloud.routers[0].conntrack_helpers = [FTP];
+    await Promise.all([lab.apply(cloud, "--yes"), serveFiles(on("outside"))]);
+    expect(await byActiveFtp(on("web1"), OUTSIDE, LONG_WAIT.seconds)).toBe(SNAT);
   });
 
   test("a MAC behind a guest without port security is learned, and reached across the tunnel", async () => {
