@@ -37,10 +37,11 @@ interface OpenCall {
 const FIRST_BACKOFF_MS = 250;
 const REMEMBERED_IDS = 64;
 
-const requestOf = ({ version = "1.0" }: Address, method: string, args: Arguments): RpcRequest => ({
+const requestOf = ({ version = "1.0", namespace }: Address, method: string, args: Arguments): RpcRequest => ({
   method,
   args,
   version,
+  namespace,
   context: adminContext(),
 });
 

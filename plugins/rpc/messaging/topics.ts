@@ -4,4 +4,5 @@ export const Topic = {
   L3: "q-l3-plugin",
   METERING: "q-metering-plugin",
   REPORTS: "q-reports-plugin",
+  TRUNK: "trunk",
 } as const;

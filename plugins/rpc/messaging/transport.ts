@@ -9,12 +9,15 @@ export interface Address {
   fanout?: boolean;
   /** Of the topic's interface; 1.0 unless stated. */
   version?: string;
+  /** Of the interface too, where Neutron gives it one. */
+  namespace?: string;
 }
 
 export interface RpcRequest {
   method: string;
   args: Arguments;
   version: string;
+  namespace?: string;
   /** The `_context_*` keys, without their prefix. */
   context: Arguments;
 }

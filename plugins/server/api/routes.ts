@@ -152,5 +152,7 @@ function tagRoutes(type: ResourceType): Route[] {
 
 export const routesOf = ({ resources, routes = [] }: ApiPlugin): Route[] => [
   ...routes,
-  ...resources.flatMap((type) => [...resourceRoutes(type), ...("tags" in type.attributes ? tagRoutes(type) : [])]),
+  ...resources
+    .filter(({ unrouted }) => !unrouted)
+    .flatMap((type) => [...resourceRoutes(type), ...("tags" in type.attributes ? tagRoutes(type) : [])]),
 ];

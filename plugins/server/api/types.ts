@@ -55,6 +55,8 @@ export interface ResourceType<T extends Table = Table, A extends Attributes = At
   parent?: Lookup;
   /** A project's default limit, which the option `quotas.quota_<singular>` overrides. */
   quota?: number;
+  /** It has no routes and no list in an export: it stands in its parent's body, and its plugin brings the actions. */
+  unrouted?: true;
   /** Members can at most read it. */
   adminWrites?: true;
   /** Runs before each listing, and may write. */
@@ -81,6 +83,8 @@ export interface ResourceHooks<T extends CoreTable = CoreTable> extends Partial<
   beforeSave?(context: Context, values: View, draft: Draft<T>, before?: Rows[T]): Promise<Partial<Rows[T]> | undefined>;
   /** Runs before the references to a row are followed, and may refuse its deletion. */
   beforeRemove?(context: Context, row: Rows[T]): Promise<void>;
+  /** Of a port: the bridge that its binding names, where that is not br-int. */
+  bridgeOf?(context: Context, row: Rows[T]): Promise<string | undefined>;
   /** More fields of the rows' RPC form: a port's or network's versioned object, or a router in `sync_routers`. */
   forAgents?(context: Context, rows: Rows[T][]): Promise<Computation<Rows[T]>>;
   /** More fields of a port in `sync_routers`. */

@@ -1,4 +1,5 @@
 import { DeviceOwner, isRecord, isTunnelType } from "nucleon/internal";
+import { hooksOf } from "../api/plugins.ts";
 import type { Context } from "../api/types.ts";
 import type { Agent, Network, Port } from "../storage/tables.ts";
 import { AgentType, isAlive } from "./liveness.ts";
@@ -22,7 +23,8 @@ function reaches(agent: Agent, network: Network): boolean {
 }
 
 /** A port binds where a live switch reaches its network. */
-export async function bindingOf({ db, config }: Context, port: Port): Promise<Binding> {
+export async function bindingOf(context: Context, port: Port): Promise<Binding> {
+  const { db, config, plugins } = context;
   const host = port["binding:host_id"];
   if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE) return without("distributed");
   if (host === "") return UNBOUND;
@@ -30,6 +32,7 @@ export async function bindingOf({ db, config }: Context, port: Port): Promise<Bi
   if (!agent || !isAlive(config, agent) || !reaches(agent, await db.get("networks", port.network_id)))
     return without("binding_failed");
   const { ovs_hybrid_plug = false, datapath_type = "system", integration_bridge = "br-int" } = agent.configurations;
+  const bridges = await Array.fromAsync(hooksOf(plugins, "ports"), (hooks) => hooks.bridgeOf?.(context, port));
   return {
     "binding:vif_type": "ovs",
     "binding:vif_details": {
@@ -37,7 +40,7 @@ export async function bindingOf({ db, config }: Context, port: Port): Promise<Bi
       port_filter: true,
       ovs_hybrid_plug,
       datapath_type,
-      bridge_name: integration_bridge,
+      bridge_name: bridges.find(Boolean) ?? integration_bridge,
       bound_drivers: { 0: "openvswitch" },
     },
   };

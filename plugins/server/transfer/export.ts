@@ -72,7 +72,7 @@ export async function exportCloud(context: Context): Promise<Record<string, View
   const file: Record<string, View[]> = { hosts: [] };
   for (const { collection, nested } of allKinds()) {
     const type = typeOf(context, collection);
-    if (type) file[collection] = await entriesOf(context, type, nested?.by);
+    if (type && !type.unrouted) file[collection] = await entriesOf(context, type, nested?.by);
   }
   file.ports = (file.ports ?? []).filter((port) => port.device_owner !== DeviceOwner.FLOATING_IP);
 
