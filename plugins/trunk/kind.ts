@@ -1,7 +1,10 @@
 import { field as f, once, type ResourceKind } from "nucleon/internal";
+import type { ApiPlugin } from "../server/sdk.ts";
 import type { SubPort, Trunk } from "./resources.ts";
-import { boundWithParent, completeSubPort, subPortFaults, trunkFaults } from "./rules.ts";
+import { completePort, completeSubPort, parentFaults, subPortFaults, trunkFaults } from "./rules.ts";
 import { subPortView, trunkView } from "./views.ts";
+
+const api = async (): Promise<ApiPlugin> => (await import("./api.ts")).api;
 
 const trunkKind = {
   collection: "trunks",
@@ -12,6 +15,7 @@ const trunkKind = {
   references: { port_id: { to: "ports", onDelete: "refuse" } },
   check: trunkFaults,
   view: trunkView,
+  api,
 } satisfies ResourceKind<Trunk>;
 
 const subPortKind = {
@@ -38,8 +42,15 @@ const subPortKind = {
   title: ({ segmentation_id: vlan }) => `of VLAN ${vlan ?? "unknown"}`,
   complete: completeSubPort,
   check: subPortFaults,
-  extensions: { ports: { complete: boundWithParent } },
+  extensions: {
+    ports: {
+      fields: () => ({ trunk_details: f.orDerived(f.mapping({ trunk_id: f.id }, f.readOnly("sub_ports"))) }),
+      complete: completePort,
+      check: parentFaults,
+    },
+  },
   view: subPortView,
+  api,
 } satisfies ResourceKind<SubPort>;
 
 export const kinds: ResourceKind[] = [trunkKind, subPortKind];

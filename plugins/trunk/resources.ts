@@ -22,7 +22,15 @@ declare module "nucleon" {
     trunks: Trunk;
     sub_ports: SubPort;
   }
+  interface Port {
+    /** Only as a saved body has it. A resolved port never does. */
+    trunk_details?: { trunk_id: string };
+  }
 }
+
+/** A server's word on a trunk. It is BUILD while its subports are being bound, and DEGRADED if only some work. */
+export const TRUNK_STATUSES = ["ACTIVE", "BUILD", "DEGRADED", "DOWN", "ERROR"] as const;
+export type TrunkStatus = (typeof TRUNK_STATUSES)[number];
 
 /** The `device_owner` of a port that is a subport. */
 export const SUBPORT_OWNER = "trunk:subport";

@@ -69,10 +69,31 @@ export function* subPortFaults(subPort: WrittenSubPort, cloud: CloudReader): Ite
     );
 }
 
-/** A subport is bound wherever its parent is, and a port that has left its trunk is bound nowhere. */
-export function boundWithParent(port: Port, cloud: CloudReader): Port {
+const boundLike = (parent: Port | undefined, device_owner: string): Partial<Port> => ({
+  device_owner,
+  "binding:host_id": parent?.["binding:host_id"] ?? "",
+  "binding:profile": parent?.["binding:profile"],
+});
+
+/** A subport is bound wherever its parent is, and one that a command has taken out of its trunk is bound nowhere. */
+function boundWithParent(port: Port, cloud: CloudReader): Port {
   const parent = cloud.lookup("ports", trunkCarrying(cloud, port.id)?.port_id);
-  if (parent && isGuestPort(port) && !trunkOn(cloud, port.id))
-    return { ...port, device_owner: SUBPORT_OWNER, "binding:host_id": parent["binding:host_id"] };
-  return port.device_owner === SUBPORT_OWNER ? { ...port, device_owner: "", "binding:host_id": "" } : port;
+  if (parent && isGuestPort(port) && !trunkOn(cloud, port.id)) return { ...port, ...boundLike(parent, SUBPORT_OWNER) };
+  const hasLeft = port.source === "command" && port.device_owner === SUBPORT_OWNER;
+  return hasLeft ? { ...port, ...boundLike(undefined, "") } : port;
+}
+
+/** A saved body's `trunk_details` only repeats its trunk. Without that trunk it stays, for the check. */
+export function completePort(port: Port, cloud: CloudReader): Port {
+  const bound = boundWithParent(port, cloud);
+  return bound.trunk_details && trunkOn(cloud, port.id) ? { ...bound, trunk_details: undefined } : bound;
+}
+
+export function* parentFaults({ trunk_details: details }: Port): Iterable<Fault> {
+  if (details)
+    yield fault(
+      ["trunk_details"],
+      `names trunk ${details.trunk_id}, but no trunk has this port as its parent`,
+      "Add the body of GET /v2.0/trunks, or remove the field.",
+    );
 }

@@ -205,7 +205,6 @@ export const portSchema = once(() =>
         "numa_affinity_policy",
       ),
       "binding:vnic_type": f.unsupported("a port that is not on the switch (bare metal or SR-IOV)", "normal"),
-      trunk_details: f.unsupported("a trunk"),
       device_profile: f.unsupported("a device profile"),
       hints: f.unsupported("tuning of the port's interface"),
       hardware_offload_type: f.unsupported("hardware offload"),

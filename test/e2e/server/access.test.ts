@@ -219,7 +219,7 @@ describe("starting", () => {
       [set({ auth_strategy: "keystone" }), "invalid-input", "noauth"],
       [set({ api_workers: 2 }), "invalid-input", "PostgreSQL"],
       [set({ "database.connection": "mysql+pymysql://u:p@/neutron" }), "invalid-input", "mysql"],
-      [set({ service_plugins: "router,trunk" }), "invalid-input", "trunk"],
+      [set({ service_plugins: "router,vpnaas" }), "invalid-input", "vpnaas"],
       [set({ use_ssl: true }), "invalid-input", "cert_file"],
       [set({ "ml2_type_vxlan.vni_ranges": "9:1" }), "invalid-input", "backwards"],
     ] as const)

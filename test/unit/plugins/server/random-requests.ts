@@ -92,6 +92,12 @@ async function someForwarding(dice: Dice): Promise<string> {
   return `${list}/${await dice.id(list)}`;
 }
 
+const subPort = async (dice: Dice) => ({
+  port_id: await dice.id("ports"),
+  segmentation_type: dice.maybe("inherit") ?? "vlan",
+  segmentation_id: dice.of([7, 8, 9]),
+});
+
 const removal =
   (path: string) =>
   async (dice: Dice): Promise<Request> => ["DELETE", `${path}/${await dice.id(path)}`];
@@ -299,6 +305,27 @@ const REQUESTS: Record<string, [number, (dice: Dice) => Promise<Request>]> = {
       },
     ],
   ],
+  "add trunk": [
+    2,
+    async (dice) => [
+      "POST",
+      "trunks",
+      "trunk",
+      { port_id: await dice.id(GUEST), sub_ports: dice.maybe([await subPort(dice)]) },
+    ],
+  ],
+  "add subport": [
+    4,
+    async (dice) => ["PUT", `trunks/${await dice.id("trunks")}/add_subports`, "sub_ports", [await subPort(dice)]],
+  ],
+  "remove subport": [
+    1,
+    async (dice) => {
+      const trunk = await dice.one("trunks");
+      return ["PUT", `trunks/${trunk?.id}/remove_subports`, "sub_ports", [dice.of(trunk?.sub_ports ?? [])]];
+    },
+  ],
+  "remove trunk": [1, removal("trunks")],
   "remove subnet": [1, removal("subnets")],
   "remove port": [1, removal("ports")],
   "remove group": [1, removal("security-groups")],

@@ -30,6 +30,9 @@ const meaningOf = ({ ports = [], ...cloud }) => ({
 const isNotForLackOfRoom = (error: string) =>
   !/no address is left in .* for the (DHCP server|floating IP gateway)/.test(error);
 
+/** That driver carries no trunks, which the node says once it has read the whole file. */
+const isNotForTheDriver = (error: string) => !error.includes("cannot be carried under the iptables_hybrid");
+
 afterEach(() => vi.restoreAllMocks());
 
 test("whatever the API accepts exports, applies and imports again", async () => {
@@ -42,7 +45,11 @@ test("whatever the API accepts exports, applies and imports again", async () => 
     for (const name of await randomRequests(from, seed, 180)) accepted.add(name);
     expect(from.failures).toEqual([]);
     const exported = await from.export();
-    expect(describeNode({ ...exported, config: NODE_OPTIONS }).errors.filter(isNotForLackOfRoom)).toEqual([]);
+    expect(
+      describeNode({ ...exported, config: NODE_OPTIONS })
+        .errors.filter(isNotForLackOfRoom)
+        .filter(isNotForTheDriver),
+    ).toEqual([]);
     await to.import(exported);
     expect(meaningOf(await to.export())).toEqual(meaningOf(exported));
   });
