@@ -18,6 +18,7 @@ export * from "./api/context.ts";
 export * from "./api/errors.ts";
 export { refuseFaults } from "./api/faults.ts";
 export { fromKind, lookupOf } from "./api/from-kind.ts";
+export { servedPlugins } from "./api/plugins.ts";
 export { create, unwrap } from "./api/requests.ts";
 export * from "./api/resource.ts";
 export { checkRules, evaluate, resourcesOf } from "./api/rules.ts";
