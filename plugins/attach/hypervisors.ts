@@ -48,7 +48,7 @@ export function interfaceXml(node: Node, { id, mac_address, mtu }: Nic, attachme
         element("guest", turnedOff("csum", "tso4", "tso6", "ecn", "ufo")),
       ];
   const plugged = [
-    element("source", { bridge: node.integrationBridge }),
+    element("source", { bridge: node.bridgeFor(id) }),
     element("virtualport", { type: "openvswitch" }, [element("parameters", { interfaceid: id })]),
   ];
   return element("interface", { type: attachment ? "ethernet" : "bridge" }, [

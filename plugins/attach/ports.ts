@@ -3,6 +3,7 @@ import {
   attachments,
   invalidInput,
   isAttached,
+  isGuestPatch,
   isGuestPort,
   isUp,
   labelOf,
@@ -93,8 +94,10 @@ export function requireBoundHere(node: Node, port: FoundPort): void {
 /** The interface by which another program, such as libvirt, has plugged the port. */
 export function foreignDevice(node: Node, { id }: Pick<FoundPort, "id">): string | undefined {
   const port = node.lookup("ports", id);
-  const devices = port
-    ? node.interfacesFor(port)
-    : [...node.facts.switch.ports.values()].filter(({ portId }) => portId?.toLowerCase() === id);
+  const nics = port
+    ? node.nicsFor(port)
+    : [...node.facts.switch.ports.values()].filter((one) => one.portId?.toLowerCase() === id && !isGuestPatch(one));
+  // A subport has only its patch port.
+  const devices = port && nics.length === 0 ? node.interfacesFor(port) : nics;
   return devices.find((device) => !isAttached(device))?.name;
 }

@@ -75,10 +75,11 @@ export function guestInterface(node: Node, port: Port, { addresses }: Attachment
 export const isWired = (node: Node, port: Port): boolean =>
   node.isLocal(port) &&
   isUp(port, node.get("networks", port.network_id)) &&
-  node.interfacesFor(port).some((device) => isAttached(device) && device.ofport !== undefined);
+  node.interfacesFor(port).length > 0 &&
+  node.nicsFor(port).some((device) => isAttached(device) && device.ofport !== undefined);
 
 const attachedPort = part(function* (node, portId: string, attachment: Attachment): Iterable<HostObject> {
-  const bridge = node.integrationBridge;
+  const bridge = node.bridgeFor(portId);
   const { port: _, ifname, addresses: __, ...workload } = attachment;
   const port = node.lookup("ports", portId);
   yield {
@@ -86,6 +87,7 @@ const attachedPort = part(function* (node, portId: string, attachment: Attachmen
     owner: ownerOf(portId, attachment),
     portId,
     bridge,
+    isInFront: bridge !== node.integrationBridge,
     workload,
     ifname,
     hybrid: firewallDriverOf(node.config) === "iptables_hybrid",
@@ -94,7 +96,7 @@ const attachedPort = part(function* (node, portId: string, attachment: Attachmen
     isWired: port !== undefined && isWired(node, port),
   };
   // Neutron's agent sees only interfaces with this key, should it take the node over.
-  for (const { name } of port ? node.interfacesFor(port).filter(isAttached) : [])
+  for (const { name, bridge } of port ? node.nicsFor(port).filter(isAttached) : [])
     yield {
       kind: "switch-port",
       bridge,

@@ -7,9 +7,17 @@ import { hybridLinksOf, hybridPlugCommands, hybridUnplugCommands } from "./hybri
 import type { LabFolder, Started } from "./lab-folder.ts";
 import { hasLags } from "./lags.ts";
 import { hasLink } from "./links.ts";
-import { FABRIC, GUEST_DEVICE, type GuestPort, MANAGEMENT_DEVICE, type Machine, requireOn } from "./machine.ts";
+import {
+  FABRIC,
+  GUEST_DEVICE,
+  type GuestPort,
+  MANAGEMENT_DEVICE,
+  type Machine,
+  requireOn,
+  TAGGING_BRIDGE,
+} from "./machine.ts";
 import { inNetworkOf, inside, startSandbox } from "./sandbox.ts";
-import { Switch } from "./switch.ts";
+import { bridgeCommands, Switch } from "./switch.ts";
 
 /** On every machine, this folder holds `nucleon`. */
 const LAB_BIN = "/run/lab/bin";
@@ -80,7 +88,11 @@ export class Lab {
    * not.
    */
   private async computeChecksums(machine: Started, device: string): Promise<void> {
-    if (this.datapath === "netdev") await this.run(machine, "ethtool", "--offload", device, "tx", "off");
+    if (this.datapath === "netdev" || machine.port?.vlan) await this.stopOffload(machine, device);
+  }
+
+  private stopOffload(machine: Started, device: string): Promise<void> {
+    return this.run(machine, "ethtool", "--offload", device, "tx", "off");
   }
 
   switchOf(machine: Started): Switch {
@@ -227,11 +239,31 @@ export class Lab {
     await this.addPorts(node, ports);
   }
 
+  /**
+   * Makes guests the subports of another. Open vSwitch does the tagging there, since a kernel may lack 802.1Q. Its
+   * userspace datapath only copies the NIC's frames, so the guest itself keeps the untagged ones.
+   */
+  private async carry(parent: Started, ports: readonly GuestPort[]): Promise<void> {
+    if (parent.bridges.length === 0) {
+      const { tap, node = FABRIC } = portOf(parent);
+      const tagging = { ...parent, bridges: [{ name: TAGGING_BRIDGE, uplink: GUEST_DEVICE }] };
+      if (this.datapath !== "netdev") await this.stopOffload(this.folder.get(node), tap);
+      await this.switchOf(tagging).start("netdev");
+      this.folder.save(tagging);
+    }
+    await this.switchOf(parent).vsctl(
+      ports.map(({ tap, vlan }) => ["--may-exist", "add-port", TAGGING_BRIDGE, tap, `tag=${vlan}`]),
+    );
+  }
+
   async addPorts(node: Started, ports: readonly GuestPort[]): Promise<void> {
     if (ports.length === 0) return;
+    if (node.kind === "guest") return this.carry(node, ports);
+    const shared = node.policyBridge ?? (node.bridges[0]?.name as string);
     await this.switchOf(node).vsctl(
-      ports.flatMap(({ tap, id, mac }) => [
-        ["--may-exist", "add-port", node.bridges[0]?.name as string, switchDeviceOf(node, tap)],
+      ports.flatMap(({ tap, id, mac, bridge }) => [
+        ...(bridge ? bridgeCommands({ name: bridge }, this.datapath) : []),
+        ["--may-exist", "add-port", bridge ?? shared, switchDeviceOf(node, tap)],
         ...Object.entries({ "iface-id": id, "attached-mac": mac, "iface-status": "active" }).map(([key, value]) => [
           ...["set", "Interface", switchDeviceOf(node, tap)],
           `external_ids:${key}=${JSON.stringify(value)}`,
@@ -261,6 +293,7 @@ export class Lab {
       // The tap of a node that is off is parked in the fabric, and its port goes when the node boots.
       const from = old && !old.off ? old : fabric;
       if (from !== fabric) await this.removePorts(from, [port.tap]);
+      if (from !== fabric && port.bridge) await this.switchOf(from).vsctl([["--if-exists", "del-br", port.bridge]]);
       if (from.hybrid) await this.ip(from, hybridUnplugCommands(port.tap));
       await this.moveTaps([port.tap], from, node ?? fabric);
       this.folder.save({ ...guest, port: { ...port, node: node?.name } });

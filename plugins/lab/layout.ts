@@ -15,11 +15,13 @@ import {
   unique,
 } from "nucleon/internal";
 import { firewallDriverOf } from "../firewall/index.ts";
+import { trunkBridgeOf, trunkOn } from "../trunk/index.ts";
 import type { LabInput } from "./input.ts";
 import {
   bareMachine,
   FABRIC,
   GUEST_DEVICE,
+  type GuestPort,
   isLabName,
   MANAGEMENT_DEVICE,
   type Machine,
@@ -99,6 +101,8 @@ class LabLayout {
     this.cable(node, "eth-ul", "underlay", true);
     node.bridges.push({ name: config.get(opt.integrationBridge), secure: true });
     node.bridges.push({ name: UNDERLAY_BRIDGE, uplink: "eth-ul" });
+    node.policyBridge = config.get(opt.policyBridge);
+    if (node.policyBridge) node.bridges.push({ name: node.policyBridge, secure: true });
     if (firewallDriverOf(config) === "iptables_hybrid") node.hybrid = true;
     const endpoint = this.endpoints[at] as string;
     // Widen the prefix to cover every endpoint, since the underlay has no router.
@@ -147,10 +151,23 @@ class LabLayout {
     return outside;
   }
 
-  private guest(port: Port, taken: ReadonlySet<string>): Machine {
+  private guestName(port: Port, taken: ReadonlySet<string>): string {
     const isNamed =
       isLabName(port.name) && !taken.has(port.name) && this.index.where("ports", "name", port.name).length === 1;
-    const guest = bareMachine(isNamed ? port.name : port.id, "guest");
+    return isNamed ? port.name : port.id;
+  }
+
+  /** A trunk's parent has a bridge of its own, and each subport is a guest behind the parent's NIC. */
+  private placeInTrunk({ id }: Port, taken: ReadonlySet<string>): Partial<GuestPort> {
+    const { index } = this;
+    const [own, [subPort]] = [trunkOn(index, id), index.where("sub_ports", "port_id", id)];
+    if (!subPort) return own ? { bridge: trunkBridgeOf(own) } : {};
+    const parent = index.get("ports", index.get("trunks", subPort.trunk_id).port_id);
+    return { node: this.guestName(parent, taken), vlan: subPort.segmentation_id };
+  }
+
+  private guest(port: Port, taken: ReadonlySet<string>): Machine {
+    const guest = bareMachine(this.guestName(port, taken), "guest");
     const addresses = this.index.cidrsOf(port);
     let dhcp = false;
     for (const [at, { subnet_id }] of port.fixed_ips.entries()) {
@@ -172,6 +189,7 @@ class LabLayout {
       node: (this.layoutOptions.plugged && node) || undefined,
       addresses,
       dhcp,
+      ...this.placeInTrunk(port, taken),
     };
     return guest;
   }

@@ -42,7 +42,12 @@ export interface GuestPort {
   mac: string;
   mtu: number;
   tap: string;
+  /** The node that it is plugged into or, for a subport, the guest whose NIC carries it. */
   node?: string;
+  /** A subport's tag. */
+  vlan?: number;
+  /** A trunk's bridge. It is made when the guest is plugged in, and deleted when it leaves, as by os-vif. */
+  bridge?: string;
   /** Every address that the cloud file gives the port. */
   addresses: string[];
   /** Its subnet has a DHCPv4 server. */
@@ -62,6 +67,8 @@ export interface Machine {
   manager?: string;
   /** Its guests are plugged in behind Linux bridges. */
   hybrid?: boolean;
+  /** The bridge that its guests are plugged into, if not its first. */
+  policyBridge?: string;
   port?: GuestPort;
   /** The host has no power. `taps` are those that its OVSDB had then, whose guests may since have left. */
   off?: { taps: string[] };
@@ -74,6 +81,8 @@ export const OUTSIDE = "outside";
 export const MANAGEMENT_DEVICE = "mgmt0";
 export const UNDERLAY_BRIDGE = "br-ul";
 export const GUEST_DEVICE = "eth0";
+/** In a guest: tags for its subports. */
+export const TAGGING_BRIDGE = "br-vlans";
 
 export const bareMachine = (name: string, kind: Machine["kind"]): Machine => ({
   name,

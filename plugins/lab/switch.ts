@@ -9,7 +9,7 @@ const RUN_DIR = "/run/openvswitch";
 /** What Open vSwitch's own service gives its daemons. */
 const NICENESS = -10;
 
-function bridgeCommands({ name, uplink, secure, vlans = [] }: Bridge, datapath: Datapath): string[][] {
+export function bridgeCommands({ name, uplink, secure, vlans = [] }: Bridge, datapath: Datapath): string[][] {
   return [
     ["--may-exist", "add-br", name],
     ["set", "Bridge", name, `datapath_type=${datapath}`, ...(secure ? ["fail_mode=secure"] : [])],

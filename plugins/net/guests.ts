@@ -39,7 +39,7 @@ export const byName = (a: PortState, b: PortState): number => (a.name < b.name ?
 const isVif = (device: PortState): boolean => device.portId !== undefined && ownershipOf(device) !== "created";
 const vifsByBridge = (device: PortState): string | never[] => (isVif(device) ? device.bridge : []);
 
-export const vifsOf = (node: Node): PortState[] => node.devices(vifsByBridge, node.integrationBridge).toSorted(byName);
+export const vifsOn = (node: Node, bridge: string): PortState[] => node.devices(vifsByBridge, bridge).toSorted(byName);
 
 export function portOf(node: Node, { portId = "" }: PortState): Port | undefined {
   const [named, duplicate] = portId === "" || node.model.serverDriven ? [] : node.where("ports", "name", portId);

@@ -4,10 +4,12 @@ import { PortAdd } from "./commands/port-add.ts";
 import { PortShow } from "./commands/port-show.ts";
 import { SubnetAdd } from "./commands/subnet-add.ts";
 import { tunnelOptions } from "./options.ts";
+import { checkPolicyBridge, renderPolicyBridge } from "./policy-bridge.ts";
 import { renderNetworks, renderSwitching } from "./render.ts";
 import { segmentView } from "./segment-view.ts";
 import { networkView, portView, subnetView } from "./views.ts";
 
+export * from "./front.ts";
 export {
   byDeviceName,
   type MacClaim,
@@ -16,6 +18,7 @@ export {
   pluggedPorts,
   pluggedPortsOn,
   plugsOf,
+  vifsOn,
 } from "./guests.ts";
 export * from "./ha-ports.ts";
 export * from "./misplugged.ts";
@@ -43,4 +46,5 @@ export const features: Feature[] = [
     render: renderNetworks,
     renderLast: renderSwitching,
   },
+  { name: "policy-bridge", agent: "ovs", check: checkPolicyBridge, render: renderPolicyBridge },
 ];

@@ -3,6 +3,7 @@ import {
   firewallDriverOf,
   type HostView,
   isAttached,
+  isGuestPatch,
   isGuestPort,
   labelOf,
   type Node,
@@ -10,7 +11,7 @@ import {
   parseMac,
   quote,
 } from "nucleon/internal";
-import { type PluggedPort, pairMacs, pluggedPorts, portOf, vifsOf } from "./guests.ts";
+import { type PluggedPort, pairMacs, pluggedPorts, portOf, vifsOn } from "./guests.ts";
 import { type QemuMacFinder, qemuMacFinder } from "./qemu.ts";
 
 export interface Misplugged {
@@ -33,8 +34,9 @@ function whyUnknown(node: Node, id: string): string {
 
 /** The interfaces whose `iface-id` stands for no port that this node knows. */
 export const unknownInterfaces = (node: Node): Misplugged[] =>
-  vifsOf(node)
-    .filter((device) => node.runs("ovs") && !portOf(node, device))
+  [...node.facts.switch.bridges.keys()]
+    .flatMap((bridge) => (node.takesGuests(bridge) ? vifsOn(node, bridge) : []))
+    .filter((device) => node.runs("ovs") && !isGuestPatch(device) && !portOf(node, device))
     .map(({ name, portId = "" }) => ({
       device: name,
       iface_id: portId,
@@ -73,9 +75,12 @@ async function guestMacsOf(
 export async function wrongMacOf(
   node: Node,
   host: HostView,
-  { port, device }: Pick<PluggedPort, "port" | "device">,
+  { port, device: plug }: Pick<PluggedPort, "port" | "device">,
   qemuMacsOf = qemuMacFinder(),
 ): Promise<Misplugged | undefined> {
+  // A subport has no NIC of its own: its MAC is that of a VLAN device inside the guest.
+  const device = isGuestPatch(plug) && node.nicsFor(port).length === 0 ? undefined : node.nicBehind(plug);
+  if (!device) return undefined;
   const macs = isGuestPort(port) ? await guestMacsOf(node, host, device, qemuMacsOf) : [];
   const [mac] = macs;
   if (!mac || [port.mac_address, ...pairMacs(port)].some((own) => macs.includes(own))) return undefined;

@@ -66,6 +66,12 @@ export const opt = {
   integrationBridge: option("ovs.integration_bridge", as.device, "br-int", "The bridge that guests plug into.", {
     aliases: ["DEFAULT.ovs_integration_bridge"],
   }),
+  policyBridge: option(
+    "ovs.policy_bridge",
+    as.optional(as.device),
+    "",
+    "A bridge in front of br-int, such as br-ply, that guests plug into instead.",
+  ),
   tunnelBridge: option("ovs.tunnel_bridge", as.device, "br-tun", "The bridge that holds the tunnels."),
   intPeerPatchPort: option("ovs.int_peer_patch_port", as.device, "patch-tun", "br-int's port towards br-tun."),
   tunPeerPatchPort: option("ovs.tun_peer_patch_port", as.device, "patch-int", "br-tun's port towards br-int."),

@@ -15,6 +15,7 @@ import { planSwitch } from "../ovs-lib/switch-driver.ts";
 import { planProbes } from "../probes/driver.ts";
 import { unique } from "../util/collections.ts";
 import { planVifs } from "../vif-lib/driver.ts";
+import { planGuestPatches } from "../vif-lib/patches-driver.ts";
 import { planCounters } from "./counters-driver.ts";
 import { disownDaemons, disownFlows, disownRows } from "./disown.ts";
 import type { Kind } from "./objects.ts";
@@ -38,6 +39,7 @@ export const DRIVER_OF: Readonly<Record<Kind, Driver>> = {
   sysctl: kernel,
   module: { round: 1, plan: planModules },
   vif: { round: 1, plan: planVifs },
+  "guest-patch": { round: 1, plan: planGuestPatches },
   bridge: ovsdb,
   "switch-port": ovsdb,
   handover: { round: 2, plan: planHandovers },

@@ -73,7 +73,8 @@ export class HostAccess implements HostView, Disposable {
   /** Reads the facts, and starts dumping the flows of our bridges, which the plan will compare. */
   factsForPlan(withSwitch: boolean): Promise<Facts> {
     return this.facts(withSwitch, ({ bridges }) => {
-      for (const bridge of bridges.values()) if (ownershipOf(bridge)) this.ovs.dumpEarly(bridge.name);
+      for (const bridge of bridges.values())
+        if (ownershipOf(bridge) && bridge.fields.fail_mode === "secure") this.ovs.dumpEarly(bridge.name);
     });
   }
 

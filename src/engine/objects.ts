@@ -12,7 +12,7 @@ import type {
 } from "../ovs-lib/objects.ts";
 import type { ClaimsObject, ProbeObject } from "../probes/objects.ts";
 import { cachedBy } from "../util/collections.ts";
-import type { VifObject } from "../vif-lib/objects.ts";
+import type { GuestPatchObject, VifObject } from "../vif-lib/objects.ts";
 import type { CounterObject } from "./counters.ts";
 
 /** Everything that a feature can describe. */
@@ -35,6 +35,7 @@ export type HostObject =
   | ip.HandoverObject
   | ip.ConnectionsObject
   | VifObject
+  | GuestPatchObject
   | ChainObject
   | IpsetObject
   | CounterObject

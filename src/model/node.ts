@@ -8,6 +8,7 @@ import { derived } from "../incremental/derived.ts";
 import { type Index, type Key, RowSet } from "../incremental/row-set.ts";
 import { DEAD_VLAN } from "../ovs-lib/objects.ts";
 import type { PortState } from "../ovs-lib/switch-state.ts";
+import { isGuestPatch, peerNameOf, TRUNK_BRIDGE_PREFIX } from "../vif-lib/objects.ts";
 import { Allocator } from "./allocator.ts";
 import { type Path, storedLocator } from "./drafts.ts";
 import { Hook, type HookHandler } from "./hook.ts";
@@ -21,6 +22,9 @@ export const l3HostHook = new Hook<[Router], boolean>();
 
 /** The local VLANs that a network may get. Without an answer, any. */
 export const localVlanHook = new Hook<[Network], { min: number; max: number } | undefined>();
+
+/** The bridge of its own, in front of br-int, that a port's NIC belongs on. It is asked with the port's id. */
+export const ownBridgeHook = new Hook<[string], string | undefined>();
 
 export const hostNameOf = (config: Config): string => config.get(opt.host) ?? hostname();
 
@@ -54,6 +58,7 @@ export interface Advance {
 
 /** Ids are stored in lower case, and a hypervisor may give one in upper case. */
 const byIfaceId = ({ portId }: PortState): string[] => (portId === undefined ? [] : [portId.toLowerCase()]);
+const byBridge = ({ bridge }: PortState): string => bridge;
 const byNetworkMark = ({ fields }: PortState): string[] => [fields["other_config:net_uuid"] ?? []].flat().map(String);
 
 const localVlan = derived((node: Node, network: Network): number => {
@@ -143,8 +148,44 @@ export class Node extends Placement {
 
   /** The interfaces on br-int that stand for a port, by its id or its name. */
   interfacesFor(port: Port): PortState[] {
-    const giving = (ifaceId: string): PortState[] =>
-      this.devices(byIfaceId, ifaceId.toLowerCase()).filter(({ bridge }) => bridge === this.integrationBridge);
+    return this.#naming(port, ({ bridge }) => bridge === this.integrationBridge);
+  }
+
+  /** The interfaces that were plugged for a port: into br-int, or into a bridge in front of it. */
+  nicsFor(port: Port): PortState[] {
+    return this.#naming(port, (device) => this.takesGuests(device.bridge) && !isGuestPatch(device));
+  }
+
+  /** The guest's own device behind an interface of br-int. That is the interface itself, unless it is a patch port. */
+  nicBehind(device: PortState): PortState | undefined {
+    if (device.type !== "patch") return device;
+    const peer = this.facts.switch.ports.get(peerNameOf(device));
+    if (!peer) return undefined;
+    const port = peer.bridge === this.option(opt.policyBridge) && this.lookup("ports", device.portId);
+    // os-vif's per-port bridge is one more step, and its tap has no iface-id.
+    const nics = (port ? this.nicsFor(port) : this.devices(byBridge, peer.bridge)).filter(
+      (one) =>
+        one.bridge === peer.bridge &&
+        (isGuestPatch(peer) ? one.portId && !isGuestPatch(one) : one.type !== "patch" && one.name !== one.bridge),
+    );
+    const nic = nics.find(({ ofport }) => ofport) ?? nics[0];
+    return nic && this.nicBehind(nic);
+  }
+
+  /** Whether a hypervisor may plug guests into the bridge. */
+  takesGuests(bridge: string): boolean {
+    return (
+      [this.integrationBridge, this.option(opt.policyBridge)].includes(bridge) || bridge.startsWith(TRUNK_BRIDGE_PREFIX)
+    );
+  }
+
+  /** The bridge that a port's NIC belongs on. */
+  bridgeFor(portId: string): string {
+    return ownBridgeHook.ask(this, portId).find(Boolean) ?? this.option(opt.policyBridge) ?? this.integrationBridge;
+  }
+
+  #naming(port: Port, counts: (device: PortState) => boolean): PortState[] {
+    const giving = (ifaceId: string): PortState[] => this.devices(byIfaceId, ifaceId.toLowerCase()).filter(counts);
     // Never by name under a server, where a tenant could name a port after another's id.
     if (this.model.serverDriven || port.name === "" || port.name === port.id) return giving(port.id);
     const named = giving(port.name).filter(({ portId }) => portId === port.name);

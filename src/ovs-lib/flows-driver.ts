@@ -85,7 +85,7 @@ async function planRelease(context: PlanContext, row: BridgeState): Promise<Step
 /** One bundle for each bridge, in the order in which the bridges are described. */
 export async function planFlows(context: PlanContext): Promise<Step[]> {
   const { desired, facts, notes } = context;
-  const bridges = desired.all("bridge");
+  const bridges = desired.all("bridge").filter(({ switchesItself }) => !switchesItself);
   for (const { name } of context.delta?.removed("bridge") ?? []) context.installed?.delete(name);
   const released = [...facts.switch.bridges.values()].filter(
     (row) => ownershipOf(row) === "adopted" && !bridges.some(({ name }) => name === row.name),

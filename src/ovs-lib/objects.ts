@@ -13,6 +13,8 @@ export interface BridgeObject {
   otherConfig?: Record<string, string>;
   /** Other programs' flows are deleted too. */
   exclusive?: boolean;
+  /** It is a plain VLAN switch instead: in standalone mode, and with no flows of ours. */
+  switchesItself?: boolean;
 }
 
 /** A port with one interface, or a bond. Several objects for one port add up. */

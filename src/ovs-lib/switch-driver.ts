@@ -3,7 +3,7 @@ import { SWITCH_PORTS_BY_NAME } from "../engine/objects.ts";
 import type { Phase, PlanContext, Step } from "../engine/plan.ts";
 import { NucleonError } from "../errors.ts";
 import { type Change, change } from "../model/change.ts";
-import { indexBy, unique } from "../util/collections.ts";
+import { indexBy, same, unique } from "../util/collections.ts";
 import { listSome } from "../util/text.ts";
 import { type BondPlan, planBonds } from "./bonds.ts";
 import { type BridgeObject, DEAD_VLAN, type SwitchPortObject } from "./objects.ts";
@@ -35,8 +35,10 @@ import {
 const isEmpty = (fields: Fields): boolean => Object.keys(fields).length === 0;
 
 const bridgeFields = (bridge: BridgeObject, live: Row | undefined): Fields => ({
-  fail_mode: "secure",
-  protocols: unique([...((live?.fields.protocols ?? []) as string[]), "OpenFlow10", "OpenFlow13"]).sort(),
+  ...(!bridge.switchesItself && {
+    fail_mode: "secure",
+    protocols: unique([...((live?.fields.protocols ?? []) as string[]), "OpenFlow10", "OpenFlow13"]).sort(),
+  }),
   // Leave an unset type alone: it means `system`, and setting it would recreate the bridge.
   datapath_type:
     live && !live.fields.datapath_type && bridge.datapathType === "system" ? undefined : bridge.datapathType,
@@ -48,10 +50,14 @@ const bridgeFields = (bridge: BridgeObject, live: Row | undefined): Fields => ({
   }),
 });
 
+/** A trunk of the dead VLAN alone is shut more tightly than an access port of it, so it stays one until it is opened. */
+const staysShut = (tag: number, live: Row | undefined): boolean =>
+  tag === DEAD_VLAN && live?.fields.vlan_mode === "trunk" && same(live.fields.trunks, [DEAD_VLAN]);
+
 /** With a tag, also clears trunk mode. Neutron's agents and os-vif plug their ports as trunks, which ignore the tag. */
 const portFields = ({ tag, otherConfig, portColumns }: SwitchPortObject, live?: Row): Fields => ({
   ...portColumns,
-  ...(tag === undefined ? {} : { tag, ...cleared(live, ["vlan_mode", "trunks"]) }),
+  ...(tag === undefined ? {} : { tag, ...(!staysShut(tag, live) && cleared(live, ["vlan_mode", "trunks"])) }),
   ...prefixed("other_config", otherConfig),
 });
 

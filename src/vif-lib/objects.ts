@@ -33,6 +33,8 @@ export interface VifObject {
   owner: string;
   portId: string;
   bridge: string;
+  /** The bridge stands in front of br-int, and a patch pair stands for the port there. */
+  isInFront?: boolean;
   workload: Workload;
   ifname?: string;
   /** It stands behind a Linux bridge, for the iptables_hybrid firewall driver. */
@@ -57,3 +59,44 @@ export function vifNames(portId: string): VifNames {
 export const ATTACHED_MARK = "external_ids:nucleon-attached";
 
 export const isAttached = (device: PortState): boolean => ATTACHED_MARK in device.interface.fields;
+
+export const TRUNK_BRIDGE_PREFIX = "tbr-";
+
+/** What a patch pair's two ends start with: on br-int, and on the bridge in front. A trunk's are Neutron's. */
+const PATCH_PREFIXES = {
+  parent: { inner: "tpi-", outer: "tpt-" },
+  subport: { inner: "spi-", outer: "spt-" },
+  policy: { inner: "pvo-", outer: "pvi-" },
+} as const;
+
+export type PatchRole = keyof typeof PATCH_PREFIXES;
+
+/** A patch pair that stands for a port on br-int, for a guest that is plugged into a bridge in front of it. */
+export interface GuestPatchObject {
+  kind: "guest-patch";
+  role: PatchRole;
+  portId: string;
+  /** Absent until a server has described the port. */
+  mac?: string;
+  bridge: string;
+  frontBridge: string;
+  /** Makes the outer end an access port of this VLAN. */
+  vlan?: number;
+}
+
+export function patchNames(role: PatchRole, portId: string): Record<"inner" | "outer", string> {
+  const { inner, outer } = PATCH_PREFIXES[role];
+  return { inner: `${inner}${portId.slice(0, 11)}`, outer: `${outer}${portId.slice(0, 11)}` };
+}
+
+/** The name of br-int's end of a guest's patch pair, from that of either end. */
+export function innerNameOf(name: string): string | undefined {
+  const pair = Object.values(PATCH_PREFIXES).find(
+    ({ inner, outer }) => name.startsWith(inner) || name.startsWith(outer),
+  );
+  return pair && pair.inner + name.slice(4);
+}
+
+export const isGuestPatch = ({ type, name }: PortState): boolean => type === "patch" && innerNameOf(name) !== undefined;
+
+export const peerNameOf = (patch: PortState): string => String(patch.interface.fields["options:peer"]);

@@ -1,4 +1,4 @@
-// Makes and removes the links of VIFs, and their ports on the switch. A new one is down, and on the dead VLAN.
+// Makes and removes the links of VIFs, and their ports on the switch. A new one is down, and in no network.
 import type { HostAccess } from "../engine/host.ts";
 import { NucleonError } from "../errors.ts";
 import { sysctls, withoutIpv6 } from "../ip-lib/objects.ts";
@@ -97,7 +97,12 @@ function insertion(vif: VifObject, number: number): Operation[] {
       "external_ids:iface-status": "active",
       [ATTACHED_MARK]: "true",
     }),
-    insertRow("Port", portRow, { name, tag: DEAD_VLAN }, { interfaces: ["named-uuid", interfaceRow] }),
+    insertRow(
+      "Port",
+      portRow,
+      { name, ...(!vif.isInFront && { tag: DEAD_VLAN }) },
+      { interfaces: ["named-uuid", interfaceRow] },
+    ),
     onBridge(vif.bridge, "insert", ["named-uuid", portRow]),
   ];
 }

@@ -35,6 +35,8 @@ interface GuestFlags {
   "port-id"?: string;
   mac?: string;
   mtu?: number;
+  bridge?: string;
+  vlan?: number;
   ip?: string[];
   gateway?: string[];
 }
@@ -42,7 +44,8 @@ interface GuestFlags {
 const DEFAULT_MTU = 1400;
 
 function newGuest(lab: Lab, name: string, flags: GuestFlags): Machine {
-  const { "port-id": id = name, mtu = DEFAULT_MTU } = flags;
+  const { "port-id": id = name, mtu = DEFAULT_MTU, bridge, vlan } = flags;
+  if (bridge !== undefined) parsed("--bridge", bridge, (text) => /^tbr-[\w-]{1,11}$/.exec(text)?.[0], "tbr-6d1b2c3a-4");
   if (!isLabName(name)) throw invalidInput("", `${quote(name)} cannot be a guest's name`, NAME_RULE);
   if (id === "" || hasControlCharacter(id)) throw invalidInput("--port-id", `${quote(id)} is not a port's id or name`);
   if (flags.mac === undefined)
@@ -61,7 +64,7 @@ function newGuest(lab: Lab, name: string, flags: GuestFlags): Machine {
     ...bareMachine(name, "guest"),
     addresses: addresses.map((cidr) => ({ device: GUEST_DEVICE, cidr })),
     routes: gateways.map((nexthop) => ({ device: GUEST_DEVICE, destination: anyAddress(familyOf(nexthop)), nexthop })),
-    port: { id, mac, mtu, tap: tapOf(id), addresses, dhcp: addresses.length === 0 },
+    port: { id, mac, mtu, tap: tapOf(id), addresses, dhcp: addresses.length === 0, bridge, vlan },
   };
 }
 
@@ -72,10 +75,17 @@ export class Plug extends LabCommand {
   static override examples = [
     "<%= config.bin %> lab plug web1 --node n2",
     "<%= config.bin %> lab plug web3 --node n1 --mac fa:16:3e:00:01:12",
+    "<%= config.bin %> lab plug web1-db --node web1 --vlan 7 --mac fa:16:3e:00:02:12",
   ];
   static override args = guestArg;
   static override flags = {
-    node: Flags.string({ summary: "The node to plug it into.", helpValue: "NAME", required: true }),
+    node: Flags.string({
+      summary: "The node to plug it into or, for a subport, the guest that is its trunk's parent.",
+      helpValue: "NAME",
+      required: true,
+    }),
+    bridge: Flags.string({ summary: "A new guest's trunk bridge.", helpValue: "NAME", exclusive: ["vlan"] }),
+    vlan: Flags.integer({ summary: "Make the new guest a subport with this tag.", helpValue: "ID", min: 1, max: 4094 }),
     "port-id": Flags.string({
       summary: "A new guest's port, by id or name; by default the guest's name.",
       helpValue: "ID",
@@ -94,9 +104,12 @@ export class Plug extends LabCommand {
   async run(): Promise<void> {
     const { args, flags } = await this.input(Plug);
     const lab = this.open(flags.lab);
-    const node = requireOn(lab.folder.get(flags.node, "node"));
-    const isKnown = lab.folder.find(args.guest) !== undefined;
-    const given = (["port-id", "mac", "mtu", "ip", "gateway"] as const).find((name) => flags[name] !== undefined);
+    const known = lab.folder.find(args.guest);
+    const isKnown = known !== undefined;
+    const node = requireOn(lab.folder.get(flags.node, (known?.port ?? flags).vlan ? "guest" : "node"));
+    const given = (["port-id", "mac", "mtu", "ip", "gateway", "bridge", "vlan"] as const).find(
+      (name) => flags[name] !== undefined,
+    );
     if (isKnown && given)
       throw invalidInput(`--${given}`, `is for a new guest, and ${args.guest} exists`, "Leave it out.");
     if (!isKnown) await lab.startGuest(newGuest(lab, args.guest, flags));

@@ -36,7 +36,11 @@ function stepsToBuild(
     await mapLimited(hosts, CONCURRENCY, (host) => lab.startHost(host));
   };
   const startGuests = async (): Promise<void> => {
-    await mapLimited(guests, CONCURRENCY, (guest) => lab.startGuest(guest));
+    // A subport's tap is made inside its parent.
+    for (const areSubPorts of [false, true]) {
+      const some = guests.filter((guest) => (portOf(guest).vlan !== undefined) === areSubPorts);
+      await mapLimited(some, CONCURRENCY, (guest) => lab.startGuest(guest));
+    }
     const byNode = [...Map.groupBy(guests.map(portOf), ({ node }) => node)];
     await mapLimited(byNode, CONCURRENCY, async ([node, ports]) => node && lab.attach(lab.folder.get(node), ports));
   };

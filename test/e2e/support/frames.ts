@@ -13,7 +13,8 @@ export interface Packet {
   dstMac: string;
   src: string;
   dst: string;
-  vlan?: number;
+  /** One tag, or several from the outermost. */
+  vlan?: number | number[];
   /** Makes it neither IP nor ARP. */
   ethertype?: number;
   /** Makes it an ARP request from `src` for `dst`. */
@@ -86,7 +87,11 @@ function ipPacket(packet: Packet, mark: Bytes): Bytes {
 
 export function frameOf(packet: Packet, mark: Bytes): Buffer {
   const { srcMac, dstMac, src, dst, vlan, ethertype, arp } = packet;
-  const head = [...macToBytes(dstMac), ...macToBytes(srcMac), ...(vlan === undefined ? [] : [0x81, 0, ...u16(vlan)])];
+  const head = [
+    ...macToBytes(dstMac),
+    ...macToBytes(srcMac),
+    ...[vlan ?? []].flat().flatMap((id) => [0x81, 0, ...u16(id)]),
+  ];
   if (ethertype) return Buffer.from([...head, ...u16(ethertype), ...mark]);
   if (!arp) return Buffer.from([...head, ...u16(familyOf(src) === 4 ? 0x0800 : 0x86dd), ...ipPacket(packet, mark)]);
   const sender = [...macToBytes(arp.senderMac ?? srcMac), ...ipToBytes(src)];
@@ -151,8 +156,9 @@ export class Wire {
   /**
    * Sends the packets, and returns each one's frame as it reached the other wire, if it did. ARP probes follow them,
    * which every filter passes: once those are through, nothing is still on its way, and no timeout has to tell.
+   * `prober` sends them, if this wire's untagged frames do not reach the other.
    */
-  async sendTo(other: Wire, packets: readonly Packet[]): Promise<(Buffer | undefined)[]> {
+  async sendTo(other: Wire, packets: readonly Packet[], prober: Wire = this): Promise<(Buffer | undefined)[]> {
     const results: (Buffer | undefined)[] = [];
     for (let start = 0; start < packets.length; start += BATCH) {
       other.drain();
@@ -163,7 +169,7 @@ export class Wire {
         const probes: Buffer[] = [];
         await waitFor(async () => {
           probes.push(
-            this.send({ srcMac: this.mac, dstMac: BROADCAST_MAC, src: "0.0.0.0", dst: "192.0.2.255", arp: {} }),
+            prober.send({ srcMac: prober.mac, dstMac: BROADCAST_MAC, src: "0.0.0.0", dst: "192.0.2.255", arp: {} }),
           );
           await Bun.sleep(3);
           seen.push(...other.drain());

@@ -43,6 +43,10 @@ export interface GuestOptions {
   ip?: string | string[];
   gateway?: string | string[];
   mtu?: number;
+  /** The trunk's bridge, for a parent. */
+  bridge?: string;
+  /** Makes it a subport: `node` is then its parent's guest, which tags its frames. */
+  vlan?: number;
 }
 
 const repeat = (flag: string, values: unknown) => [values ?? []].flat().flatMap((value) => [flag, String(value)]);
@@ -146,8 +150,8 @@ export class Lab {
   }
 
   /** Moves a guest, or with a `mac` makes a new one. */
-  async plug(guest: string, node: string, { portId, mac, ip, gateway, mtu }: GuestOptions = {}): Promise<Machine> {
-    const flags = Object.entries({ "port-id": portId, mac, ip, gateway, mtu });
+  async plug(guest: string, node: string, { portId, ...settings }: GuestOptions = {}): Promise<Machine> {
+    const flags = Object.entries({ "port-id": portId, ...settings });
     await this.command([
       "plug",
       guest,
