@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { DeviceOwner, field, SCHEMAS } from "nucleon/internal";
+import { DeviceOwner, field, isRouted, SCHEMAS } from "nucleon/internal";
 import * as z from "zod";
 import { chosenDomain } from "../../dhcp/index.ts";
 import { conflict } from "../api/errors.ts";
@@ -8,9 +8,10 @@ import type { Calls, Context } from "../api/types.ts";
 import { AgentType } from "../resources/liveness.ts";
 import { addPort, removePort, savePort } from "../resources/port-store.ts";
 import { ports } from "../resources/ports.ts";
+import { subnetsAt } from "../resources/routed-networks.ts";
 import { RESERVED_DHCP_PORT, scheduleWaiting } from "../resources/scheduling.ts";
 import { subnets } from "../resources/subnets.ts";
-import type { Network } from "../storage/tables.ts";
+import type { Network, Subnet } from "../storage/tables.ts";
 import { allOf, is } from "../storage/transaction.ts";
 import { host, ids, reads, writes } from "./call.ts";
 
@@ -24,14 +25,18 @@ const servedBy = ({ db }: Context, where: string, id?: string): Promise<Network[
     ]),
   );
 
-async function infoOf(context: Context, network: Network): Promise<object> {
+async function infoOf(context: Context, network: Network, host: string): Promise<object> {
   const where = { network_id: network.id };
+  const all = await context.db.all("subnets", where);
+  const local = isRouted(all) ? await subnetsAt(context.db, host, all) : all;
+  const bodiesOf = async (rows: Subnet[]): Promise<object[]> =>
+    (await present(context, subnets, rows)).map((body, index) => ({ ...body, segment_id: rows[index]?.segment_id }));
   return {
     ...pick(network, "id", "project_id", "admin_state_up", "mtu"),
     dns_domain: network.dns_domain ?? chosenDomain(context.config),
     tenant_id: network.project_id,
-    subnets: await present(context, subnets, await context.db.all("subnets", where)),
-    non_local_subnets: [],
+    subnets: await bodiesOf(local),
+    non_local_subnets: await bodiesOf(all.filter((subnet) => !local.includes(subnet))),
     ports: await present(context, ports, await context.db.all("ports", where)),
   };
 }
@@ -44,14 +49,14 @@ export const dhcpCalls: Calls = {
   get_active_networks_info: writes({ host }, async (context, args) => {
     await scheduleWaiting(context, AgentType.DHCP);
     const answer = [];
-    for (const network of await servedBy(context, args.host)) answer.push(await infoOf(context, network));
+    for (const network of await servedBy(context, args.host)) answer.push(await infoOf(context, network, args.host));
     return answer;
   }),
 
   /** Null for a network that has gone, or has left the host: an old message must not bring it back. */
   get_network_info: reads({ host, network_id: field.id }, async (context, args) => {
     const [network] = await servedBy(context, args.host, args.network_id);
-    return network && infoOf(context, network);
+    return network && infoOf(context, network, args.host);
   }),
 
   create_dhcp_port: writes({ host, port }, async (context, args) => {

@@ -1,7 +1,7 @@
 import { DeviceOwner, indexBy, isTunnelType, same, unique } from "nucleon/internal";
 import type { Context } from "../api/types.ts";
-import { tunnelTypesOf } from "../resources/binding.ts";
 import { AgentType } from "../resources/liveness.ts";
+import { tunnelTypesOf } from "../resources/network-segments.ts";
 import { INTERFACE_OWNERS } from "../resources/router-ports.ts";
 import { SEGMENT, TYPE } from "../resources/segments.ts";
 import type { Agent, Port } from "../storage/tables.ts";

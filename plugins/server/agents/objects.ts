@@ -1,37 +1,42 @@
 // The core's resources as versioned objects.
 
-import { DeviceOwner, indexBy, unique } from "nucleon/internal";
+import { DeviceOwner, unique } from "nucleon/internal";
 import { agentFields } from "../api/hooks.ts";
 import { pick } from "../api/resource.ts";
 import type { Context, View } from "../api/types.ts";
+import { segmentAt, segmentsOf, switchOn } from "../resources/network-segments.ts";
 import { hostsOf } from "../resources/router-ports.ts";
-import { PHYSNET, SEGMENT, TYPE } from "../resources/segments.ts";
-import type { Agent, Network, Port, Subnet } from "../storage/tables.ts";
+import type { Agent, Network, Port, Segment, Subnet } from "../storage/tables.ts";
 import type { Transaction } from "../storage/transaction.ts";
 import { activeOn } from "./l2population.ts";
 import { standardFields, versioned } from "./versioned.ts";
 
-const segmentObject = (network: Network): object =>
-  versioned("NetworkSegment", "1.0", {
-    id: network.id,
-    network_id: network.id,
-    network_type: network[TYPE],
-    physical_network: network[PHYSNET],
-    segmentation_id: network[SEGMENT],
-  });
+const segmentObject = (segment: Segment): object =>
+  versioned(
+    "NetworkSegment",
+    "1.0",
+    pick(segment, "id", "network_id", "network_type", "physical_network", "segmentation_id"),
+  );
 
-const networkObject = (network: Network, added: View): object =>
+const segmentsByNetwork = async (db: Transaction, ids: string[]): Promise<Map<string, Segment[]>> =>
+  Map.groupBy(await segmentsOf(db, unique(ids)), ({ network_id }) => network_id);
+
+const networkObject = (network: Network, segments: readonly Segment[], added: View): object =>
   versioned("Network", "1.1", {
     ...standardFields(network),
     ...pick(network, "status", "admin_state_up", "shared", "mtu"),
     ...added,
     security: versioned("NetworkPortSecurity", "1.0", pick(network, "id", "port_security_enabled")),
-    segments: [segmentObject(network)],
+    segments: segments.map(segmentObject),
   });
 
 export async function networkObjects(context: Context, networks: Network[]): Promise<object[]> {
   const added = await agentFields(context, "networks", networks);
-  return networks.map((network) => networkObject(network, added(network)));
+  const segments = await segmentsByNetwork(
+    context.db,
+    networks.map(({ id }) => id),
+  );
+  return networks.map((network) => networkObject(network, segments.get(network.id) ?? [], added(network)));
 }
 
 export const subnetObject = (subnet: Subnet): object =>
@@ -46,6 +51,7 @@ export const subnetObject = (subnet: Subnet): object =>
       "enable_dhcp",
       "ipv6_ra_mode",
       "ipv6_address_mode",
+      "segment_id",
     ),
     allocation_pools: subnet.allocation_pools.map((pool) => versioned("IPAllocationPool", "1.0", pool)),
     dns_nameservers: subnet.dns_nameservers.map((address, order) =>
@@ -55,7 +61,12 @@ export const subnetObject = (subnet: Subnet): object =>
   });
 
 /** `routerHosts` are where a distributed interface's router runs, or an HA router's port stands. Each gets a binding. */
-function portObject(port: Port, network: Network, routerHosts: readonly string[], added: View): object {
+function portObject(
+  port: Port,
+  segmentOn: (host: string) => Segment,
+  routerHosts: readonly string[],
+  added: View,
+): object {
   const binding = (name: string, host: string, vif_type: string, status: string): object =>
     versioned(name, "1.0", {
       port_id: port.id,
@@ -82,7 +93,12 @@ function portObject(port: Port, network: Network, routerHosts: readonly string[]
       binding("DistributedPortBinding", host, "ovs", activeOn(port).includes(host) ? "ACTIVE" : "DOWN"),
     ),
     binding_levels: boundOn.map((host) =>
-      versioned("PortBindingLevel", "1.1", { host, level: 0, driver: "openvswitch", segment: segmentObject(network) }),
+      versioned("PortBindingLevel", "1.1", {
+        host,
+        level: 0,
+        driver: "openvswitch",
+        segment: segmentObject(segmentOn(host)),
+      }),
     ),
   });
 }
@@ -90,16 +106,22 @@ function portObject(port: Port, network: Network, routerHosts: readonly string[]
 export async function portObjects(context: Context, ports: Port[]): Promise<object[]> {
   const { db } = context;
   const added = await agentFields(context, "ports", ports);
-  const networks = indexBy(
-    await db.all("networks", { id: unique(ports.map((port) => port.network_id)) }),
-    ({ id }) => id,
+  const segments = await segmentsByNetwork(
+    db,
+    ports.map(({ network_id }) => network_id),
   );
   const objects = [];
   for (const port of ports) {
     const router =
       port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE ? await db.find("routers", port.device_id) : undefined;
     const hosts = router ? unique([...(await hostsOf(db, router)), ...port.wired_on]) : port.carried_on;
-    objects.push(portObject(port, networks.get(port.network_id) as Network, hosts, added(port)));
+    const [first, ...others] = segments.get(port.network_id) as [Segment, ...Segment[]];
+    const bound = new Map<string, Segment | undefined>();
+    for (const host of others.length > 0 ? [port["binding:host_id"], ...hosts] : []) {
+      const agent = await switchOn(db, host);
+      bound.set(host, agent && (await segmentAt(db, port, agent)));
+    }
+    objects.push(portObject(port, (host) => bound.get(host) ?? first, hosts, added(port)));
   }
   return objects;
 }

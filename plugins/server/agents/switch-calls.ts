@@ -2,7 +2,7 @@ import { DeviceOwner, field, opt } from "nucleon/internal";
 import * as z from "zod";
 import { present } from "../api/resource.ts";
 import type { ApiPlugin, Call, Calls, Context, Pull } from "../api/types.ts";
-import { tunnelTypesOf } from "../resources/binding.ts";
+import { tunnelTypesOf } from "../resources/network-segments.ts";
 import { freeMac, savePort } from "../resources/port-store.ts";
 import { ports, withAddress } from "../resources/ports.ts";
 import type { Port } from "../storage/tables.ts";

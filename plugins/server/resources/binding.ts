@@ -1,9 +1,9 @@
-import { DeviceOwner, isRecord, isTunnelType } from "nucleon/internal";
+import { DeviceOwner } from "nucleon/internal";
 import { hooksOf } from "../api/plugins.ts";
 import type { Context } from "../api/types.ts";
-import type { Agent, Network, Port } from "../storage/tables.ts";
-import { AgentType, isAlive } from "./liveness.ts";
-import { PHYSNET, TYPE } from "./segments.ts";
+import type { Port } from "../storage/tables.ts";
+import { isAlive } from "./liveness.ts";
+import { segmentAt, switchOn } from "./network-segments.ts";
 
 type Binding = Pick<Port, "binding:vif_type" | "binding:vif_details">;
 
@@ -13,24 +13,14 @@ const without = (type: Binding["binding:vif_type"]): Binding => ({
 });
 export const UNBOUND = without("unbound");
 
-export const tunnelTypesOf = ({ configurations: { tunnel_types } }: Agent): unknown[] =>
-  Array.isArray(tunnel_types) ? tunnel_types : [];
-
-function reaches(agent: Agent, network: Network): boolean {
-  const [type, mappings] = [network[TYPE], agent.configurations.bridge_mappings];
-  if (isTunnelType(type)) return tunnelTypesOf(agent).includes(type);
-  return type === "local" || (isRecord(mappings) && Object.hasOwn(mappings, network[PHYSNET] ?? ""));
-}
-
-/** A port binds where a live switch reaches its network. */
+/** A port binds where a live switch reaches its segment. */
 export async function bindingOf(context: Context, port: Port): Promise<Binding> {
   const { db, config, plugins } = context;
   const host = port["binding:host_id"];
   if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE) return without("distributed");
   if (host === "") return UNBOUND;
-  const agent = await db.first("agents", { agent_type: AgentType.OVS, host });
-  if (!agent || !isAlive(config, agent) || !reaches(agent, await db.get("networks", port.network_id)))
-    return without("binding_failed");
+  const agent = await switchOn(db, host);
+  if (!agent || !isAlive(config, agent) || !(await segmentAt(db, port, agent))) return without("binding_failed");
   const { ovs_hybrid_plug = false, datapath_type = "system", integration_bridge = "br-int" } = agent.configurations;
   const bridges = await Array.fromAsync(hooksOf(plugins, "ports"), (hooks) => hooks.bridgeOf?.(context, port));
   return {

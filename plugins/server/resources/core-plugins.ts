@@ -6,6 +6,7 @@ import { ports } from "./ports.ts";
 import { quotaRoutes } from "./quotas.ts";
 import { interfaceRoutes } from "./router-interfaces.ts";
 import { extraRouteRoutes, routers } from "./routers.ts";
+import { segmentsPlugin } from "./segments-plugin.ts";
 import { subnets } from "./subnets.ts";
 
 const core: ApiPlugin = {
@@ -25,6 +26,7 @@ const core: ApiPlugin = {
     extra_dhcp_opt: "DHCP options on ports",
     "filter-validation": "Unknown filters are refused",
     "ip-substring-filtering": "Filtering ports by a part of an address",
+    "multi-provider": "Networks of several segments",
     "net-mtu": "Network MTU",
     "net-mtu-writable": "Setting a network's MTU",
     pagination: "Pagination",
@@ -61,4 +63,4 @@ const router: ApiPlugin = {
   },
 };
 
-export const CORE_PLUGINS: readonly ApiPlugin[] = [core, router];
+export const CORE_PLUGINS: readonly ApiPlugin[] = [core, router, segmentsPlugin];

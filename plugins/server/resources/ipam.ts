@@ -20,9 +20,10 @@ import { badRequest, conflict, invalid, notFound } from "../api/errors.ts";
 import type { Context } from "../api/types.ts";
 import type { Port, Subnet } from "../storage/tables.ts";
 import type { Condition, Transaction } from "../storage/transaction.ts";
+import { type PlacedPort, subnetsFor } from "./routed-networks.ts";
 
 export type WantedIp = Partial<FixedIp>;
-type Holder = Pick<Port, "id" | "network_id" | "mac_address" | "device_owner">;
+type Holder = Pick<Port, "id" | "mac_address"> & PlacedPort;
 
 const ordinalOf = (value: bigint): string => value.toString(16).padStart(32, "0");
 const numberOf = ({ ordinal }: { ordinal: string }): bigint => BigInt(`0x${ordinal}`);
@@ -136,12 +137,13 @@ async function usualAddresses(db: Transaction, port: Holder, subnets: readonly S
 
 /** The addresses for a port that asks for `wanted` and, unless it is new, has `held`. Saving the port is what claims them. */
 export async function chooseAddresses(
-  { db }: Context,
+  context: Context,
   port: Holder,
   wanted: readonly WantedIp[] | undefined,
   held?: readonly FixedIp[],
 ): Promise<FixedIp[]> {
-  const subnets = await db.all("subnets", { network_id: port.network_id });
+  const { db } = context;
+  const subnets = await subnetsFor(context, port, wanted, held);
   if (!wanted) return usualAddresses(db, port, subnets);
   const follows = (subnet: Subnet): boolean => isAutoAddressed(subnet) && !isRouterInterface(port);
   const isHeld = (subnet: Subnet, ip?: string): boolean =>

@@ -1,15 +1,26 @@
 import { sql } from "kysely";
-import { DeviceOwner, defaultMtu, field, mtuFaults, placementFaults, SCHEMAS, unique } from "nucleon/internal";
-import { computed, flag, mutable, readOnly, standard, unsupported } from "../api/attributes.ts";
-import { conflict, invalid } from "../api/errors.ts";
+import {
+  asProvider,
+  DeviceOwner,
+  defaultMtu,
+  field,
+  mtuFaults,
+  type Provider,
+  placementFaults,
+  SCHEMAS,
+  unique,
+} from "nucleon/internal";
+import { computed, fixed, flag, mutable, readOnly, standard, unsupported } from "../api/attributes.ts";
+import { badRequest, conflict, invalid } from "../api/errors.ts";
 import { refuseFaults } from "../api/faults.ts";
 import { pluginColumns } from "../api/hooks.ts";
 import { removeRow } from "../api/references.ts";
-import { pick, resource } from "../api/resource.ts";
-import type { Context } from "../api/types.ts";
-import type { Network } from "../storage/tables.ts";
+import { newStandard, pick, resource } from "../api/resource.ts";
+import type { Context, View } from "../api/types.ts";
+import type { Network, Segment } from "../storage/tables.ts";
 import { allOf, is } from "../storage/transaction.ts";
 import { NETWORK } from "./lookups.ts";
+import { addSegment, segmentsOf } from "./network-segments.ts";
 import { removePort } from "./port-store.ts";
 import { PHYSNET, reserveSegment, SEGMENT, TYPE, underlayOf } from "./segments.ts";
 
@@ -43,6 +54,11 @@ async function checkStillUsable({ db }: Context, network: Network, before: Netwo
     throw conflict("InvalidSharedSetting", "Other projects have ports on the network, so it must stay shared.");
 }
 
+const providerView = (segments: readonly Segment[]): View =>
+  segments.length > 1
+    ? { [TYPE]: undefined, [PHYSNET]: undefined, [SEGMENT]: undefined, segments: segments.map(asProvider) }
+    : {};
+
 export const networks = resource({
   ...NETWORK,
   path: "networks",
@@ -62,7 +78,8 @@ export const networks = resource({
     [SEGMENT]: mutable(shape[SEGMENT], { admin: "see", invalid: "InvalidInput" }),
     availability_zones: computed(),
     availability_zone_hints: unsupported("scheduling by availability zone", { constant: [] }),
-    segments: unsupported("a network of several segments"),
+    /** Replies have it in place of the `provider:` fields, where there are several. */
+    segments: fixed(shape.segments, { admin: "see", computed: true }),
     vlan_transparent: unsupported("VLAN transparency"),
     /** Replies have it only while it is set. */
     dns_domain: mutable(field.orNull(field.dnsName)),
@@ -87,10 +104,18 @@ export const networks = resource({
       .execute();
     const subnetsOf = Map.groupBy(subnets, (subnet) => subnet.network_id);
     const zonesOf = Map.groupBy(zones, (zone) => zone.network_id);
+    const segmentsBy = Map.groupBy(
+      await segmentsOf(
+        db,
+        rows.map(({ id }) => id),
+      ),
+      (segment) => segment.network_id,
+    );
     const created = new Set(db.changes("networks").flatMap(({ id, before }) => (before ? [] : id)));
     return (network) => ({
       subnets: (subnetsOf.get(network.id) ?? []).map(({ id }) => id),
       availability_zones: unique((zonesOf.get(network.id) ?? []).flatMap((zone) => zone.availability_zone ?? [])),
+      ...providerView(segmentsBy.get(network.id) ?? []),
       dns_domain: network.dns_domain ?? undefined,
       // As in Neutron, an internal network has it only in the reply to its creation.
       is_default: network["router:external"] || created.has(network.id) ? network.is_default : undefined,
@@ -100,7 +125,12 @@ export const networks = resource({
   async create(context, values, base) {
     const { db, config } = context;
     const added = await pluginColumns(context, "networks", values, base);
-    const provider = await reserveSegment(context, values[TYPE], values[PHYSNET], values[SEGMENT]);
+    if (values.segments?.length && (values[TYPE] || values[PHYSNET] || values[SEGMENT]))
+      throw badRequest("SegmentsSetInConjunctionWithProviders", "Give either segments or the provider: fields.");
+    const reserve = (asked: Partial<Provider> & Omit<Provider, typeof TYPE>) =>
+      reserveSegment(context, asked[TYPE], asked[PHYSNET], asked[SEGMENT]);
+    const [first = values, ...others] = values.segments ?? [];
+    const provider = await reserve(first);
     const network: Network = {
       ...base,
       ...pick(values, "name", "admin_state_up", "shared", "port_security_enabled", "router:external", "is_default"),
@@ -111,7 +141,15 @@ export const networks = resource({
       ...added,
     };
     await checkNetwork(context, network);
-    return db.insert("networks", network);
+    await db.insert("networks", network);
+    const segmentBase = (id?: string) => ({
+      ...newStandard(base.project_id, null, id),
+      name: "",
+      network_id: network.id,
+    });
+    await addSegment(context, segmentBase(network.id), provider);
+    for (const other of others) await addSegment(context, segmentBase(), await reserve(other));
+    return network;
   },
 
   async update(context, before, values) {
@@ -134,6 +172,7 @@ export const networks = resource({
     if (user) throw conflict("NetworkInUse", `Port ${user.id} is still on the network. Delete its ports first.`);
     for (const port of await db.all("ports", { network_id })) await removePort(context, port);
     for (const subnet of await db.all("subnets", { network_id })) await removeRow(context, "subnets", subnet);
+    await db.deleteAll("segments", { network_id });
     await db.deleteAll("dhcp_bindings", { network_id });
     await removeRow(context, "networks", network);
   },

@@ -9,6 +9,7 @@ import type { Transaction } from "../storage/transaction.ts";
 import { bindingOf, UNBOUND } from "./binding.ts";
 import { chooseAddresses, claimAddresses, type WantedIp } from "./ipam.ts";
 import { faultyIds } from "./node-faults.ts";
+import { isRoutedNetwork, refuseRouterOn } from "./routed-networks.ts";
 
 // Every port is made, changed and removed here, whoever asks: a client, a router or an agent.
 
@@ -71,6 +72,7 @@ export async function addPort(
     allowed_address_pairs: [],
     extra_dhcp_opts: [],
     dns_name: null,
+    ip_allocation: fixed_ips?.length === 0 ? "none" : "immediate",
     "binding:host_id": "",
     "binding:vnic_type": "normal",
     "binding:profile": {},
@@ -84,6 +86,8 @@ export async function addPort(
     mac_address: fields.mac_address ?? (await freePortMac(context)),
   };
   port.fixed_ips = await chooseAddresses(context, port, fixed_ips);
+  if (!fixed_ips && port.fixed_ips.length === 0 && (await isRoutedNetwork(db, port.network_id)))
+    port.ip_allocation = "deferred";
   port.awaits_dhcp = await needsLease(db, port);
   await db.insert("ports", Object.assign(port, await bindingOf(context, port), { status: statusOf(port) }));
   await claimAddresses(db, port, true);
@@ -97,8 +101,18 @@ export async function savePort(context: Context, row: Port, { fixed_ips, ...fiel
   const port = { ...before, ...withoutUndefined(fields) };
   const differs = (...names: (keyof Port)[]): boolean => names.some((name) => !same(port[name], before[name]));
   if (differs("mac_address")) await requireFreeMac(db, port.network_id, port.mac_address);
-  if (fixed_ips || differs("mac_address"))
-    port.fixed_ips = await chooseAddresses(context, port, fixed_ips ?? before.fixed_ips, before.fixed_ips);
+  const arrives =
+    differs("binding:host_id") && port["binding:host_id"] !== "" && (await isRoutedNetwork(db, port.network_id));
+  const isDue = arrives && !fixed_ips && before.ip_allocation === "deferred" && before.fixed_ips.length === 0;
+  if (fixed_ips || differs("mac_address") || arrives)
+    port.fixed_ips = await chooseAddresses(
+      context,
+      port,
+      isDue ? undefined : (fixed_ips ?? before.fixed_ips),
+      before.fixed_ips,
+    );
+  port.awaits_dhcp ||= isDue;
+  if (differs("device_owner")) await refuseRouterOn(db, port);
   const isMoved =
     differs("binding:host_id") ||
     (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE) !== (before["binding:vif_type"] === "distributed");

@@ -3,6 +3,7 @@ import { DeviceOwner } from "nucleon/internal";
 import type { Context } from "../api/types.ts";
 import { serverOpt } from "../options.ts";
 import type { Agent, Router, Rows } from "../storage/tables.ts";
+import { dhcpAreas } from "./dhcp-areas.ts";
 import { removeHaAgent, scheduleHaRouter, scheduleHaRouters } from "./ha-scheduling.ts";
 import { AgentType, availableAgents, canCarry, isAlive, isDrained } from "./liveness.ts";
 import { savePort } from "./port-store.ts";
@@ -41,25 +42,26 @@ export async function unhostNetwork(context: Context, binding: Rows["dhcp_bindin
   await releaseWaitingPorts(context, network_id);
 }
 
-const unusedAgents = async (context: Context, bindings: readonly Rows["dhcp_bindings"][]): Promise<Agent[]> =>
-  byLoad(
-    context,
-    (await availableAgents(context, AgentType.DHCP)).filter(
-      ({ id }) => !bindings.some(({ agent_id }) => agent_id === id),
-    ),
-    "dhcp_bindings",
-  );
+/** For each part of a network that needs DHCP: the agents that serve it, and the others that could, the least busy first. */
+async function dhcpAgentsOf(context: Context, network_id: string): Promise<Record<"serving" | "unused", Agent[]>[]> {
+  const { db } = context;
+  const bound = (await db.all("dhcp_bindings", { network_id })).map(({ agent_id }) => agent_id);
+  const unused = (await availableAgents(context, AgentType.DHCP)).filter(({ id }) => !bound.includes(id));
+  const agents = [...(await db.all("agents", { id: bound })), ...(await byLoad(context, unused, "dhcp_bindings"))];
+  return (await dhcpAreas(context, network_id, agents)).map((area) => ({
+    serving: area.filter((agent) => !unused.includes(agent)),
+    unused: area.filter((agent) => unused.includes(agent)),
+  }));
+}
 
-/** Gives a network with a DHCP subnet its number of agents, the least busy first. */
+/** Gives a network with a DHCP subnet its number of agents: on each segment, if it is routed. */
 export async function scheduleNetwork(context: Context, network_id: string): Promise<void> {
   const { db, config } = context;
-  const bindings = await db.all("dhcp_bindings", { network_id });
-  const lacking = config.get(serverOpt.dhcpAgents) - bindings.length;
   if (db.changes("subnets").some(({ before, after }) => before?.enable_dhcp && !after?.enable_dhcp))
     await releaseWaitingPorts(context, network_id);
-  if (lacking <= 0 || !(await db.first("subnets", { network_id, enable_dhcp: true }))) return;
-  for (const agent of (await unusedAgents(context, bindings)).slice(0, lacking))
-    await hostNetwork(context, network_id, agent);
+  for (const { serving, unused } of await dhcpAgentsOf(context, network_id))
+    for (const agent of unused.slice(0, Math.max(0, config.get(serverOpt.dhcpAgents) - serving.length)))
+      await hostNetwork(context, network_id, agent);
 }
 
 /** Schedules a router without HA to an agent, or to none. On a disabled agent it runs nowhere, and is DOWN. */
@@ -92,8 +94,11 @@ async function moveNetworks(context: Context, agentIds: readonly string[]): Prom
   const { db } = context;
   const available = await availableAgents(context, AgentType.DHCP);
   for (const binding of await db.all("dhcp_bindings", { agent_id: available.length > 0 ? agentIds : [] })) {
-    const [successor] = await unusedAgents(context, await db.all("dhcp_bindings", { network_id: binding.network_id }));
+    const areas = await dhcpAgentsOf(context, binding.network_id);
+    const area = areas.find(({ serving }) => serving.some(({ id }) => id === binding.agent_id));
+    const [successor] = area?.unused ?? [];
     if (successor) await hostNetwork(context, binding.network_id, successor);
+    else if (area && !available.some(({ id }) => area.serving.some((agent) => agent.id === id))) continue;
     // Without a successor, every available agent serves it already. Guests must no longer be told of this one.
     await unhostNetwork(context, binding);
   }
@@ -125,6 +130,10 @@ export async function scheduleWaiting(context: Context, agentType: string): Prom
     for (const router of await db.all("routers", { agent_id: null, ha: false })) await scheduleRouter(context, router);
     await scheduleHaRouters(context);
   }
+  // A switch's mappings say on which segment its host's DHCP agent is.
+  const isRouted = sql<boolean>`id in (select network_id from subnets where enable_dhcp and segment_id is not null)`;
+  if (agentType === AgentType.OVS || agentType === AgentType.DHCP)
+    for (const { id } of await db.all("networks", isRouted)) await scheduleNetwork(context, id);
   if (agentType !== AgentType.DHCP) return;
   await moveNetworks(context, leaving);
   const isShort = sql<boolean>`id in (select network_id from subnets where enable_dhcp)

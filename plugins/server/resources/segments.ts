@@ -1,5 +1,6 @@
 import { sql } from "kysely";
 import {
+  asSegment,
   type Config,
   MAX_SEGMENT,
   type NetworkType,
@@ -39,13 +40,21 @@ async function freeSegment(
   { physnet, first, last }: SegmentRange,
 ): Promise<number | undefined> {
   if (first === undefined || last === undefined) return undefined;
-  const segment = sql.ref<number>(SEGMENT);
-  const inRange = allOf([is(TYPE, type), is(PHYSNET, physnet), sql`${segment} between ${first} and ${last}`]);
-  const [top] = await db.select("networks", inRange, { order: [sql`${segment} desc`], limit: 1 });
-  const next = (top?.[SEGMENT] ?? first - 1) + 1;
+  const inRange = allOf([
+    is("network_type", type),
+    is("physical_network", physnet),
+    sql`segmentation_id between ${first} and ${last}`,
+  ]);
+  const [top] = await db.select("segments", inRange, { order: [sql`segmentation_id desc`], limit: 1 });
+  const next = (top?.segmentation_id ?? first - 1) + 1;
   if (next <= last) return next;
-  const used = await db.query.selectFrom("networks").select(SEGMENT).where(inRange).orderBy(SEGMENT).execute();
-  const gap = used.findIndex((row, index) => row[SEGMENT] !== first + index);
+  const used = await db.query
+    .selectFrom("segments")
+    .select("segmentation_id")
+    .where(inRange)
+    .orderBy("segmentation_id")
+    .execute();
+  const gap = used.findIndex((row, index) => row.segmentation_id !== first + index);
   return gap < 0 ? undefined : first + gap;
 }
 
@@ -92,6 +101,7 @@ export async function reserveSegment(
   refuseFaults(providerFaults(isAllocated ? sample : asked));
   requireConfigured(context, type, physnet);
   if (isAllocated) return allocate(context, [type], physnet);
-  refuseFaults(segmentFaults(asked, await db.first("networks", asked)));
+  const holder = await db.first("segments", asSegment(asked));
+  refuseFaults(segmentFaults(asked, holder && (await db.get("networks", holder.network_id))));
   return asked;
 }

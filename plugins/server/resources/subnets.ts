@@ -39,8 +39,11 @@ const faultsOf = (context: Context, subnet: Subnet): Fault[] => [
 ];
 
 /** Adds a new SLAAC subnet's address to the network's ports, since VMs configure it in any case. */
-async function addAutomaticAddresses(context: Context, { id, network_id }: Subnet): Promise<void> {
-  for (const port of await context.db.all("ports", { network_id })) {
+async function addAutomaticAddresses(context: Context, { id, network_id, segment_id }: Subnet): Promise<void> {
+  const { db } = context;
+  const adjacent = segment_id ? (await db.all("subnets", { network_id, segment_id })).map((one) => one.id) : undefined;
+  for (const port of await db.all("ports", { network_id })) {
+    if (adjacent && !port.fixed_ips.some(({ subnet_id }) => adjacent.includes(subnet_id))) continue;
     if (isRouterPort(port) || port.device_owner === DeviceOwner.FLOATING_IP) continue;
     await savePort(context, port, { fixed_ips: [...port.fixed_ips, { subnet_id: id }] });
   }
@@ -82,7 +85,6 @@ export const subnets = resource({
     ipv6_ra_mode: fixed(shape.ipv6_ra_mode),
     ipv6_address_mode: fixed(shape.ipv6_address_mode),
     service_types: unsupported("a service subnet", { constant: [] }),
-    segment_id: unsupported("a routed provider network"),
   },
   filters: {
     shared: (_, values) =>

@@ -17,17 +17,23 @@ export type Stored<R, Without extends keyof R = never> = Omit<R, "source" | keyo
 export type Status = "ACTIVE" | "DOWN" | "ERROR" | "N/A";
 
 /** The fields that other kinds add to a core resource are columns too. Their plugin declares those that are never absent. */
-export interface Network extends Stored<core.Network, "dns_domain"> {
+export interface Network extends Stored<core.Network, "segment_id" | "dhcp_by_segment" | "dns_domain"> {
   status: Status;
   is_default: boolean;
   dns_domain: string | null;
 }
-export type Subnet = Stored<core.Subnet>;
+export type Segment = Stored<core.NetworkSegment, "hosts" | "derived"> & { segment_index: number };
+export type Subnet = Stored<core.Subnet, "segment_id"> & { segment_id?: string | null };
 
 export interface Port
-  extends Stored<core.Port, "dns_name" | "derived" | "ha_hosts" | "allowed_address_pairs" | "binding:profile"> {
+  extends Stored<
+    core.Port,
+    "ip_allocation" | "dns_name" | "derived" | "ha_hosts" | "allowed_address_pairs" | "binding:profile"
+  > {
   status: Status;
   dns_name: string | null;
+  /** How it came by its addresses, or will: `deferred` stays once it has them. */
+  ip_allocation: "immediate" | "deferred" | "none";
   allowed_address_pairs: { ip_address: string; mac_address: string }[];
   "binding:vnic_type": string;
   "binding:profile": Record<string, unknown>;
@@ -97,6 +103,7 @@ export interface Token {
 /** The tables whose rows have an id, and whose changes a transaction records. Plugins merge theirs in. */
 export interface Rows {
   networks: Network;
+  segments: Segment;
   subnets: Subnet;
   ports: Port;
   routers: Router;

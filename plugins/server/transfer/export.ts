@@ -6,6 +6,7 @@ import type { Context, ResourceType, View } from "../api/types.ts";
 import { carriersAmong } from "../resources/ha-bindings.ts";
 import { AgentType } from "../resources/liveness.ts";
 import type { Agent } from "../storage/tables.ts";
+import { settleSegments } from "./segments.ts";
 
 /** The core's attributes that no request sets, and that a file needs all the same. */
 const KEPT = ["id", "tags", "router_id"];
@@ -75,6 +76,8 @@ export async function exportCloud(context: Context): Promise<Record<string, View
     if (type && !type.unrouted) file[collection] = await entriesOf(context, type, nested?.by);
   }
   file.ports = (file.ports ?? []).filter((port) => port.device_owner !== DeviceOwner.FLOATING_IP);
+
+  await settleSegments(db, file);
 
   const routers = await db.all("routers");
   const carriersOf = await carriersAmong(db, routers);

@@ -48,6 +48,7 @@ import { ports } from "../resources/ports.ts";
 import { routers, setRoutes, settleRouter } from "../resources/routers.ts";
 import { RESERVED_DHCP_PORT } from "../resources/scheduling.ts";
 import type { Standard, Table } from "../storage/tables.ts";
+import { dropOwnSegments, importSegment } from "./segments.ts";
 
 export interface ResolvedFile extends Resolution {
   /** Each resource as it was written, by id, for the fields that mean nothing to a node. */
@@ -274,6 +275,10 @@ export async function importCloud(
       importer.add("networks", (network, { is_default }) =>
         importer.request(networks, network, { is_default, dns_domain: network.dns_domain ?? domain }),
       ),
+    async segments() {
+      await dropOwnSegments(importer);
+      await importer.add("segments", (segment) => importSegment(importer, segment));
+    },
     routers: addRouters,
     // A router's ports need the router, and its gateway and routes need the ports.
     async ports() {

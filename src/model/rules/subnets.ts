@@ -17,7 +17,7 @@ import { type AddressRole, isEdgeOf, roleFaults } from "./addresses.ts";
 import { conflictFault, type Fault, fault } from "./fault.ts";
 import { sizeFaults } from "./limits.ts";
 
-type Fields = Omit<Subnet, keyof Resource>;
+type Fields = Omit<Subnet, keyof Resource | "segment_id">;
 type Pool = Subnet["allocation_pools"][number];
 
 const IPV6_LEAST_MTU = 1280;

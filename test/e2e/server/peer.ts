@@ -21,7 +21,7 @@ const QUOTAS = {
 export const SAME_OPTIONS = {
   "ml2.type_drivers": "vxlan,vlan,flat",
   "ml2_type_vxlan.vni_ranges": "1001:3000",
-  "ml2_type_vlan.network_vlan_ranges": "physnet1:100:199",
+  "ml2_type_vlan.network_vlan_ranges": "physnet1:100:199,rack1,rack2",
   "ml2_type_flat.flat_networks": "physnet1",
 };
 
@@ -30,9 +30,10 @@ export function startNeutron(lab: Lab): Promise<Neutron> {
   const paste = readFileSync("/usr/share/neutron-common/api-paste.ini", "utf8");
   return Neutron.start(lab, "ctl", {
     DEFAULT: {
-      service_plugins: "router,metering,qos,port_forwarding",
+      service_plugins: "router,segments,metering,qos,port_forwarding",
       api_paste_config: lab.file("api-paste.ini", paste.replace(" fake_project_id ", " keystonecontext ")),
     },
+    ml2_type_vlan: { network_vlan_ranges: SAME_OPTIONS["ml2_type_vlan.network_vlan_ranges"] },
     quotas: QUOTAS,
   });
 }

@@ -1,6 +1,7 @@
 import { agents } from "./agent-steps.ts";
 import { networks, ports, subnets } from "./core-steps.ts";
 import { portForwardings } from "./forwarding-steps.ts";
+import { segments } from "./segment-steps.ts";
 import { meteringAndQos, projects, routers, securityGroups } from "./service-steps.ts";
 
 export const STEPS = [
@@ -13,4 +14,5 @@ export const STEPS = [
   projects,
   portForwardings,
   agents,
+  segments,
 ].flat();

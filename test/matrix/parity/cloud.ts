@@ -82,6 +82,7 @@ export class ParityCloud extends Site {
       const l3 = { agent: { extensions: L3_EXTENSIONS } };
       await cloud.neutron.prepareNode(node, node.name === "n1" ? "dvr_snat" : "dvr", { l3 }, ...own);
     }
+    for (const { prepare } of scenarios) await prepare?.(lab);
     await Promise.all(lab.nodes.map(({ name }) => cloud.startAgents(name, runBy)));
     const count = Object.values(AGENTS).flat().length;
     await waitFor(async () => (await cloud.aliveAgents()).length === count, `${count} agents`, 280);
