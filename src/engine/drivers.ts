@@ -4,6 +4,7 @@ import { planConnections } from "../ip-lib/connections-driver.ts";
 import { planKernel } from "../ip-lib/driver.ts";
 import { planHandovers } from "../ip-lib/handover-driver.ts";
 import { planModules } from "../ip-lib/modules.ts";
+import { planNeutronTc } from "../ip-lib/neutron-tc-driver.ts";
 import { planIptables } from "../iptables-manager/driver.ts";
 import { planIpsets } from "../iptables-manager/ipsets-driver.ts";
 import { hasRuleSets, keepOwnRuleSets } from "../iptables-manager/records.ts";
@@ -11,6 +12,8 @@ import { planSwitchCalls } from "../ovs-lib/calls-driver.ts";
 import { planFlows } from "../ovs-lib/flows-driver.ts";
 import { planFrames } from "../ovs-lib/frames-driver.ts";
 import { planMeters } from "../ovs-lib/meters-driver.ts";
+import { planNeutronQos } from "../ovs-lib/neutron-qos-driver.ts";
+import { disownQueues, planQueues } from "../ovs-lib/queues-driver.ts";
 import { planSwitch } from "../ovs-lib/switch-driver.ts";
 import { planProbes } from "../probes/driver.ts";
 import { unique } from "../util/collections.ts";
@@ -45,6 +48,9 @@ export const DRIVER_OF: Readonly<Record<Kind, Driver>> = {
   handover: { round: 2, plan: planHandovers },
   flows: { round: 3, plan: planFlows, disown: disownFlows },
   meter: { round: 3, plan: planMeters },
+  queue: { round: 3, plan: planQueues, disown: disownQueues },
+  "neutron-qos": { round: 3, plan: planNeutronQos },
+  "neutron-tc": { round: 3, plan: planNeutronTc },
   frame: { round: 3, plan: planFrames },
   "switch-call": { round: 3, plan: planSwitchCalls },
   ipset: { round: 3, plan: planIpsets },

@@ -1,5 +1,6 @@
 import type { DaemonObject, LeasesObject } from "../daemons/objects.ts";
 import { type Index, type Key, RowSet } from "../incremental/row-set.ts";
+import type { NeutronTcObject } from "../ip-lib/neutron-tc-driver.ts";
 import type * as ip from "../ip-lib/objects.ts";
 import type { ChainObject, IpsetObject } from "../iptables-manager/objects.ts";
 import type {
@@ -7,6 +8,8 @@ import type {
   FlowsObject,
   FrameObject,
   MeterObject,
+  NeutronQosObject,
+  QueueObject,
   SwitchCallObject,
   SwitchPortObject,
 } from "../ovs-lib/objects.ts";
@@ -21,6 +24,9 @@ export type HostObject =
   | SwitchPortObject
   | FlowsObject
   | MeterObject
+  | QueueObject
+  | NeutronQosObject
+  | NeutronTcObject
   | FrameObject
   | SwitchCallObject
   | ip.NamespaceObject

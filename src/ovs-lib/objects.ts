@@ -64,6 +64,33 @@ export type MeterObject = { kind: "meter"; bridge: string; id: number } & (
   | { pps: number; burstPackets: number }
 );
 
+/** A port whose NICs send through queues. */
+export interface ShapedPort {
+  name: string;
+  nics: readonly string[];
+  /** The rate of each NIC, which the queues share. */
+  kbps: number;
+  /** Its datapath ignores `set_queue`, so frames are sorted by their source instead. */
+  needsFilters: boolean;
+}
+
+/** A queue that is served first up to its rate, and beyond that shares what is left. `set_queue` selects it by its id. */
+export interface QueueObject {
+  kind: "queue";
+  uplink: ShapedPort;
+  id: number;
+  kbps: number;
+  /** Its frames' sources and VLAN on the wire. */
+  macs: readonly string[];
+  vlan: number | null;
+}
+
+/** A bridge that must lose the policing, queues and meters of Neutron's OVS agent. */
+export interface NeutronQosObject {
+  kind: "neutron-qos";
+  bridge: string;
+}
+
 /** A frame to send by packet-out: once, or in every run until `untilFlow` exists. */
 export interface FrameObject {
   kind: "frame";

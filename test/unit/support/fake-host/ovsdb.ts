@@ -34,6 +34,8 @@ export class FakeOvsdb {
     Controller: [],
     Port: [],
     Interface: [],
+    QoS: [],
+    Queue: [],
   };
   private lastRow = 0;
 
@@ -54,6 +56,7 @@ export class FakeOvsdb {
       if (op === "select") return { rows };
       if (op === "insert") tables[table].push({ ...row, _uuid: ["uuid", `${prefix}-${rest["uuid-name"]}`] });
       else if (op === "update") for (const one of rows) Object.assign(one, row);
+      else if (op === "delete") tables[table] = tables[table].filter((one) => !rows.includes(one));
       else if (op === "mutate")
         for (const one of rows)
           for (const [column, mutator, operand] of mutations) one[column] = mutated(one[column], mutator, operand);
