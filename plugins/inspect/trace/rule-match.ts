@@ -99,6 +99,8 @@ const TESTS: Readonly<Record<string, Test>> = {
   "--comment": always,
   "--limit": always,
   "--limit-burst": always,
+  // The traced packet is within any rate.
+  "--hashlimit-above": () => false,
   "--sport": (list, { packet }) => inPorts(list, packet.srcPort),
   "--dport": (list, { packet }) => inPorts(list, packet.dstPort),
   "--sports": (list, { packet }) => inPorts(list, packet.srcPort),
