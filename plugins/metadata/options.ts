@@ -30,6 +30,12 @@ export const metadataOptions = {
   clientKey: option("DEFAULT.nova_client_priv_key", file, "", "The key of that certificate."),
   inRouters: option("DEFAULT.enable_metadata_proxy", as.boolean, "true", "Run a metadata proxy in each router."),
   routerPort: option("DEFAULT.metadata_port", port, "9697", "The port on which a router's proxy listens."),
+  antiSpoofing: option(
+    "DEFAULT.metadata_anti_spoofing",
+    as.optional(as.boolean),
+    "",
+    "Keep guests from using metadata in a neighbour's name; by default on wherever metadata is offered.",
+  ),
   socket: option(
     "DEFAULT.metadata_proxy_socket",
     file,

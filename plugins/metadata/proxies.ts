@@ -19,6 +19,7 @@ import {
 import { type DhcpServer, dhcpServers } from "../dhcp/index.ts";
 import { hasIpv6, inEachNamespace, interfaceDevice, type NamespaceInstance, routerNamespaces } from "../l3/index.ts";
 import { agentSettings, metadataOptions, offersMetadata } from "./options.ts";
+import { rateLimitOf } from "./rate-limit.ts";
 import { METADATA_IP, proxiesMetadata } from "./routes.ts";
 
 export const PLACE_HEADER = { router: "X-Neutron-Router-ID", network: "X-Neutron-Network-ID" } as const;
@@ -77,6 +78,7 @@ const isNumber = (text: string): boolean => /^\d+$/.test(text);
 
 function configuration(node: Node, proxy: MetadataProxy): string {
   const { socket, user, group } = agentSettings(node);
+  const rateLimit = rateLimitOf(node);
   const section = (heading: string, settings: string[]): string[] => [heading, ...settings.map((line) => `  ${line}`)];
   return asFile([
     ...section("global", [
@@ -86,6 +88,7 @@ function configuration(node: Node, proxy: MetadataProxy): string {
       "nbthread 1",
       "maxconn 1024",
     ]),
+    ...rateLimit.tables.flatMap(([heading, settings]) => section(heading, settings)),
     ...section("listen metadata", [
       "mode http",
       ...familiesOf(proxy).map(
@@ -99,6 +102,7 @@ function configuration(node: Node, proxy: MetadataProxy): string {
       "retries 3",
       ...["http-request", "http-keep-alive", "connect", "client"].map((wait) => `timeout ${wait} 30s`),
       "timeout server 32s",
+      ...rateLimit.rules,
       "http-request del-header X-Neutron- -m beg",
       `http-request set-header ${PLACE_HEADER[proxy.serves]} ${quoted(proxy.resource.id)}`,
       "http-request set-header X-Forwarded-For %[src]",

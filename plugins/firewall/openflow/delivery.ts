@@ -22,6 +22,7 @@ import {
   ROUTER_SOLICITATION,
 } from "../control-traffic.ts";
 import type { Guest } from "../guests.ts";
+import { firewallDriverOf } from "../options.ts";
 import { FILTERED_PORT, Flag, Fw, matchOf, RARP, selectPort } from "./layout.ts";
 import { leaveCommitTo } from "./tracking.ts";
 
@@ -51,6 +52,10 @@ function toUplink(node: Node, { network, vlan }: Guest): Action[] {
 /** Delivers a copy to the guest, through its own filter. */
 const copyTo = (guest: Guest): Action[] =>
   guest.filter ? [selectPort(guest, Flag.COPY), resubmit(Fw.TRACK)] : [output(guest.device.name)];
+
+/** Delivers an untagged IP packet to this guest alone, whatever its MAC, and through the filter that flows have for it. */
+export const deliverTo = (node: Node, guest: Guest): Action[] =>
+  copyTo(guest.linuxBridge || firewallDriverOf(node.config) === "noop" ? { ...guest, filter: undefined } : guest);
 
 /**
  * Sends a copy of multicast through each guest's filter, which flooding would bypass. It is never a reply, so it skips

@@ -1,6 +1,7 @@
 // Interprets the table lookups of an `ofproto/trace`: filtering, routing, NAT and the cause of a drop.
 import { ipFromNumber, labelOf, type Port, Stage, withTableNames } from "nucleon/internal";
 import { FILTERED_PORT, Fw } from "../../firewall/index.ts";
+import { GuardTable } from "../../metadata/index.ts";
 import { FAULT, Fault, ROUTER_BRIDGE, RouterTable } from "../../vpc/index.ts";
 import { DRIFT, dropped, type Ending, type TraceContext } from "./context.ts";
 import type { Packet } from "./packet.ts";
@@ -178,6 +179,8 @@ export class FlowAnalysis {
   private ourFault(lookup: Lookup): string | undefined {
     const { bridge, table } = lookup;
     if (bridge === ROUTER_BRIDGE) return this.flooded ? undefined : this.routerFault(lookup);
+    if (bridge === this.trace.node.integrationBridge && table === GuardTable.METADATA_SOURCE)
+      return `metadata's anti-spoofing drops it, as ${this.packet.src} is not a fixed address of the port that sends it`;
     const isSpoofed = bridge === this.trace.node.integrationBridge && ANTI_SPOOFING.includes(table);
     return isSpoofed && this.subject ? spoofingReason(this.subject, this.packet) : undefined;
   }

@@ -131,10 +131,14 @@ test("a proxy has less than 5 MB of memory to itself", async () => {
 
 test("an address that is no port's own gets nothing", async () => {
   await on("web1").run("ip address add 10.0.1.99/24 dev eth0");
-  expect(await ask("web1", "/", ["--interface", "10.0.1.99"])).toEqual({
+  const fromPair = ["--interface", "10.0.1.99"];
+  await lab.apply(metadataCloud({ metadata_anti_spoofing: false }));
+  expect(await ask("web1", "/", fromPair)).toEqual({
     status: 404,
     text: "No instance has the address 10.0.1.99 here.\n",
   });
+  await lab.apply(metadataCloud());
+  expect((await ask("web1", "/", [...fromPair, "-m1"])).status).toBe(0);
 });
 
 test("a proxy answers at the metadata address alone, and only it can open the agent's socket", async () => {
