@@ -4,6 +4,7 @@
 //   n2       dvr, and all agents but metering
 //   public   flat on physnet1, 203.0.113.0/24 and 2001:db8:ffff::/64, in the address scopes `scope4` and `scope6`
 //   outside  their gateway, which listens on TCP port 80
+//   rack1, rack2  a physical network for each node alone, which `outside` routes too
 //   web      a security group that lets in ICMP, TCP port 80 and its members
 //
 // Each scenario makes its own networks, routers and guests, under names and prefixes that no other uses.
@@ -14,6 +15,7 @@ import { PROVIDER } from "../../e2e/rpc/cloud.ts";
 import { Site } from "../../e2e/rpc/site.ts";
 import { Lab, type Machine, ROOT, waitFor } from "../../e2e/support/lab.ts";
 import { type Ini, Neutron, type PythonAgent } from "../../e2e/support/neutron.ts";
+import { wiring } from "./racks.ts";
 import type { Difference, Release, Scenario } from "./scenario.ts";
 
 export { OUTSIDE } from "../../e2e/rpc/cloud.ts";
@@ -71,7 +73,7 @@ export class ParityCloud extends Site {
 
   static lab(release: Release, nodes = Object.keys(AGENTS)): Promise<Lab> {
     const enter = release === 26 ? join(import.meta.dirname, "../neutron/enter") : undefined;
-    return Lab.up(undefined, { nodes, hosts: ["ctl"], enter });
+    return Lab.up(wiring(nodes), { hosts: ["ctl"], enter });
   }
 
   static async up(lab: Lab, release: Release, runBy: Agents, scenarios: readonly Scenario[]): Promise<ParityCloud> {

@@ -4,21 +4,32 @@ import type { ParityCloud } from "./cloud.ts";
 import type { Scenario } from "./scenario.ts";
 
 const RACKS = [1, 2];
+const mappingsOf = (node: string) => `physnet1:br-ex,rack${node.at(-1)}:br-rack`;
 export const gatewayOf = (rack: number) => `10.140.${rack}.1`;
 
-async function cable(lab: Lab): Promise<void> {
-  const outside = lab.on("outside");
-  for (const rack of RACKS) {
-    const node = lab.on(`n${rack}`);
-    const ends = `name eth-rack netns ${node.info.pid} type veth peer name rack${rack} netns ${outside.info.pid}`;
-    await lab.on("fabric").run(`ip link add ${ends}`);
-    await outside.sh(`ip address add ${gatewayOf(rack)}/24 dev rack${rack} && ip link set rack${rack} up`);
-    await outside.run(`ethtool -K rack${rack} tx off`);
-    // The access port stands for the rack's switch, which takes the tag off.
-    const port = `add-port br-rack eth-rack ${rack === 1 ? "tag=101" : ""}`;
-    await node.run(`ovs-vsctl add-br br-rack -- set Bridge br-rack datapath_type=${DATAPATH} -- ${port}`);
-    await node.run("ip link set eth-rack up");
-  }
+const hostOf = (name: string) => ({
+  name,
+  uplinks: { "br-ex": "eth-ex", "br-rack": "eth-rack" },
+  config: { ovs: { bridge_mappings: mappingsOf(name) } },
+});
+
+/** A cloud file from which the lab lays its cables, and gives `outside` the gateways. No node applies it. */
+export const wiring = (nodes: readonly string[]) => ({
+  hosts: nodes.map(hostOf),
+  networks: [{ name: "public", "provider:physical_network": "physnet1", "router:external": true }, { name: "racks" }],
+  segments: [
+    { name: "rack1", network_id: "racks", physical_network: "rack1", segmentation_id: 101 },
+    { name: "rack2", network_id: "racks", physical_network: "rack2" },
+  ],
+  subnets: [
+    { network_id: "public", cidr: "203.0.113.0/24" },
+    ...RACKS.map((rack) => ({ network_id: "racks", segment_id: `rack${rack}`, cidr: `10.140.${rack}.0/24` })),
+  ].map((subnet) => ({ ...subnet, enable_dhcp: false })),
+});
+
+async function addBridges({ nodes }: Lab): Promise<void> {
+  const bridge = `add-br br-rack -- set Bridge br-rack datapath_type=${DATAPATH} -- add-port br-rack eth-rack`;
+  for (const node of nodes) await node.run(`ovs-vsctl ${bridge}`);
 }
 
 export const racks: Pick<Scenario, "server" | "agents" | "prepare"> = {
@@ -27,10 +38,10 @@ export const racks: Pick<Scenario, "server" | "agents" | "prepare"> = {
     ml2_type_flat: { flat_networks: "physnet1,rack2" },
   },
   agents: (node) => ({
-    openvswitch: { ovs: { bridge_mappings: `physnet1:br-ex,rack${node.at(-1)}:br-rack` } },
+    openvswitch: { ovs: { bridge_mappings: mappingsOf(node) } },
     dhcp: { DEFAULT: { enable_isolated_metadata: true } },
   }),
-  prepare: cable,
+  prepare: addBridges,
 };
 
 export const addRackSubnet = (cloud: ParityCloud, rack: number) =>
