@@ -14,6 +14,7 @@ import {
   type TableNamer,
   tableNamer,
 } from "nucleon/internal";
+import { wayInOf } from "./front.ts";
 
 /** Maps cookies, ofports, tables and devices to the names of resources. */
 export class Legend {
@@ -22,6 +23,9 @@ export class Legend {
   private readonly owners: Map<string, string>;
   private readonly byNumber: Map<string, PortState>;
   private readonly byDevice = new Map<string, Port>();
+  /** The patch ports of br-int that stand for ports, by their guest's device and tag. */
+  private readonly byWayIn = new Map<string, PortState>();
+  private readonly frontBridges = new Set<string>();
   private readonly insideEnds: Map<string, string | undefined>;
 
   constructor(
@@ -32,9 +36,28 @@ export class Legend {
     this.tableName = tableNamer(features, node);
     this.owners = new Map(this.desired.all("flows").map(({ owner, ownerId = owner }) => [cookieOf(ownerId), owner]));
     this.byNumber = indexBy(node.facts.switch.ports.values(), ({ bridge, ofport }) => `${bridge}/${ofport}`);
-    for (const port of node.cloud.ports) for (const { name } of node.interfacesFor(port)) this.byDevice.set(name, port);
+    for (const port of node.cloud.ports) for (const device of node.interfacesFor(port)) this.learn(port, device);
     const inside = this.desired.all("link").filter(({ netns }) => netns !== undefined);
     this.insideEnds = new Map(inside.map(({ name, netns }) => [name, netns]));
+  }
+
+  private learn(port: Port, device: PortState): void {
+    this.byDevice.set(device.name, port);
+    const way = device.type === "patch" && wayInOf(this.node, device);
+    if (!way) return;
+    this.byWayIn.set(`${way.nic.name}/${way.vlan}`, device);
+    this.frontBridges.add(way.nic.bridge);
+    if (!way.vlan) this.byDevice.set(way.nic.name, port);
+  }
+
+  /** Whether guests are plugged into the bridge, and patched from there to br-int. */
+  isInFront(bridge: string): boolean {
+    return this.frontBridges.has(bridge);
+  }
+
+  /** The interface of br-int that a guest's device on such a bridge leads to, under a tag or none. */
+  patchFor(device: string, vlan: number | undefined): PortState | undefined {
+    return this.byWayIn.get(`${device}/${vlan}`);
   }
 
   /** A flow's owner; null for another program's flow. */
@@ -47,7 +70,7 @@ export class Legend {
     return this.byNumber.get(`${bridge}/${ofport}`);
   }
 
-  /** The port of the cloud that a device on br-int stands for. */
+  /** The port of the cloud that a device on the switch stands for. */
   portOf(device: string): Port | undefined {
     return this.byDevice.get(device);
   }

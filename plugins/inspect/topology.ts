@@ -1,6 +1,7 @@
 import {
   DEAD_VLAN,
   describeSegment,
+  isGuestPatch,
   isGuestPort,
   isOurBond,
   labelOf,
@@ -9,6 +10,7 @@ import {
   ownershipOf,
   type PortState,
 } from "nucleon/internal";
+import { wayInOf } from "./front.ts";
 import type { Legend } from "./legend.ts";
 
 /** A box in the drawing. */
@@ -77,11 +79,13 @@ function farEnd(legend: Legend, device: PortState): Element {
 function detailsOf(legend: Legend, device: PortState): string[] {
   const port = legend.portOf(device.name);
   const network = legend.node.lookup("networks", port?.network_id);
+  const vlan = port && wayInOf(legend.node, device)?.vlan;
   return [
     ...(network ? [labelOf("networks", network)] : []),
     ...(network?.segment_id ? [describeSegment(network)] : []),
     ...(port?.fixed_ips.map(({ ip_address }) => ip_address) ?? []),
     ...(device.tag === undefined ? [] : [device.tag === DEAD_VLAN ? "shut" : `tag ${device.tag}`]),
+    ...(vlan ? [`VLAN ${vlan} in the guest`] : []),
     ...(device.ofport ? [] : [`broken: ${device.error ?? "the switch has not opened it"}`]),
   ];
 }
@@ -96,8 +100,10 @@ export function topologyOf(legend: Legend): Topology {
 
   const order = [...desired.all("bridge"), ...[...bridges.values()].sort(byName)];
   for (const bridge of order.flatMap(({ name }) => bridges.get(name) ?? []))
-    add(element("bridge", bridge.name, !ownershipOf(bridge) && "not ours"));
+    add(element("bridge", bridge.name, !ownershipOf(bridge) && !legend.isInFront(bridge.name) && "not ours"));
   for (const device of [...ports.values()].sort(byName).filter(({ name, bridge }) => name !== bridge)) {
+    // A guest's patch pair is drawn from br-int, whose end stands for the port.
+    if (isGuestPatch(device) && legend.isInFront(device.bridge)) continue;
     const peer = peerOf(legend, device);
     if (peer && links.some((link) => link.device === peer.name)) continue;
     const to = peer ? `bridge/${peer.bridge}` : add(farEnd(legend, device));

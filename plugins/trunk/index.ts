@@ -4,6 +4,7 @@ import { bridgeOfParent, renderTrunks } from "./render.ts";
 
 export * from "./kind.ts";
 export * from "./names.ts";
+export { whyBypassed } from "./render.ts";
 export * from "./resources.ts";
 
 export const commands = commandsOf(kinds);

@@ -22,12 +22,15 @@ import { hasFlowRouting } from "../../br/index.ts";
 import { dhcpServers } from "../../dhcp/index.ts";
 import { fipNamespaceName } from "../../dvr/index.ts";
 import { haStateHook, instancesOf, runsAs } from "../../l3/index.ts";
+import { wayInOf } from "../front.ts";
 import { describePort, hasAddress, standsBy } from "../trace/owners.ts";
 
 /** What one tcpdump listens on. The device `any` is all of a namespace's. */
 export interface CapturePoint {
   device: string;
   netns?: string;
+  /** Only the frames with this tag: a subport's, on its parent's device. */
+  vlan?: number;
 }
 
 export interface CaptureTarget {
@@ -57,7 +60,8 @@ function behindLinuxBridge(links: readonly LinkState[], { peerIndex, peerIsElsew
 function guestTarget(node: Node, port: Port): CaptureTarget {
   const label = labelOf("ports", port);
   if (!node.isLocal(port)) throw notHere(node, label, node.hostsOfPort(port));
-  const plugged = node.interfacesFor(port);
+  const ways = node.interfacesFor(port).flatMap((device) => wayInOf(node, device) ?? []);
+  const plugged = ways.map(({ nic }) => nic);
   const [first] = plugged;
   if (!first)
     throw unavailable(
@@ -71,7 +75,10 @@ function guestTarget(node: Node, port: Port): CaptureTarget {
       `${first.name}, the interface of ${label}, is no device of this host's kernel`,
       first.error ?? `Mirror it on the switch: ovs-tcpdump -i ${first.name}`,
     );
-  const points = devices.map((link) => ({ device: (behindLinuxBridge([...links.values()], link) ?? link).name }));
+  const points = devices.map((link) => ({
+    device: (behindLinuxBridge([...links.values()], link) ?? link).name,
+    vlan: ways[0]?.vlan,
+  }));
   return { label, points, warnings: [] };
 }
 

@@ -28,7 +28,7 @@ const BUFFER_KIB = 32768;
 /** An offloaded segment of 64 KiB, with its link's header. */
 const SNAPSHOT_BYTES = 65600;
 
-function argvOf({ device }: CapturePoint, { format, filter }: CaptureRequest): ["tcpdump", ...string[]] {
+function argvOf({ device, vlan }: CapturePoint, { format, filter }: CaptureRequest): ["tcpdump", ...string[]] {
   return [
     "tcpdump",
     ...["-n", "--no-promiscuous-mode", `--interface=${device}`],
@@ -36,7 +36,7 @@ function argvOf({ device }: CapturePoint, { format, filter }: CaptureRequest): [
     ...["--immediate-mode", `--buffer-size=${BUFFER_KIB}`, `--snapshot-length=${SNAPSHOT_BYTES}`],
     // We write the file, since tcpdump gives up root, and AppArmor limits where it may write.
     ...(format === "pcap" ? ["--packet-buffered", "-w", "-"] : ["-l"]),
-    ...["--", filter],
+    ...["--", vlan ? `vlan ${vlan}${filter && ` and (${filter})`}` : filter],
   ];
 }
 

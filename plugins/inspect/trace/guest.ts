@@ -21,9 +21,11 @@ export async function overGuestLink(
   const uplink = device.startsWith("qvo") ? device.replace("qvo", "qvb") : undefined;
   const place = links.get(uplink ?? "")?.master;
   const tap = [...links.values()].find(({ master, name }) => place && master === place && name !== uplink)?.name;
-  const down = [device, uplink, place, tap].find((name) => links.get(name ?? "")?.up === false);
-  if (down) return dropped(packet, `${down}, on the way to ${labelOf("ports", port)}, is down`);
   const row = trace.node.facts.switch.ports.get(device);
+  const down = [row && trace.node.nicBehind(row)?.name, uplink, place, tap].find(
+    (name) => links.get(name ?? "")?.up === false,
+  );
+  if (down) return dropped(packet, `${down}, on the way to ${labelOf("ports", port)}, is down`);
   const wrong = row && (await wrongMacOf(trace.node, trace.host, { port, device: row }));
   if (wrong?.blocked) return dropped(packet, wrong.message);
   if (wrong) trace.add({ place: labelOf("ports", port), kind: "device", device, text: wrong.message });

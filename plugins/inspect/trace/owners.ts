@@ -15,6 +15,7 @@ import {
 import { allowedSourcesOf } from "../../firewall/index.ts";
 import { haStateHook } from "../../l3/index.ts";
 import { unknownInterfaces } from "../../net/index.ts";
+import { trunkCarrying, whyBypassed } from "../../trunk/index.ts";
 import { floatingIpHolder, hasExternalHosts } from "../../vpc/index.ts";
 import { dropped, type Ending, type TraceContext } from "./context.ts";
 import { type Packet, UNKNOWN_MAC } from "./packet.ts";
@@ -96,6 +97,9 @@ export function whyUnusable(node: Node, port: Port): string | undefined {
   if (!isGuestPort(port)) return undefined;
   const devices = node.interfacesFor(port);
   if (devices.length === 0) {
+    const trunk = trunkCarrying(node, port.id);
+    if (trunk)
+      return whyBypassed(node, trunk) ?? `the parent of ${labelOf("trunks", trunk)} is not plugged in on ${node.name}`;
     // One of these may have been meant for it.
     const strays = listSome(
       unknownInterfaces(node).map(({ message }) => message),
@@ -103,8 +107,9 @@ export function whyUnusable(node: Node, port: Port): string | undefined {
     );
     return `${label} is not plugged into ${node.integrationBridge} on ${node.name}${strays && `; ${strays}`}`;
   }
-  if (devices.some(({ ofport }) => ofport !== undefined)) return undefined;
-  return `the switch cannot open ${devices[0]?.name}, the device of ${label}`;
+  const nics = devices.map((device) => node.nicBehind(device) ?? device);
+  if (nics.some(({ ofport }) => ofport !== undefined)) return undefined;
+  return `the switch cannot open ${nics[0]?.name}, the device of ${label}`;
 }
 
 /** Sets the next hop's MAC, as ARP or neighbour discovery would. `cached` is the sender's neighbour entry. */

@@ -1,6 +1,7 @@
 // Traces a packet through Open vSwitch, across all bridges that patch ports join.
 import { isGuestPort, opt, type Port, type PortState } from "nucleon/internal";
 import { isDead, layoutOf, surveyBonds } from "../../br/index.ts";
+import { describeWayIn, wayInOf } from "../front.ts";
 import { dropped, type Ending, type Hop, type TraceContext } from "./context.ts";
 import { type Exit, exitsOf, parseDatapathPorts } from "./datapath.ts";
 import { FlowAnalysis } from "./flow-analysis.ts";
@@ -42,6 +43,14 @@ function physnetOf({ node }: TraceContext, { device = "", tunnel }: Exit, passes
   // A bond's NICs are not ports of their own.
   const bridges = port ? [port.bridge] : passes.flatMap(({ lookups }) => lookups.map(({ bridge }) => bridge));
   return [...node.option(opt.bridgeMappings)].find(([, bridge]) => bridges.includes(bridge) && device !== bridge)?.[0];
+}
+
+/** Names a copy for a guest in front of br-int after that guest's patch port. Those bridges' own ports lead nowhere. */
+function asOnIntegrationBridge({ legend }: TraceContext, exit: Exit): Exit[] {
+  const { device = "", packet } = exit;
+  const patch = legend.patchFor(device, packet.vlan);
+  if (patch) return [{ device: patch.name, packet: { ...packet, vlan: undefined } }];
+  return legend.isInFront(device) ? [] : [exit];
 }
 
 /** The hop into the local guest or namespace that has the copy's destination MAC. */
@@ -111,24 +120,35 @@ async function lostInBond(
 export async function throughSwitch(trace: TraceContext, hop: Hop & { into: "switch" }): Promise<Hop | Ending> {
   const { node, host, legend } = trace;
   const entering = node.facts.switch.ports.get(hop.device);
-  const entry = entering && entering.members.length > 1 ? await activeMemberOf(trace, entering) : entering;
+  const way = entering && legend.portOf(hop.device) ? wayInOf(node, entering) : undefined;
+  const entry =
+    entering && entering.members.length > 1 ? await activeMemberOf(trace, entering) : (way?.nic ?? entering);
   if (entering && !entry) return dropped(hop.packet, noMember(entering.name));
   if (entry?.ofport === undefined) return dropped(hop.packet, `${hop.device} is not a working port of the switch`);
   const lost = await lostAtNic(trace, hop.device, hop.packet);
   if (lost) return lost;
+  const sent = way?.vlan ? { ...hop.packet, vlan: way.vlan } : hop.packet;
   const [passes, listing] = await Promise.all([
-    runOfprotoTrace(trace, entry, hop.packet, hop.tunnel),
+    runOfprotoTrace(trace, entry, sent, hop.tunnel),
     host.ovs.appctl("dpif/show"),
   ]);
-  trace.add({ place: entry.bridge, kind: "device", device: entry.name, text: `in by ${entry.name}` });
+  trace.add({
+    place: entry.bridge,
+    kind: "device",
+    device: entry.name,
+    text: `in by ${way ? describeWayIn(way) : entry.name}`,
+  });
   const analysis = new FlowAnalysis(trace, hop.packet, passes);
   if (analysis.answered) return analysis.answered;
 
-  const exits = exitsOf(passes, parseDatapathPorts(listing, entry.bridge), hop.packet);
+  const exits = exitsOf(passes, parseDatapathPorts(listing, entry.bridge), sent).flatMap((exit) =>
+    asOnIntegrationBridge(trace, exit),
+  );
   const [receiver] = exits.flatMap((exit) => localReceiver(trace, exit) ?? []);
   if (receiver) {
-    const place = node.facts.switch.ports.get(receiver.device)?.bridge ?? entry.bridge;
-    trace.add({ place, kind: "device", device: receiver.device, text: `out by ${receiver.device}` });
+    const out = wayInOf(node, node.facts.switch.ports.get(receiver.device) as PortState);
+    const { bridge: place = entry.bridge, name: device = receiver.device } = out?.nic ?? {};
+    trace.add({ place, kind: "device", device, text: `out by ${out ? describeWayIn(out) : device}` });
     return receiver;
   }
 

@@ -123,6 +123,41 @@ export function scenario(): void {
     await on("db2").run("ip netns delete inner");
   });
 
+  test("a trunk carries a VLAN device's bulk TCP, and no frame with a second tag", async () => {
+    const [cloud, { tap }, mac, ip] = [openCloud(), on("web1").info, "fa:16:3e:00:02:70", "10.0.2.70"];
+    cloud.ports.push({
+      name: "sub",
+      network_id: "db",
+      mac_address: mac,
+      fixed_ips: [ip],
+      port_security_enabled: false,
+    });
+    cloud.trunks = [{ id: "t1", port_id: "web1", sub_ports: [{ port_id: "sub", segmentation_id: 7 }] }];
+    const plugInto = (bridge: string) =>
+      on("n1").run(
+        `ovs-vsctl del-port ${tap} -- add-port ${bridge} ${tap} -- set Interface ${tap} external_ids:iface-id=web1`,
+      );
+    await lab.apply(cloud, "--yes");
+    await plugInto("tbr-t1");
+    await on("n1").nucleon("apply");
+    await on("web1").sh(
+      `ip link add link eth0 name sub address ${mac} up type vlan id 7; ip address add ${ip}/24 dev sub`,
+    );
+    expect(
+      await sourcesSeen([
+        ["web1", DB1, 80],
+        ["web1", WEB2, 80],
+      ]),
+    ).toEqual([ip, WEB1]);
+    await expectBulk("web1", DB1, 80);
+    const [from, to, prober] = await Promise.all(["web1", "db2", "db1"].map((name) => Wire.of(on(name))));
+    const frames = [[7], [7, 8], [8], [0, 7]].map((vlan) => ({ srcMac: mac, dstMac: to.mac, src: ip, dst: DB2, vlan }));
+    expect((await from.sendTo(to, frames, prober)).map(Boolean)).toEqual([true, false, false, false]);
+    for (const wire of [from, to, prober]) wire.close();
+    await on("web1").run("ip link del sub");
+    await plugInto("br-int");
+  });
+
   describe.each(ROUTINGS)("with a %s router and security groups", (routing) => {
     beforeAll(async () => {
       await lab.apply(filteredCloud(routing), "--yes");
