@@ -53,7 +53,7 @@ function cloudWith(config: Record<string, object> = {}) {
     routers: [{ name: "edge", interfaces: ["routed"] }],
     security_groups: [
       { name: "client", security_group_rules: both("egress") },
-      { name: "all", security_group_rules: [...both("egress"), ...both("ingress")] },
+      { name: "all", stateful: false, security_group_rules: [...both("egress"), ...both("ingress")] },
     ],
     ports: NETWORKS.flatMap((network, index) =>
       Object.entries(ROLES).map(([role, fields]) => ({
