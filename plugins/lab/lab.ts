@@ -1,6 +1,16 @@
 import { existsSync, mkdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { type Argv, addressOf, asFile, type Exec, familyOf, searchPath, selfCommand, unique } from "nucleon/internal";
+import {
+  type Argv,
+  addressOf,
+  asFile,
+  type Exec,
+  familyOf,
+  NucleonError,
+  searchPath,
+  selfCommand,
+  unique,
+} from "nucleon/internal";
 import type { Datapath } from "./datapath.ts";
 import { Fabric } from "./fabric.ts";
 import { hybridLinksOf, hybridPlugCommands, hybridUnplugCommands } from "./hybrid-plug.ts";
@@ -51,7 +61,7 @@ const sysctlsOf = ({ name, kind }: Machine): string[] => [
 const withoutIpv6 = (device: string): string => `net/ipv6/conf/${device}/disable_ipv6=1`;
 
 /** A guest's device on its node's switch. */
-const switchDeviceOf = (node: Machine, tap: string): string => (node.hybrid ? hybridLinksOf(tap).qvo : tap);
+export const switchDeviceOf = (node: Machine, tap: string): string => (node.hybrid ? hybridLinksOf(tap).qvo : tap);
 
 /** Builds and changes a lab's machines. Every command runs inside one of them, never in this machine's own network. */
 export class Lab {
@@ -79,7 +89,7 @@ export class Lab {
       await this.exec.run(inNetworkOf(machine, ["ip", "-batch", "-"]), { input: asFile(commands) });
   }
 
-  private async sysctl(machine: Started, settings: readonly string[]): Promise<void> {
+  async sysctl(machine: Started, settings: readonly string[]): Promise<void> {
     if (settings.length > 0) await this.run(machine, "sysctl", "--quiet", "--ignore", "--write", ...settings);
   }
 
@@ -216,7 +226,7 @@ export class Lab {
     return guest;
   }
 
-  private async readyTaps(node: Started, ports: readonly GuestPort[]): Promise<void> {
+  async readyTaps(node: Started, ports: readonly GuestPort[]): Promise<void> {
     await this.sysctl(
       node,
       ports.map(({ tap }) => withoutIpv6(tap)),
@@ -287,6 +297,12 @@ export class Lab {
   /** Moves a guest to a node, or with none unplugs it. It keeps its addresses and connections, as in a live migration. */
   async move(guest: Started, node: Started | undefined): Promise<void> {
     const port = portOf(guest);
+    if (port.migration)
+      throw new NucleonError(
+        "in-use",
+        `${guest.name} is migrating to ${port.migration.node}`,
+        "Finish that with `nucleon lab migrate`, or give it --abort.",
+      );
     if (port.node !== node?.name) {
       const fabric = this.folder.get(FABRIC);
       const old = port.node ? this.folder.get(port.node) : undefined;

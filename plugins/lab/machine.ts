@@ -48,6 +48,8 @@ export interface GuestPort {
   vlan?: number;
   /** A trunk's bridge. It is made when the guest is plugged in, and deleted when it leaves, as by os-vif. */
   bridge?: string;
+  /** While it migrates: the node of its second tap, and that tap's far end in the fabric. */
+  migration?: { node: string; wire: string };
   /** Every address that the cloud file gives the port. */
   addresses: string[];
   /** Its subnet has a DHCPv4 server. */

@@ -38,6 +38,15 @@ export class Switch {
     return this.run("ovs-vsctl", "--timeout=100", ...commands.flatMap((command) => ["--", ...command]));
   }
 
+  async bridgeOf(port: string): Promise<string> {
+    return (await this.exec.run(inside(this.machine, ["ovs-vsctl", "port-to-br", port]))).stdout.trim();
+  }
+
+  /** Hands the switch a frame, as if it had come in by the port. */
+  inject(bridge: string, port: string, frame: Buffer): Promise<void> {
+    return this.run("ovs-ofctl", "packet-out", bridge, `in_port=${port} packet=${frame.toString("hex")} actions=table`);
+  }
+
   /** Makes a port pass nothing, not even LACP, while it keeps its carrier. */
   async mute(bridge: string, port: string, isMute: boolean): Promise<void> {
     for (const way of ["receive", "forward"])

@@ -18,7 +18,7 @@ import { LabCommand } from "../lab-command.ts";
 import { takeLease } from "../lease.ts";
 import { bareMachine, GUEST_DEVICE, isLabName, type Machine, NAME_RULE, requireOn, tapOf } from "../machine.ts";
 
-const guestArg = { guest: Args.string({ description: "A guest's name.", required: true, ignoreStdin: true }) };
+export const guestArg = { guest: Args.string({ description: "A guest's name.", required: true, ignoreStdin: true }) };
 
 function parsed(flag: string, text: string, parse: (text: string) => string | undefined, example: string): string {
   const value = parse(text);
