@@ -28,6 +28,8 @@ import * as metadata from "../plugins/metadata/index.ts";
 import metadataPjson from "../plugins/metadata/package.json" with { type: "json" };
 import * as metering from "../plugins/metering/index.ts";
 import meteringPjson from "../plugins/metering/package.json" with { type: "json" };
+import * as migration from "../plugins/migration/index.ts";
+import migrationPjson from "../plugins/migration/package.json" with { type: "json" };
 import * as ndpProxy from "../plugins/ndp-proxy/index.ts";
 import ndpProxyPjson from "../plugins/ndp-proxy/package.json" with { type: "json" };
 import * as net from "../plugins/net/index.ts";
@@ -70,6 +72,7 @@ const ALWAYS_LOADED: readonly PluginSource[] = [
   { pjson: ndpProxyPjson, module: ndpProxy },
   { pjson: haPjson, module: ha },
   { pjson: conntrackHelpersPjson, module: conntrackHelpers },
+  { pjson: migrationPjson, module: migration },
   { pjson: attachPjson, module: attach },
   { pjson: probePjson, module: probe },
   { pjson: nodePjson, module: node },

@@ -7,6 +7,7 @@ import {
   DROP,
   deliver,
   derived,
+  destinationOf,
   type Flow,
   type FlowOwner,
   fixedAddressesOf,
@@ -31,7 +32,7 @@ import {
 } from "nucleon/internal";
 import { BASE, Int, layoutOf } from "../br/index.ts";
 import { haDeviceOf, interfaceDevice, runsAs } from "../l3/index.ts";
-import { switchedNetworks } from "../net/index.ts";
+import { isDeliveredHere, switchedNetworks } from "../net/index.ts";
 import { dvrMacOf, peerMacsOf } from "./macs.ts";
 import { type NetworkPath, networkPathOf } from "./network-path.ts";
 
@@ -62,7 +63,7 @@ function localInterfacesOn(node: Node, network: Network): LocalInterface[] {
  * traffic.
  */
 function isPresent(node: Node, port: Port): boolean {
-  if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE || !node.isLocal(port)) return false;
+  if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE || !isDeliveredHere(node, port)) return false;
   const router = port.device_owner === DeviceOwner.ROUTER_SNAT ? node.lookup("routers", port.device_id) : undefined;
   return router ? runsAs(node, router, "snat") : !isGuestPort(port) || node.interfacesFor(port).length > 0;
 }
@@ -194,7 +195,7 @@ function* networkFlows(node: Node, { network, path, interfaces, gateway }: Route
     yield flows(path.bridge, ownerAt(iface), egressFlows(path, iface, dvrMac));
     yield flows(node.integrationBridge, ownerAt(iface), dropForeignInstance(path, iface));
   }
-  const onlyHere = present.filter((port) => !node.haRouterOf(port));
+  const onlyHere = present.filter((port) => !node.haRouterOf(port) && !destinationOf(port));
   yield flows(path.bridge, ownerAt(gateway), keepLocalFlows(path, gateway, onlyHere));
   yield flows(node.integrationBridge, ownerAt(gateway), [
     ...neighbourReplyFlows(path, interfaces, dvrMac),

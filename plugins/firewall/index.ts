@@ -8,7 +8,7 @@ export { type Decision, decide, type Probe } from "./decide.ts";
 export { allowedSourcesOf, filterOf, type Guest, guestsOn } from "./guests.ts";
 export * from "./kind.ts";
 export { deliverTo } from "./openflow/delivery.ts";
-export { FILTERED_PORT, Fw } from "./openflow/layout.ts";
+export { FILTERED_PORT, Fw, RARP } from "./openflow/layout.ts";
 export { type FirewallDriver, firewallDriverOf } from "./options.ts";
 export { IpProtocol } from "./permits.ts";
 export type * from "./resources.ts";

@@ -2,6 +2,7 @@ import {
   DEAD_VLAN,
   DeviceOwner,
   derived,
+  destinationOf,
   flows,
   type HostObject,
   ingressFlow,
@@ -55,6 +56,10 @@ export const plugsOf = (node: Node, port: Port): PluggedPort[] =>
     .filter(isVif)
     .map((device) => ({ port, network: node.get("networks", port.network_id), device }));
 
+/** Whether the port's unicast ends on this node. A migrating guest's does only while it has a working interface here. */
+export const isDeliveredHere = (node: Node, port: Port): boolean =>
+  destinationOf(port) ? plugsOf(node, port).some(({ device }) => device.ofport) : node.isLocal(port);
+
 export const byDeviceName = (a: PluggedPort, b: PluggedPort): number => byName(a.device, b.device);
 
 export const pluggedPortsOn = derived((node: Node, network: Network): PluggedPort[] =>
@@ -106,7 +111,8 @@ function guestMacFlow(node: Node, network: Network, { mac, holders, isVirtual }:
   const vlan = node.localVlan(network);
   const names = holders.map(({ device }) => device.name);
   const only = holders.length === 1 ? holders[0] : undefined;
-  const mayMove = only && isGuestPort(only.port) && !only.port.port_security_enabled && !isVirtual;
+  const isOpen = only && isGuestPort(only.port) && !only.port.port_security_enabled;
+  const mayMove = isOpen && !isVirtual && !destinationOf(only.port);
   return flows(node.integrationBridge, only ? ownerOf("ports", only.port) : ownerOf("networks", network), [
     mayMove ? movableMacFlow(vlan, mac, only.device.name) : macFlow(vlan, mac, names, isVirtual),
   ]);

@@ -12,6 +12,7 @@ import { networkView, portView, subnetView } from "./views.ts";
 export * from "./front.ts";
 export {
   byDeviceName,
+  isDeliveredHere,
   type MacClaim,
   macClaimsOf,
   type PluggedPort,

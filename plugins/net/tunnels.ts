@@ -3,6 +3,7 @@ import {
   answerArp,
   deliver,
   derived,
+  destinationOf,
   type Flow,
   familyOf,
   flow,
@@ -58,14 +59,15 @@ export function floodedEndpoints(node: Node, network: Network, endpoints: Readon
 
 export interface RemotePort {
   port: Port;
-  endpoint: string;
+  /** Its host's, and while it migrates its destination's too, unless that is this node. */
+  endpoints: string[];
 }
 
-/** A network's ports that are up on other hosts, each with its host's endpoint. An HA router's have no one host. */
+/** A network's ports that are up on other hosts, each with where it is. An HA router's have no one host. */
 export const remotePorts = (node: Node, network: Network, endpoints: ReadonlyMap<string, string>): RemotePort[] =>
   node.portsOn(network.id).flatMap((port) => {
-    const endpoint = endpoints.get(port["binding:host_id"]);
-    return endpoint && port.admin_state_up && !node.haRouterOf(port) ? [{ port, endpoint }] : [];
+    const found = [port["binding:host_id"], destinationOf(port) ?? ""].flatMap((host) => endpoints.get(host) ?? []);
+    return found.length > 0 && port.admin_state_up && !node.haRouterOf(port) ? [{ port, endpoints: found }] : [];
   });
 
 export function tunnelPort(node: Node, bridge: string, type: TunnelType, remote: string, name: string): HostObject {
@@ -123,9 +125,9 @@ const remotePortFlows = part(function* (
   bridge: string,
 ) {
   const vlan = node.localVlan(network);
-  const list = remotes.flatMap(({ port, endpoint }) => [
-    flow(Tun.UCAST_TO_TUN, 2, { vlan, ethDst: port.mac_address }, sendTo(network, type, [endpoint])),
-    ...(node.option(opt.arpResponder) ? arpAnswers(port, vlan) : []),
+  const list = remotes.flatMap(({ port, endpoints }) => [
+    flow(Tun.UCAST_TO_TUN, 2, { vlan, ethDst: port.mac_address }, sendTo(network, type, endpoints)),
+    ...(node.option(opt.arpResponder) && knowsRemotePorts(node) ? arpAnswers(port, vlan) : []),
   ]);
   yield flows(bridge, ownerOf("networks", network), list);
 });
@@ -157,21 +159,26 @@ export function* tunnelFlows(
     list.push(flow(Tun.LEARN_FROM_TUN, 3, { ...announcement, vlan }, [followFailover, ...learnAndDeliver]));
   const owner = ownerOf("networks", network);
   yield flows(bridge.name, owner, list);
-  const remotes = knowsRemotePorts(node) ? remotePorts(node, network, endpoints) : [];
+  // A migrating port is never left to learning, which its source's last frames could lead astray.
+  const isPinned = ({ port }: RemotePort): boolean => knowsRemotePorts(node) || destinationOf(port) !== undefined;
+  const remotes = remotePorts(node, network, endpoints).filter(isPinned);
   for (const [first, stretch] of stretchesOf(remotes, ({ port }) => port.id))
     yield* remotePortFlows(node, first, stretch, network, type, bridge.name);
   yield flows(node.integrationBridge, owner, [flow(Int.CLASSIFY, 3, { inPort: bridge.patchTun, vlan }, deliver(vlan))]);
 }
 
-/** ARP responder flows for a remote port, so that requests for it are not flooded. */
-export const arpAnswers = ({ fixed_ips, mac_address }: Port, vlan: number): Flow[] =>
-  fixed_ips
-    .filter(({ ip_address }) => familyOf(ip_address) === 4)
+/**
+ * ARP responder flows for a remote port, so that requests for it are not flooded. A migrating one has none, since they
+ * would swallow its own gratuitous ARP.
+ */
+export const arpAnswers = (port: Port, vlan: number): Flow[] =>
+  port.fixed_ips
+    .filter(({ ip_address }) => familyOf(ip_address) === 4 && !destinationOf(port))
     .map(({ ip_address }) =>
       flow(
         Tun.ARP_RESPONDER,
         1,
         { protocol: "arp", vlan, arpOp: 1, arpTargetIp: ip_address },
-        answerArp(ip_address, mac_address),
+        answerArp(ip_address, port.mac_address),
       ),
     );

@@ -1,4 +1,5 @@
 // Next hops' MACs. br-router takes them from the model, snoops ARP and ND, and has the slow path resolve the rest.
+
 import {
   type Action,
   action,
@@ -29,6 +30,7 @@ import {
   unique,
 } from "nucleon/internal";
 import { dvrMacOf } from "../dvr/index.ts";
+import { isDeliveredHere } from "../net/index.ts";
 import { ADVERTISEMENT, SOLICITATION } from "./discovery.ts";
 import { reject } from "./faults.ts";
 import { FIELDS, toNextHop } from "./hops.ts";
@@ -135,7 +137,8 @@ export function* neighbourFlows(node: Node, network: Network, routersHere: reado
     const mac = port.mac_address;
     for (const { ip_address: ip } of port.fixed_ips) {
       if (isUnbound(node, port)) yield flow(Table.V2_VIP, Priority.UNBOUND_PORT, toNextHop(vlan, ip), [setEthDst(mac)]);
-      else if (!routersHere.includes(port)) yield knownNeighbour(vlan, ip, mac, node.isLocal(port) ? [] : asThisNode);
+      else if (!routersHere.includes(port))
+        yield knownNeighbour(vlan, ip, mac, isDeliveredHere(node, port) ? [] : asThisNode);
       else if (routersHere.length > 1)
         yield flow(Table.V2_ARP, 10, toNextHop(vlan, ip), [
           setEthDst(mac),

@@ -1,7 +1,10 @@
 // br-int's part: what goes to br-router, and how routed packets reach local ports.
+
 import {
   type Action,
+  action,
   deliver,
+  destinationOf,
   type Flow,
   flow,
   isRouterInterface,
@@ -21,6 +24,7 @@ import {
 } from "nucleon/internal";
 import { Int, type Layout, type TunnelBridge } from "../br/index.ts";
 import { dvrMacOf, networkPathOf } from "../dvr/index.ts";
+import { isDeliveredHere, uplinkOf } from "../net/index.ts";
 import { ADVERTISEMENT } from "./discovery.ts";
 import { peerSources } from "./dvr-macs.ts";
 import { protocolOf } from "./hops.ts";
@@ -115,6 +119,16 @@ export function* routedNetworkFlows(
     for (const ethSrc of peerSources(node))
       yield flow(Int.CLASSIFY, 4, { ...arrival, ethSrc }, [...retag, resubmit(Int.DVR_TO_SRC_MAC)]);
   }
+
+  // A migrating guest's other host gets a copy of what is routed to it here.
+  const uplink = uplinkOf(node, network);
+  const asThisNode = network["router:external"] ? [] : [setEthSrc(dvrMacOf(node))];
+  for (const port of ports)
+    if (uplink && destinationOf(port) && isDeliveredHere(node, port))
+      yield flow(VpcInt.V2_ROUTER_INGRESS, 24, { vlan, ethDst: port.mac_address }, [
+        action(`clone(${[...asThisNode, output(uplink)].join(",")})`),
+        ...DELIVER_BY_TAG,
+      ]);
 
   yield floodToRouter(vlan);
   // Send the replies to br-router's own ARP and ND back to it.

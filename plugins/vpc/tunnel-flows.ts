@@ -101,9 +101,9 @@ function gatewayVniFlow(node: Node, network: Network): Flow {
 /** The endpoints behind each MAC of a network. An address pair's MAC may be at any of its holders, and an HA router's at any of its hosts. */
 function remoteMacs(node: Node, network: Network, endpoints: ReadonlyMap<string, string>): Map<string, string[]> {
   const macs = new Map<string, string[]>();
-  for (const { port, endpoint } of remotePorts(node, network, endpoints))
+  for (const { port, endpoints: found } of remotePorts(node, network, endpoints))
     for (const mac of [port.mac_address, ...port.allowed_address_pairs.flatMap((pair) => pair.mac_address ?? [])])
-      memo(macs, mac, () => []).push(endpoint);
+      memo(macs, mac, () => []).push(...found);
 
   const endpointsAt = (hosts: readonly string[]): string[] => hosts.flatMap((host) => endpoints.get(host) ?? []);
   for (const port of haPortsOn(node, network)) {

@@ -1,6 +1,7 @@
 // Sends traffic for a guest through that guest's ingress rules.
 import {
   type Action,
+  destinationOf,
   type Flow,
   flow,
   type Match,
@@ -91,5 +92,6 @@ export function* unicastFlows(guest: Guest, { mac, holders, isVirtual }: MacClai
     return;
   }
   yield flow(Stage.DELIVER, 20, match, filtered);
-  if (guest.filter?.stateful) yield leaveCommitTo(guest, mac);
+  // A migrating guest may be answering from its other host, where this entry would be missed.
+  if (guest.filter?.stateful && !destinationOf(guest.port)) yield leaveCommitTo(guest, mac);
 }

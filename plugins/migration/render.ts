@@ -1,0 +1,73 @@
+// A migrating guest is wired on both of its hosts, and every node sends its unicast to both. So nothing has to change
+// anywhere at the moment that it moves, except that its destination starts to deliver.
+import {
+  destinationOf,
+  type Flow,
+  flow,
+  flows,
+  isUp,
+  NETWORK_REGISTER,
+  type Network,
+  type Node,
+  output,
+  ownerOf,
+  POP_VLAN,
+  type Port,
+  part,
+  pushVlan,
+  resubmit,
+  Stage,
+} from "nucleon/internal";
+import { isSwitched, plugsOf, uplinkOf } from "../net/index.ts";
+import { arrivingFloatingIps, leavingFloatingIps } from "./floating-ips.ts";
+import { Resumption, Table } from "./resumed.ts";
+
+/** The flows of either host, while the guest has an interface there. */
+function* sharedFlows(node: Node, { mac_address: mac }: Port, network: Network): Iterable<Flow> {
+  const vlan = node.localVlan(network);
+  const uplink = uplinkOf(node, network);
+  if (!uplink) return;
+  // Only local senders' frames pass this stage, so the other host never sends its copy back.
+  yield flow(Stage.SWITCH, 5, { [NETWORK_REGISTER]: vlan, ethDst: mac }, [
+    pushVlan(vlan),
+    output(uplink),
+    POP_VLAN,
+    resubmit(Stage.DELIVER),
+  ]);
+  // Do not learn the MAC behind the uplink, since that entry would outlast the migration.
+  yield flow(Stage.OUTPUT, 4, { [NETWORK_REGISTER]: vlan, vlan: "any", ethSrc: mac }, [
+    POP_VLAN,
+    resubmit(Stage.BY_MAC),
+  ]);
+}
+
+/**
+ * Holds unicast back until the guest runs here. A paused VM's tap would queue it and replay it later, and conntrack
+ * would see one direction of each new connection, and then take the rest for invalid.
+ */
+function* arrivalFlows(resumption: Resumption, port: Port, vlan: number, devices: readonly string[]): Iterable<Flow> {
+  const mac = port.mac_address;
+  for (const inPort of devices)
+    yield resumption.learnFrom(Stage.SWITCH, { inPort, ethSrc: mac }, [resubmit(Table.MIGRATION_ANNOUNCE)]);
+  yield* resumption.dropBefore(Stage.DELIVER, { [NETWORK_REGISTER]: vlan, ethDst: mac });
+}
+
+const migration = part(function* (node, port: Port) {
+  const network = node.get("networks", port.network_id);
+  if (!isUp(port, network) || !isSwitched(node, network)) return;
+  const devices = plugsOf(node, port).flatMap(({ device }) => (device.ofport ? device.name : []));
+  const resumption = new Resumption(node, port);
+  const list = devices.length > 0 ? [...sharedFlows(node, port, network)] : [];
+  if (node.isArriving(port)) {
+    if (devices.length > 0) list.push(...arrivalFlows(resumption, port, node.localVlan(network), devices));
+    list.push(...arrivingFloatingIps(node, resumption, port));
+  } else list.push(...leavingFloatingIps(node, resumption, port));
+  yield flows(node.integrationBridge, ownerOf("ports", port), list);
+});
+
+const migratingOnly = (port: Port): string | never[] => (destinationOf(port) ? "migrating" : []);
+
+export const renderMigrations = part(function* (node) {
+  for (const port of node.indexed("ports", migratingOnly, "migrating"))
+    if (node.isLocal(port)) yield* migration(node, port);
+});
