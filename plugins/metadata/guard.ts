@@ -31,9 +31,9 @@ import { METADATA_IP } from "./routes.ts";
 
 export const GuardTable = { METADATA_SOURCE: 46, METADATA_REPLY: 47 } as const;
 
-/** 1 once a packet has passed the source check, and returns to the stage that it came from. */
-const CHECKED = "reg11";
-const PASS = [setRegister(CHECKED, 1), resubmit(Stage.FROM_PORT)];
+/** Set once a packet has passed the source check, and returns to its stage. The register's lower bits are others'. */
+const CHECKED = 1 << 24;
+const PASS = [setRegister("reg11", [CHECKED, CHECKED]), resubmit(Stage.FROM_PORT)];
 /** Above the firewall's flows, and the MAC look-ups behind them. */
 const FIRST = 100;
 
@@ -52,7 +52,7 @@ function* sharedFlows(): Iterable<Flow> {
     { protocol: "ipv6", ipSrc: METADATA_IP[6] },
   ];
   for (const match of suspects)
-    yield flow(Stage.FROM_PORT, FIRST, { ...match, [CHECKED]: 0 }, [resubmit(GuardTable.METADATA_SOURCE)]);
+    yield flow(Stage.FROM_PORT, FIRST, { ...match, reg11: [0, CHECKED] }, [resubmit(GuardTable.METADATA_SOURCE)]);
   // A namespace may also use its link-local metadata address for neighbour discovery and DHCPv6.
   for (const protocol of ["icmp6", "udp6"] as const)
     yield flow(GuardTable.METADATA_SOURCE, 30, { protocol, fragment: "no" }, PASS);

@@ -10,7 +10,6 @@ const UNSUPPORTED: Record<string, [asks: (value: string) => boolean, feature: st
   baremetal_smartnic: [isOn, "bare-metal ports"],
   enable_metadata_network: [isOn, "a dedicated metadata network"],
   igmp_snooping_enable: [isOn, "IGMP snooping"],
-  granular_traffic_data: [isOn, "metering notifications by router and project"],
   ssl_enforce_fips_mode: [isOn, "OpenSSL's FIPS mode"],
   cascaded: [isOn, "cascaded clouds"],
   enable_cascading: [isOn, "cascaded clouds"],

@@ -27,6 +27,12 @@ export const agentOpt = {
     "Let the server place routers without a gateway here.",
   ),
   meterInterval: option("DEFAULT.report_interval", seconds, "300", "Seconds between l3.meter notifications."),
+  granularMeters: option(
+    "DEFAULT.granular_traffic_data",
+    as.boolean,
+    "false",
+    "Send metering notifications by label, router and project, in place of l3.meter.",
+  ),
   notificationDrivers: option(
     "oslo_messaging_notifications.driver",
     as.list(as.text),
