@@ -18,5 +18,5 @@ export const scopeOfPort = (cloud: CloudReader, port: Port, family: Family): str
 
 /** "address scope inside", as in a sentence. */
 export function describeScope(cloud: CloudReader, id: string | undefined): string {
-  return id ? `address scope ${nameOf(cloud.lookup("address_scopes", id) ?? { id })}` : "no address scope";
+  return id ? `address scope ${nameOf(cloud.lookup("address_scopes", id) ?? { id })}` : "outside any address scope";
 }

@@ -32,17 +32,20 @@ import {
   Wrap,
 } from "nucleon/internal";
 import {
+  type AssociatedFloatingIp,
   externalInterface,
   extraRoutes,
   floatingDevice,
   floatingIpNat,
   floatingIpsOf,
   forwardingNamespace,
+  hasExternalAccess,
   liberalTracking,
   placeOfFloatingIp,
   routerNamespaceName,
   routerOptions,
 } from "../l3/index.ts";
+import { directSubnets } from "./direct.ts";
 import { policyNumber } from "./snat.ts";
 import { snatReplies } from "./snat-replies.ts";
 
@@ -121,6 +124,9 @@ function* vethLink(a: VethEnd, b: VethEnd, mtu: number): Iterable<HostObject> {
   }
 }
 
+export const localFloatingIpsOf = (node: Node, router: Router): AssociatedFloatingIp[] =>
+  floatingIpsOf(node, router).filter((fip) => placeOfFloatingIp(node, fip) === "here");
+
 /** The router's side: floating IP NAT, and policy routing of those guests' traffic through the veth. */
 function* routerSide(
   node: Node,
@@ -141,7 +147,7 @@ function* routerSide(
   });
   yield { kind: "route", netns, destination: anyAddress(4), via: [outer.ip], device, table: FLOATING_TABLE };
 
-  const floatingIps = floatingIpsOf(node, router).filter((fip) => placeOfFloatingIp(node, fip) === "here");
+  const floatingIps = localFloatingIpsOf(node, router);
   // Yield the chains even with no floating IP, which removes the rules of the last one.
   yield* chains(set, 4, "nat", { POSTROUTING: [`! -o ${device} -m conntrack ! --ctstate DNAT -j ACCEPT`] });
   // Send ICMP errors such as "too big" from the veth's address, the only source of the router's that is routed out.
@@ -159,6 +165,7 @@ function* routerSide(
     const destination = hostCidr(fip.floating_ip_address);
     yield { kind: "route", netns: outer.netns, destination, via: [inner.ip], device: outer.name, announce };
   }
+  yield* directSubnets(node, router, set, { inner, outer, table: FLOATING_TABLE }, floatingIps);
 }
 
 const isDefaultRoute = (object: HostObject): object is RouteObject =>
@@ -202,6 +209,12 @@ const gatewayPortOn = derived((node: Node, { id }: Network): Port | undefined =>
   node.portsOn(id).find((port) => port.device_owner === DeviceOwner.FIP_GATEWAY && node.isLocal(port)),
 );
 
+/** Whether the router's namespace on this node has a veth to `fip-`. */
+export function hasWayOut(node: Node, { external_gateway_info: gateway }: Router): boolean {
+  const network = node.lookup("networks", gateway?.network_id);
+  return network !== undefined && hasExternalAccess(node) && gatewayPortOn(node, network) !== undefined;
+}
+
 const externalSide = part(function* (node: Node, network: Network, port: Port) {
   const owner = labelOf("networks", network);
   const netns = fipNamespaceName(network);
@@ -232,7 +245,7 @@ const routerLinks = partForEach(({ id }) => id, routerLink);
 export const fipNamespace = part(function* (node: Node, network: Network, routers: readonly Router[]) {
   const port = gatewayPortOn(node, network);
   if (!port) {
-    if (routers.some((router) => floatingIpsOf(node, router).some((fip) => placeOfFloatingIp(node, fip) === "here")))
+    if (routers.some((router) => localFloatingIpsOf(node, router).length > 0))
       node.warn(`the floating IPs of ${labelOf("networks", network)} wait for this node's gateway port there`);
     return;
   }

@@ -1,16 +1,19 @@
-import { type HostObject, labelOf, type Node, part, sysctls } from "nucleon/internal";
+import { type HostObject, labelOf, type Node, part, sysctls, Wrap } from "nucleon/internal";
 import {
-  forwardingFilter,
+  floatingDevice,
   forwardingNamespace,
+  gatewayPortOf,
   hasExternalAccess,
   inEachNamespace,
   interfaceDevice,
   type NamespaceInstance,
   routerInterface,
   routerNamespaces,
+  scopeFilter,
+  untranslatedSubnetsOf,
 } from "../l3/index.ts";
 import { checkRouters } from "./checks.ts";
-import { fipNamespace, foreignParts, foreignRouters } from "./floating.ts";
+import { fipNamespace, foreignParts, foreignRouters, hasWayOut, localFloatingIpsOf } from "./floating.ts";
 import { knownNeighbours } from "./neighbours.ts";
 import { localRoutes } from "./routes.ts";
 import { snatNamespaces, towardsSnat } from "./snat.ts";
@@ -24,12 +27,23 @@ const localNamespaces = inEachNamespace(function* (
   // floating IP.
   yield* sysctls(netns, { "net/ipv4/conf/all/send_redirects": 0 });
   const interfaces = node.interfacesOf(router).map((port) => ({ device: interfaceDevice(port), port }));
-  yield* forwardingFilter(node, router, netns, interfaces);
+  const gateway = hasWayOut(node, router) ? gatewayPortOf(node, router) : undefined;
+  yield* scopeFilter(
+    node,
+    { netns, wrap: Wrap.L3, owner: labelOf("routers", router) },
+    interfaces,
+    gateway && {
+      device: floatingDevice(router),
+      port: gateway,
+      hasSnat: false,
+      floatingIps: localFloatingIpsOf(node, router),
+    },
+  );
   for (const { device, port } of interfaces) {
     yield* routerInterface(node, netns, device, port);
     yield* sysctls(netns, { [`net/ipv4/conf/${device}/send_redirects`]: 0 });
     yield* knownNeighbours(node, netns, device, port);
-    yield* towardsSnat(node, router, netns, device, port);
+    yield* towardsSnat(node, router, netns, device, port, gateway ? untranslatedSubnetsOf(node, router, port) : []);
   }
   yield* localRoutes(node, router, netns);
 });

@@ -5,8 +5,10 @@ import {
   DeviceOwner,
   familyOf,
   type HostObject,
+  hostCidr,
   ipToNumber,
   type Node,
+  networkOf,
   type Port,
   prefixOf,
   type Router,
@@ -18,6 +20,7 @@ import {
   type NamespaceInstance,
   placeOfFloatingIp,
   snatDevice,
+  snatTargetsOf,
 } from "../l3/index.ts";
 
 const snatPortsOf = (node: Node, router: Router): Port[] => node.routerPorts(router, DeviceOwner.ROUTER_SNAT);
@@ -35,6 +38,8 @@ export const snatNamespaces = inEachNamespace(function* (
 const LOW_30_BITS = 2 ** 30 - 1;
 /** Lower numbers are taken: as rule priorities they precede the main table, and as tables they are the kernel's. */
 const FIRST_FREE_NUMBER = 32768;
+/** Neutron's, for a subnet's direct way out. A guest's floating IP comes first. */
+export const DIRECT_PRIORITY = 80000;
 /** After the rule of any subnet. */
 const BEHIND_GUEST_PRIORITY = 4_000_000_000;
 
@@ -52,26 +57,43 @@ export function snatTableOf(node: Node, router: Router, ip: string): number | un
   return from === undefined ? undefined : policyNumber(from);
 }
 
-/** Policy routing from an interface's subnets to the SNAT namespace's port there, for what has no other route. */
+/**
+ * Policy routing from an interface's subnets to the SNAT namespace's port there, for what has no other route. Of the
+ * `direct` subnets, only the addresses that the SNAT namespace translates to go there.
+ */
 export function* towardsSnat(
   node: Node,
   router: Router,
   netns: string,
   device: string,
   port: Port,
+  direct: readonly string[],
 ): Iterable<HostObject> {
   const snatAddresses = snatPortsOf(node, router).flatMap(({ fixed_ips }) => fixed_ips);
-  for (const from of node.cidrsOf(port)) {
-    const snat = snatAddresses.find(({ ip_address }) => contains(from, ip_address));
+  for (const cidr of node.cidrsOf(port)) {
+    const snat = snatAddresses.find(({ ip_address }) => contains(cidr, ip_address));
     if (!snat) continue;
-    const family = familyOf(from);
-    const table = policyNumber(from);
-    yield { kind: "route", netns, destination: anyAddress(family), via: [snat.ip_address], device, table };
-    yield { kind: "rule", netns, family, priority: table, from, table };
+    const family = familyOf(cidr);
+    const table = policyNumber(cidr);
+    const rule = (priority: number, from: string): HostObject => ({
+      kind: "rule",
+      netns,
+      family,
+      priority,
+      from,
+      table,
+    });
+    const rules = direct.includes(networkOf(cidr))
+      ? [...snatTargetsOf(node, router)].flatMap((ip) =>
+          contains(cidr, ip) ? rule(DIRECT_PRIORITY - 1, hostCidr(ip)) : [],
+        )
+      : [rule(table, cidr)];
     // Do the same for prefixes behind a guest. Skip a default route, which leaves nothing for SNAT, and whose rule the
     // kernel would take for a duplicate of any other.
     for (const { destination, nexthop } of router.routes)
-      if (contains(from, nexthop) && prefixOf(destination) > 0)
-        yield { kind: "rule", netns, family, priority: BEHIND_GUEST_PRIORITY, from: destination, table };
+      if (contains(cidr, nexthop) && prefixOf(destination) > 0) rules.push(rule(BEHIND_GUEST_PRIORITY, destination));
+    if (rules.length === 0) continue;
+    yield { kind: "route", netns, destination: anyAddress(family), via: [snat.ip_address], device, table };
+    yield* rules;
   }
 }

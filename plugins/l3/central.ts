@@ -1,31 +1,18 @@
-import {
-  DeviceOwner,
-  type HostObject,
-  hostCidr,
-  labelOf,
-  type Node,
-  type Port,
-  part,
-  type Router,
-  Wrap,
-} from "nucleon/internal";
-import { forwardingFilter, type RouterLink, rejectUntranslated, subnetsInScope } from "./filter.ts";
-import { type AssociatedFloatingIp, floatingIpsOf, serviceFloatingIpsOf } from "./floating-ips.ts";
+import { type HostObject, hostCidr, labelOf, type Node, part, type Router, Wrap } from "nucleon/internal";
+import { forwardingFilter, type RouterLink, rejectUntranslated } from "./filter.ts";
+import { type AssociatedFloatingIp, floatingIpsOf, otherFloatingIps, serviceFloatingIpsOf } from "./floating-ips.ts";
 import {
   gatewayDevice,
+  gatewayPortOf,
   inEachNamespace,
   interfaceDevice,
   type NamespaceInstance,
   routerNamespaces,
 } from "./instances.ts";
 import { externalInterface, extraRoutes, forwardingNamespace, routerInterface } from "./namespace.ts";
-import { floatingIpNat, gatewayNat, liberalTracking } from "./nat.ts";
+import { floatingIpNat, gatewayNat, liberalTracking, returningHairpin } from "./nat.ts";
 import { routerOptions } from "./options.ts";
-
-export const gatewayPortOf = (node: Node, router: Router): Port | undefined =>
-  node
-    .routerPorts(router, DeviceOwner.ROUTER_GATEWAY)
-    .find(({ network_id }) => network_id === router.external_gateway_info?.network_id);
+import { isInExternalScope, untranslatedSubnetsOf } from "./scopes.ts";
 
 /** The gateway port, with SNAT, these floating IPs, and those that have no port. */
 function* externalGateway(
@@ -33,16 +20,18 @@ function* externalGateway(
   router: Router,
   netns: string,
   gateway: RouterLink,
-  untranslated: readonly string[],
+  interfaces: readonly RouterLink[],
   floatingIps: readonly AssociatedFloatingIp[],
 ): Iterable<HostObject> {
   const { device, port } = gateway;
   const set = { netns, wrap: Wrap.L3, owner: labelOf("routers", router) };
   const announce = node.option(routerOptions.gratuitousArps);
-  const here = new Set(floatingIps);
-  const elsewhere = floatingIpsOf(node, router).flatMap((fip) => (here.has(fip) ? [] : fip.floating_ip_address));
+  const elsewhere = otherFloatingIps(node, router, floatingIps);
+  const untranslated = interfaces.flatMap((link) => (isInExternalScope(node, router, link.port) ? link.device : []));
   yield* externalInterface(node, netns, device, port);
   yield* gatewayNat(set, device, port, router.external_gateway_info?.enable_snat ?? true, untranslated, elsewhere);
+  const direct = router.distributed ? interfaces.flatMap((link) => untranslatedSubnetsOf(node, router, link.port)) : [];
+  yield* returningHairpin(node, router, set, device, direct);
   yield* liberalTracking(netns);
   for (const fip of floatingIps) {
     yield { kind: "address", netns, device, cidr: hostCidr(fip.floating_ip_address), announce };
@@ -66,9 +55,8 @@ export function* centralNamespace(
   const gateway = port && { device: gatewayDevice(port), port };
   yield* forwardingNamespace(netns, labelOf("routers", router));
   for (const link of interfaces) yield* routerInterface(node, netns, link.device, link.port);
-  if (gateway)
-    yield* externalGateway(node, router, netns, gateway, subnetsInScope(node, interfaces, gateway), floatingIps);
-  yield* forwardingFilter(node, router, netns, interfaces, gateway);
+  if (gateway) yield* externalGateway(node, router, netns, gateway, interfaces, floatingIps);
+  yield* forwardingFilter(node, router, netns, interfaces, gateway, floatingIps);
   yield* extraRoutes(netns, router);
 }
 

@@ -10,6 +10,12 @@ export const floatingIpsOf = (node: Node, router: Router): AssociatedFloatingIp[
     .where("floatingips", "router_id", router.id)
     .filter((fip): fip is AssociatedFloatingIp => fip.fixed_ip_address !== null);
 
+/** The addresses of those of them that are not among `these`. */
+export function otherFloatingIps(node: Node, router: Router, these: readonly FloatingIp[]): string[] {
+  const known = new Set(these);
+  return floatingIpsOf(node, router).flatMap((fip) => (known.has(fip) ? [] : fip.floating_ip_address));
+}
+
 /**
  * The floating IPs that have a router and no port. The gateway's namespace holds them and answers ping. It rejects
  * everything else, unless a feature that renders after `l3` and `dvr` adds a DNAT rule to its PREROUTING chain.

@@ -7,13 +7,14 @@ import { Sync } from "./commands/sync.ts";
 import { routerOptions } from "./options.ts";
 import { floatingIpView, routerView } from "./views.ts";
 
-export { centralNamespace, gatewayPortOf } from "./central.ts";
-export { DROP_NEW, forwardingFilter } from "./filter.ts";
+export { centralNamespace } from "./central.ts";
+export { DROP_NEW, SCOPE_CHAIN, scopeFilter } from "./filter.ts";
 export * from "./floating-ips.ts";
 export * from "./instances.ts";
 export * from "./modes.ts";
 export * from "./namespace.ts";
 export * from "./nat.ts";
+export * from "./scopes.ts";
 export { routerOptions };
 
 export const commands = {

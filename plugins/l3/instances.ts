@@ -51,6 +51,11 @@ export const floatingDevice = ({ id }: Pick<Router, "id">): string => deviceName
 /** A router's VRRP state on this node. Without an answer, it has none here. */
 export const haStateHook = new Hook<[Router], "active" | "standby" | undefined>();
 
+export const gatewayPortOf = (node: Node, router: Router): Port | undefined =>
+  node
+    .routerPorts(router, DeviceOwner.ROUTER_GATEWAY)
+    .find(({ network_id }) => network_id === router.external_gateway_info?.network_id);
+
 export const hasIpv6 = (port: Port): boolean => fixedAddressesOf(port, 6).length > 0;
 
 /** Whether the router is flows, on whichever hosts it runs. It then has namespaces only on its `l3` host. */

@@ -1,6 +1,17 @@
 // Rules are spelled as `iptables-save` prints them.
-import { chains, familyOf, type HostObject, type Port, type RuleSetId, sysctls } from "nucleon/internal";
+import {
+  chains,
+  familyOf,
+  fixedAddressesOf,
+  type HostObject,
+  type Node,
+  type Port,
+  type Router,
+  type RuleSetId,
+  sysctls,
+} from "nucleon/internal";
 import type { AssociatedFloatingIp } from "./floating-ips.ts";
+import { gatewayPortOf } from "./instances.ts";
 
 /** Makes conntrack accept out-of-window TCP segments. They would otherwise skip NAT, and draw a reset. */
 export const liberalTracking = (netns: string): HostObject[] =>
@@ -32,9 +43,11 @@ export function* floatingIpNat(
 }
 
 const FROM_OUTSIDE = "0x2/0xffff";
+const IN_EXTERNAL_SCOPE = "0x80000000/0x80000000";
 
 /**
  * SNAT and hairpin NAT. Yield it before any DNAT rule: it marks packets from outside, and a DNAT rule ends the chain.
+ * `untranslated` are the devices in the external network's address scope. They count, and not a source, which may be forged.
  * `elsewhere` are the router's floating IPs that the guests' own nodes translate.
  */
 export function* gatewayNat(
@@ -47,7 +60,10 @@ export function* gatewayNat(
 ): Iterable<HostObject> {
   const address = port.fixed_ips.find(({ ip_address }) => familyOf(ip_address) === 4)?.ip_address;
   yield* chains(set, 4, "nat", {
-    PREROUTING: [`-i ${device} -j MARK --set-xmark ${FROM_OUTSIDE}`],
+    PREROUTING: [
+      `-i ${device} -j MARK --set-xmark ${FROM_OUTSIDE}`,
+      ...untranslated.map((inner) => `-i ${inner} -j MARK --set-xmark ${IN_EXTERNAL_SCOPE}`),
+    ],
     // Between the router's own subnets, guests see each other's real addresses.
     POSTROUTING: [`! -o ${device} -m conntrack ! --ctstate DNAT -j ACCEPT`],
   });
@@ -57,7 +73,7 @@ export function* gatewayNat(
   const hairpin = `-m mark ! --mark ${FROM_OUTSIDE} -m conntrack --ctstate DNAT ${asGateway}`;
   const isAllTranslated = enableSnat && untranslated.length === 0;
   const viaExternal = isAllTranslated ? [] : elsewhere.map((ip) => `-d ${ip}/32 -o ${device} ${asGateway}`);
-  const exempt = untranslated.map((cidr) => `-s ${cidr} -o ${device} -j ACCEPT`);
+  const exempt = isAllTranslated ? [] : [`-o ${device} -m mark --mark ${IN_EXTERNAL_SCOPE} -j ACCEPT`];
   const outbound = enableSnat ? [...exempt, `-o ${device} ${asGateway}`] : [];
   yield* chains(set, 4, "nat", { snat: [...viaExternal, ...outbound, hairpin] });
   if (enableSnat)
@@ -67,4 +83,25 @@ export function* gatewayNat(
       id: `SNAT as ${address}`,
       filters: [{ family: 4, replyDestination: address }],
     };
+}
+
+/**
+ * Hairpin NAT for the subnets that have a direct way out. Their calls of the router's floating IPs come back in by
+ * `device` with the guest's own address, and a reply to that would not pass this namespace.
+ */
+export function* returningHairpin(
+  node: Node,
+  router: Router,
+  set: RuleSetId,
+  device: string,
+  subnets: readonly string[],
+): Iterable<HostObject> {
+  const gateway = gatewayPortOf(node, router);
+  const [address] = gateway ? fixedAddressesOf(gateway, 4) : [];
+  if (!address || subnets.length === 0) return;
+  // A strict reverse path check would refuse a source that belongs to another link.
+  yield* sysctls(set.netns, { [`net/ipv4/conf/${device}/rp_filter`]: 2 });
+  yield* chains(set, 4, "nat", {
+    snat: subnets.map((cidr) => `-s ${cidr} -m conntrack --ctstate DNAT -j SNAT --to-source ${address} --random-fully`),
+  });
 }

@@ -10,6 +10,7 @@ import {
   type Node,
   PROTOCOL_NUMBERS,
   part,
+  type Router,
   type RuleSetId,
   Wrap,
 } from "nucleon/internal";
@@ -81,3 +82,8 @@ export const forwardedPortsOf = (node: Node, { port_id, fixed_ip_address, router
         internal_ip_address === fixed_ip_address && node.lookup("floatingips", floatingip_id)?.router_id === router_id,
     )
     .map(({ protocol, internal_port_range }) => ({ protocol, ...portRange(internal_port_range) }));
+
+export const forwardedAddressesOf = (node: Node, router: Router): string[] =>
+  serviceFloatingIpsOf(node, router)
+    .flatMap(({ id }) => node.where("port_forwardings", "floatingip_id", id))
+    .map(({ internal_ip_address }) => internal_ip_address);

@@ -83,8 +83,8 @@ const measure = (mtu: number): Action[] => [
 ];
 
 /** MTU checks, only for packets routed to a network with a smaller MTU. */
-function* sizeChecks({ number, interfaces, translations }: FlowRouter): Iterable<Flow> {
-  const sides = [...interfaces, ...translations.map(({ uplink }) => uplink)];
+function* sizeChecks({ number, interfaces, translations, direct }: FlowRouter): Iterable<Flow> {
+  const sides = [...interfaces, ...[...translations, direct ?? []].flat().map(({ uplink }) => uplink)];
   const mtus = unique(sides.map(({ network }) => network.mtu));
   for (const [vlan, from] of new Map(sides.map(({ vlan, network }) => [vlan, network.mtu])))
     for (const mtu of mtus.filter((to) => to < from))

@@ -22,6 +22,7 @@ import {
   ownerOf,
   type Port,
   part,
+  prefixOf,
   pushVlan,
   type Router,
   resubmit,
@@ -42,7 +43,16 @@ import {
   resolveUnknownNextHops,
   snoopNeighbours,
 } from "./neighbours.ts";
-import { type FlowRouter, flowRouterOf, ipv4Of, onLink, type Translation, type Uplink, uplinkOn } from "./routers.ts";
+import {
+  type FlowInterface,
+  type FlowRouter,
+  flowRouterOf,
+  ipv4Of,
+  onLink,
+  type Translation,
+  type Uplink,
+  uplinkOn,
+} from "./routers.ts";
 import { snatReplies } from "./snat-replies.ts";
 import { floodToRouter, physicalEgress, reachUplink } from "./switching.ts";
 import {
@@ -90,33 +100,49 @@ function* translate(
 
 /**
  * Clones the guest's ARP request for its gateway into one for the external gateway, since flows cannot originate ARP.
- * That keeps the external gateway's MAC fresh.
+ * That keeps the external gateway's MAC fresh. `guests` is an address or a subnet, and `sender` who asks for them.
  */
-const cloneArpToGateway = ({ floating, fixed, iface, uplink: { port, vlan } }: Translation, gateway: string): Flow => {
+export function cloneArpToGateway(
+  iface: FlowInterface,
+  guests: string,
+  { port, vlan }: Uplink,
+  sender: string,
+  gateway: string,
+): Flow {
   const arpRequest = [
     setEthSrc(port.mac_address),
     setEthDst(BROADCAST_MAC),
     setVlan(vlan),
     setField("arp_sha", port.mac_address),
-    setField("arp_spa", floating),
+    setField("arp_spa", sender),
     setField("arp_tpa", gateway),
     output(ROUTER_INT),
   ];
-  const match: Match = { protocol: "arp", vlan: iface.vlan, ethDst: RESPONDER_MAC, arpOp: 1, arpSenderIp: fixed };
-  return flow(Table.ASK_GATEWAY, 1, match, [action(`clone(${arpRequest.join(",")})`)]);
-};
+  const match: Match = { protocol: "arp", vlan: iface.vlan, ethDst: RESPONDER_MAC, arpOp: 1, arpSenderIp: guests };
+  return flow(Table.ASK_GATEWAY, prefixOf(guests), match, [action(`clone(${arpRequest.join(",")})`)]);
+}
+
+export const leaveByUplink = ({ port, vlan }: Uplink, gateway: string | null): Action[] => [
+  setEthSrc(port.mac_address),
+  setVlan(vlan),
+  setRegister(FALLBACK_HOP, gateway ? asNumber(gateway) : 0),
+  resubmit(Table.V2_FG),
+];
+
+const answerArpFor = ({ port, vlan }: Uplink, ip: string): Flow =>
+  flow(
+    Table.V2_GW_INGRESS,
+    10,
+    { protocol: "arp", vlan, arpOp: 1, arpTargetIp: ip },
+    answerArp(ip, port.mac_address, output(ROUTER_INT)),
+  );
 
 function* outboundFlows({ number }: FlowRouter, one: Translation): Iterable<Flow> {
   const { floating, fixed, gateway } = one;
-  const { vlan, port, network } = one.uplink;
+  const { vlan, network } = one.uplink;
   const ofRouter: Match = { protocol: "ip", [ROUTER_REGISTER]: number };
   const outbound: Match = { ...ofRouter, vlan: "any", ipSrc: fixed };
-  const leave = [
-    setEthSrc(port.mac_address),
-    setVlan(vlan),
-    setRegister(FALLBACK_HOP, gateway ? asNumber(gateway) : 0),
-    resubmit(Table.V2_FG),
-  ];
+  const leave = leaveByUplink(one.uplink, gateway);
   yield flow(Table.V2_FIP, 31, { ...outbound, ...UNCHECKED }, checkThen(Table.V2_FIP, network));
   yield* translate(
     Table.V2_FIP,
@@ -159,21 +185,20 @@ function* inboundFlows(router: FlowRouter, one: Translation): Iterable<Flow> {
 }
 
 function* translationFlows(router: FlowRouter, one: Translation): Iterable<Flow> {
-  const { floating, gateway } = one;
-  const { vlan, port } = one.uplink;
+  const { floating, fixed, iface, uplink, gateway } = one;
+  const { vlan } = uplink;
   yield* outboundFlows(router, one);
   yield* inboundFlows(router, one);
   yield* snatReplies(router, one, zoneOf(one), checkInbound(router, one));
 
-  const arpRequest: Match = { protocol: "arp", vlan, arpOp: 1, arpTargetIp: floating };
-  yield flow(Table.V2_GW_INGRESS, 10, arpRequest, answerArp(floating, port.mac_address, output(ROUTER_INT)));
-  yield flow(Table.SOLICIT, 2, { protocol: "arp", vlan, arpSenderIp: floating }, [output(ROUTER_INT)]);
+  yield answerArpFor(uplink, floating);
+  yield flow(Table.SOLICIT, 3, { protocol: "arp", vlan, arpSenderIp: floating }, [output(ROUTER_INT)]);
   // Hairpin between two of this node's floating IPs.
   yield flow(Table.V2_ARP, 20, toNextHop(vlan, floating), [
     ...([NEXT_HOP, FALLBACK_HOP, SNAT_HOP, CHECK] as const).map((register) => setRegister(register, 0)),
     resubmit(Table.V2_FG_INGRESS),
   ]);
-  if (gateway) yield cloneArpToGateway(one, gateway);
+  if (gateway) yield cloneArpToGateway(iface, fixed, uplink, floating, gateway);
 }
 
 /** The port whose MAC answers ARP for a floating IP. */
@@ -218,16 +243,31 @@ function* uplinkFlows(node: Node, { port, network, vlan, subnets }: Uplink): Ite
   }
 }
 
-const arpFrom = ({ floating, uplink: { port, vlan } }: Translation, arp: Partial<Arp>): FrameObject => ({
+/** The uplink speaks ARP under its own address, for the subnets that have a direct way out. */
+const ownAddressFlows = (uplink: Uplink, address: string): Flow[] => [
+  answerArpFor(uplink, address),
+  flow(Table.SOLICIT, 2, { protocol: "arp", vlan: uplink.vlan }, [setField("arp_spa", address), output(ROUTER_INT)]),
+];
+
+/** An address under which a router's packets leave this node, or their next hops are asked for. */
+interface Sender {
+  address: string;
+  uplink: Uplink;
+  gateway: string | null;
+}
+
+const senderOf = ({ floating, uplink, gateway }: Translation): Sender => ({ address: floating, uplink, gateway });
+
+const arpFrom = ({ address, uplink: { port, vlan } }: Sender, arp: Partial<Arp>): FrameObject => ({
   kind: "frame",
   bridge: ROUTER_BRIDGE,
   port: ROUTER_INT,
-  bytes: arpFrame({ mac: port.mac_address, ip: floating, vlan, ...arp }).toString("hex"),
+  bytes: arpFrame({ mac: port.mac_address, ip: address, vlan, ...arp }).toString("hex"),
 });
 
-/** ARP requests for the next hops of a router's floating IPs. Each goes out until its answer has been learned. */
-const nextHopRequests = ({ router, translations }: FlowRouter): FrameObject[] =>
-  translations.flatMap((one) => {
+/** ARP requests for the next hops of a router on the external network. Each goes out until its answer has been learned. */
+const nextHopRequests = (router: Router, senders: readonly Sender[]): FrameObject[] =>
+  senders.flatMap((one) => {
     const { network, vlan, subnets } = one.uplink;
     return [one.gateway, ...router.routes.map(({ nexthop }) => nexthop)].flatMap((target) =>
       target && onLink(subnets).some((cidr) => contains(cidr, target))
@@ -236,10 +276,15 @@ const nextHopRequests = ({ router, translations }: FlowRouter): FrameObject[] =>
     );
   });
 
-/** What a router's floating IPs need of the external networks. */
+/** What a router's floating IPs and its direct way need of the external networks. */
 const externalNeedsOf = derived((node: Node, router: Router) => {
-  const described = flowRouterOf(node, router);
-  return { networks: described.translations.map(({ uplink }) => uplink.network), requests: nextHopRequests(described) };
+  const { translations, direct } = flowRouterOf(node, router);
+  const senders = [...translations.map(senderOf), ...(direct ? [direct] : [])];
+  return {
+    networks: senders.map(({ uplink }) => uplink.network),
+    direct: direct?.uplink.network,
+    requests: nextHopRequests(router, senders),
+  };
 });
 
 const translations = part(function* (node, router: Router) {
@@ -247,7 +292,7 @@ const translations = part(function* (node, router: Router) {
   for (const one of described.translations) {
     yield flows(ROUTER_BRIDGE, one.owner, translationFlows(described, one));
     // Send gratuitous ARP as a request and as a reply, since IP stacks differ in which they accept.
-    for (const isReply of [false, true]) yield arpFrom(one, { isReply });
+    for (const isReply of [false, true]) yield arpFrom(senderOf(one), { isReply });
   }
 });
 
@@ -262,16 +307,24 @@ const externalNetwork = part(function* (node, network: Network) {
   ]);
 });
 
+const directUplink = part(function* (node, network: Network) {
+  const uplink = uplinkOn(node, network.id) as Uplink;
+  const [address] = ipv4Of(uplink.port) as [string];
+  yield flows(ROUTER_BRIDGE, ownerOf("networks", network), ownAddressFlows(uplink, address));
+});
+
 export const floatingIps = part(function* (node) {
-  const networks = new Set<Network>();
+  const [networks, direct] = [new Set<Network>(), new Set<Network>()];
   const requests = new Map<string | undefined, FrameObject>();
   for (const router of flowRouters(node).filter(({ external_gateway_info }) => external_gateway_info)) {
     const needs = externalNeedsOf(node, router);
     if (needs.networks.length > 0) yield* translations(node, router);
     for (const network of needs.networks) networks.add(network);
+    if (needs.direct) direct.add(needs.direct);
     for (const request of needs.requests)
       if (!requests.has(request.untilFlow)) requests.set(request.untilFlow, request);
   }
   for (const network of networks) yield* externalNetwork(node, network);
+  for (const network of direct) yield* directUplink(node, network);
   yield* requests.values();
 });

@@ -13,6 +13,7 @@ import { vpcOptions } from "./options.ts";
 import { routerBaseFlows, routerStages } from "./router-base.ts";
 import { flowInterfacesOn, flowRouterOf } from "./routers.ts";
 import { routerFlows } from "./routes.ts";
+import { scopeFlows } from "./scopes.ts";
 import { slowPathDaemon } from "./slow-path/daemon.ts";
 import { redirectToRouter, routedNetworkFlows, routerTraffic, tunnelIngress } from "./switching.ts";
 import { INT_ROUTER, ROUTER_BRIDGE, ROUTER_INT } from "./tables.ts";
@@ -33,7 +34,11 @@ const flowRouter = part(function* (node, router: Router) {
   );
   const meter = slowPathMeter(node, described);
   yield meter;
-  yield flows(ROUTER_BRIDGE, owner, [...routerFlows(node, described), ...faultFlows(described, meter)]);
+  yield flows(ROUTER_BRIDGE, owner, [
+    ...routerFlows(node, described),
+    ...scopeFlows(node, described),
+    ...faultFlows(described, meter),
+  ]);
 });
 
 const routedNetwork = part(function* (node, network: Network) {

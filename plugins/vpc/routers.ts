@@ -16,7 +16,16 @@ import {
   type Subnet,
   unique,
 } from "nucleon/internal";
-import { floatingIpsOf, homesOf, placeOfFloatingIp, runsAs, snatRepliesHook, type VmPorts } from "../l3/index.ts";
+import {
+  floatingIpsOf,
+  hasExternalAccess,
+  homesOf,
+  placeOfFloatingIp,
+  runsAs,
+  snatRepliesHook,
+  untranslatedSubnetsOf,
+  type VmPorts,
+} from "../l3/index.ts";
 import { isSwitched } from "../net/index.ts";
 import { l2GatewayOf } from "./gateways.ts";
 
@@ -50,6 +59,16 @@ export interface Translation {
   viaSnat: VmPorts[];
 }
 
+/** How the subnets in the external network's address scope leave this node, and are reached, without NAT. */
+export interface DirectWay {
+  uplink: Uplink;
+  /** The uplink's own address, to which the outside may route those subnets. */
+  address: string;
+  gateway: string | null;
+  /** `ip` is the router's address there. */
+  subnets: { iface: FlowInterface; ip: string; cidr: string }[];
+}
+
 export interface FlowRouter {
   router: Router;
   owner: FlowOwner;
@@ -58,6 +77,7 @@ export interface FlowRouter {
   isHome: boolean;
   interfaces: FlowInterface[];
   translations: Translation[];
+  direct: DirectWay | undefined;
 }
 
 const hashOf = ({ id }: Router): number => Bun.hash.crc32(id);
@@ -133,17 +153,35 @@ export const uplinkOn = derived((node: Node, networkId: string): Uplink | undefi
   return { port, network, vlan: node.localVlan(network), subnets: ipv4SubnetsOf(node, networkId) };
 });
 
-function translationsOf(node: Node, router: Router, interfaces: readonly FlowInterface[]): Translation[] {
+/** The gateway of an external address's subnet, or else the router's. */
+function gatewayFor(node: Node, router: Router, { subnets }: Uplink, address: string): string | null {
   const routersAddresses = node.routerPorts(router, DeviceOwner.ROUTER_GATEWAY).flatMap(ipv4Of);
+  const candidates = [address, ...routersAddresses].map((ip) => subnets.find(({ cidr }) => contains(cidr, ip)));
+  return candidates.find((subnet) => subnet?.gateway_ip)?.gateway_ip ?? null;
+}
+
+function directWayOf(node: Node, router: Router, interfaces: readonly FlowInterface[]): DirectWay | undefined {
+  const subnets = interfaces.flatMap((iface) => {
+    const untranslated = untranslatedSubnetsOf(node, router, iface.port);
+    return iface.addresses.flatMap(({ ip, subnet: { cidr } }) =>
+      untranslated.includes(cidr) ? { iface, ip, cidr } : [],
+    );
+  });
+  const external = router.external_gateway_info?.network_id;
+  const uplink = external && subnets.length > 0 && hasExternalAccess(node) ? uplinkOn(node, external) : undefined;
+  const [address] = uplink ? ipv4Of(uplink.port) : [];
+  return uplink && address
+    ? { uplink, address, gateway: gatewayFor(node, router, uplink, address), subnets }
+    : undefined;
+}
+
+function translationsOf(node: Node, router: Router, interfaces: readonly FlowInterface[]): Translation[] {
   return floatingIpsOf(node, router).flatMap((fip) => {
     const { floating_ip_address: floating, fixed_ip_address: fixed } = fip;
     const iface = interfaces.find(({ network }) => network.id === node.lookup("ports", fip.port_id)?.network_id);
     const uplink = uplinkOn(node, fip.floating_network_id);
     if (!iface || !uplink || placeOfFloatingIp(node, fip) !== "here") return [];
-    const candidates = [floating, ...routersAddresses].map((ip) =>
-      uplink.subnets.find(({ cidr }) => contains(cidr, ip)),
-    );
-    const gateway = candidates.find((subnet) => subnet?.gateway_ip)?.gateway_ip ?? null;
+    const gateway = gatewayFor(node, router, uplink, floating);
     const viaSnat = snatRepliesHook.ask(node, fip).flat();
     return [{ owner: ownerOf("floatingips", fip), floating, fixed, iface, uplink, gateway, viaSnat }];
   });
@@ -159,6 +197,7 @@ export const flowRouterOf = derived((node: Node, router: Router): FlowRouter => 
     isHome: homesOf(node, router).includes(node.name),
     interfaces,
     translations: translationsOf(node, router, interfaces),
+    direct: directWayOf(node, router, interfaces),
   };
 });
 

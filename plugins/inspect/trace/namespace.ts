@@ -1,11 +1,13 @@
 // Traces a packet through a router's or DHCP server's namespace, with `ip route get` for the route.
-import { familyOf, type NetState, nameOf, type ReadingArgv } from "nucleon/internal";
+import { familyOf, type NetState, nameOf, type Port, type ReadingArgv, type Router, Wrap } from "nucleon/internal";
 import * as z from "zod";
+import { gatewayPortOf, SCOPE_CHAIN } from "../../l3/index.ts";
 import { DRIFT, dropped, type Ending, type Hop, isEnding, type TraceContext } from "./context.ts";
 import { FORWARD, INPUT, Netfilter, PREROUTING } from "./netfilter.ts";
 import { resolveNextHop } from "./owners.ts";
 import { type Packet, protocolNumberOf, serviceOf, UNKNOWN_MAC } from "./packet.ts";
 import type { NetfilterPacket } from "./rule-match.ts";
+import { crossesScopes } from "./scopes.ts";
 
 const routes = z.array(
   z.object({
@@ -96,9 +98,17 @@ class NamespaceTrace {
     return { verdict: "unknown", why: `it leaves ${this.who} by ${device}, which is not on the switch`, packet };
   }
 
+  private get router(): Router | undefined {
+    return this.trace.node.lookup("routers", this.netns.replace(/^(qrouter|snat)-/, ""));
+  }
+
+  /** The router's port behind a device. The veth to `fip-` has none, and stands for the gateway. */
+  private portAt(device: string): Port | undefined {
+    return this.trace.legend.portOf(device) ?? (this.router && gatewayPortOf(this.trace.node, this.router));
+  }
+
   private recordEntry(device: string): void {
-    const { trace, netns: place } = this;
-    const router = trace.node.lookup("routers", place.replace(/^(qrouter|snat)-/, ""));
+    const { trace, netns: place, router } = this;
     const text = `${this.who}${router ? `, ${router.distributed ? "distributed" : "central"}` : ""}, in by ${device}`;
     trace.add(
       router ? { place, kind: "router", router: nameOf(router), text } : { place, kind: "device", device, text },
@@ -120,7 +130,11 @@ class NamespaceTrace {
     trace.add({ place, kind: "route", destination, via: gateway ?? null, text });
     if (arriving.ttl <= 1) return dropped(arriving, `its TTL expires in ${this.who}: the routes form a loop`);
     filter.state.outDevice = dev;
-    return (await filter.pass(FORWARD)) ?? this.sendOut(dev, gateway ?? filter.state.packet.dst, filter.state.packet);
+    const refused = await filter.pass(FORWARD);
+    const { packet } = filter.state;
+    if (filter.droppedIn === `${Wrap.L3}-${SCOPE_CHAIN}`)
+      return dropped(packet, crossesScopes(trace.node, this.who, packet, this.portAt(device), this.portAt(dev)));
+    return refused ?? this.sendOut(dev, gateway ?? packet.dst, packet);
   }
 }
 

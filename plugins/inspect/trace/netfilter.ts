@@ -138,10 +138,7 @@ export class Netfilter {
       if (target !== "DROP" && target !== "REJECT") continue;
       this.droppedIn = chain;
       if (text.endsWith(DROP_NEW) && chain.startsWith(Wrap.L3))
-        return dropped(
-          state.packet,
-          `only a floating IP leads there, from outside SNAT or from another address scope (${place}, ${shown})`,
-        );
+        return dropped(state.packet, `only a floating IP leads there, from outside SNAT (${place}, ${shown})`);
       return dropped(state.packet, `an iptables rule ${target.toLowerCase()}s it in ${place} (${shown})`);
     }
     return undefined;

@@ -3,6 +3,7 @@ import { listOf, pairOf, repeatable, routeOf } from "nucleon/internal";
 
 /** The flags that `net add` and `subnet add` share. */
 export const subnetFlags = {
+  subnetpool: Flags.string({ summary: "The subnet pool that its CIDR is from, or empty for none.", helpValue: "NAME" }),
   gateway: Flags.string({ summary: "The subnet's gateway, or `none`; by default its first address.", helpValue: "IP" }),
   dhcp: Flags.boolean({ summary: "Serve DHCP on the subnet (the default).", allowNo: true }),
   pool: repeatable("Addresses to hand out; by default all but the gateway.", "FIRST-LAST"),
@@ -18,6 +19,7 @@ export const SUBNET_FLAG_OF = {
   cidr: "--cidr",
   network_id: "--network",
   segment_id: "--segment",
+  subnetpool_id: "--subnetpool",
   gateway_ip: "--gateway",
   enable_dhcp: "--dhcp",
   allocation_pools: "--pool",
@@ -30,6 +32,7 @@ export const SUBNET_FLAG_OF = {
 export type SubnetFlags = Omit<Interfaces.InferredFlags<typeof subnetFlags>, "json">;
 
 export const subnetFields = (flags: SubnetFlags): Record<string, unknown> => ({
+  subnetpool_id: flags.subnetpool,
   gateway_ip: flags.gateway === "none" ? null : flags.gateway,
   enable_dhcp: flags.dhcp,
   allocation_pools: listOf(flags.pool)?.map((text) => {

@@ -1,5 +1,5 @@
 // Each probe sends real packets once, and says in a few words what came of them.
-import type { Machine } from "../support/lab.ts";
+import type { Lab, Machine } from "../support/lab.ts";
 
 export interface Probe {
   what: string;
@@ -104,3 +104,26 @@ export const solicit = (): Probe => ({
     return `offered by ${routes.match(/fe80:/g)?.length ?? 0}`;
   },
 });
+
+/** A path may still be coming up, and errors are rate-limited, so an answer is waited for. Silence gets one try. */
+async function outcomeOf(from: Machine, probe: Probe, wanted: string): Promise<string> {
+  const end = Date.now() + 10_000;
+  for (;;) {
+    const outcome = await probe.send(from);
+    if (outcome === wanted || wanted === SILENCE || Date.now() > end) return outcome;
+  }
+}
+
+/** Machines work side by side. Each sends one probe at a time, since probes share its routes and path MTUs. */
+export async function runAll(
+  lab: Lab,
+  checks: readonly [from: string, probe: Probe, outcome: string][],
+): Promise<Map<Probe, string>> {
+  const outcomes = new Map<Probe, string>();
+  await Promise.all(
+    [...Map.groupBy(checks, ([from]) => from).values()].map(async (own) => {
+      for (const [from, probe, wanted] of own) outcomes.set(probe, await outcomeOf(lab.on(from), probe, wanted));
+    }),
+  );
+  return outcomes;
+}

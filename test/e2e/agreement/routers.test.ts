@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Lab } from "../support/lab.ts";
-import { PORT, type Probe, SILENCE } from "./probes.ts";
-import { FAR, FAR6, SHARED, TOPOLOGIES, type Topology } from "./topologies.ts";
+import { PORT, type Probe, runAll } from "./probes.ts";
+import { FAR, FAR6, SHARED, TOPOLOGIES } from "./topologies.ts";
 
 const KINDS = {
   central: {},
@@ -42,32 +42,15 @@ beforeAll(async () => {
 });
 afterAll(() => lab?.down());
 
-/** A path may still be coming up, and errors are rate-limited, so an answer is waited for. Silence gets one try. */
-async function outcomeOf(from: string, probe: Probe, wanted: string): Promise<string> {
-  const end = Date.now() + 10_000;
-  for (;;) {
-    const outcome = await probe.send(lab.on(from));
-    if (outcome === wanted || wanted === SILENCE || Date.now() > end) return outcome;
-  }
-}
-
-/** Machines work side by side. Each sends one probe at a time, since probes share its routes and path MTUs. */
-async function runAll(checks: Topology["checks"]): Promise<Map<Probe, string>> {
-  const outcomes = new Map<Probe, string>();
-  await Promise.all(
-    [...Map.groupBy(checks, ([from]) => from).values()].map(async (own) => {
-      for (const [from, probe, wanted] of own) outcomes.set(probe, await outcomeOf(from, probe, wanted));
-    }),
-  );
-  return outcomes;
-}
-
 describe.each(Object.keys(KINDS) as (keyof typeof KINDS)[])("%s routers", (kind) => {
   let outcomes: Map<Probe, string>;
   beforeAll(async () => {
     await lab.apply(cloudOf(kind));
     await lab.on("outside").run("ip neighbour flush all");
-    outcomes = await runAll(TOPOLOGIES.flatMap(({ checks }) => checks));
+    outcomes = await runAll(
+      lab,
+      TOPOLOGIES.flatMap(({ checks }) => checks),
+    );
   });
 
   test.each(TOPOLOGIES)("$name", ({ checks }) => {
