@@ -259,9 +259,9 @@ describe.each(Object.keys(KINDS) as Kind[])("a router that is %s", (kind) => {
     const trace = (from: string, to: string) => lab.on("n1").tryNucleon(["trace", from, to]);
     expect(await trace("rose1", v4("open2"))).toMatchObject({
       verdict: "dropped",
-      why: expect.stringContaining("from address scope red4 and goes to address scope campus4"),
+      summary: expect.stringContaining("from address scope red4 and goes to address scope campus4"),
     });
-    expect(await trace("open2", OUTSIDE)).toMatchObject({ packet: { src: v4("open2") } });
+    expect(await trace("open2", OUTSIDE)).toMatchObject({ last_seen: { source_ip: v4("open2") } });
   });
 
   test.runIf(isDirect)("carries the external scope's traffic while the SNAT namespace is cut off", async () => {

@@ -1,10 +1,11 @@
 // Interprets the table lookups of an `ofproto/trace`: filtering, routing, NAT and the cause of a drop.
-import { ipFromNumber, labelOf, type Port, Stage, withTableNames } from "nucleon/internal";
+import { ipFromNumber, isRouterPort, labelOf, type Port, Stage, withTableNames } from "nucleon/internal";
 import { FILTERED_PORT, Fw } from "../../firewall/index.ts";
 import { GuardTable } from "../../metadata/index.ts";
-import { FAULT, Fault, ROUTER_BRIDGE, RouterTable } from "../../vpc/index.ts";
+import { ARRIVAL, FAULT, Fault, ROUTER_BRIDGE, RouterTable } from "../../vpc/index.ts";
 import { DRIFT, dropped, type Ending, type TraceContext } from "./context.ts";
 import type { Packet } from "./packet.ts";
+import { crossesScopes } from "./scopes.ts";
 import { type Direction, recordVerdict, spoofingReason } from "./security.ts";
 import { isFork, type Lookup, type Pass } from "./switch-report.ts";
 
@@ -171,7 +172,20 @@ export class FlowAnalysis {
     return dropped(packet, fault === Fault.FOR_ROUTER ? `${router} is made of flows, and answers only pings` : noMac);
   }
 
-  private routerFault({ flow }: Lookup): string | undefined {
+  /** A router's port on the network that a flow of br-router names by its local VLAN. */
+  private routerPortOn(match: string, field: string): Port | undefined {
+    const { node } = this.trace;
+    const vlan = Number(new RegExp(`${field}=(\\w+)`).exec(match)?.[1]);
+    const [network = ""] =
+      Object.entries(node.model.allocations["local-vlan"] ?? {}).find(([, tag]) => tag === vlan) ?? [];
+    return node.portsOn(network).find(isRouterPort);
+  }
+
+  private routerFault({ table, flow }: Lookup): string | undefined {
+    if (flow && table === RouterTable.CHECK) {
+      const [from, to] = [ARRIVAL, "dl_vlan"].map((field) => this.routerPortOn(flow.match, field));
+      return crossesScopes(this.trace.node, this.router, this.packet, from, to);
+    }
     const range = /(?:nw|ipv6)_dst=([^,]+)/.exec(flow?.match ?? "")?.[1];
     return range && `${this.router} forwards nothing to ${range}, a range that the node's options reserve`;
   }

@@ -192,6 +192,10 @@ export function routerSchema(host: string, wires: readonly WiredKind<RouterWire>
       const interfaces = body._interfaces.items;
       const { fields, ...vrrp } = placementOf(body, host);
       const external = gateway?.port.network_id;
+      const externalScope = gateway?.port.address_scopes?.[4];
+      const isDirect = externalScope && interfaces.some(({ port }) => port.address_scopes?.[4] === externalScope);
+      const isNeededHere = ({ onEveryHost, bypassedByDirectWay }: RouterWire): boolean =>
+        fields.host === host || (distributed && Boolean(onEveryHost || (bypassedByDirectWay && isDirect)));
       const portless = floatingIpKeys.map((key) => ({ key, ...(body[key] as FloatingIpList) }));
       return {
         router: {
@@ -222,10 +226,7 @@ export function routerSchema(host: string, wires: readonly WiredKind<RouterWire>
         ],
         ...vrrp,
         haState: body._ha_state,
-        wires: wires.filter(
-          ({ usedKey, onEveryHost }) =>
-            (fields.host === host || (onEveryHost && distributed)) && (!usedKey || isUsed(body[usedKey])),
-        ),
+        wires: wires.filter((wire) => isNeededHere(wire) && (!wire.usedKey || isUsed(body[wire.usedKey]))),
         resources: [],
         warnings: warningsOf(body, [body._floatingips, ...portless]),
       };

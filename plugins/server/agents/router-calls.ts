@@ -3,7 +3,7 @@ import { DeviceOwner, field, isRouterInterface, prefixOf } from "nucleon/interna
 import * as z from "zod";
 import { agentFields, routerPortFields } from "../api/hooks.ts";
 import { newStandard, pick, present, presentOne } from "../api/resource.ts";
-import type { Calls, Context } from "../api/types.ts";
+import type { Calls, Context, View } from "../api/types.ts";
 import { floatingIps } from "../resources/floating-ips.ts";
 import { carriedBy, carriersOf } from "../resources/ha-bindings.ts";
 import { recordHaStates } from "../resources/ha-states.ts";
@@ -47,7 +47,11 @@ export async function routersOf(db: Transaction, agent: Agent | undefined, only?
   return here;
 }
 
-async function routerPortBody(context: Context, port: Port, { host }: Agent): Promise<object> {
+async function routerPortBody(
+  context: Context,
+  port: Port,
+  { host }: Agent,
+): Promise<View & Pick<Port, "address_scopes">> {
   const subnets = await context.db.all("subnets", { network_id: port.network_id });
   const holds = ({ id }: Subnet): boolean => port.fixed_ips.some(({ subnet_id }) => subnet_id === id);
   const outline = (subnet: Subnet): object =>
@@ -68,7 +72,12 @@ async function routerPortBody(context: Context, port: Port, { host }: Agent): Pr
 }
 
 /** The floating IPs that this agent sets up. Under DVR that is the port's host, or the SNAT host if the former has no external access. */
-async function floatingIpBodies(context: Context, router: Router, agent: Agent, isCarrier: boolean): Promise<object[]> {
+async function floatingIpBodies(
+  context: Context,
+  router: Router,
+  agent: Agent,
+  needsCentral: boolean,
+): Promise<object[]> {
   const { db } = context;
   const associated = (await db.all("floatingips", { router_id: router.id })).filter(({ port_id }) => port_id !== null);
   const bodies = await present(context, floatingIps, associated);
@@ -80,7 +89,8 @@ async function floatingIpBodies(context: Context, router: Router, agent: Agent, 
       modeOf(await db.first("agents", { agent_type: AgentType.L3, host: where })),
     );
     if (isLocal && where === agent.host) here.push({ ...body, host: where });
-    else if (!isLocal && (isCarrier || where === agent.host)) here.push({ ...body, host: where, dvr_snat_bound: true });
+    else if (!isLocal && (needsCentral || where === agent.host))
+      here.push({ ...body, host: where, dvr_snat_bound: true });
   }
   return here;
 }
@@ -100,10 +110,13 @@ async function routerBody(context: Context, router: Router, agent: Agent): Promi
   const gateway = own.find(({ id }) => id === router.gw_port_id);
   const bodies = (list: Port[]): Promise<object[]> =>
     Array.fromAsync(list, (port) => routerPortBody(context, port, agent));
+  const gw_port = gateway && (await routerPortBody(context, gateway, agent));
+  // In an address scope, every host must know the SNAT host's floating IPs, and keep their replies off its direct way out.
+  const needsCentral = isCarrier || Boolean(gw_port?.address_scopes?.[4]);
   return {
     ...(await presentOne(context, routers, router)),
     ...pick(router, "gw_port_id", "enable_snat"),
-    gw_port: gateway && (await routerPortBody(context, gateway, agent)),
+    gw_port,
     gw_port_host: active?.admin_state_up ? active.host : undefined,
     ...(router.ha && {
       _ha_hosts: carriers.map(({ host }) => host),
@@ -114,7 +127,7 @@ async function routerBody(context: Context, router: Router, agent: Agent): Promi
     _floatingip_agent_interfaces: await bodies(
       gateway && router.distributed ? await db.all("ports", fipGatewayOf(agent, gateway.network_id)) : [],
     ),
-    _floatingips: await floatingIpBodies(context, router, agent, isCarrier),
+    _floatingips: await floatingIpBodies(context, router, agent, needsCentral),
   };
 }
 

@@ -137,8 +137,7 @@ export const subnetSchema = once(() =>
     },
     {
       ...f.bookkeeping,
-      ...f.readOnly("subnetpool_id", "router:external", "shared"),
-      use_default_subnetpool: f.unsupported("subnet pools"),
+      ...f.readOnly("router:external", "shared"),
       leak_routes: f.unsupported("BGP"),
       service_types: f.unsupported("service subnets"),
       dns_publish_fixed_ip: f.unsupported("external DNS"),

@@ -11,7 +11,9 @@ function rulesOf(node: Node, desired: Desired, prefix: string, table: string, ch
     .all("chain")
     .filter((one) => one.netns?.startsWith(prefix) && one.family === 4 && one.table === table && one.name === chain)
     .flatMap(({ rules }) => rules)
-    .map((rule) => rule.replace(/(?:qr|qg|sg)-(\S+)/g, (_, id) => networkOf(id)).replace(/ -m conntrack.*-j/, " new"));
+    .map((rule) =>
+      rule.replace(/(?:qr|qg|sg)-(\w\S+)/g, (_, id) => networkOf(id)).replace(/ -m conntrack.*-j/, " new"),
+    );
 }
 
 /** The cloud as a server would give it, with these IPv4 address scopes by network. */
@@ -29,8 +31,11 @@ function underServer(distributed: boolean, scopes: Record<string, string>, serve
   const prefix = distributed ? "snat-" : "qrouter-";
   return {
     forward: rulesOf(node, desired, prefix, "filter", "FORWARD").sort(),
-    local: rulesOf(node, desired, "qrouter-", "filter", "FORWARD").sort(),
-    untranslated: rulesOf(node, desired, prefix, "nat", "snat").filter((rule) => rule.endsWith("ACCEPT")),
+    scope: rulesOf(node, desired, prefix, "filter", "scope"),
+    local: rulesOf(node, desired, "qrouter-", "filter", "scope").sort(),
+    untranslated: rulesOf(node, desired, prefix, "nat", "PREROUTING").flatMap(
+      (rule) => /^-i (\S+) .*0x80000000$/.exec(rule)?.[1] ?? [],
+    ),
     liberal: desired.all("sysctl").filter(({ netns, key }) => netns?.startsWith(prefix) && key.endsWith("be_liberal")),
   };
 }
@@ -42,14 +47,14 @@ describe.each([false, true])("a router with distributed: %s", (distributed) => {
   });
 
   test("leaves an address scope only through NAT, and needs none inside it", () => {
-    const { forward, local, untranslated } = underServer(distributed, {
+    const { scope, local, untranslated } = underServer(distributed, {
       public: "routed",
       web: "routed",
       lan: "routed",
     });
-    const inside = ["db -o lan", "db -o web", "lan -o db", "web -o db"].map((way) => `-i ${way} new DROP`);
-    expect(forward).toEqual([...inside, "-i public -o db new DROP"].sort());
+    const inside = ["db -o lan", "db -o web", "lan -o db", "web -o db"].map((way) => `-i ${way} -j DROP`);
+    expect(new Set(scope)).toEqual(new Set([...inside, "-i public -o db -j DROP"]));
     expect(local).toEqual(expect.arrayContaining(inside));
-    expect(untranslated.sort()).toEqual(["-s 10.0.1.0/24 -o public -j ACCEPT", "-s 10.0.3.0/24 -o public -j ACCEPT"]);
+    expect(new Set(untranslated)).toEqual(new Set(["web", "lan"]));
   });
 });
