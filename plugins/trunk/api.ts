@@ -1,5 +1,5 @@
 // Trunks in the server's API.
-import { deviceName, indexBy } from "nucleon/internal";
+import { indexBy } from "nucleon/internal";
 import {
   type ApiPlugin,
   type Context,
@@ -24,6 +24,7 @@ import { calls, notify, pulls } from "./api-agents.ts";
 import { settleTrunks } from "./api-bindings.ts";
 import { addSubPorts, removeSubPorts, subPortList, subPorts, subPortsAmong, summaryOf } from "./api-subports.ts";
 import { migrations, type TrunkRow } from "./api-tables.ts";
+import { trunkBridgeOf } from "./names.ts";
 
 function requireEnabled({ id, admin_state_up }: TrunkRow): void {
   if (!admin_state_up) throw conflict("TrunkDisabled", `Trunk ${id} is locked: its admin_state_up is false.`);
@@ -125,7 +126,7 @@ const portHooks: ResourceHooks<"ports"> = {
   },
   async bridgeOf({ db }, { id }) {
     const trunk = await db.first("trunks", { port_id: id });
-    return trunk && deviceName("tbr-", trunk.id);
+    return trunk && trunkBridgeOf(trunk);
   },
   async beforeRemove({ db }, { id: port_id }) {
     const [trunk, subPort] = [await db.first("trunks", { port_id }), await db.first("sub_ports", { port_id })];

@@ -4,6 +4,7 @@ import {
   type Node,
   ownershipOf,
   type PortState,
+  patchNames,
   RowList,
   WatchedMap,
 } from "nucleon/internal";
@@ -11,6 +12,10 @@ import {
 export const portIdOf = ({ portId }: PortState): string | undefined => portId && f.id.safeParse(portId).data;
 
 const byPortId = (device: PortState): string | string[] => portIdOf(device) ?? [];
+
+/** A subport's patch port counts for nothing: its trunk says whether the port is here. */
+const isPlugged = (device: PortState, id: string): boolean =>
+  ownershipOf(device) !== "created" && device.name !== patchNames("subport", id).inner;
 
 /** Follows the switch's interfaces that name a port, from pass to pass. */
 export class Devices {
@@ -36,7 +41,7 @@ export class Devices {
     const changed = new Set([...removed, ...added].flatMap(byPortId));
     const arrived: string[] = [];
     for (const id of changed) {
-      const device = this.of(id).findLast((one) => one.bridge === integrationBridge && ownershipOf(one) !== "created");
+      const device = this.of(id).findLast((one) => one.bridge === integrationBridge && isPlugged(one, id));
       if (device && !this.plugged.has(id)) arrived.push(id);
       if (device) this.plugged.set(id, device.uuid);
       else this.plugged.delete(id);

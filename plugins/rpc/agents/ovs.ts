@@ -16,9 +16,10 @@ import { inBatches } from "../sync/resource-cache.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";
 import { listOf } from "../wire/fields.ts";
 import { OBJECTS, type PortPush, type PulledPort, portObject, portPush } from "../wire/objects.ts";
+import { SUBPORT, TRUNK } from "../wire/trunks.ts";
 import type { Agent, AgentState } from "./agent.ts";
 import { type Draft, forEach } from "./cloud/draft.ts";
-import { fault, portRow, type Row, warning } from "./cloud/rows.ts";
+import { fault, portRow, type Row } from "./cloud/rows.ts";
 import type { AgentContext } from "./context.ts";
 import { Devices } from "./devices.ts";
 import { broadcast, on } from "./handlers.ts";
@@ -30,6 +31,8 @@ import { pushEndpoints, versionsToAsk } from "./pushes.ts";
 import { SecurityGroups } from "./security-groups.ts";
 import { PORTS_PER_CALL, ServerClient } from "./server-client.ts";
 import type { SharedState } from "./shared-state.ts";
+import { TrunkStatus } from "./trunk-status.ts";
+import { asSubPort, failedToBind, type PortCache, Trunks } from "./trunks.ts";
 import { WiredPorts } from "./wired-ports.ts";
 
 /** What the server needs to know of the switch to bind ports to it. */
@@ -51,6 +54,8 @@ const PUSHED_TYPES = [
   OBJECTS.SecurityGroup,
   OBJECTS.SecurityGroupRule,
   OBJECTS.AddressGroup,
+  TRUNK,
+  SUBPORT,
 ];
 
 const attachedTo = ({ model }: Node): Set<string> => new Set(Object.keys(attachments.read(model)));
@@ -72,6 +77,8 @@ export class OvsAgent implements Agent {
   private readonly groups: SecurityGroups;
   private readonly wired: WiredPorts;
   private readonly status: PortStatus;
+  private readonly trunks: Trunks;
+  private readonly trunkStatus: TrunkStatus;
 
   constructor(
     private readonly context: AgentContext,
@@ -90,6 +97,13 @@ export class OvsAgent implements Agent {
     this.groups = new SecurityGroups(context, (group, most) => this.localPortsIn(group, most));
     this.wired = new WiredPorts(host, this.devices);
     this.status = new PortStatus(context);
+    const cache: PortCache = {
+      get: (id) => this.ports.get(id),
+      fetch: (ids) => this.fetchAll(ids),
+      refresh: (ids) => this.refresh(ids),
+    };
+    this.trunks = new Trunks(context, cache);
+    this.trunkStatus = new TrunkStatus(context, this.trunks, cache);
     const arrived = on({ port_id: f.id }, ({ port_id }) => {
       this.refresh([port_id]);
       for (const delay of RECHECK_DELAYS_MS) setTimeout(() => this.recheck(port_id), delay).unref();
@@ -122,6 +136,7 @@ export class OvsAgent implements Agent {
         else this.updated(port);
       }),
       ...this.groups.endpoints,
+      ...this.trunks.endpoints,
     ];
   }
 
@@ -156,6 +171,7 @@ export class OvsAgent implements Agent {
   }
 
   private isTracked(id: string): boolean {
+    if (this.trunks.parentOf(id)) return true;
     return this.devices.plugged.has(id) || this.servicePorts.has(id) || this.attached.get().has(id);
   }
 
@@ -182,7 +198,10 @@ export class OvsAgent implements Agent {
       segments.get(this.context.host),
       destinations,
     ];
-    if (known && now && same(wiring(known), wiring(now)))
+    const parent = this.parentOf(body.id);
+    const compared = (one: PulledPort): unknown =>
+      parent ? [asSubPort(one, parent).port, this.belongsHere(one)] : wiring(one);
+    if (known && now && same(compared(known), compared(now)))
       this.journal.apply(() => this.ports.has(body.id) && this.keep(now));
     else this.refresh([body.id]);
   }
@@ -202,8 +221,22 @@ export class OvsAgent implements Agent {
     this.refresh([id]);
   }
 
+  /** A subport's parent. Trunks do not nest, whatever replies of different ages say. */
+  private parentOf(id: string): PulledPort | undefined {
+    const parent = this.trunks.parentOf(id);
+    return parent && !this.trunks.parentOf(parent) ? this.ports.get(parent) : undefined;
+  }
+
+  private hasTrunkHere(id: string): boolean {
+    const known = this.ports.get(id);
+    return Boolean(known?.isTrunkParent && !this.trunks.parentOf(id) && this.belongsHere(known));
+  }
+
   /** Whether to wire a port. A VM's or an attached one works only on the host of its active binding; others work wherever they are plugged. */
-  private belongsHere({ port, segments }: PulledPort): boolean {
+  private belongsHere(known: PulledPort): boolean {
+    const { port, segments } = known;
+    const parent = this.parentOf(port.id);
+    if (parent) return this.belongsHere(parent) && !failedToBind(known, this.context.host);
     if (!this.devices.plugged.has(port.id) || segments.size === 0) return false;
     const followsBinding = port.device_owner.startsWith("compute:") || this.attached.get().has(port.id);
     return !followsBinding || port["binding:host_id"] === this.context.host;
@@ -217,7 +250,17 @@ export class OvsAgent implements Agent {
     return found;
   }
 
-  private fetch(ids: string[]): Promise<void> {
+  private async fetch(ids: string[]): Promise<void> {
+    await this.fetchPorts(ids);
+    this.trunks.keep((id) => this.hasTrunkHere(id));
+    await this.trunks.fetch(ids.filter((id) => this.hasTrunkHere(id)));
+  }
+
+  private async fetchAll(ids: readonly string[]): Promise<void> {
+    for (const batch of inBatches(ids, PORTS_PER_CALL)) await this.fetch(batch);
+  }
+
+  private fetchPorts(ids: string[]): Promise<void> {
     return this.journal.fetch(
       async () => {
         const listing = await new ServerClient(this.context).pull(OBJECTS.Port, { id: ids }, portObject);
@@ -244,18 +287,16 @@ export class OvsAgent implements Agent {
 
   async sync(): Promise<void> {
     this.groups.sync();
-    for (const ids of inBatches(
-      [...new Set([...this.devices.plugged.keys(), ...this.attached.get(), ...this.ports.keys()])],
-      PORTS_PER_CALL,
-    ))
-      await this.fetch(ids);
+    this.trunkStatus.sync();
+    await this.fetchAll([...new Set([...this.devices.plugged.keys(), ...this.attached.get(), ...this.ports.keys()])]);
   }
 
   *describe(draft: Draft): Iterable<Row> {
     yield* this.describePorts(draft);
     yield* this.groups.describe(draft);
+    yield* this.trunks.describe(draft);
     for (const id of this.unreadable)
-      if (this.devices.plugged.has(id))
+      if (this.devices.plugged.has(id) || this.trunks.parentOf(id))
         yield* fault("ports", id, "it passes nothing: the server's description of it cannot be read");
     for (const id of this.deleted) yield { kind: "deleted", id };
   }
@@ -265,15 +306,13 @@ export class OvsAgent implements Agent {
     (draft, id) => this.rowsOf(draft, this.ports.get(id) as PulledPort),
   );
 
-  private *rowsOf(draft: Draft, known: PulledPort): Iterable<Row> {
-    const { port, segments, isTrunked } = known;
-    if (!this.belongsHere(known)) return yield portRow({ from: "switch", known });
+  private *rowsOf(draft: Draft, pulled: PulledPort): Iterable<Row> {
+    if (!this.belongsHere(pulled)) return yield portRow({ from: "switch", known: pulled });
+    const parent = this.parentOf(pulled.port.id);
+    const known = parent ? asSubPort(pulled, parent) : pulled;
+    const { port, segments } = known;
     yield portRow({ from: "plugged", known, segment: segments.get(this.context.host) ?? [...segments.values()][0] });
     yield* this.groups.missingOf(draft, port);
-    if (isTrunked)
-      yield warning(
-        `port ${port.id}: is part of a trunk, which is not supported; the trunk's bridge is left as it stands`,
-      );
   }
 
   /** Fetches the ports that were newly plugged into br-int, forgets the unplugged ones, and reports what is up. */
@@ -288,10 +327,11 @@ export class OvsAgent implements Agent {
     for (const id of this.deleted.difference(attached)) this.deleted.delete(id);
     const { changed, arrived } = this.devices.follow(node);
     this.queue.add(arrived);
-    const ids = changed.union(touched.ports).union(before.difference(attached));
+    const ids = changed.union(touched.ports).union(before.difference(attached)).union(this.trunkStatus.applied(pass));
     const gone = [...ids].filter((id) => this.ports.has(id) && !this.isTracked(id));
     if (gone.length > 0) this.journal.apply(() => gone.map((id) => this.ports.delete(id)));
-    this.status.update(this.wired.after(pass, ids), this.previous);
+    this.trunks.keep((id) => this.hasTrunkHere(id));
+    this.status.update(this.trunkStatus.screen(this.wired.after(pass, ids)), this.previous);
     this.groups.cache.keep(() => this.groupsInUse());
   }
 

@@ -19,8 +19,6 @@ export const storeWarnings = (edit: ModelEdit, warnings: readonly string[]): voi
 export function warnOfUnsupported(node: Node): void {
   if (!node.model.serverDriven) return;
   for (const { message } of Object.values(unsupported.read(node.model))) node.warn(message);
-  for (const name of node.runs("ovs") ? node.facts.switch.bridges.keys() : [])
-    if (name.startsWith("tbr-")) node.warn(`bridge ${name} is left as it stands: trunks are not supported`);
   // Same text as the ini reader's warning, so that the two are shown once.
   for (const name of node.option(opt.extensions))
     if (!isAgentExtension(name))

@@ -116,7 +116,11 @@ export class Listen extends ChangeCommand {
         if (check) break;
         snapshot.onApplied(outcome);
         await agentSet.drain();
-        isStale = !agentSet.snapshot(outcome.node).equals(snapshot);
+        const next = agentSet.snapshot(outcome.node);
+        isStale = !next.equals(snapshot);
+        // Some reports wait for others, as a subport's does for its trunk's.
+        if (!isStale) next.onApplied(outcome);
+        await agentSet.drain();
       }
     } finally {
       agentSet.stop();

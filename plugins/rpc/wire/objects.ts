@@ -80,11 +80,14 @@ export interface PulledPort extends KnownPort {
   segments: Map<string, Segment>;
   /** The hosts to which it is being migrated. */
   destinations: string[];
+  /** The one of them that its active binding names, which is where Neutron binds its subports. */
+  migratingTo?: string;
   /** The hosts on which it is up. */
   activeOn: string[];
   /** Under our server, of a port that fails over with an HA router: its hosts, and whether each has reported it up. */
   carriers: Map<string, boolean>;
-  isTrunked: boolean;
+  /** Its binding names a trunk's bridge. */
+  isTrunkParent: boolean;
 }
 
 const binding = z.object({
@@ -127,6 +130,7 @@ export const portObject = portParts.transform((parts, context): PulledPort => {
     ...body.data,
     segments: new Map(levels.flatMap(({ host, segment }) => (segment ? [[host, segment]] : []))),
     destinations: parts.bindings.flatMap((one) => (one === active ? one.profile?.migrating_to || [] : one.host)),
+    migratingTo: active?.profile?.migrating_to || undefined,
     activeOn: [
       ...(active?.host && isUp ? [active.host] : []),
       ...parts.distributed_bindings.filter(({ status }) => status === "ACTIVE").map(({ host }) => host),
@@ -136,7 +140,7 @@ export const portObject = portParts.transform((parts, context): PulledPort => {
         ? parts.distributed_bindings.map(({ host, status }) => [host, status === "ACTIVE"])
         : [],
     ),
-    isTrunked: parts.device_owner.startsWith("trunk:") || Boolean(active?.vif_details?.bridge_name.startsWith("tbr-")),
+    isTrunkParent: Boolean(active?.vif_details?.bridge_name.startsWith("tbr-")),
   };
 });
 

@@ -1,7 +1,7 @@
 // What the agents do as the cloud changes. Both nodes are nucleon's, and the router is central.
 import { createHmac } from "node:crypto";
 import { expect, test } from "vitest";
-import { DATAPATH, waitFor } from "../support/lab.ts";
+import { waitFor } from "../support/lab.ts";
 import { Broker, Neutron } from "../support/neutron.ts";
 import { FLOATING, GUESTS, OUTSIDE, SNAT } from "./cloud.ts";
 import { expectToPullByMac } from "./pull.ts";
@@ -205,13 +205,11 @@ export function serviceTests(site: () => Site): void {
 }
 
 export function limitTests(site: () => Site): void {
-  test("a trunk and an unknown extension are left alone, and named everywhere", async () => {
+  test("an unknown extension is named everywhere", async () => {
     const n1 = site().on("n1");
-    await n1.run(`ovs-vsctl add-br tbr-1 -- set Bridge tbr-1 datapath_type=${DATAPATH}`);
-    const flows = await n1.flows("tbr-1");
     const extra = site().lab.file("extra.ini", "[agent]\nextensions = log\n");
     await n1.nucleon(["apply", "--config-file", extra]);
-    const named = ["tbr-1", 'extension "log"'];
+    const named = ['extension "log"'];
     const logged = () => site().daemon.n1.events.map(({ message }) => message);
     await site().daemon.n1.signal("SIGHUP");
     await waitFor(() => named.every((text) => logged().some((line) => line.includes(text))), "the log to name them");
@@ -219,8 +217,6 @@ export function limitTests(site: () => Site): void {
       const { warnings } = await n1.tryNucleon(command);
       for (const text of named) expect(warnings).toContainEqual(expect.stringContaining(text));
     }
-    expect(await n1.flows("tbr-1")).toEqual(flows);
-    await n1.run("ovs-vsctl del-br tbr-1");
     await n1.nucleon(["apply", "--config-file", site().lab.file("extra.ini", "")]);
     await waitFor(async () => (await n1.nucleon("status")).warnings.length === 0, "the warnings to end");
   });

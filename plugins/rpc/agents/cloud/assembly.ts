@@ -2,7 +2,7 @@
 //
 //   1. Each agent describes its cache in rows.
 //   2. Networks, ports, routers and security groups are put together from those, and screened.
-//   3. Routers' other resources are checked against that cloud, and the hosts in use are added.
+//   3. Trunks and routers' other resources are checked against that cloud, and the hosts in use are added.
 //
 // Each part is a pure function whose reads are tracked (src/incremental), so a notification costs only the parts that
 // it concerns. A resource, a collection and the cloud stay the same objects until they change.
@@ -32,6 +32,7 @@ import { networkRows } from "./network-rows.ts";
 import { routerRows } from "./router-rows.ts";
 import type { Row } from "./rows.ts";
 import { securityGroupRows } from "./security-groups.ts";
+import { trunkRows } from "./trunks.ts";
 
 export interface Assembled {
   cloud: Cloud;
@@ -46,7 +47,7 @@ export interface Assembled {
 const coreRows = (draft: Draft): Row[] =>
   [carriedRouterRows, networkRows, routerRows, securityGroupRows].flatMap((rowsOf) => [...rowsOf(draft)]);
 
-const lastRows = (draft: Draft): Row[] => [...routerResourceRows(draft), ...hostRows(draft)];
+const lastRows = (draft: Draft): Row[] => [...routerResourceRows(draft), ...trunkRows(draft), ...hostRows(draft)];
 
 const warningsOf = derived((draft: Draft) => unique(draft.all("warning").map(({ id }) => id)).sort());
 

@@ -6,6 +6,7 @@ import type { KnownGroup } from "../../wire/groups.ts";
 import type { PulledPort, Segment } from "../../wire/objects.ts";
 import type { KnownPort } from "../../wire/resources.ts";
 import type { KnownRouter, RouterPort } from "../../wire/routers.ts";
+import type { KnownTrunk } from "../../wire/trunks.ts";
 
 export interface DhcpPort extends KnownPort {
   /** It came in a notification, and not in a sync. */
@@ -30,6 +31,8 @@ interface Fields {
   group: { known: KnownGroup };
   /** A security group of a port here that the server has not described. It allows nothing. */
   missingGroup: object;
+  /** `isWhole`: the server has been asked about all of its ports. */
+  trunk: { known: KnownTrunk; isWhole: boolean };
   router: { known: KnownRouter };
   /** A port that a router's floating IP or other resource leads to, as far as the router's reply describes it. */
   target: { routerId: string; floatingIpId?: string; port: Port | undefined };
