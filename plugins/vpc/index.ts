@@ -9,7 +9,7 @@ import { ROUTER_BRIDGE, RouterTable, VpcInt, VpcTun } from "./tables.ts";
 
 export { floatingIpHolder } from "./floating-ips.ts";
 export { hasExternalHosts, routerNumber } from "./routers.ts";
-export { ARRIVAL, FAULT, Fault, ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable } from "./tables.ts";
+export { ARRIVAL, FAULT, Fault, INT_ROUTER, ROUTER_BRIDGE, ROUTER_REGISTER, RouterTable, VpcInt } from "./tables.ts";
 export { controlTunnel, vtpOf } from "./tunnel-ports.ts";
 
 export const commands = { "vpc:serve": Serve };
