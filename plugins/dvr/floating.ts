@@ -40,6 +40,7 @@ import {
   floatingIpsOf,
   forwardingNamespace,
   hasExternalAccess,
+  isArrivingFloatingIp,
   liberalTracking,
   placeOfFloatingIp,
   routerNamespaceName,
@@ -163,7 +164,12 @@ function* routerSide(
     yield* floatingIpNat(set, fip, device);
     yield* snatReplies(node, router, set, fip, FLOATING_PRIORITY - 1);
     const destination = hostCidr(fip.floating_ip_address);
-    yield { kind: "route", netns: outer.netns, destination, via: [inner.ip], device: outer.name, announce };
+    const toRouter = { netns: outer.netns, device: outer.name };
+    // A migrating guest's route has another form on its destination, so that it is announced when the migration ends.
+    if (isArrivingFloatingIp(node, fip)) {
+      yield { kind: "route", ...toRouter, destination };
+      yield { kind: "neighbour", ...toRouter, ip: fip.floating_ip_address, mac: inner.mac };
+    } else yield { kind: "route", ...toRouter, destination, via: [inner.ip], announce };
   }
   yield* directSubnets(node, router, set, { inner, outer, table: FLOATING_TABLE }, floatingIps);
 }

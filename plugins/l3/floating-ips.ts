@@ -42,7 +42,16 @@ export const snatRepliesHook = new Hook<[AssociatedFloatingIp], VmPorts[]>();
  */
 export function placeOfFloatingIp(node: Node, fip: FloatingIp): "here" | "elsewhere" | "snat" {
   const port = node.lookup("ports", fip.port_id);
-  if (port && node.isLocal(port)) return hasExternalAccess(node) ? "here" : "snat";
   const host = port?.["binding:host_id"];
-  return host && reachesOutside(node.lookup("hosts", host)?.agent_mode) ? "elsewhere" : "snat";
+  const hasOwnWayOut = Boolean(host) && reachesOutside(node.lookup("hosts", host)?.agent_mode);
+  // The floating IP of a guest that comes from a node without external access stays in the SNAT namespace until it has.
+  if (port && node.isLocal(port))
+    return hasExternalAccess(node) && (hasOwnWayOut || !node.isArriving(port)) ? "here" : "snat";
+  return hasOwnWayOut ? "elsewhere" : "snat";
+}
+
+/** Whether the floating IP's guest is migrating to this node, which must not attract its traffic yet. */
+export function isArrivingFloatingIp(node: Node, fip: FloatingIp): boolean {
+  const port = node.lookup("ports", fip.port_id);
+  return port !== undefined && node.isArriving(port);
 }

@@ -191,7 +191,7 @@ function* translationFlows(router: FlowRouter, one: Translation): Iterable<Flow>
   yield* inboundFlows(router, one);
   yield* snatReplies(router, one, zoneOf(one), checkInbound(router, one));
 
-  yield answerArpFor(uplink, floating);
+  if (!one.isArriving) yield answerArpFor(uplink, floating);
   yield flow(Table.SOLICIT, 3, { protocol: "arp", vlan, arpSenderIp: floating }, [output(ROUTER_INT)]);
   // Hairpin between two of this node's floating IPs.
   yield flow(Table.V2_ARP, 20, toNextHop(vlan, floating), [
@@ -256,7 +256,12 @@ interface Sender {
   gateway: string | null;
 }
 
-const senderOf = ({ floating, uplink, gateway }: Translation): Sender => ({ address: floating, uplink, gateway });
+/** A request from an arriving guest's floating IP would draw its traffic here early, so the uplink asks under its own. */
+const senderOf = ({ floating, uplink, gateway, isArriving }: Translation): Sender => ({
+  address: isArriving ? (ipv4Of(uplink.port)[0] ?? "0.0.0.0") : floating,
+  uplink,
+  gateway,
+});
 
 const arpFrom = ({ address, uplink: { port, vlan } }: Sender, arp: Partial<Arp>): FrameObject => ({
   kind: "frame",
@@ -292,7 +297,7 @@ const translations = part(function* (node, router: Router) {
   for (const one of described.translations) {
     yield flows(ROUTER_BRIDGE, one.owner, translationFlows(described, one));
     // Send gratuitous ARP as a request and as a reply, since IP stacks differ in which they accept.
-    for (const isReply of [false, true]) yield arpFrom(senderOf(one), { isReply });
+    for (const isReply of one.isArriving ? [] : [false, true]) yield arpFrom(senderOf(one), { isReply });
   }
 });
 

@@ -20,6 +20,7 @@ import {
   floatingIpsOf,
   hasExternalAccess,
   homesOf,
+  isArrivingFloatingIp,
   placeOfFloatingIp,
   runsAs,
   snatRepliesHook,
@@ -47,6 +48,8 @@ export interface Uplink {
 }
 
 export interface Translation {
+  /** Its guest is migrating here, and the other host still answers ARP for it. */
+  isArriving: boolean;
   owner: FlowOwner;
   floating: string;
   fixed: string;
@@ -182,8 +185,9 @@ function translationsOf(node: Node, router: Router, interfaces: readonly FlowInt
     const uplink = uplinkOn(node, fip.floating_network_id);
     if (!iface || !uplink || placeOfFloatingIp(node, fip) !== "here") return [];
     const gateway = gatewayFor(node, router, uplink, floating);
+    const isArriving = isArrivingFloatingIp(node, fip);
     const viaSnat = snatRepliesHook.ask(node, fip).flat();
-    return [{ owner: ownerOf("floatingips", fip), floating, fixed, iface, uplink, gateway, viaSnat }];
+    return [{ owner: ownerOf("floatingips", fip), floating, fixed, iface, uplink, gateway, viaSnat, isArriving }];
   });
 }
 

@@ -66,7 +66,7 @@ export interface RouteObject extends InNamespace {
   via?: string[];
   device?: string;
   table?: number;
-  /** For a host route that `device` answers by proxy ARP: how many gratuitous ARPs it sends when the route appears. */
+  /** For a host route that `device` answers by proxy ARP: how many gratuitous ARPs it sends when the route gets a next hop. */
   announce?: { device: string; rounds: number };
 }
 

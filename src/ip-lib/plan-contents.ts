@@ -134,7 +134,7 @@ export function planContents(netns: string, wanted: Contents, live: NetState, li
   const announcements = [
     ...newAddresses.map(({ device, cidr, announce }) => ({ device, ip: addressOf(cidr), rounds: announce ?? 0 })),
     ...[...routes].flatMap(([key, { destination, announce }]) =>
-      announce && !liveRoutes.has(key) ? [{ ...announce, ip: addressOf(destination) }] : [],
+      announce && !liveRoutes.get(key)?.via?.length ? [{ ...announce, ip: addressOf(destination) }] : [],
     ),
   ].filter(({ ip, rounds }) => rounds > 0 && familyOf(ip) === 4);
   return { changes, commands: [...first, ...adds], announcements };
