@@ -94,10 +94,8 @@ export function requireBoundHere(node: Node, port: FoundPort): void {
 /** The interface by which another program, such as libvirt, has plugged the port. */
 export function foreignDevice(node: Node, { id }: Pick<FoundPort, "id">): string | undefined {
   const port = node.lookup("ports", id);
-  const nics = port
-    ? node.nicsFor(port)
+  const devices = port
+    ? node.devicesOf(port)
     : [...node.facts.switch.ports.values()].filter((one) => one.portId?.toLowerCase() === id && !isGuestPatch(one));
-  // A subport has only its patch port.
-  const devices = port && nics.length === 0 ? node.interfacesFor(port) : nics;
   return devices.find((device) => !isAttached(device))?.name;
 }

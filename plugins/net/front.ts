@@ -21,10 +21,13 @@ const workingFirst = (a: PortState, b: PortState): number => Number(!a.ofport) -
 const portIdOf = (node: Node, device: PortState): string | undefined =>
   node.model.serverDriven ? f.id.safeParse(device.portId).data : portOf(node, device)?.id;
 
+/** The interfaces with an `iface-id` that hypervisors have plugged into a bridge. */
+export const nicsOn = (node: Node, bridge: string): PortState[] =>
+  vifsOn(node, bridge).filter((device) => !isGuestPatch(device));
+
 /** The guests of a bridge. One whose device is missing counts too, since Nova plugs a port before it starts the VM. */
 export const frontGuestsOn = (node: Node, bridge: string): FrontGuest[] =>
-  vifsOn(node, bridge)
-    .filter((device) => !isGuestPatch(device))
+  nicsOn(node, bridge)
     .sort(workingFirst)
     .flatMap((device) => {
       const portId = portIdOf(node, device);

@@ -19,7 +19,6 @@ export {
   pluggedPorts,
   pluggedPortsOn,
   plugsOf,
-  vifsOn,
 } from "./guests.ts";
 export * from "./ha-ports.ts";
 export * from "./misplugged.ts";

@@ -11,7 +11,8 @@ import {
   parseMac,
   quote,
 } from "nucleon/internal";
-import { type PluggedPort, pairMacs, pluggedPorts, portOf, vifsOn } from "./guests.ts";
+import { nicsOn } from "./front.ts";
+import { type PluggedPort, pairMacs, pluggedPorts, portOf } from "./guests.ts";
 import { type QemuMacFinder, qemuMacFinder } from "./qemu.ts";
 
 export interface Misplugged {
@@ -35,8 +36,8 @@ function whyUnknown(node: Node, id: string): string {
 /** The interfaces whose `iface-id` stands for no port that this node knows. */
 export const unknownInterfaces = (node: Node): Misplugged[] =>
   [...node.facts.switch.bridges.keys()]
-    .flatMap((bridge) => (node.takesGuests(bridge) ? vifsOn(node, bridge) : []))
-    .filter((device) => node.runs("ovs") && !isGuestPatch(device) && !portOf(node, device))
+    .flatMap((bridge) => (node.takesGuests(bridge) ? nicsOn(node, bridge) : []))
+    .filter((device) => node.runs("ovs") && !portOf(node, device))
     .map(({ name, portId = "" }) => ({
       device: name,
       iface_id: portId,

@@ -8,15 +8,15 @@ import {
   flow,
   flows,
   type HostObject,
-  isGuestPatch,
   labelOf,
   type Node,
   ownershipOf,
+  type PortState,
   part,
   partForEach,
   Stage,
 } from "nucleon/internal";
-import { type FrontGuest, frontGuestsOn, guestPatch, vifsOn } from "../net/index.ts";
+import { type FrontGuest, frontGuestsOn, guestPatch, nicsOn } from "../net/index.ts";
 import { isTrunkBridge, trunkBridgeOf } from "./names.ts";
 import { type SubPort, subPortsOf, type Trunk, trunkOn } from "./resources.ts";
 
@@ -39,7 +39,7 @@ const subPortPatches = partForEach(
   ],
 );
 
-const portFields = ({ device: { bridge, name } }: FrontGuest) =>
+const guestFields = ({ bridge, name }: PortState) =>
   ({ kind: "switch-port", bridge, name, ownership: "guest" }) as const;
 
 /** Joins a bridge's guest to br-int. One whose trunk has gone keeps its untagged traffic. */
@@ -51,25 +51,32 @@ const joinGuest = part(function* (node, frontBridge: string, parent: FrontGuest)
   if (!trunk) return;
   // Neutron's agent finds what to remove by these, once the guest has gone.
   const subport_ids = JSON.stringify(carried.map(({ port_id }) => port_id).sort());
-  yield { ...portFields(parent), externalIds: { bridge_name: frontBridge, trunk_id: trunk.id, subport_ids } };
+  yield { ...guestFields(parent.device), externalIds: { bridge_name: frontBridge, trunk_id: trunk.id, subport_ids } };
 });
 
-/** A bridge serves one guest, and a port has one bridge. Further interfaces would share the guest's VLANs unfiltered. */
-function* joinGuests(node: Node, bridges: readonly string[]): Iterable<HostObject> {
-  const guests = bridges.flatMap((bridge) => frontGuestsOn(node, bridge));
+/** A bridge serves one guest, and a port has one bridge. */
+function parentsOn(node: Node, bridges: readonly string[]): Map<string, FrontGuest> {
   const rankOf = ({ device, portId }: FrontGuest): number =>
     Number(!device.ofport) * 2 + Number(bridgeOfParent(node, portId) !== device.bridge);
-  const [takenBridges, takenPorts] = [new Set<string>(), new Set<string>()];
-  for (const guest of guests.sort((a, b) => rankOf(a) - rankOf(b))) {
-    const { name, bridge } = guest.device;
-    if (takenBridges.has(bridge) || takenPorts.has(guest.portId)) {
-      node.warn(`${name} on ${bridge} passes nothing: a trunk has one bridge, with one guest's interface`);
-      yield { ...portFields(guest), tag: DEAD_VLAN };
-      continue;
+  const [parents, taken] = [new Map<string, FrontGuest>(), new Set<string>()];
+  for (const guest of bridges.flatMap((bridge) => frontGuestsOn(node, bridge)).sort((a, b) => rankOf(a) - rankOf(b))) {
+    if (parents.has(guest.device.bridge) || taken.has(guest.portId)) continue;
+    parents.set(guest.device.bridge, guest);
+    taken.add(guest.portId);
+  }
+  return parents;
+}
+
+function* joinGuests(node: Node, bridges: readonly string[]): Iterable<HostObject> {
+  const parents = parentsOn(node, bridges);
+  for (const bridge of bridges) {
+    const parent = parents.get(bridge);
+    if (parent) yield* joinGuest(node, bridge, parent);
+    // Any other guest would share the parent's VLANs, past all filters.
+    for (const device of nicsOn(node, bridge).filter(({ name }) => name !== parent?.device.name)) {
+      node.warn(`${device.name} on ${bridge} passes nothing: it is not the one interface of a trunk's parent`);
+      yield { ...guestFields(device), tag: DEAD_VLAN };
     }
-    takenBridges.add(bridge);
-    takenPorts.add(guest.portId);
-    yield* joinGuest(node, bridge, guest);
   }
 }
 
@@ -106,6 +113,11 @@ const trunkBridge = partForEach(
       return node.refuse("trunks", trunk, [], message, "Set securitygroup.firewall_driver to openvswitch.");
     }
     const name = trunkBridgeOf(trunk);
+    const [first = trunk] = node.indexed("trunks", trunkBridgeOf, name);
+    if (first.id !== trunk.id) {
+      const message = `its bridge, ${name}, is also that of ${labelOf("trunks", first)}`;
+      return node.refuse("trunks", trunk, ["id"], message, "Give ids that differ in their first 10 characters.");
+    }
     const found = node.facts.switch.bridges.get(name);
     if (isPluggedByUs(node, trunk) && (!found || ownershipOf(found))) yield ownBridge(node, name);
     const bypassed = !(trunk.port_id in attachments.read(node.model)) && whyBypassed(node, trunk);
@@ -118,9 +130,7 @@ export const renderTrunks = part(function* (node): Iterable<HostObject> {
   const names = found.map(({ name }) => name).sort();
   yield* trunkBridge(node, node.cloud.trunks);
   // A bridge that we made outlasts its trunk for as long as a hypervisor has a guest on it.
-  for (const row of found)
-    if (ownershipOf(row) && vifsOn(node, row.name).some((device) => !isGuestPatch(device)))
-      yield ownBridge(node, row.name);
+  for (const row of found) if (ownershipOf(row) && nicsOn(node, row.name).length > 0) yield ownBridge(node, row.name);
   if (names.length === 0) return;
   yield* joinGuests(node, names);
   // The switch parses one tag, and takes a second for the frame's type. At a parent, that would choose a subport's VLAN.

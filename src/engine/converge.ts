@@ -63,7 +63,11 @@ export class SetAsideSignal extends Error {}
 
 /** Workloads have been plugged or unplugged, so the work must go on from a new description. */
 export class RepluggedSignal extends Error {
-  constructor(readonly made: Change[]) {
+  constructor(
+    readonly made: Change[],
+    /** Nothing else has been planned or done. */
+    readonly wasPrelude: boolean,
+  ) {
     super();
   }
 }
@@ -142,6 +146,7 @@ export class Convergence {
       const planners = round.flatMap(({ plan, disown }) => (disowning ? (disown ?? []) : plan));
       for (const planned of await mapLimited(planners, round.length, (plan) => plan(context)))
         for (const step of planned) steps.push(step);
+      if (steps[0]?.isPrelude) break;
     }
     // Check for missing programs up front. In a daemon, one that a namespace needs fails only that namespace.
     host.exec.require(steps.flatMap(({ netns, needs = [] }) => (netns && tolerant && !checking ? [] : needs)));
@@ -241,7 +246,10 @@ export class Convergence {
       if (plug) {
         execution.saveLedger();
         await execution.progress([{ title: PHASES.plug, run: () => this.runStep(plug, execution) }]);
-        throw new RepluggedSignal(changesOf(attempt === 0 ? [plug] : [...planned, plug]));
+        throw new RepluggedSignal(
+          changesOf(attempt === 0 ? [plug] : [...planned, plug]),
+          attempt === 0 && plug.isPrelude === true,
+        );
       }
       announcements.push(...steps.filter(({ phase }) => phase === "announce"));
       this.discards = steps.filter(({ phase }) => phase === "discard");

@@ -42,7 +42,7 @@ export const DRIVER_OF: Readonly<Record<Kind, Driver>> = {
   sysctl: kernel,
   module: { round: 1, plan: planModules },
   vif: { round: 1, plan: planVifs },
-  "guest-patch": { round: 1, plan: planGuestPatches },
+  "guest-patch": { round: 0, plan: planGuestPatches },
   bridge: ovsdb,
   "switch-port": ovsdb,
   handover: { round: 2, plan: planHandovers },

@@ -44,6 +44,8 @@ export interface Step {
   changes: Change[];
   /** For a step that serves the whole node: the objects that ask for its changes, should those not take. */
   askedBy?: Offence;
+  /** A `plug` step that runs before anything else is planned, so that a daemon can go on from its delta. */
+  isPrelude?: boolean;
   /** Programs that must be installed. */
   needs?: readonly string[];
   /** A step that serves many namespaces leaves out those that have failed. */
@@ -109,7 +111,7 @@ export type Planner = (context: PlanContext) => Promise<Step[]>;
 /** Reconciles one or more kinds of host object. */
 export interface Driver {
   /** The drivers of one round plan side by side, and read the `notes` of earlier rounds. */
-  round: 1 | 2 | 3;
+  round: 0 | 1 | 2 | 3;
   plan: Planner;
   /** Plans in place of `plan` when the node is left to another program. Without it, the objects stay as they are. */
   disown?: Planner;

@@ -126,6 +126,7 @@ export class Run {
   /** `model` holds the numbers that the first attempt handed out. Returns the attempt that got through. */
   async apply(first: Attempt, execution: Execution, model = this.goal.proposal.model): Promise<Attempt> {
     const { host, ledger, withSwitch } = this.session;
+    const { memory } = this.goal;
     let numbered = model;
     if (withSwitch) setUsesSwitch(ledger, true);
     for (let attempt = first; ; ) {
@@ -137,6 +138,7 @@ export class Run {
       } catch (error) {
         if (error instanceof RepluggedSignal) {
           this.made.push(...error.made);
+          if (error.wasPrelude) memory?.resume();
           // The new rendering repeats the warnings that still hold.
           this.goal.problems.warnings.splice(this.earlierWarnings ?? 0);
           // A number that is being given up may still be on the host, and must stay out of use.
@@ -147,7 +149,10 @@ export class Run {
         } else if (!(error instanceof SetAsideSignal)) throw error;
       }
       host.forget();
-      attempt = await this.plan(await host.factsForPlan(withSwitch), numbered);
+      attempt = await this.plan(
+        await (memory?.trustsHost ? host.facts(withSwitch) : host.factsForPlan(withSwitch)),
+        numbered,
+      );
       // Store the numbers that a new guest has been given, such as its conntrack zone.
       if (numbered !== model) execution.saveModel?.({ ...model, allocations: attempt.node.allocator.result });
     }

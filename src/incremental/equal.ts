@@ -37,6 +37,15 @@ export interface Difference<T> {
   added: T[];
 }
 
+/** Two differences in a row, as one. */
+export function chained<T>(first: Difference<T>, second: Difference<T>): Difference<T> {
+  const [added, removed] = [new Set(first.added), new Set(second.removed)];
+  return {
+    removed: [...first.removed, ...removed.difference(added)],
+    added: [...added.difference(removed), ...second.added],
+  };
+}
+
 /** What turns one list into another, by identity. An item that has moved is removed and added. */
 export function differenceOf<T>(before: readonly T[], after: readonly T[]): Difference<T> {
   if (before === after) return { removed: [], added: [] };

@@ -156,6 +156,12 @@ export class Node extends Placement {
     return this.#naming(port, (device) => this.takesGuests(device.bridge) && !isGuestPatch(device));
   }
 
+  /** The interfaces by which a port is in use here: its NICs, or a subport's patch port. */
+  devicesOf(port: Port): PortState[] {
+    const nics = this.nicsFor(port);
+    return nics.length > 0 ? nics : this.interfacesFor(port);
+  }
+
   /** The guest's own device behind an interface of br-int. That is the interface itself, unless it is a patch port. */
   nicBehind(device: PortState): PortState | undefined {
     if (device.type !== "patch") return device;

@@ -130,7 +130,7 @@ class PatchPlan {
   }
 
   private step(): Step {
-    const { host, replugged } = this.context;
+    const { host, delta, replugged } = this.context;
     const { changes, groups } = this;
     const describing = (keys: (GuestPatchObject | PortState)[]) => oneOf(keys.filter((key) => "kind" in key));
     // What this run has tried already is left to the read-back, which gives up where a new rendering would not.
@@ -139,6 +139,7 @@ class PatchPlan {
       .filter((key) => !replugged.has(key));
     return {
       phase: fresh.length > 0 ? "plug" : "detach",
+      isPrelude: fresh.length > 0 && delta !== undefined,
       changes,
       askedBy: describing([...groups.keys()]),
       run: async () => {

@@ -114,7 +114,8 @@ export class FlowAnalysis {
     if (dstMac) this.packet = { ...this.packet, dstMac };
     const isUnknownMac = place === trace.node.integrationBridge && table === Stage.UNKNOWN_MAC && priority === 1;
     if (isUnknownMac && lookup.actions.filter((action) => action.startsWith("output:")).length > 1) this.flood(place);
-    if (notes.some((note) => note.endsWith("flooding"))) this.flood(place);
+    // A VLAN of a trunk's bridge has only two ports.
+    if (!trace.legend.isInFront(place) && notes.some((note) => note.endsWith("flooding"))) this.flood(place);
   }
 
   private flood(place: string): void {

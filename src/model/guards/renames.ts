@@ -46,9 +46,9 @@ function checkPort(before: Node, after: Node, old: Port, port: Port): void {
   }
   const refuse = (field: string, message: string, cure: string): void =>
     after.refuse("ports", port, [field], message, `${cure} ${OR_YES}`);
-  for (const { name: device, portId } of before.interfacesFor(old)) {
+  for (const { name: device, portId } of before.devicesOf(old)) {
     if (!after.isLocal(port)) continue;
-    const isStillFound = after.interfacesFor(port).some(({ name }) => name === device);
+    const isStillFound = after.devicesOf(port).some(({ name }) => name === device);
     const keepId = `write "id: ${old.id}" into the port`;
     if (!isStillFound && portId === old.name && portId !== old.id)
       refuse(

@@ -93,19 +93,19 @@ export class FakeHost extends Exec {
   }
 
   /** Plugs a VM's NIC into br-int as a hypervisor does, and makes that bridge if it is missing. */
-  plug(portId: string): void {
+  plug(portId: string, bridge = "br-int"): void {
     const insert = (table: string, row: object) => ({ op: "insert", table, "uuid-name": table, row });
     const add = (table: string, where: unknown[], column: string, held: string) => ({
       ...{ op: "mutate", table, where },
       mutations: [[column, "insert", ["named-uuid", held]]],
     });
-    if (!this.switch.database.tables.Bridge.some(({ name }) => name === "br-int"))
-      this.switch.transact([insert("Bridge", { name: "br-int" }), add("Open_vSwitch", [], "bridges", "Bridge")]);
+    if (!this.switch.database.tables.Bridge.some(({ name }) => name === bridge))
+      this.switch.transact([insert("Bridge", { name: bridge }), add("Open_vSwitch", [], "bridges", "Bridge")]);
     this.kernel.addLink(portId, "tun").up = true;
     this.switch.transact([
       insert("Interface", { name: portId, external_ids: ["map", [["iface-id", portId]]] }),
       insert("Port", { name: portId, interfaces: ["named-uuid", "Interface"] }),
-      add("Bridge", [["name", "==", "br-int"]], "ports", "Port"),
+      add("Bridge", [["name", "==", bridge]], "ports", "Port"),
     ]);
   }
 
@@ -113,8 +113,7 @@ export class FakeHost extends Exec {
   unplug(name: string): boolean {
     const port = this.switch.database.tables.Port.find((row) => row.name === name);
     if (!port) return false;
-    const where = [["name", "==", "br-int"]];
-    this.switch.transact([{ op: "mutate", table: "Bridge", where, mutations: [["ports", "delete", port._uuid]] }]);
+    this.switch.transact([{ op: "mutate", table: "Bridge", where: [], mutations: [["ports", "delete", port._uuid]] }]);
     this.kernel.deleteLink(this.kernel.host.link(name));
     return true;
   }
