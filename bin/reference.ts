@@ -8,6 +8,8 @@ import { changeFlags, featuresOf, type Option, optionsOf, readIfPresent } from "
 import pjson from "../package.json" with { type: "json" };
 import { allServerOptions } from "../plugins/server/index.ts";
 import { loadConfig } from "../src/cli/main.ts";
+import { UNSUPPORTED, UNSUPPORTED_SECTIONS } from "../src/config/foreign-options.ts";
+import { HARMLESS } from "../src/config/harmless-options.ts";
 import { builtInPlugins } from "./plugins.ts";
 
 type Flag = Command.Flag.Cached;
@@ -100,6 +102,30 @@ function commandsPage(config: Config): string {
   );
 }
 
+const foreignOptions = (): string[] => [
+  "## Neutron's other options",
+  "Every option of Neutron's five agents, in 21 and 26, is either above or here. These get a warning that names the file and the line:",
+  table(
+    ["Option", "Set to", "Asks for"],
+    [
+      ...Object.entries(UNSUPPORTED).map(([key, [{ text }, feature]]) => [code(key), text, feature]),
+      ...Object.entries(UNSUPPORTED_SECTIONS).map(([section, feature]) => [
+        `Any of ${code(`[${section}]`)}`,
+        "",
+        feature,
+      ]),
+    ],
+  ),
+  "These are accepted, and have no effect:",
+  table(
+    ["Why", "Options"],
+    Object.entries(HARMLESS).map(([why, keys]) => [
+      why,
+      keys.map((key) => code(key.replace("DEFAULT.", ""))).join(", "),
+    ]),
+  ),
+];
+
 async function optionsPage(config: Config): Promise<string> {
   const byKey = byText(({ key }: Option) => key);
   const options = optionsOf(featuresOf(config)).toSorted(byKey);
@@ -119,6 +145,7 @@ async function optionsPage(config: Config): Promise<string> {
         ]),
       ),
     ]),
+    ...foreignOptions(),
     "## The server",
     "Only [`nucleon server`](server.md) reads these, from ini files and `--set`. They are not stored.",
     table(

@@ -42,6 +42,7 @@ export const bridge = (node: Node, name: string): BridgeObject => ({
   controller: node.option(bridgeOptions.controller),
   otherConfig: {
     "datapath-id": datapathId(node, name),
+    "mac-table-size": String(node.option(bridgeOptions.macTableSize)),
     ...withoutUndefined({ hwaddr: inheritedMac(node, name) }),
     ...(isVendorDatapath(node) && { fwd_mode: "openflow" }),
   },

@@ -20,6 +20,12 @@ export const bridgeOptions = {
     "1600",
     "The MTU of those veths or internal ports, unless a network on the bridge has a larger one.",
   ),
+  macTableSize: option(
+    "ovs.bridge_mac_table_size",
+    as.integer(1, 2 ** 31 - 1),
+    "50000",
+    "The most MACs that a bridge learns. Open vSwitch keeps it between 10 and 1,000,000.",
+  ),
   controller: option(
     "ovs.controller",
     as.optional(

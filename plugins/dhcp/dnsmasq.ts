@@ -52,6 +52,8 @@ export function dnsmasq(node: Node, server: DhcpServer, resolver: HostResolver):
   const [renewal, rebinding] = [node.option(dhcpOptions.renewalTime), node.option(dhcpOptions.rebindingTime)];
   const domain = advertisedDomainOf(node, server);
   const upstream = upstreamOf(node, server, domain, resolver);
+  const logs = node.option(dhcpOptions.logFolder);
+  const logFolder = logs && join(logs, network.id);
   const args = [
     "--no-hosts",
     ...upstream.args,
@@ -73,6 +75,7 @@ export function dnsmasq(node: Node, server: DhcpServer, resolver: HostResolver):
     ...node.option(dhcpOptions.forwarders).map((ip) => `--server=${ip}`),
     domain !== "" && `--domain=${domain}`,
     node.option(dhcpOptions.broadcastReply) && "--dhcp-broadcast",
+    ...(logFolder ? ["--log-queries", "--log-dhcp", `--log-facility=${join(logFolder, "dhcp_dns_log")}`] : []),
     // Set port tags here, at the cost of a restart: with tags in the hosts file, dnsmasq 2.86 to 2.90 crashes on
     // SIGHUP.
     ...clientsOf(node, server).map(
@@ -89,6 +92,7 @@ export function dnsmasq(node: Node, server: DhcpServer, resolver: HostResolver):
     folder,
     argv: ["dnsmasq", ...args],
     files: [...files, ...upstream.files],
+    ...(logFolder && { logFolder }),
     dropsRoot: true,
   };
 }

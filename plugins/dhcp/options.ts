@@ -39,6 +39,18 @@ export const dhcpOptions = {
     "Forward DNS queries to the node's own name servers; by default where a network has external access and dnsmasq_dns_servers is empty, but not under Neutron.",
   ),
   configFile: option("DEFAULT.dnsmasq_config_file", as.optional(as.path), "", "A file of further dnsmasq settings."),
+  folder: option(
+    "DEFAULT.dhcp_confs",
+    as.optional(as.path),
+    "",
+    "Where dnsmasq keeps its files; by default dhcp in state_path.",
+  ),
+  logFolder: option(
+    "DEFAULT.dnsmasq_base_log_dir",
+    as.optional(as.path),
+    "",
+    "Log DHCP and DNS requests to NETWORK-ID/dhcp_dns_log in this folder.",
+  ),
   leaseMax: option(
     "DEFAULT.dnsmasq_lease_max",
     as.integer(1, 2 ** 31 - 1),

@@ -11,6 +11,7 @@ import {
   Slot,
   type Subnet,
 } from "nucleon/internal";
+import { dhcpOptions } from "./options.ts";
 
 /** One network's DHCP server on this node. */
 export interface DhcpServer {
@@ -59,7 +60,7 @@ export const dhcpServerOn = derived((node: Node, id: string): DhcpServer | undef
     subnets: [...local, ...relayed],
     netns: `qdhcp-${id}`,
     device: deviceName("tap", port.id),
-    folder: join(node.context.statePath, "dhcp", segmentFolder, id),
+    folder: join(node.option(dhcpOptions.folder) ?? join(node.context.statePath, "dhcp"), segmentFolder, id),
   };
 });
 

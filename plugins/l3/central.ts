@@ -29,7 +29,15 @@ function* externalGateway(
   const elsewhere = otherFloatingIps(node, router, floatingIps);
   const untranslated = interfaces.flatMap((link) => (isInExternalScope(node, router, link.port) ? link.device : []));
   yield* externalInterface(node, netns, device, port);
-  yield* gatewayNat(set, device, port, router.external_gateway_info?.enable_snat ?? true, untranslated, elsewhere);
+  yield* gatewayNat(
+    node,
+    set,
+    device,
+    port,
+    router.external_gateway_info?.enable_snat ?? true,
+    untranslated,
+    elsewhere,
+  );
   const direct = router.distributed ? interfaces.flatMap((link) => untranslatedSubnetsOf(node, router, link.port)) : [];
   yield* returningHairpin(node, router, set, device, direct);
   yield* liberalTracking(netns);

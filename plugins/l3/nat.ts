@@ -12,6 +12,7 @@ import {
 } from "nucleon/internal";
 import type { AssociatedFloatingIp } from "./floating-ips.ts";
 import { gatewayPortOf } from "./instances.ts";
+import { routerOptions } from "./options.ts";
 
 /** Makes conntrack accept out-of-window TCP segments. They would otherwise skip NAT, and draw a reset. */
 export const liberalTracking = (netns: string): HostObject[] =>
@@ -45,12 +46,16 @@ export function* floatingIpNat(
 const FROM_OUTSIDE = "0x2/0xffff";
 const IN_EXTERNAL_SCOPE = "0x80000000/0x80000000";
 
+const snatTo = (node: Node, address: string): string =>
+  `-j SNAT --to-source ${address}${node.option(routerOptions.randomPorts) ? " --random-fully" : ""}`;
+
 /**
  * SNAT and hairpin NAT. Yield it before any DNAT rule: it marks packets from outside, and a DNAT rule ends the chain.
  * `untranslated` are the devices in the external network's address scope. They count, and not a source, which may be forged.
  * `elsewhere` are the router's floating IPs that the guests' own nodes translate.
  */
 export function* gatewayNat(
+  node: Node,
   set: RuleSetId,
   device: string,
   port: Port,
@@ -68,7 +73,7 @@ export function* gatewayNat(
     POSTROUTING: [`! -o ${device} -m conntrack ! --ctstate DNAT -j ACCEPT`],
   });
   if (address === undefined) return;
-  const asGateway = `-j SNAT --to-source ${address} --random-fully`;
+  const asGateway = snatTo(node, address);
   // Hairpin: SNAT what a VM sends to a floating IP, so that the reply passes the router and not straight across the subnet.
   const hairpin = `-m mark ! --mark ${FROM_OUTSIDE} -m conntrack --ctstate DNAT ${asGateway}`;
   const isAllTranslated = enableSnat && untranslated.length === 0;
@@ -102,6 +107,6 @@ export function* returningHairpin(
   // A strict reverse path check would refuse a source that belongs to another link.
   yield* sysctls(set.netns, { [`net/ipv4/conf/${device}/rp_filter`]: 2 });
   yield* chains(set, 4, "nat", {
-    snat: subnets.map((cidr) => `-s ${cidr} -m conntrack --ctstate DNAT -j SNAT --to-source ${address} --random-fully`),
+    snat: subnets.map((cidr) => `-s ${cidr} -m conntrack --ctstate DNAT ${snatTo(node, address)}`),
   });
 }

@@ -1,68 +1,65 @@
+// The options of Neutron's agents that nucleon does not read: those that ask for what it does not do, and the harmless.
+import { HARMLESS_OPTIONS } from "./harmless-options.ts";
 import { parseBoolean } from "./option.ts";
 
-const isOn = (value: string): boolean => parseBoolean(value) === true;
-const isOff = (value: string): boolean => parseBoolean(value) === false;
-const isSet = (value: string): boolean => value !== "";
+/** The values that ask for something, as a test and in the manual's words. */
+interface Values {
+  asks(value: string): boolean;
+  text: string;
+}
 
-/** Options that can request an unsupported feature: a test of the value, and the feature's name. */
-const UNSUPPORTED: Record<string, [asks: (value: string) => boolean, feature: string]> = {
-  use_namespaces: [isOff, "running without namespaces"],
-  baremetal_smartnic: [isOn, "bare-metal ports"],
-  enable_metadata_network: [isOn, "a dedicated metadata network"],
-  igmp_snooping_enable: [isOn, "IGMP snooping"],
-  ssl_enforce_fips_mode: [isOn, "OpenSSL's FIPS mode"],
-  cascaded: [isOn, "cascaded clouds"],
-  enable_cascading: [isOn, "cascaded clouds"],
+const on: Values = { asks: (value) => parseBoolean(value) === true, text: "true" };
+const off: Values = { asks: (value) => parseBoolean(value) === false, text: "false" };
+const otherThan = (text: string, usual: RegExp): Values => ({
+  asks: (value) => value !== "" && !usual.test(value),
+  text: `other than ${text}`,
+});
+
+/** By name in any section, since releases have moved them, or by `section.name` where the name is a common word. */
+export const UNSUPPORTED: Record<string, [when: Values, feature: string]> = {
+  use_namespaces: [off, "running without namespaces"],
+  baremetal_smartnic: [on, "bare-metal ports"],
+  enable_metadata_network: [on, "a dedicated metadata network"],
+  igmp_snooping_enable: [on, "IGMP snooping"],
+  ssl_enforce_fips_mode: [on, "OpenSSL's FIPS mode"],
+  cascaded: [on, "cascaded clouds"],
+  enable_cascading: [on, "cascaded clouds"],
   interface_driver: [
-    (value) => isSet(value) && !/openvswitch|OVSInterfaceDriver/.test(value),
+    otherThan("openvswitch", /openvswitch|OVSInterfaceDriver/),
     "an interface driver other than openvswitch",
   ],
-  dhcp_driver: [(value) => isSet(value) && !/dnsmasq/i.test(value), "a DHCP server other than dnsmasq"],
+  dhcp_driver: [otherThan("dnsmasq", /dnsmasq/i), "a DHCP server other than dnsmasq"],
+  "DEFAULT.driver": [otherThan("iptables", /iptables/i), "a metering driver other than iptables"],
+  ovs_use_veth: [on, "veths as the ports of routers and DHCP servers"],
+  cleanup_on_shutdown: [on, "removing the routers when the daemon stops"],
+  metadata_access_mark: [otherThan("0x1", /^(0x)?0*1$/i), "another mark on metadata requests"],
+  external_ingress_mark: [otherThan("0x2", /^(0x)?0*2$/i), "another mark on packets from outside"],
+  ha_conntrackd_enabled: [on, "sharing an HA router's connections with Neutron's own nodes"],
+  check_child_processes_action: [otherThan("respawn", /^respawn$/), "exiting when a daemon such as dnsmasq dies"],
+  check_child_processes_interval: [{ asks: (value) => /^0+$/.test(value), text: "0" }, "leaving a dead daemon dead"],
+  kill_scripts_path: [
+    otherThan("/etc/neutron/kill_scripts", /^\/etc\/neutron\/kill_scripts\/?$/),
+    "stopping daemons by scripts",
+  ],
+  publish_errors: [on, "sending logged errors as notifications"],
 };
 
-const UNSUPPORTED_SECTIONS: Record<string, string> = { fwaas: "FWaaS", vpnagent: "VPNaaS", network_log: "flow logs" };
+export const UNSUPPORTED_SECTIONS: Record<string, string> = {
+  fwaas: "FWaaS",
+  vpnagent: "VPNaaS",
+  network_log: "flow logs",
+};
 
-/** Options of Neutron's agents that tune machinery which nucleon does not have. */
-export const HARMLESS_OPTIONS = [
-  ...[
-    "debug",
-    "verbose",
-    "log_file",
-    "log_dir",
-    "use_syslog",
-    "core_plugin",
-    "ovs_use_veth",
-    "num_sync_threads",
-    "handle_internal_only_routers",
-    "gateway_external_network_id",
-  ].map((name) => `DEFAULT.${name}`),
-  ...[
-    "polling_interval",
-    "minimize_polling",
-    "prevent_arp_spoofing",
-    "root_helper_daemon",
-    "quitting_rpc_timeout",
-    "log_agent_heartbeats",
-    "explicitly_egress_direct",
-  ].map((name) => `agent.${name}`),
-  ...[
-    "enable_tunneling",
-    "of_interface",
-    "ovsdb_interface",
-    "of_inactivity_probe",
-    "of_connect_timeout",
-    "of_request_timeout",
-    "vhostuser_socket_dir",
-  ].map((name) => `ovs.${name}`),
-];
+const entryOf = (section: string, name: string): (typeof UNSUPPORTED)[string] | undefined =>
+  [name, `${section}.${name}`].filter((key) => Object.hasOwn(UNSUPPORTED, key)).map((key) => UNSUPPORTED[key])[0];
 
 export const isKnownForeign = (section: string, name: string): boolean =>
-  HARMLESS_OPTIONS.includes(`${section}.${name}`) || Object.hasOwn(UNSUPPORTED, name);
+  HARMLESS_OPTIONS.includes(`${section}.${name}`) || entryOf(section, name) !== undefined;
 
 /** The unsupported feature that this assignment asks for, if any. */
 export function unsupportedFeature(section: string, name: string, value: string): string | undefined {
-  if (Object.hasOwn(UNSUPPORTED_SECTIONS, section) && !isOff(value) && isSet(value))
+  if (Object.hasOwn(UNSUPPORTED_SECTIONS, section) && value !== "" && !off.asks(value))
     return UNSUPPORTED_SECTIONS[section];
-  const known = Object.hasOwn(UNSUPPORTED, name) ? UNSUPPORTED[name] : undefined;
-  return known?.[0](value) ? known[1] : undefined;
+  const [when, feature] = entryOf(section, name) ?? [];
+  return when?.asks(value) ? feature : undefined;
 }

@@ -2,8 +2,8 @@
 import { distance } from "fastest-levenshtein";
 import { isKnownForeign } from "./foreign-options.ts";
 
-/** Neutron's own options that have the name of one of ours. */
-const LOOKALIKES = /^((DEFAULT|ovs)\.ssl_(ca|cert|key)_file|DEFAULT\.driver)$/;
+/** Options of Neutron's server that have the name of one of ours. */
+const LOOKALIKES = /^DEFAULT\.ssl_(ca|cert|key)_file$/;
 
 /** Strips case and punctuation, the commonest typos: `ssl_cafile`, `Firewall-Driver`. */
 const bare = (word: string): string => word.toLowerCase().replace(/[^a-z0-9]/g, "");

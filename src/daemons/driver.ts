@@ -104,6 +104,7 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
     changes.push(change("daemon", id, leader && `pid ${leader.pid}`, restart ? argv.join(" ") : "reloaded"));
   const run = async (): Promise<void> => {
     makeFolder(folder);
+    if (daemon.logFolder) makeFolder(daemon.logFolder);
     for (const { file } of stale)
       writeAtomically(join(folder, file.name), file.content, { mode: file.secret ? 0o600 : 0o644 });
     if (reload && leader) await signal(exec, [leader], "HUP");

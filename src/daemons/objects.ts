@@ -16,6 +16,8 @@ export interface DaemonObject extends InNamespace {
   id: string;
   /** Holds its files, and is removed with it. An argument must name a path in it: that is how the process is recognised. */
   folder: string;
+  /** It is made before the daemon starts, and outlives it. */
+  logFolder?: string;
   /** The program daemonizes once it is ready, unless `foreground` is set. */
   argv: Argv;
   foreground?: boolean;
