@@ -99,7 +99,7 @@ export class Transaction {
     }
     const stored = (await this.fetched.get(key)) as Rows[T][];
     const changed = (this.changes(table) as Versions<Rows[T]>[]).flatMap(({ after }) =>
-      after && fieldOf(after, column) === value ? [after] : [],
+      after && (fieldOf(after, column)?.toString() ?? null) === value ? [after] : [],
     );
     return [...stored.filter(({ id }) => !this.changed.has(`${table}/${id}`)), ...changed];
   }

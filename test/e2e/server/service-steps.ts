@@ -14,7 +14,7 @@ const fip = (more: object, keep?: string) => post("floatingips", { floating_netw
 const route = (nexthop: string, destination = "10.50.0.0/16") => ({ routes: [{ destination, nexthop }] });
 const meter = (more: object, keep?: string) =>
   post("metering/metering-label-rules", { metering_label_id: "$label", direction: "egress", ...more }, keep);
-const quotas = (step: Step) => onlyNeutron(step, "rbac_policy", "subnetpool");
+const quotas = (step: Step) => onlyNeutron(step, "rbac_policy");
 const editAddresses = (action: string, address: string) =>
   raw("PUT", `address-groups/$office/${action}_addresses`, { addresses: [address] });
 const editRoutes = (action: string) =>
