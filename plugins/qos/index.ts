@@ -1,6 +1,10 @@
 import { commandsOf, type Feature } from "nucleon/internal";
 import { kinds } from "./kind.ts";
-import { renderQos } from "./render.ts";
+import { qosOptions } from "./options.ts";
+import { renderPolicers } from "./policers.ts";
+import { renderPlugged, renderServices } from "./render.ts";
+import { routerLeftovers, switchLeftovers } from "./succession.ts";
+import { tableNames } from "./tables.ts";
 
 export * from "./kind.ts";
 export type * from "./resources.ts";
@@ -8,4 +12,14 @@ export * from "./rules.ts";
 
 export const commands = commandsOf(kinds);
 
-export const features: Feature[] = [{ name: "qos", agent: "ovs", render: renderQos }];
+export const features: Feature[] = [
+  {
+    name: "qos",
+    agent: "ovs",
+    options: Object.values(qosOptions),
+    render: (node) => [...renderPlugged(node), ...switchLeftovers(node)],
+    renderLast: renderServices,
+    tables: tableNames,
+  },
+  { name: "router-qos", agent: "l3", render: (node) => [...renderPolicers(node), ...routerLeftovers(node)] },
+];

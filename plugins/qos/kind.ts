@@ -1,22 +1,28 @@
-import { field as f, once, type ResourceKind } from "nucleon/internal";
+import { field as f, once, type ResourceKind, type Router } from "nucleon/internal";
 import * as z from "zod";
 import type { ApiPlugin } from "../server/sdk.ts";
 import type { QosPolicy } from "./resources.ts";
-import { MOST_DSCP, MOST_KBPS, policyFaults, withDefaultPolicy } from "./rules.ts";
+import { ruleFields, ruleTypes } from "./rule-types.ts";
+import { policyFaults, withDefaultPolicy } from "./rules.ts";
 import { policyView } from "./views.ts";
 
 function ruleSchema() {
   const bookkeeping = f.readOnly("id", "qos_policy_id", "tenant_id", "project_id");
-  const limit = {
-    type: z.literal("bandwidth_limit"),
-    direction: f.oneOf("ingress", "egress").default("egress"),
-    max_kbps: f.integer(0, MOST_KBPS),
-    max_burst_kbps: f.integer(0, MOST_KBPS).default(0),
-  };
-  const mark = { type: z.literal("dscp_marking"), dscp_mark: f.integer(0, MOST_DSCP) };
-  return z.discriminatedUnion("type", [f.mapping(limit, bookkeeping), f.mapping(mark, bookkeeping)], {
-    error: "is not a supported rule: its type must be bandwidth_limit or dscp_marking",
+  const [first, ...others] = ruleTypes.map((type) =>
+    f.mapping({ type: z.literal(type), ...ruleFields()[type] }, bookkeeping),
+  );
+  return z.discriminatedUnion("type", [first as z.ZodObject, ...others], {
+    error: `is not a supported rule: its type must be one of ${ruleTypes.join(", ")}`,
   });
+}
+
+/** Keeps the policy where Neutron shows it too. A router without a gateway has none. */
+function withGatewayPolicy(router: Router): Router {
+  const { external_gateway_info: gateway, qos_policy_id } = router;
+  if (!qos_policy_id) return router;
+  if (!gateway) return { ...router, qos_policy_id: undefined };
+  const withPolicy = { ...gateway, qos_policy_id };
+  return { ...router, external_gateway_info: withPolicy };
 }
 
 const references = { qos_policy_id: { to: "qos_policies", onDelete: "refuse" } } as const;
@@ -42,6 +48,14 @@ const qosPolicyKind = {
       complete: withDefaultPolicy,
     },
     ports: { fields: () => ({ qos_policy_id: f.orNull(f.reference) }), references },
+    floatingips: { fields: () => ({ qos_policy_id: f.orDerived(f.reference) }), references, agentExtension: "fip_qos" },
+    routers: {
+      fields: () => ({ qos_policy_id: f.orDerived(f.reference) }),
+      references,
+      within: "external_gateway_info",
+      complete: withGatewayPolicy,
+      agentExtension: "gateway_ip_qos",
+    },
   },
   view: policyView,
   agentExtension: "qos",

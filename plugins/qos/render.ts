@@ -1,87 +1,74 @@
+// Finds the ports that a policy holds for, and where each enters br-int.
 import {
-  type Action,
-  action,
-  type Flow,
-  flow,
-  flows,
-  type HostObject,
+  type Desired,
+  DeviceOwner,
+  derived,
+  isGuestPort,
   isUp,
-  type MeterObject,
-  NETWORK_REGISTER,
+  labelOf,
   type Network,
   type Node,
-  ownerOf,
+  objectIndex,
+  type Port,
   part,
-  resubmit,
   Stage,
-  setField,
-  unique,
 } from "nucleon/internal";
-import { type PluggedPort, pluggedPortsOn } from "../net/index.ts";
-import { burstOf, checkPort, effectiveRules, isLimit, type Limit, policyOf } from "./policies.ts";
-import type { QosPolicy } from "./resources.ts";
+import { hasFlowRouting } from "../br/index.ts";
+import { pluggedPortsOn } from "../net/index.ts";
+import { INT_ROUTER, VpcInt } from "../vpc/index.ts";
+import { limitedAddressesOf } from "./addresses.ts";
+import { type Entry, entryOfDevice, portQos } from "./limits.ts";
+import { checkPort, hasPolicies, isGatewayPort, policyOf } from "./policies.ts";
 
-/** The range of our meter ids. Other programs number theirs from 1, and the smallest datapath has 65536. */
-const METERS = { name: "meter", min: 0x8000, max: 0xffff };
-
-function meterFor(node: Node, { port, network }: PluggedPort, limit: Limit): MeterObject {
-  const id = node.allocator.number(METERS, `${port.id}/${limit.direction}`) as number;
-  return {
-    kind: "meter",
-    bridge: node.integrationBridge,
-    id,
-    kbps: limit.max_kbps,
-    burstKbits: burstOf(limit, network.mtu),
-  };
-}
-
-const through = (meter: MeterObject | undefined): Action[] => (meter ? [action(`meter:${meter.id}`)] : []);
-
-function* egressFlows(inPort: string, meter: MeterObject | undefined, dscp: number | undefined): Iterable<Flow> {
-  const next = resubmit(Stage.FROM_PORT);
-  if (meter) yield flow(Stage.QOS, 10, { inPort }, [...through(meter), next]);
-  if (dscp === undefined) return;
-  for (const protocol of ["ip", "ipv6"] as const)
-    yield flow(Stage.QOS, 20, { inPort, protocol }, [...through(meter), setField("ip_dscp", dscp), next]);
-}
-
-/** Meters traffic to a guest after the security groups, so that what they drop uses none of its bandwidth. */
-function ingressFlows(node: Node, { port, network }: PluggedPort, meter: MeterObject): Flow[] {
-  const macs = unique([
-    port.mac_address,
-    ...port.allowed_address_pairs.flatMap(({ mac_address }) => mac_address ?? []),
-  ]);
-  return macs.map((ethDst) =>
-    flow(Stage.QOS_TO_PORT, 10, { [NETWORK_REGISTER]: node.localVlan(network), ethDst }, [
-      ...through(meter),
-      resubmit(Stage.OUTPUT),
-    ]),
-  );
-}
-
-const portQos = part(function* (node, _device: string, plugged: PluggedPort, policy: QosPolicy): Iterable<HostObject> {
-  const rules = effectiveRules(policy);
-  const [egress, ingress] = (["egress", "ingress"] as const).map((direction) => {
-    const limit = rules.filter(isLimit).find((rule) => rule.direction === direction);
-    return limit && meterFor(node, plugged, limit);
-  });
-  const dscp = rules.find((rule) => rule.type === "dscp_marking")?.dscp_mark;
-  yield* [egress, ingress].filter((meter) => meter !== undefined);
-  yield flows(node.integrationBridge, ownerOf("ports", plugged.port), [
-    ...egressFlows(plugged.device.name, egress, dscp),
-    ...(ingress ? ingressFlows(node, plugged, ingress) : []),
-  ]);
+const limitedPort = part(function* (node, _name: string, port: Port, entry: Entry) {
+  const network = node.get("networks", port.network_id);
+  const policy = policyOf(node, port);
+  const addresses = isGatewayPort(port) ? limitedAddressesOf(node, port) : [];
+  if ((policy || addresses.length > 0) && isUp(port, network))
+    yield* portQos(node, { port, network, entry, policy, addresses });
 });
 
-const networkQos = part(function* (node, network: Network) {
+const pluggedQos = part(function* (node, network: Network) {
   for (const port of node.portsOn(network.id)) checkPort(node, port);
-  for (const plugged of pluggedPortsOn(node, network)) {
-    const policy = policyOf(node, plugged.port);
-    if (policy && isUp(plugged.port, network)) yield* portQos(node, plugged.device.name, plugged, policy);
+  for (const { port, device } of pluggedPortsOn(node, network))
+    if (policyOf(node, port)) yield* limitedPort(node, device.name, port, entryOfDevice(device.name));
+});
+
+/** The ports that someone else has plugged in: guests, and the routers of another L3 agent. */
+export const renderPlugged = part(function* (node) {
+  if (hasPolicies(node)) for (const network of node.cloud.networks) yield* pluggedQos(node, network);
+});
+
+const OWN_DEVICES = objectIndex("switch-port", ({ ownership, externalIds }) =>
+  ownership === "ours" ? (externalIds?.["iface-id"] ?? []) : [],
+);
+
+/** br-router sends the traffic of this node's floating IPs from that port's MAC, and has no device for it. */
+const entryFromRouterBridge = (node: Node, port: Port): Entry => ({
+  table: Stage.CLASSIFY,
+  priority: 4,
+  match: { inPort: INT_ROUTER, vlan: node.localVlan(node.get("networks", port.network_id)), ethSrc: port.mac_address },
+  next: VpcInt.V2_LOCAL_SWITCHING,
+});
+
+const servicePortsOn = derived((node: Node, { id }: Network) =>
+  node.portsOn(id).filter((port) => isGatewayPort(port) || (port.qos_policy_id && !isGuestPort(port))),
+);
+
+const serviceQos = part(function* (node, network: Network, described: Desired) {
+  for (const port of servicePortsOn(node, network)) {
+    const [device] = described.where(OWN_DEVICES, port.id);
+    const isPlugged = pluggedPortsOn(node, network).some((plugged) => plugged.port === port);
+    if (device?.bridge === node.integrationBridge && !isPlugged)
+      yield* limitedPort(node, device.name, port, entryOfDevice(device.name));
+    else if (port.device_owner === DeviceOwner.FIP_GATEWAY && hasFlowRouting(node) && node.isLocal(port))
+      yield* limitedPort(node, port.id, port, entryFromRouterBridge(node, port));
+    else if (device && !isPlugged && policyOf(node, port))
+      node.warn(`the QoS policy of ${labelOf("networks", network)} does not hold for routers on ${device.bridge}`);
   }
 });
 
-export const renderQos = part(function* (node) {
-  if (node.cloud.qos_policies.length === 0) return;
-  for (const network of node.cloud.networks) yield* networkQos(node, network);
+/** The ports of this node's own routers and DHCP servers. It runs last, since their features name the devices. */
+export const renderServices = part(function* (node, described: Desired) {
+  if (hasPolicies(node)) for (const network of node.cloud.networks) yield* serviceQos(node, network, described);
 });

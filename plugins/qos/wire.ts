@@ -1,30 +1,17 @@
 // QoS policies as Neutron's QosPolicy objects.
-import { field as f } from "nucleon/internal";
 import * as z from "zod";
-import { identity, label, or, type Pulled, readable, type SwitchWire } from "../rpc/sdk.ts";
+import { identity, label, type Pulled, readable, type SwitchWire } from "../rpc/sdk.ts";
 import type { QosPolicy, QosRule } from "./resources.ts";
+import { RULE_TYPES, ruleFields, ruleTypes } from "./rule-types.ts";
 
-const rate = or(f.integer(0, 2 ** 31 - 1), 0);
-
-const ruleObject = z.object({
-  object_name: label,
-  direction: or(z.string(), "egress"),
-  max_kbps: rate,
-  max_burst_kbps: rate,
-  dscp_mark: or(f.integer(0, 63), 0),
+/** A rule, or why it has no effect. A field that is null has its default. */
+const ruleObject = z.looseObject({ object_name: label }).transform((object): QosRule | string => {
+  const type = ruleTypes.find((one) => RULE_TYPES[one].object === object.object_name);
+  if (!type) return `its ${object.object_name} is not supported`;
+  const given = Object.fromEntries(Object.entries(object).filter(([, value]) => value !== null));
+  const { data } = z.object(ruleFields()[type]).safeParse(given);
+  return data ? ({ type, ...data } as QosRule) : `its ${object.object_name} cannot be read`;
 });
-
-function ruleOf(rule: z.output<typeof ruleObject>): QosRule | undefined {
-  const { object_name, direction, max_kbps, max_burst_kbps, dscp_mark } = rule;
-  if (object_name === "QosDscpMarkingRule") return { type: "dscp_marking", dscp_mark };
-  if (object_name !== "QosBandwidthLimitRule") return undefined;
-  return {
-    type: "bandwidth_limit",
-    direction: direction === "ingress" ? "ingress" : "egress",
-    max_kbps,
-    max_burst_kbps,
-  };
-}
 
 export const wire: SwitchWire<QosPolicy> = {
   agent: "ovs",
@@ -32,10 +19,10 @@ export const wire: SwitchWire<QosPolicy> = {
   object: { name: "QosPolicy", pulled: null, pushed: ["1.8", "1.10"] },
   schema: z.object({ ...identity, rules: readable(ruleObject) }).transform(
     ({ rules, ...fields }): Pulled<QosPolicy> => ({
-      resource: { ...fields, source: "server", rules: rules.items.flatMap((rule) => ruleOf(rule) ?? []) },
+      resource: { ...fields, source: "server", rules: rules.items.filter((rule) => typeof rule !== "string") },
       warnings: [
         ...(rules.isComplete ? [] : ["a rule cannot be read"]),
-        ...rules.items.flatMap((rule) => (ruleOf(rule) ? [] : `its ${rule.object_name} is not supported`)),
+        ...rules.items.filter((rule) => typeof rule === "string"),
       ].map((text) => `qos_policy ${fields.id}: ${text}, and has no effect here`),
     }),
   ),

@@ -12,7 +12,12 @@ import {
   quote,
 } from "nucleon/internal";
 
-const FLAG_OF = { floating_network_id: "--network", port_id: "--port", fixed_ip_address: "--fixed-ip" };
+const FLAG_OF = {
+  floating_network_id: "--network",
+  port_id: "--port",
+  fixed_ip_address: "--fixed-ip",
+  qos_policy_id: "--qos-policy",
+};
 
 function externalNetworkWith(cloud: CloudIndex, address: string): string {
   const found = cloud.cloud.networks.filter(
@@ -44,6 +49,7 @@ export class FipAdd extends ChangeCommand {
   static override flags = {
     port: Flags.string({ summary: "The port that it stands for, or `none`.", helpValue: "NAME" }),
     "fixed-ip": Flags.string({ summary: "Which of the port's addresses, if it has several.", helpValue: "IP" }),
+    "qos-policy": Flags.string({ summary: "The QoS policy that limits its bandwidth, or `none`.", helpValue: "NAME" }),
     network: Flags.string({
       summary: "The external network; by default the one with this address.",
       helpValue: "NAME",
@@ -69,6 +75,7 @@ export class FipAdd extends ChangeCommand {
             flags.network ?? existing?.floating_network_id ?? externalNetworkWith(edit.stored, address),
           port_id: flags.port === "none" ? null : flags.port,
           fixed_ip_address: flags["fixed-ip"] ?? (stays ? undefined : null),
+          qos_policy_id: flags["qos-policy"] === "none" ? null : flags["qos-policy"],
         };
         edit.put("floatingips", existing, fields, flagLocator(`floating IP ${address}`, FLAG_OF));
       },

@@ -14,6 +14,7 @@ const FLAG_OF = {
   interfaces: "--interface",
   external_gateway_info: "--gateway",
   external_fixed_ips: "--gateway-ip",
+  qos_policy_id: "--qos-policy",
   routes: "--route",
   distributed: "--distributed",
   ha: "--ha",
@@ -27,6 +28,7 @@ interface RouterFlags {
   gateway?: string;
   "gateway-ip"?: string[];
   snat?: boolean;
+  "qos-policy"?: string;
 }
 
 /** Each node gets its own command, and nothing else makes them agree on which host keeps the router. */
@@ -45,9 +47,10 @@ function gatewayOf(edit: ModelEdit, router: Router | undefined, flags: RouterFla
   const stored = router?.external_gateway_info;
   const network = flags.gateway ?? stored?.network_id;
   if (!network || network === "none") {
-    if (addresses === undefined && flags.snat === undefined) return null;
+    const hasPolicy = (flags["qos-policy"] ?? "none") !== "none";
+    if (addresses === undefined && flags.snat === undefined && !hasPolicy) return null;
     throw invalidInput(
-      addresses ? "--gateway-ip" : "--snat",
+      addresses ? "--gateway-ip" : hasPolicy ? "--qos-policy" : "--snat",
       "the router has no gateway",
       "Give --gateway NETWORK too.",
     );
@@ -91,6 +94,10 @@ export class RouterAdd extends ChangeCommand {
     gateway: Flags.string({ summary: "The external network, or `none`.", helpValue: "NETWORK" }),
     "gateway-ip": repeatable("The router's address there; by default the next free one.", "IP"),
     snat: Flags.boolean({ summary: "Translate guests' addresses at the gateway (the default).", allowNo: true }),
+    "qos-policy": Flags.string({
+      summary: "The QoS policy that limits the gateway's address, or `none`.",
+      helpValue: "NAME",
+    }),
     route: repeatable("An extra route.", "CIDR=NEXTHOP"),
     distributed: Flags.boolean({ summary: "Route on every node that has a guest behind it.", allowNo: true }),
     ha: Flags.boolean({ summary: "Put it, or its SNAT, on several l3 hosts, with one active.", allowNo: true }),
@@ -118,6 +125,7 @@ export class RouterAdd extends ChangeCommand {
           id: flags.id,
           interfaces: listOf(flags.interface),
           external_gateway_info: gatewayOf(edit, existing, flags),
+          qos_policy_id: flags["qos-policy"] === "none" ? null : flags["qos-policy"],
           routes: listOf(flags.route)?.map((text) => routeOf("--route", text)),
           distributed: flags.distributed,
           ha: flags.ha,

@@ -1,5 +1,5 @@
-// The `qos_policy_id` of networks and ports. A policy that a member cannot see binds it: only an admin can have put it there.
-import { field, indexBy, isGuestPort, type Network, unique } from "nucleon/internal";
+// The `qos_policy_id` of networks, ports, floating IPs and gateways. A policy that a member cannot see binds it: only an admin can have put it there.
+import { field, isGuestPort, isRecord, type Network } from "nucleon/internal";
 import {
   ApiError,
   type ApiPlugin,
@@ -8,20 +8,23 @@ import {
   type Computation,
   type Context,
   computed,
-  constant,
   type Draft,
   evaluate,
+  type Importer,
   is,
+  lookUp,
   mutable,
   type Port,
   type ResourceHooks,
+  readOnly,
   refuseFaults,
-  unsupported,
+  servedPlugins,
   uuid,
   visible,
 } from "../../server/sdk.ts";
 import { bindingFaults, withDefaultPolicy } from "../rules.ts";
 import { POLICY } from "./policy-rules.ts";
+import { networksOf, resourceRequests } from "./resource-request.ts";
 
 async function requireRemovable(context: Context, id: string | null | undefined): Promise<void> {
   if (!id || (await context.db.first("qos_policies", allOf([is("id", id), visible(context, POLICY)])))) return;
@@ -55,11 +58,18 @@ async function checkInterface(context: Context, { qos_policy_id }: Port): Promis
     throw badRequest("BadRequest", "QoS on a router's port is not supported. Take the policy off the port first.");
 }
 
-async function withNetworkPolicy({ db }: Context, ports: Port[]): Promise<Computation<Port>> {
-  const networks = indexBy(
-    await db.all("networks", { id: unique(ports.map((port) => port.network_id)) }),
-    ({ id }) => id,
-  );
+async function withPolicies(context: Context, ports: Port[]): Promise<Computation<Port>> {
+  const networks = await networksOf(context, ports);
+  const requestOf = await resourceRequests(context, ports, networks);
+  return (port) => ({
+    qos_policy_id: port.qos_policy_id,
+    qos_network_policy_id: networks.get(port.network_id)?.qos_policy_id,
+    resource_request: requestOf(port),
+  });
+}
+
+async function withNetworkPolicy(context: Context, ports: Port[]): Promise<Computation<Port>> {
+  const networks = await networksOf(context, ports);
   return ({ network_id, qos_policy_id }) => ({
     qos_policy_id,
     qos_network_policy_id: networks.get(network_id)?.qos_policy_id,
@@ -81,9 +91,9 @@ const networks: ResourceHooks<"networks"> = {
 };
 
 const ports: ResourceHooks<"ports"> = {
-  attributes: { qos_network_policy_id: computed(), resource_request: constant(null, { admin: "see" }) },
+  attributes: { qos_network_policy_id: computed(), resource_request: computed({ admin: "see" }) },
   defaults: { qos_policy_id: null },
-  compute: withNetworkPolicy,
+  compute: withPolicies,
   forAgents: withNetworkPolicy,
   async beforeSave(context, { qos_policy_id: asked, device_owner }, port, before) {
     await checkPolicyChange(context, asked, before?.qos_policy_id);
@@ -94,8 +104,35 @@ const ports: ResourceHooks<"ports"> = {
   import: async (_, { qos_policy_id }) => ({ qos_policy_id }),
 };
 
-export const hooks: ApiPlugin["hooks"] = {
-  networks,
-  ports,
-  floatingips: { attributes: { qos_policy_id: unsupported("QoS on a floating IP", { constant: null }) } },
+const floatingips: ResourceHooks<"floatingips"> = {
+  attributes: { qos_policy_id: mutable(field.orNull(uuid)) },
+  defaults: { qos_policy_id: null },
+  async beforeSave(context, { qos_policy_id: asked }, _, before) {
+    await checkPolicyChange(context, asked, before?.qos_policy_id);
+    return undefined;
+  },
 };
+
+/** The API has a router's policy only in its `external_gateway_info`. One that leaves it out keeps it. */
+const routers: ResourceHooks<"routers"> = {
+  attributes: { qos_policy_id: readOnly(uuid, { hidden: true }) },
+  defaults: { qos_policy_id: null },
+  async beforeSave(context, { external_gateway_info: gateway }, _, before) {
+    if (gateway === null) return { qos_policy_id: null };
+    const asked = isRecord(gateway) ? (gateway.qos_policy_id as string | null | undefined) : undefined;
+    await checkPolicyChange(context, asked, before?.qos_policy_id);
+    if (!asked || asked === before?.qos_policy_id) return { qos_policy_id: asked };
+    if (!servedPlugins(context).some(({ name }) => name === "qos"))
+      throw badRequest("BadRequest", "A gateway's qos_policy_id needs qos in service_plugins.");
+    return { qos_policy_id: (await lookUp(context, POLICY, asked)).id };
+  },
+};
+
+/** A router is imported before its gateway. */
+export const importGatewayPolicies = (importer: Importer): Promise<void> =>
+  importer.each("routers", async ({ id, qos_policy_id }) => {
+    const { db } = importer.context;
+    if (qos_policy_id) await db.update("routers", await db.get("routers", id), { qos_policy_id });
+  });
+
+export const hooks: ApiPlugin["hooks"] = { networks, ports, floatingips, routers };

@@ -1,8 +1,9 @@
 import { type ApiPlugin, type Context, pick, pulledRows, standardFields, versioned } from "../../server/sdk.ts";
-import { hooks } from "./bindings.ts";
+import { RULE_TYPES } from "../rule-types.ts";
+import { hooks, importGatewayPolicies } from "./bindings.ts";
 import { importDefaults, policies } from "./policies.ts";
-import { bandwidthLimitRules, dscpMarkingRules, ruleTypeRoutes } from "./policy-rules.ts";
-import { type PolicyRow, rulesByPolicy } from "./tables.ts";
+import { ruleResources, ruleTypeRoutes } from "./policy-rules.ts";
+import { migrations, type PolicyRow, rulesByPolicy } from "./tables.ts";
 
 async function policyObjects({ db }: Context, rows: readonly PolicyRow[]): Promise<object[]> {
   const rules = await rulesByPolicy(
@@ -13,26 +14,35 @@ async function policyObjects({ db }: Context, rows: readonly PolicyRow[]): Promi
     versioned("QosPolicy", "1.10", {
       ...standardFields(policy),
       ...pick(policy, "shared", "is_default"),
-      rules: (rules.get(policy.id) ?? []).map(({ type, ...rule }) =>
-        versioned(type === "dscp_marking" ? "QosDscpMarkingRule" : "QosBandwidthLimitRule", "1.5", rule),
-      ),
+      rules: (rules.get(policy.id) ?? []).map(({ type, ...rule }) => versioned(RULE_TYPES[type].object, "1.5", rule)),
     }),
   );
 }
 
 export const api: ApiPlugin = {
   name: "qos",
+  migrations,
   extensions: {
     qos: "Quality of service",
     "qos-bw-limit-direction": "Bandwidth limits in each direction",
+    "qos-bw-minimum-ingress": "Minimum bandwidth in each direction",
+    "qos-fip": "Policies on floating IPs",
+    "qos-gateway-ip": "Policies on routers' gateways",
+    "qos-pps": "Packet rate limits",
+    "qos-pps-minimum": "Minimum packet rates",
+    "port-resource-request": "What a port needs of Placement",
+    "port-resource-request-groups": "Those needs in groups",
     "qos-default": "A project's default policy",
     "qos-port-network-policy": "qos_network_policy_id on ports",
     "qos-rule-type-details": "The parameters of each rule type",
   },
-  resources: [policies, bandwidthLimitRules, dscpMarkingRules],
+  resources: [policies, ...ruleResources.values()],
   routes: ruleTypeRoutes,
   hooks,
-  afterImport: importDefaults,
+  async afterImport(importer) {
+    await importGatewayPolicies(importer);
+    await importDefaults(importer);
+  },
   pulls: {
     QosPolicy: async (context, filter) => policyObjects(context, await pulledRows(context, "qos_policies", filter)),
   },

@@ -10,8 +10,9 @@ import {
   type ResourceType,
   uuid,
 } from "../../server/sdk.ts";
-import { bandwidthLimitRules, dscpMarkingRules, POLICY } from "./policy-rules.ts";
-import { type PolicyRow, rulesByPolicy } from "./tables.ts";
+import { ruleTypes } from "../rule-types.ts";
+import { POLICY, ruleResources } from "./policy-rules.ts";
+import { type PolicyRow, rulesByPolicy, tableOf } from "./tables.ts";
 
 async function withRules({ db }: Context, rows: PolicyRow[]): Promise<Computation<PolicyRow>> {
   const rules = await rulesByPolicy(
@@ -34,8 +35,7 @@ export const policies: ResourceType<"qos_policies"> = fromKind("qos_policies", {
   model: withRules,
 
   async beforeRemove({ db }, { id: qos_policy_id }) {
-    await db.deleteAll("qos_bandwidth_limit_rules", { qos_policy_id });
-    await db.deleteAll("qos_dscp_marking_rules", { qos_policy_id });
+    for (const type of ruleTypes) await db.deleteAll(tableOf(type), { qos_policy_id });
   },
 
   async import(importer, policy, { shared, rules }) {
@@ -43,7 +43,7 @@ export const policies: ResourceType<"qos_policies"> = fromKind("qos_policies", {
     for (const [index, { type, ...rule }] of policy.rules.entries()) {
       // A node has no use for a rule's id, but the API's clients remember it.
       const id = uuid.safeParse((rules as { id?: unknown }[] | undefined)?.[index]?.id).data;
-      const ruleType: ResourceType = type === "dscp_marking" ? dscpMarkingRules : bandwidthLimitRules;
+      const ruleType = ruleResources.get(type) as ResourceType;
       await create(importer.context, ruleType, withoutUndefined(rule), withoutUndefined({ id, qos_policy_id: row.id }));
     }
     return row;

@@ -9,6 +9,7 @@ import {
   lookupOf,
   mutable,
   notFound,
+  type ResourceType,
   type Route,
   type Rows,
   refuseFaults,
@@ -17,30 +18,31 @@ import {
   type Transaction,
   type View,
 } from "../../server/sdk.ts";
-import type { QosRule } from "../resources.ts";
-import { redundancyFaults } from "../rules.ts";
-import { rulesByPolicy } from "./tables.ts";
+import type { QosRule, RuleType } from "../resources.ts";
+import { DIRECTIONS, MOST_RATE, ruleFields, ruleTypes } from "../rule-types.ts";
+import { contradictionFaults, redundancyFaults } from "../rules.ts";
+import { type RuleTable, rulesByPolicy, tableOf } from "./tables.ts";
 
-type RuleTable = "qos_bandwidth_limit_rules" | "qos_dscp_marking_rules";
-
-const MOST_KBPS = 2 ** 31 - 1;
-const DIRECTIONS = ["ingress", "egress"] as const;
 /** The class selectors, the assured-forwarding classes, and expedited forwarding. */
 const DSCP_MARKS = [0, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30, 32, 34, 36, 38, 40, 46, 48, 56];
 
 export const POLICY = lookupOf("qos_policies", () => is("shared", true));
 
-/** What both types of rule have in common. */
-function ruleResource<T extends RuleTable>(table: T, type: QosRule["type"]) {
-  const admit = async (db: Transaction, rule: Rows[T]): Promise<void> => {
+function ruleResource(type: RuleType): ResourceType {
+  const table = tableOf(type);
+  const fields = { ...ruleFields()[type], ...(type === "dscp_marking" && { dscp_mark: field.oneOf(...DSCP_MARKS) }) };
+  const attributes = Object.entries(fields).map(([name, schema]) => [name, mutable<unknown>(schema)]);
+  const admit = async (db: Transaction, rule: Rows[RuleTable]): Promise<void> => {
     const { id, qos_policy_id } = rule;
     const others = ((await rulesByPolicy(db, [qos_policy_id])).get(qos_policy_id) ?? []).filter(
       (other) => other.id !== id,
     );
-    refuseFaults(redundancyFaults([...others, { ...rule, type } as QosRule]));
+    const rules = [...others, { ...rule, type } as QosRule];
+    refuseFaults([...contradictionFaults(rules), ...redundancyFaults(rules)]);
     await db.touch("qos_policies", qos_policy_id);
   };
-  return {
+  return resource({
+    attributes: { ...identified, ...Object.fromEntries(attributes) },
     table,
     singular: `${type}_rule`,
     missing: "QosRuleNotFound",
@@ -48,42 +50,29 @@ function ruleResource<T extends RuleTable>(table: T, type: QosRule["type"]) {
     path: `qos/policies/:qos_policy_id/${type}_rules`,
     parent: POLICY,
     adminWrites: true as const,
-    async create({ db }: Context, values: object, base: Standard): Promise<Rows[T]> {
-      const rule = { ...base, ...values } as Rows[T];
+    async create({ db }: Context, values: object, base: Standard): Promise<Rows[RuleTable]> {
+      const rule = { ...base, ...values } as Rows[RuleTable];
       rule.project_id = (await db.get("qos_policies", rule.qos_policy_id)).project_id;
       await admit(db, rule);
       return db.insert(table, rule);
     },
-    async update({ db }: Context, rule: Rows[T], values: object): Promise<void> {
+    async update({ db }: Context, rule: Rows[RuleTable], values: object): Promise<void> {
       await admit(db, { ...rule, ...values });
       await db.update(table, rule, values);
     },
-    async remove({ db }: Context, rule: Rows[T]): Promise<void> {
+    async remove({ db }: Context, rule: Rows[RuleTable]): Promise<void> {
       await db.delete(table, rule);
       await db.touch("qos_policies", rule.qos_policy_id);
     },
-  };
+  });
 }
 
-export const bandwidthLimitRules = resource({
-  attributes: {
-    ...identified,
-    max_kbps: mutable(field.integer(0, MOST_KBPS)),
-    max_burst_kbps: mutable(field.integer(0, MOST_KBPS).default(0)),
-    direction: mutable(field.oneOf(...DIRECTIONS).default("egress")),
-  },
-  ...ruleResource("qos_bandwidth_limit_rules", "bandwidth_limit"),
-});
-
-export const dscpMarkingRules = resource({
-  attributes: { ...identified, dscp_mark: mutable(field.oneOf(...DSCP_MARKS)) },
-  ...ruleResource("qos_dscp_marking_rules", "dscp_marking"),
-});
+export const ruleResources = new Map(ruleTypes.map((type) => [type, ruleResource(type)]));
 
 const range = (parameter_name: string): View => ({
   parameter_name,
   parameter_type: "range",
-  parameter_values: { start: 0, end: MOST_KBPS },
+  parameter_values: { start: 0, end: MOST_RATE },
 });
 const choices = (parameter_name: string, parameter_values: readonly unknown[]): View => ({
   parameter_name,
@@ -91,8 +80,13 @@ const choices = (parameter_name: string, parameter_values: readonly unknown[]): 
   parameter_values,
 });
 
-const RULE_TYPES = new Map([
-  ["bandwidth_limit", [range("max_kbps"), range("max_burst_kbps"), choices("direction", DIRECTIONS)]],
+const directions = choices("direction", DIRECTIONS.toReversed());
+
+const PARAMETERS = new Map<string, View[]>([
+  ["bandwidth_limit", [range("max_kbps"), range("max_burst_kbps"), directions]],
+  ["packet_rate_limit", [range("max_kpps"), range("max_burst_kpps"), directions]],
+  ["minimum_bandwidth", [range("min_kbps"), directions]],
+  ["minimum_packet_rate", [range("min_kpps"), choices("direction", ["any", ...DIRECTIONS.toReversed()])]],
   ["dscp_marking", [choices("dscp_mark", DSCP_MARKS)]],
 ]);
 
@@ -100,13 +94,13 @@ export const ruleTypeRoutes: Route[] = [
   {
     method: "GET",
     path: "qos/rule-types",
-    handle: async () => ({ rule_types: [...RULE_TYPES.keys()].map((type) => ({ type })) }),
+    handle: async () => ({ rule_types: [...PARAMETERS.keys()].map((type) => ({ type })) }),
   },
   {
     method: "GET",
     path: "qos/rule-types/:type",
     async handle(_, { param }) {
-      const supported_parameters = RULE_TYPES.get(param("type"));
+      const supported_parameters = PARAMETERS.get(param("type"));
       if (!supported_parameters)
         throw notFound("HTTPNotFound", `The rule type ${quote(param("type"))} is not supported.`);
       return { rule_type: { type: param("type"), drivers: [{ name: "openvswitch", supported_parameters }] } };

@@ -19,6 +19,7 @@ import { HaStates } from "./ha-states.ts";
 import { on, onPayload } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
 import type { Applied } from "./pass-result.ts";
+import { versionsToAsk } from "./pushes.ts";
 import { RouterPushes } from "./router-pushes.ts";
 import { pullRouterResources, routerWires, withoutResources } from "./router-resources.ts";
 import { ServerClient } from "./server-client.ts";
@@ -113,20 +114,21 @@ export class L3Agent implements Agent {
   state(): AgentState {
     const { config } = this.context;
     const wires = routerWires(this.context);
+    const referenced = this.shared.referenced.enabledFor("l3");
     const total = (count: (router: KnownRouter) => number): number =>
       [...this.routers.all.values()].reduce((sum, one) => sum + count(one), 0);
     return {
       agent_type: "L3 agent",
       binary: "neutron-l3-agent",
       topic: "l3_agent",
-      resource_versions: this.pushes.versions,
+      resource_versions: { ...this.pushes.versions, ...versionsToAsk(referenced.wires.map(({ object }) => object)) },
       availability_zone: config.get(agentOpt.availabilityZone),
       configurations: {
         agent_mode: this.mode,
         handle_internal_only_routers: config.get(agentOpt.internalOnlyRouters),
         external_network_bridge: config.get(opt.externalBridge),
         interface_driver: "openvswitch",
-        extensions: wires.flatMap(({ kind }) => kind.agentExtension ?? []),
+        extensions: [...wires.flatMap(({ kind }) => kind.agentExtension ?? []), ...referenced.extensions],
         routers: this.routers.all.size,
         ex_gw_ports: total(({ gateway }) => (gateway ? 1 : 0)),
         interfaces: total(({ interfaces }) => interfaces.length),
@@ -182,6 +184,14 @@ export class L3Agent implements Agent {
       pullRouterResources(this.context, routers),
       this.shared.prepare(routers.flatMap((one) => localPortsOf(one, this.context.host)).map(({ port }) => port)),
       this.shared.networks.ensure(routers.map(({ gateway }) => gateway?.port.network_id ?? null)),
+      this.shared.referenced.ensure(
+        "routers",
+        routers.map(({ router }) => router),
+      ),
+      this.shared.referenced.ensure(
+        "floatingips",
+        routers.flatMap(({ floatingIps }) => floatingIps.map(({ fip }) => fip)),
+      ),
       this.neighbours.ensure(routers.flatMap(distributedSubnets).map(({ id }) => id)),
     ]);
     return { routers: items, unreadable };

@@ -142,7 +142,7 @@ export class OvsAgent implements Agent {
 
   state(): AgentState {
     const { config } = this.context;
-    const { wires } = this.shared.referenced;
+    const { wires, extensions } = this.shared.referenced.enabledFor("ovs");
     const distributed = config.get(opt.distributedRouting);
     return {
       agent_type: "Open vSwitch agent",
@@ -158,7 +158,7 @@ export class OvsAgent implements Agent {
         arp_responder_enabled: config.get(opt.arpResponder) && config.get(opt.l2Population),
         enable_distributed_routing: distributed,
         in_distributed_mode: distributed,
-        extensions: wires.flatMap(({ kind }) => kind.agentExtension ?? []),
+        extensions,
         datapath_type: this.switchInfo.datapathType,
         ovs_capabilities: this.switchInfo.capabilities,
         ovs_hybrid_plug: this.switchInfo.hybridPlug,

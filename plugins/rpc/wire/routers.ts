@@ -1,8 +1,8 @@
 import { contains, type FloatingIp, field as f, isRecord, type Port, type Router, type Subnet } from "nucleon/internal";
 import * as z from "zod";
-import type { Pulled, RouterWire, WiredKind } from "./adapter.ts";
+import { type Holder, type Pulled, type RouterWire, type WiredKind, wiredReferences } from "./adapter.ts";
 import { identity, label, listOf, or, readable } from "./fields.ts";
-import { type KnownPort, nameServers, portSchema, portStub, routeSchema } from "./resources.ts";
+import { type KnownPort, nameServers, portSchema, portStub, routeSchema, withReferences } from "./resources.ts";
 
 /** What a router's answer says of a subnet. */
 export type RouterSubnet = Pick<Subnet, "id" | "cidr" | "gateway_ip" | "dns_nameservers" | "ipv6_ra_mode">;
@@ -87,7 +87,13 @@ export interface KnownRouter {
 export const portsOf = ({ gateway, interfaces, snatPorts, fipGateway, haPort }: KnownRouter): RouterPort[] =>
   [gateway, ...interfaces, ...snatPorts, fipGateway, haPort].filter((port) => port !== undefined);
 
-const floatingIp = z.object({
+/** The ids by which a body refers to plugins' kinds. Without a body, each is null. */
+const referencesIn = (holder: Holder, body?: unknown): Record<string, string | null> =>
+  Object.fromEntries(
+    wiredReferences(holder).map(([field]) => [field, f.id.safeParse(isRecord(body) ? body[field] : null).data ?? null]),
+  );
+
+const floatingIp = withReferences("floatingips", {
   ...identity,
   floating_ip_address: f.ip,
   floating_network_id: f.id,
@@ -96,7 +102,6 @@ const floatingIp = z.object({
   status: label,
   host: label,
   dvr_snat_bound: or(f.boolean, false),
-  qos_policy_id: f.orNull(f.id),
   port_details: z.object({ name: label, mac_address: f.mac, device_owner: label, device_id: label }).nullish(),
 });
 
@@ -107,7 +112,7 @@ function floatingIpOf(
   routerId: string,
   interfaces: readonly RouterPort[],
 ): KnownFloatingIp {
-  const { status, host, dvr_snat_bound, port_details, qos_policy_id: _, ...fields } = body;
+  const { status, host, dvr_snat_bound, port_details, ...fields } = body;
   const { port_id: id, fixed_ip_address: ip } = fields;
   const [target] = interfaces.flatMap(({ port, subnets }): Port[] => {
     const subnet = ip && subnets.find(({ cidr }) => contains(cidr, ip));
@@ -144,11 +149,8 @@ const routerBody = z.looseObject({
 type FloatingIpList = z.output<typeof floatingIps>;
 
 function warningsOf(body: z.output<typeof routerBody>, lists: readonly FloatingIpList[]): string[] {
-  const gateway = isRecord(body.external_gateway_info) ? body.external_gateway_info : {};
   const unsupported = {
     "more than one gateway": Array.isArray(body.external_gateways) && body.external_gateways.length > 1,
-    "QoS on its gateway": gateway.qos_policy_id,
-    "QoS on a floating IP": lists.some(({ items }) => items.some(({ qos_policy_id }) => qos_policy_id)),
   };
   const parts = {
     "a route": body.routes,
@@ -188,7 +190,8 @@ export function routerSchema(host: string, wires: readonly WiredKind<RouterWire>
     .extend(Object.fromEntries(floatingIpKeys.map((key) => [key, floatingIps])) as object)
     .transform((body): KnownRouter => {
       const { id, name, project_id, admin_state_up, distributed, routes, enable_snat } = body;
-      const [gateway] = body.gw_port.items;
+      // Neutron writes the router's QoS policy over that of its gateway port.
+      const [gateway] = body.gw_port.items.map((one) => ({ ...one, port: { ...one.port, ...referencesIn("ports") } }));
       const interfaces = body._interfaces.items;
       const { fields, ...vrrp } = placementOf(body, host);
       const external = gateway?.port.network_id;
@@ -210,6 +213,7 @@ export function routerSchema(host: string, wires: readonly WiredKind<RouterWire>
           external_gateway_info: gateway
             ? { network_id: gateway.port.network_id, enable_snat, external_fixed_ips: gateway.port.fixed_ips }
             : null,
+          ...referencesIn("routers", body.external_gateway_info),
           ...fields,
           hosts: [host],
           ...Object.assign({}, ...wires.map(({ routerFields }) => routerFields?.safeParse(body).data)),

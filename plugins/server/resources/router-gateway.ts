@@ -15,10 +15,12 @@ import { refuseOverlap } from "./router-ports.ts";
 export const gatewayInfo = z.preprocess(
   (value) => (isRecord(value) && Object.keys(value).length === 0 ? null : value),
   field.orNull(
-    field.mapping(
-      { network_id: uuid, enable_snat: field.boolean.optional(), external_fixed_ips: SCHEMAS.ports.shape.fixed_ips },
-      { qos_policy_id: field.unsupported("QoS on a router's gateway") },
-    ),
+    field.mapping({
+      network_id: uuid,
+      enable_snat: field.boolean.optional(),
+      external_fixed_ips: SCHEMAS.ports.shape.fixed_ips,
+      qos_policy_id: field.orNullOrAbsent(uuid),
+    }),
   ),
 );
 

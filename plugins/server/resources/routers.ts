@@ -49,11 +49,16 @@ async function computeRouters({ db }: Context, rows: Router[]): Promise<Computat
   );
   const carriers = await carriersAmong(db, rows);
   return (router) => {
-    const { gw_port_id, enable_snat, agent_id } = router;
+    const { gw_port_id, enable_snat, agent_id, qos_policy_id } = router;
     const port = gateways.get(gw_port_id ?? "");
     return {
       external_gateway_info: port
-        ? { network_id: port.network_id, external_fixed_ips: port.fixed_ips, enable_snat }
+        ? {
+            network_id: port.network_id,
+            external_fixed_ips: port.fixed_ips,
+            enable_snat,
+            ...(qos_policy_id && { qos_policy_id }),
+          }
         : null,
       interfaces: [],
       host: carriers(router).find(({ id }) => id === agent_id)?.host ?? "",

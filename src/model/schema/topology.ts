@@ -223,10 +223,12 @@ export const routerSchema = once(() =>
       interfaces: f.list(f.reference).default([]),
       routes: f.list(routeSchema).default([]),
       external_gateway_info: f.orNull(
-        f.mapping(
-          { network_id: f.reference, enable_snat: f.boolean.default(true), external_fixed_ips: fixedIps().optional() },
-          { qos_policy_id: f.unsupported("QoS on a router's gateway") },
-        ),
+        f.mapping({
+          network_id: f.reference,
+          enable_snat: f.boolean.default(true),
+          external_fixed_ips: fixedIps().optional(),
+          qos_policy_id: f.orDerived(f.reference),
+        }),
       ),
       host: f.orDerived(f.hostName),
       ha: f.orDerived(f.boolean),
@@ -261,7 +263,6 @@ export const floatingIpSchema = once(() =>
     {
       ...f.bookkeeping,
       ...f.readOnly("port_details", "qos_network_policy_id", "dns_name", "dns_domain"),
-      qos_policy_id: f.unsupported("QoS on a floating IP"),
       distributed: f.unsupported("a floating IP that is distributed apart from its router"),
     },
   ),

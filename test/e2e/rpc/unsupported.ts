@@ -46,15 +46,6 @@ export function pushTests(site: () => Site): void {
 export function unsupportedTests(site: () => Site): void {
   const warned = (node: string, text: string) => site().daemon[node].waitForOutput(text, 60);
 
-  test("a packet rate rule is named", async () => {
-    const { neutron, id } = site();
-    await site().make("qos/policies", "packets", { name: "packets" });
-    await neutron.update("ports", id.f, { qos_policy_id: id.packets });
-    await neutron.create(`qos/policies/${id.packets}/packet_rate_limit_rules`, { max_kpps: 10 });
-    await warned("n2", "QosPacketRateLimitRule");
-    await neutron.update("ports", id.f, { qos_policy_id: null });
-  });
-
   test("a gateway of 0.0.0.0 is named, and the node stays healthy for all others", async () => {
     const { neutron, id } = site();
     await site().network("odd", "10.0.6.0/24", {}, { gateway_ip: "0.0.0.0" });

@@ -63,8 +63,10 @@ function carryRouter(draft: Draft, id: string, carried: Carried): void {
   const isFree = (fip: FloatingIp): boolean => draft.where("router", byPublicAddress, publicAddress(fip)).length === 0;
   const floatingIps = stored.where("floatingips", "router_id", id).filter(isFree);
   const floatingIpIds = floatingIps.map((fip) => fip.id);
-  if (router) carried.rows.push(resourceRow("routers", router));
-  for (const fip of floatingIps) carried.rows.push(resourceRow("floatingips", fip));
+  const { rows } = carried;
+  if (router) rows.push(resourceRow("routers", { ...router, ...referencesOf(draft, "routers", router, rows) }));
+  for (const fip of floatingIps)
+    rows.push(resourceRow("floatingips", { ...fip, ...referencesOf(draft, "floatingips", fip, rows) }));
 
   const targets = floatingIps.map(({ port_id }): string | null | undefined => port_id);
   for (const wire of routerWires(draft.context)) {

@@ -9,6 +9,7 @@ import {
 import type { Draft } from "./draft.ts";
 import { subnetsOn } from "./networks.ts";
 import { describedPort } from "./ports.ts";
+import { referencesOf } from "./referenced.ts";
 import { fault, impliedFault, type Row, reportTo } from "./rows.ts";
 import { screenRoutes } from "./screening.ts";
 
@@ -98,6 +99,7 @@ export const routerOf = derived((draft: Draft, id: string): AssembledRouter => {
   const router: Router = {
     ...known.router,
     ...vrrpFieldsOf(draft, known, rows),
+    ...referencesOf(draft, "routers", known.router, rows),
     routes: screenRoutes(known.router.routes, attachmentsOf(draft, known), reportTo(rows, "routers", id)),
     external_gateway_info: info && external_fixed_ips ? { ...info, external_fixed_ips } : null,
   };

@@ -4,6 +4,8 @@ import { plugged } from "../../support/plugged.ts";
 
 const limit = (max_kbps: number, more: object = {}) => ({ type: "bandwidth_limit", max_kbps, ...more });
 const mark = (dscp_mark: number) => ({ type: "dscp_marking", dscp_mark });
+const minimum = (min_kbps: number, more: object = {}) => ({ type: "minimum_bandwidth", min_kbps, ...more });
+const minimumRate = (direction: string) => ({ type: "minimum_packet_rate", min_kpps: 1, direction });
 
 /** Two guests on a network that has the policy. */
 function under(rules: object[], second: object = {}) {
@@ -43,7 +45,10 @@ test.each([
   [[limit(1), limit(2)], "a second egress limit"],
   [[mark(8), mark(10)], "a second DSCP mark"],
   [[mark(64)], "from 0 to 63"],
-  [[{ type: "minimum_bandwidth", min_kbps: 1 }], "not a supported rule"],
+  [[{ type: "minimum_latency" }], "not a supported rule"],
+  [[limit(10), minimum(11)], "above the egress limit of 10"],
+  [[minimum(1), minimum(2)], "a second egress minimum bandwidth"],
+  [["any", "ingress"].map(minimumRate), "beside one for any direction"],
 ])("the rules %j are refused, once", (rules, reason) => {
   expect(under(rules).errors).toEqual([expect.stringContaining(reason)]);
 });
@@ -77,4 +82,47 @@ test("a burst of less than one frame is raised to one, with a warning", () => {
   const { meters, warnings } = under([limit(1000, { max_burst_kbps: 12 })]);
   expect(meters[0].burstKbits).toBe(13);
   expect(warnings).toEqual([expect.stringContaining("is less than one full frame")]);
+});
+
+test.each([
+  [{ max_kpps: 8 }, { pps: 8000, burstPackets: 2000 }],
+  [
+    { max_kpps: 1, max_burst_kpps: 3 },
+    { pps: 1000, burstPackets: 3000 },
+  ],
+  [{ max_kpps: 2 ** 31 - 1 }, { pps: 2 ** 31 - 1, burstPackets: 2 ** 31 - 1 }],
+])("the packet rate %j is the meter %j", (rule, meter) => {
+  expect(under([{ type: "packet_rate_limit", ...rule }]).meters[0]).toMatchObject(meter);
+});
+
+test.each([
+  [minimum(5), "is not enforced on network net: it is not a flat or VLAN network"],
+  [minimum(5, { direction: "ingress" }), "only Placement acts on it"],
+  [minimumRate("any"), "only Placement acts on it"],
+])("the guarantee %j is named as not kept", (rule, words) => {
+  expect(new Set(under([rule]).warnings)).toEqual(new Set([expect.stringContaining(words)]));
+});
+
+const routed = (gateway: object | null, more: object = {}) => ({
+  config: { ovs: { bridge_mappings: "physnet1:br-ex" } },
+  qos_policies: [{ name: "slow", rules: [limit(100), mark(8)] }],
+  networks: [
+    {
+      name: "public",
+      "router:external": true,
+      "provider:network_type": "flat",
+      "provider:physical_network": "physnet1",
+    },
+  ],
+  subnets: [{ network_id: "public", cidr: "203.0.113.0/24" }],
+  routers: [{ name: "edge", external_gateway_info: gateway && { network_id: "public", ...gateway }, ...more }],
+});
+
+test("a gateway's policy is found by name, is shown where Neutron has it, and holds only its limits", () => {
+  const { node, desired, warnings } = describeNode(routed({ qos_policy_id: "slow" }));
+  expect(node.cloud.routers[0].external_gateway_info.qos_policy_id).toBe(node.cloud.qos_policies[0].id);
+  expect(desired.all("meter")).toMatchObject([{ kbps: 100 }]);
+  expect(warnings).toContainEqual(expect.stringContaining("the DSCP mark of qos_policy slow has no effect"));
+  expect(describeNode(routed({ qos_policy_id: "fast" })).errors).toEqual([expect.stringContaining("fast")]);
+  expect(describeNode(routed(null, { qos_policy_id: "slow" })).node.cloud.routers[0].qos_policy_id).toBeUndefined();
 });

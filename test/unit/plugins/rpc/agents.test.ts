@@ -105,13 +105,13 @@ test("a router that the server fails on keeps no other from the node", async () 
 });
 
 test("a line break in a DHCP option is cut, and a QoS rule that has no effect is named", async () => {
-  const QosPolicy = [versioned("QosPolicy", { id: "policy", rules: [versioned("QosMinimumBandwidthRule", {})] })];
+  const QosPolicy = [versioned("QosPolicy", { id: "policy", rules: [versioned("QosLatencyRule", {})] })];
   const { send, pass } = await agentsOf({ ...answers(), QosPolicy });
   const extra_dhcp_opts = [{ opt_name: "tftp-server", opt_value: "boot\ndhcp-script=/bin/sh" }];
   await send("dhcp_agent", "port_create_end", { payload: { port: portBody("new", 30, { extra_dhcp_opts }) } });
   const { desired, warnings } = await pass();
   expect(JSON.stringify(desired.all("daemon"))).not.toContain("dhcp-script");
-  expect(warnings.join()).toMatch(/cut at its line break.*QosMinimumBandwidthRule|QosMinimumBandwidthRule.*cut at/);
+  expect(warnings.join()).toMatch(/cut at its line break.*QosLatencyRule|QosLatencyRule.*cut at/);
 });
 
 test("after a migration, the old host's FDB removal does not undo the new host's entry", async () => {

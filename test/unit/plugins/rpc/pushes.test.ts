@@ -90,11 +90,11 @@ test.each([
   expect((await agents.pass()).cloud.networks[0].mtu).toBe(1300);
 });
 
-test("a packet rate rule, which only a newer version of its policy has, is named", async () => {
+test("a packet rate rule, which only a newer version of its policy has, is enforced", async () => {
   const rules = [versioned("QosPacketRateLimitRule", { max_kpps: 5 })];
   const QosPolicy = ({ version }) => [versioned("QosPolicy", { id: "policy", rules: version === "1.8" ? [] : rules })];
   const { first } = await agentsOf({ ...answers(), QosPolicy });
-  expect(first.warnings).toEqual([expect.stringContaining("QosPacketRateLimitRule")]);
+  expect(first.desired.all("meter")).toMatchObject([{ pps: 5000 }]);
 });
 
 test("a policy that breaks its kind's rules is left out and named, and its port is still wired", async () => {

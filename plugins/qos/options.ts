@@ -1,0 +1,19 @@
+import { as, option, quote } from "nucleon/internal";
+
+/** OVS keeps a rate as 32 bits of bytes a second. */
+export const MOST_UPLINK_KBPS = 34_359_738;
+
+function bridgeRate(text: string): [bridge: string, kbps: number] {
+  const [bridge, kbps, ...rest] = text.split(":");
+  if (!bridge || !kbps || rest.length > 0) throw new Error(`${quote(text)} is not of the form BRIDGE:KBPS`);
+  return [as.device(bridge), as.integer(1, MOST_UPLINK_KBPS)(kbps)];
+}
+
+export const qosOptions = {
+  uplinkRates: option(
+    "ovs.uplink_rates",
+    (text) => new Map(as.list(bridgeRate)(text)),
+    "",
+    "BRIDGE:KBPS: the rate to which each NIC of a bridge is shaped while a guest has a minimum bandwidth there.",
+  ),
+};

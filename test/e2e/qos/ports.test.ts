@@ -1,0 +1,95 @@
+// Packet rate limits, and minimum bandwidth on a congested uplink.
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { Lab, waitFor } from "../support/lab.ts";
+import { expectFree, expectLimited, PACKETS, packetRateLimit, sendBurst, sentByQueues } from "./bursts.ts";
+
+const GUESTS = { gold: "10.0.0.10", hog: "10.0.0.11", idle: "10.0.0.12", flat: "10.0.1.10" };
+const OUTSIDE = "10.0.0.1";
+const minimum = (min_kbps: number) => ({ type: "minimum_bandwidth", min_kbps });
+
+const cloudWith = (rules: Partial<Record<keyof typeof GUESTS, object[]>>) => ({
+  config: { ovs: { bridge_mappings: "physnet1:br-ex", uplink_rates: "br-ex:2000" } },
+  hosts: [{ name: "n1", uplinks: { "br-ex": "eth-ex" } }],
+  qos_policies: Object.keys(GUESTS).map((name) => ({ name, rules: rules[name] ?? [] })),
+  networks: [
+    { name: "vlan", "provider:network_type": "vlan", "provider:segmentation_id": 100 },
+    { name: "flat", "provider:network_type": "flat" },
+  ].map((network) => ({ ...network, "provider:physical_network": "physnet1" })),
+  subnets: ["vlan", "flat"].map((network_id, at) => ({ network_id, cidr: `10.0.${at}.0/24`, enable_dhcp: false })),
+  ports: Object.entries(GUESTS).map(([name, ip]) => ({
+    name,
+    network_id: name === "flat" ? "flat" : "vlan",
+    fixed_ips: [ip],
+    "binding:host_id": "n1",
+    qos_policy_id: name,
+  })),
+});
+
+let lab: Lab;
+const path = (from: string, to: string, ip = GUESTS[to] ?? OUTSIDE) => ({ from: lab.on(from), to: lab.on(to), ip });
+
+beforeAll(async () => {
+  lab = await Lab.up(cloudWith({}), { apply: true, static: true });
+});
+afterAll(() => lab?.down());
+
+test("a packet rate limit holds in its direction, beside a bandwidth limit", async () => {
+  const rules = (direction: string) => [
+    { type: "packet_rate_limit", ...packetRateLimit(direction) },
+    { type: "bandwidth_limit", direction, max_kbps: 1_000_000 },
+  ];
+  const [sent, received] = [path("gold", "hog"), path("hog", "gold")];
+  await lab.apply(cloudWith({ gold: rules("egress") }));
+  await expectFree(received, PACKETS);
+  await expectLimited(sent, PACKETS);
+  await lab.apply(cloudWith({ gold: rules("ingress") }));
+  await expectFree(sent, PACKETS);
+  await expectLimited(received, PACKETS);
+});
+
+/** The share of 1.25 Mbit/s from gold that gets through the uplink's 2, while hog sends 8. */
+async function shareOfGold(): Promise<number> {
+  const [, { received }] = await Promise.all([
+    sendBurst(path("hog", "outside"), { count: 1200, size: 1000, perSecond: 1000 }),
+    sendBurst(path("gold", "outside"), { count: 150, size: 1000, perSecond: 150 }),
+  ]);
+  return received / 150;
+}
+
+test("a minimum bandwidth keeps a guest's traffic flowing beside one that floods the uplink", async () => {
+  for (const guest of ["gold", "hog"]) expect(await lab.on(guest).ping(OUTSIDE)).toBe(true);
+  await lab.apply(cloudWith({ idle: [minimum(100)] }));
+  await waitFor(async () => (await shareOfGold()) < 0.6, "gold to lose to the flood", 60);
+
+  await lab.apply(cloudWith({ gold: [minimum(1600)] }));
+  // A stalled switch loses packets of any queue, so one round in which next to none is lost shows the guarantee.
+  await waitFor(async () => (await shareOfGold()) > 0.97, "gold to get its share", 60);
+  expect((await sentByQueues(lab.on("n1"), "eth-ex"))[0]).toBeGreaterThan(145);
+});
+
+test("queues follow the file, are put back, and go with the last guarantee", async () => {
+  const n1 = lab.on("n1");
+  const rows = async () =>
+    (await n1.sh("ovs-vsctl --columns=_uuid list QoS -- --columns=_uuid list Queue")).match(/_uuid/g);
+  await lab.apply(cloudWith({ flat: [minimum(500)], idle: [minimum(500)] }));
+  expect(await rows()).toHaveLength(3);
+  await n1.run("ovs-vsctl clear Port eth-ex qos");
+  expect((await n1.tryNucleon("status")).status).toBe(3);
+  await n1.nucleon("apply");
+  expect((await n1.nucleon("apply")).changes).toEqual([]);
+  expect(await rows()).toHaveLength(3);
+  await sendBurst(path("flat", "outside", "10.0.1.1"), { count: 10, size: 100, perSecond: 100 });
+  expect(Math.max(...(await sentByQueues(n1, "eth-ex")))).toBeGreaterThanOrEqual(10);
+
+  await lab.apply(cloudWith({}));
+  expect(await rows()).toBeNull();
+  expect(await n1.run("tc qdisc show dev eth-ex")).not.toContain("htb");
+});
+
+test("another program's QoS on the uplink stays, and the guarantee is named as not kept", async () => {
+  const n1 = lab.on("n1");
+  await n1.run("ovs-vsctl set Port eth-ex qos=@q -- --id=@q create QoS type=linux-noop");
+  const { warnings } = await n1.nucleon(["apply", lab.file("gold.yaml", cloudWith({ gold: [minimum(1)] }))]);
+  expect(warnings).toEqual([expect.stringContaining("has another program's QoS")]);
+  expect(await n1.run("ovs-vsctl --bare --columns=type list QoS")).toMatch(/^linux-noop\s*$/);
+});
