@@ -37,7 +37,9 @@ const SERVER: Ini = {
   },
   ml2: { extension_drivers: "port_security,qos,dns_domain_ports" },
 };
-const L3_EXTENSIONS = "port_forwarding,fip_qos,gateway_ip_qos,conntrack_helper,ndp_proxy";
+const L3_EXTENSIONS = "port_forwarding,fip_qos,gateway_ip_qos,ndp_proxy";
+/** In the mode `dvr`, Neutron's `conntrack_helper` fails on every distributed router, and stops the extensions after it. */
+const l3ExtensionsOf = (node: string) => (node === "n1" ? `${L3_EXTENSIONS},conntrack_helper` : L3_EXTENSIONS);
 
 /** Later layers win, option by option. */
 const merged = (layers: Ini[]): Ini => {
@@ -81,7 +83,7 @@ export class ParityCloud extends Site {
     const cloud = new ParityCloud(lab, await Neutron.start(lab, "ctl", server), release, runBy);
     for (const node of lab.nodes) {
       const own = scenarios.map(({ agents }) => agents?.(node.name, release) ?? {});
-      const l3 = { agent: { extensions: L3_EXTENSIONS } };
+      const l3 = { agent: { extensions: l3ExtensionsOf(node.name) } };
       await cloud.neutron.prepareNode(node, node.name === "n1" ? "dvr_snat" : "dvr", { l3 }, ...own);
     }
     for (const { prepare } of scenarios) await prepare?.(lab);
