@@ -6,6 +6,7 @@ import {
   contains,
   familyOf,
   isGuestPort,
+  networkOf,
   opt,
   type Port,
   type Problems,
@@ -124,6 +125,14 @@ class LabLayout {
     return port ? { ...node, manager: `ptcp:${port}:127.0.0.1` } : node;
   }
 
+  /** The IPv6 subnets behind an external network's NDP proxies, which its physical router takes for on-link. */
+  private proxiedSubnets(networkId: string): string[] {
+    const cidrs = this.index.cloud.routers
+      .filter((router) => router.enable_ndp_proxy && router.external_gateway_info?.network_id === networkId)
+      .flatMap((router) => this.index.interfacesOf(router).flatMap((port) => this.index.cidrsOf(port)));
+    return unique(cidrs.filter((cidr) => familyOf(cidr) === 6).map(networkOf));
+  }
+
   /** The physical router: it holds each provider subnet's gateway address, unless a port does. */
   private outside(): Machine {
     const outside = bareMachine(OUTSIDE, "outside");
@@ -140,6 +149,7 @@ class LabLayout {
         for (const { gateway_ip, cidr, segment_id = first.id } of this.index.subnetsOf(wire.network_id))
           if (gateway_ip && segment_id === wire.id && !held.includes(gateway_ip))
             outside.addresses.push({ device, cidr: `${gateway_ip}/${prefixOf(cidr)}` });
+        outside.routes.push(...this.proxiedSubnets(wire.network_id).map((destination) => ({ destination, device })));
       }
       // Open vSwitch does the tagging, since a kernel may lack 802.1Q.
       if (vlans.length === 0) continue;

@@ -1,4 +1,5 @@
 // A router's `enable_ndp_proxy` in the server's API, and what its proxies need of the router.
+import { sql } from "kysely";
 import { field, isRecord, isRouterPort, unique } from "nucleon/internal";
 import { scopeOfNetwork } from "../address-scopes/index.ts";
 import {
@@ -7,6 +8,7 @@ import {
   differsIn,
   evaluate,
   flag,
+  type Importer,
   type ResourceHooks,
   refuseFaults,
   resourcesOf,
@@ -27,7 +29,15 @@ export const routerHooks: ResourceHooks<"routers"> = {
     const scope = await evaluate(context, (cloud) => scopeOfNetwork(cloud, String(gateway.network_id), 6));
     return { enable_ndp_proxy: scope !== undefined };
   },
+  import: async () => ({ enable_ndp_proxy: false }),
 };
+
+/** An imported router gets its gateway late, and can be turned on only then. */
+export const enableImported = (importer: Importer): Promise<void> =>
+  importer.each("routers", async ({ id, enable_ndp_proxy }) => {
+    const { db } = importer.context;
+    if (enable_ndp_proxy) await db.update("routers", await db.get("routers", id), { enable_ndp_proxy });
+  });
 
 async function guardRouter(context: Context, id: string): Promise<void> {
   const { db } = context;
@@ -43,15 +53,26 @@ async function guardRouter(context: Context, id: string): Promise<void> {
   );
   if (broken?.code === "InvalidAddress")
     throw conflict("RouterInterfaceInUseByNDPProxy", `NDP proxy ${broken.proxy.id} needs the interface.`);
-  if (broken) throw conflict("RouterGatewayInUseByNDPProxy", `NDP proxy ${broken.proxy.id} needs the gateway.`);
+  if (broken)
+    throw conflict(
+      "RouterGatewayInUseByNDPProxy",
+      `NDP proxy ${broken.proxy.id} needs the gateway, and its address scope.`,
+    );
   refuseFaults(await evaluate(context, (cloud) => [...routerFaults(router, cloud)]));
 }
 
-/** Refuses a write that leaves a router without the gateway or an interface that it needs. */
+/** The routers that depend on address scopes, if a pool has changed its scope. */
+async function rescoped({ db }: Context): Promise<string[]> {
+  const pools = db.changes("subnetpools").filter(({ before, after }) => before && after);
+  if (!pools.some((change) => differsIn(change, "address_scope_id"))) return [];
+  const users = await db.all("routers", sql`enable_ndp_proxy or id in (select router_id from ndp_proxies)`);
+  return users.map(({ id }) => id);
+}
+
+/** Refuses a write that leaves a router without the gateway, an interface or the address scope that it needs. */
 export async function guardRouters(context: Context): Promise<void> {
   const { db } = context;
-  const switched = db.changes("routers").filter((one) => one.after?.enable_ndp_proxy && !one.before?.enable_ndp_proxy);
   const ports = db.changes("ports").filter((change) => differsIn(change, "fixed_ips", "device_id"));
   const owners = ports.flatMap(versionsOf).flatMap((port) => (isRouterPort(port) ? port.device_id : []));
-  for (const id of unique([...switched.map((one) => one.id), ...owners])) await guardRouter(context, id);
+  for (const id of unique([...owners, ...(await rescoped(context))])) await guardRouter(context, id);
 }

@@ -1,5 +1,5 @@
 // NDP proxies in the server's API, and for its agents.
-import { field } from "nucleon/internal";
+import { field, isGuestPort } from "nucleon/internal";
 import {
   type ApiPlugin,
   type Context,
@@ -19,7 +19,7 @@ import {
   uuid,
   versioned,
 } from "../server/sdk.ts";
-import { guardRouters, routerHooks } from "./api-routers.ts";
+import { enableImported, guardRouters, routerHooks } from "./api-routers.ts";
 import { migrations, type ProxyRow } from "./api-table.ts";
 
 const asDeclared = {
@@ -48,9 +48,9 @@ const proxies: ResourceType<"ndp_proxies"> = fromKind("ndp_proxies", {
 /** A proxy goes with its address, which another project's port could get next. */
 async function followPorts(context: Context): Promise<void> {
   for (const { id, before, after } of context.db.changes("ports"))
-    if (before && after && differsIn({ before, after }, "fixed_ips"))
+    if (before && after && differsIn({ before, after }, "fixed_ips", "device_owner"))
       for (const row of await context.db.all("ndp_proxies", { port_id: id }))
-        if (!after.fixed_ips.some(({ ip_address }) => ip_address === row.ip_address))
+        if (!isGuestPort(after) || !after.fixed_ips.some(({ ip_address }) => ip_address === row.ip_address))
           await proxies.remove(context, row);
 }
 
@@ -73,6 +73,7 @@ export const api: ApiPlugin = {
     await followPorts(context);
     await guardRouters(context);
   },
+  afterImport: enableImported,
   pulls: {
     NDPProxy: async (context, filter) => (await pulledRows(context, "ndp_proxies", filter, "router_id")).map(objectOf),
   },

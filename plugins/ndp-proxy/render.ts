@@ -17,12 +17,11 @@ import {
 } from "nucleon/internal";
 import { scopeOfPort } from "../address-scopes/index.ts";
 import {
-  floatingDevice,
   gatewayDevice,
+  gatewayNamespaces,
   gatewayPortOf,
   inEachNamespace,
   type NamespaceInstance,
-  routerNamespaces,
 } from "../l3/index.ts";
 
 /** The IPv6 subnets that share the external network's address scope. The outside reaches no others anyway. */
@@ -56,7 +55,7 @@ function* answering(set: RuleSetId, router: Router, device: string, published: s
   if (router.ha) yield* chains(set, 6, "filter", { OUTPUT: [`-s ::1/128 -o ${device} -j DROP`] });
 }
 
-const proxiesIn = inEachNamespace(function* (node: Node, { router, role, netns }: NamespaceInstance) {
+const proxiesIn = inEachNamespace(function* (node: Node, { router, netns }: NamespaceInstance) {
   const owner = labelOf("routers", router);
   const published = unique(node.where("ndp_proxies", "router_id", router.id).map(({ ip_address }) => ip_address));
   if (!router.enable_ndp_proxy) {
@@ -66,10 +65,9 @@ const proxiesIn = inEachNamespace(function* (node: Node, { router, role, netns }
   const gateway = gatewayPortOf(node, router);
   if (!gateway) return;
   const set = { netns, owner, wrap: Wrap.L3 };
-  // A distributed router's copy has a way in of its own, from the node's `fip-` namespace.
-  const device = role === "local" ? floatingDevice(router) : gatewayDevice(gateway);
+  const device = gatewayDevice(gateway);
   yield* onlyPublished(set, device, exposedSubnetsOf(node, router, gateway), published);
-  if (role !== "local") yield* answering(set, router, device, published);
+  yield* answering(set, router, device, published);
 });
 
 const isInUse = derived(
@@ -77,5 +75,5 @@ const isInUse = derived(
 );
 
 export const renderProxies = part(function* (node: Node) {
-  if (isInUse(node)) yield* proxiesIn(node, routerNamespaces(node, "central", "snat", "local"));
+  if (isInUse(node)) yield* proxiesIn(node, gatewayNamespaces(node));
 });

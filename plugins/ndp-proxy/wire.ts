@@ -9,7 +9,6 @@ export const wire: RouterWire<NdpProxy> = {
   object: { name: "NDPProxy", pulled: "1.0", pushed: ["1.0"] },
   parent: "router_id",
   usedKey: "enable_ndp_proxy",
-  onEveryHost: true,
   routerFields: z.object({ enable_ndp_proxy: z.literal(true) }),
   schema: z
     .object({ ...identity, description: label, router_id: f.id, port_id: f.id, ip_address: f.ip })

@@ -25,7 +25,6 @@ const routeToGateway = (verb: "add" | "del") => on("outside").run(`ip route ${ve
 beforeAll(async () => {
   lab = await Lab.up(extended("central"), { static: true });
   await serveFiles(on("outside"));
-  await on("outside").run("ip route replace 2001:db8::1:0/112 dev eth0");
 });
 afterAll(() => lab?.down());
 

@@ -1,6 +1,7 @@
 import { agents } from "./agent-steps.ts";
 import { networks, ports, subnets } from "./core-steps.ts";
 import { portForwardings } from "./forwarding-steps.ts";
+import { conntrackHelpers, ndpProxies } from "./router-extension-steps.ts";
 import { segments } from "./segment-steps.ts";
 import { meteringAndQos, projects, routers, securityGroups } from "./service-steps.ts";
 
@@ -13,6 +14,8 @@ export const STEPS = [
   meteringAndQos,
   projects,
   portForwardings,
+  conntrackHelpers,
+  ndpProxies,
   agents,
   segments,
 ].flat();
