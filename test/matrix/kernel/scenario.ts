@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { linkLocalOf } from "../../../src/addresses/mac.ts";
 import { changePortsByHand, changePortsByNucleon, countLoss } from "../../e2e/faults/loss.ts";
 import { ROUTINGS, SHARED } from "../../e2e/port-forwarding/cloud.ts";
+import { BANDWIDTH, bandwidthLimit, expectFree, expectLimited, sentByQueues } from "../../e2e/qos/bursts.ts";
 import { FTP } from "../../e2e/router-extensions/cloud.ts";
 import { byActiveFtp, serveFiles } from "../../e2e/router-extensions/transfers.ts";
 import { ICMP, ICMP6, TCP, Wire } from "../../e2e/support/frames.ts";
@@ -156,6 +157,21 @@ export function scenario(): void {
     for (const wire of [from, to, prober]) wire.close();
     await on("web1").run("ip link del sub");
     await plugInto("br-int");
+  });
+
+  test("QoS meters a floating IP, and set_queue takes a gateway's packets to its queue on the uplink", async () => {
+    const cloud = openCloud();
+    cloud.qos_policies = [
+      { name: "slow", rules: [{ type: "bandwidth_limit", ...bandwidthLimit("egress") }] },
+      { name: "assured", rules: [{ type: "minimum_bandwidth", min_kbps: 1000 }] },
+    ];
+    cloud.floatingips[0].qos_policy_id = "slow";
+    cloud.networks[0].qos_policy_id = "assured";
+    await lab.apply(cloud, "--yes");
+    const [floating, translated] = ["web2", "web1"].map((name) => ({ from: on(name), to: on("outside"), ip: OUTSIDE }));
+    await expectFree(translated, BANDWIDTH);
+    await expectLimited(floating, BANDWIDTH);
+    expect((await sentByQueues(on("n1"), "eth-ex"))[0]).toBeGreaterThanOrEqual(BANDWIDTH.count);
   });
 
   describe.each(ROUTINGS)("with a %s router and security groups", (routing) => {
