@@ -28,7 +28,7 @@ export const qos = [
 
   post(
     "networks",
-    { "provider:network_type": "vlan", "provider:physical_network": "physnet1", "provider:segmentation_id": 3210 },
+    { "provider:network_type": "vlan", "provider:physical_network": "physnet1", "provider:segmentation_id": 4044 },
     "promised",
   ),
   post("ports", { network_id: "$promised", qos_policy_id: "$rated" }, "guaranteed"),
