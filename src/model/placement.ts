@@ -70,9 +70,15 @@ const hostsWithPortsOn = derived((node: Placement, networkId: string): ReadonlyS
   return hosts;
 });
 
+/** A host that lists its physical networks has no part in another, unless a port asks for it. */
+function isOutOfReach(node: Placement, { id, "provider:physical_network": physnet }: Network): boolean {
+  const isUnlisted = physnet !== null && node.self?.physnets?.includes(physnet) === false;
+  return isUnlisted && !hostsWithPortsOn(node, id).has(node.name);
+}
+
 const isLocalNetwork = derived(
   (node: Placement, network: Network) =>
-    network.hosts?.includes(node.name) ?? node.hostsOfNetwork(network).has(node.name),
+    network.hosts?.includes(node.name) ?? (node.hostsOfNetwork(network).has(node.name) && !isOutOfReach(node, network)),
 );
 
 const localNetworks = derived((node: Placement) => node.cloud.networks.filter((one) => isLocalNetwork(node, one)));

@@ -117,6 +117,18 @@ export const EDITS: Record<string, (cloud, a: number, b: number) => unknown> = {
       ) ?? {},
       pick([{ enable_dhcp: false }, { enable_dhcp: true }, { dns_nameservers: ["192.0.2.53"] }], b),
     ),
+  /** A routed network comes and goes, or this node's segment gets another VLAN. */
+  racks: (cloud, a, b) => {
+    cloud.segments ??= [];
+    for (const [at, host] of cloud.hosts.entries()) host.physnets = [at % 2 ? "elsewhere" : "physnet1"];
+    if (b % 2 && cloud.segments.length > 0)
+      return void Object.assign(cloud.segments[1], { segmentation_id: 701 + (a % 3) });
+    toggle(cloud.networks, { name: "racks" });
+    for (const [at, name] of ["elsewhere", "physnet1"].entries()) {
+      toggle(cloud.segments, { name, network_id: "racks", physical_network: name, segmentation_id: 700 + at });
+      toggle(cloud.subnets, { name, network_id: "racks", segment_id: name, cidr: `10.7.${at}.0/24` });
+    }
+  },
   host: ({ hosts }) => toggle(hosts, { name: "n3", local_ip: "198.51.100.13" }),
   reorder: (cloud, a) => pick([cloud.networks, cloud.ports, cloud.routers, cloud.security_groups], a).reverse(),
 };

@@ -326,6 +326,29 @@ const REQUESTS: Record<string, [number, (dice: Dice) => Promise<Request>]> = {
     },
   ],
   "remove trunk": [1, removal("trunks")],
+  "add segment": [
+    2,
+    async (dice) => [
+      "POST",
+      "segments",
+      "segment",
+      {
+        network_id: await dice.id("networks?provider:network_type=vlan"),
+        network_type: "vlan",
+        name: dice.maybe("rack"),
+      },
+    ],
+  ],
+  "add routed subnet": [
+    3,
+    async (dice) => {
+      const { id: segment_id, network_id } = (await dice.one("segments?network_type=vlan")) ?? {};
+      const cidr = dice.of(CIDRS);
+      const fields = { network_id, segment_id, cidr, ip_version: cidr.includes(":") ? 6 : 4, ...subnetSettings(dice) };
+      return ["POST", "subnets", "subnet", fields];
+    },
+  ],
+  "remove segment": [2, async (dice) => ["DELETE", `segments/${await dice.id("segments?network_type=vlan")}`]],
   "remove subnet": [1, removal("subnets")],
   "remove port": [1, removal("ports")],
   "remove group": [1, removal("security-groups")],
@@ -338,6 +361,7 @@ const WEIGHTED = Object.entries(REQUESTS).flatMap(([name, [weight]]) => Array<st
 async function start(server: InMemory) {
   const outside = await server.network("203.0.113.0/24", { "router:external": true });
   const { network_id, subnet_id } = await server.network("10.0.1.0/24");
+  await server.create("networks", { "provider:network_type": "vlan" });
   const router = await server.create("routers", {
     external_gateway_info: { network_id: outside.network_id },
   });
