@@ -16,6 +16,8 @@ import * as firewall from "../plugins/firewall/index.ts";
 import firewallPjson from "../plugins/firewall/package.json" with { type: "json" };
 import * as ha from "../plugins/ha/index.ts";
 import haPjson from "../plugins/ha/package.json" with { type: "json" };
+import * as igmp from "../plugins/igmp/index.ts";
+import igmpPjson from "../plugins/igmp/package.json" with { type: "json" };
 import inspectPjson from "../plugins/inspect/package.json" with { type: "json" };
 import * as iptables from "../plugins/iptables/index.ts";
 import iptablesPjson from "../plugins/iptables/package.json" with { type: "json" };
@@ -73,6 +75,7 @@ const ALWAYS_LOADED: readonly PluginSource[] = [
   { pjson: haPjson, module: ha },
   { pjson: conntrackHelpersPjson, module: conntrackHelpers },
   { pjson: migrationPjson, module: migration },
+  { pjson: igmpPjson, module: igmp },
   { pjson: attachPjson, module: attach },
   { pjson: probePjson, module: probe },
   { pjson: nodePjson, module: node },

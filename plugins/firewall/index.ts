@@ -7,7 +7,7 @@ import { renderFirewall } from "./render.ts";
 export { type Decision, decide, type Probe } from "./decide.ts";
 export { allowedSourcesOf, filterOf, type Guest, guestsOn } from "./guests.ts";
 export * from "./kind.ts";
-export { deliverTo } from "./openflow/delivery.ts";
+export { deliverTo, multicastCopiesOn } from "./openflow/delivery.ts";
 export { FILTERED_PORT, Fw, RARP } from "./openflow/layout.ts";
 export { type FirewallDriver, firewallDriverOf } from "./options.ts";
 export { IpProtocol } from "./permits.ts";

@@ -23,7 +23,7 @@ export {
 export * from "./ha-ports.ts";
 export * from "./misplugged.ts";
 export { isSwitched, switchedNetworks } from "./networks.ts";
-export { uplinkOf } from "./segments.ts";
+export { segmentOf, uplinkOf } from "./segments.ts";
 export { arpAnswers, endpointsOf, floodedEndpoints, remotePorts, tunnelName, tunnelPort } from "./tunnels.ts";
 export { tunnelOptions };
 

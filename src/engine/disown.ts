@@ -8,7 +8,7 @@ import { change } from "../model/change.ts";
 import { isOurCookie } from "../ovs-lib/cookies.ts";
 import { reachableTables } from "../ovs-lib/flow-dump.ts";
 import { deleteMeter } from "../ovs-lib/requests.ts";
-import { MARK, ownershipOf } from "../ovs-lib/rows.ts";
+import { DATABASE, MARK, onBridge, ownershipOf } from "../ovs-lib/rows.ts";
 import type { PlanContext, Step } from "./plan.ts";
 
 async function disownBridge({ host: { ovs }, ledger }: PlanContext, bridge: string): Promise<Step> {
@@ -58,8 +58,31 @@ export async function disownDaemons({ host, desired }: PlanContext): Promise<Ste
     });
 }
 
+/** Deletes the bridges and ports that only our flows use. */
+function removeOwnRows({ host, facts, desired }: PlanContext): Step[] {
+  const found = <Row>(kind: "bridge" | "switch-port", rows: ReadonlyMap<string, Row>): Row[] =>
+    desired.all(kind).flatMap(({ name, oursAlone }) => (oursAlone && rows.get(name)) || []);
+  const [bridges, ports] = [found("bridge", facts.switch.bridges), found("switch-port", facts.switch.ports)];
+  if (bridges.length + ports.length === 0) return [];
+  const operations = [
+    ...ports.map(({ bridge, uuid }) => onBridge(bridge, "delete", ["uuid", uuid])),
+    ...bridges.map(({ uuid }) => ({
+      op: "mutate",
+      table: DATABASE,
+      where: [],
+      mutations: [["bridges", "delete", ["uuid", uuid]]],
+    })),
+  ];
+  const changes = [
+    ...ports.map(({ bridge, name, type }) => change("switch-port", `${bridge}/${name}`, type)),
+    ...bridges.map(({ name }) => change("bridge", name, name)),
+  ];
+  return [{ phase: "prune", changes, run: () => host.ovs.transact([operations]) }];
+}
+
 /** Removes our ownership marks from OVSDB. They go last, since they say which bridges hold our flows. */
-export async function disownRows({ host, facts }: PlanContext): Promise<Step[]> {
+export async function disownRows(context: PlanContext): Promise<Step[]> {
+  const { host, facts } = context;
   const { bridges, ports } = facts.switch;
   const marked = [...bridges.values(), ...ports.values()].filter(ownershipOf);
   if (marked.length === 0) return [];
@@ -71,5 +94,5 @@ export async function disownRows({ host, facts }: PlanContext): Promise<Step[]> 
     mutations: [["external_ids", "delete", ["set", [key, `${key}-before`]]]],
   }));
   const changes = marked.map((row) => change("mark", row.name, ownershipOf(row)));
-  return [{ phase: "prune", changes, run: () => host.ovs.transact([unmark]) }];
+  return [...removeOwnRows(context), { phase: "prune", changes, run: () => host.ovs.transact([unmark]) }];
 }

@@ -15,6 +15,10 @@ export interface BridgeObject {
   exclusive?: boolean;
   /** It is a plain VLAN switch instead: in standalone mode, and with no flows of ours. */
   switchesItself?: boolean;
+  /** NORMAL does IGMP and MLD snooping. */
+  snoopsMulticast?: true;
+  /** Neutron's agents have no use for it, so it goes when the node is given back. */
+  oursAlone?: true;
 }
 
 /** A port with one interface, or a bond. Several objects for one port add up. */
@@ -40,6 +44,8 @@ export interface SwitchPortObject {
   portColumns?: Record<string, string>;
   /** The NICs of a bond, whose name must be `bondNameOf` its bridge. No flow can name a bond: only NORMAL uses it. */
   members?: readonly string[];
+  /** As for a bridge. */
+  oursAlone?: true;
   /** It is its bridge's way to the physical network. */
   isUplink?: boolean;
   tag?: number;

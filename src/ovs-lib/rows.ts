@@ -28,7 +28,13 @@ export const ownershipOf = (row: Row | undefined): Ownership | undefined => row?
 const LIST_COLUMNS = new Set(["protocols", "ports", "interfaces", "controller", "trunks"]);
 
 /** Columns that cannot be empty, with the value that stands for unset. */
-const BLANKS: Fields = { type: "", datapath_type: "", ingress_policing_rate: 0, ingress_policing_burst: 0 };
+const BLANKS: Fields = {
+  type: "",
+  datapath_type: "",
+  mcast_snooping_enable: false,
+  ingress_policing_rate: 0,
+  ingress_policing_burst: 0,
+};
 
 const atom = (value: unknown): string | number | boolean =>
   (Array.isArray(value) ? value[1] : value) as string | number | boolean;

@@ -42,6 +42,7 @@ const bridgeFields = (bridge: BridgeObject, live: Row | undefined): Fields => ({
   // Leave an unset type alone: it means `system`, and setting it would recreate the bridge.
   datapath_type:
     live && !live.fields.datapath_type && bridge.datapathType === "system" ? undefined : bridge.datapathType,
+  ...(bridge.snoopsMulticast && { mcast_snooping_enable: true }),
   ...prefixed("other_config", bridge.otherConfig),
   ...(bridge.controller && {
     controller: controllerField([

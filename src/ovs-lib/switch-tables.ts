@@ -16,6 +16,7 @@ export const SWITCH_COLUMNS = {
     "protocols",
     "datapath_type",
     "datapath_id",
+    "mcast_snooping_enable",
     "controller",
     "other_config",
     "external_ids",

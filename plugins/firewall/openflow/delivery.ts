@@ -7,6 +7,7 @@ import {
   type Match,
   MULTICAST,
   NETWORK_REGISTER,
+  type Network,
   type Node,
   output,
   POP_VLAN,
@@ -22,7 +23,7 @@ import {
   LISTENER_REPORTS,
   ROUTER_SOLICITATION,
 } from "../control-traffic.ts";
-import type { Guest } from "../guests.ts";
+import { type Guest, guestsOn } from "../guests.ts";
 import { firewallDriverOf } from "../options.ts";
 import { FILTERED_PORT, Flag, Fw, matchOf, RARP, selectPort } from "./layout.ts";
 import { leaveCommitTo } from "./tracking.ts";
@@ -58,15 +59,17 @@ const copyTo = (guest: Guest): Action[] =>
 export const deliverTo = (node: Node, guest: Guest): Action[] =>
   copyTo(guest.linuxBridge || firewallDriverOf(node.config) === "noop" ? { ...guest, filter: undefined } : guest);
 
-/**
- * Sends a copy of multicast through each guest's filter, which flooding would bypass. It is never a reply, so it skips
- * conntrack.
- */
+/** Multicast is never a reply, so it skips conntrack. */
+const untracked = (guest: Guest): Guest => ({ ...guest, filter: guest.filter && { ...guest.filter, stateful: false } });
+
+/** What delivers a multicast packet to each guest of a network, by the name of its interface. */
+export const multicastCopiesOn = (node: Node, network: Network): Map<string, Action[]> =>
+  new Map(guestsOn(node, network).map((guest) => [guest.device.name, deliverTo(node, untracked(guest))]));
+
+/** Sends a copy of multicast through each guest's filter, which flooding would bypass. */
 export function multicastFlows(node: Node, first: Guest, guests: readonly Guest[]): Flow[] {
   const match = { [NETWORK_REGISTER]: first.vlan, ethDst: MULTICAST };
-  const copies = guests.flatMap((guest) =>
-    copyTo({ ...guest, filter: guest.filter && { ...guest.filter, stateful: false } }),
-  );
+  const copies = guests.map(untracked).flatMap(copyTo);
   return [
     flow(Stage.DELIVER, 10, { ...match, vlan: "none" }, [...toUplink(node, first), ...copies]),
     flow(Stage.DELIVER, 10, { ...match, vlan: "any" }, [POP_VLAN, ...copies]),
