@@ -137,7 +137,7 @@ export function withPins(documents: readonly unknown[], cloud: Cloud): unknown[]
   pin("subnets", (draft, subnet) => servicePins(index, draft, subnet));
   pin("ports", (draft, port) => [
     ...unlessSet(draft, "mac_address", port.mac_address),
-    ...addressPins(["fixed_ips"], draft.fixed_ips, port.fixed_ips),
+    ...(port.ip_allocation ? [] : addressPins(["fixed_ips"], draft.fixed_ips, port.fixed_ips)),
   ]);
   pin("routers", (draft, router) => routerPins(cloud, draft, router));
   pin("floatingips", (draft, fip) => unlessSet(draft, "floating_ip_address", fip.floating_ip_address));

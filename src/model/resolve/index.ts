@@ -8,7 +8,7 @@ import { resolvePluginKinds } from "./kinds.ts";
 import { resolveNetworks } from "./networks.ts";
 import { assignMacs, checkDeviceNames, resolvePorts } from "./ports.ts";
 import { type ResolveOptions, Resolver } from "./resolver.ts";
-import { checkRoutedUse } from "./routed-networks.ts";
+import { checkLaterHosts, checkRoutedUse } from "./routed-networks.ts";
 import { checkRouters, resolveRouters } from "./routers.ts";
 import { resolveSegments, withFirstSegments } from "./segments.ts";
 import { ServiceAddresses } from "./service-addresses.ts";
@@ -49,6 +49,7 @@ export function resolveCloud(written: Drafts, options: ResolveOptions): Resoluti
   checkRoutedUse(resolver, addresses);
   checkDeviceNames(resolver);
   resolvePluginKinds(resolver, drafts);
+  checkLaterHosts(resolver, addresses);
   return {
     cloud: resolver.cloud,
     derived: addresses.derived,

@@ -3,7 +3,15 @@ import { contains } from "../../addresses/ip.ts";
 import { unique } from "../../util/collections.ts";
 import type { Entry } from "../drafts.ts";
 import { labelOf } from "../registry.ts";
-import { isRouterPort, type Network, type NetworkSegment, type Port, type Subnet } from "../resources.ts";
+import {
+  destinationOf,
+  isGuestPort,
+  isRouterPort,
+  type Network,
+  type NetworkSegment,
+  type Port,
+  type Subnet,
+} from "../resources.ts";
 import { isRouted, routedUseFaults, standingFaults } from "../rules/segments.ts";
 import { report } from "./faults.ts";
 import type { Ipam, WantedIp } from "./ipam.ts";
@@ -85,4 +93,33 @@ export function checkRoutedUse(resolver: Resolver, addresses: Ipam): void {
     report(resolver, resolver.placeOf("ports", port), faultsOn([], port.network_id));
   for (const fip of floatingips)
     report(resolver, resolver.placeOf("floatingips", fip), faultsOn(["floating_network_id"], fip.floating_network_id));
+}
+
+/** The hosts that did not choose a port's addresses: one that it migrates to, and one that a plugin gives it, as a trunk does. */
+export function checkLaterHosts(resolver: Resolver, addresses: Ipam): void {
+  const { segments, hosts, ports } = resolver.cloud;
+  if (segments.length === 0 || hosts.length === 0 || resolver.options.problems.errors.length > 0) return;
+  for (const port of ports.filter(isGuestPort)) {
+    const subnets = addresses.subnetsOf(port.network_id);
+    if (!isRouted(subnets)) continue;
+    const place = resolver.placeOf("ports", port);
+    const network = resolver.get("networks", port.network_id) as Network;
+    const addressed = segmentsOf(
+      resolver,
+      subnets.filter(({ id }) => port.fixed_ips.some((ip) => ip.subnet_id === id)),
+    );
+    if (port.ip_allocation && port["binding:host_id"])
+      resolver.refuse(
+        place,
+        ["fixed_ips"],
+        "is required on a routed network, for a port that has its host from another",
+        "Name a subnet of that host's segment.",
+      );
+    for (const host of addressed.length > 0 ? [port["binding:host_id"], destinationOf(port) ?? ""] : [])
+      report(
+        resolver,
+        place,
+        standingFaults({ network, host, reached: reachedBy(resolver, host, subnets), addressed }),
+      );
+  }
 }

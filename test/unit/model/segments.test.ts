@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { withPins } from "../../../plugins/node/pinning.ts";
 import { rackCloud } from "../../e2e/routed/cloud.ts";
 import { describeNode } from "../support/cloud.ts";
 
@@ -29,6 +30,7 @@ test("a port has its segment's addresses of both families, and none while it has
   expect(addressesOf(first, "a")).toEqual(["10.1.1.3"]);
   expect(addressesOf(first, "b")).toEqual(["10.1.2.3", expect.stringMatching(/^2001:db8:2:/)]);
   expect(portIn(first, "waiting")).toMatchObject({ ip_allocation: "deferred", fixed_ips: [] });
+  expect(withPins([cloud], first.model.cloud)[0].ports[3]).not.toHaveProperty("fixed_ips");
   cloud.ports[3]["binding:host_id"] = "n1";
   expect(addressesOf(describeNode(cloud, { stored: first.model }), "waiting")).toEqual(["10.1.1.4"]);
 });
@@ -89,6 +91,12 @@ test("only a segment's own subnets are on its link, and a hundred others still f
 });
 
 const mapping = (text: string) => ({ config: { ovs: { bridge_mappings: text } } });
+const trunked = (fields: object) => (cloud) => {
+  cloud.ports.push({ name: "sub", network_id: "racks", ...fields });
+  cloud.trunks = [
+    { name: "t", port_id: "a", sub_ports: [{ port_id: "sub", segmentation_type: "vlan", segmentation_id: 7 }] },
+  ];
+};
 const external = ({ networks }) => Object.assign(networks[0], { "router:external": true });
 
 test.each<[string, (cloud) => unknown]>([
@@ -100,6 +108,12 @@ test.each<[string, (cloud) => unknown]>([
     "ports[0].fixed_ips: its addresses lie on",
     ({ ports }) => Object.assign(ports[0], { fixed_ips: ["10.1.1.9", { subnet_id: "rack2-v4" }] }),
   ],
+  [
+    "its address lives on segment rack1, and host n2",
+    ({ ports }) => Object.assign(ports[0], { "binding:profile": { migrating_to: "n2" } }),
+  ],
+  ["its address lives on segment rack2, and host n1", trunked({ fixed_ips: ["10.1.2.9"] })],
+  ["ports[3].fixed_ips: is required on a routed network", trunked({})],
   ["host n3 is on no segment", ({ hosts }) => Object.assign(hosts[2], mapping("other:br-rack"))],
   ["host n3 is on several segments", ({ hosts }) => Object.assign(hosts[2], { physnets: ["rack2", "rack3"] })],
   [
