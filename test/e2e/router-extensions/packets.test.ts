@@ -1,5 +1,6 @@
 // Conntrack helpers and NDP proxies. One lab serves both, and its router changes from test to test.
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { Controller } from "../ansible/controller.ts";
 import { activeOn } from "../ha/cloud.ts";
 import { ROUTINGS, type Routing } from "../port-forwarding/cloud.ts";
 import { Lab, waitFor } from "../support/lab.ts";
@@ -98,6 +99,20 @@ describe("by commands", () => {
     expect([await isPublished(WEB1_V6), await traced(WEB1_V6)]).toEqual([true, "delivered"]);
     await n1("l3 ndp-proxy remove www");
     expect(await on("n1").run("ip -all netns exec ip -6 neighbour show proxy")).not.toContain(WEB1_V6);
+  });
+
+  test("Ansible's modules add each once, and remove it", async () => {
+    const ansible = await Controller.of(lab);
+    const changed = async (state: string) => {
+      const { results } = await ansible.direct("n1", {
+        helper: { conntrack_helper: { router: "edge", ...TFTP, state } },
+        proxy: { ndp_proxy: { name: "www", router: "edge", port: "web1", state } },
+      });
+      return results.map(({ failed, msg, changed }) => (failed ? msg : changed));
+    };
+    expect(await changed("present")).toEqual([true, true]);
+    expect(await changed("present")).toEqual([false, false]);
+    expect(await changed("absent")).toEqual([true, true]);
   });
 });
 
