@@ -16,7 +16,8 @@ export const derivedName = (ip: string): string => `host-${ip.replace(/[.:]/g, "
 export const isDerivedName = (host: string): boolean =>
   host.startsWith("host-") && [".", ":"].some((mark) => parseIp(host.slice(5).replaceAll("-", mark)) !== undefined);
 
-const qualified = (name: string, domain: string): string =>
+/** A name with a dot is an FQDN already. */
+export const qualified = (name: string, domain: string): string =>
   name.includes(".") || domain === "" ? name.replace(/\.$/, "") : `${name}.${domain}`;
 
 /**

@@ -49,7 +49,8 @@ interface Directory {
 }
 
 export const directoryOf = derived((node: Node, network: Network): Directory => {
-  const guests = guestsOn(node, network);
+  // Neutron's agent also names the ports of routers and DHCP servers.
+  const guests = node.underNeutron ? node.portsOn(network.id) : guestsOn(node, network);
   const hostNames = guestNames(node, network, guests);
   const taken = new Set([...hostNames.values()].map(hostNameIn));
   const showsPortNames = !node.underNeutron && isPrivate(node, network);

@@ -33,7 +33,7 @@ async function infoOf(context: Context, network: Network, host: string): Promise
     (await present(context, subnets, rows)).map((body, index) => ({ ...body, segment_id: rows[index]?.segment_id }));
   return {
     ...pick(network, "id", "project_id", "admin_state_up", "mtu"),
-    dns_domain: network.dns_domain ?? chosenDomain(context.config),
+    dns_domain: network.dns_domain || chosenDomain(context.config),
     tenant_id: network.project_id,
     subnets: await bodiesOf(local),
     non_local_subnets: await bodiesOf(all.filter((subnet) => !local.includes(subnet))),

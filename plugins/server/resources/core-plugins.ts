@@ -21,6 +21,7 @@ const core: ApiPlugin = {
     availability_zone: "Availability Zone",
     binding: "Port binding",
     dhcp_agent_scheduler: "DHCP scheduler",
+    "dns-integration": "DNS names of ports",
     "empty-string-filtering": "Filtering by empty text",
     "external-net": "External networks",
     extra_dhcp_opt: "DHCP options on ports",

@@ -84,8 +84,8 @@ export const floatingIps: ResourceType<"floatingips"> = resource({
     fixed_ip_address: mutable(shape.fixed_ip_address),
     router_id: readOnly(),
     port_details: computed(),
-    dns_name: unsupported("DNS integration"),
-    dns_domain: unsupported("DNS integration"),
+    dns_name: unsupported("an external DNS service", { constant: "" }),
+    dns_domain: unsupported("an external DNS service", { constant: "" }),
   },
 
   async compute({ db }, rows) {

@@ -81,7 +81,6 @@ export const networks = resource({
     /** Replies have it in place of the `provider:` fields, where there are several. */
     segments: fixed(shape.segments, { admin: "see", computed: true }),
     vlan_transparent: unsupported("VLAN transparency"),
-    /** Replies have it only while it is set. */
     dns_domain: mutable(field.orNull(field.dnsName)),
   },
 
@@ -116,7 +115,7 @@ export const networks = resource({
       subnets: (subnetsOf.get(network.id) ?? []).map(({ id }) => id),
       availability_zones: unique((zonesOf.get(network.id) ?? []).flatMap((zone) => zone.availability_zone ?? [])),
       ...providerView(segmentsBy.get(network.id) ?? []),
-      dns_domain: network.dns_domain ?? undefined,
+      dns_domain: network.dns_domain ?? "",
       // As in Neutron, an internal network has it only in the reply to its creation.
       is_default: network["router:external"] || created.has(network.id) ? network.is_default : undefined,
     });

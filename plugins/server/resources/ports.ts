@@ -18,6 +18,7 @@ import {
 } from "nucleon/internal";
 import * as z from "zod";
 import {
+  computed,
   fixed,
   flag,
   mutable,
@@ -37,6 +38,7 @@ import { lookUp, pick, resource } from "../api/resource.ts";
 import type { Context } from "../api/types.ts";
 import type { Network, Port } from "../storage/tables.ts";
 import { allOf, type Condition } from "../storage/transaction.ts";
+import { dnsAttributesOf } from "./dns.ts";
 import { requestSizeFaults } from "./limits.ts";
 import { NETWORK, PORT } from "./lookups.ts";
 import { addPort, freePortMac, type PortFields, removePort, savePort } from "./port-store.ts";
@@ -89,8 +91,8 @@ const attributes = {
   "binding:profile": mutable(profile.default({}), { admin: "see" }),
   "binding:vif_type": readOnly(undefined, { admin: "see" }),
   "binding:vif_details": readOnly(undefined, { admin: "see" }),
-  /** Replies have it only while it is set. */
   dns_name: mutable(field.orNull(field.dnsName)),
+  dns_assignment: computed(),
   device_profile: unsupported("a device profile"),
   numa_affinity_policy: unsupported("NUMA affinity"),
 };
@@ -220,9 +222,7 @@ export const ports = resource({
   attributes,
   filters: { fixed_ips: withAddress },
 
-  compute:
-    async () =>
-    ({ dns_name }) => ({ dns_name: dns_name ?? undefined }),
+  compute: dnsAttributesOf,
 
   async create(context, asked, base) {
     const network = await lookUp(context, NETWORK, asked.network_id);

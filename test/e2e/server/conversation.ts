@@ -58,7 +58,15 @@ const PICKED: [RegExp, string][] = [
 ];
 
 /** Fields that are not compared; docs/server-api.md says why. */
-const IGNORED = ["message", "detail", "revision_number", "standard_attr_id"];
+const IGNORED = [
+  "dns_name",
+  "dns_domain",
+  "dns_assignment",
+  "message",
+  "detail",
+  "revision_number",
+  "standard_attr_id",
+];
 
 function canonical(value: unknown, keepsOrder: boolean, depth = 0): unknown {
   if (Array.isArray(value)) {

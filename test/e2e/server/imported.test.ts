@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { exampleCloud, Lab } from "../support/lab.ts";
 import { nodeOptions } from "./example.ts";
-import { LabServer } from "./server.ts";
+import { LabServer, set } from "./server.ts";
 
 test("an imported guest is told its name, its options, and only the name server that runs", async () => {
   const cloud = exampleCloud();
@@ -13,7 +13,7 @@ test("an imported guest is told its name, its options, and only the name server 
   });
   const lab = await Lab.up(cloud);
   onTestFinished(() => lab.down());
-  const server = await LabServer.on(lab, "n1");
+  const server = await LabServer.on(lab, "n1", ...set({ dns_domain: "cloud.test" }));
   expect(await server.command("import", lab.file("cloud.yaml", cloud))).toMatchObject({ status: 0 });
   await server.start("--with-agents", ...nodeOptions(lab, "n1"));
   await server.daemon.waitForOutput('"event":"ready"');
@@ -27,4 +27,15 @@ test("an imported guest is told its name, its options, and only the name server 
 
   await server.admin.update("ports", web1.info.port_id, { dns_name: "shop" });
   await expect.poll(() => lookUp("shop.web.test"), { timeout: 30_000 }).toContain("Address: 10.0.1.10");
+  const reverse = () => web1.run(`busybox nslookup -type=ptr 10.1.0.10.in-addr.arpa ${dns[0]}`);
+  expect(await reverse()).toContain("name = shop.web.test");
+  expect(await lookUp("www.web.test")).not.toContain("Address: 10.0.1.10");
+
+  // Without a domain of its own, the network has the server's.
+  const { network_id } = await server.admin.show("ports", web1.info.port_id);
+  await server.admin.update("networks", network_id, { dns_domain: "" });
+  await expect.poll(reverse, { timeout: 30_000 }).toContain("name = shop.cloud.test");
+  expect((await server.admin.show("ports", web1.info.port_id)).dns_assignment).toEqual([
+    { ip_address: "10.0.1.10", hostname: "shop", fqdn: "shop.cloud.test." },
+  ]);
 });
