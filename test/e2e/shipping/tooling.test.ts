@@ -120,7 +120,17 @@ print(json.dumps([[".".join(map(str, best_match([e]).absolute_path)) for e in va
 
 test("the schema accepts what nucleon accepts, and finds misspelt keys and wrong types", async () => {
   const schema = await nucleon("schema");
-  const manual = ["cloud-file", "ipv6", "metadata", "metering", "port-forwarding", "qos", "security-groups"]
+  const manual = [
+    "cloud-file",
+    "conntrack-helpers",
+    "ndp-proxy",
+    "ipv6",
+    "metadata",
+    "metering",
+    "port-forwarding",
+    "qos",
+    "security-groups",
+  ]
     .flatMap((page) => [...readFileSync(join(ROOT, `docs/${page}.md`), "utf8").matchAll(/```yaml\n(.*?)```/gs)])
     .map(([, text]) => parse(text))
     .filter((document) => !document.allowed_address_pairs);

@@ -13,7 +13,18 @@ async function schemaOnceOpened(path: string): Promise<string[]> {
   return rows.map(({ sql }) => sql.replace(/\s+/g, " "));
 }
 
-const LAYOUTS = ["layout-1", "layout-2", "layout-3", "port_forwarding-1", "layout-4", "trunk-1", "segments-1"];
+const LAYOUTS = [
+  "layout-1",
+  "layout-2",
+  "layout-3",
+  "port_forwarding-1",
+  "layout-4",
+  "trunk-1",
+  "segments-1",
+  "qos-1",
+  "conntrack_helper-1",
+  "ndp_proxy-1",
+];
 
 // It fails when a released step was edited. Add a step instead.
 test.each(LAYOUTS)("a database of %s ends up with the tables and indexes of a new one", async (layout) => {
