@@ -10,7 +10,7 @@ const GROUPS: Record<string, string[]> = {
   "Until packets pass": ["changes"],
   Commands: ["start", "apply", "scale", "growth", "vpc", "large-file", "firewall", "site", "iptables", "watch"],
   "The switch": ["address-group", "loss"],
-  "Under a server": ["agents", "rpc", "node-size"],
+  "Under a server": ["agents", "rpc", "node-size", "trunk"],
   "The server": ["server"],
   Sizing: ["sizing"],
   "HA routers": ["failover"],

@@ -96,3 +96,41 @@ test("without its agent a node attaches nothing, and a second detach finishes th
   expect((await n2.nucleon("port detach web2")).changes).toMatchObject([{ kind: "binding", action: "delete" }]);
   expect(await seen(web2)).toMatchObject({ "binding:host_id": "" });
 });
+
+test("a member's trunk is carried by the node that has its parent, whoever plugs that", async () => {
+  const side = await member.network("10.0.7.0/24", {}, { enable_dhcp: false });
+  const onSide = (name: string) => member.create("ports", { name, network_id: side.network_id });
+  const [parent, sub, peer] = [await addPort("parent"), await onSide("sub"), await onSide("peer")];
+  const { id } = await member.create("trunks", { port_id: parent.id });
+  const sub_ports = [{ port_id: sub.id, segmentation_type: "vlan", segmentation_id: 7 }];
+  const change = (action: string) => member.api("PUT", `trunks/${id}/${action}_subports`, { sub_ports });
+  const reaches = (trunk: string, port: string) =>
+    waitFor(async () => (await member.show("trunks", id)).status === trunk && (await seen(sub)).status === port);
+  const plug = (name: string, host: string, port, more: object) =>
+    lab.plug(name, host, { portId: port.id, mac: port.mac_address, ip: `${ipOf(port)}/24`, ...more });
+  await n1.sh("ip netns add peer; nucleon port attach peer --netns peer");
+
+  const bound = await server.admin.update("ports", parent.id, { "binding:host_id": "n2" });
+  await plug("vm", "n2", parent, { bridge: bound["binding:vif_details"].bridge_name });
+  const tagged = await plug("vm-7", "vm", sub, { vlan: 7 });
+  await change("add");
+  await reaches("ACTIVE", "ACTIVE");
+  expect(await tagged.ping(ipOf(peer))).toBe(true);
+
+  // The push of the removal is lost.
+  await agent.stop();
+  await change("remove");
+  await startAgent();
+  await reaches("ACTIVE", "DOWN");
+  expect(await tagged.cannotPing(ipOf(peer))).toBe(true);
+
+  await lab.unplug("vm");
+  await server.admin.update("ports", parent.id, { "binding:host_id": "" });
+  await change("add");
+  await n1.sh("ip netns add carrier; nucleon port attach parent --netns carrier");
+  await reaches("ACTIVE", "ACTIVE");
+  expect((await n1.nucleon(`trunk show ${id}`)).trunk).toMatchObject({ port_id: parent.id, sub_ports });
+  await n1.nucleon("port detach parent");
+  await reaches("DOWN", "DOWN");
+  await waitFor(async () => !(await n1.run("ovs-vsctl show")).match(/tbr-|[st]pi-/), "the trunk's bridge to go");
+});

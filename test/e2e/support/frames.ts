@@ -145,7 +145,7 @@ export class Wire {
     return mark;
   }
 
-  private drain(): Buffer[] {
+  drain(): Buffer[] {
     const frames: Buffer[] = [];
     const buffer = Buffer.alloc(2048);
     for (let length = 0; length >= 0; length = libc().recv(this.fd, buffer, buffer.length, 0))

@@ -50,3 +50,12 @@ export function describeNode(
     errors: problems.errors.map(({ where, message }) => `${where}: ${message}`),
   };
 }
+
+/** The model after a single command on n1. */
+export function afterCommand(stored, edit) {
+  const problems = new Problems();
+  const flags = [{ key: "host", value: "n1", where: () => "--host" }];
+  const { model } = engine.propose(stored, { config: { flags }, edit }, problems);
+  problems.throwIfAny();
+  return model;
+}

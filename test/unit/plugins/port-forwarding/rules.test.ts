@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
-import { emptyModel, Problems } from "nucleon/internal";
+import { emptyModel } from "nucleon/internal";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { omit } from "../../../../src/model/omit.ts";
-import { describeNode, engine } from "../../support/cloud.ts";
+import { afterCommand, describeNode } from "../../support/cloud.ts";
 
 const HTTP = { protocol: "tcp", external_port: 8080, internal_port_id: "web1", internal_port: 80 };
 const ranges = (external_port_range, internal_port_range) => ({
@@ -86,14 +86,6 @@ test("TCP and UDP may share a port, and ranges may touch", () => {
   const cloud = cloudWith([HTTP, { ...HTTP, protocol: "udp" }, ranges("8081:8082", "81:82"), ranges("1:8079", 1)]);
   expect(describeNode(cloud).errors).toEqual([]);
 });
-
-function afterCommand(stored, edit) {
-  const problems = new Problems();
-  const flags = [{ key: "host", value: "n1", where: () => "--host" }];
-  const { model } = engine.propose(stored, { config: { flags }, edit }, problems);
-  problems.throwIfAny();
-  return model;
-}
 
 test("a command's forwarding outlives the file, until the file takes it over", () => {
   const fields = { ...HTTP, floatingip_id: "203.0.113.21" };
