@@ -68,6 +68,8 @@ export function* checkKernel(input: CheckInput): Iterable<Finding> {
   }
   for (const name of unique(desired.all("module").map((module) => module.name)))
     yield feature(name, hasModule(name), true, "a conntrack helper cannot work behind NAT", install);
+  if (desired.all("queue").length > 0)
+    yield feature("sch_htb", hasModule("sch_htb"), true, "no minimum bandwidth is kept", install);
   if (filtersOnBridges(input))
     yield feature(
       "br_netfilter",
