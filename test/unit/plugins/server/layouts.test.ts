@@ -20,6 +20,7 @@ const LAYOUTS = [
   "port_forwarding-1",
   "layout-4",
   "trunk-1",
+  "qos-1",
   "segments-1",
   "qos-1",
   "conntrack_helper-1",
