@@ -90,7 +90,7 @@ export async function runSteps(steps: readonly Step[], send: Send): Promise<Answ
   for (const step of steps) {
     const text = typeof step.body === "string" ? step.body : JSON.stringify(step.body);
     const { status, body } = await send({ ...step, path: fill(step.path), body: text && fill(text) });
-    if (step.keep && status < 300) ids.set(step.keep, [Object.values(body as object)[0]].flat()[0].id);
+    if (step.keep && status < 300) ids.set(step.keep, [Object.values(body as object)[0]].flat()[0]?.id);
     let shown = JSON.stringify(body ?? null);
     for (const [name, id] of ids) shown = shown.replaceAll(id, `$${name}`);
     for (const [pattern, mask] of PICKED) shown = shown.replace(pattern, mask);
