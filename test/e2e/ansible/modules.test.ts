@@ -29,6 +29,11 @@ const BUILD = {
   web: { network: { name: "web", type: "vxlan", segment: 100, cidr: "10.0.1.0/24", mtu: 1400 } },
   public: { network: "name=public type=flat physnet=physnet1 external=yes cidr=203.0.113.0/24 dhcp=no" },
   subnet: { subnet: { name: "more", network: "web", cidr: "10.0.9.0/24" } },
+  scope: { address_scope: { name: "campus", ip_version: 6 } },
+  pool: { subnetpool: { name: "campus-v6", prefix: ["2001:db8::/48"], address_scope: "campus" } },
+  pooled: {
+    subnet: { name: "routed", network: "public", cidr: "2001:db8::/64", subnetpool: "campus-v6", dhcp: false },
+  },
   port: { port: { name: "web1", network: "web", ip: "10.0.1.10", mac: "fa:16:3e:00:01:10" } },
   dhcp: { dhcp: {} },
   router: { router: { name: "edge", interface: ["web"], gateway: "public", gateway_ip: "203.0.113.10" } },
@@ -193,7 +198,21 @@ test("no secret shows at any verbosity, and no_log hides the rest", async () => 
 
 test("state=absent removes each thing, and then changes nothing and warns of nothing", async () => {
   const removals = Object.fromEntries(
-    ["rules", "forward", "shared", "fip", "route", "router", "port", "subnet", "web", "dvr"].map((name) => {
+    [
+      "rules",
+      "forward",
+      "shared",
+      "fip",
+      "route",
+      "router",
+      "port",
+      "subnet",
+      "pooled",
+      "pool",
+      "scope",
+      "web",
+      "dvr",
+    ].map((name) => {
       const [[module, args]] = Object.entries(BUILD[name]);
       return [name, { [module]: { ...args, state: "absent" } }];
     }),
