@@ -33,6 +33,10 @@ const cloud = {
   ports: [
     { name: GUEST, network_id: NETWORK, "binding:host_id": "n1", security_groups: [GROUP, long("monitoring")] },
     { id: UNNAMED, network_id: NETWORK, "binding:host_id": HOST, device_owner: "compute:nova" },
+    { name: long("tagged"), network_id: NETWORK },
+  ],
+  trunks: [
+    { name: long("firewall"), port_id: UNNAMED, sub_ports: [{ port_id: long("tagged"), segmentation_id: 4094 }] },
   ],
   routers: [
     {
@@ -105,7 +109,7 @@ test.each([...LISTS, "port list --all", "dhcp leases", "meter show", "status"])(
 test("names, ids and addresses stay whole", async () => {
   const text = await n1.run("nucleon port list");
   const guests = (await n1.nucleon("port list")).ports.filter(({ derived }) => !derived);
-  expect(guests).toHaveLength(2);
+  expect(guests).toHaveLength(3);
   for (const { name, id, mac_address, fixed_ips, "binding:host_id": host } of guests)
     for (const word of [name || id, mac_address, host, ...fixed_ips.map(({ ip_address }) => ip_address)])
       expect(text).toContain(word);

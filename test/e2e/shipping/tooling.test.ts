@@ -130,6 +130,7 @@ test("the schema accepts what nucleon accepts, and finds misspelt keys and wrong
     "port-forwarding",
     "qos",
     "security-groups",
+    "trunks",
   ]
     .flatMap((page) => [...readFileSync(join(ROOT, `docs/${page}.md`), "utf8").matchAll(/```yaml\n(.*?)```/gs)])
     .map(([, text]) => parse(text))
