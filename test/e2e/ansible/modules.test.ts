@@ -35,6 +35,10 @@ const BUILD = {
     subnet: { name: "routed", network: "public", cidr: "2001:db8::/64", subnetpool: "campus-v6", dhcp: false },
   },
   port: { port: { name: "web1", network: "web", ip: "10.0.1.10", mac: "fa:16:3e:00:01:10" } },
+  parent: { port: { name: "fw", network: "web", ip: "10.0.1.30" } },
+  tagged: { port: { name: "fw-7", network: "web", ip: "10.0.1.31" } },
+  trunk: { trunk: { name: "t1", port: "fw" } },
+  subport: { sub_port: { trunk: "t1", port: "fw-7", segmentation_id: 7 } },
   dhcp: { dhcp: {} },
   router: { router: { name: "edge", interface: ["web"], gateway: "public", gateway_ip: "203.0.113.10" } },
   route: { route: { destination: "10.8.0.0/16", router: "edge", via: "10.0.1.10" } },
@@ -82,6 +86,7 @@ test("modules build a node, return what they made, and change nothing the second
   expect(first.public.network).toMatchObject({ name: "public", "router:external": true });
   expect(first.port.port.fixed_ips).toMatchObject([{ ip_address: "10.0.1.10" }]);
   expect(first.fip.floatingip.port_id).toBe(first.port.port.id);
+  expect(first.subport.sub_port).toMatchObject({ trunk_id: first.trunk.trunk.id, segmentation_id: 7 });
   expect(await n1.run("iptables -S web-INPUT")).toContain("--dport 23 -j DROP");
   await lab.plug("web1", "n1", { mac: "fa:16:3e:00:01:10" });
   await n1.nucleon("apply");
@@ -205,6 +210,10 @@ test("state=absent removes each thing, and then changes nothing and warns of not
       "fip",
       "route",
       "router",
+      "subport",
+      "trunk",
+      "tagged",
+      "parent",
       "port",
       "subnet",
       "pooled",

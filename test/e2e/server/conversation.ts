@@ -50,6 +50,7 @@ const PICKED: [RegExp, string][] = [
   [/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g, "(id)"],
   [/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g, "(time)"],
   [/\d{4}-\d\d-\d\d \d\d:\d\d:\d\d/g, "(agent's time)"],
+  [/tbr-[0-9a-f-]{10}/g, "(bridge)"],
   [/fa:16:3e(:[0-9a-f]{2}){3}/g, "(mac)"],
   [/(?<="(?:|fixed_|floating_)ip_address":"\d+\.\d+\.\d+\.)1\d\d(?=")/g, "(pool)"],
   [/(?<="ip_address":"fd00:[\d:]+:)1[0-9a-f]{2}(?=")/g, "(pool)"],

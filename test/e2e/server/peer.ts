@@ -30,7 +30,7 @@ export function startNeutron(lab: Lab): Promise<Neutron> {
   const paste = readFileSync("/usr/share/neutron-common/api-paste.ini", "utf8");
   return Neutron.start(lab, "ctl", {
     DEFAULT: {
-      service_plugins: "router,segments,metering,qos,port_forwarding,conntrack_helper,ndp_proxy",
+      service_plugins: "router,segments,metering,qos,port_forwarding,conntrack_helper,ndp_proxy,trunk",
       api_paste_config: lab.file("api-paste.ini", paste.replace(" fake_project_id ", " keystonecontext ")),
     },
     ml2_type_vlan: { network_vlan_ranges: SAME_OPTIONS["ml2_type_vlan.network_vlan_ranges"] },

@@ -4,6 +4,7 @@ import { portForwardings } from "./forwarding-steps.ts";
 import { conntrackHelpers, ndpProxies } from "./router-extension-steps.ts";
 import { segments } from "./segment-steps.ts";
 import { meteringAndQos, projects, routers, securityGroups } from "./service-steps.ts";
+import { trunks } from "./trunk-steps.ts";
 
 export const STEPS = [
   networks,
@@ -18,4 +19,5 @@ export const STEPS = [
   ndpProxies,
   agents,
   segments,
+  trunks,
 ].flat();
