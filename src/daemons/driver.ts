@@ -7,7 +7,7 @@ import { type Change, change } from "../model/change.ts";
 import { same, unique } from "../util/collections.ts";
 import { readIfPresent, writeAtomically } from "../util/files.ts";
 import { fingerprint } from "../util/text.ts";
-import { hasManyStaleLeases, seedLeases } from "./leases.ts";
+import { needsFreshLeases, seedLeases } from "./leases.ts";
 import type { DaemonObject } from "./objects.ts";
 import type { ProcessTable } from "./process-table.ts";
 import { isInNamespace, signal, terminate, withoutWorkers } from "./processes.ts";
@@ -84,7 +84,7 @@ function planDaemon(context: PlanContext, daemon: DaemonObject, table: ProcessTa
   // A process that another agent started with the same command line is adopted.
   const restart =
     !isHealthy ||
-    (leases !== undefined && hasManyStaleLeases(leases)) ||
+    (leases !== undefined && needsFreshLeases(leases)) ||
     (daemon.files.some(({ onChange }) => onChange === "restart") && needs("restart"));
   const reload = !restart && needs("reload");
   if (!restart && !reload && stale.length === 0) return [];

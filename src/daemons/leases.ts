@@ -112,9 +112,7 @@ function staleLeases(
 ): { lease: Lease; server: string }[] {
   return allLeases(file).flatMap((lease) => {
     const isRelayed = relayed?.some((cidr) => contains(cidr, lease.ip));
-    const server = servers.find((cidr) =>
-      isRelayed ? familyOf(cidr) === familyOf(lease.ip) : contains(cidr, lease.ip),
-    );
+    const server = servers.find((cidr) => contains(cidr, lease.ip)) ?? (isRelayed && !isIpv4({ lease }) && lease.ip);
     const due = allowed[lease.ip];
     const holder = familyOf(lease.ip) === 4 ? lease.mac : (holders[lease.ip] ?? due);
     // Keep temporary addresses (IA_TA, marked `T`), which the client chose itself.
@@ -128,9 +126,19 @@ const MAX_RELEASES = 32;
 
 const isIpv4 = ({ lease }: { lease: Lease }): boolean => familyOf(lease.ip) === 4;
 
-/** Whether so many leases are stale that dnsmasq is restarted without them, instead of sent releases. */
-export const hasManyStaleLeases = (object: LeasesObject): boolean =>
-  staleLeases(object, {}).filter(isIpv4).length > MAX_RELEASES;
+/**
+ * Whether a relayed IPv4 lease holds an address that is now another MAC's. dnsmasq takes a release only under its own id,
+ * which for a subnet that it has no address in is whichever address the kernel lists first.
+ */
+const hasRelayedClash = ({ file, allowed, relayed = [] }: LeasesObject): boolean =>
+  relayed.length > 0 &&
+  allLeases(file).some(
+    ({ ip, mac }) => familyOf(ip) === 4 && (allowed[ip] ?? mac) !== mac && relayed.some((cidr) => contains(cidr, ip)),
+  );
+
+/** Whether dnsmasq is restarted without its stale leases, since they are too many for releases, or beyond their reach. */
+export const needsFreshLeases = (object: LeasesObject): boolean =>
+  staleLeases(object, {}).filter(isIpv4).length > MAX_RELEASES || hasRelayedClash(object);
 
 const BY_FILE = recordIndex("leases", ({ file }) => file);
 

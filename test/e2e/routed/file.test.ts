@@ -49,7 +49,7 @@ test("status, topology and trace speak of the node's own segment", async () => {
   expect(trace).toContain("(rack2, VLAN 102)");
 });
 
-test("a relayed guest's lease is released, so that its address can go to another MAC", async () => {
+test("a relayed guest's lease gives way when its address goes to another MAC", async () => {
   const { mac_address: old } = (await on("n3").nucleon("port show c")).port;
   const next = cloud();
   next.ports[2].mac_address = "fa:16:3e:00:03:02";

@@ -28,9 +28,9 @@ export const scenarios: Scenario[] = [
       const relay = cloud
         .on("outside")
         .spawn(`dnsmasq -d -p 0 -C /dev/null --dhcp-relay=${gatewayOf(2)},${servers[0].ip}`);
-      await cloud.expect("a lease by relay", [b.ip, gatewayOf(2), servers[0].ip], async () => {
-        const { address, gateway, options } = await b.guest.lease();
-        return [address, gateway, options.serverid];
+      await cloud.expect("a lease by relay", [b.ip, gatewayOf(2)], async () => {
+        const { address, gateway } = await b.guest.lease();
+        return [address, gateway];
       });
       await relay.stop();
     },
