@@ -3,6 +3,7 @@ import {
   attach,
   defaultRoutes,
   type HostObject,
+  isOffSegment,
   isRouterPort,
   type Node,
   opt,
@@ -54,12 +55,13 @@ export function* routerInterface(
   yield* attach(node, { netns, name, port, bridge }, node.option(routerOptions.gratuitousArps));
 }
 
-/** A port on an external network, with the default routes and on-link routes to that network's other subnets. */
+/** A port on an external network, with the default routes and on-link routes to its segment's other subnets. */
 export function* externalInterface(node: Node, netns: string, device: string, port: Port): Iterable<HostObject> {
   yield* routerInterface(node, netns, device, port, node.option(opt.externalBridge));
-  for (const { id, cidr } of node.subnetsOf(port.network_id))
-    if (!port.fixed_ips.some(({ subnet_id }) => subnet_id === id))
-      yield { kind: "route", netns, destination: cidr, device };
+  const network = node.get("networks", port.network_id);
+  for (const subnet of node.subnetsOf(network.id))
+    if (!isOffSegment(network, subnet) && !port.fixed_ips.some(({ subnet_id }) => subnet_id === subnet.id))
+      yield { kind: "route", netns, destination: subnet.cidr, device };
   yield* defaultRoutes(node, netns, device, port);
 }
 

@@ -23,6 +23,13 @@ export const scenarios: Scenario[] = [
       const suffix = cloud.release === 26 ? "-101" : "";
       await cloud.expect("the DHCP port's device", true, () => servers[0].device.endsWith(`${id.racks}${suffix}`));
 
+      await neutron.update("networks", id.racks, { "router:external": true });
+      await cloud.network("behind-racks", "10.140.9.0/24", {}, { enable_dhcp: false });
+      const external_gateway_info = { network_id: id.racks, external_fixed_ips: [{ subnet_id: id["rack1-v4"] }] };
+      const snat = await cloud.addRouter("rack-edge", ["behind-racks-v4"], { external_gateway_info });
+      const tenant = await cloud.addGuest("rack-tenant", { node: "n2", network: "behind-racks", ip: "10.140.9.21" });
+      await cloud.expect("from a router's gateway in rack1 to rack2", snat, () => tenant.tcp(b.ip, 80));
+
       await neutron.api("DELETE", `agents/${(await cloud.agent("n2", "dhcp")).id}/dhcp-networks/${id.racks}`);
       await cloud.hasNamespace("n2", `qdhcp-${id.racks}`, false);
       const relay = cloud
