@@ -2,6 +2,7 @@
 // each VLAN is patched to br-int. It needs no flows, so it changes hands between agents without a gap.
 import {
   attachments,
+  type BridgeState,
   DEAD_VLAN,
   DROP,
   firewallDriverOf,
@@ -125,9 +126,22 @@ const trunkBridge = partForEach(
   },
 );
 
+/** Patch ports join only bridges of one datapath. */
+function sharesDatapath(node: Node, row: BridgeState): boolean {
+  const type = row.fields.datapath_type ?? "system";
+  if (type === node.datapathType || ownershipOf(row)) return true;
+  node.warn(
+    `${row.name} passes nothing: its datapath_type is ${type}, and that of ${node.integrationBridge} is ${node.datapathType}`,
+  );
+  return false;
+}
+
 export const renderTrunks = part(function* (node): Iterable<HostObject> {
   const found = [...node.facts.switch.bridges.values()].filter(({ name }) => isTrunkBridge(name));
-  const names = found.map(({ name }) => name).sort();
+  const names = found
+    .filter((row) => sharesDatapath(node, row))
+    .map(({ name }) => name)
+    .sort();
   yield* trunkBridge(node, node.cloud.trunks);
   // A bridge that we made outlasts its trunk for as long as a hypervisor has a guest on it.
   for (const row of found) if (ownershipOf(row) && nicsOn(node, row.name).length > 0) yield ownBridge(node, row.name);

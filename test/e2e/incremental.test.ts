@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import * as fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { histories } from "../unit/engine/histories.ts";
-import { DATAPATH, exampleCloud, Lab, type Machine, waitFor } from "./support/lab.ts";
+import { exampleCloud, Lab, type Machine, waitFor } from "./support/lab.ts";
 import { LONG, SEED } from "./support/seed.ts";
 
 /** `plugin` is the source of an outside plugin. */
@@ -29,17 +29,17 @@ async function watching(cloud: object, plugin?: string) {
   return { lab, node, daemon, passes, driftAfter, write: (next: object) => lab.file("watched.yaml", next) };
 }
 
-const plug = (name: string, bridge = "br-int"): string => `ip link add ${name} up type veth peer name in-${name}
-  ovs-vsctl --may-exist add-br ${bridge} -- set Bridge ${bridge} datapath_type=${DATAPATH} -- add-port ${bridge} ${name} -- set Interface ${name} external_ids:iface-id=${name}`;
+const plug = (name: string): string => `ip link add ${name} up type veth peer name in-${name}
+  ovs-vsctl add-port br-int ${name} -- set Interface ${name} external_ids:iface-id=${name}`;
 
 /** Takes a history's acts as a fake host would, and gives the commands that do them. */
 class Hypervisor {
   private readonly plugged = new Set<string>();
   private commands: string[] = [];
 
-  plug(name: string, bridge?: string): void {
+  plug(name: string): void {
     this.plugged.add(name);
-    this.commands.push(plug(name, bridge));
+    this.commands.push(plug(name));
   }
 
   unplug(name: string): boolean {

@@ -131,6 +131,12 @@ export class Unplug extends LabCommand {
   }
 }
 
+/** Whether a guest is plugged into a node that is on: itself, or by its trunk's parent. */
+function isConnected(lab: Lab, { port }: Machine): boolean {
+  const holder = port?.node ? lab.folder.get(port.node) : undefined;
+  return holder !== undefined && (holder.kind === "guest" ? isConnected(lab, holder) : !holder.off);
+}
+
 export class Lease extends LabCommand {
   static override summary = "Have guests ask for a DHCPv4 lease, and configure them with it.";
   static override examples = ["<%= config.bin %> lab lease", "<%= config.bin %> lab lease web1 db1 --json"];
@@ -158,7 +164,7 @@ export class Lease extends LabCommand {
     const guests =
       argv.length > 0
         ? [...new Set(argv)].map((name) => lab.folder.get(name, "guest"))
-        : lab.folder.machines().filter(({ port }) => port?.node && port.dhcp && !lab.folder.get(port.node).off);
+        : lab.folder.machines().filter((guest) => guest.port?.dhcp && isConnected(lab, guest));
     for (const { port } of guests) if (port?.node) requireOn(lab.folder.get(port.node));
     const leases = await mapLimited(guests, 16, async (guest) => ({
       guest: guest.name,

@@ -151,7 +151,8 @@ export class OvsAgent implements Agent {
       resource_versions: versionsToAsk([...PUSHED_TYPES, ...wires.map(({ object }) => object)]),
       configurations: {
         bridge_mappings: Object.fromEntries(config.get(opt.bridgeMappings)),
-        integration_bridge: config.get(opt.integrationBridge),
+        // The server names it in each binding, and Nova plugs the guest into it.
+        integration_bridge: config.get(opt.policyBridge) ?? config.get(opt.integrationBridge),
         tunnel_types: config.get(opt.tunnelTypes),
         tunneling_ip: config.get(opt.localIp) ?? null,
         l2_population: config.get(opt.l2Population),

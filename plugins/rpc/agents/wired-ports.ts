@@ -1,8 +1,10 @@
 import {
   DEAD_VLAN,
   differenceOf,
+  type Node,
   type ObjectOf,
   objectIndex,
+  opt,
   type PortState,
   SWITCH_PORTS_BY_NAME,
 } from "nucleon/internal";
@@ -17,6 +19,13 @@ const BY_IFACE_ID = objectIndex("switch-port", (port) => ifaceIdOf(port) ?? []);
 
 const isWired = ({ tag, ownership }: SwitchPort, device: PortState | undefined): boolean =>
   tag !== DEAD_VLAN && (ownership !== "guest" || (tag !== undefined && Boolean(device?.ofport)));
+
+/** The device that a port's status follows. On the policy bridge that is the guest's own, since a patch port is always there. */
+function reportedDevice(node: Node, name: string): PortState | undefined {
+  const device = node.facts.switch.ports.get(name);
+  const nic = device && node.nicBehind(device);
+  return nic && nic.bridge === node.option(opt.policyBridge) ? nic : device;
+}
 
 /** Works out which ports a pass has left up on this node. */
 export class WiredPorts {
@@ -54,7 +63,7 @@ export class WiredPorts {
     const { desired, draft, node } = pass;
     const known = draft.latestPort(id);
     if (!known) return undefined;
-    const deviceOf = ({ name }: SwitchPort): PortState | undefined => node.facts.switch.ports.get(name);
+    const deviceOf = ({ name }: SwitchPort): PortState | undefined => reportedDevice(node, name);
     const found = this.devices.of(id).flatMap(({ name }) => desired.where(SWITCH_PORTS_BY_NAME, name));
     const wired = [...found.filter((port) => !ifaceIdOf(port)), ...desired.where(BY_IFACE_ID, id)].filter((port) =>
       isWired(port, deviceOf(port)),

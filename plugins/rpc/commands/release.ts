@@ -1,4 +1,4 @@
-import { type Change, ChangeCommand, emptyModel, invalidInput, type Model } from "nucleon/internal";
+import { type Change, ChangeCommand, emptyModel, invalidInput, type Model, NucleonError, opt } from "nucleon/internal";
 import { RULE_SETS } from "../../iptables/index.ts";
 import { MARKS_FILE } from "../agents/meter-reports.ts";
 
@@ -21,6 +21,13 @@ export class Release extends ChangeCommand {
         "--confirm-timeout",
         "a release cannot be taken back",
         "`rpc listen` takes the node over again.",
+      );
+    const bridge = await this.stored((node) => node.model.serverDriven && node.option(opt.policyBridge));
+    if (bridge)
+      throw new NucleonError(
+        "in-use",
+        `Neutron's agent cannot run the policy bridge ${bridge}`,
+        `Move its guests to br-int, and run \`rpc listen\` once without ${opt.policyBridge.key}.`,
       );
     const changes = await this.engine.store.locked(flags.check ? "read" : "write", () => this.release(flags.check));
     this.report({ changed: changes.length > 0, changes, warnings: [] });

@@ -29,6 +29,7 @@ function cloud(agent = {}) {
       port("blue", "blue", BLUE, "n2"),
       port("green", "green", GREEN, "n2", OPEN),
     ],
+    qos_policies: [],
     trunks: [{ id: "7a000000-0000-4000-8000-000000000001", name: "t1", port_id: "vm", sub_ports }],
   };
 }
@@ -75,6 +76,55 @@ test("the bridge and its ports are as Neutron's agent would leave them", async (
   expect(await get(`Interface tap${ids[0]} external_ids:bridge_name`)).toContain(BRIDGE);
   expect(JSON.parse(JSON.parse(await get(`Interface tap${ids[0]} external_ids:subport_ids`)))).toHaveLength(2);
   expect(await get(`Bridge ${BRIDGE} fail_mode external_ids`)).toBe("[]\n{}");
+});
+
+test("trace, capture, topology and the counters tell a subport from its parent", async () => {
+  const { tap } = lab.on("vm").info;
+  const { verdict, steps } = await n1.nucleon(`trace vm-blue ${VM}`);
+  const devices = steps.flatMap(({ device, text }) => (device === tap ? text : []));
+  expect([verdict, devices]).toEqual(["delivered", [`in by ${tap}, with VLAN 7`, `out by ${tap}`]]);
+  expect(await n1.nucleon(`trace vm ${VM_BLUE}`)).toMatchObject({
+    verdict: "delivered",
+    summary: expect.stringContaining("vm-blue"),
+  });
+  expect(steps.filter(({ kind }) => kind === "switching")).toEqual([]);
+
+  const { links } = await n1.nucleon("topology");
+  expect(links).toContainEqual(
+    expect.objectContaining({
+      to: `bridge/${BRIDGE}`,
+      details: expect.arrayContaining([VM_BLUE, "VLAN 7 in the guest"]),
+    }),
+  );
+  expect(links).toContainEqual(expect.objectContaining({ from: `bridge/${BRIDGE}`, to: "guest/vm" }));
+
+  const sent = async () => (await n1.nucleon("port show vm-green")).port.counters.tx_packets;
+  const [before, capture] = [await sent(), n1.spawn("nucleon capture vm-green icmp --count 2")];
+  await capture.waitForOutput("listening on");
+  expect([await lab.on("vm").ping(RED), await lab.on("vm-green").ping(GREEN), await capture.exited]).toEqual([
+    true,
+    true,
+    0,
+  ]);
+  expect(capture.stdout).toMatch(/^\S+ IP 10.0.3.10 > 10.0.3.20: .*\n\S+ IP 10.0.3.20 > 10.0.3.10: .*\n$/);
+  await waitFor(async () => (await sent()) > before, "the subport's packets to be counted");
+});
+
+test("a subport's limits hold in both directions, and not for its parent", async () => {
+  const rules = ["egress", "ingress"].map((direction) => ({
+    type: "bandwidth_limit",
+    direction,
+    max_kbps: 4,
+    max_burst_kbps: 24,
+  }));
+  const limited = { ...cloud(), qos_policies: [{ name: "slow", rules }] };
+  Object.assign(limited.ports[2], { qos_policy_id: "slow" });
+  await lab.apply(limited);
+  const passed = async (from: string, to: string, src: string, dst: string) =>
+    (await arrivals(from, to, Array(120).fill(udp(src, dst)))).filter(Boolean).length;
+  expect(await passed("vm", "red", VM, RED)).toBe(120);
+  expect(await passed("green", "vm-green", GREEN, VM_GREEN)).toBeLessThan(120);
+  expect(await passed("vm-green", "green", VM_GREEN, GREEN)).toBeLessThan(120);
 });
 
 test("a subport gets its lease, cannot spoof, and has groups of its own", async () => {

@@ -129,6 +129,14 @@ export const EDITS: Record<string, (cloud, a: number, b: number) => unknown> = {
       toggle(cloud.subnets, { name, network_id: "racks", segment_id: name, cidr: `10.7.${at}.0/24` });
     }
   },
+  front: (cloud, a, b) => {
+    cloud.config.ovs = { ...cloud.config.ovs, policy_bridge: b % 3 ? "br-ply" : "" };
+    const [parent, ...others] = cloud.ports.filter(({ name }) => GUESTS.includes(name));
+    const sub_ports = others
+      .slice(0, a % 3)
+      .map(({ name }, at) => ({ port_id: name, segmentation_id: 1 + at + (b % 2) }));
+    cloud.trunks = parent && a % 4 ? [{ id: "front", port_id: parent.name, sub_ports }] : [];
+  },
   host: ({ hosts }) => toggle(hosts, { name: "n3", local_ip: "198.51.100.13" }),
   reorder: (cloud, a) => pick([cloud.networks, cloud.ports, cloud.routers, cloud.security_groups], a).reverse(),
 };
@@ -143,6 +151,7 @@ function tamper({ kernel }: FakeHost, a: number, b: number): void {
   else kernel.change(undefined, `link set dev ${veth} down`);
 }
 
+const FRONT_BRIDGES = ["tbr-front", "br-ply"];
 const VMS = [...GUESTS, ...EXTRAS, "tenant0", "tenant1"];
 const number = fc.noBias(fc.nat(1000));
 
@@ -164,11 +173,15 @@ function eventsOf([first, other, steps]): Event[] {
   let cloud = structuredClone(first);
   // Every other history has HA routers from its start.
   if (steps[0].b % 2) EDITS.ha(cloud, steps[0].a, 1);
-  const start = { cloud, act: (host: FakeHost) => GUESTS.map((name) => host.plug(name)) };
+  // Every third one has guests in front of br-int.
+  const bridges = steps[1].b % 3 ? [] : FRONT_BRIDGES;
+  if (bridges.length > 0) EDITS.front(cloud, 2, 1);
+  const start = { cloud, act: (host: FakeHost) => GUESTS.map((name, at) => host.plug(name, bridges[at])) };
   return [start].concat(
     steps.map(({ kind, a, b, failsAt }) => {
       const [vm, losesFlows] = [pick(VMS, a), (a + b) % 10 === 0];
-      if (kind === "plug") return { failsAt, losesFlows, act: (host: FakeHost) => host.unplug(vm) || host.plug(vm) };
+      if (kind === "plug")
+        return { failsAt, losesFlows, act: (host: FakeHost) => host.unplug(vm) || host.plug(vm, bridges[b % 3]) };
       if (kind === "retag") return { failsAt, act: (host: FakeHost) => host.retag(vm, b + 1) };
       if (kind === "tamper") return { failsAt, tamper: (host: FakeHost) => tamper(host, a, b) };
       if (kind === "nothing") return { failsAt };

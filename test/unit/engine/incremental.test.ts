@@ -8,6 +8,7 @@ import {
   emptyModel,
   flows,
   type HostObject,
+  innerNameOf,
   type Node,
   noFacts,
   type Outcome,
@@ -64,8 +65,13 @@ const contentsOf = ({ node, desired }) => ({
 });
 
 /** Holds a pass's rendering against one from scratch, which starts from the numbers that were stored before. */
-function expectWholeRendering(daemon: Daemon, outcome: Outcome, allocations: object): void {
+function expectWholeRendering(daemon: Daemon, outcome: Outcome, stored: object): void {
   const { model, config, facts, context } = outcome.node;
+  // A pass that makes or removes a patch pair renders again, from the numbers of its first rendering.
+  const hasPatched = outcome.hostChanges.some(
+    ({ id, action }) => action !== "update" && innerNameOf(id.split("/").at(-1)),
+  );
+  const allocations = hasPatched ? model.allocations : stored;
   const problems = new Problems();
   const { starting, handsOver, advance } = context;
   const run = { starting, handsOver, advance };

@@ -101,7 +101,8 @@ export class FakeHost extends Exec {
     });
     if (!this.switch.database.tables.Bridge.some(({ name }) => name === bridge))
       this.switch.transact([insert("Bridge", { name: bridge }), add("Open_vSwitch", [], "bridges", "Bridge")]);
-    this.kernel.addLink(portId, "tun").up = true;
+    // The tap outlasts a bridge that was deleted.
+    if (!this.kernel.host.links.has(portId)) this.kernel.addLink(portId, "tun").up = true;
     this.switch.transact([
       insert("Interface", { name: portId, external_ids: ["map", [["iface-id", portId]]] }),
       insert("Port", { name: portId, interfaces: ["named-uuid", "Interface"] }),
