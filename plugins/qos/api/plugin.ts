@@ -50,5 +50,14 @@ export const api: ApiPlugin = {
     // Only updates: a policy in use cannot be deleted, and a new one is not in use yet.
     const updated = out.changes("qos_policies").flatMap(({ before, after }) => (before && after) ?? []);
     if (updated.length > 0) out.push("QosPolicy-1.10", "updated", await policyObjects(context, updated));
+    // The core tells routers only of the floating IPs that have a port, and not of those with port forwardings.
+    const routers = out
+      .changes("floatingips")
+      .flatMap(({ before, after }) =>
+        before && after?.router_id && !after.port_id && before.qos_policy_id !== after.qos_policy_id
+          ? after.router_id
+          : [],
+      );
+    if (routers.length > 0) out.toAll("l3_agent", "1.1", "routers_updated", { routers });
   },
 };

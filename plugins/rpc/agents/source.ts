@@ -24,6 +24,7 @@ import type { AgentName } from "./context.ts";
 import { machineName } from "./machine-name.ts";
 import type { SwitchInfo } from "./ovs.ts";
 import type { PassResult } from "./pass-result.ts";
+import { placementOpt } from "./placement.ts";
 import { checkTakeOver } from "./take-over.ts";
 
 export interface AgentsSetup {
@@ -52,7 +53,7 @@ async function switchInfoOf(node: Node, host: HostView): Promise<SwitchInfo> {
     datapathType: node.datapathType,
     capabilities: z.object({ datapath_types: list, iface_types: list }).parse(result?.rows?.[0] ?? {}),
     hybridPlug: firewallDriverOf(node.config) === "iptables_hybrid",
-    machine: await machineName(host),
+    machine: node.option(placementOpt.defaultHypervisor) ?? (await machineName(host)),
   };
 }
 

@@ -1,6 +1,7 @@
 // Limits on floating IPs and gateways, on each kind of router.
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { named } from "../dvr/cloud.ts";
+import { activeOn } from "../ha/cloud.ts";
 import { forwarding, ROUTING, type Routing, SHARED } from "../port-forwarding/cloud.ts";
 import { exampleCloud, Lab } from "../support/lab.ts";
 import { BANDWIDTH, bandwidthLimit, expectFree, expectLimited, type Path } from "./bursts.ts";
@@ -80,6 +81,41 @@ test("the external network's policy holds for each gateway port as a whole", asy
 test("trace passes a limited floating IP", async () => {
   await lab.apply(cloudOf("vpc", { floating: "both" }));
   expect(await lab.on("n2").run(`nucleon trace web2 ${OUTSIDE}`)).toContain("QOS_FROM_ADDRESS");
+});
+
+test("an HA router's limits hold on whichever host is active", async () => {
+  const cloud = cloudOf("central", { floating: "in", gateway: "out" });
+  cloud.hosts[1].roles = ["l3"];
+  Object.assign(cloud.routers[0], { ha: true, host: "n1" });
+  await lab.apply(cloud, "--yes");
+  await activeOn(lab, "n1");
+  await expectOnly("toFloating", "fromGateway");
+  await lab.on("n1").nucleon("host drain");
+  await activeOn(lab, "n2");
+  await expectOnly("toFloating", "fromGateway");
+  await lab.on("n1").nucleon("host undrain");
+});
+
+test("commands give a floating IP and a gateway a policy, keep it through other changes, and take it off", async () => {
+  const n1 = lab.on("n1");
+  await lab.apply({ ...cloudOf("central"), routers: [], floatingips: [] }, "--yes");
+  const rates = async (...commands: string[]) => {
+    for (const command of commands) await n1.nucleon(command);
+    return (await n1.run("ovs-ofctl -O OpenFlow13 dump-meters br-int")).match(/rate=\d+/g)?.sort() ?? [];
+  };
+  const both = await rates(
+    "qos add wide --ingress-kbps 900 --min-kpps 5",
+    "l3 router add door --interface web --gateway public --gateway-ip 203.0.113.10 --qos-policy out",
+    `l3 fip add ${FLOATING} --port web1 --qos-policy wide`,
+    "l3 router add door --no-snat",
+    `l3 fip add ${FLOATING} --port web2`,
+  );
+  expect(both).toEqual(["rate=80", "rate=900"]);
+  expect((await n1.tryNucleon("qos remove wide")).error.message).toContain("in use");
+  expect(await rates("l3 router add door --qos-policy wide")).toEqual(["rate=900", "rate=900"]);
+  const off = await rates("l3 router add door --qos-policy none", `l3 fip add ${FLOATING} --qos-policy none`);
+  expect(off).toEqual([]);
+  await rates("qos remove wide", `l3 fip remove ${FLOATING}`, "l3 router remove door");
 });
 
 test("on an external_network_bridge, iptables enforces the limits", async () => {

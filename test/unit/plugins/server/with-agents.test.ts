@@ -132,3 +132,32 @@ test("a drain that another process stores is noticed", async () => {
   new Store(dir).write("model", { ...drained("nucleon"), slots: {} });
   await expect.poll(() => seen, { timeout: 10_000 }).toEqual([true, false]);
 });
+
+test("the policies of a gateway and of a floating IP with port forwardings reach their node, and follow each change", async () => {
+  const fleet = await Fleet.start({ n1: "legacy" });
+  const { server } = fleet;
+  const { id, inside, outside } = await fleet.router({});
+  const { id: qos_policy_id } = await server.create("qos/policies", {});
+  const port = await server.create("ports", { network_id: inside.network_id });
+  const fip = await server.create("floatingips", { floating_network_id: outside.network_id });
+  const forwarding = {
+    protocol: "tcp",
+    external_port: 80,
+    internal_port: 80,
+    internal_port_id: port.id,
+    internal_ip_address: port.fixed_ips[0].ip_address,
+  };
+  await server.create(`floatingips/${fip.id}/port_forwardings`, forwarding);
+  const { after } = await nodeUnder(fleet, { options: { "agent.extensions": "fip_qos,gateway_ip_qos" } });
+
+  const bound = await after(() => server.update("floatingips", fip.id, { qos_policy_id }));
+  expect(bound.floatingips).toMatchObject([{ qos_policy_id }]);
+  const external_gateway_info = { network_id: outside.network_id, qos_policy_id };
+  expect((await after(() => server.update("routers", id, { external_gateway_info }))).routers).toMatchObject([
+    { qos_policy_id },
+  ]);
+  const ruled = await after(() =>
+    server.create(`qos/policies/${qos_policy_id}/packet_rate_limit_rules`, { max_kpps: 3 }),
+  );
+  expect(ruled.qos_policies).toMatchObject([{ rules: [{ type: "packet_rate_limit", max_kpps: 3 }] }]);
+});
