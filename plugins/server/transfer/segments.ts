@@ -1,5 +1,5 @@
 // A file leaves out what a server shows of every network: its one segment, and the routes between several.
-import { hostRoutesOf, type NetworkSegment, type Subnet } from "nucleon/internal";
+import { hostRoutesOf, isRouted, type NetworkSegment, type Subnet } from "nucleon/internal";
 import type { Importer, View } from "../api/types.ts";
 import { segments } from "../resources/segments-plugin.ts";
 import type { Standard } from "../storage/tables.ts";
@@ -14,7 +14,11 @@ export async function settleSegments(db: Transaction, file: Record<string, View[
     const { asked } = hostRoutesOf(subnet, siblings.get(subnet.network_id) ?? []);
     Object.assign(subnet, { host_routes: asked.length > 0 ? asked : undefined });
   }
-  const deferred = new Set((await db.all("ports", { ip_allocation: "deferred" })).map(({ id }) => id));
+  // A port waits no longer once its network has ceased to be routed.
+  const waiting = await db.all("ports", { ip_allocation: "deferred" });
+  const deferred = new Set(
+    waiting.flatMap(({ id, network_id }) => (isRouted(siblings.get(network_id) ?? []) ? id : [])),
+  );
   for (const port of ports)
     if (deferred.has(port.id as string) && (port.fixed_ips as unknown[]).length === 0) port.ip_allocation = "deferred";
 }

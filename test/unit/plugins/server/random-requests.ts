@@ -242,9 +242,36 @@ const REQUESTS: Record<string, [number, (dice: Dice) => Promise<Request>]> = {
   ],
   "change forwarding": [
     4,
-    async (dice) => ["PUT", await someForwarding(dice), "port_forwarding", await forwarding(dice)],
+    async (dice) => [
+      "PUT",
+      await someForwarding(dice),
+      "port_forwarding",
+      dice.of([await forwarding(dice), { protocol: "udp" }]),
+    ],
   ],
   "remove forwarding": [2, async (dice) => ["DELETE", await someForwarding(dice)]],
+  "add helper": [
+    2,
+    async (dice) => [
+      "POST",
+      `routers/${await dice.id("routers")}/conntrack_helpers`,
+      "conntrack_helper",
+      { protocol: dice.of(["tcp", "udp"]), port: dice.of([21, 5060]), helper: dice.of(["ftp", "sip"]) },
+    ],
+  ],
+  "switch NDP proxies": [
+    2,
+    async (dice) => ["PUT", `routers/${await dice.id("routers")}`, "router", { enable_ndp_proxy: !dice.maybe(true) }],
+  ],
+  "add NDP proxy": [
+    4,
+    async (dice) => [
+      "POST",
+      "ndp_proxies",
+      "ndp_proxy",
+      { router_id: await dice.id("routers"), port_id: await dice.id(GUEST) },
+    ],
+  ],
   "add group": [1, async (dice) => ["POST", "security-groups", "security_group", { stateful: dice.maybe(false) }]],
   "change group": [
     1,
@@ -357,16 +384,30 @@ const REQUESTS: Record<string, [number, (dice: Dice) => Promise<Request>]> = {
 
 const WEIGHTED = Object.entries(REQUESTS).flatMap(([name, [weight]]) => Array<string>(weight).fill(name));
 
-/** A router between two networks, with a VM and a floating IP, so that what needs one has a chance. */
+/** A router between two networks, with a VM on a trunk, a floating IP and an IPv6 scope, so that what needs one has a chance. */
 async function start(server: InMemory) {
   const outside = await server.network("203.0.113.0/24", { "router:external": true });
   const { network_id, subnet_id } = await server.network("10.0.1.0/24");
   await server.create("networks", { "provider:network_type": "vlan" });
+  const scope = await server.create("address-scopes", { name: "global", ip_version: 6 });
+  const pool = await server.create("subnetpools", {
+    name: "global",
+    prefixes: ["2001:db8::/48"],
+    address_scope_id: scope.id,
+  });
+  const [, ipv6] = await Array.fromAsync([outside.network_id, network_id], (id) =>
+    server.create("subnets", { network_id: id, ip_version: 6, subnetpool_id: pool.id, enable_dhcp: false }),
+  );
   const router = await server.create("routers", {
     external_gateway_info: { network_id: outside.network_id },
+    enable_ndp_proxy: true,
   });
-  await server.api("PUT", `routers/${router.id}/add_router_interface`, { subnet_id });
-  await server.create("ports", { network_id, device_owner: "compute:nova" });
+  for (const id of [subnet_id, ipv6.id])
+    await server.api("PUT", `routers/${router.id}/add_router_interface`, { subnet_id: id });
+  const parent = await server.create("ports", { network_id, device_owner: "compute:nova" });
+  const { id: port_id } = await server.create("ports", { network_id });
+  const sub_ports = [{ port_id, segmentation_type: "vlan", segmentation_id: 7 }];
+  await server.create("trunks", { port_id: parent.id, sub_ports });
   await server.create("floatingips", { floating_network_id: outside.network_id });
 }
 

@@ -33,6 +33,9 @@ const isNotForLackOfRoom = (error: string) =>
 /** That driver carries no trunks, which the node says once it has read the whole file. */
 const isNotForTheDriver = (error: string) => !error.includes("cannot be carried under the iptables_hybrid");
 
+/** A server that has no agents cannot know which physical networks a host will map. */
+const isNotForTheMappings = (error: string) => !error.includes("is on several segments");
+
 afterEach(() => vi.restoreAllMocks());
 
 test("whatever the API accepts exports, applies and imports again", async () => {
@@ -48,7 +51,8 @@ test("whatever the API accepts exports, applies and imports again", async () => 
     expect(
       describeNode({ ...exported, config: NODE_OPTIONS })
         .errors.filter(isNotForLackOfRoom)
-        .filter(isNotForTheDriver),
+        .filter(isNotForTheDriver)
+        .filter(isNotForTheMappings),
     ).toEqual([]);
     await to.import(exported);
     expect(meaningOf(await to.export())).toEqual(meaningOf(exported));
