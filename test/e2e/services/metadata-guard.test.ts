@@ -10,7 +10,7 @@ const FAMILIES = [4, 6] as const;
 /** The first is served by its router, and the second by its DHCP namespace. Both are on n1. */
 const NETWORKS = ["routed", "island"];
 
-/** Each network's ports. The last two are bound nowhere, so that nobody else answers for their addresses. */
+/** Each network's ports. The last three have no guest, so that nobody else answers for their addresses. */
 const ROLES = {
   near: { "binding:host_id": "n1", security_groups: ["client"] },
   far: { "binding:host_id": "n2", security_groups: ["client"] },
@@ -18,11 +18,14 @@ const ROLES = {
   paired: { "binding:host_id": "n1", security_groups: ["all"] },
   "absent-open": {},
   "absent-paired": {},
+  sub: { port_security_enabled: false },
 };
 const [VICTIMS, THIEVES] = [
   ["near", "far"],
   ["open", "paired"],
 ];
+
+const SUBPORT_VLAN = 7;
 
 const numberOf = (role: string) => 10 + Object.keys(ROLES).indexOf(role);
 const macOf = (network: string, role: string) => `fa:16:3e:00:0${NETWORKS.indexOf(network)}:${numberOf(role)}`;
@@ -31,6 +34,9 @@ const addressOf = (network: string, role: string, family: 4 | 6) =>
 
 function cloudWith(config: Record<string, object> = {}) {
   const { hosts, config: base } = exampleCloud();
+  // So n2's guests stand on br-int as patch ports: routed-open behind its trunk's bridge, the others behind br-ply.
+  hosts[1].config = { ovs: { policy_bridge: "br-ply" } };
+  const sub_ports = [{ port_id: "routed-sub", segmentation_type: "vlan", segmentation_id: SUBPORT_VLAN }];
   const both = (direction: string) => ["IPv4", "IPv6"].map((ethertype) => ({ direction, ethertype }));
   const pairs = (network: string) => [
     { ip_address: "0.0.0.0/0" },
@@ -50,7 +56,10 @@ function cloudWith(config: Record<string, object> = {}) {
       { name: `${network_id}-v4`, network_id, cidr: `10.0.${index}.0/24` },
       { name: `${network_id}-v6`, network_id, cidr: `2001:db8:${index}::/64` },
     ]),
-    routers: [{ name: "edge", interfaces: ["routed"] }],
+    trunks: [{ name: "trunk", port_id: "routed-open", sub_ports }],
+    routers: [
+      { name: "edge", interfaces: ["routed"], distributed: "enable_distributed_routing" in (config.agent ?? {}) },
+    ],
     security_groups: [
       { name: "client", security_group_rules: both("egress") },
       { name: "all", stateful: false, security_group_rules: [...both("egress"), ...both("ingress")] },
@@ -121,6 +130,12 @@ async function expectOwnNames(): Promise<void> {
   });
 }
 
+async function expectNoBorrowedNames(): Promise<void> {
+  await each(THIEVES, async (network, role, family) => {
+    expect((await ask(network, role, addressOf(network, `absent-${role}`, family), 1)).status).toBe(0);
+  });
+}
+
 /** Sets the proxies' neighbour entries for the victims, as poisoned ARP and ND would, or without a MAC removes them. */
 async function poison(macIn?: (network: string) => string): Promise<void> {
   const { metadata_proxies: proxies } = await lab.on("n1").nucleon("metadata list");
@@ -185,13 +200,15 @@ async function overheard(until: "thief" | "victim"): Promise<boolean[]> {
 async function framesThatPass(): Promise<Record<string, boolean>> {
   const [from, to] = await Promise.all([Wire.of(guest("routed", "open")), Wire.of(guest("routed", "paired"))]);
   const frames = FAMILIES.flatMap((family): [string, Partial<Packet>][] => {
-    const [own, other] = ["open", "far"].map((role) => addressOf("routed", role, family));
+    const [own, other, sub] = ["open", "far", "sub"].map((role) => addressOf("routed", role, family));
     const dst = METADATA[family];
     return [
       [`own ${family}`, { src: own, dst }],
       [`borrowed ${family}`, { src: other, dst }],
       [`fragment ${family}`, { src: other, dst, fragment: true }],
       [`tagged ${family}`, { src: other, dst, vlan: 0 }],
+      [`subport's own ${family}`, { src: sub, dst, vlan: SUBPORT_VLAN }],
+      [`subport's borrowed ${family}`, { src: own, dst, vlan: SUBPORT_VLAN }],
       [`forged reply ${family}`, { src: dst, dst: addressOf("routed", "paired", family) }],
     ];
   });
@@ -203,6 +220,8 @@ async function framesThatPass(): Promise<Record<string, boolean>> {
 }
 
 const passing = async () => Object.entries(await framesThatPass()).flatMap(([name, passes]) => (passes ? name : []));
+
+const OWN_FRAMES = FAMILIES.flatMap((family) => [`own ${family}`, `subport's own ${family}`]);
 
 /** Without a filter, so that no conntrack holds a lone fragment back. */
 const NOOP = { securitygroup: { firewall_driver: "noop" } };
@@ -221,9 +240,9 @@ describe("without metadata_anti_spoofing", () => {
     expect(await overheard("thief")).not.toContain(false);
   });
 
-  test("only a VLAN tag stops a hand-made frame", async () => {
+  test("every hand-made frame passes", async () => {
     await lab.apply(cloudWith({ ...OFF, ...NOOP }), "--yes");
-    const kinds = ["own", "borrowed", "fragment", "forged reply"];
+    const kinds = ["own", "borrowed", "fragment", "tagged", "subport's own", "subport's borrowed", "forged reply"];
     expect(await passing()).toEqual(FAMILIES.flatMap((family) => kinds.map((kind) => `${kind} ${family}`)));
   });
 });
@@ -237,18 +256,14 @@ describe.each([
 
   test("each guest is answered at each of its own addresses", expectOwnNames);
 
-  test("a guest gets no answer in a neighbour's name", async () => {
-    await each(THIEVES, async (network, role, family) => {
-      expect((await ask(network, role, addressOf(network, `absent-${role}`, family), 1)).status).toBe(0);
-    });
-  });
+  test("a guest gets no answer in a neighbour's name", expectNoBorrowedNames);
 
   test("a reply reaches the owner of its address alone", async () => {
     expect(await overheard("victim")).not.toContain(true);
   });
 
   test("a hand-made frame passes only from the guest's own address", async () => {
-    expect(await passing()).toEqual(["own 4", "own 6"]);
+    expect(await passing()).toEqual(OWN_FRAMES);
   });
 });
 
@@ -288,3 +303,18 @@ describe("[metadata_rate_limiting]", () => {
     });
   });
 });
+
+test.each([{}, { pipeline: "vpc", enable_vpc_v2: true }])(
+  "it holds behind a distributed router, with %j",
+  async (agent) => {
+    await lab.apply(cloudWith({ agent: { ...agent, enable_distributed_routing: true } }), "--yes");
+    // The proxy has moved, and a router of flows leaves it to the DHCP server.
+    for (const role of [...VICTIMS, ...THIEVES]) {
+      const via = `10.0.0.${"enable_vpc_v2" in agent ? 2 : 1}`;
+      await guest("routed", role).sh(`ip route replace ${METADATA[4]} via ${via}; ip neigh flush dev eth0 nud all`);
+    }
+    await expectOwnNames();
+    await expectNoBorrowedNames();
+    expect(await passing()).toEqual(OWN_FRAMES);
+  },
+);
