@@ -103,6 +103,11 @@ function configuration(node: Node, proxy: MetadataProxy): string {
       ...["http-request", "http-keep-alive", "connect", "client"].map((wait) => `timeout ${wait} 30s`),
       "timeout server 32s",
       ...rateLimit.rules,
+      // A tunnel would carry further requests past these rules.
+      "http-request deny deny_status 405 if METH_CONNECT",
+      "http-request del-header Upgrade",
+      // To Neutron's agent, as to any WSGI program, an underscore in a name is a dash.
+      "http-request del-header _ -m sub",
       "http-request del-header X-Neutron- -m beg",
       `http-request set-header ${PLACE_HEADER[proxy.serves]} ${quoted(proxy.resource.id)}`,
       "http-request set-header X-Forwarded-For %[src]",

@@ -105,6 +105,11 @@ test.each(["web1", "island1"])("none of %s's own headers reaches Nova", async (g
   expect(headers["x-instance-id"]).toBe(`vm-${guest}`);
 });
 
+test("a proxy opens no tunnel, in which a guest could write its headers", async () => {
+  const flags = ["-X", "CONNECT", "--request-target", "nova:80", "-H", "Host: nova:80"];
+  expect((await ask("web1", "/", flags)).status).toBe(405);
+});
+
 test("bodies and statuses pass unchanged", async () => {
   expect(await seen("web1", "/password", ["-d", "sëcret"])).toMatchObject({ method: "POST", body: "sëcret" });
   expect(await ask("web1", "/absent")).toEqual({ status: 404, text: "no such item" });
