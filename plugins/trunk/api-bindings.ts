@@ -19,7 +19,7 @@ const BINDING = ["device_owner", "binding:host_id", "binding:profile"] as const;
 
 /** The fields that a port has as a subport of this parent, or of none. The rest of its profile is its own. */
 function boundLike(port: Port, parent: Port | undefined): Pick<Port, (typeof BINDING)[number]> {
-  const { migrating_to } = parent?.["binding:profile"] ?? {};
+  const migrating_to = parent?.migrating_to || undefined;
   return {
     device_owner: parent ? SUBPORT_OWNER : "",
     "binding:host_id": parent?.["binding:host_id"] ?? "",
@@ -58,7 +58,7 @@ const changedIn = ({ db }: Context, ...fields: (keyof Port)[]): string[] =>
 
 async function followPorts(context: Context): Promise<void> {
   const { db } = context;
-  const port_id = changedIn(context, ...BINDING);
+  const port_id = changedIn(context, ...BINDING, "migrating_to");
   if (port_id.length === 0) return;
   const added = new Set(db.changes("sub_ports").map(({ id }) => id));
   for (const row of await db.all("sub_ports", { port_id }))

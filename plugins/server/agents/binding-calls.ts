@@ -23,8 +23,11 @@ export const bindingCalls: Calls = {
 
   unbind_port: writes(args, async (context, asked) => {
     const port = await context.db.find("ports", asked.port_id);
-    if (port && isGuestPort(port) && port["binding:host_id"] === asked.host)
-      await savePort(context, port, { "binding:host_id": "" });
+    // A port that is migrating stays with its destination.
+    if (port && isGuestPort(port) && port["binding:host_id"] === asked.host) {
+      const { migrating_to: _, ...profile } = port["binding:profile"];
+      await savePort(context, port, { "binding:host_id": port.migrating_to, "binding:profile": profile });
+    }
     return { refusal: null };
   }),
 };

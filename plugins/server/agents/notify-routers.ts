@@ -13,7 +13,7 @@ async function changedRouters(context: Context, out: Notifications): Promise<str
   const { db } = context;
   const ports = out.changes("ports").filter(concernsAgents);
   const moved = ports.filter(
-    (change) => change.before && change.after && differsIn(change, "binding:host_id", "mac_address"),
+    (change) => change.before && change.after && differsIn(change, "binding:host_id", "migrating_to", "mac_address"),
   );
   const networks = out
     .changes("subnets")
@@ -52,8 +52,12 @@ function arpEntriesOf(port: Port | undefined, subnet_id: string): object[] {
   return [...own.map((ip) => ({ ...ip, mac_address: port.mac_address })), ...paired];
 }
 
-const servedHostOf = (port: Port | undefined): string | undefined =>
-  port && (isGuestPort(port) || port.device_owner === DeviceOwner.DHCP) ? port["binding:host_id"] : undefined;
+const servedHostsOf = (port: Port | undefined): Set<string> =>
+  new Set(
+    port && (isGuestPort(port) || port.device_owner === DeviceOwner.DHCP)
+      ? [port["binding:host_id"], port.migrating_to].filter(Boolean)
+      : [],
+  );
 
 /** Sends ARP updates, and tells a host of a distributed router when its first port arrives or its last one leaves. */
 async function notifyDistributed(context: Context, out: Notifications): Promise<void> {
@@ -78,8 +82,7 @@ async function notifyDistributed(context: Context, out: Notifications): Promise<
       tell("add_arp_entry", now, old);
     }
 
-    const hosts = [servedHostOf(change.before), servedHostOf(change.after)];
-    for (const host of hosts[0] === hosts[1] ? [] : hosts.filter(Boolean)) {
+    for (const host of servedHostsOf(change.before).symmetricDifference(servedHostsOf(change.after))) {
       const staying = await out.once(`served ${network_id} ${host}`, () =>
         db.first(
           "ports",

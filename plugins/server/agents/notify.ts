@@ -10,7 +10,7 @@ import { notifyRoles } from "./host-roles.ts";
 import { notifyFdbEntries, notifyHaPorts, notifyTunnels } from "./l2population.ts";
 import { concernsAgents, differsIn, latestOf, type Message, Notifications, versionsOf } from "./notifications.ts";
 import { notifyRouters } from "./notify-routers.ts";
-import { dvrMacsOf } from "./objects.ts";
+import { dvrMacsOf, portObjects } from "./objects.ts";
 
 const isOnSomeSwitch = (port: Port): boolean =>
   port["binding:host_id"] !== "" || port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE;
@@ -46,6 +46,15 @@ async function notifySwitches(context: Context, out: Notifications): Promise<voi
   }
   if (out.changes("dvr_macs").length > 0)
     out.toSwitches("dvr-update", "1.0", "dvr_mac_address_update", { dvr_macs: await dvrMacsOf(context.db) });
+}
+
+/** Pushes the ports whose migration starts, changes or ends, since every switch sends their traffic to both hosts. */
+async function notifyMigrations(context: Context, out: Notifications): Promise<void> {
+  const changed = out
+    .changes("ports")
+    .filter((change) => versionsOf(change).some((port) => port.migrating_to !== "") && concernsAgents(change))
+    .flatMap(({ after }) => after ?? []);
+  if (changed.length > 0) out.push("Port-1.7", "updated", await portObjects(context, changed));
 }
 
 async function notifyDhcp(context: Context, out: Notifications): Promise<void> {
@@ -127,7 +136,7 @@ export async function notificationsOf(context: Context): Promise<Message[]> {
   notifyRoles(out);
   // A port's filters and limits must be known before the port is.
   for (const plugin of context.plugins) await plugin.notify?.(context, out);
-  for (const notify of [notifySwitches, notifyFdbEntries, notifyHaPorts, notifyDhcp, notifyRouters])
+  for (const notify of [notifyMigrations, notifySwitches, notifyFdbEntries, notifyHaPorts, notifyDhcp, notifyRouters])
     await notify(context, out);
   notifyAdminState(out);
   return out.messages;

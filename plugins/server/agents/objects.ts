@@ -74,7 +74,7 @@ function portObject(
       vif_type,
       status,
       vnic_type: port["binding:vnic_type"],
-      profile: port["binding:profile"],
+      profile: { ...port["binding:profile"], migrating_to: port.migrating_to || undefined },
       vif_details: JSON.stringify(port["binding:vif_details"]),
     });
   const boundOn =

@@ -11,7 +11,7 @@ import { onSubnet } from "../resources/ipam.ts";
 import { AgentType, modeOf } from "../resources/liveness.ts";
 import { addPort, removePort } from "../resources/port-store.ts";
 import { ports } from "../resources/ports.ts";
-import { hostsOf, isServed, portsOf } from "../resources/router-ports.ts";
+import { hostsOf, isOnHost, isServed, portsOf } from "../resources/router-ports.ts";
 import { routers } from "../resources/routers.ts";
 import { scheduleWaiting } from "../resources/scheduling.ts";
 import type { Agent, HaBinding, Port, Router, Subnet } from "../storage/tables.ts";
@@ -29,7 +29,7 @@ const haBindingOf = (db: Transaction, router: Router, agent: Agent): Promise<HaB
 export async function routersOf(db: Transaction, agent: Agent | undefined, only?: string[]): Promise<Router[]> {
   if (!agent) return [];
   const servesPortHere = sql<boolean>`id in (select device_id from ports where device_owner = ${DeviceOwner.DISTRIBUTED_INTERFACE}
-    and network_id in (select network_id from ports where "binding:host_id" = ${agent.host} and ${isServed}))`;
+    and network_id in (select network_id from ports where ${isOnHost(agent.host)} and ${isServed}))`;
   if (!agent.admin_state_up)
     return modeOf(agent) === "legacy"
       ? []
@@ -84,11 +84,11 @@ async function floatingIpBodies(
   if (!router.distributed) return bodies;
   const here = [];
   for (const body of bodies) {
-    const where = (await db.get("ports", body.port_id as string))["binding:host_id"];
+    const { "binding:host_id": where, migrating_to: dest_host } = await db.get("ports", body.port_id as string);
     const isLocal = ["dvr", "dvr_snat"].includes(
       modeOf(await db.first("agents", { agent_type: AgentType.L3, host: where })),
     );
-    if (isLocal && where === agent.host) here.push({ ...body, host: where });
+    if (isLocal && [where, dest_host].includes(agent.host)) here.push({ ...body, host: where, dest_host });
     else if (!isLocal && (needsCentral || where === agent.host))
       here.push({ ...body, host: where, dvr_snat_bound: true });
   }

@@ -1,4 +1,4 @@
-import { DeviceOwner } from "nucleon/internal";
+import { DeviceOwner, field, isGuestPort } from "nucleon/internal";
 import { hooksOf } from "../api/plugins.ts";
 import type { Context } from "../api/types.ts";
 import type { Port } from "../storage/tables.ts";
@@ -12,6 +12,15 @@ const without = (type: Binding["binding:vif_type"]): Binding => ({
   "binding:vif_details": {},
 });
 export const UNBOUND = without("unbound");
+
+/** The host that a bound guest is migrating to: the one that its profile names, or else that of its newest INACTIVE binding. */
+export function destinationFor(port: Port): string {
+  const host = port["binding:host_id"];
+  if (host === "" || !isGuestPort(port)) return "";
+  const named = field.hostName.safeParse(port["binding:profile"].migrating_to).data;
+  if (named && named !== host) return named;
+  return port.inactive_bindings.findLast(({ vif_type }) => vif_type === "ovs")?.host ?? "";
+}
 
 /** A port binds where a live switch reaches its segment. */
 export async function bindingOf(context: Context, port: Port): Promise<Binding> {

@@ -2,6 +2,7 @@ import type { ApiPlugin } from "../api/types.ts";
 import { agents, dhcpSchedulerRoutes, l3SchedulerRoutes, zoneRoute } from "./agents.ts";
 import { floatingIps } from "./floating-ips.ts";
 import { networks } from "./networks.ts";
+import { bindingRoutes } from "./port-bindings.ts";
 import { ports } from "./ports.ts";
 import { quotaRoutes } from "./quotas.ts";
 import { interfaceRoutes } from "./router-interfaces.ts";
@@ -13,13 +14,14 @@ const core: ApiPlugin = {
   name: "core",
   alwaysOn: true,
   resources: [networks, subnets, ports, agents],
-  routes: [...dhcpSchedulerRoutes, ...quotaRoutes, zoneRoute],
+  routes: [...bindingRoutes, ...dhcpSchedulerRoutes, ...quotaRoutes, zoneRoute],
   extensions: {
     agent: "Agents",
     "allowed-address-pairs": "Address pairs on ports",
     // The openstack client looks this one up by its name.
     availability_zone: "Availability Zone",
     binding: "Port binding",
+    "binding-extended": "A second binding for a live migration",
     dhcp_agent_scheduler: "DHCP scheduler",
     "dns-integration": "DNS names of ports",
     "empty-string-filtering": "Filtering by empty text",

@@ -6,7 +6,7 @@ import { removeRow } from "../api/references.ts";
 import type { Context } from "../api/types.ts";
 import type { Port, Standard } from "../storage/tables.ts";
 import type { Transaction } from "../storage/transaction.ts";
-import { bindingOf, UNBOUND } from "./binding.ts";
+import { bindingOf, destinationFor, UNBOUND } from "./binding.ts";
 import { chooseAddresses, claimAddresses, type WantedIp } from "./ipam.ts";
 import { faultyIds } from "./node-faults.ts";
 import { isRoutedNetwork, refuseRouterOn } from "./routed-networks.ts";
@@ -77,6 +77,8 @@ export async function addPort(
     "binding:vnic_type": "normal",
     "binding:profile": {},
     ...UNBOUND,
+    inactive_bindings: [],
+    migrating_to: "",
     wired_on: [],
     carried_on: [],
     awaits_dhcp: false,
@@ -88,6 +90,7 @@ export async function addPort(
   port.fixed_ips = await chooseAddresses(context, port, fixed_ips);
   if (!fixed_ips && port.fixed_ips.length === 0 && (await isRoutedNetwork(db, port.network_id)))
     port.ip_allocation = "deferred";
+  port.migrating_to = destinationFor(port);
   port.awaits_dhcp = await needsLease(db, port);
   await db.insert("ports", Object.assign(port, await bindingOf(context, port), { status: statusOf(port) }));
   await claimAddresses(db, port, true);
@@ -121,6 +124,8 @@ export async function savePort(context: Context, row: Port, { fixed_ips, ...fiel
     port.wired_on = port.wired_on.filter((host) => host === port["binding:host_id"] || port.carried_on.includes(host));
   else if (isMoved) port.wired_on = [];
   if (isMoved || port["binding:vif_type"] === "binding_failed") Object.assign(port, await bindingOf(context, port));
+  port.inactive_bindings = port.inactive_bindings.filter(({ host }) => host !== port["binding:host_id"]);
+  port.migrating_to = destinationFor(port);
   if (port.awaits_dhcp) port.awaits_dhcp = await needsLease(db, port);
   if (differs("fixed_ips")) await claimAddresses(db, port, false);
   // Other nodes reach only ports that are ACTIVE, so one that works in part stays so.

@@ -51,7 +51,7 @@ const MOST_ADDRESSES = 256;
 const MOST_SHARED_ADDRESSES = 16;
 const MOST_PROFILE_CHARACTERS = 4095;
 
-const profile = z.preprocess(
+export const profile = z.preprocess(
   (value) => value ?? {},
   z
     .custom<Record<string, unknown>>(isRecord, "is not a JSON object")

@@ -120,6 +120,9 @@ export async function settlePorts(context: Context, router: Router): Promise<voi
 /** The ports for which a distributed router runs on their host: VMs and DHCP servers. */
 export const isServed: Condition = sql`(substr(device_owner, 1, 8) <> 'network:' or device_owner = ${DeviceOwner.DHCP})`;
 
+/** The ports that are bound to a host, or migrating to it. */
+export const isOnHost = (host: string): Condition => sql`("binding:host_id" = ${host} or migrating_to = ${host})`;
+
 /** Where a router runs: on its agents' hosts, and if it is distributed, wherever it serves a port. `only` narrows the search. */
 export async function hostsOf(db: Transaction, router: Router, only?: string): Promise<string[]> {
   const hosts = (await carriersOf(db, router)).map(({ host }) => host);
@@ -127,14 +130,11 @@ export async function hostsOf(db: Transaction, router: Router, only?: string): P
     const networks = unique((await interfacesOf(db, router)).map((port) => port.network_id));
     const served = db.query
       .selectFrom("ports")
-      .select("binding:host_id")
+      .select(["binding:host_id", "migrating_to"])
       .where(db.among("network_id", networks))
       .where(isServed);
-    const rows = await (only === undefined
-      ? served.distinct()
-      : served.where("binding:host_id", "=", only).limit(1)
-    ).execute();
-    hosts.push(...rows.map((row) => row["binding:host_id"]));
+    const rows = await (only === undefined ? served.distinct() : served.where(isOnHost(only)).limit(1)).execute();
+    hosts.push(...rows.flatMap((row) => [row["binding:host_id"], row.migrating_to]));
   }
   return unique(hosts).filter((host) => host !== "" && (only ?? host) === host);
 }

@@ -14,7 +14,7 @@ const CORE: EncodedColumns = {
   json: [
     ...["tags", "allocation_pools", "dns_nameservers", "host_routes", "routes"],
     ...["fixed_ips", "allowed_address_pairs", "extra_dhcp_opts", "wired_on", "carried_on"],
-    ...["binding:profile", "binding:vif_details", "configurations", "message"],
+    ...["binding:profile", "binding:vif_details", "inactive_bindings", "configurations", "message"],
   ],
 };
 

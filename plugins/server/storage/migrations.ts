@@ -132,8 +132,14 @@ const haRouters: Migration = ({ key, required, flag, json }) => [
   "create index ha_bindings_by_agent on ha_bindings (agent_id)",
 ];
 
+const secondBindings: Migration = ({ required, json }) => [
+  `alter table ports add column inactive_bindings ${json} default '[]'`,
+  `alter table ports add column migrating_to ${required} default ''`,
+  "create index ports_by_destination on ports (migrating_to)",
+];
+
 /** The core's layout N is the result of the first N. */
-const STEPS = [first, dnsNames, pluginLayouts, haRouters];
+const STEPS = [first, dnsNames, pluginLayouts, haRouters, secondBindings];
 
 function refuseNewer(subject: string, present: number, known: number): void {
   if (present <= known) return;

@@ -25,6 +25,13 @@ export interface Network extends Stored<core.Network, "segment_id" | "dhcp_by_se
 export type Segment = Stored<core.NetworkSegment, "hosts" | "derived"> & { segment_index: number };
 export type Subnet = Stored<core.Subnet, "segment_id"> & { segment_id?: string | null };
 
+export interface PortBinding {
+  host: string;
+  profile: Port["binding:profile"];
+  vif_type: Port["binding:vif_type"];
+  vif_details: Port["binding:vif_details"];
+}
+
 export interface Port
   extends Stored<
     core.Port,
@@ -39,6 +46,10 @@ export interface Port
   "binding:profile": Record<string, unknown>;
   "binding:vif_type": "unbound" | "binding_failed" | "ovs" | "distributed";
   "binding:vif_details": Record<string, unknown>;
+  /** Oldest first. The active binding is in the `binding:` columns. */
+  inactive_bindings: PortBinding[];
+  /** The second host of a guest that migrates, or empty. It follows from the bindings. */
+  migrating_to: string;
   /** The hosts whose switch has reported the port up. Only a distributed or an HA router's port has several. */
   wired_on: string[];
   /** Of a port that fails over with an HA router: all of the router's hosts, sorted. Otherwise empty. */

@@ -35,6 +35,12 @@ async function entriesOf(context: Context, type: ResourceType, parentField?: str
   }));
 }
 
+/** A file has no INACTIVE bindings, so its profile names the destination, and only one that is in force. */
+function withDestination(port: View, migrating_to: string | undefined): View {
+  const profile = withoutUndefined({ ...(port["binding:profile"] as View | undefined), migrating_to });
+  return withoutUndefined({ ...port, "binding:profile": isEmpty(profile) ? undefined : profile });
+}
+
 function hostOf(name: string, agents: readonly Agent[], dvr_mac: string | undefined): View {
   const reportOf = (type: string): Agent["configurations"] | undefined =>
     agents.find((agent) => agent.host === name && agent.agent_type === type)?.configurations;
@@ -75,7 +81,11 @@ export async function exportCloud(context: Context): Promise<Record<string, View
     const type = typeOf(context, collection);
     if (type && !type.unrouted) file[collection] = await entriesOf(context, type, nested?.by);
   }
-  file.ports = (file.ports ?? []).filter((port) => port.device_owner !== DeviceOwner.FLOATING_IP);
+  const migrating = await db.all("ports", db.outside("migrating_to", [""]));
+  const destinations = new Map(migrating.map((port) => [port.id, port.migrating_to]));
+  file.ports = (file.ports ?? [])
+    .filter((port) => port.device_owner !== DeviceOwner.FLOATING_IP)
+    .map((port) => withDestination(port, destinations.get(port.id as string)));
 
   await settleSegments(db, file);
 
@@ -89,7 +99,11 @@ export async function exportCloud(context: Context): Promise<Record<string, View
   const macs = new Map((await db.all("dvr_macs")).map(({ id, mac_address }) => [id, mac_address]));
   const bound =
     agents.length > 0 ? file.ports.flatMap((port) => (port["binding:host_id"] as string | undefined) ?? []) : [];
-  file.hosts = unique([...agents.map(({ host }) => host), ...bound])
+  file.hosts = unique([
+    ...agents.map(({ host }) => host),
+    ...bound,
+    ...(agents.length > 0 ? destinations.values() : []),
+  ])
     .sort()
     .map((name) => hostOf(name, agents, macs.get(name)));
   return Object.fromEntries(Object.entries(file).filter(([name, list]) => list.length > 0 || name === "networks"));

@@ -215,7 +215,8 @@ class FileImporter implements Importer {
     const isDhcp = port.device_owner === DeviceOwner.DHCP;
     // Skip derived DHCP ports where the file names some: it derives one for each `dhcp` host, and the cloud may have had fewer.
     if (isDhcp && port.derived && this.served.has(port.network_id)) return undefined;
-    if (!isDhcp && !isRouterPort(port)) return this.request(ports, port, pick(written, "binding:profile"));
+    const profile = { ...(written["binding:profile"] as View | undefined), ...port["binding:profile"] };
+    if (!isDhcp && !isRouterPort(port)) return this.request(ports, port, { "binding:profile": profile });
     const isNobodys = port.device_owner === DeviceOwner.ROUTER_GATEWAY || port.device_owner === DeviceOwner.ROUTER_SNAT;
     const parent = await (isDhcp
       ? context.db.get("networks", port.network_id)

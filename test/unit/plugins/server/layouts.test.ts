@@ -19,6 +19,7 @@ const LAYOUTS = [
   "layout-3",
   "port_forwarding-1",
   "layout-4",
+  "layout-5",
   "trunk-1",
   "qos-1",
   "segments-1",
