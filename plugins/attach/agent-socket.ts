@@ -22,6 +22,8 @@ const serverPort = z.object({
   /** Empty while it is unbound. */
   host: z.string(),
   /** The binding has succeeded, so the host's agent wires the port. */
+  /** The host that it is migrating to. */
+  destination: z.string().optional(),
   isBound: z.boolean(),
   isActive: z.boolean(),
 });

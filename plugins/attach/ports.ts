@@ -74,9 +74,9 @@ function howToBind(node: Node, port: FoundPort): string {
     : `Run \`nucleon port add ${port.name || port.id} --bind-host ${node.name}\` on every node that has it.`;
 }
 
-/** A port works on one host, and the others send its traffic there. */
+/** A port works on one host, or on two while it migrates, and the others send its traffic there. */
 export function requireBoundHere(node: Node, port: FoundPort): void {
-  if (needsBinding(node, port) || (port.host === node.name && port.isBound)) return;
+  if (needsBinding(node, port) || port.destination === node.name || (port.host === node.name && port.isBound)) return;
   const label = labelOf("ports", port);
   if (port.host === node.name)
     throw new NucleonError(

@@ -20,7 +20,6 @@ export const UNSUPPORTED: Record<string, [when: Values, feature: string]> = {
   use_namespaces: [off, "running without namespaces"],
   baremetal_smartnic: [on, "bare-metal ports"],
   enable_metadata_network: [on, "a dedicated metadata network"],
-  igmp_snooping_enable: [on, "IGMP snooping"],
   ssl_enforce_fips_mode: [on, "OpenSSL's FIPS mode"],
   cascaded: [on, "cascaded clouds"],
   enable_cascading: [on, "cascaded clouds"],

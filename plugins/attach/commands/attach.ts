@@ -115,7 +115,7 @@ export class Attach extends AttachmentCommand {
     }
   }
 
-  private async awaitAgent({ port, seconds }: Job, signal: AbortSignal): Promise<void> {
+  private async awaitAgent({ node, port, seconds }: Job, signal: AbortSignal): Promise<void> {
     const end = performance.now() + seconds * 1000;
     const require = async (what: string, hint: string, condition: () => Promise<boolean>): Promise<void> => {
       if (await eventually(async () => signal.aborted || condition(), end - performance.now()))
@@ -127,7 +127,8 @@ export class Attach extends AttachmentCommand {
       cloud.ports.some(({ id }) => id === port.id) &&
       (!port.up || facts.host.links.get(vifNames(port.id).tap)?.up === true);
     await require(`the node's agent has not wired ${label}`, "See its log.", () => this.live(isTaken));
-    if (!port.up) return;
+    // A migrating port's status is that of its other host.
+    if (!port.up || port.destination === node.name) return;
     await require(`the server has not made ${label} ACTIVE`, "It waits for the network's DHCP agent. See `openstack network agent list`.", async () =>
       (await askAgent(this.engine.store, { action: "find", port: port.id }, seconds, signal))?.isActive === true);
   }

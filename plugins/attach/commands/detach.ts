@@ -6,7 +6,7 @@ import { AttachmentCommand, bindingChange, portArg, timeoutFlag } from "./base.t
 export class Detach extends AttachmentCommand {
   static override summary = "Remove the interface that `port attach` made.";
   static override description =
-    "The port stays, with its addresses. Under nucleon's server it is unbound, so that any node can attach it.";
+    "The port stays, with its addresses. Under nucleon's server it is unbound, so that any node can attach it, or bound to its destination if it is migrating.";
   static override examples = ["<%= config.bin %> <%= command.id %> web1"];
   static override args = portArg;
   static override flags = timeoutFlag;
@@ -41,7 +41,7 @@ export class Detach extends AttachmentCommand {
       // A VM that is shut off has no interface either, and needs its binding.
       if (!id && port.device_owner.startsWith("compute:")) return [];
       if (!this.shared("check")) await askAgent(store, { action: "unbind", port: port.id }, seconds);
-      return [bindingChange(port, node.name)];
+      return [bindingChange(port, node.name, port.destination)];
     } catch (error) {
       if (this.shared("check") || !(error instanceof NucleonError) || error.code !== "peer-failed") throw error;
       throw new NucleonError(

@@ -3,10 +3,11 @@ import * as z from "zod";
 import { Topic } from "../messaging/topics.ts";
 import type { Arguments } from "../messaging/transport.ts";
 import { inBatches } from "../sync/resource-cache.ts";
-import { label, listOf } from "../wire/fields.ts";
-import { OBJECTS, type PulledPort, portObject } from "../wire/objects.ts";
+import { label, listOf, or } from "../wire/fields.ts";
+import { migratingTo, OBJECTS, type PulledPort, portObject } from "../wire/objects.ts";
 import { portSchema } from "../wire/resources.ts";
 import type { AgentContext } from "./context.ts";
+import type { Migrations } from "./migrations.ts";
 import type { Peers } from "./peers.ts";
 import { ServerClient } from "./server-client.ts";
 
@@ -37,11 +38,20 @@ interface Found extends Pick<PulledPort, "port" | "activeOn"> {
 const listedPort = z
   .preprocess(
     (body) => ({ body, extras: body }),
-    z.object({ body: portSchema, extras: z.object({ _ha_hosts: listOf(label) }) }),
+    z.object({
+      body: portSchema,
+      extras: z.object({
+        _ha_hosts: listOf(label),
+        "binding:profile": or(z.object({ migrating_to: label }), undefined),
+      }),
+    }),
   )
-  .transform(
-    ({ body: { port }, extras }): Found => ({ port, activeOn: [port["binding:host_id"]], haHosts: extras._ha_hosts }),
-  );
+  .transform(({ body: { port, revision }, extras }): Found & Pick<PulledPort, "revision"> => ({
+    port: migratingTo(port, extras["binding:profile"]?.migrating_to),
+    revision,
+    activeOn: [port["binding:host_id"]],
+    haHosts: extras._ha_hosts,
+  }));
 
 const addressesIn = (subnets: readonly Subnet[]): bigint =>
   subnets.map(({ cidr }) => rangeOf(cidr)).reduce((sum, { first, last }) => sum + last - first + 1n, 0n);
@@ -53,6 +63,7 @@ export class ActivePorts {
   constructor(
     context: AgentContext,
     private readonly peers: Peers,
+    private readonly migrations: Migrations,
     private readonly subnetsOf: (networkId: string) => readonly Subnet[],
   ) {
     this.server = new ServerClient(context);
@@ -81,6 +92,7 @@ export class ActivePorts {
 
   private async pull(filter: Arguments): Promise<Found[]> {
     const { items } = await this.server.pull(OBJECTS.Port, filter, portObject);
+    for (const known of items) this.migrations.note(known);
     return items.map(({ port, activeOn, carriers }) => ({ port, activeOn, haHosts: [...carriers.keys()] }));
   }
 
@@ -91,8 +103,10 @@ export class ActivePorts {
     for (const hosts of inBatches(await this.peers.hostNames(), HOSTS_PER_CALL)) {
       const filters = { network_id: [id], "binding:host_id": hosts, status: UP };
       const bodies = await this.server.call(Topic.CORE, "1.0", "get_ports", { filters }, z.array(z.unknown()));
-      for (const one of this.server.read("port", bodies, listedPort).items)
+      for (const one of this.server.read("port", bodies, listedPort).items) {
+        this.migrations.note(one);
         if (one.port.device_owner !== DeviceOwner.DISTRIBUTED_INTERFACE) found.push(one);
+      }
     }
     return found;
   }

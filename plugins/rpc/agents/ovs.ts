@@ -1,6 +1,7 @@
 import {
   attachments,
   DeviceOwner,
+  destinationOf,
   field as f,
   type Node,
   opt,
@@ -15,7 +16,7 @@ import { Journal } from "../sync/journal.ts";
 import { inBatches } from "../sync/resource-cache.ts";
 import type { WorkQueue } from "../sync/work-queue.ts";
 import { listOf } from "../wire/fields.ts";
-import { OBJECTS, type PortPush, type PulledPort, portObject, portPush } from "../wire/objects.ts";
+import { migratingTo, OBJECTS, type PortPush, type PulledPort, portObject, portPush } from "../wire/objects.ts";
 import { SUBPORT, TRUNK } from "../wire/trunks.ts";
 import type { Agent, AgentState } from "./agent.ts";
 import { type Draft, forEach } from "./cloud/draft.ts";
@@ -112,6 +113,7 @@ export class OvsAgent implements Agent {
       broadcast(host, "port-update", {
         port_update: on({ port: z.object({ id: f.id, security_groups: listOf(f.id) }) }, ({ port }) => {
           this.refresh([port.id]);
+          shared.migrations?.refresh([port.id]);
           // Refetch its groups' members, since no other notification tells of changed address pairs.
           this.groups.membersChanged(port.security_groups);
         }),
@@ -133,7 +135,10 @@ export class OvsAgent implements Agent {
       ...pushEndpoints(context, OBJECTS.Port, portPush, (port, isDeleted) => {
         this.groups.portPushed(port, isDeleted);
         if (isDeleted) this.forget(port.id);
-        else this.updated(port);
+        else {
+          shared.migrations?.pushed(port);
+          this.updated(port);
+        }
       }),
       ...this.groups.endpoints,
       ...this.trunks.endpoints,
@@ -181,6 +186,7 @@ export class OvsAgent implements Agent {
   }
 
   private forget(id: string): void {
+    this.shared.migrations?.forget(id);
     if (!this.isTracked(id)) return;
     this.journal.apply(() => {
       this.ports.delete(id);
@@ -192,12 +198,12 @@ export class OvsAgent implements Agent {
   private updated(body: PortPush): void {
     const known = this.ports.get(body.id);
     if (!this.isTracked(body.id) || body.revision_number < (known?.revision ?? 0)) return;
-    const now = portObject.safeParse(body.whole).data;
-    const wiring = ({ port, segments, destinations }: PulledPort): unknown => [
+    const pushed = portObject.safeParse(body.whole).data;
+    const now = pushed && this.seenFromHere(pushed);
+    const wiring = ({ port, segments }: PulledPort): unknown => [
       port,
       segments.size > 0,
       segments.get(this.context.host),
-      destinations,
     ];
     const parent = this.parentOf(body.id);
     const compared = (one: PulledPort): unknown =>
@@ -205,6 +211,21 @@ export class OvsAgent implements Agent {
     if (known && now && same(compared(known), compared(now)))
       this.journal.apply(() => this.ports.has(body.id) && this.keep(now));
     else this.refresh([body.id]);
+  }
+
+  /**
+   * An INACTIVE binding here makes this host the destination. And a port stays wired while Neutron binds it to the same
+   * host anew, as it does whenever Nova sets or clears `migrating_to`.
+   */
+  private seenFromHere(known: PulledPort): PulledPort {
+    const { host } = this.context;
+    const before = this.ports.get(known.port.id);
+    const isRebinding = !known.isBound && before?.port["binding:host_id"] === known.port["binding:host_id"];
+    return {
+      ...known,
+      port: known.standbyHosts.includes(host) ? migratingTo(known.port, host) : known.port,
+      segments: isRebinding && known.port["binding:host_id"] !== "" ? before.segments : known.segments,
+    };
   }
 
   private keep(known: PulledPort): void {
@@ -233,14 +254,14 @@ export class OvsAgent implements Agent {
     return Boolean(known?.isTrunkParent && !this.trunks.parentOf(id) && this.belongsHere(known));
   }
 
-  /** Whether to wire a port. A VM's or an attached one works only on the host of its active binding; others work wherever they are plugged. */
+  /** Whether to wire a port. A VM's or an attached one works only on the host of its active binding and on a migration's destination; others work wherever they are plugged. */
   private belongsHere(known: PulledPort): boolean {
     const { port, segments } = known;
     const parent = this.parentOf(port.id);
     if (parent) return this.belongsHere(parent) && !failedToBind(known, this.context.host);
     if (!this.devices.plugged.has(port.id) || segments.size === 0) return false;
     const followsBinding = port.device_owner.startsWith("compute:") || this.attached.get().has(port.id);
-    return !followsBinding || port["binding:host_id"] === this.context.host;
+    return !followsBinding || [port["binding:host_id"], destinationOf(port)].includes(this.context.host);
   }
 
   private localPortsIn(group: string, most: number): Port[] {
@@ -264,7 +285,9 @@ export class OvsAgent implements Agent {
   private fetchPorts(ids: string[]): Promise<void> {
     return this.journal.fetch(
       async () => {
-        const listing = await new ServerClient(this.context).pull(OBJECTS.Port, { id: ids }, portObject);
+        const pulled = await new ServerClient(this.context).pull(OBJECTS.Port, { id: ids }, portObject);
+        for (const known of pulled.items) this.shared.migrations?.note(known);
+        const listing = { ...pulled, items: pulled.items.map((known) => this.seenFromHere(known)) };
         const own = listing.items.filter((known) => this.belongsHere(known) || this.servicePorts.has(known.port.id));
         const ports = own.map(({ port }) => port);
         await this.groups.prepare(ports, this.shared.prepare(ports));

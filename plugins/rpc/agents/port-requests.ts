@@ -1,5 +1,5 @@
 // Asks the server on behalf of `port attach`, `port detach` and `port xml`.
-import { invalidInput, NucleonError, quote } from "nucleon/internal";
+import { destinationOf, invalidInput, NucleonError, quote } from "nucleon/internal";
 import * as z from "zod";
 import type { PortRequest, ServerPort } from "../../attach/index.ts";
 import { Topic } from "../messaging/topics.ts";
@@ -17,14 +17,14 @@ async function pullNamed(server: ServerClient, reference: string): Promise<Listi
   return isFinal ? byId : server.pull(OBJECTS.Port, { name: [reference] }, portObject);
 }
 
-async function find(server: ServerClient, reference: string): Promise<ServerPort | undefined> {
+async function find(server: ServerClient, self: string, reference: string): Promise<ServerPort | undefined> {
   const { items, unreadable } = await pullNamed(server, reference);
   const ids = [...items.map(({ port }) => port.id), ...unreadable];
   if (ids.length > 1)
     throw invalidInput("NAME", `more than one port is named ${quote(reference)}`, `Use its id: ${ids.join(", ")}.`);
   if (unreadable.length > 0) throw new Error(`the server's description of port ${unreadable[0]} cannot be read`);
   if (!items[0]) return undefined;
-  const { port, segments, isActive } = items[0];
+  const { port, segments, isActive, standbyHosts } = items[0];
   const [network] = (await server.pull(OBJECTS.Network, { id: [port.network_id] }, networkObject)).items;
   const host = port["binding:host_id"];
   return (
@@ -33,6 +33,7 @@ async function find(server: ServerClient, reference: string): Promise<ServerPort
       mtu: network.fields.mtu,
       up: port.admin_state_up,
       host,
+      destination: standbyHosts.includes(self) ? self : destinationOf(port),
       isBound: segments.has(host),
       isActive,
     }
@@ -45,7 +46,7 @@ export async function answerPortRequest(
   { action, port }: PortRequest,
 ): Promise<ServerPort | undefined> {
   const server = new ServerClient(context);
-  if (action === "find") return find(server, port);
+  if (action === "find") return find(server, context.host, port);
   const { refusal } = await server.call(
     Topic.CORE,
     "1.0",

@@ -21,6 +21,7 @@ import type { AgentContext } from "./context.ts";
 import { broadcast, on } from "./handlers.ts";
 import { HostRoles } from "./host-roles.ts";
 import { L2Population } from "./l2population.ts";
+import { Migrations } from "./migrations.ts";
 import { Peers } from "./peers.ts";
 import { pushEndpoints } from "./pushes.ts";
 import { ReferencedResources } from "./referenced.ts";
@@ -43,6 +44,7 @@ export class SharedState {
   readonly roles: HostRoles;
   readonly peers: Peers | undefined;
   readonly population: L2Population | undefined;
+  readonly migrations: Migrations | undefined;
   serverKind: ServerKind = "neutron";
   private readonly server: ServerClient;
 
@@ -54,7 +56,8 @@ export class SharedState {
     this.roles = new HostRoles(context);
     if (!agents.includes("ovs")) return;
     this.peers = new Peers(context, this.roles);
-    const ports = new ActivePorts(context, this.peers, (id) => this.networks.get(id)?.subnets ?? []);
+    this.migrations = new Migrations(context, this.peers);
+    const ports = new ActivePorts(context, this.peers, this.migrations, (id) => this.networks.get(id)?.subnets ?? []);
     if (config.get(opt.l2Population)) this.population = new L2Population(context, this.peers, ports);
   }
 
@@ -113,6 +116,7 @@ export class SharedState {
 
   async sync(): Promise<void> {
     for (const cache of [this.networks, this.referenced, this.population?.tables]) cache?.refreshAll();
+    this.migrations?.refresh();
     await Promise.all([this.peers?.sync(), this.identifyServer()]);
     if (this.serverKind === "nucleon" && this.peers) await this.roles.sync();
   }

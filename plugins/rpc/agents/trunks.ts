@@ -21,10 +21,14 @@ export interface PortCache {
 const portIdsOf = (known: KnownTrunk | undefined): string[] => known?.subPorts.map(({ port_id }) => port_id) ?? [];
 
 /** A subport, bound as its parent is. So it is wired while the server still binds it, and no step of that costs a pass. */
-export const asSubPort = (known: PulledPort, { port, destinations }: PulledPort): PulledPort => ({
+export const asSubPort = (known: PulledPort, { port }: PulledPort): PulledPort => ({
   ...known,
-  port: { ...known.port, device_owner: SUBPORT_OWNER, "binding:host_id": port["binding:host_id"] },
-  destinations,
+  port: {
+    ...known.port,
+    device_owner: SUBPORT_OWNER,
+    "binding:host_id": port["binding:host_id"],
+    "binding:profile": port["binding:profile"],
+  },
 });
 
 /** Whether the server has tried to bind the port to this host, and failed. */

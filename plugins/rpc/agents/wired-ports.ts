@@ -17,8 +17,8 @@ type SwitchPort = ObjectOf<"switch-port">;
 const ifaceIdOf = ({ externalIds }: SwitchPort): string | undefined => externalIds?.["iface-id"];
 const BY_IFACE_ID = objectIndex("switch-port", (port) => ifaceIdOf(port) ?? []);
 
-const isWired = ({ tag, ownership }: SwitchPort, device: PortState | undefined): boolean =>
-  tag !== DEAD_VLAN && (ownership !== "guest" || (tag !== undefined && Boolean(device?.ofport)));
+const isWired = ({ tag, ownership }: SwitchPort, hasDevice: boolean): boolean =>
+  tag !== DEAD_VLAN && (ownership !== "guest" || (tag !== undefined && hasDevice));
 
 /** The device that a port's status follows. On the policy bridge that is the guest's own, since a patch port is always there. */
 function reportedDevice(node: Node, name: string): PortState | undefined {
@@ -46,17 +46,7 @@ export class WiredPorts {
       return ifaceIdOf(port) ?? (device && portIdOf(device)) ?? [];
     });
     const failed = new Set(failures.flatMap(({ netns }) => desired.inside(netns, "link").map(({ name }) => name)));
-    const stateOf = (id: string) => this.asDestination(pass, id) ?? this.onSwitch(pass, id, failed);
-    return new Map([...ids.union(new Set(rewired))].map((id) => [id, stateOf(id)]));
-  }
-
-  /** A migration's destination port counts as up, since Nova waits for that before it moves the VM. */
-  private asDestination({ draft }: Applied, id: string): WiredPort | undefined {
-    const isExpected = draft
-      .about("port", id)
-      .some((copy) => copy.from === "switch" && copy.known.destinations.includes(this.host));
-    const device = isExpected && !draft.isServicePort(id) && this.devices.plugged.get(id);
-    return device ? { device, expected: true, revision: 0, isActive: false } : undefined;
+    return new Map([...ids.union(new Set(rewired))].map((id) => [id, this.onSwitch(pass, id, failed)]));
   }
 
   private onSwitch(pass: Applied, id: string, failed: ReadonlySet<string>): WiredPort | "unsure" | undefined {
@@ -64,16 +54,21 @@ export class WiredPorts {
     const known = draft.latestPort(id);
     if (!known) return undefined;
     const deviceOf = ({ name }: SwitchPort): PortState | undefined => reportedDevice(node, name);
+    const modelled = node.lookup("ports", id);
+    // Nova waits for the destination's "up" before it starts the VM there, and so before the tap exists.
+    const expected = modelled !== undefined && node.isArriving(modelled);
     const found = this.devices.of(id).flatMap(({ name }) => desired.where(SWITCH_PORTS_BY_NAME, name));
     const wired = [...found.filter((port) => !ifaceIdOf(port)), ...desired.where(BY_IFACE_ID, id)].filter((port) =>
-      isWired(port, deviceOf(port)),
+      isWired(port, expected || Boolean(deviceOf(port)?.ofport)),
     );
     if (wired.some(({ name }) => failed.has(name))) return "unsure";
     const last = wired.at(-1);
     if (!last) return undefined;
+    const device = last.ownership === "guest" ? `${deviceOf(last)?.uuid}` : "";
+    if (expected) return { device, expected, revision: 0, isActive: false };
     const { port, revision } = known;
     // A standby reports each revision too: that keeps it in l2population's flood lists, and changes no status.
     const isActive = known.isActive && !(node.haRouterOf(port) && port["binding:host_id"] !== this.host);
-    return { device: last.ownership === "guest" ? `${deviceOf(last)?.uuid}` : "", expected: false, revision, isActive };
+    return { device, expected, revision, isActive };
   }
 }

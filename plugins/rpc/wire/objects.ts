@@ -1,4 +1,4 @@
-import { field as f, isCentralPort, isRecord, type Network } from "nucleon/internal";
+import { field as f, isCentralPort, isGuestPort, isRecord, type Network, type Port } from "nucleon/internal";
 import * as z from "zod";
 import type { ObjectType } from "./adapter.ts";
 import { identity, label, listOf, or } from "./fields.ts";
@@ -78,8 +78,8 @@ export const networkObject = withReferences("networks", {
 export interface PulledPort extends KnownPort {
   /** The segment that each of its bindings ends in, by host. */
   segments: Map<string, Segment>;
-  /** The hosts to which it is being migrated. */
-  destinations: string[];
+  /** The hosts of the INACTIVE bindings that are ready for it. Only those hosts heed them, since failed migrations leave some behind. */
+  standbyHosts: string[];
   /** The one of them that its active binding names, which is where Neutron binds its subports. */
   migratingTo?: string;
   /** The hosts on which it is up. */
@@ -97,6 +97,15 @@ const binding = z.object({
   profile: embedded(z.object({ migrating_to: label })).optional(),
   vif_details: embedded(z.object({ bridge_name: label })).optional(),
 });
+
+const isUnbound = ({ vif_type }: z.output<typeof binding>): boolean => ["unbound", "binding_failed"].includes(vif_type);
+
+/** The port with a second host. Nova leaves the new host's name in the profile of a port that has arrived. */
+export function migratingTo(port: Port, migrating_to = ""): Port {
+  const host = port["binding:host_id"];
+  const isMigrating = isGuestPort(port) && host !== "" && migrating_to !== "" && migrating_to !== host;
+  return isMigrating ? { ...port, "binding:profile": { migrating_to } } : port;
+}
 
 const portParts = z.looseObject({
   status: label,
@@ -128,8 +137,9 @@ export const portObject = portParts.transform((parts, context): PulledPort => {
   const isUp = parts.status === "ACTIVE" || parts.status === "BUILD";
   return {
     ...body.data,
+    port: migratingTo(body.data.port, active?.profile?.migrating_to),
     segments: new Map(levels.flatMap(({ host, segment }) => (segment ? [[host, segment]] : []))),
-    destinations: parts.bindings.flatMap((one) => (one === active ? one.profile?.migrating_to || [] : one.host)),
+    standbyHosts: parts.bindings.flatMap((one) => (one === active || isUnbound(one) ? [] : one.host)),
     migratingTo: active?.profile?.migrating_to || undefined,
     activeOn: [
       ...(active?.host && isUp ? [active.host] : []),
@@ -154,15 +164,20 @@ export const identified = z.object({ id: f.id });
 const membership = z.object({
   id: f.id,
   revision_number: or(z.number(), 0),
+  bindings: or(z.array(binding.pick({ profile: true })), []),
   security_group_ids: listOf(f.id),
   mac_address: label,
   fixed_ips: listOf(z.object({ ip_address: label })),
   allowed_address_pairs: listOf(z.object({ ip_address: label, mac_address: label })),
 });
 
-/** A pushed port. Only its group membership is parsed, since every node gets every port. `whole` is the raw object. */
+/** A pushed port. Only its group membership and whether it migrates are parsed, since every node gets every port. `whole` is the raw object. */
 export const portPush = z
   .preprocess((whole) => ({ port: whole, whole }), z.object({ port: membership, whole: z.unknown() }))
-  .transform(({ port, whole }) => ({ ...port, whole }));
+  .transform(({ port: { bindings, ...port }, whole }) => ({
+    ...port,
+    isMigrating: bindings.some(({ profile }) => profile?.migrating_to),
+    whole,
+  }));
 
 export type PortPush = z.output<typeof portPush>;

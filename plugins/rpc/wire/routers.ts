@@ -46,6 +46,8 @@ export interface KnownFloatingIp {
   target: Port | undefined;
   /** Of a distributed router: the host of its port, or that it is translated with the router's SNAT. */
   host: string;
+  /** The host that its port is migrating to. */
+  destination: string;
   withSnat: boolean;
   /** Of one without a port: the `floatingIpsKey` of the kind that uses it. */
   listedUnder?: string;
@@ -101,6 +103,7 @@ const floatingIp = withReferences("floatingips", {
   fixed_ip_address: f.orNull(f.ip),
   status: label,
   host: label,
+  dest_host: label,
   dvr_snat_bound: or(f.boolean, false),
   port_details: z.object({ name: label, mac_address: f.mac, device_owner: label, device_id: label }).nullish(),
 });
@@ -112,7 +115,7 @@ function floatingIpOf(
   routerId: string,
   interfaces: readonly RouterPort[],
 ): KnownFloatingIp {
-  const { status, host, dvr_snat_bound, port_details, ...fields } = body;
+  const { status, host, dest_host, dvr_snat_bound, port_details, ...fields } = body;
   const { port_id: id, fixed_ip_address: ip } = fields;
   const [target] = interfaces.flatMap(({ port, subnets }): Port[] => {
     const subnet = ip && subnets.find(({ cidr }) => contains(cidr, ip));
@@ -120,7 +123,14 @@ function floatingIpOf(
     const fixed_ips = [{ subnet_id: subnet.id, ip_address: ip }];
     return [{ ...portStub(id, port.network_id, port_details.mac_address), ...port_details, fixed_ips }];
   });
-  return { fip: { ...fields, router_id: routerId, source: "server" }, status, target, host, withSnat: dvr_snat_bound };
+  return {
+    fip: { ...fields, router_id: routerId, source: "server" },
+    status,
+    target,
+    host,
+    destination: dest_host,
+    withSnat: dvr_snat_bound,
+  };
 }
 
 const isUsed = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : Boolean(value));

@@ -4,7 +4,7 @@ import { portStub } from "../../wire/resources.ts";
 import { carriedOver } from "./carry-over.ts";
 import type { Draft } from "./draft.ts";
 import { hostAt } from "./hosts.ts";
-import { networkOf } from "./networks.ts";
+import { migratingOn, networkOf } from "./networks.ts";
 import { remotePort } from "./ports.ts";
 import { type Row, resourceRow } from "./rows.ts";
 
@@ -24,6 +24,7 @@ function fdbOf(draft: Draft, id: string): Map<string, Set<string>> {
   for (const { macs } of draft.about("neighbours", id)) for (const [ip, mac] of macs) add(mac, ip);
   const table = networkOf(draft, id).hasFdb ? draft.shared.population?.tables.get(id) : undefined;
   for (const [mac, { ips }] of table?.entries ?? []) for (const ip of ips) add(mac, ip);
+  for (const { mac, ips } of table ? migratingOn(draft, id) : []) for (const ip of ips) add(mac, ip);
   for (const { mac_address, fixed_ips } of carriedOver(draft).neighbours.get(id) ?? []) {
     memo(fdb, mac_address, () => new Set());
     for (const { ip_address } of fixed_ips) add(mac_address, ip_address);

@@ -9,7 +9,9 @@ import {
   type Network,
   type NetworkType,
   type Subnet,
+  unique,
 } from "nucleon/internal";
+import { type MigratingPort, otherHostsOf } from "../migrations.ts";
 import { type Draft, isService } from "./draft.ts";
 import { hostAt } from "./hosts.ts";
 import { isLeftOver } from "./plugged.ts";
@@ -103,6 +105,10 @@ function screenSubnets(subnets: readonly Subnet[], isHa: boolean, rows: Row[]): 
   return { usable, faulty };
 }
 
+/** The migrating ports that a network's FDB has to allow for. Without an FDB, switches learn where they are. */
+export const migratingOn = ({ shared }: Draft, id: string): readonly MigratingPort[] =>
+  (shared.population?.tables.get(id) && shared.migrations?.on(id)) ?? [];
+
 interface AssembledNetwork {
   network?: Network;
   subnets?: ScreenedSubnets;
@@ -130,7 +136,10 @@ export const networkOf = derived((draft: Draft, id: string): AssembledNetwork =>
   const type = segment.type as NetworkType;
   const hasFdb = use.isHere && isTunnelType(type);
   const flooded = hasFdb ? draft.shared.population?.tables.get(id)?.flooded : undefined;
-  const others = [...(flooded ?? [])].map((endpoint) => hostAt(draft, endpoint, rows));
+  const others = unique([
+    ...[...(flooded ?? [])].map((endpoint) => hostAt(draft, endpoint, rows)),
+    ...(flooded ? otherHostsOf(migratingOn(draft, id), draft.context.host) : []),
+  ]);
   const [dhcp] = draft.about("dhcp", id);
   const network: Network = {
     ...known.fields,

@@ -1,7 +1,8 @@
-import { DeviceOwner, derived, type Port, type Subnet } from "nucleon/internal";
+import { DeviceOwner, derived, destinationOf, type Port, type Subnet } from "nucleon/internal";
+import { otherHostsOf } from "../migrations.ts";
 import type { Draft } from "./draft.ts";
 import { hostAt } from "./hosts.ts";
-import { subnetsOn } from "./networks.ts";
+import { migratingOn, subnetsOn } from "./networks.ts";
 import { isLocal, leftOverWarning, pluggedPort } from "./plugged.ts";
 import { referencesOf } from "./referenced.ts";
 import { type Row, reportTo, warning } from "./rows.ts";
@@ -20,16 +21,41 @@ const endpointOf = derived((draft: Draft, key: string) => {
   return draft.shared.population?.tables.get(network)?.entries.get(mac)?.endpoint;
 });
 
-function hostOf(draft: Draft, port: Port, isHere: boolean, rows: Row[]): string {
-  if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE) return "";
-  if (isHere) return draft.context.host;
-  const endpoint = endpointOf(draft, `${port.network_id} ${port.mac_address}`);
-  return endpoint ? hostAt(draft, endpoint, rows) : "";
+/** Of "NETWORK MAC", while the port migrates. Never this host, where only a plugged port with its filters may be. */
+const migratingHostsOf = derived((draft: Draft, key: string) => {
+  const [network, mac] = key.split(" ") as [string, string];
+  const ports = migratingOn(draft, network).filter((one) => one.mac === mac);
+  return otherHostsOf(ports, draft.context.host);
+});
+
+type Binding = Pick<Port, "binding:host_id" | "binding:profile">;
+
+const boundTo = (host: string, migrating_to?: string): Binding => ({
+  "binding:host_id": host,
+  "binding:profile": migrating_to ? { migrating_to } : undefined,
+});
+
+function localBinding({ context: { host } }: Draft, plugged: Port | undefined): Binding {
+  const hosts = plugged && destinationOf(plugged) ? [plugged["binding:host_id"], destinationOf(plugged)] : [];
+  return hosts.includes(host) ? boundTo(hosts[0] as string, hosts[1]) : boundTo(host);
+}
+
+function remoteBinding(draft: Draft, port: Port, rows: Row[]): Binding {
+  const key = `${port.network_id} ${port.mac_address}`;
+  const [host, destination] = migratingHostsOf(draft, key);
+  if (host) return boundTo(host, destination);
+  const endpoint = endpointOf(draft, key);
+  return boundTo(endpoint ? hostAt(draft, endpoint, rows) : "");
+}
+
+function bindingOf(draft: Draft, port: Port, isHere: boolean, rows: Row[]): Binding {
+  if (port.device_owner === DeviceOwner.DISTRIBUTED_INTERFACE) return boundTo("");
+  return isHere ? localBinding(draft, pluggedPort(draft, port.id)) : remoteBinding(draft, port, rows);
 }
 
 /** A port that no agent describes, screened. It has no filters here. */
 export function remotePort(draft: Draft, port: Port, subnets: ReadonlyMap<string, Subnet>, rows: Row[]): Port {
-  const fields = { "binding:host_id": hostOf(draft, port, false, rows), port_security_enabled: false };
+  const fields = { ...bindingOf(draft, port, false, rows), port_security_enabled: false };
   return screenPort({ ...port, ...fields, security_groups: undefined }, subnets, reportTo(rows, "ports", port.id));
 }
 
@@ -53,7 +79,7 @@ export const describedPort = derived((draft: Draft, id: string): AssembledPort =
   if (!subnets) return { rows };
   const merged = {
     ...latest.port,
-    "binding:host_id": hostOf(draft, latest.port, isHere, rows),
+    ...bindingOf(draft, latest.port, isHere, rows),
     port_security_enabled: plugged?.port_security_enabled ?? false,
     security_groups: plugged?.security_groups,
     ...extrasOf(draft, id),

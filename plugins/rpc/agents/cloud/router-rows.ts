@@ -8,10 +8,12 @@ import { fault, type Row, resourceRow } from "./rows.ts";
 import { portOf } from "./targets.ts";
 
 function* floatingIpRows(draft: Draft, router: Router, floating: KnownFloatingIp, reason?: string): Iterable<Row> {
-  const { fip, host, withSnat } = floating;
+  const { fip, host, destination, withSnat } = floating;
   const port = fip.port_id ? portOf(draft, fip.port_id).port : undefined;
   if (router.distributed && !withSnat) {
-    if (!port || host !== draft.context.host) return;
+    const self = draft.context.host;
+    // The reply may be older or newer than the port, so either of its two hosts will do.
+    if (!port || ![host, destination].includes(self) || (host !== self && !isLocal(draft, port.id))) return;
     // Wait until the OVS agent has the port. Calling it local any sooner would wire the VM without its filters.
     if (draft.context.agents.includes("ovs") && !isLocal(draft, port.id)) return;
   }
