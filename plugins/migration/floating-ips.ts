@@ -115,9 +115,6 @@ export function* arrivingFloatingIps(node: Node, resumption: Resumption, port: P
 /** On the source. Once the guest is heard from elsewhere, what still comes for its floating IPs is relayed untranslated. */
 export function* leavingFloatingIps(node: Node, resumption: Resumption, port: Port): Iterable<Flow> {
   const tracked = floatingIpsHere(node, port).filter(({ isStateless }) => !isStateless);
-  if (tracked.length === 0) return;
-  const own = node.localVlan(node.get("networks", port.network_id));
-  yield resumption.learnFrom(Stage.DELIVER, { [NETWORK_REGISTER]: own, vlan: "any", ethSrc: port.mac_address });
   for (const { floating, mac, vlan, uplink } of tracked) {
     const inbound: Match = { protocol: "ip", [NETWORK_REGISTER]: vlan, ethDst: mac, ipDst: floating };
     const readdress = [setEthSrc(mac), setEthDst(relayMacOf(port))];

@@ -1,7 +1,6 @@
 // A migrating guest is wired on both of its hosts, and every node sends its unicast to both. So nothing has to change
 // anywhere at the moment that it moves, except that its destination starts to deliver.
 import {
-  destinationOf,
   type Flow,
   flow,
   flows,
@@ -18,9 +17,11 @@ import {
   resubmit,
   Stage,
 } from "nucleon/internal";
-import { isSwitched, plugsOf, uplinkOf } from "../net/index.ts";
+import { isSwitched, uplinkOf } from "../net/index.ts";
 import { arrivingFloatingIps, leavingFloatingIps } from "./floating-ips.ts";
+import { migratingPorts, workingDevicesOf } from "./migrating.ts";
 import { Resumption, Table } from "./resumed.ts";
+import { subPortAnnouncements } from "./subports.ts";
 
 /** The flows of either host, while the guest has an interface there. */
 function* sharedFlows(node: Node, { mac_address: mac }: Port, network: Network): Iterable<Flow> {
@@ -48,26 +49,31 @@ function* sharedFlows(node: Node, { mac_address: mac }: Port, network: Network):
 function* arrivalFlows(resumption: Resumption, port: Port, vlan: number, devices: readonly string[]): Iterable<Flow> {
   const mac = port.mac_address;
   for (const inPort of devices)
-    yield resumption.learnFrom(Stage.SWITCH, { inPort, ethSrc: mac }, [resubmit(Table.MIGRATION_ANNOUNCE)]);
+    yield resumption.learnFrom(
+      Stage.SWITCH,
+      { inPort, ethSrc: mac },
+      [Table.MIGRATION_ANNOUNCE, Table.MIGRATION_SUBPORTS].map(resubmit),
+    );
   yield* resumption.dropBefore(Stage.DELIVER, { [NETWORK_REGISTER]: vlan, ethDst: mac });
 }
 
 const migration = part(function* (node, port: Port) {
   const network = node.get("networks", port.network_id);
   if (!isUp(port, network) || !isSwitched(node, network)) return;
-  const devices = plugsOf(node, port).flatMap(({ device }) => (device.ofport ? device.name : []));
+  const devices = workingDevicesOf(node, port);
+  const vlan = node.localVlan(network);
   const resumption = new Resumption(node, port);
   const list = devices.length > 0 ? [...sharedFlows(node, port, network)] : [];
   if (node.isArriving(port)) {
-    if (devices.length > 0) list.push(...arrivalFlows(resumption, port, node.localVlan(network), devices));
-    list.push(...arrivingFloatingIps(node, resumption, port));
-  } else list.push(...leavingFloatingIps(node, resumption, port));
+    if (devices.length > 0) list.push(...arrivalFlows(resumption, port, vlan, devices));
+    list.push(...arrivingFloatingIps(node, resumption, port), ...subPortAnnouncements(node, port));
+  } else {
+    const fromElsewhere = { [NETWORK_REGISTER]: vlan, vlan: "any", ethSrc: port.mac_address } as const;
+    list.push(resumption.learnFrom(Stage.DELIVER, fromElsewhere), ...leavingFloatingIps(node, resumption, port));
+  }
   yield flows(node.integrationBridge, ownerOf("ports", port), list);
 });
 
-const migratingOnly = (port: Port): string | never[] => (destinationOf(port) ? "migrating" : []);
-
 export const renderMigrations = part(function* (node) {
-  for (const port of node.indexed("ports", migratingOnly, "migrating"))
-    if (node.isLocal(port)) yield* migration(node, port);
+  for (const port of migratingPorts(node)) yield* migration(node, port);
 });

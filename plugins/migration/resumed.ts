@@ -6,6 +6,7 @@ import {
   DROP,
   type Flow,
   flow,
+  type HostView,
   hex,
   learnedCookie,
   type Match,
@@ -20,16 +21,29 @@ export const Table = {
   MIGRATION_RESUMED: 130,
   /** Turns a guest's announcements into those of its floating IPs. */
   MIGRATION_ANNOUNCE: 131,
+  /** Turns a trunk's RARP into that of its subports. */
+  MIGRATION_SUBPORTS: 132,
 } as const;
 
 /** A migration's number in the low 16 bits, and the flags above it. */
 const STATE = "reg11";
+const POOL = "migration";
 const NUMBER = 0xffff;
 const RESUMED_BIT = 16;
 const Flag = { RESUMED: 1 << RESUMED_BIT, ASKED: 1 << 17, HEARD: 1 << 18 } as const;
 
 /** Above every other feature's flows in the stages. A frame then passes the stage again, with a flag set. */
 const Priority = { HEAR: 61, ASK: 60 } as const;
+
+/** The ids of the ports that this node has seen resume on their destination. */
+export async function resumedPorts(node: Node, { ovs }: HostView): Promise<Set<string>> {
+  const numbers = Object.entries(node.model.allocations[POOL] ?? {});
+  if (numbers.length === 0 || !node.facts.switch.bridges.has(node.integrationBridge)) return new Set();
+  const learned = await ovs.dumpFlows(node.integrationBridge, { filter: `table=${Table.MIGRATION_RESUMED}` });
+  const isLearned = (number: number): boolean =>
+    learned.some(({ match }) => match.includes(`${STATE}=${hex(number)}/${hex(NUMBER)}`));
+  return new Set(numbers.flatMap(([id, number]) => (isLearned(number) ? id : [])));
+}
 
 /** The switch's memory of one migration. */
 export class Resumption {
@@ -39,7 +53,7 @@ export class Resumption {
     node: Node,
     private readonly port: Port,
   ) {
-    this.number = node.allocator.number({ name: "migration", min: 1, max: NUMBER }, port.id) as number;
+    this.number = node.allocator.number({ name: POOL, min: 1, max: NUMBER }, port.id) as number;
   }
 
   /** Takes a matching frame as the sign. It is forgotten with this flow, and when the port gets other hosts. */

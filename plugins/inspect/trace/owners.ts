@@ -1,7 +1,10 @@
 // Finds the port that has an address or a MAC, in the stored state.
+
 import {
   contains,
   DeviceOwner,
+  destinationOf,
+  type HostView,
   isGuestPort,
   isOffSegment,
   isUp,
@@ -14,6 +17,7 @@ import {
 } from "nucleon/internal";
 import { allowedSourcesOf } from "../../firewall/index.ts";
 import { haStateHook } from "../../l3/index.ts";
+import { resumedPorts } from "../../migration/index.ts";
 import { unknownInterfaces } from "../../net/index.ts";
 import { trunkCarrying, whyBypassed } from "../../trunk/index.ts";
 import { floatingIpHolder, hasExternalHosts } from "../../vpc/index.ts";
@@ -23,8 +27,22 @@ import { type Packet, UNKNOWN_MAC } from "./packet.ts";
 export const hasAddress = ({ fixed_ips }: Port, ip: string): boolean =>
   fixed_ips.some(({ ip_address }) => ip_address === ip);
 
-/** Whether the port is an HA router's that stands by on this node. */
+const resumed = new WeakMap<Node, ReadonlySet<string>>();
+
+/** Reads from the switch where the node's migrating guests run. A trace starts with it. */
+export async function surveyMigrations(node: Node, host: HostView): Promise<void> {
+  resumed.set(node, await resumedPorts(node, host));
+}
+
+/** Whether the guest of a port that is wired on two hosts runs on this one. */
+function runsHere(node: Node, port: Port): boolean {
+  const hasResumed = resumed.get(node)?.has(port.id) ?? false;
+  return node.isArriving(port) === hasResumed && node.devicesOf(port).some(({ ofport }) => ofport);
+}
+
+/** Whether the port is wired on this node, and answers on another: a standby HA router's, or a migrating guest's. */
 export function standsBy(node: Node, port: Port): boolean {
+  if (destinationOf(port)) return node.isLocal(port) && !runsHere(node, port);
   const router = node.haRouterOf(port);
   return router !== undefined && haStateHook.ask(node, router).includes("standby");
 }

@@ -6,7 +6,7 @@ import { type Ending, type Hop, type Step, TraceContext } from "./context.ts";
 import type { Sent } from "./describe.ts";
 import { destinationOf, senderAddressOf, sourceOf } from "./ends.ts";
 import { follow } from "./follow.ts";
-import { describePort, destinationPortOf, hostsOf, isHere, standsBy } from "./owners.ts";
+import { describePort, destinationPortOf, hostsOf, isHere, standsBy, surveyMigrations } from "./owners.ts";
 import { type Packet, UNKNOWN_MAC } from "./packet.ts";
 import type { Question } from "./question.ts";
 import { externalReceiverOf, fromGuest, fromOutside } from "./start.ts";
@@ -58,6 +58,7 @@ export async function traceOn(
   question: Question,
 ): Promise<NodeTrace> {
   await host.ovs.requireRunning();
+  await surveyMigrations(node, host);
   const trace = new TraceContext(new Legend(node, features), host);
   const { arriving } = question;
   trace.replyDropped = question.replyDropped;

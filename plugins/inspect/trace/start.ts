@@ -27,6 +27,7 @@ import {
   isHere,
   isOnOtherSegment,
   resolveNextHop,
+  standsBy,
   whicheverOf,
   whyUnusable,
 } from "./owners.ts";
@@ -79,6 +80,8 @@ export async function fromGuest(trace: TraceContext, port: Port, unframed: Packe
   const place = labelOf("ports", port);
   const host = port["binding:host_id"];
   if (host && !node.isLocal(port)) throw elsewhere(`${place} is on`, host);
+  if (standsBy(node, port))
+    throw elsewhere(`${place} is migrating, and does not run here but on`, hostsOf(node, port).join());
   const unusable = whyUnusable(node, port);
   if (unusable) return dropped(unframed, unusable);
 

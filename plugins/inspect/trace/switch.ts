@@ -1,5 +1,5 @@
 // Traces a packet through Open vSwitch, across all bridges that patch ports join.
-import { isGuestPort, opt, type Port, type PortState } from "nucleon/internal";
+import { destinationOf, isGuestPort, opt, type Port, type PortState } from "nucleon/internal";
 import { isDead, layoutOf, surveyBonds } from "../../br/index.ts";
 import { describeWayIn, wayInOf } from "../front.ts";
 import { dropped, type Ending, type Hop, type TraceContext } from "./context.ts";
@@ -173,6 +173,10 @@ export async function throughSwitch(trace: TraceContext, hop: Hop & { into: "swi
     if (tunnel && copies.includes(tunnel)) return byTunnels(trace, copies, exit.packet);
     if (physnet && node.facts.switch.ports.get(exit.device ?? "")?.type !== "internal")
       return byPhysnet(trace, exit, physnet, port);
+  }
+  if (port && destinationOf(port) && standsBy(node, port) && !legend.portOf(hop.device)) {
+    const why = `${describePort(node, port)} is migrating and does not run on ${node.name}; follow the copy that ${target} gets`;
+    return { verdict: "unknown", why, packet };
   }
   if (port && standsBy(node, port) && !legend.portOf(hop.device))
     return dropped(packet, `it comes to ${node.name}, where ${describePort(node, port)} only stands by`);

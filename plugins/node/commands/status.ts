@@ -8,6 +8,7 @@ import {
   describeOverride,
   describeSegment,
   describeWait,
+  destinationOf,
   isGuestPort,
   isUp,
   listSome,
@@ -24,11 +25,18 @@ import {
 import { bondAlerts, bondTable, surveyBonds } from "../../br/index.ts";
 import { dhcpServers } from "../../dhcp/index.ts";
 import { remarksOf, type Survey, sentenceOf, survey } from "../../ha/index.ts";
+import { resumedPorts } from "../../migration/index.ts";
 import { type Misplugged, mispluggedInterfaces } from "../../net/index.ts";
 
 const DRIFT_STATUS = 3;
 
-function summaryOf(node: Node, { desired }: Outcome, { ha_routers, ...liveness }: Survey, misplugged: Misplugged[]) {
+function summaryOf(
+  node: Node,
+  { desired }: Outcome,
+  { ha_routers, ...liveness }: Survey,
+  misplugged: Misplugged[],
+  resumed: ReadonlySet<string>,
+) {
   const haStates = new Map(ha_routers.map((one) => [one.id, one]));
   const ours = new Set(desired.all("bridge").map(({ name }) => name));
   const served = new Set(dhcpServers(node).map(({ network }) => network));
@@ -53,6 +61,7 @@ function summaryOf(node: Node, { desired }: Outcome, { ha_routers, ...liveness }
       .map((port) => {
         const device = node.interfacesFor(port)[0]?.name ?? null;
         const isBlocked = misplugged.some(({ port_id, blocked }) => blocked && port_id === port.id);
+        const to = destinationOf(port);
         const works = device !== null && !isBlocked && isUp(port, node.get("networks", port.network_id));
         return {
           id: port.id,
@@ -60,6 +69,7 @@ function summaryOf(node: Node, { desired }: Outcome, { ha_routers, ...liveness }
           addresses: node.cidrsOf(port),
           device,
           status: works ? "ACTIVE" : "DOWN",
+          ...(to && { migration: { from: port["binding:host_id"], to, resumed: resumed.has(port.id) } }),
         };
       }),
     misplugged,
@@ -122,6 +132,11 @@ function describe({
         ["port", "addresses", "device", "status"],
         ports.map((one) => [one.name, one.addresses, one.device ?? "not plugged", one.status]),
       ),
+    ...ports.flatMap(({ name, migration: one }) =>
+      one
+        ? `${name} is migrating from ${one.from} to ${one.to}, and has ${one.resumed ? "" : "not "}resumed there.`
+        : [],
+    ),
     routers.length > 0 &&
       table(
         ["router", "kind", "ha", "floating ips"],
@@ -170,7 +185,7 @@ export class Status extends NodeCommand {
     const bonds = await surveyBonds(outcome.node.facts.switch, host);
     const misplugged = await mispluggedInterfaces(outcome.node, host);
     const alerts = [...alertsOf(liveness), ...bondAlerts(bonds), ...misplugged.map(({ message }) => message)];
-    const summary = summaryOf(outcome.node, outcome, liveness, misplugged);
+    const summary = summaryOf(outcome.node, outcome, liveness, misplugged, await resumedPorts(outcome.node, host));
     const verdict =
       drift.length === 0
         ? "No drift: the host matches the stored state."

@@ -4,8 +4,9 @@ import type { Handlers } from "../protocol.ts";
 
 export const traceHandlers = (engine: Engine): Handlers<"trace"> => ({
   async trace({ question, isOnlyReceiver }) {
-    const { locate, traceOn } = await loadTracer();
+    const { locate, surveyMigrations, traceOn } = await loadTracer();
     return engine.inspect({ config: {} }, true, async (node, host) => {
+      await surveyMigrations(node, host);
       const found = locate(node, question);
       const { isHere = false, hosts = [], standsBy = false } = found.firstPort ?? {};
       // Any node can say why a packet that starts on no host gets nowhere.
