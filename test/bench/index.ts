@@ -13,6 +13,7 @@ const GROUPS: Record<string, string[]> = {
   "Under a server": ["agents", "rpc", "node-size", "trunk"],
   "The server": ["server"],
   Sizing: ["sizing"],
+  "Live migration": ["migration"],
   "HA routers": ["failover"],
 };
 
