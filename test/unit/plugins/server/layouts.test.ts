@@ -23,7 +23,6 @@ const LAYOUTS = [
   "trunk-1",
   "qos-1",
   "segments-1",
-  "qos-1",
   "conntrack_helper-1",
   "ndp_proxy-1",
 ];
