@@ -1,9 +1,18 @@
-// Packet rate limits, and minimum bandwidth on a congested uplink.
+// Packet rate limits, and minimum bandwidth on a congested uplink. gold is a trunk's subport, and so a patch port of br-int.
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { Lab, waitFor } from "../support/lab.ts";
-import { expectFree, expectLimited, PACKETS, packetRateLimit, sendBurst, sentByQueues } from "./bursts.ts";
+import {
+  BANDWIDTH,
+  bandwidthLimit,
+  expectFree,
+  expectLimited,
+  PACKETS,
+  packetRateLimit,
+  sendBurst,
+  sentByQueues,
+} from "./bursts.ts";
 
-const GUESTS = { gold: "10.0.0.10", hog: "10.0.0.11", idle: "10.0.0.12", flat: "10.0.1.10" };
+const GUESTS = { gold: "10.0.0.10", hog: "10.0.0.11", parent: "10.0.0.12", flat: "10.0.1.10" };
 const OUTSIDE = "10.0.0.1";
 const minimum = (min_kbps: number) => ({ type: "minimum_bandwidth", min_kbps });
 
@@ -20,9 +29,10 @@ const cloudWith = (rules: Partial<Record<keyof typeof GUESTS, object[]>>) => ({
     name,
     network_id: name === "flat" ? "flat" : "vlan",
     fixed_ips: [ip],
-    "binding:host_id": "n1",
+    "binding:host_id": name === "gold" ? undefined : "n1",
     qos_policy_id: name,
   })),
+  trunks: [{ name: "trunk", port_id: "parent", sub_ports: [{ port_id: "gold", segmentation_id: 7 }] }],
 });
 
 let lab: Lab;
@@ -47,6 +57,15 @@ test("a packet rate limit holds in its direction, beside a bandwidth limit", asy
   await expectLimited(received, PACKETS);
 });
 
+test("a subport and its parent each have their own limits", async () => {
+  const limit = (direction: string) => [{ type: "bandwidth_limit", ...bandwidthLimit(direction) }];
+  await lab.apply(cloudWith({ gold: limit("ingress"), parent: limit("egress") }));
+  await Promise.all([
+    ...[path("hog", "gold"), path("parent", "hog")].map((one) => expectLimited(one, BANDWIDTH)),
+    ...[path("gold", "hog"), path("hog", "parent")].map((one) => expectFree(one, BANDWIDTH)),
+  ]);
+});
+
 /** The share of 1.25 Mbit/s from gold that gets through the uplink's 2, while hog sends 8. */
 async function shareOfGold(): Promise<number> {
   const [, { received }] = await Promise.all([
@@ -58,7 +77,7 @@ async function shareOfGold(): Promise<number> {
 
 test("a minimum bandwidth keeps a guest's traffic flowing beside one that floods the uplink", async () => {
   for (const guest of ["gold", "hog"]) expect(await lab.on(guest).ping(OUTSIDE)).toBe(true);
-  await lab.apply(cloudWith({ idle: [minimum(100)] }));
+  await lab.apply(cloudWith({ parent: [minimum(100)] }));
   await waitFor(async () => (await shareOfGold()) < 0.6, "gold to lose to the flood", 60);
 
   await lab.apply(cloudWith({ gold: [minimum(1600)] }));
@@ -71,7 +90,7 @@ test("queues follow the file, are put back, and go with the last guarantee", asy
   const n1 = lab.on("n1");
   const rows = async () =>
     (await n1.sh("ovs-vsctl --columns=_uuid list QoS -- --columns=_uuid list Queue")).match(/_uuid/g);
-  await lab.apply(cloudWith({ flat: [minimum(500)], idle: [minimum(500)] }));
+  await lab.apply(cloudWith({ flat: [minimum(500)], parent: [minimum(500)] }));
   expect(await rows()).toHaveLength(3);
   await n1.run("ovs-vsctl clear Port eth-ex qos");
   expect((await n1.tryNucleon("status")).status).toBe(3);

@@ -76,7 +76,8 @@ test("nothing stays of either side's QoS, and the limits hold throughout", async
 
   await cloud.stopAgents("n1");
   await cloud.startAgents("n1", "neutron");
-  await cloud.pythonSyncedOn("n1", "openvswitch", "l3");
+  // Without act_police, Neutron's L3 agent never finishes this router.
+  await cloud.pythonSyncedOn("n1", "openvswitch");
   await waitFor(() => on("n1").nucleon("rpc release"), "the release", 180);
   expect(await rows()).not.toContain("nucleon");
   expect(await rows()).toContain("minimum_bandwidth");
