@@ -54,20 +54,14 @@ const PICKED: [RegExp, string][] = [
   [/fa:16:3e(:[0-9a-f]{2}){3}/g, "(mac)"],
   [/(?<="(?:|fixed_|floating_)ip_address":"\d+\.\d+\.\d+\.)1\d\d(?=")/g, "(pool)"],
   [/(?<="ip_address":"fd00:[\d:]+:)1[0-9a-f]{2}(?=")/g, "(pool)"],
+  [/(?<="(?:hostname|fqdn)":"host-\d+-\d+-\d+-)1\d\d(?=[."])/g, "(pool)"],
+  [/(?<="(?:hostname|fqdn)":"host-fd00-[\d-]+-)1[0-9a-f]{2}(?=[."])/g, "(pool)"],
   [/(?<="provider:segmentation_id":)(1\d\d|[1-3]\d{3})(?=\D)/g, '"(range)"'],
   [/https?:\/\/[^/"]+/g, "(origin)"],
 ];
 
 /** Fields that are not compared; docs/server-api.md says why. */
-const IGNORED = [
-  "dns_name",
-  "dns_domain",
-  "dns_assignment",
-  "message",
-  "detail",
-  "revision_number",
-  "standard_attr_id",
-];
+const IGNORED = ["message", "detail", "revision_number", "standard_attr_id"];
 
 function canonical(value: unknown, keepsOrder: boolean, depth = 0): unknown {
   if (Array.isArray(value)) {

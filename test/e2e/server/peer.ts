@@ -19,6 +19,7 @@ const QUOTAS = {
 
 /** What the harness gives neutron-server, for ours. */
 export const SAME_OPTIONS = {
+  dns_domain: "cloud.test.",
   "ml2.type_drivers": "vxlan,vlan,flat",
   "ml2_type_vxlan.vni_ranges": "1001:3000",
   "ml2_type_vlan.network_vlan_ranges": "physnet1:100:199,rack1,rack2",
@@ -31,8 +32,10 @@ export function startNeutron(lab: Lab): Promise<Neutron> {
   return Neutron.start(lab, "ctl", {
     DEFAULT: {
       service_plugins: "router,segments,metering,qos,port_forwarding,conntrack_helper,ndp_proxy,trunk",
+      dns_domain: SAME_OPTIONS.dns_domain,
       api_paste_config: lab.file("api-paste.ini", paste.replace(" fake_project_id ", " keystonecontext ")),
     },
+    ml2: { extension_drivers: "port_security,qos,dns" },
     ml2_type_vlan: { network_vlan_ranges: SAME_OPTIONS["ml2_type_vlan.network_vlan_ranges"] },
     quotas: QUOTAS,
   });
