@@ -1,6 +1,7 @@
 import { agents } from "./agent-steps.ts";
 import { networks, ports, subnets } from "./core-steps.ts";
 import { portForwardings } from "./forwarding-steps.ts";
+import { qos } from "./qos-steps.ts";
 import { conntrackHelpers, ndpProxies } from "./router-extension-steps.ts";
 import { segments } from "./segment-steps.ts";
 import { meteringAndQos, projects, routers, securityGroups } from "./service-steps.ts";
@@ -15,6 +16,7 @@ export const STEPS = [
   meteringAndQos,
   projects,
   portForwardings,
+  qos,
   conntrackHelpers,
   ndpProxies,
   agents,
