@@ -111,12 +111,14 @@ export class OvsAgent implements Agent {
     });
     this.endpoints = [
       broadcast(host, "port-update", {
-        port_update: on({ port: z.object({ id: f.id, security_groups: listOf(f.id) }) }, ({ port }) => {
-          this.refresh([port.id]);
-          shared.migrations?.refresh([port.id]);
-          // Refetch its groups' members, since no other notification tells of changed address pairs.
-          this.groups.membersChanged(port.security_groups);
-        }),
+        port_update: on({ port: z.object({ id: f.id, security_groups: listOf(f.id) }) }, ({ port }) =>
+          this.trunkStatus.afterBinding(port.id, () => {
+            this.refresh([port.id]);
+            shared.migrations?.refresh([port.id]);
+            // Refetch its groups' members, since no other notification tells of changed address pairs.
+            this.groups.membersChanged(port.security_groups);
+          }),
+        ),
       }),
       broadcast(host, "port-delete", {
         port_delete: on({ port_id: f.id }, ({ port_id }) => this.forget(port_id)),
@@ -133,7 +135,7 @@ export class OvsAgent implements Agent {
         binding_deactivate: on({ port_id: f.id }, ({ port_id }) => this.refresh([port_id])),
       }),
       ...pushEndpoints(context, OBJECTS.Port, portPush, (port, isDeleted) => {
-        this.groups.portPushed(port, isDeleted);
+        this.trunkStatus.afterBinding(port.id, () => this.groups.portPushed(port, isDeleted));
         if (isDeleted) this.forget(port.id);
         else {
           shared.migrations?.pushed(port);

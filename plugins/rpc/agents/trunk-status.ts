@@ -31,6 +31,8 @@ export class TrunkStatus {
   private readonly busy = new Set<string>();
   /** The subports whose own report waits for that. */
   private readonly waiting = new Set<string>();
+  /** By parent, what waits while its subports are being bound. */
+  private readonly postponed = new Map<string, (() => void)[]>();
   private readonly queue: WorkQueue;
 
   constructor(
@@ -93,11 +95,28 @@ export class TrunkStatus {
     return news === this.trunks.statusOf(parent) ? undefined : news;
   }
 
+  /**
+   * Runs `work` now, or for a subport whose trunk is being bound, after that. Each binding is announced, and the calls
+   * that this causes then go in one batch and do not slow the server down.
+   */
+  afterBinding(portId: string, work: () => void): void {
+    const later = this.postponed.get(this.trunks.parentOf(portId) ?? "");
+    if (later) later.push(work);
+    else work();
+  }
+
   private async settle(parent: string): Promise<void> {
-    // From the end: Neutron 26 binds them from the start, once the parent is up.
-    for (let due = this.unboundOf(parent); due.length > 0; due = this.unboundOf(parent))
-      await this.bind(parent, due.slice(-BINDINGS_PER_CALL));
-    await this.report(parent);
+    const later: (() => void)[] = [];
+    this.postponed.set(parent, later);
+    try {
+      // From the end: Neutron 26 binds them from the start, once the parent is up.
+      for (let due = this.unboundOf(parent); due.length > 0; due = this.unboundOf(parent))
+        await this.bind(parent, due.slice(-BINDINGS_PER_CALL));
+      await this.report(parent);
+    } finally {
+      this.postponed.delete(parent);
+      for (const work of later) work();
+    }
     this.busy.delete(parent);
     this.context.changed();
   }

@@ -154,6 +154,24 @@ test("subports that a migration's destination has taken come back if it is given
   expect(await settle()).toEqual({ carried: {}, told: ["down a"] });
 });
 
+test("the announcements of bindings are followed up in one batch, after the trunk's report", async () => {
+  const { table, settle, send, calls } = await start({ a: 7, b: 8, c: 9 });
+  const bind = table.update_subport_bindings;
+  table.update_subport_bindings = async (args) => {
+    for (const { port_id: id } of args.subports) {
+      await send("q-agent-notifier-port-update", "port_update", { port: { id, security_groups: ["group"] } });
+      await Bun.sleep(5);
+    }
+    return bind(args);
+  };
+  calls.length = 0;
+  await settle();
+  expect(calls.filter((name) => /^security_group|trunk_status/.test(name))).toEqual([
+    "update_trunk_status",
+    "security_group_info_for_devices",
+  ]);
+});
+
 test("the pushes of a subport's binding cost no call", async () => {
   const { server, first, pass, pushPort, calls } = await start({ a: 7 });
   calls.length = 0;
