@@ -1,5 +1,5 @@
 // Conntrack helpers and NDP proxies. One lab serves both, and its router changes from test to test.
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { Controller } from "../ansible/controller.ts";
 import { activeOn } from "../ha/cloud.ts";
 import { ROUTINGS, type Routing } from "../port-forwarding/cloud.ts";
@@ -9,8 +9,8 @@ import { byActiveFtp, byTftp, serveFiles } from "./transfers.ts";
 
 let lab: Lab;
 const on = (name: string) => lab.on(name);
-/** For a shell. */
-const ROUTER_NETNS = "$(ip netns list | grep -o '^qrouter-[^ ]*')";
+/** The namespace that has the gateway, for a shell. */
+const ROUTER_NETNS = "$(ip netns list | grep -Eo '^(qrouter|snat)-[^ ]*' | sort | tail -1)";
 const EXTENDED = { enable_ndp_proxy: true, conntrack_helpers: [FTP, TFTP] };
 const extended = (routing: Routing, more = {}) => scopedCloud(routing, { ...EXTENDED, ...more }, [publish("web2")]);
 
@@ -116,10 +116,14 @@ describe("by commands", () => {
   });
 });
 
-test("only the active copy of an HA router answers, before a failover and after", async () => {
-  const cloud = extended("central", { ha: true, host: "n1" });
+test.each(ROUTINGS)("only the active copy of a %s HA router answers, before a failover and after", async (routing) => {
+  const cloud = extended(routing, { ha: true, host: "n1" });
   cloud.hosts[1].roles = ["l3"];
   await lab.apply(cloud, "--yes");
+  onTestFinished(async () => {
+    await lab.apply({ ...cloud, routers: [], floatingips: [], ndp_proxies: [] }, "--yes");
+    await on("n1").nucleon("host undrain");
+  });
   await activeOn(lab, "n1");
   const advertisementsOf = async (name: string) =>
     Number(
