@@ -2,7 +2,6 @@ import { derived, type Router } from "nucleon/internal";
 import type { KnownFloatingIp } from "../../wire/routers.ts";
 import { type Draft, forEach } from "./draft.ts";
 import { isLocal } from "./plugged.ts";
-import { referencesOf } from "./referenced.ts";
 import { routerOf } from "./routers.ts";
 import { fault, type Row, resourceRow } from "./rows.ts";
 import { portOf } from "./targets.ts";
@@ -19,10 +18,7 @@ function* floatingIpRows(draft: Draft, router: Router, floating: KnownFloatingIp
   }
   if (reason) return yield* fault("floatingips", fip.id, `it passes nothing: ${reason}`);
   if (withSnat && port) yield { kind: "noExternal", id: port["binding:host_id"] };
-  const rows: Row[] = [];
-  const references = referencesOf(draft, "floatingips", fip, rows);
-  yield resourceRow("floatingips", { ...fip, ...references, port_id: port?.id ?? null });
-  yield* rows;
+  yield resourceRow("floatingips", { ...fip, port_id: port?.id ?? null });
 }
 
 const routerIds = derived((draft: Draft) => draft.all("router").map(({ id }) => id));
