@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { nodeOptions } from "../server/example.ts";
 import { type Client, LabServer, set } from "../server/server.ts";
 import { type Background, Lab, type Machine, waitFor } from "../support/lab.ts";
+import { joinGroup, sendToGroup } from "../support/multicast.ts";
 import { Broker } from "../support/neutron.ts";
 import { firstEcho, guestLinks, linkIn } from "./cloud.ts";
 
@@ -18,8 +19,18 @@ const seen = async ({ id }) => (await server.admin.list(`ports?id=${id}`))[0];
 const addPort = (name: string) => member.create("ports", { name, network_id });
 const ipOf = ({ fixed_ips }) => fixed_ips[0].ip_address;
 
-async function startAgent(): Promise<void> {
-  agent = n2.spawn(["nucleon", "rpc", "listen", "--json", "--agents", "ovs", ...nodeOptions(lab, "n2"), ...shared]);
+async function startAgent(...flags: string[]): Promise<void> {
+  agent = n2.spawn([
+    "nucleon",
+    "rpc",
+    "listen",
+    "--json",
+    "--agents",
+    "ovs",
+    ...nodeOptions(lab, "n2"),
+    ...shared,
+    ...flags,
+  ]);
   await agent.waitForOutput('"event":"ready"');
 }
 
@@ -133,4 +144,42 @@ test("a member's trunk is carried by the node that has its parent, whoever plugs
   await n1.nucleon("port detach parent");
   await reaches("DOWN", "DOWN");
   await waitFor(async () => !(await n1.run("ovs-vsctl show")).match(/tbr-|[st]pi-/), "the trunk's bridge to go");
+});
+
+test("a migrating port is attached on its destination too, takes its traffic there, and stays when the source detaches", async () => {
+  const [mover] = [await addPort("mover"), await addPort("caller")];
+  for (const node of lab.nodes) await node.sh("ip netns add mover; ip netns add caller");
+  for (const name of ["mover", "caller"]) await n1.nucleon(`port attach ${name} --netns ${name}`);
+  const isReached = () => n1.ping(ipOf(mover), { netns: "caller" });
+  expect(await isReached()).toBe(true);
+  expect((await n2.tryNucleon("port attach mover --netns mover")).error.code).toBe("in-use");
+
+  await server.admin.update("ports", mover.id, { "binding:profile": { migrating_to: "n2" } });
+  await n2.nucleon("port attach mover --netns mover");
+  await n1.run("ip -n mover address flush eth0");
+  expect(await isReached()).toBe(true);
+  expect(await seen(mover)).toMatchObject({ "binding:host_id": "n1" });
+
+  await n1.nucleon("port detach mover");
+  await waitFor(async () => (await seen(mover)).status === "ACTIVE", "the destination's report");
+  expect(await seen(mover)).toMatchObject({ "binding:host_id": "n2", "binding:profile": {} });
+  expect(await isReached()).toBe(true);
+});
+
+test("an agent snoops IGMP", async () => {
+  const [sender] = [await addPort("sender"), await addPort("viewer"), await addPort("idler")];
+  await agent.stop();
+  await startAgent("--set", "ovs.igmp_snooping_enable=true");
+  const [from, viewer, idler] = await Array.fromAsync(["sender", "viewer", "idler"], async (name) => {
+    const [port] = await server.admin.list(`ports?name=${name}`);
+    const host = port.id === sender.id ? "n1" : "n2";
+    await server.admin.update("ports", port.id, { "binding:host_id": host });
+    const guest = await lab.plug(name, host, { portId: port.id, mac: port.mac_address, ip: `${ipOf(port)}/24` });
+    await waitFor(async () => (await seen(port)).status === "ACTIVE", `${name} to be wired`);
+    return guest;
+  });
+  await joinGroup(viewer, "239.1.1.1");
+  const reached = (group: string) => sendToGroup(from, group, 5000, [viewer, idler]);
+  await expect.poll(() => reached("224.0.0.251"), { timeout: 30_000 }).toEqual(["viewer", "idler"]);
+  await expect.poll(() => reached("239.1.1.1"), { timeout: 30_000 }).toEqual(["viewer"]);
 });
