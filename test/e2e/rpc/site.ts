@@ -98,7 +98,7 @@ export class Site extends TestCloud {
     for (const [node, { stdout, stderr }] of Object.entries(this.daemon))
       console.error(`${node}:\n${stdout.replace(/,"changes".*/g, "").slice(-3000)}${stderr}`);
     for (const [name, { stdout, stderr }] of [...this.python, ["neutron-server", this.neutron.server] as const]) {
-      const errors = (stdout + stderr).match(/^.* (ERROR|WARNING) .*$/gm) ?? [];
+      const errors = (stdout + stderr).match(/^.* ERROR .*$/gm) ?? [];
       if (errors.length > 0) console.error(`${name}:\n${errors.join("\n").slice(-2000)}`);
     }
   }
