@@ -74,6 +74,13 @@ const portSettings = async (dice: Dice) => ({
   qos_policy_id: dice.maybe(null, await dice.id("qos/policies")),
 });
 
+const poolSettings = async (dice: Dice) => ({
+  address_scope_id: dice.maybe(null, await dice.id("address-scopes")),
+  max_prefixlen: dice.maybe(24, 28, 64),
+  is_default: dice.maybe(true, false),
+  default_quota: dice.maybe(0, 64),
+});
+
 const gateway = async (dice: Dice) => ({ network_id: await dice.id(EXTERNAL), enable_snat: dice.maybe(false) });
 
 const forwarding = async (dice: Dice) => {
@@ -144,6 +151,42 @@ const REQUESTS: Record<string, [number, (dice: Dice) => Promise<Request>]> = {
         { network_id: await dice.id("networks"), cidr, ip_version: isV6 ? 6 : 4, ...modes, ...subnetSettings(dice) },
       ];
     },
+  ],
+  "add scope": [1, async (dice) => ["POST", "address-scopes", "address_scope", { ip_version: dice.of([4, 4, 6]) }]],
+  "add pool": [
+    2,
+    async (dice) => [
+      "POST",
+      "subnetpools",
+      "subnetpool",
+      { name: "pool", prefixes: [dice.of(CIDRS)], ...(await poolSettings(dice)) },
+    ],
+  ],
+  "change pool": [
+    2,
+    async (dice) => ["PUT", `subnetpools/${await dice.id("subnetpools")}`, "subnetpool", await poolSettings(dice)],
+  ],
+  "allocate subnet": [
+    3,
+    async (dice) => {
+      const { id: subnetpool_id, ip_version } = (await dice.one("subnetpools")) ?? {};
+      const prefixlen = ip_version === 4 ? dice.of([24, 26, 29]) : 64;
+      return [
+        "POST",
+        "subnets",
+        "subnet",
+        { network_id: await dice.id("networks"), subnetpool_id, ip_version, prefixlen },
+      ];
+    },
+  ],
+  "onboard subnets": [
+    1,
+    async (dice) => [
+      "PUT",
+      `subnetpools/${await dice.id("subnetpools")}/onboard_network_subnets`,
+      "",
+      { network_id: await dice.id("networks") },
+    ],
   ],
   "change subnet": [2, async (dice) => ["PUT", `subnets/${await dice.id("subnets")}`, "subnet", subnetSettings(dice)]],
   "add port": [
