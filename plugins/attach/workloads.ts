@@ -21,6 +21,7 @@ import {
   vifNames,
   type Workload,
 } from "nucleon/internal";
+import { SUBPORT_OWNER } from "../trunk/index.ts";
 import { type FoundPort, foreignDevice } from "./ports.ts";
 
 export interface Wish {
@@ -97,6 +98,12 @@ export async function attachmentFor(
       "--ifname",
       `${quote(wish.ifname)} is not an interface's name`,
       "Use up to 15 letters, digits, dots and dashes.",
+    );
+  if (port.device_owner === SUBPORT_OWNER)
+    throw new NucleonError(
+      "in-use",
+      `${label} is a subport`,
+      "Attach its trunk's parent, and make a VLAN device on that.",
     );
   const foreign = foreignDevice(node, port);
   if (foreign)

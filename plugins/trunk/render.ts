@@ -49,6 +49,8 @@ const joinGuest = part(function* (node, frontBridge: string, parent: FrontGuest)
   const carried = trunk && carriesTrunks(node) ? subPortsOf(node, trunk) : [];
   yield guestPatch(node, { role: "parent", portId: parent.portId, frontBridge, vlan: UNTAGGED });
   yield* subPortPatches(node, carried, frontBridge);
+  // os-vif's isolate_vif may have made it an access port of the dead VLAN.
+  if (parent.device.tag !== undefined) yield { ...guestFields(parent.device), portColumns: { vlan_mode: "trunk" } };
   if (!trunk) return;
   // Neutron's agent finds what to remove by these, once the guest has gone.
   const subport_ids = JSON.stringify(carried.map(({ port_id }) => port_id).sort());
@@ -76,7 +78,7 @@ function* joinGuests(node: Node, bridges: readonly string[]): Iterable<HostObjec
     // Any other guest would share the parent's VLANs, past all filters.
     for (const device of nicsOn(node, bridge).filter(({ name }) => name !== parent?.device.name)) {
       node.warn(`${device.name} on ${bridge} passes nothing: it is not the one interface of a trunk's parent`);
-      yield { ...guestFields(device), tag: DEAD_VLAN };
+      yield { ...guestFields(device), portColumns: { vlan_mode: "trunk", trunks: [DEAD_VLAN] } };
     }
   }
 }

@@ -41,7 +41,7 @@ export interface SwitchPortObject {
   /** Further columns of the Interface table. */
   columns?: Record<string, string | number>;
   /** Further columns of the Port table. */
-  portColumns?: Record<string, string>;
+  portColumns?: Record<string, string | number[]>;
   /** The NICs of a bond, whose name must be `bondNameOf` its bridge. No flow can name a bond: only NORMAL uses it. */
   members?: readonly string[];
   /** As for a bridge. */

@@ -113,11 +113,24 @@ test("a second guest on a trunk's bridge is shut, whether or not its port is kno
     ["other", "stranger"].map((name) => expect.stringContaining(`${name} on ${BRIDGE} passes nothing`)),
   );
   expect(namesOn(node, "br-int")).toEqual(["spi-sub1", "tpi-vm"]);
-  expect(["vm", "other", "stranger"].map((name) => portsOf(node, BRIDGE)[name][0].tag)).toEqual([
+  expect(["vm", "other", "stranger"].map((name) => portsOf(node, BRIDGE)[name][0].trunks)).toEqual([
     undefined,
     "4095",
     "4095",
   ]);
+});
+
+test("a parent that os-vif has isolated is made a trunk port", async () => {
+  const node = pluggedNode();
+  node.host.retag("vm", 4095);
+  await node.apply(cloud(1));
+  expect([portsOf(node, BRIDGE).vm[0].vlan_mode, await node.drift()]).toEqual(["trunk", []]);
+});
+
+test("a bridge of another datapath is not joined", async () => {
+  const node = pluggedNode();
+  const { warnings } = await node.apply(cloud(1, { ovs: { datapath_type: "netdev" } }));
+  expect([warnings, namesOn(node, "br-int")]).toEqual([[expect.stringContaining("its datapath_type is system")], []]);
 });
 
 test("our bridge is there before its guest, outlasts its trunk for that guest, and goes with it", async () => {
