@@ -82,7 +82,7 @@ export const segments = resource({
 
   compute:
     async () =>
-    ({ name, description }) => ({ name: name || null, description: description || null }),
+    ({ name }) => ({ name: name || null }),
 
   async create(context, values, base) {
     const { db } = context;

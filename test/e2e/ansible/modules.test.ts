@@ -28,6 +28,7 @@ const BUILD = {
   dvr: { dvr: { mac: "fa:16:3f:00:00:11", peer_mac: ["fa:16:3f:00:00:12"] } },
   web: { network: { name: "web", type: "vxlan", segment: 100, cidr: "10.0.1.0/24", mtu: 1400 } },
   public: { network: "name=public type=flat physnet=physnet1 external=yes cidr=203.0.113.0/24 dhcp=no" },
+  segment: { segment: { name: "rack2", network: "public", physnet: "rack2", segment: 102 } },
   subnet: { subnet: { name: "more", network: "web", cidr: "10.0.9.0/24" } },
   scope: { address_scope: { name: "campus", ip_version: 6 } },
   pool: { subnetpool: { name: "campus-v6", prefix: ["2001:db8::/48"], address_scope: "campus" } },

@@ -22,8 +22,8 @@ export const SAME_OPTIONS = {
   dns_domain: "cloud.test.",
   "ml2.type_drivers": "vxlan,vlan,flat",
   "ml2_type_vxlan.vni_ranges": "1001:3000",
-  "ml2_type_vlan.network_vlan_ranges": "physnet1:100:199,rack1,rack2",
-  "ml2_type_flat.flat_networks": "physnet1",
+  "ml2_type_vlan.network_vlan_ranges": "physnet1:100:199",
+  "ml2_type_flat.flat_networks": "physnet1,rack1,rack2,rack3",
 };
 
 /** With no Keystone at hand, Neutron is set up to believe the headers that Keystone's middleware would add. */
@@ -36,7 +36,7 @@ export function startNeutron(lab: Lab): Promise<Neutron> {
       api_paste_config: lab.file("api-paste.ini", paste.replace(" fake_project_id ", " keystonecontext ")),
     },
     ml2: { extension_drivers: "port_security,qos,dns" },
-    ml2_type_vlan: { network_vlan_ranges: SAME_OPTIONS["ml2_type_vlan.network_vlan_ranges"] },
+    ml2_type_flat: { flat_networks: SAME_OPTIONS["ml2_type_flat.flat_networks"] },
     quotas: QUOTAS,
   });
 }
