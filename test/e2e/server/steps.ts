@@ -3,6 +3,7 @@ import { networks, ports, subnets } from "./core-steps.ts";
 import { portForwardings } from "./forwarding-steps.ts";
 import { qos } from "./qos-steps.ts";
 import { conntrackHelpers, ndpProxies } from "./router-extension-steps.ts";
+import { addressScopes } from "./scope-steps.ts";
 import { segments } from "./segment-steps.ts";
 import { meteringAndQos, projects, routers, securityGroups } from "./service-steps.ts";
 import { trunks } from "./trunk-steps.ts";
@@ -19,6 +20,7 @@ export const STEPS = [
   qos,
   conntrackHelpers,
   ndpProxies,
+  addressScopes,
   agents,
   segments,
   trunks,
