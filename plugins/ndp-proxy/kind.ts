@@ -13,8 +13,8 @@ export const ndpProxyKind = {
     ),
   ),
   references: {
-    router_id: { to: "routers", onDelete: "cascade" },
     port_id: { to: "ports", onDelete: "cascade" },
+    router_id: { to: "routers", onDelete: "cascade" },
   },
   seed: ({ router_id, ip_address }) => `${router_id}/${ip_address}`,
   title: ({ ip_address = "" }) => ip_address,

@@ -12,7 +12,6 @@ import {
   type Router,
   type RuleSetId,
   sysctls,
-  unique,
   Wrap,
 } from "nucleon/internal";
 import { scopeOfPort } from "../address-scopes/index.ts";
@@ -57,7 +56,7 @@ function* answering(set: RuleSetId, router: Router, device: string, published: s
 
 const proxiesIn = inEachNamespace(function* (node: Node, { router, netns }: NamespaceInstance) {
   const owner = labelOf("routers", router);
-  const published = unique(node.where("ndp_proxies", "router_id", router.id).map(({ ip_address }) => ip_address));
+  const published = node.where("ndp_proxies", "router_id", router.id).map(({ ip_address }) => ip_address);
   if (!router.enable_ndp_proxy) {
     if (published.length > 0) node.warn(`the NDP proxies of ${owner} do nothing until it has enable_ndp_proxy`);
     return;

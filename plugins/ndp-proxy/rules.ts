@@ -62,6 +62,11 @@ export function* proxyFaults(proxy: NdpProxy, cloud: CloudReader): Iterable<Faul
   const others = cloud.where("ndp_proxies", "router_id", proxy.router_id).filter(({ id }) => id !== proxy.id);
   const tooMany = `has more NDP proxies than the limit of ${MOST_PROXIES}`;
   yield* limitFaults(["router_id"], others.length + 1, MOST_PROXIES, tooMany, "Route a prefix to the router instead.");
+  const twin = others.find(({ ip_address }) => ip_address && ip_address === proxy.ip_address);
+  if (twin) {
+    const message = `${proxy.ip_address} is already published by ${labelOf("ndp_proxies", twin)}`;
+    yield conflictFault(["port_id"], message, "Keep one of the two.", "NeutronDbObjectDuplicateEntry");
+  }
   const port = cloud.lookup("ports", proxy.port_id);
   const inside = port && interfaceFor(proxy, port, cloud);
   if (!inside) return;
@@ -75,7 +80,7 @@ export function* proxyFaults(proxy: NdpProxy, cloud: CloudReader): Iterable<Faul
   if (inner !== outer)
     yield conflictFault(
       ["port_id"],
-      `${proxy.ip_address} is in ${describeScope(cloud, inner)}, and the external network in ${describeScope(cloud, outer)}`,
+      `nothing is routed from ${describeScope(cloud, outer)} to ${proxy.ip_address} (${describeScope(cloud, inner)})`,
       "Take both subnets from pools of one IPv6 address scope.",
       "AddressScopeConflict",
     );

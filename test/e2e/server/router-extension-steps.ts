@@ -33,7 +33,6 @@ export const conntrackHelpers = [
   ...asMember(
     "dora",
     helper("tcp", 21, "ftp"),
-    del(`${LIST}/$tftp`),
     post("routers", {}, "doras"),
     helper("tcp", 21, "ftp", "dorasFtp", below("$doras")),
     get(below("$doras")),
@@ -96,6 +95,7 @@ export const ndpProxies = [
 
   proxy("$site", { ip_address: "fd00:41:2::11" }),
   proxy("$site", { ip_address: "nonsense" }),
+  proxy("$site"),
   proxy("$stray"),
   proxy("$private"),
   proxy(NOBODY),

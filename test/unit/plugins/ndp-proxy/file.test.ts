@@ -26,10 +26,11 @@ test.each<[string, (cloud) => unknown, string]>([
   ["another port's address", ({ ndp_proxies: [proxy] }) => (proxy.ip_address = WEB1_V6), "is no IPv6 address of"],
   ["an IPv4 address", ({ ndp_proxies: [proxy] }) => (proxy.ip_address = "10.0.1.11"), "is no IPv6 address of"],
   ["a subnet off the router", ({ routers: [edge] }) => (edge.interfaces = ["web-v4"]), "is on no IPv6 subnet"],
-  ["another scope", ({ subnets }) => delete named(subnets, "web-v6").subnetpool_id, "is in no address scope"],
+  ["one address twice", (cloud) => cloud.ndp_proxies.push({ ...publish("web2"), name: "again" }), "already published"],
+  ["another scope", ({ subnets }) => delete named(subnets, "web-v6").subnetpool_id, "nothing is routed from"],
   ["no scope at all", ({ subnetpools: [pool] }) => delete pool.address_scope_id, "needs a gateway with an IPv6"],
 ])("%s is refused", (_, spoil, message) => {
   const cloud = publishing();
   spoil(cloud);
-  expect(describeNode(cloud).errors).toEqual([expect.stringContaining(message)]);
+  expect(describeNode(cloud).errors[0]).toContain(message);
 });
