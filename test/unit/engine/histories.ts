@@ -137,6 +137,8 @@ export const EDITS: Record<string, (cloud, a: number, b: number) => unknown> = {
       .map(({ name }, at) => ({ port_id: name, segmentation_id: 1 + at + (b % 2) }));
     cloud.trunks = parent && a % 4 ? [{ id: "front", port_id: parent.name, sub_ports }] : [];
   },
+  metadata: ({ config }, _, b) =>
+    Object.assign(config, { DEFAULT: { ...config.DEFAULT, metadata_anti_spoofing: b % 4 > 0 } }),
   host: ({ hosts }) => toggle(hosts, { name: "n3", local_ip: "198.51.100.13" }),
   reorder: (cloud, a) => pick([cloud.networks, cloud.ports, cloud.routers, cloud.security_groups], a).reverse(),
 };
