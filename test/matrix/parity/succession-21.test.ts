@@ -1,0 +1,3 @@
+import { successionTests } from "./succession/index.ts";
+
+successionTests(21);
