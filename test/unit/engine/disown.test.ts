@@ -1,14 +1,15 @@
 import { CommandError, emptyModel } from "nucleon/internal";
 import { expect, test } from "vitest";
 import type { FakeNode } from "../support/fake-host/node.ts";
-import { exampleNode } from "./clouds.ts";
+import { example, exampleNode } from "./clouds.ts";
 
 const disown = (node: FakeNode, check = false) => node.change({ disown: emptyModel, check });
 const SUCCESSORS_FLOW = " cookie=0x1, table=0, priority=0 actions=NORMAL";
 
 /** Another agent replaces table 0 of each bridge, and leaves the tables that nothing leads to any more. */
-async function takenOver(): Promise<FakeNode> {
+async function takenOver(cloud?: object): Promise<FakeNode> {
   const node = await exampleNode();
+  if (cloud) await node.apply(cloud);
   for (const bridge of Object.keys(node.host.snapshot().bridges)) {
     const dump = await node.host.output(["ovs-ofctl", "dump-flows", bridge, "table=0"]);
     const deletions = dump.split("\n").map((line) => line.replace(/.* table=0, (\S+) .*/, "delete_strict table=0,$1"));
@@ -55,4 +56,14 @@ test("one that fails keeps the model, and can be run again", async () => {
   expect(node.store.model()).toEqual(model);
   await disown(node);
   expectDisowned(node, before);
+});
+
+test("it removes the bridge and the patch ports of IGMP snooping", async () => {
+  const cloud = example();
+  cloud.config.ovs.igmp_snooping_enable = true;
+  const node = await takenOver(cloud);
+  const isSnooping = () => /br-mcast|mci-/.test(JSON.stringify(node.host.snapshot().bridges));
+  expect(isSnooping()).toBe(true);
+  await disown(node);
+  expect(isSnooping()).toBe(false);
 });
