@@ -14,7 +14,7 @@ import {
   Stage,
 } from "nucleon/internal";
 import { hasFlowRouting } from "../br/index.ts";
-import { pluggedPortsOn } from "../net/index.ts";
+import { pluggedPortsOn, plugsOf } from "../net/index.ts";
 import { INT_ROUTER, VpcInt } from "../vpc/index.ts";
 import { limitedAddressesOf } from "./addresses.ts";
 import { type Entry, entryOfDevice, portQos } from "./limits.ts";
@@ -58,7 +58,7 @@ const servicePortsOn = derived((node: Node, { id }: Network) =>
 const serviceQos = part(function* (node, network: Network, described: Desired) {
   for (const port of servicePortsOn(node, network)) {
     const [device] = described.where(OWN_DEVICES, port.id);
-    const isPlugged = pluggedPortsOn(node, network).some((plugged) => plugged.port === port);
+    const isPlugged = plugsOf(node, port).length > 0;
     if (device?.bridge === node.integrationBridge && !isPlugged)
       yield* limitedPort(node, device.name, port, entryOfDevice(device.name));
     else if (port.device_owner === DeviceOwner.FIP_GATEWAY && hasFlowRouting(node) && node.isLocal(port))

@@ -106,7 +106,9 @@ export const routerOf = derived((draft: Draft, id: string): AssembledRouter => {
   const broken = brokenSubnetsOf(draft, known);
   for (const subnet of broken.internal) rows.push(impliedFault("routers", id, `subnet ${subnet.id} cannot be routed`));
   for (const floating of !info || external_fixed_ips ? known.floatingIps : [])
-    if (!floating.listedUnder || known.wires.some(({ floatingIpsKey }) => floatingIpsKey === floating.listedUnder))
-      floatingIps.set(floating.fip.id, { ...floating, fault: floatingIpFault(floating, known, broken) });
+    if (!floating.listedUnder || known.wires.some(({ floatingIpsKey }) => floatingIpsKey === floating.listedUnder)) {
+      const fip = { ...floating.fip, ...referencesOf(draft, "floatingips", floating.fip, rows) };
+      floatingIps.set(fip.id, { ...floating, fip, fault: floatingIpFault(floating, known, broken) });
+    }
   return { router, floatingIps, rows };
 });
