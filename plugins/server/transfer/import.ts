@@ -225,7 +225,7 @@ class FileImporter implements Importer {
       context,
       this.standard({ ...port, project_id: isNobodys ? "" : (port.project_id ?? parent.project_id) }),
       {
-        ...pick(port, "name", "network_id", "mac_address", "fixed_ips", "admin_state_up", "device_owner"),
+        ...pick(port, "name", "network_id", "mac_address", "fixed_ips", "admin_state_up", "device_owner", "dns_name"),
         ...(await this.pluginValues("ports", port)),
         device_id: isDhcp ? RESERVED_DHCP_PORT : port.device_id,
       },

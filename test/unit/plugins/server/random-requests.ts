@@ -70,6 +70,7 @@ const portSettings = async (dice: Dice) => ({
   fixed_ips: dice.maybe([], [{ ip_address: dice.of(ADDRESSES) }], [{ subnet_id: await dice.id("subnets") }]),
   port_security_enabled: dice.maybe(true, false),
   security_groups: dice.maybe([], [await dice.id("security-groups"), await dice.id("security-groups")]),
+  dns_name: dice.maybe("", "www", "www.site.test."),
   allowed_address_pairs: dice.maybe([], [{ ip_address: dice.of(CIDRS) }]),
   qos_policy_id: dice.maybe(null, await dice.id("qos/policies")),
 });
@@ -118,6 +119,7 @@ const REQUESTS: Record<string, [number, (dice: Dice) => Promise<Request>]> = {
       "networks",
       "network",
       {
+        dns_domain: dice.maybe("", "site.test."),
         mtu: dice.maybe(1200, 1400, 1500),
         "router:external": dice.maybe(true),
         "provider:network_type": dice.maybe("vlan", "vxlan", "local"),
