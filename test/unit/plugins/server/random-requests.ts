@@ -82,7 +82,11 @@ const poolSettings = async (dice: Dice) => ({
   default_quota: dice.maybe(0, 64),
 });
 
-const gateway = async (dice: Dice) => ({ network_id: await dice.id(EXTERNAL), enable_snat: dice.maybe(false) });
+const gateway = async (dice: Dice) => ({
+  network_id: await dice.id(EXTERNAL),
+  enable_snat: dice.maybe(false),
+  qos_policy_id: dice.maybe(null, await dice.id("qos/policies"), await dice.id("qos/policies")),
+});
 
 const forwarding = async (dice: Dice) => {
   const port = await dice.one(GUEST);
@@ -359,6 +363,27 @@ const REQUESTS: Record<string, [number, (dice: Dice) => Promise<Request>]> = {
       `qos/policies/${await dice.id("qos/policies")}/bandwidth_limit_rules`,
       "bandwidth_limit_rule",
       { max_kbps: dice.of([0, 1000]), max_burst_kbps: dice.of([0, 1, 100]), direction: dice.maybe("ingress") },
+    ],
+  ],
+  "add rate": [
+    2,
+    async (dice) => {
+      const [type, rate] = dice.of([
+        ["packet_rate_limit", "max_kpps"],
+        ["minimum_bandwidth", "min_kbps"],
+        ["minimum_packet_rate", "min_kpps"],
+      ]);
+      const rule = { [rate]: dice.of([0, 10, 2000]), direction: dice.maybe("ingress", "any") };
+      return ["POST", `qos/policies/${await dice.id("qos/policies")}/${type}_rules`, `${type}_rule`, rule];
+    },
+  ],
+  "limit floating IP": [
+    1,
+    async (dice) => [
+      "PUT",
+      `floatingips/${await dice.id("floatingips")}`,
+      "floatingip",
+      { qos_policy_id: (await dice.id("qos/policies")) ?? null },
     ],
   ],
   "add label": [1, async () => ["POST", "metering/metering-labels", "metering_label", {}]],
