@@ -10,14 +10,8 @@ import {
   type RuleSetId,
   Wrap,
 } from "nucleon/internal";
-import {
-  floatingDevice,
-  floatingIpsOf,
-  inEachNamespace,
-  type NamespaceInstance,
-  placeOfFloatingIp,
-  routerNamespaces,
-} from "../l3/index.ts";
+import { localFloatingIpsOf } from "../dvr/index.ts";
+import { floatingDevice, inEachNamespace, type NamespaceInstance, routerNamespaces } from "../l3/index.ts";
 import { kernelHelperOf } from "./catalogue.ts";
 import type { ConntrackHelper } from "./resources.ts";
 
@@ -27,7 +21,7 @@ const JUMP = `-j $${CHAIN}`;
 /** The jumps to the helpers. A distributed router's copy sees both directions only of its own node's floating IPs. */
 function jumpsOf(node: Node, { router, role }: NamespaceInstance, family: Family): string[] {
   if (role !== "local") return [JUMP];
-  const here = floatingIpsOf(node, router).filter((fip) => placeOfFloatingIp(node, fip) === "here");
+  const here = localFloatingIpsOf(node, router);
   if (family === 6 || here.length === 0) return [];
   const outbound = here.map(({ fixed_ip_address }) => `-s ${fixed_ip_address}/32 ${JUMP}`);
   return [`-i ${floatingDevice(router)} ${JUMP}`, ...outbound];

@@ -9,7 +9,7 @@ import { interfaceFlows } from "./interface-flows.ts";
 import { peerMacsOption } from "./macs.ts";
 import { renderRouters } from "./routers.ts";
 
-export { fipNamespaceName, foreignRouters } from "./floating.ts";
+export { fipNamespaceName, foreignRouters, localFloatingIpsOf } from "./floating.ts";
 export { dvrMacOf, peerMacsOf, peerMacsOption } from "./macs.ts";
 export { networkPathOf } from "./network-path.ts";
 

@@ -84,6 +84,35 @@ export const EDITS: Record<string, (cloud, a: number, b: number) => unknown> = {
     cloud.port_forwardings = [{ ...forwarding, internal_port_id: fip.port_id, internal_port: 22 }];
     return Object.assign(fip, { port_id: null, fixed_ip_address: null });
   },
+  // These helpers need no module that a machine might have to load.
+  helpers: ({ routers }, a, b) =>
+    Object.assign(pick(routers, a) ?? {}, {
+      conntrack_helpers: [
+        { protocol: "tcp", port: 6566, helper: "sane" },
+        { protocol: "udp", port: 161, helper: "snmp" },
+      ].slice(b % 3),
+    }),
+  published: (cloud, a, b) => {
+    const name = "published";
+    const [link, inside] = [`${name}-link`, `${name}-inside`];
+    const distributed = cloud.config.agent.enable_distributed_routing ?? false;
+    if (!cloud.routers.some((router) => router.name === name)) {
+      cloud.address_scopes = [...(cloud.address_scopes ?? []), { name, ip_version: 6 }];
+      cloud.subnetpools = [
+        ...(cloud.subnetpools ?? []),
+        { name, prefixes: ["2001:db8:e::/48"], address_scope_id: name },
+      ];
+      for (const [at, network] of [link, inside].entries()) {
+        const cidr = `2001:db8:e:${at + 1}::/64`;
+        cloud.networks.push({ name: network, "provider:network_type": "vxlan", "router:external": network === link });
+        cloud.subnets.push({ name: network, network_id: network, cidr, subnetpool_id: name, enable_dhcp: false });
+      }
+      cloud.ports.push({ name, network_id: inside, "binding:host_id": "n1" });
+      cloud.routers.push({ name, distributed, interfaces: [inside], external_gateway_info: { network_id: link } });
+    }
+    cloud.routers.find((router) => router.name === name).enable_ndp_proxy = b % 4 > 0;
+    cloud.ndp_proxies = a % 3 ? [{ router_id: name, port_id: name }] : [];
+  },
   metering: (cloud, _, b) => {
     cloud.metering_labels =
       b % 3
