@@ -66,6 +66,18 @@ export const EDITS: Record<string, (cloud, a: number, b: number) => unknown> = {
     }),
   policy: ({ ports, networks }, a, b) =>
     Object.assign(pick([...ports, ...networks], a), { qos_policy_id: pick([null, "slow", "marked"], b) }),
+  rates: ({ qos_policies }, a, b) =>
+    Object.assign(pick(qos_policies, a), {
+      rules: [
+        { type: "packet_rate_limit", direction: pick(["egress", "ingress"], b), max_kpps: 100 + (b % 3) },
+        { type: "bandwidth_limit", direction: pick(["egress", "ingress"], a), max_kbps: 90_000 },
+        { type: "minimum_bandwidth", min_kbps: 1000 * (b % 3) },
+      ],
+    }),
+  limited: ({ floatingips, routers }, a, b) =>
+    Object.assign(pick([...floatingips, ...routers.flatMap((one) => one.external_gateway_info ?? [])], a) ?? {}, {
+      qos_policy_id: pick([null, "slow", "slow"], b),
+    }),
   tenant: (cloud, a, b) => {
     const name = `tenant${a % 2}`;
     const gateway = b % 2 ? { network_id: "public", external_fixed_ips: [`203.0.113.${50 + (a % 2)}`] } : null;
