@@ -136,7 +136,7 @@ async function checkSegmentOf(
 }
 
 const subnetHooks: ResourceHooks<"subnets"> = {
-  attributes: { segment_id: mutable(field.orNullOrAbsent(uuid), { admin: "see" }) },
+  attributes: { segment_id: mutable(field.orNull(uuid), { admin: "see" }) },
   defaults: { segment_id: null },
 
   /** The routes to the other segments are not stored, so they follow those subnets, and the gateway. */
