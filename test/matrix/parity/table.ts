@@ -17,7 +17,11 @@ export function runTable(release: Release, agents: Agents): void {
 
   for (const { name, alone, run } of scenarios.toSorted((a, b) => Number(!!a.alone) - Number(!!b.alone)))
     test(name, { concurrent: !alone }, ({ onTestFailed }) => {
-      onTestFailed(() => cloud.printLogs());
+      // The report comes only after the last scenario, which is minutes away.
+      onTestFailed(({ task }) => {
+        console.error(`${name}: ${task.result?.errors?.[0]?.message}`);
+        cloud.printLogs();
+      });
       return run(cloud);
     });
 }
