@@ -25,6 +25,7 @@ const LAYOUTS = [
   "segments-1",
   "conntrack_helper-1",
   "ndp_proxy-1",
+  "address_scopes-1",
 ];
 
 // It fails when a released step was edited. Add a step instead.
