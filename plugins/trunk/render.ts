@@ -147,7 +147,9 @@ export const renderTrunks = part(function* (node): Iterable<HostObject> {
   yield* trunkBridge(node, node.cloud.trunks);
   // A bridge that we made outlasts its trunk for as long as a hypervisor has a guest on it.
   for (const row of found) if (ownershipOf(row) && nicsOn(node, row.name).length > 0) yield ownBridge(node, row.name);
-  if (names.length === 0) return;
+  // A bridge that this run makes is not among those found.
+  const makesOne = carriesTrunks(node) && node.cloud.trunks.some((trunk) => isPluggedByUs(node, trunk));
+  if (names.length === 0 && !makesOne) return;
   yield* joinGuests(node, names);
   // The switch parses one tag, and takes a second for the frame's type. At a parent, that would choose a subport's VLAN.
   const dropSecondTag = TAG_TYPES.map((ethType) => flow(Stage.CLASSIFY, 200, { ethType }, DROP));
