@@ -46,7 +46,7 @@ export class Legend {
     const way = device.type === "patch" && wayInOf(this.node, device);
     if (!way) return;
     this.byWayIn.set(`${way.nic.name}/${way.vlan}`, device);
-    this.frontBridges.add(way.nic.bridge);
+    for (const bridge of way.bridges) this.frontBridges.add(bridge);
     if (!way.vlan) this.byDevice.set(way.nic.name, port);
   }
 

@@ -79,12 +79,13 @@ function farEnd(legend: Legend, device: PortState): Element {
 function detailsOf(legend: Legend, device: PortState): string[] {
   const port = legend.portOf(device.name);
   const network = legend.node.lookup("networks", port?.network_id);
+  const ignoresTags = device.bridge === legend.node.option(opt.policyBridge);
   const vlan = port && wayInOf(legend.node, device)?.vlan;
   return [
     ...(network ? [labelOf("networks", network)] : []),
     ...(network?.segment_id ? [describeSegment(network)] : []),
     ...(port?.fixed_ips.map(({ ip_address }) => ip_address) ?? []),
-    ...(device.tag === undefined ? [] : [device.tag === DEAD_VLAN ? "shut" : `tag ${device.tag}`]),
+    ...(device.tag === undefined || ignoresTags ? [] : [device.tag === DEAD_VLAN ? "shut" : `tag ${device.tag}`]),
     ...(vlan ? [`VLAN ${vlan} in the guest`] : []),
     ...(device.ofport ? [] : [`broken: ${device.error ?? "the switch has not opened it"}`]),
   ];
