@@ -99,6 +99,12 @@ test("queues follow the file, are put back, and go with the last guarantee", asy
   expect(await rows()).toHaveLength(3);
   await sendBurst(path("flat", "outside", "10.0.1.1"), { count: 10, size: 100, perSecond: 100 });
   expect(Math.max(...(await sentByQueues(n1, "eth-ex")))).toBeGreaterThanOrEqual(10);
+  // The kernel's datapath goes by the packet's priority instead of the filters, so that must cross the patch ports.
+  const { mac_address } = (await n1.nucleon("port show flat")).port;
+  const frame = `in_port=${lab.on("flat").info.tap},dl_src=${mac_address},dl_dst=ff:ff:ff:ff:ff:ff`;
+  expect(await n1.run(`ovs-appctl ofproto/trace br-int ${frame}`)).toMatch(
+    /Datapath actions: set\(skb_priority\(0x[1-9]\w*\)\)(,\d+)+$/,
+  );
 
   await lab.apply(cloudWith({}));
   expect(await rows()).toBeNull();
