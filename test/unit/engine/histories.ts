@@ -36,6 +36,10 @@ export const EDITS: Record<string, (cloud, a: number, b: number) => unknown> = {
       security_groups: pick([undefined, [], ["peers"], ["web", "peers"]], b),
     }),
   move: ({ ports }, a, b) => Object.assign(pick(ports, a) ?? {}, { "binding:host_id": pick(["n1", "n2"], b) }),
+  migrate: ({ ports }, a, b) =>
+    Object.assign(pick(ports, a) ?? {}, { "binding:profile": { migrating_to: pick(["n1", "n2", null], b) } }),
+  snooping: ({ config }, a, b) =>
+    Object.assign(config.ovs, { igmp_snooping_enable: b % 3 > 0, igmp_flood: a % 2 === 0 }),
   shut: ({ ports, networks, routers }, a, b) =>
     Object.assign(pick([...ports, ...networks, ...routers], a), { admin_state_up: b % 2 === 0 }),
   groups: ({ ports }, a, b) =>

@@ -209,6 +209,15 @@ const REQUESTS: Record<string, [number, (dice: Dice) => Promise<Request>]> = {
     ],
   ],
   "change port": [2, async (dice) => ["PUT", `ports/${await dice.id("ports")}`, "port", await portSettings(dice)]],
+  "migrate port": [
+    2,
+    async (dice) => [
+      "PUT",
+      `ports/${await dice.id("ports")}`,
+      "port",
+      { "binding:host_id": dice.of(["n1", "n2", ""]), "binding:profile": { migrating_to: dice.of(["n2", "n 3", 4]) } },
+    ],
+  ],
   "add router": [
     2,
     async (dice) => [
