@@ -202,8 +202,8 @@ export class Neutron extends ApiClient {
       "-X",
       method,
       ...data,
-      // Later releases let only a service, such as Nova, bind a port to a second host.
-      ...(path.includes("/bindings") ? ["-H", "X-Roles: admin,service"] : []),
+      // Later releases let only a service, such as Nova, bind a port to a second host or set its profile.
+      ...(/\/bindings|binding:profile/.test(`${path} ${JSON.stringify(body)}`) ? ["-H", "X-Roles: admin,service"] : []),
       `${this.url}/v2.0/${path}`,
     ];
     const output = await this.host.run(argv, { input: typeof body === "string" ? body : JSON.stringify(body) });
