@@ -5,8 +5,8 @@ import { wire } from "../../../../plugins/ndp-proxy/wire.ts";
 import { endpointsOf } from "../../../../plugins/server/agents/endpoints.ts";
 import { AgentType, SYSTEM, Topic } from "../../../../plugins/server/sdk.ts";
 import { exportCloud } from "../../../../plugins/server/transfer/export.ts";
-import { FTP, publish, scopedCloud, WEB2_V6 } from "../../../e2e/router-extensions/cloud.ts";
-import { importInto } from "../server/in-memory.ts";
+import { FTP, publish, scopedCloud, TFTP, WEB2_V6 } from "../../../e2e/router-extensions/cloud.ts";
+import { InMemory, importInto } from "../server/in-memory.ts";
 import { serverWithProjects } from "../server/projects.ts";
 
 async function start() {
@@ -70,4 +70,24 @@ test("agents pull a router's proxies and helpers, and are pushed their deletion"
     message.args.event_type === "deleted" ? message.address.topic : [],
   );
   expect(deletions).toEqual(["neutron-vo-NDPProxy-1.0", "neutron-vo-ConntrackHelper-1.0"]);
+});
+
+test("the server's options choose the helpers on offer, and a new router's enable_ndp_proxy", async () => {
+  const server = await InMemory.start({
+    "DEFAULT.allowed_conntrack_helpers": "tftp:udp, sip:udp",
+    "DEFAULT.enable_ndp_proxy_by_default": "true",
+  });
+  await server.import(scopedCloud());
+  const [{ id, enable_ndp_proxy, external_gateway_info }] = await server.list("routers");
+  const gateway = { network_id: external_gateway_info.network_id };
+  const made = await Array.fromAsync([gateway, null], (info) =>
+    server.create("routers", { external_gateway_info: info }),
+  );
+  expect([enable_ndp_proxy, ...made.map((router) => router.enable_ndp_proxy)]).toEqual([false, true, false]);
+
+  const post = (conntrack_helper: object) =>
+    server.verdict("POST", `routers/${id}/conntrack_helpers`, { conntrack_helper });
+  expect(await post(FTP)).toBe("400 ConntrackHelperNotAllowed");
+  expect(await post({ ...FTP, helper: "sip" })).toBe("400 InvalidProtocolForHelper");
+  expect(await post(TFTP)).toMatch(/^201/);
 });
