@@ -129,6 +129,17 @@ export const EDITS: Record<string, (cloud, a: number, b: number) => unknown> = {
     cloud.routers.find((router) => router.name === name).enable_ndp_proxy = b % 4 > 0;
     cloud.ndp_proxies = a % 3 ? [{ router_id: name, port_id: name }] : [];
   },
+  scope: (cloud, a, b) => {
+    const name = "campus";
+    const others = (list = []) => list.filter((one) => one.name !== name);
+    cloud.address_scopes = [...others(cloud.address_scopes), { name, ip_version: 4 }];
+    const pool = { name, prefixes: ["0.0.0.0/0"], address_scope_id: b % 5 ? name : null };
+    cloud.subnetpools = [...others(cloud.subnetpools), pool];
+    // The external network is mostly among them, since its scope gives the others their direct way.
+    const networks = [pick(cloud.networks, a).name, ...(b % 4 ? ["public"] : [])];
+    for (const subnet of cloud.subnets)
+      if (networks.includes(subnet.network_id) && subnet.cidr.includes(".")) subnet.subnetpool_id = b % 7 ? name : null;
+  },
   metering: (cloud, _, b) => {
     cloud.metering_labels =
       b % 3
