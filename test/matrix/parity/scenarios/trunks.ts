@@ -56,19 +56,20 @@ async function run(cloud: ParityCloud): Promise<void> {
   await cloud.make("trunks", "trunk", { port_id: id["tr-vm"], sub_ports: [vlan("tr-7", 7)] });
   await cloud.expect("a new trunk", "DOWN", () => cloud.statusOf("trunks", "trunk"));
 
-  async function boot(node: string) {
-    await neutron.update("ports", id["tr-vm"], { device_owner: "compute:nova", "binding:host_id": node });
-    const vm = await cloud.plugWithOsVif("tr-vm", node, `${RED}.10`);
-    const [seven, eight] = [await tagged("tr-7", BLUE, 7), await tagged("tr-8", GREEN, 8)];
+  const bindTo = (node: string) =>
+    neutron.update("ports", id["tr-vm"], { device_owner: "compute:nova", "binding:host_id": node });
+  async function worksOn(node: string): Promise<void> {
     await isActive(`on ${node}`);
     await cloud.expect("the parent", ["ACTIVE", "compute:nova", node], () => stateOf("tr-vm"));
     await cloud.expect("the subport", ["ACTIVE", "trunk:subport", node], () => stateOf("tr-7"));
     await cloud.expect("untagged", true, () => red.ping(`${RED}.10`));
     await cloud.expect("VLAN 7", true, () => blue.ping(`${BLUE}.10`));
-    return { vm, seven, eight };
   }
 
-  const { vm, seven, eight } = await boot("n2");
+  await bindTo("n2");
+  const vm = await cloud.plugWithOsVif("tr-vm", "n2", `${RED}.10`);
+  const [seven, eight] = [await tagged("tr-7", BLUE, 7), await tagged("tr-8", GREEN, 8)];
+  await worksOn("n2");
   await cloud.expect("the subport's mark", MARK, () => markOf(seven, blue, `${BLUE}.20`));
   await cloud.expect("the parent's mark", 0, () => markOf(vm, red, `${RED}.20`));
   await cloud.expect("an unknown VLAN", true, () => eight.cannotPing(`${GREEN}.20`));
@@ -89,17 +90,23 @@ async function run(cloud: ParityCloud): Promise<void> {
   await Promise.all(streams.map((stream) => stream.close()));
 
   const parent = await neutron.show("ports", id["tr-vm"]);
+  const tap = `tap${parent.id.slice(0, 11)}`;
   const patches = async () => (await cloud.on("n2").run("ovs-vsctl list-ports br-int")).split("\n");
   const own = [`tpi-${id["tr-vm"].slice(0, 11)}`, `spi-${id["tr-7"].slice(0, 11)}`];
   const standing = async () => (await patches()).filter((name) => own.includes(name)).length;
   await cloud.expect("its patch ports", 2, standing);
   await lab.unplug("tr-vm");
-  await cloud.osVif("unplug", "n2", `tap${parent.id.slice(0, 11)}`, parent);
+  await cloud.osVif("unplug", "n2", tap, parent);
   await cloud.expect("the patch ports of a guest that has left", 0, standing);
   await cloud.expect("its subport", "DOWN", () => cloud.statusOf("ports", "tr-7"));
   await neutron.update("ports", parent.id, UNBOUND);
   await cloud.expect("the trunk of an unbound parent", "DOWN", () => cloud.statusOf("trunks", "trunk"));
-  await boot("n1");
+
+  const moved = await bindTo("n1");
+  await lab.plug("tr-vm", "n1");
+  await cloud.on("n1").run(["ovs-vsctl", "del-port", tap]);
+  await cloud.osVif("plug", "n1", tap, moved);
+  await worksOn("n1");
 }
 
 export const scenarios: Scenario[] = [{ name: "a trunk's subports come and go, and follow their parent", run }];
