@@ -22,9 +22,7 @@ async function addGuests(site: Site): Promise<void> {
 
 const becomeQuiet = (site: Site) =>
   Promise.all(
-    [site.neutron.host, ...site.lab.nodes].map((host) =>
-      new Processes(host, (name) => /^(neutron|nucleon|python)/.test(name)).becomeQuiet(),
-    ),
+    site.lab.nodes.map((host) => new Processes(host, (name) => /^(neutron|nucleon)/.test(name)).becomeQuiet()),
   );
 
 /** Migrates the guest to the other of n1 and n2. The silence counts from its pause to Nova's last request. */
@@ -36,7 +34,7 @@ async function migrate(site: Site): Promise<number> {
   await steps.bind();
   const isWired = async () => /^(?!4095)\d+/.test(await site.on(destination).run(`ovs-vsctl get Port ${tap} tag`));
   await waitFor(isWired, "the destination", 120);
-  await site.portsAreUp();
+  await waitFor(async () => (await site.neutron.show("ports", site.id.mover)).status === "ACTIVE", "the port", 120);
   await becomeQuiet(site);
   return longestSilence([site.on("peer")], GUESTS.mover[1], 0.005, async () => {
     const moving = site.lab.command(["migrate", "mover", "--node", destination]);

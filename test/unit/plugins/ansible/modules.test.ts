@@ -100,3 +100,7 @@ test("a bond's NICs may be a list in the mapping of uplinks", async () => {
   const { flags } = await parsed("bridges", { uplink: { "br-ex": ["eth1", "eth2"] }, bond_mode: { "br-ex": "lacp" } });
   expect(flags).toMatchObject({ uplink: ["br-ex:eth1,eth2"], "bond-mode": ["br-ex:lacp"] });
 });
+
+test.each(["n2", ""])("the port module passes on migrating_to=%j, of which the empty one aborts", async (host) => {
+  expect((await parsed("port", { name: "web1", migrating_to: host })).flags["migrating-to"]).toBe(host);
+});
