@@ -57,7 +57,8 @@ const ports: Scenario = {
     await packets("packets sent", "limited", sent);
     await under("packet_rate_limit", packetRateLimit("ingress"));
     await packets("packets sent, under an ingress limit", "free", sent);
-    await packets("packets received", "limited", received);
+    const unmetered = { theirs: "free", documented: "Misses what guests on the same node send" };
+    await packets("packets received", "limited", received, unmetered);
     await under("bandwidth_limit", bandwidthLimit("egress"));
     await bandwidth("bits sent", "limited", sent, await withoutPolicers(cloud));
     await packets("packets received, once the rule is gone", "free", received);
@@ -119,7 +120,8 @@ const guarantees: Scenario = {
   async run(cloud) {
     const reported = async () => {
       const { configurations } = await cloud.agent("n2", "openvswitch");
-      const { rp_tunnelled: _, ...bridges } = configurations.resource_provider_hypervisors;
+      // Other scenarios add bridges, and Neutron 21 has no provider for the tunnels.
+      const bridges = { "br-ex": configurations.resource_provider_hypervisors["br-ex"] };
       const own = Object.entries(configurations).filter(([key]) => key.startsWith("resource_provider_"));
       return { ...Object.fromEntries(own), resource_provider_hypervisors: bridges };
     };
