@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** These take minutes. Started late, they would run on alone, with a core idle. */
-const SLOWEST = /\/e2e\/(rpc\/(neutron|ha)|server\/differential|ansible\/playbook)\.test|\/matrix\/kernel\//;
+const SLOWEST = /\/e2e\/(rpc\/(neutron|ha)|server\/differential|ansible\/playbook)\.test|\/matrix\/(kernel\/|parity\/n)/;
 
 class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
@@ -53,8 +53,10 @@ export default defineConfig({
           // A first run fetches a kernel and a Debian root, and an emulated CPU is slow.
           testTimeout: 900_000,
           hookTimeout: 1_200_000,
-          // One core for the emulated machine, and one for Neutron.
-          maxWorkers: 2,
+          // One core for the emulated machine, and one for two labs of Neutron, which wait much.
+          maxWorkers: 3,
+          // More scenarios at once only queue up at neutron-server, until calls time out.
+          maxConcurrency: 3,
           sequence: { groupOrder: 2 },
         },
       },

@@ -10,6 +10,7 @@
 // Each scenario makes its own networks, routers and guests, under names and prefixes that no other uses.
 import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { PROVIDER } from "../../e2e/rpc/cloud.ts";
 import { Site } from "../../e2e/rpc/site.ts";
@@ -28,7 +29,7 @@ const AGENTS: Record<string, PythonAgent[]> = {
   n2: ["openvswitch", "dhcp", "l3", "metadata"],
 };
 
-const PATIENCE_SECONDS = 90;
+const PATIENCE_SECONDS = 120;
 
 const SERVER: Ini = {
   DEFAULT: {
@@ -140,7 +141,11 @@ export class ParityCloud extends Site {
       expect(docs().includes(difference.documented), `the docs to say: ${difference.documented}`).toBe(true);
     const differs = difference && this.runBy === "neutron" && (difference.releases?.includes(this.release) ?? true);
     const expected = differs ? difference.theirs : ours;
+    let isFirst = true;
     const holds = async () => {
+      // Questions to neutron-server would otherwise take the CPU from the work that they wait for.
+      if (!isFirst) await sleep(700);
+      isFirst = false;
       expect(await probe()).toEqual(expected);
       return true;
     };
