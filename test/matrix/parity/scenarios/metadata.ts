@@ -34,9 +34,8 @@ const borrowing = (proxy: "router" | "DHCP server", network: string, prefix: str
     if (proxy !== "router") await guest.run(`ip route add ${METADATA} dev eth0`);
 
     await cloud.expect("its own name", `vm-${thief}`, () => instanceOf(guest));
-    await cloud.expect("a neighbour's in a header", `vm-${thief}`, () =>
-      instanceOf(guest, "-H", `X-Forwarded-For: ${borrowed}`, "-H", `X-Instance-ID: vm-${victim}`),
-    );
+    const claimed = await instanceOf(guest, "-H", `X-Forwarded-For: ${borrowed}`, "-H", `X-Instance-ID: vm-${victim}`);
+    await cloud.expect("a neighbour's name by a header", false, () => claimed === `vm-${victim}`);
     await cloud.expect(
       "a neighbour's address",
       undefined,

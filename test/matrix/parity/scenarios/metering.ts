@@ -22,6 +22,11 @@ const granular: Scenario = {
     const [router, label] = [id["metered-router"], id["metered-label"]];
     const rule = { metering_label_id: label, direction: "egress", source_ip_prefix: "10.169.4.21/32" };
     await cloud.make("metering/metering-label-rules", "metered-rule", rule);
+    // Neutron's agent reports on a router only once a sync has named it: at its start, or up to 80 s later.
+    if (cloud.runBy === "neutron") {
+      await cloud.stopPythonOn("n1", "metering");
+      cloud.startPythonOn("n1", "metering");
+    }
 
     const reports = () => collector.events.filter(({ project_id }) => project_id === PROJECT);
     await cloud.expect("counting", true, async () => (await guest.ping(OUTSIDE)) && reports().some(({ pkts }) => pkts));
