@@ -70,7 +70,9 @@ export default (async ({ neutron: isWanted }) => {
     const DEFAULT = { service_plugins: "router,qos,trunk", rpc_workers: 2, agent_down_time: 3600 };
     const neutron = await Neutron.start(lab, "ctl", { DEFAULT });
     const [n1, n2] = lab.nodes;
-    for (const node of lab.nodes) await neutron.prepareNode(node);
+    // Neutron's agent binds all subports in one call, and leaves the trunk in BUILD for good if that times out.
+    const openvswitch = { DEFAULT: { rpc_response_timeout: 600 } };
+    for (const node of lab.nodes) await neutron.prepareNode(node, "legacy", { openvswitch });
     const listen = () => n1.spawn(["nucleon", "rpc", "listen", "--agents", "ovs", ...neutron.configFlags(n1, ["ovs"])]);
     const python = () => neutron.startPythonAgents(n2, ["openvswitch"])[0];
     return [
