@@ -1,5 +1,5 @@
 // Which DHCP port of a network is this node's, and what it should be.
-import { DeviceOwner, memo, type Port, type Subnet } from "nucleon/internal";
+import { DeviceOwner, isRecord, memo, type Port, type Subnet } from "nucleon/internal";
 import type { KnownPort } from "../wire/resources.ts";
 
 const RESERVED = "reserved_dhcp_port";
@@ -9,6 +9,22 @@ const hostUuids = new Map<string, string>();
 /** The `device_id` by which the server knows a host's DHCP port. */
 export const dhcpDeviceId = (host: string, networkId: string): string =>
   `dhcp${memo(hostUuids, host, () => Bun.randomUUIDv5(host.split(".")[0] as string, "dns"))}-${networkId}`;
+
+const recordsIn = (list: unknown): Record<string, unknown>[] => (Array.isArray(list) ? list.filter(isRecord) : []);
+
+/**
+ * Whether Neutron's agent would name a network's port and folder after its segment, as it does for a routed one since
+ * release 22. The reply has no version, and 21 lists segments too. So it shows by a field that only later releases give
+ * a subnet, or by a port that such an agent has made.
+ */
+export function isServedBySegment({ id, subnets, ports }: Record<string, unknown>): boolean {
+  const routed = recordsIn(subnets).filter(({ segment_id }) => segment_id);
+  const hasSuffix = ({ device_owner, device_id }: Record<string, unknown>): boolean =>
+    device_owner === DeviceOwner.DHCP && String(device_id).includes(`-${id}-`);
+  return (
+    routed.some((subnet) => "router:external" in subnet) || (routed.length > 0 && recordsIn(ports).some(hasSuffix))
+  );
+}
 
 /** A network as far as its DHCP ports go. */
 export interface ServedNetwork {

@@ -3,6 +3,7 @@ import {
   DeviceOwner,
   field as f,
   indexBy,
+  isRecord,
   type Port,
   type Subnet,
   same,
@@ -20,7 +21,7 @@ import type { Agent, AgentState } from "./agent.ts";
 import { type Draft, forEach } from "./cloud/draft.ts";
 import { type DhcpPort, fault, portRow, preserve, type Row, warning } from "./cloud/rows.ts";
 import type { AgentContext } from "./context.ts";
-import { ownPorts, type ServedNetwork, wantedPort } from "./dhcp-ports.ts";
+import { isServedBySegment, ownPorts, type ServedNetwork, wantedPort } from "./dhcp-ports.ts";
 import { DhcpReadiness } from "./dhcp-ready.ts";
 import { onPayload } from "./handlers.ts";
 import { agentOpt } from "./options.ts";
@@ -30,7 +31,7 @@ import type { SharedState } from "./shared-state.ts";
 
 const REMEMBERED_DELETIONS = 10_000;
 
-const networkInfo = z.object({
+const networkFields = z.object({
   id: f.id,
   project_id: label,
   admin_state_up: f.boolean,
@@ -40,6 +41,11 @@ const networkInfo = z.object({
   segments: listOf(z.object({ id: f.id, segmentation_id: z.number().nullable() })),
   ports: z.array(z.unknown()),
 });
+
+const networkInfo = z.preprocess(
+  (info) => (isRecord(info) && !isServedBySegment(info) ? { ...info, segments: [] } : info),
+  networkFields,
+);
 
 interface HostedNetwork extends ServedNetwork {
   projectId: string;

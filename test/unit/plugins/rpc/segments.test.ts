@@ -47,15 +47,21 @@ const start = (mappings: string, wired: string[] = []) => ({
 });
 
 test.each([
-  ["21", undefined, "", "dhcp/net"],
-  ["26", [1, 2].map(segmentOf), "-102", "dhcp/102/net"],
+  ["21", {}, "", "dhcp/net"],
+  ["26", { "router:external": false }, "-102", "dhcp/102/net"],
 ])(
   "under Neutron %s, the DHCP server has the port and folder that its agent would",
-  async (_, segments, suffix, folder) => {
+  async (_, marks, suffix, folder) => {
     const asked = [];
     const ports = [serverIn("theirs", 1, "reserved_dhcp_port")];
     const create_dhcp_port = ({ port: { port } }) => asked.push(port) && serverIn("ours", 2, port.device_id);
-    const { first } = await agentsOf({ ...table([], { segments, ports }), create_dhcp_port }, start("rack2:br-b"));
+    const { first } = await agentsOf(
+      {
+        ...table([], { segments: [1, 2].map(segmentOf), subnets: [{ ...subnetOf(2), ...marks }], ports }),
+        create_dhcp_port,
+      },
+      start("rack2:br-b"),
+    );
 
     expect(asked).toMatchObject([
       { device_id: dhcpDeviceId("n1", "net") + suffix, fixed_ips: [{ subnet_id: "sub2" }] },
@@ -66,6 +72,14 @@ test.each([
     expect(first.warnings).toEqual([]);
   },
 );
+
+test("a network that is not routed keeps its plain folder, though its segment is listed", async () => {
+  const plain = answers();
+  const [info] = plain.get_active_networks_info;
+  Object.assign(info, { segments: [segmentOf(1)], subnets: [{ ...info.subnets[0], "router:external": false }] });
+  const { first } = await agentsOf(plain);
+  expect(first.desired.all("daemon").find(({ argv }) => argv[0] === "dnsmasq").folder).toMatch(/dhcp\/net$/);
+});
 
 const BOTH = "rack1:br-a,rack2:br-b";
 const stateOf = ({ cloud }) => [
