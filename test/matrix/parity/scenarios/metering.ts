@@ -28,7 +28,20 @@ const granular: Scenario = {
       cloud.startPythonOn("n1", "metering");
     }
 
+    const finish = async () => {
+      await neutron.api("DELETE", `metering/metering-labels/${label}`);
+      await collector.stop("SIGKILL");
+    };
     const reports = () => collector.events.filter(({ project_id }) => project_id === PROJECT);
+    const eventsOf = (...kinds: string[]) => new Set(kinds.map((kind) => `l3.meter.${kind}`));
+    const all = eventsOf("label", "label_project", "label_router", "router", "project");
+    await cloud.expect("the events", all, () => new Set(reports().map(({ event }) => event)), {
+      theirs: eventsOf("router", "project"),
+      releases: [26],
+      documented: "cannot read its counters with iptables 1.8.11",
+    });
+    if (cloud.runBy === "neutron" && cloud.release === 26) return finish();
+
     await cloud.expect("counting", true, async () => (await guest.ping(OUTSIDE)) && reports().some(({ pkts }) => pkts));
     await guest.run(`ping -c7 -i0.05 -s${56 + EXTRA} ${OUTSIDE}`);
 
@@ -53,8 +66,7 @@ const granular: Scenario = {
           [...Map.groupBy(reports(), ({ event }) => event)].map(([name, sent]) => [name, summaryOf(sent)]),
         ),
     );
-    await neutron.api("DELETE", `metering/metering-labels/${label}`);
-    await collector.stop("SIGKILL");
+    await finish();
   },
 };
 
