@@ -31,10 +31,11 @@ const AGENTS: Record<string, PythonAgent[]> = {
 
 const PATIENCE_SECONDS = 120;
 
+const DOMAIN = "cloud.test.";
 const SERVER: Ini = {
   DEFAULT: {
     service_plugins: "router,metering,qos,port_forwarding,trunk,segments,conntrack_helper,ndp_proxy",
-    dns_domain: "cloud.test.",
+    dns_domain: DOMAIN,
   },
   ml2: { extension_drivers: "port_security,qos,dns_domain_ports" },
 };

@@ -28,7 +28,6 @@ export interface Difference {
   documented: string;
 }
 
-// Under `--experimental.fsModuleCache`, Vitest keeps this list until this file changes, and misses a new scenario.
 const files = import.meta.glob<{ scenarios: Scenario[] }>("./scenarios/*.ts", { eager: true });
 
 export const SCENARIOS = Object.values(files).flatMap(({ scenarios }) => scenarios);

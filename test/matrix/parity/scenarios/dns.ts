@@ -5,7 +5,6 @@ const [GATEWAY, WWW, PLAIN] = ["10.169.5.1", "10.169.5.21", "10.169.5.22"];
 
 const names: Scenario = {
   name: "guests resolve their ports' DNS names, forward and reverse, and follow a rename",
-  agents: () => ({ dhcp: { DEFAULT: { dns_domain: "cloud.test." } } }),
   async run(cloud) {
     const network = "named";
     const allocation_pools = [{ start: "10.169.5.100", end: "10.169.5.200" }];
