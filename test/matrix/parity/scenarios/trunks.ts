@@ -96,8 +96,9 @@ async function run(cloud: ParityCloud): Promise<void> {
   const standing = async () => (await patches()).filter((name) => own.includes(name)).length;
   await cloud.expect("its patch ports", 2, standing);
   await lab.unplug("tr-vm");
-  await cloud.osVif("unplug", "n2", tap, parent);
   await cloud.expect("the patch ports of a guest that has left", 0, standing);
+  // Only now: Neutron 21's agent leaves them behind if os-vif deletes the bridge first.
+  await cloud.osVif("unplug", "n2", tap, parent);
   await cloud.expect("its subport", "DOWN", () => cloud.statusOf("ports", "tr-7"));
   await neutron.update("ports", parent.id, UNBOUND);
   await cloud.expect("the trunk of an unbound parent", "DOWN", () => cloud.statusOf("trunks", "trunk"));
