@@ -4,7 +4,7 @@
 //   sender - egress rules - its patch port - NORMAL on br-mcast - a member's patch port - ingress rules - member
 import {
   type Action,
-  DEAD_VLAN,
+  DEAD_TRUNK,
   type Desired,
   digest,
   flow,
@@ -65,8 +65,9 @@ const detour = part(function* (node, key: string, network: Network, way: Detour)
   const suffix = digest(key).slice(0, 11);
   const [near, far] = [`mci-${suffix}`, `mco-${suffix}`];
   const patch = { kind: "switch-port", ownership: "ours", type: "patch", oursAlone: true } as const;
-  // The dead VLAN keeps NORMAL on br-int from flooding to it.
-  yield { ...patch, bridge: node.integrationBridge, name: near, options: { peer: far }, tag: DEAD_VLAN };
+  // NORMAL on br-int can reach it only with a tag, which the far end drops. As an access port of the dead VLAN, it
+  // would lead every interface that waits there into this network.
+  yield { ...patch, bridge: node.integrationBridge, name: near, options: { peer: far }, portColumns: DEAD_TRUNK };
   yield {
     ...patch,
     bridge: SNOOPING_BRIDGE,

@@ -3,7 +3,7 @@
 import {
   attachments,
   type BridgeState,
-  DEAD_VLAN,
+  DEAD_TRUNK,
   DROP,
   firewallDriverOf,
   flow,
@@ -78,7 +78,7 @@ function* joinGuests(node: Node, bridges: readonly string[]): Iterable<HostObjec
     // Any other guest would share the parent's VLANs, past all filters.
     for (const device of nicsOn(node, bridge).filter(({ name }) => name !== parent?.device.name)) {
       node.warn(`${device.name} on ${bridge} passes nothing: it is not the one interface of a trunk's parent`);
-      yield { ...guestFields(device), portColumns: { vlan_mode: "trunk", trunks: [DEAD_VLAN] } };
+      yield { ...guestFields(device), portColumns: DEAD_TRUNK };
     }
   }
 }

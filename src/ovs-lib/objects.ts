@@ -3,6 +3,9 @@ import type { Flow } from "./flow.ts";
 /** A port with this VLAN tag passes no traffic. */
 export const DEAD_VLAN = 4095;
 
+/** The columns of a trunk of the dead VLAN alone. Unlike its access ports, it exchanges no untagged frame with them. */
+export const DEAD_TRUNK = { vlan_mode: "trunk", trunks: [DEAD_VLAN] };
+
 /** A bridge in secure mode that speaks OpenFlow 1.0 and 1.3. Bridges get their flows in the order in which they are described. */
 export interface BridgeObject {
   kind: "bridge";

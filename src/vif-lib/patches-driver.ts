@@ -3,7 +3,7 @@
 import { blamed, oneOf } from "../engine/blame.ts";
 import type { PlanContext, Step } from "../engine/plan.ts";
 import { type Change, change } from "../model/change.ts";
-import { DEAD_VLAN } from "../ovs-lib/objects.ts";
+import { DEAD_TRUNK, DEAD_VLAN } from "../ovs-lib/objects.ts";
 import { TransactionError } from "../ovs-lib/ovs-lib.ts";
 import {
   describeFields,
@@ -28,8 +28,7 @@ interface End {
   initial?: Fields;
 }
 
-/** A trunk of the dead VLAN alone, which passes nothing even to other dead ports. */
-const SHUT: Fields = { tag: DEAD_VLAN, vlan_mode: "trunk", trunks: [DEAD_VLAN] };
+const SHUT: Fields = { tag: DEAD_VLAN, ...DEAD_TRUNK };
 
 function endsOf({ role, portId, mac, bridge, frontBridge, vlan }: GuestPatchObject): End[] {
   const { inner, outer } = patchNames(role, portId);

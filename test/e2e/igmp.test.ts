@@ -1,5 +1,6 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { guest } from "./dvr/cloud.ts";
+import { Wire } from "./support/frames.ts";
 import { exampleCloud, Lab, waitFor } from "./support/lab.ts";
 import { joinGroup, sendToGroup } from "./support/multicast.ts";
 
@@ -94,6 +95,25 @@ test("without reports on the uplink, only igmp_flood reaches another node's memb
   cloud.config.ovs.igmp_flood = true;
   await lab.apply(cloud);
   await expectReceivers("web", "239.1.1.4", PORT, ["web-near", "web-member"]);
+});
+
+test("an interface that waits on the dead VLAN reaches no network by way of the snooping bridge", async () => {
+  for (const [at, name] of ["waiting", "idle"].entries()) {
+    const { info } = await lab.plug(name, "n1", { mac: `02:00:00:00:00:0${at + 1}` });
+    await on("n1").run(`ovs-vsctl set Port ${info.tap} tag=4095`);
+  }
+  const wires = await Promise.all(["waiting", "idle", "web-near", "web-sender"].map((name) => Wire.of(on(name))));
+  onTestFinished(() => wires.forEach((wire) => void wire.close()));
+  const [waiting, idle, near, sender] = wires;
+  const broadcast = {
+    srcMac: waiting.mac,
+    dstMac: "ff:ff:ff:ff:ff:ff",
+    src: "10.0.1.99",
+    dst: "10.0.1.255",
+    port: PORT,
+  };
+  expect((await waiting.sendTo(idle, [broadcast])).map(Boolean)).toEqual([true]);
+  expect((await waiting.sendTo(near, [broadcast], sender)).map(Boolean)).toEqual([false]);
 });
 
 test("switched off, it leaves nothing, and multicast is flooded", async () => {
