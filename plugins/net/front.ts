@@ -1,12 +1,5 @@
 // What the bridges in front of br-int share: their guests, and the patch pairs that join those to br-int.
-import {
-  field as f,
-  type GuestPatchObject,
-  isGuestPatch,
-  type Node,
-  type PatchRole,
-  type PortState,
-} from "nucleon/internal";
+import { field as f, type GuestPatchObject, isGuestPatch, type Node, type PortState } from "nucleon/internal";
 import { byName, portOf, vifsOn } from "./guests.ts";
 
 /** An interface that a hypervisor has plugged into a bridge in front of br-int. */
@@ -34,10 +27,7 @@ export const frontGuestsOn = (node: Node, bridge: string): FrontGuest[] =>
       return portId ? { device, portId } : [];
     });
 
-export const guestPatch = (
-  node: Node,
-  patch: { role: PatchRole; portId: string; frontBridge: string; vlan?: number },
-): GuestPatchObject => ({
+export const guestPatch = (node: Node, patch: Omit<GuestPatchObject, "kind" | "bridge" | "mac">): GuestPatchObject => ({
   kind: "guest-patch",
   bridge: node.integrationBridge,
   mac: node.lookup("ports", patch.portId)?.mac_address,

@@ -35,9 +35,13 @@ export function bridgeOfParent(node: Node, portId: string): string | undefined {
 
 const subPortPatches = partForEach(
   ({ port_id }: SubPort) => port_id,
-  (node, { port_id: portId, segmentation_id: vlan }, frontBridge: string) => [
-    guestPatch(node, { role: "subport", portId, frontBridge, vlan }),
-  ],
+  (node, { port_id: portId, segmentation_id: vlan }, frontBridge: string) => {
+    // A migration's destination hears the subport's broadcasts from br-int. If it learned the MAC on that side, it would
+    // drop the subport's unicast until the guest sends on that VLAN.
+    const port = node.lookup("ports", portId);
+    const floods = port !== undefined && node.isArriving(port);
+    return [guestPatch(node, { role: "subport", portId, frontBridge, vlan, floods })];
+  },
 );
 
 const guestFields = ({ bridge, name }: PortState) =>

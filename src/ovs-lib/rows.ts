@@ -25,7 +25,7 @@ export type Ownership = "created" | "adopted";
 
 export const ownershipOf = (row: Row | undefined): Ownership | undefined => row?.fields[MARK] as Ownership | undefined;
 
-const LIST_COLUMNS = new Set(["protocols", "ports", "interfaces", "controller", "trunks"]);
+const LIST_COLUMNS = new Set(["protocols", "ports", "interfaces", "controller", "trunks", "flood_vlans"]);
 
 /** Columns that cannot be empty, with the value that stands for unset. */
 const BLANKS: Fields = {

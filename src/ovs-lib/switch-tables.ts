@@ -17,6 +17,7 @@ export const SWITCH_COLUMNS = {
     "datapath_type",
     "datapath_id",
     "mcast_snooping_enable",
+    "flood_vlans",
     "controller",
     "other_config",
     "external_ids",

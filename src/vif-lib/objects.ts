@@ -82,6 +82,8 @@ export interface GuestPatchObject {
   frontBridge: string;
   /** Makes the outer end an access port of this VLAN. */
   vlan?: number;
+  /** The front bridge learns no MACs on that VLAN. */
+  floods?: boolean;
 }
 
 export function patchNames(role: PatchRole, portId: string): Record<"inner" | "outer", string> {

@@ -14,7 +14,7 @@ import {
   ownershipOf,
   updateRow,
 } from "../ovs-lib/rows.ts";
-import type { PortState } from "../ovs-lib/switch-state.ts";
+import type { BridgeState, PortState } from "../ovs-lib/switch-state.ts";
 import { indexBy, same } from "../util/collections.ts";
 import { type GuestPatchObject, innerNameOf, isGuestPatch, patchNames, peerNameOf } from "./objects.ts";
 
@@ -48,11 +48,13 @@ function endsOf({ role, portId, mac, bridge, frontBridge, vlan }: GuestPatchObje
 const differing = (wanted: Fields, live: Fields): Fields =>
   Object.fromEntries(Object.entries(wanted).filter(([field, value]) => !same(value, live[field])));
 
+type Subject = GuestPatchObject | PortState | BridgeState;
+
 class PatchPlan {
   private readonly ports: ReadonlyMap<string, PortState>;
   private readonly changes: Change[] = [];
-  /** The operations for each pair, which go into one transaction. */
-  private readonly groups = new Map<GuestPatchObject | PortState, Operation[]>();
+  /** The operations for each pair or bridge, which go into one transaction. */
+  private readonly groups = new Map<Subject, Operation[]>();
   private rowCount = 0;
 
   constructor(private readonly context: PlanContext) {
@@ -63,6 +65,8 @@ class PatchPlan {
     const { desired, facts, host } = this.context;
     const wanted = indexBy(desired.all("guest-patch"), ({ role, portId }) => patchNames(role, portId).inner);
     for (const live of this.ports.values()) if (this.isOurs(live) && !wanted.has(live.name)) this.planRemoval(live);
+    for (const [name, patches] of Map.groupBy(wanted.values(), ({ frontBridge }) => frontBridge))
+      this.planFlooding(facts.switch.bridges.get(name), patches);
     // A new bridge comes first. The read-back then plans again.
     for (const patch of wanted.values()) if (facts.switch.bridges.has(patch.bridge)) this.planPair(patch);
     if (this.changes.length === 0) return [];
@@ -128,10 +132,19 @@ class PatchPlan {
     if (operations.length > 0) this.groups.set(patch, operations);
   }
 
+  private planFlooding(live: BridgeState | undefined, patches: readonly GuestPatchObject[]): void {
+    // In the order in which a row's sets are read.
+    const vlans = patches.flatMap(({ floods, vlan }) => (floods && vlan !== undefined ? vlan : [])).sort();
+    const edits = { flood_vlans: vlans.length > 0 ? vlans : undefined };
+    if (!live || same(edits.flood_vlans, live.fields.flood_vlans)) return;
+    this.changes.push(change("bridge", live.name, describeFields(edits, live.fields), describeFields(edits, edits)));
+    this.groups.set(live, updateRow("Bridge", live, edits));
+  }
+
   private step(): Step {
     const { host, delta, replugged } = this.context;
     const { changes, groups } = this;
-    const describing = (keys: (GuestPatchObject | PortState)[]) => oneOf(keys.filter((key) => "kind" in key));
+    const describing = (keys: Subject[]) => oneOf(keys.filter((key) => "kind" in key));
     // What this run has tried already is left to the read-back, which gives up where a new rendering would not.
     const fresh = changes
       .flatMap(({ action, id }) => (action === "update" ? [] : `${action} ${id}`))

@@ -120,6 +120,19 @@ test("a second guest on a trunk's bridge is shut, whether or not its port is kno
   ]);
 });
 
+test("the bridge learns no MACs on the subports' VLANs while they migrate here", async () => {
+  const node = pluggedNode();
+  const flooded = async (host: string, migrating_to?: string) => {
+    const file = { ...cloud(10), hosts: [{ name: "n1" }, { name: "n2" }] };
+    Object.assign(file.ports[0], { "binding:host_id": host, "binding:profile": { migrating_to } });
+    await node.apply(file);
+    expect(await node.drift()).toEqual([]);
+    return node.host.snapshot().bridges[BRIDGE].row.flood_vlans;
+  };
+  expect(await flooded("n2", "n1")).toBe("1 10 2 3 4 5 6 7 8 9");
+  expect([await flooded("n1"), await flooded("n1", "n2")]).toEqual([undefined, undefined]);
+});
+
 test("a parent that os-vif has isolated is made a trunk port", async () => {
   const node = pluggedNode();
   node.host.retag("vm", 4095);
