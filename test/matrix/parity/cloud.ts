@@ -85,8 +85,9 @@ export class ParityCloud extends Site {
     const cloud = new ParityCloud(lab, await Neutron.start(lab, "ctl", server), release, runBy);
     for (const node of lab.nodes) {
       const own = scenarios.map(({ agents }) => agents?.(node.name, release) ?? {});
+      const dhcp = { DEFAULT: { dns_domain: DOMAIN } };
       const l3 = { agent: { extensions: l3ExtensionsOf(node.name) } };
-      await cloud.neutron.prepareNode(node, node.name === "n1" ? "dvr_snat" : "dvr", { l3 }, ...own);
+      await cloud.neutron.prepareNode(node, node.name === "n1" ? "dvr_snat" : "dvr", { l3, dhcp }, ...own);
     }
     for (const { prepare } of scenarios) await prepare?.(lab);
     await Promise.all(lab.nodes.map(({ name }) => cloud.startAgents(name, runBy)));

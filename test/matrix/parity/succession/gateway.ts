@@ -5,6 +5,7 @@ import { OUTSIDE, type ParityCloud } from "../cloud.ts";
 import type { Part } from "./witness.ts";
 
 const [VM, RED_NEIGHBOUR] = ["10.0.1.10", "10.0.1.20"];
+const BLUE = "10.0.2.0/24";
 const [SUBPORT, LIMITED, BLUE_NEIGHBOUR] = ["10.0.2.10", "10.0.2.11", "10.0.2.20"];
 const [FLOATING, FORWARDED] = ["203.0.113.21", "203.0.113.31"];
 const OPEN = { port_security_enabled: false, security_groups: [] };
@@ -25,9 +26,11 @@ async function addTrunk(cloud: ParityCloud): Promise<void> {
 async function addResources(cloud: ParityCloud): Promise<void> {
   const { id, neutron } = cloud;
   await cloud.network("red", "10.0.1.0/24", {}, { enable_dhcp: false });
-  await cloud.network("blue", "10.0.2.0/24", {}, { enable_dhcp: false });
+  // Neutron's agent forwards ports only within the external network's address scope.
+  await cloud.make("subnetpools", "blue-pool", { name: "blue", prefixes: [BLUE], address_scope_id: id.scope4 });
+  await cloud.network("blue", BLUE, {}, { enable_dhcp: false, subnetpool_id: id["blue-pool"] });
   await cloud.addRouter("pair", ["red-v4"], { ha: true });
-  await cloud.addRouter("single", ["blue-v4"]);
+  await cloud.on("outside").run(`ip route add ${BLUE} via ${await cloud.addRouter("single", ["blue-v4"])}`);
   await addTrunk(cloud);
   await cloud.make("qos/policies", "slow", { name: "slow" });
   await neutron.create(`qos/policies/${id.slow}/bandwidth_limit_rules`, bandwidthLimit("ingress"));
