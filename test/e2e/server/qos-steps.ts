@@ -1,4 +1,4 @@
-import { del, get, NOBODY, post, put } from "./conversation.ts";
+import { del, get, knownAs, NOBODY, post, put } from "./conversation.ts";
 import { subnet } from "./core-steps.ts";
 
 const rules = (type: string) => `qos/policies/$rated/${type}_rules`;
@@ -40,7 +40,10 @@ export const qos = [
 
   post("networks", { "router:external": true }, "metered"),
   post("subnets", subnet("$metered", "198.18.44.")),
-  post("floatingips", { floating_network_id: "$metered", qos_policy_id: NOBODY }),
+  knownAs(
+    post("floatingips", { floating_network_id: "$metered", qos_policy_id: NOBODY }),
+    "Neutron 500 HTTPInternalServerError, nucleon 404 QosPolicyNotFound",
+  ),
   post("floatingips", { floating_network_id: "$metered", qos_policy_id: "$rated" }, "slowed"),
   del("qos/policies/$rated"),
   put("floatingips/$slowed", { qos_policy_id: null }),
