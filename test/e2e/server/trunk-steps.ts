@@ -6,6 +6,7 @@ const vlan = (port_id: string, segmentation_id: unknown) => ({ port_id, segmenta
 const add = (...sub_ports: object[]) => raw("PUT", "trunks/$trunk/add_subports", { sub_ports });
 const remove = (...sub_ports: object[]) => raw("PUT", "trunks/$trunk/remove_subports", { sub_ports });
 const bind = (name: string, host: string) => put(`ports/${name}`, { "binding:host_id": host });
+const BOUND = "only nucleon has bound_drivers";
 const PROVIDER = { "provider:network_type": "vlan", "provider:physical_network": "physnet1" };
 
 export const trunks = [
@@ -57,9 +58,9 @@ export const trunks = [
   del("trunks/$trunk"),
   put("trunks/$trunk", { admin_state_up: true }),
 
-  bind("$parent", "t1"),
+  knownAs(bind("$parent", "t1"), BOUND),
   del("trunks/$trunk"),
-  bind("$subC", "t1"),
+  knownAs(bind("$subC", "t1"), BOUND),
   post("trunks", { port_id: "$subC" }),
   bind("$parent", ""),
   del("trunks/$trunk"),
