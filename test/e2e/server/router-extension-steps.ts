@@ -2,14 +2,14 @@ import { asMember, del, get, knownAs, NOBODY, post, put, raw } from "./conversat
 
 const below = (router: string) => `routers/${router}/conntrack_helpers`;
 const LIST = below("$helped");
-const helper = (protocol: string, port: unknown, name: string, keep?: string, list = LIST) =>
+const helper = (protocol: string, port: number, name: string, keep?: string, list = LIST) =>
   post(list, { protocol, port, helper: name }, keep);
 
 export const conntrackHelpers = [
   post("routers", {}, "helped"),
   post("routers", {}, "unhelped"),
   helper("tcp", 21, "ftp", "ftp"),
-  helper("UDP", "69", "tftp", "tftp"),
+  helper("udp", 69, "tftp", "tftp"),
   get(LIST),
   get(`${LIST}/$ftp`),
   get(`${LIST}?protocol=udp`),
