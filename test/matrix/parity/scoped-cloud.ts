@@ -79,6 +79,7 @@ export class ScopedCloud {
     this.snat = await cloud.addRouter(name("router"), await this.addNetworks(), { distributed });
     await Promise.all(Object.keys(NODES).map((guest) => this.addGuest(guest as Guest)));
     this.floating = await cloud.addFloatingIp(name("red2"));
+    await cloud.expect("the floating IP's status", "ACTIVE", () => cloud.statusOf("floatingips", name("red2-fip")));
 
     const { external_gateway_info: gateway } = await cloud.neutron.show("routers", id("router"));
     const gateway6 = gateway.external_fixed_ips.find(({ ip_address }) => ip_address.includes(":")).ip_address;

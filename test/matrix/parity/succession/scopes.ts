@@ -17,7 +17,7 @@ export const scopes: Part = {
     const router = scoped.id("router");
     await scoped.check();
     const directWay = () =>
-      cloud.on("n2").sh(`ip -n qrouter-${router} -4 rule show | grep '^[78]....:' || true
+      cloud.on("n2").sh(`ip -n qrouter-${router} -4 rule show | grep ^80000: || true
         ip -n fip-${cloud.id.public} route show root 10.0.0.0/8 | cut -d' ' -f1-5`);
     const rules = () =>
       cloud.on("n1").sh(`for ns in qrouter snat; do for save in iptables-save ip6tables-save; do
