@@ -26,12 +26,11 @@ export const scopes: Part = {
     expect(asNeutronMadeIt).toContain("from 10.132.1.0/24 lookup 16");
     expect(await rules()).toContain(NEUTRONS_MARKS);
     return {
+      // None that leaves its scope by SNAT or to a neighbour: Neutron's agent may end those when it starts.
       streams: [
         [on("open1"), OUTSIDE, 80],
         [cloud.on("outside"), ip("open1"), 80],
-        [on("red1"), OUTSIDE, 80],
         [cloud.on("outside"), floating, 80],
-        [on("red2"), ip("open1"), 80],
       ],
       pings: [[on("open1"), OUTSIDE]],
       async takenOver() {
