@@ -13,10 +13,10 @@ const port = (fields: object, keep?: string) => post("ports", { network_id: "$ra
 const bind = (name: string, host: string) => put(`ports/${name}`, { "binding:host_id": host });
 const inRack = (host: string, ...physnets: string[]) =>
   report(ovsState(host, { bridge_mappings: Object.fromEntries(physnets.map((name) => [name, `br-${name}`])) }));
-/** The agent reports just before, since a port binds only where one is alive. */
-const boundIn = (rack: number, step: Step) => [
-  inRack(`r${rack}`, `rack${rack}`),
-  knownAs(step, "only nucleon has bound_drivers"),
+/** On a host that is new, since a port binds only where an agent is alive, however slow the server has been. */
+const boundOn = (host: string, physnet: string, step: (host: string) => Step) => [
+  inRack(host, physnet),
+  knownAs(step(host), "only nucleon has bound_drivers"),
 ];
 const onFirst = (step: Step, field = "subnet.segment_id") =>
   knownAs(step, `${field}: Neutron "$rack1", nucleon "$racks"`);
@@ -76,12 +76,12 @@ export const segments = [
   port({ "binding:host_id": "r12" }),
   port({ "binding:host_id": "r2", fixed_ips: [{ subnet_id: "$rack1v4" }] }),
   port({ "binding:host_id": "r2", fixed_ips: [{ ip_address: "10.14.1.8" }] }),
-  ...boundIn(1, port({ "binding:host_id": "r1" })),
+  ...boundOn("r1a", "rack1", (host) => port({ "binding:host_id": host })),
   bind("$waiting", "r0"),
-  ...boundIn(2, bind("$waiting", "r2")),
+  ...boundOn("r2a", "rack2", (host) => bind("$waiting", host)),
   bind("$waiting", "r1"),
   bind("$placed", "r2"),
-  ...boundIn(1, bind("$placed", "r1")),
+  ...boundOn("r1b", "rack1", (host) => bind("$placed", host)),
 
   del("segments/$rack2"),
   del("ports/$waiting"),
