@@ -21,9 +21,9 @@ const serverPort = z.object({
   up: z.boolean(),
   /** Empty while it is unbound. */
   host: z.string(),
-  /** The binding has succeeded, so the host's agent wires the port. */
   /** The host that it is migrating to. */
   destination: z.string().optional(),
+  /** The binding has succeeded, so the host's agent wires the port. */
   isBound: z.boolean(),
   isActive: z.boolean(),
 });
