@@ -3,12 +3,12 @@ import {
   firewallDriverOf,
   type HostView,
   isAttached,
-  isGuestPatch,
   isGuestPort,
   labelOf,
   type Node,
   type PortState,
   parseMac,
+  patchNames,
   quote,
 } from "nucleon/internal";
 import { nicsOn } from "./front.ts";
@@ -80,7 +80,7 @@ export async function wrongMacOf(
   qemuMacsOf = qemuMacFinder(),
 ): Promise<Misplugged | undefined> {
   // A subport has no NIC of its own: its MAC is that of a VLAN device inside the guest.
-  const device = isGuestPatch(plug) && node.nicsFor(port).length === 0 ? undefined : node.nicBehind(plug);
+  const device = plug.name === patchNames("subport", port.id).inner ? undefined : node.nicBehind(plug);
   if (!device) return undefined;
   const macs = isGuestPort(port) ? await guestMacsOf(node, host, device, qemuMacsOf) : [];
   const [mac] = macs;

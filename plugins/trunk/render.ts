@@ -12,6 +12,7 @@ import {
   labelOf,
   type Node,
   ownershipOf,
+  type Port,
   type PortState,
   part,
   partForEach,
@@ -33,12 +34,20 @@ export function bridgeOfParent(node: Node, portId: string): string | undefined {
   return trunk && carriesTrunks(node) ? trunkBridgeOf(trunk) : undefined;
 }
 
+function warnOfOwnNics(node: Node, port: Port): void {
+  for (const { name, bridge } of node.nicsFor(port))
+    node.warn(
+      `${labelOf("ports", port)} is a subport, but also has its own interface ${name} on ${bridge}; unplug that`,
+    );
+}
+
 const subPortPatches = partForEach(
   ({ port_id }: SubPort) => port_id,
   (node, { port_id: portId, segmentation_id: vlan }, frontBridge: string) => {
+    const port = node.lookup("ports", portId);
+    if (port) warnOfOwnNics(node, port);
     // A migration's destination hears the subport's broadcasts from br-int. If it learned the MAC on that side, it would
     // drop the subport's unicast until the guest sends on that VLAN.
-    const port = node.lookup("ports", portId);
     const floods = port !== undefined && node.isArriving(port);
     return [guestPatch(node, { role: "subport", portId, frontBridge, vlan, floods })];
   },

@@ -133,6 +133,14 @@ test("the bridge learns no MACs on the subports' VLANs while they migrate here",
   expect([await flooded("n1"), await flooded("n1", "n2")]).toEqual([undefined, undefined]);
 });
 
+test("a subport that has an interface of its own is warned of", async () => {
+  const node = pluggedNode();
+  node.host.plug("sub1");
+  expect((await node.apply(cloud(2))).warnings).toEqual([
+    expect.stringContaining("is a subport, but also has its own interface sub1 on br-int"),
+  ]);
+});
+
 test("a parent that os-vif has isolated is made a trunk port", async () => {
   const node = pluggedNode();
   node.host.retag("vm", 4095);
