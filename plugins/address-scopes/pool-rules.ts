@@ -54,6 +54,12 @@ function boundFaults(pool: SubnetPool): Fault[] {
   return usual < min || usual > max ? refusal("default_prefixlen", `${usual} is not from ${min} to ${max}`) : [];
 }
 
+/** A server's projects do not see each other's pools, not even in a scope that they share. */
+const labelFor = (pool: SubnetPool, other: SubnetPool): string =>
+  other.source === "server" && other.project_id !== pool.project_id && !other.shared
+    ? "another project's pool"
+    : labelOf("subnetpools", other);
+
 function* scopeFaults(pool: SubnetPool, cloud: CloudReader): Iterable<Fault> {
   const scope = cloud.lookup("address_scopes", pool.address_scope_id);
   if (!scope) return;
@@ -71,7 +77,7 @@ function* scopeFaults(pool: SubnetPool, cloud: CloudReader): Iterable<Fault> {
     if (both)
       return yield conflictFault(
         ["prefixes"],
-        `${both} is also in ${labelOf("subnetpools", other)} of ${label}`,
+        `${both} is also in ${labelFor(pool, other)} of ${label}`,
         "The pools of one address scope must not overlap.",
         "AddressScopePrefixConflict",
       );

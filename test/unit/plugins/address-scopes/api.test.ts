@@ -66,6 +66,13 @@ test("a member can neither use nor change another project's pool, nor bring anot
     expect(await alice.verdict("PUT", `subnetpools/${pool.id}/${action}`, body)).toBe("403 PolicyNotAuthorized");
 });
 
+test("an overlap in a shared scope does not name another project's pool", async () => {
+  const { id: address_scope_id } = await admin.create("address-scopes", { ip_version: 4, shared: true });
+  await addPool(bob, "10.0.0.0/16", { name: "merger", address_scope_id });
+  await expect(addPool(alice, "10.0.0.0/8", { address_scope_id })).rejects.toThrow("also in another project's pool");
+  await expect(addPool(bob, "10.0.0.0/8", { address_scope_id })).rejects.toThrow("also in subnetpool merger");
+});
+
 test("a pool cannot change so that a cloud file would refuse its subnets", async () => {
   const { id: address_scope_id } = await admin.create("address-scopes", { ip_version: 4 });
   const [one, other] = [
