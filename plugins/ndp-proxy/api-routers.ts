@@ -1,7 +1,6 @@
 // A router's `enable_ndp_proxy` in the server's API, and what its proxies need of the router.
-import { sql } from "kysely";
 import { field, isRecord, isRouterPort, unique } from "nucleon/internal";
-import { scopeOfNetwork } from "../address-scopes/index.ts";
+import { rescopedRouters, scopeOfNetwork } from "../address-scopes/index.ts";
 import {
   type Context,
   conflict,
@@ -61,18 +60,10 @@ async function guardRouter(context: Context, id: string): Promise<void> {
   refuseFaults(await evaluate(context, (cloud) => [...routerFaults(router, cloud)]));
 }
 
-/** The routers that depend on address scopes, if a pool has changed its scope. */
-async function rescoped({ db }: Context): Promise<string[]> {
-  const pools = db.changes("subnetpools").filter(({ before, after }) => before && after);
-  if (!pools.some((change) => differsIn(change, "address_scope_id"))) return [];
-  const users = await db.all("routers", sql`enable_ndp_proxy or id in (select router_id from ndp_proxies)`);
-  return users.map(({ id }) => id);
-}
-
 /** Refuses a write that leaves a router without the gateway, an interface or the address scope that it needs. */
 export async function guardRouters(context: Context): Promise<void> {
   const { db } = context;
   const ports = db.changes("ports").filter((change) => differsIn(change, "fixed_ips", "device_id"));
   const owners = ports.flatMap(versionsOf).flatMap((port) => (isRouterPort(port) ? port.device_id : []));
-  for (const id of unique([...owners, ...(await rescoped(context))])) await guardRouter(context, id);
+  for (const id of unique([...owners, ...(await rescopedRouters(context))])) await guardRouter(context, id);
 }

@@ -1,13 +1,7 @@
 // A network's scopes, in replies and for the L3 agents.
-import { type Family, isRouterPort, unique } from "nucleon/internal";
-import {
-  type Context,
-  computed,
-  differsIn,
-  latestOf,
-  type Notifications,
-  type ResourceHooks,
-} from "../../server/sdk.ts";
+import type { Family } from "nucleon/internal";
+import { type Context, computed, type Notifications, type ResourceHooks } from "../../server/sdk.ts";
+import { rescopedRouters } from "./rescoped.ts";
 
 async function scopesOf({ db }: Context, networks: readonly string[]) {
   const rows = await db.query
@@ -38,14 +32,8 @@ export const portHooks: ResourceHooks<"ports"> = {
   },
 };
 
-/** Has the routers fetched again whose subnets' pool has changed its scope. */
-export async function notifyRescoped({ db }: Context, out: Notifications): Promise<void> {
-  const pools = out
-    .changes("subnetpools")
-    .filter((change) => change.before && change.after && differsIn(change, "address_scope_id"));
-  if (pools.length === 0) return;
-  const subnets = await db.all("subnets", { subnetpool_id: pools.map((change) => latestOf(change).id) });
-  const ports = await db.all("ports", { network_id: unique(subnets.map(({ network_id }) => network_id)) });
-  const routers = unique(ports.filter(isRouterPort).map(({ device_id }) => device_id));
+/** Has the routers fetched again whose subnets have changed their scope. */
+export async function notifyRescoped(context: Context, out: Notifications): Promise<void> {
+  const routers = await rescopedRouters(context);
   if (routers.length > 0) out.toAll("l3_agent", "1.1", "routers_updated", { routers });
 }

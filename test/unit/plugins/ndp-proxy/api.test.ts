@@ -49,6 +49,17 @@ test("a proxy goes with its address, and keeps its pool in the address scope", a
   expect(await s.admin.list("ndp_proxies")).toEqual([]);
 });
 
+test("a proxy keeps its network from being moved into a pool of another scope", async () => {
+  const { network_id } = await s.admin.show("ports", s.proxy.port_id);
+  const onboard = async (more: object) => {
+    const { id } = await s.admin.create("subnetpools", { name: "other", prefixes: ["fd00::/48"], ...more });
+    return s.admin.verdict("PUT", `subnetpools/${id}/onboard_network_subnets`, { network_id });
+  };
+  const scope = await s.admin.create("address-scopes", { ip_version: 6 });
+  expect(await onboard({})).toBe("409 RouterGatewayInUseByNDPProxy");
+  expect(await onboard({ address_scope_id: scope.id })).toBe("409 RouterGatewayInUseByNDPProxy");
+});
+
 test("agents pull a router's proxies and helpers, and are pushed their deletion", async () => {
   const [core, reports] = [Topic.CORE, Topic.REPORTS].map((wanted) =>
     endpointsOf(s.service, "ctl").find(({ topic }) => topic === wanted),
