@@ -44,6 +44,10 @@ function isServable(node: Node, subnet: Subnet): boolean {
   return false;
 }
 
+/** Neutron's agent passes `dns_domain` on with its final dot, and only the same command line is adopted. */
+const spelling = (node: Node, domain: string): string =>
+  node.underNeutron && node.option(dhcpOptions.domain) === `${domain}.` ? `${domain}.` : domain;
+
 /** A network's dnsmasq. The arguments are in Neutron's order, so that one which its agent started can be adopted. */
 export function dnsmasq(node: Node, server: DhcpServer, resolver: HostResolver): DaemonObject {
   const { network, folder, netns } = server;
@@ -73,7 +77,7 @@ export function dnsmasq(node: Node, server: DhcpServer, resolver: HostResolver):
     rebinding > 0 && `--dhcp-option-force=option:T2,${rebinding}s`,
     `--conf-file=${node.option(dhcpOptions.configFile) ?? "/dev/null"}`,
     ...node.option(dhcpOptions.forwarders).map((ip) => `--server=${ip}`),
-    domain !== "" && `--domain=${domain}`,
+    domain !== "" && `--domain=${spelling(node, domain)}`,
     node.option(dhcpOptions.broadcastReply) && "--dhcp-broadcast",
     ...(logFolder ? ["--log-queries", "--log-dhcp", `--log-facility=${join(logFolder, "dhcp_dns_log")}`] : []),
     // Set port tags here, at the cost of a restart: with tags in the hosts file, dnsmasq 2.86 to 2.90 crashes on

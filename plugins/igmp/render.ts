@@ -14,6 +14,7 @@ import {
   NETWORK_REGISTER,
   type Network,
   type Node,
+  opt,
   output,
   ownerOf,
   POP_VLAN,
@@ -35,6 +36,12 @@ const MAX_GROUPS = 65_536;
 
 export const renderBridge = part(function* (node) {
   if (!node.option(igmpOptions.enable)) return;
+  if (node.option(opt.policyBridge) === SNOOPING_BRIDGE)
+    return node.refuseOption(
+      opt.policyBridge,
+      `${SNOOPING_BRIDGE} is IGMP snooping's bridge`,
+      "Name another, such as br-ply.",
+    );
   const { otherConfig, controller: _, ...plain } = bridge(node, SNOOPING_BRIDGE);
   yield {
     ...plain,

@@ -178,6 +178,7 @@ test.each([BRIDGE, "br-ply"])("teardown leaves %s as it was found", async (bridg
 test.each([
   [cloud(1, { securitygroup: { firewall_driver: "iptables_hybrid" } }), "cannot be carried under the iptables_hybrid"],
   [cloud(1, { ovs: { policy_bridge: "br-int" } }), "br-int has another job"],
+  [cloud(1, { ovs: { policy_bridge: "br-mcast", igmp_snooping_enable: true } }), "br-mcast is IGMP snooping"],
   [
     { ...cloud(0), trunks: ["vm", "other"].map((port_id) => ({ id: `0123456789-${port_id}`, port_id })) },
     "tbr-0123456789",
