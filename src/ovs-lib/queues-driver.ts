@@ -11,6 +11,17 @@ import { insertRow, MARK, type Operation, ownershipOf, type Row } from "./rows.t
 const PORT = "external_ids:port";
 const [MIN_RATE, MAX_RATE] = ["other_config:min-rate", "other_config:max-rate"];
 
+/** HTB shares what is spare in proportion to the classes' rates, and counts none as higher than this. */
+const FULL_SHARE_KBPS = 16_000;
+
+type Queue = Pick<QueueObject, "id" | "kbps">;
+
+/**
+ * Queue 0 has all other traffic. Without a row, OVS makes its class anew at each change of the switch, which drops what
+ * waits there. Without a rate, one busy guest would take nearly all that is spare.
+ */
+const defaultQueue = (spareKbps: number): Queue => ({ id: 0, kbps: Math.min(Math.max(spareKbps, 0), FULL_SHARE_KBPS) });
+
 const bitsOf = (kbps: number): string => String(kbps * 1000);
 
 /** For comparing and for diffs: "max-rate=10000000 1:min-rate=2000000". */
@@ -27,7 +38,7 @@ function liveSettings(row: Row, { queues }: QosRows): string {
   );
 }
 
-function insertQos({ name, kbps }: ShapedPort, queues: readonly QueueObject[]): Operation[] {
+function insertQos({ name, kbps }: ShapedPort, queues: readonly Queue[]): Operation[] {
   const mark = { [MARK]: "created" };
   const references = queues.map(({ id }) => [id, ["named-uuid", `queue${id}`]]);
   const fields = { ...mark, type: "linux-htb", [PORT]: name, [MAX_RATE]: bitsOf(kbps) };
@@ -51,10 +62,11 @@ async function planUplink(context: PlanContext, queues: QueueObject[], rows: Qos
   if (promised > kbps)
     context.warn(`the minimum bandwidths on ${name} add up to ${promised} kbit/s, and it has ${kbps}`);
 
+  const all = [defaultQueue(kbps - promised), ...queues];
   const before = inUse && ownershipOf(inUse) ? liveSettings(inUse, rows) : undefined;
   const after = settingsOf(
     bitsOf(kbps),
-    queues.map((queue) => [queue.id, bitsOf(queue.kbps)]),
+    all.map((queue) => [queue.id, bitsOf(queue.kbps)]),
   );
   const changes = before === after ? [] : [change("queues", name, before, after)];
   const nics = needsFilters ? uplink.nics.filter((nic) => context.facts.host.links.has(nic)) : [];
@@ -69,7 +81,7 @@ async function planUplink(context: PlanContext, queues: QueueObject[], rows: Qos
   const old = rows.qos.filter((row) => ownershipOf(row) && row.fields[PORT] === name);
   const run = async (): Promise<void> => {
     for (const nic of nics) await clearFilters(exec, nic);
-    await ovs.transact([[...insertQos(uplink, queues), ...old.flatMap(deleteQos)]]);
+    await ovs.transact([[...insertQos(uplink, all), ...old.flatMap(deleteQos)]]);
     for (const nic of nics) await addFilters(exec, nic, queues);
   };
   const askedBy = oneOf(queues);

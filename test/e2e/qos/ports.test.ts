@@ -86,17 +86,29 @@ test("a minimum bandwidth keeps a guest's traffic flowing beside one that floods
   expect((await sentByQueues(lab.on("n1"), "eth-ex"))[0]).toBeGreaterThan(145);
 });
 
+test("a guest that floods from its own queue leaves the other traffic a share", async () => {
+  await lab.apply(cloudWith({ hog: [minimum(400)] }));
+  await waitFor(async () => (await shareOfGold()) > 0.97, "gold to get through", 60);
+});
+
+test("the queue of the other traffic outlasts a change of the switch", async () => {
+  const n1 = lab.on("n1");
+  await n1.run("ovs-vsctl add-port br-int other -- set Interface other type=internal");
+  await n1.run("ovs-vsctl del-port other");
+  expect(await n1.run("tc qdisc show dev eth-ex")).toContain("parent 1:1 limit 16p");
+});
+
 test("queues follow the file, are put back, and go with the last guarantee", async () => {
   const n1 = lab.on("n1");
   const rows = async () =>
     (await n1.sh("ovs-vsctl --columns=_uuid list QoS -- --columns=_uuid list Queue")).match(/_uuid/g);
   await lab.apply(cloudWith({ flat: [minimum(500)], parent: [minimum(500)] }));
-  expect(await rows()).toHaveLength(3);
+  expect(await rows()).toHaveLength(4);
   await n1.run("ovs-vsctl clear Port eth-ex qos");
   expect((await n1.tryNucleon("status")).status).toBe(3);
   await n1.nucleon("apply");
   expect((await n1.nucleon("apply")).changes).toEqual([]);
-  expect(await rows()).toHaveLength(3);
+  expect(await rows()).toHaveLength(4);
   await sendBurst(path("flat", "outside", "10.0.1.1"), { count: 10, size: 100, perSecond: 100 });
   expect(Math.max(...(await sentByQueues(n1, "eth-ex")))).toBeGreaterThanOrEqual(10);
   // The kernel's datapath goes by the packet's priority instead of the filters, so that must cross the patch ports.

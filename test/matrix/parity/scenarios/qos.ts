@@ -144,7 +144,7 @@ const guarantees: Scenario = {
     const place = { node: "n2", network: "public", ip: "203.0.113.41", fields: { ...OPEN, qos_policy_id } };
     const path = { from: await cloud.addGuest("qos-gold", place), to: cloud.on("outside"), ip: OUTSIDE };
     const n2 = cloud.on("n2");
-    const rates = async () => (await n2.run("ovs-vsctl list Queue")).match(/min-rate="\d+"/g);
+    const rates = async () => (await n2.run("ovs-vsctl list Queue")).match(/min-rate="5000000"/g);
     await cloud.expect("the queue", ['min-rate="5000000"'], rates);
     const isQueued = async () => {
       const { received } = await sendBurst(path, { count: 20, size: 100, perSecond: 200 });

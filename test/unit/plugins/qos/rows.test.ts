@@ -26,7 +26,7 @@ test.each<[string, (node: FakeNode) => Promise<unknown>]>([
 ])("%s leaves no queue", async (_, leave) => {
   const node = new FakeNode();
   await node.apply(assured());
-  expect([rowsOf(node), await node.drift()]).toEqual([[1, 1], []]);
+  expect([rowsOf(node), await node.drift()]).toEqual([[1, 2], []]);
   await leave(node);
   expect(rowsOf(node)).toEqual([0, 0]);
 });
