@@ -1,6 +1,5 @@
 import type { DaemonObject, LeasesObject } from "../daemons/objects.ts";
 import { type Index, type Key, RowSet } from "../incremental/row-set.ts";
-import type { NeutronTcObject } from "../ip-lib/neutron-tc-driver.ts";
 import type * as ip from "../ip-lib/objects.ts";
 import type { ChainObject, IpsetObject } from "../iptables-manager/objects.ts";
 import type {
@@ -26,7 +25,7 @@ export type HostObject =
   | MeterObject
   | QueueObject
   | NeutronQosObject
-  | NeutronTcObject
+  | ip.NeutronTcObject
   | FrameObject
   | SwitchCallObject
   | ip.NamespaceObject

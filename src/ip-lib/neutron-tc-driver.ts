@@ -3,13 +3,7 @@ import * as z from "zod";
 import { type PlanContext, READS_AT_ONCE, type Step } from "../engine/plan.ts";
 import { change } from "../model/change.ts";
 import { mapLimited } from "../util/collections.ts";
-import type { InNamespace } from "./objects.ts";
-
-/** A device that must lose the policers of Neutron's L3 agent. */
-export interface NeutronTcObject extends Required<InNamespace> {
-  kind: "neutron-tc";
-  device: string;
-}
+import type { NeutronTcObject } from "./objects.ts";
 
 const qdiscs = z.array(z.object({ kind: z.string(), dev: z.string() }));
 const PARENT_OF: Readonly<Record<string, string>> = { htb: "root", ingress: "ingress" };

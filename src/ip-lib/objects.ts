@@ -153,3 +153,9 @@ export const sysctls = (netns: string | undefined, values: Record<string, string
 /** Keeps the host's own IPv6 stack off a link that carries other people's frames. */
 export const withoutIpv6 = (name: string): SysctlObject[] =>
   sysctls(undefined, { [`net/ipv6/conf/${name}/disable_ipv6`]: 1 });
+
+/** A device that must lose the policers of Neutron's L3 agent. */
+export interface NeutronTcObject extends Required<InNamespace> {
+  kind: "neutron-tc";
+  device: string;
+}
