@@ -23,9 +23,9 @@ export {
 export * from "./ha-ports.ts";
 export * from "./misplugged.ts";
 export { isSwitched, switchedNetworks } from "./networks.ts";
+export { outerHeaderOf, tunnelOptions } from "./options.ts";
 export { segmentOf, uplinkOf } from "./segments.ts";
 export { arpAnswers, endpointsOf, floodedEndpoints, remotePorts, tunnelName, tunnelPort } from "./tunnels.ts";
-export { tunnelOptions };
 
 export const commands = {
   "net:add": NetAdd,

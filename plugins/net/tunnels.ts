@@ -27,7 +27,7 @@ import {
 } from "nucleon/internal";
 import { Int, TUN_TO_LV, Tun, type TunnelBridge } from "../br/index.ts";
 import { AFTER_FAILOVER, announcementsOf, haPortsOn } from "./ha-ports.ts";
-import { tunnelOptions } from "./options.ts";
+import { outerHeaderOf, tunnelOptions } from "./options.ts";
 
 const BASE32 = "abcdefghijklmnopqrstuvwxyz234567";
 
@@ -84,7 +84,7 @@ export function tunnelPort(node: Node, bridge: string, type: TunnelType, remote:
       remote_ip: remote,
       in_key: "flow",
       out_key: "flow",
-      df_default: String(node.option(tunnelOptions.dontFragment)),
+      ...outerHeaderOf(node),
       // Clear the packet mark, which must not steer the underlay's routing.
       egress_pkt_mark: "0",
       ...(node.option(tunnelOptions.checksum) && { csum: "true" }),

@@ -8,7 +8,7 @@ import {
   type TunnelType,
 } from "nucleon/internal";
 import { Tun, type TunnelBridge } from "../br/index.ts";
-import { type AFTER_FAILOVER, tunnelName, tunnelOptions } from "../net/index.ts";
+import { type AFTER_FAILOVER, outerHeaderOf, tunnelName, tunnelOptions } from "../net/index.ts";
 import { l2GatewayOf } from "./gateways.ts";
 import { vpcOptions } from "./options.ts";
 
@@ -51,7 +51,7 @@ function tunnelPort(
       key,
       // The kernel's datapath drops a GRE packet that has a checksum.
       ...(type !== "gre" && { csum: "true" }),
-      df_default: String(node.option(tunnelOptions.dontFragment)),
+      ...outerHeaderOf(node),
       ...(type === "vxlan" && udpPort !== 4789 && { dst_port: String(udpPort) }),
     },
   };

@@ -66,7 +66,11 @@ export const HARMLESS: Record<string, readonly string[]> = {
     "DEFAULT",
     "prefix_delegation_driver pd_confs vendor_pen",
   ),
-  "They tune the extensions `dhcp` and `metadata_path`, which `extensions` warns of.": [
+  "The metadata agent remembers who a guest is for 2 s, in its own memory. The rest of `[cache]` is ignored too.":
+    under("cache", "enabled backend expiration_time memcache_servers"),
+  "They tune the extensions `dhcp`, `fdb`, `local_ip` and `metadata_path`, which `extensions` warns of.": [
+    "fdb.shared_physical_device_mappings",
+    "local_ip.static_nat",
     ...under("dhcp", "enable_ipv6 dhcp_renewal_time dhcp_rebinding_time"),
     ...under(
       "metadata",

@@ -30,6 +30,26 @@ test("without use_random_fully, SNAT keeps a guest's source port", async () => {
   expect(await seen(["40003", "40004"])).toEqual(["40003", "40004"]);
 });
 
+test.each(["standard", "vpc"])(
+  "dscp and dscp_inherit mark the tunnels' packets in the %s pipeline",
+  async (pipeline) => {
+    /** The outer ToS of a ping whose own is 0x28. */
+    async function outerTos(ini: string): Promise<string | undefined> {
+      await applyWith(`[agent]\npipeline = ${pipeline}\n${ini}`);
+      const isPing = "udp port 4789 and udp[28:2] = 0x0800 and udp[31] = 0x28";
+      const capture = lab.on("n2").spawn(`tcpdump -vlni eth-ul -Q in --immediate-mode ${isPing}`);
+      await capture.waitForOutput("listening on");
+      return waitFor(async () => {
+        await lab.on("web1").try("ping -c 1 -W 1 -Q 0x28 10.0.1.11");
+        return /tos (\w+)/.exec(capture.stdout)?.[1];
+      }, "a ping in the tunnel");
+    }
+    expect(await outerTos("dscp = 46\n")).toBe("0xb8");
+    expect(await outerTos("dscp = 46\ndscp_inherit = true\n")).toBe("0x28");
+    expect(await outerTos("")).toBe("0x0");
+  },
+);
+
 test("dnsmasq keeps its files in dhcp_confs, and logs to dnsmasq_base_log_dir", async () => {
   await applyWith("[DEFAULT]\ndhcp_confs = /run/dhcp files\ndnsmasq_base_log_dir = /run/log/dnsmasq\n");
   const { id } = (await n1.nucleon("net show web")).network;
