@@ -55,9 +55,6 @@ export function dnsmasq(node: Node, server: DhcpServer, resolver: HostResolver):
   const addresses = ranges.reduce((sum, { cidr, ip_version }) => sum + 2 ** (bitsOf(ip_version) - prefixOf(cidr)), 0);
   const [renewal, rebinding] = [node.option(dhcpOptions.renewalTime), node.option(dhcpOptions.rebindingTime)];
   const domain = advertisedDomainOf(node, server);
-  // Neutron's agent passes the option as it is written, and dnsmasq drops a final dot by itself.
-  const written = node.option(dhcpOptions.domain);
-  const keepsDot = node.underNeutron && written === `${domain}.`;
   const upstream = upstreamOf(node, server, domain, resolver);
   const logs = node.option(dhcpOptions.logFolder);
   const logFolder = logs && join(logs, network.id);
