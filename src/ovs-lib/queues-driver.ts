@@ -81,7 +81,9 @@ async function planUplink(context: PlanContext, queues: QueueObject[], rows: Qos
   const old = rows.qos.filter((row) => ownershipOf(row) && row.fields[PORT] === name);
   const run = async (): Promise<void> => {
     for (const nic of nics) await clearFilters(exec, nic);
-    await ovs.transact([[...insertQos(uplink, all), ...old.flatMap(deleteQos)]]);
+    const [inserts, deletes] = [insertQos(uplink, all), old.flatMap(deleteQos)];
+    // Filters that went by themselves may have gone with the qdisc. OVS makes a new one only for a port that had no QoS.
+    for (const step of before === after ? [deletes, inserts] : [[...inserts, ...deletes]]) await ovs.transact([step]);
     for (const nic of nics) await addFilters(exec, nic, queues);
   };
   const askedBy = oneOf(queues);
@@ -118,7 +120,11 @@ export async function planQueues(context: PlanContext): Promise<Step[]> {
     const uuid = ports.find(({ fields }) => fields.name === name)?.fields.qos;
     return rows.qos.find((row) => row.uuid === uuid);
   };
-  const steps = await Promise.all([...byPort].map(([name, queues]) => planUplink(context, queues, rows, qosOf(name))));
+  // A port that is plugged in twice describes its queue twice.
+  const distinct = (queues: QueueObject[]): QueueObject[] => [...new Map(queues.map((one) => [one.id, one])).values()];
+  const steps = await Promise.all(
+    [...byPort].map(([name, queues]) => planUplink(context, distinct(queues), rows, qosOf(name))),
+  );
   const stale = rows.qos.filter((row) => ownershipOf(row) && !byPort.has(String(row.fields[PORT])));
   if (stale.length > 0) steps.push([removal(context, rows, stale)]);
   else if (byPort.size === 0) delete record.used;

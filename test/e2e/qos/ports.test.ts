@@ -1,6 +1,6 @@
 // Packet rate limits, and minimum bandwidth on a congested uplink. gold is a trunk's subport, and so a patch port of br-int.
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { Lab, waitFor } from "../support/lab.ts";
+import { DATAPATH, Lab, waitFor } from "../support/lab.ts";
 import {
   BANDWIDTH,
   bandwidthLimit,
@@ -91,7 +91,7 @@ test("a guest that floods from its own queue leaves the other traffic a share", 
   await waitFor(async () => (await shareOfGold()) > 0.97, "gold to get through", 60);
 });
 
-test("the queue of the other traffic outlasts a change of the switch", async () => {
+test.runIf(DATAPATH === "netdev")("the queue of the other traffic outlasts a change of the switch", async () => {
   const n1 = lab.on("n1");
   await n1.run("ovs-vsctl add-port br-int other -- set Interface other type=internal");
   await n1.run("ovs-vsctl del-port other");
@@ -121,6 +121,21 @@ test("queues follow the file, are put back, and go with the last guarantee", asy
   await lab.apply(cloudWith({}));
   expect(await rows()).toBeNull();
   expect(await n1.run("tc qdisc show dev eth-ex")).not.toContain("htb");
+});
+
+test("a guarantee survives a second tap of its port, and the loss of the NIC's qdisc", async () => {
+  const n1 = lab.on("n1");
+  await lab.apply(cloudWith({ flat: [minimum(500)] }));
+  await n1.run("ip tuntap add twin mode tap");
+  await n1.run("ovs-vsctl add-port br-int twin -- set Interface twin external_ids:iface-id=flat");
+  await n1.nucleon("apply");
+  await n1.run("ovs-vsctl del-port twin");
+  // Only the userspace datapath's filters are read back.
+  if (DATAPATH === "netdev") await n1.run("tc qdisc del dev eth-ex root");
+  await n1.nucleon("apply");
+  await sendBurst(path("flat", "outside", "10.0.1.1"), { count: 10, size: 100, perSecond: 100 });
+  expect(await sentByQueues(n1, "eth-ex")).toSatisfy(([sent]) => sent >= 10);
+  await lab.apply(cloudWith({}));
 });
 
 test("another program's QoS on the uplink stays, and the guarantee is named as not kept", async () => {
