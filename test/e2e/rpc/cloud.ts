@@ -22,6 +22,14 @@ export const GUESTS = {
 
 export const PROVIDER = { "provider:physical_network": "physnet1" };
 
+export interface Place {
+  node: string;
+  network: string;
+  ip: string;
+  /** Further fields of its port. */
+  fields?: object;
+}
+
 export class TestCloud {
   /** By name. */
   readonly id: Record<string, string> = {};
@@ -57,8 +65,9 @@ export class TestCloud {
     return this.network("public", cidr, fields, { enable_dhcp: false, ...subnetFields });
   }
 
-  async guest(name: string, { node, network, ip }: { node: string; network: string; ip: string }): Promise<Machine> {
-    const port = await this.make("ports", name, {
+  /** A guest's port in the group `web`, bound to its node. */
+  addPort(name: string, { node, network, ip, fields }: Place) {
+    return this.make("ports", name, {
       name,
       network_id: this.id[network],
       fixed_ips: [{ ip_address: ip }],
@@ -66,8 +75,13 @@ export class TestCloud {
       device_owner: "compute:nova",
       device_id: `vm-${name}`,
       "binding:host_id": node,
+      ...fields,
     });
-    return this.lab.plug(name, node, { portId: port.id, mac: port.mac_address, mtu: 1400 });
+  }
+
+  async guest(name: string, place: Place): Promise<Machine> {
+    const port = await this.addPort(name, place);
+    return this.lab.plug(name, place.node, { portId: port.id, mac: port.mac_address, mtu: 1400 });
   }
 
   allow(name: string, fields: object) {

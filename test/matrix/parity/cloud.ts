@@ -12,7 +12,7 @@ import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
-import { PROVIDER } from "../../e2e/rpc/cloud.ts";
+import { type Place, PROVIDER } from "../../e2e/rpc/cloud.ts";
 import { Site } from "../../e2e/rpc/site.ts";
 import { Lab, type Machine, ROOT, waitFor } from "../../e2e/support/lab.ts";
 import { type Ini, Neutron, type PythonAgent } from "../../e2e/support/neutron.ts";
@@ -55,14 +55,6 @@ const docs = () =>
   globSync(join(ROOT, "docs/*.md"))
     .map((path) => readFileSync(path, "utf8").replace(/\s+/g, " "))
     .join();
-
-interface Place {
-  node: string;
-  network: string;
-  ip: string;
-  /** Further fields of its port. */
-  fields?: object;
-}
 
 export class ParityCloud extends Site {
   private constructor(
@@ -172,20 +164,6 @@ export class ParityCloud extends Site {
   async addFloatingIp(port: string, fields: object = {}): Promise<string> {
     const floating = { floating_network_id: this.id.public, port_id: this.id[port], ...fields };
     return (await this.make("floatingips", `${port}-fip`, floating)).floating_ip_address;
-  }
-
-  /** A guest's port in the group `web`, bound to its node. */
-  addPort(name: string, { node, network, ip, fields }: Place) {
-    return this.make("ports", name, {
-      name,
-      network_id: this.id[network],
-      fixed_ips: [{ ip_address: ip }],
-      security_groups: [this.id.web],
-      device_owner: "compute:nova",
-      device_id: `vm-${name}`,
-      "binding:host_id": node,
-      ...fields,
-    });
   }
 
   /** A port and its guest, which has its address in a /24 and .1 as its gateway without DHCP. Waits until it is ACTIVE. */
