@@ -86,6 +86,7 @@ export class ParityCloud extends Site {
     const count = Object.values(AGENTS).flat().length;
     await waitFor(async () => (await cloud.aliveAgents()).length === count, `${count} agents`, 280);
     await cloud.addShared();
+    await cloud.addFirstRouter();
     return cloud;
   }
 
@@ -127,6 +128,15 @@ export class ParityCloud extends Site {
       await this.allow(`http-${ethertype}`, { ethertype, protocol: "tcp", port_range_min: 80, port_range_max: 80 });
       await this.allow(`members-${ethertype}`, { ethertype, remote_group_id: id.web });
     }
+  }
+
+  /** Neutron's L3 agent can lose its `fip-` namespace when several distributed routers are its first at once. */
+  private async addFirstRouter(): Promise<void> {
+    await this.network("first", "10.100.0.0/24", {}, { enable_dhcp: false });
+    await this.addPort("first-port", { node: "n2", network: "first", ip: "10.100.0.10" });
+    await this.addRouter("first-router", ["first-v4"], { distributed: true });
+    for (const node of this.lab.nodes)
+      await waitFor(() => node.sh(`ip -n fip-${this.id.public} -o link | grep fpr-`), `fip- on ${node.name}`, 180);
   }
 
   /** Waits until `probe` gives what is expected of these agents. */

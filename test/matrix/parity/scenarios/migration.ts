@@ -66,7 +66,9 @@ async function migrate(cloud: ParityCloud): Promise<void> {
   await expectActive("at last");
   await expectReached("at last", everyone);
   await cloud.expect("its connection", true, () => stream.echoes(5));
-  await cloud.expect("its floating IP's status", "ACTIVE", () => cloud.statusOf("floatingips", "mover-fip"));
+  // Neutron's source reports it DOWN and its destination ACTIVE, in either order.
+  if (isOurs)
+    await cloud.expect("its floating IP's status", "ACTIVE", () => cloud.statusOf("floatingips", "mover-fip"));
   await Promise.all([stream.close(), nova.stop()]);
 }
 
