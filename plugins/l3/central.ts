@@ -10,7 +10,7 @@ import {
   routerNamespaces,
 } from "./instances.ts";
 import { externalInterface, extraRoutes, forwardingNamespace, routerInterface } from "./namespace.ts";
-import { floatingIpNat, gatewayNat, liberalTracking, returningHairpin } from "./nat.ts";
+import { floatingIpNat, gatewayNat, liberalTracking, returningHairpin, untranslatedConnections } from "./nat.ts";
 import { routerOptions } from "./options.ts";
 import { isInExternalScope, untranslatedSubnetsOf } from "./scopes.ts";
 
@@ -38,8 +38,9 @@ function* externalGateway(
     untranslated,
     elsewhere,
   );
-  const direct = router.distributed ? interfaces.flatMap((link) => untranslatedSubnetsOf(node, router, link.port)) : [];
-  yield* returningHairpin(node, router, set, device, direct);
+  const subnets = interfaces.flatMap((link) => untranslatedSubnetsOf(node, router, link.port));
+  for (const cidr of subnets) yield untranslatedConnections(netns, cidr);
+  yield* returningHairpin(node, router, set, device, router.distributed ? subnets : []);
   yield* liberalTracking(netns);
   for (const fip of floatingIps) {
     yield { kind: "address", netns, device, cidr: hostCidr(fip.floating_ip_address), announce };

@@ -90,6 +90,17 @@ export function* gatewayNat(
     };
 }
 
+/** Conntrack keeps a connection's lack of NAT. So those of a subnet end when it leaves the external network's scope. */
+export const untranslatedConnections = (netns: string, cidr: string): HostObject => ({
+  kind: "connections",
+  netns,
+  id: `${cidr} without NAT`,
+  filters: [
+    { family: 4, source: cidr, replyDestination: cidr },
+    { family: 4, destination: cidr, replySource: cidr },
+  ],
+});
+
 /**
  * Hairpin NAT for the subnets that have a direct way out. Their calls of the router's floating IPs come back in by
  * `device` with the guest's own address, and a reply to that would not pass this namespace.

@@ -229,6 +229,17 @@ test("without the scopes, all of that is routed; with them, an open connection a
   await stream.stop();
 });
 
+test("an open connection gets SNAT when its subnet leaves the external network's scope", async () => {
+  await lab.apply(cloudOf("central"));
+  const capture = lab.on("outside").spawn("tcpdump -lni eth0 icmp");
+  await capture.waitForOutput("listening on");
+  const stream = lab.on("open1").spawn(`ping -ni0.1 ${OUTSIDE}`);
+  await capture.waitForOutput(`IP ${v4("open1")} >`);
+  await lab.apply(cloudOf("central", { scoped: false }));
+  await capture.waitForOutput(`IP ${GATEWAY} >`);
+  await Promise.all([stream.stop(), capture.stop()]);
+});
+
 describe.each(Object.keys(KINDS) as Kind[])("a router that is %s", (kind) => {
   const isDirect = KINDS[kind].router.distributed;
   const checks = Object.entries(CHECKS).map(([name, make]) => ({ name, list: make() }));
