@@ -1,6 +1,6 @@
 import { commandsOf, type Feature } from "nucleon/internal";
 import { kinds } from "./kind.ts";
-import { qosOptions } from "./options.ts";
+import { checkUplinkRates, qosOptions } from "./options.ts";
 import { renderPolicers } from "./policers.ts";
 import { renderPlugged, renderServices } from "./render.ts";
 import { routerLeftovers, switchLeftovers } from "./succession.ts";
@@ -17,6 +17,7 @@ export const features: Feature[] = [
     name: "qos",
     agent: "ovs",
     options: Object.values(qosOptions),
+    check: checkUplinkRates,
     render: (node) => [...renderPlugged(node), ...switchLeftovers(node)],
     renderLast: renderServices,
     tables: tableNames,

@@ -1,4 +1,4 @@
-import { as, option, quote } from "nucleon/internal";
+import { as, type Node, opt, option, quote } from "nucleon/internal";
 
 /** OVS keeps a rate as 32 bits of bytes a second. */
 export const MOST_UPLINK_KBPS = 34_359_738;
@@ -17,3 +17,14 @@ export const qosOptions = {
     "BRIDGE:KBPS: the rate to which each NIC of a bridge is shaped while a guest has a minimum bandwidth there.",
   ),
 };
+
+export function checkUplinkRates(node: Node): void {
+  const mapped = [...node.option(opt.bridgeMappings).values()];
+  for (const bridge of node.option(qosOptions.uplinkRates).keys())
+    if (!mapped.includes(bridge))
+      node.refuseOption(
+        qosOptions.uplinkRates,
+        `${bridge} has a rate, but is not in bridge_mappings`,
+        "Name the bridge of a physical network.",
+      );
+}

@@ -126,3 +126,8 @@ test("a gateway's policy is found by name, is shown where Neutron has it, and ho
   expect(describeNode(routed({ qos_policy_id: "fast" })).errors).toEqual([expect.stringContaining("fast")]);
   expect(describeNode(routed(null, { qos_policy_id: "slow" })).node.cloud.routers[0].qos_policy_id).toBeUndefined();
 });
+
+test("a rate for a bridge that no physical network has is refused", () => {
+  const ovs = { bridge_mappings: "physnet1:br-ex", uplink_rates: "br-ex:1000,br-xe:1000" };
+  expect(describeNode({ config: { ovs } }).errors).toEqual([expect.stringContaining("br-xe has a rate")]);
+});
