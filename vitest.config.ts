@@ -3,7 +3,8 @@ import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** These take minutes. Started late, they would run on alone, with a core idle. */
-const SLOWEST = /\/e2e\/(rpc\/(neutron|ha)|server\/differential|ansible\/playbook)\.test|\/matrix\/(kernel\/|parity\/n)/;
+const SLOWEST =
+  /\/e2e\/(rpc\/(neutron|ha)|server\/differential|ansible\/playbook)\.test|\/matrix\/(kernel\/|parity\/n)/;
 
 class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
