@@ -266,26 +266,29 @@ describe.each(Object.keys(KINDS) as Kind[])("a router that is %s", (kind) => {
     await capture.waitForOutput(`IP ${GATEWAY}.`);
   });
 
-  test.skipIf(kind === "HA")("is traced, with the names of the scopes", async () => {
-    const trace = (from: string, to: string) => lab.on("n1").tryNucleon(["trace", from, to]);
-    expect(await trace("rose1", v4("open2"))).toMatchObject({
-      verdict: "dropped",
-      summary: expect.stringContaining("from address scope red4 and goes to address scope campus4"),
+  // One node's trace ends at the tunnel, and an HA router may be active on either.
+  if (kind !== "HA")
+    test("is traced, with the names of the scopes", async () => {
+      const trace = (from: string, to: string) => lab.on("n1").tryNucleon(["trace", from, to]);
+      expect(await trace("rose1", v4("open2"))).toMatchObject({
+        verdict: "dropped",
+        summary: expect.stringContaining("from address scope red4 and goes to address scope campus4"),
+      });
+      expect(await trace("open2", OUTSIDE)).toMatchObject({ last_seen: { source_ip: v4("open2") } });
     });
-    expect(await trace("open2", OUTSIDE)).toMatchObject({ last_seen: { source_ip: v4("open2") } });
-  });
 
-  test.runIf(isDirect)("carries the external scope's traffic while the SNAT namespace is cut off", async () => {
-    const { router } = await lab.on("n1").nucleon("l3 router show edge");
-    await lab.on("n1").sh(`ip netns exec snat-${router.id} sysctl -qw net.ipv4.ip_forward=0`);
-    const direct: Check[] = [
-      ["far1", connect(FAR), seenAs(v4("far1"))],
-      ["outside", connect(v4("far1")), seenAs(OUTSIDE)],
-      ["none1", ping(OUTSIDE, { seconds: 1 }), SILENCE],
-    ];
-    expectOutcomes(direct, await runAll(lab, direct));
-    await lab.on("n1").sh(`ip netns exec snat-${router.id} sysctl -qw net.ipv4.ip_forward=1`);
-  });
+  if (isDirect)
+    test("carries the external scope's traffic while the SNAT namespace is cut off", async () => {
+      const { router } = await lab.on("n1").nucleon("l3 router show edge");
+      await lab.on("n1").sh(`ip netns exec snat-${router.id} sysctl -qw net.ipv4.ip_forward=0`);
+      const direct: Check[] = [
+        ["far1", connect(FAR), seenAs(v4("far1"))],
+        ["outside", connect(v4("far1")), seenAs(OUTSIDE)],
+        ["none1", ping(OUTSIDE, { seconds: 1 }), SILENCE],
+      ];
+      expectOutcomes(direct, await runAll(lab, direct));
+      await lab.on("n1").sh(`ip netns exec snat-${router.id} sysctl -qw net.ipv4.ip_forward=1`);
+    });
 
   test("is left alone by a second apply", async () => {
     for (const result of await lab.apply(cloudOf(kind))) expect(result).toMatchObject({ changed: false, warnings: [] });
