@@ -56,6 +56,9 @@ const docs = () =>
     .map((path) => readFileSync(path, "utf8").replace(/\s+/g, " "))
     .join();
 
+/** The allocation pools of a /24. */
+export const upperPartOf = (cidr: string) => [{ start: cidr.replace("0/24", "100"), end: cidr.replace("0/24", "200") }];
+
 export class ParityCloud extends Site {
   private constructor(
     lab: Lab,
@@ -154,6 +157,11 @@ export class ParityCloud extends Site {
       return true;
     };
     await waitFor(holds, what, PATIENCE_SECONDS);
+  }
+
+  /** Neutron picks the addresses of DHCP and SNAT ports at random, so the pool leaves out those that guests ask for. */
+  override network(name: string, cidr: string, fields: object = {}, subnetFields: object = {}): Promise<void> {
+    return super.network(name, cidr, fields, { allocation_pools: upperPartOf(cidr), ...subnetFields });
   }
 
   async statusOf(collection: string, name: string): Promise<string> {

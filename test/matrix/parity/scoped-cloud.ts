@@ -4,7 +4,7 @@
 //   red, rose  in scopes of their own: red1 and red2 on n2, rose1 on n1. red2 has a floating IP.
 //   none       in no scope: none1 on n2
 import type { Machine } from "../../e2e/support/lab.ts";
-import { OUTSIDE, OUTSIDE6, type ParityCloud } from "./cloud.ts";
+import { OUTSIDE, OUTSIDE6, type ParityCloud, upperPartOf } from "./cloud.ts";
 
 const NETWORKS = { open: 1, red: 2, rose: 3, none: 4 };
 const NODES = { open1: "n2", open2: "n1", open3: "n2", red1: "n2", red2: "n2", rose1: "n1", none1: "n2" };
@@ -56,7 +56,11 @@ export class ScopedCloud {
         });
         const gateway_ip = `${this.prefix(network, ip_version)}1`;
         const fields = { network_id: id(network), subnetpool_id: id(`${subnet}-pool`), ip_version, cidr, gateway_ip };
-        await cloud.make("subnets", name(subnet), { ...fields, enable_dhcp: false });
+        await cloud.make("subnets", name(subnet), {
+          ...fields,
+          enable_dhcp: false,
+          ...(ip_version === 4 && { allocation_pools: upperPartOf(cidr) }),
+        });
         subnets.push(name(subnet));
       }
     }

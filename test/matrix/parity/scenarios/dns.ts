@@ -7,9 +7,8 @@ const names: Scenario = {
   name: "guests resolve their ports' DNS names, forward and reverse, and follow a rename",
   async run(cloud) {
     const network = "named";
-    const allocation_pools = [{ start: "10.169.5.100", end: "10.169.5.200" }];
     // Without an external DNS service, Neutron does not use a network's own domain.
-    await cloud.network(network, "10.169.5.0/24", { dns_domain: "named.test." }, { allocation_pools });
+    await cloud.network(network, "10.169.5.0/24", { dns_domain: "named.test." });
     await cloud.addRouter("named-router", ["named-v4"], { external_gateway_info: undefined });
     await cloud.addPort("named-b", { node: "", network, ip: PLAIN });
     const guest = await cloud.addGuest("named-a", { node: "n2", network, ip: WWW, fields: { dns_name: "www" } });

@@ -16,8 +16,7 @@ async function instanceOf(guest: Machine, ...flags: string[]): Promise<string | 
 }
 
 async function addNetwork(cloud: ParityCloud, name: string, prefix: string, isRouted: boolean): Promise<void> {
-  const allocation_pools = [{ start: `${prefix}.100`, end: `${prefix}.200` }];
-  await cloud.network(name, `${prefix}.0/24`, {}, { allocation_pools, enable_dhcp: !isRouted });
+  await cloud.network(name, `${prefix}.0/24`, {}, { enable_dhcp: !isRouted });
   if (isRouted) await cloud.addRouter(`${name}-router`, [`${name}-v4`], { external_gateway_info: undefined });
 }
 

@@ -1,3 +1,4 @@
+import { waitFor } from "../../../e2e/support/lab.ts";
 import type { ParityCloud } from "../cloud.ts";
 import type { Scenario } from "../scenario.ts";
 
@@ -9,12 +10,12 @@ export async function onLinkGuests(cloud: ParityCloud, name: string, prefix: str
   await cloud.make("networks", name, { name });
   const subnet = { ip_version: 6, cidr, gateway_ip: `${prefix}::1`, enable_dhcp: false };
   await cloud.make("subnets", `${name}-v6`, { network_id: id[name], subnetpool_id: id[`${name}-pool`], ...subnet });
-  await cloud.addRouter(`${name}-router`, [`${name}-v6`], { distributed, enable_ndp_proxy: true });
+  await cloud.addRouter(`${name}-router`, [`${name}-v6`], { distributed, enable_ndp_proxy: false });
   const router_id = id[`${name}-router`];
   const outside = cloud.on("outside");
   await outside.run(`ip route add ${cidr} dev eth0`);
 
-  return Array.fromAsync(["n1", "n2"], async (node, at) => {
+  const guests = await Array.fromAsync(["n1", "n2"], async (node, at) => {
     const [guest, ip] = [`${name}-${node}`, `${prefix}::2${at}`];
     const { id: port_id, mac_address: mac } = await cloud.addPort(guest, { node, network: name, ip });
     const machine = await cloud.lab.plug(guest, node, {
@@ -23,6 +24,7 @@ export async function onLinkGuests(cloud: ParityCloud, name: string, prefix: str
       ip: `${ip}/64`,
       gateway: `${prefix}::1`,
     });
+    await cloud.expect(`the status of ${guest}`, "ACTIVE", () => cloud.statusOf("ports", guest));
     await cloud.expect(`${guest} to reach its router`, true, () => machine.ping(`${prefix}::1`));
     return {
       ip,
@@ -35,11 +37,21 @@ export async function onLinkGuests(cloud: ParityCloud, name: string, prefix: str
       },
     };
   });
+
+  // Neutron's agent loses a proxy that is published while it still has an update of the router to work through.
+  // So this update comes last, and its effect says that the agent is done.
+  await cloud.neutron.update("routers", router_id, { enable_ndp_proxy: true });
+  const [node, netns] = distributed ? ["n2", `fip-${id.public}`] : ["n1", `qrouter-${router_id}`];
+  const isOn = () =>
+    cloud.on(node).sh(`ip netns exec ${netns} sh -c 'grep -l 1 /proc/sys/net/ipv6/conf/[fq]g-*/proxy_ndp'`);
+  if (cloud.runBy === "neutron") await waitFor(isOn, "Neutron's agent to turn proxy_ndp on", 120);
+  return guests;
 }
 
 export const scenarios: Scenario[] = [
   {
     name: "a central router with enable_ndp_proxy lets the outside reach published addresses only",
+    alone: true,
     async run(cloud) {
       const [hidden, shown] = await onLinkGuests(cloud, "ndp-cent", "2001:db8:141:1", false);
       const proxy = await shown.publish();
@@ -57,6 +69,7 @@ export const scenarios: Scenario[] = [
   },
   {
     name: "a distributed router answers for published addresses",
+    alone: true,
     async run(cloud) {
       const [onSnatNode, onCompute] = await onLinkGuests(cloud, "ndp-dist", "2001:db8:141:2", true);
       await onSnatNode.publish();
