@@ -4,7 +4,7 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** These take minutes. Started late, they would run on alone, with a core idle. */
 const SLOWEST =
-  /\/e2e\/(rpc\/(neutron|ha)|server\/differential|ansible\/playbook)\.test|\/matrix\/(kernel\/|parity\/n)/;
+  /\/e2e\/(rpc\/(neutron|ha)|server\/differential|ansible\/playbook)\.test|\/matrix\/(kernel\/|neutron\/debian|parity\/neutron)/;
 
 class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
@@ -54,8 +54,8 @@ export default defineConfig({
           // A first run fetches a kernel and a Debian root, and an emulated CPU is slow.
           testTimeout: 900_000,
           hookTimeout: 1_200_000,
-          // One core for the emulated machine, and one for two labs of Neutron, which wait much.
-          maxWorkers: 3,
+          // One core for the emulated machine, and one for Neutron. Beside two labs, that machine gets a quarter of one.
+          maxWorkers: 2,
           // More scenarios at once only queue up at neutron-server, until calls time out.
           maxConcurrency: 3,
           sequence: { groupOrder: 2 },

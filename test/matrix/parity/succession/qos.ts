@@ -22,7 +22,6 @@ const RULES = [
 
 export const qos: Part = {
   name: "every type of QoS rule, on a guest and a gateway",
-  releases: [26],
   agents: () => ({ openvswitch: { ovs: { uplink_rates: "br-ex:1000000" } } }),
   async build(cloud) {
     const [n1, n2, outside] = ["n1", "n2", "outside"].map((name) => cloud.on(name));

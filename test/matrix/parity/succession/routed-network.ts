@@ -5,7 +5,6 @@ import type { Part } from "./witness.ts";
 
 export const routedNetwork: Part = {
   name: "a routed network's DHCP servers",
-  releases: [26],
   ...racks,
   async build(cloud) {
     const [a, b] = await addRacks(cloud);

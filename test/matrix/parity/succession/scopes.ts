@@ -10,7 +10,6 @@ const OUR_RULES = /0x80000000|-hairpin|-scope -i \S+ -o/;
 
 export const scopes: Part = {
   name: "a router between address scopes",
-  releases: [26],
   async build(cloud) {
     const scoped = await new ScopedCloud(cloud, true, 132).build();
     const { on, ip, floating } = scoped;

@@ -12,7 +12,7 @@ export interface Witness {
   givenBack(): Promise<void>;
 }
 
-export interface Part extends Omit<Scenario, "run" | "alone"> {
+export interface Part extends Omit<Scenario, "run" | "alone" | "releases"> {
   /** Builds it under Neutron's agents, and sees it work. */
   build(cloud: ParityCloud): Promise<Witness>;
 }

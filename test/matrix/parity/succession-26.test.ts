@@ -1,3 +1,0 @@
-import { successionTests } from "./succession/index.ts";
-
-successionTests(26);
