@@ -30,11 +30,10 @@ async function migrate(site: Site): Promise<number> {
   const { node: source, tap } = site.on("mover").info;
   const destination = source === "n1" ? "n2" : "n1";
   const steps = novaSteps(site, "mover", source, destination);
-  await site.lab.command(["migrate", "mover", "--node", destination, "--prepare"]);
   await steps.bind();
+  await site.lab.command(["migrate", "mover", "--node", destination, "--prepare"]);
   const isWired = async () => /^(?!4095)\d+/.test(await site.on(destination).run(`ovs-vsctl get Port ${tap} tag`));
   await waitFor(isWired, "the destination", 120);
-  await waitFor(async () => (await site.neutron.show("ports", site.id.mover)).status === "ACTIVE", "the port", 120);
   await becomeQuiet(site);
   return longestSilence([site.on("peer")], GUESTS.mover[1], 0.005, async () => {
     const moving = site.lab.command(["migrate", "mover", "--node", destination]);
